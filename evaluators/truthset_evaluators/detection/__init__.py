@@ -1,0 +1,1 @@
+"""COCO-style scoring of boxes, masks and keypoints."""

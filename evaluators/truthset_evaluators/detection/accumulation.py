@@ -1,0 +1,133 @@
+"""Precision and recall for any subset of samples, from their matches' states alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from truthset_evaluators.detection import kernels, ranking
+from truthset_evaluators.detection.settings import Settings
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import UsageError
+from truthset_schemas.native import Floats, Int32s, Ints, in_threads, split_by_cost
+from truthset_schemas.results import BatchResult, Results
+
+# These very floats, as in pycocotools: ten of them lie just above a whole hundredth.
+RECALL_LEVELS = np.linspace(0, 1, 101)
+_ROWS_PER_JOB = 100_000
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What each class that occurs in the subset has come to. A class with no name is None.
+
+    Attributes
+    ----------
+    objects
+        Targets that count, by class and area range.
+    found
+        True positives, by class, area range, threshold and cap.
+    precision
+        By class, area range, threshold and recall level, under the largest cap.
+    true_positives, false_positives
+        By class, at the confidence threshold and the lowest overlap threshold.
+    """
+
+    names: list[str | None]
+    objects: Ints
+    found: Ints
+    precision: Floats
+    true_positives: Ints
+    false_positives: Ints
+
+
+class _Ranking:
+    """All matches by class and falling confidence. Ties go by sample, and then by input order."""
+
+    def __init__(self, whole: BatchResult, settings: Settings) -> None:
+        fields = whole.matches.fields()
+        data, offsets = arrays.bytes_of(fields["state"].array)
+        width = 1 + 2 * settings.words
+        if (np.diff(offsets) != 8 * width).any():
+            raise UsageError(
+                "DetectionEvaluator can sum up only the matches that it made, with these same "
+                "settings: pass on those of super().evaluate_sample, or override aggregate too"
+            )
+        self.states = np.require(data.view(np.int64), requirements="A").reshape(-1, width)
+        confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
+        self.confident = confidences >= settings.confidence_threshold
+
+        self.names: list[str | None] = [None]
+        labels = np.zeros(len(confidences), np.int64)
+        if settings.by_label:
+            sides = (
+                arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
+            )
+            (found, true), names = ranking.shared_codes(*sides)
+            self.names, labels = [*names, None], np.minimum(found, true)
+        self.order, self.offsets = ranking.group(labels, len(self.names))
+        ranking.sort_runs(self.order, self.offsets, confidences)
+
+    @cached_property
+    def places(self) -> Int32s:
+        """Each match's position in `order`."""
+        places = np.empty(len(self.order), np.int32)  # Narrow integers sort faster.
+        places[self.order] = np.arange(len(self.order))
+        return places
+
+
+def totals_of(results: Results, settings: Settings) -> Totals:
+    """Accumulate a subset. The sorting is done once, and shared by all subsets."""
+    if settings not in results.memo:
+        whole = results.whole
+        if settings not in whole.memo:
+            whole.memo[settings] = _Ranking(whole, settings)
+        results.memo[settings] = _accumulate(whole.memo[settings], results, settings)
+    totals: Totals = results.memo[settings]
+    return totals
+
+
+def _accumulate(ranked: _Ranking, results: Results, settings: Settings) -> Totals:
+    order, offsets = ranked.order, ranked.offsets
+    if len(results) < len(results.whole):
+        places = np.sort(ranked.places[results.whole.match_rows(results.rows)])
+        order, offsets = order[places], np.searchsorted(places, offsets.astype(places.dtype))
+    present = np.flatnonzero(np.diff(offsets))
+    offsets = np.append(offsets[present], offsets[-1])
+
+    shape = len(present), len(settings.area_ranges), len(settings.thresholds)
+    caps = np.array(settings.max_detections, np.int64)
+    totals = Totals(
+        [ranked.names[code] for code in present],
+        np.zeros(shape[:2], np.int64),
+        np.zeros((*shape, len(caps)), np.int64),
+        np.zeros((*shape, len(RECALL_LEVELS))),
+        np.zeros(len(present), np.int64),
+        np.zeros(len(present), np.int64),
+    )
+
+    def accumulate(bounds: tuple[int, int]) -> None:
+        first, stop = bounds
+        rows = order[offsets[first] : offsets[stop]]
+        states, own = ranked.states.take(rows, axis=0), offsets[first : stop + 1] - offsets[first]
+        kernels.accumulate(
+            states,
+            own,
+            caps,
+            RECALL_LEVELS,
+            totals.objects[first:stop],
+            totals.found[first:stop].reshape(-1, len(caps)),
+            totals.precision[first:stop].reshape(-1, len(RECALL_LEVELS)),
+            np.empty((3, settings.lanes), np.int64),
+        )
+        confident = ranked.confident[rows]
+        for counts, word in (
+            (totals.true_positives, 1),
+            (totals.false_positives, 1 + settings.words),
+        ):
+            counts[first:stop] = np.add.reduceat(states[:, word] & confident, own[:-1])
+
+    in_threads(accumulate, split_by_cost(offsets, _ROWS_PER_JOB))
+    return totals

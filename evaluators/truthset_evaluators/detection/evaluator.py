@@ -1,0 +1,123 @@
+"""The detection evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from truthset_evaluators.detection import settings, summary
+from truthset_evaluators.detection.accumulation import Totals, totals_of
+from truthset_evaluators.detection.boxes import BoxGeometry
+from truthset_evaluators.detection.geometry import Geometry
+from truthset_evaluators.detection.judging import judge
+from truthset_evaluators.detection.keypoints import KeypointGeometry
+from truthset_evaluators.detection.masks import MaskGeometry
+from truthset_evaluators.detection.match_rows import batch_result
+from truthset_evaluators.detection.objects import read_objects
+from truthset_evaluators.evaluator import Evaluator, Metrics, as_setting
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import shown
+from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Batch, BatchResult, Results
+
+
+class DetectionEvaluator(Evaluator):
+    """COCO's average precision and recall, for boxes, masks or keypoints.
+
+    Its matches, its counts and each sample's score (F1) are at the lowest overlap threshold.
+
+    Parameters
+    ----------
+    geometry
+        What overlap is measured on.
+    thresholds
+        The overlaps (IoU, or OKS for keypoints) from which a prediction finds an object. They are
+        inclusive. By default 0.5, 0.55, ..., 0.95.
+    area_ranges
+        `(low, high)` in square pixels by name, both ends included. By default COCO's `small`,
+        `medium` and `large`. The range `all` can be given too, and limits every other number.
+    max_detections
+        Caps on predictions for each image and class. Recall is given at each, and everything else
+        at the largest. By default 1, 10 and 100, or 20 for keypoints.
+    sigmas
+        One OKS tolerance for each keypoint, or such a list for each class. By default, those of
+        COCO's 17 human keypoints.
+    confidence_threshold
+        The score from which a prediction enters the counts, precision, recall and F1. It is
+        inclusive, and plays no part in the `map` and `mar` numbers.
+    by_label
+        If False, any prediction may find any object, and all classes are scored as one.
+    ground_truth_field, inference_field
+        The field to score, dotted if it is nested. Needed only if several hold the geometry.
+    """
+
+    task = "detection"
+    score_metric = "map"
+
+    def __init__(
+        self,
+        geometry: Literal["box", "mask", "keypoints"] = "box",
+        *,
+        thresholds: Sequence[float] | None = None,
+        area_ranges: Mapping[str, tuple[float, float]] | None = None,
+        max_detections: Sequence[int] | None = None,
+        sigmas: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+        confidence_threshold: float = 0.5,
+        by_label: bool = True,
+        ground_truth_field: str | None = None,
+        inference_field: str | None = None,
+    ) -> None:
+        self._settings = settings.Settings(
+            settings.checked_geometry(geometry),
+            settings.checked_thresholds(thresholds),
+            settings.checked_area_ranges(area_ranges, geometry),
+            settings.checked_caps(max_detections, geometry),
+            settings.checked_skeletons(sigmas),
+            settings.checked_confidence(confidence_threshold),
+            bool(by_label),
+            ground_truth_field,
+            inference_field,
+        )
+
+    @property
+    def configuration(self) -> Mapping[str, Any]:
+        """The constructor's arguments, with their defaults filled in."""
+        return {**super().configuration, **as_setting(self._settings)}
+
+    def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
+        """Match one sample's predictions."""
+        columns = Column.of([sample]), Column.of([ground_truth]), Column.of([inference])
+        return self._match(Batch([shown(sample)], *columns))[0]
+
+    def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
+        """Match the predictions of many samples, without making an object for any."""
+        return self._match(batch)
+
+    def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
+        """COCO's summary numbers, then counts, precision, recall and F1."""
+        return summary.overall(self._totals(results), self._settings)
+
+    def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
+        """The same numbers for each class that has an object or a prediction."""
+        return summary.per_label(self._totals(results), self._settings)
+
+    def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
+        """One plot of precision-recall curves for each overlap threshold."""
+        return summary.curves(self._totals(results), self._settings)
+
+    def _match(self, batch: Batch) -> BatchResult:
+        objects = read_objects(batch, self._settings)
+        geometry: Geometry
+        if self._settings.geometry == "box":
+            geometry = BoxGeometry(objects)
+        elif self._settings.geometry == "mask":
+            geometry = MaskGeometry(objects, batch.samples)
+        else:
+            geometry = KeypointGeometry(objects, self._settings)
+        return batch_result(
+            batch, objects, judge(objects, geometry, self._settings), self._settings
+        )
+
+    def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:
+        return totals_of(Results.of(results), self._settings)

@@ -1,0 +1,48 @@
+"""What matching needs to know of boxes, masks or keypoints."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.fields import Items
+from truthset_evaluators.matching.cells import Cells
+from truthset_schemas.native import Bools, Floats, Ints
+
+Measure = Callable[[], NDArray[Any]]
+
+
+class Geometry(abc.ABC):
+    """The shapes of a batch's objects. Areas sort them into the area ranges."""
+
+    source_areas: Floats
+    target_areas: Floats
+    unscorable: Bools | None = None  # Targets that the geometry says nothing about.
+    pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
+
+    @abc.abstractmethod
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        """The cells' blocks. `sources` and `targets` are the objects that the cells refer to."""
+
+
+def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
+    """Each side's stated areas, measured where none is stated. A prediction's `area` is not read."""
+    return (
+        _areas(objects.sources, ("stated_area",), sources),
+        _areas(objects.targets, ("stated_area", "area"), targets),
+    )
+
+
+def _areas(items: Items, names: tuple[str, ...], measure: Measure) -> Floats:
+    stated = [name for name in names if items.attribute(name) is not None]
+    if not stated:
+        return measure().astype(np.float64, copy=False)
+    areas = items.numbers(stated[0], np.nan)
+    if np.isnan(areas).any():
+        return np.where(np.isnan(areas), _areas(items, tuple(stated[1:]), measure), areas)
+    return areas

@@ -1,0 +1,138 @@
+"""Matches a batch's predictions once, for every overlap threshold and area range."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truthset_evaluators.detection import ranking
+from truthset_evaluators.detection.geometry import Geometry
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.kernels import LANES_PER_WORD
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import Floats, IntGrid, Ints, in_threads, split_by_cost
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """How each prediction fared, and the area ranges that each target counts in, as bits.
+
+    `chosen` (the target, or -1) and `affinities` are at the lowest threshold, over all areas.
+    """
+
+    ranks: Ints
+    hits: IntGrid
+    misses: IntGrid
+    chosen: Ints
+    affinities: Floats
+    counted: Ints
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Objects ordered by class and sample, with the key and the start of each such group."""
+
+    order: Ints
+    offsets: Ints
+    keys: Ints
+
+    @classmethod
+    def of(cls, labels: Ints, samples: Ints, sample_count: int) -> _Groups:
+        order, _ = ranking.group(labels, 1)
+        keys = (labels * sample_count + samples)[order]
+        offsets = ranking.run_offsets(keys)
+        return cls(order, offsets, keys[offsets[:-1]])
+
+
+def judge(objects: Objects, geometry: Geometry, settings: Settings) -> Verdicts:
+    """Apply COCO's matching rule to each image and class."""
+    sources, targets = objects.sources, objects.targets
+    sample_count = len(sources.sample_ids)
+    found, true = (
+        _Groups.of(
+            labels if settings.by_label else np.zeros_like(labels), items.samples, sample_count
+        )
+        for labels, items in ((objects.source_labels, sources), (objects.target_labels, targets))
+    )
+    skipped = sources.numbers("ignore", False)
+    scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
+    ranking.sort_runs(found.order, found.offsets, scores)
+    ranks = np.empty(len(sources), np.int64)
+    ranks[found.order] = np.arange(len(sources)) - np.repeat(
+        found.offsets[:-1], np.diff(found.offsets)
+    )
+    ranked = (ranks < settings.max_detections[-1]) & ~skipped
+
+    ignored = objects.crowd | targets.numbers("ignore", False)
+    if geometry.unscorable is not None:
+        ignored = ignored | geometry.unscorable
+    counted = np.zeros(len(targets), np.int64)
+    for view, (low, high) in enumerate(settings.area_ranges.values()):
+        areas = geometry.target_areas
+        counted |= ((areas >= low) & (areas <= high) & ~ignored).astype(np.int64) << view
+
+    verdicts = Verdicts(
+        ranks,
+        np.zeros((len(sources), settings.words), np.int64),
+        _lanes_in_range(geometry.source_areas, settings) * ranked[:, None],
+        np.full(len(sources), -1),
+        np.zeros(len(sources)),
+        counted,
+    )
+    ranked_offsets = arrays.offsets_of(ranked[found.order])[found.offsets]
+    _match_cells(found, np.diff(ranked_offsets), true, objects, geometry, settings, verdicts)
+    return verdicts
+
+
+def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
+    """The lanes in which each prediction is a false positive unless it finds a target."""
+    words = np.zeros((len(areas), settings.words), np.int64)
+    levels = len(settings.thresholds)
+    for view, (low, high) in enumerate(settings.area_ranges.values()):
+        inside = (areas >= low) & (areas <= high)
+        lanes = (2**levels - 1) << (view * levels)
+        for word in range(settings.words):
+            words[:, word] |= inside * np.int64(
+                (lanes >> (word * LANES_PER_WORD)) % 2**LANES_PER_WORD
+            )
+    return words
+
+
+def _match_cells(
+    found: _Groups,
+    ranked_counts: Ints,
+    true: _Groups,
+    objects: Objects,
+    geometry: Geometry,
+    settings: Settings,
+    verdicts: Verdicts,
+) -> None:
+    """Match the groups that have both predictions and targets, and note the outcome."""
+    if not len(found.keys):
+        return
+    partners = np.minimum(np.searchsorted(found.keys, true.keys), len(found.keys) - 1)
+    shared = np.flatnonzero(found.keys[partners] == true.keys)
+    source_starts, source_counts = found.offsets[partners[shared]], ranked_counts[partners[shared]]
+    target_starts, target_counts = true.offsets[shared], np.diff(true.offsets)[shared]
+    thresholds = np.minimum(settings.thresholds, 1 - 1e-10)
+    views = len(settings.area_ranges)
+
+    def match(bounds: tuple[int, int]) -> None:
+        job = slice(*bounds)
+        sources = found.order[arrays.ranges(source_starts[job], source_counts[job])]
+        targets = true.order[arrays.ranges(target_starts[job], target_counts[job])]
+        cells = Cells.of(source_counts[job], target_counts[job])
+        blocks = geometry.overlaps(cells, sources, targets)
+        outcome = cells.match_greedily(
+            blocks, thresholds, views, verdicts.counted[targets], objects.crowd[targets]
+        )
+        verdicts.hits[sources] = outcome.hits
+        verdicts.misses[sources] &= ~(outcome.hits | outcome.excused)
+        verdicts.chosen[sources] = np.append(targets, -1)[outcome.chosen]
+        verdicts.affinities[sources] = outcome.affinities
+
+    costs = arrays.offsets_of(source_counts * target_counts)
+    in_threads(match, split_by_cost(costs, geometry.pairs_per_job))

@@ -1,0 +1,120 @@
+"""Kernels that rank predictions and accumulate precision and recall."""
+
+from __future__ import annotations
+
+from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, kernel
+
+LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
+EPSILON = 2.0**-52
+
+# A match's state is a row of words. The first holds the prediction's rank in its image and class
+# and, above `RANK_BITS`, a bit for each area range that its target counts in. Then come the lanes
+# in which it is a true positive, and then those in which it is a false one.
+RANK_BITS = 32
+
+
+@kernel
+def group_stably(codes: Ints, cursors: Ints, order: Ints) -> None:
+    """List the positions of each code together. `cursors` begins as where each code's list starts."""
+    for position in range(len(codes)):
+        order[cursors[codes[position]]] = position
+        cursors[codes[position]] += 1
+
+
+@kernel
+def sort_by_falling_score(
+    score_bits: Ints, offsets: Ints, order: Ints, scratch: IntGrid, bins: Ints
+) -> None:
+    """Sort each run of `order` stably. `scratch` has 3 rows as long as a run, and `bins` 257 items."""
+    for run in range(len(offsets) - 1):
+        start, length = offsets[run], offsets[run + 1] - offsets[run]
+        if length < 2:
+            continue
+        keys, rows = scratch[0], order[start:]
+        for at in range(length):
+            bits = score_bits[rows[at]]  # Integers that rise as the floats fall, with -0.0 as 0.0.
+            keys[at] = bits & 0x7FFFFFFFFFFFFFFF if bits < 0 else -bits
+        if length <= 64:
+            for at in range(1, length):
+                key, row, gap = keys[at], rows[at], at
+                while gap and keys[gap - 1] > key:
+                    keys[gap], rows[gap] = keys[gap - 1], rows[gap - 1]
+                    gap -= 1
+                keys[gap], rows[gap] = key, row
+            continue
+        next_keys, next_rows = scratch[1], scratch[2]
+        for byte in range(8):  # An even number of passes, so the result ends up in `order`.
+            shift, flip = 8 * byte, 128 if byte == 7 else 0
+            for digit in range(257):
+                bins[digit] = 0
+            for at in range(length):
+                bins[(((keys[at] >> shift) & 255) ^ flip) + 1] += 1
+            for digit in range(256):
+                bins[digit + 1] += bins[digit]
+            for at in range(length):
+                digit = ((keys[at] >> shift) & 255) ^ flip
+                next_keys[bins[digit]], next_rows[bins[digit]] = keys[at], rows[at]
+                bins[digit] += 1
+            keys, next_keys, rows, next_rows = next_keys, keys, next_rows, rows
+
+
+@kernel
+def accumulate(
+    states: IntGrid,
+    offsets: Ints,
+    caps: Ints,
+    levels: Floats,
+    objects: IntGrid,
+    found: IntGrid,
+    precision: FloatGrid,
+    running: IntGrid,
+) -> None:
+    """One pass over each class's matches, which are in falling order of confidence.
+
+    The outputs start at zero. `objects` counts the targets by class and area range. `found` (true
+    positives under each cap) and `precision` (at each recall level) have a row for each class and
+    lane. `running` is 3 rows of scratch, with a column for each lane.
+    """
+    views, lanes, words = objects.shape[1], running.shape[1], states.shape[1] // 2
+    true, false, reached = running[0], running[1], running[2]
+    for label in range(len(offsets) - 1):
+        start, stop = offsets[label], offsets[label + 1]
+        total = 0
+        for row in range(start, stop):
+            if states[row, 0] >> RANK_BITS:
+                total += 1
+                for view in range(views):
+                    objects[label, view] += (states[row, 0] >> (RANK_BITS + view)) & 1
+        if not total:
+            continue
+        for lane in range(lanes):
+            true[lane] = false[lane] = reached[lane] = 0
+
+        for row in range(start, stop):
+            for word in range(words):
+                first = word * LANES_PER_WORD
+                width = min(lanes - first, LANES_PER_WORD)
+                hits, misses = states[row, 1 + word], states[row, 1 + words + word]
+                false_here = false[first:]
+                for bit in range(width):
+                    false_here[bit] += (misses >> bit) & 1
+                # Precision peaks at true positives, so only they need a closer look.
+                for bit in range(width if hits else 0):
+                    if not (hits >> bit) & 1:
+                        continue
+                    lane, cell = first + bit, label * lanes + first + bit
+                    true[lane] += 1
+                    rank = states[row, 0] & ((1 << RANK_BITS) - 1)
+                    for cap in range(len(caps)):
+                        found[cell, cap] += rank < caps[cap]
+                    recall = true[lane] / objects[label, lane * views // lanes]
+                    while reached[lane] + 1 < len(levels) and levels[reached[lane] + 1] <= recall:
+                        reached[lane] += 1
+                    here = true[lane] / (false[lane] + true[lane] + EPSILON)
+                    precision[cell, reached[lane]] = max(precision[cell, reached[lane]], here)
+
+        for lane in range(lanes):
+            curve = precision[label * lanes + lane]
+            for step in range(reached[lane]):
+                level = reached[lane] - step
+                curve[level - 1] = max(curve[level - 1], curve[level])

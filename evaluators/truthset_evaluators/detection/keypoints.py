@@ -1,0 +1,102 @@
+"""Scoring by keypoints."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import Geometry, stated_areas
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.fields import Items
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
+from truthset_schemas.annotation import Keypoints
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError, counted
+from truthset_schemas.native import Floats, Ints
+from truthset_schemas.pixels.spans import extents
+
+
+def _poses_of(items: Items) -> Poses:
+    if (keypoints := items.part(Keypoints)) is not None:
+        return Poses.of(keypoints)
+    return Poses(np.zeros((0, 2)), np.zeros(0, np.bool_), np.zeros(len(items) + 1, np.int64))
+
+
+class KeypointGeometry(Geometry):
+    """Overlap is object keypoint similarity. A target with no labelled point is ignored."""
+
+    pairs_per_job = 50_000
+
+    def __init__(self, objects: Objects, settings: Settings) -> None:
+        sources, targets = objects.sources, objects.targets
+        found, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
+        if len(targets) and not len(true.points):
+            raise InputError(f"{targets.place(0)} has no keypoints, and nor has any other object")
+        if not np.diff(found.offsets).all():
+            raise InputError(
+                f"{sources.place(int(np.diff(found.offsets).argmin()))} has no keypoints"
+            )
+        self._check_skeletons(objects, settings)
+
+        labelled = np.diff(true.labelled_offsets())
+        stated = targets.numbers("num_keypoints", np.nan)
+        self.unscorable = (np.where(np.isnan(stated), labelled, stated) == 0) | (
+            np.diff(true.offsets) == 0
+        )
+        given = BoxSet(targets)
+        boxes = np.hstack([given.top_left, given.size])
+        if not given.present.all():
+            boxes = np.where(given.present[:, None], boxes, true.labelled_extents())
+        self.source_areas, self.target_areas = stated_areas(
+            objects, lambda: self._predicted_areas(sources), lambda: boxes[:, 2] * boxes[:, 3]
+        )
+        self._boxes = np.column_stack([boxes, self.target_areas])
+
+    def _predicted_areas(self, sources: Items) -> Floats:
+        boxes = BoxSet(sources)
+        around = extents(self._sources.points, self._sources.offsets)
+        return np.where(boxes.present, boxes.areas(), around[:, 2] * around[:, 3])
+
+    def _check_skeletons(self, objects: Objects, settings: Settings) -> None:
+        """Give each class its sigmas, and refuse objects with another number of points."""
+        sigmas, names = settings.sigmas, [*objects.names, ""]
+        if isinstance(sigmas, Mapping):
+            if not settings.by_label:
+                raise InputError("DetectionEvaluator: sigmas for each class need by_label=True")
+            skeletons = [sigmas.get(name, ()) for name in names]
+        else:
+            skeletons = [sigmas or HUMAN_SIGMAS] * len(names)
+        offsets = arrays.offsets_of(list(map(len, skeletons)))
+        self._sigmas = np.array([sigma for skeleton in skeletons for sigma in skeleton], np.float64)
+        self._sigma_starts = offsets[objects.target_labels]
+
+        for items, poses, labels in (
+            (objects.targets, self._targets, objects.target_labels),
+            (objects.sources, self._sources, objects.source_labels),
+        ):
+            points, expected = np.diff(poses.offsets), np.diff(offsets)[labels]
+            odd = (points != expected) & (points > 0)
+            if odd.any():
+                row = int(odd.argmax())
+                given = "COCO's human skeleton has" if sigmas is None else "its class was given"
+                raise InputError(
+                    f"{items.place(row)} has {counted(int(points[row]), 'keypoint')}, but {given} "
+                    f"{counted(int(expected[row]), 'OKS sigma')}: pass sigmas (--sigmas on the "
+                    "command line), with one for each keypoint"
+                )
+
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        return similarities(
+            cells,
+            self._sources,
+            sources,
+            self._targets,
+            targets,
+            self._boxes[targets],
+            self._sigmas,
+            self._sigma_starts[targets],
+        )

@@ -1,0 +1,126 @@
+"""Scoring by masks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import Geometry, stated_areas
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.fields import Items
+from truthset_evaluators.matching.cells import Cells
+from truthset_schemas.annotation import Mask, Polygon
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted
+from truthset_schemas.native import Bools, Floats, IntGrid, Ints
+from truthset_schemas.pixels.spans import LONGEST_SIDE, MaskSet, Outlines, Spans, points_of
+
+_MASKS_AT_ONCE = 2000
+
+
+class _Side:
+    """One side's masks, and outlines to fill for the objects that have none."""
+
+    def __init__(self, items: Items) -> None:
+        self.items = items
+        column = items.part(Mask)
+        self.masks = None if column is None else MaskSet.of(column)
+        self.sizes = np.zeros((len(items), 2), np.int64) if self.masks is None else self.masks.sizes
+        self.has_mask: Bools = self.sizes[:, 0] > 0
+        self.missing = ~self.has_mask
+        self._outlines: list[Outlines] = []
+        if (polygons := items.part(Polygon)) is not None:
+            points, offsets = polygons.fields()["points"].items()
+            having = self.missing & (np.diff(offsets) > 0)
+            kept = np.repeat(having, np.diff(offsets))
+            self._add(having, points_of(points)[kept], np.diff(offsets)[having])
+
+    def _add(self, having: Bools, points: Floats, lengths: Ints) -> None:
+        self._outlines.append(
+            Outlines(points, arrays.offsets_of(lengths), arrays.offsets_of(having))
+        )
+        self.missing = self.missing & ~having
+
+    def add_rectangles(self) -> int:
+        """Let each box stand in for a missing mask. Returns how many did."""
+        boxes = BoxSet(self.items)
+        having = self.missing & boxes.present
+        corners = np.hstack([boxes.top_left[having], boxes.bottom_right[having]])
+        points = corners.take([0, 1, 0, 3, 2, 3, 2, 1], axis=1).reshape(-1, 2)
+        self._add(having, points, np.full(len(corners), 4))
+        return len(corners)
+
+    def spans(self, rows: Ints, canvases: IntGrid) -> Spans:
+        """The pixels of some objects. `canvases` has each sample's (height, width)."""
+        sizes = canvases[self.items.samples[rows]]
+        layers = [] if self.masks is None else [self.masks.spans(rows)]
+        layers += [outlines.fill(rows, sizes) for outlines in self._outlines]
+        spans = layers.pop()
+        for layer in layers:
+            spans = spans.filled_from(layer)
+        return spans
+
+    def areas(self, canvases: IntGrid) -> Ints:
+        """Each object's number of pixels."""
+        rows = np.arange(len(self.items))
+        parts = (rows[start : start + _MASKS_AT_ONCE] for start in rows[::_MASKS_AT_ONCE])
+        return np.concatenate([rows[:0], *(self.spans(part, canvases).areas() for part in parts)])
+
+
+class MaskGeometry(Geometry):
+    """Overlap is the intersection over union of pixels."""
+
+    pairs_per_job = 4000
+
+    def __init__(self, objects: Objects, samples: Column) -> None:
+        self._crowd = objects.crowd
+        sources, targets = self._sources, self._targets = (
+            _Side(objects.sources),
+            _Side(objects.targets),
+        )
+        boxes = sources.add_rectangles() if sources.missing.any() else 0
+        for side in (targets, sources):
+            if side.missing.any():
+                raise InputError(
+                    f"{side.items.place(int(side.missing.argmax()))} has no mask: its segmentation "
+                    f"is absent or empty ({counted(int(side.missing.sum()), 'object')} in all). "
+                    "Give it one, or score boxes"
+                )
+        if boxes:
+            objects.warnings.append(
+                f"the box stands in for the missing mask of {counted(boxes, 'prediction')}"
+            )
+        self._canvases = canvases = self._find_canvases(samples)
+        self.source_areas, self.target_areas = stated_areas(
+            objects, lambda: sources.areas(canvases), lambda: targets.areas(canvases)
+        )
+
+    def _find_canvases(self, samples: Column) -> IntGrid:
+        """Each sample's size: that of its masks, else its own `height` and `width`, else no limit."""
+        canvases = np.full((len(samples), 2), LONGEST_SIDE)
+        fields = samples.fields()
+        for axis, name in enumerate(("height", "width")):
+            if name in fields and fields[name].layout.kind == "int":
+                sides = arrays.to_numpy(fields[name].array)
+                canvases[:, axis] = np.where(
+                    (sides > 0) & (sides < LONGEST_SIDE), sides, LONGEST_SIDE
+                )
+        for side in (self._sources, self._targets):
+            canvases[side.items.samples[side.has_mask]] = side.sizes[side.has_mask]
+        for side in (self._targets, self._sources):
+            expected = canvases[side.items.samples]
+            odd = side.has_mask & (side.sizes != expected).any(axis=1)
+            if odd.any():
+                row = int(odd.argmax())
+                raise InputError(
+                    f"{side.items.place(row)} has a mask of size {side.sizes[row].tolist()}, but "
+                    f"another mask of that sample has {expected[row].tolist()}. Sizes are "
+                    "[height, width]: resize masks to the image's"
+                )
+        return canvases
+
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        found = self._sources.spans(sources, self._canvases)
+        true = self._targets.spans(targets, self._canvases)
+        return cells.mask_overlaps(found, true, self._crowd[targets])

@@ -1,0 +1,104 @@
+"""Writes verdicts as the matches and the sample metrics of a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.detection.judging import Verdicts
+from truthset_evaluators.detection.kernels import RANK_BITS
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.ratios import f1
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.match import STATUSES
+from truthset_schemas.native import Bools, Ints
+from truthset_schemas.results import Batch, BatchResult
+
+MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))
+
+
+def batch_result(
+    batch: Batch, objects: Objects, verdicts: Verdicts, settings: Settings
+) -> BatchResult:
+    """Each sample gets a row for each prediction, in order, then one for each target left over."""
+    left_over = np.ones(len(objects.targets) + 1, np.bool_)
+    left_over[verdicts.chosen] = False
+    missed = np.flatnonzero(left_over[:-1])
+    offsets = objects.sources.offsets + np.searchsorted(missed, objects.targets.offsets)
+    has_source = np.ones(offsets[-1], np.bool_)
+    has_source[
+        objects.sources.offsets[objects.targets.samples[missed] + 1] + np.arange(len(missed))
+    ] = False
+    matches = _matches(objects, verdicts, has_source, missed)
+
+    def per_sample(samples: Ints, flags: Bools) -> Ints:
+        return np.bincount(samples[flags], minlength=len(batch))
+
+    confident = np.flatnonzero(objects.scores >= settings.confidence_threshold)
+    true, false = (
+        per_sample(objects.sources.samples[confident], lanes[confident, 0] & 1 == 1)
+        for lanes in (verdicts.hits, verdicts.misses)
+    )
+    lost = per_sample(objects.targets.samples, verdicts.counted & 1 == 1) - true
+    counts = {"true_positives": true, "false_positives": false, "false_negatives": lost}
+    metrics = build.records({name: build.numbers(one) for name, one in counts.items()}, len(batch))
+    scores = build.numbers(f1(true, false, lost))
+    return BatchResult(batch, scores, metrics, offsets, lambda: matches, objects.warnings)
+
+
+def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: Ints) -> Column:
+    count = len(has_source)
+
+    def spread(of_sources: NDArray[Any], of_missed: Any, dtype: Any = None) -> NDArray[Any]:
+        values = np.full(count, of_missed, dtype or of_sources.dtype)
+        values[has_source] = of_sources
+        return values
+
+    target = spread(verdicts.chosen, -1)
+    target[~has_source] = missed
+    has_target = target >= 0
+    paired = np.flatnonzero(has_target)
+    targets = target[paired]
+
+    def of_targets(values: Ints, absent: int, dtype: Any) -> NDArray[Any]:
+        rows = np.full(count, absent, dtype)
+        rows[paired] = values[targets]
+        return rows
+
+    words = verdicts.hits.shape[1]
+    states = np.empty((count, 1 + 2 * words), np.int64)
+    states[:, 0] = spread(verdicts.ranks, 0)
+    states[paired, 0] |= verdicts.counted[targets] << RANK_BITS
+    for word, lanes in enumerate([*verdicts.hits.T, *verdicts.misses.T], start=1):
+        states[:, word] = spread(lanes, 0)
+
+    status = np.where(states[:, 1 + words] & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
+    counted = paired[verdicts.counted[targets] & 1 == 1]
+    status[counted] = np.where(has_source[counted], MATCHED, FALSE_NEGATIVE)
+    affinities = spread(verdicts.affinities, 0)
+
+    def labels(codes: NDArray[Any]) -> Column:
+        codes[codes == len(objects.names)] = -1
+        return build.coded_texts(codes, objects.names)
+
+    state_offsets = np.arange(count + 1) * states.shape[1] * 8
+    state = arrays.bytes_to_arrow(states.reshape(-1).view(np.uint8), state_offsets, text=False)
+    fields = {
+        "source_field": build.coded_texts(has_source.view(np.int8) - 1, [objects.sources.path]),
+        "source_index": build.numbers(spread(objects.sources.indexes, 0, np.int32), has_source),
+        "target_field": build.coded_texts(has_target.view(np.int8) - 1, [objects.targets.path]),
+        "target_index": build.numbers(of_targets(objects.targets.indexes, 0, np.int32), has_target),
+        "source_label": labels(spread(objects.source_labels, -1, np.int32)),
+        "target_label": labels(of_targets(objects.target_labels, -1, np.int32)),
+        "confidence": build.numbers(spread(objects.scores, 0), has_source),
+        "affinity": build.numbers(affinities),
+        "score": build.numbers(affinities, status != IGNORED),
+        "status": build.coded_texts(status, STATUSES),
+        "state": Column(state, Layout("bytes")),
+    }
+    return build.records(fields, count)

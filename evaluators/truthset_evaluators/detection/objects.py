@@ -1,0 +1,123 @@
+"""The true and the predicted objects of a batch, as arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truthset_evaluators.detection.ranking import shared_codes
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.fields import Items, Test, find_items, part_name
+from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.native import Bools, Floats, Ints
+from truthset_schemas.results import Batch, unreadable_parts
+
+# What each geometry is taken from, best first.
+_SHAPES: dict[str, list[tuple[type, ...]]] = {
+    "box": [(BoundingBox,), (BoundingBox, Mask, Polygon)],
+    "mask": [(Mask,), (Mask, Polygon), (BoundingBox, Mask, Polygon)],
+    "keypoints": [(Keypoints,), (BoundingBox,)],
+}
+_PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Both sides of a batch. Labels index `names`, and `len(names)` stands for no label."""
+
+    sources: Items
+    targets: Items
+    names: list[str]
+    source_labels: Ints
+    target_labels: Ints
+    scores: Floats
+    crowd: Bools
+    warnings: list[str]
+
+
+def read_objects(batch: Batch, settings: Settings) -> Objects:
+    """Find both sides' fields, and check that they can be scored against each other."""
+    unreadable = unreadable_parts(batch)
+    if settings.geometry in unreadable:
+        raise InputError(unreadable[settings.geometry])
+    tests = [_holding(shapes) for shapes in _SHAPES[settings.geometry]]
+    wanted = _PLURALS[settings.geometry]
+    targets = find_items(
+        batch.ground_truths,
+        batch.sample_ids,
+        tests,
+        wanted=wanted,
+        name=settings.ground_truth_field,
+        option="ground_truth_field",
+    )
+    sources = find_items(
+        batch.inferences,
+        batch.sample_ids,
+        [one for test in tests for one in (_scored(test), test)],
+        wanted=wanted,
+        name=settings.inference_field,
+        option="inference_field",
+    )
+
+    scores = sources.numbers("score", np.nan)
+    if np.isnan(scores).any():
+        raise InputError(
+            f"{sources.place(int(np.isnan(scores).argmax()))} has no score to be ranked by: "
+            "use a scored annotation, such as ScoredLabeledBoundingBox"
+        )
+    (found, true), names = shared_codes(sources.labels(), targets.labels())
+    crowd = targets.numbers("crowd", False)
+    objects = Objects(sources, targets, names, found, true, scores, crowd, [])
+    if settings.by_label:
+        _check_labels(objects, batch.labels)
+    for name in ("iscrowd", "is_crowd"):
+        if targets.attribute(name) is not None and not crowd.any():
+            objects.warnings.append(
+                f"{targets.owner}.{targets.path} has {name!r}, which is not read: "
+                "mark a crowd with crowd=True"
+            )
+    return objects
+
+
+def _holding(shapes: tuple[type, ...]) -> Test:
+    return lambda layout: layout.is_of(shapes) or any(part_name(layout, one) for one in shapes)
+
+
+def _scored(test: Test) -> Test:
+    def passes(layout: Layout) -> bool:
+        return test(layout) and layout.part("score") is not None
+
+    return passes
+
+
+def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> None:
+    """Refuse a mix of labelled and unlabelled objects, and warn of classes the truth lacks."""
+    names = objects.names
+    found, true = (
+        np.bincount(labels, minlength=len(names) + 1)
+        for labels in (objects.source_labels, objects.target_labels)
+    )
+    if (found[-1] or true[-1]) and (found[:-1].any() or true[:-1].any()):
+        items, labels = (
+            (objects.sources, objects.source_labels)
+            if found[-1]
+            else (objects.targets, objects.target_labels)
+        )
+        raise InputError(
+            f"{items.place(int(labels.argmax()))} has no label, but other objects do: "
+            "label them all, or pass by_label=False"
+        )
+    unknown = {
+        name: int(found[code])
+        for code, name in enumerate(names)
+        if found[code] and not true[code] and name not in (listed_labels or ())
+    }
+    if unknown:
+        objects.warnings.append(
+            f"the ground truth has no class {listed(unknown)}, the label of "
+            f"{counted(sum(unknown.values()), 'prediction')}. These are false positives that "
+            "enter no class's average precision"
+        )

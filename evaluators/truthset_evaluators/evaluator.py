@@ -1,0 +1,137 @@
+"""The contract of an evaluator."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
+from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Batch, Results
+
+Metrics = Mapping[str, float | None]
+
+
+class Evaluator:
+    """Scores inferences in two pure steps: each sample once, then any subset of the results.
+
+    Override `evaluate_sample`, or `evaluate_batch` to work on columns. The rest is optional.
+
+    Attributes
+    ----------
+    task
+        What results are filed under. By default, the name of the class.
+    score_metric
+        The metric that is an evaluation's `score`. By default, the mean of the samples' scores.
+    """
+
+    task: str = "Evaluator"
+    score_metric: str | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if any(cls.task == base.__name__ for base in cls.__mro__[1:]) and "task" not in vars(cls):
+            cls.task = cls.__name__
+
+    def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
+        """Score one sample. It runs once a sample, however many test cases hold it."""
+        raise UsageError(f"{type(self).__name__} must define evaluate_sample or evaluate_batch")
+
+    def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
+        """Score many samples, returning one result for each, in order."""
+        return list(score_each(self, batch))
+
+    def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
+        """Sum up any subset of the results. By default, the mean of each numeric sample metric."""
+        if isinstance(results, Results):
+            sample_metrics = results.whole.metrics.values_at(results.rows)
+        else:
+            sample_metrics = [result.metrics for result in results]
+        values: dict[str, list[Any]] = {}
+        for metrics in sample_metrics:
+            for name, value in metrics.items():
+                if value is None or isinstance(value, int | float):
+                    values.setdefault(name, []).append(value)
+        return {name: mean(numbers) for name, numbers in values.items()}
+
+    def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
+        """Sum up any subset of the results for each class. By default, nothing."""
+        return {}
+
+    def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
+        """Plot any subset of the results. By default, nothing."""
+        return ()
+
+    @property
+    def configuration(self) -> Mapping[str, Any]:
+        """The settings to record. By default, the attributes named as the constructor's arguments."""
+        names = inspect.signature(type(self)).parameters
+        return {name: as_setting(getattr(self, name)) for name in names if hasattr(self, name)}
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are defined, whatever their order."""
+    defined = [value for value in values if value is not None]
+    try:
+        return math.fsum(defined) / len(defined) if defined else None
+    except ValueError:  # Infinities of both signs.
+        return None
+
+
+def as_setting(value: Any) -> Any:
+    """A setting as JSON. What has no such form is recorded by name."""
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        value = value.tolist()
+    if isinstance(value, enum.Enum):
+        return as_setting(value.value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): as_setting(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    if isinstance(value, list | tuple):
+        return [as_setting(item) for item in value]
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def definer_of(evaluator: Evaluator, *methods: str) -> type:
+    """The most derived of the evaluator's classes that defines one of these methods."""
+    return next(cls for cls in type(evaluator).__mro__ if vars(cls).keys() & set(methods))
+
+
+def works_on_batches(evaluator: Evaluator) -> bool:
+    """False if `evaluate_sample` is overridden below `evaluate_batch`, which would bypass it."""
+    definer = definer_of(evaluator, "evaluate_sample", "evaluate_batch")
+    return definer is not Evaluator and "evaluate_batch" in vars(definer)
+
+
+def score_each(evaluator: Evaluator, batch: Batch) -> Iterator[SampleResult]:
+    """Call `evaluate_sample` on each sample, naming the sample if it fails."""
+    method = f"{type(evaluator).__name__}.evaluate_sample"
+    for sample_id, (sample, truth, inference) in zip(batch.sample_ids, batch, strict=True):
+        try:
+            result = evaluator.evaluate_sample(sample, truth, inference)
+        except Exception as error:
+            raise failure(method, sample_id, sample, error) from error
+        if not isinstance(result, SampleResult):
+            raise UsageError(
+                f"{method} must return a SampleResult, but for sample {sample_id} "
+                f"it returned {shown(result)}"
+            )
+        yield result
+
+
+def failure(what: str, sample_id: str, sample: Any, error: Exception) -> TruthsetError:
+    """The error for a user's function that raised on a sample."""
+    cause = str(error) if isinstance(error, TruthsetError) else f"{type(error).__name__}: {error}"
+    return UserCodeError(f"{what} failed on sample {sample_id}, {shown(sample)}: {cause}")

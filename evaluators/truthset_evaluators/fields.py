@@ -1,0 +1,195 @@
+"""Finds the annotations that an evaluator needs among the fields of a user's type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import InputError, UsageError, listed, shown
+from truthset_schemas.extensible import Extensible
+from truthset_schemas.match_columns import label_of
+from truthset_schemas.native import Ints
+
+Test = Callable[[Layout], bool]
+
+
+@dataclass(frozen=True)
+class Items:
+    """The objects in one field of all samples, end to end.
+
+    Sample `i` has the rows from `offsets[i]` up to `offsets[i + 1]`. `indexes` gives each row's
+    position in its own list.
+    """
+
+    owner: str
+    path: str
+    column: Column
+    offsets: Ints
+    indexes: Ints
+    sample_ids: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    @cached_property
+    def samples(self) -> Ints:
+        """The sample that each row belongs to."""
+        return arrays.owners_of(self.offsets)
+
+    @cached_property
+    def fields(self) -> dict[str, Column]:
+        """The objects' own fields."""
+        return self.column.fields()
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        sample_id = self.sample_ids[self.samples[row]]
+        return f"{self.owner}.{self.path}[{self.indexes[row]}] of sample {sample_id}"
+
+    def part(self, cls: type) -> Column | None:
+        """The objects themselves if some are of this class, or else their one field that is."""
+        if is_partly(self.column.layout, cls):
+            return self.column
+        name = part_name(self.column.layout, cls)
+        return None if name is None else self.fields[name]
+
+    def attribute(self, name: str) -> Column | None:
+        """A field or an extra of the objects or, if they are not annotations, of one they hold."""
+        holders = [self.column]
+        if not self.column.layout.is_of(Extensible):
+            holders += [one for one in self.fields.values() if one.layout.is_of(Extensible)]
+        for holder in holders:
+            fields = self.fields if holder is self.column else holder.fields()
+            declared = any(name in one.fields for one in holder.layout.classes)
+            if not declared and "extras" in fields:
+                fields = fields["extras"].fields()
+            if name in fields and fields[name].layout.kind != "none":
+                return fields[name]
+        return None
+
+    def numbers(self, name: str, missing: Any) -> NDArray[Any]:
+        """A numeric attribute, with `missing` where an object lacks it."""
+        column = self.attribute(name)
+        if column is None:
+            return np.full(len(self), missing)
+        members = list(column.fields().values()) if column.layout.kind == "union" else [column]
+        numbers = np.full(len(self), missing)
+        for member in members:
+            valid = member.valid()
+            if member.layout.kind in ("bool", "int", "float"):
+                values = arrays.to_numpy(member.array).astype(numbers.dtype, copy=False)
+                numbers = values if valid.all() else np.where(valid, values, numbers)
+            elif valid.any():
+                row = int(valid.argmax())
+                raise InputError(f"{self.place(row)} has {name}={shown(member[row])}, not a number")
+        return numbers
+
+    def labels(self) -> tuple[Ints, list[str]]:
+        """Each object's class as an index into a list of names, or -1 if it has none."""
+        column = self.attribute("label")
+        if column is None:
+            return np.full(len(self), -1), []
+        if column.layout.kind not in ("str", "int", "enum"):
+            column = Column.of([label_of(value) for value in column])
+        codes, values = arrays.codes_of(column.array)
+        return codes, list(map(str, values))
+
+
+def is_partly(layout: Layout, cls: type) -> bool:
+    """Whether some of the objects' classes are this one or its subclasses."""
+    return layout.kind == "object" and any(
+        issubclass(one.object_class, cls) for one in layout.classes
+    )
+
+
+def part_name(layout: Layout, cls: type) -> str | None:
+    """The name of the objects' only field of this class."""
+    fields = zip(layout.names, layout.parts, strict=True) if layout.kind == "object" else ()
+    names = [name for name, part in fields if part.is_of(cls)]
+    return names[0] if len(names) == 1 else None
+
+
+def find_items(
+    owner: Column,
+    sample_ids: Sequence[str],
+    tests: Sequence[Test],
+    *,
+    wanted: str,
+    name: str | None,
+    option: str,
+) -> Items:
+    """Pick the one field whose objects pass the first test that any field passes.
+
+    `name` narrows the search to one field, dotted if it is nested. `wanted` and `option` are for
+    messages: what the tests look for, and the argument through which users give `name`.
+    """
+    title = " | ".join(one.object_class.__name__ for one in owner.layout.classes)
+    fields = dict(_fields(owner))
+    if name is not None:
+        if name not in fields:
+            raise UsageError(
+                f"{option}={name!r} is no field of {title}, which has {listed(fields, 12)}"
+            )
+        fields = {name: fields[name]}
+    for test in tests:
+        found = [path for path, column in fields.items() if test(_item_layout(column.layout))]
+        found = [path for path in found if not any(_wraps(path, other, fields) for other in found)]
+        if len(found) > 1:
+            raise UsageError(
+                f"{title} has {wanted} in several fields, {listed(found)}: "
+                f"choose one, as in {option}={found[0]!r}"
+            )
+        if found:
+            _check_all_have(owner.layout, found[0].partition(".")[0])
+            return Items(title, found[0], *_flatten(fields[found[0]]), sample_ids)
+    raise UsageError(
+        f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
+    )
+
+
+def _wraps(path: str, other: str, fields: dict[str, Column]) -> bool:
+    """Whether one nested object matches only because of a field in it that has no label beside it."""
+    if other.startswith(f"{path}."):
+        return fields[path].layout.part("label") is None
+    return path.startswith(f"{other}.") and fields[other].layout.part("label") is not None
+
+
+def _fields(owner: Column, prefix: str = "") -> Iterator[tuple[str, Column]]:
+    for name, column in owner.fields().items():
+        yield prefix + name, column
+        if column.layout.kind == "object" and not is_partly(column.layout, Extensible):
+            yield from _fields(column, f"{prefix}{name}.")
+
+
+def _item_layout(layout: Layout) -> Layout:
+    return layout.parts[0] if layout.kind in ("list", "tuple") else layout
+
+
+def _check_all_have(layout: Layout, name: str) -> None:
+    for record in layout.classes:
+        if name not in record.fields:
+            raise UsageError(
+                f"{record.object_class.__name__} has no field {name!r}, "
+                "which is the one scored in the other samples"
+            )
+
+
+def _flatten(column: Column) -> tuple[Column, Ints, Ints]:
+    """A field of lists or of single objects as rows, without the ones that are None."""
+    if column.layout.kind == "object":
+        items, offsets = column, np.arange(len(column) + 1)
+    else:
+        items, offsets = column.items()
+    indexes = np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets))
+    if not items.array.null_count:
+        return items, offsets, indexes
+    kept = np.flatnonzero(items.valid())
+    return items.take(kept), np.searchsorted(kept, offsets), indexes[kept]

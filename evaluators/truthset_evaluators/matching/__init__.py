@@ -1,0 +1,1 @@
+"""Affinities between annotations, and the rules that pair predictions with the truth."""

@@ -1,0 +1,158 @@
+"""How alike two annotations are in geometry, from 0 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.kernels import overlap, shared_length
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, checked_sigmas, similarities
+from truthset_schemas.annotation import (
+    BoundingBox,
+    Keypoints,
+    Mask,
+    Polygon,
+    TextSegment,
+    TimeSegment,
+)
+from truthset_schemas.errors import InputError, UsageError, listed, shown
+from truthset_schemas.native import Bools, FloatGrid
+from truthset_schemas.pixels.single import spans_of
+
+Affinity = Callable[[Any, Any], float]
+
+
+def iou(source: Any, target: Any) -> float:
+    """Intersection over union of boxes, polygons, masks, time segments or text segments.
+
+    Boxes and polygons are continuous, with no +1 pixel, and mix freely. Against a mask, either is
+    filled as COCO would. If the target is a `crowd`, the intersection is divided by the source's
+    size alone. Shapes of no size give 0.
+
+    Examples
+    --------
+    >>> iou(BoundingBox((0, 0), (2, 2)), BoundingBox((0, 0), (2, 1)))
+    0.5
+    >>> iou(TimeSegment(0, 3), TimeSegment(2, 4))
+    0.25
+    """
+    pair = source, target
+    if isinstance(source, BoundingBox) and isinstance(target, BoundingBox):
+        (left, top), (right, bottom) = source.top_left, source.bottom_right
+        width = shared_length(left, right, target.top_left[0], target.bottom_right[0])
+        height = shared_length(top, bottom, target.top_left[1], target.bottom_right[1])
+        return overlap(width * height, source.area, target.area, target.crowd)
+    if any(all(isinstance(one, kind) for one in pair) for kind in (TimeSegment, TextSegment)):
+        if isinstance(source, TextSegment) and source.text_field != target.text_field:
+            return 0.0
+        shared = shared_length(source.start, source.end, target.start, target.end)
+        return overlap(shared, source.end - source.start, target.end - target.start, target.crowd)
+    if all(isinstance(one, BoundingBox | Polygon) for one in pair):
+        first, second = map(_shape, pair)
+        return overlap(first.intersection(second).area, first.area, second.area, target.crowd)
+    if all(isinstance(one, BoundingBox | Polygon | Mask) for one in pair):
+        return mask_iou(source, target)
+    raise UsageError(
+        f"iou cannot compare {shown(source)} with {shown(target)}: it takes boxes, polygons and "
+        "masks, or two time or text segments. For keypoints, use oks"
+    )
+
+
+def mask_iou(source: Any, target: Any) -> float:
+    """Like `iou`, in pixels. An `Instance` is compared by its mask, where `iou` uses its box."""
+    return float(_mask_matrix([source], [target])[0, 0])
+
+
+def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> float:
+    """COCO's object keypoint similarity of two `Keypoints`, or of two objects that have some.
+
+    Only the target's labelled points count. Distances are scaled by the target's `stated_area` or
+    `area`, or else by the rectangle around its labelled points. `sigmas` holds one tolerance for
+    each point, by default those of COCO's 17 human keypoints.
+    """
+    spreads = HUMAN_SIGMAS if sigmas is None else checked_sigmas("oks", sigmas)
+    found, true = (_held(one, Keypoints, "keypoints") for one in (source, target))
+    for one, keypoints in ((source, found), (target, true)):
+        if keypoints is None:
+            raise UsageError(f"oks takes Keypoints or an object that has some, not {shown(one)}")
+        if len(keypoints.points) != len(spreads):
+            raise InputError(
+                f"oks has {len(spreads)} sigmas, but {shown(one)} has {len(keypoints.points)} "
+                "points: pass sigmas, with one for each point"
+            )
+    sources, targets = _poses(found), _poses(true)
+    if isinstance(target, BoundingBox):
+        box = [*target.top_left, target.width, target.height]
+    else:
+        box = targets.labelled_extents()[0].tolist()
+    stated = (getattr(target, name, None) for name in ("stated_area", "area"))
+    area = next((one for one in stated if one is not None), box[2] * box[3])
+    zero, boxes = np.zeros(1, np.int64), np.array([[*box, area]], np.float64)
+    cell = Cells.single(1, 1)
+    return float(
+        similarities(cell, sources, zero, targets, zero, boxes, np.array(spreads), zero)[0]
+    )
+
+
+def affinity_matrix(
+    affinity: Affinity, sources: Sequence[Any], targets: Sequence[Any]
+) -> FloatGrid | None:
+    """All pairs at once, if the affinity is built in and has a kernel for these annotations."""
+    if affinity is iou and all(isinstance(one, BoundingBox) for one in (*sources, *targets)):
+        cell = Cells.single(len(sources), len(targets))
+        blocks = cell.box_overlaps(_box_rows(sources), _box_rows(targets), _crowds(targets))
+        return blocks.reshape(len(sources), len(targets))
+    only_masks = affinity is iou and all(isinstance(one, Mask) for one in (*sources, *targets))
+    return _mask_matrix(sources, targets) if only_masks or affinity is mask_iou else None
+
+
+def _held(item: Any, cls: type, name: str) -> Any:
+    held = item if isinstance(item, cls) else getattr(item, name, None)
+    return held if isinstance(held, cls) else None
+
+
+def _poses(keypoints: Keypoints) -> Poses:
+    points = np.array(keypoints.points)
+    labelled = np.array(keypoints.visibility or np.ones(len(points))) > 0
+    return Poses(points, labelled, np.array([0, len(points)]))
+
+
+def _crowds(targets: Sequence[Any]) -> Bools:
+    return np.array([getattr(target, "crowd", False) for target in targets], np.bool_)
+
+
+def _box_rows(boxes: Sequence[BoundingBox]) -> FloatGrid:
+    return np.array([(*box.top_left, *box.bottom_right, box.area) for box in boxes])
+
+
+def _outline(region: BoundingBox | Polygon) -> list[tuple[float, float]]:
+    if isinstance(region, Polygon):
+        return region.points
+    (left, top), (right, bottom) = region.top_left, region.bottom_right
+    return [(left, top), (left, bottom), (right, bottom), (right, top)]
+
+
+def _shape(region: BoundingBox | Polygon) -> Any:
+    import shapely
+
+    shape = shapely.Polygon(_outline(region))
+    return shape if shape.is_valid else shapely.make_valid(shape)  # Outlines may cross themselves.
+
+
+def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
+    items = [*sources, *targets]
+    masks = [_held(one, Mask, "mask") for one in items]
+    sizes = list({mask.size: None for mask in masks if mask is not None})
+    if len(sizes) > 1:
+        raise InputError(f"masks of different sizes cannot be compared: {listed(sizes)}")
+    for position, item in enumerate(items):
+        if masks[position] is None:
+            if not sizes or not isinstance(item, BoundingBox | Polygon):
+                raise UsageError(f"{shown(item)} has no mask to compare")
+            masks[position] = Mask(sizes[0], polygons=[_outline(item)])
+    found, true = spans_of(masks[: len(sources)]), spans_of(masks[len(sources) :])
+    blocks = Cells.single(len(sources), len(targets)).mask_overlaps(found, true, _crowds(targets))
+    return blocks.reshape(len(sources), len(targets))

@@ -1,0 +1,80 @@
+"""Runs the matching kernels on a table of cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from truthset_evaluators.matching import kernels
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints
+from truthset_schemas.pixels.spans import Spans
+
+
+class Outcome(NamedTuple):
+    """What each source took. See `kernels.match_greedily`."""
+
+    hits: IntGrid
+    excused: IntGrid
+    chosen: Ints
+    affinities: Floats
+
+
+def words_for(lanes: int) -> int:
+    """How many words hold one bit for each lane."""
+    return -(-lanes // kernels.LANES_PER_WORD)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Cells whose sources lie end to end, as do their targets."""
+
+    table: IntGrid
+    pairs: int
+
+    @classmethod
+    def of(cls, source_counts: Ints, target_counts: Ints) -> Cells:
+        """Lay out cells of the given sizes."""
+        sources, targets, blocks = map(
+            arrays.offsets_of, (source_counts, target_counts, source_counts * target_counts)
+        )
+        columns = sources[:-1], sources[1:], targets[:-1], targets[1:], blocks[:-1]
+        return cls(np.stack(columns, axis=1), int(blocks[-1]))
+
+    @classmethod
+    def single(cls, sources: int, targets: int) -> Cells:
+        """One cell, whose block is a whole matrix."""
+        return cls(np.array([[0, sources, 0, targets, 0]], np.int64), sources * targets)
+
+    def box_overlaps(self, sources: FloatGrid, targets: FloatGrid, crowd: Bools) -> Floats:
+        """Boxes are rows of left, top, right, bottom and area."""
+        blocks = np.empty(self.pairs)
+        kernels.box_overlaps(self.table, sources, targets, crowd, blocks)
+        return blocks
+
+    def mask_overlaps(self, sources: Spans, targets: Spans, crowd: Bools) -> Floats:
+        """The masks of a cell must be of one size."""
+        source_rows, target_rows = (
+            np.stack([side.starts, side.stops, side.areas()], axis=1) for side in (sources, targets)
+        )
+        blocks = np.empty(self.pairs)
+        kernels.mask_overlaps(
+            self.table, sources.spans, source_rows, targets.spans, target_rows, crowd, blocks
+        )
+        return blocks
+
+    def match_greedily(
+        self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
+    ) -> Outcome:
+        """Match sources, which are in falling order of confidence within each cell."""
+        sources = int(self.table[-1, kernels.SOURCE_STOP])
+        words = words_for(views * len(thresholds))
+        taken = np.zeros((len(counted), words), np.int64)
+        hits, excused = np.zeros((2, sources, words), np.int64)
+        outcome = Outcome(hits, excused, np.full(sources, -1), np.zeros(sources))
+        kernels.match_greedily(
+            self.table, blocks, thresholds, views, counted, reusable, taken, *outcome
+        )
+        return outcome

@@ -1,0 +1,127 @@
+"""Masks: those that hold their pixels, and those that name an image file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from truthset_schemas.annotation.base import Annotation, Region
+from truthset_schemas.data_object import QUIET
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.scalars import Confidence, LabelText, Point
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+M = TypeVar("M", bound="Mask")
+
+
+@dataclass(frozen=True)
+class Mask(Region):
+    """The pixels of one object, as COCO run lengths or as polygons.
+
+    Attributes
+    ----------
+    size
+        The image's (height, width).
+    counts
+        COCO's compressed run lengths. Give either these or `polygons`.
+    polygons
+        Outlines of (x, y) points, which are united. They cover the same pixels as in pycocotools.
+
+    Examples
+    --------
+    >>> LabeledMask.from_array([[0, 1], [0, 1]], label="post").area
+    2
+    """
+
+    _data_type = "ANNOTATION/MASK"
+    size: tuple[int, int]
+    counts: str | None = field(default=None, kw_only=True, metadata=QUIET)
+    polygons: list[list[Point]] | None = field(default=None, kw_only=True, metadata=QUIET)
+
+    def __post_init__(self) -> None:
+        from truthset_schemas.pixels.single import check_mask
+
+        check_mask(self)
+
+    @classmethod
+    def from_array(cls: type[M], array: ArrayLike, **fields: Any) -> M:
+        """Make a mask from a (height, width) array of booleans, or of 0 and one other integer."""
+        from truthset_schemas.pixels.single import encode_array
+
+        size, counts = encode_array(cls.__name__, array)
+        return cls(size, counts=counts, **fields)
+
+    @classmethod
+    def from_rle(cls: type[M], rle: Mapping[str, Any], **fields: Any) -> M:
+        """Make a mask from COCO's `{"size": ..., "counts": ...}`, compressed or not."""
+        from truthset_schemas.pixels.single import encode_runs
+
+        if not isinstance(rle, Mapping) or not {"size", "counts"} <= rle.keys():
+            raise InputError(f"{cls.__name__}.from_rle takes size and counts, not {shown(rle)}")
+        counts = rle["counts"]
+        if not isinstance(counts, str | bytes):
+            counts = encode_runs(cls.__name__, counts)
+        return cls(rle["size"], counts=counts, **fields)
+
+    @classmethod
+    def from_polygons(cls: type[M], polygons: Sequence[Any], size: Any, **fields: Any) -> M:
+        """Make a mask from outlines, each a list of (x, y) points or COCO's flat x, y list."""
+        from truthset_schemas.pixels.single import as_points
+
+        return cls(size, polygons=as_points(cls.__name__, polygons), **fields)
+
+    def to_array(self) -> NDArray[np.bool_]:
+        """Return the pixels, as a (height, width) array."""
+        from truthset_schemas.pixels.single import decode_array
+
+        return decode_array(self)
+
+    @property
+    def area(self) -> int:
+        """The number of pixels."""
+        from truthset_schemas.pixels.single import spans_of
+
+        return int(spans_of([self]).areas()[0])
+
+
+@dataclass(frozen=True)
+class LabeledMask(Mask):
+    """A mask with a class."""
+
+    label: LabelText
+
+
+@dataclass(frozen=True)
+class ScoredMask(Mask):
+    """A mask with a confidence, from 0 to 1."""
+
+    score: Confidence
+
+
+@dataclass(frozen=True)
+class ScoredLabeledMask(Mask):
+    """A mask with a class and a confidence, from 0 to 1."""
+
+    label: LabelText
+    score: Confidence
+
+
+@dataclass(frozen=True)
+class SegmentationMask(Annotation):
+    """An image file whose pixel values are classes. `labels` names each value."""
+
+    _data_type = "ANNOTATION/SEGMENTATION_MASK"
+    labels: dict[int, str]
+    locator: str
+
+
+@dataclass(frozen=True)
+class BitmapMask(Annotation):
+    """An image file to lay over the sample."""
+
+    _data_type = "ANNOTATION/BITMAP_MASK"
+    locator: str

@@ -1,0 +1,246 @@
+"""Test cases and suites."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.composite import check_mirror
+from truthset_schemas.errors import InputError, checked_name, listed, shown
+from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.sample import GroundTruth, TestSample
+from truthset_schemas.scalars import unwrapped
+
+S = TypeVar("S", bound=TestSample, covariant=True)
+G = TypeVar("G", bound=GroundTruth, covariant=True)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a reader has to say about the file behind a test case or a set of predictions.
+
+    `unreadable` maps an annotation's optional part, such as `mask`, to why it could not be read.
+    That is an error only for an evaluator that needs the part.
+    """
+
+    path: str | None = None
+    warnings: tuple[str, ...] = ()
+    unreadable: Mapping[str, str] = field(default_factory=FrozenDict)
+
+
+@dataclass(frozen=True)
+class CaseContent:
+    """The rows of a test case."""
+
+    sample_ids: Sequence[str]
+    samples: Column
+    ground_truths: Column
+    provenance: Provenance = Provenance()
+
+    @functools.cached_property
+    def hash(self) -> str:
+        """Identifies the rows, whatever the case is called."""
+        return fingerprint(build.texts(self.sample_ids), self.samples, self.ground_truths)
+
+
+class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
+    """A named, immutable sequence of `(sample, ground_truth)` pairs. Making one does no I/O.
+
+    Parameters
+    ----------
+    labels
+        The classes that the case is labelled for, by the numbers that files and models use, or as
+        a list that counts from 0.
+
+    Examples
+    --------
+    >>> from truthset_schemas.sample import Text
+    >>> len(TestCase("greetings", [(Text("hi"), GroundTruth()), (Text("yo"), GroundTruth())]))
+    2
+    """
+
+    __test__ = False
+
+    def __init__(
+        self,
+        name: str,
+        test_samples: Iterable[tuple[S, G]],
+        *,
+        description: str = "",
+        labels: Mapping[Any, str] | Sequence[str] | None = None,
+    ) -> None:
+        self._name = checked_name("TestCase", name)
+        self._description = _checked_description("TestCase", description)
+        self._labels = None if labels is None else _checked_labels(name, labels)
+        self._content = _content_of_pairs(name, test_samples)
+
+    @property
+    def name(self) -> str:
+        """What the case is called in results."""
+        return self._name
+
+    @property
+    def description(self) -> str:
+        """What the case is for."""
+        return self._description
+
+    @property
+    def labels(self) -> Mapping[int | str, str] | None:
+        """Each class's name by its number, if they were given."""
+        return self._labels
+
+    @property
+    def sample_ids(self) -> Sequence[str]:
+        """Each sample's `id` field as text, or a hash of the sample if that does not tell them apart."""
+        return self._content.sample_ids
+
+    def __len__(self) -> int:
+        return len(self._content.sample_ids)
+
+    def __iter__(self) -> Iterator[tuple[S, G]]:
+        return zip(self._content.samples, self._content.ground_truths, strict=True)
+
+    @overload
+    def __getitem__(self, index: int) -> tuple[S, G]: ...
+    @overload
+    def __getitem__(self, index: slice) -> TestCase[S, G]: ...
+    def __getitem__(self, index: int | slice) -> tuple[S, G] | TestCase[S, G]:
+        content = self._content
+        if not isinstance(index, slice):
+            return content.samples[index], content.ground_truths[index]
+        rows = np.arange(*index.indices(len(self)))
+        part = replace(
+            content,
+            sample_ids=FrozenList(content.sample_ids[index]),
+            samples=content.samples.take(rows),
+            ground_truths=content.ground_truths.take(rows),
+        )
+        return case_from_content(self.name, part, self.labels, self.description)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TestCase):
+            return NotImplemented
+        mine, theirs = ((one.name, one.description, one.labels, len(one)) for one in (self, other))
+        return mine == theirs and all(a == b for a, b in zip(self, other, strict=True))
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self)))
+
+    def __repr__(self) -> str:
+        return f"<TestCase {self.name!r}: {len(self):,} samples>"
+
+
+def case_from_content(
+    name: str, content: CaseContent, labels: Mapping[Any, str] | None, description: str = ""
+) -> TestCase[Any, Any]:
+    """Wrap rows that a reader has already checked."""
+    case: TestCase[Any, Any] = TestCase(name, (), description=description, labels=labels)
+    case._content = content
+    return case
+
+
+def content_of(case: TestCase[Any, Any]) -> CaseContent:
+    """The columns behind a case."""
+    return case._content
+
+
+@dataclass(frozen=True)
+class TestSuite:
+    """Test cases that are evaluated together. A sample that several hold is scored once."""
+
+    __test__ = False
+
+    name: str
+    test_cases: Sequence[TestCase[Any, Any]]
+    description: str = field(default="", kw_only=True)
+
+    def __post_init__(self) -> None:
+        checked_name("TestSuite", self.name)
+        _checked_description("TestSuite", self.description)
+        given = self.test_cases
+        cases = FrozenList(given if isinstance(given, Iterable) else [given])
+        if isinstance(given, TestCase) or not all(isinstance(one, TestCase) for one in cases):
+            raise InputError(
+                f"TestSuite.test_cases cannot be {shown(given)}: it takes a list of TestCase"
+            )
+        if repeated := [name for name, n in Counter(one.name for one in cases).items() if n > 1]:
+            raise InputError(
+                f"TestSuite {self.name!r} has more than one case named {listed(repeated)}: "
+                "give each its own name"
+            )
+        object.__setattr__(self, "test_cases", cases)
+
+    def __iter__(self) -> Iterator[TestCase[Any, Any]]:
+        return iter(self.test_cases)
+
+    def __len__(self) -> int:
+        return len(self.test_cases)
+
+
+def _checked_description(owner: str, description: object) -> str:
+    if not isinstance(description, str):
+        raise InputError(f"{owner}.description cannot be {shown(description)}: it takes text")
+    return description
+
+
+def _checked_labels(name: str, labels: Any) -> FrozenDict[int | str, str]:
+    entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
+    checked = FrozenDict((unwrapped(key), label) for key, label in entries)
+    fits = all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items())
+    if isinstance(labels, str) or not fits:
+        raise InputError(
+            f"TestCase {name!r}: labels cannot be {shown(labels)}: "
+            "it takes a list of class names, or a dict of them by number"
+        )
+    return checked
+
+
+def _content_of_pairs(name: str, pairs: Any) -> CaseContent:
+    wanted = "(TestSample, GroundTruth) pairs"
+    if not isinstance(pairs, Iterable):
+        raise InputError(f"TestCase {name!r} takes {wanted}, not {shown(pairs)}")
+    samples, ground_truths = [], []
+    for position, pair in enumerate(pairs.items() if isinstance(pairs, Mapping) else pairs):
+        sample, truth = pair if isinstance(pair, tuple | list) and len(pair) == 2 else (None, None)
+        if not (isinstance(sample, TestSample) and isinstance(truth, GroundTruth)):
+            raise InputError(
+                f"TestCase {name!r} takes {wanted}, but item {position} is {shown(pair)}"
+            )
+        check_mirror(type(sample), type(truth))
+        samples.append(sample)
+        ground_truths.append(truth)
+    return CaseContent(_identify(name, samples), Column.of(samples), Column.of(ground_truths))
+
+
+def _identify(name: str, samples: list[TestSample]) -> FrozenList[str]:
+    stated = [getattr(sample, "id", None) for sample in samples]
+    ids = FrozenList(map(str, stated))
+    if None not in stated and len(set(ids)) == len(ids):
+        return ids
+    ids = FrozenList(map(_content_id, samples))
+    first: dict[str, int] = {}
+    for position, sample_id in enumerate(ids):
+        if first.setdefault(sample_id, position) != position:
+            raise InputError(
+                f"TestCase {name!r} holds {shown(samples[position])} twice, as items "
+                f"{first[sample_id]} and {position}: drop one, or give samples an `id` field"
+            )
+    return ids
+
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def _content_id(sample: TestSample) -> str:
+    text = type(sample).__name__ + _CANONICAL.encode(sample.to_dict())
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,134 @@
+"""Moves arrays between NumPy and Arrow without copying.
+
+pyarrow's own conversions import pandas when it is installed, which costs more than an evaluation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.native import Bools, Bytes, Ints
+
+_DTYPES = {pa.int8(): "i1", pa.int32(): "i4", pa.int64(): "i8", pa.float64(): "f8"}
+
+
+def _bitmap(flags: Bools) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def validity(valid: Bools | None) -> pa.Buffer | None:
+    """Arrow's record of which rows are not null."""
+    return None if valid is None or valid.all() else _bitmap(valid)
+
+
+def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
+    """Wrap numbers or booleans. Rows that are not `valid` are null."""
+    values = np.ascontiguousarray(values)
+    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [validity(valid), data])
+
+
+def offsets_buffer(offsets: NDArray[Any]) -> pa.Buffer:
+    """Arrow's 32-bit offsets."""
+    if offsets[-1] >= 2**31:
+        raise InputError("one field holds more than 2 GiB of text or 2**31 items: split the data")
+    return pa.py_buffer(np.ascontiguousarray(offsets, dtype=np.int32))
+
+
+def bytes_to_arrow(
+    data: Bytes | bytes, offsets: NDArray[Any], valid: Bools | None = None, *, text: bool = True
+) -> pa.Array:
+    """Wrap strings that lie end to end."""
+    buffers = [validity(valid), offsets_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string() if text else pa.binary(), len(offsets) - 1, buffers)
+
+
+def text_to_arrow(texts: Sequence[str | None]) -> pa.Array:
+    """Convert Python strings."""
+    try:
+        encoded = [b"" if text is None else text.encode() for text in texts]
+    except UnicodeEncodeError as error:
+        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
+    valid = np.array([text is not None for text in texts], dtype=np.bool_)
+    return bytes_to_arrow(b"".join(encoded), offsets_of(list(map(len, encoded))), valid)
+
+
+def coded_text(codes: NDArray[Any], texts: Sequence[str]) -> pa.Array:
+    """Text that repeats, as indexes into `texts`. A negative code is null."""
+    indexes = to_arrow(codes.astype(np.int32, copy=False), codes >= 0)
+    return pa.DictionaryArray.from_arrays(indexes, text_to_arrow(texts), safe=False)
+
+
+def _bits(buffer: pa.Buffer, array: pa.Array) -> Bools:
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+
+
+def valid_rows(array: pa.Array) -> Bools:
+    """Which rows are not null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _bits(array.buffers()[0], array)
+
+
+def to_numpy(array: pa.Array, fill: Any = 0) -> NDArray[Any]:
+    """View numbers or booleans, with `fill` in place of nulls. The view may be read-only."""
+    dtype = _DTYPES.get(array.type, "?" if array.type == pa.bool_() else type(fill))
+    if array.null_count == len(array):
+        return np.full(len(array), fill, dtype)
+    if array.type == pa.bool_():
+        values = _bits(array.buffers()[1], array)
+    else:
+        start = array.offset * array.type.byte_width
+        values = np.frombuffer(array.buffers()[1], _DTYPES[array.type], len(array), start)
+    return np.where(valid_rows(array), values, fill) if array.null_count else values
+
+
+def raw_offsets(array: pa.Array) -> Ints:
+    """Where each row of a list or string array starts in its underlying values."""
+    if not len(array):
+        return np.zeros(1, np.int64)
+    offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
+    return offsets.astype(np.int64)
+
+
+def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
+    """View strings as their bytes, end to end, and where each starts."""
+    if array.null_count == len(array):
+        return np.zeros(0, np.uint8), np.zeros(len(array) + 1, np.int64)
+    offsets = raw_offsets(array)
+    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    return data[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def codes_of(array: pa.Array) -> tuple[Ints, list[Any]]:
+    """Number the distinct values. Returns each row's number, -1 for null, and the values."""
+    if array.null_count == len(array):
+        return np.full(len(array), -1), []
+    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    return to_numpy(coded.indices, -1).astype(np.int64), coded.dictionary.to_pylist()
+
+
+def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Ints:
+    """The running total of lengths, starting at 0."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(np.asarray(lengths, np.int64), out=offsets[1:])
+    return offsets
+
+
+def owners_of(offsets: Ints) -> Ints:
+    """For each item, the row that it belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The integers of several ranges, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])

@@ -1,0 +1,110 @@
+"""A sequence of values that is also an Arrow array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.field_types import PLAIN, FieldType
+from truthset_schemas.native import Bools, Ints
+
+_OBJECTS_AT_ONCE = 256
+
+
+class Column(Sequence[Any]):
+    """Values held as objects or in Arrow. The other form is made only when it is asked for."""
+
+    def __init__(self, array: pa.Array, layout: Layout) -> None:
+        self._encoded: tuple[pa.Array, Layout] | None = array, layout
+        self._values: Sequence[Any] | None = None
+        self._declared = PLAIN
+
+    @classmethod
+    def of(cls, values: Sequence[Any], declared: FieldType = PLAIN) -> Column:
+        """Hold validated values."""
+        column = cls.__new__(cls)
+        column._encoded, column._values, column._declared = None, values, declared
+        return column
+
+    def _encode(self) -> tuple[pa.Array, Layout]:
+        if self._encoded is None:
+            from truthset_schemas.columns.encoding import encode
+
+            self._encoded = encode(list(self), self._declared)._encode()
+        return self._encoded
+
+    @property
+    def array(self) -> pa.Array:
+        """The values, as a typed Arrow array."""
+        return self._encode()[0]
+
+    @property
+    def layout(self) -> Layout:
+        """How `array` holds the values."""
+        return self._encode()[1]
+
+    def __len__(self) -> int:
+        return len(self.array if self._values is None else self._values)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._values is not None:
+            return iter(self._values)
+        starts = range(0, len(self), _OBJECTS_AT_ONCE)
+        return (value for start in starts for value in self[start : start + _OBJECTS_AT_ONCE])
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Any]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self.values_at(np.arange(*index.indices(len(self))))
+        return self.values_at(np.array([range(len(self))[index]]))[0]
+
+    def values_at(self, rows: Ints) -> list[Any]:
+        """The values of some rows, as objects."""
+        if self._values is not None:
+            return [self._values[row] for row in rows.tolist()]
+        from truthset_schemas.columns.decoding import decode
+
+        return decode(self.take(rows))
+
+    def take(self, rows: Ints) -> Column:
+        """A column of some rows."""
+        if self._encoded is None:
+            return Column.of(self.values_at(rows), self._declared)
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+            return Column(self.array.slice(int(rows[0]), len(rows)), self.layout)
+        return Column(self.array.take(arrays.to_arrow(rows)), self.layout)
+
+    def valid(self) -> Bools:
+        """Which rows are not None."""
+        return arrays.valid_rows(self.array)
+
+    def fields(self) -> dict[str, Column]:
+        """The children of a struct. Where the struct is null, so are they."""
+        if not self.layout.is_struct:
+            return {}
+        children = map(Column, self.array.flatten(), self.layout.parts)
+        return dict(zip(self.layout.names, children, strict=True))
+
+    def items(self) -> tuple[Column, Ints]:
+        """The items of all the lists, end to end, and where each list starts."""
+        offsets = arrays.raw_offsets(self.array)
+        values = self.array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+        return Column(values, self.layout.parts[0]), offsets - offsets[0]
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    """Join columns end to end, in Arrow if they are laid out alike."""
+    first = columns[0]
+    if len(columns) == 1:
+        return first
+    if all(one.layout == first.layout and one.array.type == first.array.type for one in columns):
+        return Column(pa.concat_arrays([one.array for one in columns]), first.layout)
+    return Column.of([value for column in columns for value in column])

@@ -1,0 +1,138 @@
+"""Turns an Arrow column back into values."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.encoding import type_names
+from truthset_schemas.columns.layout import MEMBER, NULLS, TYPE
+from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.frozen import FrozenDict, FrozenList
+
+
+def decode(column: Column) -> list[Any]:
+    """Return one value a row. They were validated when first made, and are not again."""
+    array, kind = column.array, column.layout.kind
+    if array.null_count == len(array):
+        return [None] * len(array)
+    if kind in SCALAR_FORMS:
+        values: list[Any] = array.to_pylist()
+        read = SCALAR_FORMS[kind].read
+        return [None if one is None else read(one) for one in values] if read else values
+    values = _DECODERS[kind](column)
+    if not array.null_count:
+        return values
+    return [one if ok else None for one, ok in zip(values, column.valid().tolist(), strict=True)]
+
+
+def _lists(column: Column) -> list[Any]:
+    items, offsets = column.items()
+    values = decode(items)
+    make = FrozenList if column.layout.kind == "list" else tuple
+    return [make(values[start:stop]) for start, stop in pairwise(offsets.tolist())]
+
+
+def _maps(column: Column) -> list[Any]:
+    offsets = arrays.raw_offsets(column.array)
+    entries = column.array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+    keys, items = map(decode, map(Column, entries.flatten(), column.layout.parts))
+    return [
+        FrozenDict(zip(keys[start:stop], items[start:stop], strict=True))
+        for start, stop in pairwise((offsets - offsets[0]).tolist())
+    ]
+
+
+def _enums(column: Column) -> list[Any]:
+    """Members where the enum is defined and still has them, and otherwise what was stored."""
+    held = column.array.to_pylist()
+    cls = column.layout.classes[0].enum_class
+    members = {}
+    for value in set(held) - {None} if cls else ():
+        try:
+            members[value] = cls(value) if column.layout.names == ("value",) else cls[value]
+        except (ValueError, KeyError):
+            continue
+    return [members.get(value, value) for value in held]
+
+
+def _rows(column: Column) -> list[tuple[Any, ...]]:
+    children = [decode(child) for child in column.fields().values()]
+    return list(zip(*children, strict=True)) if children else [()] * len(column)
+
+
+def _bookkeeping(column: Column, name: str) -> list[Any] | None:
+    if column.array.type.get_field_index(name) < 0:
+        return None
+    values: list[Any] = column.array.field(name).to_pylist()
+    return values
+
+
+def _unions(column: Column) -> list[Any]:
+    chosen = _bookkeeping(column, MEMBER) or []
+    return [row[member or 0] for row, member in zip(_rows(column), chosen, strict=True)]
+
+
+def _records(column: Column) -> list[Any]:
+    names = column.layout.names
+    nones = _bookkeeping(column, NULLS) or [()] * len(column)
+    return [
+        FrozenDict(
+            (name, value)
+            for name, value in zip(names, row, strict=True)
+            if value is not None or name in (none or ())
+        )
+        for row, none in zip(_rows(column), nones, strict=True)
+    ]
+
+
+def _objects(column: Column) -> list[Any]:
+    layout = column.layout
+    makers = [_maker(record.object_class, layout.names) for record in layout.classes]
+    tags = _bookkeeping(column, TYPE)
+    if tags is None:
+        return list(map(makers[0], _rows(column)))
+    by_tag = dict(zip(type_names([one.name for one in layout.classes]), makers, strict=True))
+    return [by_tag[tag](row) if tag else None for tag, row in zip(tags, _rows(column), strict=True)]
+
+
+def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]:
+    """Makes instances without their constructor, whose effects the stored fields already show."""
+    fields = dataclasses.fields(cls)
+    stored = [(one.name, names.index(one.name)) for one in fields if one.name in names]
+    defaults = {
+        one.name: one.default
+        if one.default_factory is dataclasses.MISSING
+        else one.default_factory()
+        for one in fields
+        if one.name not in names
+    }
+    has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
+
+    def make(row: tuple[Any, ...]) -> Any:
+        instance = object.__new__(cls)
+        values = {name: row[position] for name, position in stored} | defaults
+        if has_slots:
+            for name, value in values.items():
+                object.__setattr__(instance, name, value)
+        else:
+            instance.__dict__.update(values)
+        return instance
+
+    return make
+
+
+_DECODERS: dict[str, Callable[[Column], list[Any]]] = {
+    "list": _lists,
+    "tuple": _lists,
+    "map": _maps,
+    "enum": _enums,
+    "row": _rows,
+    "union": _unions,
+    "record": _records,
+    "object": _objects,
+}

@@ -1,0 +1,212 @@
+"""Turns validated values into a typed Arrow column.
+
+The values decide the column's type, so subclasses bring their fields along. The declared type
+stands in where there are no values to go by.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset_schemas.classes import class_name
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import MEMBER, NULLS, TYPE, ClassRecord, Layout
+from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.declarations import field_types
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
+from truthset_schemas.native import Bools
+
+MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
+
+# A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
+Slot = Any
+
+
+def encode(values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()) -> Column:
+    """Encode values of a declared type. `within` holds the enclosing classes."""
+    classes = set(map(type, values)) - {type(None)}
+    slots = {_slot_of_class(cls) for cls in classes}
+    if None in slots:
+        stray = next(one for one in values if _slot_of_class(type(one)) is None)
+        raise InputError(f"{shown(stray)} has no Arrow form")
+    if slots & {"datetime", "time"}:
+        slots = {_slot_of(value) for value in values if value is not None}
+    if slots == {"int", "float"} and declared == PLAIN and _exact_as_floats(values):
+        slots = {"float"}
+    if len(slots) > 1:
+        return _union(values, sorted(slots, key=_slot_name), declared, within)
+    return _one_slot(values, slots.pop() if slots else _first_slot(declared), declared, within)
+
+
+@functools.lru_cache(maxsize=1024)
+def _slot_of_class(cls: type) -> Slot:
+    kind = "bytes" if cls is bytes else kind_of(cls)
+    return cls if kind == "enum" else kind
+
+
+def _slot_of(value: Any) -> Slot:
+    slot = _slot_of_class(type(value))  # type: ignore[arg-type]
+    zoned = slot in ("datetime", "time") and value.utcoffset() is not None
+    return f"zoned_{slot}" if zoned else slot
+
+
+def _slot_name(slot: Slot) -> str:
+    return slot if isinstance(slot, str) else class_name(slot)
+
+
+def _first_slot(declared: FieldType) -> Slot:
+    first = next((one for one in declared.members if one.kind != "none"), PLAIN)
+    if first.kind == "literal":
+        return _slot_of(first.choices[0]) if first.choices else "none"
+    return {"plain": "none", "fixed": "tuple", "enum": first.cls}.get(first.kind, first.kind)
+
+
+def _exact_as_floats(values: list[Any]) -> bool:
+    return all(abs(value) <= 2**53 for value in values if isinstance(value, int))
+
+
+def _valid(values: list[Any]) -> Bools:
+    return np.array([value is not None for value in values], dtype=np.bool_)
+
+
+def _one_slot(
+    values: list[Any], slot: Slot, declared: FieldType, within: tuple[type, ...]
+) -> Column:
+    if slot in SCALAR_FORMS:
+        return _scalars(values, slot)
+    if not isinstance(slot, str):
+        return _enums(values, slot)
+    kinds = ("tuple", "fixed") if slot == "tuple" else (slot,)
+    members = [one for one in declared.members if one.kind in kinds]
+    if slot == "object":
+        return _objects(values, [one.cls for one in members], within)
+    if slot == "dict":
+        return _dicts(values, members, within)
+    if len(members) == 1 and members[0].kind == "fixed" and len(set(members[0].parts)) > 1:
+        return _rows(values, members[0], within)
+    item_type = union_of([part for one in members for part in one.parts] or [PLAIN])
+    offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
+    items = encode(list(chain.from_iterable(filter(None, values))), item_type, within)
+    return build.lists(items, offsets, _valid(values), slot)
+
+
+def _scalars(values: list[Any], kind: str) -> Column:
+    form = SCALAR_FORMS[kind]
+    if form.write:
+        values = [None if value is None else form.write(value) for value in values]
+    try:
+        return Column(pa.array(values, form.type), Layout(kind))
+    except UnicodeEncodeError as error:
+        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
+    except OverflowError:
+        widest = max(filter(None, values), key=abs)
+        raise InputError(f"{widest} does not fit in 64 bits") from None
+
+
+def _enums(values: list[Any], cls: Any) -> Column:
+    kinds = {type(member.value) for member in cls}
+    attribute = "value" if kinds in ({str}, {int}) else "name"
+    held = [None if value is None else getattr(value, attribute) for value in values]
+    column = _scalars(held, "int" if kinds == {int} else "str")
+    return Column(
+        column.array, Layout("enum", (column.layout,), (attribute,), (ClassRecord.of(cls),))
+    )
+
+
+def _union(
+    values: list[Any], slots: list[Slot], declared: FieldType, within: tuple[type, ...]
+) -> Column:
+    chosen = [-1 if value is None else slots.index(_slot_of(value)) for value in values]
+    children = {}
+    for position, slot in enumerate(slots):
+        own = [
+            value if pick == position else None for value, pick in zip(values, chosen, strict=True)
+        ]
+        children[_slot_name(slot)] = _one_slot(own, slot, declared, within)
+    member = {MEMBER: arrays.to_arrow(np.array(chosen, np.int32))}
+    return build.struct("union", children, len(values), _valid(values), bookkeeping=member)
+
+
+def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> Column:
+    children = {
+        f"v{position + 1}": encode([row and row[position] for row in values], part, within)
+        for position, part in enumerate(declared.parts)
+    }
+    return build.struct("row", children, len(values), _valid(values))
+
+
+def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Column:
+    key_type = union_of([one.parts[0] for one in members] or [FieldType("str", cls=str)])
+    item_type = union_of([one.parts[1] for one in members] or [PLAIN])
+    filled = [value for value in values if value]
+    keys = dict.fromkeys(chain.from_iterable(filled))
+    if key_type.kind != "str" or len(keys) > MOST_STRUCT_KEYS:
+        key_column = encode(list(chain.from_iterable(filled)), key_type)
+        items = encode([item for value in filled for item in value.values()], item_type, within)
+        offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
+        starts = arrays.to_arrow(offsets.astype(np.int32), np.append(_valid(values), True))
+        array = pa.MapArray.from_arrays(starts, key_column.array, items.array)
+        return Column(array, Layout("map", (key_column.layout, items.layout)))
+
+    children = {
+        key: encode([value.get(key) if value else None for value in values], item_type, within)
+        for key in keys
+    }
+    bookkeeping = {}
+    held = sum(len(values) - child.array.null_count for child in children.values())
+    if held < sum(map(len, filled)):
+        nones = [[key for key in value if value[key] is None] if value else [] for value in values]
+        bookkeeping[NULLS] = pa.array(nones, pa.list_(pa.string()))
+    return build.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
+
+
+def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Column:
+    classes = [cls for cls in dict.fromkeys(map(type, values)) if cls is not type(None)]
+    classes = classes or [cls for cls in declared if cls not in within]
+    if not classes:  # A type that holds itself, with no more values to follow.
+        return build.nulls(len(values))
+
+    owners: dict[str, list[Any]] = {}
+    for cls in classes:
+        for name in field_types(cls):
+            owners.setdefault(name, []).append(cls)
+    children = {}
+    for name, having in owners.items():
+        held = [getattr(value, name, None) if type(value) in having else None for value in values]
+        if not any(held) and all(_is_optional_part(cls, name) for cls in having):
+            continue
+        field_type = union_of(field_types(cls)[name] for cls in having)
+        try:
+            children[name] = encode(held, field_type, (*within, *classes))
+        except InputError as error:
+            raise InputError(f"{having[0].__name__}.{name}: {error}") from None
+    bookkeeping = {}
+    if len(classes) > 1:
+        names = dict(zip(classes, type_names(list(map(class_name, classes))), strict=True))
+        bookkeeping[TYPE] = pa.array([names.get(type(value)) for value in values], pa.string())
+    return build.struct("object", children, len(values), _valid(values), classes, bookkeeping)
+
+
+def _is_optional_part(cls: Any, name: str) -> bool:
+    """Whether a field is left out while it is empty in every row: extras, an instance's mask."""
+    field = next(one for one in dataclasses.fields(cls) if one.name == name)
+    kinds = {member.kind for member in field_types(cls)[name].members}
+    return "truthset_quiet" in field.metadata and bool(kinds & {"dict", "object"})
+
+
+def type_names(class_names: list[str]) -> list[str]:
+    """What the `_type` child says for each class: its own name, numbered if that repeats."""
+    short = [name.replace(":", ".").rpartition(".")[2] for name in class_names]
+    return [
+        f"{name}#{position}" if name in short[:position] else name
+        for position, name in enumerate(short)
+    ]

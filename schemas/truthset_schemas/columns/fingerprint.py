@@ -1,0 +1,50 @@
+"""Hashes what columns hold, however Arrow happens to have arranged it in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+
+
+def fingerprint(*columns: Column) -> str:
+    """Return 32 hexadecimal digits that change with any value or type."""
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(json.dumps(column.layout.to_json()).encode())
+        _add(digest, column.array)
+    return digest.hexdigest()[:32]
+
+
+def _add(digest: Any, array: pa.Array) -> None:
+    digest.update(f"{len(array)},{array.null_count};".encode())
+    if array.null_count == len(array):
+        return
+    if array.null_count:
+        valid = arrays.valid_rows(array)
+        digest.update(np.packbits(valid))
+        array = array.filter(arrays.to_arrow(valid))
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+
+    if pa.types.is_struct(array.type):
+        for child in array.flatten():
+            _add(digest, child)
+    elif pa.types.is_nested(array.type):
+        offsets = arrays.raw_offsets(array)
+        digest.update(np.diff(offsets).astype(np.int32))
+        _add(digest, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0])))
+    elif array.type in (pa.string(), pa.binary()):
+        for part in arrays.bytes_of(array):
+            digest.update(part)
+    elif array.type == pa.bool_():
+        digest.update(np.packbits(arrays.to_numpy(array)))
+    else:
+        width = array.type.byte_width
+        digest.update(array.buffers()[1].slice(array.offset * width, len(array) * width))

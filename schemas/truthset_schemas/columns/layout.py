@@ -1,0 +1,149 @@
+"""Describes an Arrow column well enough to turn it back into the values it was made from."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from dataclasses import dataclass, field, make_dataclass
+from functools import cached_property
+from typing import Any
+
+from truthset_schemas.classes import class_name, find_class
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import is_built_in
+
+# Bookkeeping children of a struct. They come after the ones that hold values.
+TYPE = "_type"  # In an object column of several classes: the row's class.
+NULLS = "_nulls"  # In a record: the keys that are None, as opposed to absent.
+MEMBER = "_member"  # In a union: the position of the child that holds the row's value.
+EMPTY = "_empty"  # In a struct with nothing else, which Parquet cannot store.
+
+
+@dataclass(frozen=True)
+class ClassRecord:
+    """A class's name, its ancestors' names and its fields."""
+
+    name: str
+    bases: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    known: Any = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, known: type) -> ClassRecord:
+        """Describe a data object's class or an enum."""
+        if not issubclass(known, DataObject):
+            return cls(class_name(known), known=known)
+        bases = [class_name(base) for base in known.__mro__[1:] if issubclass(base, DataObject)]
+        names = [one.name for one in dataclasses.fields(known)]
+        return cls(class_name(known), tuple(bases), tuple(names), known)
+
+    @cached_property
+    def enum_class(self) -> Any:
+        """The enum, or None if this process has not defined it."""
+        return self.known or find_class(enum.Enum, self.name)
+
+    @cached_property
+    def object_class(self) -> Any:
+        """The class, or a stand-in with its name and fields if this process has not defined it."""
+        import truthset_schemas.annotation  # Defines the built-in classes.
+        import truthset_schemas.sample  # noqa: F401
+
+        return self.known or find_class(DataObject, self.name, self._fits) or self._stand_in()
+
+    def _fits(self, cls: Any) -> bool:
+        return is_built_in(cls) or {one.name for one in dataclasses.fields(cls)} == set(self.fields)
+
+    def _stand_in(self) -> type:
+        if self not in _STAND_INS:
+            built_in = (find_class(DataObject, n) for n in self.bases if n.startswith("truthset:"))
+            base = next(filter(None, built_in), DataObject)
+            inherited = {one.name for one in dataclasses.fields(base)}
+            own = [
+                (name, Any, field(default=None, kw_only=True))
+                for name in self.fields
+                if name not in inherited
+            ]
+            namespace = {"_stands_in_for": self.name}
+            name = self.name.replace(":", ".").rpartition(".")[2]
+            _STAND_INS[self] = make_dataclass(
+                name, own, bases=(base,), namespace=namespace, frozen=True
+            )
+        return _STAND_INS[self]
+
+
+_STAND_INS: dict[ClassRecord, type] = {}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a column holds its values.
+
+    `kind` is a scalar's name or one of:
+
+    - `list`, `tuple`: a list of `parts[0]`. `map`: a map from `parts[0]` to `parts[1]`.
+    - `object`, `record` (a dict), `row` (a tuple), `union`: a struct of `parts`, under `names`.
+    - `enum`: each member's `value` or `name`, as `names[0]` says, held as `parts[0]`.
+    """
+
+    kind: str
+    parts: tuple[Layout, ...] = ()
+    names: tuple[str, ...] = ()
+    classes: tuple[ClassRecord, ...] = ()
+    has_nones: bool = False  # Whether a record has the child `NULLS`.
+
+    @property
+    def is_struct(self) -> bool:
+        """Whether the column is an Arrow struct."""
+        return self.kind in ("object", "record", "row", "union")
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        """The children's names in Arrow. SQL ignores case, so they differ in more than that."""
+        taken = {TYPE, NULLS, MEMBER, EMPTY, ""}
+        unique = []
+        for name in self.names:
+            stem = candidate = name.replace("\0", " ")
+            number = 1
+            while candidate.lower() in taken:
+                number += 1
+                candidate = f"{stem}_{number}"
+            taken.add(candidate.lower())
+            unique.append(candidate)
+        return tuple(unique)
+
+    def part(self, name: str) -> Layout | None:
+        """The layout of a struct's child, if it has one of that name."""
+        return self.parts[self.names.index(name)] if name in self.names else None
+
+    def is_of(self, base: type | tuple[type, ...]) -> bool:
+        """Whether the column holds objects, all of this class or its subclasses."""
+        classes = self.classes if self.kind == "object" else ()
+        return bool(classes) and all(issubclass(one.object_class, base) for one in classes)
+
+    def to_json(self) -> dict[str, Any]:
+        """The form in which a store keeps the layout."""
+        described = {
+            "kind": self.kind,
+            "parts": [part.to_json() for part in self.parts],
+            "names": list(self.names),
+            "classes": [
+                {"name": one.name, "bases": list(one.bases), "fields": list(one.fields)}
+                for one in self.classes
+            ],
+            "has_nones": self.has_nones,
+        }
+        return {key: value for key, value in described.items() if value}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Layout:
+        """Undo `to_json`."""
+        return cls(
+            data["kind"],
+            tuple(map(cls.from_json, data.get("parts", ()))),
+            tuple(data.get("names", ())),
+            tuple(
+                ClassRecord(one["name"], tuple(one["bases"]), tuple(one["fields"]))
+                for one in data.get("classes", ())
+            ),
+            data.get("has_nones", False),
+        )

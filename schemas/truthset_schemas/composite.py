@@ -1,0 +1,49 @@
+"""The rule that ties a ground truth or an inference to the members of a `Composite`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from truthset_schemas.annotation import Annotation
+from truthset_schemas.declarations import field_types
+from truthset_schemas.errors import UsageError
+from truthset_schemas.extensible import Extensible
+from truthset_schemas.field_types import FieldType
+from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
+
+
+@functools.lru_cache(maxsize=1024)
+def check_mirror(sample: Any, describing: Any) -> None:
+    """Refuse a nested description whose name is no member's, since it would describe nothing."""
+    if not issubclass(sample, Composite):
+        return
+    members = [
+        name
+        for name, declared in field_types(sample).items()
+        if any(issubclass(cls, TestSample) for cls in _classes_in(declared))
+    ]
+    for name, declared in field_types(describing).items():
+        nested = (member.cls for member in declared.members if member.kind == "object")
+        if name not in members and any(map(_describes_a_sample, nested)):
+            raise UsageError(
+                f"{describing.__name__}.{name} describes a sample, but {sample.__name__} has no "
+                f"member named {name!r}. Its members are: {', '.join(members) or 'none'}"
+            )
+
+
+def _describes_a_sample(cls: type) -> bool:
+    if issubclass(cls, Extensible | TestSample):
+        return False
+    held = (one for declared in field_types(cls).values() for one in _classes_in(declared))
+    return issubclass(cls, GroundTruth | Inference) or any(
+        issubclass(one, Annotation) for one in held
+    )
+
+
+def _classes_in(declared: FieldType) -> Iterator[type]:
+    if declared.kind == "object":
+        yield declared.cls
+    for part in declared.parts:
+        yield from _classes_in(part)

@@ -1,0 +1,181 @@
+"""The base of every value type."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import functools
+import json
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from truthset_schemas import declarations
+from truthset_schemas.errors import InputError
+from truthset_schemas.field_types import Structured
+from truthset_schemas.frozen import freeze
+
+D = TypeVar("D", bound="DataObject")
+Method = Callable[..., None]
+
+# Marks a field that Kolena lacks. It is left out of JSON and `repr` while it has its default.
+QUIET = {"truthset_quiet": True}
+
+
+class DataObjectType(abc.ABCMeta):
+    """Gives each class a validating constructor, whichever decorator made it a dataclass."""
+
+    # ABCMeta's checks are several times slower, and no class is registered as a virtual subclass.
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+    def __init__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any):
+        super().__init__(name, bases, body, **options)
+        if "__repr__" not in body:
+            type.__setattr__(cls, "__repr__", cls.__repr__)  # Keeps the decorator's one out.
+        if declarations.is_built_in(cls):
+            return
+        if "_defining_scope" not in body:
+            frame = sys._getframe(1)
+            local = {} if frame.f_locals is frame.f_globals else frame.f_locals
+            cls._defining_scope = declarations.names_in_use(cls, local)
+        declarations.check_declaration(cls)
+        if "__post_init__" in body:
+            cls.__post_init__ = _with_built_in_checks(cls, body["__post_init__"])
+        if hasattr(body.get("__init__"), "validates"):  # `slots=True` makes the class anew.
+            type.__setattr__(cls, "__init__", _constructor(cls, body["__init__"].__wrapped__))
+        elif "__init__" in body:
+            type.__setattr__(cls, "__init__", _checked_afterwards(cls, body["__init__"]))
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name == "__init__":  # Both decorators install their constructor this way.
+            value = _constructor(cls, cls.__dict__.get("__init__", value))
+        super().__setattr__(name, value)
+
+
+def _constructor(cls: type, generated: Method) -> Method:
+    build: Any = None
+
+    @functools.wraps(generated)
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        nonlocal build
+        if build is None:
+            from truthset_schemas.validation import builder
+
+            build = builder(cls)
+        if type(self) is not cls:
+            declarations.field_types(type(self))  # Refuses a subclass that forgot its decorator.
+        build(self, args, kwargs)
+
+    vars(__init__)["validates"] = True
+    return __init__
+
+
+def _checked_afterwards(cls: type, written: Method) -> Method:
+    """Validate what a hand-written `__init__` has set."""
+    validate = _constructor(cls, written)
+
+    @functools.wraps(written)
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        written(self, *args, **kwargs)
+        names = [field.name for field in dataclasses.fields(cls) if field.init]
+        before = dict(vars(self))
+        validate(self, **{name: getattr(self, name) for name in names if hasattr(self, name)})
+        vars(self).update(before | vars(self))
+
+    return __init__
+
+
+def _with_built_in_checks(cls: type, written: Method) -> Method:
+    """Keep a box's own checks when a user's `__post_init__` does not call `super()`."""
+    checks = next(
+        vars(base)["__post_init__"]
+        for base in cls.__mro__
+        if "__post_init__" in vars(base) and declarations.is_built_in(base)
+    )
+
+    @functools.wraps(written)
+    def __post_init__(self: Any, *init_vars: Any) -> None:
+        checks(self)
+        written(self, *init_vars)
+        for field in dataclasses.fields(self):
+            if hasattr(self, field.name):
+                object.__setattr__(self, field.name, freeze(getattr(self, field.name)))
+
+    return __post_init__
+
+
+def is_unsaid(field: dataclasses.Field[Any], value: object) -> bool:
+    """Whether a quiet field is at its default."""
+    return "truthset_quiet" in field.metadata and (value is None or value is False or value == {})
+
+
+@dataclass(frozen=True)
+class DataObject(Structured, metaclass=DataObjectType):
+    """A frozen, hashable, validated value.
+
+    Subclass it under `dataclasses.dataclass(frozen=True)` or pydantic's decorator of that name.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Camera(DataObject):
+    ...     gains: list[float]
+    >>> Camera((1, 2)).to_json()
+    '{"gains": [1.0, 2.0]}'
+    """
+
+    __test__ = False  # pytest would collect the subclasses that are named Test*.
+    __pydantic_config__: ClassVar[Any] = {"validate_by_name": True}
+    _data_type: ClassVar[str | None] = None  # Kolena's tag in the JSON form.
+    _derived: ClassVar[tuple[str, ...]] = ()  # Properties that the JSON form includes.
+
+    def __post_init__(self) -> None:
+        """Check what no single field can. Fields are already validated."""
+
+    def __repr__(self) -> str:
+        fields = sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
+        pairs = [(field, getattr(self, field.name, None)) for field in fields if field.repr]
+        parts = [f"{field.name}={value!r}" for field, value in pairs if not is_unsaid(field, value)]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the JSON form, as plain dicts and lists."""
+        from truthset_schemas.json_form import write_object
+
+        return write_object(self)
+
+    def to_json(self) -> str:
+        """Return the JSON form, as text."""
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    @classmethod
+    def from_dict(cls: type[D], data: Mapping[str, Any]) -> D:
+        """Build and validate an object from its JSON form."""
+        from truthset_schemas.json_form import read_object
+
+        built: D = read_object(cls, data)
+        return built
+
+    @classmethod
+    def from_json(cls: type[D], text: str | bytes) -> D:
+        """Build and validate an object from JSON text."""
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{cls.__name__}: the text is not JSON: {error}") from None
+        return cls.from_dict(data)
+
+    @classmethod
+    def json_schema(cls) -> dict[str, Any]:
+        """Return the JSON Schema (draft 2020-12) of the JSON form."""
+        from truthset_schemas.json_schema import schema_of
+
+        return schema_of(cls)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from truthset_schemas.validation import core_schema_of
+
+        return core_schema_of(cls, source, handler)

@@ -1,0 +1,124 @@
+"""Reads and checks the fields that a data object's class declares."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from truthset_schemas.errors import UsageError
+from truthset_schemas.field_types import (
+    PLAIN,
+    SUPPORTED,
+    FieldType,
+    UnsupportedTypeError,
+    read_annotation,
+)
+
+
+def is_built_in(cls: type) -> bool:
+    """Whether truthset itself defines the class."""
+    return cls.__module__.partition(".")[0] in (
+        "truthset",
+        "truthset_schemas",
+        "truthset_evaluators",
+    )
+
+
+def names_in_use(cls: type, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The local names that postponed annotations need, which vanish when their function ends."""
+    words = set(re.findall(r"\w+", repr(list(inspect.get_annotations(cls).values()))))
+    return {name: scope[name] for name in words if name in scope}
+
+
+def check_declaration(cls: type) -> None:
+    """Refuse a new class's unsupported fields, as far as their types can be resolved yet."""
+    for name, annotation in inspect.get_annotations(cls).items():
+        try:
+            resolved = _resolve(cls, annotation)
+        except NameError:
+            continue  # A forward reference: `field_types` looks again when the class is used.
+        if _is_field(resolved):
+            _read(cls, name, resolved)
+
+
+def field_types(cls: Any) -> dict[str, FieldType]:
+    """The type of each field: positional ones first, in order, and then keyword-only ones."""
+    known: dict[str, FieldType] | None = cls.__dict__.get("_field_types")
+    if known is not None:
+        return known
+    for owner in cls.__mro__:
+        if "__dataclass_fields__" not in vars(owner) and isinstance(owner, type(cls)):
+            _refuse_undecorated(owner)
+    known = {}
+    for field in sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True):
+        owner = next(base for base in cls.__mro__ if field.name in inspect.get_annotations(base))
+        try:
+            resolved = _resolve(owner, field.type)
+        except NameError as error:
+            raise UsageError(
+                f"{cls.__name__}.{field.name} has the type {field.type!r}, but {error}"
+            ) from None
+        field.type = resolved  # Spares pydantic from resolving names that only we captured.
+        known[field.name] = _read(cls, field.name, resolved)
+    cls._field_types = known
+    return known
+
+
+def _refuse_undecorated(cls: type) -> None:
+    names = [
+        name
+        for name, annotation in inspect.get_annotations(cls).items()
+        if "ClassVar" not in str(annotation)
+    ]
+    if names:
+        raise UsageError(
+            f"{cls.__name__} declares the field {names[0]!r} but is not a dataclass: "
+            "decorate it with @dataclass(frozen=True)"
+        )
+
+
+def _resolve(owner: type, annotation: Any) -> Any:
+    if "_stands_in_for" in vars(owner):
+        return Any
+    holder = type("Holder", (), {"__annotations__": {"field": annotation}})
+    module = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    nested = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
+    local = {**vars(owner).get("_defining_scope", {}), **nested, owner.__name__: owner}
+    try:
+        return typing.get_type_hints(holder, module, local, include_extras=True)["field"]
+    except (TypeError, SyntaxError, AttributeError) as error:
+        raise UsageError(f"{owner.__name__}: {annotation!r} is not a type: {error}") from None
+
+
+def _is_field(annotation: Any) -> bool:
+    return not (
+        typing.ClassVar in (annotation, typing.get_origin(annotation))
+        or annotation is dataclasses.KW_ONLY
+        or isinstance(annotation, dataclasses.InitVar)
+    )
+
+
+def _read(cls: Any, name: str, annotation: Any) -> FieldType:
+    place = f"{cls.__name__}.{name}"
+    if annotation is Any and hasattr(cls, "_stands_in_for"):
+        return PLAIN  # A stand-in for a stored class does not know its fields' types.
+    if name == "data_type" or name.startswith("_"):
+        raise UsageError(f"{place}: 'data_type' and names that begin with '_' are reserved")
+    if name in cls._derived:
+        raise UsageError(
+            f"{place}: {name!r} is computed from the other fields, so pick another name"
+        )
+    try:
+        return read_annotation(annotation)
+    except UnsupportedTypeError as error:
+        part = inspect.formatannotation(error.args[0])
+        whole = inspect.formatannotation(annotation)
+        within = "" if part == whole else f" (in {whole})"
+        raise UsageError(
+            f"{place} has the unsupported type {part}{within}. A field can be {SUPPORTED}"
+        ) from None

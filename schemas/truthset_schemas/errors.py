@@ -1,0 +1,59 @@
+"""The errors and the warning that truthset raises, and helpers for wording them."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+
+
+class TruthsetError(Exception):
+    """Base of every error that bad input causes."""
+
+
+class InputError(TruthsetError, ValueError):
+    """A value, a file or a query is wrong."""
+
+
+class UsageError(TruthsetError, TypeError):
+    """A class is declared wrongly, or a call has the wrong arguments."""
+
+
+class StoreError(TruthsetError):
+    """A store cannot be read or written."""
+
+
+class UserCodeError(TruthsetError, RuntimeError):
+    """A user's model or evaluator raised. The original is the `__cause__`."""
+
+
+class TruthsetWarning(UserWarning):
+    """The result is right for the input, but the input may not be what was meant."""
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
+_SHORT.maxother = 120
+
+
+def shown(value: object) -> str:
+    """Quote a value in a message, shortened and on one line."""
+    return _SHORT.repr(value).replace("\n", " ")
+
+
+def listed(values: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few values, and count the rest."""
+    items = list(values)
+    text = ", ".join(map(shown, items[:limit]))
+    return text if len(items) <= limit else f"{text} and {len(items) - limit:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write `1 image` or `2 images`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def checked_name(owner: str, name: object) -> str:
+    """Return the name of a case, a suite or a model, which must be text that is not blank."""
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"{owner}.name cannot be {shown(name)}: it takes text that is not blank")
+    return name

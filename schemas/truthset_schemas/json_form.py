@@ -1,0 +1,266 @@
+"""The JSON form of data objects: Kolena's, plus tags where that alone would lose the type.
+
+An object that would load as another class carries `"$type"`. A value that would load as another
+member of its union is wrapped as `{"$member": ..., "value": ...}`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from truthset_schemas.classes import class_name, family, find_class
+from truthset_schemas.data_object import DataObject, is_unsaid
+from truthset_schemas.declarations import field_types, is_built_in
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.field_types import NONE, PLAIN, SCALARS, FieldType, kind_of
+
+TYPE_KEY = "$type"
+MEMBER_KEY = "$member"
+
+_SCALAR_CLASSES = {kind: cls for cls, kind in SCALARS.items()}
+_NATIVE = ("bool", "int", "float", "str")
+_ANY_LIST = FieldType("list", (PLAIN,))
+_ANY_DICT = FieldType("dict", (FieldType("str", cls=str), PLAIN))
+# Plain data is a union too. Its first members are JSON's own types, which need no tag.
+_PLAIN_MEMBERS = (
+    NONE,
+    _ANY_LIST,
+    _ANY_DICT,
+    *(FieldType(kind, cls=cls) for cls, kind in SCALARS.items()),
+    FieldType("object", cls=DataObject),
+)
+
+
+def write_object(value: DataObject) -> dict[str, Any]:
+    """Declared fields, derived ones, extras, and then Kolena's tag."""
+    cls = type(value)
+    declared = field_types(cls)
+    data = {}
+    for name, field in _layout(cls):
+        item = getattr(value, name)
+        if field is None:
+            data[name] = _write(item, PLAIN)
+        elif not is_unsaid(field, item):
+            data[name] = _write(item, declared[name])
+    if _takes_extras(cls) and "extras" in data:
+        taken = {*declared, *cls._derived, "data_type", TYPE_KEY, MEMBER_KEY}
+        extras = data.pop("extras")
+        data |= {key: item for key, item in extras.items() if key not in taken}
+        if clashing := {key: item for key, item in extras.items() if key in taken}:
+            data["extras"] = clashing
+    if cls._data_type:
+        data["data_type"] = cls._data_type
+    return data
+
+
+def read_object(declared: Any, data: Any) -> Any:
+    """Build the subclass of `declared` that the data describes."""
+    if not isinstance(data, Mapping):
+        raise InputError(f"{declared.__name__} is read from a JSON object, not from {shown(data)}")
+    cls = _class_for(declared, data)
+    if cls is None:
+        tag = data.get(TYPE_KEY) or data.get("data_type")
+        raise InputError(f"{declared.__name__} has no defined subclass that is {shown(tag)}")
+    types = field_types(cls)
+    computed = {field.name for field in dataclasses.fields(cls) if not field.init}
+    values = {}
+    for key, item in data.items():
+        if key not in (TYPE_KEY, "data_type", *cls._derived, *computed):
+            try:
+                values[key] = _read(item, types.get(key, PLAIN))
+            except InputError as error:
+                raise InputError(f"{cls.__name__}.{key}: {error}") from None
+    return cls(**values)
+
+
+def _takes_extras(cls: type) -> bool:
+    return hasattr(cls, "_gather_extras")
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(cls: Any) -> list[tuple[str, dataclasses.Field[Any] | None]]:
+    """The keys in order. Derived ones have no field, and follow the fields they derive from."""
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    layout: list[tuple[str, Any]] = [(name, fields[name]) for name in field_types(cls)]
+    owner = next(base for base in cls.__mro__ if "_derived" in vars(base))
+    position = sum(not field.kw_only for field in dataclasses.fields(owner))
+    layout[position:position] = [(name, None) for name in cls._derived]
+    return layout
+
+
+def _class_for(declared: Any, data: Mapping[str, Any]) -> Any:
+    if TYPE_KEY in data:
+        return find_class(declared, str(data[TYPE_KEY]))
+    tag = data.get("data_type", declared._data_type)
+    if tag is None or not is_built_in(declared):
+        return declared if tag == declared._data_type else None
+    # Kolena writes the labelled and scored forms under their base's tag: the keys tell them apart.
+    candidates = [cls for cls in _built_in_family(declared) if cls._data_type == tag]
+    fitting = [cls for cls in candidates if _required(cls) <= data.keys()] or candidates[:1]
+    return max(fitting, key=lambda cls: len(field_types(cls).keys() & data.keys()), default=None)
+
+
+@functools.cache
+def _built_in_family(declared: type) -> list[Any]:
+    return [cls for cls in family(declared) if is_built_in(cls)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _required(cls: Any) -> set[str]:
+    return {
+        field.name
+        for field in dataclasses.fields(cls)
+        if field.init and field.default is field.default_factory is dataclasses.MISSING
+    }
+
+
+@functools.cache
+def _adapter(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_SCALAR_CLASSES[kind])
+
+
+def members_of(declared: FieldType) -> tuple[FieldType, ...]:
+    """The alternatives of a union or of plain data."""
+    return _PLAIN_MEMBERS if declared.kind == "plain" else declared.members
+
+
+def _write(value: Any, declared: FieldType) -> Any:
+    kind = declared.kind
+    if value is None or (type(value) in (str, int, bool) and kind in (*_NATIVE, "plain")):
+        return value
+    if kind in ("union", "plain"):
+        return _write_member(value, members_of(declared))
+    if kind == "object":
+        data = write_object(value)
+        if _class_for(declared.cls, data) is not type(value):
+            data[TYPE_KEY] = class_name(type(value))
+        return data
+    if kind in ("list", "tuple"):
+        return [_write(item, declared.parts[0]) for item in value]
+    if kind == "fixed":
+        return list(map(_write, value, declared.parts))
+    if kind == "dict":
+        keys, items = declared.parts
+        return {str(_write(key, keys)): _write(item, items) for key, item in value.items()}
+    if isinstance(value, enum.Enum):
+        return value.value if type(value.value) in (str, int) else value.name
+    if kind == "float" and math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    if kind in (*_NATIVE, "literal"):
+        return value
+    return _adapter(kind).dump_python(value, mode="json")
+
+
+def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
+    if kind_of(type(value)) == "object":  # The class itself before any of its bases.
+        member = next((one for one in members if one.cls is type(value)), None)
+    else:
+        member = None
+    member = member or next((one for one in members if one.holds(value)), None)
+    if member is None:
+        raise InputError(f"{shown(value)} is none of: {', '.join(map(str, members))}")
+    data = _write(value, member)
+    if _member_for(data, members) == member and not _is_wrapped(data):
+        return data
+    if member.kind == "object":
+        tagged = data | {TYPE_KEY: class_name(type(value))}
+        if _member_for(tagged, members) == member:
+            return tagged
+    return {MEMBER_KEY: str(member), "value": data}
+
+
+def _is_wrapped(data: Any) -> bool:
+    return isinstance(data, Mapping) and data.keys() == {MEMBER_KEY, "value"}
+
+
+def _member_for(data: Any, members: tuple[FieldType, ...]) -> FieldType | None:
+    """The first member that the JSON value can be."""
+    return next((member for member in members if _can_be(data, member)), None)
+
+
+def _can_be(data: Any, declared: FieldType) -> bool:
+    kind = declared.kind
+    if kind in ("union", "plain"):
+        return _is_wrapped(data) or _member_for(data, members_of(declared)) is not None
+    if kind == "object":
+        cls = isinstance(data, Mapping) and _class_for(declared.cls, data)
+        if not cls or not _required(cls) <= data.keys():
+            return False
+        known = {*field_types(cls), *cls._derived, TYPE_KEY, "data_type"}
+        return _takes_extras(cls) or data.keys() <= known
+    if kind in ("list", "tuple"):
+        return isinstance(data, list) and all(_can_be(item, declared.parts[0]) for item in data)
+    if kind == "fixed":
+        same_length = isinstance(data, list) and len(data) == len(declared.parts)
+        return same_length and all(map(_can_be, data, declared.parts))
+    if kind == "dict":
+        if not isinstance(data, Mapping) or TYPE_KEY in data:
+            return False
+        return all(_can_be(item, declared.parts[1]) for item in data.values())
+    if kind in ("enum", "literal"):
+        return any(_spells(data, choice, declared) for choice in declared.choices or declared.cls)
+    if kind in (*_NATIVE, "none"):
+        return kind_of(type(data)) == kind
+    return isinstance(data, str) and not isinstance(_read(data, declared), str)
+
+
+def _spells(data: Any, choice: Any, declared: FieldType) -> bool:
+    written = _write(choice, declared)
+    return bool(type(written) is type(data) and written == data)
+
+
+def _read(data: Any, declared: FieldType) -> Any:
+    """Undo `_write`. What does not fit is passed on, for the constructor to refuse."""
+    kind = declared.kind
+    if kind in ("union", "plain"):
+        members = members_of(declared)
+        if _is_wrapped(data):
+            member = next((one for one in members if str(one) == data[MEMBER_KEY]), None)
+            return _read(data["value"], member) if member else data
+        present = [one for one in members if one.kind != "none"]
+        member = _member_for(data, members) or (present[0] if len(present) == 1 else None)
+        return _read(data, member) if member else data
+    if kind == "object" and isinstance(data, Mapping):
+        return read_object(declared.cls, data)
+    if kind in ("list", "tuple") and isinstance(data, list):
+        items = [_read(item, declared.parts[0]) for item in data]
+        return items if kind == "list" else tuple(items)
+    if kind == "fixed" and isinstance(data, list) and len(data) == len(declared.parts):
+        return tuple(map(_read, data, declared.parts))
+    if kind == "dict" and isinstance(data, Mapping):
+        keys, values = declared.parts
+        return {_read_key(key, keys): _read(item, values) for key, item in data.items()}
+    if kind in ("enum", "literal"):
+        choices = declared.choices or declared.cls
+        return next((choice for choice in choices if _spells(data, choice, declared)), data)
+    if kind in _SCALAR_CLASSES and kind not in ("str", "int", "bool") and isinstance(data, str):
+        try:
+            return _adapter(kind).validate_python(data)
+        except ValidationError:
+            return data
+    return data
+
+
+def _read_key(key: Any, declared: FieldType) -> Any:
+    if declared.kind in ("enum", "literal"):
+        choices = declared.choices or declared.cls
+        return next((choice for choice in choices if str(_write(choice, declared)) == key), key)
+    is_number = isinstance(key, str) and key.isascii() and key.removeprefix("-").isdigit()
+    return int(key) if declared.kind == "int" and is_number else key
+
+
+def written_choices(declared: FieldType) -> list[Any]:
+    """How each choice of an enum or a Literal is written."""
+    return [_write(choice, declared) for choice in declared.choices or declared.cls]
+
+
+def required_keys(cls: type) -> list[str]:
+    """The keys without which the JSON form does not load."""
+    return [name for name in field_types(cls) if name in _required(cls)]

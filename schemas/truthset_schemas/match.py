@@ -1,0 +1,131 @@
+"""What an evaluator finds in one sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.plain import plain_dict
+
+Status = Literal["matched", "false_positive", "false_negative", "ignored"]
+STATUSES: tuple[Status, ...] = ("matched", "false_positive", "false_negative", "ignored")
+
+
+def _set_number(owner: object, name: str, optional: bool) -> None:
+    value = getattr(owner, name)
+    if (type(value) is float and math.isfinite(value)) or (optional and value is None):
+        return
+    try:
+        number = math.inf if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.inf
+    if not (math.isfinite(number) or (optional and math.isnan(number))):
+        wanted = "a finite number or None" if optional else "a finite number"
+        raise InputError(
+            f"{type(owner).__name__}.{name} cannot be {shown(value)}: it takes {wanted}"
+        )
+    object.__setattr__(owner, name, None if math.isnan(number) else number)
+
+
+def _set_metrics(owner: Any) -> None:
+    metrics = owner.metrics
+    if type(metrics) is FrozenDict and not metrics:
+        return
+    try:
+        if not isinstance(metrics, Mapping):
+            raise InputError(f"it takes a dict of names and values, not {shown(metrics)}")
+        object.__setattr__(owner, "metrics", plain_dict(metrics))
+    except InputError as error:
+        raise InputError(f"{type(owner).__name__}.metrics: {error}") from None
+
+
+@dataclass(frozen=True)
+class Match:
+    """A prediction with the truth it found, or either one alone.
+
+    Attributes
+    ----------
+    source
+        What was predicted, or None for a miss.
+    target
+        What is true, or None for a false alarm.
+    affinity
+        How alike the two are in geometry alone. It is 0 when one is absent.
+    score
+        How good the match is, label included. None if it is not scored.
+    metrics
+        Further values, by name.
+    ignored
+        It counts neither for nor against the model.
+    state
+        What the evaluator keeps of this match for `aggregate`. It is stored, but is not in SQL.
+
+    Examples
+    --------
+    >>> Match("cat", None).status
+    'false_positive'
+    """
+
+    source: Any = None
+    target: Any = None
+    affinity: float = 0.0
+    score: float | None = None
+    metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
+    _: KW_ONLY
+    ignored: bool = False
+    state: bytes | None = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.source is None and self.target is None:
+            raise InputError("Match.source and Match.target cannot both be None")
+        _set_number(self, "affinity", optional=False)
+        _set_number(self, "score", optional=True)
+        _set_metrics(self)
+
+    @property
+    def status(self) -> Status:
+        """One of `matched`, `false_positive`, `false_negative` and `ignored`."""
+        if self.ignored:
+            return "ignored"
+        if self.source is None:
+            return "false_negative"
+        return "false_positive" if self.target is None else "matched"
+
+
+@dataclass(frozen=True)
+class SampleResult:
+    """What `Evaluator.evaluate_sample` returns. A score or a metric that is NaN becomes None."""
+
+    matches: Sequence[Match] = ()
+    score: float | None = None
+    metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
+
+    def __post_init__(self) -> None:
+        try:
+            matches = FrozenList(self.matches)
+        except TypeError:
+            matches = FrozenList([None])
+        if not all(isinstance(match, Match) for match in matches):
+            raise InputError(
+                f"SampleResult.matches cannot be {shown(self.matches)}: it takes a list of Match"
+            )
+        object.__setattr__(self, "matches", matches)
+        _set_number(self, "score", optional=True)
+        _set_metrics(self)
+
+
+@dataclass(frozen=True)
+class SampleEvaluation:
+    """One sample, its ground truth, the model's inference, and what the evaluator made of them."""
+
+    sample: Any
+    ground_truth: Any
+    inference: Any
+    matches: Sequence[Match] = field(default_factory=FrozenList)
+    score: float | None = None
+    metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
+    sample_id: str = ""

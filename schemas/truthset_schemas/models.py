@@ -1,0 +1,100 @@
+"""Where inferences come from: a model to call, or predictions already made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, overload
+
+from truthset_schemas.cases import Provenance
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, checked_name, shown
+from truthset_schemas.sample import Inference, TestSample
+
+I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
+
+
+@dataclass(frozen=True)
+class Model:
+    """A name, and a function from one sample to one inference."""
+
+    name: str
+    infer: Callable[[Any], Inference]
+
+    def __post_init__(self) -> None:
+        checked_name("Model", self.name)
+        if not callable(self.infer):
+            raise InputError(
+                f"Model.infer cannot be {shown(self.infer)}: it takes a function of one sample. "
+                "For inferences already made, use Predictions"
+            )
+
+
+@dataclass(frozen=True)
+class PredictionContent:
+    """Inferences, and the sample or the sample id of each, unless they go by position."""
+
+    inferences: Column
+    keys: Sequence[str | TestSample] | None = None
+    provenance: Provenance = Provenance()
+
+
+class Predictions(Sequence[I], Generic[I]):
+    """A model's name, and the inferences that it has already made.
+
+    Parameters
+    ----------
+    inferences
+        A list in the order of the test case's samples, or a dict by sample or by sample id.
+    """
+
+    def __init__(self, name: str, inferences: Iterable[I] | Mapping[Any, I]) -> None:
+        self._name = checked_name("Predictions", name)
+        if not isinstance(inferences, Iterable):
+            raise InputError(
+                f"Predictions {name!r} takes a list of Inference, not {shown(inferences)}"
+            )
+        keys = None
+        if isinstance(inferences, Mapping):
+            keys = [key if isinstance(key, TestSample) else str(key) for key in inferences]
+        values = list(inferences.values() if isinstance(inferences, Mapping) else inferences)
+        for position, value in enumerate(values):
+            if not isinstance(value, Inference):
+                raise InputError(
+                    f"Predictions {name!r} takes Inference objects, but item {position} is {shown(value)}"
+                )
+        self._content = PredictionContent(Column.of(values), keys)
+
+    @property
+    def name(self) -> str:
+        """The model's name."""
+        return self._name
+
+    def __len__(self) -> int:
+        return len(self._content.inferences)
+
+    def __iter__(self) -> Iterator[I]:
+        return iter(self._content.inferences)
+
+    @overload
+    def __getitem__(self, index: int) -> I: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[I]: ...
+    def __getitem__(self, index: int | slice) -> I | list[I]:
+        found: I | list[I] = self._content.inferences[index]
+        return found
+
+    def __repr__(self) -> str:
+        return f"<Predictions {self.name!r}: {len(self):,} inferences>"
+
+
+def predictions_from_content(name: str, content: PredictionContent) -> Predictions[Any]:
+    """Wrap inferences that a reader has already checked."""
+    predictions: Predictions[Any] = Predictions(name, ())
+    predictions._content = content
+    return predictions
+
+
+def predicted_content(predictions: Predictions[Any]) -> PredictionContent:
+    """The column behind a set of predictions."""
+    return predictions._content

@@ -1,0 +1,1 @@
+"""The pixels of masks: COCO's run-length code and its way of filling polygons."""

@@ -1,0 +1,173 @@
+"""Kernels that decode, encode, fill and measure masks.
+
+Pixels are numbered down the columns, as in COCO. A mask is a sorted list of spans, each the
+numbers from a start up to, but not including, a stop.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from truthset_schemas.native import Bytes, FloatGrid, IntGrid, Ints, inline, kernel
+
+POSITION_BITS = 36  # A mask has fewer than 2**36 pixels.
+
+
+@kernel
+def decode_counts(
+    text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid, spans: IntGrid, offsets: Ints
+) -> int:
+    """Decode run-length strings into spans. Returns the first faulty string's position, or -1.
+
+    `spans` needs a row for every two characters.
+    """
+    count = 0
+    for mask in range(len(starts)):
+        offsets[mask] = count
+        at, stop = starts[mask], stops[mask]
+        pixels = sizes[mask, 0] * sizes[mask, 1]
+        runs = position = previous = before_previous = 0
+        while at < stop:
+            run = shift = 0
+            group = 32
+            while group & 32:
+                if at == stop or shift > 40:
+                    return mask
+                group = int(np.int64(text[at])) - 48
+                if group < 0 or group > 63:
+                    return mask
+                run |= (group & 31) << shift
+                shift += 5
+                at += 1
+            run -= (group >> 4) << shift  # The last group's top bit is the sign.
+            if runs > 2:
+                run += before_previous
+            if run < 0 or position + run > pixels:
+                return mask
+            if runs & 1 and run:
+                spans[count, 0] = position
+                spans[count, 1] = position + run
+                count += 1
+            position += run
+            before_previous, previous = previous, run
+            runs += 1
+        if position != pixels:
+            return mask
+    offsets[len(starts)] = count
+    return -1
+
+
+@kernel
+def encode_counts(runs: Ints, run_offsets: Ints, text: Bytes, offsets: Ints) -> None:
+    """Write run lengths as strings. `text` needs 8 characters for each run."""
+    at = 0
+    for mask in range(len(run_offsets) - 1):
+        offsets[mask] = at
+        first = run_offsets[mask]
+        for index in range(first, run_offsets[mask + 1]):
+            value = runs[index] - (runs[index - 2] if index - first > 2 else 0)
+            more = True
+            while more:
+                group = value & 31
+                value >>= 5
+                more = value != (-1 if group & 16 else 0)
+                text[at] = 48 + group + (32 if more else 0)
+                at += 1
+    offsets[len(run_offsets) - 1] = at
+
+
+@inline
+def _fine(coordinate: float) -> int:
+    """A coordinate on COCO's grid, which is five times finer than the pixels."""
+    return int(5 * min(max(coordinate, -4e8), 4e8) + 0.5)
+
+
+@inline
+def _crossing(x0: int, y0: int, x1: int, y1: int, left: int) -> int:
+    """The fine y at which an edge steps between the fine columns `left` and `left + 1`.
+
+    COCO walks the edge along its longer axis, from the lower end, and rounds the other axis.
+    """
+    wide = abs(x1 - x0) >= abs(y1 - y0)
+    if x0 > x1 if wide else y0 > y1:
+        x0, y0, x1, y1 = x1, y1, x0, y0
+    if wide:
+        slope = (y1 - y0) / (x1 - x0)
+        step = left - x0
+        return min(int(y0 + slope * step + 0.5), int(y0 + slope * (step + 1) + 0.5))
+    slope = (x1 - x0) / (y1 - y0)
+    rising = x1 > x0
+    step = min(max(int((left + 0.5 - x0) / slope), 0), y1 - y0 - 1)
+    while step > 0 and (int(x0 + slope * step + 0.5) > left) == rising:
+        step -= 1
+    while step < y1 - y0 - 1 and (int(x0 + slope * (step + 1) + 0.5) > left) != rising:
+        step += 1
+    return y0 + step
+
+
+@kernel
+def trace_outlines(
+    points: FloatGrid, starts: Ints, stops: Ints, sizes: IntGrid, switches: Ints
+) -> int:
+    """Note where each outline crosses the middle of a pixel column, and return how often.
+
+    A switch is the outline's position above `POSITION_BITS` and the pixel's number below. They are
+    only counted if `switches` is empty.
+    """
+    count = 0
+    for outline in range(len(starts)):
+        height, width = sizes[outline, 0], sizes[outline, 1]
+        for point in range(starts[outline], stops[outline]):
+            following = point + 1 if point + 1 < stops[outline] else starts[outline]
+            x0, y0 = _fine(points[point, 0]), _fine(points[point, 1])
+            x1, y1 = _fine(points[following, 0]), _fine(points[following, 1])
+            first = max((min(x0, x1) + 2) // 5, 0)
+            stop = min((max(x0, x1) + 2) // 5, width)
+            if len(switches) == 0:
+                count += max(stop - first, 0)
+                continue
+            for column in range(first, stop):
+                row = math.ceil((_crossing(x0, y0, x1, y1, 5 * column + 2) + 0.5) / 5 - 0.5)
+                pixel = column * height + min(max(row, 0), height)
+                switches[count] = (outline << POSITION_BITS) + pixel
+                count += 1
+    return count
+
+
+@kernel
+def count_pixels(spans: IntGrid, starts: Ints, stops: Ints, areas: Ints) -> None:
+    """Add up each mask's spans."""
+    for mask in range(len(starts)):
+        area = 0
+        for span in range(starts[mask], stops[mask]):
+            area += spans[span, 1] - spans[span, 0]
+        areas[mask] = area
+
+
+@kernel
+def bound_pixels(
+    spans: IntGrid, starts: Ints, stops: Ints, sizes: IntGrid, boxes: FloatGrid
+) -> None:
+    """Write each mask's tight box as x, y, width, height. An empty mask's is left as it is."""
+    for mask in range(len(starts)):
+        if starts[mask] == stops[mask]:
+            continue
+        height = sizes[mask, 0]
+        top, bottom = height, 0
+        column_start = 0
+        for span in range(starts[mask], stops[mask]):
+            start, stop = spans[span, 0], spans[span, 1]
+            if start >= column_start + 2 * height:
+                column_start = start // height * height
+            elif start >= column_start + height:
+                column_start += height
+            wraps = stop > column_start + height
+            top = min(top, 0 if wraps else start - column_start)
+            bottom = max(bottom, height if wraps else stop - column_start)
+        left = spans[starts[mask], 0] // height
+        boxes[mask, 0] = left
+        boxes[mask, 1] = top
+        boxes[mask, 2] = (spans[stops[mask] - 1, 1] - 1) // height - left + 1
+        boxes[mask, 3] = bottom - top

@@ -1,0 +1,105 @@
+"""The work behind the methods of one `Mask`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_schemas.annotation.masks import Mask
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.pixels.spans import (
+    LONGEST_SIDE,
+    FaultyCountsError,
+    MaskSet,
+    Spans,
+    decode_counts,
+    encode_counts,
+)
+
+
+def check_mask(mask: Mask) -> None:
+    """Refuse a mask whose parts disagree."""
+    name = type(mask).__name__
+    if not all(0 < side <= LONGEST_SIDE for side in mask.size):
+        raise InputError(
+            f"{name}.size cannot be {mask.size}: it takes a height and a width "
+            f"from 1 to {LONGEST_SIDE:,}"
+        )
+    if (mask.counts is None) == (mask.polygons is None):
+        raise InputError(f"{name} takes exactly one of counts and polygons")
+    if mask.counts is not None:
+        text = np.frombuffer(mask.counts.encode(errors="replace"), np.uint8)
+        ends = np.array([0, len(text)])
+        try:
+            decode_counts(text, ends[:1], ends[1:], np.array([mask.size]))
+        except FaultyCountsError:
+            raise InputError(
+                f"{name}.counts cannot be {shown(mask.counts)}: it takes COCO run lengths that "
+                f"add up to the {mask.size[0]} x {mask.size[1]} pixels of size"
+            ) from None
+
+
+def spans_of(masks: Sequence[Mask]) -> Spans:
+    """The pixels of some masks."""
+    return MaskSet.of(Column.of(masks)).spans(np.arange(len(masks)))
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except ValueError:  # Ragged.
+        return np.asarray(None)
+
+
+def encode_runs(owner: str, counts: Any) -> str:
+    """Compress a list of run lengths."""
+    runs = _as_array(counts)
+    if runs.ndim != 1 or runs.dtype.kind not in "iu":
+        raise InputError(f"{owner}.counts cannot be {shown(counts)}: it takes text or integers")
+    text, _ = encode_counts(runs.astype(np.int64), np.array([0, len(runs)]))
+    return text.tobytes().decode()
+
+
+def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
+    """Return an array's size and its compressed run lengths."""
+    pixels = _as_array(array)
+    if pixels.ndim != 2 or pixels.dtype.kind not in "biuf":
+        raise InputError(
+            f"{owner}.from_array takes a (height, width) array of booleans, "
+            f"not one of shape {pixels.shape} and type {pixels.dtype}"
+        )
+    inside = pixels != 0
+    values = pixels[inside]
+    if len(values) and ((values != values[0]).any() or values[0] % 1):
+        raise InputError(
+            f"{owner}.from_array takes 0 and one other integer, not "
+            f"{shown(np.unique(pixels).tolist())}: compare first, as in array > 0.5 or array == 3"
+        )
+    switches = np.flatnonzero(np.diff(inside.ravel(order="F"), prepend=False))
+    runs = np.diff(switches, prepend=0, append=inside.size)
+    return (inside.shape[0], inside.shape[1]), encode_runs(owner, runs)
+
+
+def decode_array(mask: Mask) -> NDArray[np.bool_]:
+    """Return a mask's pixels."""
+    height, width = mask.size
+    runs = np.diff(spans_of([mask]).spans.ravel(), prepend=0, append=height * width)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T.copy()
+
+
+def as_points(owner: str, polygons: Any) -> list[Any]:
+    """Return outlines as lists of points, whether they came as such or flat."""
+    outlines = []
+    for position, polygon in enumerate(polygons):
+        points = _as_array(getattr(polygon, "points", polygon))
+        if points.ndim == 0 or points.size % 2 or points.shape[1:][-1:] not in ((), (2,)):
+            raise InputError(
+                f"{owner}.polygons[{position}] cannot be {shown(polygon)}: "
+                "it takes (x, y) points, or a flat list of x, y, x, y"
+            )
+        outlines.append(points.reshape(-1, 2).tolist())
+    return outlines

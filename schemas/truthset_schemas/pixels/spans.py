@@ -1,0 +1,191 @@
+"""Many masks at once, in their stored form and as spans of pixels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.native import (
+    Bools,
+    Bytes,
+    FloatGrid,
+    IntGrid,
+    Ints,
+    in_threads,
+    split_by_cost,
+)
+from truthset_schemas.pixels import kernels
+from truthset_schemas.pixels.kernels import POSITION_BITS
+
+LONGEST_SIDE = 2 ** (POSITION_BITS // 2) - 1
+_POSITION = 2**POSITION_BITS - 1
+_CHARACTERS_PER_JOB = 500_000
+
+
+class FaultyCountsError(Exception):
+    """A run-length string is malformed or does not fill its image. Carries the mask's position."""
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Mask `i` is the rows of `spans` from `starts[i]` up to `stops[i]`."""
+
+    spans: IntGrid
+    starts: Ints
+    stops: Ints
+
+    def areas(self) -> Ints:
+        """Each mask's number of pixels."""
+        areas = np.empty(len(self.starts), np.int64)
+        kernels.count_pixels(self.spans, self.starts, self.stops, areas)
+        return areas
+
+    def boxes(self, sizes: IntGrid) -> FloatGrid:
+        """Each mask's tight box as x, y, width, height, or zeros if it is empty."""
+        boxes = np.zeros((len(self.starts), 4))
+        kernels.bound_pixels(self.spans, self.starts, self.stops, sizes, boxes)
+        return boxes
+
+    def filled_from(self, other: Spans) -> Spans:
+        """These masks, with the other's in place of the empty ones."""
+        if not len(self.spans) or not len(other.spans):
+            return self if len(self.spans) else other
+        empty, shift = self.starts == self.stops, len(self.spans)
+        return Spans(
+            np.concatenate([self.spans, other.spans]),
+            np.where(empty, other.starts + shift, self.starts),
+            np.where(empty, other.stops + shift, self.stops),
+        )
+
+
+def decode_counts(text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid) -> Spans:
+    """Decode run-length strings, or raise `FaultyCountsError`."""
+    spans = np.empty((int((stops - starts).sum()) // 2 + 1, 2), np.int64)
+    offsets = np.empty(len(starts) + 1, np.int64)
+    faulty = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
+    if faulty >= 0:
+        raise FaultyCountsError(faulty)
+    return Spans(spans[: offsets[-1]], offsets[:-1], offsets[1:])
+
+
+def encode_counts(runs: Ints, run_offsets: Ints) -> tuple[Bytes, Ints]:
+    """Write run lengths as strings. Returns their bytes, end to end, and where each starts."""
+    # A run out of range stays out of range, and is refused when it is decoded.
+    runs = np.clip(runs, -1, 2**POSITION_BITS)
+    text, offsets = np.empty(8 * len(runs), np.uint8), np.empty_like(run_offsets)
+    kernels.encode_counts(runs, run_offsets, text, offsets)
+    return text[: offsets[-1]], offsets
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """Polygons of several parts: points, where each part starts, and where each polygon starts."""
+
+    points: FloatGrid
+    part_offsets: Ints
+    offsets: Ints
+
+    def fill(self, rows: Ints, sizes: IntGrid) -> Spans:
+        """The pixels of some polygons, each in an image of the given (height, width)."""
+        part_counts = self.offsets[rows + 1] - self.offsets[rows]
+        parts = arrays.ranges(self.offsets[rows], part_counts)
+        owners = np.repeat(np.arange(len(rows)), part_counts)
+        outlines = (
+            self.points,
+            self.part_offsets[parts],
+            self.part_offsets[parts + 1],
+            sizes[owners],
+        )
+        switches = np.empty(kernels.trace_outlines(*outlines, np.empty(0, np.int64)), np.int64)
+        kernels.trace_outlines(*outlines, switches)
+        switches.sort()
+        edges = switches.reshape(-1, 2)  # An outline is closed, so its switches pair up.
+        if (part_counts != 1).any():
+            edges = (owners[edges >> POSITION_BITS] << POSITION_BITS) | (edges & _POSITION)
+        if (part_counts > 1).any():
+            edges = _united(edges)
+        edges = edges.compress(edges[:, 0] != edges[:, 1], axis=0)
+        offsets = np.searchsorted(edges[:, 0], np.arange(len(rows) + 1) << POSITION_BITS)
+        return Spans(edges & _POSITION, offsets[:-1], offsets[1:])
+
+
+def _united(edges: IntGrid) -> IntGrid:
+    """Merge overlapping spans. With both ends sorted, a gap is a start past the stop before it."""
+    starts, stops = np.sort(edges[:, 0]), np.sort(edges[:, 1])
+    gaps = starts[1:] > stops[:-1]
+    kept = np.append(starts[:1], starts[1:][gaps]), np.append(stops[:-1][gaps], stops[-1:])
+    return np.stack(kept, axis=1)
+
+
+def points_of(column: Column) -> FloatGrid:
+    """A column of (x, y) tuples as an (n, 2) array, with zeros for None."""
+    flat = arrays.to_numpy(column.items()[0].array).reshape(-1, 2)
+    if len(flat) == len(column):
+        return flat
+    full = np.zeros((len(column), 2), flat.dtype)
+    full[column.valid()] = flat
+    return full
+
+
+@dataclass(frozen=True)
+class MaskSet:
+    """A column of `Mask`s, taken apart. A row that is None has no pixels."""
+
+    sizes: IntGrid
+    encoded: Bools
+    text: Bytes
+    text_offsets: Ints
+    outlines: Outlines | None
+
+    @classmethod
+    def of(cls, masks: Column) -> MaskSet:
+        """View the column's arrays."""
+        fields = masks.fields()
+        counts = fields["counts"]
+        outlines = None
+        if "polygons" in fields and fields["polygons"].valid().any():
+            parts, offsets = fields["polygons"].items()
+            points, part_offsets = parts.items()
+            outlines = Outlines(points_of(points), part_offsets, offsets)
+        sizes = points_of(fields["size"])
+        return cls(sizes, counts.valid(), *arrays.bytes_of(counts.array), outlines)
+
+    def measure(self, *, boxes: bool) -> tuple[Ints, FloatGrid]:
+        """Every mask's number of pixels and, if asked for, its tight box. This checks them all."""
+        areas, around = np.zeros(len(self.sizes), np.int64), np.zeros((len(self.sizes), 4))
+
+        def measure(bounds: tuple[int, int]) -> None:
+            rows = np.arange(*bounds)
+            spans = self.spans(rows)
+            areas[rows] = spans.areas()
+            if boxes:
+                around[rows] = spans.boxes(self.sizes[rows])
+
+        costs = self.text_offsets + (400 * self.outlines.offsets if self.outlines else 0)
+        in_threads(measure, split_by_cost(costs, _CHARACTERS_PER_JOB))
+        return areas, around
+
+    def spans(self, rows: Ints) -> Spans:
+        """The pixels of some rows."""
+        sizes = self.sizes[rows]
+        starts, stops = self.text_offsets[rows], self.text_offsets[rows + 1]
+        try:
+            spans = decode_counts(self.text, starts, stops, sizes * self.encoded[rows, None])
+        except FaultyCountsError as error:
+            raise FaultyCountsError(int(rows[error.args[0]])) from None
+        return spans.filled_from(self.outlines.fill(rows, sizes)) if self.outlines else spans
+
+
+def extents(points: FloatGrid, offsets: Ints) -> FloatGrid:
+    """The rectangle around each run of points as x, y, width, height, or zeros if it is empty."""
+    boxes = np.zeros((len(offsets) - 1, 4))
+    filled = np.flatnonzero(np.diff(offsets))
+    for axis in (0, 1) if len(filled) else ():
+        values = np.ascontiguousarray(points[:, axis])
+        low = np.minimum.reduceat(values, offsets[filled])
+        boxes[filled, axis] = low
+        boxes[filled, axis + 2] = np.maximum.reduceat(values, offsets[filled]) - low
+    return boxes

@@ -1,0 +1,57 @@
+"""Plain data: what metadata, extras and metrics hold, where no type is declared."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.field_types import kind_of
+from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.scalars import unwrapped
+
+INT_LIMIT = 2**63
+
+
+def plain(value: Any) -> Any:
+    """Return a value as frozen plain data. Arrays become lists, and NaN becomes None."""
+    cls = type(value)
+    if cls is str or cls is bool or value is None:
+        return value
+    if cls is float:
+        return value if value == value else None
+    if cls is int:
+        if not -INT_LIMIT <= value < INT_LIMIT:
+            raise InputError(f"{value} does not fit in 64 bits")
+        return value
+    if hasattr(value, "ndim"):
+        return plain(value.tolist() if value.ndim else unwrapped(value))
+    if isinstance(value, enum.Enum):
+        return plain(value.value)
+    if isinstance(value, list | tuple):
+        return FrozenList(map(plain, value))
+    if isinstance(value, Mapping):
+        return plain_dict(value)
+    if isinstance(value, datetime) and value != value:  # pandas' NaT
+        return None
+    if kind_of(cls) is None:
+        raise InputError(
+            f"{shown(value)} is not plain data: use numbers, text, times, None, data objects, "
+            "or lists and dicts of those"
+        )
+    return value
+
+
+def plain_dict(mapping: Mapping[Any, Any]) -> FrozenDict[str, Any]:
+    """Return a mapping with text keys as frozen plain data."""
+    entries = {}
+    for key, value in mapping.items():
+        if not isinstance(key, str):
+            raise InputError(f"the key {shown(key)} is not text")
+        try:
+            entries[str.__str__(key)] = plain(value)
+        except InputError as error:
+            raise InputError(f"{key!r}: {error}") from None
+    return FrozenDict(entries)

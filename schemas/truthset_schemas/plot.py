@@ -1,0 +1,122 @@
+"""Plots, as data. Nothing here draws."""
+
+from __future__ import annotations
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.scalars import LabelText
+
+
+def _check_length(owner: DataObject, name: str, values: Sized, length: int, reason: str) -> None:
+    if len(values) != length:
+        raise InputError(
+            f"{type(owner).__name__}.{name} cannot be {shown(values)}: "
+            f"it needs {length} values, {reason}"
+        )
+
+
+@dataclass(frozen=True)
+class AxisConfig(DataObject):
+    """The scale of an axis."""
+
+    type: Literal["linear", "log"]
+
+
+@dataclass(frozen=True)
+class Plot(DataObject):
+    """The base of all plots."""
+
+    title: str
+
+
+@dataclass(frozen=True)
+class Curve(DataObject):
+    """One line of a `CurvePlot`. `extra` holds further series, with one value a point."""
+
+    x: list[float]
+    y: list[float]
+    label: str | None = None
+    extra: dict[str, list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        _check_length(self, "y", self.y, len(self.x), "one for each x")
+        for name, series in (self.extra or {}).items():
+            _check_length(self, f"extra[{name!r}]", series, len(self.x), "one for each x")
+
+
+@dataclass(frozen=True)
+class CurvePlot(Plot):
+    """Lines on shared axes."""
+
+    _data_type = "PLOT/CURVE"
+    x_label: str
+    y_label: str
+    curves: list[Curve]
+    x_config: AxisConfig | None = None
+    y_config: AxisConfig | None = None
+
+
+@dataclass(frozen=True)
+class Histogram(Plot):
+    """Counts between rising bucket edges. Several series need one label each."""
+
+    _data_type = "PLOT/HISTOGRAM"
+    x_label: str
+    y_label: str
+    buckets: list[float]
+    frequency: list[float] | list[list[float]]
+    labels: list[str] | None = None
+    x_config: AxisConfig | None = None
+    y_config: AxisConfig | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.buckets) < 2 or any(low >= high for low, high in pairwise(self.buckets)):
+            raise InputError(
+                f"Histogram.buckets cannot be {shown(self.buckets)}: it takes 2 or more rising edges"
+            )
+        several = [series for series in self.frequency if isinstance(series, list)]
+        for series in several or [self.frequency]:
+            _check_length(self, "frequency", series, len(self.buckets) - 1, "one for each bucket")
+        if len(several) > 1:
+            _check_length(self, "labels", self.labels or [], len(several), "one for each series")
+
+
+@dataclass(frozen=True)
+class BarPlot(Plot):
+    """One bar for each label. A value of None leaves a gap."""
+
+    _data_type = "PLOT/BAR"
+    x_label: str
+    y_label: str
+    labels: list[str | int | float]
+    values: list[float | None]
+    config: AxisConfig | None = None
+
+    def __post_init__(self) -> None:
+        if not self.labels:
+            raise InputError("BarPlot.labels cannot be []: it needs at least one label")
+        _check_length(self, "values", self.values, len(self.labels), "one for each label")
+
+
+@dataclass(frozen=True)
+class ConfusionMatrix(Plot):
+    """Counts, with a row for each true label and a column for each predicted one."""
+
+    _data_type = "PLOT/CONFUSION_MATRIX"
+    labels: list[LabelText]
+    matrix: list[list[float]]
+    x_label: str = "Predicted"
+    y_label: str = "Actual"
+
+    def __post_init__(self) -> None:
+        if len(self.labels) < 2:
+            raise InputError(
+                f"ConfusionMatrix.labels cannot be {shown(self.labels)}: it needs 2 or more"
+            )
+        for values in (self.matrix, *self.matrix):
+            _check_length(self, "matrix", values, len(self.labels), "one for each label")

@@ -1,0 +1,117 @@
+"""What a model is given, what is true of it, and what the model answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from truthset_schemas.asset import ImageAsset, check_order
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.scalars import NonNegative
+
+Metadata = dict[str, Any]
+"""The type of a sample's `metadata` field, whose keys can be sliced by as if they were fields."""
+
+
+@dataclass(frozen=True)
+class TestSample(DataObject):
+    """One input to a model, with any fields to slice results by."""
+
+    _data_type = "TEST_SAMPLE/CUSTOM"
+
+
+@dataclass(frozen=True)
+class Image(TestSample):
+    """An image, named by a path or a URL."""
+
+    _data_type = "TEST_SAMPLE/IMAGE"
+    locator: str
+
+
+@dataclass(frozen=True)
+class Audio(TestSample):
+    """A recording, named by a path or a URL."""
+
+    _data_type = "TEST_SAMPLE/AUDIO"
+    locator: str
+
+
+@dataclass(frozen=True)
+class Document(TestSample):
+    """A document, named by a path or a URL."""
+
+    _data_type = "TEST_SAMPLE/DOCUMENT"
+    locator: str
+
+
+@dataclass(frozen=True)
+class PointCloud(TestSample):
+    """A point cloud, named by a path or a URL."""
+
+    _data_type = "TEST_SAMPLE/POINT_CLOUD"
+    locator: str
+
+
+@dataclass(frozen=True)
+class BaseVideo(TestSample):
+    """A video. It has no optional fields, so subclasses can add required ones."""
+
+    _data_type = "TEST_SAMPLE/VIDEO"
+    locator: str
+
+
+@dataclass(frozen=True)
+class Video(BaseVideo):
+    """A video, or the part of one from `start` to `end`, in seconds."""
+
+    thumbnail: ImageAsset | None = None
+    start: NonNegative | None = None
+    end: NonNegative | None = None
+
+    def __post_init__(self) -> None:
+        check_order(self, self.start, self.end)
+
+
+@dataclass(frozen=True)
+class Text(TestSample):
+    """A piece of text."""
+
+    _data_type = "TEST_SAMPLE/TEXT"
+    text: str
+
+
+@dataclass(frozen=True)
+class Composite(TestSample):
+    """A sample made of others: each field that holds a sample is a member.
+
+    A ground truth or an inference describes one member in a nested data object, under that
+    member's name.
+    """
+
+    _data_type = "TEST_SAMPLE/COMPOSITE"
+
+
+@dataclass(frozen=True)
+class ImagePair(Composite):
+    """Two images."""
+
+    a: Image
+    b: Image
+
+
+@dataclass(frozen=True)
+class ImageText(Composite):
+    """An image and a text."""
+
+    image: Image
+    text: Text
+
+
+@dataclass(frozen=True)
+class GroundTruth(DataObject):
+    """What is true of a sample."""
+
+
+@dataclass(frozen=True)
+class Inference(DataObject):
+    """What a model says of a sample."""

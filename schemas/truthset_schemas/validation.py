@@ -1,0 +1,177 @@
+"""Validates data objects with pydantic, and words its complaints."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic_core import ArgsKwargs, ValidationError, core_schema
+
+from truthset_schemas.declarations import field_types, is_built_in
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
+from truthset_schemas.field_types import FieldType
+from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.plain import INT_LIMIT, plain
+from truthset_schemas.scalars import unwrapped
+
+Schema = Any
+Builder = Callable[[Any, tuple[Any, ...], dict[str, Any]], None]
+
+_ADAPTED = "truthset_adapted"
+_TAKE_NUMPY = ("int", "bool", "literal", "enum", "union", "datetime", "date")
+_CALL_ERRORS = (
+    "unexpected_keyword_argument",
+    "unexpected_positional_argument",
+    "multiple_argument_values",
+)
+
+
+def builder(cls: Any) -> Builder:
+    """Make the function that validates a constructor's arguments and fills the instance."""
+    names = field_types(cls).keys()
+    try:
+        validate = TypeAdapter(cls).validator.validate_python
+    except PydanticUserError as error:
+        raise UsageError(f"{cls.__name__} cannot be validated: {error.message}") from None
+    gather_extras = getattr(cls, "_gather_extras", None)
+
+    def build(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if gather_extras and kwargs and not kwargs.keys() <= names:
+            kwargs = gather_extras(kwargs)
+        try:
+            validate(ArgsKwargs(args, kwargs), self_instance=instance)
+        except ValidationError as error:
+            raise _explain(cls, error) from None
+
+    return build
+
+
+def core_schema_of(cls: Any, source: Any, handler: Any) -> Schema:
+    """Pydantic's schema for the dataclass, with its fields adapted to our rules."""
+    try:
+        field_types(cls)
+    except UsageError:
+        if "__pydantic_fields__" not in vars(cls):
+            raise  # Otherwise pydantic's decorator is running, and a forward reference can wait.
+    schema = handler(source)
+    arguments = handler.resolve_ref_schema(schema)
+    while arguments["type"] != "dataclass-args" and "schema" in arguments:
+        arguments = arguments["schema"]
+    if arguments["type"] == "dataclass-args" and not arguments.get("metadata", {}).get(_ADAPTED):
+        arguments["metadata"] = {_ADAPTED: True}
+        arguments["extra_behavior"] = "forbid"
+        for field in arguments["fields"]:
+            field["schema"] = _adapt(field["schema"], handler)
+            if field["schema"]["type"] == "default" and not is_built_in(cls):
+                field["schema"]["validate_default"] = True
+    return schema
+
+
+def _adapt(schema: Schema, handler: Any) -> Schema:
+    """Accept NumPy and torch numbers, refuse NaN, and freeze containers, at any depth."""
+    if isinstance(schema, list):
+        return [_adapt(item, handler) for item in schema]
+    if isinstance(schema, tuple):  # A union's choice with its label.
+        return _adapt(schema[0], handler), schema[1]
+    kind = schema["type"]
+    if kind == "definition-ref":
+        try:
+            target = handler.resolve_ref_schema(schema)
+        except LookupError:  # A class that refers to itself.
+            return schema
+        inner = target
+        while "cls" not in inner and "schema" in inner:
+            inner = inner["schema"]
+        return schema if inner["type"] == "dataclass" else _adapt(target, handler)
+    if kind == "dataclass" or schema.get("metadata", {}).get(_ADAPTED):
+        return schema
+    if kind == "json-or-python" and "Sequence" in str(schema["python_schema"])[:300]:
+        return _adapt(schema["json_schema"], handler)  # A Sequence is held as a list.
+
+    schema = {key: value for key, value in schema.items() if key != "ref"}
+    for key in ("schema", "items_schema", "keys_schema", "values_schema", "choices"):
+        if key in schema:
+            schema[key] = _adapt(schema[key], handler)
+    if kind == "float" and not {"ge", "gt"} & schema.keys():
+        schema["ge"] = -math.inf  # NaN fails every comparison.
+    if kind == "int":
+        schema.setdefault("ge", -INT_LIMIT)
+        schema.setdefault("lt", INT_LIMIT)
+    if kind == "any":
+        return core_schema.no_info_plain_validator_function(plain)
+    if kind in _TAKE_NUMPY:
+        return core_schema.no_info_before_validator_function(_python_value, schema)
+    if kind in ("list", "dict"):
+        frozen = FrozenList if kind == "list" else FrozenDict
+        return core_schema.no_info_after_validator_function(frozen, schema)
+    return schema
+
+
+def _python_value(value: Any) -> Any:
+    return value.tolist() if getattr(value, "ndim", 0) else unwrapped(value)
+
+
+def _explain(cls: Any, error: ValidationError) -> TruthsetError:
+    """Word the first problem, naming the class, the field and the value."""
+    problems = error.errors(include_url=False)
+    problem = next((one for one in problems if one["type"] in _CALL_ERRORS), problems[0])
+    cause = problem.get("ctx", {}).get("error")
+    if not problem["loc"]:
+        return cause if isinstance(cause, TruthsetError) else InputError(f"{cls.__name__}: {cause}")
+
+    declared = field_types(cls)
+    where, *steps = problem["loc"]
+    positional = [f.name for f in dataclasses.fields(cls) if f.init and not f.kw_only]
+    name = positional[where] if isinstance(where, int) and where < len(positional) else str(where)
+    if problem["type"] in _CALL_ERRORS and not steps:
+        wrong = {
+            "unexpected_keyword_argument": f"has no field {name!r} to set",
+            "unexpected_positional_argument": f"takes {len(positional)} positional values",
+            "multiple_argument_values": f"got {name!r} twice",
+        }[problem["type"]]
+        return UsageError(
+            f"{cls.__name__} {wrong} (given {shown(problem['input'])}). "
+            f"Its fields are: {', '.join(declared) or 'none'}"
+        )
+    if problem["type"] == "missing" and not steps:
+        return UsageError(f"{cls.__name__}.{name} is missing: it takes {declared.get(name)}")
+
+    path, expected = _follow(declared.get(name), steps)
+    if cause is not None:
+        reason = str(cause)
+    elif problem["type"] == "missing":
+        reason = f"the field takes {declared.get(name)}"
+    elif isinstance(problem["input"], float) and math.isnan(problem["input"]):
+        reason = "it takes a finite number; where a value may be missing, use None"
+    elif problem["type"] == "dataclass_type" or (expected and expected.kind == "union"):
+        reason = f"it takes {expected}"
+    else:
+        reason = problem["msg"].replace("Input should", "it should")
+    if problem["type"] == "missing":
+        path = path.rpartition("[")[0]
+    return InputError(f"{cls.__name__}.{name}{path} cannot be {shown(problem['input'])}: {reason}")
+
+
+def _follow(declared: FieldType | None, steps: list[int | str]) -> tuple[str, FieldType | None]:
+    """Spell pydantic's location as Python indexing, stopping where a union has several choices."""
+    path = ""
+    for step in [*steps, None]:
+        if declared is None:
+            break
+        present = [member for member in declared.members if member.kind != "none"]
+        if len(present) != 1:
+            break
+        declared = present[0]
+        if step is None:
+            break
+        if declared.kind == "object":
+            path += f".{step}"
+            declared = field_types(declared.cls).get(str(step))
+        elif declared.parts:
+            path += f"[{step!r}]"
+            position = step if declared.kind == "fixed" and isinstance(step, int) else -1
+            declared = declared.parts[position]
+    return path, declared

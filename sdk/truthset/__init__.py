@@ -1,0 +1,99 @@
+"""Score a model once, keep every match, ask anything later."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.errors import TruthsetError, TruthsetWarning
+from truthset_schemas.match import Match, SampleEvaluation, SampleResult
+from truthset_schemas.sample import (
+    Audio,
+    BaseVideo,
+    Composite,
+    Document,
+    GroundTruth,
+    Image,
+    ImagePair,
+    ImageText,
+    Inference,
+    Metadata,
+    PointCloud,
+    TestSample,
+    Text,
+    Video,
+)
+
+if TYPE_CHECKING:
+    from truthset import annotation as annotation
+    from truthset import asset as asset
+    from truthset import evaluators as evaluators
+    from truthset import formats as formats
+    from truthset import matching as matching
+    from truthset import plot as plot
+    from truthset._results.evaluation import Evaluation
+    from truthset._running.evaluate import evaluate
+    from truthset._store.store import Store
+    from truthset_evaluators.evaluator import Evaluator
+    from truthset_schemas.cases import TestCase, TestSuite
+    from truthset_schemas.models import Model, Predictions
+
+__version__ = "0.1.0"
+__all__ = [
+    "Audio",
+    "BaseVideo",
+    "Composite",
+    "DataObject",
+    "Document",
+    "Evaluation",
+    "Evaluator",
+    "GroundTruth",
+    "Image",
+    "ImagePair",
+    "ImageText",
+    "Inference",
+    "Match",
+    "Metadata",
+    "Model",
+    "PointCloud",
+    "Predictions",
+    "SampleEvaluation",
+    "SampleResult",
+    "Store",
+    "TestCase",
+    "TestSample",
+    "TestSuite",
+    "Text",
+    "TruthsetError",
+    "TruthsetWarning",
+    "Video",
+    "evaluate",
+]
+
+# These need NumPy and Arrow, so they load when first used.
+_HOMES = {
+    "Evaluation": "truthset._results.evaluation",
+    "Evaluator": "truthset_evaluators.evaluator",
+    "Model": "truthset_schemas.models",
+    "Predictions": "truthset_schemas.models",
+    "Store": "truthset._store.store",
+    "TestCase": "truthset_schemas.cases",
+    "TestSuite": "truthset_schemas.cases",
+    "evaluate": "truthset._running.evaluate",
+}
+_MODULES = ("annotation", "asset", "evaluators", "formats", "matching", "plot")
+
+if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f"truthset.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'truthset' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES, "__version__"]

@@ -1,0 +1,5 @@
+"""`python -m truthset` is the `truthset` command."""
+
+from truthset._cli.app import main
+
+main()

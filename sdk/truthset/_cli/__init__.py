@@ -1,0 +1,1 @@
+"""The `truthset` command."""

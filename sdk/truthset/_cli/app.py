@@ -1,0 +1,75 @@
+"""The commands, and how they end.
+
+Commands import what they need when they run, so that `--help` stays quick.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import truthset
+from truthset._cli import demo, evaluate, results
+from truthset._text import printable
+
+BAD_INPUT = 2
+
+_STYLE: dict[str, Any] = {
+    "no_args_is_help": True,
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+app = typer.Typer(**_STYLE)
+tasks = typer.Typer(help="Score a file of predictions against a file of ground truth.", **_STYLE)
+
+tasks.command("detection")(evaluate.detection)
+app.add_typer(tasks, name="evaluate")
+app.command("demo")(demo.demo)
+app.command("list")(results.list_evaluations)
+app.command("show")(results.show)
+app.command("sql")(results.sql)
+app.command("export")(results.export)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"truthset {truthset.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Score a model once, keep every match, ask anything later."""
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command line. Bad input ends it with one message and status 2."""
+    # No command multiplies matrices, and starting OpenBLAS's threads slows importing NumPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", truthset.TruthsetWarning)
+    try:
+        app(prog_name="truthset")
+    except truthset.TruthsetError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

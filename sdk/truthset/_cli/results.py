@@ -1,0 +1,121 @@
+"""The commands that read a store."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import truthset as ts
+from truthset._cli.options import ByOption, EvaluationArgument, JsonOption, StoreOption, WhereOption
+from truthset._cli.output import as_text, print_json, print_table, rounded
+from truthset._cli.report import build_report, print_report
+from truthset._progress import Activity
+from truthset._text import printable
+from truthset_schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from truthset import Store
+
+_HOW_TO_FILL = "Run `truthset demo` or `truthset evaluate`, or name another with --store"
+
+
+def _existing(path: Path | None) -> Store:
+    store = ts.Store(path)
+    if not store.path.is_dir():
+        raise InputError(f"there is no store at {store.path}. {_HOW_TO_FILL}")
+    return store
+
+
+def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """List the stored evaluations, oldest first."""
+    opened = ts.Store(store)
+    rows: list[dict[str, Any]] = [
+        {
+            "evaluation_id": one.id,
+            "created_at": one.created_at,
+            "model": one.model,
+            "tests": one.tests,
+            "task": one.task,
+            "samples": len(one),
+            "score": one.score,
+        }
+        for one in opened.evaluations()
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        for row in rows:
+            row.update(
+                created_at=f"{row['created_at']:%Y-%m-%d %H:%M} UTC", score=rounded(row["score"])
+            )
+        cells = [list(map(str, row.values())) for row in rows]
+        print_table(list(rows[0]), cells, [name in ("samples", "score") for name in rows[0]])
+    else:
+        print(printable(f"The store {opened.path} is empty. {_HOW_TO_FILL}."), file=sys.stderr)
+
+
+def show(
+    reference: EvaluationArgument,
+    where: WhereOption = None,
+    by: ByOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a stored evaluation's numbers, for all samples or for slices of them."""
+    from truthset._results.evaluation import run_of
+
+    evaluation = _existing(store).evaluation(reference)
+    with Activity("slicing"):
+        report = build_report(evaluation, where, by)
+    for warning in evaluation.warnings:
+        warnings.warn(warning, ts.TruthsetWarning, stacklevel=1)
+    print_report(report, run_of(evaluation)[0].info.score_metric, as_json=as_json)
+
+
+def sql(
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="DuckDB SQL, or - to read it from stdin.")
+    ],
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Query the views evaluations, metrics, samples and matches."""
+    from truthset._sql.engine import translated_errors
+
+    query = sys.stdin.read() if query == "-" else query
+    if not query.strip():
+        raise InputError('the query is empty: try "SELECT * FROM evaluations"')
+    with Activity("querying"), translated_errors():
+        relation = _existing(store).sql(query)
+        # A statement such as COPY has no result.
+        names, rows = ([], []) if relation is None else (relation.columns, relation.fetchall())
+    if as_json:
+        keys = [f"{name}_{at}" if name in names[:at] else name for at, name in enumerate(names)]
+        print_json([dict(zip(keys, row, strict=True)) for row in rows])
+    elif names:
+        numeric = [
+            any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(names))
+        ]
+        print_table(names, [list(map(as_text, row)) for row in rows], numeric)
+
+
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE.duckdb", help="The file to write.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the file if it exists.")
+    ] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the four views to a file that plain DuckDB opens."""
+    with Activity(f"writing {file}"):
+        _existing(store).export(file, overwrite=overwrite)
+    if as_json:
+        print_json({"path": str(file)})
+    else:
+        print(printable(f"wrote {file}"))

@@ -1,0 +1,1 @@
+"""The images and the detectors of `truthset demo`."""

@@ -1,0 +1,1 @@
+"""An evaluation: its numbers, its slices and its tables."""

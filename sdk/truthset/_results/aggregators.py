@@ -1,0 +1,85 @@
+"""Finds the evaluator that sums up a stored run, and checks what evaluators return."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from truthset._results.run import RunInfo
+from truthset_evaluators.detection.evaluator import DetectionEvaluator
+from truthset_evaluators.evaluator import Evaluator, as_setting, definer_of
+from truthset_schemas.classes import class_name
+from truthset_schemas.errors import TruthsetWarning, UsageError, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.scalars import unwrapped
+
+# The only classes that a name in a store can bring to life.
+BUILT_IN: dict[str, type[Evaluator]] = {"mean": Evaluator, "detection": DetectionEvaluator}
+
+
+def aggregator_name(evaluator: Evaluator) -> str | None:
+    """The built-in evaluator that sums up results just as this one does, if any."""
+    definer = definer_of(evaluator, "aggregate", "aggregate_labels", "plots")
+    return next((name for name, cls in BUILT_IN.items() if cls is definer), None)
+
+
+def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
+    """The evaluator's settings, as JSON."""
+    configuration = evaluator.configuration
+    recorded = as_setting(configuration)
+    return recorded if isinstance(recorded, dict) else {"configuration": recorded}
+
+
+def evaluator_for(info: RunInfo, given: Evaluator | None) -> Evaluator | None:
+    """The evaluator that the user gave, or else the built-in one that the run names."""
+    if given is not None:
+        _check_same(info, given)
+        return given
+    cls = BUILT_IN.get(info.aggregator or "")
+    if cls is None:
+        return None
+    accepted = inspect.signature(cls).parameters
+    return cls(**{name: value for name, value in info.configuration.items() if name in accepted})
+
+
+def _check_same(info: RunInfo, given: object) -> None:
+    if not isinstance(given, Evaluator):
+        raise UsageError(
+            f"evaluator cannot be {shown(given)}: it takes an instance of an Evaluator"
+        )
+    settings = recorded_configuration(given)
+    differences = [
+        f"{name} was {shown(value)}, not {shown(settings[name])}"
+        for name, value in info.configuration.items()
+        if settings.get(name, value) != value
+    ]
+    if given.task != info.task:
+        differences = [f"it was {info.evaluator}, not {class_name(type(given))}"]
+    if not differences:
+        return
+    message = f"evaluation {info.id} was scored by another evaluator: {'; '.join(differences)}"
+    if isinstance(given, tuple(cls for cls in BUILT_IN.values() if cls is not Evaluator)):
+        raise UsageError(f"{message}. Its matches hold only for its own settings")
+    warnings.warn(message, TruthsetWarning, stacklevel=4)
+
+
+def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
+    """Return what `aggregate` gave as Python numbers, with None for NaN."""
+    if not isinstance(metrics, Mapping):
+        raise UsageError(f"{method} must return a dict of numbers by name, not {shown(metrics)}")
+    checked: dict[str, float | None] = {}
+    for name, given in metrics.items():
+        value = given if type(given) is float else unwrapped(given)
+        if not isinstance(name, str) or not isinstance(value, numbers.Real | None):
+            raise UsageError(
+                f"{method} must return numbers or None by name, but {shown(name)} is {shown(given)}"
+            )
+        if isinstance(value, numbers.Integral):
+            checked[name] = int(value)
+        else:
+            checked[name] = None if value is None or math.isnan(value) else float(value)
+    return FrozenDict(checked)

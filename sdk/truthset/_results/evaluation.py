@@ -1,0 +1,190 @@
+"""The result of scoring a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+from truthset._results.aggregators import checked_metrics
+from truthset._results.run import Numbers, Run, Summary
+from truthset_evaluators.evaluator import Evaluator, mean
+from truthset_schemas.errors import UsageError, listed, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.match import SampleEvaluation
+from truthset_schemas.native import Ints
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Results
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+class Evaluation(Sequence[SampleEvaluation]):
+    """A model's results on some samples: all that were scored, or a slice of them.
+
+    It is a sequence of `SampleEvaluation`s. Get one from `evaluate` or from a `Store`.
+    """
+
+    def __init__(self, run: Run, rows: Ints | None = None) -> None:
+        self._run = run
+        self._rows = rows
+
+    @property
+    def id(self) -> str:
+        """Unique to the run. Slices share it."""
+        return self._run.info.id
+
+    @property
+    def task(self) -> str:
+        """The evaluator's task, such as `detection`."""
+        return self._run.info.task
+
+    @property
+    def model(self) -> str:
+        """The model's name."""
+        return self._run.info.model
+
+    @property
+    def tests(self) -> str:
+        """The name of the test case or suite."""
+        return self._run.info.tests
+
+    @property
+    def configuration(self) -> Mapping[str, Any]:
+        """The evaluator's settings."""
+        return FrozenDict(self._run.info.configuration)
+
+    @property
+    def created_at(self) -> datetime:
+        """When it was scored, in UTC."""
+        return self._run.info.created_at
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What looked amiss in the input."""
+        return list(self._run.info.warnings)
+
+    @cached_property
+    def metrics(self) -> Mapping[str, Any]:
+        """Each number by name. One that is undefined is None."""
+        if self._stored:
+            return self._stored.metrics
+        evaluator = self._evaluator
+        try:
+            metrics = evaluator.aggregate(self._results)
+        except (ArithmeticError, LookupError, ValueError):
+            if len(self):
+                raise
+            metrics = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
+        checked = checked_metrics(f"{type(evaluator).__name__}.aggregate", metrics)
+        if self._rows is None or (
+            len(self) and type(evaluator).aggregate is not Evaluator.aggregate
+        ):
+            return checked
+        return FrozenDict(dict.fromkeys(Evaluation(self._run).metrics) | checked)
+
+    @cached_property
+    def labels(self) -> Mapping[str, Mapping[str, Any]]:
+        """The numbers of each class that occurs in these samples."""
+        if self._stored:
+            return self._stored.labels
+        method = f"{type(self._evaluator).__name__}.aggregate_labels"
+        found = self._evaluator.aggregate_labels(self._results) if len(self) else {}
+        if not isinstance(found, Mapping):
+            raise UsageError(f"{method} must return a dict by label, not {shown(found)}")
+        return FrozenDict(
+            {str(label): checked_metrics(method, one) for label, one in found.items()}
+        )
+
+    @cached_property
+    def score(self) -> float | None:
+        """The headline number: the evaluator's `score_metric`, or else the mean sample score."""
+        if self._run.stored and self._rows is None:
+            return self._run.stored.score
+        metrics: Numbers = self.metrics
+        name = self._run.info.score_metric
+        if name is None:
+            return mean(self._results.whole.scores.values_at(self._results.rows))
+        if name not in metrics and self._rows is None:
+            raise UsageError(
+                f"{type(self._evaluator).__name__}.score_metric is {name!r}, but aggregate "
+                f"gave only {listed(metrics) or 'nothing'}"
+            )
+        return metrics.get(name)
+
+    @cached_property
+    def plots(self) -> Sequence[Plot]:
+        """The evaluator's plots of these samples, such as precision-recall curves."""
+        return list(self._evaluator.plots(self._results)) if len(self) else []
+
+    def where(self, predicate: str) -> Evaluation:
+        """The slice of samples for which a SQL predicate is true. Nothing is matched again.
+
+        A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
+        `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` reach the rest.
+        """
+        return Evaluation(self._run, self._run.slicer.where(predicate, self._rows))
+
+    def by(self, field: str, *more: str) -> Mapping[Any, Evaluation]:
+        """A slice for each value of a field or SQL expression, named as in `where`.
+
+        Samples with no value are under None, last. A sample whose value is a list is in the slice
+        of each item. With several fields, the keys are tuples.
+        """
+        groups = self._run.slicer.by([field, *more], self._rows)
+        return {key if more else key[0]: Evaluation(self._run, rows) for key, rows in groups}
+
+    def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """Query the store's four views, cut down to this evaluation or slice."""
+        from truthset._results.querying import query_evaluation
+
+        return query_evaluation(self, query, params)
+
+    def __len__(self) -> int:
+        return self._run.info.sample_count if self._rows is None else len(self._rows)
+
+    def __iter__(self) -> Iterator[SampleEvaluation]:
+        return iter(self._results)
+
+    @overload
+    def __getitem__(self, index: int) -> SampleEvaluation: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[SampleEvaluation]: ...
+    def __getitem__(self, index: int | slice) -> SampleEvaluation | list[SampleEvaluation]:
+        return self._results[index]
+
+    def __repr__(self) -> str:
+        count = f"{len(self):,}" + (
+            "" if self._rows is None else f" of {self._run.info.sample_count:,}"
+        )
+        return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {self.task}, {count} samples>"
+
+    @cached_property
+    def _results(self) -> Results:
+        return Results(self._run.scored.results, self._rows)
+
+    @property
+    def _stored(self) -> Summary | None:
+        return self._run.summary if self._rows is None else None
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        if self._run.evaluator is None:
+            name = self._run.info.evaluator.replace(":", ".").rpartition(".")[2]
+            raise MissingEvaluatorError(
+                f"evaluation {self.id} was summed up by your own {name}.aggregate, which a store "
+                f"does not keep: in Python, open it with store.evaluation({self.id!r}, "
+                f"evaluator={name}(...)). SQL and the stored metrics need no evaluator"
+            )
+        return self._run.evaluator
+
+
+class MissingEvaluatorError(UsageError):
+    """A slice's metrics need a custom evaluator that was not passed in again."""
+
+
+def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
+    """The run behind an evaluation, and its rows there, or None for all."""
+    return evaluation._run, evaluation._rows

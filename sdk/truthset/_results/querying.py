@@ -1,0 +1,50 @@
+"""SQL over one evaluation or slice, from its tables in memory."""
+
+from __future__ import annotations
+
+import re
+
+import duckdb
+
+from truthset._results import tables
+from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset._sql import views
+from truthset._sql.engine import connect, translated_errors
+from truthset_schemas.columns.column import Column
+
+
+def registered(connection: duckdb.DuckDBPyConnection, name: str, table: Column) -> views.Source:
+    """Make a table readable, under a name that no view has."""
+    connection.register(f"_{name}_table", tables.as_arrow(table))
+    return views.Source(f"_{name}_table", table.layout)
+
+
+def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duckdb.DuckDBPyRelation:
+    """Run a query on the four views."""
+    run, rows = run_of(evaluation)
+    samples = tables.sample_table(run)
+    sources = {"samples": samples if rows is None else samples.take(rows)}
+    sources["matches"] = tables.match_table(run, rows)
+    score, missing = None, None
+    try:
+        sources["metrics"] = _stored_metrics(evaluation) or tables.metric_table(evaluation)
+        score = evaluation.score
+    except MissingEvaluatorError as error:
+        missing = error
+    sources["evaluations"] = views.evaluation_table([(run.info, score, len(evaluation))])
+
+    connection = connect()
+    with translated_errors():
+        for view, table in sources.items():
+            views.create(connection, view, [registered(connection, view, table)])
+        try:
+            return connection.sql(query, params=params)
+        except duckdb.CatalogException as error:
+            if missing and re.search(r"\bname metrics\b", str(error), re.IGNORECASE):
+                raise missing from None
+            raise
+
+
+def _stored_metrics(evaluation: Evaluation) -> Column | None:
+    run, rows = run_of(evaluation)
+    return run.summary.table if rows is None and run.summary else None

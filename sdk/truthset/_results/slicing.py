@@ -1,0 +1,142 @@
+"""Picks and groups samples by SQL expressions."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from truthset._results import tables
+from truthset._results.run import Run
+from truthset._sql import views
+from truthset._sql.engine import connect, first_line, quoted
+from truthset._sql.projection import presented
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.frozen import freeze
+from truthset_schemas.native import Ints
+
+_RESERVED = ("ground_truth", "inference", "metrics")
+_OTHERS = ("sample", "sample_id", "score", "test_cases")
+
+
+class Slicer:
+    """Evaluates expressions over a run's samples, in a database that can reach no file."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._connection = connect(sealed=True)
+        self._lock = threading.Lock()
+        self._has_matches = False
+        row = tables.sample_table(run).fields()
+        sample = row["sample"].fields()
+        metadata = sample["metadata"].fields() if "metadata" in sample else {}
+        self._bare = list(dict.fromkeys([*sample, *metadata]))
+        self._columns: dict[str, Column] = {}
+        for source, names in (
+            (row, _RESERVED),
+            (sample, sample),
+            (metadata, metadata),
+            (row, _OTHERS),
+        ):
+            for name in names:
+                self._columns.setdefault(name, source[name])
+
+    def where(self, predicate: str, rows: Ints | None) -> Ints:
+        """The rows for which the predicate is true."""
+        numbers, (values,), (kind,) = self._evaluate("where", [predicate], rows)
+        if kind not in ("BOOLEAN", '"NULL"') and any(value is not None for value in values):
+            raise InputError(
+                f"where({shown(predicate)}) gives {kind}, not true or false: "
+                "write a comparison, such as weather = 'rain'"
+            )
+        return numbers[np.array([value is True for value in values], np.bool_)]
+
+    def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
+        """The rows that have each combination of values, in sorted order."""
+        expressions = [
+            quoted(one) if isinstance(one, str) and one in self._columns else one for one in fields
+        ]
+        numbers, columns, _ = self._evaluate("by", expressions, rows)
+        groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for number, *values in zip(numbers.tolist(), *columns, strict=True):
+            for key in itertools.product(*map(_keys_of, values)):
+                groups[key].append(number)
+        return [(key, np.array(groups[key], np.int64)) for key in sorted(groups, key=_sort_key)]
+
+    def _evaluate(
+        self, method: str, expressions: Sequence[str], rows: Ints | None
+    ) -> tuple[Ints, list[list[Any]], list[str]]:
+        """Each expression's value in each row, and its SQL type."""
+        call = f"{method}({', '.join(map(shown, expressions))})"
+        if not all(isinstance(one, str) and one.strip() for one in expressions):
+            raise InputError(f"{call}: it takes SQL as text, such as \"weather = 'rain'\"")
+        text = " ".join(expressions)
+        outputs = ", ".join(f"(\n{one}\n)" for one in expressions)
+        with self._lock:
+            try:
+                for one in expressions:
+                    duckdb.SQLExpression(one)  # Refuses anything but a single expression.
+                source = self._source(text, rows)
+                relation = self._connection.sql(
+                    f'SELECT "#row", {outputs} FROM {source} ORDER BY 1'
+                )
+                found = relation.fetchall()
+            except duckdb.Error as error:
+                raise InputError(f"{call}: {self._explain(error)}") from None
+        columns = [[row[at] for row in found] for at in range(len(expressions) + 1)]
+        return np.array(columns[0], np.int64), columns[1:], list(map(str, relation.types[1:]))
+
+    def _source(self, text: str, rows: Ints | None) -> str:
+        """A subquery with the columns that the text may be naming."""
+        count = len(self._run.scored.results)
+        named: dict[str, str] = {}
+        # SQL ignores case, so of two names that differ only so, the one that was written wins.
+        for name in sorted(self._columns, key=lambda name: name not in text):
+            if name and name.lower().replace('"', '""') in text.lower():
+                named.setdefault(name.lower(), name)
+        fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
+        table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
+        self._connection.register(
+            "_rows", tables.as_arrow(table if rows is None else table.take(rows))
+        )
+        if not self._has_matches and re.search(r"\bmatches\b", text.lower()):
+            matches = tables.match_table(self._run)
+            self._connection.register("_matches", tables.as_arrow(matches))
+            views.create(self._connection, "matches", [views.Source("_matches", matches.layout)])
+            self._has_matches = True
+        columns = [
+            f"{presented(column, fields[column].layout)} AS {quoted(name)}"
+            for column, name in zip(fields, named.values(), strict=True)
+        ]
+        columns.append('"row" AS "#row"')
+        return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
+
+    def _explain(self, error: duckdb.Error) -> str:
+        message = first_line(error)
+        unknown = re.search(r'Referenced (?:column|table) ("[^"]*")', message)
+        if unknown:
+            return (
+                f"the samples have no field {unknown[1]}. They have: {', '.join(self._bare) or 'none'}. "
+                "ground_truth.x, inference.x and metrics.x reach the rest, and text goes in 'single quotes'"
+            )
+        if isinstance(error, duckdb.ParserException):
+            return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
+        return message
+
+
+def _keys_of(value: Any) -> Sequence[Any]:
+    if isinstance(value, list):
+        return list(dict.fromkeys(map(freeze, value))) or [None]
+    return [freeze(value)]
+
+
+def _sort_key(key: tuple[Any, ...]) -> list[tuple[bool, Any]]:
+    return [(one is None, repr(one) if isinstance(one, list | dict) else one) for one in key]

@@ -1,0 +1,1 @@
+"""Runs a model and an evaluator over test cases."""

@@ -1,0 +1,54 @@
+"""DuckDB connections, quoting, and DuckDB's errors as ours."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from truthset_schemas.errors import InputError
+
+
+def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:
+    """An empty database in memory that downloads nothing. A sealed one reads no file either."""
+    config: dict[str, Any] = {"autoinstall_known_extensions": False}
+    connection = duckdb.connect(config=config)
+    connection.execute("SET TimeZone = 'UTC'; SET python_enable_replacements = false")
+    connection.execute("SET enable_progress_bar = false")
+    if sealed:
+        connection.execute("SET enable_external_access = false")
+    return connection
+
+
+def quoted(name: str) -> str:
+    """A name as a SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    """Text as a SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def first_line(error: Exception) -> str:
+    """DuckDB's message without the copy of the query that it appends."""
+    return " ".join(str(error).split("\nLINE ")[0].split())
+
+
+@functools.cache
+def _as_ours(cls: type[Exception]) -> type[InputError]:
+    return type(cls.__name__, (InputError, cls), {})
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    """Raise a faulty query's error as one that is both DuckDB's kind and a `TruthsetError`."""
+    try:
+        yield
+    except duckdb.Error as error:
+        if isinstance(error, InputError):
+            raise
+        raise _as_ours(type(error))(first_line(error)) from None

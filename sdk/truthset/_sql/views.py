@@ -1,0 +1,129 @@
+"""The four views, and their columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+
+from truthset._results.run import RunInfo
+from truthset._sql.engine import quoted
+from truthset._sql.projection import NULL, SqlType, merged, projected, type_of
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+
+# Each column's type, or None where users' own fields decide it.
+VIEWS: dict[str, dict[str, str | None]] = {
+    "evaluations": {
+        "evaluation_id": "VARCHAR",
+        "model": "VARCHAR",
+        "tests": "VARCHAR",
+        "task": "VARCHAR",
+        "configuration": "JSON",
+        "score": "DOUBLE",
+        "created_at": "TIMESTAMP",
+        "sample_count": "BIGINT",
+    },
+    "metrics": {
+        "evaluation_id": "VARCHAR",
+        "test_case": "VARCHAR",
+        "label": "VARCHAR",
+        "name": "VARCHAR",
+        "value": "DOUBLE",
+    },
+    "samples": {
+        "evaluation_id": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "sample": None,
+        "ground_truth": None,
+        "inference": None,
+        "score": "DOUBLE",
+        "metrics": None,
+        "test_cases": "VARCHAR[]",
+    },
+    "matches": {
+        "evaluation_id": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "source_index": "BIGINT",
+        "target_index": "BIGINT",
+        "source_label": "VARCHAR",
+        "target_label": "VARCHAR",
+        "confidence": "DOUBLE",
+        "affinity": "DOUBLE",
+        "score": "DOUBLE",
+        "status": "VARCHAR",
+        "metrics": None,
+        "source_field": "VARCHAR",
+        "target_field": "VARCHAR",
+    },
+}
+_ABSENT = Layout("none")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows for a view: SQL that can follow FROM, and the layout of a row."""
+
+    relation: str
+    layout: Layout
+
+    def layout_of(self, column: str) -> Layout:
+        """The layout of one column, which may be absent."""
+        return self.layout.part(column) or _ABSENT
+
+
+def column_types(view: str, sources: Sequence[Source]) -> dict[str, SqlType]:
+    """The types of the columns that hold users' fields. Where these clash, earlier sources lead."""
+    return {
+        name: merged([type_of(source.layout_of(name)) for source in sources])
+        for name, fixed in VIEWS[view].items()
+        if fixed is None
+    }
+
+
+def create(connection: duckdb.DuckDBPyConnection, view: str, sources: Sequence[Source]) -> None:
+    """Define a view as the rows of all the sources."""
+    types = column_types(view, sources)
+    empty = Source("(SELECT 1 LIMIT 0)", Layout("record"))
+    selects = []
+    for source in sources or [empty]:
+        columns = []
+        for name, fixed in VIEWS[view].items():
+            layout = source.layout_of(name)
+            if fixed is None:
+                value = projected(quoted(name), layout, types.get(name, NULL))
+            else:
+                value = f"CAST({'NULL' if layout == _ABSENT else quoted(name)} AS {fixed})"
+            columns.append(f"{value} AS {quoted(name)}")
+        selects.append(f"SELECT {', '.join(columns)} FROM {source.relation}")
+    connection.execute(f"CREATE VIEW {view} AS {_union(selects)}")
+
+
+def _union(selects: list[str]) -> str:
+    """As a balanced tree, since DuckDB limits how deep a query may be."""
+    if len(selects) == 1:
+        return selects[0]
+    half = len(selects) // 2
+    return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
+
+
+def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Column:
+    """The rows of `evaluations`, from each run's facts, its score and its number of samples."""
+    infos = [info for info, _, _ in runs]
+    fields = {
+        "evaluation_id": build.texts([info.id for info in infos]),
+        "model": build.texts([info.model for info in infos]),
+        "tests": build.texts([info.tests for info in infos]),
+        "task": build.texts([info.task for info in infos]),
+        "configuration": build.texts([json.dumps(info.configuration) for info in infos]),
+        "score": build.numbers(np.array([score for _, score, _ in runs], np.float64)),
+        "created_at": build.texts(
+            [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
+        ),
+        "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
+    }
+    return build.records(fields, len(runs))

@@ -1,0 +1,1 @@
+"""A folder of immutable Parquet files. `docs/store.md` describes the format."""

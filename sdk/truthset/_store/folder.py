@@ -1,0 +1,190 @@
+"""The store's folder: its format marker, and entries that appear whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from truthset._store.parquet import read_table, write_table
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import StoreError
+from truthset_schemas.native import in_threads
+
+FORMAT_VERSION = 1
+MARKER = "truthset-store.json"
+MANIFEST = "manifest.json"
+CASES, EVALUATIONS, STAGING = "cases", "evaluations", "staging"
+
+
+def check_format(root: Path) -> None:
+    """Refuse what is not a store that this version can read. An absent one is empty."""
+    try:
+        version = json.loads((root / MARKER).read_bytes())["format_version"]
+        newer = version > FORMAT_VERSION
+    except FileNotFoundError:
+        return
+    except NotADirectoryError:
+        raise StoreError(f"{root} is a file, but a store is a folder") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise StoreError(f"{root / MARKER} cannot be read: {error}") from None
+    if newer:
+        raise StoreError(
+            f"{root} is a store of format {version}, and this truthset reads up to format "
+            f"{FORMAT_VERSION}: upgrade truthset"
+        )
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored test case or evaluation: a manifest, and the tables that it lists."""
+
+    folder: Path
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest, once every table has been found at its recorded size."""
+        with self.reading(MANIFEST):
+            manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
+            sizes = {name: table["bytes"] for name, table in manifest["tables"].items()}
+        for name, size in sizes.items():
+            with self.reading(f"{name}.parquet"):
+                if (found := self.path(name).stat().st_size) != size:
+                    raise ValueError(f"it has {found:,} bytes, not {size:,}")
+        return manifest
+
+    def path(self, table: str) -> Path:
+        """Where a table is."""
+        return self.folder / f"{table}.parquet"
+
+    def layout(self, table: str) -> Layout:
+        """The layout of a table's rows."""
+        return self._layouts[table]
+
+    @cached_property
+    def _layouts(self) -> dict[str, Layout]:
+        described = self.manifest["tables"]
+        with self.reading(MANIFEST):
+            return {name: Layout.from_json(table["layout"]) for name, table in described.items()}
+
+    def table(self, name: str) -> Column:
+        """Read a table."""
+        layout = self.layout(name)
+        with self.reading(f"{name}.parquet"):
+            return read_table(self.path(name), layout)
+
+    @contextlib.contextmanager
+    def reading(self, file: str) -> Iterator[None]:
+        """Name the file in whatever goes wrong."""
+        try:
+            yield
+        except StoreError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise StoreError(f"{self.folder / file} is damaged or missing: {error}") from None
+
+    def is_whole(self) -> bool:
+        """Whether it is there, with all its tables."""
+        try:
+            return bool(self.manifest)
+        except StoreError:
+            return False
+
+
+@dataclass(frozen=True)
+class NewEntry:
+    """What to write, and the folder that it should become."""
+
+    folder: Path
+    manifest: Mapping[str, Any]
+    tables: Mapping[str, Column]
+
+
+def publish(root: Path, entries: list[NewEntry]) -> None:
+    """Write entries aside and sync them, then move each into place, in order, by one rename."""
+    staging = root / STAGING / f"{os.getpid()}-{secrets.token_hex(8)}"
+    try:
+        _create(root, staging)
+        folders = [staging / str(number) for number in range(len(entries))]
+        jobs = []
+        for entry, folder in zip(entries, folders, strict=True):
+            folder.mkdir()
+            jobs += [(folder / f"{name}.parquet", table) for name, table in entry.tables.items()]
+        in_threads(
+            lambda job: _write_synced(*job), sorted(jobs, key=lambda job: -job[1].array.nbytes)
+        )
+        for entry, folder in zip(entries, folders, strict=True):
+            tables = {
+                name: {
+                    "bytes": Entry(folder).path(name).stat().st_size,
+                    "layout": table.layout.to_json(),
+                }
+                for name, table in entry.tables.items()
+            }
+            _write_json(folder / MANIFEST, {**entry.manifest, "tables": tables})
+            _sync_folder(folder)
+            _move(folder, entry.folder)
+    except OSError as error:
+        raise StoreError(
+            f"the store {root} cannot be written: {error.strerror or error}"
+        ) from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _create(root: Path, staging: Path) -> None:
+    check_format(root)
+    staging.mkdir(parents=True)
+    if not (root / MARKER).exists():
+        _write_json(staging / MARKER, {"format_version": FORMAT_VERSION})
+        (staging / MARKER).replace(root / MARKER)
+    for name in (CASES, EVALUATIONS):
+        if not (root / name).is_dir():
+            (root / name).mkdir(exist_ok=True)
+            _sync_folder(root)
+            _sync_folder(root.parent)
+
+
+def _move(folder: Path, destination: Path) -> None:
+    try:
+        folder.rename(destination)
+    except OSError:
+        if not destination.is_dir():
+            raise
+        # Another writer stored the same content first, or a damaged copy is there to be mended.
+        if not Entry(destination).is_whole():
+            for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
+                file.replace(destination / file.name)
+            _sync_folder(destination)
+    _sync_folder(destination.parent)
+
+
+def _write_synced(path: Path, table: Column) -> None:
+    with path.open("wb") as file:
+        write_table(file, table)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _write_json(path: Path, data: object) -> None:
+    with path.open("w", encoding="ascii") as file:
+        json.dump(data, file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_folder(path: Path) -> None:
+    with contextlib.suppress(PermissionError):  # Windows cannot open a folder, and has no need to.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

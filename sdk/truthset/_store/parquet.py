@@ -1,0 +1,51 @@
+"""Tables to Parquet and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from truthset._results.tables import as_arrow, from_arrow
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+
+
+def write_table(file: BinaryIO, table: Column) -> None:
+    """Write with Parquet's own types alone, so that every reader sees the same ones."""
+    import pyarrow.parquet
+
+    arrow = as_arrow(table)
+    pyarrow.parquet.write_table(
+        arrow,
+        file,
+        compression="snappy",
+        # Looking for repeats among coordinates and scores takes long and finds few.
+        use_dictionary=[
+            path for field in arrow.schema for path in _repetitive(field.type, field.name)
+        ],
+        write_statistics=["evaluation_id"],
+        write_page_checksum=True,
+        store_schema=False,
+    )
+
+
+def _repetitive(kind: pa.DataType, path: str) -> Iterator[str]:
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _repetitive(field.type, f"{path}.{field.name}")
+    elif pa.types.is_list(kind):
+        yield from _repetitive(kind.value_type, f"{path}.list.element")
+    elif not pa.types.is_floating(kind):
+        yield path
+
+
+def read_table(path: Path, layout: Layout) -> Column:
+    """Read a table, checking each page against its checksum."""
+    import pyarrow.parquet
+
+    with path.open("rb") as file:
+        table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
+    return from_arrow(table, layout)

@@ -1,0 +1,126 @@
+"""SQL over all the evaluations in a store."""
+
+from __future__ import annotations
+
+import glob
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import duckdb
+
+from truthset._results.querying import registered
+from truthset._sql import views
+from truthset._sql.engine import connect, literal, translated_errors
+from truthset._store.records import StoredRun
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import TruthsetWarning, listed
+
+Sources = dict[str, list[views.Source]]
+
+
+def open_views(runs: Sequence[StoredRun]) -> duckdb.DuckDBPyConnection:
+    """A database with the four views. Where fields' types clash, earlier runs lead."""
+    connection = connect()
+    for view, sources in _sources(runs).items():
+        views.create(connection, view, sources)
+    oldest_first = sorted(runs, key=lambda run: run.info.created_at)
+    table = views.evaluation_table(
+        [(run.info, run.score, run.info.sample_count) for run in oldest_first]
+    )
+    views.create(connection, "evaluations", [registered(connection, "evaluations", table)])
+    return connection
+
+
+def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb.DuckDBPyRelation:
+    """Run a query.
+
+    Two workflows may give one field name different types. The name then has the type that it has in
+    the evaluations that the query names, or else in the oldest for which the query runs.
+    """
+
+    def clashes(among: Sequence[StoredRun]) -> set[str]:
+        types = (views.column_types(view, sources) for view, sources in _sources(among).items())
+        names = {name for columns in types for one in columns.values() for name in one.clashes()}
+        return {
+            name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", query.lower())
+        }
+
+    with translated_errors():
+        named = _named_in(runs, query, params)
+        ordered = [*named, *(run for run in runs if run not in named)]
+        if not clashes(ordered):
+            return open_views(ordered).sql(query, params=params)
+        if unsettled := clashes(named or ordered):
+            example = min(unsettled)
+            warnings.warn(
+                f"evaluations in this store give {listed(sorted(unsettled))} different types, so it is "
+                "NULL in some of them. Name an evaluation_id or a model in the query, or add the "
+                f"type to the name, as in {example}__varchar",
+                TruthsetWarning,
+                stacklevel=3,
+            )
+        leads: dict[tuple[Layout, ...], StoredRun] = {}
+        for run in named or ordered:
+            leads.setdefault(tuple(_layouts(run)), run)
+        failures = []
+        for lead in leads.values():
+            try:
+                relation = open_views([lead, *(run for run in ordered if run is not lead)]).sql(
+                    query, params=params
+                )
+                return relation if relation is None else relation.execute()
+            except (duckdb.BinderException, duckdb.ConversionException) as error:
+                failures.append(error)
+        raise failures[0]
+
+
+def _named_in(runs: Sequence[StoredRun], query: str, params: object) -> list[StoredRun]:
+    """The runs whose id, model, tests or task is a value in the query: the most exact of these."""
+    texts = {text.replace("''", "'") for text in re.findall(r"'((?:[^']|'')*)'", query)}
+    given = params.values() if isinstance(params, Mapping) else params
+    texts |= {one for one in (given if isinstance(given, Iterable) else ()) if isinstance(one, str)}
+    for fact in ("id", "model", "tests", "task"):
+        if named := [run for run in runs if getattr(run.info, fact) in texts]:
+            return named
+    return []
+
+
+def _layouts(run: StoredRun) -> list[Layout]:
+    own = [run.entry.layout("samples"), run.entry.layout("matches")]
+    return own + [case.layout("samples") for case in run.cases.values()]
+
+
+def _sources(runs: Sequence[StoredRun]) -> Sources:
+    """One source for each group of files that are laid out alike."""
+    sources: Sources = {}
+    for view in ("metrics", "matches"):
+        groups: dict[Layout, list[Path]] = {}
+        for run in runs:
+            groups.setdefault(run.entry.layout(view), []).append(run.entry.path(view))
+        sources[view] = [views.Source(_scan(paths), layout) for layout, paths in groups.items()]
+
+    joins: dict[tuple[Layout, Layout], tuple[list[Path], list[Path]]] = {}
+    for run in runs:
+        for case in run.cases.values():
+            results, cases = joins.setdefault(
+                (run.entry.layout("samples"), case.layout("samples")), ([], [])
+            )
+            results.append(run.entry.path("samples"))
+            cases.append(case.path("samples"))
+    sources["samples"] = [
+        views.Source(
+            f"(SELECT results.*, cases.sample, cases.ground_truth FROM {_scan(results)} AS results "
+            f"JOIN {_scan(cases)} AS cases USING (case_id, case_row))",
+            Layout("record", own.parts + case.parts, own.names + case.names),
+        )
+        for (own, case), (results, cases) in joins.items()
+    ]
+    return sources
+
+
+def _scan(paths: Iterable[Path]) -> str:
+    """DuckDB reads `*`, `?` and `[` in a path as a pattern, and `key=value` as a column."""
+    files = ", ".join(literal(glob.escape(str(path))) for path in dict.fromkeys(paths))
+    return f"read_parquet([{files}], hive_partitioning = false)"

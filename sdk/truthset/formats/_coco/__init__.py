@@ -1,0 +1,1 @@
+"""COCO's JSON files: datasets and results."""

@@ -1,0 +1,77 @@
+"""The ids of images and categories, which files write as numbers or as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from truthset.formats._json.kernels import INT, STRING
+from truthset.formats._json.values import Members, Values
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.native import Ints
+
+Id = int | str
+_WHOLE_NUMBER = re.compile(r"\s*(-?[0-9]{1,200})(?:\.0*)?\s*")
+
+
+def read_ids(values: Values) -> tuple[Ints, list[Id]]:
+    """Each value as an index into a list of the distinct ids."""
+    if (values.kinds == INT).all():
+        return arrays.codes_of(arrays.to_arrow(values.tape.payloads.take(values.nodes)))
+    if (values.kinds == STRING).all():
+        return arrays.codes_of(values.strings())
+    numbers, all_finite = values.floats()
+    if all_finite and ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all():
+        return arrays.codes_of(arrays.to_arrow(numbers.astype(np.int64)))
+    distinct: dict[Id, int] = {}
+    codes = [distinct.setdefault(_id_at(values, row), len(distinct)) for row in range(len(values))]
+    return np.array(codes, np.int64), list(distinct)
+
+
+def _id_at(values: Values, row: int) -> Id:
+    value = values.value(row)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)  # Larger floats have lost digits, and may name another image.
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise values.error(row, "an id: an integer or text")
+    return value
+
+
+def distinct_entries(entries: Members) -> tuple[Members, list[Id]]:
+    """The entries of `images` or `categories` by rising id, without exact repeats."""
+    codes, distinct = read_ids(entries["id"])
+    rows: dict[str, int] = {}
+    ids = [distinct[code] for code in codes.tolist()]
+    for row, one in enumerate(ids):
+        first = rows.setdefault(str(one), row)
+        if first != row and entries.owners.value(first) != entries.owners.value(row):
+            place = entries.owners.place
+            raise InputError(
+                f"{entries.owners.tape.path}: {place(first)} and {place(row)} differ, but both "
+                f"have the id {shown(one)}: give each its own"
+            )
+    order = sorted(rows.values(), key=lambda row: (isinstance(ids[row], str), ids[row]))
+    return entries.take(np.array(order, np.int64)), [ids[row] for row in order]
+
+
+def _as_number(one: Id) -> Id:
+    whole = _WHOLE_NUMBER.fullmatch(one) if isinstance(one, str) else None
+    return int(whole[1]) if whole else one
+
+
+def positions_of(wanted: Iterable[Id], known: Sequence[Id]) -> Ints:
+    """Where each id is among the known ones, or -1.
+
+    Failing an exact match, 7, "7" and "007" stand for one another if only one of them is known.
+    """
+    exact = {str(one): position for position, one in enumerate(known)}
+    loose: dict[Id, int] = {}
+    for position, number in enumerate(map(_as_number, known)):
+        loose[number] = -1 if number in loose else position
+    found = (
+        exact[str(one)] if str(one) in exact else loose.get(_as_number(one), -1) for one in wanted
+    )
+    return np.fromiter(found, np.int64)

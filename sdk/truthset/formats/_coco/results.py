@@ -1,0 +1,104 @@
+"""Reads COCO results: a list of them, JSON Lines, or a whole dataset with scores."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from truthset.formats._coco import joins, shapes
+from truthset.formats._coco.dataset import list_in
+from truthset.formats._coco.types import CocoInference
+from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._json.inference import remaining_keys
+from truthset.formats._json.kernels import ARRAY, OBJECT
+from truthset.formats._json.values import Members, Values, read_json
+from truthset_schemas.annotation import ScoredInstance
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.native import Floats, IntGrid
+
+
+def read_coco_predictions(
+    path: StrPath, case: TestCase[Any, Any], *, name: str | None = None
+) -> Predictions[CocoInference]:
+    """Read a COCO results file, which may be gzipped, into one inference for each sample of a case.
+
+    Results join the case by image and category id. If the file is a whole dataset with ids of its
+    own, they join by file name and class name instead.
+
+    Parameters
+    ----------
+    name
+        The model's name. By default, the file's.
+    """
+    path = checked_path(path)
+    if not isinstance(case, TestCase) or case.labels is None:
+        raise InputError(
+            f"read_coco_predictions takes a TestCase that has labels by category id, as read_coco "
+            f"gives, not {shown(case)}: make it with TestCase(..., labels=...)"
+        )
+    roots = read_json(path)
+    results, dataset = _results_in(roots)
+    records = results.records("a result: an object with image_id, category_id, score and a shape")
+    images = joins.image_rows(records["image_id"], dataset, case)
+    categories, labels = joins.category_labels(records["category_id"], dataset, case.labels)
+    records, rows, offsets = shapes.in_image_order(records, images, len(case))
+
+    scores = records["score"].numbers("a finite number, to rank the prediction by")
+    drawn = shapes.read_shapes(records, _image_sizes(case), offsets, predicted=True)
+    fields = drawn.fields() | {
+        "label": build.coded_texts(categories[rows], labels),
+        "score": build.numbers(scores),
+    }
+    if drawn.masks or drawn.poses:
+        fields["stated_area"] = build.numbers(_areas(drawn, int(rows.argmin())))
+    extras = remaining_keys(records, (*shapes.KEYS, "score"))
+    if extras.layout.names:
+        fields["extras"] = extras
+
+    objects = build.lists(build.objects(ScoredInstance, fields), offsets)
+    content = PredictionContent(
+        build.objects(CocoInference, {"objects": objects}),
+        case.sample_ids,
+        Provenance(os.path.abspath(path), tuple(roots.tape.warnings), drawn.unreadable),
+    )
+    return predictions_from_content(stem_of(path) if name is None else name, content)
+
+
+def _results_in(roots: Values) -> tuple[Values, Members | None]:
+    """The results, and the dataset around them if there is one."""
+    if (roots.kinds == ARRAY).all():
+        return roots.elements()[0], None
+    if len(roots) == 1 and roots.kinds[0] == OBJECT:
+        dataset = roots.members()
+        if "annotations" in dataset:
+            return list_in(dataset, "annotations"), dataset
+        if "image_id" not in dataset:
+            raise roots.error(0, "a list of results, or a dataset with `annotations`")
+    return roots, None
+
+
+def _image_sizes(case: TestCase[Any, Any]) -> IntGrid:
+    fields = content_of(case).samples.fields()
+    sizes = np.zeros((len(case), 2), np.int64)
+    for axis, name in enumerate(("height", "width")):
+        if name in fields and fields[name].layout.kind == "int":
+            sizes[:, axis] = arrays.to_numpy(fields[name].array)
+    return sizes
+
+
+def _areas(drawn: shapes.Shapes, first: int) -> Floats:
+    """As in pycocotools, the file's first result decides what a prediction's area is measured on."""
+    areas = drawn.sizes[:, 0] * drawn.sizes[:, 1]
+    if drawn.has_box[first]:
+        return areas
+    if drawn.masks and drawn.masks.present[first]:
+        return np.where(drawn.masks.present, drawn.masks.areas, areas)
+    if drawn.poses:
+        around = shapes.pose_extents(drawn.poses, labelled_only=False)
+        return np.where(drawn.poses.present, around[:, 2] * around[:, 3], areas)
+    return areas

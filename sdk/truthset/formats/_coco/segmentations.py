@@ -1,0 +1,109 @@
+"""Reads `segmentation`: polygons, or run lengths as a list or a string."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truthset.formats._json.kernels import ARRAY, NULL, OBJECT, STRING
+from truthset.formats._json.values import Values
+from truthset_schemas.annotation import Mask
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.native import Bools, FloatGrid, IntGrid, Ints
+from truthset_schemas.pixels.spans import LONGEST_SIDE, FaultyCountsError, MaskSet, encode_counts
+
+
+@dataclass(frozen=True)
+class Segmentations:
+    """A mask for each row that is `present`. `areas` and `boxes` are there if they were asked for."""
+
+    column: Column
+    present: Bools
+    areas: Ints
+    boxes: FloatGrid
+
+
+def read_segmentations(
+    values: Values, image_sizes: IntGrid, *, measure: bool
+) -> Segmentations | None:
+    """Read and check the masks, if there are any. `image_sizes` has each row's (height, width)."""
+    kinds = values.kinds
+    encoded = kinds == OBJECT
+    values.require(
+        encoded | (kinds == ARRAY) | (kinds == NULL), "a list of polygons, or an RLE object"
+    )
+    polygons, outlined = _polygons(values)
+    present = encoded | outlined
+    if not present.any():
+        return None
+    values.require(
+        ~outlined | ((image_sizes > 0) & (image_sizes <= LONGEST_SIDE)).all(axis=1),
+        "on an image that states its width and height, which filling a polygon needs",
+    )
+    members = values.members()
+    sizes = image_sizes.copy()
+    sizes[encoded] = _sizes(members["size"], encoded)
+    counts = _counts(members["counts"], encoded)
+    fields = {"size": build.pairs(sizes, present), "counts": counts}
+    try:
+        # Polygons are always sound, so filling them just to check them would be wasted.
+        checked = fields | {"polygons": polygons} if measure else fields
+        areas, boxes = MaskSet.of(build.objects(Mask, checked, present)).measure(boxes=measure)
+    except FaultyCountsError as error:
+        height, width = sizes[error.args[0]]
+        wanted = f"COCO run lengths that add up to the {height} x {width} pixels of its size"
+        raise members["counts"].error(error.args[0], wanted) from None
+    column = build.objects(Mask, fields | {"polygons": polygons}, present)
+    return Segmentations(column, present, areas, boxes)
+
+
+def _polygons(values: Values) -> tuple[Column, Bools]:
+    """Each row's polygon, and whether it has one. One with no part of two points is none."""
+    tape = values.tape
+    filled = values.lengths > 0
+    firsts = Values(tape, (values.nodes + 1) * filled, values.place)
+    flat = filled & (firsts.kinds != ARRAY)  # One outline, without the list around it.
+    parts, offsets = values.only(filled & ~flat).elements()
+    if flat.any():
+        nested = parts
+        offsets = arrays.offsets_of(np.diff(offsets) + flat)
+        owners = arrays.owners_of(offsets)
+        nodes = values.nodes[owners]
+        nodes[~flat[owners]] = nested.nodes
+        parts = Values(
+            tape, nodes, lambda row: f"{values.place(owners[row])}[{row - offsets[owners[row]]}]"
+        )
+    parts.require((parts.kinds == ARRAY) & (parts.lengths % 2 == 0), "a flat list of x, y pairs")
+
+    outlined = np.diff(arrays.offsets_of(parts.lengths >= 4)[offsets]) > 0
+    kept = np.flatnonzero(np.repeat(outlined, np.diff(offsets)))
+    coordinates, part_offsets = parts.take(kept).elements()
+    outlines = build.lists(build.pairs(coordinates.numbers().reshape(-1, 2)), part_offsets // 2)
+    return build.lists(outlines, np.searchsorted(kept, offsets), outlined), outlined
+
+
+def _sizes(values: Values, encoded: Bools) -> IntGrid:
+    wanted = f"[height, width], each from 1 to {LONGEST_SIDE:,}"
+    values.require(~encoded | (values.lengths == 2), wanted)
+    sizes = values.elements()[0].numbers().reshape(-1, 2)
+    fine = ((sizes >= 1) & (sizes <= LONGEST_SIDE) & (sizes % 1 == 0)).all(axis=1)
+    values.take(np.flatnonzero(encoded)).require(fine, wanted)
+    return sizes.astype(np.int64)
+
+
+def _counts(values: Values, encoded: Bools) -> Column:
+    """The run lengths as strings, compressing those that are lists."""
+    listed = values.kinds == ARRAY
+    values.require(~encoded | listed | (values.kinds == STRING), "run lengths, as text or a list")
+    strings = values.strings()
+    if listed.any():
+        import pyarrow.compute
+
+        elements, offsets = values.elements()
+        runs = elements.numbers()
+        elements.require((runs >= 0) & (runs < 2**53) & (runs % 1 == 0), "a run length")
+        compressed = arrays.bytes_to_arrow(*encode_counts(runs.astype(np.int64), offsets), listed)
+        strings = pyarrow.compute.coalesce(strings, compressed)
+    return Column(strings, build.TEXT)

@@ -1,0 +1,34 @@
+"""The types that COCO files are read into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from truthset_schemas.annotation import Instance, ScoredInstance
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.sample import GroundTruth, Image, Inference, Metadata
+
+
+@dataclass(frozen=True)
+class CocoImage(Image):
+    """An entry of `images`. Its further keys are in `metadata`, and can be sliced by."""
+
+    id: int | str
+    file_name: str
+    width: int | None = None
+    height: int | None = None
+    metadata: Metadata = field(default_factory=FrozenDict)
+
+
+@dataclass(frozen=True)
+class CocoGroundTruth(GroundTruth):
+    """An image's annotations, in file order. Further keys, such as `id`, are each one's `extras`."""
+
+    objects: list[Instance]
+
+
+@dataclass(frozen=True)
+class CocoInference(Inference):
+    """An image's results, in file order."""
+
+    objects: list[ScoredInstance]

@@ -1,0 +1,115 @@
+"""Opens text files as people save them: compressed or not, and in any common encoding."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.native import Bytes
+
+StrPath = str | os.PathLike[str]
+
+LARGEST_FILE = 2**31 - 2**10
+PADDING = 16  # Zero bytes after the text, so that a kernel can look ahead without a bounds check.
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+def checked_path(path: object) -> Path:
+    """Refuse what is not a path."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{shown(path)} is not a file's path")
+    return Path(path)
+
+
+def read_text(path: Path) -> tuple[Bytes, list[str]]:
+    """Return a file's text as UTF-8 followed by `PADDING`, and any warnings."""
+    try:
+        data = _read_bytes(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    if data[:2].tobytes() == b"\x1f\x8b":
+        data = _padded(_unzipped(path, data[:-PADDING].tobytes()))
+    head = data[:-PADDING][:4].tobytes()
+    if head.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path}: this is a ZIP archive: unpack it, and name the file inside")
+    if encoding := _wide_encoding(head):
+        try:
+            return _padded(data[:-PADDING].tobytes().decode(encoding).encode()), []
+        except UnicodeError:
+            raise InputError(f"{path}: this is not a text file, or it is cut short") from None
+    if head.startswith(codecs.BOM_UTF8):
+        data = data[len(codecs.BOM_UTF8) :]
+    if data.max() < 128:
+        return data, []
+    try:
+        codecs.decode(data.data, "utf-8")
+    except UnicodeDecodeError as error:
+        text = data[:-PADDING].tobytes().decode("cp1252", errors="replace")
+        warning = f"{path}: byte {error.start:,} is not UTF-8, so the file was read as Windows-1252"
+        return _padded(text.encode()), [warning]
+    return data, []
+
+
+def _read_bytes(path: Path) -> Bytes:
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        _check_size(path, size)
+        data = np.zeros(size + PADDING, np.uint8)
+        length = file.readinto(data[:size].data)
+        rest = file.read(1)  # A pipe has no size.
+        if not rest:
+            return data[: length + PADDING]
+        chunks = [data[:length].tobytes(), rest]
+        while chunk := file.read(2**24):
+            chunks.append(chunk)
+            _check_size(path, sum(map(len, chunks)))
+        return _padded(b"".join(chunks))
+
+
+def _unzipped(path: Path, packed: bytes) -> bytes:
+    chunks: list[bytes] = []
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+            while chunk := file.read(2**24):
+                chunks.append(chunk)
+                _check_size(path, sum(map(len, chunks)))
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: this gzip file is damaged or cut short: {error}") from None
+    return b"".join(chunks)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > LARGEST_FILE:
+        raise InputError(f"{path}: it holds more than 2 GiB of text, which is the limit: split it")
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows in the zero bytes of the first characters.
+    zeros = tuple(byte == 0 for byte in head)
+    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(zeros)
+
+
+def _padded(data: bytes) -> Bytes:
+    return np.frombuffer(data + bytes(PADDING), np.uint8)
+
+
+def stem_of(path: Path) -> str:
+    """A file's name without its endings, such as `.json.gz`."""
+    stem = Path(path.name.removesuffix(".gz")).stem
+    return stem.encode(errors="replace").decode() if stem.strip() else "unnamed"

@@ -1,0 +1,1 @@
+"""Reads JSON into columns, without a Python object for each value."""
