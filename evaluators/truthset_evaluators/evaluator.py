@@ -69,7 +69,7 @@ class Evaluator:
 
     @property
     def configuration(self) -> Mapping[str, Any]:
-        """The settings to record. By default, the attributes named as the constructor's arguments."""
+        """The settings to record. By default, the attributes named as `__init__`'s arguments."""
         names = inspect.signature(type(self)).parameters
         return {name: as_setting(getattr(self, name)) for name in names if hasattr(self, name)}
 

@@ -156,7 +156,7 @@ def find_items(
 
 
 def _wraps(path: str, other: str, fields: dict[str, Column]) -> bool:
-    """Whether one nested object matches only because of a field in it that has no label beside it."""
+    """Whether the other is the better pick of a nested object and a field in it."""
     if other.startswith(f"{path}."):
         return fields[path].layout.part("label") is None
     return path.startswith(f"{other}.") and fields[other].layout.part("label") is not None

@@ -101,7 +101,7 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
 
     @property
     def sample_ids(self) -> Sequence[str]:
-        """Each sample's `id` field as text, or a hash of the sample if that does not tell them apart."""
+        """Each sample's `id` field as text if that tells them apart, or else a hash of it."""
         return self._content.sample_ids
 
     def __len__(self) -> int:
@@ -194,10 +194,11 @@ def _checked_description(owner: str, description: object) -> str:
 
 
 def _checked_labels(name: str, labels: Any) -> FrozenDict[int | str, str]:
-    entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
+    names = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [None]
+    entries = labels.items() if isinstance(labels, Mapping) else enumerate(names)
     checked = FrozenDict((unwrapped(key), label) for key, label in entries)
     fits = all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items())
-    if isinstance(labels, str) or not fits:
+    if not fits:
         raise InputError(
             f"TestCase {name!r}: labels cannot be {shown(labels)}: "
             "it takes a list of class names, or a dict of them by number"
@@ -216,7 +217,7 @@ def _content_of_pairs(name: str, pairs: Any) -> CaseContent:
             raise InputError(
                 f"TestCase {name!r} takes {wanted}, but item {position} is {shown(pair)}"
             )
-        check_mirror(type(sample), type(truth))
+        check_mirror(sample, truth)
         samples.append(sample)
         ground_truths.append(truth)
     return CaseContent(_identify(name, samples), Column.of(samples), Column.of(ground_truths))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 from truthset_schemas.annotation import Annotation
 from truthset_schemas.declarations import field_types
@@ -14,11 +13,15 @@ from truthset_schemas.field_types import FieldType
 from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
 
 
-@functools.lru_cache(maxsize=1024)
-def check_mirror(sample: Any, describing: Any) -> None:
+def check_mirror(sample: TestSample, describing: GroundTruth | Inference) -> None:
     """Refuse a nested description whose name is no member's, since it would describe nothing."""
-    if not issubclass(sample, Composite):
-        return
+    if isinstance(sample, Composite):
+        classes: tuple[type, type] = type(sample), type(describing)
+        _check_classes(*classes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_classes(sample: type, describing: type) -> None:
     members = [
         name
         for name, declared in field_types(sample).items()

@@ -55,20 +55,24 @@ class DataObjectType(abc.ABCMeta):
 
 
 def _constructor(cls: type, generated: Method) -> Method:
-    build: Any = None
+    """A constructor with the generated one's signature. Pydantic is loaded by its first call."""
 
-    @functools.wraps(generated)
+    def labelled(function: Method) -> Method:
+        vars(functools.update_wrapper(function, generated))["validates"] = True
+        return function
+
+    @functools.cache
+    def ready() -> Method:
+        from truthset_schemas.validation import validating_constructor
+
+        return labelled(validating_constructor(cls))
+
+    @labelled
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        nonlocal build
-        if build is None:
-            from truthset_schemas.validation import builder
+        if vars(cls).get("__init__") is __init__:
+            type.__setattr__(cls, "__init__", ready())  # Later calls skip this step.
+        ready()(self, *args, **kwargs)
 
-            build = builder(cls)
-        if type(self) is not cls:
-            declarations.field_types(type(self))  # Refuses a subclass that forgot its decorator.
-        build(self, args, kwargs)
-
-    vars(__init__)["validates"] = True
     return __init__
 
 

@@ -44,6 +44,7 @@ def check_declaration(cls: type) -> None:
             continue  # A forward reference: `field_types` looks again when the class is used.
         if _is_field(resolved):
             _read(cls, name, resolved)
+            cls.__annotations__[name] = resolved  # Pydantic's decorator cannot see local names.
 
 
 def field_types(cls: Any) -> dict[str, FieldType]:

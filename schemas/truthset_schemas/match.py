@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -105,11 +105,8 @@ class SampleResult:
     metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
 
     def __post_init__(self) -> None:
-        try:
-            matches = FrozenList(self.matches)
-        except TypeError:
-            matches = FrozenList([None])
-        if not all(isinstance(match, Match) for match in matches):
+        matches = FrozenList(self.matches) if isinstance(self.matches, Iterable) else None
+        if matches is None or not all(isinstance(match, Match) for match in matches):
             raise InputError(
                 f"SampleResult.matches cannot be {shown(self.matches)}: it takes a list of Match"
             )

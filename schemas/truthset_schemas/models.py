@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, overload
 
 from truthset_schemas.cases import Provenance
@@ -36,7 +36,7 @@ class PredictionContent:
 
     inferences: Column
     keys: Sequence[str | TestSample] | None = None
-    provenance: Provenance = Provenance()
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 class Predictions(Sequence[I], Generic[I]):
@@ -61,7 +61,8 @@ class Predictions(Sequence[I], Generic[I]):
         for position, value in enumerate(values):
             if not isinstance(value, Inference):
                 raise InputError(
-                    f"Predictions {name!r} takes Inference objects, but item {position} is {shown(value)}"
+                    f"Predictions {name!r} takes Inference objects, but item {position} is "
+                    f"{shown(value)}"
                 )
         self._content = PredictionContent(Column.of(values), keys)
 

@@ -77,9 +77,10 @@ class Histogram(Plot):
     def __post_init__(self) -> None:
         if len(self.buckets) < 2 or any(low >= high for low, high in pairwise(self.buckets)):
             raise InputError(
-                f"Histogram.buckets cannot be {shown(self.buckets)}: it takes 2 or more rising edges"
+                f"Histogram.buckets cannot be {shown(self.buckets)}: it takes 2 or more rising "
+                "edges"
             )
-        several = [series for series in self.frequency if isinstance(series, list)]
+        several: list[Sized] = [series for series in self.frequency if isinstance(series, list)]
         for series in several or [self.frequency]:
             _check_length(self, "frequency", series, len(self.buckets) - 1, "one for each bucket")
         if len(several) > 1:
@@ -118,5 +119,6 @@ class ConfusionMatrix(Plot):
             raise InputError(
                 f"ConfusionMatrix.labels cannot be {shown(self.labels)}: it needs 2 or more"
             )
-        for values in (self.matrix, *self.matrix):
+        rows: list[Sized] = [self.matrix, *self.matrix]
+        for values in rows:
             _check_length(self, "matrix", values, len(self.labels), "one for each label")

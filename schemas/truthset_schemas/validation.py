@@ -18,7 +18,6 @@ from truthset_schemas.plain import INT_LIMIT, plain
 from truthset_schemas.scalars import unwrapped
 
 Schema = Any
-Builder = Callable[[Any, tuple[Any, ...], dict[str, Any]], None]
 
 _ADAPTED = "truthset_adapted"
 _TAKE_NUMPY = ("int", "bool", "literal", "enum", "union", "datetime", "date")
@@ -29,24 +28,26 @@ _CALL_ERRORS = (
 )
 
 
-def builder(cls: Any) -> Builder:
-    """Make the function that validates a constructor's arguments and fills the instance."""
-    names = field_types(cls).keys()
+def validating_constructor(cls: Any) -> Callable[..., None]:
+    """Make the `__init__` that validates its arguments and fills the instance."""
+    names = frozenset(field_types(cls))
     try:
         validate = TypeAdapter(cls).validator.validate_python
     except PydanticUserError as error:
         raise UsageError(f"{cls.__name__} cannot be validated: {error.message}") from None
     gather_extras = getattr(cls, "_gather_extras", None)
 
-    def build(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if gather_extras and kwargs and not kwargs.keys() <= names:
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        if type(self) is not cls:
+            field_types(type(self))  # Refuses a subclass that forgot its decorator.
+        if kwargs and gather_extras and not names.issuperset(kwargs):
             kwargs = gather_extras(kwargs)
         try:
-            validate(ArgsKwargs(args, kwargs), self_instance=instance)
+            validate(ArgsKwargs(args, kwargs) if args else kwargs, self_instance=self)
         except ValidationError as error:
             raise _explain(cls, error) from None
 
-    return build
+    return __init__
 
 
 def core_schema_of(cls: Any, source: Any, handler: Any) -> Schema:

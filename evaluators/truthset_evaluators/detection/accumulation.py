@@ -29,8 +29,10 @@ class Totals:
         Targets that count, by class and area range.
     found
         True positives, by class, area range, threshold and cap.
-    precision
-        By class, area range, threshold and recall level, under the largest cap.
+    average_precision
+        By class, area range and threshold, under the largest cap.
+    curves
+        The precision behind that, at each recall level. It is empty unless it was asked for.
     true_positives, false_positives
         By class, at the confidence threshold and the lowest overlap threshold.
     """
@@ -38,7 +40,8 @@ class Totals:
     names: list[str | None]
     objects: Ints
     found: Ints
-    precision: Floats
+    average_precision: Floats
+    curves: Floats
     true_positives: Ints
     false_positives: Ints
 
@@ -78,18 +81,15 @@ class _Ranking:
         return places
 
 
-def totals_of(results: Results, settings: Settings) -> Totals:
+def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
     """Accumulate a subset. The sorting is done once, and shared by all subsets."""
-    if settings not in results.memo:
-        whole = results.whole
-        if settings not in whole.memo:
-            whole.memo[settings] = _Ranking(whole, settings)
-        results.memo[settings] = _accumulate(whole.memo[settings], results, settings)
-    totals: Totals = results.memo[settings]
-    return totals
+    whole = results.whole
+    if settings not in whole.memo:
+        whole.memo[settings] = _Ranking(whole, settings)
+    return _accumulate(whole.memo[settings], results, settings, curves)
 
 
-def _accumulate(ranked: _Ranking, results: Results, settings: Settings) -> Totals:
+def _accumulate(ranked: _Ranking, results: Results, settings: Settings, curves: bool) -> Totals:
     order, offsets = ranked.order, ranked.offsets
     if len(results) < len(results.whole):
         places = np.sort(ranked.places[results.whole.match_rows(results.rows)])
@@ -103,7 +103,8 @@ def _accumulate(ranked: _Ranking, results: Results, settings: Settings) -> Total
         [ranked.names[code] for code in present],
         np.zeros(shape[:2], np.int64),
         np.zeros((*shape, len(caps)), np.int64),
-        np.zeros((*shape, len(RECALL_LEVELS))),
+        np.zeros(shape),
+        np.zeros((len(present) if curves else 0, *shape[1:], len(RECALL_LEVELS))),
         np.zeros(len(present), np.int64),
         np.zeros(len(present), np.int64),
     )
@@ -119,8 +120,11 @@ def _accumulate(ranked: _Ranking, results: Results, settings: Settings) -> Total
             RECALL_LEVELS,
             totals.objects[first:stop],
             totals.found[first:stop].reshape(-1, len(caps)),
-            totals.precision[first:stop].reshape(-1, len(RECALL_LEVELS)),
+            totals.average_precision[first:stop].reshape(-1),
+            totals.curves[first:stop].reshape(-1, len(RECALL_LEVELS)),
             np.empty((3, settings.lanes), np.int64),
+            np.empty((settings.lanes, len(RECALL_LEVELS)), np.int64),
+            np.empty((settings.lanes, len(RECALL_LEVELS))),
         )
         confident = ranked.confident[rows]
         for counts, word in (

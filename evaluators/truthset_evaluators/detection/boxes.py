@@ -28,7 +28,7 @@ class BoxSet:
             points, offsets = polygons.fields()["points"].items()
             self._add(np.diff(offsets) > 0, extents(points_of(points), offsets))
         if not self.present.all() and (masks := items.part(Mask)) is not None:
-            self._add(masks.fields()["size"].valid(), MaskSet.of(masks).measure(boxes=True)[1])
+            self._add(masks.fields()["size"].valid(), MaskSet.of(masks).measure()[1])
 
     def _read(self, boxes: Column) -> None:
         fields = boxes.fields()

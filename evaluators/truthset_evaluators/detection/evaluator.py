@@ -104,7 +104,9 @@ class DetectionEvaluator(Evaluator):
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """One plot of precision-recall curves for each overlap threshold."""
-        return summary.curves(self._totals(results), self._settings)
+        return summary.curves(
+            totals_of(Results.of(results), self._settings, curves=True), self._settings
+        )
 
     def _match(self, batch: Batch) -> BatchResult:
         objects = read_objects(batch, self._settings)
@@ -120,4 +122,8 @@ class DetectionEvaluator(Evaluator):
         )
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:
-        return totals_of(Results.of(results), self._settings)
+        subset = Results.of(results)
+        if self._settings not in subset.memo:
+            subset.memo[self._settings] = totals_of(subset, self._settings)
+        totals: Totals = subset.memo[self._settings]
+        return totals

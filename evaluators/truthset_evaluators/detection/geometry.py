@@ -31,7 +31,7 @@ class Geometry(abc.ABC):
 
 
 def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
-    """Each side's stated areas, measured where none is stated. A prediction's `area` is not read."""
+    """Each side's stated areas, measured where there is none. A prediction's `area` is unused."""
     return (
         _areas(objects.sources, ("stated_area",), sources),
         _areas(objects.targets, ("stated_area", "area"), targets),

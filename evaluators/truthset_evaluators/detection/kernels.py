@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, kernel
+from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
 LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
 EPSILON = 2.0**-52
@@ -15,7 +15,7 @@ RANK_BITS = 32
 
 @kernel
 def group_stably(codes: Ints, cursors: Ints, order: Ints) -> None:
-    """List the positions of each code together. `cursors` begins as where each code's list starts."""
+    """List the positions of each code together. `cursors` begins as where each list starts."""
     for position in range(len(codes)):
         order[cursors[codes[position]]] = position
         cursors[codes[position]] += 1
@@ -25,7 +25,7 @@ def group_stably(codes: Ints, cursors: Ints, order: Ints) -> None:
 def sort_by_falling_score(
     score_bits: Ints, offsets: Ints, order: Ints, scratch: IntGrid, bins: Ints
 ) -> None:
-    """Sort each run of `order` stably. `scratch` has 3 rows as long as a run, and `bins` 257 items."""
+    """Sort each run of `order` stably. `scratch` has 3 rows as long as a run, `bins` 257 items."""
     for run in range(len(offsets) - 1):
         start, length = offsets[run], offsets[run + 1] - offsets[run]
         if length < 2:
@@ -58,6 +58,15 @@ def sort_by_falling_score(
             keys, next_keys, rows, next_rows = next_keys, keys, next_rows, rows
 
 
+@inline
+def _level_reached(recall: float, levels: Floats) -> int:
+    """The highest of the evenly spaced recall levels that is not above `recall`."""
+    level = min(int(recall * (len(levels) - 1)) + 1, len(levels) - 1)
+    while levels[level] > recall:
+        level -= 1
+    return level
+
+
 @kernel
 def accumulate(
     states: IntGrid,
@@ -66,17 +75,24 @@ def accumulate(
     levels: Floats,
     objects: IntGrid,
     found: IntGrid,
-    precision: FloatGrid,
+    average_precision: Floats,
+    curves: FloatGrid,
     running: IntGrid,
+    step_levels: IntGrid,
+    step_heights: FloatGrid,
 ) -> None:
     """One pass over each class's matches, which are in falling order of confidence.
 
     The outputs start at zero. `objects` counts the targets by class and area range. `found` (true
-    positives under each cap) and `precision` (at each recall level) have a row for each class and
-    lane. `running` is 3 rows of scratch, with a column for each lane.
+    positives under each cap), `average_precision` and `curves` (precision at each recall level, if
+    it has rows at all) go by class and lane.
+
+    The rest is scratch: `running` has 3 rows and a column for each lane, and the steps have a row
+    for each lane and a column for each level. They hold the lane's interpolated curve so far, which
+    is a falling staircase, as the last level and the height of each step.
     """
     views, lanes, words = objects.shape[1], running.shape[1], states.shape[1] // 2
-    true, false, reached = running[0], running[1], running[2]
+    true, false, steps = running[0], running[1], running[2]
     for label in range(len(offsets) - 1):
         start, stop = offsets[label], offsets[label + 1]
         total = 0
@@ -88,33 +104,43 @@ def accumulate(
         if not total:
             continue
         for lane in range(lanes):
-            true[lane] = false[lane] = reached[lane] = 0
+            true[lane] = false[lane] = steps[lane] = 0
 
         for row in range(start, stop):
+            rank = states[row, 0] & ((1 << RANK_BITS) - 1)
             for word in range(words):
                 first = word * LANES_PER_WORD
-                width = min(lanes - first, LANES_PER_WORD)
                 hits, misses = states[row, 1 + word], states[row, 1 + words + word]
                 false_here = false[first:]
-                for bit in range(width):
+                for bit in range(min(lanes - first, LANES_PER_WORD)):
                     false_here[bit] += (misses >> bit) & 1
                 # Precision peaks at true positives, so only they need a closer look.
-                for bit in range(width if hits else 0):
-                    if not (hits >> bit) & 1:
+                for lane in range(first, lanes):
+                    if not hits >> (lane - first):
+                        break
+                    if not (hits >> (lane - first)) & 1:
                         continue
-                    lane, cell = first + bit, label * lanes + first + bit
                     true[lane] += 1
-                    rank = states[row, 0] & ((1 << RANK_BITS) - 1)
                     for cap in range(len(caps)):
-                        found[cell, cap] += rank < caps[cap]
-                    recall = true[lane] / objects[label, lane * views // lanes]
-                    while reached[lane] + 1 < len(levels) and levels[reached[lane] + 1] <= recall:
-                        reached[lane] += 1
-                    here = true[lane] / (false[lane] + true[lane] + EPSILON)
-                    precision[cell, reached[lane]] = max(precision[cell, reached[lane]], here)
+                        found[label * lanes + lane, cap] += rank < caps[cap]
+                    level = _level_reached(
+                        true[lane] / objects[label, lane * views // lanes], levels
+                    )
+                    height = true[lane] / (false[lane] + true[lane] + EPSILON)
+                    step = steps[lane]
+                    while step and step_heights[lane, step - 1] <= height:
+                        step -= 1
+                    if not step or step_levels[lane, step - 1] < level:
+                        step_levels[lane, step], step_heights[lane, step] = level, height
+                        step += 1
+                    steps[lane] = step
 
         for lane in range(lanes):
-            curve = precision[label * lanes + lane]
-            for step in range(reached[lane]):
-                level = reached[lane] - step
-                curve[level - 1] = max(curve[level - 1], curve[level])
+            area, level = 0.0, 0
+            for step in range(steps[lane]):
+                end = step_levels[lane, step] + 1
+                area += step_heights[lane, step] * (end - level)
+                for covered in range(level, end if len(curves) else 0):
+                    curves[label * lanes + lane, covered] = step_heights[lane, step]
+                level = end
+            average_precision[label * lanes + lane] = area / len(levels)

@@ -42,11 +42,9 @@ class KeypointGeometry(Geometry):
             )
         self._check_skeletons(objects, settings)
 
-        labelled = np.diff(true.labelled_offsets())
         stated = targets.numbers("num_keypoints", np.nan)
-        self.unscorable = (np.where(np.isnan(stated), labelled, stated) == 0) | (
-            np.diff(true.offsets) == 0
-        )
+        scorable = np.where(np.isnan(stated), true.any_labelled(), stated != 0)
+        self.unscorable = ~scorable | (np.diff(true.offsets) == 0)
         given = BoxSet(targets)
         boxes = np.hstack([given.top_left, given.size])
         if not given.present.all():

@@ -97,7 +97,7 @@ class MaskGeometry(Geometry):
         )
 
     def _find_canvases(self, samples: Column) -> IntGrid:
-        """Each sample's size: that of its masks, else its own `height` and `width`, else no limit."""
+        """Each sample's size: its masks', else its own `height` and `width`, else no limit."""
         canvases = np.full((len(samples), 2), LONGEST_SIDE)
         fields = samples.fields()
         for axis, name in enumerate(("height", "width")):

@@ -19,10 +19,10 @@ Numbers = dict[str, float | None]
 
 def overall(totals: Totals, settings: Settings) -> Numbers:
     """Each summary number is a mean over the classes that have objects. Counts are sums."""
-    metrics = {}
-    for name, values in _summaries(totals, settings).items():
-        defined = values[~np.isnan(values)]
-        metrics[name] = float(defined.mean()) if len(defined) else None
+    summaries = _summaries(totals, settings)
+    table = np.array(list(summaries.values()))
+    means = ratio(np.nansum(table, axis=1), np.count_nonzero(~np.isnan(table), axis=1))
+    metrics = dict(zip(summaries, _listed(means), strict=True))
     sums = (counts.sum(keepdims=True) for counts in _counts(totals))
     return metrics | {name: _listed(values)[0] for name, values in _at_confidence(*sums).items()}
 
@@ -41,7 +41,7 @@ def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
     recall = RECALL_LEVELS.tolist()
     plots = []
     for level, threshold in enumerate(settings.thresholds if len(having) else ()):
-        precision = totals.precision[having, 0, level]
+        precision = totals.curves[having, 0, level]
         lines = [Curve(recall, precision.mean(axis=0).tolist(), "all classes")]
         lines += [
             Curve(recall, line, totals.names[label])
@@ -78,28 +78,28 @@ def _at_confidence(true: Ints, false: Ints, missed: Ints) -> dict[str, NDArray[A
 
 def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
     """Each summary number for each class, in COCO's order. It is NaN where there are no objects."""
-    precision = np.where(totals.objects[..., None] > 0, totals.precision.mean(axis=3), np.nan)
-    recalls = ratio(totals.found, totals.objects[..., None, None])
-    recall = recalls[..., -1]
+    precision = np.where(totals.objects[..., None] > 0, totals.average_precision, np.nan)
+    recall = ratio(totals.found[..., -1], totals.objects[..., None])
+    capped = ratio(totals.found[:, 0].sum(axis=1), totals.objects[:, :1] * len(settings.thresholds))
 
     def at_thresholds(prefix: str, values: Floats) -> dict[str, Floats]:
-        named = {}
-        for percent in (50, 75):
-            levels = np.flatnonzero(np.abs(np.array(settings.thresholds) - percent / 100) < 1e-9)
-            absent = np.full(len(values), np.nan)
-            named[f"{prefix}_{percent}"] = values[:, 0, levels[0]] if len(levels) else absent
+        named = {f"{prefix}_{percent}": np.full(len(values), np.nan) for percent in (50, 75)}
+        for level, threshold in enumerate(settings.thresholds):
+            if (name := f"{prefix}_{100 * threshold:.9g}") in named:
+                named[name] = values[:, 0, level]
         return named
 
     def in_ranges(prefix: str, values: Floats) -> dict[str, Floats]:
-        views = list(enumerate(settings.area_ranges))[1:]
-        return {f"{prefix}_{name}": values[:, view].mean(axis=1) for view, name in views}
+        names = [prefix, *(f"{prefix}_{name}" for name in list(settings.area_ranges)[1:])]
+        return dict(zip(names, values.mean(axis=2).T, strict=True))
 
-    summaries = {"map": precision[:, 0].mean(axis=1)}
-    summaries |= at_thresholds("map", precision) | in_ranges("map", precision)
-    caps = list(enumerate(settings.max_detections))
+    maps, mars = in_ranges("map", precision), in_ranges("mar", recall)
+    summaries = {"map": maps.pop("map")} | at_thresholds("map", precision) | maps
+    overall_recall, caps = (
+        mars.pop("mar"),
+        list(zip(settings.max_detections, capped.T, strict=True)),
+    )
     if settings.geometry == "keypoints":  # There, `mar_50` is a threshold's and not a cap's.
-        summaries |= {"mar": recall[:, 0].mean(axis=1)} | at_thresholds("mar", recall)
-        summaries |= {f"mar_top_{cap}": recalls[:, 0, :, at].mean(axis=1) for at, cap in caps[:-1]}
-    else:
-        summaries |= {f"mar_{cap}": recalls[:, 0, :, at].mean(axis=1) for at, cap in caps}
-    return summaries | in_ranges("mar", recall)
+        summaries |= {"mar": overall_recall} | at_thresholds("mar", recall)
+        return summaries | mars | {f"mar_top_{cap}": values for cap, values in caps[:-1]}
+    return summaries | {f"mar_{cap}": values for cap, values in caps} | mars

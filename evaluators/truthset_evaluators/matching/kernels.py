@@ -119,8 +119,9 @@ def keypoint_similarities(
                     else:
                         continue
                     spread = 2 * sigmas[targets[t, 2] + k]
-                    error = (dx * dx + dy * dy) / (spread * spread) / (target_boxes[t, 4] + EPSILON)
-                    total += math.exp(-error / 2)
+                    scale = 2 * spread * spread * (target_boxes[t, 4] + EPSILON)
+                    if dx * dx + dy * dy < 45 * scale:  # Farther points add less than 1e-19.
+                        total += math.exp(-(dx * dx + dy * dy) / scale)
                 blocks[at] = total / (known or count or 1)
                 at += 1
 

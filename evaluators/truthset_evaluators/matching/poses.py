@@ -45,7 +45,8 @@ def checked_sigmas(owner: str, sigmas: object) -> tuple[float, ...]:
         values = np.zeros(0)
     if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values > 0)).all():
         raise InputError(
-            f"{owner}: sigmas cannot be {shown(sigmas)}: it takes one positive number for each keypoint"
+            f"{owner}: sigmas cannot be {shown(sigmas)}: "
+            "it takes one positive number for each keypoint"
         )
     return tuple(values.tolist())
 
@@ -69,14 +70,15 @@ class Poses:
             labelled[stated] = arrays.to_numpy(fields["visibility"].items()[0].array) > 0
         return cls(points_of(points), labelled, offsets)
 
-    def labelled_offsets(self) -> Ints:
-        """Like `offsets`, among the labelled points alone."""
-        offsets: Ints = arrays.offsets_of(self.labelled)[self.offsets]
-        return offsets
+    def any_labelled(self) -> Bools:
+        """Which objects have a labelled point."""
+        filled = np.diff(self.offsets) > 0
+        filled[filled] = np.logical_or.reduceat(self.labelled, self.offsets[:-1][filled])
+        return filled
 
     def labelled_extents(self) -> FloatGrid:
         """The rectangle around each object's labelled points, as x, y, width, height."""
-        return extents(self.points[self.labelled], self.labelled_offsets())
+        return extents(self.points, self.offsets, self.labelled)
 
 
 def similarities(

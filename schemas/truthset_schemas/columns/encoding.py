@@ -33,10 +33,10 @@ Slot = Any
 
 def encode(values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()) -> Column:
     """Encode values of a declared type. `within` holds the enclosing classes."""
-    classes = set(map(type, values)) - {type(None)}
+    classes: set[type] = set(map(type, values)) - {type(None)}
     slots = {_slot_of_class(cls) for cls in classes}
     if None in slots:
-        stray = next(one for one in values if _slot_of_class(type(one)) is None)
+        stray = next(one for one in values if _slot_of(one) is None)
         raise InputError(f"{shown(stray)} has no Arrow form")
     if slots & {"datetime", "time"}:
         slots = {_slot_of(value) for value in values if value is not None}
@@ -54,7 +54,8 @@ def _slot_of_class(cls: type) -> Slot:
 
 
 def _slot_of(value: Any) -> Slot:
-    slot = _slot_of_class(type(value))  # type: ignore[arg-type]
+    cls: type = type(value)
+    slot = _slot_of_class(cls)
     zoned = slot in ("datetime", "time") and value.utcoffset() is not None
     return f"zoned_{slot}" if zoned else slot
 

@@ -26,16 +26,19 @@ def _add(digest: Any, array: pa.Array) -> None:
     digest.update(f"{len(array)},{array.null_count};".encode())
     if array.null_count == len(array):
         return
+    valid = arrays.valid_rows(array)
     if array.null_count:
-        valid = arrays.valid_rows(array)
         digest.update(np.packbits(valid))
-        array = array.filter(arrays.to_arrow(valid))
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
 
     if pa.types.is_struct(array.type):
         for child in array.flatten():
             _add(digest, child)
+    elif pa.types.is_dictionary(array.type):  # As if it were plain text.
+        data, offsets = arrays.bytes_of(array.dictionary)
+        codes = arrays.to_numpy(array.indices)
+        lengths = np.diff(offsets)[codes] * valid
+        digest.update(data[arrays.ranges(offsets[codes], lengths)])
+        digest.update(arrays.offsets_of(lengths))
     elif pa.types.is_nested(array.type):
         offsets = arrays.raw_offsets(array)
         digest.update(np.diff(offsets).astype(np.int32))
@@ -46,5 +49,7 @@ def _add(digest: Any, array: pa.Array) -> None:
     elif array.type == pa.bool_():
         digest.update(np.packbits(arrays.to_numpy(array)))
     else:
-        width = array.type.byte_width
-        digest.update(array.buffers()[1].slice(array.offset * width, len(array) * width))
+        values = arrays.to_numpy(
+            array.view(pa.int32() if array.type.byte_width == 4 else pa.int64())
+        )
+        digest.update(values)

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from truthset_schemas.native import Bytes, FloatGrid, IntGrid, Ints, inline, kernel
+from truthset_schemas.native import Bools, Bytes, FloatGrid, IntGrid, Ints, inline, kernel
 
 POSITION_BITS = 36  # A mask has fewer than 2**36 pixels.
 
@@ -21,37 +21,37 @@ def decode_counts(
 ) -> int:
     """Decode run-length strings into spans. Returns the first faulty string's position, or -1.
 
-    `spans` needs a row for every two characters.
+    `spans` needs a row for every two characters, or no rows if the strings are only to be checked.
     """
     count = 0
+    keep = len(spans) > 0
     for mask in range(len(starts)):
         offsets[mask] = count
         at, stop = starts[mask], stops[mask]
         pixels = sizes[mask, 0] * sizes[mask, 1]
         runs = position = previous = before_previous = 0
         while at < stop:
-            run = shift = 0
-            group = 32
-            while group & 32:
-                if at == stop or shift > 40:
-                    return mask
-                group = int(np.int64(text[at])) - 48
-                if group < 0 or group > 63:
-                    return mask
-                run |= (group & 31) << shift
-                shift += 5
-                at += 1
-            run -= (group >> 4) << shift  # The last group's top bit is the sign.
-            if runs > 2:
-                run += before_previous
+            run = group = int(np.int64(text[np.uint64(at)])) - 48
+            shift, at = 5, at + 1
+            if group >> 5:  # More groups follow, or the character is not of the code.
+                run &= 31
+                while group >> 5:
+                    if group >> 6 or at == stop or shift > 40:
+                        return mask
+                    group = int(np.int64(text[np.uint64(at)])) - 48
+                    run |= (group & 31) << shift
+                    shift, at = shift + 5, at + 1
+            run += before_previous - (
+                (group >> 4) << shift
+            )  # The last group's top bit is the sign.
             if run < 0 or position + run > pixels:
                 return mask
-            if runs & 1 and run:
+            if keep and runs & 1 and run:
                 spans[count, 0] = position
                 spans[count, 1] = position + run
                 count += 1
             position += run
-            before_previous, previous = previous, run
+            before_previous, previous = previous, run if runs else 0
             runs += 1
         if position != pixels:
             return mask
@@ -171,3 +171,19 @@ def bound_pixels(
         boxes[mask, 1] = top
         boxes[mask, 2] = (spans[stops[mask] - 1, 1] - 1) // height - left + 1
         boxes[mask, 3] = bottom - top
+
+
+@kernel
+def bound_points(points: FloatGrid, offsets: Ints, kept: Bools, boxes: FloatGrid) -> None:
+    """Write the rectangle around each run of points as x, y, width, height, unless it has none.
+
+    Only the points that are `kept` count, or all of them if that is empty.
+    """
+    for run in range(len(boxes)):
+        for axis in range(2):
+            low, high = math.inf, -math.inf
+            for point in range(offsets[run], offsets[run + 1]):
+                if len(kept) == 0 or kept[point]:
+                    low, high = min(low, points[point, axis]), max(high, points[point, axis])
+            if low <= high:
+                boxes[run, axis], boxes[run, axis + 2] = low, high - low

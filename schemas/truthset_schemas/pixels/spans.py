@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
@@ -22,7 +24,8 @@ from truthset_schemas.pixels.kernels import POSITION_BITS
 
 LONGEST_SIDE = 2 ** (POSITION_BITS // 2) - 1
 _POSITION = 2**POSITION_BITS - 1
-_CHARACTERS_PER_JOB = 500_000
+_CHARACTERS_PER_JOB = 1_000_000
+_CHARACTERS_PER_OUTLINE = 400  # About as much work to fill.
 
 
 class FaultyCountsError(Exception):
@@ -61,9 +64,11 @@ class Spans:
         )
 
 
-def decode_counts(text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid) -> Spans:
-    """Decode run-length strings, or raise `FaultyCountsError`."""
-    spans = np.empty((int((stops - starts).sum()) // 2 + 1, 2), np.int64)
+def decode_counts(
+    text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid, *, keep: bool = True
+) -> Spans:
+    """Decode run-length strings, or raise `FaultyCountsError`. Without `keep`, only check them."""
+    spans = np.empty((int((stops - starts).sum()) // 2 + 1 if keep else 0, 2), np.int64)
     offsets = np.empty(len(starts) + 1, np.int64)
     faulty = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
     if faulty >= 0:
@@ -120,7 +125,7 @@ def _united(edges: IntGrid) -> IntGrid:
     return np.stack(kept, axis=1)
 
 
-def points_of(column: Column) -> FloatGrid:
+def points_of(column: Column) -> NDArray[Any]:
     """A column of (x, y) tuples as an (n, 2) array, with zeros for None."""
     flat = arrays.to_numpy(column.items()[0].array).reshape(-1, 2)
     if len(flat) == len(column):
@@ -153,39 +158,45 @@ class MaskSet:
         sizes = points_of(fields["size"])
         return cls(sizes, counts.valid(), *arrays.bytes_of(counts.array), outlines)
 
-    def measure(self, *, boxes: bool) -> tuple[Ints, FloatGrid]:
-        """Every mask's number of pixels and, if asked for, its tight box. This checks them all."""
-        areas, around = np.zeros(len(self.sizes), np.int64), np.zeros((len(self.sizes), 4))
+    def check(self) -> None:
+        """Raise `FaultyCountsError` for the first faulty run-length string."""
+        in_threads(lambda rows: self._decode(rows, keep=False), self._jobs(self.text_offsets))
 
-        def measure(bounds: tuple[int, int]) -> None:
-            rows = np.arange(*bounds)
+    def measure(self) -> tuple[Ints, FloatGrid]:
+        """Every mask's number of pixels, and its tight box."""
+        areas, boxes = np.zeros(len(self.sizes), np.int64), np.zeros((len(self.sizes), 4))
+
+        def measure(rows: Ints) -> None:
             spans = self.spans(rows)
-            areas[rows] = spans.areas()
-            if boxes:
-                around[rows] = spans.boxes(self.sizes[rows])
+            areas[rows], boxes[rows] = spans.areas(), spans.boxes(self.sizes[rows])
 
-        costs = self.text_offsets + (400 * self.outlines.offsets if self.outlines else 0)
-        in_threads(measure, split_by_cost(costs, _CHARACTERS_PER_JOB))
-        return areas, around
+        outlines = _CHARACTERS_PER_OUTLINE * self.outlines.offsets if self.outlines else 0
+        in_threads(measure, self._jobs(self.text_offsets + outlines))
+        return areas, boxes
 
     def spans(self, rows: Ints) -> Spans:
         """The pixels of some rows."""
-        sizes = self.sizes[rows]
+        spans = self._decode(rows, keep=True)
+        return (
+            spans.filled_from(self.outlines.fill(rows, self.sizes[rows]))
+            if self.outlines
+            else spans
+        )
+
+    def _jobs(self, costs: Ints) -> list[Ints]:
+        return [np.arange(*bounds) for bounds in split_by_cost(costs, _CHARACTERS_PER_JOB)]
+
+    def _decode(self, rows: Ints, *, keep: bool) -> Spans:
+        sizes = self.sizes.take(rows, axis=0) * self.encoded[rows, None]
         starts, stops = self.text_offsets[rows], self.text_offsets[rows + 1]
         try:
-            spans = decode_counts(self.text, starts, stops, sizes * self.encoded[rows, None])
+            return decode_counts(self.text, starts, stops, sizes, keep=keep)
         except FaultyCountsError as error:
             raise FaultyCountsError(int(rows[error.args[0]])) from None
-        return spans.filled_from(self.outlines.fill(rows, sizes)) if self.outlines else spans
 
 
-def extents(points: FloatGrid, offsets: Ints) -> FloatGrid:
-    """The rectangle around each run of points as x, y, width, height, or zeros if it is empty."""
+def extents(points: FloatGrid, offsets: Ints, kept: Bools | None = None) -> FloatGrid:
+    """The rectangle around each run's `kept` points as x, y, width, height, or zeros if none."""
     boxes = np.zeros((len(offsets) - 1, 4))
-    filled = np.flatnonzero(np.diff(offsets))
-    for axis in (0, 1) if len(filled) else ():
-        values = np.ascontiguousarray(points[:, axis])
-        low = np.minimum.reduceat(values, offsets[filled])
-        boxes[filled, axis] = low
-        boxes[filled, axis + 2] = np.maximum.reduceat(values, offsets[filled]) - low
+    kernels.bound_points(points, offsets, np.zeros(0, np.bool_) if kept is None else kept, boxes)
     return boxes

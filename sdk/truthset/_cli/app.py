@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` stays quick.
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -64,6 +65,7 @@ def main() -> None:
     """Run the command line. Bad input ends it with one message and status 2."""
     # No command multiplies matrices, and starting OpenBLAS's threads slows importing NumPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
@@ -73,3 +75,5 @@ def main() -> None:
     except truthset.TruthsetError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # Spares the collections that Python makes as it exits.

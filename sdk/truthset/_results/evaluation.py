@@ -159,7 +159,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         count = f"{len(self):,}" + (
             "" if self._rows is None else f" of {self._run.info.sample_count:,}"
         )
-        return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {self.task}, {count} samples>"
+        return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
 
     @cached_property
     def _results(self) -> Results:

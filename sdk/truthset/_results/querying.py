@@ -9,13 +9,13 @@ import duckdb
 from truthset._results import tables
 from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
 from truthset._sql import views
-from truthset._sql.engine import connect, translated_errors
+from truthset._sql.engine import connect, register, translated_errors
 from truthset_schemas.columns.column import Column
 
 
 def registered(connection: duckdb.DuckDBPyConnection, name: str, table: Column) -> views.Source:
     """Make a table readable, under a name that no view has."""
-    connection.register(f"_{name}_table", tables.as_arrow(table))
+    register(connection, f"_{name}_table", tables.as_arrow(table))
     return views.Source(f"_{name}_table", table.layout)
 
 

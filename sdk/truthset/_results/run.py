@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from truthset._results.slicing import Slicer
 
 Numbers = Mapping[str, float | None]
+
+
+def new_id() -> str:
+    """An id that is unique to one run. It says nothing of the content."""
+    return os.urandom(8).hex()
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,8 @@ class RunInfo:
     def from_json(cls, data: Mapping[str, Any]) -> RunInfo:
         """Undo `to_json`."""
         values = {field.name: data[field.name] for field in dataclasses.fields(cls)}
-        return cls(**values | {"created_at": datetime.fromisoformat(data["created_at"])})
+        values["created_at"] = datetime.fromisoformat(values["created_at"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)

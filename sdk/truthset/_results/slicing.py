@@ -15,7 +15,7 @@ import numpy as np
 from truthset._results import tables
 from truthset._results.run import Run
 from truthset._sql import views
-from truthset._sql.engine import connect, first_line, quoted
+from truthset._sql.engine import connect, first_line, quoted, register
 from truthset._sql.projection import presented
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -104,12 +104,12 @@ class Slicer:
                 named.setdefault(name.lower(), name)
         fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
         table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
-        self._connection.register(
-            "_rows", tables.as_arrow(table if rows is None else table.take(rows))
+        register(
+            self._connection, "_rows", tables.as_arrow(table if rows is None else table.take(rows))
         )
         if not self._has_matches and re.search(r"\bmatches\b", text.lower()):
             matches = tables.match_table(self._run)
-            self._connection.register("_matches", tables.as_arrow(matches))
+            register(self._connection, "_matches", tables.as_arrow(matches))
             views.create(self._connection, "matches", [views.Source("_matches", matches.layout)])
             self._has_matches = True
         columns = [
@@ -124,8 +124,9 @@ class Slicer:
         unknown = re.search(r'Referenced (?:column|table) ("[^"]*")', message)
         if unknown:
             return (
-                f"the samples have no field {unknown[1]}. They have: {', '.join(self._bare) or 'none'}. "
-                "ground_truth.x, inference.x and metrics.x reach the rest, and text goes in 'single quotes'"
+                f"the samples have no field {unknown[1]}. They have: "
+                f"{', '.join(self._bare) or 'none'}. ground_truth.x, inference.x and metrics.x "
+                "reach the rest, and text goes in 'single quotes'"
             )
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'

@@ -84,8 +84,8 @@ def metric_table(evaluation: Evaluation) -> Column:
         parts[name] = Evaluation(run, members if rows is None else np.intersect1d(rows, members))
     entries = []
     for case, part in parts.items():
-        by_label: dict[str | None, Numbers] = {None: part.metrics, **part.labels}
-        for label, numbers in by_label.items():
+        by_label: list[tuple[str | None, Numbers]] = [(None, part.metrics), *part.labels.items()]
+        for label, numbers in by_label:
             entries += [(case, label, name, value) for name, value in numbers.items()]
     values = [value for *_, value in entries]
     fields = {

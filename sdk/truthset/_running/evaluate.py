@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import warnings
 from collections.abc import Sequence
 from datetime import datetime, timezone
@@ -12,7 +11,7 @@ from typing import Any
 from truthset._progress import Activity
 from truthset._results.aggregators import aggregator_name, recorded_configuration
 from truthset._results.evaluation import Evaluation
-from truthset._results.run import Run, RunInfo, Scored
+from truthset._results.run import Run, RunInfo, Scored, new_id
 from truthset._running.inferences import align, infer
 from truthset._running.roster import gather, roster_of
 from truthset._store.store import Store
@@ -66,7 +65,7 @@ def evaluate(
     notes += [warning for origin in origins for warning in origin.warnings]
     notes += [f"{why}. No {part} of that file is kept" for part, why in unreadable.items()]
     info = RunInfo(
-        id=secrets.token_hex(8),
+        id=new_id(),
         model=model.name,
         tests=tests.name,
         is_suite=isinstance(tests, TestSuite),

@@ -39,7 +39,7 @@ def _calls(model: Model, ids: Sequence[str], samples: list[Any]) -> Iterator[Inf
                 f"the model {model.name!r} must return an Inference, but for sample {sample_id}, "
                 f"{shown(sample)}, it returned {shown(inference)}"
             )
-        check_mirror(type(sample), type(inference))
+        check_mirror(sample, inference)
         yield inference
 
 
@@ -74,5 +74,5 @@ def align(
     inferences = content.inferences if in_order else content.inferences.take(rows)
     if content.provenance.path is None and isinstance(samples[0], Composite):
         for sample, inference in zip(samples, inferences, strict=True):
-            check_mirror(type(sample), type(inference))
+            check_mirror(sample, inference)
     return inferences

@@ -54,7 +54,7 @@ def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tup
 
 
 def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
-    """Merge cases. An id that two of them use for different things is prefixed with the case's name."""
+    """Merge cases. An id that two use for different things gets the case's name in front."""
     if len(cases) == 1:
         (case,), rows = cases, np.arange(len(cases[0]))
         return Roster(

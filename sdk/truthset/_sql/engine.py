@@ -23,6 +23,21 @@ def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+class _Stream:
+    """Hides that a table is pyarrow's, or DuckDB would import pandas to scan it."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._table.__arrow_c_stream__(requested_schema)
+
+
+def register(connection: duckdb.DuckDBPyConnection, name: str, table: Any) -> None:
+    """Make an Arrow table readable by name."""
+    connection.register(name, _Stream(table))
+
+
 def quoted(name: str) -> str:
     """A name as a SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
@@ -39,7 +54,7 @@ def first_line(error: Exception) -> str:
 
 
 @functools.cache
-def _as_ours(cls: type[Exception]) -> type[InputError]:
+def _as_ours(cls: type) -> type[InputError]:
     return type(cls.__name__, (InputError, cls), {})
 
 
@@ -51,4 +66,5 @@ def translated_errors() -> Iterator[None]:
     except duckdb.Error as error:
         if isinstance(error, InputError):
             raise
-        raise _as_ours(type(error))(first_line(error)) from None
+        cls: type = type(error)
+        raise _as_ours(cls)(first_line(error)) from None

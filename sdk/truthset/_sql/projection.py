@@ -159,7 +159,8 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
             return f"coalesce({', '.join(members)})"
         absent = "NULL", Layout("none")
         entries = (
-            f"{literal(one.name)}: {projected(*children.get(one.stored, absent), one.type, depth + 1)}"
+            f"{literal(one.name)}: "
+            + projected(*children.get(one.stored, absent), one.type, depth + 1)
             for one in target.fields
         )
         return f"CASE WHEN {column} IS NOT NULL THEN {{{', '.join(entries)}}} END"

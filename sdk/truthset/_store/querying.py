@@ -55,9 +55,9 @@ def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb
         if unsettled := clashes(named or ordered):
             example = min(unsettled)
             warnings.warn(
-                f"evaluations in this store give {listed(sorted(unsettled))} different types, so it is "
-                "NULL in some of them. Name an evaluation_id or a model in the query, or add the "
-                f"type to the name, as in {example}__varchar",
+                f"evaluations in this store give {listed(sorted(unsettled))} different types, so "
+                "it is NULL in some of them. Name an evaluation_id or a model in the query, or add "
+                f"the type to the name, as in {example}__varchar",
                 TruthsetWarning,
                 stacklevel=3,
             )
@@ -66,11 +66,13 @@ def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb
             leads.setdefault(tuple(_layouts(run)), run)
         failures = []
         for lead in leads.values():
+            connection = open_views([lead, *(run for run in ordered if run is not lead)])
             try:
-                relation = open_views([lead, *(run for run in ordered if run is not lead)]).sql(
-                    query, params=params
-                )
-                return relation if relation is None else relation.execute()
+                relation = connection.sql(query, params=params)
+                if relation is None:  # A statement such as COPY has already run.
+                    return relation
+                relation.create("_result")  # A clash may show only once rows are read.
+                return connection.table("_result")
             except (duckdb.BinderException, duckdb.ConversionException) as error:
                 failures.append(error)
         raise failures[0]

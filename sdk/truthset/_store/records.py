@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import truthset.formats  # noqa: F401  Defines the types that files are read into, so they come back as such.
 from truthset._results import tables
 from truthset._results.aggregators import evaluator_for
 from truthset._results.evaluation import Evaluation, run_of
@@ -115,6 +114,8 @@ class StoredRun:
         return Summary(FrozenDict(by_label[None]), FrozenDict(labels), table)
 
     def _scored(self) -> Scored:
+        import truthset.formats  # noqa: F401  So that the types that files are read into are found.
+
         fields = self.entry.table("samples").fields()
         cases = [self._case(described) for described in self.entry.manifest["cases"]]
         codes, case_ids = arrays.codes_of(fields["case_id"].array)

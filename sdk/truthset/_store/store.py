@@ -46,7 +46,7 @@ class Store:
         return self._root
 
     def add(self, evaluation: Evaluation) -> None:
-        """Keep an evaluation. Once this returns, it survives a crash. Adding it again does nothing."""
+        """Keep an evaluation. Once this returns, it survives a crash. A second add does nothing."""
         if not isinstance(evaluation, Evaluation) or run_of(evaluation)[1] is not None:
             raise UsageError(f"Store.add takes a whole Evaluation, not {shown(evaluation)}")
         publish(self._root, new_entries(self._root, evaluation))
@@ -56,7 +56,7 @@ class Store:
         return [run.evaluation(None) for run in self._runs()]
 
     def evaluation(self, reference: str, *, evaluator: Evaluator | None = None) -> Evaluation:
-        """Open an evaluation by its id, by a model's name for its latest, or by the start of its id.
+        """Open an evaluation by its id, a model's name for its latest, or the start of its id.
 
         Parameters
         ----------

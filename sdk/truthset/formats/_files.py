@@ -101,8 +101,8 @@ def _wide_encoding(head: bytes) -> str | None:
         if head.startswith(mark):
             return encoding
     # With no mark, UTF-16 shows in the zero bytes of the first characters.
-    zeros = tuple(byte == 0 for byte in head)
-    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(zeros)
+    zeros = "".join("x" if byte else "0" for byte in head)
+    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
 
 
 def _padded(data: bytes) -> Bytes:

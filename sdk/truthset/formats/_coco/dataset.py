@@ -73,7 +73,7 @@ def read_coco(
         (annotations["ignore"].floats()[0] > 0) | (annotations["ignore"].kinds == TRUE)
     ):
         warnings.append(
-            f"{path}: `ignore` is set on {counted(marked, 'annotation')}, which has no effect "
+            f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
             "in COCO's scoring: only `iscrowd` has"
         )
 
@@ -106,7 +106,8 @@ def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str])
         unknown = [ids[code] for code in np.flatnonzero(positions < 0)]
         warnings.append(
             f"{values.tape.path}: left out {counted(int((rows < 0).sum()), 'annotation')}, because "
-            f"`{key}` does not list {listed(unknown)} (the first is {values.place(int(rows.argmin()))})"
+            f"`{key}` does not list {listed(unknown)} "
+            f"(the first is {values.place(int(rows.argmin()))})"
         )
     return rows
 
@@ -114,7 +115,7 @@ def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str])
 def _side(values: Values) -> Ints:
     """Each image's width or height, or 0 where it is not given."""
     wanted = "a whole number of pixels"
-    blank = (values.kinds == STRING) & (values.tape.payloads.take(values.nodes) >> 32 == 0)
+    blank = (values.kinds == STRING) & (values.payloads() >> 32 == 0)
     sides = np.nan_to_num(values.only(~blank).numbers(wanted, optional=True))
     values.require((sides % 1 == 0) & (np.abs(sides) < 2**31), wanted)
     return np.maximum(sides, 0).astype(np.int64)

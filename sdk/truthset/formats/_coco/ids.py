@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,21 +14,34 @@ from truthset_schemas.errors import InputError, shown
 from truthset_schemas.native import Ints
 
 Id = int | str
+_LARGEST_TABLE = 2_000_000  # Ids up to this are numbered through a table, which beats sorting.
 _WHOLE_NUMBER = re.compile(r"\s*(-?[0-9]{1,200})(?:\.0*)?\s*")
 
 
 def read_ids(values: Values) -> tuple[Ints, list[Id]]:
     """Each value as an index into a list of the distinct ids."""
     if (values.kinds == INT).all():
-        return arrays.codes_of(arrays.to_arrow(values.tape.payloads.take(values.nodes)))
+        return _distinct_integers(values.payloads())
     if (values.kinds == STRING).all():
         return arrays.codes_of(values.strings())
     numbers, all_finite = values.floats()
     if all_finite and ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all():
-        return arrays.codes_of(arrays.to_arrow(numbers.astype(np.int64)))
+        return _distinct_integers(numbers.astype(np.int64))
     distinct: dict[Id, int] = {}
     codes = [distinct.setdefault(_id_at(values, row), len(distinct)) for row in range(len(values))]
     return np.array(codes, np.int64), list(distinct)
+
+
+def _distinct_integers(ids: Ints) -> tuple[Ints, list[Id]]:
+    if not len(ids) or ids.min() < 0 or ids.max() > _LARGEST_TABLE:
+        distinct, codes = np.unique(ids, return_inverse=True)
+        return codes, list(map(int, distinct))
+    seen = np.zeros(ids.max() + 1, np.bool_)
+    seen[ids] = True
+    distinct = np.flatnonzero(seen)
+    numbers = np.empty(len(seen), np.int64)
+    numbers[distinct] = np.arange(len(distinct))
+    return numbers.take(ids), list(map(int, distinct))
 
 
 def _id_at(values: Values, row: int) -> Id:
@@ -62,16 +75,17 @@ def _as_number(one: Id) -> Id:
     return int(whole[1]) if whole else one
 
 
-def positions_of(wanted: Iterable[Id], known: Sequence[Id]) -> Ints:
+def positions_of(wanted: Sequence[Id], known: Sequence[Id]) -> Ints:
     """Where each id is among the known ones, or -1.
 
     Failing an exact match, 7, "7" and "007" stand for one another if only one of them is known.
     """
     exact = {str(one): position for position, one in enumerate(known)}
-    loose: dict[Id, int] = {}
-    for position, number in enumerate(map(_as_number, known)):
-        loose[number] = -1 if number in loose else position
-    found = (
-        exact[str(one)] if str(one) in exact else loose.get(_as_number(one), -1) for one in wanted
-    )
-    return np.fromiter(found, np.int64)
+    positions = np.array([exact.get(str(one), -1) for one in wanted], np.int64)
+    if (positions < 0).any():
+        loose: dict[Id, int] = {}
+        for position, number in enumerate(map(_as_number, known)):
+            loose[number] = -1 if number in loose else position
+        for row in np.flatnonzero(positions < 0).tolist():
+            positions[row] = loose.get(_as_number(wanted[row]), -1)
+    return positions

@@ -92,7 +92,7 @@ def _image_sizes(case: TestCase[Any, Any]) -> IntGrid:
 
 
 def _areas(drawn: shapes.Shapes, first: int) -> Floats:
-    """As in pycocotools, the file's first result decides what a prediction's area is measured on."""
+    """As in pycocotools, the file's first result decides what areas are measured on."""
     areas = drawn.sizes[:, 0] * drawn.sizes[:, 1]
     if drawn.has_box[first]:
         return areas

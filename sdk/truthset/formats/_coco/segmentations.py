@@ -17,7 +17,7 @@ from truthset_schemas.pixels.spans import LONGEST_SIDE, FaultyCountsError, MaskS
 
 @dataclass(frozen=True)
 class Segmentations:
-    """A mask for each row that is `present`. `areas` and `boxes` are there if they were asked for."""
+    """A mask for each row that is `present`. `areas` and `boxes` are empty unless measured."""
 
     column: Column
     present: Bools
@@ -38,25 +38,29 @@ def read_segmentations(
     present = encoded | outlined
     if not present.any():
         return None
+    sized = (image_sizes > 0) & (image_sizes <= LONGEST_SIDE)
     values.require(
-        ~outlined | ((image_sizes > 0) & (image_sizes <= LONGEST_SIDE)).all(axis=1),
+        ~outlined | (sized[:, 0] & sized[:, 1]),
         "on an image that states its width and height, which filling a polygon needs",
     )
     members = values.members()
-    sizes = image_sizes.copy()
-    sizes[encoded] = _sizes(members["size"], encoded)
+    sizes = _sizes(members["size"], encoded)
+    if not encoded.all():
+        sizes, stated = image_sizes.copy(), sizes
+        sizes[encoded] = stated
     counts = _counts(members["counts"], encoded)
-    fields = {"size": build.pairs(sizes, present), "counts": counts}
+    fields = {"size": build.pairs(sizes, present), "counts": counts, "polygons": polygons}
+    column = build.objects(Mask, fields, present)
     try:
-        # Polygons are always sound, so filling them just to check them would be wasted.
-        checked = fields | {"polygons": polygons} if measure else fields
-        areas, boxes = MaskSet.of(build.objects(Mask, checked, present)).measure(boxes=measure)
+        if measure:
+            return Segmentations(column, present, *MaskSet.of(column).measure())
+        if encoded.any():
+            MaskSet.of(column).check()
     except FaultyCountsError as error:
         height, width = sizes[error.args[0]]
         wanted = f"COCO run lengths that add up to the {height} x {width} pixels of its size"
         raise members["counts"].error(error.args[0], wanted) from None
-    column = build.objects(Mask, fields | {"polygons": polygons}, present)
-    return Segmentations(column, present, areas, boxes)
+    return Segmentations(column, present, np.zeros(0, np.int64), np.zeros((0, 4)))
 
 
 def _polygons(values: Values) -> tuple[Column, Bools]:
@@ -79,18 +83,19 @@ def _polygons(values: Values) -> tuple[Column, Bools]:
 
     outlined = np.diff(arrays.offsets_of(parts.lengths >= 4)[offsets]) > 0
     kept = np.flatnonzero(np.repeat(outlined, np.diff(offsets)))
-    coordinates, part_offsets = parts.take(kept).elements()
-    outlines = build.lists(build.pairs(coordinates.numbers().reshape(-1, 2)), part_offsets // 2)
+    points, _, part_offsets = parts.take(kept).number_rows(2, 0)
+    outlines = build.lists(build.pairs(points), part_offsets)
     return build.lists(outlines, np.searchsorted(kept, offsets), outlined), outlined
 
 
 def _sizes(values: Values, encoded: Bools) -> IntGrid:
     wanted = f"[height, width], each from 1 to {LONGEST_SIDE:,}"
     values.require(~encoded | (values.lengths == 2), wanted)
-    sizes = values.elements()[0].numbers().reshape(-1, 2)
-    fine = ((sizes >= 1) & (sizes <= LONGEST_SIDE) & (sizes % 1 == 0)).all(axis=1)
-    values.take(np.flatnonzero(encoded)).require(fine, wanted)
-    return sizes.astype(np.int64)
+    sizes = values.number_rows(2, 0)[0]
+    whole = np.clip(sizes, 1, LONGEST_SIDE).astype(np.int64)
+    fine = whole == sizes
+    values.take(np.flatnonzero(encoded)).require(fine[:, 0] & fine[:, 1], wanted)
+    return whole
 
 
 def _counts(values: Values, encoded: Bools) -> Column:

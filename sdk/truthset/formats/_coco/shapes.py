@@ -10,7 +10,7 @@ from truthset.formats._coco.segmentations import Segmentations, read_segmentatio
 from truthset.formats._json.kernels import ARRAY, NULL
 from truthset.formats._json.values import Members, Values
 from truthset_schemas.annotation import Keypoints
-from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
 from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints
@@ -18,6 +18,7 @@ from truthset_schemas.pixels.spans import extents
 
 KEYS = ("image_id", "category_id", "bbox", "segmentation", "keypoints")
 _BOX = "[x, y, width, height]"
+_FARTHEST = 1e100  # Areas of larger boxes could overflow.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Shapes:
 
 
 def in_image_order(records: Members, images: Ints, count: int) -> tuple[Members, Ints, Ints]:
-    """Sort records stably by image, dropping those of image -1. Returns their rows and offsets too."""
+    """Sort records stably by image, without those of image -1. Returns rows and offsets too."""
     rows = np.arange(len(images))
     if len(images) and (images[0] < 0 or (images[1:] < images[:-1]).any()):
         rows = np.argsort(images, kind="stable")[np.count_nonzero(images < 0) :]
@@ -97,8 +98,7 @@ def pose_extents(poses: Poses, *, labelled_only: bool) -> FloatGrid:
     """The rectangle around each row's keypoints."""
     if not labelled_only:
         return extents(poses.points, poses.offsets)
-    labelled = poses.visibility > 0
-    return extents(poses.points[labelled], arrays.offsets_of(labelled)[poses.offsets])
+    return extents(poses.points, poses.offsets, poses.visibility > 0)
 
 
 def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
@@ -106,15 +106,17 @@ def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
     if not has_box.all():
         is_list = (values.kinds == ARRAY) | (values.kinds == NULL)
         values.require(has_box | (is_list & (values.lengths == 0)), _BOX)
-    boxes = values.elements()[0].numbers().reshape(-1, 2, 2)
+    corners, sizes, _ = values.number_rows(2, 2)
     if not has_box.all():
-        stated, boxes = boxes, np.zeros((len(values), 2, 2))
-        boxes[has_box] = stated
-    # As complex numbers, each (x, y) is copied in one step.
-    corners, sizes = (boxes.view(np.complex128)[:, half].copy().view(np.float64) for half in (0, 1))
-    if len(sizes) and (sizes.min() < 0 or max(-corners.min(), boxes.max()) > 1e100):
-        values.require((sizes >= 0).all(axis=1), f"{_BOX}, with no negative width or height")
-        values.require((np.abs(boxes) <= 1e100).all(axis=(1, 2)), f"{_BOX}, in pixels")
+        stated = corners, sizes
+        corners, sizes = np.zeros((2, len(values), 2))
+        corners[has_box], sizes[has_box] = stated
+    if len(sizes) and sizes.min() < 0:
+        values.require((sizes.min(axis=1) >= 0), f"{_BOX}, with no negative width or height")
+    if len(sizes) and max(-corners.min(), corners.max(), sizes.max()) > _FARTHEST:
+        values.require(
+            np.abs(np.hstack([corners, sizes])).max(axis=1) <= _FARTHEST, f"{_BOX}, in pixels"
+        )
     return corners, sizes, has_box
 
 
@@ -124,9 +126,8 @@ def _poses(values: Values) -> Poses | None:
     present = values.lengths > 0
     if not present.any():
         return None
-    elements, offsets = values.elements()
-    triples, offsets = elements.numbers().reshape(-1, 3), offsets // 3
-    points, visibility = triples[:, :2].copy(), triples[:, 2].copy()
+    points, thirds, offsets = values.number_rows(2, 1)
+    visibility = thirds.ravel()
     fields = {
         "points": build.lists(build.pairs(points), offsets, present),
         "visibility": build.lists(build.numbers(visibility), offsets, present),

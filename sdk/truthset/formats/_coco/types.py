@@ -22,7 +22,7 @@ class CocoImage(Image):
 
 @dataclass(frozen=True)
 class CocoGroundTruth(GroundTruth):
-    """An image's annotations, in file order. Further keys, such as `id`, are each one's `extras`."""
+    """An image's annotations, in file order. Further keys, such as `id`, are their `extras`."""
 
     objects: list[Instance]
 

@@ -26,7 +26,7 @@ def typed_column(values: Values) -> Column:
     if present == {STRING}:
         return Column(values.strings(), build.TEXT)
     if present <= {INT, FLOAT}:
-        payloads = values.tape.payloads.take(values.nodes)
+        payloads = values.payloads()
         if present == {INT}:
             return build.numbers(payloads, valid)
         if (np.abs(payloads[kinds == INT]) <= 2**53).all():

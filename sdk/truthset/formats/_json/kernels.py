@@ -2,8 +2,9 @@
 
 The tape has one *node* for each value, in the order of the text. A node's tag holds its kind and,
 above `KIND_BITS`, the number of its key if it is in an object. Its payload is a number itself, or
-two halves: for text, its start and length, and for an array or object, the node after its last
-descendant and its number of children. Node 0 is a null that stands for whatever is absent.
+two halves: for text, its start and length, and for an array or object, the node of the value
+that follows it and its number of children. There may be unused nodes before that one.
+Node 0 is a null that stands for whatever is absent.
 
 The text must end in zero bytes, which end every scan.
 """
@@ -26,6 +27,7 @@ LOW = 2**HALF - 1
 
 (
     DONE,
+    PAUSED,
     EXPECTED_VALUE,
     EXPECTED_KEY,
     EXPECTED_COLON,
@@ -35,17 +37,18 @@ LOW = 2**HALF - 1
     TRAILING_TEXT,
     TOO_DEEP,
     TOO_MANY_KEYS,
-) = range(10)
-# What `tokenize` reports.
-POSITION, NODES, KEYS, LONGS, ROOTS = range(5)
+) = range(11)
+# The state of a parse. CLOSER is the bracket that ends the PARENT, and CLOSED is the node that last
+# ended. KEYS and LONGS are counts.
+POSITION, NODE, DEPTH, PARENT, CHILDREN, CLOSER, CLOSED, KEYS, LONGS, STATE_SIZE = range(10)
 # The columns of the table of keys. FOLLOWER is the key that last came next, and is tried first.
 KEY_START, KEY_LENGTH, FOLLOWER = range(3)
 LARGEST_EXPONENT = 250
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'"\\,:-+.09'
 OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
-LETTER_E, LETTER_U = b"eu"
-ESCAPES, ESCAPED = tuple(b'"\\/bfnrt'), tuple(b'"\\/\b\f\n\r\t')
+LETTER_E, LETTER_U, SLASH = b"eu/"
+CONTROL_LETTERS, CONTROLS = (int.from_bytes(one, "little") for one in (b"bfnrt", b"\b\f\n\r\t"))
 # Each word as an integer, first letter lowest. Python's json module writes the last two.
 WORD_NULL, WORD_TRUE, WORD_FALSE, WORD_NAN, WORD_INFINITY = (
     int.from_bytes(word, "little") for word in (b"null", b"true", b"false", b"NaN", b"Infinity")
@@ -93,9 +96,11 @@ def _hexadecimal(text: Bytes, at: int) -> int:
 
 @inline
 def _unescaped(letter: int) -> int:
-    for index in range(len(ESCAPES)):
-        if letter == ESCAPES[index]:
-            return ESCAPED[index]
+    if letter == BACKSLASH or letter == QUOTE or letter == SLASH:  # noqa: SIM109
+        return letter
+    for shift in range(0, 40, 8):
+        if letter == (CONTROL_LETTERS >> shift) & 255:
+            return (CONTROLS >> shift) & 255
     return -1
 
 
@@ -221,7 +226,7 @@ def _spells(text: Bytes, at: int, keys: IntGrid, key: int) -> bool:
 
 
 @inline
-def _look_up(text: Bytes, start: int, stop: int, keys: IntGrid, slots: Int32s, report: Ints) -> int:
+def _look_up(text: Bytes, start: int, stop: int, keys: IntGrid, slots: Int32s, state: Ints) -> int:
     """The number of a key, which is added if it is new, or 0 if the table is full."""
     slot = 0
     for at in range(start, stop):
@@ -231,11 +236,11 @@ def _look_up(text: Bytes, start: int, stop: int, keys: IntGrid, slots: Int32s, r
         if _spells(text, start, keys, slots[slot]):
             return int(slots[slot])
         slot = (slot + 1) % len(slots)
-    key = int(report[KEYS])
+    key = int(state[KEYS])
     if key == len(keys):
         return 0
     keys[key, KEY_START], keys[key, KEY_LENGTH] = start, stop - start
-    slots[slot], report[KEYS] = key, key + 1
+    slots[slot], state[KEYS] = key, key + 1
     return key
 
 
@@ -243,26 +248,37 @@ def _look_up(text: Bytes, start: int, stop: int, keys: IntGrid, slots: Int32s, r
 def tokenize(
     text: Bytes,
     length: int,
+    pause: int,
+    is_guess: int,
     powers: FloatGrid,
     tags: Int32s,
     payloads: Ints,
     floats: Floats,
+    first_key: int,
     keys: IntGrid,
     slots: Int32s,
     stack: IntGrid,
-    report: Ints,
+    state: Ints,
 ) -> int:
-    """Parse one value, or several arrays and objects in a row. Returns DONE or the fault.
+    """Parse one value, or several arrays and objects in a row. Returns DONE, PAUSED or the fault.
 
-    `floats` is a view of `payloads`. `keys`, `slots` and `report` start as zeros, and there must be
-    more slots than keys. `stack` has 3 columns, and its length limits the depth.
+    It goes on from `state`, and pauses before the first value at or past `pause`. A guess starts
+    inside an array, at depth 1, and leaves as its state the last element of it that it came to.
+
+    `floats` is a view of `payloads`. Keys are numbered from `first_key`, and there must be more
+    slots than keys. `stack` has 3 columns, and its length limits the depth.
     """
-    tags[0] = payloads[0] = 0
-    report[KEYS] = 1
-    at, node, depth = _skip_space(text, 0), 1, 0
-    parent = children = closer = last_key = 0  # `closer` is the bracket that ends the parent.
+    at, node, depth = _skip_space(text, state[POSITION]), state[NODE], state[DEPTH]
+    parent, children, closer = state[PARENT], state[CHILDREN], state[CLOSER]
+    closed = last_key = 0
     fault = DONE
     while not fault:
+        if is_guess and depth == 1:
+            state[POSITION], state[NODE], state[CHILDREN] = at, node, children
+            state[CLOSED] = closed
+        if at >= pause:
+            fault = PAUSED
+            break
         key = 0
         if closer == CLOSE_OBJECT:
             if _byte(text, at) != QUOTE:
@@ -271,7 +287,7 @@ def tokenize(
             key = int(keys[last_key, FOLLOWER])
             if not (key and _spells(text, at + 1, keys, key)):
                 stop = _string_end(text, at + 1)
-                key = _look_up(text, at + 1, stop, keys, slots, report) if stop > 0 else 0
+                key = _look_up(text, at + 1, stop, keys, slots, state) if stop > 0 else 0
                 if not key:
                     at, fault = abs(stop), TOO_MANY_KEYS if stop > 0 else BAD_STRING
                     break
@@ -285,11 +301,12 @@ def tokenize(
         first = _byte(text, at)
         children += 1
         if ZERO <= first <= NINE or (first == MINUS and _byte(text, at + 1) <= NINE):
-            stop, kind, payloads[node], value = _number(text, at, powers)
+            stop, kind, payload, value = _number(text, at, powers)
             if kind == NULL:
-                fault = BAD_NUMBER
+                at, fault = stop, BAD_NUMBER
                 break
-            report[LONGS] += kind == LONG
+            payloads[node] = payload
+            state[LONGS] += kind == LONG
         elif first == QUOTE:
             stop, kind, value = _string_end(text, at + 1), STRING, 0.0
             if stop < 0:
@@ -312,14 +329,14 @@ def tokenize(
             payloads[node] = 0
         if kind == FLOAT:
             floats[node] = value
-        tags[node] = kind | key << KIND_BITS
+        tags[node] = kind | (first_key + key) << KIND_BITS
         at, node = _skip_space(text, stop), node + 1
         if kind >= ARRAY and _byte(text, at) != closer:
             continue
 
-        while depth and _byte(text, at) == closer:
+        while depth > is_guess and _byte(text, at) == closer:
             payloads[parent] = node | children << HALF
-            at, depth = _skip_space(text, at + 1), depth - 1
+            at, depth, closed = _skip_space(text, at + 1), depth - 1, parent
             parent, children, closer = stack[depth, 0], stack[depth, 1], stack[depth, 2]
         if depth:
             if _byte(text, at) == COMMA:
@@ -330,7 +347,9 @@ def tokenize(
             break
         elif _byte(text, at) | 32 != OPEN_OBJECT:
             fault = TRAILING_TEXT
-    report[POSITION], report[NODES], report[ROOTS] = at, node, children
+    if not is_guess:
+        state[POSITION], state[NODE], state[DEPTH], state[CLOSED] = at, node, depth, closed
+        state[PARENT], state[CHILDREN], state[CLOSER] = parent, children, closer
     return fault
 
 
@@ -362,8 +381,8 @@ def list_members(
     for at in range(len(nodes)):
         if tags[nodes[at]] & KIND != OBJECT:
             continue
-        node, stop = nodes[at] + 1, payloads[nodes[at]] & LOW
-        while node < stop:
+        node = nodes[at] + 1
+        for _ in range(payloads[nodes[at]] >> HALF):
             name = names[tags[node] >> KIND_BITS]
             if rows[name] < 0:
                 if used == len(members):
@@ -376,24 +395,41 @@ def list_members(
 
 
 @kernel
-def read_numbers(tags: Int32s, payloads: Ints, floats: Floats, nodes: Ints, values: Floats) -> int:
-    """Read numbers as floats, and anything else as NaN. Returns how many are not finite."""
+def read_numbers(
+    tags: Int32s,
+    payloads: Ints,
+    floats: Floats,
+    firsts: Ints,
+    offsets: Ints,
+    left: FloatGrid,
+    right: FloatGrid,
+) -> int:
+    """Read the values from each first node on into the rows that `offsets` gives it.
+
+    Each row is dealt over `left` and then `right`. What is not a number is read as NaN. Returns how
+    many values are not finite.
+    """
     others = 0
-    for at in range(len(nodes)):
-        node = nodes[at]
-        kind = tags[node] & KIND
-        value = (
-            floats[node] if kind == FLOAT else float(payloads[node]) if kind == INT else math.nan
-        )
-        others += not abs(value) < math.inf
-        values[at] = value
+    for run in range(len(firsts)):
+        node = firsts[run]
+        for row in range(offsets[run], offsets[run + 1]):
+            for column in range(left.shape[1] + right.shape[1]):
+                kind = tags[node] & KIND
+                value = floats[node] if kind == FLOAT else float(payloads[node])
+                if not (INT <= kind <= FLOAT and abs(value) < math.inf):
+                    value, others = value if kind == FLOAT else math.nan, others + 1
+                if column < left.shape[1]:
+                    left[row, column] = value
+                else:
+                    right[row, column - left.shape[1]] = value
+                node = _after(tags, payloads, node)
     return others
 
 
 @inline
 def _write_character(code: int, out: Bytes, at: int) -> int:
     """Write a code point as UTF-8, and return where it ends."""
-    more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
+    more = 0 if code < 0x80 else 1 if code < 0x800 else 2 if code < 0x10000 else 3
     out[at] = ((0xFF80 >> more) & 0xFF if more else 0) | code >> 6 * more
     for index in range(more):
         out[at + 1 + index] = 0x80 | (code >> 6 * (more - 1 - index)) & 0x3F
@@ -410,7 +446,7 @@ def read_strings(text: Bytes, places: Ints, out: Bytes, offsets: Ints) -> None:
         stop = at + (int(places[index]) >> HALF)
         while at < stop:
             if _byte(text, at) != BACKSLASH:
-                out[written] = _byte(text, at)
+                out[np.uint64(written)] = _byte(text, at)
                 at, written = at + 1, written + 1
                 continue
             if _byte(text, at + 1) != LETTER_U:

@@ -1,38 +1,25 @@
-"""Parses a JSON file onto a tape. See `kernels` for the tape's form."""
+"""A parsed JSON file. See `kernels` for the tape's form."""
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from truthset.formats._files import PADDING, read_text
 from truthset.formats._json import kernels
-from truthset.formats._json.kernels import ARRAY, FLOAT, HALF, INT, KIND, KIND_BITS, LONG, LOW
+from truthset.formats._json.kernels import ARRAY, HALF, KIND, KIND_BITS, LONG, LOW
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError
-from truthset_schemas.native import Bytes, FloatGrid, Int32s, Ints
+from truthset_schemas.native import Bytes, FloatGrid, Int32s, Ints, in_threads, split_by_cost
 
-DEEPEST = 64
-
-_FAULTS = {
-    kernels.EXPECTED_VALUE: "a value should come here",
-    kernels.EXPECTED_KEY: "a key in double quotes should come here",
-    kernels.EXPECTED_COLON: "a colon should come here",
-    kernels.EXPECTED_COMMA: "a comma or a closing bracket should come here",
-    kernels.BAD_STRING: "a string cannot hold a line break, a control character or a lone backslash",
-    kernels.BAD_NUMBER: "this number is malformed",
-    kernels.TRAILING_TEXT: "more text follows the end of the data",
-    kernels.TOO_DEEP: f"it is nested more than {DEEPEST} deep",
-}
+_BYTES_PER_JOB = 4_000_000
+_ROWS_PER_JOB = 100_000
 
 
 @dataclass(frozen=True)
 class Tape:
-    """A parsed file. `key_names` maps each key to its place in `names`: escapes can spell one twice."""
+    """`key_names` maps each key to its place in `names`, since one name can have several keys."""
 
     path: Path
     text: Bytes
@@ -49,13 +36,23 @@ class Tape:
         kernels.list_siblings(self.tags, self.payloads, firsts, offsets, nodes)
         return nodes
 
+    def numbers(self, firsts: Ints, offsets: Ints, left: FloatGrid, right: FloatGrid) -> bool:
+        """Fill rows as `kernels.read_numbers` does, and return whether all values are finite."""
+        tape = self.tags, self.payloads, self.payloads.view(np.float64)
+
+        def read(job: tuple[int, int]) -> int:
+            own = offsets[job[0] : job[1] + 1]
+            return kernels.read_numbers(*tape, firsts[slice(*job)], own, left, right)
+
+        return not any(in_threads(read, split_by_cost(offsets, _ROWS_PER_JOB)))
+
     def value(self, node: int, most: int | None = None) -> Any:
         """A node as Python values, with at most `most` children in each array or object."""
         kind, payload = int(self.tags[node]) & KIND, int(self.payloads[node])
         if kind < LONG:
             return (None, False, True, payload, float(self.payloads.view(np.float64)[node]))[kind]
         if kind == LONG:
-            return _long_number(self.text, payload)
+            return long_number(self.text, payload)
         if kind < ARRAY:
             return unescape(self.text, np.array([payload]))[0].tobytes().decode()
         count = min(payload >> HALF, most or LOW)
@@ -69,75 +66,25 @@ class Tape:
 
 def unescape(text: Bytes, places: Ints) -> tuple[Bytes, Ints]:
     """Strings, given as payloads: their bytes end to end, and where each starts."""
-    out, offsets = np.empty((places >> HALF).sum(), np.uint8), np.empty(len(places) + 1, np.int64)
-    kernels.read_strings(text, places, out, offsets)
-    return out[: offsets[-1]], offsets
+    offsets = arrays.offsets_of(places >> HALF)
+    out = np.empty(offsets[-1], np.uint8)
+
+    def read(job: tuple[int, int]) -> Ints:
+        own = np.empty(job[1] - job[0] + 1, np.int64)
+        kernels.read_strings(text, places[slice(*job)], out[offsets[job[0]] :], own)
+        return own
+
+    jobs, end = split_by_cost(offsets, _BYTES_PER_JOB), 0
+    for (first, stop), own in zip(jobs, in_threads(read, jobs), strict=True):
+        # Escapes shrink, so each job's text moves up to where the last one's ended.
+        out[end : end + own[-1]] = out[offsets[first] : offsets[first] + own[-1]]
+        offsets[first:stop], end = own[:-1] + end, end + own[-1]
+    offsets[-1] = end
+    return out[:end], offsets
 
 
-def parse(path: Path) -> Tape:
-    """Read a file, or refuse it with the line and column of its first fault."""
-    text, warnings = read_text(path)
-    capacity = kernels.count_nodes(text)
-    tags, payloads = np.empty(capacity, np.int32), np.empty(capacity, np.int64)
-    tape = tags, payloads, payloads.view(np.float64)
-    fault, key_capacity = kernels.TOO_MANY_KEYS, 2**8
-    while fault == kernels.TOO_MANY_KEYS:
-        key_capacity *= 16
-        keys, slots = np.zeros((key_capacity, 3), np.int64), np.zeros(2 * key_capacity, np.int32)
-        stack, report = np.empty((DEEPEST, 3), np.int64), np.zeros(5, np.int64)
-        fault = kernels.tokenize(
-            text, len(text) - PADDING, _powers(), *tape, keys, slots, stack, report
-        )
-    if fault:
-        raise _syntax_error(path, text[:-PADDING].tobytes(), int(report[kernels.POSITION]), fault)
-
-    tags, payloads = tags[: report[kernels.NODES]], payloads[: report[kernels.NODES]]
-    if report[kernels.LONGS]:
-        _convert_long_numbers(text, tags, payloads)
-    keys = keys[: report[kernels.KEYS]]
-    spellings = unescape(text, keys[:, kernels.KEY_START] | keys[:, kernels.KEY_LENGTH] << HALF)
-    key_names, names = arrays.codes_of(arrays.bytes_to_arrow(*spellings))
-    return Tape(path, text, tags, payloads, key_names, names, int(report[kernels.ROOTS]), warnings)
-
-
-@functools.cache
-def _powers() -> FloatGrid:
-    """Each power of ten as the nearest float, and what that leaves over."""
-    rows = []
-    for exponent in range(-kernels.LARGEST_EXPONENT, kernels.LARGEST_EXPONENT + 1):
-        above, below = 10 ** max(exponent, 0), 10 ** max(-exponent, 0)
-        top, bottom = (above / below).as_integer_ratio()
-        rows.append((above / below, (above * bottom - top * below) / (below * bottom)))
-    return np.array(rows)
-
-
-def _long_number(text: Bytes, payload: int) -> int | float:
+def long_number(text: Bytes, payload: int) -> int | float:
+    """The value of a number that the tape holds as text."""
     spelling = text[payload & LOW :][: payload >> HALF].tobytes()
     is_integer = spelling.lstrip(b"-").isdigit() and len(spelling) < 300
     return int(spelling) if is_integer else float(spelling)
-
-
-def _convert_long_numbers(text: Bytes, tags: Int32s, payloads: Ints) -> None:
-    """Convert what the kernel would not. Integers too wide for 64 bits stay as they are."""
-    for node in np.flatnonzero(tags & KIND == LONG).tolist():
-        value = _long_number(text, int(payloads[node]))
-        if isinstance(value, float):
-            payloads.view(np.float64)[node] = value
-            tags[node] += FLOAT - LONG
-        elif abs(value) < 2**63:
-            payloads[node] = value
-            tags[node] += INT - LONG
-
-
-def _syntax_error(path: Path, text: bytes, position: int, fault: int) -> InputError:
-    if not text.strip():
-        return InputError(f"{path}: the file is empty")
-    if text.startswith(b"version https://git-lfs"):
-        return InputError(f"{path}: this is a Git LFS pointer, not the data: run `git lfs pull`")
-    line_start = text.rfind(b"\n", 0, position) + 1
-    line = text.count(b"\n", 0, position) + 1
-    place = f"line {line}, column {len(text[line_start:position].decode(errors='replace')) + 1}"
-    if not text[position:].strip() or (len(text) - position < 8 and fault == kernels.BAD_NUMBER):
-        return InputError(f"{path}: the JSON breaks off at {place}: the file is cut short")
-    found = text[position : position + 20].decode(errors="replace")
-    return InputError(f"{path}: not valid JSON at {place}, at {found!r}: {_FAULTS[fault]}")

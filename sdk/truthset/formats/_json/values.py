@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from truthset.formats._json import kernels
 from truthset.formats._json.kernels import ARRAY, HALF, KIND, LONG, NULL, OBJECT, STRING
-from truthset.formats._json.tape import Tape, parse, unescape
+from truthset.formats._json.parser import parse
+from truthset.formats._json.tape import Tape, unescape
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.encoding import MOST_STRUCT_KEYS
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, Floats, Int32s, Ints
+from truthset_schemas.native import Bools, FloatGrid, Floats, Int32s, Ints
 
 
 class TooManyKeysError(InputError):
@@ -38,12 +39,21 @@ class Values:
     @cached_property
     def kinds(self) -> Int32s:
         """Each value's kind."""
-        return self.tape.tags.take(self.nodes) & KIND
+        kinds = self.tape.tags.take(self.nodes)
+        kinds &= KIND
+        return kinds
 
     @cached_property
     def lengths(self) -> Ints:
         """Each array's length, and 0 for other values."""
-        return (self.tape.payloads.take(self.nodes) >> HALF) * (self.kinds == ARRAY)
+        lengths = self.payloads()
+        lengths >>= HALF
+        lengths[self.kinds != ARRAY] = 0
+        return lengths
+
+    def payloads(self) -> Ints:
+        """Each value's payload, which for an integer is the value itself."""
+        return self.tape.payloads.take(self.nodes)
 
     def value(self, row: int) -> Any:
         """One value, in Python."""
@@ -104,11 +114,21 @@ class Values:
 
     def floats(self) -> tuple[Floats, bool]:
         """The numbers, with NaN for other values, and whether all are finite."""
-        tape, values = self.tape, np.empty(len(self))
-        floats = tape.payloads.view(np.float64)
-        return values, not kernels.read_numbers(
-            tape.tags, tape.payloads, floats, self.nodes, values
-        )
+        values, none = np.empty((len(self), 1)), np.empty((len(self), 0))
+        all_finite = self.tape.numbers(self.nodes, np.arange(len(self) + 1), values, none)
+        return values.ravel(), all_finite
+
+    def number_rows(self, left: int, right: int) -> tuple[FloatGrid, FloatGrid, Ints]:
+        """Cut arrays of finite numbers into rows, and each row in two. Their lengths must fit.
+
+        Returns both parts of all the rows, and where each array's rows start.
+        """
+        offsets = arrays.offsets_of(self.lengths // (left + right))
+        parts = np.empty((offsets[-1], left)), np.empty((offsets[-1], right))
+        if not self.tape.numbers(self.nodes + 1, offsets, *parts):
+            rows = self.elements()[0].numbers().reshape(-1, left + right)
+            parts = rows[:, :left].copy(), rows[:, left:].copy()
+        return *parts, offsets
 
     def numbers(self, wanted: str = "a finite number", *, optional: bool = False) -> Floats:
         """Finite numbers, quoted or not. If they are optional, a null is NaN."""
@@ -126,7 +146,7 @@ class Values:
     def strings(self) -> pa.Array:
         """The strings, with null for other values."""
         is_string = self.kinds == STRING
-        places = self.tape.payloads.take(self.nodes) * is_string
+        places = self.payloads() * is_string
         return arrays.bytes_to_arrow(*unescape(self.tape.text, places), is_string)
 
 

@@ -1,0 +1,206 @@
+"""Runs truthset beside its peers, checks that the numbers agree, and prints the ratios.
+
+Contestants take turns, one process at a time, and each figure is the median of its turns. The exit
+status is 1 if numbers disagree or a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import compileall
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobs import summary_numbers
+from workloads import workload
+
+HERE = Path(__file__).parent
+FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
+PEER_GEOMETRY = {"box": "bbox", "mask": "segm", "keypoints": "keypoints"}
+JOBS = ("box", "mask", "keypoints", "slices", "objects", "compile")
+TOLERANCE = 1e-12
+MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
+
+
+@dataclass
+class Timing:
+    """One contestant's seconds as it measured them, and its whole process's seconds and memory."""
+
+    seconds: float
+    process_seconds: float
+    megabytes: float
+    stats: list[float]
+
+
+@dataclass
+class Line:
+    """One figure and its target."""
+
+    job: str
+    detail: str
+    figure: float
+    limit: float
+    unit: str = "x"
+
+    def __str__(self) -> str:
+        verdict = "met" if self.figure <= self.limit else "MISSED"
+        figures = f"{self.figure:.2f} {self.unit} (at most {self.limit:.3g})"
+        return f"{self.job:<28}{figures:<28}{verdict:<8}{self.detail}"
+
+
+def limit_resources() -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
+
+
+def run(arguments: list, **environment: str) -> Timing:
+    """Run Python with a new store, and time it."""
+    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env={**os.environ, "TRUTHSET_STORE": store, **environment},
+            preexec_fn=limit_resources,
+        )
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        elapsed = time.perf_counter() - start
+        if status:
+            errors.seek(0)
+            sys.exit(f"{arguments} failed:\n{errors.read().decode()}")
+    result = json.loads(output.splitlines()[-1])
+    stats = result["stats"] if "stats" in result else summary_numbers(result["metrics"])
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Timing(result.get("seconds", elapsed), elapsed, megabytes, stats)
+
+
+def race(contestants: dict[str, list], turns: int) -> dict[str, Timing]:
+    """A first turn, which is not counted, compiles the kernels and warms the file cache."""
+    rounds = [{name: run(one) for name, one in contestants.items()} for _ in range(turns + 1)][1:]
+    return {
+        name: Timing(
+            statistics.median(one[name].seconds for one in rounds),
+            statistics.median(one[name].process_seconds for one in rounds),
+            max(one[name].megabytes for one in rounds),
+            rounds[0][name].stats,
+        )
+        for name in contestants
+    }
+
+
+def check_agreement(timings: dict[str, Timing]) -> None:
+    ours = timings["truthset"].stats
+    for name, timing in timings.items():
+        gap = max(abs(a - b) for a, b in zip(ours, timing.stats, strict=True))
+        if not gap <= TOLERANCE:
+            sys.exit(f"truthset and {name} disagree by {gap}")
+
+
+def command(files: tuple[Path, Path], geometry: str) -> list:
+    return ["-m", "truthset", "evaluate", "detection", *files, "--geometry", geometry, "--json"]
+
+
+def scoring(geometry: str, files: tuple[Path, Path], options: argparse.Namespace) -> Iterator[Line]:
+    def peer(name: str) -> list:
+        return [options.tools / "run_coco_peer.py", name, *files, PEER_GEOMETRY[geometry]]
+
+    contestants = {"truthset": [HERE / "jobs.py", "files", *files, geometry]}
+    contestants |= {name: peer(name) for name in FAST_PEERS}
+    if geometry == "box":
+        contestants["command"] = command(files, geometry)
+    timings = race(contestants, options.turns)
+    if not options.skip_pycocotools:
+        timings["pycocotools"] = run(peer("pycocotools"))
+    check_agreement(timings)
+
+    detail = ", ".join(
+        f"{name} {one.seconds:.2f} s" for name, one in timings.items() if name != "command"
+    )
+    ratio = timings["truthset"].seconds / min(timings[name].seconds for name in FAST_PEERS)
+    yield Line(f"{geometry}: files to numbers", detail, ratio, 1 if geometry == "box" else 1.5)
+    if ours := timings.get("command"):
+        best = min(FAST_PEERS, key=lambda name: timings[name].process_seconds)
+        theirs = timings[best]
+        detail = f"truthset {ours.process_seconds:.2f} s, {best} {theirs.process_seconds:.2f} s"
+        yield Line(
+            "box: process, storing", detail, ours.process_seconds / theirs.process_seconds, 2.5
+        )
+        yield Line(
+            "box: peak memory", f"{best} {theirs.megabytes:.0f} MB", ours.megabytes, 600, "MB"
+        )
+
+
+def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
+    def files(geometry: str, images: int = options.images) -> tuple[Path, Path]:
+        return workload(geometry, options.workloads, options.tools, images)
+
+    if job in PEER_GEOMETRY:
+        yield from scoring(job, files(job), options)
+    elif job == "slices":
+        jobs = {"truthset": "slices", "hotcoco": "hotcoco_slices"}
+        timings = race(
+            {name: [HERE / "jobs.py", one, *files("box")] for name, one in jobs.items()},
+            options.turns,
+        )
+        check_agreement(timings)
+        ours, theirs = (timing.seconds for timing in timings.values())
+        count = len(timings["truthset"].stats) // 12
+        yield Line(
+            f"{count} slices",
+            f"truthset {ours:.2f} s, hotcoco {theirs:.2f} s",
+            ours / theirs,
+            1 / 3,
+        )
+    elif job == "objects":
+        timing = race({"truthset": [HERE / "jobs.py", "box"]}, options.turns)["truthset"]
+        yield Line("one validated box", "", timing.seconds * 1e6, 4, "µs")
+    else:
+        arguments = command(files("mask", 10), "mask")  # Masks need every kernel.
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = (
+                run(arguments, NUMBA_CACHE_DIR=cache, XDG_CACHE_HOME=cache) for _ in range(2)
+            )
+        yield Line(
+            "compiling all kernels", "", cold.process_seconds - warm.process_seconds, 20, "s"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all"
+    )
+    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--skip-pycocotools", action="store_true", help="it takes minutes")
+    parser.add_argument("--tools", type=Path, default=HERE.parent.parent / "shared" / "tools")
+    parser.add_argument("--workloads", type=Path, default=HERE / "workloads")
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - set(JOBS):
+        parser.error(f"there is no job {min(unknown)}")
+    if not (options.tools / "run_coco_peer.py").exists():
+        parser.error(f"{options.tools} has no run_coco_peer.py: name its folder with --tools")
+    # The peers' bytecode was made when they were installed. An editable install's may be absent.
+    for layer in ("schemas", "evaluators", "sdk"):
+        compileall.compile_dir(HERE.parent / layer, quiet=1)
+    missed = False
+    for job in options.jobs or JOBS:
+        for line in measure(job, options):
+            print(line, flush=True)
+            missed |= line.figure > line.limit
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,174 @@
+"""The JSON parser, against Python's."""
+
+import contextlib
+import json
+import random
+import struct
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import truthset as ts
+from truthset.formats._json import kernels, parser
+from truthset.formats._json.inference import typed_column
+from truthset.formats._json.values import read_json
+from truthset_schemas.native import Kernel
+
+TRICKY = st.sampled_from(['}, {"a": 1}, {', "\\", '"', "é😀", "\n"])
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text(max_size=4)
+    | TRICKY
+)
+documents = st.recursive(
+    scalars,
+    lambda inner: (
+        st.lists(inner) | st.lists(st.dictionaries(st.sampled_from("ab") | TRICKY, inner))
+    ),
+    max_leaves=40,
+)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("json") / "data.json"
+
+
+def parsed(file, text):
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_json(file)
+
+
+@contextlib.contextmanager
+def in_pieces(size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parser, "PIECE_BYTES", size)
+        yield patch
+
+
+@settings(max_examples=300)
+@given(documents, st.sampled_from([None, 1]), st.booleans(), st.sampled_from([40, 64, 200, 10**6]))
+def test_documents_parse_as_in_python_however_they_are_cut(file, document, indent, escaped, size):
+    text = json.dumps(document, indent=indent, ensure_ascii=escaped)
+    with in_pieces(size):
+        assert repr(parsed(file, text).value(0)) == repr(document)
+
+
+def test_guessed_pieces_are_adopted_and_give_the_same(file):
+    document = {
+        name: [{"id": n, "box": [n, 0.5], "in": [{}, {}]} for n in range(400)] for name in "ab"
+    }
+    with in_pieces(500):
+        roots = parsed(file, json.dumps(document))
+    assert len(roots.tape.key_names) > 2**12, "each guess has keys of its own"
+    assert (roots.tape.tags >> kernels.KIND_BITS).max() > 2**12
+    assert roots.value(0) == document
+    records = roots.members()["b"].elements()[0].members()
+    assert records["box"].number_rows(1, 1)[0].ravel().tolist() == list(range(400))
+
+
+def test_numbers_are_rounded_as_in_python(file):
+    draw = random.Random(0)
+    floats = [struct.unpack("d", draw.randbytes(8))[0] for _ in range(5000)]
+    texts = [repr(value) for value in floats if np.isfinite(value)]
+    texts += [repr(float(np.float32(draw.random() * 640))) for _ in range(20000)]
+    texts += [
+        f"{draw.randrange(10 ** draw.randint(1, 21))}e{draw.randint(-30, 30)}" for _ in range(20000)
+    ]
+    for _ in range(5000):  # At and beside the midpoint of two floats.
+        low = draw.uniform(2**52, 2**58)
+        middle = (Fraction(low) + Fraction(np.nextafter(low, np.inf))) / 2
+        texts += [f"{int(middle * 10) + step}e-1" for step in (-1, 0, 1)]
+    texts += [
+        "-0.0",
+        "0e999",
+        "1e999",
+        "4.9e-324",
+        "1E+2",
+        "0.000000000000000000001",
+        "9007199254740993.0",
+    ]
+    values, _ = parsed(file, f"[{','.join(texts)}]").elements()[0].floats()
+    assert values.tobytes() == np.array([float(text) for text in texts]).tobytes()
+
+
+def test_very_many_keys_are_kept(file):
+    document = {f"key {n}": n for n in range(6000)}
+    assert parsed(file, json.dumps(document)).value(0) == document
+
+
+def test_damaged_text_is_refused_as_in_python_and_no_kernel_reads_out_of_bounds(file):
+    """The kernels run as Python here, where an index out of range raises."""
+    original = json.dumps(
+        [{"a": [1.5e3, -2, True, None], 'k"\u00e9': "x\\\U0001f600", "b": {}}] * 3
+    ).encode()
+    draw, outcomes = random.Random(0), set()
+    with in_pieces(48) as patch, np.errstate(over="ignore"):
+        patch.setattr(Kernel, "__call__", lambda kernel, *args: kernel.function(*args))
+        for _ in range(600):
+            at = draw.randrange(len(original))
+            change = bytes(draw.choices(b'{}[],:"\\u0e-. \0\nN', k=draw.randrange(3)))
+            text = (
+                original[:at]
+                + change
+                + draw.choice([original[at + draw.randrange(2) :]] * 5 + [b""])
+            )
+            try:
+                expected = json.loads(text.decode())
+            except ValueError:
+                with pytest.raises(ts.TruthsetError, match=r"data\.json"):
+                    assert len(parsed(file, text)) == 0
+                outcomes.add("refused")
+            else:
+                unpaired = json.dumps(expected, ensure_ascii=False).encode(
+                    "utf-16", "surrogatepass"
+                )
+                assert parsed(file, text).value(0) == json.loads(
+                    unpaired.decode("utf-16", "replace")
+                )
+                outcomes.add("read")
+    assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "the file is empty"),
+        ('[{"a": 1},\n {"a"', "breaks off at line 2, column 6"),
+        ("[1,\n 2,]", "line 2, column 4.*a value should come here"),
+        ("{'a': 1}", "a key in double quotes"),
+        ('["C:\\data"]', "lone backslash"),
+        ("[1] oops", "more text follows"),
+        ("[" * 100, "nested more than 64 deep"),
+        ("version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (b"\x1f\x8b\x08\x00", "gzip file is damaged"),
+        (b"PK\x03\x04", "ZIP archive"),
+    ],
+)
+def test_a_fault_is_placed(file, text, words):
+    with pytest.raises(ts.TruthsetError, match=words):
+        parsed(file, text)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1, None, 2**62], "int"),
+        ([1, 0.5], "float"),
+        ([True, None], "bool"),
+        (["2020-01-01", ""], "str"),
+        ([[1], [], None], "list"),
+        ([{"a": 1}, {"b": [{"c": "x"}]}, None], "record"),
+        ([1, "one", [1]], "union"),
+        ([2**60 + 1, 0.5], "union"),
+    ],
+)
+def test_undeclared_values_get_a_fitting_type(file, values, kind):
+    column = typed_column(parsed(file, json.dumps(values)).elements()[0])
+    assert (column.layout.kind, list(column)) == (kind, values)

@@ -1,0 +1,241 @@
+import dataclasses
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import truthset as ts
+from support import CountError, Labels, highway, python
+from truthset.annotation import Label
+from truthset.evaluators import DetectionEvaluator
+
+
+class Scripted(ts.Evaluator):
+    """Does whatever a test gives it to do."""
+
+    def __init__(self, **methods):
+        vars(self).update(methods)
+
+
+def test_a_model_and_its_predictions_give_the_same():
+    case, predictions = highway()
+    by_sample = dict(zip((sample for sample, _ in case), predictions, strict=True))
+    by_id = dict(zip(case.sample_ids[::-1], predictions[::-1], strict=True))
+    expected = ts.evaluate(predictions, case, DetectionEvaluator())
+    for model in (
+        ts.Model("m", by_sample.get),
+        ts.Predictions("m", by_sample),
+        ts.Predictions("m", by_id),
+    ):
+        evaluation = ts.evaluate(model, case, DetectionEvaluator())
+        assert (evaluation.metrics, list(evaluation)) == (expected.metrics, list(expected))
+        assert evaluation.id != expected.id
+
+
+def test_the_default_aggregate_is_the_mean_of_what_is_numeric_and_defined():
+    results = iter(
+        [
+            ts.SampleResult(
+                score=1, metrics={"n": 1, "ok": True, "word": "a", "rare": math.nan, "never": None}
+            ),
+            ts.SampleResult(score=None, metrics={"n": 2.5, "ok": False, "word": "b", "rare": 4}),
+        ]
+    )
+    case, predictions = highway(2)
+    evaluation = ts.evaluate(predictions, case, Scripted(evaluate_sample=lambda *_: next(results)))
+    assert (evaluation.score, evaluation.metrics) == (
+        1,
+        {"n": 1.75, "ok": 0.5, "rare": 4, "never": None},
+    )
+    assert evaluation.task == "Scripted"
+
+
+def test_a_sample_in_several_cases_is_inferred_and_scored_once(tmp_path):
+    case, predictions = highway(60)
+    answers, calls = dict(zip((sample for sample, _ in case), predictions, strict=True)), []
+
+    class Counting(DetectionEvaluator):
+        def evaluate_sample(self, sample, ground_truth, inference):
+            calls.append("score")
+            return super().evaluate_sample(sample, ground_truth, inference)
+
+    late, rain = (
+        ts.TestCase(name, pairs) for name, pairs in (("late", case[30:]), ("rain", case[1::3]))
+    )
+    model = ts.Model("m", lambda sample: calls.append("infer") or answers[sample])
+    made = ts.evaluate(model, ts.TestSuite("suite", [late, rain, case]), Counting(), store=tmp_path)
+    assert (len(made), calls.count("infer"), calls.count("score")) == (60, 60, 60)
+
+    store = ts.Store(tmp_path)
+    stored = dict(
+        store.sql(
+            "SELECT test_case, value FROM metrics WHERE name = 'map' AND label IS NULL"
+        ).fetchall()
+    )
+    alone = {
+        one.name: ts.evaluate(model, one, DetectionEvaluator()).score for one in (late, rain, case)
+    }
+    assert stored == {None: alone["highway"], **alone}
+    for evaluation in (made, store.evaluation("m")):
+        assert {name: part.score for name, part in evaluation.by("test_cases").items()} == alone
+
+
+@dataclass(frozen=True)
+class Row(ts.TestSample):
+    id: int
+    text: str
+
+
+def test_cases_that_reuse_an_id_or_relabel_a_sample_stay_apart(tmp_path):
+    one, two = Labels([], 1), Labels([], 2)
+    first = ts.TestCase("first", [(Row(1, "a"), one), (Row(2, "b"), one), (Row(3, "c"), one)])
+    second = ts.TestCase("second", [(Row(1, "z"), one), (Row(2, "b"), two), (Row(3, "c"), one)])
+    seen = []
+    model = ts.Model("m", lambda sample: seen.append(sample.text) or ts.Inference())
+    evaluator = Scripted(evaluate_sample=lambda *_: ts.SampleResult())
+    ts.evaluate(model, ts.TestSuite("s", [first, second]), evaluator, store=tmp_path)
+    rows = {
+        r.sample_id: (r.sample.text, r.ground_truth.visibility)
+        for r in ts.Store(tmp_path).evaluation("m")
+    }
+    assert rows == {
+        "first/1": ("a", 1),
+        "first/2": ("b", 1),
+        "3": ("c", 1),
+        "second/1": ("z", 1),
+        "second/2": ("b", 2),
+    }
+    assert seen == ["a", "b", "c", "z"]
+
+
+def test_the_batch_hook_gets_columns():
+    class Crowded(ts.Evaluator):
+        def evaluate_batch(self, batch):
+            counts = batch.ground_truths.array.field("objects").value_lengths().to_pylist()
+            return [ts.SampleResult(metrics={"objects": count}) for count in counts]
+
+    case, predictions = highway()
+    expected = np.mean([len(truth.objects) for _, truth in case])
+    assert ts.evaluate(predictions, case, Crowded()).metrics == {"objects": expected}
+
+
+def test_matches_name_their_items_or_carry_them(tmp_path):
+    def matches(sample, truth, inference):
+        return ts.SampleResult(
+            [
+                ts.Match(
+                    inference.objects[-1],
+                    dataclasses.replace(truth.objects[0]),
+                    0.5,
+                    0.25,
+                    {"why": "near"},
+                ),
+                ts.Match(Label("made up"), truth.visibility),
+                ts.Match(None, "word", ignored=True),
+            ]
+        )
+
+    case, predictions = highway(1, seed=2)
+    made = ts.evaluate(predictions, case, Scripted(evaluate_sample=matches), store=tmp_path)
+    assert list(ts.Store(tmp_path).evaluation(made.id)) == list(made)
+    query = (
+        "SELECT source_field, source_index, target_field, target_index, status, metrics.why "
+        "FROM matches"
+    )
+    assert made.sql(query).fetchall() == [
+        ("objects", len(predictions[0].objects) - 1, "objects", 0, "matched", "near"),
+        (None, None, "visibility", 0, "matched", None),
+        (None, None, None, None, "ignored", None),
+    ]
+
+
+def test_settings_are_recorded_and_attributes_that_change_are_not():
+    class Tuned(CountError):
+        def __init__(self, threshold, affinity=math.hypot):
+            self.threshold, self.affinity, self.calls = threshold, affinity, 0
+
+    evaluation = ts.evaluate(*highway(2)[::-1], Tuned(np.float32(0.5)))
+    assert (evaluation.task, evaluation.configuration) == (
+        "Tuned",
+        {"threshold": 0.5, "affinity": "hypot"},
+    )
+
+
+def ok(*_):
+    return ts.SampleResult()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            {"model": ts.Predictions("few", [])},
+            "'few' has 0 inferences, but 'highway' has 3 samples",
+        ),
+        ({"model": ts.Predictions("few", {"x": ts.Inference()})}, "no inference for 3 samples"),
+        (
+            {"model": ts.Model("m", lambda sample: 1 / 0)},
+            r"'m' failed on sample \w+, Frame\(locator='0.jpg'.*ZeroDivisionError",
+        ),
+        ({"model": ts.Model("m", lambda sample: [])}, r"must return an Inference.*returned \[\]"),
+        ({"model": print}, "model cannot be"),
+        ({"tests": ts.TestCase("bare", [])}, "'bare' has no samples"),
+        ({"evaluator": CountError}, "takes an instance of an Evaluator"),
+        ({"evaluator": Scripted()}, "must define evaluate_sample or evaluate_batch"),
+        (
+            {"evaluator": Scripted(evaluate_sample=lambda *_: 0.5)},
+            "must return a SampleResult.*0.5",
+        ),
+        (
+            {"evaluator": Scripted(evaluate_sample=lambda *_: {}["key"])},
+            r"Scripted\.evaluate_sample failed on sample.*KeyError",
+        ),
+        (
+            {"evaluator": Scripted(evaluate_sample=ok, aggregate=lambda _: {"a": "b"})},
+            "but 'a' is 'b'",
+        ),
+        ({"evaluator": Scripted(evaluate_sample=ok, score_metric="f1")}, "score_metric is 'f1'"),
+    ],
+)
+def test_a_faulty_run_is_refused_and_stores_nothing(tmp_path, change, words):
+    case, predictions = highway(3)
+    with pytest.raises(ts.TruthsetError, match=words):
+        ts.evaluate(
+            **{"model": predictions, "tests": case, "evaluator": CountError(), **change},
+            store=tmp_path,
+        )
+    assert ts.Store(tmp_path).evaluations() == []
+
+
+def test_long_work_reports_progress_and_short_work_does_not(monkeypatch, capsys):
+    case, predictions = highway(3)
+    ts.evaluate(predictions, case, Scripted(evaluate_sample=ok))
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr("truthset._progress._SECONDS_BEFORE_LINE", 0.01)
+    slow = ts.Model("slow", lambda sample: time.sleep(0.2) or ts.Inference())
+    ts.evaluate(slow, case, Scripted(evaluate_sample=ok), progress=False)
+    assert capsys.readouterr() == ("", "")
+    ts.evaluate(slow, case, Scripted(evaluate_sample=ok))
+    assert " of 3" in next(
+        line for line in capsys.readouterr().err.splitlines() if "running slow" in line
+    )
+
+
+def test_kernels_compile_once_with_a_notice_even_where_the_cache_cannot_be_written(tmp_path):
+    (tmp_path / "blocked").touch()
+    environment = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "blocked" / "in"),
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+    }
+    program = (
+        f"import os, sys; os.environ.update({environment}); from truthset.annotation import Mask; "
+        "print(Mask.from_array([[1, 0, 1]]).area, 'numba' in sys.modules)"
+    )
+    first, second = python("-c", program), python("-c", program)
+    assert (first.stdout, first.stderr.count("compiling")) == ("2 True\n", 1)
+    assert (second.stdout, second.stderr) == ("2 False\n", "")
+    (cached,) = (tmp_path / "home" / "truthset").iterdir()
+    cached.write_bytes(cached.read_bytes()[:-100])
+    assert python("-c", program).stdout == "2 True\n"

@@ -1,0 +1,259 @@
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+import truthset as ts
+from support import ROOT, CountError, WorstCountError, highway, python
+from truthset.evaluators import DetectionEvaluator
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ts.Store(tmp_path / "it's [a] st*re?" / "year=2024")
+
+
+def add(store, evaluator=None, model="detector", seed=0):
+    case, predictions = highway(seed=seed)
+    return ts.evaluate(
+        ts.Predictions(model, predictions), case, evaluator or DetectionEvaluator(), store=store
+    )
+
+
+def test_everything_comes_back(store):
+    made = add(store, DetectionEvaluator(thresholds=[0.3, 0.6], max_detections=[2]))
+    back = ts.Store(store.path).evaluation(made.id)
+    for name in (
+        "id",
+        "task",
+        "model",
+        "tests",
+        "configuration",
+        "created_at",
+        "score",
+        "metrics",
+        "labels",
+        "plots",
+    ):
+        assert getattr(back, name) == getattr(made, name)
+    assert type(back.metrics["true_positives"]) is int
+    assert list(back) == list(made)
+    for view in ("evaluations", "metrics", "samples", "matches"):
+        rows = [
+            sorted(source.sql(f"FROM {view}").fetchall(), key=repr)
+            for source in (store, made, back)
+        ]
+        assert rows[0] == rows[1] == rows[2] != []
+
+
+def test_another_process_slices_without_the_users_classes_or_the_matcher(store):
+    made = [
+        add(store, evaluator, str(n))
+        for n, evaluator in enumerate((DetectionEvaluator(), CountError(), WorstCountError()))
+    ]
+    program = """
+import json, sys, truthset as ts, truthset_evaluators.matching.cells as cells
+del cells.Cells.match_greedily
+
+class Again(ts.Evaluator):
+    task = "WorstCountError"
+    def aggregate(self, results):
+        assert {type(one.sample).__name__ for one in results} == {"Frame"}
+        errors = (len(one.inference.objects) - len(one.ground_truth.objects) for one in results)
+        return {"worst": max(map(abs, errors))}
+
+store = ts.Store(sys.argv[1])
+opened = [store.evaluation("0"), store.evaluation("1"), store.evaluation("2", evaluator=Again())]
+slices = [{key: part.metrics for key, part in one.by("weather").items()} for one in opened]
+print(json.dumps(slices))
+assert "support" not in sys.modules
+"""
+    done = python("-c", program, store.path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [
+        {key: part.metrics for key, part in one.by("weather").items()} for one in made
+    ]
+
+
+def test_a_custom_aggregate_is_asked_for_only_when_it_is_needed(store):
+    made = add(store, WorstCountError())
+    back = store.evaluation(made.id)
+    fog = back.where("weather = 'fog'")
+    assert (
+        back.metrics == made.metrics == dict(back.sql("SELECT name, value FROM metrics").fetchall())
+    )
+    assert fog.sql("SELECT count(*) FROM samples").fetchall() == [(13,)]
+    for use in (lambda: fog.metrics, lambda: fog.sql("FROM metrics")):
+        with pytest.raises(ts.TruthsetError, match=r"evaluator=WorstCountError\(\.\.\.\)"):
+            use()
+
+
+def test_an_evaluator_with_other_settings_is_not_taken_for_the_original(store):
+    made = add(store)
+    with pytest.raises(ts.TruthsetError, match=r"confidence_threshold was 0\.5, not 0\.9"):
+        store.evaluation(made.id, evaluator=DetectionEvaluator(confidence_threshold=0.9))
+    with pytest.warns(ts.TruthsetWarning, match="another evaluator"):
+        store.evaluation(made.id, evaluator=CountError())
+
+
+def test_a_class_that_has_changed_since_is_not_given_old_values(store):
+    def define(*fields):
+        return dataclasses.make_dataclass("Drifting", fields, bases=(ts.Inference,), frozen=True)
+
+    old = define(("objects", list[int]))
+    ts.evaluate(ts.Model("m", lambda sample: old([])), highway(1)[0], CountError(), store=store)
+    new = define(("boxes", list[int]))
+    inference = ts.Store(store.path).evaluation("m")[0].inference
+    assert not isinstance(inference, new)
+    assert inference.objects == []
+
+
+def test_an_evaluation_is_found_by_id_prefix_or_model(store, monkeypatch):
+    ids = iter(["ab01", "ab02", "cd03"])
+    monkeypatch.setattr("truthset._running.evaluate.new_id", lambda: next(ids))
+    made = [add(store, model=model) for model in ("old", "old", "c")]
+    assert [one.id for one in store.evaluations()] == [one.id for one in made]
+    assert [store.evaluation(name).id for name in ("ab01", "old", "cd", "c")] == [
+        "ab01",
+        "ab02",
+        "cd03",
+        "cd03",
+    ]
+    with pytest.raises(ts.TruthsetError, match="'ab' starts several ids"):
+        store.evaluation("ab")
+    with pytest.raises(
+        ts.TruthsetError, match=r"no evaluation or model '\.\./x'\. Its models are 'c', 'old'"
+    ):
+        store.evaluation("../x")
+
+
+def test_a_test_case_is_stored_once_and_files_never_change(store, tmp_path):
+    first = add(store)
+    before = {path: path.read_bytes() for path in store.path.rglob("*.*") if path.is_file()}
+    add(store, CountError())
+    store.add(first)
+    assert (len(list((store.path / "cases").iterdir())), len(store.evaluations())) == (1, 2)
+    add(store, seed=1)
+    assert len(list((store.path / "cases").iterdir())) == 2
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+    other = ts.Store(tmp_path / "other")
+    other.add(store.evaluation(first.id))
+    assert list(other.evaluation(first.id)) == list(first)
+    assert {path.name for path in (other.path / "cases").iterdir()} < {
+        path.name for path in (store.path / "cases").iterdir()
+    }
+
+
+def test_an_absent_store_is_empty_and_is_not_made_by_reading(store):
+    assert store.evaluations() == []
+    assert store.sql("SELECT count(*) FROM matches JOIN samples USING (sample_id)").fetchall() == [
+        (0,)
+    ]
+    assert not store.path.exists()
+
+
+WRITER = """
+import os, sys, truthset as ts
+from support import Blank, highway
+case, predictions = highway(5)
+remaining, sync = int(sys.argv[2]), os.fsync
+
+def dying(descriptor):
+    global remaining
+    remaining -= 1
+    if remaining == 0:
+        os._exit(9)
+    sync(descriptor)
+
+os.fsync = dying
+for _ in range(int(sys.argv[3])):
+    print(ts.evaluate(predictions, case, Blank(), store=sys.argv[1]).id, flush=True)
+"""
+
+
+def writer(path, die_at, count):
+    command = [sys.executable, "-c", WRITER, path, str(die_at), str(count)]
+    return subprocess.Popen(command, cwd=ROOT / "tests", stdout=subprocess.PIPE, text=True)
+
+
+def test_many_processes_write_at_once(store):
+    writers = [writer(store.path, 0, 3) for _ in range(4)]
+    ids = {line for one in writers for line in one.communicate(timeout=120)[0].split()}
+    assert len(ids) == 12
+    assert dict(
+        store.sql("SELECT evaluation_id, count(*) FROM samples GROUP BY 1").fetchall()
+    ) == dict.fromkeys(ids, 5)
+
+
+def test_a_crash_at_any_point_leaves_whole_evaluations_only(tmp_path):
+    counts = set()
+    for die_at in (1, 4, 7, 10, 12, 13, 14, 15):
+        store = ts.Store(tmp_path / str(die_at))
+        crashing = writer(store.path, die_at, 1)
+        assert (crashing.communicate(timeout=120)[0], crashing.returncode) == ("", 9)
+        counts.add(len(store.evaluations()))
+        assert all(len(list(one)) == 5 for one in store.evaluations())
+        assert len(list(store.evaluation(add(store).id))) == 40
+    assert counts == {0, 1}
+
+
+def test_a_failed_write_is_reported_and_leaves_nothing(store, monkeypatch):
+    kept = add(store)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ts.TruthsetError, match="cannot be written: No space left"):
+        add(store, seed=1)
+    assert [one.id for one in store.evaluations()] == [kept.id]
+    assert list((store.path / "staging").iterdir()) == []
+
+
+def test_a_damaged_file_is_named_and_the_rest_still_opens(store):
+    cut, flipped, sound = add(store), add(store), add(store)
+    (store.path / "evaluations" / cut.id / "matches.parquet").write_bytes(b"PAR1")
+    file = store.path / "evaluations" / flipped.id / "samples.parquet"
+    content = bytearray(file.read_bytes())
+    content[1500] ^= 1
+    file.write_bytes(content)
+    store = ts.Store(store.path)
+    with pytest.warns(ts.TruthsetWarning, match=rf"{cut.id}/matches\.parquet is damaged"):
+        assert [one.id for one in store.evaluations()] == [flipped.id, sound.id]
+    with pytest.raises(ts.TruthsetError, match=rf"{flipped.id}/samples\.parquet is damaged"):
+        list(store.evaluation(flipped.id))
+    assert list(store.evaluation(sound.id)) == list(sound)
+
+
+def test_a_newer_format_and_a_file_are_refused(store):
+    add(store)
+    marker = store.path / "truthset-store.json"
+    with pytest.raises(ts.TruthsetError, match="is a file, but a store is a folder"):
+        ts.Store(marker)
+    marker.write_text('{"format_version": 99}')
+    with pytest.raises(ts.TruthsetError, match=r"format 99.*upgrade truthset"):
+        ts.Store(store.path)
+
+
+def test_an_export_opens_in_plain_duckdb_once_the_store_is_gone(store, tmp_path):
+    add(store)
+    add(store, CountError())
+    query = (
+        "SELECT task, sample.weather, count(*) FROM samples "
+        "JOIN matches USING (evaluation_id, sample_id) JOIN evaluations USING (evaluation_id) "
+        "GROUP BY ALL ORDER BY ALL"
+    )
+    expected, file = store.sql(query).fetchall(), tmp_path / "it's.duckdb"
+    store.export(file)
+    with pytest.raises(ts.TruthsetError, match="exists"):
+        store.export(file)
+    store.export(file, overwrite=True)
+    store.path.rename(tmp_path / "gone")
+    with duckdb.connect(file, read_only=True) as connection:
+        assert connection.sql(query).fetchall() == expected
+        assert len(connection.sql("SHOW TABLES").fetchall()) == 4

@@ -1,0 +1,113 @@
+import dataclasses
+
+import duckdb
+import pytest
+
+import truthset as ts
+from support import BLANK, highway
+from truthset.evaluators import DetectionEvaluator
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = ts.Store(tmp_path)
+    ts.evaluate(*highway()[::-1], DetectionEvaluator(), store=store)
+    return store
+
+
+def add_workflow(store, model, **fields):
+    types = [
+        (name, list[str] if isinstance(value, list) else type(value))
+        for name, value in fields.items()
+    ]
+    truth = dataclasses.make_dataclass("Other", types, bases=(ts.GroundTruth,), frozen=True)(
+        **fields
+    )
+    case = ts.TestCase("other", [(ts.Text("words"), truth)])
+    return ts.evaluate(ts.Model(model, lambda sample: ts.Inference()), case, BLANK, store=store)
+
+
+def test_the_views_have_their_columns(store):
+    assert {
+        view: " ".join(store.sql(f"FROM {view}").columns)
+        for view in ("evaluations", "metrics", "samples", "matches")
+    } == {
+        "evaluations": "evaluation_id model tests task configuration score created_at sample_count",
+        "metrics": "evaluation_id test_case label name value",
+        "samples": "evaluation_id sample_id sample ground_truth inference score metrics test_cases",
+        "matches": "evaluation_id sample_id source_index target_index source_label target_label "
+        "confidence affinity score status metrics source_field target_field",
+    }
+
+
+def test_users_fields_are_typed(store):
+    relation = store.sql(
+        "SELECT sample.weather, sample.metadata.lane, sample.metadata.tags, "
+        "ground_truth.objects[1].top_left, inference.objects[1].score, metrics.true_positives "
+        "FROM samples"
+    )
+    assert list(map(str, relation.types)) == [
+        "VARCHAR",
+        "BIGINT",
+        "VARCHAR[]",
+        "DOUBLE[]",
+        "DOUBLE",
+        "BIGINT",
+    ]
+    assert store.sql("SELECT configuration->>'geometry' FROM evaluations").fetchall() == [("box",)]
+
+
+def test_a_matchs_index_leads_to_its_object(store):
+    missed = store.sql(
+        "SELECT sample_id, ground_truth.objects[target_index + 1].top_left FROM matches "
+        "JOIN samples USING (evaluation_id, sample_id) WHERE status = 'false_negative'"
+    ).fetchall()
+    (evaluation,) = store.evaluations()
+    expected = [
+        (one.sample_id, list(m.target.top_left))
+        for one in evaluation
+        for m in one.matches
+        if not m.source
+    ]
+    assert sorted(missed) == sorted(expected) != []
+
+
+def test_results_convert_to_arrow_pandas_and_polars(store):
+    query = "SELECT sample.weather AS weather, ground_truth FROM samples"
+    assert store.sql(query).df()["weather"].value_counts()["fog"] == 13
+    assert store.sql(query).pl()["ground_truth"].struct.field("visibility").max() == 4
+    assert sum(batch.num_rows for batch in store.sql(query).arrow()) == 40
+
+
+def test_unrelated_workflows_do_not_break_one_anothers_queries(store):
+    query = (
+        "SELECT count(*) FROM samples "
+        "WHERE ground_truth.visibility < 3 AND len(ground_truth.objects) < 9"
+    )
+    before = store.sql(query).fetchall()
+    add_workflow(store, "harmless", answer="yes", visibility=7.5)
+    assert store.sql(query).fetchall() == before
+
+    clashing = add_workflow(store, "clashing", visibility="low", objects=3, answer=["no"])
+    with pytest.warns(ts.TruthsetWarning, match="'objects', 'visibility' different types"):
+        assert store.sql(query).fetchall() == before
+    with pytest.warns(ts.TruthsetWarning):
+        assert store.sql(
+            "SELECT ground_truth.objects + 1 FROM samples WHERE ground_truth.visibility = 'low'"
+        ).fetchall() == [(4,)]
+    own = (
+        "SELECT ground_truth.visibility, ground_truth.answer "
+        "FROM samples JOIN evaluations USING (evaluation_id) WHERE "
+    )
+    assert store.sql(own + "evaluation_id = ?", [clashing.id]).fetchall() == [("low", ["no"])]
+    assert store.sql(own + "model = 'harmless'").fetchall() == [(7.5, "yes")]
+    assert store.sql(
+        "SELECT max(ground_truth.visibility__varchar), max(ground_truth.visibility__double) "
+        "FROM samples"
+    ).fetchall() == [("low", 7.5)]
+
+
+def test_a_faulty_query_is_both_duckdbs_error_and_ours(store):
+    with pytest.raises(ts.TruthsetError, match="nowhere") as caught:
+        store.sql("SELECT * FROM nowhere")
+    assert isinstance(caught.value, duckdb.CatalogException)
