@@ -43,7 +43,7 @@ class TurnEvaluator(ts.Evaluator):
         return ts.SampleResult(matches=matches, score=right / len(matches), metrics=metrics)
 
     def aggregate(self, results):
-        # A ratio of sums weighs every turn alike. The default, a mean, would weigh every call alike.
+        # A ratio of sums weighs every turn alike. The default mean would weigh every call alike.
         turns = sum(result.metrics["turns"] for result in results)
         right = sum(result.metrics["right"] for result in results)
         return {"turn_recall": right / turns if turns else None}

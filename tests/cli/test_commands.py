@@ -67,8 +67,8 @@ def test_where_narrows_the_report_but_all_is_stored(files):
 
 
 def test_options_reach_the_evaluator_and_no_store_keeps_nothing(files):
-    options = "--thresholds 0.5,0.8 --max-detections 5 --area-range big=100,1e9 "
-        "--confidence-threshold 0.85"
+    options = "--thresholds 0.5,0.8 --max-detections 5 --area-range big=100,1e9"
+    options += " --confidence-threshold 0.85"
     metrics = truthset_json("evaluate", "detection", *files, *options.split(), "--no-store")[
         "metrics"
     ]
