@@ -91,6 +91,8 @@ def _adapt(schema: Schema, handler: Any) -> Schema:
         return schema
     if kind == "json-or-python" and "Sequence" in str(schema["python_schema"])[:300]:
         return _adapt(schema["json_schema"], handler)  # A Sequence is held as a list.
+    if kind == "lax-or-strict" and schema["lax_schema"].get("schema", {}).get("type") == "dict":
+        return _adapt(schema["lax_schema"]["schema"], handler)  # A Mapping is held as a dict.
 
     schema = {key: value for key, value in schema.items() if key != "ref"}
     for key in ("schema", "items_schema", "keys_schema", "values_schema", "choices"):

@@ -113,14 +113,18 @@ def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]
     }
     has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
 
+    own_names = [name for name, _ in stored]
+    pick = None if own_names == list(names) else [position for _, position in stored]
+
     def make(row: tuple[Any, ...]) -> Any:
         instance = object.__new__(cls)
-        values = {name: row[position] for name, position in stored} | defaults
+        values = defaults.copy()
+        values.update(zip(own_names, row if pick is None else [row[at] for at in pick], strict=True))
         if has_slots:
             for name, value in values.items():
                 object.__setattr__(instance, name, value)
         else:
-            instance.__dict__.update(values)
+            object.__setattr__(instance, "__dict__", values)
         return instance
 
     return make

@@ -27,7 +27,7 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
     sources["matches"] = tables.match_table(run, rows)
     score, missing = None, None
     try:
-        sources["metrics"] = _stored_metrics(evaluation) or tables.metric_table(evaluation)
+        sources["metrics"] = tables.metric_table(evaluation)
         score = evaluation.score
     except MissingEvaluatorError as error:
         missing = error
@@ -43,8 +43,3 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
             if missing and re.search(r"\bname metrics\b", str(error), re.IGNORECASE):
                 raise missing from None
             raise
-
-
-def _stored_metrics(evaluation: Evaluation) -> Column | None:
-    run, rows = run_of(evaluation)
-    return run.summary.table if rows is None and run.summary else None

@@ -77,6 +77,8 @@ def match_table(run: Run, rows: Ints | None = None) -> Column:
 def metric_table(evaluation: Evaluation) -> Column:
     """A row for each number. A suite's own numbers have no test case."""
     run, rows = run_of(evaluation)
+    if rows is None and run.summary:
+        return run.summary.table
     parts: dict[str | None, Evaluation] = {
         None if run.info.is_suite else run.info.tests: evaluation
     }

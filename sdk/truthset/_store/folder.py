@@ -67,13 +67,13 @@ class Entry:
 
     def layout(self, table: str) -> Layout:
         """The layout of a table's rows."""
-        return self._layouts[table]
+        with self.reading(MANIFEST):
+            return self._layouts[table]
 
     @cached_property
     def _layouts(self) -> dict[str, Layout]:
-        described = self.manifest["tables"]
-        with self.reading(MANIFEST):
-            return {name: Layout.from_json(table["layout"]) for name, table in described.items()}
+        described = self.manifest["tables"].items()
+        return {name: Layout.from_json(table["layout"]) for name, table in described}
 
     def table(self, name: str) -> Column:
         """Read a table."""

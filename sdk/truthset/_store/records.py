@@ -56,7 +56,7 @@ def new_entries(root: Path, evaluation: Evaluation) -> list[NewEntry]:
     stored = {
         "samples": build.records(samples, len(evaluation)),
         "matches": tables.match_table(run),
-        "metrics": run.summary.table if run.summary else tables.metric_table(evaluation),
+        "metrics": tables.metric_table(evaluation),
     }
     return [*entries, NewEntry(root / EVALUATIONS / run.info.id, manifest, stored)]
 
