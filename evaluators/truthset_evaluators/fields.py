@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, UsageError, listed, shown
 from truthset_schemas.extensible import Extensible
 from truthset_schemas.match_columns import label_of
 from truthset_schemas.native import Ints
+from truthset_schemas.plain import plain
 
 Test = Callable[[Layout], bool]
 
@@ -35,6 +37,7 @@ class Items:
     offsets: Ints
     indexes: Ints
     sample_ids: Sequence[str]
+    file: str | None
 
     def __len__(self) -> int:
         return len(self.indexes)
@@ -52,7 +55,11 @@ class Items:
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
         sample_id = self.sample_ids[self.samples[row]]
-        return f"{self.owner}.{self.path}[{self.indexes[row]}] of sample {sample_id}"
+        if self.file is None:
+            return f"{self.owner}.{self.path}[{self.indexes[row]}] of sample {sample_id}"
+        ids = self.attribute("id")
+        own_id = "" if ids is None or ids[row] is None else f" (id {shown(ids[row])})"
+        return f"{self.file}: object {self.indexes[row] + 1}{own_id} of sample {sample_id}"
 
     def part(self, cls: type) -> Column | None:
         """The objects themselves if some are of this class, or else their one field that is."""
@@ -62,7 +69,9 @@ class Items:
         return None if name is None else self.fields[name]
 
     def attribute(self, name: str) -> Column | None:
-        """A field or an extra of the objects or, if they are not annotations, of one they hold."""
+        """A field, extra or property of the objects, or else of an annotation that they wrap."""
+        if any(_computes(one.object_class, name) for one in self.column.layout.classes):
+            return Column.of([plain(getattr(item, name, None)) for item in self.column])
         holders = [self.column]
         if not self.column.layout.is_of(Extensible):
             holders += [one for one in self.fields.values() if one.layout.is_of(Extensible)]
@@ -103,6 +112,12 @@ class Items:
         return codes, list(map(str, values))
 
 
+def _computes(cls: Any, name: str) -> bool:
+    """Whether a user's class has this as a property or a class attribute, which no column holds."""
+    definer = next((base for base in cls.__mro__ if name in vars(base)), None)
+    return definer is not None and not is_built_in(definer) and name not in field_types(cls)
+
+
 def is_partly(layout: Layout, cls: type) -> bool:
     """Whether some of the objects' classes are this one or its subclasses."""
     return layout.kind == "object" and any(
@@ -125,11 +140,12 @@ def find_items(
     wanted: str,
     name: str | None,
     option: str,
+    file: str | None,
 ) -> Items:
     """Pick the one field whose objects pass the first test that any field passes.
 
-    `name` narrows the search to one field, dotted if it is nested. `wanted` and `option` are for
-    messages: what the tests look for, and the argument through which users give `name`.
+    `name` narrows the search to one field, dotted if it is nested. The rest is for messages:
+    what the tests look for, the argument through which users give `name`, and the file read.
     """
     title = " | ".join(one.object_class.__name__ for one in owner.layout.classes)
     fields = dict(_fields(owner))
@@ -149,7 +165,7 @@ def find_items(
             )
         if found:
             _check_all_have(owner.layout, found[0].partition(".")[0])
-            return Items(title, found[0], *_flatten(fields[found[0]]), sample_ids)
+            return Items(title, found[0], *_flatten(fields[found[0]]), sample_ids, file)
     raise UsageError(
         f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
     )

@@ -37,6 +37,16 @@ class Provenance:
     warnings: tuple[str, ...] = ()
     unreadable: Mapping[str, str] = field(default_factory=FrozenDict)
 
+    @classmethod
+    def of_all(cls, several: Sequence[Provenance]) -> Provenance:
+        """All that was said of several files. It has a path only if they share one."""
+        paths = {one.path for one in several}
+        return cls(
+            paths.pop() if len(paths) == 1 else None,
+            tuple(warning for one in several for warning in one.warnings),
+            {part: why for one in several for part, why in one.unreadable.items()},
+        )
+
 
 @dataclass(frozen=True)
 class CaseContent:
@@ -196,7 +206,7 @@ def _checked_description(owner: str, description: object) -> str:
 def _checked_labels(name: str, labels: Any) -> FrozenDict[int | str, str]:
     names = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [None]
     entries = labels.items() if isinstance(labels, Mapping) else enumerate(names)
-    checked = FrozenDict((unwrapped(key), label) for key, label in entries)
+    checked: FrozenDict[Any, Any] = FrozenDict((unwrapped(key), label) for key, label in entries)
     fits = all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items())
     if not fits:
         raise InputError(

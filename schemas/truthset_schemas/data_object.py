@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -15,6 +15,7 @@ from truthset_schemas import declarations
 from truthset_schemas.errors import InputError
 from truthset_schemas.field_types import Structured
 from truthset_schemas.frozen import freeze
+from truthset_schemas.scalars import unwrapped
 
 D = TypeVar("D", bound="DataObject")
 Method = Callable[..., None]
@@ -105,7 +106,7 @@ def _with_built_in_checks(cls: type, written: Method) -> Method:
         written(self, *init_vars)
         for field in dataclasses.fields(self):
             if hasattr(self, field.name):
-                object.__setattr__(self, field.name, freeze(getattr(self, field.name)))
+                object.__setattr__(self, field.name, freeze(unwrapped(getattr(self, field.name))))
 
     return __post_init__
 
@@ -170,6 +171,20 @@ class DataObject(Structured, metaclass=DataObjectType):
         except (ValueError, RecursionError) as error:
             raise InputError(f"{cls.__name__}: the text is not JSON: {error}") from None
         return cls.from_dict(data)
+
+    @classmethod
+    def to_arrow(cls: type[D], objects: Iterable[D]) -> Any:
+        """Return a `pyarrow.Table` with a row for each object and a column for each field."""
+        from truthset_schemas.columns.tables import objects_to_table
+
+        return objects_to_table(cls, objects)
+
+    @classmethod
+    def from_arrow(cls: type[D], table: Any) -> list[D]:
+        """Return the objects in a table that `to_arrow` made, or in some of its rows."""
+        from truthset_schemas.columns.tables import objects_from_table
+
+        return objects_from_table(cls, table)
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import reprlib
 from collections.abc import Iterable
 
@@ -56,4 +57,6 @@ def checked_name(owner: str, name: object) -> str:
     """Return the name of a case, a suite or a model, which must be text that is not blank."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"{owner}.name cannot be {shown(name)}: it takes text that is not blank")
+    if re.search("[\ud800-\udfff]", name):
+        raise InputError(f"{owner}.name cannot be {shown(name)}: it is not valid Unicode")
     return name

@@ -7,6 +7,7 @@ that holds each, and the index there. Only one that is in no field is kept in th
 from __future__ import annotations
 
 import enum
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,11 +40,23 @@ FIELDS = {
     "state": FieldType("bytes"),
 }
 Place = tuple[str, int]
+_ABSENT = object()
+
+
+def attribute_of(item: Any, name: str, default: Any = None) -> Any:
+    """An item's attribute or, if it only wraps an annotation, the annotation's."""
+    value = getattr(item, name, _ABSENT)
+    if value is _ABSENT and isinstance(item, DataObject) and not isinstance(item, Extensible):
+        for field in field_types(type(item)):
+            held = getattr(item, field, None)
+            if isinstance(held, Extensible) and hasattr(held, name):
+                return getattr(held, name)
+    return default if value is _ABSENT else value
 
 
 def label_of(item: Any) -> str | None:
     """An item's class as text. A string, an integer or an enum member is its own label."""
-    label = getattr(item, "label", item)
+    label = attribute_of(item, "label", item)
     if isinstance(label, enum.Enum):
         label = label.value if type(label.value) in (str, int) else label.name
     return str(label) if isinstance(label, str | int) else None
@@ -51,7 +64,7 @@ def label_of(item: Any) -> str | None:
 
 def confidence_of(item: Any) -> float | None:
     """An item's `score`, if it has one."""
-    score = getattr(item, "score", None)
+    score = attribute_of(item, "score")
     return float(score) if isinstance(score, float | int) else None
 
 
@@ -62,7 +75,8 @@ def matches_to_column(
     rows: list[tuple[Any, ...]] = []
     if any(result.matches for result in results):
         for truth, inference, result in zip(ground_truths, inferences, results, strict=True):
-            sources, targets = _Finder(inference, "source"), _Finder(truth, "target")
+            sources = _Finder(inference, "source", [match.source for match in result.matches])
+            targets = _Finder(truth, "target", [match.target for match in result.matches])
             rows += [
                 (
                     *sources.find(match.source),
@@ -124,9 +138,13 @@ def _contents(value: Any, path: str = "") -> Iterator[tuple[Any, Place]]:
 class _Finder:
     """Finds items in their owner: the very object if it is there, or else an equal one."""
 
-    def __init__(self, owner: Any, side: str) -> None:
+    def __init__(self, owner: Any, side: str, items: list[Any]) -> None:
         self._side = side
-        self._contents = list(_contents(owner))
+        contents, wanted = list(_contents(owner)), set(map(id, items))
+        sizes = Counter(path for _, (path, _) in contents)
+        shares = Counter(path for item, (path, _) in contents if id(item) in wanted)
+        # An item in several fields is of the one that holds most of the others, and least besides.
+        self._contents = sorted(contents, key=lambda one: (-shares[one[1][0]], sizes[one[1][0]]))
         self._by_identity: dict[int, list[Place]] = {}
         for item, place in self._contents:
             self._by_identity.setdefault(id(item), []).append(place)
@@ -146,7 +164,8 @@ class _Finder:
         if places is None:
             return None, None, item
         # Repeats take successive places, and a crowd region keeps its only one.
-        return (*(places.pop(0) if len(places) > 1 else places[0]), None)
+        repeats = len(places) > 1 and places[1][0] == places[0][0]
+        return (*(places.pop(0) if repeats else places[0]), None)
 
     def _equal_to(self, item: Any) -> list[Place] | None:
         if not self._by_value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from truthset_schemas.errors import InputError, shown
@@ -13,6 +12,11 @@ from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.scalars import unwrapped
 
 INT_LIMIT = 2**63
+
+
+def is_missing(value: object) -> bool:
+    """Whether it is one of pandas' marks for a missing value."""
+    return type(value).__name__ in ("NaTType", "NAType")
 
 
 def plain(value: Any) -> Any:
@@ -34,7 +38,7 @@ def plain(value: Any) -> Any:
         return FrozenList(map(plain, value))
     if isinstance(value, Mapping):
         return plain_dict(value)
-    if isinstance(value, datetime) and value != value:  # pandas' NaT
+    if is_missing(value):
         return None
     if kind_of(cls) is None:
         raise InputError(

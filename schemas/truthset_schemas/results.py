@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from truthset_schemas.cases import Provenance
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.field_types import FieldType
-from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.frozen import FrozenList
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.match_columns import matches_from_rows, matches_to_column
 from truthset_schemas.native import Ints
@@ -39,7 +40,9 @@ class Batch:
     ground_truths: Column
     inferences: Column
     labels: frozenset[str] | None = None
-    _unreadable: Mapping[str, str] = field(default_factory=FrozenDict, repr=False)
+    _origins: tuple[Provenance, Provenance] = field(
+        default=(Provenance(), Provenance()), repr=False
+    )
 
     def __len__(self) -> int:
         return len(self.sample_ids)
@@ -48,9 +51,9 @@ class Batch:
         return zip(self.samples, self.ground_truths, self.inferences, strict=True)
 
 
-def unreadable_parts(batch: Batch) -> Mapping[str, str]:
-    """The annotation parts that a reader could not read, with the reason for each."""
-    return batch._unreadable
+def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
+    """What readers said of the ground truths, and of the inferences."""
+    return batch._origins
 
 
 class _Lazy(Sequence[T]):
@@ -85,7 +88,7 @@ class BatchResult(_Lazy[SampleResult]):
         scores: Column,
         metrics: Column,
         match_offsets: Ints,
-        matches: Callable[[], Column],
+        matches: Column | Callable[[], Column],
         warnings: Sequence[str] = (),
     ) -> None:
         self.batch = batch
@@ -93,7 +96,7 @@ class BatchResult(_Lazy[SampleResult]):
         self.metrics = metrics
         self.match_offsets = match_offsets
         self.warnings = warnings
-        self._make_matches = matches
+        self._matches = matches
         self._results: Sequence[SampleResult] | None = None
         self.memo: dict[Hashable, Any] = {}  # For work that every slice can share.
 
@@ -105,7 +108,7 @@ class BatchResult(_Lazy[SampleResult]):
             Column.of([result.score for result in results], FieldType("float", cls=float)),
             Column.of([result.metrics for result in results]),
             arrays.offsets_of([len(result.matches) for result in results]),
-            lambda: matches_to_column(batch.ground_truths, batch.inferences, results),
+            functools.partial(matches_to_column, batch.ground_truths, batch.inferences, results),
         )
         held._results = results
         return held
@@ -113,7 +116,7 @@ class BatchResult(_Lazy[SampleResult]):
     @functools.cached_property
     def matches(self) -> Column:
         """A record for each match, with the fields of `match_columns.FIELDS`."""
-        return self._make_matches()
+        return self._matches() if callable(self._matches) else self._matches
 
     def match_rows(self, rows: Ints) -> Ints:
         """The positions in `matches` of the matches of some samples."""

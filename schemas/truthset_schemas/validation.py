@@ -14,13 +14,13 @@ from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenDict, FrozenList
-from truthset_schemas.plain import INT_LIMIT, plain
+from truthset_schemas.plain import INT_LIMIT, is_missing, plain
 from truthset_schemas.scalars import unwrapped
 
 Schema = Any
 
 _ADAPTED = "truthset_adapted"
-_TAKE_NUMPY = ("int", "bool", "literal", "enum", "union", "datetime", "date")
+_TAKE_NUMPY = ("int", "bool", "literal", "enum", "union", "nullable", "datetime", "date")
 _CALL_ERRORS = (
     "unexpected_keyword_argument",
     "unexpected_positional_argument",
@@ -114,6 +114,8 @@ def _adapt(schema: Schema, handler: Any) -> Schema:
 
 
 def _python_value(value: Any) -> Any:
+    if is_missing(value):
+        return None
     return value.tolist() if getattr(value, "ndim", 0) else unwrapped(value)
 
 

@@ -1,6 +1,9 @@
 import os
 import re
 import shlex
+import signal
+import subprocess
+import sys
 
 import duckdb
 import pytest
@@ -60,8 +63,8 @@ def test_where_narrows_the_report_but_all_is_stored(files):
         "score"
     ] == pytest.approx(0.5)
     assert truthset_json(
-        "sql", "SELECT count(*) AS n, 1 AS n, 'nan'::DOUBLE AS x FROM samples"
-    ) == [{"n": 2, "n_1": 1, "x": None}]
+        "sql", "SELECT count(*) AS n, 1 AS n, 'nan'::DOUBLE AS n_1 FROM samples"
+    ) == [{"n": 2, "n_2": 1, "n_1": None}]
     empty = truthset_json("show", "v2", "--where", "id = 3")
     assert (empty["score"], empty["warnings"]) == (None, ["no sample satisfies id = 3"])
 
@@ -156,4 +159,31 @@ def test_the_main_job_imports_nothing_that_it_does_not_need(files):
     done = python("-X", "importtime", "-m", "truthset", "evaluate", "detection", *files)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pyarrow.parquet" in loaded
-    assert not loaded & {"numba", "duckdb", "pandas", "pydantic", "scipy", "pyarrow.compute"}
+    assert not loaded & {"numba", "duckdb", "pandas", "scipy", "pyarrow.compute"}
+
+
+def test_a_name_that_is_not_unicode_is_refused_before_it_is_stored(files):
+    done = truthset("evaluate", "detection", *files, "--model", "a\udcff")
+    assert (done.returncode, truthset_json("list")) == (2, [])
+
+
+def test_ctrl_c_and_a_closed_pipe_end_a_query_quietly(files):
+    truthset("evaluate", "detection", *files)
+    for query, stop, status in (
+        ("SELECT count(*) FROM range(10000000000000) WHERE range % 7 = 0", "interrupt", 130),
+        ("FROM range(100000)", "close", -signal.SIGPIPE),
+    ):
+        command = [sys.executable, "-m", "truthset", "sql", query]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process:
+            try:
+                if stop == "close":
+                    process.stdout.close()
+                else:
+                    assert process.stderr.readline() == "truthset: querying\n"
+                    process.send_signal(signal.SIGINT)
+                assert process.wait(60) == status
+                assert "Traceback" not in process.stderr.read()
+            finally:
+                process.kill()

@@ -249,3 +249,19 @@ def test_foreign_matches_are_not_summed_up():
 
     with pytest.raises(ts.TruthsetError, match="only the matches that it made"):
         ts.evaluate(*highway()[::-1], Foreign())
+
+
+def test_a_label_may_be_a_property_and_a_class_under_another_name_is_warned_of():
+    @dataclass(frozen=True)
+    class Numbered(a.ScoredBoundingBox):
+        category: int
+
+    class Named(Numbered):
+        @property
+        def label(self):
+            return ["cat", "dog"][self.category]
+
+    cat, dog = ([cls((0, 0), (9, 9), 1, number) for cls in (Named, Numbered)] for number in (0, 1))
+    assert score([cat[0], dog[0]], [dog[0]]).labels["cat"]["map"] == 0
+    with pytest.warns(ts.TruthsetWarning, match="If 'category' is the class"):
+        score([cat[1]], [dog[1]])

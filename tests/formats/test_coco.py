@@ -207,6 +207,7 @@ def test_files_in_the_wrong_order_or_absent_are_named(tmp_path):
         ),
         (lambda t, r: t["annotations"][0].update(ignore=1), "`ignore` is set on 1 annotation"),
         (lambda t, r: each(t["annotations"], area=lambda _: 0), "every area is 0"),
+        (lambda t, r: t["images"].append(t["images"][0] | {"license": 2}), "the last is kept"),
     ],
 )
 def test_what_coco_passes_over_in_silence_is_warned_of(tmp_path, change, words):
@@ -337,3 +338,96 @@ def test_any_value_anywhere_is_scored_or_refused(tmp_path):
             assert len(list(evaluation)) == 2
             outcomes.add("scored")
     assert outcomes == {"scored", "refused"}
+
+
+def test_results_that_name_their_files_join_by_them_where_ids_do_not_fit(tmp_path):
+    truth, results = small_coco()
+    for result in results:
+        result.update(file_name=f"{result['image_id']}.jpg", image_id=f"stem{result['image_id']}")
+    assert [one.score for one in score_coco(tmp_path, truth, results[:1])] == [1, 0]
+    results[0]["image_id"] = 2
+    with pytest.warns(ts.TruthsetWarning, match="name different images"):
+        assert [one.score for one in score_coco(tmp_path, truth, results[:1])] == [1, 0]
+    results[0]["file_name"] = "renamed.png"
+    assert [one.score for one in score_coco(tmp_path, truth, results[:1])] == [0, 1]
+
+
+def test_a_join_across_different_folders_is_warned_of_and_an_unused_image_needs_no_name(tmp_path):
+    truth, results = small_coco()
+    truth["images"][1]["file_name"] = "day/2.jpg"
+    dataset = {
+        "images": [{"id": 1, "file_name": "night/2.jpg"}, {"id": 2}],
+        "annotations": results[:1],
+    }
+    with pytest.warns(ts.TruthsetWarning, match="'night/2.jpg' and the ground truth's 'day/2.jpg'"):
+        assert [one.score for one in score_coco(tmp_path, truth, dataset)] == [0, 1]
+
+
+def test_classes_counted_from_zero_against_an_unused_parent_are_warned_of(tmp_path):
+    truth, results = small_coco()
+    truth["categories"].append({"id": 0, "name": "parent"})
+    each(results, category_id=lambda _: 0)
+    with pytest.warns(ts.TruthsetWarning, match="count classes from 0"):
+        assert score_coco(tmp_path, truth, results).score == 0
+
+
+def posed():
+    truth, results = small_coco()
+    each(truth["annotations"], keypoints=lambda _: [20, 20, 2, 0, 0, 0])
+    each(results, keypoints=lambda _: [20, 20, 1, 90, 90, 1])
+    return truth, results
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t, r: t["annotations"][0].update(keypoints=[20, 20, 2, math.nan, None, 0]),
+        lambda t, r: r[0].update(keypoints=[20, 20, math.nan, 90, 90, None]),
+        lambda t, r: each(t["annotations"], num_keypoints=lambda _: "1"),
+        lambda t, r: t["annotations"][0].update(keypoints=[], iscrowd=1),
+        lambda t, r: t["annotations"][0].update(keypoints=[], num_keypoints=0),
+        pytest.param(
+            lambda t, r: r.append(r[0] | {"category_id": 37, "keypoints": [1, 1, 1]}),
+            marks=pytest.mark.filterwarnings("ignore:the ground truth has no class"),
+        ),
+    ],
+)
+def test_what_keypoint_scoring_does_not_read_may_be_absent(tmp_path, change):
+    truth, results = posed()
+    change(truth, results)
+    assert score_coco(
+        tmp_path, truth, results, "keypoints", sigmas=[0.1] * 2
+    ).score == pytest.approx(1)
+
+
+def test_missing_keypoints_are_never_passed_over_in_silence(tmp_path):
+    truth, results = posed()
+    del truth["annotations"][1]["keypoints"]
+    place = r"gt.json: object 1 \(id 2\) of sample 2 has no keypoints"
+    with pytest.warns(ts.TruthsetWarning, match=place):
+        score_coco(tmp_path, truth, results, "keypoints", sigmas=[0.1] * 2)
+    truth["annotations"][1]["num_keypoints"] = 2
+    with pytest.raises(ts.TruthsetError, match=place):
+        score_coco(tmp_path, truth, results, "keypoints", sigmas=[0.1] * 2)
+    truth["annotations"][1]["keypoints"] = [math.nan, 1, 2, 0, 0, 0]
+    with pytest.raises(ts.TruthsetError, match=r"annotations\[1\].keypoints\[0\] is NaN"):
+        score_coco(tmp_path, truth, results, "keypoints", sigmas=[0.1] * 2)
+
+
+def test_a_predicted_mask_may_be_empty(tmp_path):
+    truth, _ = small_coco()
+    each(truth["annotations"], segmentation=lambda _: [SQUARE])
+    results = [
+        {"image_id": n, "category_id": 1, "score": 1, "segmentation": [SQUARE][: n - 1]}
+        for n in (1, 2)
+    ]
+    with pytest.warns(ts.TruthsetWarning, match="missing mask of 1 prediction"):
+        assert [one.score for one in score_coco(tmp_path, truth, results, "mask")] == [0, 1]
+
+
+def test_nested_metadata_and_blanks_among_numbers_can_be_sliced_by(tmp_path):
+    truth, results = small_coco()
+    for image, lux in zip(truth["images"], (10, ""), strict=True):
+        image.update(metadata={"site": f"site {image['id']}"}, lux=lux)
+    evaluation = score_coco(tmp_path, truth, results)
+    assert list(evaluation.by("site", "lux > 7")) == [("site 1", True), ("site 2", None)]

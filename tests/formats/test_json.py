@@ -145,7 +145,7 @@ def test_damaged_text_is_refused_as_in_python_and_no_kernel_reads_out_of_bounds(
         ("{'a': 1}", "a key in double quotes"),
         ('["C:\\data"]', "lone backslash"),
         ("[1] oops", "more text follows"),
-        ("[" * 100, "nested more than 64 deep"),
+        ("[" * 100, "nested more than 32 deep"),
         ("version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         (b"\x1f\x8b\x08\x00", "gzip file is damaged"),
         (b"PK\x03\x04", "ZIP archive"),

@@ -1,6 +1,7 @@
 import itertools
 import math
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -87,6 +88,8 @@ def test_any_items_and_any_affinity_will_do(method):
     ("options", "words"),
     [
         ({"method": "best"}, "method cannot be 'best'"),
+        ({"affinity": "iou"}, "affinity cannot be 'iou'"),
+        ({"affinity": lambda a, b: np.ones(2)}, "not a finite number"),
         ({"threshold": math.nan}, "threshold cannot be nan"),
         ({"affinity": lambda a, b: math.nan}, "is nan, not a finite number"),
         ({"affinity": lambda a, b: None}, "is None, not a finite number"),
@@ -131,3 +134,13 @@ def test_greedy_gives_the_detection_evaluators_matches():
     assert np.sum([len(one.matches) for one in evaluation]) > 100
     for one in evaluation:
         assert match(one.inference.objects, one.ground_truth.objects) == one.matches
+
+
+def test_a_wrapped_annotation_keeps_its_label_and_score():
+    @dataclass(frozen=True)
+    class Wrapped(ts.DataObject):
+        box: BoundingBox
+
+    sources = map(Wrapped, [found(0, 1, 1, "bus"), found(0, 1, 0.1), found(0, 1, 0.9)])
+    matches = match(sources, [Wrapped(true(0, 1))], affinity=lambda a, b: iou(a.box, b.box))
+    assert [one.target is not None for one in matches] == [False, False, True]

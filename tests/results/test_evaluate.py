@@ -239,3 +239,46 @@ def test_kernels_compile_once_with_a_notice_even_where_the_cache_cannot_be_writt
     (cached,) = (tmp_path / "home" / "truthset").iterdir()
     cached.write_bytes(cached.read_bytes()[:-100])
     assert python("-c", program).stdout == "2 True\n"
+
+
+def test_an_item_in_two_fields_is_of_the_one_that_was_matched():
+    @dataclass(frozen=True)
+    class Filtered(ts.Inference):
+        raw: list[Label]
+        kept: list[Label]
+
+    raw = [Label("a"), Label("b"), Label("c")]
+    evaluator = Scripted(
+        evaluate_sample=lambda s, t, found: ts.SampleResult(map(ts.Match, found.kept))
+    )
+    evaluation = ts.evaluate(
+        ts.Model("m", lambda _: Filtered(raw, raw[1:])), highway(1)[0], evaluator
+    )
+    assert evaluation.sql("SELECT source_field, source_index FROM matches").fetchall() == [
+        ("kept", 0),
+        ("kept", 1),
+    ]
+
+
+def test_a_suite_knows_a_sample_by_its_content_and_warns_of_contradictory_orders():
+    one, other = (Row(1, "a"), Labels([])), (Row(1, "b"), Labels([]))
+    model, evaluator = ts.Model("m", lambda _: ts.Inference()), Scripted(evaluate_sample=ok)
+    cases = [ts.TestCase("a", [one]), ts.TestCase("b", [one, other])]
+    assert len(ts.evaluate(model, ts.TestSuite("s", cases), evaluator)) == 2
+    with pytest.warns(ts.TruthsetWarning, match="different orders"):
+        ts.evaluate(model, ts.TestSuite("s", [*cases, ts.TestCase("c", [other, one])]), evaluator)
+
+
+def test_an_aggregate_that_fails_on_one_case_names_it(tmp_path):
+    case, predictions = highway(4)
+    suite = ts.TestSuite("s", [case, ts.TestCase("single", case[:1])])
+    evaluator = Scripted(
+        evaluate_sample=ok, aggregate=lambda results: {"x": 1 / (len(results) - 1)}
+    )
+    with pytest.raises(
+        ts.TruthsetError, match=r"case 'single', Scripted\.aggregate failed.*ZeroDivisionError"
+    ):
+        ts.evaluate(predictions, suite, evaluator, store=tmp_path)
+    assert ts.evaluate(predictions, suite, evaluator).sql(
+        "SELECT count(*) FROM samples"
+    ).fetchall() == [(4,)]

@@ -1,11 +1,12 @@
 import enum
+import pickle
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
 
 import truthset as ts
-from support import BLANK, CountError, WorstCountError, from_scratch, highway
+from support import BLANK, CountError, Frame, WorstCountError, from_scratch, highway
 from truthset.evaluators import DetectionEvaluator
 
 EVALUATORS = [DetectionEvaluator(), CountError(), WorstCountError()]
@@ -141,3 +142,29 @@ def test_sql_sees_only_the_slice(evaluation):
     assert fog.sql(
         "SELECT score, sample_count FROM evaluations WHERE model = ?", ["detector"]
     ).fetchall() == [(fog.score, 13)]
+
+
+def test_a_sample_is_in_a_slice_once_and_undefined_values_share_one(evaluation):
+    with_cars = [
+        one for one in evaluation if any(box.label == "car" for box in one.ground_truth.objects)
+    ]
+    assert list(evaluation.by("unnest(ground_truth.objects).label")["car"]) == with_cars
+    assert list(evaluation.where("unnest(ground_truth.objects).label = 'car'")) == with_cars
+    assert list(evaluation.by("0.0::DOUBLE / 0")) == [None]
+    with pytest.raises(ts.TruthsetError, match='no field "user"'):
+        evaluation.by("user")
+
+
+def test_metadata_with_very_many_keys_can_be_sliced_by():
+    frames = [Frame(f"{n}.jpg", "sun", {f"key{n}": 1, "odd": n % 2}) for n in range(1100)]
+    case = ts.TestCase("wide", [(frame, ts.GroundTruth()) for frame in frames])
+    evaluation = ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, BLANK)
+    assert (len(evaluation.where("odd = 1")), len(evaluation.where("key7 = 1"))) == (550, 1)
+
+
+@pytest.mark.parametrize("evaluator", EVALUATORS, ids=lambda one: type(one).__name__)
+def test_an_evaluation_can_be_sent_to_another_process(evaluator):
+    fog = ts.evaluate(*highway()[::-1], evaluator).where("weather = 'fog'")
+    assert (
+        pickle.loads(pickle.dumps(fog)).where("lane = 1").metrics == fog.where("lane = 1").metrics
+    )

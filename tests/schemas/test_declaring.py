@@ -14,6 +14,7 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 import pydantic
 import pytest
 
@@ -369,3 +370,8 @@ def test_type_checkers_see_the_constructors(checker, tmp_path):
         n for n, line in enumerate(USER_PROGRAM.splitlines(), start=1) if line.endswith("# wrong")
     }
     assert flagged == wrong, output
+
+
+def test_pandas_missing_values_are_none(scene):
+    assert scene(1, [], taken=pd.NaT).taken is None
+    assert Frame("a.jpg", "sun", {"gap": pd.NA}).metadata == {"gap": None}

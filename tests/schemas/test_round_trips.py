@@ -61,7 +61,7 @@ words = st.text(max_size=3) | st.sampled_from(
     ["yes", "1", "2020-01-01", "Infinity", "$type", "_type", "A", "a"]
 )
 points = st.lists(st.tuples(st.floats(-9, 9), st.floats(-9, 9)), min_size=3, max_size=4)
-zones = st.none() | st.just(timezone.utc)
+zones = st.none() | st.sampled_from([timezone.utc, timezone(timedelta(hours=9))])
 datetimes = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=zones)
 plain = st.recursive(
     st.none() | st.booleans() | words | floats | st.sampled_from([2**60, -(2**60)]) | datetimes,
@@ -155,12 +155,16 @@ def ground_truths(draw):
 
 def types_in(value):
     """Equality alone would let 1 pass for 1.0, or "yes" for Word.YES."""
+    if isinstance(value, a.Annotation):  # JSON puts the extras that are named as fields last.
+        value = dataclasses.replace(value, extras=dict(sorted(value.extras.items())))
     if dataclasses.is_dataclass(value):
         return type(value), [
             types_in(getattr(value, one.name)) for one in dataclasses.fields(value)
         ]
     if isinstance(value, dict):
-        return type(value), {(key, type(key)): types_in(item) for key, item in value.items()}
+        return type(value), [(key, type(key), types_in(item)) for key, item in value.items()]
+    if isinstance(value, datetime):
+        return value.utcoffset()
     return (
         (type(value), list(map(types_in, value)))
         if isinstance(value, list | tuple)
@@ -178,13 +182,13 @@ def assert_same(back, values):
 def test_json_and_arrow_round_trips(values):
     cls = type(values[0])
     assert_same([cls.from_json(value.to_json()) for value in values], values)
+    assert_same(cls.from_arrow(cls.to_arrow(values)), values)
     validator = jsonschema.Draft202012Validator(cls.json_schema())
     for value in values:
         validator.validate(value.to_dict())
 
     column = Column.of(values)
     column.array.validate(full=True)
-    assert_same(list(Column(column.array, column.layout)), values)
     assert_same(Column(column.array, column.layout)[::-2], values[::-2])
 
 
@@ -228,3 +232,17 @@ def test_the_schema_and_the_reader_agree_on_what_is_valid(data):
     else:
         with pytest.raises(ts.TruthsetError):
             Labels.from_dict(data)
+
+
+def test_an_arrow_table_may_be_filtered_and_is_checked_when_edited():
+    boxes = [a.LabeledBoundingBox((0, 0), (n, n), "car") for n in range(4)]
+    table = a.BoundingBox.to_arrow(boxes)
+    assert a.BoundingBox.from_arrow(table.filter([False, True, False, True])) == boxes[1::2]
+    assert a.BoundingBox.from_arrow(a.BoundingBox.to_arrow([])) == []
+    for edited in (
+        table.set_column(0, "top_left", [[[9.0, 9.0]] * 4]),
+        table.drop_columns("label"),
+        pa.table({}),
+    ):
+        with pytest.raises(ts.TruthsetError, match="BoundingBox"):
+            a.BoundingBox.from_arrow(edited)

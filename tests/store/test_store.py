@@ -257,3 +257,22 @@ def test_an_export_opens_in_plain_duckdb_once_the_store_is_gone(store, tmp_path)
     with duckdb.connect(file, read_only=True) as connection:
         assert connection.sql(query).fetchall() == expected
         assert len(connection.sql("SHOW TABLES").fetchall()) == 4
+
+
+def test_a_class_defined_after_a_first_look_is_used(store):
+    define = """
+import dataclasses, enum, truthset as ts
+Level = enum.Enum("Level", {"HIGH": "high"})
+@dataclasses.dataclass(frozen=True)
+class Rated(ts.GroundTruth):
+    level: Level
+"""
+    write = (
+        "case = ts.TestCase('c', [(ts.Text(''), Rated('high'))])\n"
+        "ts.evaluate(ts.Model('m', lambda _: ts.Inference()), case, BLANK, store=store)"
+    )
+    start = f"from support import BLANK, ts; store = ts.Store({str(store.path)!r})\n"
+    look = "print(store.evaluation('m')[0].ground_truth)\n"
+    assert python("-c", start + define + write, cwd=ROOT / "tests").returncode == 0
+    output = python("-c", start + look + define + look, cwd=ROOT / "tests").stdout
+    assert output == "Rated(level='high')\nRated(level=<Level.HIGH: 'high'>)\n"

@@ -111,3 +111,30 @@ def test_a_faulty_query_is_both_duckdbs_error_and_ours(store):
     with pytest.raises(ts.TruthsetError, match="nowhere") as caught:
         store.sql("SELECT * FROM nowhere")
     assert isinstance(caught.value, duckdb.CatalogException)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "model != 'detector'",
+        "NOT model = 'detector'",
+        "model = 'detector' OR true",
+        "'detector' != ''",
+    ],
+)
+def test_a_clash_is_warned_of_unless_the_query_plainly_picks_its_evaluations(store, condition):
+    add_workflow(store, "clashing", visibility="low")
+    query = (
+        "SELECT DISTINCT ground_truth.visibility "
+        "FROM samples JOIN evaluations USING (evaluation_id) WHERE "
+    )
+    with pytest.warns(ts.TruthsetWarning, match="different types"):
+        store.sql(query + condition)
+    assert store.sql(query + "model IN ('clashing') AND (true OR false)").fetchall() == [("low",)]
+
+
+def test_a_picked_evaluations_integers_stay_integers(store):
+    exact = add_workflow(store, "exact", key=2**53 + 1)
+    add_workflow(store, "rough", key=0.5)
+    query = "SELECT ground_truth.key FROM samples WHERE evaluation_id = $id"
+    assert store.sql(query, {"id": exact.id}).fetchall() == [(2**53 + 1,)]

@@ -16,7 +16,7 @@ from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
 from truthset_schemas.annotation import Keypoints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, counted
-from truthset_schemas.native import Floats, Ints
+from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.pixels.spans import extents
 
 
@@ -24,6 +24,22 @@ def _poses_of(items: Items) -> Poses:
     if (keypoints := items.part(Keypoints)) is not None:
         return Poses.of(keypoints)
     return Poses(np.zeros((0, 2)), np.zeros(0, np.bool_), np.zeros(len(items) + 1, np.int64))
+
+
+def _check_absent(objects: Objects, absent: Bools, stated: Floats) -> None:
+    """An object with no keypoints is ignored, which is news unless it says that it has none."""
+    absent = absent & ~objects.crowd
+    if (absent & (stated > 0)).any():
+        row = int((absent & (stated > 0)).argmax())
+        raise InputError(
+            f"{objects.targets.place(row)} has no keypoints, "
+            f"but its num_keypoints is {stated[row]:g}"
+        )
+    if (unsaid := absent & np.isnan(stated)).any():
+        objects.warnings.append(
+            f"{objects.targets.place(int(unsaid.argmax()))} has no keypoints, so it is ignored "
+            f"({counted(int(unsaid.sum()), 'object')} in all)"
+        )
 
 
 class KeypointGeometry(Geometry):
@@ -43,8 +59,8 @@ class KeypointGeometry(Geometry):
         self._check_skeletons(objects, settings)
 
         stated = targets.numbers("num_keypoints", np.nan)
-        scorable = np.where(np.isnan(stated), true.any_labelled(), stated != 0)
-        self.unscorable = ~scorable | (np.diff(true.offsets) == 0)
+        self.unscorable = ~np.where(np.isnan(stated), true.any_labelled(), stated != 0)
+        _check_absent(objects, np.diff(true.offsets) == 0, stated)
         given = BoxSet(targets)
         boxes = np.hstack([given.top_left, given.size])
         if not given.present.all():
@@ -70,14 +86,15 @@ class KeypointGeometry(Geometry):
             skeletons = [sigmas or HUMAN_SIGMAS] * len(names)
         offsets = arrays.offsets_of(list(map(len, skeletons)))
         self._sigmas = np.array([sigma for skeleton in skeletons for sigma in skeleton], np.float64)
-        self._sigma_starts = offsets[objects.target_labels]
+        self._skeletons = np.column_stack([offsets[:-1], offsets[1:]])[objects.target_labels]
+        compared = np.isin(np.arange(len(names)), objects.target_labels) | (not settings.by_label)
 
         for items, poses, labels in (
             (objects.targets, self._targets, objects.target_labels),
             (objects.sources, self._sources, objects.source_labels),
         ):
             points, expected = np.diff(poses.offsets), np.diff(offsets)[labels]
-            odd = (points != expected) & (points > 0)
+            odd = (points != expected) & (points > 0) & compared[labels]
             if odd.any():
                 row = int(odd.argmax())
                 given = "COCO's human skeleton has" if sigmas is None else "its class was given"
@@ -96,5 +113,5 @@ class KeypointGeometry(Geometry):
             targets,
             self._boxes[targets],
             self._sigmas,
-            self._sigma_starts[targets],
+            self._skeletons[targets],
         )

@@ -48,7 +48,7 @@ def batch_result(
     counts = {"true_positives": true, "false_positives": false, "false_negatives": lost}
     metrics = build.records({name: build.numbers(one) for name, one in counts.items()}, len(batch))
     scores = build.numbers(f1(true, false, lost))
-    return BatchResult(batch, scores, metrics, offsets, lambda: matches, objects.warnings)
+    return BatchResult(batch, scores, metrics, offsets, matches, objects.warnings)
 
 
 def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: Ints) -> Column:

@@ -13,7 +13,7 @@ from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, Floats, Ints
-from truthset_schemas.results import Batch, unreadable_parts
+from truthset_schemas.results import Batch, origins_of
 
 # What each geometry is taken from, best first.
 _SHAPES: dict[str, list[tuple[type, ...]]] = {
@@ -40,9 +40,10 @@ class Objects:
 
 def read_objects(batch: Batch, settings: Settings) -> Objects:
     """Find both sides' fields, and check that they can be scored against each other."""
-    unreadable = unreadable_parts(batch)
-    if settings.geometry in unreadable:
-        raise InputError(unreadable[settings.geometry])
+    true_origin, found_origin = origins_of(batch)
+    for origin in (true_origin, found_origin):
+        if settings.geometry in origin.unreadable:
+            raise InputError(origin.unreadable[settings.geometry])
     tests = [_holding(shapes) for shapes in _SHAPES[settings.geometry]]
     wanted = _PLURALS[settings.geometry]
     targets = find_items(
@@ -52,6 +53,7 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
         wanted=wanted,
         name=settings.ground_truth_field,
         option="ground_truth_field",
+        file=true_origin.path,
     )
     sources = find_items(
         batch.inferences,
@@ -60,6 +62,7 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
         wanted=wanted,
         name=settings.inference_field,
         option="inference_field",
+        file=found_origin.path,
     )
 
     scores = sources.numbers("score", np.nan)
@@ -93,6 +96,12 @@ def _scored(test: Test) -> Test:
     return passes
 
 
+def _possible_labels(items: Items) -> set[str]:
+    fields = items.fields | (items.fields["extras"].fields() if "extras" in items.fields else {})
+    kinds = ("str", "int", "enum")
+    return {name for name, one in fields.items() if one.layout.kind in kinds} - {"counts", "id"}
+
+
 def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> None:
     """Refuse a mix of labelled and unlabelled objects, and warn of classes the truth lacks."""
     names = objects.names
@@ -109,6 +118,15 @@ def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> Non
         raise InputError(
             f"{items.place(int(labels.argmax()))} has no label, but other objects do: "
             "label them all, or pass by_label=False"
+        )
+    if (
+        found[-1]
+        and true[-1]
+        and (shared := _possible_labels(objects.sources) & _possible_labels(objects.targets))
+    ):
+        objects.warnings.append(
+            f"no object has a `label`, so all are scored as one class. If {min(shared)!r} is the "
+            "class, name it `label`, and if not, pass by_label=False"
         )
     unknown = {
         name: int(found[code])

@@ -91,9 +91,9 @@ def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> f
     stated = (getattr(target, name, None) for name in ("stated_area", "area"))
     area = next((one for one in stated if one is not None), box[2] * box[3])
     zero, boxes = np.zeros(1, np.int64), np.array([[*box, area]], np.float64)
-    cell = Cells.single(1, 1)
+    cell, skeleton = Cells.single(1, 1), np.array([[0, len(spreads)]])
     return float(
-        similarities(cell, sources, zero, targets, zero, boxes, np.array(spreads), zero)[0]
+        similarities(cell, sources, zero, targets, zero, boxes, np.array(spreads), skeleton)[0]
     )
 
 

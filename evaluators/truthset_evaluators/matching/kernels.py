@@ -92,7 +92,7 @@ def keypoint_similarities(
     sigmas: Floats,
     blocks: Floats,
 ) -> None:
-    """COCO's OKS. A target is a row of its first point, its number of points and its first sigma.
+    """COCO's OKS. A target is a row of where its points start and stop, and then its sigmas.
 
     Its box is x, y, width, height and area. With no labelled point, distances are measured from
     that box grown by its own size on every side.
@@ -101,10 +101,10 @@ def keypoint_similarities(
         at = cells[cell, BLOCK]
         for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
             for t in range(cells[cell, TARGET_START], cells[cell, TARGET_STOP]):
-                first, count = targets[t, 0], targets[t, 1]
+                first, count = targets[t, 0], targets[t, 3] - targets[t, 2]
                 known = 0
-                for k in range(count):
-                    known += labelled[first + k]
+                for point in range(first, targets[t, 1]):
+                    known += labelled[point]
                 left, top = target_boxes[t, 0], target_boxes[t, 1]
                 width, height = target_boxes[t, 2], target_boxes[t, 3]
                 total = 0.0

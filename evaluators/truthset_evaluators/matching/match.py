@@ -13,8 +13,9 @@ from truthset_evaluators.matching.affinities import Affinity, affinity_matrix, i
 from truthset_evaluators.matching.rules import RULES
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.match import Match
-from truthset_schemas.match_columns import confidence_of, label_of
+from truthset_schemas.match_columns import attribute_of, confidence_of, label_of
 from truthset_schemas.native import Bools, FloatGrid
+from truthset_schemas.scalars import unwrapped
 
 
 def match(
@@ -63,6 +64,10 @@ def match(
         raise InputError(
             f"match: method cannot be {shown(method)}: it takes one of {listed(RULES)}"
         )
+    if not callable(affinity):
+        raise InputError(
+            f"match: affinity cannot be {shown(affinity)}: it takes a function, such as iou"
+        )
     if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
         raise InputError(f"match: threshold cannot be {shown(threshold)}: it takes a finite number")
     found, real = _as_list("sources", sources), _as_list("targets", targets)
@@ -105,7 +110,7 @@ def _as_list(name: str, items: Any) -> list[Any]:
 
 
 def _flags(items: list[Any], name: str) -> Bools:
-    return np.array([getattr(item, name, False) for item in items], np.bool_)
+    return np.array([attribute_of(item, name, False) for item in items], np.bool_)
 
 
 def _labels_agree(sources: list[Any], targets: list[Any]) -> Bools:
@@ -120,7 +125,7 @@ def _labels_agree(sources: list[Any], targets: list[Any]) -> Bools:
 
 def _stated_label(item: Any) -> str | None:
     """Bare words or numbers are compared by the affinity alone, so they have no label here."""
-    return label_of(item) if hasattr(item, "label") else None
+    return label_of(attribute_of(item, "label"))
 
 
 def _matrix(
@@ -131,8 +136,8 @@ def _matrix(
         return np.where(allowed, matrix, -np.inf)
     matrix = np.full(allowed.shape, -np.inf)
     for row, column in np.argwhere(allowed).tolist():
-        value: Any = affinity(sources[row], targets[column])
-        if not hasattr(value, "__float__") or not float(value) < math.inf:
+        value = unwrapped(affinity(sources[row], targets[column]))
+        if not isinstance(value, numbers.Real) or not float(value) < math.inf:
             raise InputError(
                 f"match: the affinity of {shown(sources[row])} and {shown(targets[column])} "
                 f"is {shown(value)}, not a finite number"

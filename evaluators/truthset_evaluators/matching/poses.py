@@ -11,7 +11,7 @@ from truthset_evaluators.matching.cells import Cells
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
+from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.pixels.spans import extents, points_of
 
 # COCO's 17 human keypoints, nose to ankles. pycocotools divides so, and the last digit shows.
@@ -89,14 +89,15 @@ def similarities(
     target_rows: Ints,
     boxes: FloatGrid,
     sigmas: Floats,
-    sigma_starts: Ints,
+    skeletons: IntGrid,
 ) -> Floats:
-    """OKS for each cell. `boxes` (x, y, width, height, area) and `sigma_starts` go by target.
+    """OKS for each cell.
 
-    Each source must have as many points as the targets of its cell, and they as many sigmas.
+    For each target, `boxes` has x, y, width, height and area, and `skeletons` where its sigmas
+    start and stop. It has a point for each sigma, or none. Its cell's sources have one for each.
     """
-    starts = targets.offsets[target_rows]
-    table = np.stack([starts, targets.offsets[target_rows + 1] - starts, sigma_starts], axis=1)
+    points = targets.offsets[target_rows], targets.offsets[target_rows + 1]
+    table = np.column_stack([*points, skeletons])
     blocks = np.empty(cells.pairs)
     kernels.keypoint_similarities(
         cells.table,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import EMPTY, NULLS, ClassRecord, Layout
+from truthset_schemas.columns.layout import EMPTY, KEYS, ClassRecord, Layout
 from truthset_schemas.native import Bools, Ints
 
 TEXT = Layout("str")
@@ -71,7 +71,7 @@ def struct(
     """A column of any of the kinds that Arrow holds as a struct."""
     parts = tuple(column.layout for column in fields.values())
     described = tuple(map(ClassRecord.of, classes))
-    layout = Layout(kind, parts, tuple(fields), described, NULLS in (bookkeeping or ()))
+    layout = Layout(kind, parts, tuple(fields), described, KEYS in (bookkeeping or ()))
     children = dict(zip(layout.column_names, (one.array for one in fields.values()), strict=True))
     children = {**children, **(bookkeeping or {})}
     children = children or {EMPTY: pa.nulls(length, pa.bool_())}

@@ -10,7 +10,7 @@ from typing import Any
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import type_names
-from truthset_schemas.columns.layout import MEMBER, NULLS, TYPE
+from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
 from truthset_schemas.frozen import FrozenDict, FrozenList
 
@@ -78,15 +78,13 @@ def _unions(column: Column) -> list[Any]:
 
 
 def _records(column: Column) -> list[Any]:
-    names = column.layout.names
-    nones = _bookkeeping(column, NULLS) or [()] * len(column)
+    rows = (zip(column.layout.names, row, strict=True) for row in _rows(column))
+    keys = _bookkeeping(column, KEYS)
+    if keys is None:
+        return [FrozenDict([entry for entry in row if entry[1] is not None]) for row in rows]
     return [
-        FrozenDict(
-            (name, value)
-            for name, value in zip(names, row, strict=True)
-            if value is not None or name in (none or ())
-        )
-        for row, none in zip(_rows(column), nones, strict=True)
+        FrozenDict({key: values[key] for key in own or ()})
+        for values, own in zip(map(dict, rows), keys, strict=True)
     ]
 
 
@@ -119,7 +117,9 @@ def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]
     def make(row: tuple[Any, ...]) -> Any:
         instance = object.__new__(cls)
         values = defaults.copy()
-        values.update(zip(own_names, row if pick is None else [row[at] for at in pick], strict=True))
+        values.update(
+            zip(own_names, row if pick is None else [row[at] for at in pick], strict=True)
+        )
         if has_slots:
             for name, value in values.items():
                 object.__setattr__(instance, name, value)

@@ -18,7 +18,7 @@ import pyarrow as pa
 from truthset_schemas.classes import class_name
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import MEMBER, NULLS, TYPE, ClassRecord, Layout
+from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, shown
@@ -163,10 +163,13 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         for key in keys
     }
     bookkeeping = {}
+    places = {key: place for place, key in enumerate(keys)}
+    in_order = all(
+        list(own) == sorted(own, key=places.__getitem__) for own in set(map(tuple, filled))
+    )
     held = sum(len(values) - child.array.null_count for child in children.values())
-    if held < sum(map(len, filled)):
-        nones = [[key for key in value if value[key] is None] if value else [] for value in values]
-        bookkeeping[NULLS] = pa.array(nones, pa.list_(pa.string()))
+    if held < sum(map(len, filled)) or not in_order:
+        bookkeeping[KEYS] = pa.array([list(value or ()) for value in values], pa.list_(pa.string()))
     return build.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field, make_dataclass
 from functools import cached_property
 from typing import Any
@@ -14,14 +15,14 @@ from truthset_schemas.declarations import is_built_in
 
 # Bookkeeping children of a struct. They come after the ones that hold values.
 TYPE = "_type"  # In an object column of several classes: the row's class.
-NULLS = "_nulls"  # In a record: the keys that are None, as opposed to absent.
+KEYS = "_keys"  # In a record: the row's keys, if some are None or in another order.
 MEMBER = "_member"  # In a union: the position of the child that holds the row's value.
 EMPTY = "_empty"  # In a struct with nothing else, which Parquet cannot store.
 
 
 @dataclass(frozen=True)
 class ClassRecord:
-    """A class's name, its ancestors' names and its fields."""
+    """A class's name, its ancestors' names, and its fields or, for an enum, its members."""
 
     name: str
     bases: tuple[str, ...] = ()
@@ -31,26 +32,33 @@ class ClassRecord:
     @classmethod
     def of(cls, known: type) -> ClassRecord:
         """Describe a data object's class or an enum."""
-        if not issubclass(known, DataObject):
-            return cls(class_name(known), known=known)
+        if issubclass(known, enum.Enum):
+            return cls(class_name(known), fields=tuple(known.__members__), known=known)
+        assert issubclass(known, DataObject)
         bases = [class_name(base) for base in known.__mro__[1:] if issubclass(base, DataObject)]
         names = [one.name for one in dataclasses.fields(known)]
         return cls(class_name(known), tuple(bases), tuple(names), known)
 
-    @cached_property
+    @property
     def enum_class(self) -> Any:
         """The enum, or None if this process has not defined it."""
-        return self.known or find_class(enum.Enum, self.name)
+        return self._find(enum.Enum, lambda cls: set(self.fields) <= cls.__members__.keys())
 
-    @cached_property
+    @property
     def object_class(self) -> Any:
         """The class, or a stand-in with its name and fields if this process has not defined it."""
         import truthset_schemas.annotation  # Defines the built-in classes.
         import truthset_schemas.sample  # noqa: F401
 
-        return self.known or find_class(DataObject, self.name, self._fits) or self._stand_in()
+        return self._find(DataObject, self._has_same_fields) or self._stand_in()
 
-    def _fits(self, cls: Any) -> bool:
+    def _find(self, root: type, fits: Callable[[Any], bool]) -> Any:
+        # A miss is not remembered, since the class may be defined later.
+        if self.known is None:
+            object.__setattr__(self, "known", find_class(root, self.name, fits))
+        return self.known
+
+    def _has_same_fields(self, cls: Any) -> bool:
         return is_built_in(cls) or {one.name for one in dataclasses.fields(cls)} == set(self.fields)
 
     def _stand_in(self) -> type:
@@ -89,7 +97,7 @@ class Layout:
     parts: tuple[Layout, ...] = ()
     names: tuple[str, ...] = ()
     classes: tuple[ClassRecord, ...] = ()
-    has_nones: bool = False  # Whether a record has the child `NULLS`.
+    has_keys: bool = False  # Whether a record has the child `KEYS`.
 
     @property
     def is_struct(self) -> bool:
@@ -99,17 +107,17 @@ class Layout:
     @cached_property
     def column_names(self) -> tuple[str, ...]:
         """The children's names in Arrow. SQL ignores case, so they differ in more than that."""
-        taken = {TYPE, NULLS, MEMBER, EMPTY, ""}
-        unique = []
-        for name in self.names:
+        taken = {TYPE, KEYS, MEMBER, EMPTY, ""}
+        unique = {}
+        for name in sorted(self.names, reverse=True):  # Whatever order the fields came in.
             stem = candidate = name.replace("\0", " ")
             number = 1
             while candidate.lower() in taken:
                 number += 1
                 candidate = f"{stem}_{number}"
             taken.add(candidate.lower())
-            unique.append(candidate)
-        return tuple(unique)
+            unique[name] = candidate
+        return tuple(unique[name] for name in self.names)
 
     def part(self, name: str) -> Layout | None:
         """The layout of a struct's child, if it has one of that name."""
@@ -130,7 +138,7 @@ class Layout:
                 {"name": one.name, "bases": list(one.bases), "fields": list(one.fields)}
                 for one in self.classes
             ],
-            "has_nones": self.has_nones,
+            "has_keys": self.has_keys,
         }
         return {key: value for key, value in described.items() if value}
 
@@ -145,5 +153,5 @@ class Layout:
                 ClassRecord(one["name"], tuple(one["bases"]), tuple(one["fields"]))
                 for one in data.get("classes", ())
             ),
-            data.get("has_nones", False),
+            data.get("has_keys", False),
         )

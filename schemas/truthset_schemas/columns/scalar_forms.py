@@ -30,7 +30,9 @@ SCALAR_FORMS = {
     "time": ScalarForm(pa.time64("us")),
     "datetime": ScalarForm(pa.timestamp("us")),
     "zoned_datetime": ScalarForm(
-        pa.timestamp("us", "UTC"), read=lambda at: at.astimezone(timezone.utc)
+        pa.struct({"instant": pa.timestamp("us", "UTC"), "offset": pa.float64()}),
+        lambda at: {"instant": at, "offset": at.utcoffset().total_seconds()},
+        lambda held: held["instant"].astimezone(timezone(timedelta(seconds=held["offset"]))),
     ),
     "zoned_time": ScalarForm(pa.string(), time.isoformat, time.fromisoformat),
     # Parquet has no type for durations. Seconds are exact to the microsecond for 270 years.

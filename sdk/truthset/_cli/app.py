@@ -66,13 +66,16 @@ def main() -> None:
     # No command multiplies matrices, and starting OpenBLAS's threads slows importing NumPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # The shell closed it.
+            setattr(sys, stream, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     warnings.simplefilter("default", truthset.TruthsetWarning)
     try:
         app(prog_name="truthset")
-    except truthset.TruthsetError as error:
+    except (truthset.TruthsetError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:

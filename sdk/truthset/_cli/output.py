@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import math
 import os
+import signal
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -32,7 +34,8 @@ def jsonable(value: Any) -> Any:
 
 def print_json(value: Any) -> None:
     """Print one JSON document."""
-    print(json.dumps(jsonable(value)))
+    _end_quietly_if_the_pipe_closes()
+    print(json.dumps(jsonable(value)), flush=True)
 
 
 def bold(text: str) -> str:
@@ -62,6 +65,7 @@ def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
 ) -> None:
     """Print aligned columns. Output that is piped is never cut."""
+    _end_quietly_if_the_pipe_closes()
     cells = [[_fitted(printable(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
@@ -70,6 +74,12 @@ def print_table(
         parts = zip(row, gaps, numeric, strict=True)
         line = "  ".join(gap + cell if right else cell + gap for cell, gap, right in parts).rstrip()
         print(line if number else bold(line))
+
+
+def _end_quietly_if_the_pipe_closes() -> None:
+    """As other tools do under `head`. Otherwise the status would be 1, which is a failed gate's."""
+    if hasattr(signal, "SIGPIPE") and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
 def _fitted(cell: str) -> str:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
 import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -21,6 +25,7 @@ from truthset_schemas.errors import InputError
 if TYPE_CHECKING:
     from truthset import Store
 
+T = TypeVar("T")
 _HOW_TO_FILL = "Run `truthset demo` or `truthset evaluate`, or name another with --store"
 
 
@@ -29,6 +34,15 @@ def _existing(path: Path | None) -> Store:
     if not store.path.is_dir():
         raise InputError(f"there is no store at {store.path}. {_HOW_TO_FILL}")
     return store
+
+
+def _interruptibly(description: str, work: Callable[[], T]) -> T:
+    """DuckDB does not always stop at Ctrl-C, so it works on a thread that is left behind."""
+    try:
+        with Activity(description):
+            return ThreadPoolExecutor(1).submit(work).result()
+    except KeyboardInterrupt:
+        os._exit(128 + signal.SIGINT)
 
 
 def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -70,8 +84,7 @@ def show(
     from truthset._results.evaluation import run_of
 
     evaluation = _existing(store).evaluation(reference)
-    with Activity("slicing"):
-        report = build_report(evaluation, where, by)
+    report = _interruptibly("slicing", lambda: build_report(evaluation, where, by))
     for warning in evaluation.warnings:
         warnings.warn(warning, ts.TruthsetWarning, stacklevel=1)
     print_report(report, run_of(evaluation)[0].info.score_metric, as_json=as_json)
@@ -90,13 +103,24 @@ def sql(
     query = sys.stdin.read() if query == "-" else query
     if not query.strip():
         raise InputError('the query is empty: try "SELECT * FROM evaluations"')
-    with Activity("querying"), translated_errors():
-        relation = _existing(store).sql(query)
-        # A statement such as COPY has no result.
-        names, rows = ([], []) if relation is None else (relation.columns, relation.fetchall())
+    opened = _existing(store)
+
+    def fetch() -> tuple[list[str], list[tuple[Any, ...]]]:
+        with translated_errors():
+            relation = opened.sql(query)
+            # A statement such as COPY has no result.
+            return ([], []) if relation is None else (relation.columns, relation.fetchall())
+
+    names, rows = _interruptibly("querying", fetch)
     if as_json:
-        keys = [f"{name}_{at}" if name in names[:at] else name for at, name in enumerate(names)]
+        keys: list[str] = []
+        for name in names:
+            spellings = (f"{name}_{number}" for number in range(1, len(names) + 1))
+            spare = (one for one in spellings if one not in names and one not in keys)
+            keys.append(next(spare) if name in keys else name)
         print_json([dict(zip(keys, row, strict=True)) for row in rows])
+    elif names == ["explain_key", "explain_value"]:
+        print("\n".join(printable(line) for _, plan in rows for line in plan.splitlines()))
     elif names:
         numeric = [
             any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(names))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from truthset._results.aggregators import checked_metrics
 from truthset._results.run import Numbers, Run, Summary
 from truthset_evaluators.evaluator import Evaluator, mean
-from truthset_schemas.errors import UsageError, listed, shown
+from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, counted, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import SampleEvaluation
 from truthset_schemas.native import Ints
@@ -73,8 +73,8 @@ class Evaluation(Sequence[SampleEvaluation]):
             return self._stored.metrics
         evaluator = self._evaluator
         try:
-            metrics = evaluator.aggregate(self._results)
-        except (ArithmeticError, LookupError, ValueError):
+            metrics = self._call("aggregate")
+        except UserCodeError:
             if len(self):
                 raise
             metrics = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
@@ -91,7 +91,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         if self._stored:
             return self._stored.labels
         method = f"{type(self._evaluator).__name__}.aggregate_labels"
-        found = self._evaluator.aggregate_labels(self._results) if len(self) else {}
+        found = self._call("aggregate_labels") if len(self) else {}
         if not isinstance(found, Mapping):
             raise UsageError(f"{method} must return a dict by label, not {shown(found)}")
         return FrozenDict(
@@ -117,7 +117,7 @@ class Evaluation(Sequence[SampleEvaluation]):
     @cached_property
     def plots(self) -> Sequence[Plot]:
         """The evaluator's plots of these samples, such as precision-recall curves."""
-        return list(self._evaluator.plots(self._results)) if len(self) else []
+        return list(self._call("plots")) if len(self) else []
 
     def where(self, predicate: str) -> Evaluation:
         """The slice of samples for which a SQL predicate is true. Nothing is matched again.
@@ -161,6 +161,18 @@ class Evaluation(Sequence[SampleEvaluation]):
         )
         return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
 
+    def _call(self, hook: str) -> Any:
+        evaluator, results = self._evaluator, self._results
+        try:
+            return getattr(evaluator, hook)(results)
+        except TruthsetError:
+            raise
+        except Exception as error:
+            raise UserCodeError(
+                f"{type(evaluator).__name__}.{hook} failed on {counted(len(self), 'sample')} of "
+                f"{self.tests!r}: {type(error).__name__}: {error}"
+            ) from error
+
     @cached_property
     def _results(self) -> Results:
         return Results(self._run.scored.results, self._rows)
@@ -174,7 +186,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         if self._run.evaluator is None:
             name = self._run.info.evaluator.replace(":", ".").rpartition(".")[2]
             raise MissingEvaluatorError(
-                f"evaluation {self.id} was summed up by your own {name}.aggregate, which a store "
+                f"evaluation {self.id} was summed up by your own {name}, which a store "
                 f"does not keep: in Python, open it with store.evaluation({self.id!r}, "
                 f"evaluator={name}(...)). SQL and the stored metrics need no evaluator"
             )

@@ -11,11 +11,13 @@ from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_
 from truthset._sql import views
 from truthset._sql.engine import connect, register, translated_errors
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.tables import as_table
+from truthset_schemas.errors import UserCodeError
 
 
 def registered(connection: duckdb.DuckDBPyConnection, name: str, table: Column) -> views.Source:
     """Make a table readable, under a name that no view has."""
-    register(connection, f"_{name}_table", tables.as_arrow(table))
+    register(connection, f"_{name}_table", as_table(table))
     return views.Source(f"_{name}_table", table.layout)
 
 
@@ -29,7 +31,7 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
     try:
         sources["metrics"] = tables.metric_table(evaluation)
         score = evaluation.score
-    except MissingEvaluatorError as error:
+    except (MissingEvaluatorError, UserCodeError) as error:  # The other views need neither.
         missing = error
     sources["evaluations"] = views.evaluation_table([(run.info, score, len(evaluation))])
 

@@ -95,18 +95,21 @@ class Run:
         self,
         info: RunInfo,
         evaluator: Evaluator | None,
-        load: Callable[[], Scored],
+        scored: Scored | Callable[[], Scored],
         stored: Stored | None = None,
     ) -> None:
         self.info = info
         self.evaluator = evaluator
-        self._load = load
+        self._scored = scored
         self.stored = stored
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "slicer"}
 
     @cached_property
     def scored(self) -> Scored:
         """The samples and their results."""
-        return self._load()
+        return self._scored() if callable(self._scored) else self._scored
 
     @cached_property
     def summary(self) -> Summary | None:

@@ -19,6 +19,7 @@ from truthset._sql.engine import connect, first_line, quoted, register
 from truthset._sql.projection import presented
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.tables import as_table
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import freeze
 from truthset_schemas.native import Ints
@@ -37,7 +38,7 @@ class Slicer:
         self._has_matches = False
         row = tables.sample_table(run).fields()
         sample = row["sample"].fields()
-        metadata = sample["metadata"].fields() if "metadata" in sample else {}
+        metadata = _entries(sample["metadata"]) if "metadata" in sample else {}
         self._bare = list(dict.fromkeys([*sample, *metadata]))
         self._columns: dict[str, Column] = {}
         for source, names in (
@@ -57,19 +58,24 @@ class Slicer:
                 f"where({shown(predicate)}) gives {kind}, not true or false: "
                 "write a comparison, such as weather = 'rain'"
             )
-        return numbers[np.array([value is True for value in values], np.bool_)]
+        # With `unnest`, a sample can come more than once.
+        return np.unique(numbers[np.array([value is True for value in values], np.bool_)])
 
     def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
         """The rows that have each combination of values, in sorted order."""
         expressions = [
             quoted(one) if isinstance(one, str) and one in self._columns else one for one in fields
         ]
+        known = {name.lower() for name in self._columns}
+        for one in expressions:  # SQL would take a name such as `user` for one of its functions.
+            if isinstance(one, str) and one.isidentifier() and one.lower() not in known:
+                raise InputError(f"by({one!r}): {self._no_field(quoted(one))}")
         numbers, columns, _ = self._evaluate("by", expressions, rows)
         groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         for number, *values in zip(numbers.tolist(), *columns, strict=True):
             for key in itertools.product(*map(_keys_of, values)):
                 groups[key].append(number)
-        return [(key, np.array(groups[key], np.int64)) for key in sorted(groups, key=_sort_key)]
+        return [(key, np.unique(groups[key])) for key in sorted(groups, key=_sort_key)]
 
     def _evaluate(
         self, method: str, expressions: Sequence[str], rows: Ints | None
@@ -104,12 +110,10 @@ class Slicer:
                 named.setdefault(name.lower(), name)
         fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
         table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
-        register(
-            self._connection, "_rows", tables.as_arrow(table if rows is None else table.take(rows))
-        )
+        register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
         if not self._has_matches and re.search(r"\bmatches\b", text.lower()):
             matches = tables.match_table(self._run)
-            register(self._connection, "_matches", tables.as_arrow(matches))
+            register(self._connection, "_matches", as_table(matches))
             views.create(self._connection, "matches", [views.Source("_matches", matches.layout)])
             self._has_matches = True
         columns = [
@@ -119,24 +123,48 @@ class Slicer:
         columns.append('"row" AS "#row"')
         return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
 
+    def _no_field(self, name: str) -> str:
+        return (
+            f"the samples have no field {name}. They have: {', '.join(self._bare[:40]) or 'none'}. "
+            "ground_truth.x, inference.x and metrics.x reach the rest, and text goes in "
+            "'single quotes'"
+        )
+
     def _explain(self, error: duckdb.Error) -> str:
         message = first_line(error)
         unknown = re.search(r'Referenced (?:column|table) ("[^"]*")', message)
         if unknown:
-            return (
-                f"the samples have no field {unknown[1]}. They have: "
-                f"{', '.join(self._bare) or 'none'}. ground_truth.x, inference.x and metrics.x "
-                "reach the rest, and text goes in 'single quotes'"
-            )
+            return self._no_field(unknown[1])
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
         return message
 
 
+def _entries(metadata: Column) -> dict[str, Column]:
+    """A column for each key."""
+    if metadata.layout.kind != "map":
+        return metadata.fields()
+    dicts = [one or {} for one in metadata]
+    keys = dict.fromkeys(key for one in dicts for key in one if isinstance(key, str))
+    return {key: Column.of(_Looked(dicts, key)) for key in keys}
+
+
+class _Looked(Sequence[Any]):
+    """One key's value in each dict. A map has very many keys, and few are ever asked for."""
+
+    def __init__(self, dicts: list[dict[str, Any]], key: str) -> None:
+        self._dicts, self._key = dicts, key
+
+    def __len__(self) -> int:
+        return len(self._dicts)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._dicts[row].get(self._key)
+
+
 def _keys_of(value: Any) -> Sequence[Any]:
-    if isinstance(value, list):
-        return list(dict.fromkeys(map(freeze, value))) or [None]
-    return [freeze(value)]
+    items = value if isinstance(value, list) else [value]
+    return [freeze(item) if item == item else None for item in items] or [None]  # NaN is undefined.
 
 
 def _sort_key(key: tuple[Any, ...]) -> list[tuple[bool, Any]]:

@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 
 from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.run import Numbers, Run, Scored
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import UserCodeError
 from truthset_schemas.native import Ints
-
-
-def as_arrow(table: Column) -> pa.Table:
-    """A column of records as an Arrow table."""
-    names = list(table.layout.column_names)
-    return pa.Table.from_arrays(table.array.flatten()[: len(names)], names)
-
-
-def from_arrow(table: pa.Table, layout: Layout) -> Column:
-    """Undo `as_arrow`."""
-    children = [
-        one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns
-    ]
-    return Column(pa.StructArray.from_arrays(children, table.column_names), layout)
 
 
 def repeated(text: str, count: int) -> Column:
@@ -86,7 +71,13 @@ def metric_table(evaluation: Evaluation) -> Column:
         parts[name] = Evaluation(run, members if rows is None else np.intersect1d(rows, members))
     entries = []
     for case, part in parts.items():
-        by_label: list[tuple[str | None, Numbers]] = [(None, part.metrics), *part.labels.items()]
+        try:
+            by_label: list[tuple[str | None, Numbers]] = [
+                (None, part.metrics),
+                *part.labels.items(),
+            ]
+        except UserCodeError as error:
+            raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
         for label, numbers in by_label:
             entries += [(case, label, name, value) for name, value in numbers.items()]
     values = [value for *_, value in entries]

@@ -16,7 +16,7 @@ from truthset._running.inferences import align, infer
 from truthset._running.roster import gather, roster_of
 from truthset._store.store import Store
 from truthset_evaluators.evaluator import Evaluator, score_each, works_on_batches
-from truthset_schemas.cases import TestCase, TestSuite, content_of
+from truthset_schemas.cases import Provenance, TestCase, TestSuite, content_of
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, counted, shown
 from truthset_schemas.match import SampleResult
@@ -51,19 +51,21 @@ def evaluate(
 
     contents = [content_of(case) for case in cases]
     samples, ground_truths = gather(contents, roster.cases, roster.case_rows)
-    origins = [content.provenance for content in contents]
-    notes: list[str] = []
+    origins = Provenance.of_all([content.provenance for content in contents]), Provenance()
+    notes = list(roster.warnings)
     if isinstance(model, Model):
         inferences = infer(model, roster, samples, progress=progress)
     else:
         inferences = align(model, roster, samples, tests.name, notes)
-        origins.append(predicted_content(model).provenance)
-    unreadable = {part: why for origin in origins for part, why in origin.unreadable.items()}
-    batch = Batch(roster.sample_ids, samples, ground_truths, inferences, _labels(cases), unreadable)
+        origins = origins[0], predicted_content(model).provenance
+    batch = Batch(roster.sample_ids, samples, ground_truths, inferences, _labels(cases), origins)
     results = _score(evaluator, batch, progress)
 
-    notes += [warning for origin in origins for warning in origin.warnings]
-    notes += [f"{why}. No {part} of that file is kept" for part, why in unreadable.items()]
+    for origin in origins:
+        notes += origin.warnings
+        notes += [
+            f"{why}. No {part} of that file is kept" for part, why in origin.unreadable.items()
+        ]
     info = RunInfo(
         id=new_id(),
         model=model.name,
@@ -79,7 +81,7 @@ def evaluate(
         warnings=tuple(dict.fromkeys([*notes, *results.warnings])),
     )
     scored = Scored(results, cases, roster.cases, roster.case_rows, roster.members)
-    evaluation = Evaluation(Run(info, evaluator, lambda: scored))
+    evaluation = Evaluation(Run(info, evaluator, scored))
     evaluation.score  # noqa: B018  A faulty `aggregate` should fail here, not at some later use.
     if destination is not None:
         with Activity("storing", shown=progress):

@@ -38,6 +38,7 @@ class Roster:
     members: dict[str, Ints]
     inputs: Ints
     input_ids: Sequence[str]
+    warnings: Sequence[str] = ()
 
 
 def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tuple[Column, Column]:
@@ -62,14 +63,18 @@ def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
         )
 
     holders = Counter(sample_id for case in cases for sample_id in case.sample_ids)
-    inputs: dict[tuple[str, Any], int] = {}
+    # A reader's ids tell samples apart, which spares making objects of those that one case holds.
+    all_read = all(content_of(case).provenance.path for case in cases)
+    inputs: dict[Any, int] = {}
     pairs: dict[tuple[int, Any], int] = {}
     input_names: list[tuple[str, str]] = []
     origins: list[tuple[int, int, int]] = []
     members: dict[str, list[int]] = {}
     for number, case in enumerate(cases):
         content = content_of(case)
-        shared = np.flatnonzero([holders[sample_id] > 1 for sample_id in case.sample_ids])
+        shared = np.flatnonzero(
+            [holders[sample_id] > 1 or not all_read for sample_id in case.sample_ids]
+        )
         compared = zip(
             content.samples.values_at(shared), content.ground_truths.values_at(shared), strict=True
         )
@@ -77,20 +82,32 @@ def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
         members[case.name] = []
         for row, sample_id in enumerate(case.sample_ids):
             sample, truth = objects.get(row, (None, None))
-            sample_number = inputs.setdefault((sample_id, sample), len(inputs))
+            sample_number = inputs.setdefault(sample_id if sample is None else sample, len(inputs))
             if sample_number == len(input_names):
                 input_names.append((case.name, sample_id))
             members[case.name].append(pairs.setdefault((sample_number, truth), len(pairs)))
             if len(pairs) > len(origins):
                 origins.append((number, row, sample_number))
 
-    order = _order_kept_by_all(list(members.values()), len(origins))
+    order, notes = _order_kept_by_all(list(members.values()), len(origins)), []
+    if len(order) < len(origins):
+        order = list(range(len(origins)))
+        notes.append(
+            "the suite's cases list the samples that they share in different orders. Order breaks "
+            "ties in ranking, so a case's numbers may differ from those of the case on its own"
+        )
     case_numbers, case_rows, input_numbers = np.array(origins, np.int64).reshape(-1, 3)[order].T
     names = [(cases[origins[at][0]].name, input_names[origins[at][2]][1]) for at in order]
     places = np.argsort(order)
     rows_by_case = {name: np.sort(places[rows]) for name, rows in members.items()}
     return Roster(
-        _unique(names), case_numbers, case_rows, rows_by_case, input_numbers, _unique(input_names)
+        _unique(names),
+        case_numbers,
+        case_rows,
+        rows_by_case,
+        input_numbers,
+        _unique(input_names),
+        notes,
     )
 
 
@@ -104,7 +121,7 @@ def _unique(names: list[tuple[str, str]]) -> list[str]:
 def _order_kept_by_all(sequences: list[list[int]], count: int) -> list[int]:
     """An order in which each case's samples keep their own, since order breaks ties in ranking.
 
-    If the cases contradict one another, it is the order of first appearance.
+    If the cases contradict one another, it falls short of `count`.
     """
     followers: dict[int, list[int]] = defaultdict(list)
     waiting = [0] * count
@@ -119,4 +136,4 @@ def _order_kept_by_all(sequences: list[list[int]], count: int) -> list[int]:
             waiting[after] -= 1
             if not waiting[after]:
                 heapq.heappush(ready, after)
-    return order if len(order) == count else list(range(count))
+    return order

@@ -55,7 +55,10 @@ def first_line(error: Exception) -> str:
 
 @functools.cache
 def _as_ours(cls: type) -> type[InputError]:
-    return type(cls.__name__, (InputError, cls), {})
+    # The class has no importable name, so it pickles as its first base.
+    return type(
+        cls.__name__, (InputError, cls), {"__reduce__": lambda self: (InputError, self.args)}
+    )
 
 
 @contextlib.contextmanager
@@ -63,6 +66,10 @@ def translated_errors() -> Iterator[None]:
     """Raise a faulty query's error as one that is both DuckDB's kind and a `TruthsetError`."""
     try:
         yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
         if isinstance(error, InputError):
             raise

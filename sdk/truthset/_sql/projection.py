@@ -7,6 +7,7 @@ the bare name has the type of the first layout that uses it.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ class SqlType:
     name: str
     parts: tuple[SqlType, ...] = ()
     fields: tuple[Field, ...] = ()
+    is_fixed: bool = dataclasses.field(default=False, compare=False)
 
     def __str__(self) -> str:
         if self.name == "STRUCT":
@@ -51,6 +53,13 @@ class SqlType:
         if self.name == "MAP":
             return f"MAP({self.parts[0]}, {self.parts[1]})"
         return "INTEGER" if self is NULL else self.name
+
+    def fixed(self) -> SqlType:
+        """The same type, whose integers will not turn into another workflow's floats."""
+        if self is NULL:
+            return self
+        fields = tuple(dataclasses.replace(one, type=one.type.fixed()) for one in self.fields)
+        return SqlType(self.name, tuple(part.fixed() for part in self.parts), fields, is_fixed=True)
 
     def clashes(self) -> Iterator[str]:
         """The stored names, at any depth, that have more than one type."""
@@ -87,13 +96,17 @@ def type_of(layout: Layout) -> SqlType:
     fields = [Field(name, name.lower(), type_of(part)) for name, part in _children(layout).items()]
     names = {field.type.name for field in fields}
     if layout.kind == "union" and not names & {"LIST", "MAP", "STRUCT"}:
+        if names == {"TIMESTAMP", "TIMESTAMPTZ"}:
+            return SqlType("TIMESTAMPTZ")
         return SqlType("DOUBLE" if names <= {"BOOLEAN", "BIGINT", "DOUBLE"} else "VARCHAR")
     return SqlType("STRUCT", fields=tuple(fields)) if fields else NULL
 
 
 def _compatible(one: SqlType, other: SqlType) -> bool:
-    if one is NULL or other is NULL or {one.name, other.name} == {"BIGINT", "DOUBLE"}:
+    if one is NULL or other is NULL:
         return True
+    if {one.name, other.name} == {"BIGINT", "DOUBLE"}:
+        return not (one if one.name == "BIGINT" else other).is_fixed
     return one.name == other.name and all(map(_compatible, one.parts, other.parts))
 
 
@@ -137,7 +150,11 @@ def _suffix(kind: SqlType) -> str:
 
 def _is_as_presented(layout: Layout) -> bool:
     """Whether SQL reads the column as `type_of` says, with no bookkeeping to hide."""
-    if layout.kind in ("none", "union") or type_of(layout) is NULL or layout.has_nones:
+    if (
+        layout.kind in ("none", "union", "zoned_datetime")
+        or type_of(layout) is NULL
+        or layout.has_keys
+    ):
         return False
     return all(map(_is_as_presented, layout.parts))
 
@@ -149,13 +166,15 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
         return "NULL" if target is NULL else f"CAST(NULL AS {target})"
     if own == target and _is_as_presented(layout):
         return column
+    if layout.kind == "zoned_datetime":
+        return f"struct_extract({column}, 'instant')"
     if layout.is_struct:
         children = {
             name.lower(): (f"struct_extract({column}, {literal(name)})", part)
             for name, part in _children(layout).items()
         }
         if own.name != "STRUCT":
-            members = (f"CAST({child} AS {target})" for child, _ in children.values())
+            members = (f"CAST({presented(*child)} AS {target})" for child in children.values())
             return f"coalesce({', '.join(members)})"
         absent = "NULL", Layout("none")
         entries = (

@@ -76,18 +76,32 @@ class Source:
         return self.layout.part(column) or _ABSENT
 
 
-def column_types(view: str, sources: Sequence[Source]) -> dict[str, SqlType]:
-    """The types of the columns that hold users' fields. Where these clash, earlier sources lead."""
+def column_types(
+    view: str, sources: Sequence[Source], chosen: Sequence[Source] = ()
+) -> dict[str, SqlType]:
+    """The types of the columns that hold users' fields.
+
+    The chosen sources' fields keep their types. Where the rest clash, earlier sources lead.
+    """
+
+    def types_in(some: Sequence[Source], column: str) -> list[SqlType]:
+        return [type_of(source.layout_of(column)) for source in some]
+
     return {
-        name: merged([type_of(source.layout_of(name)) for source in sources])
+        name: merged([merged(types_in(chosen, name)).fixed(), *types_in(sources, name)])
         for name, fixed in VIEWS[view].items()
         if fixed is None
     }
 
 
-def create(connection: duckdb.DuckDBPyConnection, view: str, sources: Sequence[Source]) -> None:
+def create(
+    connection: duckdb.DuckDBPyConnection,
+    view: str,
+    sources: Sequence[Source],
+    chosen: Sequence[Source] = (),
+) -> None:
     """Define a view as the rows of all the sources."""
-    types = column_types(view, sources)
+    types = column_types(view, sources, chosen)
     empty = Source("(SELECT 1 LIMIT 0)", Layout("record"))
     selects = []
     for source in sources or [empty]:

@@ -77,7 +77,8 @@ class Entry:
 
     def table(self, name: str) -> Column:
         """Read a table."""
-        layout = self.layout(name)
+        # A new layout, so that its classes are looked up as they are defined now.
+        layout = Layout.from_json(self.layout(name).to_json())
         with self.reading(f"{name}.parquet"):
             return read_table(self.path(name), layout)
 

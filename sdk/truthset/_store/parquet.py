@@ -8,16 +8,16 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from truthset._results.tables import as_arrow, from_arrow
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table, from_table
 
 
 def write_table(file: BinaryIO, table: Column) -> None:
     """Write with Parquet's own types alone, so that every reader sees the same ones."""
     import pyarrow.parquet
 
-    arrow = as_arrow(table)
+    arrow = as_table(table)
     pyarrow.parquet.write_table(
         arrow,
         file,
@@ -48,4 +48,4 @@ def read_table(path: Path, layout: Layout) -> Column:
 
     with path.open("rb") as file:
         table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
-    return from_arrow(table, layout)
+    return from_table(table, layout)

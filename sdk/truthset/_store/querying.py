@@ -18,13 +18,16 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import TruthsetWarning, listed
 
 Sources = dict[str, list[views.Source]]
+_STRING = r"'(?:[^']|'')*'"
 
 
-def open_views(runs: Sequence[StoredRun]) -> duckdb.DuckDBPyConnection:
-    """A database with the four views. Where fields' types clash, earlier runs lead."""
-    connection = connect()
+def open_views(
+    runs: Sequence[StoredRun], chosen: Sequence[StoredRun] = ()
+) -> duckdb.DuckDBPyConnection:
+    """A database with the four views. The chosen runs' fields keep their own types."""
+    connection, leading = connect(), _sources(chosen)
     for view, sources in _sources(runs).items():
-        views.create(connection, view, sources)
+        views.create(connection, view, sources, leading[view])
     oldest_first = sorted(runs, key=lambda run: run.info.created_at)
     table = views.evaluation_table(
         [(run.info, run.score, run.info.sample_count) for run in oldest_first]
@@ -37,36 +40,26 @@ def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb
     """Run a query.
 
     Two workflows may give one field name different types. The name then has the type that it has in
-    the evaluations that the query names, or else in the oldest for which the query runs.
+    the evaluations that the query picks, or else in the oldest for which the query runs.
     """
-
-    def clashes(among: Sequence[StoredRun]) -> set[str]:
-        types = (views.column_types(view, sources) for view, sources in _sources(among).items())
-        names = {name for columns in types for one in columns.values() for name in one.clashes()}
-        return {
-            name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", query.lower())
-        }
-
     with translated_errors():
-        named = _named_in(runs, query, params)
-        ordered = [*named, *(run for run in runs if run not in named)]
-        if not clashes(ordered):
-            return open_views(ordered).sql(query, params=params)
-        if unsettled := clashes(named or ordered):
-            example = min(unsettled)
-            warnings.warn(
-                f"evaluations in this store give {listed(sorted(unsettled))} different types, so "
-                "it is NULL in some of them. Name an evaluation_id or a model in the query, or add "
-                f"the type to the name, as in {example}__varchar",
-                TruthsetWarning,
-                stacklevel=3,
-            )
+        picked = _picked_by(runs, query, params)
+        clashing = _clashes_in(picked or runs, query)
+        if not clashing:
+            return open_views(runs, picked).sql(query, params=params)
+        warnings.warn(
+            f"evaluations in this store give {listed(clashing)} different types, so it is NULL in "
+            "some of them. Pick some with evaluation_id = '...' or model = '...', or add the type "
+            f"to the name, as in {clashing[0]}__varchar",
+            TruthsetWarning,
+            stacklevel=3,
+        )
         leads: dict[tuple[Layout, ...], StoredRun] = {}
-        for run in named or ordered:
+        for run in picked or runs:
             leads.setdefault(tuple(_layouts(run)), run)
         failures = []
         for lead in leads.values():
-            connection = open_views([lead, *(run for run in ordered if run is not lead)])
+            connection = open_views([lead, *(run for run in runs if run is not lead)])
             try:
                 relation = connection.sql(query, params=params)
                 if relation is None:  # A statement such as COPY has already run.
@@ -78,15 +71,48 @@ def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb
         raise failures[0]
 
 
-def _named_in(runs: Sequence[StoredRun], query: str, params: object) -> list[StoredRun]:
-    """The runs whose id, model, tests or task is a value in the query: the most exact of these."""
-    texts = {text.replace("''", "'") for text in re.findall(r"'((?:[^']|'')*)'", query)}
+def _clashes_in(runs: Sequence[StoredRun], query: str) -> list[str]:
+    """The names in the query that have several types among these runs."""
+    types = (views.column_types(view, sources) for view, sources in _sources(runs).items())
+    names = {name for columns in types for one in columns.values() for name in one.clashes()}
+    return sorted(
+        name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", query.lower())
+    )
+
+
+def _picked_by(runs: Sequence[StoredRun], query: str, params: object) -> list[StoredRun]:
+    """The runs that the query plainly limits itself to, as with `model = 'v2'`, or else none."""
+    bare = re.sub(_STRING, "''", query).lower()
+    if re.search(r"\b(union|except|left|right|full|filter|case|not(?!\s+null))\b", bare):
+        return []
     given = params.values() if isinstance(params, Mapping) else params
-    texts |= {one for one in (given if isinstance(given, Iterable) else ()) if isinstance(one, str)}
-    for fact in ("id", "model", "tests", "task"):
-        if named := [run for run in runs if getattr(run.info, fact) in texts]:
-            return named
+    parameters = {
+        one for one in (given if isinstance(given, Iterable) else ()) if isinstance(one, str)
+    }
+    for column, fact in (
+        ("evaluation_id", "id"),
+        ("model", "model"),
+        ("tests", "tests"),
+        ("task", "task"),
+    ):
+        values, comparison = (
+            set(),
+            rf"\b{column}\s*(?:=|in\s*\()\s*((?:(?:{_STRING}|\?|\$\w+)[\s,]*)+)",
+        )
+        for found in re.findall(comparison, query, re.IGNORECASE):
+            values |= {text[1:-1].replace("''", "'") for text in re.findall(_STRING, found)}
+            values |= parameters if re.search(r"[?$]", re.sub(_STRING, "", found)) else set()
+        if values and not re.search(r"\bor\b", _outside_brackets(bare, column)):
+            return [run for run in runs if getattr(run.info, fact) in values]
     return []
+
+
+def _outside_brackets(query: str, column: str) -> str:
+    """The query without the bracketed parts that do not name the column."""
+    innermost = rf"\((?:(?!\b{column}\b)[^()])*\)"
+    while re.search(innermost, query):
+        query = re.sub(innermost, " ", query)
+    return query
 
 
 def _layouts(run: StoredRun) -> list[Layout]:

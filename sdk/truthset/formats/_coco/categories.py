@@ -9,9 +9,10 @@ from truthset.formats._coco.ids import Id, distinct_entries
 from truthset.formats._json.values import Values
 
 
-def read_categories(categories: Values) -> tuple[list[Id], list[str]]:
+def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], list[str]]:
     """Each category's id and name. One with no name goes by its id."""
-    entries, ids = distinct_entries(categories.records("a category, with an id and a name"))
+    records = categories.records("a category, with an id and a name")
+    entries, ids = distinct_entries(records, ("name",), warnings)
     names = entries["name"]
     stated = (names.value(row) for row in range(len(ids)))
     return ids, [

@@ -8,11 +8,11 @@ import numpy as np
 
 from truthset.formats._coco import shapes
 from truthset.formats._coco.categories import distinct_labels, read_categories
-from truthset.formats._coco.ids import Id, distinct_entries, positions_of, read_ids
+from truthset.formats._coco.ids import Id, positions_of, read_ids, read_images
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, checked_path, stem_of
 from truthset.formats._json.inference import remaining_keys
-from truthset.formats._json.kernels import ARRAY, FALSE, NULL, OBJECT, STRING, TRUE
+from truthset.formats._json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
 from truthset.formats._json.values import Members, Values, read_json
 from truthset_schemas.annotation import Instance
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
@@ -44,12 +44,11 @@ def read_coco(
             f"{path}: the ground truth should be {wanted}, but this is not one. "
             "If these are predictions, give the ground truth first"
         )
-    dataset = roots.members()
-    images, image_ids = distinct_entries(list_in(dataset, "images").records("an image, with an id"))
-    category_ids, names = read_categories(list_in(dataset, "categories"))
+    dataset, warnings = roots.members(), list(roots.tape.warnings)
+    images, image_ids = read_images(list_in(dataset, "images"), warnings)
+    category_ids, names = read_categories(list_in(dataset, "categories"), warnings)
     annotations = list_in(dataset, "annotations").records("an annotation")
 
-    warnings = list(roots.tape.warnings)
     image_rows = _listed_rows(annotations["image_id"], image_ids, "images", warnings)
     categories = _listed_rows(annotations["category_id"], category_ids, "categories", warnings)
     image_rows = np.where(categories < 0, -1, image_rows)
@@ -65,7 +64,7 @@ def read_coco(
         "crowd": build.numbers(_flags(annotations["iscrowd"])),
         "ignore": build.numbers(np.zeros(len(rows), np.bool_)),
         "stated_area": build.numbers(areas),
-        "extras": remaining_keys(annotations, (*shapes.KEYS, "area", "iscrowd")),
+        "extras": _annotation_extras(annotations),
     }
     if len(areas) and not areas.any() and drawn.sizes.all():
         warnings.append(f"{path}: every area is 0, so every object counts as small")
@@ -114,11 +113,30 @@ def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str])
 
 def _side(values: Values) -> Ints:
     """Each image's width or height, or 0 where it is not given."""
-    wanted = "a whole number of pixels"
-    blank = (values.kinds == STRING) & (values.payloads() >> 32 == 0)
-    sides = np.nan_to_num(values.only(~blank).numbers(wanted, optional=True))
-    values.require((sides % 1 == 0) & (np.abs(sides) < 2**31), wanted)
+    sides = np.nan_to_num(
+        values.only(~values.is_blank()).numbers("a number of pixels", optional=True)
+    )
+    values.require(np.abs(sides) < 2**31, "a number of pixels")
     return np.maximum(sides, 0).astype(np.int64)
+
+
+def _annotation_extras(annotations: Members) -> Column:
+    extras = remaining_keys(annotations, (*shapes.KEYS, "area", "iscrowd")).fields()
+    if "num_keypoints" in extras and extras["num_keypoints"].layout.kind != "int":
+        counts = annotations["num_keypoints"].numbers("a number of keypoints", optional=True)
+        extras["num_keypoints"] = build.numbers(counts)  # Scoring reads it, so it cannot stay text.
+    return build.records(extras, len(annotations))
+
+
+def _metadata(images: Members) -> Column:
+    """An image's further keys, and those of its own `metadata` unless they clash."""
+    fields = remaining_keys(images, ("id", "file_name", "width", "height")).fields()
+    if "metadata" in fields and fields["metadata"].layout.kind == "record":
+        inner = fields["metadata"].fields()
+        if not inner.keys() & fields.keys():
+            del fields["metadata"]
+            fields |= inner
+    return build.records(fields, len(images))
 
 
 def _flags(values: Values) -> Bools:
@@ -145,6 +163,6 @@ def _samples(images: Members, ids: list[Id], sizes: IntGrid, root: StrPath | Non
         "file_name": build.texts(file_names),
         "width": build.numbers(sizes[:, 1], sizes[:, 1] > 0),
         "height": build.numbers(sizes[:, 0], sizes[:, 0] > 0),
-        "metadata": remaining_keys(images, ("id", "file_name", "width", "height")),
+        "metadata": _metadata(images),
     }
     return build.objects(CocoImage, fields)

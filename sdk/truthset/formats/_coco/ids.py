@@ -53,19 +53,31 @@ def _id_at(values: Values, row: int) -> Id:
     return value
 
 
-def distinct_entries(entries: Members) -> tuple[Members, list[Id]]:
-    """The entries of `images` or `categories` by rising id, without exact repeats."""
+def read_images(images: Values, warnings: list[str]) -> tuple[Members, list[Id]]:
+    """The entries of `images` by rising id, and their ids."""
+    entries = images.records("an image, with an id")
+    return distinct_entries(entries, ("file_name", "width", "height"), warnings)
+
+
+def distinct_entries(
+    entries: Members, identity: Sequence[str], warnings: list[str]
+) -> tuple[Members, list[Id]]:
+    """Entries by rising id. Repeats must agree in the `identity` keys, and the last is kept."""
     codes, distinct = read_ids(entries["id"])
     rows: dict[str, int] = {}
     ids = [distinct[code] for code in codes.tolist()]
+    owners, differing = entries.owners, []
     for row, one in enumerate(ids):
-        first = rows.setdefault(str(one), row)
-        if first != row and entries.owners.value(first) != entries.owners.value(row):
-            place = entries.owners.place
-            raise InputError(
-                f"{entries.owners.tape.path}: {place(first)} and {place(row)} differ, but both "
-                f"have the id {shown(one)}: give each its own"
+        earlier, rows[str(one)] = rows.get(str(one), row), row
+        if earlier != row and owners.value(earlier) != owners.value(row):
+            differing.append(
+                f"{owners.tape.path}: {owners.place(earlier)} and {owners.place(row)} differ, "
+                f"but both have the id {shown(one)}"
             )
+            if any(entries[key].value(earlier) != entries[key].value(row) for key in identity):
+                raise InputError(f"{differing[-1]}: give each its own")
+    if differing:
+        warnings.append(f"{differing[0]}. Of such repeats, the last is kept")
     order = sorted(rows.values(), key=lambda row: (isinstance(ids[row], str), ids[row]))
     return entries.take(np.array(order, np.int64)), [ids[row] for row in order]
 

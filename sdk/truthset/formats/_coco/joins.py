@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from truthset.formats._coco.categories import qualified, read_categories, unused_label
-from truthset.formats._coco.ids import Id, distinct_entries, positions_of, read_ids
+from truthset.formats._coco.ids import Id, positions_of, read_ids, read_images
+from truthset.formats._json.kernels import STRING
 from truthset.formats._json.values import Members, Values
 from truthset_schemas.cases import TestCase, content_of
+from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.native import Ints
 
@@ -20,64 +22,97 @@ def _own_list(dataset: Members | None, key: str) -> Values | None:
     return dataset[key].elements()[0] if dataset and dataset[key].lengths[0] else None
 
 
-def image_rows(values: Values, dataset: Members | None, case: TestCase[Any, Any]) -> Ints:
-    """The sample of each result. One for an image that the case lacks is refused."""
+def image_rows(
+    records: Members, dataset: Members | None, case: TestCase[Any, Any], warnings: list[str]
+) -> Ints:
+    """The sample of each result: by file name if the results give names, and otherwise by id."""
+    values = records["image_id"]
     codes, ids = read_ids(values)
-    names = _own_file_names(values, codes, ids, dataset)
+    rows, names = positions_of(ids, case.sample_ids)[codes], None
+    known, what = case.sample_ids, "ids"
     fields = content_of(case).samples.fields()
-    known_names = fields.get("file_name") or fields.get("locator")
-    if names is None or known_names is None:
-        positions, known, what = positions_of(ids, case.sample_ids), case.sample_ids, "ids"
-    else:
-        known, what = known_names.array.to_pylist(), "file names"
-        positions = _positions_by_name(names, known, ids, case.sample_ids)
-    unknown = np.flatnonzero(positions < 0)
-    if len(unknown):
-        row = int((positions[codes] < 0).argmax())
+    if (column := fields.get("file_name") or fields.get("locator")) is not None:
+        names = _own_file_names(values, codes, ids, dataset, warnings)
+        has_own_ids = names is not None
+        if (
+            names is None
+            and "file_name" in records
+            and (records["file_name"].kinds == STRING).all()
+        ):
+            codes, names = arrays.codes_of(records["file_name"].strings())
+        if names is not None:
+            file_names = column.array.to_pylist()
+            notes: list[str] = []
+            named = _rows_by_name(values, codes, names, rows, file_names, notes)
+            clashing = (named >= 0) & (rows >= 0) & (named != rows) & (not has_own_ids)
+            if has_own_ids or clashing.any() or (rows < 0).any():
+                rows, known, what = named, file_names, "file names"
+                warnings += notes
+            if clashing.any():
+                warnings.append(
+                    f"{values.tape.path}: {values.place(int(clashing.argmax()))} and its "
+                    "file_name name different images, so results were joined by file name"
+                )
+    if (rows < 0).any():
+        row = int(rows.argmin())
         file = f" ({names[codes[row]]!r})" if names else ""
-        more = f", nor {listed(ids[code] for code in unknown[1:])}" if len(unknown) > 1 else ""
+        others = len(np.unique(codes[rows < 0])) - 1
         raise InputError(
-            f"{values.tape.path}: {values.place(row)} is {shown(ids[codes[row]])}{file}, but the "
-            f"ground truth has no such image{more}. Its {what} are {listed(known, 3)}"
+            f"{values.tape.path}: {values.place(row)} is {shown(values.value(row))}{file}, but the "
+            f"ground truth has no such image{f', nor {others:,} more' if others else ''}. "
+            f"Its {what} are {listed(known, 3)}"
         )
-    return positions[codes]
+    return rows
 
 
 def _own_file_names(
-    values: Values, codes: Ints, ids: list[Id], dataset: Members | None
+    values: Values, codes: Ints, ids: list[Id], dataset: Members | None, warnings: list[str]
 ) -> list[str] | None:
-    """The file name of each id, if the results come with a list of images that names them all."""
+    """The file name of each id, if the results come with a list of images that has names."""
     images = _own_list(dataset, "images")
     if images is None:
         return None
-    entries, own_ids = distinct_entries(images.records("an image, with an id"))
+    entries, own_ids = read_images(images, warnings)
     names = entries["file_name"].strings().to_pylist()
-    if not all(names):
+    if not any(names):
         return None
-    positions = positions_of(ids, own_ids)
-    values.require(positions[codes] >= 0, "the id of one of this file's own images")
-    return [names[position] for position in positions]
+    found = [names[position] if position >= 0 else None for position in positions_of(ids, own_ids)]
+    named = np.array(list(map(bool, found)), np.bool_)
+    values.require(named[codes], "the id of one of this file's own images, with a file_name")
+    return [name or "" for name in found]
 
 
-def _base_name(name: str) -> str:
-    return posixpath.basename(name.replace("\\", "/"))
-
-
-def _positions_by_name(
-    names: Sequence[str], known: Sequence[str], ids: Sequence[Id], known_ids: Sequence[str]
+def _rows_by_name(
+    values: Values,
+    codes: Ints,
+    names: list[str],
+    by_id: Ints,
+    known: Sequence[str],
+    warnings: list[str],
 ) -> Ints:
     """Match whole names, or else names without their folders, where those tell images apart."""
-    positions = positions_of(ids, known_ids)
-    for code, position in enumerate(positions.tolist()):
-        if position >= 0 and known[position] != names[code]:
-            positions[code] = -1
-    spellings: list[Callable[[str], str]] = [lambda name: name.replace("\\", "/"), _base_name]
-    for spell in spellings:
-        theirs, ours = _unique(list(map(spell, known))), _unique(list(map(spell, names)))
-        for name, code in ours.items():
-            if positions[code] < 0:
-                positions[code] = theirs.get(name, -1)
-    return positions
+    ours, theirs = ([name.replace("\\", "/") for name in side] for side in (names, known))
+    positions = np.full(len(ours), -1)
+    for spell in (posixpath.basename, str):
+        places = _unique(list(map(spell, theirs)))
+        for name, code in _unique(list(map(spell, ours))).items():
+            positions[code] = places.get(name, positions[code])
+    for name, position in zip(ours, positions.tolist(), strict=True):
+        shorter, longer = (
+            sorted((f"/{name}", f"/{theirs[position]}"), key=len) if position >= 0 else ("", "")
+        )
+        if not longer.endswith(shorter):
+            warnings.append(
+                f"{values.tape.path}: folders were left out to join images by name, as with "
+                f"{name!r} and the ground truth's {theirs[position]!r}"
+            )
+            break
+    # Where a name repeats, an id that agrees with it tells the images apart.
+    numbers = {name: number for number, name in enumerate(dict.fromkeys([*theirs, *ours]))}
+    our_numbers, their_numbers = (
+        np.array([*map(numbers.get, side), -1]) for side in (ours, theirs)
+    )
+    return np.where(our_numbers[codes] == their_numbers[by_id], by_id, positions[codes])
 
 
 def _unique(names: list[str]) -> dict[str, int]:
@@ -88,33 +123,41 @@ def _unique(names: list[str]) -> dict[str, int]:
 
 
 def category_labels(
-    values: Values, dataset: Members | None, known: Mapping[Id, str]
+    values: Values, dataset: Members | None, known: Mapping[Id, str], warnings: list[str]
 ) -> tuple[Ints, list[str]]:
     """Each result's class, as an index into a list of labels.
 
-    A category that the case lacks gets a label that none of the case's classes has.
+    A category that is not listed gets a label that none of the case's classes has.
     """
     codes, ids = read_ids(values)
-    categories = _own_list(dataset, "categories")
-    if categories is None:
-        labels, taken = list(known.values()), set(known.values())
-        found = [
-            labels[position] if position >= 0 else unused_label(f"category {one}", taken)
-            for one, position in zip(ids, positions_of(ids, list(known)), strict=True)
-        ]
-    else:
-        own_ids, names = read_categories(categories)
-        positions = positions_of(ids, own_ids)
-        values.require(positions[codes] >= 0, "the id of one of this file's own categories")
-        found = [_label_by_name(own_ids[at], names[at], known) for at in positions]
+    listed_labels = known
+    if (categories := _own_list(dataset, "categories")) is not None:
+        own = zip(*read_categories(categories, warnings), strict=True)
+        listed_labels = {one: _label_by_name(one, name, known) for one, name in own}
+    labels = list(listed_labels.values())
+    taken = {*labels, *known.values()}
+    found = [
+        labels[position] if position >= 0 else unused_label(f"category {one}", taken)
+        for one, position in zip(ids, positions_of(ids, list(listed_labels)), strict=True)
+    ]
     distinct = {label: code for code, label in enumerate(dict.fromkeys(found))}
     return np.array([distinct[label] for label in found], np.int64)[codes], list(distinct)
 
 
 def _label_by_name(category: Id, name: str, known: Mapping[Id, str]) -> str:
+    """The name, unless it is no class's. Then the id will do, if the name is shared or absent."""
     same_id = known.get(category)
-    if same_id is not None and name == str(category) and name not in known.values():
-        return same_id  # The results' categories have no names.
-    # Where several categories share the name, only the id can choose. One that has the name to
-    # itself wins, since the results' ids are their own.
-    return same_id if same_id == qualified(name, category) and name not in known.values() else name
+    by_id = name == str(category) or same_id == qualified(name, category)
+    return same_id if same_id is not None and by_id and name not in known.values() else name
+
+
+def looks_off_by_one(predicted: Sequence[str], case: TestCase[Any, Any]) -> bool:
+    """Whether results use an empty category 0, such as Roboflow's parent, and not the last one."""
+    labels = case.labels or {}
+    objects = content_of(case).ground_truths.fields().get("objects")
+    if labels.get(0) not in predicted or objects is None or objects.layout.kind != "list":
+        return False
+    column = objects.items()[0].fields().get("label")
+    codes, names = arrays.codes_of(column.array) if column else (np.zeros(0, np.int64), [])
+    used = {names[code] for code in np.unique(codes).tolist() if code >= 0}
+    return labels[0] not in used and list(labels.values())[-1] in used - set(predicted)

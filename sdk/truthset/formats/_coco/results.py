@@ -27,8 +27,8 @@ def read_coco_predictions(
 ) -> Predictions[CocoInference]:
     """Read a COCO results file, which may be gzipped, into one inference for each sample of a case.
 
-    Results join the case by image and category id. If the file is a whole dataset with ids of its
-    own, they join by file name and class name instead.
+    Results join the case by image and category id. A whole dataset with ids of its own joins by
+    file name and class name instead, as do results whose `file_name` their ids do not fit.
 
     Parameters
     ----------
@@ -44,8 +44,16 @@ def read_coco_predictions(
     roots = read_json(path)
     results, dataset = _results_in(roots)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
-    images = joins.image_rows(records["image_id"], dataset, case)
-    categories, labels = joins.category_labels(records["category_id"], dataset, case.labels)
+    warnings = list(roots.tape.warnings)
+    images = joins.image_rows(records, dataset, case, warnings)
+    categories, labels = joins.category_labels(
+        records["category_id"], dataset, case.labels, warnings
+    )
+    if joins.looks_off_by_one(labels, case):
+        warnings.append(
+            f"{path}: some results are of category 0, which has no objects, and none is of the "
+            "last one: the model may count classes from 0 where the ground truth counts from 1"
+        )
     records, rows, offsets = shapes.in_image_order(records, images, len(case))
 
     scores = records["score"].numbers("a finite number, to rank the prediction by")
@@ -64,7 +72,7 @@ def read_coco_predictions(
     content = PredictionContent(
         build.objects(CocoInference, {"objects": objects}),
         case.sample_ids,
-        Provenance(os.path.abspath(path), tuple(roots.tape.warnings), drawn.unreadable),
+        Provenance(os.path.abspath(path), tuple(warnings), drawn.unreadable),
     )
     return predictions_from_content(stem_of(path) if name is None else name, content)
 
@@ -96,7 +104,8 @@ def _areas(drawn: shapes.Shapes, first: int) -> Floats:
     areas = drawn.sizes[:, 0] * drawn.sizes[:, 1]
     if drawn.has_box[first]:
         return areas
-    if drawn.masks and drawn.masks.present[first]:
+    only_posed = drawn.poses and drawn.poses.present[first]
+    if drawn.masks and (drawn.masks.present[first] or not only_posed):
         return np.where(drawn.masks.present, drawn.masks.areas, areas)
     if drawn.poses:
         around = shapes.pose_extents(drawn.poses, labelled_only=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truthset.formats._coco.segmentations import Segmentations, read_segmentations
 from truthset.formats._json.kernels import ARRAY, NULL
@@ -76,7 +77,7 @@ def read_shapes(
                 own_sizes = np.repeat(image_sizes, np.diff(offsets), axis=0)
                 masks = read_segmentations(records[key], own_sizes, measure=not all_boxed)
             elif key in records:
-                poses = _poses(records[key])
+                poses = _poses(records[key], predicted)
         except InputError as error:
             if not all_boxed:
                 raise
@@ -89,6 +90,8 @@ def read_shapes(
         if poses:
             around = pose_extents(poses, labelled_only=not predicted)
             boxes, known = np.where(known[:, None], boxes, around), known | poses.present
+        if predicted and masks:  # A model may find an object and no pixel of it.
+            known = known | (records["segmentation"].kinds == ARRAY)
         records["bbox"].require(known, f"{_BOX}, as there is no segmentation or keypoints either")
         corners, sizes = boxes[:, :2].copy(), boxes[:, 2:].copy()
     return Shapes(corners, sizes, has_box, masks, poses, unreadable)
@@ -120,13 +123,20 @@ def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
     return corners, sizes, has_box
 
 
-def _poses(values: Values) -> Poses | None:
+def _unused(triples: FloatGrid, predicted: bool) -> NDArray[np.bool_]:
+    """What scoring never reads: a prediction's third values, and where an unlabelled point is."""
+    if predicted:
+        return np.tile([False, False, True], (len(triples), 1))
+    return np.outer(triples[:, 2] == 0, [True, True, False])
+
+
+def _poses(values: Values, predicted: bool) -> Poses | None:
     is_list = (values.kinds == ARRAY) | (values.kinds == NULL)
     values.require(is_list & (values.lengths % 3 == 0), "a flat list of x, y, visibility triples")
     present = values.lengths > 0
     if not present.any():
         return None
-    points, thirds, offsets = values.number_rows(2, 1)
+    points, thirds, offsets = values.number_rows(2, 1, excuse=lambda rows: _unused(rows, predicted))
     visibility = thirds.ravel()
     fields = {
         "points": build.lists(build.pairs(points), offsets, present),

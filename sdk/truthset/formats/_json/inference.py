@@ -15,7 +15,14 @@ from truthset_schemas.plain import INT_LIMIT, plain
 
 
 def typed_column(values: Values) -> Column:
-    """Null and NaN become None. An integer too wide for 64 bits becomes text."""
+    """Null, NaN and a blank among numbers become None. An integer too wide for 64 bits, text."""
+    blank = values.is_blank()
+    if blank.any() and set(values.kinds[~blank].tolist()) - {NULL} in (
+        {INT},
+        {FLOAT},
+        {INT, FLOAT},
+    ):
+        values = values.only(~blank)
     kinds = values.kinds
     valid = kinds != NULL
     present = set(np.flatnonzero(np.bincount(kinds)).tolist()) - {NULL}

@@ -37,7 +37,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError
 from truthset_schemas.native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads
 
-DEEPEST = 64
+DEEPEST = 32
 PIECE_BYTES = 2_000_000
 
 _DEEPEST_ADOPTION = 8

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from truthset.formats._json import kernels
-from truthset.formats._json.kernels import ARRAY, HALF, KIND, LONG, NULL, OBJECT, STRING
+from truthset.formats._json.kernels import ARRAY, FLOAT, HALF, KIND, LONG, NULL, OBJECT, STRING
 from truthset.formats._json.parser import parse
 from truthset.formats._json.tape import Tape, unescape
 from truthset_schemas.columns import arrays
@@ -50,6 +50,11 @@ class Values:
         lengths >>= HALF
         lengths[self.kinds != ARRAY] = 0
         return lengths
+
+    def is_blank(self) -> Bools:
+        """Which values are the empty string."""
+        blank: Bools = (self.kinds == STRING) & (self.payloads() >> HALF == 0)
+        return blank
 
     def payloads(self) -> Ints:
         """Each value's payload, which for an integer is the value itself."""
@@ -118,15 +123,23 @@ class Values:
         all_finite = self.tape.numbers(self.nodes, np.arange(len(self) + 1), values, none)
         return values.ravel(), all_finite
 
-    def number_rows(self, left: int, right: int) -> tuple[FloatGrid, FloatGrid, Ints]:
+    def number_rows(
+        self, left: int, right: int, excuse: Callable[[FloatGrid], Bools] | None = None
+    ) -> tuple[FloatGrid, FloatGrid, Ints]:
         """Cut arrays of finite numbers into rows, and each row in two. Their lengths must fit.
 
-        Returns both parts of all the rows, and where each array's rows start.
+        Returns both parts of all the rows, and where each array's rows start. `excuse` picks the
+        places in the rows that may hold null or NaN, which is then read as 0.
         """
         offsets = arrays.offsets_of(self.lengths // (left + right))
         parts = np.empty((offsets[-1], left)), np.empty((offsets[-1], right))
         if not self.tape.numbers(self.nodes + 1, offsets, *parts):
-            rows = self.elements()[0].numbers().reshape(-1, left + right)
+            elements, read = self.elements()[0], np.hstack(parts)
+            blank = np.zeros(len(elements), np.bool_)
+            if excuse:
+                blank = (excuse(read) & np.isnan(read)).ravel() & (elements.kinds <= FLOAT)
+            rows = np.zeros_like(read)
+            rows.reshape(-1)[~blank] = elements.take(np.flatnonzero(~blank)).numbers()
             parts = rows[:, :left].copy(), rows[:, left:].copy()
         return *parts, offsets
 

@@ -1,0 +1,64 @@
+"""Columns of structs as Arrow tables."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import InputError, TruthsetError, shown
+from truthset_schemas.field_types import FieldType
+
+_LAYOUT_KEY = b"truthset.layout"
+
+
+def as_table(column: Column) -> pa.Table:
+    """A table with a column for each child."""
+    return pa.Table.from_arrays(column.array.flatten(), [child.name for child in column.array.type])
+
+
+def from_table(table: pa.Table, layout: Layout) -> Column:
+    """Undo `as_table`."""
+    children = [
+        one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns
+    ]
+    return Column(pa.StructArray.from_arrays(children, table.column_names), layout)
+
+
+def objects_to_table(cls: type, objects: Iterable[Any]) -> pa.Table:
+    """A table that carries its own layout."""
+    values = list(objects)
+    for position, value in enumerate(values):
+        if not isinstance(value, cls):
+            raise InputError(f"{cls.__name__}.to_arrow: item {position} cannot be {shown(value)}")
+    column = Column.of(values, FieldType("object", cls=cls))
+    return as_table(column).replace_schema_metadata(
+        {_LAYOUT_KEY: json.dumps(column.layout.to_json())}
+    )
+
+
+def objects_from_table(cls: Any, table: Any) -> list[Any]:
+    """Undo `objects_to_table`, checking the values, since the table may have been edited."""
+    method = f"{cls.__name__}.from_arrow"
+    if not isinstance(table, pa.Table) or _LAYOUT_KEY not in (table.schema.metadata or {}):
+        raise InputError(f"{method} takes a table made by to_arrow, with its schema's metadata")
+    try:
+        layout = Layout.from_json(json.loads(table.schema.metadata[_LAYOUT_KEY]))
+        names = list(layout.column_names)
+        names += [name for name in table.column_names if name.startswith("_") and name not in names]
+        values = list(from_table(table.select(names), layout))
+        for value in values:
+            if not isinstance(value, cls):
+                raise InputError(f"{method}: the table holds {shown(value)}")
+            type(value).from_dict(value.to_dict())
+    except TruthsetError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{method}: the table's columns are not as to_arrow made them: {error}"
+        ) from None
+    return values
