@@ -7,6 +7,7 @@ import numpy as np
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.geometry import Geometry, stated_areas
 from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.ranking import run_offsets
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
 from truthset_schemas.annotation import Mask, Polygon
@@ -71,7 +72,7 @@ class _Side:
 class MaskGeometry(Geometry):
     """Overlap is the intersection over union of pixels."""
 
-    pairs_per_job = 4000
+    pairs_per_job = 2000
 
     def __init__(self, objects: Objects, samples: Column) -> None:
         self._crowd = objects.crowd
@@ -107,10 +108,13 @@ class MaskGeometry(Geometry):
                     (sides > 0) & (sides < LONGEST_SIDE), sides, LONGEST_SIDE
                 )
         for side in (self._sources, self._targets):
-            canvases[side.items.samples[side.has_mask]] = side.sizes[side.has_mask]
+            rows = np.flatnonzero(side.has_mask)
+            firsts = rows[run_offsets(side.items.samples[rows])[:-1]]
+            canvases[side.items.samples[firsts]] = side.sizes[firsts]
         for side in (self._targets, self._sources):
-            expected = canvases[side.items.samples]
-            odd = side.has_mask & (side.sizes != expected).any(axis=1)
+            expected = canvases.take(side.items.samples, axis=0)
+            differs = side.sizes != expected
+            odd = side.has_mask & (differs[:, 0] | differs[:, 1])
             if odd.any():
                 row = int(odd.argmax())
                 raise InputError(

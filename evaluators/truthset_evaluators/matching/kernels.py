@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
 # The columns of a table of cells.
@@ -47,6 +49,15 @@ def box_overlaps(
                 at += 1
 
 
+@inline
+def _first_past(spans: IntGrid, low: int, high: int, pixel: int) -> int:
+    """The first of some spans that stops after a pixel, by bisection."""
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if spans[middle, 1] > pixel else (middle + 1, high)
+    return low
+
+
 @kernel
 def mask_overlaps(
     cells: IntGrid,
@@ -70,9 +81,12 @@ def mask_overlaps(
                     and source_spans[i, 0] < target_spans[j_stop - 1, 1]
                     and target_spans[j, 0] < source_spans[i_stop - 1, 1]
                 ):
+                    i = _first_past(source_spans, i, i_stop, target_spans[j, 0])
+                    j = _first_past(target_spans, j, j_stop, source_spans[i, 0])
                     while i < i_stop and j < j_stop:
-                        stop, other_stop = source_spans[i, 1], target_spans[j, 1]
-                        start = max(source_spans[i, 0], target_spans[j, 0])
+                        # Unsigned indexes spare Numba's check for negative ones.
+                        ours, theirs = source_spans[np.uint64(i)], target_spans[np.uint64(j)]
+                        start, stop, other_stop = max(ours[0], theirs[0]), ours[1], theirs[1]
                         shared += max(min(stop, other_stop) - start, 0)
                         i += stop <= other_stop
                         j += other_stop <= stop

@@ -13,7 +13,8 @@ from numba.extending import register_jitable
 from truthset_schemas.native import ARRAY_TYPES, HELPERS, KERNELS, Kernel
 
 # Without reference counting and Python's division errors, kernels need no run-time support.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# The other two options skip work that kernels have no use for.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def compile_module(module: str, machine: Any) -> tuple[bytes, list[str], list[str]]:

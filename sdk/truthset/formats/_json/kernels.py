@@ -44,6 +44,7 @@ POSITION, NODE, DEPTH, PARENT, CHILDREN, CLOSER, CLOSED, KEYS, LONGS, STATE_SIZE
 # The columns of the table of keys. FOLLOWER is the key that last came next, and is tried first.
 KEY_START, KEY_LENGTH, FOLLOWER = range(3)
 LARGEST_EXPONENT = 250
+BLOCK = 32  # Strings are scanned this many bytes at a time.
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'"\\,:-+.09'
 OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
@@ -105,9 +106,20 @@ def _unescaped(letter: int) -> int:
 
 
 @inline
+def _is_plain(text: Bytes, at: int) -> bool:
+    """Whether a block has no quote, backslash or control character. It compiles to vectors."""
+    block, special = text[at : at + BLOCK], False
+    for index in range(len(block)):
+        special |= (block[index] == QUOTE) | (block[index] == BACKSLASH) | (block[index] < 32)
+    return not special
+
+
+@inline
 def _string_end(text: Bytes, at: int) -> int:
     """Where the string that starts here has its closing quote, or minus where it goes wrong."""
     while True:
+        while _is_plain(text, at):
+            at += BLOCK
         while _byte(text, at) != QUOTE and _byte(text, at) != BACKSLASH and _byte(text, at) >= 32:
             at += 1
         if _byte(text, at) != BACKSLASH:
@@ -445,10 +457,17 @@ def read_strings(text: Bytes, places: Ints, out: Bytes, offsets: Ints) -> None:
         at = int(places[index]) & LOW
         stop = at + (int(places[index]) >> HALF)
         while at < stop:
-            if _byte(text, at) != BACKSLASH:
-                out[np.uint64(written)] = _byte(text, at)
-                at, written = at + 1, written + 1
-                continue
+            end = at
+            while _is_plain(text, end):
+                end += BLOCK
+            while end < stop and _byte(text, end) != BACKSLASH:
+                end += 1
+            source, destination = text[at:end], out[written:]
+            for offset in range(len(source)):
+                destination[offset] = source[offset]
+            at, written = end, written + end - at
+            if at == stop:
+                break
             if _byte(text, at + 1) != LETTER_U:
                 code, at = _unescaped(_byte(text, at + 1)), at + 2
             else:
