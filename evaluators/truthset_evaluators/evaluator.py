@@ -32,6 +32,7 @@ class Evaluator:
 
     task: str = "Evaluator"
     score_metric: str | None = None
+    _configuration: Mapping[str, Any] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -70,8 +71,21 @@ class Evaluator:
     @property
     def configuration(self) -> Mapping[str, Any]:
         """The settings to record. By default, the attributes named as `__init__`'s arguments."""
-        names = inspect.signature(type(self)).parameters
-        return {name: as_setting(getattr(self, name)) for name in names if hasattr(self, name)}
+        settings = self._configuration
+        if settings is None:
+            names = [
+                one for one in inspect.signature(type(self)).parameters if one != "configuration"
+            ]
+            settings = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return {**settings_as_json(settings), **self._fixed_settings()}
+
+    @configuration.setter
+    def configuration(self, settings: Mapping[str, Any]) -> None:
+        self._configuration = settings
+
+    def _fixed_settings(self) -> Mapping[str, Any]:
+        """What a built-in evaluator needs recorded, to be made again from a store."""
+        return {}
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -81,6 +95,12 @@ def mean(values: Iterable[float | None]) -> float | None:
         return math.fsum(defined) / len(defined) if defined else None
     except ValueError:  # Infinities of both signs.
         return None
+
+
+def settings_as_json(settings: object) -> dict[str, Any]:
+    """Settings by name. Something that has no names is recorded under one."""
+    recorded = as_setting(settings)
+    return recorded if isinstance(recorded, dict) else {"configuration": recorded}
 
 
 def as_setting(value: Any) -> Any:

@@ -282,3 +282,15 @@ def test_an_aggregate_that_fails_on_one_case_names_it(tmp_path):
     assert ts.evaluate(predictions, suite, evaluator).sql(
         "SELECT count(*) FROM samples"
     ).fetchall() == [(4,)]
+
+
+def test_an_evaluator_may_set_its_own_configuration(tmp_path):
+    class Noted(DetectionEvaluator):
+        def __init__(self, configuration):
+            super().__init__(thresholds=[0.3])
+            self.configuration = configuration
+
+    made = ts.evaluate(*highway()[::-1], Noted({"note": "loose"}), store=tmp_path)
+    back = ts.Store(tmp_path).evaluation(made.id)
+    assert (back.configuration["note"], back.configuration["thresholds"]) == ("loose", [0.3])
+    assert back.where("lane = 1").metrics == made.where("lane = 1").metrics

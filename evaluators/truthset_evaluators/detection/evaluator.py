@@ -14,7 +14,7 @@ from truthset_evaluators.detection.keypoints import KeypointGeometry
 from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.objects import read_objects
-from truthset_evaluators.evaluator import Evaluator, Metrics, as_setting
+from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -80,10 +80,8 @@ class DetectionEvaluator(Evaluator):
             inference_field,
         )
 
-    @property
-    def configuration(self) -> Mapping[str, Any]:
-        """The constructor's arguments, with their defaults filled in."""
-        return {**super().configuration, **as_setting(self._settings)}
+    def _fixed_settings(self) -> Mapping[str, Any]:
+        return settings_as_json(self._settings)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Match one sample's predictions."""

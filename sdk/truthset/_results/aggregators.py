@@ -11,7 +11,7 @@ from typing import Any
 
 from truthset._results.run import RunInfo
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
-from truthset_evaluators.evaluator import Evaluator, as_setting, definer_of
+from truthset_evaluators.evaluator import Evaluator, definer_of, settings_as_json
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.frozen import FrozenDict
@@ -23,15 +23,14 @@ BUILT_IN: dict[str, type[Evaluator]] = {"mean": Evaluator, "detection": Detectio
 
 def aggregator_name(evaluator: Evaluator) -> str | None:
     """The built-in evaluator that sums up results just as this one does, if any."""
-    definer = definer_of(evaluator, "aggregate", "aggregate_labels", "plots")
+    hooks = "aggregate", "aggregate_labels", "plots"
+    definer = None if vars(evaluator).keys() & set(hooks) else definer_of(evaluator, *hooks)
     return next((name for name, cls in BUILT_IN.items() if cls is definer), None)
 
 
 def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
     """The evaluator's settings, as JSON."""
-    configuration = evaluator.configuration
-    recorded = as_setting(configuration)
-    return recorded if isinstance(recorded, dict) else {"configuration": recorded}
+    return {**settings_as_json(evaluator.configuration), **evaluator._fixed_settings()}
 
 
 def evaluator_for(info: RunInfo, given: Evaluator | None) -> Evaluator | None:
