@@ -168,9 +168,8 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
     else:
         arguments = command(files("mask", 10), "mask")  # Masks need every kernel.
         with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (
-                run(arguments, NUMBA_CACHE_DIR=cache, XDG_CACHE_HOME=cache) for _ in range(2)
-            )
+            folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "TMPDIR"), cache)
+            cold, warm = (run(arguments, **folders) for _ in range(2))
         yield Line(
             "compiling all kernels", "", cold.process_seconds - warm.process_seconds, 20, "s"
         )

@@ -228,6 +228,7 @@ def test_kernels_compile_once_with_a_notice_even_where_the_cache_cannot_be_writt
     environment = {
         "NUMBA_CACHE_DIR": str(tmp_path / "blocked" / "in"),
         "XDG_CACHE_HOME": str(tmp_path / "home"),
+        "TMPDIR": str(tmp_path),
     }
     program = (
         f"import os, sys; os.environ.update({environment}); from truthset.annotation import Mask; "
