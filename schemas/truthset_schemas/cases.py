@@ -204,16 +204,15 @@ def _checked_description(owner: str, description: object) -> str:
 
 
 def _checked_labels(name: str, labels: Any) -> FrozenDict[int | str, str]:
-    names = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [None]
-    entries = labels.items() if isinstance(labels, Mapping) else enumerate(names)
-    checked: FrozenDict[Any, Any] = FrozenDict((unwrapped(key), label) for key, label in entries)
-    fits = all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items())
-    if not fits:
-        raise InputError(
-            f"TestCase {name!r}: labels cannot be {shown(labels)}: "
-            "it takes a list of class names, or a dict of them by number"
-        )
-    return checked
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
+        checked = FrozenDict((unwrapped(key), label) for key, label in entries)
+        if all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items()):
+            return checked
+    raise InputError(
+        f"TestCase {name!r}: labels cannot be {shown(labels)}: "
+        "it takes a list of class names, or a dict of them by number"
+    )
 
 
 def _content_of_pairs(name: str, pairs: Any) -> CaseContent:

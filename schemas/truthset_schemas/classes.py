@@ -15,6 +15,11 @@ def class_name(cls: type) -> str:
     return f"{'truthset' if is_built_in(cls) else cls.__module__}:{cls.__qualname__}"
 
 
+def short_name(name: str) -> str:
+    """A written name without its module or its enclosing scopes."""
+    return name.replace(":", ".").rpartition(".")[2]
+
+
 def family(root: type) -> list[Any]:
     """A class and all its subclasses, the later defined last among siblings."""
     found = [root]

@@ -15,7 +15,14 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
 from truthset_schemas.native import Bools, Floats, IntGrid, Ints
-from truthset_schemas.pixels.spans import LONGEST_SIDE, MaskSet, Outlines, Spans, points_of
+from truthset_schemas.pixels.spans import (
+    LONGEST_SIDE,
+    MaskSet,
+    Outlines,
+    Spans,
+    image_sizes,
+    points_of,
+)
 
 _MASKS_AT_ONCE = 2000
 
@@ -99,14 +106,8 @@ class MaskGeometry(Geometry):
 
     def _find_canvases(self, samples: Column) -> IntGrid:
         """Each sample's size: its masks', else its own `height` and `width`, else no limit."""
-        canvases = np.full((len(samples), 2), LONGEST_SIDE)
-        fields = samples.fields()
-        for axis, name in enumerate(("height", "width")):
-            if name in fields and fields[name].layout.kind == "int":
-                sides = arrays.to_numpy(fields[name].array)
-                canvases[:, axis] = np.where(
-                    (sides > 0) & (sides < LONGEST_SIDE), sides, LONGEST_SIDE
-                )
+        stated = image_sizes(samples)
+        canvases = np.where((stated > 0) & (stated < LONGEST_SIDE), stated, LONGEST_SIDE)
         for side in (self._sources, self._targets):
             rows = np.flatnonzero(side.has_mask)
             firsts = rows[run_offsets(side.items.samples[rows])[:-1]]

@@ -95,10 +95,8 @@ def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
 
     maps, mars = in_ranges("map", precision), in_ranges("mar", recall)
     summaries = {"map": maps.pop("map")} | at_thresholds("map", precision) | maps
-    overall_recall, caps = (
-        mars.pop("mar"),
-        list(zip(settings.max_detections, capped.T, strict=True)),
-    )
+    overall_recall = mars.pop("mar")
+    caps = list(zip(settings.max_detections, capped.T, strict=True))
     if settings.geometry == "keypoints":  # There, `mar_50` is a threshold's and not a cap's.
         summaries |= {"mar": overall_recall} | at_thresholds("mar", recall)
         return summaries | mars | {f"mar_top_{cap}": values for cap, values in caps[:-1]}

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from truthset_schemas.classes import class_name
+from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout
@@ -209,7 +209,7 @@ def _is_optional_part(cls: Any, name: str) -> bool:
 
 def type_names(class_names: list[str]) -> list[str]:
     """What the `_type` child says for each class: its own name, numbered if that repeats."""
-    short = [name.replace(":", ".").rpartition(".")[2] for name in class_names]
+    short = list(map(short_name, class_names))
     return [
         f"{name}#{position}" if name in short[:position] else name
         for position, name in enumerate(short)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, make_dataclass
 from functools import cached_property
 from typing import Any
 
-from truthset_schemas.classes import class_name, find_class
+from truthset_schemas.classes import class_name, find_class, short_name
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import is_built_in
 
@@ -72,7 +72,7 @@ class ClassRecord:
                 if name not in inherited
             ]
             namespace = {"_stands_in_for": self.name}
-            name = self.name.replace(":", ".").rpartition(".")[2]
+            name = short_name(self.name)
             _STAND_INS[self] = make_dataclass(
                 name, own, bases=(base,), namespace=namespace, frozen=True
             )

@@ -41,9 +41,8 @@ def decode_counts(
                     group = int(np.int64(text[np.uint64(at)])) - 48
                     run |= (group & 31) << shift
                     shift, at = shift + 5, at + 1
-            run += before_previous - (
-                (group >> 4) << shift
-            )  # The last group's top bit is the sign.
+            # The last group's top bit is the sign.
+            run += before_previous - ((group >> 4) << shift)
             if run < 0 or position + run > pixels:
                 return mask
             if keep and runs & 1 and run:

@@ -135,6 +135,16 @@ def points_of(column: Column) -> NDArray[Any]:
     return full
 
 
+def image_sizes(samples: Column) -> IntGrid:
+    """Each sample's `height` and `width`, with 0 where it states none."""
+    fields = samples.fields()
+    sizes = np.zeros((len(samples), 2), np.int64)
+    for axis, name in enumerate(("height", "width")):
+        if name in fields and fields[name].layout.kind == "int":
+            sizes[:, axis] = arrays.to_numpy(fields[name].array)
+    return sizes
+
+
 @dataclass(frozen=True)
 class MaskSet:
     """A column of `Mask`s, taken apart. A row that is None has no pixels."""

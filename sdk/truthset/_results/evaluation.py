@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from truthset._results.aggregators import checked_metrics
 from truthset._results.run import Numbers, Run, Summary
 from truthset_evaluators.evaluator import Evaluator, mean
+from truthset_schemas.classes import short_name
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, counted, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import SampleEvaluation
@@ -184,7 +185,7 @@ class Evaluation(Sequence[SampleEvaluation]):
     @property
     def _evaluator(self) -> Evaluator:
         if self._run.evaluator is None:
-            name = self._run.info.evaluator.replace(":", ".").rpartition(".")[2]
+            name = short_name(self._run.info.evaluator)
             raise MissingEvaluatorError(
                 f"evaluation {self.id} was summed up by your own {name}, which a store "
                 f"does not keep: in Python, open it with store.evaluation({self.id!r}, "

@@ -9,16 +9,8 @@ import duckdb
 from truthset._results import tables
 from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
 from truthset._sql import views
-from truthset._sql.engine import connect, register, translated_errors
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.tables import as_table
+from truthset._sql.engine import connect, translated_errors
 from truthset_schemas.errors import UserCodeError
-
-
-def registered(connection: duckdb.DuckDBPyConnection, name: str, table: Column) -> views.Source:
-    """Make a table readable, under a name that no view has."""
-    register(connection, f"_{name}_table", as_table(table))
-    return views.Source(f"_{name}_table", table.layout)
 
 
 def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duckdb.DuckDBPyRelation:
@@ -38,7 +30,7 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
     connection = connect()
     with translated_errors():
         for view, table in sources.items():
-            views.create(connection, view, [registered(connection, view, table)])
+            views.create(connection, view, [views.registered(connection, view, table)])
         try:
             return connection.sql(query, params=params)
         except duckdb.CatalogException as error:

@@ -112,9 +112,8 @@ class Slicer:
         table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
         register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
         if not self._has_matches and re.search(r"\bmatches\b", text.lower()):
-            matches = tables.match_table(self._run)
-            register(self._connection, "_matches", as_table(matches))
-            views.create(self._connection, "matches", [views.Source("_matches", matches.layout)])
+            matches = views.registered(self._connection, "matches", tables.match_table(self._run))
+            views.create(self._connection, "matches", [matches])
             self._has_matches = True
         columns = [
             f"{presented(column, fields[column].layout)} AS {quoted(name)}"

@@ -10,11 +10,12 @@ import duckdb
 import numpy as np
 
 from truthset._results.run import RunInfo
-from truthset._sql.engine import quoted
+from truthset._sql.engine import quoted, register
 from truthset._sql.projection import NULL, SqlType, merged, projected, type_of
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table
 
 # Each column's type, or None where users' own fields decide it.
 VIEWS: dict[str, dict[str, str | None]] = {
@@ -74,6 +75,12 @@ class Source:
     def layout_of(self, column: str) -> Layout:
         """The layout of one column, which may be absent."""
         return self.layout.part(column) or _ABSENT
+
+
+def registered(connection: duckdb.DuckDBPyConnection, view: str, table: Column) -> Source:
+    """Make a table in memory a source for a view, under a name that no view has."""
+    register(connection, f"_{view}_table", as_table(table))
+    return Source(f"_{view}_table", table.layout)
 
 
 def column_types(

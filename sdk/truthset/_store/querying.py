@@ -10,7 +10,6 @@ from pathlib import Path
 
 import duckdb
 
-from truthset._results.querying import registered
 from truthset._sql import views
 from truthset._sql.engine import connect, literal, translated_errors
 from truthset._store.records import StoredRun
@@ -32,7 +31,7 @@ def open_views(
     table = views.evaluation_table(
         [(run.info, run.score, run.info.sample_count) for run in oldest_first]
     )
-    views.create(connection, "evaluations", [registered(connection, "evaluations", table)])
+    views.create(connection, "evaluations", [views.registered(connection, "evaluations", table)])
     return connection
 
 
@@ -95,10 +94,8 @@ def _picked_by(runs: Sequence[StoredRun], query: str, params: object) -> list[St
         ("tests", "tests"),
         ("task", "task"),
     ):
-        values, comparison = (
-            set(),
-            rf"\b{column}\s*(?:=|in\s*\()\s*((?:(?:{_STRING}|\?|\$\w+)[\s,]*)+)",
-        )
+        comparison = rf"\b{column}\s*(?:=|in\s*\()\s*((?:(?:{_STRING}|\?|\$\w+)[\s,]*)+)"
+        values: set[str] = set()
         for found in re.findall(comparison, query, re.IGNORECASE):
             values |= {text[1:-1].replace("''", "'") for text in re.findall(_STRING, found)}
             values |= parameters if re.search(r"[?$]", re.sub(_STRING, "", found)) else set()

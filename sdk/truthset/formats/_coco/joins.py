@@ -28,41 +28,51 @@ def image_rows(
     """The sample of each result: by file name if the results give names, and otherwise by id."""
     values = records["image_id"]
     codes, ids = read_ids(values)
-    rows, names = positions_of(ids, case.sample_ids)[codes], None
-    known, what = case.sample_ids, "ids"
+    by_id = positions_of(ids, case.sample_ids)[codes]
     fields = content_of(case).samples.fields()
-    if (column := fields.get("file_name") or fields.get("locator")) is not None:
-        names = _own_file_names(values, codes, ids, dataset, warnings)
-        has_own_ids = names is not None
-        if (
-            names is None
-            and "file_name" in records
-            and (records["file_name"].kinds == STRING).all()
-        ):
-            codes, names = arrays.codes_of(records["file_name"].strings())
-        if names is not None:
-            file_names = column.array.to_pylist()
-            notes: list[str] = []
-            named = _rows_by_name(values, codes, names, rows, file_names, notes)
-            clashing = (named >= 0) & (rows >= 0) & (named != rows) & (not has_own_ids)
-            if has_own_ids or clashing.any() or (rows < 0).any():
-                rows, known, what = named, file_names, "file names"
-                warnings += notes
-            if clashing.any():
-                warnings.append(
-                    f"{values.tape.path}: {values.place(int(clashing.argmax()))} and its "
-                    "file_name name different images, so results were joined by file name"
-                )
+    column = fields.get("file_name") or fields.get("locator")
+    names = None if column is None else _own_file_names(values, codes, ids, dataset, warnings)
+    has_own_ids = names is not None
+    if column is not None and names is None and _all_name_their_file(records):
+        codes, names = arrays.codes_of(records["file_name"].strings())
+    if column is None or names is None:
+        _refuse_unknown(values, by_id, codes, None, case.sample_ids)
+        return by_id
+
+    known = column.array.to_pylist()
+    notes: list[str] = []
+    by_name = _rows_by_name(values, codes, names, by_id, known, notes)
+    if not has_own_ids:
+        clashing = (by_name >= 0) & (by_id >= 0) & (by_name != by_id)
+        if clashing.any():
+            notes.append(
+                f"{values.tape.path}: {values.place(int(clashing.argmax()))} and its "
+                "file_name name different images, so results were joined by file name"
+            )
+        elif (by_id >= 0).all():
+            return by_id
+    _refuse_unknown(values, by_name, codes, names, known)
+    warnings += notes
+    return by_name
+
+
+def _all_name_their_file(records: Members) -> bool:
+    return "file_name" in records and bool((records["file_name"].kinds == STRING).all())
+
+
+def _refuse_unknown(
+    values: Values, rows: Ints, codes: Ints, names: list[str] | None, known: Sequence[str]
+) -> None:
+    """`known` holds the case's file names if the join was by `names`, and otherwise its ids."""
     if (rows < 0).any():
         row = int(rows.argmin())
-        file = f" ({names[codes[row]]!r})" if names else ""
+        file, what = (f" ({names[codes[row]]!r})", "file names") if names else ("", "ids")
         others = len(np.unique(codes[rows < 0])) - 1
         raise InputError(
             f"{values.tape.path}: {values.place(row)} is {shown(values.value(row))}{file}, but the "
             f"ground truth has no such image{f', nor {others:,} more' if others else ''}. "
             f"Its {what} are {listed(known, 3)}"
         )
-    return rows
 
 
 def _own_file_names(

@@ -16,10 +16,11 @@ from truthset.formats._json.kernels import ARRAY, OBJECT
 from truthset.formats._json.values import Members, Values, read_json
 from truthset_schemas.annotation import ScoredInstance
 from truthset_schemas.cases import Provenance, TestCase, content_of
-from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
-from truthset_schemas.native import Floats, IntGrid
+from truthset_schemas.native import Floats
+from truthset_schemas.pixels.spans import image_sizes
 
 
 def read_coco_predictions(
@@ -57,7 +58,9 @@ def read_coco_predictions(
     records, rows, offsets = shapes.in_image_order(records, images, len(case))
 
     scores = records["score"].numbers("a finite number, to rank the prediction by")
-    drawn = shapes.read_shapes(records, _image_sizes(case), offsets, predicted=True)
+    drawn = shapes.read_shapes(
+        records, image_sizes(content_of(case).samples), offsets, predicted=True
+    )
     fields = drawn.fields() | {
         "label": build.coded_texts(categories[rows], labels),
         "score": build.numbers(scores),
@@ -88,15 +91,6 @@ def _results_in(roots: Values) -> tuple[Values, Members | None]:
         if "image_id" not in dataset:
             raise roots.error(0, "a list of results, or a dataset with `annotations`")
     return roots, None
-
-
-def _image_sizes(case: TestCase[Any, Any]) -> IntGrid:
-    fields = content_of(case).samples.fields()
-    sizes = np.zeros((len(case), 2), np.int64)
-    for axis, name in enumerate(("height", "width")):
-        if name in fields and fields[name].layout.kind == "int":
-            sizes[:, axis] = arrays.to_numpy(fields[name].array)
-    return sizes
 
 
 def _areas(drawn: shapes.Shapes, first: int) -> Floats:

@@ -99,9 +99,7 @@ def read_shapes(
 
 def pose_extents(poses: Poses, *, labelled_only: bool) -> FloatGrid:
     """The rectangle around each row's keypoints."""
-    if not labelled_only:
-        return extents(poses.points, poses.offsets)
-    return extents(poses.points, poses.offsets, poses.visibility > 0)
+    return extents(poses.points, poses.offsets, poses.visibility > 0 if labelled_only else None)
 
 
 def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
