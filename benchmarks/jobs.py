@@ -88,8 +88,44 @@ def box() -> dict:
     return {"seconds": min(timeit.repeat(build, number=20_000, repeat=5)) / 20_000, "stats": []}
 
 
+def overhead(source: str) -> dict:
+    """Seconds a sample, from users' objects to a stored evaluation, with trivial user code."""
+    from dataclasses import dataclass
+
+    import truthset as ts
+
+    @dataclass(frozen=True)
+    class Photo(ts.Image):
+        site: str
+
+    @dataclass(frozen=True)
+    class Truth(ts.GroundTruth):
+        count: int
+
+    @dataclass(frozen=True)
+    class Guess(ts.Inference):
+        count: int
+
+    class Error(ts.Evaluator):
+        def evaluate_sample(self, sample, ground_truth, inference):
+            error = abs(ground_truth.count - inference.count)
+            return ts.SampleResult(score=float(error == 0), metrics={"error": error})
+
+    count, guess = 100_000, Guess(1)
+    pairs = [(Photo(f"{n}.jpg", f"site {n % 9}"), Truth(n % 3)) for n in range(count)]
+    start = time.perf_counter()
+    case = ts.TestCase("photos", pairs)
+    model = (
+        ts.Model("m", lambda _: guess)
+        if source == "model"
+        else ts.Predictions("m", [guess] * count)
+    )
+    ts.evaluate(model, case, Error(), store=ts.Store())
+    return {"seconds": (time.perf_counter() - start) / count, "stats": []}
+
+
 if __name__ == "__main__":
-    job = {job.__name__: job for job in (files, slices, hotcoco_slices, box)}[sys.argv[1]]
+    job = {job.__name__: job for job in (files, slices, hotcoco_slices, box, overhead)}[sys.argv[1]]
     with contextlib.redirect_stdout(sys.stderr):
         result = job(*sys.argv[2:])
     print(json.dumps(result))

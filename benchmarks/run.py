@@ -24,9 +24,14 @@ from jobs import summary_numbers
 from workloads import workload
 
 HERE = Path(__file__).parent
+sys.path.append(str(HERE.parent / "tests"))
+from peers import REQUIREMENTS, peer_python  # noqa: E402
+
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 PEER_GEOMETRY = {"box": "bbox", "mask": "segm", "keypoints": "keypoints"}
-JOBS = ("box", "mask", "keypoints", "slices", "objects", "compile")
+# Jobs whose one script runs on truthset and on a peer: the peer, and the highest ratio allowed.
+SAME_JOB_TWICE = {"matching": ("kolena", 0.1), "classification": ("scikit-learn", 1)}
+JOBS = ("box", "mask", "keypoints", "slices", "objects", "overhead", "compile", *SAME_JOB_TWICE)
 TOLERANCE = 1e-12
 MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
 
@@ -63,11 +68,12 @@ def limit_resources() -> None:
 
 
 def run(arguments: list, **environment: str) -> Timing:
-    """Run Python with a new store, and time it."""
+    """Run Python with a new store, and time it. The first argument may be another interpreter."""
+    python = [] if Path(arguments[0]).name == "python" else [sys.executable]
     with tempfile.TemporaryDirectory() as store, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
+            [*python, *map(str, arguments)],
             stdout=subprocess.PIPE,
             stderr=errors,
             env={**os.environ, "TRUTHSET_STORE": store, **environment},
@@ -162,6 +168,20 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
             ours / theirs,
             1 / 3,
         )
+    elif job in SAME_JOB_TWICE:
+        peer, limit = SAME_JOB_TWICE[job]
+        script = HERE / f"{job}.py"
+        python = [peer_python(peer)] if peer in REQUIREMENTS else []
+        timings = race(
+            {"truthset": [script, "truthset"], peer: [*python, script, peer]}, options.turns
+        )
+        check_agreement(timings)
+        detail = ", ".join(f"{name} {one.seconds:.2f} s" for name, one in timings.items())
+        yield Line(job, detail, timings["truthset"].seconds / timings[peer].seconds, limit)
+    elif job == "overhead":
+        sources = {name: [HERE / "jobs.py", "overhead", name] for name in ("predictions", "model")}
+        for name, timing in race(sources, options.turns).items():
+            yield Line(f"overhead: {name}", "a sample, stored", timing.seconds * 1e6, 50, "µs")
     elif job == "objects":
         timing = race({"truthset": [HERE / "jobs.py", "box"]}, options.turns)["truthset"]
         yield Line("one validated box", "", timing.seconds * 1e6, 4, "µs")

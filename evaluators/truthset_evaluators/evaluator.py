@@ -6,7 +6,8 @@ import dataclasses
 import enum
 import inspect
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
@@ -103,25 +104,29 @@ def settings_as_json(settings: object) -> dict[str, Any]:
     return recorded if isinstance(recorded, dict) else {"configuration": recorded}
 
 
-def as_setting(value: Any) -> Any:
-    """A setting as JSON. What has no such form is recorded by name."""
+def _name_of(value: object) -> str:
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def as_setting(value: Any, unknown: Callable[[Any], str] = _name_of) -> Any:
+    """A setting as JSON. What has no such form is described by `unknown`, by default by name."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, enum.Enum):
-        return as_setting(value.value)
-    if isinstance(value, float) and not math.isfinite(value):
+        return as_setting(value.value, unknown)
+    if isinstance(value, PurePath) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return {str(key): as_setting(item) for key, item in value.items()}
+        return {str(key): as_setting(item, unknown) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
     if isinstance(value, list | tuple):
-        return [as_setting(item) for item in value]
-    return getattr(value, "__qualname__", type(value).__qualname__)
+        return [as_setting(item, unknown) for item in value]
+    return unknown(value)
 
 
 def definer_of(evaluator: Evaluator, *methods: str) -> type:

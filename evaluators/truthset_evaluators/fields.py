@@ -132,6 +132,23 @@ def part_name(layout: Layout, cls: type) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
+def title_of(owner: Column) -> str:
+    """The objects' class, for a message."""
+    return " | ".join(one.object_class.__name__ for one in owner.layout.classes)
+
+
+def fields_to_search(owner: Column, name: str | None, option: str) -> dict[str, Column]:
+    """Every field by its dotted path, or only the one that the user has named with `option`."""
+    fields = dict(_fields(owner))
+    if name is None:
+        return fields
+    if name not in fields:
+        raise UsageError(
+            f"{option}={name!r} is no field of {title_of(owner)}, which has {listed(fields, 12)}"
+        )
+    return {name: fields[name]}
+
+
 def find_items(
     owner: Column,
     sample_ids: Sequence[str],
@@ -147,16 +164,10 @@ def find_items(
     `name` narrows the search to one field, dotted if it is nested. The rest is for messages:
     what the tests look for, the argument through which users give `name`, and the file read.
     """
-    title = " | ".join(one.object_class.__name__ for one in owner.layout.classes)
-    fields = dict(_fields(owner))
-    if name is not None:
-        if name not in fields:
-            raise UsageError(
-                f"{option}={name!r} is no field of {title}, which has {listed(fields, 12)}"
-            )
-        fields = {name: fields[name]}
+    title = title_of(owner)
+    fields = fields_to_search(owner, name, option)
     for test in tests:
-        found = [path for path, column in fields.items() if test(_item_layout(column.layout))]
+        found = [path for path, column in fields.items() if test(item_layout(column.layout))]
         found = [path for path in found if not any(_wraps(path, other, fields) for other in found)]
         if len(found) > 1:
             raise UsageError(
@@ -165,7 +176,7 @@ def find_items(
             )
         if found:
             _check_all_have(owner.layout, found[0].partition(".")[0])
-            return Items(title, found[0], *_flatten(fields[found[0]]), sample_ids, file)
+            return Items(title, found[0], *flatten(fields[found[0]]), sample_ids, file)
     raise UsageError(
         f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
     )
@@ -185,7 +196,8 @@ def _fields(owner: Column, prefix: str = "") -> Iterator[tuple[str, Column]]:
             yield from _fields(column, f"{prefix}{name}.")
 
 
-def _item_layout(layout: Layout) -> Layout:
+def item_layout(layout: Layout) -> Layout:
+    """The layout of a list's items, or else the layout itself."""
     return layout.parts[0] if layout.kind in ("list", "tuple") else layout
 
 
@@ -198,9 +210,9 @@ def _check_all_have(layout: Layout, name: str) -> None:
             )
 
 
-def _flatten(column: Column) -> tuple[Column, Ints, Ints]:
-    """A field of lists or of single objects as rows, without the ones that are None."""
-    if column.layout.kind == "object":
+def flatten(column: Column) -> tuple[Column, Ints, Ints]:
+    """A field of lists or of single values as rows, without the ones that are None."""
+    if column.layout.kind not in ("list", "tuple"):
         items, offsets = column, np.arange(len(column) + 1)
     else:
         items, offsets = column.items()

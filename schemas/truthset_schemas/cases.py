@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 
+from truthset_schemas.changes import Changes, changes_between
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, checked_name, listed, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.identity import content_key, stated_ids
+from truthset_schemas.native import Ints
 from truthset_schemas.sample import GroundTruth, TestSample
 from truthset_schemas.scalars import unwrapped
 
@@ -62,6 +63,27 @@ class CaseContent:
         """Identifies the rows, whatever the case is called."""
         return fingerprint(build.texts(self.sample_ids), self.samples, self.ground_truths)
 
+    @functools.cached_property
+    def sample_keys(self) -> Sequence[str]:
+        """A hash of each sample, which changes with any of its fields."""
+        return list(map(content_key, self.samples))
+
+    def take(self, rows: Ints) -> CaseContent:
+        """Some of the rows."""
+        return replace(
+            self,
+            sample_ids=FrozenList(self.sample_ids[row] for row in rows.tolist()),
+            samples=self.samples.take(rows),
+            ground_truths=self.ground_truths.take(rows),
+        )
+
+
+class Stamp(NamedTuple):
+    """Which version in a store a case or a suite is. Each workflow has its own names."""
+
+    workflow: str | None
+    version: int
+
 
 class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
     """A named, immutable sequence of `(sample, ground_truth)` pairs. Making one does no I/O.
@@ -90,9 +112,10 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         labels: Mapping[Any, str] | Sequence[str] | None = None,
     ) -> None:
         self._name = checked_name("TestCase", name)
-        self._description = _checked_description("TestCase", description)
-        self._labels = None if labels is None else _checked_labels(name, labels)
+        self._description = checked_description("TestCase", description)
+        self._labels = checked_labels(f"TestCase {name!r}", labels)
         self._content = _content_of_pairs(name, test_samples)
+        self._stamp: Stamp | None = None
 
     @property
     def name(self) -> str:
@@ -105,6 +128,11 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         return self._description
 
     @property
+    def version(self) -> int | None:
+        """Its version in the store that it came from, or None."""
+        return self._stamp.version if self._stamp else None
+
+    @property
     def labels(self) -> Mapping[int | str, str] | None:
         """Each class's name by its number, if they were given."""
         return self._labels
@@ -113,6 +141,12 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
     def sample_ids(self) -> Sequence[str]:
         """Each sample's `id` field as text if that tells them apart, or else a hash of it."""
         return self._content.sample_ids
+
+    def diff(self, newer: TestCase[Any, Any]) -> Changes:
+        """Return the samples that `newer` adds, removes, relabels or otherwise changes."""
+        if not isinstance(newer, TestCase):
+            raise InputError(f"TestCase.diff takes a TestCase, not {shown(newer)}")
+        return changes_between(self, newer)
 
     def __len__(self) -> int:
         return len(self._content.sample_ids)
@@ -128,14 +162,11 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         content = self._content
         if not isinstance(index, slice):
             return content.samples[index], content.ground_truths[index]
-        rows = np.arange(*index.indices(len(self)))
-        part = replace(
-            content,
-            sample_ids=FrozenList(content.sample_ids[index]),
-            samples=content.samples.take(rows),
-            ground_truths=content.ground_truths.take(rows),
-        )
-        return case_from_content(self.name, part, self.labels, self.description)
+        # Under the same name, a store would take the part for the case's next version.
+        start, stop, step = index.indices(len(self))
+        name = f"{self.name}[{start}:{stop}{'' if step == 1 else f':{step}'}]"
+        part = content.take(np.arange(start, stop, step))
+        return case_from_content(name, part, self.labels, self.description)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TestCase):
@@ -147,21 +178,53 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         return hash((self.name, len(self)))
 
     def __repr__(self) -> str:
-        return f"<TestCase {self.name!r}: {len(self):,} samples>"
+        version = "" if self.version is None else f" version {self.version}"
+        return f"<TestCase {self.name!r}{version}: {len(self):,} samples>"
 
 
 def case_from_content(
-    name: str, content: CaseContent, labels: Mapping[Any, str] | None, description: str = ""
+    name: str,
+    content: CaseContent,
+    labels: Mapping[Any, str] | None,
+    description: str = "",
+    stamp: Stamp | None = None,
 ) -> TestCase[Any, Any]:
     """Wrap rows that a reader has already checked."""
     case: TestCase[Any, Any] = TestCase(name, (), description=description, labels=labels)
-    case._content = content
+    case._content, case._stamp = content, stamp
     return case
 
 
 def content_of(case: TestCase[Any, Any]) -> CaseContent:
     """The columns behind a case."""
     return case._content
+
+
+def cases_of(tests: TestCase[Any, Any] | TestSuite) -> list[TestCase[Any, Any]]:
+    """A suite's cases, or a case alone."""
+    return [tests] if isinstance(tests, TestCase) else list(tests)
+
+
+def stamp_of(tests: TestCase[Any, Any] | TestSuite) -> Stamp | None:
+    """Where in a store a case or a suite came from."""
+    return tests._stamp
+
+
+def stamped_suite(suite: TestSuite, stamp: Stamp) -> TestSuite:
+    """Mark a suite that was just made as a stored version."""
+    object.__setattr__(suite, "_stamp", stamp)
+    return suite
+
+
+def label_names(cases: Sequence[TestCase[Any, Any]]) -> Mapping[int | str, str] | None:
+    """The cases' classes by number, if they all have some and agree on what each number is."""
+    names: dict[int | str, str] = {}
+    for case in cases:
+        if case.labels is None or any(
+            names.setdefault(*one) != one[1] for one in case.labels.items()
+        ):
+            return None
+    return FrozenDict(names)
 
 
 @dataclass(frozen=True)
@@ -173,10 +236,11 @@ class TestSuite:
     name: str
     test_cases: Sequence[TestCase[Any, Any]]
     description: str = field(default="", kw_only=True)
+    _stamp: Stamp | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         checked_name("TestSuite", self.name)
-        _checked_description("TestSuite", self.description)
+        checked_description("TestSuite", self.description)
         given = self.test_cases
         cases = FrozenList(given if isinstance(given, Iterable) else [given])
         if isinstance(given, TestCase) or not all(isinstance(one, TestCase) for one in cases):
@@ -190,6 +254,19 @@ class TestSuite:
             )
         object.__setattr__(self, "test_cases", cases)
 
+    @property
+    def version(self) -> int | None:
+        """Its version in the store that it came from, or None."""
+        return self._stamp.version if self._stamp else None
+
+    def diff(self, newer: TestSuite) -> dict[str, Changes]:
+        """Return the changes to each case that has any. A case that one suite lacks is empty."""
+        if not isinstance(newer, TestSuite):
+            raise InputError(f"TestSuite.diff takes a TestSuite, not {shown(newer)}")
+        old, new = ({case.name: case for case in suite} for suite in (self, newer))
+        found = {name: changes_between(old.get(name, ()), new.get(name, ())) for name in old | new}
+        return {name: changes for name, changes in found.items() if changes}
+
     def __iter__(self) -> Iterator[TestCase[Any, Any]]:
         return iter(self.test_cases)
 
@@ -197,20 +274,24 @@ class TestSuite:
         return len(self.test_cases)
 
 
-def _checked_description(owner: str, description: object) -> str:
+def checked_description(owner: str, description: object) -> str:
+    """Return the description of a case or a suite, which must be text."""
     if not isinstance(description, str):
         raise InputError(f"{owner}.description cannot be {shown(description)}: it takes text")
     return description
 
 
-def _checked_labels(name: str, labels: Any) -> FrozenDict[int | str, str]:
+def checked_labels(owner: str, labels: Any) -> FrozenDict[int | str, str] | None:
+    """Return class names by number, given as that or as a list that counts from 0."""
+    if labels is None:
+        return None
     if isinstance(labels, Iterable) and not isinstance(labels, str):
         entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
         checked = FrozenDict((unwrapped(key), label) for key, label in entries)
         if all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items()):
             return checked
     raise InputError(
-        f"TestCase {name!r}: labels cannot be {shown(labels)}: "
+        f"{owner}: labels cannot be {shown(labels)}: "
         "it takes a list of class names, or a dict of them by number"
     )
 
@@ -229,28 +310,21 @@ def _content_of_pairs(name: str, pairs: Any) -> CaseContent:
         check_mirror(sample, truth)
         samples.append(sample)
         ground_truths.append(truth)
-    return CaseContent(_identify(name, samples), Column.of(samples), Column.of(ground_truths))
+    stated = stated_ids(samples)
+    ids = FrozenList(_keys_of_distinct(name, samples) if stated is None else stated)
+    content = CaseContent(ids, Column.of(samples), Column.of(ground_truths))
+    if stated is None:
+        vars(content)["sample_keys"] = ids
+    return content
 
 
-def _identify(name: str, samples: list[TestSample]) -> FrozenList[str]:
-    stated = [getattr(sample, "id", None) for sample in samples]
-    ids = FrozenList(map(str, stated))
-    if None not in stated and len(set(ids)) == len(ids):
-        return ids
-    ids = FrozenList(map(_content_id, samples))
+def _keys_of_distinct(name: str, samples: list[TestSample]) -> list[str]:
+    keys = list(map(content_key, samples))
     first: dict[str, int] = {}
-    for position, sample_id in enumerate(ids):
-        if first.setdefault(sample_id, position) != position:
+    for position, key in enumerate(keys):
+        if first.setdefault(key, position) != position:
             raise InputError(
                 f"TestCase {name!r} holds {shown(samples[position])} twice, as items "
-                f"{first[sample_id]} and {position}: drop one, or give samples an `id` field"
+                f"{first[key]} and {position}: drop one, or give samples an `id` field"
             )
-    return ids
-
-
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
-
-
-def _content_id(sample: TestSample) -> str:
-    text = type(sample).__name__ + _CANONICAL.encode(sample.to_dict())
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return keys

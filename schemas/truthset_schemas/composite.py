@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from truthset_schemas.annotation import Annotation
 from truthset_schemas.declarations import field_types
-from truthset_schemas.errors import UsageError
+from truthset_schemas.errors import DeclarationError
 from truthset_schemas.extensible import Extensible
 from truthset_schemas.field_types import FieldType
 from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
@@ -17,11 +17,12 @@ def check_mirror(sample: TestSample, describing: GroundTruth | Inference) -> Non
     """Refuse a nested description whose name is no member's, since it would describe nothing."""
     if isinstance(sample, Composite):
         classes: tuple[type, type] = type(sample), type(describing)
-        _check_classes(*classes)
+        check_mirrored_classes(*classes)
 
 
 @functools.lru_cache(maxsize=1024)
-def _check_classes(sample: type, describing: type) -> None:
+def check_mirrored_classes(sample: type, describing: type) -> None:
+    """`check_mirror`, for the class of a `Composite`."""
     members = [
         name
         for name, declared in field_types(sample).items()
@@ -30,7 +31,7 @@ def _check_classes(sample: type, describing: type) -> None:
     for name, declared in field_types(describing).items():
         nested = (member.cls for member in declared.members if member.kind == "object")
         if name not in members and any(map(_describes_a_sample, nested)):
-            raise UsageError(
+            raise DeclarationError(
                 f"{describing.__name__}.{name} describes a sample, but {sample.__name__} has no "
                 f"member named {name!r}. Its members are: {', '.join(members) or 'none'}"
             )

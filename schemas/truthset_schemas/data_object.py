@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeVar
 
 from truthset_schemas import declarations
 from truthset_schemas.errors import InputError
-from truthset_schemas.field_types import Structured
+from truthset_schemas.field_types import FieldType, Structured
 from truthset_schemas.frozen import freeze
 from truthset_schemas.scalars import unwrapped
 
@@ -135,6 +135,11 @@ class DataObject(Structured, metaclass=DataObjectType):
     __pydantic_config__: ClassVar[Any] = {"validate_by_name": True}
     _data_type: ClassVar[str | None] = None  # Kolena's tag in the JSON form.
     _derived: ClassVar[tuple[str, ...]] = ()  # Properties that the JSON form includes.
+    _takes_nan: ClassVar[bool] = False  # For results, where NaN is a usual mark of "undefined".
+
+    @classmethod
+    def _check_field(cls, name: str, declared: FieldType) -> None:
+        """Refuse a field type that is fine elsewhere, but not in this kind of object."""
 
     def __post_init__(self) -> None:
         """Check what no single field can. Fields are already validated."""
@@ -192,6 +197,15 @@ class DataObject(Structured, metaclass=DataObjectType):
         from truthset_schemas.json_schema import schema_of
 
         return schema_of(cls)
+
+    def _to_dict(self) -> dict[str, Any]:
+        """Kolena's name for `to_dict`."""
+        return self.to_dict()
+
+    @classmethod
+    def _from_dict(cls: type[D], obj_dict: Mapping[str, Any]) -> D:
+        """Kolena's name for `from_dict`."""
+        return cls.from_dict(obj_dict)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import re
 import sys
@@ -10,7 +11,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from truthset_schemas.errors import UsageError
+from truthset_schemas.errors import DeclarationError, UsageError
 from truthset_schemas.field_types import (
     PLAIN,
     SUPPORTED,
@@ -27,6 +28,12 @@ def is_built_in(cls: type) -> bool:
         "truthset_schemas",
         "truthset_evaluators",
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def has_slots(cls: type) -> bool:
+    """Whether instances keep some of their fields outside `__dict__`."""
+    return any(vars(base).get("__slots__") for base in cls.__mro__)
 
 
 def names_in_use(cls: type, scope: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,17 +116,19 @@ def _read(cls: Any, name: str, annotation: Any) -> FieldType:
     if annotation is Any and hasattr(cls, "_stands_in_for"):
         return PLAIN  # A stand-in for a stored class does not know its fields' types.
     if name == "data_type" or name.startswith("_"):
-        raise UsageError(f"{place}: 'data_type' and names that begin with '_' are reserved")
+        raise DeclarationError(f"{place}: 'data_type' and names that begin with '_' are reserved")
     if name in cls._derived:
-        raise UsageError(
+        raise DeclarationError(
             f"{place}: {name!r} is computed from the other fields, so pick another name"
         )
     try:
-        return read_annotation(annotation)
+        declared = read_annotation(annotation)
     except UnsupportedTypeError as error:
         part = inspect.formatannotation(error.args[0])
         whole = inspect.formatannotation(annotation)
         within = "" if part == whole else f" (in {whole})"
-        raise UsageError(
+        raise DeclarationError(
             f"{place} has the unsupported type {part}{within}. A field can be {SUPPORTED}"
         ) from None
+    cls._check_field(name, declared)
+    return declared

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import re
 import reprlib
 from collections.abc import Iterable
@@ -17,6 +18,14 @@ class InputError(TruthsetError, ValueError):
 
 class UsageError(TruthsetError, TypeError):
     """A class is declared wrongly, or a call has the wrong arguments."""
+
+
+class DeclarationError(UsageError, ValueError):
+    """A field's name or type is not allowed."""
+
+
+class NotFoundError(InputError, LookupError):
+    """A store has nothing of that name or version."""
 
 
 class StoreError(TruthsetError):
@@ -53,10 +62,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def checked_name(owner: str, name: object) -> str:
+def checked_name(owner: str, name: object, field: str = "name") -> str:
     """Return the name of a case, a suite or a model, which must be text that is not blank."""
     if not isinstance(name, str) or not name.strip():
-        raise InputError(f"{owner}.name cannot be {shown(name)}: it takes text that is not blank")
+        raise InputError(
+            f"{owner}.{field} cannot be {shown(name)}: it takes text that is not blank"
+        )
     if re.search("[\ud800-\udfff]", name):
-        raise InputError(f"{owner}.name cannot be {shown(name)}: it is not valid Unicode")
+        raise InputError(f"{owner}.{field} cannot be {shown(name)}: it is not valid Unicode")
     return name
+
+
+def checked_count(place: str, number: object, least: int = 1) -> int:
+    """Return a whole number that is at least `least`."""
+    if not isinstance(number, numbers.Integral) or isinstance(number, bool) or int(number) < least:
+        raise InputError(
+            f"{place} cannot be {shown(number)}: it takes a whole number from {least} up"
+        )
+    return int(number)

@@ -151,8 +151,8 @@ def _write(value: Any, declared: FieldType) -> Any:
         return {str(_write(key, keys)): _write(item, items) for key, item in value.items()}
     if isinstance(value, enum.Enum):
         return value.value if type(value.value) in (str, int) else value.name
-    if kind == "float" and math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
+    if kind == "float" and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if kind in (*_NATIVE, "literal"):
         return value
     return _adapter(kind).dump_python(value, mode="json")
@@ -167,7 +167,7 @@ def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
     if member is None:
         raise InputError(f"{shown(value)} is none of: {', '.join(map(str, members))}")
     data = _write(value, member)
-    if _member_for(data, members) == member and not _is_wrapped(data):
+    if data is None or (_member_for(data, members) == member and not _is_wrapped(data)):
         return data
     if member.kind == "object":
         tagged = data | {TYPE_KEY: class_name(type(value))}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar, overload
 
 from truthset_schemas.cases import Provenance
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, checked_name, shown
+from truthset_schemas.errors import InputError, checked_count, checked_name, shown
 from truthset_schemas.sample import Inference, TestSample
 
 I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
@@ -16,10 +16,23 @@ I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
 
 @dataclass(frozen=True)
 class Model:
-    """A name, and a function from one sample to one inference."""
+    """A name, and a function from one sample to one inference.
+
+    Attributes
+    ----------
+    version
+        Anything that changes when the answers may, such as a hash of the weights. A store keeps a
+        versioned model's inferences for later evaluations. Without a version, it keeps them only
+        to resume an evaluation that did not finish.
+    batch_size
+        If given, `infer` takes a list of up to this many samples, and returns one inference each.
+    """
 
     name: str
-    infer: Callable[[Any], Inference]
+    infer: Callable[[Any], Any]
+    _: KW_ONLY
+    version: str | int | None = None
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         checked_name("Model", self.name)
@@ -27,6 +40,12 @@ class Model:
             raise InputError(
                 f"Model.infer cannot be {shown(self.infer)}: it takes a function of one sample. "
                 "For inferences already made, use Predictions"
+            )
+        if not isinstance(self.version, int | None):
+            checked_name("Model", self.version, "version")
+        if self.batch_size is not None:
+            object.__setattr__(
+                self, "batch_size", checked_count("Model.batch_size", self.batch_size)
             )
 
 

@@ -1,4 +1,4 @@
-"""Plots, as data. Nothing here draws."""
+"""Plots, as data. Nothing here draws. A value that is None or NaN leaves a gap."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal
 
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.scalars import LabelText
+from truthset_schemas.scalars import LabelText, Plotted
 
 
 def _check_length(owner: DataObject, name: str, values: Sized, length: int, reason: str) -> None:
@@ -38,10 +38,10 @@ class Plot(DataObject):
 class Curve(DataObject):
     """One line of a `CurvePlot`. `extra` holds further series, with one value a point."""
 
-    x: list[float]
-    y: list[float]
-    label: str | None = None
-    extra: dict[str, list[float]] | None = None
+    x: list[Plotted]
+    y: list[Plotted]
+    label: LabelText | None = None
+    extra: dict[str, list[Plotted]] | None = None
 
     def __post_init__(self) -> None:
         _check_length(self, "y", self.y, len(self.x), "one for each x")
@@ -69,8 +69,8 @@ class Histogram(Plot):
     x_label: str
     y_label: str
     buckets: list[float]
-    frequency: list[float] | list[list[float]]
-    labels: list[str] | None = None
+    frequency: list[Plotted] | list[list[Plotted]]
+    labels: list[LabelText] | None = None
     x_config: AxisConfig | None = None
     y_config: AxisConfig | None = None
 
@@ -95,7 +95,7 @@ class BarPlot(Plot):
     x_label: str
     y_label: str
     labels: list[str | int | float]
-    values: list[float | None]
+    values: list[Plotted]
     config: AxisConfig | None = None
 
     def __post_init__(self) -> None:
@@ -110,7 +110,7 @@ class ConfusionMatrix(Plot):
 
     _data_type = "PLOT/CONFUSION_MATRIX"
     labels: list[LabelText]
-    matrix: list[list[float]]
+    matrix: list[list[Plotted]]
     x_label: str = "Predicted"
     y_label: str = "Actual"
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from truthset_schemas.cases import Provenance
+from truthset_schemas.cases import Provenance, TestCase, content_of, label_names
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import shown
 from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -33,6 +34,8 @@ class Batch:
         Sequences of objects. The `array` of each is the same values as an Arrow struct array.
     labels
         The classes that the test cases are labelled for, if they all say.
+    label_names
+        The same classes by number, if the test cases also agree on the numbers.
     """
 
     sample_ids: Sequence[str]
@@ -40,6 +43,7 @@ class Batch:
     ground_truths: Column
     inferences: Column
     labels: frozenset[str] | None = None
+    label_names: Mapping[int | str, str] | None = None
     _origins: tuple[Provenance, Provenance] = field(
         default=(Provenance(), Provenance()), repr=False
     )
@@ -49,6 +53,44 @@ class Batch:
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any]]:
         return zip(self.samples, self.ground_truths, self.inferences, strict=True)
+
+
+def part_of(batch: Batch, start: int, stop: int) -> Batch:
+    """A run of a batch's samples."""
+    rows = np.arange(start, stop)
+    return replace(
+        batch,
+        sample_ids=batch.sample_ids[start:stop],
+        samples=batch.samples.take(rows),
+        ground_truths=batch.ground_truths.take(rows),
+        inferences=batch.inferences.take(rows),
+    )
+
+
+def batch_of(
+    cases: Sequence[TestCase[Any, Any]],
+    sample_ids: Sequence[str],
+    columns: tuple[Column, Column, Column],
+    predicted: Provenance | None = None,
+) -> Batch:
+    """A batch of samples, ground truths and inferences, with what their cases say of them."""
+    declared = [case.labels for case in cases if case.labels is not None]
+    labels = frozenset(label for names in declared for label in names.values())
+    origin = Provenance.of_all([content_of(case).provenance for case in cases])
+    return Batch(
+        sample_ids,
+        *columns,
+        labels if len(declared) == len(cases) else None,
+        label_names(cases),
+        (origin, predicted or Provenance()),
+    )
+
+
+def batch_of_one(sample: Any, ground_truth: Any, inference: Any) -> Batch:
+    """A batch for an evaluator that is given one sample, and works on columns."""
+    return Batch(
+        [shown(sample)], Column.of([sample]), Column.of([ground_truth]), Column.of([inference])
+    )
 
 
 def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
@@ -164,6 +206,7 @@ class Results(_Lazy[SampleEvaluation]):
 
     def __init__(self, whole: BatchResult, rows: Ints | None = None) -> None:
         self.whole = whole
+        self.is_whole = rows is None
         self.rows = np.arange(len(whole)) if rows is None else rows
         self.memo: dict[Hashable, Any] = {}  # For work that an evaluator's hooks can share.
 

@@ -19,6 +19,13 @@ class TestSample(DataObject):
 
     _data_type = "TEST_SAMPLE/CUSTOM"
 
+    def _to_dict(self) -> dict[str, Any]:
+        """As in Kolena, this leaves the metadata out."""
+        return {key: value for key, value in self.to_dict().items() if key != "metadata"}
+
+    def _to_metadata_dict(self) -> dict[str, Any]:
+        return dict(self.to_dict().get("metadata") or {})
+
 
 @dataclass(frozen=True)
 class Image(TestSample):

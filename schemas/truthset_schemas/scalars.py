@@ -35,6 +35,21 @@ class TextOrNumber:
         )
 
 
+@dataclass(frozen=True)
+class NanIsNone:
+    """Reads NaN as None."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(_none_for_nan, handler(source))
+
+
+def _none_for_nan(value: Any) -> Any:
+    value = unwrapped(value)
+    return None if isinstance(value, float) and value != value else value
+
+
 def unwrapped(value: Any) -> Any:
     """Turn a NumPy or torch number into Python's, and leave anything else alone."""
     if getattr(value, "ndim", None) != 0:
@@ -54,6 +69,7 @@ def _as_text(value: Any) -> Any:
 Finite = Annotated[float, Range()]
 NonNegative = Annotated[float, Range(low=0)]
 Confidence = Annotated[float, Range(low=0, high=1)]
+Plotted = Annotated[float | None, NanIsNone()]
 LabelText = Annotated[str, TextOrNumber()]
 Point = tuple[Finite, Finite]
 Point3D = tuple[Finite, Finite, Finite]

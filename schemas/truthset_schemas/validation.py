@@ -65,18 +65,18 @@ def core_schema_of(cls: Any, source: Any, handler: Any) -> Schema:
         arguments["metadata"] = {_ADAPTED: True}
         arguments["extra_behavior"] = "forbid"
         for field in arguments["fields"]:
-            field["schema"] = _adapt(field["schema"], handler)
+            field["schema"] = _adapt(field["schema"], handler, cls._takes_nan)
             if field["schema"]["type"] == "default" and not is_built_in(cls):
                 field["schema"]["validate_default"] = True
     return schema
 
 
-def _adapt(schema: Schema, handler: Any) -> Schema:
+def _adapt(schema: Schema, handler: Any, takes_nan: bool) -> Schema:
     """Accept NumPy and torch numbers, refuse NaN, and freeze containers, at any depth."""
     if isinstance(schema, list):
-        return [_adapt(item, handler) for item in schema]
+        return [_adapt(item, handler, takes_nan) for item in schema]
     if isinstance(schema, tuple):  # A union's choice with its label.
-        return _adapt(schema[0], handler), schema[1]
+        return _adapt(schema[0], handler, takes_nan), schema[1]
     kind = schema["type"]
     if kind == "definition-ref":
         try:
@@ -86,19 +86,20 @@ def _adapt(schema: Schema, handler: Any) -> Schema:
         inner = target
         while "cls" not in inner and "schema" in inner:
             inner = inner["schema"]
-        return schema if inner["type"] == "dataclass" else _adapt(target, handler)
+        return schema if inner["type"] == "dataclass" else _adapt(target, handler, takes_nan)
     if kind == "dataclass" or schema.get("metadata", {}).get(_ADAPTED):
         return schema
     if kind == "json-or-python" and "Sequence" in str(schema["python_schema"])[:300]:
-        return _adapt(schema["json_schema"], handler)  # A Sequence is held as a list.
+        return _adapt(schema["json_schema"], handler, takes_nan)  # A Sequence is held as a list.
     if kind == "lax-or-strict" and schema["lax_schema"].get("schema", {}).get("type") == "dict":
-        return _adapt(schema["lax_schema"]["schema"], handler)  # A Mapping is held as a dict.
+        # A Mapping is held as a dict.
+        return _adapt(schema["lax_schema"]["schema"], handler, takes_nan)
 
     schema = {key: value for key, value in schema.items() if key != "ref"}
     for key in ("schema", "items_schema", "keys_schema", "values_schema", "choices"):
         if key in schema:
-            schema[key] = _adapt(schema[key], handler)
-    if kind == "float" and not {"ge", "gt"} & schema.keys():
+            schema[key] = _adapt(schema[key], handler, takes_nan)
+    if kind == "float" and not takes_nan and not {"ge", "gt"} & schema.keys():
         schema["ge"] = -math.inf  # NaN fails every comparison.
     if kind == "int":
         schema.setdefault("ge", -INT_LIMIT)

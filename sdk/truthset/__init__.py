@@ -28,12 +28,17 @@ from truthset_schemas.sample import (
 if TYPE_CHECKING:
     from truthset import annotation as annotation
     from truthset import asset as asset
+    from truthset import errors as errors
     from truthset import evaluators as evaluators
     from truthset import formats as formats
+    from truthset import io as io
     from truthset import matching as matching
+    from truthset import metrics as metrics
     from truthset import plot as plot
+    from truthset import workflow as workflow
     from truthset._results.evaluation import Evaluation
     from truthset._running.evaluate import evaluate
+    from truthset._running.stratify import stratify
     from truthset._store.store import Store
     from truthset_evaluators.evaluator import Evaluator
     from truthset_schemas.cases import TestCase, TestSuite
@@ -69,6 +74,7 @@ __all__ = [
     "TruthsetWarning",
     "Video",
     "evaluate",
+    "stratify",
 ]
 
 # These need NumPy and Arrow, so they load when first used.
@@ -81,8 +87,20 @@ _HOMES = {
     "TestCase": "truthset_schemas.cases",
     "TestSuite": "truthset_schemas.cases",
     "evaluate": "truthset._running.evaluate",
+    "stratify": "truthset._running.stratify",
 }
-_MODULES = ("annotation", "asset", "evaluators", "formats", "matching", "plot")
+_MODULES = (
+    "annotation",
+    "asset",
+    "errors",
+    "evaluators",
+    "formats",
+    "io",
+    "matching",
+    "metrics",
+    "plot",
+    "workflow",
+)
 
 if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
 

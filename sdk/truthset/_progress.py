@@ -16,6 +16,12 @@ _SECONDS_BEFORE_LINE = 3.0
 _SECONDS_BETWEEN_LINES = 15.0
 
 
+def say(message: str) -> None:
+    """Tell the user something on standard error."""
+    if sys.stderr is not None:
+        print(f"truthset: {printable(message)}", file=sys.stderr, flush=True)
+
+
 class Activity:
     """A context in which work is done: a bar on a terminal, and a line now and then in a log."""
 
@@ -50,7 +56,7 @@ class Activity:
         wait = _SECONDS_BEFORE_LINE
         while not self._finished.wait(wait):
             count = "" if self.total is None else f": {self.done:,} of {self.total:,}"
-            print(f"truthset: {self.description}{count}", file=sys.stderr, flush=True)
+            say(f"{self.description}{count}")
             wait = _SECONDS_BETWEEN_LINES
 
     def _draw_bar(self) -> None:
@@ -66,6 +72,6 @@ class Activity:
         with progress.Progress(
             *columns, console=terminal, transient=True, redirect_stdout=False
         ) as bar:
-            task = bar.add_task(self.description, total=self.total)
+            task = bar.add_task(self.description, total=self.total, completed=self.done)
             while not self._finished.wait(0.1):
                 bar.update(task, completed=self.done)

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 import os
 import subprocess
@@ -114,7 +115,7 @@ def test_a_class_that_has_changed_since_is_not_given_old_values(store):
 
 def test_an_evaluation_is_found_by_id_prefix_or_model(store, monkeypatch):
     ids = iter(["ab01", "ab02", "cd03"])
-    monkeypatch.setattr("truthset._running.evaluate.new_id", lambda: next(ids))
+    monkeypatch.setattr("truthset._running.plan.new_id", lambda: next(ids))
     made = [add(store, model=model) for model in ("old", "old", "c")]
     assert [one.id for one in store.evaluations()] == [one.id for one in made]
     assert [store.evaluation(name).id for name in ("ab01", "old", "cd", "c")] == [
@@ -192,10 +193,13 @@ def test_many_processes_write_at_once(store):
 
 def test_a_crash_at_any_point_leaves_whole_evaluations_only(tmp_path):
     counts = set()
-    for die_at in (1, 4, 7, 10, 12, 13, 14, 15):
+    for die_at in itertools.count(1):
         store = ts.Store(tmp_path / str(die_at))
         crashing = writer(store.path, die_at, 1)
-        assert (crashing.communicate(timeout=120)[0], crashing.returncode) == ("", 9)
+        if crashing.communicate(timeout=120)[0]:  # There were no more points to die at.
+            break
+        assert crashing.returncode == 9
+        assert all(len(store.test_case(one.name)) == 5 for one in store.versions())
         counts.add(len(store.evaluations()))
         assert all(len(list(one)) == 5 for one in store.evaluations())
         assert len(list(store.evaluation(add(store).id))) == 40
@@ -256,7 +260,7 @@ def test_an_export_opens_in_plain_duckdb_once_the_store_is_gone(store, tmp_path)
     store.path.rename(tmp_path / "gone")
     with duckdb.connect(file, read_only=True) as connection:
         assert connection.sql(query).fetchall() == expected
-        assert len(connection.sql("SHOW TABLES").fetchall()) == 4
+        assert len(connection.sql("SHOW TABLES").fetchall()) == 5
 
 
 def test_a_class_defined_after_a_first_look_is_used(store):

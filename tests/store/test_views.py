@@ -30,13 +30,15 @@ def add_workflow(store, model, **fields):
 def test_the_views_have_their_columns(store):
     assert {
         view: " ".join(store.sql(f"FROM {view}").columns)
-        for view in ("evaluations", "metrics", "samples", "matches")
+        for view in ("evaluations", "metrics", "samples", "matches", "plots")
     } == {
-        "evaluations": "evaluation_id model tests task configuration score created_at sample_count",
-        "metrics": "evaluation_id test_case label name value",
+        "evaluations": "evaluation_id model tests task configuration score created_at sample_count "
+        "model_version tests_version case_versions",
+        "metrics": "evaluation_id test_case label name value text",
         "samples": "evaluation_id sample_id sample ground_truth inference score metrics test_cases",
         "matches": "evaluation_id sample_id source_index target_index source_label target_label "
         "confidence affinity score status metrics source_field target_field",
+        "plots": "evaluation_id test_case kind title x_label y_label labels series plot",
     }
 
 

@@ -15,11 +15,9 @@ from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.objects import read_objects
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
-from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
 
 class DetectionEvaluator(Evaluator):
@@ -85,8 +83,7 @@ class DetectionEvaluator(Evaluator):
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Match one sample's predictions."""
-        columns = Column.of([sample]), Column.of([ground_truth]), Column.of([inference])
-        return self._match(Batch([shown(sample)], *columns))[0]
+        return self._match(batch_of_one(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
         """Match the predictions of many samples, without making an object for any."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,9 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS, Totals
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.ratios import f1, ratio
+from truthset_evaluators.ratios import Numbers, as_numbers, f1, ratio
 from truthset_schemas.native import Floats, Ints
 from truthset_schemas.plot import Curve, CurvePlot
-
-Numbers = dict[str, float | None]
 
 
 def overall(totals: Totals, settings: Settings) -> Numbers:
@@ -22,15 +19,15 @@ def overall(totals: Totals, settings: Settings) -> Numbers:
     summaries = _summaries(totals, settings)
     table = np.array(list(summaries.values()))
     means = ratio(np.nansum(table, axis=1), np.count_nonzero(~np.isnan(table), axis=1))
-    metrics = dict(zip(summaries, _listed(means), strict=True))
+    metrics = dict(zip(summaries, as_numbers(means), strict=True))
     sums = (counts.sum(keepdims=True) for counts in _counts(totals))
-    return metrics | {name: _listed(values)[0] for name, values in _at_confidence(*sums).items()}
+    return metrics | {name: as_numbers(values)[0] for name, values in _at_confidence(*sums).items()}
 
 
 def per_label(totals: Totals, settings: Settings) -> dict[str, Numbers]:
     """The same numbers for each class that has an object or a prediction."""
     columns = _summaries(totals, settings) | _at_confidence(*_counts(totals))
-    rows = zip(totals.names, *map(_listed, columns.values()), strict=True)
+    rows = zip(totals.names, *map(as_numbers, columns.values()), strict=True)
     return {name: dict(zip(columns, row, strict=True)) for name, *row in rows if name is not None}
 
 
@@ -51,10 +48,6 @@ def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
         title = f"Precision and recall at {measure} {threshold:.4g}"
         plots.append(CurvePlot(title, "Recall", "Precision", lines))
     return plots
-
-
-def _listed(values: NDArray[Any]) -> list[float | None]:
-    return [None if math.isnan(value) else value for value in values.tolist()]
 
 
 def _counts(totals: Totals) -> tuple[Ints, Ints, Ints]:

@@ -39,22 +39,26 @@ def iou(source: Any, target: Any) -> float:
     >>> iou(TimeSegment(0, 3), TimeSegment(2, 4))
     0.25
     """
+    return _iou(source, target, getattr(target, "crowd", False))
+
+
+def _iou(source: Any, target: Any, crowd: bool) -> float:
     pair = source, target
     if isinstance(source, BoundingBox) and isinstance(target, BoundingBox):
         (left, top), (right, bottom) = source.top_left, source.bottom_right
         width = shared_length(left, right, target.top_left[0], target.bottom_right[0])
         height = shared_length(top, bottom, target.top_left[1], target.bottom_right[1])
-        return overlap(width * height, source.area, target.area, target.crowd)
+        return overlap(width * height, source.area, target.area, crowd)
     if any(all(isinstance(one, kind) for one in pair) for kind in (TimeSegment, TextSegment)):
         if isinstance(source, TextSegment) and source.text_field != target.text_field:
             return 0.0
         shared = shared_length(source.start, source.end, target.start, target.end)
-        return overlap(shared, source.end - source.start, target.end - target.start, target.crowd)
+        return overlap(shared, source.end - source.start, target.end - target.start, crowd)
     if all(isinstance(one, BoundingBox | Polygon) for one in pair):
         first, second = map(_shape, pair)
-        return overlap(first.intersection(second).area, first.area, second.area, target.crowd)
+        return overlap(first.intersection(second).area, first.area, second.area, crowd)
     if all(isinstance(one, BoundingBox | Polygon | Mask) for one in pair):
-        return mask_iou(source, target)
+        return float(_mask_matrix([source], [target], np.array([crowd]))[0, 0])
     raise UsageError(
         f"iou cannot compare {shown(source)} with {shown(target)}: it takes boxes, polygons and "
         "masks, or two time or text segments. For keypoints, use oks"
@@ -63,7 +67,7 @@ def iou(source: Any, target: Any) -> float:
 
 def mask_iou(source: Any, target: Any) -> float:
     """Like `iou`, in pixels. An `Instance` is compared by its mask, where `iou` uses its box."""
-    return float(_mask_matrix([source], [target])[0, 0])
+    return float(_mask_matrix([source], [target], _crowds([target]))[0, 0])
 
 
 def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> float:
@@ -102,11 +106,26 @@ def affinity_matrix(
 ) -> FloatGrid | None:
     """All pairs at once, if the affinity is built in and has a kernel for these annotations."""
     if affinity is iou and all(isinstance(one, BoundingBox) for one in (*sources, *targets)):
-        cell = Cells.single(len(sources), len(targets))
-        blocks = cell.box_overlaps(_box_rows(sources), _box_rows(targets), _crowds(targets))
-        return blocks.reshape(len(sources), len(targets))
+        return _box_matrix(sources, targets, _crowds(targets))
     only_masks = affinity is iou and all(isinstance(one, Mask) for one in (*sources, *targets))
-    return _mask_matrix(sources, targets) if only_masks or affinity is mask_iou else None
+    if only_masks or affinity is mask_iou:
+        return _mask_matrix(sources, targets, _crowds(targets))
+    return None
+
+
+def plain_iou(source: Any, target: Any) -> float:
+    """Like `iou`, with no regard to `crowd`."""
+    return _iou(source, target, False)
+
+
+def plain_ious(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
+    """`plain_iou` of all pairs."""
+    matrix = np.zeros((len(sources), len(targets)))
+    if matrix.size and all(isinstance(one, BoundingBox) for one in (*sources, *targets)):
+        return _box_matrix(sources, targets, np.zeros(len(targets), np.bool_))
+    for row, column in np.ndindex(matrix.shape):
+        matrix[row, column] = plain_iou(sources[row], targets[column])
+    return matrix
 
 
 def _held(item: Any, cls: type, name: str) -> Any:
@@ -125,7 +144,15 @@ def _crowds(targets: Sequence[Any]) -> Bools:
 
 
 def _box_rows(boxes: Sequence[BoundingBox]) -> FloatGrid:
-    return np.array([(*box.top_left, *box.bottom_right, box.area) for box in boxes])
+    rows = np.array([(*box.top_left, *box.bottom_right, 0.0) for box in boxes])
+    rows[:, 4] = (rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1])
+    return rows
+
+
+def _box_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -> FloatGrid:
+    cell = Cells.single(len(sources), len(targets))
+    blocks = cell.box_overlaps(_box_rows(sources), _box_rows(targets), crowds)
+    return blocks.reshape(len(sources), len(targets))
 
 
 def _outline(region: BoundingBox | Polygon) -> list[tuple[float, float]]:
@@ -142,7 +169,7 @@ def _shape(region: BoundingBox | Polygon) -> Any:
     return shape if shape.is_valid else shapely.make_valid(shape)  # Outlines may cross themselves.
 
 
-def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
+def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -> FloatGrid:
     items = [*sources, *targets]
     masks = [_held(one, Mask, "mask") for one in items]
     sizes = list({mask.size: None for mask in masks if mask is not None})
@@ -154,5 +181,5 @@ def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
                 raise UsageError(f"{shown(item)} has no mask to compare")
             masks[position] = Mask(sizes[0], polygons=[_outline(item)])
     found, true = spans_of(masks[: len(sources)]), spans_of(masks[len(sources) :])
-    blocks = Cells.single(len(sources), len(targets)).mask_overlaps(found, true, _crowds(targets))
+    blocks = Cells.single(len(sources), len(targets)).mask_overlaps(found, true, crowds)
     return blocks.reshape(len(sources), len(targets))

@@ -12,6 +12,7 @@ from truthset_schemas.annotation.boxes import (
     ScoredLabeledBoundingBox3D,
 )
 from truthset_schemas.annotation.instances import Instance, ScoredInstance
+from truthset_schemas.annotation.label_map import LabelMap
 from truthset_schemas.annotation.labels import (
     ClassificationLabel,
     CustomAnnotation,
@@ -62,6 +63,7 @@ __all__ = [
     "Keypoints",
     "Keypoints3D",
     "Label",
+    "LabelMap",
     "LabeledBoundingBox",
     "LabeledBoundingBox3D",
     "LabeledKeypoints",

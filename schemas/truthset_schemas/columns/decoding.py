@@ -12,6 +12,7 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import type_names
 from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.declarations import has_slots
 from truthset_schemas.frozen import FrozenDict, FrozenList
 
 
@@ -109,7 +110,7 @@ def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]
         for one in fields
         if one.name not in names
     }
-    has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
+    slotted = has_slots(cls)
 
     own_names = [name for name, _ in stored]
     pick = None if own_names == list(names) else [position for _, position in stored]
@@ -120,7 +121,7 @@ def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]
         values.update(
             zip(own_names, row if pick is None else [row[at] for at in pick], strict=True)
         )
-        if has_slots:
+        if slotted:
             for name, value in values.items():
                 object.__setattr__(instance, name, value)
         else:

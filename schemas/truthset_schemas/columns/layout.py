@@ -128,6 +128,13 @@ class Layout:
         classes = self.classes if self.kind == "object" else ()
         return bool(classes) and all(issubclass(one.object_class, base) for one in classes)
 
+    def is_defined(self) -> bool:
+        """Whether this process defines every class in the column as it was, so none is stood in."""
+        if self.kind == "enum":
+            return self.classes[0].enum_class is not None
+        found = all("_stands_in_for" not in vars(one.object_class) for one in self.classes)
+        return found and all(part.is_defined() for part in self.parts)
+
     def to_json(self) -> dict[str, Any]:
         """The form in which a store keeps the layout."""
         described = {

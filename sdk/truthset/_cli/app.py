@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset
-from truthset._cli import demo, evaluate, results
+from truthset._cli import classification, demo, detection, plugins, results, segmentation, versions
 from truthset._text import printable
 
 BAD_INPUT = 2
@@ -28,15 +28,21 @@ _STYLE: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 app = typer.Typer(**_STYLE)
-tasks = typer.Typer(help="Score a file of predictions against a file of ground truth.", **_STYLE)
+tasks = typer.Typer(
+    cls=plugins.Tasks, help="Score predictions against ground truth, from files.", **_STYLE
+)
 
-tasks.command("detection")(evaluate.detection)
+tasks.command("detection")(detection.detection)
+tasks.command("classification")(classification.classification)
+tasks.command("segmentation")(segmentation.segmentation)
 app.add_typer(tasks, name="evaluate")
 app.command("demo")(demo.demo)
 app.command("list")(results.list_evaluations)
 app.command("show")(results.show)
 app.command("sql")(results.sql)
 app.command("export")(results.export)
+app.command("versions")(versions.versions)
+app.command("diff")(versions.diff)
 
 
 def _print_version(asked: bool) -> None:

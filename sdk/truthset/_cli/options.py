@@ -30,3 +30,23 @@ EvaluationArgument = Annotated[
         metavar="EVALUATION", help="An id, the start of one, or a model for its latest."
     ),
 ]
+PlotsOption = Annotated[
+    bool, typer.Option("--plots", help="Also print the data of plots, such as a confusion matrix.")
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME", help="The model's name. By default, the predictions'."),
+]
+NoStoreOption = Annotated[bool, typer.Option("--no-store", help="Keep nothing.")]
+ClassesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--classes",
+        metavar="LIST|FILE",
+        help="The name of each class number, as in cat,dog or 1=cat,5=dog, or a file of them.",
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="An argument of the evaluator. Repeatable."),
+]

@@ -45,11 +45,11 @@ def bold(text: str) -> str:
     )
 
 
-def rounded(value: float | None) -> str:
+def rounded(value: float | str | None) -> str:
     """A metric: counts whole, other numbers to four places, and a dash if it is undefined."""
     if value is None:
         return "-"
-    return str(value) if isinstance(value, int) else f"{value:.4f}"
+    return str(value) if isinstance(value, int | str) else f"{value:.4f}"
 
 
 def as_text(value: Any) -> str:

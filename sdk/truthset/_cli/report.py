@@ -12,29 +12,53 @@ from truthset_schemas.errors import TruthsetWarning, counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation
+    from truthset._results.run import RunInfo
+
+Row = tuple[list[str], Mapping[str, Any]]
 
 _MOST_COLUMNS = 6
 _PREFERRED_COLUMNS = ("precision", "recall", "f1")
-_SPELLINGS = {"map": "mAP"}
+_SPELLINGS = {"map": "mAP", "mean_iou": "mIoU"}
 
 
-def build_report(whole: Evaluation, where: str | None, by: Sequence[str] | None) -> dict[str, Any]:
-    """The numbers of an evaluation, or of one slice of it, and of its slices by some fields."""
-    evaluation = whole if where is None else whole.where(where)
+def build_report(
+    whole: Evaluation, where: str | None, by: Sequence[str] | None, *, plots: bool = False
+) -> dict[str, Any]:
+    """The numbers of an evaluation, or of one slice of it, and of its slices by some fields.
+
+    A built-in evaluator's plots are made only if they are asked for.
+    """
+    evaluation, info = whole if where is None else whole.where(where), _info(whole)
     notes = list(whole.warnings)
-    if not len(evaluation):
+    if where is not None and not len(evaluation):
         notes.append(f"no sample satisfies {where}")
         warnings.warn(notes[-1], TruthsetWarning, stacklevel=1)
+
+    def results_of(part: Evaluation) -> dict[str, Any]:
+        drawn = part.plots if plots or info.keeps_plots else ()
+        return {
+            "samples": len(part),
+            "score": part.score,
+            "metrics": part.metrics,
+            "labels": part.labels,
+            "plots": [plot.to_dict() for plot in drawn],
+        }
+
     return {
         "evaluation_id": evaluation.id,
         "task": evaluation.task,
         "model": evaluation.model,
+        "model_version": evaluation.model_version,
         "tests": evaluation.tests,
+        "tests_version": evaluation.tests_version,
+        "configuration": evaluation.configuration,
         "where": where,
-        "samples": len(evaluation),
-        "score": evaluation.score,
-        "metrics": evaluation.metrics,
-        "labels": evaluation.labels,
+        **results_of(evaluation),
+        "test_cases": [
+            {"name": name, "version": part.tests_version, **results_of(part)}
+            for name, part in evaluation.cases.items()
+            if part is not evaluation
+        ],
         "slices": [
             {"field": field, "value": value, "samples": len(part), "metrics": part.metrics}
             for field in dict.fromkeys(by or ())
@@ -44,40 +68,83 @@ def build_report(whole: Evaluation, where: str | None, by: Sequence[str] | None)
     }
 
 
-def print_report(report: Mapping[str, Any], score_metric: str | None, *, as_json: bool) -> None:
-    """Print the classes and the slices first, so that the headline is left on the screen."""
+def _info(evaluation: Evaluation) -> RunInfo:
+    from truthset._results.evaluation import run_of
+
+    return run_of(evaluation)[0].info
+
+
+def print_report(
+    report: Mapping[str, Any], evaluation: Evaluation, *, plots: bool = False, as_json: bool
+) -> None:
+    """Print the details first, so that the headline is left on the screen."""
     if as_json:
         print_json(report)
         return
-    if labels := report["labels"]:
-        _print_rows(["class"], [([label], metrics) for label, metrics in labels.items()])
-    metrics = [[name, rounded(value)] for name, value in report["metrics"].items()]
-    if metrics:
+    info, cases = _info(evaluation), report["test_cases"]
+    # Only the author of an evaluator knows which of its metrics matter, so all of them are shown.
+    in_full = info.aggregator in (None, "mean")
+    _print_plots([report, *cases], data=plots)
+    _print_rows(["class"], [([label], row) for label, row in report["labels"].items()], in_full)
+    if not report["labels"]:
+        rows = [
+            ([case["name"], label], row) for case in cases for label, row in case["labels"].items()
+        ]
+        _print_rows(["test case", "class"], rows, in_full)
+    rows = [([case["name"], str(case["samples"])], case["metrics"]) for case in cases]
+    _print_rows(["test case", "samples"], rows, in_full)
+    if metrics := [[name, rounded(value)] for name, value in report["metrics"].items()]:
         print_table(["metric", "value"], metrics, [False, True])
         print()
     for field in dict.fromkeys(part["field"] for part in report["slices"]):
         parts = (part for part in report["slices"] if part["field"] == field)
         rows = [([as_text(part["value"]), str(part["samples"])], part["metrics"]) for part in parts]
-        _print_rows([field, "samples"], rows)
+        _print_rows([field, "samples"], rows, in_full)
 
-    name = _SPELLINGS.get(score_metric or "", score_metric or "score")
+    headline = "Results"
+    if info.workflow is None:
+        name = _SPELLINGS.get(info.score_metric or "", info.score_metric or "score")
+        headline = f"{name} {rounded(report['score'])}"
+    elif info.configuration["display_name"] is not None:
+        headline = f"Results of {info.configuration['display_name']}"
     scope = counted(report["samples"], "sample") + (
         f" where {report['where']}" if report["where"] else ""
     )
-    headline = bold(printable(f"{name} {rounded(report['score'])}"))
     print(
-        headline,
+        bold(printable(headline)),
         printable(f"for {report['model']} on {report['tests']} ({report['task']}, {scope})"),
     )
 
 
-def _print_rows(header: list[str], rows: list[tuple[list[str], Mapping[str, Any]]]) -> None:
-    """A table with as many of the metrics as fit on a line. `--json` has them all."""
+def _print_plots(parts: Sequence[Mapping[str, Any]], *, data: bool) -> None:
+    if not data:
+        titles = dict.fromkeys(plot["title"] for part in parts for plot in part["plots"])
+        if titles:
+            print(printable(f"Plots, which --plots prints: {', '.join(titles)}") + "\n")
+        return
+    from truthset._cli.plots import print_plot
+
+    for part in parts:
+        for plot in part["plots"]:
+            print_plot(
+                plot | {"title": f"{part['name']}: {plot['title']}"} if "name" in part else plot
+            )
+
+
+def _print_rows(header: list[str], rows: list[Row], in_full: bool) -> None:
+    """Tables of as many metrics as fit on a line: all of them in several, or else the main ones."""
     names = list(dict.fromkeys(name for _, metrics in rows for name in metrics))
-    if len(names) > _MOST_COLUMNS:
+    if len(names) > _MOST_COLUMNS and not in_full:
         preferred = [name for name in _PREFERRED_COLUMNS if name in names]
         others = [name for name in names if name not in preferred]
-        names = others[: _MOST_COLUMNS - len(preferred)] + preferred
-    cells = [[*start, *(rounded(metrics.get(name)) for name in names)] for start, metrics in rows]
-    print_table([*header, *names], cells, [False] + [True] * (len(header) + len(names) - 1))
-    print()
+        chosen = {*others[: _MOST_COLUMNS - len(preferred)], *preferred}
+        names = [name for name in names if name in chosen]
+    for start in range(0, max(len(names), 1), _MOST_COLUMNS) if rows else ():
+        shown = names[start : start + _MOST_COLUMNS]
+        cells = [
+            [*first, *(rounded(metrics.get(name)) for name in shown)] for first, metrics in rows
+        ]
+        print_table(
+            [*header, *shown], cells, [name == "samples" for name in header] + [True] * len(shown)
+        )
+        print()

@@ -15,12 +15,21 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 import truthset as ts
-from truthset._cli.options import ByOption, EvaluationArgument, JsonOption, StoreOption, WhereOption
+from truthset._cli.options import (
+    ByOption,
+    EvaluationArgument,
+    JsonOption,
+    PlotsOption,
+    SetOption,
+    StoreOption,
+    WhereOption,
+)
 from truthset._cli.output import as_text, print_json, print_table, rounded
+from truthset._cli.plugins import parsed_settings
 from truthset._cli.report import build_report, print_report
 from truthset._progress import Activity
 from truthset._text import printable
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, listed
 
 if TYPE_CHECKING:
     from truthset import Store
@@ -29,7 +38,8 @@ T = TypeVar("T")
 _HOW_TO_FILL = "Run `truthset demo` or `truthset evaluate`, or name another with --store"
 
 
-def _existing(path: Path | None) -> Store:
+def existing_store(path: Path | None) -> Store:
+    """The store, which must be there."""
     store = ts.Store(path)
     if not store.path.is_dir():
         raise InputError(f"there is no store at {store.path}. {_HOW_TO_FILL}")
@@ -55,6 +65,7 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
             "model": one.model,
             "tests": one.tests,
             "task": one.task,
+            "configuration": one.configuration.get("display_name"),
             "samples": len(one),
             "score": one.score,
         }
@@ -63,7 +74,11 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
     if as_json:
         print_json(rows)
     elif rows:
+        configured = any(row["configuration"] for row in rows)
         for row in rows:
+            row["configuration"] = row["configuration"] or ""
+            if not configured:
+                del row["configuration"]
             row.update(
                 created_at=f"{row['created_at']:%Y-%m-%d %H:%M} UTC", score=rounded(row["score"])
             )
@@ -77,17 +92,36 @@ def show(
     reference: EvaluationArgument,
     where: WhereOption = None,
     by: ByOption = None,
+    case: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Report one case of a suite.")
+    ] = None,
+    plots: PlotsOption = False,
+    evaluator: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The registered evaluator that scored it, for slices."),
+    ] = None,
+    settings: SetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print a stored evaluation's numbers, for all samples or for slices of them."""
-    from truthset._results.evaluation import run_of
+    given = None
+    if evaluator is not None:
+        from truthset._plugins import make_evaluator
 
-    evaluation = _existing(store).evaluation(reference)
-    report = _interruptibly("slicing", lambda: build_report(evaluation, where, by))
+        given = make_evaluator(evaluator, parsed_settings(settings))
+    evaluation = existing_store(store).evaluation(reference, evaluator=given)
+    if case is not None:
+        if case not in evaluation.cases:
+            raise InputError(
+                f"{evaluation.tests!r} has no test case {case!r}, but "
+                f"{listed(evaluation.cases, 12)}"
+            )
+        evaluation = evaluation.cases[case]
+    report = _interruptibly("slicing", lambda: build_report(evaluation, where, by, plots=plots))
     for warning in evaluation.warnings:
         warnings.warn(warning, ts.TruthsetWarning, stacklevel=1)
-    print_report(report, run_of(evaluation)[0].info.score_metric, as_json=as_json)
+    print_report(report, evaluation, plots=plots, as_json=as_json)
 
 
 def sql(
@@ -97,13 +131,13 @@ def sql(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Query the views evaluations, metrics, samples and matches."""
+    """Query the views evaluations, metrics, samples, matches and plots."""
     from truthset._sql.engine import translated_errors
 
     query = sys.stdin.read() if query == "-" else query
     if not query.strip():
         raise InputError('the query is empty: try "SELECT * FROM evaluations"')
-    opened = _existing(store)
+    opened = existing_store(store)
 
     def fetch() -> tuple[list[str], list[tuple[Any, ...]]]:
         with translated_errors():
@@ -136,9 +170,9 @@ def export(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the four views to a file that plain DuckDB opens."""
+    """Write the views to a file that plain DuckDB opens."""
     with Activity(f"writing {file}"):
-        _existing(store).export(file, overwrite=overwrite)
+        existing_store(store).export(file, overwrite=overwrite)
     if as_json:
         print_json({"path": str(file)})
     else:

@@ -6,19 +6,27 @@ import inspect
 import math
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from truthset._results.run import RunInfo
+from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.evaluator import Evaluator, definer_of, settings_as_json
+from truthset_evaluators.segmentation.evaluator import PixelEvaluator
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.plot import Plot
 from truthset_schemas.scalars import unwrapped
 
 # The only classes that a name in a store can bring to life.
-BUILT_IN: dict[str, type[Evaluator]] = {"mean": Evaluator, "detection": DetectionEvaluator}
+BUILT_IN: dict[str, type[Evaluator]] = {
+    "mean": Evaluator,
+    "classification": ClassificationEvaluator,
+    "detection": DetectionEvaluator,
+    "segmentation": PixelEvaluator,
+}
 
 
 def aggregator_name(evaluator: Evaluator) -> str | None:
@@ -33,11 +41,14 @@ def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
     return {**settings_as_json(evaluator.configuration), **evaluator._fixed_settings()}
 
 
-def evaluator_for(info: RunInfo, given: Evaluator | None) -> Evaluator | None:
+def evaluator_for(info: RunInfo, given: object) -> Evaluator | None:
     """The evaluator that the user gave, or else the built-in one that the run names."""
+    if given is not None and info.workflow is not None:
+        from truthset.workflow._slices import adapted
+
+        return adapted(given, info)
     if given is not None:
-        _check_same(info, given)
-        return given
+        return _checked_same(info, given)
     cls = BUILT_IN.get(info.aggregator or "")
     if cls is None:
         return None
@@ -45,7 +56,7 @@ def evaluator_for(info: RunInfo, given: Evaluator | None) -> Evaluator | None:
     return cls(**{name: value for name, value in info.configuration.items() if name in accepted})
 
 
-def _check_same(info: RunInfo, given: object) -> None:
+def _checked_same(info: RunInfo, given: object) -> Evaluator:
     if not isinstance(given, Evaluator):
         raise UsageError(
             f"evaluator cannot be {shown(given)}: it takes an instance of an Evaluator"
@@ -59,11 +70,12 @@ def _check_same(info: RunInfo, given: object) -> None:
     if given.task != info.task:
         differences = [f"it was {info.evaluator}, not {class_name(type(given))}"]
     if not differences:
-        return
+        return given
     message = f"evaluation {info.id} was scored by another evaluator: {'; '.join(differences)}"
     if isinstance(given, tuple(cls for cls in BUILT_IN.values() if cls is not Evaluator)):
         raise UsageError(f"{message}. Its matches hold only for its own settings")
     warnings.warn(message, TruthsetWarning, stacklevel=4)
+    return given
 
 
 def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
@@ -82,3 +94,11 @@ def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | Non
         else:
             checked[name] = None if value is None or math.isnan(value) else float(value)
     return FrozenDict(checked)
+
+
+def checked_plots(method: str, plots: object) -> list[Plot]:
+    """Return what `plots` gave as a list. None is no plots."""
+    found = list(plots) if isinstance(plots, Iterable) else [] if plots is None else None
+    if found is None or not all(isinstance(plot, Plot) for plot in found):
+        raise UsageError(f"{method} must give a list of plots, not {shown(plots)}")
+    return found

@@ -7,8 +7,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
-from truthset._results.aggregators import checked_metrics
-from truthset._results.run import Numbers, Run, Summary
+import numpy as np
+
+from truthset._results.aggregators import checked_metrics, checked_plots
+from truthset._results.run import CaseInfo, Numbers, Run, Summary
 from truthset_evaluators.evaluator import Evaluator, mean
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, counted, listed, shown
@@ -28,9 +30,10 @@ class Evaluation(Sequence[SampleEvaluation]):
     It is a sequence of `SampleEvaluation`s. Get one from `evaluate` or from a `Store`.
     """
 
-    def __init__(self, run: Run, rows: Ints | None = None) -> None:
+    def __init__(self, run: Run, rows: Ints | None = None, case: CaseInfo | None = None) -> None:
         self._run = run
-        self._rows = rows
+        self._picked = rows  # None unless it is a slice.
+        self._case = case  # None unless it is within one case of a suite.
 
     @property
     def id(self) -> str:
@@ -48,9 +51,32 @@ class Evaluation(Sequence[SampleEvaluation]):
         return self._run.info.model
 
     @property
+    def model_version(self) -> str | None:
+        """The model's version, if it has one."""
+        return self._run.info.model_version
+
+    @property
+    def reused(self) -> int:
+        """How many inferences were taken from the store, without calling the model."""
+        return self._run.info.reused
+
+    @property
     def tests(self) -> str:
         """The name of the test case or suite."""
-        return self._run.info.tests
+        return self._case.name if self._case else self._run.info.tests
+
+    @property
+    def tests_version(self) -> int | None:
+        """The version of the test case or suite, once a store has given it one."""
+        versions = {case.name: case.version for case in self._run.info.cases}
+        return versions[self.tests] if self._case else self._run.info.tests_version
+
+    @property
+    def cases(self) -> Mapping[str, Evaluation]:
+        """The results on each test case, by its name."""
+        if self._case or not self._run.info.is_suite:
+            return {self.tests: self}
+        return self._suite_cases
 
     @property
     def configuration(self) -> Mapping[str, Any]:
@@ -70,8 +96,8 @@ class Evaluation(Sequence[SampleEvaluation]):
     @cached_property
     def metrics(self) -> Mapping[str, Any]:
         """Each number by name. One that is undefined is None."""
-        if self._stored:
-            return self._stored.metrics
+        if self._summary:
+            return self._summary.metrics
         evaluator = self._evaluator
         try:
             metrics = self._call("aggregate")
@@ -80,17 +106,15 @@ class Evaluation(Sequence[SampleEvaluation]):
                 raise
             metrics = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
         checked = checked_metrics(f"{type(evaluator).__name__}.aggregate", metrics)
-        if self._rows is None or (
-            len(self) and type(evaluator).aggregate is not Evaluator.aggregate
-        ):
+        if self._is_whole or (len(self) and type(evaluator).aggregate is not Evaluator.aggregate):
             return checked
         return FrozenDict(dict.fromkeys(Evaluation(self._run).metrics) | checked)
 
     @cached_property
     def labels(self) -> Mapping[str, Mapping[str, Any]]:
         """The numbers of each class that occurs in these samples."""
-        if self._stored:
-            return self._stored.labels
+        if self._summary:
+            return self._summary.labels
         method = f"{type(self._evaluator).__name__}.aggregate_labels"
         found = self._call("aggregate_labels") if len(self) else {}
         if not isinstance(found, Mapping):
@@ -102,13 +126,13 @@ class Evaluation(Sequence[SampleEvaluation]):
     @cached_property
     def score(self) -> float | None:
         """The headline number: the evaluator's `score_metric`, or else the mean sample score."""
-        if self._run.stored and self._rows is None:
-            return self._run.stored.score
+        if self._run.reported and self._is_whole:
+            return self._run.reported.score
         metrics: Numbers = self.metrics
         name = self._run.info.score_metric
         if name is None:
             return mean(self._results.whole.scores.values_at(self._results.rows))
-        if name not in metrics and self._rows is None:
+        if name not in metrics and self._is_whole:
             raise UsageError(
                 f"{type(self._evaluator).__name__}.score_metric is {name!r}, but aggregate "
                 f"gave only {listed(metrics) or 'nothing'}"
@@ -118,7 +142,10 @@ class Evaluation(Sequence[SampleEvaluation]):
     @cached_property
     def plots(self) -> Sequence[Plot]:
         """The evaluator's plots of these samples, such as precision-recall curves."""
-        return list(self._call("plots")) if len(self) else []
+        if self._picked is None and self._run.plots is not None:
+            return list(self._run.plots.get(self._case.name if self._case else None, ()))
+        found = self._call("plots") if len(self) else []
+        return checked_plots(f"{type(self._evaluator).__name__}.plots", found)
 
     def where(self, predicate: str) -> Evaluation:
         """The slice of samples for which a SQL predicate is true. Nothing is matched again.
@@ -126,7 +153,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
         `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` reach the rest.
         """
-        return Evaluation(self._run, self._run.slicer.where(predicate, self._rows))
+        return Evaluation(self._run, self._run.slicer.where(predicate, self._rows), self._case)
 
     def by(self, field: str, *more: str) -> Mapping[Any, Evaluation]:
         """A slice for each value of a field or SQL expression, named as in `where`.
@@ -135,16 +162,20 @@ class Evaluation(Sequence[SampleEvaluation]):
         of each item. With several fields, the keys are tuples.
         """
         groups = self._run.slicer.by([field, *more], self._rows)
-        return {key if more else key[0]: Evaluation(self._run, rows) for key, rows in groups}
+        return {
+            key if more else key[0]: Evaluation(self._run, rows, self._case) for key, rows in groups
+        }
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        """Query the store's four views, cut down to this evaluation or slice."""
+        """Query the store's views, cut down to this evaluation or slice."""
         from truthset._results.querying import query_evaluation
 
         return query_evaluation(self, query, params)
 
     def __len__(self) -> int:
-        return self._run.info.sample_count if self._rows is None else len(self._rows)
+        if self._picked is None:
+            return (self._case or self._run.info).sample_count
+        return len(self._picked)
 
     def __iter__(self) -> Iterator[SampleEvaluation]:
         return iter(self._results)
@@ -158,7 +189,7 @@ class Evaluation(Sequence[SampleEvaluation]):
 
     def __repr__(self) -> str:
         count = f"{len(self):,}" + (
-            "" if self._rows is None else f" of {self._run.info.sample_count:,}"
+            "" if self._is_whole else f" of {self._run.info.sample_count:,}"
         )
         return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
 
@@ -179,17 +210,40 @@ class Evaluation(Sequence[SampleEvaluation]):
         return Results(self._run.scored.results, self._rows)
 
     @property
-    def _stored(self) -> Summary | None:
-        return self._run.summary if self._rows is None else None
+    def _is_whole(self) -> bool:
+        return self._picked is None and self._case is None
+
+    @property
+    def _rows(self) -> Ints | None:
+        if self._picked is None and self._case:
+            return self._run.scored.members[self._case.name]
+        return self._picked
+
+    @cached_property
+    def _suite_cases(self) -> Mapping[str, Evaluation]:
+        cases = {}
+        for case in self._run.info.cases:
+            rows = self._picked
+            if rows is not None:
+                rows = np.intersect1d(rows, self._run.scored.members[case.name])
+            cases[case.name] = Evaluation(self._run, rows, case)
+        return FrozenDict(cases)
+
+    @property
+    def _summary(self) -> Summary | None:
+        if self._picked is not None or self._run.summaries is None:
+            return None
+        return self._run.summaries.get(self._case.name if self._case else None, Summary())
 
     @property
     def _evaluator(self) -> Evaluator:
         if self._run.evaluator is None:
             name = short_name(self._run.info.evaluator)
+            call = "" if self._run.info.workflow and not name[0].isupper() else "(...)"
             raise MissingEvaluatorError(
                 f"evaluation {self.id} was summed up by your own {name}, which a store "
                 f"does not keep: in Python, open it with store.evaluation({self.id!r}, "
-                f"evaluator={name}(...)). SQL and the stored metrics need no evaluator"
+                f"evaluator={name}{call}). SQL and the stored metrics need no evaluator"
             )
         return self._run.evaluator
 

@@ -14,7 +14,7 @@ from truthset_schemas.errors import UserCodeError
 
 
 def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duckdb.DuckDBPyRelation:
-    """Run a query on the four views."""
+    """Run a query on the views."""
     run, rows = run_of(evaluation)
     samples = tables.sample_table(run)
     sources = {"samples": samples if rows is None else samples.take(rows)}
@@ -23,6 +23,8 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
     try:
         sources["metrics"] = tables.metric_table(evaluation)
         score = evaluation.score
+        if isinstance(query, str) and "plots" in query.lower():  # They take a while to make.
+            sources["plots"] = tables.plot_table(evaluation)
     except (MissingEvaluatorError, UserCodeError) as error:  # The other views need neither.
         missing = error
     sources["evaluations"] = views.evaluation_table([(run.info, score, len(evaluation))])
@@ -34,6 +36,6 @@ def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duck
         try:
             return connection.sql(query, params=params)
         except duckdb.CatalogException as error:
-            if missing and re.search(r"\bname metrics\b", str(error), re.IGNORECASE):
+            if missing and re.search(r"\bname (metrics|plots)\b", str(error), re.IGNORECASE):
                 raise missing from None
             raise

@@ -11,9 +11,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from truthset_evaluators.evaluator import Evaluator
-from truthset_schemas.cases import TestCase
-from truthset_schemas.columns.column import Column
+from truthset_schemas.cases import TestCase, TestSuite, cases_of
+from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.native import Ints
+from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult
 
 if TYPE_CHECKING:
@@ -28,6 +29,15 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True)
+class CaseInfo:
+    """One test case of a run."""
+
+    name: str
+    version: int | None
+    sample_count: int
+
+
+@dataclass(frozen=True)
 class RunInfo:
     """The facts of a run.
 
@@ -37,8 +47,13 @@ class RunInfo:
 
     id: str
     model: str
+    model_version: str | None
+    reused: int
     tests: str
+    tests_version: int | None
     is_suite: bool
+    cases: Sequence[CaseInfo]
+    workflow: str | None
     task: str
     evaluator: str
     aggregator: str | None
@@ -47,6 +62,11 @@ class RunInfo:
     sample_count: int
     created_at: datetime
     warnings: Sequence[str]
+
+    @property
+    def keeps_plots(self) -> bool:
+        """Whether its plots are stored. A built-in evaluator can make them again when asked."""
+        return self.aggregator is None
 
     def to_json(self) -> dict[str, Any]:
         """The form in which a store keeps it."""
@@ -57,6 +77,7 @@ class RunInfo:
         """Undo `to_json`."""
         values = {field.name: data[field.name] for field in dataclasses.fields(cls)}
         values["created_at"] = datetime.fromisoformat(values["created_at"])
+        values["cases"] = tuple(CaseInfo(**case) for case in values["cases"])
         return cls(**values)
 
 
@@ -65,27 +86,36 @@ class Scored:
     """Every sample's result, and where the sample is in the test cases. See `Roster`."""
 
     results: BatchResult
-    cases: Sequence[TestCase[Any, Any]]
+    tests: TestCase[Any, Any] | TestSuite
     case_numbers: Ints
     case_rows: Ints
     members: Mapping[str, Ints]
 
+    @property
+    def cases(self) -> list[TestCase[Any, Any]]:
+        """The test cases."""
+        return cases_of(self.tests)
+
 
 @dataclass(frozen=True)
 class Summary:
-    """The numbers of a whole evaluation, as they were stored."""
+    """The numbers of a whole run, or of one case of a suite. A workflow's may include text."""
 
-    metrics: Numbers
-    labels: Mapping[str, Numbers]
-    table: Column
+    metrics: Mapping[str, Any] = dataclasses.field(default_factory=FrozenDict)
+    labels: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=FrozenDict)
 
 
 @dataclass(frozen=True)
-class Stored:
-    """What a store adds to a run. The score is at hand, so a listing reads no table."""
+class Reported:
+    """Results that need no evaluator, because they were stored or a workflow gave them.
+
+    Both mappings go by the name of a suite's case, or None for the whole run. The score is at hand,
+    so a listing reads no table.
+    """
 
     score: float | None
-    load_summary: Callable[[], Summary]
+    load_summaries: Callable[[], Mapping[str | None, Summary]]
+    load_plots: Callable[[], Mapping[str | None, Sequence[Plot]]]
 
 
 class Run:
@@ -96,12 +126,12 @@ class Run:
         info: RunInfo,
         evaluator: Evaluator | None,
         scored: Scored | Callable[[], Scored],
-        stored: Stored | None = None,
+        reported: Reported | None = None,
     ) -> None:
         self.info = info
         self.evaluator = evaluator
         self._scored = scored
-        self.stored = stored
+        self.reported = reported
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "slicer"}
@@ -112,13 +142,19 @@ class Run:
         return self._scored() if callable(self._scored) else self._scored
 
     @cached_property
-    def summary(self) -> Summary | None:
-        """The stored numbers, if the run came from a store."""
-        return self.stored.load_summary() if self.stored else None
+    def summaries(self) -> Mapping[str | None, Summary] | None:
+        """The reported numbers, if there are any."""
+        return self.reported.load_summaries() if self.reported else None
+
+    @cached_property
+    def plots(self) -> Mapping[str | None, Sequence[Plot]] | None:
+        """The reported plots, if they are kept."""
+        return self.reported.load_plots() if self.reported and self.info.keeps_plots else None
 
     @cached_property
     def slicer(self) -> Slicer:
         """Answers `where` and `by`."""
+        from truthset._results import tables
         from truthset._results.slicing import Slicer
 
-        return Slicer(self)
+        return Slicer(tables.sample_table(self), lambda: tables.match_table(self))

@@ -6,14 +6,12 @@ import itertools
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import duckdb
 import numpy as np
 
-from truthset._results import tables
-from truthset._results.run import Run
 from truthset._sql import views
 from truthset._sql.engine import connect, first_line, quoted, register
 from truthset._sql.projection import presented
@@ -29,25 +27,30 @@ _OTHERS = ("sample", "sample_id", "score", "test_cases")
 
 
 class Slicer:
-    """Evaluates expressions over a run's samples, in a database that can reach no file."""
+    """Evaluates expressions over a table of samples, in a database that can reach no file.
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    The table has the columns of the `samples` view, or those of them that a test case has.
+    """
+
+    def __init__(self, samples: Column, matches: Callable[[], Column] | None = None) -> None:
+        self._count = len(samples)
+        self._matches = matches
         self._connection = connect(sealed=True)
         self._lock = threading.Lock()
-        self._has_matches = False
-        row = tables.sample_table(run).fields()
+        row = samples.fields()
         sample = row["sample"].fields()
-        metadata = _entries(sample["metadata"]) if "metadata" in sample else {}
-        self._bare = list(dict.fromkeys([*sample, *metadata]))
+        metadata = _metadata(row["sample"])
+        predicted = _metadata(row["inference"]) if "inference" in row else {}
+        self._bare = list(dict.fromkeys([*sample, *metadata, *predicted]))
         self._columns: dict[str, Column] = {}
         for source, names in (
             (row, _RESERVED),
             (sample, sample),
             (metadata, metadata),
             (row, _OTHERS),
+            (predicted, predicted),
         ):
-            for name in names:
+            for name in filter(source.__contains__, names):
                 self._columns.setdefault(name, source[name])
 
     def where(self, predicate: str, rows: Ints | None) -> Ints:
@@ -102,7 +105,7 @@ class Slicer:
 
     def _source(self, text: str, rows: Ints | None) -> str:
         """A subquery with the columns that the text may be naming."""
-        count = len(self._run.scored.results)
+        count = self._count
         named: dict[str, str] = {}
         # SQL ignores case, so of two names that differ only so, the one that was written wins.
         for name in sorted(self._columns, key=lambda name: name not in text):
@@ -111,10 +114,10 @@ class Slicer:
         fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
         table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
         register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
-        if not self._has_matches and re.search(r"\bmatches\b", text.lower()):
-            matches = views.registered(self._connection, "matches", tables.match_table(self._run))
+        if self._matches and re.search(r"\bmatches\b", text.lower()):
+            matches = views.registered(self._connection, "matches", self._matches())
             views.create(self._connection, "matches", [matches])
-            self._has_matches = True
+            self._matches = None  # The view is there now.
         columns = [
             f"{presented(column, fields[column].layout)} AS {quoted(name)}"
             for column, name in zip(fields, named.values(), strict=True)
@@ -139,8 +142,11 @@ class Slicer:
         return message
 
 
-def _entries(metadata: Column) -> dict[str, Column]:
-    """A column for each key."""
+def _metadata(owner: Column) -> dict[str, Column]:
+    """A column for each key of the objects' `metadata`."""
+    metadata = owner.fields().get("metadata")
+    if metadata is None:
+        return {}
     if metadata.layout.kind != "map":
         return metadata.fields()
     dicts = [one or {} for one in metadata]

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.run import Numbers, Run, Scored
+from truthset._results.evaluation import Evaluation
+from truthset._results.run import Run, Scored, Summary
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UserCodeError
+from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.native import Ints
+from truthset_schemas.plot import Plot
 
 
 def repeated(text: str, count: int) -> Column:
@@ -59,34 +65,75 @@ def match_table(run: Run, rows: Ints | None = None) -> Column:
     return table if rows is None else table.take(results.match_rows(rows))
 
 
+def _parts(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
+    """Each test case's results, after those of the whole suite, which have no test case."""
+    cases: list[tuple[str | None, Evaluation]] = list(evaluation.cases.items())
+    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]
+
+
+@contextlib.contextmanager
+def _within(case: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UserCodeError as error:
+        if case is None:
+            raise
+        raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
+
+
 def metric_table(evaluation: Evaluation) -> Column:
-    """A row for each number. A suite's own numbers have no test case."""
-    run, rows = run_of(evaluation)
-    if rows is None and run.summary:
-        return run.summary.table
-    parts: dict[str | None, Evaluation] = {
-        None if run.info.is_suite else run.info.tests: evaluation
-    }
-    for name, members in run.scored.members.items() if run.info.is_suite else ():
-        parts[name] = Evaluation(run, members if rows is None else np.intersect1d(rows, members))
-    entries = []
-    for case, part in parts.items():
-        try:
-            by_label: list[tuple[str | None, Numbers]] = [
-                (None, part.metrics),
-                *part.labels.items(),
-            ]
-        except UserCodeError as error:
-            raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
-        for label, numbers in by_label:
-            entries += [(case, label, name, value) for name, value in numbers.items()]
+    """A row for each number, or for each piece of text that a workflow reports."""
+    entries: list[tuple[str | None, str | None, str, Any]] = []
+    for case, part in _parts(evaluation):
+        with _within(case):
+            for label, numbers in [(None, part.metrics), *part.labels.items()]:
+                entries += [(case, label, name, value) for name, value in numbers.items()]
     values = [value for *_, value in entries]
+    numeric = [None if isinstance(one, str) else one for one in values]
     fields = {
-        "evaluation_id": repeated(run.info.id, len(entries)),
+        "evaluation_id": repeated(evaluation.id, len(entries)),
         "test_case": build.texts([entry[0] for entry in entries]),
         "label": build.texts([entry[1] for entry in entries]),
         "name": build.texts([entry[2] for entry in entries]),
-        "value": build.numbers(np.array(values, np.float64)),
+        "value": build.numbers(np.array(numeric, np.float64)),
+        "text": build.texts([one if isinstance(one, str) else None for one in values]),
         "is_integer": build.numbers(np.array([isinstance(one, int) for one in values], np.bool_)),
     }
     return build.records(fields, len(entries))
+
+
+def summaries_from(table: Column, is_suite: bool) -> dict[str | None, Summary]:
+    """Undo `metric_table`."""
+    found: dict[str | None, dict[str | None, dict[str, Any]]] = {}
+    for row in table.array.to_pylist():
+        value = int(row["value"]) if row["is_integer"] else row["value"]
+        by_label = found.setdefault(row["test_case"] if is_suite else None, {})
+        by_label.setdefault(row["label"], {})[row["name"]] = row["text"] if value is None else value
+    return {
+        case: Summary(FrozenDict(by_label.pop(None, {})), freeze(by_label))
+        for case, by_label in found.items()
+    }
+
+
+def plot_table(evaluation: Evaluation) -> Column:
+    """A row for each plot."""
+    from truthset._results.plot_rows import to_rows
+
+    entries: list[tuple[str | None, Plot]] = []
+    for case, part in _parts(evaluation):
+        with _within(case):
+            entries += [(case, plot) for plot in part.plots]
+    fields = {
+        "evaluation_id": repeated(evaluation.id, len(entries)),
+        "test_case": build.texts([case for case, _ in entries]),
+    }
+    return build.records(fields | to_rows([plot for _, plot in entries]), len(entries))
+
+
+def plots_from(table: Column, is_suite: bool) -> dict[str | None, list[Plot]]:
+    """Undo `plot_table`."""
+    fields = table.fields()
+    found: dict[str | None, list[Plot]] = {}
+    for case, text in zip(fields["test_case"], fields["plot"], strict=True):
+        found.setdefault(case if is_suite else None, []).append(Plot.from_json(text))
+    return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -25,8 +25,8 @@ class Roster:
     ----------
     cases, case_rows
         Where each row comes from: the first case that holds it, and the position there.
-    members
-        The rows of each case, by its name.
+    places
+        The row of each sample of each case, by the case's name.
     inputs, input_ids
         Rows that differ only in ground truth share an inference. `inputs` numbers each row's sample
         in the order the samples first appear, and `input_ids` names them.
@@ -35,10 +35,15 @@ class Roster:
     sample_ids: Sequence[str]
     cases: Ints
     case_rows: Ints
-    members: dict[str, Ints]
+    places: dict[str, Ints]
     inputs: Ints
     input_ids: Sequence[str]
     warnings: Sequence[str] = ()
+
+    @property
+    def members(self) -> dict[str, Ints]:
+        """The rows of each case, in order."""
+        return {name: np.sort(rows) for name, rows in self.places.items()}
 
 
 def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tuple[Column, Column]:
@@ -54,8 +59,13 @@ def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tup
     return samples.take(rows), ground_truths.take(rows)
 
 
-def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
-    """Merge cases. An id that two use for different things gets the case's name in front."""
+def roster_of(
+    cases: Sequence[TestCase[Any, Any]], variants: Sequence[Sequence[Hashable]] | None = None
+) -> Roster:
+    """Merge cases. An id that two use for different things gets the case's name in front.
+
+    `variants` has a value for each sample of each case. Samples merge only if it is equal too.
+    """
     if len(cases) == 1:
         (case,), rows = cases, np.arange(len(cases[0]))
         return Roster(
@@ -66,7 +76,7 @@ def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
     # A reader's ids tell samples apart, which spares making objects of those that one case holds.
     all_read = all(content_of(case).provenance.path for case in cases)
     inputs: dict[Any, int] = {}
-    pairs: dict[tuple[int, Any], int] = {}
+    pairs: dict[tuple[int, Any, Hashable], int] = {}
     input_names: list[tuple[str, str]] = []
     origins: list[tuple[int, int, int]] = []
     members: dict[str, list[int]] = {}
@@ -85,7 +95,8 @@ def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
             sample_number = inputs.setdefault(sample_id if sample is None else sample, len(inputs))
             if sample_number == len(input_names):
                 input_names.append((case.name, sample_id))
-            members[case.name].append(pairs.setdefault((sample_number, truth), len(pairs)))
+            key = sample_number, truth, variants[number][row] if variants else None
+            members[case.name].append(pairs.setdefault(key, len(pairs)))
             if len(pairs) > len(origins):
                 origins.append((number, row, sample_number))
 
@@ -99,7 +110,7 @@ def roster_of(cases: Sequence[TestCase[Any, Any]]) -> Roster:
     case_numbers, case_rows, input_numbers = np.array(origins, np.int64).reshape(-1, 3)[order].T
     names = [(cases[origins[at][0]].name, input_names[origins[at][2]][1]) for at in order]
     places = np.argsort(order)
-    rows_by_case = {name: np.sort(places[rows]) for name, rows in members.items()}
+    rows_by_case = {name: places[rows] for name, rows in members.items()}
     return Roster(
         _unique(names),
         case_numbers,

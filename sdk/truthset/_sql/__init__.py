@@ -1,1 +1,1 @@
-"""The four SQL views, over tables in memory or in a store."""
+"""The SQL views, over tables in memory or in a store."""

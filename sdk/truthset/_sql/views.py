@@ -1,4 +1,4 @@
-"""The four views, and their columns."""
+"""The views, and their columns."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from truthset._results.run import RunInfo
 from truthset._sql.engine import quoted, register
 from truthset._sql.projection import NULL, SqlType, merged, projected, type_of
-from truthset_schemas.columns import build
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
@@ -28,6 +28,9 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "score": "DOUBLE",
         "created_at": "TIMESTAMP",
         "sample_count": "BIGINT",
+        "model_version": "VARCHAR",
+        "tests_version": "BIGINT",
+        "case_versions": 'STRUCT("name" VARCHAR, "version" BIGINT)[]',
     },
     "metrics": {
         "evaluation_id": "VARCHAR",
@@ -35,6 +38,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "label": "VARCHAR",
         "name": "VARCHAR",
         "value": "DOUBLE",
+        "text": "VARCHAR",
     },
     "samples": {
         "evaluation_id": "VARCHAR",
@@ -60,6 +64,17 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "metrics": None,
         "source_field": "VARCHAR",
         "target_field": "VARCHAR",
+    },
+    "plots": {
+        "evaluation_id": "VARCHAR",
+        "test_case": "VARCHAR",
+        "kind": "VARCHAR",
+        "title": "VARCHAR",
+        "x_label": "VARCHAR",
+        "y_label": "VARCHAR",
+        "labels": "VARCHAR[]",
+        "series": 'STRUCT("label" VARCHAR, x DOUBLE[], y DOUBLE[])[]',
+        "plot": "JSON",
     },
 }
 _ABSENT = Layout("none")
@@ -135,6 +150,11 @@ def _union(selects: list[str]) -> str:
 def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Column:
     """The rows of `evaluations`, from each run's facts, its score and its number of samples."""
     infos = [info for info, _, _ in runs]
+    cases = [case for info in infos for case in info.cases]
+    pinned = {
+        "name": build.texts([case.name for case in cases]),
+        "version": _versions([case.version for case in cases]),
+    }
     fields = {
         "evaluation_id": build.texts([info.id for info in infos]),
         "model": build.texts([info.model for info in infos]),
@@ -146,5 +166,14 @@ def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Colum
             [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
         ),
         "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
+        "model_version": build.texts([info.model_version for info in infos]),
+        "tests_version": _versions([info.tests_version for info in infos]),
+        "case_versions": build.lists(
+            build.records(pinned, len(cases)), arrays.offsets_of([len(one.cases) for one in infos])
+        ),
     }
     return build.records(fields, len(runs))
+
+
+def _versions(versions: Sequence[int | None]) -> Column:
+    return build.numbers(np.array(versions, np.float64))  # The view casts them back.

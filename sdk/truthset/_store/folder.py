@@ -7,7 +7,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,8 @@ from truthset_schemas.native import in_threads
 FORMAT_VERSION = 1
 MARKER = "truthset-store.json"
 MANIFEST = "manifest.json"
-CASES, EVALUATIONS, STAGING = "cases", "evaluations", "staging"
+CASES, CATALOG, EVALUATIONS = "cases", "catalog", "evaluations"
+INFERENCES, STAGING = "inferences", "staging"
 
 
 def check_format(root: Path) -> None:
@@ -45,7 +46,7 @@ def check_format(root: Path) -> None:
 
 @dataclass(frozen=True)
 class Entry:
-    """A stored test case or evaluation: a manifest, and the tables that it lists."""
+    """One thing in a store, such as an evaluation: a manifest, and the tables that it lists."""
 
     folder: Path
 
@@ -60,6 +61,10 @@ class Entry:
                 if (found := self.path(name).stat().st_size) != size:
                     raise ValueError(f"it has {found:,} bytes, not {size:,}")
         return manifest
+
+    def has(self, table: str) -> bool:
+        """Whether the manifest lists a table."""
+        return table in self.manifest["tables"]
 
     def path(self, table: str) -> Path:
         """Where a table is."""
@@ -79,8 +84,8 @@ class Entry:
         """Read a table."""
         # A new layout, so that its classes are looked up as they are defined now.
         layout = Layout.from_json(self.layout(name).to_json())
-        with self.reading(f"{name}.parquet"):
-            return read_table(self.path(name), layout)
+        with self.reading(f"{name}.parquet"), self.path(name).open("rb") as file:
+            return read_table(file, layout)
 
     @contextlib.contextmanager
     def reading(self, file: str) -> Iterator[None]:
@@ -102,18 +107,19 @@ class Entry:
 
 @dataclass(frozen=True)
 class NewEntry:
-    """What to write, and the folder that it should become."""
+    """What to write, and the folder that it should become.
+
+    `manifest` is called once the entries before this one are in place.
+    """
 
     folder: Path
-    manifest: Mapping[str, Any]
+    manifest: Callable[[], Mapping[str, Any]]
     tables: Mapping[str, Column]
 
 
 def publish(root: Path, entries: list[NewEntry]) -> None:
     """Write entries aside and sync them, then move each into place, in order, by one rename."""
-    staging = root / STAGING / f"{os.getpid()}-{secrets.token_hex(8)}"
-    try:
-        _create(root, staging)
+    with _staging(root) as staging:
         folders = [staging / str(number) for number in range(len(entries))]
         jobs = []
         for entry, folder in zip(entries, folders, strict=True):
@@ -130,42 +136,85 @@ def publish(root: Path, entries: list[NewEntry]) -> None:
                 }
                 for name, table in entry.tables.items()
             }
-            _write_json(folder / MANIFEST, {**entry.manifest, "tables": tables})
-            _sync_folder(folder)
-            _move(folder, entry.folder)
+            _write_json(folder / MANIFEST, {**entry.manifest(), "tables": tables})
+            # Another writer may have stored the same content first, or left a damaged copy.
+            if not _move(folder, entry.folder) and not Entry(entry.folder).is_whole():
+                for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
+                    file.replace(entry.folder / file.name)
+                _sync_folder(entry.folder)
+
+
+def claim(root: Path, folder: Path, manifest: Mapping[str, Any]) -> bool:
+    """Publish an entry that has no tables, unless another writer has taken its place."""
+    with _staging(root) as staging:
+        (staging / "0").mkdir()
+        _write_json(staging / "0" / MANIFEST, {**manifest, "tables": {}})
+        return _move(staging / "0", folder)
+
+
+def prepare(root: Path, folder: Path) -> None:
+    """Make the store if it is absent, and a folder in it."""
+    with _staging(root):
+        _make_folder(folder)
+
+
+def names_in(folder: Path) -> list[str]:
+    """What a folder of the store holds, less what file managers leave. An absent one is empty."""
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise StoreError(f"{folder} cannot be read: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def writing(root: Path) -> Iterator[None]:
+    """Name the store in whatever goes wrong."""
+    try:
+        yield
     except OSError as error:
         raise StoreError(
             f"the store {root} cannot be written: {error.strerror or error}"
         ) from error
+
+
+@contextlib.contextmanager
+def _staging(root: Path) -> Iterator[Path]:
+    staging = root / STAGING / f"{os.getpid()}-{secrets.token_hex(8)}"
+    try:
+        with writing(root):
+            check_format(root)
+            _make_folder(staging.parent)
+            staging.mkdir()
+            if not (root / MARKER).exists():
+                _write_json(staging / MARKER, {"format_version": FORMAT_VERSION})
+                (staging / MARKER).replace(root / MARKER)
+            yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _create(root: Path, staging: Path) -> None:
-    check_format(root)
-    staging.mkdir(parents=True)
-    if not (root / MARKER).exists():
-        _write_json(staging / MARKER, {"format_version": FORMAT_VERSION})
-        (staging / MARKER).replace(root / MARKER)
-    for name in (CASES, EVALUATIONS):
-        if not (root / name).is_dir():
-            (root / name).mkdir(exist_ok=True)
-            _sync_folder(root)
-            _sync_folder(root.parent)
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync_folder(folder.parent)
 
 
-def _move(folder: Path, destination: Path) -> None:
+def _move(folder: Path, destination: Path) -> bool:
+    """Returns False, having done nothing, if the destination is taken."""
+    _sync_folder(folder)
+    _make_folder(destination.parent)
     try:
         folder.rename(destination)
+        return True
     except OSError:
         if not destination.is_dir():
             raise
-        # Another writer stored the same content first, or a damaged copy is there to be mended.
-        if not Entry(destination).is_whole():
-            for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
-                file.replace(destination / file.name)
-            _sync_folder(destination)
-    _sync_folder(destination.parent)
+        return False
+    finally:
+        _sync_folder(destination.parent)
 
 
 def _write_synced(path: Path, table: Column) -> None:

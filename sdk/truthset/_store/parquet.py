@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -42,10 +41,9 @@ def _repetitive(kind: pa.DataType, path: str) -> Iterator[str]:
         yield path
 
 
-def read_table(path: Path, layout: Layout) -> Column:
+def read_table(file: BinaryIO, layout: Layout) -> Column:
     """Read a table, checking each page against its checksum."""
     import pyarrow.parquet
 
-    with path.open("rb") as file:
-        table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
+    table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
     return from_table(table, layout)

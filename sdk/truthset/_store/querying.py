@@ -23,7 +23,7 @@ _STRING = r"'(?:[^']|'')*'"
 def open_views(
     runs: Sequence[StoredRun], chosen: Sequence[StoredRun] = ()
 ) -> duckdb.DuckDBPyConnection:
-    """A database with the four views. The chosen runs' fields keep their own types."""
+    """A database with the views. The chosen runs' fields keep their own types."""
     connection, leading = connect(), _sources(chosen)
     for view, sources in _sources(runs).items():
         views.create(connection, view, sources, leading[view])
@@ -120,9 +120,9 @@ def _layouts(run: StoredRun) -> list[Layout]:
 def _sources(runs: Sequence[StoredRun]) -> Sources:
     """One source for each group of files that are laid out alike."""
     sources: Sources = {}
-    for view in ("metrics", "matches"):
+    for view in ("metrics", "matches", "plots"):
         groups: dict[Layout, list[Path]] = {}
-        for run in runs:
+        for run in (run for run in runs if run.entry.has(view)):
             groups.setdefault(run.entry.layout(view), []).append(run.entry.path(view))
         sources[view] = [views.Source(_scan(paths), layout) for layout, paths in groups.items()]
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from truthset._results.evaluation import Evaluation, run_of
-from truthset._store.folder import EVALUATIONS, check_format, publish
-from truthset._store.records import StoredRun, new_entries
-from truthset_evaluators.evaluator import Evaluator
+from truthset._store.catalog import Catalog, Version
+from truthset._store.folder import EVALUATIONS, check_format, names_in
+from truthset._store.records import StoredRun, write_evaluation
+from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
     InputError,
+    NotFoundError,
     StoreError,
     TruthsetWarning,
     UsageError,
@@ -23,9 +25,11 @@ from truthset_schemas.errors import (
 if TYPE_CHECKING:
     import duckdb
 
+Tests = TypeVar("Tests", TestCase[Any, Any], TestSuite)
+
 
 class Store:
-    """A folder of evaluations. Many processes may write to it at once.
+    """A folder of evaluations and test cases. Many processes may write to it at once.
 
     The folder is made by the first write. With no path it is `$TRUTHSET_STORE`, or else
     `./truthset-store`.
@@ -49,24 +53,60 @@ class Store:
         """Keep an evaluation. Once this returns, it survives a crash. A second add does nothing."""
         if not isinstance(evaluation, Evaluation) or run_of(evaluation)[1] is not None:
             raise UsageError(f"Store.add takes a whole Evaluation, not {shown(evaluation)}")
-        publish(self._root, new_entries(self._root, evaluation))
+        write_evaluation(self._root, evaluation)
+
+    def save(self, tests: Tests) -> Tests:
+        """Keep a test case or a suite as the next version of its name, and return that version.
+
+        If it is the same as the latest version, that one is returned.
+        """
+        if not isinstance(tests, TestCase | TestSuite):
+            raise UsageError(f"Store.save takes a TestCase or a TestSuite, not {shown(tests)}")
+        saved: Tests = Catalog(self._root).save(tests)
+        return saved
+
+    def test_case(
+        self, name: str, version: int | None = None, *, workflow: str | None = None
+    ) -> TestCase[Any, Any]:
+        """Open a version of a test case, by default the latest.
+
+        `workflow` is needed only if several workflows use the name.
+        """
+        catalog = Catalog(self._root)
+        return catalog.read_case(catalog.search("case", name, workflow).read(version))
+
+    def test_suite(
+        self, name: str, version: int | None = None, *, workflow: str | None = None
+    ) -> TestSuite:
+        """Open a version of a suite, by default the latest, with the case versions that it pins."""
+        catalog = Catalog(self._root)
+        return catalog.read_suite(catalog.search("suite", name, workflow).read(version))
+
+    def versions(self, name: str | None = None) -> list[Version]:
+        """Every version of every test case and suite, or of those with one name.
+
+        Each has `kind` (`case` or `suite`), `name`, `version`, `description`, `workflow`,
+        `created_at` and `size`, which counts a case's samples or a suite's cases.
+        """
+        return Catalog(self._root).versions(name)
 
     def evaluations(self) -> list[Evaluation]:
         """Every evaluation, oldest first."""
         return [run.evaluation(None) for run in self._runs()]
 
-    def evaluation(self, reference: str, *, evaluator: Evaluator | None = None) -> Evaluation:
+    def evaluation(self, reference: str, *, evaluator: object = None) -> Evaluation:
         """Open an evaluation by its id, a model's name for its latest, or the start of its id.
 
         Parameters
         ----------
         evaluator
-            The evaluator that scored it. Slices need this only if it has its own `aggregate`.
+            The evaluator that scored it. Slices need this only if it has its own `aggregate`, or
+            is a workflow's.
         """
         return self._find(reference).evaluation(evaluator)
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        """Query the views `evaluations`, `metrics`, `samples` and `matches`.
+        """Query the views `evaluations`, `metrics`, `samples`, `matches` and `plots`.
 
         `params` fills `?` or `$name` placeholders. The relation has DuckDB's own `fetchall`,
         `df`, `pl` and `arrow`.
@@ -76,7 +116,7 @@ class Store:
         return query_store(self._runs(), query, params)
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the four views as tables of a file that plain DuckDB opens."""
+        """Write the views as tables of a file that plain DuckDB opens."""
         from truthset._store.export import export
 
         export(self._runs(), Path(path), overwrite=overwrite)
@@ -85,13 +125,7 @@ class Store:
         return f"Store({str(self._root)!r})"
 
     def _ids(self) -> list[str]:
-        try:
-            with os.scandir(self._root / EVALUATIONS) as entries:
-                return [entry.name for entry in entries if entry.is_dir() and entry.name.isalnum()]
-        except FileNotFoundError:
-            return []
-        except OSError as error:
-            raise StoreError(f"the store {self._root} cannot be read: {error.strerror}") from None
+        return [name for name in names_in(self._root / EVALUATIONS) if name.isalnum()]
 
     def _run(self, evaluation_id: str) -> StoredRun:
         if evaluation_id not in self._known:  # What is stored never changes.
@@ -131,6 +165,6 @@ class Store:
             )
         models = dict.fromkeys(run.info.model for run in reversed(runs))
         holds = f"Its models are {listed(models)}" if runs else "It is empty"
-        raise InputError(
+        raise NotFoundError(
             f"the store {self._root} has no evaluation or model {reference!r}. {holds}"
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import gzip
 import io
 import os
@@ -44,6 +45,8 @@ def read_text(path: Path) -> tuple[Bytes, list[str]]:
         data = _padded(_unzipped(path, data[:-PADDING].tobytes()))
     head = data[:-PADDING][:4].tobytes()
     if head.startswith(b"PK\x03\x04"):
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".ods"):
+            raise InputError(f"{path}: this is a workbook: save the sheet as CSV")
         raise InputError(f"{path}: this is a ZIP archive: unpack it, and name the file inside")
     if encoding := _wide_encoding(head):
         try:
@@ -61,6 +64,33 @@ def read_text(path: Path) -> tuple[Bytes, list[str]]:
         warning = f"{path}: byte {error.start:,} is not UTF-8, so the file was read as Windows-1252"
         return _padded(text.encode()), [warning]
     return data, []
+
+
+def read_string(path: Path) -> tuple[str, list[str]]:
+    """Like `read_text`, as a Python string."""
+    data, warnings = read_text(path)
+    return data[:-PADDING].tobytes().decode(), warnings
+
+
+def kind_of_file(path: Path) -> str:
+    """`npy`, `parquet`, `json` or `text`, by its first bytes. A pipe goes by its name, unread."""
+    head = b""
+    if path.is_file():
+        with contextlib.suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
+            head = file.read(256)
+            if head.startswith(b"\x1f\x8b"):
+                file.seek(0)
+                head = gzip.GzipFile(fileobj=file).read(256)
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if head.startswith(b"\x93NUMPY") or ending in (".npy", ".npz"):
+        return "npy"
+    if head.startswith(b"PAR1") or ending == ".parquet":
+        return "parquet"
+    first = head.translate(None, b"\0\xef\xbb\xbf\xfe\xff \t\r\n")[:2]
+    is_json = first in (b'{"', b"[{") or (
+        ending in (".json", ".jsonl", ".ndjson") and first[:1] in b"[{"
+    )
+    return "json" if is_json else "text"
 
 
 def _read_bytes(path: Path) -> Bytes:

@@ -1,0 +1,17 @@
+"""The order of classes that nobody has put in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Whole numbers by value, and then text. Any two keep their order whatever else is there."""
+    return sorted(
+        set(names), key=lambda name: (0, int(name), name) if is_number(name) else (1, 0, name)
+    )
+
+
+def is_number(name: str) -> bool:
+    """Whether a class is named by a whole number."""
+    return name.isascii() and name.removeprefix("-").isdigit() and len(name) < 20

@@ -1,0 +1,196 @@
+"""Finds the classes and the scores in a ground truth's or an inference's fields."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from truthset_evaluators.fields import Items, fields_to_search, flatten, item_layout, title_of
+from truthset_schemas.annotation import Label
+from truthset_schemas.annotation.base import Region
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import InputError, UsageError, listed
+from truthset_schemas.native import FloatGrid, Floats, Ints
+
+_USUAL_NAMES = re.compile(
+    r"(true_|predicted_|pred_)?(labels?|class(es)?|class_id|category)|prediction|target"
+    r"|(class_)?(scores?|probability|probabilities|probs?|logits?)|confidence|similarity"
+)
+_NUMBERS = ("float", "int", "none")
+
+
+@dataclass(frozen=True)
+class Named:
+    """The classes that samples name, end to end. `values` are what `codes` stand for.
+
+    `path` and `indexes` say where each is in its object. They have no path if they are dict keys.
+    """
+
+    path: str | None
+    is_list: bool
+    samples: Ints
+    indexes: Ints
+    codes: Ints
+    values: list[Any]
+    scores: Floats | None = None
+
+
+@dataclass
+class Answers:
+    """What one side says, in whichever forms it has.
+
+    `table` has a row for each class, named by `columns` or else numbered, and a column a sample.
+    """
+
+    title: str
+    named: Named | None = None
+    scored: Named | None = None
+    score: Floats | None = None
+    table: FloatGrid | None = None
+    columns: Sequence[str] | None = None
+    paths: list[str] = field(default_factory=list)
+
+    @property
+    def place(self) -> str:
+        """The fields, for a message."""
+        return f"{self.title}.{' and .'.join(self.paths)}"
+
+
+def read_answers(
+    owner: Column, sample_ids: Sequence[str], name: str | None, *, predicted: bool
+) -> Answers:
+    """Read the one field of labels and, if they are predicted, the one of scores."""
+    answers = Answers(title_of(owner))
+    for path, column in _pick(owner, name, predicted).items():
+        answers.paths.append(path)
+        reader = _reader_of(column.layout, predicted)
+        assert reader is not None
+        reader(answers, path, column, sample_ids)
+    return answers
+
+
+Reader = Callable[[Answers, str, Column, Sequence[str]], None]
+
+
+def _reader_of(layout: Layout, predicted: bool) -> Reader | None:
+    item = item_layout(layout)
+    if item.kind == "object":
+        has_label = item.is_of(Label) or (item.part("label") and not item.is_of(Region))
+        return _read_objects if has_label else None
+    if item.kind in ("str", "int", "enum") or layout.kind == "bool":
+        return _read_labels
+    if not predicted:
+        return None
+    if layout.kind == "float":
+        return _read_score
+    if item.kind == "float":
+        return _read_vectors
+    values = {"record": layout.parts, "map": layout.parts[1:]}.get(layout.kind)
+    return _read_dicts if values and all(one.kind in _NUMBERS for one in values) else None
+
+
+def _pick(owner: Column, name: str | None, predicted: bool) -> dict[str, Column]:
+    option = "inference_field" if predicted else "ground_truth_field"
+    fields = fields_to_search(owner, name, option)
+    readers = {path: _reader_of(column.layout, predicted) for path, column in fields.items()}
+    usable = [path for path in fields if readers[path] and (name or path != "metadata")]
+    usable = [path for path in usable if fields[path].valid().any()] or usable[:1]
+    objects = [path for path in usable if readers[path] is _read_objects]
+    picked = (
+        [path for path in objects if item_layout(fields[path].layout).is_of(Label)]
+        or [path for path in usable if _USUAL_NAMES.fullmatch(path)]
+        or objects
+        or usable
+    )
+    if not picked:
+        wanted = "label or score" if predicted else "label"
+        raise UsageError(
+            f"{title_of(owner)} has no {wanted} among its fields: {listed(fields, 12) or 'none'}"
+        )
+    labels = [path for path in picked if readers[path] in (_read_labels, _read_objects)]
+    goes_together = len(labels) == 1 and not objects and _USUAL_NAMES.fullmatch(picked[0])
+    if len(picked) > (2 if goes_together else 1):
+        raise UsageError(
+            f"{title_of(owner)} may have its classes in several fields, {listed(picked)}: "
+            f"choose one, as in {option}={picked[0]!r}"
+        )
+    return {path: fields[path] for path in picked}
+
+
+def _is_list(column: Column) -> bool:
+    return column.layout.kind in ("list", "tuple")
+
+
+def _read_labels(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+    items, offsets, indexes = flatten(column)
+    if items.layout.kind == "bool":
+        codes, values = arrays.to_numpy(items.array).astype(np.int64), [False, True]
+    else:
+        codes, values = arrays.codes_of(items.array)
+    answers.named = Named(path, _is_list(column), arrays.owners_of(offsets), indexes, codes, values)
+
+
+def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+    items = Items(answers.title, path, *flatten(column), sample_ids, None)
+    (codes, values), scores = items.labels(), items.numbers("score", np.nan)
+    has_scores = ~np.isnan(scores)
+    for lacking, what in ((codes < 0, "label"), (has_scores.any() & ~has_scores, "score")):
+        if lacking.any():
+            raise InputError(f"{items.place(int(lacking.argmax()))} has no {what}")
+    declared = any("score" in one.fields for one in items.column.layout.classes)
+    is_scored = has_scores.any() or (declared and not len(items))
+    named = Named(
+        path,
+        _is_list(column),
+        items.samples,
+        items.indexes,
+        codes,
+        values,
+        scores if is_scored else None,
+    )
+    if is_scored and named.is_list:
+        answers.scored = named
+    else:
+        answers.named = named
+
+
+def _read_score(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+    answers.score = arrays.to_numpy(column.array, np.nan)
+
+
+def _read_vectors(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+    items, offsets = column.items()
+    lengths = np.diff(offsets)
+    usual = int(np.bincount(lengths).argmax())
+    if not usual or (lengths != usual).any():
+        odd = (
+            sample_ids[row] for row in np.flatnonzero((lengths != usual) | (lengths == 0)).tolist()
+        )
+        raise InputError(
+            f"{answers.title}.{path} needs a score for each class. Most samples have {usual}, "
+            f"but not {listed(odd)}"
+        )
+    answers.table = arrays.to_numpy(items.array, -np.inf).reshape(-1, usual).T
+
+
+def _read_dicts(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+    if column.layout.kind == "record":
+        fields = column.fields()
+        answers.table = np.empty((len(fields), len(column)))
+        for row, scores in zip(answers.table, fields.values(), strict=True):
+            row[:] = arrays.to_numpy(scores.array, -np.inf)
+        answers.columns = list(fields)
+        return
+    offsets = arrays.raw_offsets(column.array)
+    keys, items = column.array.values.slice(
+        int(offsets[0]), int(offsets[-1] - offsets[0])
+    ).flatten()
+    samples = arrays.owners_of(offsets - offsets[0])
+    values = arrays.to_numpy(items, -np.inf).astype(np.float64)
+    answers.scored = Named(None, True, samples, samples, *arrays.codes_of(keys), values)

@@ -1,0 +1,321 @@
+"""What is true of each sample and what the model decided, as arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.class_names import in_natural_order
+from truthset_evaluators.classification.answers import Answers, Named, read_answers
+from truthset_evaluators.classification.classes import Classes, usual_pair
+from truthset_evaluators.classification.settings import OWNER, Settings
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
+from truthset_schemas.results import Batch
+
+DEFAULT_THRESHOLD = 0.5
+MOST_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """A class's position in `classes` for each sample or, if multilabel, a row of flags a class.
+
+    Attributes
+    ----------
+    predicted
+        It is -1 where the model named no class.
+    scores
+        A row for each class, with minus infinity where there is no score.
+    confidence
+        The score of each sample's predicted class, or NaN.
+    positive
+        The positive class of a binary task.
+    """
+
+    classes: list[str]
+    truth: NDArray[Any]
+    predicted: NDArray[Any]
+    scores: FloatGrid | None = None
+    confidence: Floats | None = None
+    positive: int | None = None
+    true_items: tuple[Named, Ints] | None = None
+    found_items: tuple[Named, Ints] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether a sample can have any number of classes."""
+        return self.truth.ndim == 2
+
+    def is_true(self, label: int) -> Bools:
+        """Which samples are of a class."""
+        flags: Bools = self.truth[label] if self.is_multilabel else self.truth == label
+        return flags
+
+    def take(self, rows: Ints) -> Decisions:
+        """Some of the samples."""
+        arrays = {
+            name: getattr(self, name) for name in ("truth", "predicted", "scores", "confidence")
+        }
+        return replace(
+            self,
+            **{name: one.take(rows, axis=-1) for name, one in arrays.items() if one is not None},
+        )
+
+
+def decide(batch: Batch, settings: Settings) -> Decisions:
+    """Read both sides, check them against each other, and apply the threshold or the argmax."""
+    return _Decider(batch, settings).decisions()
+
+
+class _Decider:
+    def __init__(self, batch: Batch, settings: Settings) -> None:
+        ids = batch.sample_ids
+        self.ids, self.settings, self.count = ids, settings, len(batch)
+        self.truth = read_answers(
+            batch.ground_truths, ids, settings.ground_truth_field, predicted=False
+        )
+        self.found = read_answers(batch.inferences, ids, settings.inference_field, predicted=True)
+        if self.truth.scored:  # A true label's score says nothing.
+            self.truth.named, self.truth.scored = self.truth.scored, None
+        assert self.truth.named is not None
+        self.true: Named = self.truth.named
+        self.multilabel = self.true.is_list if settings.multilabel is None else settings.multilabel
+        self.classes = Classes(batch, self.truth, self.found)
+        self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+        self.warnings: list[str] = []
+
+    def decisions(self) -> Decisions:
+        positive = None if self.multilabel else self._positive()
+        if self.multilabel:
+            made = self._multilabel()
+        elif positive is not None:
+            made = self._binary(positive)
+        else:
+            made = self._multiclass()
+        items = self.found.named or self.found.scored
+        return replace(
+            made,
+            true_items=(self.true, self.classes.codes(self.true)),
+            found_items=(items, self.classes.codes(items)) if items and items.path else None,
+            warnings=self.warnings,
+        )
+
+    def _multiclass(self) -> Decisions:
+        if self.settings.threshold is not None:
+            raise InputError(
+                f"{OWNER}: threshold is for a binary task, which needs a positive_label, or a "
+                f"multilabel one. The classes here are {listed(self.classes.names)}"
+            )
+        truth, scores = self._one_each(self.truth, self.true, required=True), self._scores()
+        if self.found.named:
+            predicted = self._one_each(self.found, self.found.named, required=False)
+            self._warn_of_strange_labels()
+        else:
+            assert scores is not None
+            predicted = _best(scores)
+        confidence = self._stated_confidence() if scores is None else _scores_of(predicted, scores)
+        return Decisions(self.classes.names, truth, predicted, scores, confidence)
+
+    def _binary(self, positive: int) -> Decisions:
+        truth, named = self._one_each(self.truth, self.true, required=True), self.found.named
+        stated = self._one_each(self.found, named, required=False) if named else None
+        scores, single = self._scores(), self._stated_confidence()
+        if scores is None and single is None:
+            assert stated is not None
+            return Decisions(self.classes.names, truth, stated, positive=positive)
+
+        if scores is not None and len(self.classes.scored) == 2:
+            by_threshold = self.settings.threshold is not None
+            predicted = _best(scores) if stated is None else stated
+            if by_threshold:
+                predicted = np.where(scores[positive] >= self.threshold, positive, 1 - positive)
+            return Decisions(
+                self.classes.names,
+                truth,
+                predicted,
+                scores,
+                _scores_of(predicted, scores),
+                positive,
+            )
+
+        if scores is not None:
+            own = self.classes.positions(self.classes.scored[:1] or [self.classes.names[positive]])[
+                0
+            ]
+            score = scores[positive] if own == positive else 1 - scores[own]
+        else:
+            assert single is not None
+            self._require(~np.isnan(single), self.found, "no score")
+            score = single if stated is None else np.where(stated == positive, single, 1 - single)
+        predicted = np.where(score >= self.threshold, positive, 1 - positive)
+        if stated is not None and self.settings.threshold is None:
+            # A label with its own confidence is that class's score, so it decides only ties.
+            predicted = (
+                stated
+                if scores is not None
+                else np.where(score == self.threshold, stated, predicted)
+            )
+        else:
+            self._warn_if_not_probabilities(score)
+        both = np.stack([-score, score] if positive else [score, -score])  # 1 - score would round.
+        is_share = (score >= 0) & (score <= 1)
+        confidence = np.where(is_share, np.where(predicted == positive, score, 1 - score), np.nan)
+        return Decisions(self.classes.names, truth, predicted, both, confidence, positive)
+
+    def _multilabel(self) -> Decisions:
+        if self.settings.positive_label is not None:
+            raise InputError(
+                f"{OWNER}: positive_label is for a binary task, but {self.truth.place} is "
+                "multilabel"
+            )
+        scores, named = self._scores(), self.found.named
+        if scores is not None and (named is None or self.settings.threshold is not None):
+            self._warn_if_not_probabilities(scores)
+            predicted = scores >= self.threshold
+        elif named is not None:
+            predicted = self._spread(self.found, named, True, False)
+        else:
+            raise InputError(
+                f"{self.found.place} is one score, but a multilabel task needs one a class"
+            )
+        return Decisions(
+            self.classes.names, self._spread(self.truth, self.true, True, False), predicted, scores
+        )
+
+    def _positive(self) -> int | None:
+        """The positive class if the task is binary, having made sure that there are two."""
+        classes, found, given = self.classes, self.found, self.settings.positive_label
+        one_score = found.score is not None and found.named is None
+        one_column = found.table is not None and len(found.table) == 1 and len(classes.names) <= 2
+        pair = usual_pair(classes.names)
+        if given is not None:
+            name = classes.name_of(given)
+        elif pair and (one_score or one_column or len(classes.names) == 2):
+            name = pair[1]
+        elif one_column:
+            name = classes.scored[0]
+        elif not one_score:
+            return None
+        elif len(classes.by_number) == 2 and all(isinstance(one, int) for one in self.true.values):
+            name = classes.names[1]
+        else:
+            raise InputError(
+                f"{found.place} is one score, and the classes are {listed(classes.names)}: of two "
+                "classes, say which it is for with positive_label. More need a score each"
+            )
+        names = set(classes.names) | {name}
+        if len(names) > 2:
+            raise InputError(
+                f"{OWNER}: positive_label is {name!r}, but a binary task has that class and one "
+                f"other, and the classes are {listed(classes.names)}"
+            )
+        if len(classes.names) < 2:
+            spare = (usual_pair(names) or (f"not {name}", name)) if len(names) == 1 else ()
+            classes.names = in_natural_order([*names, *spare])
+        return classes.names.index(name)
+
+    def _scores(self) -> FloatGrid | None:
+        found, classes = self.found, self.classes
+        if found.table is not None:
+            positions, shape = classes.positions(classes.scored), (len(classes.names), self.count)
+            if np.array_equal(positions, np.arange(shape[0])):
+                scores = np.ascontiguousarray(found.table)
+            else:
+                scores = np.full(shape, -np.inf)
+                scores[positions] = found.table
+            complete = found.columns is None or (self.count > 1 and (found.table > -np.inf).all())
+        elif found.scored is not None:
+            scores = self._spread(found, found.scored, found.scored.scores, -np.inf)
+            everywhere = len(found.scored.codes) == self.count * len(classes.scored)
+            complete = everywhere and self.count > 1 and not self.multilabel
+        else:
+            return None
+        if complete and len(classes.scored) > 1 and not classes.is_declared:
+            classes.require_scored(self.truth, found)
+        return scores
+
+    def _stated_confidence(self) -> Floats | None:
+        named = self.found.named
+        if named is None or named.scores is None:
+            return self.found.score
+        confidence = np.full(self.count, np.nan)
+        confidence[named.samples] = named.scores
+        return confidence
+
+    def _one_each(self, side: Answers, named: Named, *, required: bool) -> Ints:
+        counts = np.bincount(named.samples, minlength=self.count)
+        self._require(counts <= 1, side, "several labels, and the task is not multilabel,")
+        self._require((counts == 1) | (not required), side, "no label")
+        codes = np.full(self.count, -1)
+        codes[named.samples] = self.classes.codes(named)
+        return codes
+
+    def _spread(self, side: Answers, named: Named, values: Any, absent: Any) -> NDArray[Any]:
+        """A row for each class, with a value where a sample names it."""
+        width = len(self.classes.names)
+        if width * self.count > MOST_CELLS:
+            raise InputError(
+                f"{width:,} classes times {self.count:,} samples is more than {MOST_CELLS:,}, "
+                "which is the limit: evaluate fewer samples, or give one label a sample"
+            )
+        codes = self.classes.codes(named)
+        cells = np.sort(named.samples * width + codes)
+        once = np.ones(self.count, np.bool_)
+        once[cells[1:][cells[1:] == cells[:-1]] // max(width, 1)] = False
+        self._require(once, side, "one class twice (it takes classes, not a flag for each)")
+        table = np.full((width, self.count), absent)
+        table[codes, named.samples] = values
+        return table
+
+    def _require(self, fine: Bools, side: Answers, fault: str) -> None:
+        if not fine.all():
+            rows = np.flatnonzero(~fine).tolist()
+            raise InputError(
+                f"{side.place} has {fault} in {counted(len(rows), 'sample')}: "
+                f"{listed(self.ids[row] for row in rows)}"
+            )
+
+    def _warn_if_not_probabilities(self, scores: NDArray[Any]) -> None:
+        if (
+            self.settings.threshold is None
+            and ((scores > 1) | ((scores < 0) & (scores > -np.inf))).any()
+        ):
+            self.warnings.append(
+                f"{self.found.place} has scores outside 0 to 1, and the threshold is "
+                f"{DEFAULT_THRESHOLD} by default: for logits, set it to 0"
+            )
+
+    def _warn_of_strange_labels(self) -> None:
+        classes, confidence = self.classes, self._stated_confidence()
+        if self.count < 2 or not classes.predicted:
+            return
+        if not classes.is_declared and set(classes.true).isdisjoint(classes.predicted):
+            self.warnings.append(
+                f"{self.found.place} has {listed(classes.predicted)}, and {self.truth.place} has "
+                f"none of those, but {listed(classes.true)}"
+            )
+        one_of_two = len(classes.predicted) == 1 and len(classes.names) == 2
+        if one_of_two and confidence is not None and (confidence < DEFAULT_THRESHOLD).any():
+            self.warnings.append(
+                f"every sample is taken as predicted to be {classes.predicted[0]!r}. If the scores "
+                f"are to decide, pass positive_label={classes.predicted[0]!r}"
+            )
+
+
+def _best(scores: FloatGrid) -> Ints:
+    """The first class of highest score. This is `argmax`, which is slow across rows."""
+    best, highest = np.full(scores.shape[1], -1), np.full(scores.shape[1], -np.inf)
+    for label, row in enumerate(scores):
+        np.putmask(best, row > highest, label)
+        np.maximum(highest, row, out=highest)
+    return best
+
+
+def _scores_of(labels: Ints, scores: FloatGrid) -> Floats:
+    found = scores[labels, np.arange(len(labels))] if len(scores) else np.full(len(labels), np.nan)
+    return np.where((labels >= 0) & (found > -np.inf), found, np.nan)

@@ -1,0 +1,111 @@
+"""The classification evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from truthset_evaluators.classification import settings
+from truthset_evaluators.classification.decisions import decide
+from truthset_evaluators.classification.match_rows import batch_result
+from truthset_evaluators.classification.plots import plots_of
+from truthset_evaluators.classification.summary import Summary
+from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_schemas.errors import checked_count
+from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+
+
+class ClassificationEvaluator(Evaluator):
+    """Accuracy, precision, recall, F1, ROC AUC, average precision and calibration.
+
+    The ground truth has a label, or a list of them. The inference has a label, a score for each
+    class, or one score for the positive class of two. A binary task also gets the false match and
+    false non-match rates of verification.
+
+    Parameters
+    ----------
+    multilabel
+        Whether a sample can have any number of classes. By default, if its true label is a list.
+    positive_label
+        The positive class of a binary task. It is found without this among True and False, 1 and 0,
+        `yes` and `no`, and `positive` and `negative`.
+    threshold
+        The score from which a class is predicted, in a binary or multilabel task. It is inclusive,
+        and by default 0.5. With a score for each of two classes, the higher wins unless it is set.
+    top_k
+        The k of each `top_k_accuracy`. By default 5.
+    calibration_bins
+        The number of equal bins of the expected calibration error.
+    false_match_rates
+        The rates at which a binary task's false non-match rate is given.
+    ground_truth_field, inference_field
+        The field to score, dotted if it is nested. Needed only if several could be meant.
+    """
+
+    task = "classification"
+    score_metric = "accuracy"
+
+    def __init__(
+        self,
+        *,
+        multilabel: bool | None = None,
+        positive_label: str | int | None = None,
+        threshold: float | None = None,
+        top_k: int | Sequence[int] | None = None,
+        calibration_bins: int = 15,
+        false_match_rates: Sequence[float] = (0.1, 0.01, 0.001),
+        ground_truth_field: str | None = None,
+        inference_field: str | None = None,
+    ) -> None:
+        self._settings = settings.Settings(
+            None if multilabel is None else bool(multilabel),
+            settings.checked_positive(positive_label),
+            settings.checked_threshold(threshold),
+            settings.checked_top_k(top_k),
+            checked_count(f"{settings.OWNER}: calibration_bins", calibration_bins),
+            settings.checked_rates(false_match_rates),
+            ground_truth_field,
+            inference_field,
+        )
+
+    def _fixed_settings(self) -> Mapping[str, Any]:
+        return settings_as_json(self._settings)
+
+    def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
+        """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""
+        return self._judge(batch_of_one(sample, ground_truth, inference))[0]
+
+    def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
+        """Score many samples, without making an object for any."""
+        return self._judge(batch)
+
+    def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
+        """Accuracy, and the macro, micro and weighted means over the classes."""
+        return self._summary(results).overall() if len(results) else {}
+
+    def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
+        """The numbers of each class against the rest."""
+        return self._summary(results).per_label() if len(results) else {}
+
+    def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
+        """The confusion matrix, and the ROC, precision-recall and calibration curves."""
+        return plots_of(self._summary(results)) if len(results) else []
+
+    def _judge(self, batch: Batch) -> BatchResult:
+        decisions = decide(batch, self._settings)
+        results = batch_result(batch, decisions)
+        results.memo[self._settings] = decisions
+        return results
+
+    def _summary(self, results: Sequence[SampleEvaluation]) -> Summary:
+        subset = Results.of(results)
+        whole, key = subset.whole, self._settings
+        if key not in subset.memo:
+            if key not in whole.memo:
+                whole.memo[key] = decide(whole.batch, key)
+            decisions = whole.memo[key] if subset.is_whole else whole.memo[key].take(subset.rows)
+            subset.memo[key] = Summary(decisions, key)
+        summary: Summary = subset.memo[key]
+        return summary

@@ -1,0 +1,89 @@
+"""What the order of scores says, whatever the threshold. Equal scores share one threshold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The scores of a class's samples, and of all others, each in rising order."""
+
+    positives: Floats
+    negatives: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, is_true: Bools) -> Ranking:
+        """Sort one class's scores."""
+        return cls(np.sort(scores[is_true]), np.sort(scores[~is_true]))
+
+    @property
+    def has_both(self) -> bool:
+        """Whether a ROC curve is defined."""
+        return bool(len(self.positives) and len(self.negatives))
+
+    def roc_auc(self) -> float:
+        """The chance that a positive outscores a negative, with half of the ties."""
+        if not self.has_both:
+            return math.nan
+        not_above = np.searchsorted(self.negatives, self.positives, side="right")
+        twice = int(self._negatives_below.sum() + not_above.sum())
+        return twice / (2 * len(self.positives) * len(self.negatives))
+
+    def average_precision(self) -> float:
+        """The mean of the precision at each positive's score, with no interpolation."""
+        if not len(self.positives):
+            return math.nan
+        found = len(self.positives) - np.searchsorted(self.positives, self.positives)
+        return float(np.mean(found / (found + len(self.negatives) - self._negatives_below)))
+
+    @cached_property
+    def accepted(self) -> tuple[Ints, Ints]:
+        """The positives and the negatives that pass each threshold, from none of them to all."""
+        thresholds = np.unique(np.concatenate([self.positives, self.negatives]))[::-1]
+        true, false = (
+            np.append(0, len(side) - np.searchsorted(side, thresholds))
+            for side in (self.positives, self.negatives)
+        )
+        return true, false
+
+    def error_rates(self) -> tuple[Floats, Floats]:
+        """The false match and false non-match rates at each threshold."""
+        true, false = self.accepted
+        return false / len(self.negatives), (len(self.positives) - true) / len(self.positives)
+
+    def equal_error_rate(self) -> float:
+        """Where the two rates cross, on straight lines between thresholds."""
+        if not self.has_both:
+            return math.nan
+        matched, missed = self.error_rates()
+        return float(np.interp(0, matched - missed, matched))
+
+    def false_non_match_rate_at(self, false_match_rate: float) -> float:
+        """The lowest at any threshold whose false match rate is at most this."""
+        if not self.has_both:
+            return math.nan
+        matched, missed = self.error_rates()
+        return float(missed[np.searchsorted(matched, false_match_rate, side="right") - 1])
+
+    @cached_property
+    def _negatives_below(self) -> Ints:
+        return np.searchsorted(self.negatives, self.positives)
+
+
+def ranks(scores: FloatGrid, truth: Ints) -> Floats:
+    """The true class's place from 1, or NaN if it has no score.
+
+    Of equal scores the later class comes first, as in scikit-learn's top-k accuracy.
+    """
+    own = scores[truth, np.arange(len(truth))]
+    ahead = np.ones(len(truth), np.int32)
+    for label, row in enumerate(scores):
+        ahead += (row > own) | ((row == own) & (truth < label))
+    return np.where(own > -np.inf, ahead, np.nan)

@@ -1,0 +1,188 @@
+"""The metrics of some decisions."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.classification.decisions import Decisions
+from truthset_evaluators.classification.ranking import Ranking, ranks
+from truthset_evaluators.classification.settings import Settings
+from truthset_evaluators.ratios import (
+    Numbers,
+    by_label,
+    defined_mean,
+    f1,
+    ratio,
+    share,
+    without_nan,
+)
+from truthset_schemas.native import Bools, Floats, Ints, in_threads
+
+_DEFAULT_TOP_K = (5,)
+_ROUNDING = 1e-6  # A softmax in 32 bits can come out just above 1.
+_SAMPLES_WORTH_THREADS = 20_000
+
+
+class Summary:
+    """Sums up decisions. What several metrics need is worked out once."""
+
+    def __init__(self, decisions: Decisions, settings: Settings) -> None:
+        self.decisions, self._settings = decisions, settings
+        truth, predicted, width = decisions.truth, decisions.predicted, len(decisions.classes)
+        if decisions.is_multilabel:
+            self.hits = np.count_nonzero(truth & predicted, axis=1)
+            self.support, self.said = (np.count_nonzero(one, axis=1) for one in (truth, predicted))
+        else:
+            self.hits = np.bincount(truth[truth == predicted], minlength=width)
+            self.support = np.bincount(truth, minlength=width)
+            self.said = np.bincount(predicted + 1, minlength=width + 1)[1:]
+        self.occurring = np.flatnonzero(self.support + self.said)
+
+    def overall(self) -> Numbers:
+        """The numbers of all classes together."""
+        decisions, columns = self.decisions, self._columns
+        right = is_right(decisions)
+        metrics = {"accuracy": share(np.count_nonzero(right), len(right))}
+        if not decisions.is_multilabel:
+            metrics |= self._top_k()
+            metrics["balanced_accuracy"] = defined_mean(columns["recall"])
+        if decisions.positive is not None:
+            metrics |= self._binary(decisions.positive)
+        hits, said, support = (int(one.sum()) for one in (self.hits, self.said, self.support))
+        pooled = {
+            "precision": share(hits, said),
+            "recall": share(hits, support),
+            "f1": share(2 * hits, said + support),
+        }
+        # A class that is never predicted counts as 0, or ignoring hard classes would pay.
+        floored = {name: np.nan_to_num(columns[name]) for name in pooled}
+        metrics |= {
+            f"{name}_macro": defined_mean(one[self.occurring]) for name, one in floored.items()
+        }
+        metrics |= {f"{name}_micro": value for name, value in pooled.items()}
+        metrics |= {
+            f"{name}_weighted": share(math.fsum((one * self.support).tolist()), support)
+            for name, one in floored.items()
+        }
+        if decisions.scores is not None:
+            metrics["roc_auc_ovr_macro"] = defined_mean(columns["roc_auc"])
+            metrics["average_precision_macro"] = defined_mean(columns["average_precision"])
+        if decisions.scores is not None or decisions.confidence is not None:
+            metrics["calibration_error"] = self._calibration_error()
+        return without_nan(metrics)
+
+    def per_label(self) -> dict[str, Numbers]:
+        """The numbers of each class that is true of some sample, or predicted for one."""
+        names = [self.decisions.classes[label] for label in self.occurring]
+        return by_label(names, {name: one[self.occurring] for name, one in self._columns.items()})
+
+    def ranking(self, label: int) -> Ranking:
+        """One class against the rest."""
+        assert self.decisions.scores is not None
+        return Ranking.of(self.decisions.scores[label], self.decisions.is_true(label))
+
+    @cached_property
+    def calibration(self) -> tuple[Ints, Floats, Floats] | None:
+        """For each bin, its number of scores, their sum, and how many of them came true.
+
+        It is None unless all are probabilities.
+        """
+        decisions, bins = self.decisions, self._settings.calibration_bins
+        if decisions.scores is not None and decisions.is_multilabel:
+            scores, came_true = decisions.scores.ravel(), decisions.truth.ravel()
+        elif decisions.scores is not None and decisions.positive is not None:
+            scores, came_true = (
+                decisions.scores[decisions.positive],
+                decisions.is_true(decisions.positive),
+            )
+        elif decisions.confidence is not None:
+            scores, came_true = decisions.confidence, is_right(decisions)
+            if decisions.scores is not None and _has_logits(decisions.scores):
+                return None
+        else:
+            return None
+        given = scores > -np.inf
+        scores, came_true = scores[given], came_true[given]
+        if _has_logits(scores):
+            return None
+        places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], scores)
+        counts, sums, true = (np.bincount(places, one, bins) for one in (None, scores, came_true))
+        return counts, sums.astype(np.float64), true.astype(np.float64)
+
+    def _calibration_error(self) -> float:
+        if self.calibration is None:
+            return math.nan
+        counts, sums, true = self.calibration
+        return share(float(np.abs(sums - true).sum()), int(counts.sum()))
+
+    @cached_property
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        false, missed = self.said - self.hits, self.support - self.hits
+        columns: dict[str, NDArray[Any]] = {
+            "precision": ratio(self.hits, self.said),
+            "recall": ratio(self.hits, self.support),
+            "f1": f1(self.hits, false, missed),
+        }
+        if self.decisions.scores is not None:
+            having = np.flatnonzero(self.support).tolist()
+            large = self.decisions.scores.shape[1] >= _SAMPLES_WORTH_THREADS
+            areas = np.full((len(self.support), 2), np.nan)
+            found = in_threads(self._areas, having) if large else list(map(self._areas, having))
+            areas[having] = np.reshape(found, (-1, 2))
+            columns |= {"roc_auc": areas[:, 0], "average_precision": areas[:, 1]}
+        return columns | {
+            "support": self.support,
+            "true_positives": self.hits,
+            "false_positives": false,
+            "false_negatives": missed,
+        }
+
+    def _areas(self, label: int) -> tuple[float, float]:
+        ranking = self.ranking(label)
+        return ranking.roc_auc(), ranking.average_precision()
+
+    def _top_k(self) -> dict[str, float]:
+        decisions, wanted = self.decisions, self._settings.top_k
+        if wanted is None:
+            wanted = (
+                _DEFAULT_TOP_K
+                if decisions.positive is None and decisions.scores is not None
+                else ()
+            )
+        if decisions.scores is None or not wanted:
+            return {f"top_{k}_accuracy": math.nan for k in wanted}
+        places = ranks(decisions.scores, decisions.truth)
+        return {
+            f"top_{k}_accuracy": share(np.count_nonzero(places <= k), len(places)) for k in wanted
+        }
+
+    def _binary(self, positive: int) -> dict[str, float]:
+        own = {name: one[positive].item() for name, one in self._columns.items()}
+        positives, negatives = own.pop("support"), int(self.support[1 - positive])
+        metrics = own | {
+            "true_negatives": negatives - own["false_positives"],
+            "false_match_rate": share(own["false_positives"], negatives),
+            "false_non_match_rate": share(own["false_negatives"], positives),
+        }
+        if self.decisions.scores is not None:
+            ranking = self.ranking(positive)
+            metrics["equal_error_rate"] = ranking.equal_error_rate()
+            for rate in self._settings.false_match_rates:
+                metrics[f"fnmr_at_fmr_{rate:g}"] = ranking.false_non_match_rate_at(rate)
+        return metrics
+
+
+def is_right(decisions: Decisions) -> Bools:
+    """Which samples are given exactly their classes."""
+    same: Bools = decisions.truth == decisions.predicted
+    return np.asarray(same.all(axis=0)) if decisions.is_multilabel else same
+
+
+def _has_logits(scores: NDArray[Any]) -> bool:
+    highest = scores.max(initial=0) - _ROUNDING
+    return bool(highest > 1 or scores.min(initial=0, where=scores > -np.inf) < 0)

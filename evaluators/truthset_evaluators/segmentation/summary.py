@@ -1,0 +1,100 @@
+"""The metrics of some samples, from the pixel counts in their matches."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.class_names import in_natural_order
+from truthset_evaluators.confusion import confusion_plot
+from truthset_evaluators.ratios import (
+    Numbers,
+    by_label,
+    defined_mean,
+    f1,
+    ratio,
+    share,
+    without_nan,
+)
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import Ints
+from truthset_schemas.plot import BarPlot, Plot
+from truthset_schemas.results import Results
+
+_COUNTS = ("shared_pixels", "true_pixels", "predicted_pixels")
+
+
+class Summary:
+    """Pixels are pooled over the samples first, and each class's ratios are taken after."""
+
+    def __init__(self, results: Results) -> None:
+        whole = results.whole
+        self._matches = whole.matches.take(whole.match_rows(results.rows)).fields()
+        sides = [
+            arrays.codes_of(self._matches[f"{side}_label"].array) for side in ("source", "target")
+        ]
+        self._classes = in_natural_order(
+            values[code] for codes, values in sides for code in np.unique(codes) if code >= 0
+        )
+        self._labels = np.maximum(*(self._positions(*side) for side in sides))
+        self._counts = self._matches["metrics"].fields()
+        self._shared, self._true, self._found = (self._summed(name) for name in _COUNTS)
+
+    def overall(self) -> Numbers:
+        """Each mean is over the classes for which its ratio is defined."""
+        columns, pixels = self._columns, int(self._true.sum())
+        return without_nan(
+            {
+                "mean_iou": defined_mean(columns["iou"]),
+                "mean_dice": defined_mean(columns["dice"]),
+                "pixel_accuracy": share(int(self._shared.sum()), pixels),
+                "mean_accuracy": defined_mean(columns["recall"]),
+                "frequency_weighted_iou": share(float((columns["iou"] * self._true).sum()), pixels),
+                "pixels": pixels,
+            }
+        )
+
+    def per_label(self) -> dict[str, Numbers]:
+        """The numbers of each class that either side has."""
+        return by_label(self._classes, self._columns)
+
+    def plots(self) -> list[Plot]:
+        """The confusion matrix in pixels, and each class's IoU."""
+        if not self._classes:
+            return []
+        right = np.flatnonzero(self._shared)
+        true, found, pixels = [right], [right], [self._shared[right]]
+        confusions, offsets = self._counts["confused_with"].items()
+        if fields := confusions.fields():
+            true.append(self._labels[arrays.owners_of(offsets)])
+            found.append(self._positions(*arrays.codes_of(fields["label"].array)))
+            pixels.append(arrays.to_numpy(fields["pixels"].array))
+        matrix = confusion_plot(self._classes, *map(np.concatenate, (true, found, pixels)))
+        return [
+            *matrix,
+            BarPlot("IoU", "Class", "IoU", [*self._classes], self._columns["iou"].tolist()),
+        ]
+
+    @cached_property
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        shared, true, found = self._shared, self._true, self._found
+        return {
+            "iou": ratio(shared, true + found - shared),
+            "dice": f1(shared, found - shared, true - shared),
+            "precision": ratio(shared, found),
+            "recall": ratio(shared, true),
+            "pixels": true,
+        }
+
+    def _positions(self, codes: Ints, names: list[str]) -> Ints:
+        known = {name: position for position, name in enumerate(self._classes)}
+        return np.array([*(known.get(name, -1) for name in names), -1])[codes]
+
+    def _summed(self, name: str) -> Ints:
+        sums = np.zeros(len(self._classes), np.int64)
+        if len(self._labels):
+            np.add.at(sums, self._labels, arrays.to_numpy(self._counts[name].array))
+        return sums

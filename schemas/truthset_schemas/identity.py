@@ -1,0 +1,41 @@
+"""What makes two samples the same."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from truthset_schemas.sample import TestSample
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def canonical(data: Any) -> str:
+    """JSON text that does not depend on the order of keys."""
+    return _CANONICAL.encode(data)
+
+
+def digest(text: str, length: int = 16) -> str:
+    """Some hexadecimal digits that change with the text."""
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def content_key(sample: TestSample) -> str:
+    """A hash of the whole sample."""
+    return digest(type(sample).__name__ + canonical(sample.to_dict()))
+
+
+def without_metadata(sample: TestSample) -> str:
+    """What stays the same while a sample's metadata is edited. It is Kolena's identity."""
+    return canonical(sample._to_dict())
+
+
+def stated_ids(samples: Sequence[TestSample]) -> list[str] | None:
+    """The samples' `id` fields as text, if all have one and no two share it."""
+    if samples and getattr(samples[0], "id", None) is None:
+        return None
+    stated = [getattr(sample, "id", None) for sample in samples]
+    ids = list(map(str, stated))
+    return ids if None not in stated and len(set(ids)) == len(ids) else None

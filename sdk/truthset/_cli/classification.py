@@ -1,0 +1,97 @@
+"""`truthset evaluate classification`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import truthset as ts
+from truthset._cli.options import (
+    ByOption,
+    ClassesOption,
+    JsonOption,
+    ModelOption,
+    NoStoreOption,
+    PlotsOption,
+    StoreOption,
+    WhereOption,
+)
+from truthset._cli.scoring import Output, class_names, numbers
+
+
+def _column(what: str) -> Any:
+    return typer.Option(
+        metavar="NAME", help=f"The column of {what}, if its name is not a usual one."
+    )
+
+
+def classification(
+    truth: Annotated[
+        Path, typer.Argument(metavar="TRUTH", help="Labels, in .npy, CSV, Parquet or JSON Lines.")
+    ],
+    predictions: Annotated[
+        Path, typer.Argument(metavar="PREDICTIONS", help="Scores or labels, likewise.")
+    ],
+    model: ModelOption = None,
+    where: WhereOption = None,
+    by: ByOption = None,
+    classes: ClassesOption = None,
+    multilabel: Annotated[
+        bool,
+        typer.Option("--multilabel", help="Read one-hot rows, and text such as a;b, as lists."),
+    ] = False,
+    positive_label: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The positive class of a binary task.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="SCORE", help="The least score of a binary or multilabel prediction."),
+    ] = None,
+    top_k: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Top-k accuracies, as in 2,5.")
+    ] = None,
+    calibration_bins: Annotated[
+        int, typer.Option(metavar="N", help="Bins of the calibration error.")
+    ] = 15,
+    false_match_rates: Annotated[
+        str, typer.Option(metavar="LIST", help="Where to give the false non-match rate.")
+    ] = "0.1,0.01,0.001",
+    id_column: Annotated[str | None, _column("ids")] = None,
+    label_column: Annotated[str | None, _column("true labels")] = None,
+    prediction_column: Annotated[str | None, _column("predicted labels")] = None,
+    score_column: Annotated[str | None, _column("scores, with * for each class")] = None,
+    plots: PlotsOption = False,
+    store: StoreOption = None,
+    no_store: NoStoreOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Accuracy, precision, recall, F1, ROC AUC, average precision and calibration."""
+    evaluator = ts.evaluators.ClassificationEvaluator(
+        multilabel=multilabel or None,
+        positive_label=positive_label,
+        threshold=threshold,
+        top_k=numbers("--top-k", top_k, int),
+        calibration_bins=calibration_bins,
+        false_match_rates=numbers("--false-match-rates", false_match_rates),
+    )
+
+    def read() -> Any:
+        case = ts.formats.read_classification(
+            truth,
+            classes=class_names(classes),
+            multilabel=multilabel,
+            id_column=id_column,
+            label_column=label_column,
+        )
+        return case, ts.formats.read_classification_predictions(
+            predictions,
+            case,
+            name=model,
+            id_column=id_column,
+            label_column=prediction_column,
+            score_column=score_column,
+        )
+
+    Output(store, no_store, where, by, plots, as_json).evaluate(read, evaluator)

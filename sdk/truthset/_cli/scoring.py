@@ -1,0 +1,74 @@
+"""What the commands under `truthset evaluate` share."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import truthset as ts
+from truthset._cli.report import build_report, print_report
+from truthset._progress import Activity
+from truthset._text import printable
+from truthset_schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from truthset import Evaluator, Predictions, TestCase
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where an evaluation goes, and what is printed of it."""
+
+    store: Path | None
+    no_store: bool
+    where: str | None
+    by: list[str] | None
+    plots: bool
+    as_json: bool
+
+    def evaluate(
+        self,
+        read: Callable[[], tuple[TestCase[Any, Any], Predictions[Any]]],
+        evaluator: Evaluator,
+        workers: int = 1,
+    ) -> None:
+        """The whole evaluation is stored, and only once its slices have proved valid."""
+        store = None if self.no_store else ts.Store(self.store)
+        with Activity("reading"):
+            case, predictions = read()
+        evaluation = ts.evaluate(predictions, case, evaluator, workers=workers)
+        report = build_report(evaluation, self.where, self.by, plots=self.plots)
+        if store is not None:
+            with Activity("storing"):
+                store.add(evaluation)
+            report["tests_version"] = evaluation.tests_version
+        print_report(report, evaluation, plots=self.plots, as_json=self.as_json)
+        if store is not None and not self.as_json:
+            sys.stdout.flush()
+            print(printable(f"stored as {evaluation.id} in {store.path}"), file=sys.stderr)
+
+
+def numbers(option: str, text: str | None, kind: Callable[[str], Any] = float) -> Any:
+    """The numbers in an option's value."""
+    if text is None:
+        return None
+    try:
+        return [kind(part) for part in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise InputError(
+            f"{option} cannot be {text!r}: it takes {wanted} with commas between"
+        ) from None
+
+
+def class_names(text: str | None) -> Any:
+    """What `--classes` gives: a file, or names with commas between."""
+    from truthset.formats._class_lists import from_lines
+
+    if text is None:
+        return None
+    return from_lines(text.split(",")) if "," in text and not os.path.exists(text) else Path(text)

@@ -1,0 +1,24 @@
+"""Imports what only an extra installs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from truthset_schemas.errors import TruthsetError
+
+
+class MissingExtraError(TruthsetError, ImportError):
+    """An optional package is not installed."""
+
+
+def optional_module(name: str, extra: str) -> Any:
+    """Import a module, or say how to install it."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name.partition(".")[0]:
+            raise
+        raise MissingExtraError(
+            f"this needs {error.name}, which pip install 'truthset[{extra}]' installs"
+        ) from None

@@ -1,0 +1,1 @@
+"""What `truthset.metrics` and `truthset.io` offer to programs written for Kolena."""

@@ -1,0 +1,198 @@
+"""Reads and writes pandas tables as `kolena.io` does, but text stays text."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from truthset._extras import optional_module
+from truthset._kolena.cells import NOT_JSON, parsed, revived, to_text
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
+from truthset_schemas.plain import is_missing
+
+if TYPE_CHECKING:
+    import pandas
+
+_MISSING = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
+_PYTHON_WORDS = {"True": True, "False": False}
+_PADDED_NUMBER = re.compile(r"[+-]?0\d+")
+
+
+def dataframe_to_csv(df: pandas.DataFrame, *args: Any, **kwargs: Any) -> str | None:
+    """`DataFrame.to_csv`, with objects, lists and dicts as JSON.
+
+    Text that could be taken for something else, such as `"123"` or `"NA"`, is written as JSON too.
+    """
+    written: str | None = _converted(df, _csv_cells).to_csv(*args, **kwargs)
+    return written
+
+
+def dataframe_from_csv(*args: Any, **kwargs: Any) -> pandas.DataFrame:
+    """`pandas.read_csv`, with JSON cells as objects, lists and dicts.
+
+    In a column that holds other text, `123`, `true` and `NA` are text. So is a column with `007`.
+    """
+    read_csv = optional_module("pandas", "pandas").read_csv
+    source = args[0] if args else kwargs.pop("filepath_or_buffer", None)
+    content = source.read() if hasattr(source, "read") else None
+
+    def read(**options: Any) -> Any:
+        buffer = io.StringIO if isinstance(content, str) else io.BytesIO
+        return read_csv(source if content is None else buffer(content), *args[1:], **options)
+
+    with _reading(source):
+        kwargs = {"keep_default_na": False, "na_values": [""], "low_memory": False} | kwargs
+        if kwargs.get("engine", "c") == "c":
+            kwargs.setdefault("float_precision", "round_trip")
+        if "dtype" in kwargs:  # The caller has said which columns are text.
+            return _converted(
+                _whole(read(**kwargs)), functools.partial(_from_csv_cells, bare=False)
+            )
+        raw = _whole(read(**kwargs, dtype=str))
+        padded = {name: str for name in raw if _any_padded(raw[name].tolist())}
+        return _converted(read(**kwargs, dtype=padded), _from_csv_cells)
+
+
+def dataframe_to_parquet(df: pandas.DataFrame, *args: Any, **kwargs: Any) -> bytes | None:
+    """`DataFrame.to_parquet`, with JSON in columns that hold more than plain text or numbers."""
+    written: bytes | None = _converted(df, _parquet_cells).to_parquet(*args, **kwargs)
+    return written
+
+
+def dataframe_from_parquet(*args: Any, **kwargs: Any) -> pandas.DataFrame:
+    """`pandas.read_parquet`, decoding each column whose cells are all JSON."""
+    read_parquet = optional_module("pandas", "pandas").read_parquet
+    with _reading(args[0] if args else kwargs.get("path")):
+        return _converted(read_parquet(*args, **kwargs), _from_parquet_cells)
+
+
+def dataframe_from_json(*args: Any, **kwargs: Any) -> pandas.DataFrame:
+    """`pandas.read_json`, with tagged values as objects. Text is not converted to numbers."""
+    read_json = optional_module("pandas", "pandas").read_json
+    with _reading(args[0] if args else kwargs.get("path_or_buf")):
+        table = read_json(*args, **{"dtype": False, "precise_float": True} | kwargs)
+        return _converted(_whole(table), lambda cells: _each(revived, cells))
+
+
+def _whole(table: Any) -> Any:
+    if not hasattr(table, "columns"):
+        raise UsageError("only a whole DataFrame can be read, not a Series or chunks")
+    return table
+
+
+@contextlib.contextmanager
+def _reading(source: object) -> Iterator[None]:
+    name = getattr(source, "name", "the buffer") if hasattr(source, "read") else source
+    try:
+        yield
+    except UsageError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _converted(table: Any, convert: Callable[[list[Any]], list[Any]]) -> Any:
+    """A copy with each column of objects or text converted."""
+    pandas = optional_module("pandas", "pandas")
+    if not isinstance(table, pandas.DataFrame):
+        raise UsageError(f"a DataFrame is needed, not {shown(table)}")
+    table = table.copy(deep=False)
+    for position, (name, column) in enumerate(list(table.items())):
+        if column.dtype == object or isinstance(column.dtype, pandas.StringDtype):
+            cells = column.tolist()
+            try:
+                converted = convert(cells)
+            except TruthsetError as error:
+                raise InputError(f"column {name!r}, {error}") from None
+            if any(old is not new for old, new in zip(cells, converted, strict=True)):
+                values = pandas.Series(converted, index=table.index, dtype=object)
+                table.isetitem(position, values.infer_objects() if _one_kind(converted) else values)
+    return table
+
+
+def _one_kind(cells: Sequence[Any]) -> bool:
+    kinds = set(map(type, cells))
+    return len(kinds) == 1 or kinds == {int, float}
+
+
+def _each(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
+    converted = []
+    for row, cell in enumerate(cells):
+        try:
+            converted.append(convert(cell))
+        except (TruthsetError, TypeError) as error:
+            raise InputError(f"row {row}: {error}") from None
+    return converted
+
+
+def _is_absent(cell: Any) -> bool:
+    return cell is None or is_missing(cell) or (isinstance(cell, float) and cell != cell)
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, DataObject | list | tuple | dict) or bool(getattr(cell, "ndim", 0))
+
+
+def _any_padded(cells: Sequence[Any]) -> bool:
+    return any(isinstance(cell, str) and _PADDED_NUMBER.fullmatch(cell) for cell in cells)
+
+
+def _scalar(text: str) -> Any:
+    """The number, truth value or absence that bare text may stand for, or `NOT_JSON`."""
+    if text in _MISSING:
+        return float("nan")
+    if _PADDED_NUMBER.fullmatch(text) or "_" in text:
+        return NOT_JSON
+    for read in (int, float, lambda word: _PYTHON_WORDS[word.strip().title()]):
+        with contextlib.suppress(ValueError, KeyError):
+            return read(text)
+    return NOT_JSON
+
+
+def _csv_cells(cells: list[Any]) -> list[Any]:
+    # Beside numbers, bare text would make text of them too.
+    mixed = not all(isinstance(one, str) or _is_nested(one) or _is_absent(one) for one in cells)
+
+    def write(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return to_text(cell) if _is_nested(cell) else cell
+        plain = cell.strip() and parsed(cell) is NOT_JSON and _scalar(cell) is NOT_JSON
+        return cell if plain and not mixed and "\r" not in cell else to_text(cell)
+
+    return _each(write, cells)
+
+
+def _from_csv_cells(cells: list[Any], *, bare: bool = True) -> list[Any]:
+    """Decode JSON cells and, if no other text is in the column, the `bare` numbers beside them."""
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    found = {text: parsed(text) for text in texts if text.startswith(("[", "{", '"'))}
+    structured = {text for text, value in found.items() if value is not NOT_JSON}
+    scalars = {text: _scalar(text) for text in texts - structured} if bare else {}
+    if texts <= _MISSING or any(value is NOT_JSON for value in scalars.values()):
+        scalars = {}
+
+    def read(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return None if structured and _is_absent(cell) else cell
+        return revived(found[cell]) if cell in structured else scalars.get(cell, cell)
+
+    return _each(read, cells)
+
+
+def _parquet_cells(cells: list[Any]) -> list[Any]:
+    present = [cell for cell in cells if not _is_absent(cell)]
+    if all(isinstance(cell, str) and parsed(cell) is NOT_JSON for cell in present):
+        return cells
+    if not any(isinstance(cell, str | int | float) or _is_nested(cell) for cell in present):
+        return cells  # Such as dates and bytes, which Parquet holds itself.
+    return _each(lambda cell: to_text(None if _is_absent(cell) else cell), cells)
+
+
+def _from_parquet_cells(cells: list[Any]) -> list[Any]:
+    values = [parsed(cell) if isinstance(cell, str) else cell for cell in cells]
+    return cells if any(value is NOT_JSON for value in values) else _each(revived, values)

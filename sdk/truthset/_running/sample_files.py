@@ -1,0 +1,53 @@
+"""Notices when a file that a sample names has changed under the same name."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import field_types
+from truthset_schemas.field_types import FieldType
+
+
+def file_states(samples: Sequence[Any]) -> list[str]:
+    """For each sample, the size and time of its local files, or "" if it has none."""
+    return [" ".join(filter(None, map(_state, _paths(sample)))) for sample in samples]
+
+
+def _state(path: str | PurePath) -> str:
+    try:
+        found = os.stat(path.removeprefix("file://") if isinstance(path, str) else path)
+    except (OSError, ValueError):  # A URL, or a file that the model finds some other way.
+        return ""
+    return f"{found.st_size}@{found.st_mtime_ns}"
+
+
+def _paths(value: Any) -> Iterator[str | PurePath]:
+    """Each `locator` and each `Path`, at any depth."""
+    if isinstance(value, DataObject):
+        cls: type = type(value)
+        for name in _fields_to_search(cls):
+            held = getattr(value, name, None)
+            if name == "locator" and isinstance(held, str):
+                yield held
+            else:
+                yield from _paths(held)
+    elif isinstance(value, PurePath):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths(item)
+
+
+@functools.lru_cache(maxsize=1024)
+def _fields_to_search(cls: type) -> list[str]:
+    declared = field_types(cls)
+    return [name for name in declared if name == "locator" or _may_name_files(declared[name])]
+
+
+def _may_name_files(declared: FieldType) -> bool:
+    return declared.kind in ("object", "path") or any(map(_may_name_files, declared.parts))

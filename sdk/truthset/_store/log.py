@@ -1,0 +1,91 @@
+"""A file that grows by whole tables, so that a crash costs at most the last one.
+
+Each frame is a header, the table's layout as JSON, and the table as Parquet.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import json
+import os
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from truthset._store.parquet import read_table, write_table
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+
+_HEADER = struct.Struct("<IQI")  # The sizes of the layout and of the table, and their CRC-32.
+_OPEN_HERE: set[Path] = set()  # A process does not see its own locks.
+
+
+class Log:
+    """A new log. It is locked while it is open, and the system unlocks it if the process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        _OPEN_HERE.add(path)
+        self._file = path.open("xb")
+        _lock(self._file, exclusive=True)
+
+    def append(self, table: Column) -> None:
+        """Once this returns, the table survives the process."""
+        layout, parquet = json.dumps(table.layout.to_json()).encode(), io.BytesIO()
+        write_table(parquet, table)
+        body = layout + parquet.getvalue()
+        self._file.write(_HEADER.pack(len(layout), parquet.tell(), zlib.crc32(body)) + body)
+        self._file.flush()
+
+    def sync(self) -> None:
+        """Once this returns, what was appended survives the machine."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        """Let other runs take the log over."""
+        with contextlib.suppress(OSError):  # A failed write has been reported by `append`.
+            self._file.close()
+        _OPEN_HERE.discard(self.path)
+
+
+def read_abandoned(path: Path) -> list[Column]:
+    """A log's tables up to the first torn one, or none while its writer has it open."""
+    if path in _OPEN_HERE:
+        return []
+    try:
+        with path.open("rb") as file:
+            return list(_tables(file.read())) if _lock(file, exclusive=False) else []
+    except FileNotFoundError:  # Its writer has just finished.
+        return []
+
+
+def _tables(data: bytes) -> Iterator[Column]:
+    position = 0
+    while position + _HEADER.size < len(data):
+        layout_size, table_size, checksum = _HEADER.unpack_from(data, position)
+        start = position + _HEADER.size
+        position = start + layout_size + table_size
+        body = data[start:position]
+        if not layout_size or position > len(data) or zlib.crc32(body) != checksum:
+            return
+        layout = Layout.from_json(json.loads(body[:layout_size]))
+        yield read_table(io.BytesIO(body[layout_size:]), layout)
+
+
+def _lock(file: BinaryIO, *, exclusive: bool) -> bool:
+    """False if a live process has the file. Where there are no locks, none has."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    # Unlike `flock`, this lock does not live on in the children of a killed process.
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True

@@ -1,0 +1,1 @@
+"""Class labels and scores, in arrays or in tables."""

@@ -1,0 +1,136 @@
+"""The labels in an array or a column, as class names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset.formats._tables.table import Table, as_label
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.native import Bools, Ints
+
+_BOOLEANS = {"false": "0", "true": "1"}
+
+
+def spellings(known: Collection[str], numbers: Mapping[Any, str] | None) -> dict[str, str]:
+    """The class that each name and number stands for. True and false are 1 and 0."""
+    found = {str(number): name for number, name in (numbers or {}).items()}
+    found |= {name: name for name in known}
+    for word, digit in _BOOLEANS.items():
+        if (name := found.get(word) or found.get(digit)) is not None:
+            found = {word: name, digit: name} | found
+    return found
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Positions in `names`: one a sample or, with `offsets`, a list a sample."""
+
+    codes: Ints
+    names: Sequence[str]
+    offsets: Ints | None = None
+
+    @classmethod
+    def of(cls, codes: Ints, values: Sequence[Any], offsets: Ints | None = None) -> Labels:
+        """Merge the values that are one name, such as 3 and 3.0."""
+        names: dict[Any, int] = {}
+        merged = np.array([names.setdefault(as_label(one), len(names)) for one in values], np.int64)
+        return cls(merged[codes], list(names), offsets)
+
+    @classmethod
+    def of_flags(cls, flags: Bools, names: Sequence[str], *, multilabel: bool) -> Labels:
+        """From a row of flags a sample. One-hot rows are not lists unless `multilabel`."""
+        counts = np.count_nonzero(flags, axis=1)
+        as_lists = multilabel or (counts != 1).any()
+        return cls(np.nonzero(flags)[1], names, arrays.offsets_of(counts) if as_lists else None)
+
+    def __len__(self) -> int:
+        return len(self.codes) if self.offsets is None else len(self.offsets) - 1
+
+    def spelt_as(self, known: Collection[str], numbers: Mapping[Any, str] | None) -> Labels:
+        """The same labels, with each of the `spellings` as its class."""
+        meanings = spellings(known, numbers)
+        return Labels.of(
+            self.codes, [meanings.get(name, name) for name in self.names], self.offsets
+        )
+
+    def require(self, known: Collection[str], ids: Sequence[str], source: str, fault: str) -> None:
+        """Refuse classes that are not known."""
+        strays = [code for code in np.unique(self.codes).tolist() if self.names[code] not in known]
+        if strays:
+            rows = np.flatnonzero(np.isin(self.codes, strays))
+            rows = rows if self.offsets is None else np.unique(arrays.owners_of(self.offsets)[rows])
+            raise InputError(
+                f"{source}: {counted(len(rows), 'sample')} "
+                f"({listed(ids[row] for row in rows.tolist())}) "
+                f"{'has' if len(rows) == 1 else 'have'} the class "
+                f"{listed(self.names[code] for code in strays)}, {fault}"
+            )
+
+    def fields(self) -> dict[str, Column]:
+        """As the `label` or the `labels` of a ground truth or an inference."""
+        texts = build.coded_texts(self.codes, self.names)
+        return (
+            {"label": texts}
+            if self.offsets is None
+            else {"labels": build.lists(texts, self.offsets)}
+        )
+
+
+def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
+    """A label for each row: whole numbers, truth values or text."""
+    if (
+        array.dtype.kind == "f"
+        and not (whole := np.isfinite(array) & (array == np.floor(array))).all()
+    ):
+        rows = np.flatnonzero(~whole).tolist()
+        raise InputError(
+            f"{path}: a class number is whole, but the rows {listed(rows)} have "
+            f"{listed(array[rows].tolist())}"
+        )
+    if array.dtype.kind not in "biufUS":
+        raise InputError(f"{path}: its values are {array.dtype}, but labels are numbers or text")
+    values, codes = np.unique(array, return_inverse=True)
+    names = [
+        one.decode(errors="replace") if isinstance(one, bytes) else one for one in values.tolist()
+    ]
+    return Labels.of(codes.astype(np.int64), names)
+
+
+def labels_in_table(table: Table, name: str, *, multilabel: bool) -> Labels:
+    """A column's labels. If they are multilabel, text is split at `;`, `|` or `,`."""
+    column, offsets = table.cells(name), None
+    if multilabel and column.layout.kind not in ("list", "tuple"):
+        column = Column.of([_split(cell) for cell in table.texts(name)])
+    if column.layout.kind in ("list", "tuple"):
+        column, offsets = column.items()
+    if column.layout.kind not in ("str", "int", "none"):
+        column = build.texts(
+            [None if isinstance(one, list | dict) else as_label(one) for one in column]
+        )
+    codes, values = arrays.codes_of(column.array)
+    fine = np.ones(table.rows, np.bool_)
+    fine[np.flatnonzero(codes < 0) if offsets is None else arrays.owners_of(offsets)[codes < 0]] = (
+        False
+    )
+    table.check(fine, name, "a label")
+    return Labels.of(codes, values, offsets)
+
+
+def _split(cell: Any) -> list[str]:
+    if isinstance(cell, list):
+        return cell
+    text = as_label(cell) or ""
+    return [
+        part.strip()
+        for part in re.split("[;|]" if re.search("[;|]", text) else ",", text)
+        if part.strip()
+    ]

@@ -1,0 +1,284 @@
+"""Reads predicted classes and scores, and checks them against the true classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset.formats._classification.labels import Labels, labels_in_array, labels_in_table
+from truthset.formats._classification.score_columns import score_columns
+from truthset.formats._classification.truth import LABEL_NAMES, read_rows
+from truthset.formats._classification.types import ClassificationInference
+from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
+from truthset.formats._joining import rows_by_id
+from truthset.formats._tables.table import Table, read_table
+from truthset_evaluators.class_names import in_natural_order, is_number
+from truthset_evaluators.classification.answers import read_answers
+from truthset_evaluators.classification.classes import usual_pair
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.native import Floats
+
+_PREDICTED_NAMES = (
+    "prediction",
+    "predictions",
+    "predicted",
+    "predicted_label",
+    "predicted_labels",
+    "predicted_class",
+    "pred",
+    "pred_label",
+    "y_pred",
+)
+_SCORE_NAMES = (
+    "scores",
+    "probabilities",
+    "probs",
+    "logits",
+    "score",
+    "probability",
+    "prob",
+    "proba",
+    "confidence",
+    "y_score",
+    "y_prob",
+    "similarity",
+    "logit",
+)
+
+Fields = dict[str, Column]
+
+
+def read_classification_predictions(
+    path: StrPath,
+    case: TestCase[Any, Any],
+    *,
+    name: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    score_column: str | None = None,
+) -> Predictions[ClassificationInference]:
+    """Read labels or scores from a `.npy` array in the case's order, or from a table by id.
+
+    Parameters
+    ----------
+    id_column, label_column, score_column
+        Needed only if a table does not use the usual names, such as `id`, `prediction`, and `score`
+        or `prob_cat`. A `*` in `score_column` stands for each class.
+    """
+    file = checked_path(path)
+    reader = _Reader(file, case)
+    warnings: Sequence[str] = ()
+    if kind_of_file(file) == "npy":
+        inferences = build.objects(ClassificationInference, reader.from_array(read_rows(file)))
+    else:
+        table = read_table(file)
+        key = table.id_column(id_column)
+        reader.ids = table.ids(key)
+        rows = rows_by_id(reader.ids, case.sample_ids, str(file), repr(case.name), "row")
+        fields = reader.from_table(table, key, label_column, score_column)
+        inferences, warnings = (
+            build.objects(ClassificationInference, fields).take(rows),
+            table.warnings,
+        )
+    content = PredictionContent(inferences, case.sample_ids, Provenance(str(file), tuple(warnings)))
+    return predictions_from_content(stem_of(file) if name is None else name, content)
+
+
+class _Reader:
+    def __init__(self, path: Path, case: TestCase[Any, Any]) -> None:
+        answers = read_answers(
+            content_of(case).ground_truths, case.sample_ids, None, predicted=False
+        )
+        named = answers.named or answers.scored
+        assert named is not None
+        offsets = arrays.offsets_of(np.bincount(named.samples, minlength=len(case)))
+        self.path, self.case, self.ids = path, case, case.sample_ids
+        self.numbers = case.labels
+        declared = dict.fromkeys((self.numbers or {}).values())
+        self.true = Labels.of(
+            named.codes, named.values, offsets if named.is_list else None
+        ).spelt_as(declared, self.numbers)
+        self.known = declared or dict.fromkeys(in_natural_order(self.true.names))
+        self.is_binary = not named.is_list and len(self.known) <= 2
+
+    def from_array(self, array: NDArray[Any]) -> Fields:
+        if len(array) != len(self.case):
+            shorter, longer = sorted([len(array), len(self.case)])
+            raise InputError(
+                f"{self.path}: it has {counted(len(array), 'row')}, but {self.case.name!r} has "
+                f"{counted(len(self.case), 'sample')}, so the rows "
+                f"{listed(range(shorter, longer))} are in only one"
+            )
+        is_scores = array.dtype.kind == "f" and not np.array_equal(
+            array, np.floor(array), equal_nan=True
+        )
+        if array.ndim == 1 and not is_scores:
+            return self._labels(labels_in_array(self.path, array))
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{self.path}: its values are {array.dtype}, but scores are numbers")
+        return self._by_position(array.reshape(len(array), -1))
+
+    def from_table(
+        self, table: Table, key: str, label_column: str | None, score_column: str | None
+    ) -> Fields:
+        pattern = score_column if score_column and "*" in score_column else None
+        single = None if pattern else table.find(score_column, _SCORE_NAMES)
+        stated = table.find(label_column, _PREDICTED_NAMES)
+        if stated and not label_column and not single and _holds_scores(table[stated]):
+            single, stated = stated, None
+        free = [name for name in table if name not in (key, stated, single)]
+        columns = (
+            {}
+            if score_column and not pattern
+            else score_columns(table, free, self.known, self.numbers, pattern)
+        )
+        used = [key, *columns.values()]
+        fields: Fields = {}
+        if columns:
+            fields = self._by_name({label: table.numbers(name) for label, name in columns.items()})
+        elif single and table[single].layout.kind in ("list", "tuple", "record", "map"):
+            fields, used = self._nested(table, single), [key, single]
+
+        # Beside scores that decide, a column that is only called "label" may be the true one.
+        label = stated or (None if fields else table.find(None, LABEL_NAMES))
+        labels = label and labels_in_table(table, label, multilabel=self.true.offsets is not None)
+        if single and not fields:
+            fields, keeps_label = self._one_score(
+                table.numbers(single), labels or None, stated is not None
+            )
+            used.append(single)
+            labels = labels if keeps_label else None
+        if labels:
+            fields |= self._labels(
+                labels, fields["scores"].layout.names if "scores" in fields else ()
+            )
+            used.append(str(label))
+        if not fields:
+            raise InputError(
+                f"{self.path}: none of its columns, {listed(table, 12)}, is known as a label or a "
+                f"score of the classes {listed(self.known)}: call them 'prediction', 'score' or "
+                f"'prob_{next(iter(self.known), 'cat')}' and so on, or name the label or score "
+                "column"
+            )
+        return fields | {"metadata": table.others(used)}
+
+    def _labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
+        known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
+        labels = labels.spelt_as(known, self.numbers)
+        fault = f"which is not among the classes, {listed(known, 10)}"
+        if not self.numbers:
+            fault = (
+                f"but {self.case.name!r} has only {listed(known, 10)}. If it is a class, give all "
+                "the classes"
+            )
+        labels.require(known, self.ids, str(self.path), fault)
+        return labels.fields()
+
+    def _one_score(
+        self, scores: Floats, labels: Labels | None, is_stated: bool
+    ) -> tuple[Fields, bool]:
+        """The fields for a column of one score, and whether the labels are predictions."""
+        if labels is None:
+            return self._by_position(scores[:, None]), False
+        if not self.is_binary or ((scores >= 0.5) & (scores <= 1)).all():
+            return {"score": build.numbers(scores)}, True
+        # A confidence in one class of two is at least a half, so this is the positive's score.
+        if not is_stated:
+            return self._by_position(scores[:, None]), False
+        labels = labels.spelt_as(self.known, self.numbers)
+        pair = usual_pair(self.known)
+        positive = pair[1] if pair else labels.names[labels.codes[scores.argmax()]]
+        return {"scores": build.records({positive: build.numbers(scores)}, len(scores))}, True
+
+    def _nested(self, table: Table, name: str) -> Fields:
+        column = table[name]
+        if column.layout.kind == "record":
+            parts = Table(self.path, column.fields(), [])
+            if not all(one.layout.kind in ("float", "int") for one in parts.values()):
+                raise InputError(
+                    f"{self.path}: the column {name!r} should have a number for each class"
+                )
+            return self._by_name(
+                {key: arrays.to_numpy(one.array, np.nan) for key, one in parts.items()}
+            )
+        if column.layout.kind == "map":
+            return {"scores": column}
+        items, offsets = column.items()
+        lengths = np.diff(offsets)
+        width = max(int(np.bincount(lengths).argmax()), 1)
+        table.check(
+            (lengths == width) & (items.layout.kind in ("float", "int")), name, f"{width} numbers"
+        )
+        return self._by_position(arrays.to_numpy(items.array, np.nan).reshape(-1, width))
+
+    def _by_position(self, scores: NDArray[Any]) -> Fields:
+        """Scores in the order of the class numbers, or one for the positive class."""
+        if (rows := np.flatnonzero(np.isnan(scores).any(axis=1))).size:
+            raise InputError(
+                f"{self.path}: a score is NaN in {counted(len(rows), 'sample')}: "
+                f"{listed(self.ids[row] for row in rows.tolist())}"
+            )
+        width, names = scores.shape[1], list((self.numbers or {}).values())
+        columns = np.ascontiguousarray(scores.T, np.float64)
+        if width == 1 and not self.is_binary:
+            raise InputError(
+                f"{self.path}: it has one score a sample, but the classes are "
+                f"{listed(self.known)}: "
+                "give a score for each, or the predicted label"
+            )
+        if width == 1:
+            return {"score": build.numbers(columns[0])}
+        if names and len(names) != width:
+            raise InputError(
+                f"{self.path}: it has {width} scores a sample, but there are {len(names)} classes: "
+                f"{listed(names, 10)}"
+            )
+        if not names and width == 2 and (pair := usual_pair(self.known)):
+            names = list(pair)
+        if not names and not all(map(is_number, self.known)):
+            raise InputError(
+                f"{self.path}: its {width} scores a sample have no names, and the true classes are "
+                f"{listed(self.known)}: give the classes, in the order of the scores"
+            )
+        return self._by_name(dict(zip(names or map(str, range(width)), columns, strict=True)))
+
+    def _by_name(self, scores: dict[str, Floats]) -> Fields:
+        names = (
+            Labels(np.arange(len(scores)), list(scores)).spelt_as(self.known, self.numbers).names
+        )
+        if self.numbers and (strays := [name for name in names if name not in self.known]):
+            raise InputError(
+                f"{self.path}: it has scores for {listed(strays)}, which is not among the classes, "
+                f"{listed(self.known, 10)}"
+            )
+        complete = not any(np.isnan(one).any() for one in scores.values())
+        if complete and not (self.is_binary and len(names) == 1 and names[0] in self.known):
+            fault = f"but {self.path} has scores only for {listed(names, 10)}"
+            self.true.require(
+                set(names),
+                self.case.sample_ids,
+                content_of(self.case).provenance.path or self.case.name,
+                fault,
+            )
+        columns = {
+            name: build.numbers(one.astype(np.float64, copy=False))
+            for name, one in zip(names, scores.values(), strict=True)
+        }
+        return {"scores": build.records(columns, len(self.ids))}
+
+
+def _holds_scores(column: Column) -> bool:
+    """Whether a column that is called a prediction has scores, and not labels."""
+    items = column.items()[0] if column.layout.kind == "list" else column
+    if items.layout.kind != "float":
+        return items.layout.kind in ("record", "map")
+    values = arrays.to_numpy(items.array)
+    return bool((values != np.floor(values)).any())

@@ -1,0 +1,1 @@
+"""Tables in CSV, Parquet or JSON, as typed columns."""

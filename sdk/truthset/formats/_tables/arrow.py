@@ -1,0 +1,66 @@
+"""Other programs' Arrow and Parquet columns as ours."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError
+from truthset_schemas.plain import plain
+
+
+def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
+    """Return the columns by name, and a warning for each that holds bytes and is left out."""
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as file:
+            table = pyarrow.parquet.ParquetFile(file).read()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path}: this Parquet file is damaged or cut short: {error}") from None
+    columns, warnings = {}, []
+    for name, chunks in zip(table.column_names, table.columns, strict=True):
+        if "binary" in str(chunks.type):
+            warnings.append(f"{path}: the column {name!r} holds bytes, and is left out")
+        else:
+            columns["index" if name == "__index_level_0__" else name] = column_of(
+                chunks.combine_chunks()
+            )
+    return columns, warnings
+
+
+def column_of(array: pa.Array) -> Column:
+    """Widen numbers to 64 bits, and make NaN None."""
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        return column_of(array.dictionary_decode())
+    if types.is_floating(kind) or types.is_decimal(kind):
+        return build.numbers(arrays.to_numpy(array.cast(pa.float64()), np.nan))
+    if types.is_boolean(kind):
+        return build.numbers(arrays.to_numpy(array, False), arrays.valid_rows(array))
+    if types.is_integer(kind):
+        try:
+            return build.numbers(arrays.to_numpy(array.cast(pa.int64())), arrays.valid_rows(array))
+        except pa.ArrowInvalid:  # Too wide.
+            return column_of(array.cast(pa.string()))
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return Column(array.cast(pa.string()), build.TEXT)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = arrays.to_numpy(array.value_lengths())
+        return build.lists(
+            column_of(array.flatten()), arrays.offsets_of(lengths), arrays.valid_rows(array)
+        )
+    if types.is_struct(kind):
+        fields = dict(zip((one.name for one in kind), map(column_of, array.flatten()), strict=True))
+        return build.struct("record", fields, len(array), arrays.valid_rows(array))
+    if types.is_timestamp(kind):
+        array = array.cast(pa.timestamp("us", kind.tz), safe=False)
+    values: list[Any] = array.to_pylist()
+    if types.is_map(kind):
+        values = [pairs and {str(key): item for key, item in pairs} for pairs in values]
+    return Column.of(list(map(plain, values)))

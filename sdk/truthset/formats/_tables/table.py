@@ -1,0 +1,184 @@
+"""A table from any of the formats, and ways to find and check its columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset.formats._files import kind_of_file
+from truthset.formats._joining import require_distinct
+from truthset.formats._tables.arrow import read_parquet
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.native import Bools, Floats
+
+_ID_NAMES = (
+    "id",
+    "sample_id",
+    "image_id",
+    "uid",
+    "uuid",
+    "file_name",
+    "filename",
+    "file",
+    "path",
+    "locator",
+    "image",
+)
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+
+
+def simplified(name: str) -> str:
+    """A column's name without its case and its spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def as_label(value: Any) -> str | None:
+    """An id or a class as text, the same whether it was saved as 3, 3.0 or "3"."""
+    if value is None or isinstance(value, bool):
+        return None if value is None else str(value).lower()
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    whole = _WHOLE_FLOAT.fullmatch(text) if text.endswith("0") else None
+    return whole[1] if whole else text
+
+
+class Table(Mapping[str, Column]):
+    """Typed columns by name. `texts` has the cells of a CSV file as they were written."""
+
+    def __init__(
+        self,
+        path: Path,
+        columns: dict[str, Column],
+        warnings: list[str],
+        texts: Mapping[str, pa.Array] | None = None,
+    ) -> None:
+        self.path, self.warnings = path, warnings
+        self._columns, self._texts = columns, texts or {}
+        self._ids: Sequence[str] | None = None
+        self.rows = len(next(iter(columns.values()), ()))
+        if not self.rows:
+            raise InputError(f"{path}: it has no rows")
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def find(self, given: str | None, usual: Sequence[str]) -> str | None:
+        """The column that the user named, or else the first of the usual names that is there."""
+        if given is not None and given in self:
+            return given
+        spellings = {simplified(name): name for name in reversed(self._columns)}
+        found = (spellings.get(simplified(name)) for name in (usual if given is None else [given]))
+        name = next(filter(None, found), None)
+        if name is None and given is not None:
+            raise InputError(f"{self.path}: it has no column {given!r}, but {listed(self, 12)}")
+        return name
+
+    def require(self, given: str | None, usual: Sequence[str], what: str) -> str:
+        """Like `find`, for a column that must be there."""
+        name = self.find(given, usual)
+        if name is None:
+            raise InputError(
+                f"{self.path}: none of its columns, {listed(self, 12)}, is known as the {what}: "
+                f"call it {usual[0]!r}, or name the {what} column"
+            )
+        return name
+
+    def id_column(self, given: str | None) -> str:
+        """The column by which rows are joined."""
+        return self.require(given, _ID_NAMES, "id")
+
+    def ids(self, name: str) -> list[str]:
+        """A column's text, which must be there and differ in each row. Messages use it from now."""
+        self.check(self.cells(name).valid(), name, "an id")
+        ids: list[Any] = list(map(as_label, self.cells(name)[:]))
+        require_distinct(ids, str(self.path))
+        self._ids = ids
+        return ids
+
+    def cells(self, name: str) -> Column:
+        """A column of names. Text such as `1.10` is kept, though it could be a number."""
+        column = self[name]
+        if name in self._texts and column.layout.kind in ("int", "float"):
+            valid = column.valid()
+            positions = arrays.to_arrow(np.arange(self.rows), valid)
+            return Column(self._texts[name].take(positions), build.TEXT)
+        return column
+
+    def texts(self, name: str) -> Column:
+        """A column as it was written, where the format has no types of its own."""
+        return Column(self._texts[name], build.TEXT) if name in self._texts else self[name]
+
+    def numbers(self, name: str) -> Floats:
+        """A column that must have a number in each row."""
+        column = self[name]
+        if column.layout.kind in ("int", "float", "bool"):
+            values = np.where(column.valid(), arrays.to_numpy(column.array), np.nan)
+        else:
+            values = np.array(list(map(_number, column)))
+        self.check(~np.isnan(values), name, "a number")
+        return values
+
+    def check(self, fine: Bools, name: str, wanted: str) -> None:
+        """Refuse the rows that are not fine."""
+        if fine.all():
+            return
+        rows = np.flatnonzero(~fine).tolist()
+        value = self._texts[name][rows[0]].as_py() if name in self._texts else self[name][rows[0]]
+        places = [row + 1 if self._ids is None else self._ids[row] for row in rows]
+        raise InputError(
+            f"{self.path}: the column {name!r} should have {wanted}, but does not in "
+            f"{counted(len(rows), 'row')}: {'' if self._ids is None else 'id '}{listed(places)}. "
+            f"The first has {'nothing' if value is None else shown(value)}"
+        )
+
+    def others(self, used: Collection[str | None]) -> Column:
+        """A dict for each row, of the columns that have no other use."""
+        return build.records(
+            {name: one for name, one in self.items() if name not in used}, self.rows
+        )
+
+
+def _number(value: Any) -> float:
+    try:
+        # Only this column's being numbers settles that "1,234" has a decimal comma.
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        return float("nan")
+
+
+def read_table(path: Path) -> Table:
+    """Read CSV, Parquet, JSON Lines or a JSON list of objects, told apart by content."""
+    kind = kind_of_file(path)
+    if kind == "parquet":
+        return Table(path, *read_parquet(path))
+    if kind == "json":
+        return _read_records(path)
+    from truthset.formats._tables.delimited import read_delimited, typed
+
+    texts, warnings = read_delimited(path)
+    return Table(path, {name: typed(one) for name, one in texts.items()}, warnings, texts)
+
+
+def _read_records(path: Path) -> Table:
+    from truthset.formats._json.inference import typed_column
+    from truthset.formats._json.kernels import ARRAY
+    from truthset.formats._json.values import read_json
+
+    values = read_json(path)
+    if len(values) == 1 and values.kinds[0] == ARRAY:
+        values = values.elements()[0]
+    members = values.records("an object with a key for each column")
+    columns = {name: typed_column(members[name]) for name in members.names}
+    return Table(path, columns, list(values.tape.warnings))

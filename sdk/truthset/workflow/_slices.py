@@ -1,0 +1,104 @@
+"""A workflow's evaluator as one of the core's, so that `where` and `by` have metrics."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from truthset._results.run import RunInfo, Summary
+from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
+from truthset.workflow._summaries import summary_of
+from truthset.workflow.evaluator import Evaluator as ClassStyle
+from truthset.workflow.test_case import TestCase
+from truthset.workflow.workflow import Workflow
+from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.match import SampleEvaluation
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Results
+
+_SLICE_NUMBERS = itertools.count(1)
+
+
+class WorkflowEvaluator(Evaluator):
+    """Evaluates a slice from scratch, as a test case of its own."""
+
+    def __init__(self, workflow: str, evaluator: Any, configuration: Any) -> None:
+        self.task = workflow
+        self._evaluator, self._chosen = evaluator, configuration
+        own = {} if configuration is None else settings_as_json(configuration)
+        name = None if configuration is None else str(configuration.display_name())
+        self.configuration = own | {"evaluator": name_of(evaluator), "display_name": name}
+
+    def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
+        """The numbers among the test case metrics."""
+        return _numbers(self._summary(results).metrics) if results else {}
+
+    def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
+        """The numbers in the per-class rows."""
+        return {label: _numbers(row) for label, row in self._summary(results).labels.items()}
+
+    def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
+        """The test case plots."""
+        return [plot for plots in self._outcome(results).plots.values() for plot in plots]
+
+    def _summary(self, results: Sequence[SampleEvaluation]) -> Summary:
+        return summary_of(next(iter(self._outcome(results).cases.values()), None))
+
+    def _outcome(self, results: Sequence[SampleEvaluation]) -> Outcome:
+        memo = Results.of(results).memo
+        if self not in memo:
+            triples = list(
+                dict.fromkeys((one.sample, one.ground_truth, one.inference) for one in results)
+            )
+            members = [(_Slice(self.task, triples), triples)]
+            chosen = [] if self._chosen is None else [self._chosen]
+            memo[self] = next(
+                outcomes(self._evaluator, chosen, members, None), Outcome(self._chosen)
+            )
+        outcome: Outcome = memo[self]
+        return outcome
+
+
+def _numbers(values: Mapping[str, Any]) -> Metrics:
+    return {name: value for name, value in values.items() if not isinstance(value, str)}
+
+
+class _Slice(TestCase):
+    """A case that no store has. Its name is new, since evaluators often cache by that."""
+
+    def __init__(self, workflow: str, triples: Sequence[tuple[Any, Any, Any]]) -> None:
+        vars(self)["workflow"] = Workflow(workflow, *map(type, triples[0]))
+        name = f"slice {next(_SLICE_NUMBERS)}"
+        self._point_at(Path(), {"name": name, "version": 0, "description": ""})
+        self._pairs = [triple[:2] for triple in triples]
+
+    def iter_test_samples(self) -> Iterator[tuple[Any, Any]]:
+        return iter(self._pairs)
+
+
+def adapted(given: Any, info: RunInfo) -> Evaluator:
+    """Wrap the evaluator that a user passes in again for a stored run of a workflow."""
+    wanted = info.configuration["display_name"]
+    known: dict[Any, Any]
+    if name_of(given) != info.configuration["evaluator"]:
+        raise UsageError(
+            f"evaluation {info.id} was scored by {info.configuration['evaluator']}, "
+            f"not by {name_of(given)}"
+        )
+    if isinstance(given, ClassStyle):
+        known = {str(one.display_name()): one for one in given.configurations} or {None: None}
+    else:
+        parameter = fifth_parameter(given)
+        bound = (
+            None if parameter is None or parameter.default is parameter.empty else parameter.default
+        )
+        known = {None if bound is None else str(bound.display_name()): bound}
+    if wanted not in known:
+        raise UsageError(
+            f"evaluation {info.id} has the configuration {wanted!r}, and the evaluator given has "
+            f"{listed(known)}. Give a function its configuration with functools.partial"
+        )
+    return WorkflowEvaluator(info.task, given, known[wanted])

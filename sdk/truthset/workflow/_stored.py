@@ -1,0 +1,124 @@
+"""What a workflow's cases, suites and models have in common: a record in the default store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from truthset._store.history import History, Record, histories
+from truthset._store.store import Store
+from truthset.errors import (
+    FrozenObjectError,
+    IncorrectUsageError,
+    NameConflictError,
+    WorkflowMismatchError,
+)
+from truthset.workflow.workflow import Workflow
+from truthset_schemas.errors import InputError, UsageError, checked_name, shown
+
+H = TypeVar("H", bound="Stored")
+
+
+class Stored:
+    """A handle on one record. It moves on to the next only through its own `edit`."""
+
+    __test__ = False
+    workflow: ClassVar[Workflow]
+    _kind: ClassVar[str]
+    _root: Path
+    _record: Record
+
+    @property
+    def name(self) -> str:
+        """What it is called, within its workflow."""
+        return str(self._record["name"])
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if isinstance(getattr(type(self), name, None), property):
+            raise FrozenObjectError(
+                f"{type(self).__name__}.{name} cannot be assigned to: it is stored"
+            )
+        super().__setattr__(name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stored) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity()[:-1])  # An edit must not move it within a dict.
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} version {self._record['version']}>"
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self._kind, self.workflow.name, self.name, self._record["version"]
+
+    @classmethod
+    def _bound_workflow(cls) -> Workflow:
+        if not hasattr(cls, "workflow"):
+            raise IncorrectUsageError(
+                f"this {cls.__name__} has no workflow: use the one that define_workflow returns"
+            )
+        return cls.workflow
+
+    @classmethod
+    def _history_of(cls, name: str) -> History:
+        workflow = cls._bound_workflow()
+        return History(Store().path, cls._kind, workflow.name, checked_name(cls.__name__, name))
+
+    @property
+    def _history(self) -> History:
+        return History(self._root, self._kind, self.workflow.name, self.name)
+
+    @classmethod
+    def _at(cls: type[H], root: Path, record: Record) -> H:
+        handle = cls.__new__(cls)
+        handle._point_at(root, record)
+        return handle
+
+    @classmethod
+    def _load_all(cls, tags: object) -> list[Any]:
+        workflow, root = cls._bound_workflow().name, Store().path
+        wanted = set(checked_tags(cls.__name__, tags or ()))
+        own = (one for one in histories(root, cls._kind) if one.workflow == workflow)
+        handles: list[Any] = [cls._at(root, history.read()) for history in own]
+        return [handle for handle in handles if wanted <= handle.tags]
+
+    def _point_at(self, root: Path, record: Record) -> None:
+        self._root, self._record = root, record
+
+    @classmethod
+    def _begin(cls, history: History, record: Record) -> Record:
+        """Write version 0 of a name that must be new."""
+
+        def first(latest: Record | None) -> Record:
+            if latest is not None:
+                raise NameConflictError(f"the {history} exists: use {cls.__name__}.load")
+            return record
+
+        return history.update(first, first=0)
+
+    @classmethod
+    def _check_own(cls, other: object, wanted: type[Stored], root: Path) -> None:
+        """Refuse what is not of this workflow and this store."""
+        if not isinstance(other, wanted):
+            raise UsageError(f"a workflow's {wanted.__name__} is needed, not {shown(other)}")
+        if other.workflow.name != cls.workflow.name:
+            raise WorkflowMismatchError(
+                f"the {other._history} is of the workflow {other.workflow.name!r}, "
+                f"not of {cls.workflow.name!r}"
+            )
+        if other._root != root:
+            raise IncorrectUsageError(
+                f"the {other._history} is in the store {other._root}, not in {root}"
+            )
+
+
+def checked_tags(owner: str, tags: object) -> list[str]:
+    """Return tags in order."""
+    given: list[Any] = (
+        list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [None]
+    )
+    if not all(isinstance(tag, str) for tag in given):
+        raise InputError(f"{owner}.tags cannot be {shown(tags)}: it takes a set of text")
+    return sorted(set(given))
