@@ -50,11 +50,11 @@ def with_attribute(item: X, name: str, value: object) -> X:
     """A copy with one more extra, or with the field of that name set. Nothing is checked again."""
     cls = type(item)
     if name not in cls.__dataclass_fields__:
-        name, value = "extras", FrozenDict({**item.extras, name: value})
+        name, value = "extras", FrozenDict(item.extras, **{name: value})
     if has_slots(cls):
         twin = copy.copy(item)
+        object.__setattr__(twin, name, value)
     else:  # Several times faster.
         twin = object.__new__(cls)
-        twin.__dict__.update(item.__dict__)
-    object.__setattr__(twin, name, value)
+        object.__setattr__(twin, "__dict__", {**item.__dict__, name: value})
     return twin

@@ -117,10 +117,7 @@ class _Reader:
                 f"{counted(len(self.case), 'sample')}, so the rows "
                 f"{listed(range(shorter, longer))} are in only one"
             )
-        is_scores = array.dtype.kind == "f" and not np.array_equal(
-            array, np.floor(array), equal_nan=True
-        )
-        if array.ndim == 1 and not is_scores:
+        if array.ndim == 1 and (array.dtype.kind != "f" or (array == np.floor(array)).all()):
             return self._labels(labels_in_array(self.path, array))
         if array.dtype.kind not in "biuf":
             raise InputError(f"{self.path}: its values are {array.dtype}, but scores are numbers")
