@@ -1,25 +1,49 @@
 """Environments for the peers whose pins clash with ours. Each is made once, in `.peers`."""
 
+import importlib.metadata
+import re
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
-FOLDER = Path(__file__).parent.parent / ".peers"
-REQUIREMENTS = {"kolena": ["kolena==1.69.0"]}
+ROOT = Path(__file__).parent.parent
+VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+# The arguments of each `pip install`.
+REQUIREMENTS = {
+    # Kolena declares that it stops at Python 3.12, and runs on 3.13.
+    "kolena": ["kolena==1.69.0" + " --ignore-requires-python" * (sys.version_info >= (3, 13))],
+    # CheckMAITE, less Ray and the other parts that an evaluation does not import.
+    "checkmaite": [
+        "maite==0.9.5 dataeval==1.0.6 dataeval-plots==0.0.6 datamaite[od,ic]==0.6.0 "
+        "modelmaite==0.2.0 nrtk==1.0.4 xaitk-jatic==0.8.1 torchmetrics pandas matplotlib ipython "
+        "--editable .[torch]",
+        "--no-deps checkmaite==0.6.1",
+    ],
+}
 
 
 def peer_python(name):
     """The interpreter of a peer's environment."""
-    folder = FOLDER / f"{name}-{sys.version_info.major}.{sys.version_info.minor}"
+    folder = ROOT / ".peers" / f"{name}-{VERSION}"
     python, done = folder / "bin" / "python", folder / "requirements.txt"
     wanted = "\n".join(REQUIREMENTS[name])
     if not done.exists() or done.read_text() != wanted:
         venv.create(folder, clear=True, with_pip=True, symlinks=True)
-        # Kolena declares that it stops at Python 3.12, and runs on 3.13.
-        options = ["--ignore-requires-python"] if sys.version_info >= (3, 13) else []
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", *options, *REQUIREMENTS[name]], check=True
-        )
+        if "torch" in wanted:
+            lend_torch(folder / "lib" / f"python{VERSION}" / "site-packages")
+        for arguments in REQUIREMENTS[name]:
+            command = [python, "-m", "pip", "install", "-q", *arguments.split()]
+            subprocess.run(command, cwd=ROOT, check=True)
         done.write_text(wanted)
     return python
+
+
+def lend_torch(site_packages):
+    """Link to our own torch, which takes several gigabytes."""
+    for package in importlib.metadata.distributions():
+        if re.fullmatch("torch|torchvision|triton|(nvidia|cuda)[-_].*", package.metadata["Name"]):
+            for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+                if not (site_packages / top).is_symlink():
+                    (site_packages / top).symlink_to(package.locate_file(top))

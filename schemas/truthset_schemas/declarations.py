@@ -50,6 +50,8 @@ def check_declaration(cls: type) -> None:
         except NameError:
             continue  # A forward reference: `field_types` looks again when the class is used.
         if _is_field(resolved):
+            if vars(cls).get(name, ...) is None and resolved is not Any:
+                resolved = typing.Optional[resolved]  # noqa: UP045  Older code writes `x: int = None`.
             _read(cls, name, resolved)
             cls.__annotations__[name] = resolved  # Pydantic's decorator cannot see local names.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar, overload
 
-from truthset_schemas.cases import Provenance
+from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, checked_count, checked_name, shown
 from truthset_schemas.sample import Inference, TestSample
@@ -47,6 +47,13 @@ class Model:
             object.__setattr__(
                 self, "batch_size", checked_count("Model.batch_size", self.batch_size)
             )
+
+    def _for_cases(self, cases: Sequence[TestCase[Any, Any]]) -> tuple[Model, str]:
+        """The model as it will answer on these cases, and text that changes with its answers."""
+        return self, ""
+
+    def _expect(self, samples: Sequence[Any]) -> None:
+        """These are asked about next, so what they need can be loaded meanwhile."""
 
 
 @dataclass(frozen=True)

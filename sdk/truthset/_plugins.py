@@ -60,7 +60,7 @@ def make_evaluator(name: str, settings: Mapping[str, Any]) -> Evaluator:
     if not isinstance(evaluator, ts.Evaluator):
         raise UsageError(
             f"the evaluator {name!r} ({entry.value}) gives {shown(evaluator)}, not a "
-            "truthset.Evaluator"
+            "truthset.Evaluator. A workflow's evaluator runs through truthset.workflow.test"
         )
     return evaluator
 

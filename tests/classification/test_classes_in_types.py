@@ -118,6 +118,11 @@ WORDS = ["spam" if same else "ham" for same in SAME]
     ("truth", "output", "options"),
     [
         ({"is_same": (bool, SAME)}, {"similarity": (float, SIMILARITY)}, {}),
+        (
+            {"y": (bool, SAME)},
+            {"label": (bool, [True, True, False, False]), "probability": (float, SIMILARITY)},
+            {},
+        ),
         ({"y": (int, [1, -1, 1, -1])}, {"p": (float, SIMILARITY)}, {}),
         (
             {"is_same": (bool, SAME)},
@@ -191,6 +196,7 @@ def test_what_is_probably_not_meant_is_warned_of(truth, output, message):
         (TRUTHS[1], {"y": (str, [one.title() for one in SAID])}, {}, "spell them alike"),
         (TRUTHS[3], {"p": (list[float], [*SCORES[:3], [1.0]])}, {}, "Most samples have 3, but not"),
         ({"y": (str | None, [*TRUE[:3], None])}, OUTPUTS[0], {}, "no label in 1 sample"),
+        ({"y": (list[int], [[0, 1], [1, 0]] * 2)}, OUTPUTS[1], {}, "one-hot"),
         ({"y": (list[int], [[0, 1, 0]] * 4)}, OUTPUTS[1], {}, "one class twice"),
         ({"y": (str, WORDS)}, {"p": (float, SIMILARITY)}, {}, "positive_label"),
         (

@@ -125,6 +125,39 @@ IDS = [1, 2, 3, 4]
             SCORES,
             {"classes": NAMES},
         ),
+        (
+            TRUTH.replace("label", "labels"),
+            SCORES.replace("cat,dog,fox", ".pred_cat,.pred_dog,.pred_fox"),
+            {},
+        ),
+        (TRUTH, pd.DataFrame({"id": IDS, "scores": list(ARRAY)}).to_csv(), {"classes": NAMES}),
+        (
+            TRUTH,
+            lines(
+                {
+                    "id": n,
+                    "scores": [
+                        {"label": name, "score": one} for name, one in zip(NAMES, row, strict=True)
+                    ],
+                }
+                for n, row in zip(IDS, ARRAY, strict=True)
+            ),
+            {},
+        ),
+        (
+            pd.DataFrame({"id": IDS, "label": np.eye(3, dtype=int)[[0, 1, 2, 1]].tolist()}),
+            SCORES,
+            {"classes": NAMES},
+        ),
+        (
+            "# id,label\n"
+            + "".join(
+                f"{n:.18e},{label:.18e}\n" for n, label in zip(IDS, [0, 1, 2, 1], strict=True)
+            ),
+            SCORES,
+            {"classes": NAMES},
+        ),
+        (TRUTH.replace("fox", "fo\u0308x"), SCORES.replace("fox", "f\xf6x"), {}),
         (np.uint16([0, 1, 2, 1]), ARRAY, {}),
         (np.float32([[0], [1], [2], [1]]), np.asfortranarray(ARRAY.astype(">f8")), {}),
         (np.eye(3)[[0, 1, 2, 1]], ARRAY, {"classes": NAMES}),
@@ -149,6 +182,19 @@ def test_a_copy_of_the_true_label_beside_the_scores_is_not_taken_for_the_predict
     assert score(both, both).score == 0.5
     both = "id,label,score\n1,0,0.9\n2,1,0.2\n3,1,0.8\n4,0,0.7\n"
     assert score(both, both).score == 0.25
+    both = "id,label,similarity\n1,0,0.9\n2,1,0.6\n3,0,0.8\n4,1,0.7\n"
+    assert score(both, both).metrics["roc_auc"] == 0
+
+
+def test_a_score_beside_one_predicted_class_is_the_named_positives(score):
+    predictions = "id,prediction,score\n1,cat,.1\n2,cat,.2\n3,cat,.3\n"
+    metrics = score("id,label\n1,cat\n2,cat\n3,dog\n", predictions, positive_label="dog").metrics
+    assert (metrics["roc_auc"], metrics["recall"]) == (1, 0)
+
+
+def test_an_array_beside_a_shuffled_table_is_warned_of(score):
+    with pytest.warns(ts.TruthsetWarning, match="in order, not by id"):
+        score("id,label\n2,2\n0,0\n1,1\n", np.eye(3))
 
 
 @pytest.mark.parametrize(
@@ -212,6 +258,17 @@ def test_every_multilabel_layout_gives_the_same_numbers(score, truth, options):
         ),
         (TRUTH, SCORES.replace("0.6", ""), {}, "id '4'. The first has nothing"),
         (TRUTH.replace("fox", "owl"), SCORES, {}, r"\('3'\) has the class 'owl'"),
+        (TRUTH.replace("fox", "NA"), SCORES, {}, "should have a label.*id '3'"),
+        (
+            TRUTH,
+            "id,label,answer\n1,cat,dog\n2,dog,dog\n3,fox,cat\n4,dog,cat\n",
+            {},
+            "may be in 'answer'",
+        ),
+        ("id,label\n1,0\n2,1\n", "id,label,score\n1,0,0.9\n2,1,0.6\n", {}, "may be in 'score'"),
+        ("id,label\n1,0\n2,1\n", "id,pred,confidence\n1,0,90\n2,1,60\n", {}, "from 0 to 1"),
+        ("id,label\n1,0\n2,1\n", "id,pred,score\n1,0,0.9\n2,1,0.35\n", {}, "Name it `confidence`"),
+        ("id,label\n1,a\n2,b\n", "id,pred,score\n1,a,0.1\n2,a,0.3\n", {}, "--positive-label"),
         (TRUTH.replace("fox", ""), SCORES, {}, "should have a label.*id '3'"),
         (TRUTH, "id,label\n1,cat\n2,Dog\n3,fox\n4,Dog\n", {}, r"\('2', '4'\) have the class 'Dog'"),
         (TRUTH, SCORES, {"classes": NAMES[:2]}, "class 'fox', which is not among"),
@@ -222,7 +279,7 @@ def test_every_multilabel_layout_gives_the_same_numbers(score, truth, options):
         (TRUTH.partition("\n")[0], SCORES, {}, "a header and no rows"),
         ("", SCORES, {}, "empty"),
         (b"PAR1 cut short", SCORES, {}, "Parquet file is damaged"),
-        (np.array([0, 1, 2]), ARRAY, {}, "4 rows, but 'truth' has 3 samples, so the rows 3"),
+        (np.array([0, 1, 2]), ARRAY, {}, "4 rows, but 'truth' has 3 samples, so the row numbers 3"),
         (np.array([1, 2, 3, 2]), ARRAY, {}, r"\('2'\) has the class '3'"),
         (np.array([0, 1, 2, 1]), np.where(ARRAY == 0.8, np.nan, ARRAY), {}, "NaN in 1 sample: '2'"),
         (np.array([0, 1, 2, 1]), ARRAY[:, 0], {}, "one score a sample"),

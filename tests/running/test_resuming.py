@@ -59,9 +59,26 @@ def test_samples_that_fail_are_all_named_and_no_metric_is_made_without_them():
 
 def test_a_model_that_fails_on_everything_is_given_up_on_soon():
     solver = Solver(fails_on=range(40))
-    with pytest.raises(ts.TruthsetError, match="no answer"):
+    with pytest.raises(ts.TruthsetError, match=r"no answer.*not tried on 30 samples"):
         run(solver)
-    assert len(solver.asked) == 5
+    assert len(solver.asked) == 10
+
+
+def test_a_run_of_bad_samples_does_not_keep_the_others_from_being_inferred():
+    with pytest.raises(ts.TruthsetError, match=r"7 other samples.*32 other inferences"):
+        run(Solver(fails_on=range(8)))
+
+
+def test_a_reset_holds_even_if_its_first_sample_fails():
+    run(lambda question: Reply(-1), version=1)
+    with pytest.raises(KeyboardInterrupt):
+        run(interrupted_at(0), version=1, reset=True)
+    assert len(asked(version=1)) == 40
+
+
+def test_a_model_that_reorders_its_batch_is_refused():
+    with pytest.raises(ts.TruthsetError, match="reordered"):
+        run(lambda batch: batch.reverse() or map(Solver(), batch), batch_size=4)
 
 
 def test_an_evaluator_that_fails_costs_no_inference():
@@ -86,17 +103,22 @@ def test_a_version_keeps_its_inferences_for_every_case_and_serves_no_other_versi
     ).fetchall() == [("1",), ("2",)]
 
 
-def test_a_sample_that_keeps_its_id_but_not_its_fields_or_its_file_is_inferred_again(tmp_path):
+@pytest.mark.parametrize("named", ["clip/a.png", "clip"])
+def test_a_sample_that_keeps_its_id_but_not_its_fields_or_its_file_is_inferred_again(
+    tmp_path, named
+):
     @dataclass(frozen=True)
     class Scan(ts.ImagePair):
         id: int
         note: str
 
-    file, seen = tmp_path / "a.png", []
+    file, seen = tmp_path / "clip" / "a.png", []
+    file.parent.mkdir()
 
     def look(note):
         case = ts.TestCase(
-            "scans", [(Scan(ts.Image("s3://b"), ts.Image(str(file)), 1, note), pairs(1)[0][1])]
+            "scans",
+            [(Scan(ts.Image("s3://b"), ts.Image(str(tmp_path / named)), 1, note), pairs(1)[0][1])],
         )
         run(lambda scan: seen.append(scan.note) or Reply(1), case, version="v")
 

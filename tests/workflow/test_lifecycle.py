@@ -1,7 +1,8 @@
 """Creating, loading and editing a workflow's cases, suites and models."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, make_dataclass, replace
 
 import pydantic
 import pydantic.v1
@@ -236,3 +237,57 @@ def test_kolenas_serialisation_methods_keep_the_metadata_apart():
     assert (
         Question._from_dict(sample._to_dict() | {"metadata": sample._to_metadata_dict()}) == sample
     )
+
+
+def test_a_type_that_has_lost_a_field_never_hides_what_was_stored_in_it():
+    suite = TestSuite("all", test_cases=[TestCase("sums", test_samples=pairs(1))])
+    workflow.test(Model("solver", lambda question: Reply(2)), suite)
+    truth, reply = (
+        make_dataclass("Renamed", [("total", int, 0)], bases=(base,), frozen=True)
+        for base in (ts.GroundTruth, ts.Inference)
+    )
+    with pytest.raises(ValueError, match="no field 'value', whose values would be lost"):
+        define_workflow("quiz", Question, truth, Reply)[1].load("sums").load_test_samples()
+    _, case_type, _, model_type = define_workflow("quiz", Question, Solution, reply)
+    assert model_type.load("solver").load_inferences(case_type.load("sums")) == []
+
+
+def test_a_new_description_never_brings_back_an_older_suite():
+    first, second = TestCase("a"), TestCase("b")
+    TestSuite("all", test_cases=[first])
+    TestSuite("all", test_cases=[first, second], reset=True)
+    for arguments in ({"version": 1}, {"test_cases": [first]}):
+        with pytest.raises(errors.NameConflictError, match="not the latest"):
+            TestSuite("all", description="new", **arguments)
+    assert TestSuite("all", description="new").test_cases == [first, second]
+
+
+def test_an_editor_takes_nothing_once_its_block_is_over():
+    with TestCase("sums").edit() as editor:
+        pass
+    with pytest.raises(errors.IncorrectUsageError, match="over"):
+        editor.add(*pairs(1)[0])
+
+
+def test_an_objects_address_is_no_part_of_a_models_metadata():
+    assert Model("m", metadata={"step": object()}).metadata == {"step": "<object object>"}
+
+
+@pytest.mark.parametrize(
+    "decorator", [dataclass, pydantic.dataclasses.dataclass, pydantic.v1.dataclasses.dataclass]
+)
+def test_a_configuration_holds_anything_and_a_default_of_none_is_optional(decorator):
+    @decorator(frozen=True)
+    class Choice(workflow.EvaluatorConfiguration):
+        labels: set[str]
+        measure: Callable
+
+        def display_name(self):
+            return "choice"
+
+    @decorator(frozen=True)
+    class Loose(workflow.GroundTruth):
+        weight: float = None
+
+    assert Choice({"a"}, len)._to_dict() == {"labels": ["a"], "measure": "len"}
+    assert Loose().weight is None

@@ -366,3 +366,21 @@ def test_per_class_rows_stay_apart_when_their_labels_repeat_or_are_numbers(suite
         ("a #1", "named.count", 2),
         ("7", "numbered.size", 3),
     ]
+
+
+def test_what_an_evaluator_caches_on_one_slice_does_not_reach_another(suite):
+    class Fitting(ByClass):
+        def __init__(self):
+            super().__init__()
+            self.fitted = {"sizes": []}
+
+        def compute_test_case_metrics(self, test_case, inferences, metrics, configuration=None):
+            self.fitted["sizes"].append(len(inferences))
+            return CaseMetrics(self.fitted["sizes"][0], 0, "", [])
+
+    run = TestRun(Model("solver", Solver()), suite, Fitting())
+    run.run()
+    assert [run.evaluations[0].where(f"number <= {n}").metrics["mean_error"] for n in (1, 3)] == [
+        1,
+        3,
+    ]

@@ -20,7 +20,7 @@ from truthset_schemas.native import FloatGrid, Floats, Ints
 
 _USUAL_NAMES = re.compile(
     r"(true_|predicted_|pred_)?(labels?|class(es)?|class_id|category)|prediction|target"
-    r"|(class_)?(scores?|probability|probabilities|probs?|logits?)|confidence|similarity"
+    r"|(class_)?(scores?|probability|probabilities|probs?|logits?)|confidence|similarity|positive_score"
 )
 _NUMBERS = ("float", "int", "none")
 
@@ -52,6 +52,7 @@ class Answers:
     named: Named | None = None
     scored: Named | None = None
     score: Floats | None = None
+    score_path: str = ""
     table: FloatGrid | None = None
     columns: Sequence[str] | None = None
     paths: list[str] = field(default_factory=list)
@@ -161,7 +162,7 @@ def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Seque
 
 
 def _read_score(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
-    answers.score = arrays.to_numpy(column.array, np.nan)
+    answers.score, answers.score_path = arrays.to_numpy(column.array, np.nan), path
 
 
 def _read_vectors(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:

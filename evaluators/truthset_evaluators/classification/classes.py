@@ -50,6 +50,8 @@ class Classes:
             )
             declared = f"the test case's labels, {listed(self.names, 10)}"
             self._require(truth, self.true, self.names, declared)
+            if set(self.true) <= set(self.scored):  # A model may know more classes.
+                self.names = list(dict.fromkeys([*self.names, *self.scored]))
             self._require(found, [*self.predicted, *self.scored], self.names, declared)
         else:
             self.names = in_natural_order([*self.true, *self.predicted, *self.scored])

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.classification.answers import Answers, Named, read_answers
 from truthset_evaluators.classification.classes import Classes, usual_pair
+from truthset_evaluators.classification.one_score import meaning_by_name, positive_scores
 from truthset_evaluators.classification.settings import OWNER, Settings
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.results import Batch
 
 DEFAULT_THRESHOLD = 0.5
+_POSITIVE_OPTION = "positive_label (--positive-label)"
 MOST_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
 
 
@@ -119,6 +121,13 @@ class _Decider:
             assert scores is not None
             predicted = _best(scores)
         confidence = self._stated_confidence() if scores is None else _scores_of(predicted, scores)
+        if scores is None and self.found.score is not None and len(self.classes.names) == 2:
+            meaning = meaning_by_name(self.found.score_path)
+            if meaning == "positive" or (meaning is None and (self.found.score < 0.5).any()):
+                raise InputError(
+                    f"{self.found.place} may be the score of one of {listed(self.classes.names)}: "
+                    f"say which with {_POSITIVE_OPTION}"
+                )
         return Decisions(self.classes.names, truth, predicted, scores, confidence)
 
     def _binary(self, positive: int) -> Decisions:
@@ -144,24 +153,25 @@ class _Decider:
             )
 
         if scores is not None:
-            own = self.classes.positions(self.classes.scored[:1] or [self.classes.names[positive]])[
-                0
-            ]
+            names = self.classes.scored or [self.classes.names[positive]]
+            own = self.classes.positions(names)[0]
             score = scores[positive] if own == positive else 1 - scores[own]
         else:
             assert single is not None
             self._require(~np.isnan(single), self.found, "no score")
-            score = single if stated is None else np.where(stated == positive, single, 1 - single)
-        predicted = np.where(score >= self.threshold, positive, 1 - positive)
-        if stated is not None and self.settings.threshold is None:
-            # A label with its own confidence is that class's score, so it decides only ties.
-            predicted = (
-                stated
-                if scores is not None
-                else np.where(score == self.threshold, stated, predicted)
+            score = (
+                single
+                if stated is None
+                else positive_scores(self.found, single, stated == positive)
             )
-        else:
+        predicted = np.where(score >= self.threshold, positive, 1 - positive)
+        if stated is None or self.settings.threshold is not None:
             self._warn_if_not_probabilities(score)
+        elif named and named.scores is not None:
+            # A ScoredLabel may name the positive class in every sample, so it decides only ties.
+            predicted = np.where(score == self.threshold, stated, predicted)
+        else:
+            predicted = stated
         both = np.stack([-score, score] if positive else [score, -score])  # 1 - score would round.
         is_share = (score >= 0) & (score <= 1)
         confidence = np.where(is_share, np.where(predicted == positive, score, 1 - score), np.nan)
@@ -172,6 +182,12 @@ class _Decider:
             raise InputError(
                 f"{OWNER}: positive_label is for a binary task, but {self.truth.place} is "
                 "multilabel"
+            )
+        values, codes = self.true.values, self.true.codes
+        in_pairs = len(codes) == 2 * self.count and set(values) == {0, 1}
+        if in_pairs and len(set(codes[::2].tolist())) == 2 and (codes[::2] != codes[1::2]).all():
+            raise InputError(
+                f"{self.truth.place} seems to hold one-hot flags, but it takes classes"
             )
         scores, named = self._scores(), self.found.named
         if scores is not None and (named is None or self.settings.threshold is not None):
@@ -195,6 +211,8 @@ class _Decider:
         pair = usual_pair(classes.names)
         if given is not None:
             name = classes.name_of(given)
+            if name not in classes.names and name.lower() in ("true", "false"):
+                name = name.lower()
         elif pair and (one_score or one_column or len(classes.names) == 2):
             name = pair[1]
         elif one_column:
@@ -206,7 +224,7 @@ class _Decider:
         else:
             raise InputError(
                 f"{found.place} is one score, and the classes are {listed(classes.names)}: of two "
-                "classes, say which it is for with positive_label. More need a score each"
+                f"classes, say which it is for with {_POSITIVE_OPTION}. More need a score each"
             )
         names = set(classes.names) | {name}
         if len(names) > 2:

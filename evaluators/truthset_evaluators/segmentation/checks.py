@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -66,20 +67,25 @@ def _check_sizes(samples: Sequence[Counted]) -> None:
 def _warnings(
     samples: Sequence[Counted], tallies: Sequence[Tally], ignored: int | None
 ) -> list[str]:
-    pairs = {pair for sample in samples for pair in sample.pairs}
+    pairs: Counter[tuple[int, int]] = Counter()
+    for sample in samples:
+        pairs.update(sample.pairs)
     true, said = ({pair[side] for pair in pairs} for side in (0, 1))
+    advice = f"If {ignored} is a class, ignore nothing (ignore_value=None, --ignore-value none)"
     if ignored and ignored in said and said <= {0, ignored} and len(true - {ignored}) <= 2:
         raise InputError(
             f"the predicted masks hold only 0 and {ignored}, which is the value to ignore, and the "
-            f"true ones {listed(sorted(true))}. If {ignored} is a class on both sides, ignore "
-            "nothing"
+            f"true ones {listed(sorted(true))}. {advice}"
+        )
+    unnamed = not any(one.labels[0] for one in samples)
+    if unnamed and true == {0, 255} and said == {0, 1} and pairs[255, 1] > pairs[0, 1]:
+        raise InputError(
+            "the true masks hold 0 and 255, and the predicted ones 0 and 1. If 255 and 1 are one "
+            "class, ignore nothing and name them alike: --ignore-value none --classes 1=a,255=a"
         )
     notes = []
     if ignored and true == {0, ignored} and len(samples) > 1:
-        notes.append(
-            f"the true masks hold only 0 and {ignored}, which is ignored. If it is a class, ignore "
-            "nothing"
-        )
+        notes.append(f"the true masks hold only 0 and {ignored}, which is ignored. {advice}")
     cells = {cell for tally in tallies for cell in tally.cells}
     if abstaining := [
         one.sample_id

@@ -122,6 +122,13 @@ def show(
     for warning in evaluation.warnings:
         warnings.warn(warning, ts.TruthsetWarning, stacklevel=1)
     print_report(report, evaluation, plots=plots, as_json=as_json)
+    if (
+        reference == evaluation.model
+        and evaluation.configuration.get("display_name")
+        and not as_json
+    ):
+        sys.stdout.flush()
+        print("Each configuration has its own evaluation: see `truthset list`.", file=sys.stderr)
 
 
 def sql(

@@ -56,8 +56,11 @@ def evaluate(
     with contextlib.ExitStack() as stack:
         if isinstance(model, Model):
             version = None if model.version is None else str(model.version)
+            model, variant = model._for_cases(plan.cases)
             if destination is not None:
-                saved = SavedInferences(destination.path, model.name, version, tests=tests.name)
+                saved = SavedInferences(
+                    destination.path, model.name, version, tests=tests.name, variant=variant
+                )
                 stack.enter_context(saved)
             inferences, reused = infer(model, plan.inputs, saved, reset=reset, progress=progress)
             batch = plan.batch(plan.spread(inferences))

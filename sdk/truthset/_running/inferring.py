@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -68,15 +70,21 @@ class _Caller:
         self._patience = _MOST_FAILURES_IN_A_ROW if goes_on else 1
         self._failed: list[int] = []
         self._first_error: Exception | None = None
-        self._in_a_row = 0
+        self._in_a_row = self._untried = 0
 
     def answers(self, places: Sequence[int]) -> Iterator[tuple[int, Inference]]:
         """The inferences that the model makes, each with its place among the inputs."""
         size = self._model.batch_size or 1
-        for start in range(0, len(places), size):
-            yield from self._ask(places[start : start + size])
-            if self._in_a_row >= self._patience:
-                return
+        waiting = deque(places[start : start + size] for start in range(0, len(places), size))
+        self._untried = len(places)
+        # A run of bad samples must not keep the rest from being tried, so work resumes at the end.
+        for take in (waiting.popleft, waiting.pop)[: 2 if self._patience > 1 else 1]:
+            self._in_a_row = 0
+            while waiting and self._in_a_row < self._patience:
+                batch = take()
+                coming = waiting[0] if waiting and take == waiting.popleft else ()
+                self._model._expect([self._inputs.samples[place] for place in (*batch, *coming)])
+                yield from self._ask(batch)
 
     def raise_failures(self, kept: int, reset: bool) -> None:
         """No metric is computed without the samples that failed."""
@@ -87,6 +95,10 @@ class _Caller:
         if others:
             ids = listed((self._inputs.ids[place] for place in others), 20)
             message += f". It also failed on {counted(len(others), 'other sample')}: {ids}"
+        if self._untried and self._patience > 1:
+            message += (
+                f". It kept failing, so it was not tried on {counted(self._untried, 'sample')}"
+            )
         if kept:
             how = "the same call without reset" if reset else "the same call"
             message += f". The store has its {counted(kept, 'other inference')}, so {how} resumes"
@@ -105,7 +117,12 @@ class _Caller:
                 return
             say(f"{self._title} failed on a batch ({error!r}), so its samples go one at a time")
         else:
-            self._in_a_row = 0
+            if any(map(operator.is_not, samples, map(self._inputs.samples.__getitem__, places))):
+                raise UsageError(
+                    f"{self._title} reordered the list that it was given, so its answers cannot be "
+                    "told apart: sort a copy, and answer in the order given"
+                )
+            self._in_a_row, self._untried = 0, self._untried - len(places)
             yield from self._checked(places, answer if batched else [answer])
             return
         for place in places:
@@ -137,6 +154,7 @@ class _Caller:
         self._first_error = self._first_error or error
         self._failed.append(place)
         self._in_a_row += 1
+        self._untried -= 1
         if self._patience > 1 and len(self._failed) <= _MOST_FAILURES_ANNOUNCED:
             say(self._describe(place, error))
 

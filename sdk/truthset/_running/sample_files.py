@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -11,16 +12,22 @@ from typing import Any
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.field_types import FieldType
+from truthset_schemas.identity import digest
 
 
 def file_states(samples: Sequence[Any]) -> list[str]:
     """For each sample, the size and time of its local files, or "" if it has none."""
-    return [" ".join(filter(None, map(_state, _paths(sample)))) for sample in samples]
+    state = functools.lru_cache(maxsize=64)(_state)  # Many samples may name one folder.
+    return [" ".join(filter(None, map(state, _paths(sample)))) for sample in samples]
 
 
 def _state(path: str | PurePath) -> str:
     try:
-        found = os.stat(path.removeprefix("file://") if isinstance(path, str) else path)
+        local = path.removeprefix("file://") if isinstance(path, str) else path
+        found = os.stat(local)
+        if stat.S_ISDIR(found.st_mode):  # Such as the frames of a clip.
+            files = (entry for entry in os.scandir(local) if entry.is_file())
+            return digest(ascii(sorted((entry.name, _state(entry.path)) for entry in files)))
     except (OSError, ValueError):  # A URL, or a file that the model finds some other way.
         return ""
     return f"{found.st_size}@{found.st_mtime_ns}"

@@ -42,11 +42,18 @@ class SavedInferences:
         *,
         tests: str | None = None,
         workflow: str | None = None,
+        variant: str = "",
     ) -> None:
         self._root = root
         self._lasting = version is not None
         scope = None if self._lasting else tests
-        self._owner = {"workflow": workflow, "model": model, "version": version, "tests": scope}
+        self._owner = {
+            "workflow": workflow,
+            "model": model,
+            "version": version,
+            "tests": scope,
+            "variant": variant,
+        }
         self._folder = root / INFERENCES / digest(canonical(self._owner), 32)
         self._adopted: list[Path] = []
         self._rows: list[Row] = []
@@ -58,7 +65,7 @@ class SavedInferences:
         self._failure: Exception | None = None
 
     def find(
-        self, keys: Sequence[str], files: Sequence[str] | None, *, stand_ins: bool = False
+        self, keys: Sequence[str], files: Sequence[str], *, stand_ins: bool = False
     ) -> list[Any]:
         """The newest inference of each sample, or None.
 
@@ -74,21 +81,21 @@ class SavedInferences:
             wanted = {places.pop(key): row for key, row in rows.items() if key in places}
             if not (stand_ins or table.layout.is_defined()):
                 continue
-            if files is not None:
-                then = fields["files"].array.to_pylist()
-                wanted = {
-                    place: row for place, row in wanted.items() if files[place] in (then[row], "")
-                }
+            then = fields["files"].array.to_pylist()
+            wanted = {
+                place: row for place, row in wanted.items() if files[place] in (then[row], "")
+            }
             values = fields["inference"].values_at(np.array(list(wanted.values()), np.int64))
             for place, inference in zip(wanted, values, strict=True):
                 found[place] = inference
         return found
 
     def withdraw(self, keys: Sequence[str]) -> None:
-        """Set the samples' inferences aside as soon as a new one is saved, so the two never mix."""
+        """Set the samples' inferences aside, so that they never mix with new ones."""
         if self._tables():
             self._rows += [(key, "", None) for key in keys]
             self._withdrawn = len(self._rows)
+            self._save()
 
     def add(self, row: Row) -> None:
         """Save an inference: at once, or within a moment."""
@@ -156,7 +163,7 @@ class SavedInferences:
             if self._failure:
                 raise self._failure
             count = len(self._rows)
-            if count <= max(self._saved, self._withdrawn):
+            if count == self._saved:
                 return
             if self._log is None:
                 prepare(self._root, self._folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Ints
+
+_IMAGE_ENDING = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif|npy)$", re.IGNORECASE)
 
 
 def require_distinct(ids: Sequence[str], source: str) -> None:
@@ -18,6 +21,25 @@ def require_distinct(ids: Sequence[str], source: str) -> None:
         raise InputError(
             f"{source}: it has {counted(len(repeated), 'id')} more than once: {listed(repeated)}"
         )
+
+
+def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Each name as the known one that it stands for, if only one differs in folders or ending."""
+    exact = set(known)
+    spelt: dict[str, str | None] = {}
+    for one in known:
+        for spelling in _shorter_spellings(one):
+            spelt[spelling] = None if spelling in spelt else one
+    found = (filter(None, map(spelt.get, _shorter_spellings(name))) for name in names)
+    return [
+        name if name in exact else next(ones, name) for name, ones in zip(names, found, strict=True)
+    ]
+
+
+def _shorter_spellings(name: str) -> list[str]:
+    parts = name.replace("\\", "/").split("/")
+    paths = ["/".join(parts[start:]) for start in range(len(parts))]
+    return list(dict.fromkeys(one for path in paths for one in (path, _IMAGE_ENDING.sub("", path))))
 
 
 def rows_by_id(

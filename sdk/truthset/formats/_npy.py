@@ -26,5 +26,8 @@ def read_npy(path: Path) -> NDArray[Any]:
     except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file.
         reason = str(error)
         if "pickle" in reason.lower():
-            reason = "it is not an array of numbers or text. Python objects are never loaded"
+            reason = (
+                "it is not an array of numbers or text. Python objects are never loaded: save "
+                "text with astype(str)"
+            )
     raise InputError(f"{path}: cannot be read: {reason}")

@@ -12,7 +12,7 @@ from typing import Any
 
 from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._files import StrPath, checked_path, stem_of
-from truthset.formats._joining import rows_by_id
+from truthset.formats._joining import by_file_name, rows_by_id
 from truthset.formats._masks import SUFFIXES
 from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
@@ -133,6 +133,6 @@ def _metadata(path: Path, files: Mapping[str, Path], root: Path) -> tuple[Sequen
 
     table = read_table(path)
     column = table.id_column(None)
-    ids = [one if one in files else os.path.splitext(one)[0] for one in table.ids(column)]
+    ids = by_file_name(table.ids(column), list(files))
     rows = rows_by_id(ids, list(files), str(path), str(root), "row")
     return table.others([column]).values_at(rows), table.warnings

@@ -8,7 +8,7 @@ from typing import Any
 from truthset_schemas.columns.column import Column
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
-from truthset_schemas.errors import InputError, TruthsetError, shown
+from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.field_types import FieldType
 
 
@@ -34,6 +34,12 @@ def _conformed(value: Any, declared: FieldType) -> Any:
     if not isinstance(value, tuple(classes)):
         cls = next((one for one in classes if one.__name__ == cls.__name__), classes[0])
     types = field_types(cls)
+    if lost := [
+        name
+        for name in field_types(type(value))
+        if name not in types and getattr(value, name) is not None
+    ]:
+        raise InputError(f"{cls.__name__} has no field {listed(lost)}, whose values would be lost")
     names = [one.name for one in dataclasses.fields(cls) if one.init and hasattr(value, one.name)]
     held = [getattr(value, name) for name in names]
     fitted = [_conformed(item, types[name]) for name, item in zip(names, held, strict=True)]

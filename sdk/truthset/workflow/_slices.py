@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class WorkflowEvaluator(Evaluator):
 
     def __init__(self, workflow: str, evaluator: Any, configuration: Any) -> None:
         self.task = workflow
-        self._evaluator, self._chosen = evaluator, configuration
+        self._evaluator, self._chosen = unused_copy(evaluator), configuration
         own = {} if configuration is None else settings_as_json(configuration)
         name = None if configuration is None else str(configuration.display_name())
         self.configuration = own | {"evaluator": name_of(evaluator), "display_name": name}
@@ -56,10 +57,30 @@ class WorkflowEvaluator(Evaluator):
             members = [(_Slice(self.task, triples), triples)]
             chosen = [] if self._chosen is None else [self._chosen]
             memo[self] = next(
-                outcomes(self._evaluator, chosen, members, None), Outcome(self._chosen)
+                outcomes(unused_copy(self._evaluator), chosen, members, None), Outcome(self._chosen)
             )
         outcome: Outcome = memo[self]
         return outcome
+
+
+def unused_copy(evaluator: Any) -> Any:
+    """A copy with caches of its own, since evaluators keep thresholds from one case to the next."""
+    if not isinstance(evaluator, ClassStyle):
+        return evaluator
+    twin = copy.copy(evaluator)
+    vars(twin).update({name: _copied(value) for name, value in vars(evaluator).items()})
+    return twin
+
+
+def _copied(value: Any) -> Any:
+    """Containers are copied at any depth. Other things, such as a model, are shared."""
+    if not isinstance(value, dict | list | set) or isinstance(value, Hashable):
+        return value
+    twin = copy.copy(value)
+    if isinstance(twin, dict | list):
+        for key in list(twin) if isinstance(twin, dict) else range(len(twin)):
+            twin[key] = _copied(twin[key])
+    return twin
 
 
 def _numbers(values: Mapping[str, Any]) -> Metrics:

@@ -15,6 +15,7 @@ from truthset.errors import (
     WorkflowMismatchError,
 )
 from truthset.workflow.workflow import Workflow
+from truthset_schemas.cases import checked_description
 from truthset_schemas.errors import InputError, UsageError, checked_name, shown
 
 H = TypeVar("H", bound="Stored")
@@ -112,6 +113,27 @@ class Stored:
             raise IncorrectUsageError(
                 f"the {other._history} is in the store {other._root}, not in {root}"
             )
+
+
+class BaseEditor:
+    """What the editors of cases and of suites share."""
+
+    _edits: list[Any]
+    _reset: bool
+    _description: str | None = None
+    _is_over = False
+
+    def description(self, description: str) -> None:
+        """Replace the description."""
+        self._check_open()
+        self._description = checked_description("Editor", description)
+
+    def _check_open(self) -> None:
+        if self._is_over:
+            raise IncorrectUsageError("this edit is over: make changes within its `with` block")
+
+    def _has_changes(self) -> bool:
+        return bool(self._edits or self._reset or self._description is not None)
 
 
 def checked_tags(owner: str, tags: object) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from truthset.workflow.test_case import TestCase
 from truthset.workflow.test_suite import TestSuite
+from truthset_evaluators.evaluator import settings_as_json
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import DeclarationError, InputError, UsageError, listed, shown
@@ -102,12 +103,18 @@ class ThresholdedMetrics(DataObject):
 
 
 @dataclass(frozen=True)
-class EvaluatorConfiguration(DataObject):
-    """One setting of an evaluator. Each gives an evaluation, which records its fields."""
+class EvaluatorConfiguration(abc.ABC):
+    """One setting of an evaluator. Each gives an evaluation, which records its fields.
+
+    They can be of any type. One with no JSON form, such as a function, is recorded by name.
+    """
 
     @abc.abstractmethod
     def display_name(self) -> str:
         """What the configuration is called in results."""
+
+    def _to_dict(self) -> dict[str, Any]:
+        return settings_as_json(self)
 
 
 class Evaluator(abc.ABC):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from truthset._running.sample_files import file_states
 from truthset._store.history import Record
 from truthset._store.inferences import SavedInferences
 from truthset.workflow._conform import conformed
@@ -111,7 +113,10 @@ class Model(Stored):
         """Iterate over what `load_inferences` returns."""
         self._check_own(test_case, TestCase, self._root)
         case = test_case._contents()
-        found = zip(case, self._stored_inferences(content_of(case).sample_keys), strict=True)
+        content = content_of(case)
+        found = zip(
+            case, self._stored_inferences(content.sample_keys, content.samples), strict=True
+        )
         return ((*pair, inference) for pair, inference in found if inference is not None)
 
     def __repr__(self) -> str:
@@ -130,12 +135,15 @@ class Model(Stored):
             self._root, self.name, self._version or "", workflow=self.workflow.name
         )
 
-    def _stored_inferences(
-        self, keys: Sequence[str], files: Sequence[str] | None = None
-    ) -> list[Any]:
-        cls = self.workflow.inference_type
-        found = self._saved().find(keys, files, stand_ins=True)
-        return [None if one is None else conformed(one, cls) for one in found]
+    def _stored_inferences(self, keys: Sequence[str], samples: Sequence[Any]) -> list[Any]:
+        """One that no longer fits the workflow's type counts as absent."""
+        found = self._saved().find(keys, file_states(samples), stand_ins=True)
+        for place, inference in enumerate(found):
+            try:
+                found[place] = conformed(inference, self.workflow.inference_type)
+            except InputError:
+                found[place] = None
+        return found
 
 
 _EMPTY: dict[str, Any] = {"metadata": {}, "tags": []}
@@ -144,5 +152,10 @@ _EMPTY: dict[str, Any] = {"metadata": {}, "tags": []}
 def _given(metadata: object, tags: object) -> dict[str, Any]:
     if not isinstance(metadata, Mapping | None):
         raise InputError(f"Model.metadata cannot be {shown(metadata)}: it takes a dict")
-    given = {} if metadata is None else {"metadata": as_setting(metadata, unknown=str)}
+    given = {} if metadata is None else {"metadata": as_setting(metadata, unknown=_described)}
     return given if tags is None else given | {"tags": checked_tags("Model", tags)}
+
+
+def _described(value: object) -> str:
+    """An object's text without its address, which would make each process a new version."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))

@@ -13,7 +13,7 @@ from truthset._store.catalog import Catalog, case_record, says_the_same
 from truthset._store.history import History, Record
 from truthset.errors import IncorrectUsageError, NameConflictError
 from truthset.workflow._conform import conformed_column
-from truthset.workflow._stored import Stored
+from truthset.workflow._stored import BaseEditor, Stored
 from truthset.workflow.workflow import Workflow
 from truthset_schemas import cases
 from truthset_schemas.changes import changes_between
@@ -35,17 +35,12 @@ class TestCase(Stored):
 
     _kind = "case"
 
-    class Editor:
+    class Editor(BaseEditor):
         """The changes that `TestCase.edit` commits. Samples are told apart by all but metadata."""
 
         def __init__(self, workflow: Workflow, name: str, reset: bool) -> None:
             self._workflow, self._name, self._reset = workflow, name, reset
             self._edits: list[tuple[str, Pair | None]] = []
-            self._description: str | None = None
-
-        def description(self, description: str) -> None:
-            """Replace the description."""
-            self._description = cases.checked_description("TestCase", description)
 
         def add(self, test_sample: TestSample, ground_truth: GroundTruth) -> None:
             """Add a sample, or replace its ground truth and metadata."""
@@ -59,6 +54,7 @@ class TestCase(Stored):
             self._edits.append((without_metadata(test_sample), None))
 
         def _check(self, value: object, cls: type) -> None:
+            self._check_open()
             if not isinstance(value, cls):
                 raise UsageError(
                     f"the test case {self._name!r} takes a {cls.__name__} of the workflow "
@@ -157,7 +153,10 @@ class TestCase(Stored):
         If the block raises, or changes nothing, the store stays as it was.
         """
         editor = self.Editor(self.workflow, self.name, reset)
-        yield editor
+        try:
+            yield editor
+        finally:
+            editor._is_over = True
         self._commit(editor)
 
     @classmethod
@@ -211,7 +210,7 @@ class TestCase(Stored):
         return self._loaded
 
     def _commit(self, editor: Editor) -> None:
-        if not (editor._edits or editor._reset or editor._description is not None):
+        if not editor._has_changes():
             return
 
         def revise(latest: Record | None) -> Record | None:
@@ -245,4 +244,7 @@ class TestCase(Stored):
         )
 
     def _holds(self, pairs: list[Pair]) -> bool:
-        return not changes_between(self._contents(), pairs)
+        try:
+            return not changes_between(self._contents(), pairs)
+        except InputError:  # They are of other types.
+            return False

@@ -19,7 +19,7 @@ from truthset.errors import IncorrectUsageError
 from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
 from truthset.workflow._conform import conformed
 from truthset.workflow._lookup import Lookup
-from truthset.workflow._slices import WorkflowEvaluator
+from truthset.workflow._slices import WorkflowEvaluator, unused_copy
 from truthset.workflow._summaries import summary_of
 from truthset.workflow.evaluator import Evaluator, EvaluatorConfiguration, checked_configurations
 from truthset.workflow.evaluator_function import BasicEvaluatorFunction, no_op_evaluator
@@ -132,8 +132,7 @@ class TestRun:
         return Plan(self.test_suite._contents(self._cases))
 
     def _stored(self) -> list[Any]:
-        inputs = self._plan.inputs
-        return self.model._stored_inferences(inputs.keys, file_states(inputs.samples))
+        return self.model._stored_inferences(self._plan.inputs.keys, self._plan.inputs.samples)
 
     def _lacking(self, made: Sequence[Any]) -> list[int]:
         keys = self._plan.inputs.keys
@@ -157,10 +156,10 @@ class TestRun:
             for case in self._cases
         ]
         evaluator = self.evaluator or no_op_evaluator
-        self.evaluations = []
+        unused, self.evaluations = unused_copy(evaluator), []
         with Activity(f"evaluating with {name_of(evaluator)}"):
             for outcome in outcomes(evaluator, self.configurations, members, self.test_suite):
-                evaluation = Evaluation(self._as_run(evaluator, outcome, inferences, reused))
+                evaluation = Evaluation(self._as_run(unused, outcome, inferences, reused))
                 Store(self.model._root).add(evaluation)
                 self.evaluations.append(evaluation)
         for evaluation in self.evaluations:
@@ -201,7 +200,11 @@ def _configurations(evaluator: Any, given: Any) -> list[Any]:
     configurations = checked_configurations("test", given)
     name = name_of(evaluator or no_op_evaluator)
     if isinstance(evaluator, Evaluator):
-        if evaluator.configurations and configurations not in ([], list(evaluator.configurations)):
+        own, named = (
+            [one.display_name() for one in side]
+            for side in (evaluator.configurations, configurations)
+        )
+        if own and named and own != named:
             raise InputError(f"{name} has configurations of its own: give them in one place")
         return configurations or checked_configurations(name, evaluator.configurations)
     parameter = fifth_parameter(evaluator or no_op_evaluator)

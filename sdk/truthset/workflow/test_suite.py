@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from truthset._store.catalog import Catalog, as_suite, says_the_same, suite_record
 from truthset._store.history import Record
 from truthset.errors import NameConflictError
-from truthset.workflow._stored import Stored, checked_tags
+from truthset.workflow._stored import BaseEditor, Stored, checked_tags
 from truthset.workflow.test_case import TestCase
 from truthset_schemas import cases
 from truthset_schemas.errors import UsageError, shown
@@ -29,26 +29,23 @@ class TestSuite(Stored):
     _kind = "suite"
     _test_case_type: ClassVar[type[TestCase]]
 
-    class Editor:
+    class Editor(BaseEditor):
         """The changes that `TestSuite.edit` commits. `tags` is a set to change or to replace."""
 
         def __init__(self, suite: type[TestSuite], root: Path, tags: set[str], reset: bool) -> None:
             self.tags = set(tags)
             self._suite, self._root, self._tags, self._reset = suite, root, tags, reset
             self._edits: list[tuple[TestCase, Record | None]] = []
-            self._description: str | None = None
-
-        def description(self, description: str) -> None:
-            """Replace the description."""
-            self._description = cases.checked_description("TestSuite", description)
 
         def add(self, test_case: TestCase) -> None:
             """Add a case, or replace the version of it that the suite holds."""
+            self._check_open()
             self._suite._check_own(test_case, TestCase, self._root)
             self._edits.append((test_case, test_case._record))
 
         def remove(self, test_case: TestCase) -> None:
             """Remove a case, whichever version of it the suite holds, if any."""
+            self._check_open()
             self._suite._check_own(test_case, TestCase, self._root)
             self._edits.append((test_case, None))
 
@@ -88,6 +85,11 @@ class TestSuite(Stored):
                 )
             self._point_at(history.root, same)
         if reset or not says_the_same(self._record, editor._applied_to(self._record)):
+            if not reset and self.version != history.numbers()[-1]:
+                raise NameConflictError(
+                    f"version {self.version} of the {history} has another description, and is not "
+                    "the latest: edit the latest, or pass reset=True"
+                )
             self._commit(editor)
         if tags is not None:
             self._retag(self.tags, editor.tags)
@@ -154,7 +156,10 @@ class TestSuite(Stored):
         If the block raises, or changes nothing but tags, the version stays as it was.
         """
         editor = self.Editor(type(self), self._root, self.tags, reset)
-        yield editor
+        try:
+            yield editor
+        finally:
+            editor._is_over = True
         tags = set(checked_tags("TestSuite", editor.tags))
         self._commit(editor)
         self._retag(editor._tags, tags)
@@ -181,7 +186,7 @@ class TestSuite(Stored):
             edited = editor._applied_to(latest)
             return None if says_the_same(latest, edited) else edited
 
-        if editor._edits or editor._reset or editor._description is not None:
+        if editor._has_changes():
             self._point_at(self._root, self._history.update(revise))
 
     def _retag(self, before: set[str], after: set[str]) -> None:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset.formats._tables.table import Table, as_label
+from truthset.formats._tables.table import Table, as_label, simplified
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, Ints
 
+_ABSENT = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"}  # Unless it is a declared class.
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
@@ -75,14 +76,14 @@ class Labels:
                 f"{listed(self.names[code] for code in strays)}, {fault}"
             )
 
+    def as_column(self) -> Column:
+        """The names: one for each sample, or a list."""
+        texts = build.coded_texts(self.codes, self.names)
+        return texts if self.offsets is None else build.lists(texts, self.offsets)
+
     def fields(self) -> dict[str, Column]:
         """As the `label` or the `labels` of a ground truth or an inference."""
-        texts = build.coded_texts(self.codes, self.names)
-        return (
-            {"label": texts}
-            if self.offsets is None
-            else {"labels": build.lists(texts, self.offsets)}
-        )
+        return {"label" if self.offsets is None else "labels": self.as_column()}
 
 
 def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
@@ -105,24 +106,50 @@ def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
     return Labels.of(codes.astype(np.int64), names)
 
 
-def labels_in_table(table: Table, name: str, *, multilabel: bool) -> Labels:
-    """A column's labels. If they are multilabel, text is split at `;`, `|` or `,`."""
+def labels_in_table(
+    table: Table, name: str, numbers: Mapping[Any, str] | None, *, multilabel: bool
+) -> Labels:
+    """A column's labels. They are lists if `multilabel`, or if some row has other than one."""
     column, offsets = table.cells(name), None
-    if multilabel and column.layout.kind not in ("list", "tuple"):
+    is_plural = simplified(name).endswith("labels")
+    if (multilabel or is_plural) and column.layout.kind not in ("list", "tuple"):
         column = Column.of([_split(cell) for cell in table.texts(name)])
     if column.layout.kind in ("list", "tuple"):
         column, offsets = column.items()
+        if (flags := _as_flags(column, offsets)) is not None:
+            names = list((numbers or {}).values()) or list(map(str, range(flags.shape[1])))
+            table.check(
+                np.full(table.rows, flags.shape[1] == len(names)), name, f"{len(names)} flags"
+            )
+            return Labels.of_flags(flags, names, multilabel=multilabel)
     if column.layout.kind not in ("str", "int", "none"):
         column = build.texts(
             [None if isinstance(one, list | dict) else as_label(one) for one in column]
         )
     codes, values = arrays.codes_of(column.array)
-    fine = np.ones(table.rows, np.bool_)
-    fine[np.flatnonzero(codes < 0) if offsets is None else arrays.owners_of(offsets)[codes < 0]] = (
-        False
-    )
+    absent = [
+        code
+        for code, value in enumerate(values)
+        if value in _ABSENT - set((numbers or {}).values())
+    ]
+    lacking, fine = np.isin(codes, [-1, *absent]), np.ones(table.rows, np.bool_)
+    fine[np.flatnonzero(lacking) if offsets is None else arrays.owners_of(offsets)[lacking]] = False
     table.check(fine, name, "a label")
-    return Labels.of(codes, values, offsets)
+    one_each = offsets is not None and not multilabel and (np.diff(offsets) == 1).all()
+    return Labels.of(codes, values, None if one_each else offsets)
+
+
+def _as_flags(items: Column, offsets: Ints) -> Bools | None:
+    """Lists of one length that hold only 0 and 1 are flags, and not class numbers."""
+    width = int(offsets[1])
+    if (
+        items.layout.kind not in ("int", "float", "bool")
+        or width < 2
+        or (np.diff(offsets) != width).any()
+    ):
+        return None
+    values = arrays.to_numpy(items.array, -1).reshape(-1, width)
+    return values == 1 if np.isin(values, (0, 1)).all() else None
 
 
 def _split(cell: Any) -> list[str]:

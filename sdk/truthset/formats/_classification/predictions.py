@@ -9,22 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset.formats._classification.labels import Labels, labels_in_array, labels_in_table
+from truthset.formats._classification.labels import (
+    Labels,
+    labels_in_array,
+    labels_in_table,
+    spellings,
+)
 from truthset.formats._classification.score_columns import score_columns
 from truthset.formats._classification.truth import LABEL_NAMES, read_rows
 from truthset.formats._classification.types import ClassificationInference
 from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
-from truthset.formats._joining import rows_by_id
-from truthset.formats._tables.table import Table, read_table
+from truthset.formats._joining import by_file_name, rows_by_id
+from truthset.formats._tables.table import Table, as_label, read_table
 from truthset_evaluators.class_names import in_natural_order, is_number
 from truthset_evaluators.classification.answers import read_answers
 from truthset_evaluators.classification.classes import usual_pair
+from truthset_evaluators.classification.one_score import meaning_by_name
 from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.native import Floats
+from truthset_schemas.sample import Image
 
 _PREDICTED_NAMES = (
     "prediction",
@@ -33,7 +41,12 @@ _PREDICTED_NAMES = (
     "predicted_label",
     "predicted_labels",
     "predicted_class",
+    "predicted_classes",
     "pred",
+    "preds",
+    "pred_class",
+    "y_hat",
+    "yhat",
     "pred_label",
     "y_pred",
 )
@@ -78,11 +91,18 @@ def read_classification_predictions(
     warnings: Sequence[str] = ()
     if kind_of_file(file) == "npy":
         inferences = build.objects(ClassificationInference, reader.from_array(read_rows(file)))
+        if _is_shuffled(case):
+            warnings = [
+                f"{file}: its rows are paired with those of {case.name!r} in order, not by id"
+            ]
     else:
         table = read_table(file)
         key = table.id_column(id_column)
         reader.ids = table.ids(key)
-        rows = rows_by_id(reader.ids, case.sample_ids, str(file), repr(case.name), "row")
+        source = f"{file}, by its column {key!r}"
+        rows = reader.rows = rows_by_id(
+            _as_in(case, reader.ids), case.sample_ids, source, repr(case.name), "row"
+        )
         fields = reader.from_table(table, key, label_column, score_column)
         inferences, warnings = (
             build.objects(ClassificationInference, fields).take(rows),
@@ -101,6 +121,7 @@ class _Reader:
         assert named is not None
         offsets = arrays.offsets_of(np.bincount(named.samples, minlength=len(case)))
         self.path, self.case, self.ids = path, case, case.sample_ids
+        self.rows = np.arange(len(case))
         self.numbers = case.labels
         declared = dict.fromkeys((self.numbers or {}).values())
         self.true = Labels.of(
@@ -114,7 +135,7 @@ class _Reader:
             shorter, longer = sorted([len(array), len(self.case)])
             raise InputError(
                 f"{self.path}: it has {counted(len(array), 'row')}, but {self.case.name!r} has "
-                f"{counted(len(self.case), 'sample')}, so the rows "
+                f"{counted(len(self.case), 'sample')}, so the row numbers "
                 f"{listed(range(shorter, longer))} are in only one"
             )
         if array.ndim == 1 and (array.dtype.kind != "f" or (array == np.floor(array)).all()):
@@ -144,20 +165,26 @@ class _Reader:
         elif single and table[single].layout.kind in ("list", "tuple", "record", "map"):
             fields, used = self._nested(table, single), [key, single]
 
-        # Beside scores that decide, a column that is only called "label" may be the true one.
-        label = stated or (None if fields else table.find(None, LABEL_NAMES))
-        labels = label and labels_in_table(table, label, multilabel=self.true.offsets is not None)
+        label = stated or (None if fields else self._plain_label(table, key, single, score_column))
         if single and not fields:
-            fields, keeps_label = self._one_score(
-                table.numbers(single), labels or None, stated is not None
+            scores = table.numbers(single)
+            meaning = {"positive": "positive_score", "confidence": "confidence"}.get(
+                meaning_by_name(single) or ""
+            )
+            fields = (
+                {meaning or "score": build.numbers(scores)}
+                if label
+                else self._by_position(scores[:, None])
             )
             used.append(single)
-            labels = labels if keeps_label else None
-        if labels:
+        if label:
+            labels = labels_in_table(
+                table, label, self.numbers, multilabel=self.true.offsets is not None
+            )
             fields |= self._labels(
                 labels, fields["scores"].layout.names if "scores" in fields else ()
             )
-            used.append(str(label))
+            used.append(label)
         if not fields:
             raise InputError(
                 f"{self.path}: none of its columns, {listed(table, 12)}, is known as a label or a "
@@ -174,26 +201,50 @@ class _Reader:
         if not self.numbers:
             fault = (
                 f"but {self.case.name!r} has only {listed(known, 10)}. If it is a class, give all "
-                "the classes"
+                "the classes (--classes). If it is several, the task is multilabel (--multilabel)"
             )
         labels.require(known, self.ids, str(self.path), fault)
         return labels.fields()
 
-    def _one_score(
-        self, scores: Floats, labels: Labels | None, is_stated: bool
-    ) -> tuple[Fields, bool]:
-        """The fields for a column of one score, and whether the labels are predictions."""
-        if labels is None:
-            return self._by_position(scores[:, None]), False
-        if not self.is_binary or ((scores >= 0.5) & (scores <= 1)).all():
-            return {"score": build.numbers(scores)}, True
-        # A confidence in one class of two is at least a half, so this is the positive's score.
-        if not is_stated:
-            return self._by_position(scores[:, None]), False
-        labels = labels.spelt_as(self.known, self.numbers)
-        pair = usual_pair(self.known)
-        positive = pair[1] if pair else labels.names[labels.codes[scores.argmax()]]
-        return {"scores": build.records({positive: build.numbers(scores)}, len(scores))}, True
+    def _plain_label(
+        self, table: Table, key: str, score: str | None, score_given: str | None
+    ) -> str | None:
+        """A column that is only called `label`, unless it is a copy of the truth."""
+        name = table.find(None, LABEL_NAMES)
+        if name is None or not self._is_the_truth(table, name):
+            return name
+        if score and self.is_binary and meaning_by_name(score) != "confidence":
+            values = table.numbers(score)
+            if score_given or meaning_by_name(score) or ((values < 0.5) | (values > 1)).any():
+                return None
+            rival: str | None = score
+        else:
+            metadata = content_of(self.case).samples.fields().get("metadata")
+            taken = {key, name, score, *(metadata.fields() if metadata else ())}
+            rival = next(
+                (one for one in table if one not in taken and self._could_answer(table, one)), None
+            )
+        if rival is not None:
+            raise InputError(
+                f"{self.path}: the column {name!r} equals the truth in every row, so the answers "
+                "may "
+                f"be in {rival!r}. Name the column of predicted labels (--prediction-column) or of "
+                "scores (--score-column)"
+            )
+        return name
+
+    def _is_the_truth(self, table: Table, name: str) -> bool:
+        labels = labels_in_table(
+            table, name, self.numbers, multilabel=self.true.offsets is not None
+        )
+        said = labels.spelt_as(self.known, self.numbers).as_column().values_at(self.rows)
+        return said == self.true.as_column()[:]
+
+    def _could_answer(self, table: Table, name: str) -> bool:
+        if table[name].layout.kind not in ("str", "int", "bool"):
+            return self.is_binary and table[name].layout.kind == "float"
+        meanings = spellings(self.known, self.numbers)
+        return all(as_label(one) in meanings for one in set(table[name][:]) - {None})
 
     def _nested(self, table: Table, name: str) -> Fields:
         column = table[name]
@@ -209,6 +260,14 @@ class _Reader:
         if column.layout.kind == "map":
             return {"scores": column}
         items, offsets = column.items()
+        if {"label", "score"} == items.fields().keys():  # As Hugging Face's pipelines answer.
+            rows = [
+                {str(as_label(one.get("label"))): one.get("score") for one in row or ()}
+                for row in column
+            ]
+            return self._nested(
+                Table(self.path, {name: Column.of(list(map(FrozenDict, rows)))}, []), name
+            )
         lengths = np.diff(offsets)
         width = max(int(np.bincount(lengths).argmax()), 1)
         table.check(
@@ -270,6 +329,22 @@ class _Reader:
             for name, one in zip(names, scores.values(), strict=True)
         }
         return {"scores": build.records(columns, len(self.ids))}
+
+
+def _is_shuffled(case: TestCase[Any, Any]) -> bool:
+    """Whether its ids could be an array's row numbers, but are in another order."""
+    ids = content_of(case).samples.fields().get("id")
+    if ids is None or ids.layout.kind != "int":
+        return False
+    numbers = arrays.to_numpy(ids.array)
+    return bool(np.ptp(numbers) == len(numbers) - 1 and (np.diff(numbers) < 0).any())
+
+
+def _as_in(case: TestCase[Any, Any], ids: Sequence[str]) -> Sequence[str]:
+    """Ids as the case spells them, where it has paths and these are other ways to write them."""
+    return (
+        by_file_name(ids, case.sample_ids) if content_of(case).samples.layout.is_of(Image) else ids
+    )
 
 
 def _holds_scores(column: Column) -> bool:

@@ -16,7 +16,7 @@ from truthset_schemas.errors import InputError, listed
 
 _WORD = r"(?:prob(?:a|s|ability)?|scores?|logits?|conf(?:idence)?|class|pred|p)"
 _PATTERNS = (
-    re.compile(rf"((?:{_WORD}[\s_.:-]+)*{_WORD}(?:[\s_.:-]+|(?=\d)))(.+)()", re.IGNORECASE),
+    re.compile(rf"(\.?(?:{_WORD}[\s_.:-]+)*{_WORD}(?:[\s_.:-]+|(?=\d)))(.+)()", re.IGNORECASE),
     re.compile(rf"({_WORD}\s*[(\[])(.+)([)\]])", re.IGNORECASE),
     re.compile(rf"()(.+)([\s_.:-]{_WORD})", re.IGNORECASE),
     re.compile("()(.+)()"),

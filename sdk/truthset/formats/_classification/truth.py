@@ -14,7 +14,7 @@ from truthset.formats._classification.labels import Labels, labels_in_array, lab
 from truthset.formats._classification.types import ClassificationGroundTruth, ClassificationSample
 from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
 from truthset.formats._npy import read_npy
-from truthset.formats._tables.table import Table, read_table, simplified
+from truthset.formats._tables.table import Table, read_table
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, counted, listed
@@ -124,7 +124,12 @@ def _labels_in(
             table.check(np.isin(column, (0, 1)), name, "0 or 1")
         return Labels.of_flags(flags == 1, names, multilabel=multilabel), names
     usual = (*_TRUE_NAMES, *LABEL_NAMES, "category")
-    column = table.find(given, usual) or table.require(None, LABEL_NAMES, "label")
-    return labels_in_table(
-        table, column, multilabel=multilabel or simplified(column).endswith("labels")
-    ), [column]
+    column = table.find(given, usual)
+    if column is None:
+        raise InputError(
+            f"{table.path}: none of its columns, {listed(table, 12)}, is known as the label: call "
+            "it "
+            "'label', or name it (--label-column). If each class has a column, list them "
+            "(--classes)"
+        )
+    return labels_in_table(table, column, numbers, multilabel=multilabel), [column]

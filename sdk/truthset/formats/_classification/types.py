@@ -31,7 +31,9 @@ class ClassificationInference(Inference):
     Attributes
     ----------
     score
-        The confidence in `label` or, without one, the score of the positive class.
+        A single score whose column's name does not say what it is for.
+    confidence, positive_score
+        The score of `label`, and that of the positive class of two.
     scores
         A score for each class.
     """
@@ -40,4 +42,6 @@ class ClassificationInference(Inference):
     labels: list[str] | None = None
     score: float | None = None
     scores: dict[str, float] | None = None
+    confidence: float | None = None
+    positive_score: float | None = None
     metadata: Metadata = field(default_factory=FrozenDict)

@@ -26,6 +26,7 @@ from truthset_schemas.plain import plain
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 50
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_COMMENTED_HEADER = re.compile(r"# id([,;\t]\w+)+", re.IGNORECASE)  # As `np.savetxt` writes it.
 _ABSENT = "^(NA|N/A|n/a|#N/A|<NA>|NaN|nan|NULL|null|None)$"
 
 
@@ -95,8 +96,11 @@ def _rows(head: bytes, separator: str) -> Iterator[tuple[list[str], int]]:
         nonlocal end
         for line in _LINE.finditer(head):
             end = line.end()
-            if not line[0].startswith(b"# "):
-                yield line[0].decode(errors="replace")
+            text = line[0].decode(errors="replace")
+            if _COMMENTED_HEADER.fullmatch(text.rstrip()) and not line.start():
+                yield text[2:]
+            elif not text.startswith("# "):
+                yield text
 
     try:
         for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
@@ -181,8 +185,10 @@ def _numbers(texts: pa.Array) -> Column | None:
 
 
 def _literal(text: str) -> Any:
-    """JSON, or Python's form, in which pandas writes a list."""
+    """JSON, or Python's form, in which pandas writes a list or, without commas, an array."""
     try:
         return json.loads(text)
     except ValueError:
-        return ast.literal_eval(text)
+        return ast.literal_eval(
+            re.sub(r"(?<=[\d.])\s+(?=[-\d])", ",", text) if "," not in text else text
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,14 @@ _ID_NAMES = (
     "path",
     "locator",
     "image",
+    "index",
 )
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d\.\d+e[+-]\d\d")  # As pandas and NumPy write 3.
 
 
 def simplified(name: str) -> str:
     """A column's name without its case and its spacing."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+    return re.sub(r"[\s._-]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
 
 
 def as_label(value: Any) -> str | None:
@@ -44,8 +46,9 @@ def as_label(value: Any) -> str | None:
     if value is None or isinstance(value, bool):
         return None if value is None else str(value).lower()
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    whole = _WHOLE_FLOAT.fullmatch(text) if text.endswith("0") else None
-    return whole[1] if whole else text
+    if whole := _WHOLE_FLOAT.fullmatch(text):
+        return whole[1] or str(float(text)).removesuffix(".0")
+    return unicodedata.normalize("NFC", text)  # macOS spells accents in another way.
 
 
 class Table(Mapping[str, Column]):
@@ -59,7 +62,10 @@ class Table(Mapping[str, Column]):
         texts: Mapping[str, pa.Array] | None = None,
     ) -> None:
         self.path, self.warnings = path, warnings
-        self._columns, self._texts = columns, texts or {}
+        self._columns, self._texts = (
+            {unicodedata.normalize("NFC", name): one for name, one in side.items()}
+            for side in (columns, texts or {})
+        )
         self._ids: Sequence[str] | None = None
         self.rows = len(next(iter(columns.values()), ()))
         if not self.rows:
@@ -91,7 +97,7 @@ class Table(Mapping[str, Column]):
         if name is None:
             raise InputError(
                 f"{self.path}: none of its columns, {listed(self, 12)}, is known as the {what}: "
-                f"call it {usual[0]!r}, or name the {what} column"
+                f"call it {usual[0]!r}, or name it (--{what}-column)"
             )
         return name
 

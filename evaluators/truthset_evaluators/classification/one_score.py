@@ -1,0 +1,46 @@
+"""What a single score beside a predicted label means, when there are two classes."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from truthset_evaluators.classification.answers import Answers
+from truthset_schemas.errors import InputError
+from truthset_schemas.native import Bools, Floats
+
+_ENOUGH_OF_EACH_LABEL = 8  # For confidences not to fall into two clean groups by chance.
+
+
+def meaning_by_name(name: str) -> str | None:
+    """`confidence` for the predicted label's score, `positive` for that class's, or None."""
+    name = name.lower()
+    if re.search(r"positive|similarity|logit|^y_(score|prob)", name):
+        return "positive"
+    return "confidence" if "conf" in name else None
+
+
+def positive_scores(found: Answers, scores: Floats, says_positive: Bools) -> Floats:
+    """The positive class's scores, by the field's type or name, or else by what fits the labels."""
+    in_its_label = found.score is None
+    meaning = "confidence" if in_its_label else meaning_by_name(found.score_path)
+    if meaning is None:
+        high, low = scores[says_positive], scores[~says_positive]
+        splits = high.min(initial=np.inf) > low.max(initial=-np.inf)
+        over_half = bool(((scores >= 0.5) & (scores <= 1)).all())
+        if splits and (not over_half or min(len(high), len(low)) >= _ENOUGH_OF_EACH_LABEL):
+            meaning = "positive"
+        elif over_half:
+            meaning = "confidence"
+        else:
+            raise InputError(
+                f"{found.place}: the labels do not follow from a threshold on the score, nor is it "
+                "always from 0.5 to 1. Name it `confidence` if it is the predicted label's, or "
+                "`positive_score` if it is the positive class's"
+            )
+    if meaning == "positive":
+        return scores
+    if ((scores < 0) | (scores > 1)).any():
+        raise InputError(f"{found.place}: a confidence in one of two classes runs from 0 to 1")
+    return np.where(says_positive, scores, 1 - scores)
