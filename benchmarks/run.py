@@ -30,7 +30,12 @@ from peers import REQUIREMENTS, peer_python  # noqa: E402
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 PEER_GEOMETRY = {"box": "bbox", "mask": "segm", "keypoints": "keypoints"}
 # Jobs whose one script runs on truthset and on a peer: the peer, and the highest ratio allowed.
-SAME_JOB_TWICE = {"matching": ("kolena", 0.1), "classification": ("scikit-learn", 1)}
+SAME_JOB_TWICE = {
+    "matching": ("kolena", 0.1),
+    "classification": ("scikit-learn", 1),
+    "resnet": ("maite", 1.05),
+    "metric": ("torchmetrics", 0.1),
+}
 JOBS = ("box", "mask", "keypoints", "slices", "objects", "overhead", "compile", *SAME_JOB_TWICE)
 TOLERANCE = 1e-12
 MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
@@ -105,11 +110,11 @@ def race(contestants: dict[str, list], turns: int) -> dict[str, Timing]:
     }
 
 
-def check_agreement(timings: dict[str, Timing]) -> None:
+def check_agreement(timings: dict[str, Timing], tolerance: float = TOLERANCE) -> None:
     ours = timings["truthset"].stats
     for name, timing in timings.items():
         gap = max(abs(a - b) for a, b in zip(ours, timing.stats, strict=True))
-        if not gap <= TOLERANCE:
+        if not gap <= tolerance:
             sys.exit(f"truthset and {name} disagree by {gap}")
 
 
@@ -175,7 +180,7 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
         timings = race(
             {"truthset": [script, "truthset"], peer: [*python, script, peer]}, options.turns
         )
-        check_agreement(timings)
+        check_agreement(timings, 1e-6 if peer == "torchmetrics" else TOLERANCE)  # It has 32 bits.
         detail = ", ".join(f"{name} {one.seconds:.2f} s" for name, one in timings.items())
         yield Line(job, detail, timings["truthset"].seconds / timings[peer].seconds, limit)
     elif job == "overhead":

@@ -23,6 +23,10 @@ from truthset_schemas.plain import plain
 Test = Callable[[Layout], bool]
 
 
+class NoSuchFieldError(UsageError):
+    """None of a type's fields holds what is wanted."""
+
+
 @dataclass(frozen=True)
 class Items:
     """The objects in one field of all samples, end to end.
@@ -177,7 +181,7 @@ def find_items(
         if found:
             _check_all_have(owner.layout, found[0].partition(".")[0])
             return Items(title, found[0], *flatten(fields[found[0]]), sample_ids, file)
-    raise UsageError(
+    raise NoSuchFieldError(
         f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
     )
 

@@ -37,6 +37,7 @@ class Provenance:
     path: str | None = None
     warnings: tuple[str, ...] = ()
     unreadable: Mapping[str, str] = field(default_factory=FrozenDict)
+    source: object = field(default=None, compare=False)  # Kept alive, for the samples' sake.
 
     @classmethod
     def of_all(cls, several: Sequence[Provenance]) -> Provenance:

@@ -19,6 +19,19 @@ def is_missing(value: object) -> bool:
     return type(value).__name__ in ("NaTType", "NAType")
 
 
+def as_array(value: Any) -> Any:
+    """A list, an array or a tensor on any device as a NumPy array. A ragged one holds None."""
+    import numpy as np
+
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if "bfloat" in str(value.dtype) else value  # NumPy has no such type.
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError):
+        return np.asarray(None)
+
+
 def plain(value: Any) -> Any:
     """Return a value as frozen plain data. Arrays become lists, and NaN becomes None."""
     cls = type(value)

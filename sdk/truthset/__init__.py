@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from truthset import evaluators as evaluators
     from truthset import formats as formats
     from truthset import io as io
+    from truthset import maite as maite
     from truthset import matching as matching
     from truthset import metrics as metrics
+    from truthset import models as models
     from truthset import plot as plot
     from truthset import workflow as workflow
     from truthset._results.evaluation import Evaluation
@@ -96,7 +98,9 @@ _MODULES = (
     "evaluators",
     "formats",
     "io",
+    "maite",
     "matching",
+    "models",
     "metrics",
     "plot",
     "workflow",

@@ -76,21 +76,30 @@ def read_files(
 
         case = read_objects(truth, *types[:2])
         return case, read_predicted_objects(predictions, case, types[2], model)
-    readers: Any = ts.formats.read_coco, ts.formats.read_coco_predictions
+    readers: Any = None
     if isinstance(evaluator, ts.evaluators.ClassificationEvaluator):
         readers = ts.formats.read_classification, ts.formats.read_classification_predictions
     elif isinstance(evaluator, ts.evaluators.SegmentationEvaluator):
         readers = ts.formats.read_segmentation, ts.formats.read_segmentation_predictions
-    elif (
-        not isinstance(evaluator, ts.evaluators.DetectionEvaluator)
-        and ".json" not in truth.suffixes
-    ):
-        raise UsageError(
-            f"{type(evaluator).__name__} does not say how to read {truth}, which is not COCO's "
-            "JSON: it needs a read_files method, or its own types on evaluate_sample's parameters"
-        )
+    if readers is None:
+        return _read_as_detection(evaluator, truth, predictions, model)
     case = readers[0](truth)
     return case, readers[1](predictions, case, name=model)
+
+
+def _read_as_detection(
+    evaluator: Evaluator, truth: Path, predictions: Path, model: str | None
+) -> tuple[Any, Any]:
+    from truthset.formats._recognising import format_of, read_dataset, read_detections
+
+    kind = format_of(truth)
+    if kind == "folders" or (kind == "coco" and ".json" not in truth.suffixes):
+        raise UsageError(
+            f"{type(evaluator).__name__} does not say how to read {truth}, which is not COCO, YOLO "
+            "or VOC: it needs a read_files method, or its own types on evaluate_sample's parameters"
+        )
+    case = read_dataset(truth, kind)
+    return case, read_detections(predictions, case, kind, name=model)
 
 
 def _read_by_evaluator(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items, Test, find_items, part_name
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
+from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, Floats, Ints
@@ -44,24 +46,20 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
     for origin in (true_origin, found_origin):
         if settings.geometry in origin.unreadable:
             raise InputError(origin.unreadable[settings.geometry])
-    tests = [_holding(shapes) for shapes in _SHAPES[settings.geometry]]
-    wanted = _PLURALS[settings.geometry]
-    targets = find_items(
+    geometry, ids = settings.geometry, batch.sample_ids
+    targets = find_boxes(
         batch.ground_truths,
-        batch.sample_ids,
-        tests,
-        wanted=wanted,
-        name=settings.ground_truth_field,
-        option="ground_truth_field",
+        ids,
+        settings.ground_truth_field,
+        geometry=geometry,
         file=true_origin.path,
     )
-    sources = find_items(
+    sources = find_boxes(
         batch.inferences,
-        batch.sample_ids,
-        [one for test in tests for one in (_scored(test), test)],
-        wanted=wanted,
-        name=settings.inference_field,
-        option="inference_field",
+        ids,
+        settings.inference_field,
+        geometry=geometry,
+        predicted=True,
         file=found_origin.path,
     )
 
@@ -83,6 +81,28 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
                 "mark a crowd with crowd=True"
             )
     return objects
+
+
+def find_boxes(
+    owner: Column,
+    sample_ids: Sequence[str],
+    name: str | None,
+    *,
+    geometry: str = "box",
+    predicted: bool = False,
+    file: str | None = None,
+) -> Items:
+    """One side's objects: in the field of that name, or else in the one with the geometry."""
+    tests = [_holding(shapes) for shapes in _SHAPES[geometry]]
+    return find_items(
+        owner,
+        sample_ids,
+        [one for test in tests for one in (_scored(test), test)] if predicted else tests,
+        wanted=_PLURALS[geometry],
+        name=name,
+        option="inference_field" if predicted else "ground_truth_field",
+        file=file,
+    )
 
 
 def _holding(shapes: tuple[type, ...]) -> Test:

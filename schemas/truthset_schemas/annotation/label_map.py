@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from truthset_schemas.annotation.base import Annotation
 from truthset_schemas.errors import InputError, shown
+from truthset_schemas.plain import as_array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -76,10 +77,7 @@ def class_numbers(place: str, array: Any) -> NDArray[Any]:
     """Return an image of whole numbers that fit in 32 bits. An axis of length 1 may be spare."""
     import numpy as np
 
-    try:
-        values = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-    except (ValueError, TypeError):
-        values = np.array(None)
+    values: NDArray[Any] = as_array(array)
     if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
         values = values[0] if values.shape[0] == 1 else values[..., 0]
     if values.ndim != 2 or values.dtype.kind not in "biuf":

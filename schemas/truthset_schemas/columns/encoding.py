@@ -26,6 +26,7 @@ from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
 from truthset_schemas.native import Bools
 
 MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
+_MOST_DECLARED_KEYS = 100  # So do these, if their values have one type, such as a score a class.
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
 Slot = Any
@@ -150,7 +151,9 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     item_type = union_of([one.parts[1] for one in members] or [PLAIN])
     filled = [value for value in values if value]
     keys = dict.fromkeys(chain.from_iterable(filled))
-    if key_type.kind != "str" or len(keys) > MOST_STRUCT_KEYS:
+    if key_type.kind != "str" or len(keys) > (
+        MOST_STRUCT_KEYS if item_type == PLAIN else _MOST_DECLARED_KEYS
+    ):
         key_column = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
         offsets = arrays.offsets_of([len(value) if value else 0 for value in values])

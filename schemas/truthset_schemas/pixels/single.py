@@ -19,6 +19,7 @@ from truthset_schemas.pixels.spans import (
     decode_counts,
     encode_counts,
 )
+from truthset_schemas.plain import as_array
 
 
 def check_mask(mask: Mask) -> None:
@@ -48,16 +49,9 @@ def spans_of(masks: Sequence[Mask]) -> Spans:
     return MaskSet.of(Column.of(masks)).spans(np.arange(len(masks)))
 
 
-def _as_array(value: Any) -> NDArray[Any]:
-    try:
-        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-    except ValueError:  # Ragged.
-        return np.asarray(None)
-
-
 def encode_runs(owner: str, counts: Any) -> str:
     """Compress a list of run lengths."""
-    runs = _as_array(counts)
+    runs = as_array(counts)
     if runs.ndim != 1 or runs.dtype.kind not in "iu":
         raise InputError(f"{owner}.counts cannot be {shown(counts)}: it takes text or integers")
     text, _ = encode_counts(runs.astype(np.int64), np.array([0, len(runs)]))
@@ -66,7 +60,7 @@ def encode_runs(owner: str, counts: Any) -> str:
 
 def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
     """Return an array's size and its compressed run lengths."""
-    pixels = _as_array(array)
+    pixels = as_array(array)
     if pixels.ndim != 2 or pixels.dtype.kind not in "biuf":
         raise InputError(
             f"{owner}.from_array takes a (height, width) array of booleans, "
@@ -95,7 +89,7 @@ def as_points(owner: str, polygons: Any) -> list[Any]:
     """Return outlines as lists of points, whether they came as such or flat."""
     outlines = []
     for position, polygon in enumerate(polygons):
-        points = _as_array(getattr(polygon, "points", polygon))
+        points = as_array(getattr(polygon, "points", polygon))
         if points.ndim == 0 or points.size % 2 or points.shape[1:][-1:] not in ((), (2,)):
             raise InputError(
                 f"{owner}.polygons[{position}] cannot be {shown(polygon)}: "

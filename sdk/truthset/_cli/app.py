@@ -15,7 +15,16 @@ from typing import Annotated, Any
 import typer
 
 import truthset
-from truthset._cli import classification, demo, detection, plugins, results, segmentation, versions
+from truthset._cli import (
+    classification,
+    demo,
+    detection,
+    plugins,
+    results,
+    run,
+    segmentation,
+    versions,
+)
 from truthset._text import printable
 
 BAD_INPUT = 2
@@ -36,6 +45,7 @@ tasks.command("detection")(detection.detection)
 tasks.command("classification")(classification.classification)
 tasks.command("segmentation")(segmentation.segmentation)
 app.add_typer(tasks, name="evaluate")
+app.command("run")(run.run)
 app.command("demo")(demo.demo)
 app.command("list")(results.list_evaluations)
 app.command("show")(results.show)
@@ -69,9 +79,9 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 def main() -> None:
     """Run the command line. Bad input ends it with one message and status 2."""
-    # No command multiplies matrices, and starting OpenBLAS's threads slows importing NumPy.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
+    if sys.argv[1:2] != ["run"]:  # A user's model may need both.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads slow importing NumPy.
+        gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
     for stream in ("stdout", "stderr"):
         if getattr(sys, stream) is None:  # The shell closed it.
             setattr(sys, stream, io.StringIO())

@@ -15,6 +15,7 @@ from truthset._cli.options import (
     ModelOption,
     NoStoreOption,
     PlotsOption,
+    SplitOption,
     StoreOption,
     WhereOption,
 )
@@ -29,7 +30,11 @@ def _column(what: str) -> Any:
 
 def classification(
     truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", help="Labels, in .npy, CSV, Parquet or JSON Lines.")
+        Path,
+        typer.Argument(
+            metavar="TRUTH",
+            help="Labels in .npy, CSV, Parquet or JSON Lines, or a folder for each class.",
+        ),
     ],
     predictions: Annotated[
         Path, typer.Argument(metavar="PREDICTIONS", help="Scores or labels, likewise.")
@@ -38,6 +43,7 @@ def classification(
     where: WhereOption = None,
     by: ByOption = None,
     classes: ClassesOption = None,
+    split: SplitOption = None,
     multilabel: Annotated[
         bool,
         typer.Option("--multilabel", help="Read one-hot rows, and text such as a;b, as lists."),
@@ -78,12 +84,16 @@ def classification(
     )
 
     def read() -> Any:
-        case = ts.formats.read_classification(
-            truth,
-            classes=class_names(classes),
-            multilabel=multilabel,
-            id_column=id_column,
-            label_column=label_column,
+        case: Any = (
+            ts.formats.read_yolo_classification(truth, split=split)
+            if truth.is_dir()
+            else ts.formats.read_classification(
+                truth,
+                classes=class_names(classes),
+                multilabel=multilabel,
+                id_column=id_column,
+                label_column=label_column,
+            )
         )
         return case, ts.formats.read_classification_predictions(
             predictions,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,14 +12,16 @@ import typer
 import truthset as ts
 from truthset._cli.options import (
     ByOption,
+    ClassesOption,
     JsonOption,
     ModelOption,
     NoStoreOption,
     PlotsOption,
+    SplitOption,
     StoreOption,
     WhereOption,
 )
-from truthset._cli.scoring import Output, numbers
+from truthset._cli.scoring import Output, class_names, numbers
 from truthset_schemas.errors import InputError
 
 
@@ -30,10 +33,25 @@ class Geometry(str, enum.Enum):
     keypoints = "keypoints"
 
 
+class Column(str, enum.Enum):
+    """Where a row of YOLO predictions has its confidence."""
+
+    last = "last"
+    second = "second"
+
+
 def detection(
-    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A COCO dataset file.")],
+    truth: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TRUTH", help="A COCO file, a YOLO data.yaml or folder, or a VOC folder."
+        ),
+    ],
     predictions: Annotated[
-        Path, typer.Argument(metavar="PREDICTIONS", help="A COCO results file.")
+        Path,
+        typer.Argument(
+            metavar="PREDICTIONS", help="COCO results, or a folder of YOLO or VOC files."
+        ),
     ],
     geometry: Annotated[Geometry, typer.Option(help="What overlap is measured on.")] = Geometry.box,
     model: ModelOption = None,
@@ -59,6 +77,21 @@ def detection(
         float,
         typer.Option(metavar="SCORE", help="The least score for counts, precision and recall."),
     ] = 0.5,
+    split: SplitOption = None,
+    classes: ClassesOption = None,
+    image_sizes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WxH|FILE",
+            help="For YOLO labels with no images: a size, a table or a COCO file.",
+        ),
+    ] = None,
+    first_class: Annotated[
+        int | None, typer.Option(metavar="N", help="The predictions' number for the first class.")
+    ] = None,
+    confidence_column: Annotated[
+        Column | None, typer.Option(help="Where YOLO prediction rows have their confidence.")
+    ] = None,
     plots: PlotsOption = False,
     store: StoreOption = None,
     no_store: NoStoreOption = False,
@@ -75,10 +108,30 @@ def detection(
     )
 
     def read() -> Any:
-        case = ts.formats.read_coco(truth)
-        return case, ts.formats.read_coco_predictions(predictions, case, name=model)
+        from truthset.formats._recognising import format_of, read_dataset, read_detections
+
+        kind, names = format_of(truth), class_names(classes)
+        if kind == "folders":
+            raise InputError(f"{truth}: it has no data.yaml, YOLO labels or VOC files")
+        case = read_dataset(
+            truth, kind, split=split, classes=names, image_sizes=_sizes(image_sizes)
+        )
+        return case, read_detections(
+            predictions,
+            case,
+            kind,
+            name=model,
+            classes=names if kind == "coco" else None,  # A COCO file names its own.
+            first_class=first_class,
+            confidence=confidence_column and confidence_column.value,
+        )
 
     Output(store, no_store, where, by, plots, as_json).evaluate(read, evaluator)
+
+
+def _sizes(text: str | None) -> Any:
+    size = re.fullmatch(r"(\d+)[xX,](\d+)", text or "")
+    return (int(size[1]), int(size[2])) if size else text
 
 
 def _area_ranges(given: list[str] | None) -> dict[str, Any] | None:

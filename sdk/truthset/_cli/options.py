@@ -48,5 +48,11 @@ ClassesOption = Annotated[
 ]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="An argument of the evaluator. Repeatable."),
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="An argument of the evaluator or the model. Repeatable."
+    ),
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option("--split", metavar="NAME", help="By default the first of val, test and train."),
 ]

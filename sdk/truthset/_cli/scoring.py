@@ -16,7 +16,7 @@ from truthset._text import printable
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from truthset import Evaluator, Predictions, TestCase
+    from truthset import Evaluation, Evaluator, Predictions, Store, TestCase
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,12 @@ class Output:
         with Activity("reading"):
             case, predictions = read()
         evaluation = ts.evaluate(predictions, case, evaluator, workers=workers)
+        self.report(evaluation, store, is_stored=False)
+
+    def report(self, evaluation: Evaluation, store: Store | None, *, is_stored: bool) -> None:
+        """Print an evaluation, and store it unless that is done."""
         report = build_report(evaluation, self.where, self.by, plots=self.plots)
-        if store is not None:
+        if store is not None and not is_stored:
             with Activity("storing"):
                 store.add(evaluation)
             report["tests_version"] = evaluation.tests_version

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from truthset._progress import Activity, say
 from truthset._running.plan import Inputs
-from truthset._running.sample_files import file_states
+from truthset._running.sample_files import InputStates
 from truthset._store.inferences import SavedInferences
 from truthset_evaluators.evaluator import failure
 from truthset_schemas.composite import check_mirror
@@ -34,7 +35,7 @@ def infer(
     made: list[Any] = [None] * len(inputs.ids)
     files: Sequence[str] = ()
     if saved is not None:
-        files = file_states(inputs.samples)
+        files = InputStates(inputs.samples)
         if reset:
             saved.withdraw(inputs.keys)
         else:
@@ -47,7 +48,11 @@ def infer(
         )
 
     caller = _Caller(model, inputs, returns, goes_on=saved is not None)
-    with Activity(f"running {model.name}", len(made), shown=progress) as activity:
+    with (
+        Activity(f"running {model.name}", len(made), shown=progress) as activity,
+        contextlib.ExitStack() as stack,
+    ):
+        stack.callback(model._expect, ())
         activity.done = reused
         for place, inference in activity.counting(caller.answers(wanted)):
             made[place] = inference

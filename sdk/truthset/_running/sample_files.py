@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from truthset._held_images import SCHEME, any_registered, checksum_at, forget_checksums
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.field_types import FieldType
@@ -19,6 +20,26 @@ def file_states(samples: Sequence[Any]) -> list[str]:
     """For each sample, the size and time of its local files, or "" if it has none."""
     state = functools.lru_cache(maxsize=64)(_state)  # Many samples may name one folder.
     return [" ".join(filter(None, map(state, _paths(sample)))) for sample in samples]
+
+
+class InputStates(Sequence[str]):
+    """`file_states`, and the checksums of images that a dataset holds, which are read on demand."""
+
+    def __init__(self, samples: Sequence[Any]) -> None:
+        self._samples, self._files = samples, file_states(samples)
+        self._any_held = any_registered()
+        forget_checksums()
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, place: Any) -> Any:
+        held = map(checksum_at, _held(self._samples[place])) if self._any_held else ()
+        return self._files[place] + "".join(held)
+
+
+def _held(sample: Any) -> list[str]:
+    return [one for one in _paths(sample) if isinstance(one, str) and one.startswith(SCHEME)]
 
 
 def _state(path: str | PurePath) -> str:

@@ -4,6 +4,7 @@ from truthset.formats._classification.predictions import read_classification_pre
 from truthset.formats._classification.truth import read_classification
 from truthset.formats._classification.types import (
     ClassificationGroundTruth,
+    ClassificationImage,
     ClassificationInference,
     ClassificationSample,
 )
@@ -17,9 +18,14 @@ from truthset.formats._segmentation import (
     read_segmentation,
     read_segmentation_predictions,
 )
+from truthset.formats._voc import read_voc, read_voc_predictions
+from truthset.formats._yolo.folders import read_yolo_classification
+from truthset.formats._yolo.predictions import read_yolo_predictions
+from truthset.formats._yolo.truth import read_yolo
 
 __all__ = [
     "ClassificationGroundTruth",
+    "ClassificationImage",
     "ClassificationInference",
     "ClassificationSample",
     "CocoGroundTruth",
@@ -34,4 +40,9 @@ __all__ = [
     "read_coco_predictions",
     "read_segmentation",
     "read_segmentation_predictions",
+    "read_voc",
+    "read_voc_predictions",
+    "read_yolo",
+    "read_yolo_classification",
+    "read_yolo_predictions",
 ]

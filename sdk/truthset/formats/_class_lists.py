@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from truthset.formats._coco.categories import qualified
 from truthset.formats._files import StrPath, read_string
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import checked_labels
@@ -53,3 +55,12 @@ def _in_file(path: Path) -> Any:
     if isinstance(data, dict) and all(type(number) is int for number in data.values()):
         return {number: name for name, number in data.items()}
     return data
+
+
+def told_apart(names: Mapping[int, str]) -> dict[int, str]:
+    """The same classes, with its number after each name that several have, as in `crane (134)`."""
+    uses = Counter(names.values())
+    return {
+        number: name if uses[name] == 1 else qualified(name, number)
+        for number, name in names.items()
+    }

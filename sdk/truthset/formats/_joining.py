@@ -26,6 +26,8 @@ def require_distinct(ids: Sequence[str], source: str) -> None:
 def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
     """Each name as the known one that it stands for, if only one differs in folders or ending."""
     exact = set(known)
+    if exact.issuperset(names):
+        return list(names)
     spelt: dict[str, str | None] = {}
     for one in known:
         for spelling in _shorter_spellings(one):

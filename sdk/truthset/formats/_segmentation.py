@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 
 from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._folders import composed, files_under
 from truthset.formats._joining import by_file_name, rows_by_id
 from truthset.formats._masks import SUFFIXES
 from truthset_schemas.annotation import SegmentationMask
@@ -100,22 +99,11 @@ def read_segmentation_predictions(
 
 
 def _masks_in(root: Path) -> dict[str, Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot be read as a folder: {error.strerror}")
-
     found: dict[str, Path] = {}
-    for parent, folders, names in os.walk(root.absolute(), onerror=refuse, followlinks=True):
-        folders[:] = [one for one in folders if not one.startswith((".", "__MACOSX"))]
-        for path in (Path(parent, one) for one in names if not one.startswith(".")):
-            if path.suffix.lower() in SUFFIXES:
-                # macOS spells an accented name in another way.
-                key = unicodedata.normalize(
-                    "NFC", path.relative_to(root.absolute()).with_suffix("").as_posix()
-                )
-                if found.setdefault(key, path) != path:
-                    raise InputError(
-                        f"{found[key]} and {path} are both the mask of {key!r}: keep one"
-                    )
+    for path in files_under(root.absolute(), SUFFIXES):
+        key = composed(path.relative_to(root.absolute()).with_suffix("").as_posix())
+        if found.setdefault(key, path) != path:
+            raise InputError(f"{found[key]} and {path} are both the mask of {key!r}: keep one")
     if not found:
         raise InputError(f"{root}: it has no masks, which end in {', '.join(SUFFIXES)}")
     return dict(sorted(found.items()))

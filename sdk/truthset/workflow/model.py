@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from truthset._running.sample_files import file_states
+from truthset._running.sample_files import InputStates
 from truthset._store.history import Record
 from truthset._store.inferences import SavedInferences
 from truthset.workflow._conform import conformed
@@ -137,7 +137,7 @@ class Model(Stored):
 
     def _stored_inferences(self, keys: Sequence[str], samples: Sequence[Any]) -> list[Any]:
         """One that no longer fits the workflow's type counts as absent."""
-        found = self._saved().find(keys, file_states(samples), stand_ins=True)
+        found = self._saved().find(keys, InputStates(samples), stand_ins=True)
         for place, inference in enumerate(found):
             try:
                 found[place] = conformed(inference, self.workflow.inference_type)

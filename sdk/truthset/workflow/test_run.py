@@ -13,7 +13,7 @@ from truthset._results.evaluation import Evaluation
 from truthset._results.run import Reported, Run
 from truthset._running.inferring import infer
 from truthset._running.plan import Plan
-from truthset._running.sample_files import file_states
+from truthset._running.sample_files import InputStates
 from truthset._store.store import Store
 from truthset.errors import IncorrectUsageError
 from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
@@ -105,12 +105,12 @@ class TestRun:
             if not places:
                 raise InputError(f"{shown(pair[0])} is no sample of {self.test_suite.name!r}")
             given |= dict.fromkeys(places, pair[1])
-        files = file_states([inputs.samples[place] for place in given])
+        files = InputStates([inputs.samples[place] for place in given])
         with self.model._saved() as saved:
             if self.reset and given and not self._fresh:
                 saved.withdraw(inputs.keys)
-            for (place, inference), state in zip(given.items(), files, strict=True):
-                saved.add((inputs.keys[place], state, inference))
+            for at, (place, inference) in enumerate(given.items()):
+                saved.add((inputs.keys[place], files[at], inference))
         self._fresh.update(inputs.keys[place] for place in given)
 
     def evaluate(self) -> None:

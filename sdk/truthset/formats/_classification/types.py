@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
+from truthset_schemas.sample import GroundTruth, Image, Inference, Metadata, TestSample
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,13 @@ class ClassificationSample(TestSample):
 
     id: int | str
     metadata: Metadata = field(default_factory=FrozenDict)
+
+
+@dataclass(frozen=True)
+class ClassificationImage(Image):
+    """An image in its class's folder. Its `id` is its path within the split."""
+
+    id: str
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.native import Ints
 
 
-def _own_list(dataset: Members | None, key: str) -> Values | None:
+def own_list(dataset: Members | None, key: str) -> Values | None:
+    """The images or the categories that results come with, if any."""
     return dataset[key].elements()[0] if dataset and dataset[key].lengths[0] else None
 
 
@@ -79,7 +80,7 @@ def _own_file_names(
     values: Values, codes: Ints, ids: list[Id], dataset: Members | None, warnings: list[str]
 ) -> list[str] | None:
     """The file name of each id, if the results come with a list of images that has names."""
-    images = _own_list(dataset, "images")
+    images = own_list(dataset, "images")
     if images is None:
         return None
     entries, own_ids = read_images(images, warnings)
@@ -141,7 +142,7 @@ def category_labels(
     """
     codes, ids = read_ids(values)
     listed_labels = known
-    if (categories := _own_list(dataset, "categories")) is not None:
+    if (categories := own_list(dataset, "categories")) is not None:
         own = zip(*read_categories(categories, warnings), strict=True)
         listed_labels = {one: _label_by_name(one, name, known) for one, name in own}
     labels = list(listed_labels.values())

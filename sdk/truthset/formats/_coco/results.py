@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,10 @@ from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
-from truthset_schemas.native import Floats
+from truthset_schemas.native import Floats, Ints
 from truthset_schemas.pixels.spans import image_sizes
+
+Numberer = Callable[[tuple[Ints, Ints, Floats], list[str]], Mapping[int, str]]
 
 
 def read_coco_predictions(
@@ -36,21 +40,41 @@ def read_coco_predictions(
     name
         The model's name. By default, the file's.
     """
-    path = checked_path(path)
+    require_labels("read_coco_predictions", case)
+    return read_results(checked_path(path), case, name)
+
+
+def require_labels(reader: str, case: object) -> Mapping[Any, str]:
+    """The classes of the case that a reader of predictions is given."""
     if not isinstance(case, TestCase) or case.labels is None:
         raise InputError(
-            f"read_coco_predictions takes a TestCase that has labels by category id, as read_coco "
+            f"{reader} takes a TestCase that has labels by category id, as read_coco "
             f"gives, not {shown(case)}: make it with TestCase(..., labels=...)"
         )
+    return case.labels
+
+
+def read_results(
+    path: Path, case: TestCase[Any, Any], name: str | None, numbering: Numberer | None = None
+) -> Predictions[CocoInference]:
+    """`numbering` names the classes, given each result's category, sample and score."""
     roots = read_json(path)
     results, dataset = _results_in(roots)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
     warnings = list(roots.tape.warnings)
     images = joins.image_rows(records, dataset, case, warnings)
-    categories, labels = joins.category_labels(
-        records["category_id"], dataset, case.labels, warnings
-    )
-    if joins.looks_off_by_one(labels, case):
+    known: Mapping[Any, str] = case.labels or {}
+    if numbering and not joins.own_list(dataset, "categories"):
+        numbers = records["category_id"].numbers("a class number")
+        records["category_id"].require(
+            (numbers % 1 == 0) & (np.abs(numbers) < 2**31), "a class number"
+        )
+        known = numbering(
+            (numbers.astype(np.int64), images, np.nan_to_num(records["score"].floats()[0])),
+            warnings,
+        )
+    categories, labels = joins.category_labels(records["category_id"], dataset, known, warnings)
+    if not numbering and joins.looks_off_by_one(labels, case):
         warnings.append(
             f"{path}: some results are of category 0, which has no objects, and none is of the "
             "last one: the model may count classes from 0 where the ground truth counts from 1"

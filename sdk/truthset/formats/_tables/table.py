@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from truthset.formats._files import kind_of_file
+from truthset.formats._folders import composed
 from truthset.formats._joining import require_distinct
 from truthset.formats._tables.arrow import read_parquet
 from truthset_schemas.columns import arrays, build
@@ -48,7 +48,7 @@ def as_label(value: Any) -> str | None:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if whole := _WHOLE_FLOAT.fullmatch(text):
         return whole[1] or str(float(text)).removesuffix(".0")
-    return unicodedata.normalize("NFC", text)  # macOS spells accents in another way.
+    return composed(text)
 
 
 class Table(Mapping[str, Column]):
@@ -63,8 +63,7 @@ class Table(Mapping[str, Column]):
     ) -> None:
         self.path, self.warnings = path, warnings
         self._columns, self._texts = (
-            {unicodedata.normalize("NFC", name): one for name, one in side.items()}
-            for side in (columns, texts or {})
+            {composed(name): one for name, one in side.items()} for side in (columns, texts or {})
         )
         self._ids: Sequence[str] | None = None
         self.rows = len(next(iter(columns.values()), ()))

@@ -1,0 +1,48 @@
+"""Loads what `module:object` names on the command line."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from truthset_schemas.errors import InputError, TruthsetError, UserCodeError
+
+
+def names_an_object(text: str) -> bool:
+    """Whether it is like `package.module:object` or `folder/file.py:object`."""
+    return bool(re.fullmatch(r"([\w.]+|.+\.py):[A-Za-z_][\w.]*", text))
+
+
+def load_object(text: str, option: str, settings: Mapping[str, Any] | None = None) -> Any:
+    """Import an object. A class, or a function that needs no more than the settings, is called."""
+    if not names_an_object(text):
+        raise InputError(f"{option} cannot be {text!r}: it takes module:object, or file.py:object")
+    module, _, attribute = text.rpartition(":")
+    folder = os.getcwd()
+    if module.endswith(".py"):
+        folder, module = str(Path(module).absolute().parent), Path(module).stem
+    sys.path.insert(0, folder)
+    try:
+        found: Any = functools.reduce(
+            getattr, attribute.split("."), importlib.import_module(module)
+        )
+        return found(**settings or {}) if settings or _is_a_factory(found) else found
+    except TruthsetError:
+        raise
+    except Exception as error:
+        raise UserCodeError(
+            f"{option} {text} cannot be loaded: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _is_a_factory(found: Any) -> bool:
+    if not inspect.isfunction(found) or hasattr(found, "metadata"):
+        return isinstance(found, type)
+    return all(one.default is not one.empty for one in inspect.signature(found).parameters.values())

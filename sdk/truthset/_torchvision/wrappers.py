@@ -1,0 +1,220 @@
+"""torchvision models that take and give what MAITE's do."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from truthset._extras import optional_module
+from truthset._images import as_rgb, checked_image
+from truthset._torchvision.building import build, task_of
+from truthset.formats._class_lists import Classes, read_classes
+from truthset.maite._labels import BACKGROUND
+from truthset.maite._targets import DetectionTarget, as_mask, as_pose
+from truthset_schemas.errors import InputError, checked_count, shown
+from truthset_schemas.frozen import FrozenDict
+
+if TYPE_CHECKING:
+    from maite.protocols import ModelMetadata
+
+Weights = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+class _Wrapper:
+    """See `torchvision` for the arguments.
+
+    Attributes
+    ----------
+    model
+        The `torch.nn.Module`.
+    index2label
+        The name of each class number. It is in `metadata` too, whose id is a hash of the content.
+    """
+
+    _task: str
+    _usual_batch_size: int
+
+    def __init__(
+        self,
+        name: str,
+        weights: Weights = None,
+        *,
+        index2label: Classes | None = None,
+        device: Any = "cpu",
+        batch_size: int | None = None,
+        preprocessing: str | None = None,
+        **options: Any,
+    ) -> None:
+        if task_of(name) != self._task:
+            raise InputError(f"{name} is a model for {task_of(name)}, and not for {self._task}")
+        self.name = name
+        self.batch_size = checked_count(
+            "batch_size", self._usual_batch_size if batch_size is None else batch_size
+        )
+        given = read_classes(index2label)
+        torch = optional_module("torch", "torch")
+        try:
+            self.device = torch.zeros(1, device=device).device
+        except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+            raise InputError(
+                f"device cannot be {shown(device)}: {str(error).splitlines()[0]}"
+            ) from None
+        with torch.random.fork_rng(
+            devices=[]
+        ):  # Building draws numbers that the caller's seed is not for.
+            built = build(name, weights, preprocessing, options)
+        self.model: Any = built.module.eval().to(self.device)
+        self._prepare = built.like.transforms()
+        self.index2label = self._names(given, built.like.meta["categories"], built.class_count)
+        self.metadata: ModelMetadata = {
+            "id": "-".join(self._name_and_version()),
+            "index2label": self.index2label,
+        }
+
+    def _names(
+        self, given: dict[int, str] | None, usual: Sequence[str], count: int
+    ) -> dict[int, str]:
+        # RetinaNet and FCOS can use 0 for a class. The others keep it for the background.
+        has_background = self._task == "detection" and not self.name.startswith(
+            ("retinanet", "fcos")
+        )
+        if given is None and count == len(usual):
+            return dict(enumerate(usual))
+        if given is None:
+            return {number: str(number) for number in range(count)} | (
+                {0: BACKGROUND} if has_background else {}
+            )
+        if self._task == "detection" and list(given) == list(range(count - 1)):
+            given = {number + 1: name for number, name in given.items()}
+        if not given.keys() <= set(range(count)) or (
+            self._task == "classification" and len(given) != count
+        ):
+            raise InputError(
+                f"the weights of {self.name} are for {count} classes, but {len(given)} are named, "
+                f"up to {max(given)}"
+            )
+        return {
+            number: given.get(number, "N/A" if number else BACKGROUND) for number in range(count)
+        }
+
+    def _name_and_version(self) -> tuple[str, str]:
+        """The version is a hash of all that decides the answers, as it is now."""
+        torch = optional_module("torch", "torch")
+        settings = [
+            (key, value)
+            for module in self.model.modules()
+            for key, value in vars(module).items()
+            if isinstance(value, int | float | str | tuple) and not key.startswith("_")
+        ]
+        digest = hashlib.sha256(ascii([self.index2label, self._prepare, settings]).encode())
+        for key, tensor in self.model.state_dict().items():
+            digest.update(key.encode())
+            digest.update(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+        return self.name, digest.hexdigest()[:16]
+
+    def _outputs(self, batch: Sequence[ArrayLike], *, stacked: bool) -> list[Any]:
+        torch, outputs = optional_module("torch", "torch"), list[Any]()
+        for start in range(0, len(batch), self.batch_size):
+            places = range(start, min(start + self.batch_size, len(batch)))
+            images = [
+                as_rgb(
+                    checked_image(batch[at], f"image {at} of the batch"), f"image {at} of the batch"
+                )
+                for at in places
+            ]
+            with torch.inference_mode():
+                inputs = [
+                    self._prepare(
+                        torch.from_numpy(np.require(one, requirements=["C", "W"])).to(self.device)
+                    )
+                    for one in images
+                ]
+                outputs += self.model(torch.stack(inputs) if stacked else inputs)
+        return outputs
+
+
+class TorchvisionClassifier(_Wrapper):
+    """Gives each image a probability for each class. See `torchvision` for the arguments."""
+
+    _task, _usual_batch_size = "classification", 16
+
+    def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[NDArray[np.float32]]:
+        return [
+            logits.float().softmax(0).cpu().numpy() for logits in self._outputs(batch, stacked=True)
+        ]
+
+
+class TorchvisionDetector(_Wrapper):
+    """Gives each image a target, with any masks or keypoints. Arguments are `torchvision`'s."""
+
+    # A batch is padded to its largest image, which would make answers depend on their neighbours.
+    _task, _usual_batch_size = "detection", 1
+
+    def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[DetectionTarget]:
+        targets: list[DetectionTarget] = []
+        for start in range(
+            0, len(batch), self.batch_size
+        ):  # Masks are large until they are encoded.
+            targets += map(
+                self._target, self._outputs(batch[start : start + self.batch_size], stacked=False)
+            )
+        return targets
+
+    def _target(self, output: Mapping[str, Any]) -> DetectionTarget:
+        boxes, labels, scores = (output[key].cpu().numpy() for key in ("boxes", "labels", "scores"))
+        return DetectionTarget(
+            boxes,
+            labels,
+            scores,
+            masks=list(map(as_mask, output["masks"] > 0.5)) if "masks" in output else None,
+            keypoints=list(map(as_pose, output["keypoints"])) if "keypoints" in output else None,
+            index2label=FrozenDict(self.index2label),
+        )
+
+
+def torchvision(
+    name: str,
+    weights: Weights = None,
+    *,
+    index2label: Classes | None = None,
+    device: Any = "cpu",
+    batch_size: int | None = None,
+    preprocessing: str | None = None,
+    **options: Any,
+) -> Any:
+    """Return any torchvision classifier or detector, by name, as a MAITE model.
+
+    It takes images as (channels, height, width) arrays, of any sizes, from 0 to 255 or from 0 to 1.
+
+    Parameters
+    ----------
+    weights
+        A state dict, or a file of one or of safetensors, whose number of classes is found from it.
+        No code in a file is run. By default, or by a name such as `IMAGENET1K_V1`, torchvision
+        downloads its own.
+    index2label
+        The class names: a list, a dict by number, or a file. A detector's list may leave out the
+        background. By default those of torchvision's weights, if there are as many classes.
+    batch_size
+        The most images that the network takes at once. By default 16, or 1 for a detector.
+    preprocessing
+        For your own weights, the published ones whose resizing and normalisation they need. By
+        default, torchvision's default ones.
+    options
+        Further arguments of torchvision's builder, such as `box_score_thresh`.
+    """
+    cls = TorchvisionDetector if task_of(name) == "detection" else TorchvisionClassifier
+    return cls(
+        name,
+        weights,
+        index2label=index2label,
+        device=device,
+        batch_size=batch_size,
+        preprocessing=preprocessing,
+        **options,
+    )

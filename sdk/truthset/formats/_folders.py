@@ -1,0 +1,59 @@
+"""Lists the files in a dataset's folders."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection
+from pathlib import Path
+
+from truthset_schemas.errors import InputError
+
+SPLITS = {
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+    "train": ("train", "training"),
+}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file manager or a tool left it there."""
+    return name.startswith((".", "__MACOSX", "__pycache__"))
+
+
+def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files with these endings, in any case and at any depth, in order."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot be read as a folder: {error.strerror}")
+
+    found = []
+    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folders[:] = [one for one in folders if not is_clutter(one)]
+        found += [
+            Path(parent, name)
+            for name in names
+            if os.path.splitext(name)[1].lower() in suffixes and not is_clutter(name)
+        ]
+    return sorted(found)
+
+
+def folders_in(root: Path) -> list[Path]:
+    """A folder's own subfolders, by name."""
+    try:
+        found = [one for one in root.iterdir() if one.is_dir() and not is_clutter(one.name)]
+    except OSError as error:
+        raise InputError(f"{root}: cannot be read as a folder: {error.strerror}") from None
+    return sorted(found, key=lambda one: composed(one.name))
+
+
+def composed(name: str) -> str:
+    """A name as other systems than macOS spell its accents."""
+    return unicodedata.normalize("NFC", name)
+
+
+def split_of(name: str) -> str | None:
+    """Which split a folder's name stands for, as `valid` and `val2017` do for `val`."""
+    word = re.sub(r"[\d_-]+$", "", name.lower())
+    return next((split for split, spellings in SPLITS.items() if word in spellings), None)

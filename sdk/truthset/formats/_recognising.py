@@ -1,0 +1,117 @@
+"""Tells the formats of image datasets and of their predictions apart."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from truthset import formats
+from truthset.formats._files import kind_of_file
+from truthset.formats._folders import files_under, is_clutter
+from truthset_schemas.cases import TestCase
+from truthset_schemas.errors import InputError, listed
+from truthset_schemas.models import Predictions
+
+_YOLO_ENDINGS = (".yaml", ".yml", ".data", ".txt")
+
+
+def format_of(path: Path) -> str:
+    """One of `coco`, `yolo`, `voc` and `folders`, which is a folder of images for each class."""
+    if not path.is_dir():
+        return (
+            "yolo"
+            if path.suffix.lower() in _YOLO_ENDINGS and kind_of_file(path) != "json"
+            else "coco"
+        )
+    from truthset.formats._yolo.description import describe
+
+    described = describe(path.absolute())
+    if described.splits:
+        return "yolo"
+    if files_under(path, [".xml"]):
+        return "voc"
+    texts = [
+        one
+        for one in files_under(path, [".txt"])
+        if one.parent != path or _begins_with_a_class(one)
+    ]
+    if (
+        texts
+        or (path.parent / "labels").is_dir()
+        or (path.parent.parent / "labels" / path.name).is_dir()
+    ):
+        return "yolo"
+    if jsons := sorted(one.name for one in path.glob("*.json") if not is_clutter(one.name)):
+        raise InputError(f"{path}: for a COCO dataset, name its file, such as {listed(jsons, 3)}")
+    return "folders"
+
+
+def _begins_with_a_class(path: Path) -> bool:
+    from truthset.formats._files import read_string
+
+    return read_string(path)[0].lstrip().partition(" ")[0].isdigit()
+
+
+def read_dataset(
+    path: Path,
+    kind: str,
+    *,
+    split: str | None = None,
+    classes: Any = None,
+    image_sizes: Any = None,
+    images: Path | None = None,
+) -> TestCase[Any, Any]:
+    """Read a dataset in a format that `format_of` names."""
+    if kind == "yolo":
+        return formats.read_yolo(path, split=split, classes=classes, image_sizes=image_sizes)
+    if kind == "voc":
+        return formats.read_voc(path, split=split, classes=classes)
+    if kind == "folders":
+        return formats.read_yolo_classification(path, split=split)
+    if split is not None:
+        raise InputError(f"{path}: a COCO file is one split, so --split does not apply")
+    return formats.read_coco(path, image_root=images)
+
+
+def read_detections(
+    path: Path,
+    case: TestCase[Any, Any],
+    kind: str,
+    *,
+    name: str | None,
+    classes: Any = None,
+    first_class: int | None = None,
+    confidence: Any = None,
+) -> Predictions[Any]:
+    """Read predictions in any format, for a case that was read from a dataset of some `kind`."""
+    from truthset.formats._voc import class_of_results
+
+    if path.is_dir():
+        files = files_under(path, [".xml", ".txt"])
+        labels = set((case.labels or {}).values()) - set(case.sample_ids)
+        if any(
+            one.suffix.lower() == ".xml"
+            or (class_of_results(one) in labels - {""} and not one.stem.isdigit())
+            for one in files
+        ):
+            return formats.read_voc_predictions(path, case, name=name)
+    elif kind == "coco" and classes is None and first_class is None:
+        return formats.read_coco_predictions(path, case, name=name)
+    return formats.read_yolo_predictions(
+        path, case, name=name, classes=classes, first_class=first_class, confidence=confidence
+    )
+
+
+def image_folder(path: Path, case: TestCase[Any, Any]) -> Path:
+    """The folder near a COCO file that has its first image."""
+    split = path.stem.rpartition("_")[2]
+    near = [path.parent, path.parent / "images", path.parent / split]
+    near += [path.absolute().parent.parent / one for one in (split, f"images/{split}", "images")]
+    first = case[0][0].file_name.replace("\\", "/") if len(case) else ""
+    for folder in near:
+        if (folder / first).exists():
+            return Path(os.path.abspath(folder))
+    raise InputError(
+        f"{path}: its image {first!r} is not beside it: name the images' folder (--images)"
+    )

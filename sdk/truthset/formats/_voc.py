@@ -1,0 +1,261 @@
+"""Pascal VOC: an XML file for each image, and results in a text file for each class."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from truthset._boxes import Boxes, as_column
+from truthset._images import SUFFIXES, image_size
+from truthset.formats._class_lists import Classes, read_classes
+from truthset.formats._coco.results import require_labels
+from truthset.formats._coco.types import CocoGroundTruth, CocoImage
+from truthset.formats._files import StrPath, checked_path, read_string, stem_of
+from truthset.formats._folders import SPLITS, composed, files_under, folders_in, split_of
+from truthset.formats._image_sets import detection_case, short_names
+from truthset.formats._yolo.predictions import samples_named
+from truthset.formats._yolo.rows import numbers_on
+from truthset_schemas.cases import Provenance, TestCase
+from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_DEVKIT_NAME = re.compile(r"(?:comp\d\S*?_)?det_[a-z]+_(.+)")
+
+
+@dataclass(frozen=True)
+class _Object:
+    label: str
+    corners: Sequence[float]
+    difficult: bool = False
+    score: float = 1.0
+    extras: Mapping[str, Any] = field(default_factory=FrozenDict)
+
+
+def read_voc(
+    folder: StrPath,
+    *,
+    split: str | None = None,
+    name: str | None = None,
+    classes: Classes | None = None,
+) -> TestCase[CocoImage, CocoGroundTruth]:
+    """Read a folder of XML files, or a VOC folder with `Annotations`, into COCO's types.
+
+    Corners are taken as they are written. An object marked `difficult` is ignored.
+
+    Parameters
+    ----------
+    split
+        A list in `ImageSets/Main`, or a subfolder. By default the first of `val`, `test` and
+        `train` that is there, or else all files.
+    classes
+        The name of each class number. By default, the names of all splits in order, from 1.
+    """
+    given = Path(os.path.abspath(checked_path(folder)))
+    root = given.parent if split_of(given.name) else given
+    parsed = {file: _parse(file) for file in _xml_files(given)}
+    files, split_name = _split(given, list(parsed), split)
+    labels = read_classes(classes)
+    if labels is None:
+        siblings = (
+            [one for one in folders_in(root) if split_of(one.name) and one != given]
+            if root != given
+            else []
+        )
+        others = [_parse(file) for one in siblings for file in files_under(one, [".xml"])]
+        names = {
+            composed(_text(one, "name"))
+            for tree in (*parsed.values(), *others)
+            for one in tree.iterfind("object")
+        }
+        labels = dict(enumerate(sorted(names - {""}), 1))
+    numbers = {label: number for number, label in labels.items()}
+    images = [
+        (
+            _image(file, parsed[file], os.path.splitext(short)[0]),
+            _boxes(_objects(file, parsed[file]), numbers, file),
+        )
+        for file, short in zip(files, short_names(files), strict=True)
+    ]
+    title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
+    return detection_case(title, images, labels, Provenance(str(given)))
+
+
+def read_voc_predictions(
+    folder: StrPath, case: TestCase[Any, Any], *, name: str | None = None
+) -> Predictions[Any]:
+    """Read a text file for each class, of `image score xmin ymin xmax ymax`, or XML with scores."""
+    given = checked_path(folder)
+    numbers = {
+        label: number
+        for number, label in enumerate(require_labels("read_voc_predictions", case).values())
+    }
+    found: dict[str, list[_Object]] = {}
+    if files := files_under(given, [".xml"]):
+        found = {file.stem: _objects(file, _parse(file), scored=True) for file in files}
+    for file in () if files else files_under(given, [".txt"]):
+        files.append(file)
+        _add_results(file, found)
+    if not files:
+        raise InputError(f"{given}: it has no .txt or .xml file of predictions")
+    objects: list[list[_Object]] = [[] for _ in range(len(case))]
+    for sample, own in zip(samples_named(list(found), case, given), found.values(), strict=True):
+        objects[sample] += own
+    boxes = [_boxes(own, numbers, given) for own in objects]
+    column = as_column(boxes, dict(enumerate(numbers)), predicted=True)
+    content = PredictionContent(column, case.sample_ids, Provenance(os.path.abspath(given)))
+    return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
+
+
+def class_of_results(file: Path) -> str:
+    """The class that a file of results is named for."""
+    named = _DEVKIT_NAME.fullmatch(file.stem)
+    return composed(named[1] if named else file.stem)
+
+
+def _add_results(file: Path, found: dict[str, list[_Object]]) -> None:
+    for number, line in enumerate(read_string(file)[0].splitlines(), 1):
+        if cells := line.rsplit(None, 5):
+            score, *corners = numbers_on(" ".join(cells[1:]))
+            _check(corners, score, f"{file}: line {number}, {shown(line)},")
+            found.setdefault(composed(cells[0].strip()), []).append(
+                _Object(class_of_results(file), corners, score=score)
+            )
+
+
+def _xml_files(folder: Path) -> list[Path]:
+    inner = [one for one in folders_in(folder) if one.name.lower() == "annotations"]
+    files = files_under(inner[0] if inner else folder, [".xml"])
+    if not files:
+        raise InputError(f"{folder}: it has no .xml file")
+    return files
+
+
+def _split(folder: Path, files: list[Path], wanted: str | None) -> tuple[list[Path], str | None]:
+    for name in list(SPLITS) if wanted is None else [wanted]:
+        listing = folder / "ImageSets" / "Main" / f"{name}.txt"
+        lines = read_string(listing)[0].splitlines() if listing.is_file() else []
+        if stems := list(dict.fromkeys(filter(None, map(str.strip, lines)))):
+            by_stem = {file.stem: file for file in files}
+            if missing := [stem for stem in stems if stem not in by_stem]:
+                raise InputError(f"{listing}: there is no XML file for {listed(missing)}")
+            return [by_stem[stem] for stem in stems], name
+        kind = split_of(name)
+        if inside := [
+            file
+            for file in files
+            if kind and kind in map(split_of, file.relative_to(folder).parts[:-1])
+        ]:
+            return inside, name
+    if wanted is not None:
+        raise InputError(f"{folder}: it has no split {wanted!r}, in ImageSets/Main or as a folder")
+    return files, None
+
+
+def _parse(file: Path) -> Any:
+    text = read_string(file)[0]
+    if "<!ENTITY" in text:
+        raise InputError(f"{file}: it declares XML entities, which are not read")
+    try:
+        # The text is decoded already, whatever its declaration says.
+        tree = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
+    except ElementTree.ParseError as error:
+        raise InputError(f"{file}: not valid XML: {error}") from None
+    if tree.tag != "annotation":
+        raise InputError(f"{file}: it is a <{tree.tag}>, but a VOC file is an <annotation>")
+    return tree
+
+
+def _text(element: Any, path: str) -> str:
+    return str(element.findtext(path) or "").strip()
+
+
+def _number(element: Any, path: str) -> float:
+    try:
+        return float(_text(element, path).replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
+    stated = _text(tree, "filename").replace("\\", "/").rpartition("/")[2]
+    folders = [
+        file.parent,
+        *(up / name for up in file.parents[:2] for name in ("JPEGImages", "images")),
+    ]
+    # Files are often renamed after they were labelled, so the XML's own name comes first.
+    names = [
+        *(file.stem + spelt for suffix in SUFFIXES[:7] for spelt in (suffix, suffix.upper())),
+        stated or file.stem,
+    ]
+    places = (one / name for one in filter(Path.is_dir, folders) for name in names)
+    path = next(filter(Path.is_file, places), None)
+    file_name = (
+        path.name if path else stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
+    )
+    size: Any = [_number(tree, f"size/{side}") for side in ("width", "height")]
+    if not all(1 <= side < 2**31 for side in size):
+        size = image_size(path) if path else (0, 0)
+    width, height = (int(side) or None for side in size)
+    return CocoImage(
+        str(path or file.with_name(file_name)), image_id, composed(file_name), width, height
+    )
+
+
+def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
+    objects = []
+    for number, one in enumerate(tree.iterfind("object"), 1):
+        corners = [_number(one, f"bndbox/{corner}") for corner in _CORNERS]
+        score = (
+            _number(one, "score" if one.find("score") is not None else "confidence")
+            if scored
+            else 1.0
+        )
+        place = f"{file}: object {number}"
+        if not _text(one, "name"):
+            raise InputError(f"{place} has no name")
+        _check(corners, score, place)
+        flags = {
+            key: _text(one, key).lower() in ("1", "true")
+            for key in ("difficult", "truncated", "occluded")
+            if _text(one, key)
+        }
+        difficult = flags.pop("difficult", False)
+        extras = FrozenDict[str, Any](
+            flags | ({"pose": _text(one, "pose")} if _text(one, "pose") else {})
+        )
+        objects.append(_Object(composed(_text(one, "name")), corners, difficult, score, extras))
+    return objects
+
+
+def _check(corners: Sequence[float], score: float, place: str) -> None:
+    if len(corners) != 4 or not all(map(math.isfinite, corners)):
+        raise InputError(f"{place} needs a number for each of {', '.join(_CORNERS)}")
+    if corners[2] < corners[0] or corners[3] < corners[1]:
+        raise InputError(f"{place} has the corners {corners}, whose maximum is below its minimum")
+    if not math.isfinite(score):
+        raise InputError(f"{place} needs a score")
+
+
+def _boxes(objects: Sequence[_Object], numbers: Mapping[str, int], source: Path) -> Boxes:
+    if strays := sorted({one.label for one in objects} - numbers.keys()):
+        raise InputError(
+            f"{source}: it has {listed(strays)}, which is not among the classes, "
+            f"{listed(numbers, 10)}"
+        )
+    return Boxes(
+        np.reshape([one.corners for one in objects], (-1, 4)).astype(np.float64),
+        np.array([numbers[one.label] for one in objects], np.int64),
+        np.array([one.score for one in objects], np.float64),
+        ignore=np.array([one.difficult for one in objects], np.bool_),
+        extras=[one.extras for one in objects],
+    )

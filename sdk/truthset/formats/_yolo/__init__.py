@@ -1,0 +1,1 @@
+"""YOLO datasets, in the layouts of Ultralytics, Roboflow, Darknet, CVAT and Label Studio."""

@@ -1,0 +1,178 @@
+"""Reads a YOLO model's predictions: a text file for each image, or Ultralytics' JSON."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from truthset._boxes import Boxes, as_column
+from truthset.formats._class_lists import Classes, read_classes
+from truthset.formats._coco.results import read_results, require_labels
+from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._folders import composed, files_under
+from truthset.formats._joining import by_file_name, require_distinct
+from truthset.formats._numbering import Numbering, choose, numberings
+from truthset.formats._yolo.description import NAME_FILES
+from truthset.formats._yolo.rows import Rows, read_rows
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.objects import find_boxes
+from truthset_evaluators.matching.cells import Cells
+from truthset_schemas.annotation import Keypoints
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.pixels.spans import image_sizes
+
+_SCORE_AT = {"last": -1, "second": 1}
+_IMAGES_TO_JUDGE_BY = 200
+
+
+def read_yolo_predictions(
+    path: StrPath,
+    case: TestCase[Any, Any],
+    *,
+    name: str | None = None,
+    classes: Classes | None = None,
+    first_class: int | None = None,
+    confidence: Literal["last", "second"] | None = None,
+) -> Predictions[Any]:
+    """Read a text file for each image, or Ultralytics' JSON, for a case of any format.
+
+    Parameters
+    ----------
+    classes
+        The model's own class names by number. By default it has the case's, in their order.
+    first_class
+        The number of the first class. It is needed only if the files leave that open.
+    confidence
+        Where a row of text has it. It is needed only if the files leave that open.
+    """
+    given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
+    own = read_classes(classes)
+    options: Mapping[str, Numbering] = {"as given": own} if own else numberings(labels, first_class)
+    if not given.is_dir():
+        return read_results(
+            given, case, name, lambda found, notes: choose(options, found, case, str(given), notes)
+        )
+    if confidence not in (None, *_SCORE_AT):
+        raise InputError(f"confidence cannot be {shown(confidence)}: it takes 'last' or 'second'")
+
+    origin = content_of(case).provenance.path or ""
+    if (
+        not own
+        and first_class is None
+        and list(labels) == list(range(len(labels)))
+        and ".json" not in origin.lower()
+    ):
+        options = {"as the ground truth does": dict(enumerate(labels.values()))}
+    files, warnings = _rows_by_sample(given, case), list[str]()
+    for rows in files.values() if len(options) == 1 else ():
+        rows.require_classes(next(iter(options.values())))
+    reader = _TextReader(case, files, given)
+    found = reader.boxes(_SCORE_AT[confidence or reader.confidence_column(warnings)])
+    numbers = np.concatenate([one.numbers for one in found])
+    scores = np.concatenate([np.zeros(0), *(one.scores for one in found if one.scores is not None)])
+    samples = np.repeat(np.arange(len(found)), list(map(len, found)))
+    names = choose(options, (numbers, samples, scores), case, str(given), warnings)
+    provenance = Provenance(os.path.abspath(given), tuple(warnings))
+    content = PredictionContent(
+        as_column(found, names, predicted=True), case.sample_ids, provenance
+    )
+    return predictions_from_content(folder_name(given) if name is None else name, content)
+
+
+def folder_name(folder: Path) -> str:
+    """Ultralytics calls every such folder `labels`, so that one goes by its parent's name."""
+    folder = Path(os.path.abspath(folder))
+    return stem_of(folder.parent if folder.name == "labels" else folder)
+
+
+def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) -> list[int]:
+    """The sample whose image has each name."""
+    fields = content_of(case).samples.fields()
+    known = list(fields.get("file_name") or fields.get("locator") or case.sample_ids)
+    positions = {
+        name: position for side in (case.sample_ids, known) for position, name in enumerate(side)
+    }
+    found = [positions.get(name, -1) for name in by_file_name(names, known)]
+    if strays := [name for name, position in zip(names, found, strict=True) if position < 0]:
+        raise InputError(
+            f"{source}: it has predictions for {counted(len(strays), 'image')} that {case.name!r} "
+            f"lacks: {listed(strays)}. Its images are {listed(known, 3)}"
+        )
+    return found
+
+
+def _rows_by_sample(folder: Path, case: TestCase[Any, Any]) -> dict[int, Rows]:
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    files = [one for one in files_under(folder, [".txt"]) if one.name not in NAME_FILES]
+    if not files:
+        raise InputError(f"{folder}: it has no .txt file of predictions")
+    names = [composed(one.relative_to(folder).as_posix()[:-4]) for one in files]
+    samples = samples_named(names, case, folder)
+    require_distinct([case.sample_ids[sample] for sample in samples], str(folder))
+    return dict(zip(samples, map(read_rows, files), strict=True))
+
+
+class _TextReader:
+    def __init__(self, case: TestCase[Any, Any], files: Mapping[int, Rows], folder: Path) -> None:
+        content = content_of(case)
+        self._case, self._files, self._folder = case, files, folder
+        self._sizes = image_sizes(content.samples)[:, ::-1].tolist()
+        if unsized := [case.sample_ids[sample] for sample in files if not all(self._sizes[sample])]:
+            raise InputError(
+                f"{folder}: YOLO's boxes need each image's size, which {case.name!r} lacks for "
+                f"{listed(unsized)}"
+            )
+        self._truths = find_boxes(content.ground_truths, case.sample_ids, None)
+        poses = self._truths.part(Keypoints)
+        points = (
+            0 if poses is None else int(np.diff(poses.fields()["points"].items()[1]).max(initial=0))
+        )
+        self._keypoint_shape = (points, 3) if points else None
+
+    def boxes(self, score_at: int) -> list[Boxes]:
+        return [self._boxes(sample, score_at) for sample in range(len(self._case))]
+
+    def confidence_column(self, warnings: list[str]) -> str:
+        """Where rows have their confidence: last, unless only the other reading finds objects."""
+        truths, filled = (
+            BoxSet(self._truths),
+            [sample for sample, rows in self._files.items() if rows.values],
+        )
+        fits = {}
+        for title, score_at in _SCORE_AT.items():
+            try:
+                fits[title] = sum(
+                    self._fit(sample, score_at, truths) for sample in filled[:_IMAGES_TO_JUDGE_BY]
+                )
+            except InputError:
+                fits[title] = -1
+        if fits["second"] <= max(2 * fits["last"], 0):
+            return "last"
+        warnings.append(
+            f"{self._folder}: the second number of each row was taken as its confidence, which "
+            "fits "
+            "the ground truth best. To be sure, say where it is (--confidence-column)"
+        )
+        return "second"
+
+    def _boxes(self, sample: int, score_at: int) -> Boxes:
+        if sample not in self._files:
+            return Boxes.none()
+        width, height = self._sizes[sample]
+        return self._files[sample].boxes((width, height), self._keypoint_shape, score_at)
+
+    def _fit(self, sample: int, score_at: int, truths: BoxSet) -> int:
+        """How many of an image's objects some prediction overlaps by half."""
+        corners = self._boxes(sample, score_at).corners
+        found = np.column_stack([corners, (corners[:, 2:] - corners[:, :2]).prod(axis=1)])
+        true = truths.rows(np.arange(*self._truths.offsets[sample : sample + 2]))
+        overlaps = Cells.single(len(found), len(true)).box_overlaps(
+            found, true, np.zeros(len(true), np.bool_)
+        )
+        return int((overlaps.reshape(len(found), -1).max(axis=0) >= 0.5).sum()) if len(true) else 0

@@ -1,0 +1,31 @@
+"""Datasets, models and metrics to and from MAITE, for detection and image classification."""
+
+from truthset._images import load_image
+from truthset.maite._from_dataset import from_dataset
+from truthset.maite._from_metric import from_metric
+from truthset.maite._from_model import from_model
+from truthset.maite._metadata import Datum
+from truthset.maite._running import evaluate
+from truthset.maite._targets import DetectionTarget
+from truthset.maite._to_dataset import ClassificationDataset, DetectionDataset, to_dataset
+from truthset.maite._to_metric import ClassificationMetric, DetectionMetric, to_metric
+from truthset.maite._to_model import ClassificationModel, DetectionModel, to_model
+
+__all__ = [
+    "ClassificationDataset",
+    "ClassificationMetric",
+    "ClassificationModel",
+    "Datum",
+    "DetectionDataset",
+    "DetectionMetric",
+    "DetectionModel",
+    "DetectionTarget",
+    "evaluate",
+    "from_dataset",
+    "from_metric",
+    "from_model",
+    "load_image",
+    "to_dataset",
+    "to_metric",
+    "to_model",
+]

@@ -1,0 +1,241 @@
+"""Runs a model on augmented images, and makes a test case of what it was shown.
+
+An augmentation may be random, and may move the objects. So each ground truth is taken from the very
+call that made the image, and is saved with the inference.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from truthset._boxes import Boxes
+from truthset._images import checked_image
+from truthset._running.plan import Inputs
+from truthset.formats._class_lists import told_apart
+from truthset.maite._collecting import carried_over
+from truthset.maite._from_dataset import id_of
+from truthset.maite._metadata import Datum, kept
+from truthset.maite._prefetch import Prefetcher
+from truthset.maite._targets import DetectionTarget, checked, truth_column
+from truthset.maite._to_dataset import to_dataset
+from truthset.maite._to_model import infer_on_images
+from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.errors import InputError, UsageError, UserCodeError, shown
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.identity import canonical, digest
+from truthset_schemas.models import Model, Predictions
+from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
+
+UNCHANGED = "none"
+
+
+@dataclass(frozen=True)
+class Variant(TestSample):
+    """One sample under one augmentation."""
+
+    sample: TestSample
+    row: int
+    augmentation: int
+
+
+@dataclass(frozen=True)
+class Shown(Inference):
+    """What the model said, and what was true of the image if the augmentation changed that."""
+
+    inference: Inference
+    ground_truth: GroundTruth | None
+    added: Metadata
+
+
+class Augmented:
+    """A test case under each of some augmentations, of which None leaves images as they are."""
+
+    def __init__(self, case: TestCase[Any, Any], augmentations: Sequence[Any]) -> None:
+        for one in augmentations:
+            if one is not None and (isinstance(one, type) or not callable(one)):
+                raise UsageError(
+                    f"an augmentation is a MAITE Augmentation or None, not {shown(one)}"
+                )
+        self._case, self._augmentations = case, list(augmentations)
+        self._dataset = to_dataset(case)
+        self._names = told_apart(self._dataset.index2label)
+        self._settings = list(map(_settings_of, augmentations))
+        titles = [
+            UNCHANGED if one is None else id_of(one, type(one).__name__) for one in augmentations
+        ]
+        self._titles = [
+            title if titles.count(title) == 1 else f"{title} #{titles[: at + 1].count(title)}"
+            for at, title in enumerate(titles)
+        ]
+        self.name = f"{case.name} ({', '.join(self._titles)})"
+
+    def scope(self) -> str:
+        """Changes with whatever an earlier, unfinished run must share to be resumed."""
+        return digest(
+            canonical(
+                [fingerprint(content_of(self._case).ground_truths), list(map(repr, self._settings))]
+            )
+        )
+
+    def inputs(self) -> Inputs:
+        """Each sample under each augmentation."""
+        content = content_of(self._case)
+        samples, numbers = list(content.samples), range(len(self._titles))
+        variants = [
+            Variant(sample, row, number) for number in numbers for row, sample in enumerate(samples)
+        ]
+        return Inputs(
+            [f"{self._titles[one.augmentation]}/{content.sample_ids[one.row]}" for one in variants],
+            variants,
+            [f"{content.sample_keys[one.row]}/{one.augmentation}" for one in variants],
+        )
+
+    def around(self, model: Model) -> Model:
+        """A model that takes `Variant`s, and gives a `Shown` for each."""
+        images = Prefetcher()
+
+        def infer(variants: Sequence[Variant]) -> list[Shown]:
+            data = [self._applied(one, images.image(one.sample)) for one in variants]
+            made = infer_on_images(
+                model, [one[0] for one in data], [one.sample for one in variants]
+            )
+            return [Shown(inference, *one[1:]) for inference, one in zip(made, data, strict=True)]
+
+        class Prefetching(Model):
+            def _expect(self, samples: Sequence[Any]) -> None:
+                images.expect([one.sample for one in samples])
+
+        return Prefetching(model.name, infer, batch_size=model.batch_size or 1)
+
+    def results(
+        self, name: str, inputs: Inputs, made: Sequence[Shown]
+    ) -> tuple[Predictions[Any], TestCase[Any, Any]]:
+        """The inferences, and the case of what they were made on."""
+        content = content_of(self._case)
+        truths: Sequence[Any] = content.ground_truths[:]
+        if any(one.ground_truth for one in made):  # All rows must then be of the one type.
+            truths = truth_column(
+                [self._checked(self._dataset.get_target(row), "") for row in range(len(truths))],
+                self._names,
+            )[:]
+        metadata = [self._dataset.get_metadata(row) for row in range(len(self._case))]
+        samples = []
+        for variant, own_id, one in zip(inputs.samples, inputs.ids, made, strict=True):
+            original, number = dict(metadata[variant.row]), variant.augmentation
+            facts = {"original_id": original.pop("id"), "augmentation": self._titles[number]}
+            changes = {**self._settings[number], **one.added}
+            # A setting such as `width` must not hide the sample's field.
+            settings = {
+                f"augmentation_{key}"
+                if key in original and key in self._settings[number]
+                else key: value
+                for key, value in changes.items()
+            }
+            samples.append(Datum(variant.sample.locator, own_id, kept(original | settings | facts)))
+        rows = [
+            one.ground_truth or truths[variant.row]
+            for variant, one in zip(inputs.samples, made, strict=True)
+        ]
+        augmented = CaseContent(
+            FrozenList(inputs.ids),
+            Column.of(samples),
+            Column.of(rows),
+            replace(content.provenance, path=None),
+        )
+        case = case_from_content(self.name, augmented, self._case.labels, self._case.description)
+        return Predictions(name, [one.inference for one in made]), case
+
+    def _applied(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """The image, its ground truth if that has changed, and what was added to its metadata."""
+        augmentation, title = (
+            self._augmentations[variant.augmentation],
+            self._titles[variant.augmentation],
+        )
+        if augmentation is None:
+            return image, None, {}
+        target, metadata = (
+            self._dataset.get_target(variant.row),
+            self._dataset.get_metadata(variant.row),
+        )
+        before = self._checked(target, "")
+        image, target, after_metadata = _apply(augmentation, title, image, target, metadata)
+        after = self._checked(target, f"the target from the augmentation {title!r}")
+        if isinstance(before, Boxes) and isinstance(after, Boxes):
+            after = carried_over(before, after)
+        is_same = after is before or (
+            not isinstance(after, Boxes) and np.array_equal(before, after)
+        )
+        known = kept(metadata)
+        added = {
+            key: value
+            for key, value in kept(after_metadata).items()
+            if key != "id" and known.get(key) != value
+        }
+        truth = None if is_same else truth_column([after], self._names)[0]
+        return (
+            checked_image(image, f"the image from the augmentation {title!r}"),
+            truth,
+            _lifted(added, known),
+        )
+
+    def _checked(self, target: Any, place: str) -> Any:
+        return checked(target, place, self._dataset.index2label, predicted=False)
+
+
+def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any) -> list[Any]:
+    """The image, the target and the metadata that an augmentation makes of one datum."""
+    try:
+        batch = augmentation(([image.copy()], [target], [copy.deepcopy(metadata)]))
+    except Exception as error:
+        if not isinstance(target, DetectionTarget) or len(target.labels):
+            raise UserCodeError(
+                f"the augmentation {title!r} failed: {type(error).__name__}: {error}"
+            ) from error
+        # NRTK fails on an image with no objects, so it is given one, which is then dropped.
+        whole = np.array([[0, 0, image.shape[2], image.shape[1]]], np.float64)
+        stand_in = DetectionTarget(whole, np.array([min(target.index2label or [0])]), np.ones(1))
+        image, _, metadata = _apply(augmentation, title, image, stand_in, metadata)
+        return [image, target, metadata]
+    if not isinstance(batch, Sequence) or [len(part) for part in batch] != [1, 1, 1]:
+        raise InputError(
+            f"the augmentation {title!r} must return one image, target and metadata for each "
+            f"datum, not {shown(batch)}"
+        )
+    return [part[0] for part in batch]
+
+
+def _settings_of(augmentation: Any) -> dict[str, Any]:
+    """Its public attributes that are numbers or text, and the further keys of its metadata."""
+    attributes = getattr(augmentation, "__dict__", {})
+    found = {
+        name: kept(value)
+        for name, value in attributes.items()
+        if not name.startswith("_") and isinstance(value, str | int | float | np.generic)
+    }
+    metadata = getattr(augmentation, "metadata", None)
+    perturber: Any = attributes.get("augment")
+    if hasattr(perturber, "get_config"):  # NRTK's.
+        found |= kept(perturber.get_config())
+    return {
+        key: value
+        for key, value in (
+            found | (kept(metadata) if isinstance(metadata, Mapping) else {})
+        ).items()
+        if key != "id"
+    }
+
+
+def _lifted(added: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """The same keys, and beside them those of the dicts that they hold, such as NRTK's settings."""
+    inner: dict[str, Any] = {}
+    for value in added.values():
+        for item in value if isinstance(value, list) else [value]:
+            inner |= item if isinstance(item, Mapping) else {}
+    return {key: value for key, value in inner.items() if key not in known} | dict(added)

@@ -1,0 +1,188 @@
+"""Gathers the batches that a MAITE metric is given into a test case and predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from truthset._boxes import Boxes
+from truthset.formats._class_lists import told_apart
+from truthset.maite._from_dataset import id_of
+from truthset.maite._labels import Names, agreed, index2label_of
+from truthset.maite._metadata import Datum, datum_of, distinct_ids
+from truthset.maite._own_types import as_type, require_subclass
+from truthset.maite._targets import (
+    Checked,
+    checked,
+    inference_column,
+    part_of,
+    require_one_task,
+    task_of,
+    truth_column,
+)
+from truthset.maite._to_dataset import DetectionDataset
+from truthset_schemas.cases import CaseContent, TestCase, case_from_content
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.sample import GroundTruth, Inference
+
+
+class Collector:
+    """The arguments are those of `to_metric`. `shapes` keeps true masks and keypoints."""
+
+    def __init__(
+        self, dataset: Any, model: Any, names: Names | None, types: tuple[Any, Any], *, shapes: bool
+    ) -> None:
+        require_subclass("ground_truth_type", types[0], GroundTruth)
+        require_subclass("inference_type", types[1], Inference)
+        self._dataset, self._types, self._shapes = dataset, types, shapes
+        self._titles = _title(dataset, "dataset"), _title(model, "model")
+        self._given = [
+            names or (None if isinstance(one, str) else index2label_of(one))
+            for one in (dataset, model)
+        ]
+        self.reset()
+        self.all_names()  # Maps that clash are refused before the model runs.
+
+    def facts(self) -> Any:
+        """What bears on the numbers."""
+        restores = (
+            self._dataset.metadata["id"] if isinstance(self._dataset, DetectionDataset) else None
+        )
+        return [
+            [list((one or {}).items()) for one in self._given],
+            restores,
+            list(map(repr, self._types)),
+        ]
+
+    def reset(self) -> None:
+        """Forget the batches."""
+        self._names = list(self._given)
+        self._data: list[Datum] = []
+        self._true: list[Checked] = []
+        self._found: list[Checked] = []
+
+    def add(
+        self, predictions: Sequence[Any], targets: Sequence[Any], metadata: Sequence[Any]
+    ) -> None:
+        """Keep a batch whole, or refuse it whole."""
+        data = [
+            datum_of(one, f"datum number {len(self._data) + at}") for at, one in enumerate(metadata)
+        ]
+        if not len(predictions) == len(targets) == len(data):
+            raise InputError(
+                f"a batch has {counted(len(predictions), 'prediction')} and "
+                f"{counted(len(targets), 'target')} for {counted(len(data), 'image')}: "
+                f"{listed(datum.id for datum in data)}"
+            )
+        for side, given in enumerate((targets, predictions)):  # Our own targets bring their names.
+            if (
+                self._names[side] is None
+                and len(given)
+                and (names := part_of(given[0], "index2label"))
+            ):
+                self._names[side] = dict(names)
+                self.all_names()
+        true, found = [], []
+        for datum, target, prediction in zip(data, targets, predictions, strict=True):
+            if task_of(target) != task_of(prediction):
+                raise InputError(
+                    f"datum {datum.id} has a target for {task_of(target)}, but a prediction for "
+                    f"{task_of(prediction)}"
+                )
+            truth = checked(
+                target,
+                f"the target of datum {datum.id}",
+                self._names[0],
+                predicted=False,
+                shapes=self._shapes,
+            )
+            true.append(self._restored(truth, datum))
+            found.append(
+                checked(
+                    prediction,
+                    f"the prediction for datum {datum.id}",
+                    self._names[1],
+                    predicted=True,
+                )
+            )
+        self._data += data
+        self._true += true
+        self._found += found
+
+    def all_names(self) -> Names:
+        """The dataset's classes and the model's."""
+        true, found = self._names
+        names = told_apart(true or {})
+        return agreed(names, found, f"the model {self._titles[1]!r}") | names if found else names
+
+    def collected(self) -> tuple[Predictions[Any], TestCase[Any, Any]]:
+        """All the batches."""
+        if not self._data:
+            raise InputError("the metric has been given no batch to score")
+        ids, names = FrozenList(distinct_ids(self._data)), self.all_names()
+        for side in (self._true, self._found):
+            require_one_task(side, ids)
+        truths, inferences = truth_column(self._true, names), inference_column(self._found, names)
+        if self._types[0]:
+            truths = Column.of(
+                [
+                    as_type(self._types[0], one, names, datum.metadata)
+                    for one, datum in zip(truths, self._data, strict=True)
+                ]
+            )
+        if self._types[1]:
+            inferences = Column.of([as_type(self._types[1], one, names, {}) for one in inferences])
+        if not isinstance(self._true[0], Boxes):
+            width = max(len(self._true[0]), len(self._found[0]))
+            names = {number: names.get(number, str(number)) for number in range(width)}
+        case = case_from_content(
+            self._titles[0], CaseContent(ids, Column.of(list(self._data)), truths), names or None
+        )
+        return predictions_from_content(self._titles[1], PredictionContent(inferences)), case
+
+    def _restored(self, truth: Checked, datum: Datum) -> Checked:
+        """Augmentations and caches copy only boxes, labels and scores, and so lose the crowds."""
+        if (
+            not isinstance(truth, Boxes)
+            or truth.crowd is not None
+            or (row := self._rows.get(str(datum.id))) is None
+        ):
+            return truth
+        own = checked(self._dataset.get_target(row), "", None, predicted=False, shapes=self._shapes)
+        assert isinstance(own, Boxes)
+        return carried_over(own, truth)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        ids = (
+            self._dataset.test_case.sample_ids
+            if isinstance(self._dataset, DetectionDataset)
+            else ()
+        )
+        return {sample_id: row for row, sample_id in enumerate(ids)}
+
+
+def carried_over(before: Boxes, after: Boxes) -> Boxes:
+    """The earlier objects if nothing changed. Objects that only moved keep their flags."""
+    if not np.array_equal(before.numbers, after.numbers):
+        return after
+    if np.allclose(before.corners, after.corners, rtol=1e-6, atol=1e-6):  # As 32 bits keep them.
+        return before
+    return replace(
+        after, crowd=before.crowd, ignore=before.ignore, areas=None, masks=None, keypoints=None
+    )
+
+
+def _title(thing: Any, default: str) -> str:
+    if isinstance(thing, str):
+        return thing
+    if hasattr(thing, "test_case"):
+        return str(thing.test_case.name)
+    return str(getattr(thing, "name", None) or id_of(thing, default))

@@ -1,0 +1,133 @@
+"""A MAITE dataset as a test case."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from truthset._held_images import SCHEME, checksum, register
+from truthset._images import checked_image
+from truthset._progress import Activity
+from truthset.formats._class_lists import told_apart
+from truthset.maite._labels import index2label_of
+from truthset.maite._metadata import datum_of, distinct_ids
+from truthset.maite._own_types import as_sample, as_type, require_subclass
+from truthset.maite._targets import checked, require_one_task, truth_column
+from truthset.maite._to_dataset import CaseDataset, Labels
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, UserCodeError, shown
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.identity import canonical, digest
+from truthset_schemas.sample import GroundTruth, Image
+
+
+def from_dataset(
+    dataset: Any,
+    *,
+    name: str | None = None,
+    index2label: Labels | None = None,
+    sample_type: type[Image] | None = None,
+    ground_truth_type: type[GroundTruth] | None = None,
+) -> TestCase[Any, Any]:
+    """Return a MAITE dataset as a test case. Its images stay in the dataset, for `load_image`.
+
+    Of a `FieldwiseDataset`, no image is read now. What `to_dataset` made gives its own case back.
+
+    Parameters
+    ----------
+    name, index2label
+        By default, those of the dataset's metadata.
+    sample_type, ground_truth_type
+        Your own types, in place of `Datum` and those of `truthset.formats`. Fields other than the
+        one that holds the target are filled from each datum's metadata.
+    """
+    require_subclass("sample_type", sample_type, Image)
+    require_subclass("ground_truth_type", ground_truth_type, GroundTruth)
+    if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")) or isinstance(
+        dataset, str | TestCase
+    ):
+        raise UsageError(
+            "from_dataset takes a MAITE dataset, with __len__ and __getitem__, not "
+            f"{shown(dataset)}"
+        )
+    stated = index2label_of(index2label) or index2label_of(dataset)
+    if isinstance(dataset, CaseDataset) and not (
+        index2label or sample_type or ground_truth_type or dataset._written
+    ):
+        case = dataset.test_case
+        if name is None and case.labels == stated:
+            return case
+        return case_from_content(name or case.name, content_of(case), stated, case.description)
+
+    title = name or id_of(dataset, "dataset")
+    if not len(dataset):
+        raise InputError(f"the dataset {title!r} is empty")
+    data, targets, checksums = [], [], []
+    with Activity(f"reading {title}", len(dataset)) as activity:
+        for index in activity.counting(range(len(dataset))):
+            target, metadata, pixels = _item(dataset, index, title)
+            data.append(datum_of(metadata, f"item {index} of {title!r}", locator=""))
+            targets.append(
+                checked(target, f"datum {data[-1].id} of {title!r}", stated, predicted=False)
+            )
+            checksums.append(pixels)
+    ids = FrozenList(distinct_ids(data))
+    require_one_task(targets, ids)
+    names = told_apart(stated) if stated else None
+    truths = truth_column(targets, names or {})
+
+    source = _Holder(dataset) if not hasattr(dataset, "__weakref__") else dataset
+    key = digest(canonical([title, checksums, fingerprint(Column.of(data), truths)]))
+    prefix = f"{SCHEME}{register(source, key)}"
+    samples: list[Any] = [
+        replace(datum, locator=f"{prefix}/{index}") for index, datum in enumerate(data)
+    ]
+    if ground_truth_type:
+        truths = Column.of(
+            [
+                as_type(ground_truth_type, truth, names or {}, datum.metadata)
+                for truth, datum in zip(truths, data, strict=True)
+            ]
+        )
+    if sample_type:
+        samples = [as_sample(sample_type, sample) for sample in samples]
+    content = CaseContent(ids, Column.of(samples), truths, Provenance(source=source))
+    # Saved inferences are checked against the pixels, so they serve a copy of the dataset too.
+    vars(content)["sample_keys"] = [digest(f"{key}/{row}/{sample_type}") for row in range(len(ids))]
+    return case_from_content(title, content, names)
+
+
+def id_of(component: Any, default: str) -> str:
+    """The id in a MAITE component's metadata."""
+    metadata = getattr(component, "metadata", None)
+    return str(metadata.get("id") or default) if isinstance(metadata, Mapping) else default
+
+
+def _item(dataset: Any, index: int, title: str) -> tuple[Any, Any, str | None]:
+    """The target and the metadata and, where the image must be read anyway, its checksum."""
+    try:
+        if hasattr(dataset, "get_target") and hasattr(dataset, "get_metadata"):
+            return dataset.get_target(index), dataset.get_metadata(index), None
+        image, target, metadata = dataset[index]
+    except TruthsetError:
+        raise
+    except Exception as error:
+        raise UserCodeError(
+            f"the dataset {title!r} failed on item {index}: {type(error).__name__}: {error}"
+        ) from error
+    datum_id = metadata.get("id", index) if isinstance(metadata, Mapping) else index
+    pixels = checked_image(image, f"datum {datum_id} of {title!r}")
+    return target, metadata, checksum(pixels)
+
+
+class _Holder:
+    """Lets a list, which cannot be referred to weakly, be a source of images."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, index: int) -> Any:
+        return self._dataset[index]

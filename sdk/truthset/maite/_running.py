@@ -1,0 +1,91 @@
+"""One call from MAITE's components, or ours, to an evaluation."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from truthset._results.evaluation import Evaluation, run_of
+from truthset._running import evaluate as core
+from truthset._running.inferring import infer
+from truthset._store.inferences import SavedInferences
+from truthset._store.store import Store
+from truthset.maite._augmenting import Augmented
+from truthset.maite._from_dataset import from_dataset
+from truthset.maite._from_metric import from_metric
+from truthset.maite._from_model import from_model
+from truthset.maite._sources import source_of
+from truthset.maite._to_metric import StorePlace
+from truthset_evaluators.classification.evaluator import ClassificationEvaluator
+from truthset_evaluators.detection.evaluator import DetectionEvaluator
+from truthset_evaluators.evaluator import Evaluator
+from truthset_schemas.cases import TestCase, content_of
+from truthset_schemas.errors import UsageError, shown
+from truthset_schemas.models import Model
+
+
+def evaluate(
+    model: Any,
+    dataset: Any,
+    evaluator: Any = None,
+    *,
+    augmentations: Sequence[Any] | None = None,
+    store: StorePlace = None,
+    reset: bool = False,
+    progress: bool = True,
+) -> Evaluation:
+    """Like `truthset.evaluate`, for a model, a dataset and a metric that may each be MAITE's.
+
+    Parameters
+    ----------
+    evaluator
+        By default, the built-in one for the dataset's task.
+    augmentations
+        MAITE augmentations, each of which is applied to every image on its own. None in the list
+        stands for the images as they are. A sample then has `augmentation` and `original_id` in its
+        metadata, beside the augmentation's settings and whatever it adds to a datum's metadata.
+    """
+    case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
+    ours = model if isinstance(model, Model) else from_model(model)
+    if evaluator is None:
+        evaluator = (
+            DetectionEvaluator() if task_of_case(case) == "detection" else ClassificationEvaluator()
+        )
+    scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
+    if augmentations is None:
+        return core.evaluate(ours, case, scorer, store=store, reset=reset, progress=progress)
+    if not isinstance(augmentations, Sequence) or not augmentations:
+        raise UsageError(
+            f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
+        )
+
+    destination = store if store is None or isinstance(store, Store) else Store(store)
+    augmented = Augmented(case, augmentations)
+    ours, variant = ours._for_cases([case])
+    version, inputs = None if ours.version is None else str(ours.version), augmented.inputs()
+    with contextlib.ExitStack() as stack:
+        saved = None
+        if destination is not None:  # Augmentations may be random, so these serve only to resume.
+            scope = f"{variant} {version} {augmented.scope()}"
+            saved = stack.enter_context(
+                SavedInferences(
+                    destination.path, ours.name, None, tests=augmented.name, variant=scope
+                )
+            )
+        made, reused = infer(augmented.around(ours), inputs, saved, reset=reset, progress=progress)
+        evaluation = core.evaluate(
+            *augmented.results(ours.name, inputs, made), scorer, progress=progress
+        )
+        run, _ = run_of(evaluation)
+        run.info = replace(run.info, model_version=version, reused=reused)
+        if destination is not None and saved is not None:
+            destination.add(evaluation)
+            saved.discard()
+    return evaluation
+
+
+def task_of_case(case: TestCase[Any, Any]) -> str:
+    """`detection` or `classification`."""
+    return source_of(content_of(case).ground_truths, case.sample_ids, predicted=False).task

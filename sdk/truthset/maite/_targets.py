@@ -1,0 +1,220 @@
+"""MAITE's targets, checked and turned into our columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._boxes import Boxes, as_column
+from truthset.formats._classification.labels import Labels
+from truthset.formats._classification.types import (
+    ClassificationGroundTruth,
+    ClassificationInference,
+)
+from truthset.maite._labels import Names
+from truthset_schemas.annotation import Keypoints, Mask
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.plain import as_array
+
+# One datum's checked target: its objects, or a number for each class.
+Checked = Boxes | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class DetectionTarget:
+    """MAITE's target for detection. It is given, with empty arrays, also when nothing is found.
+
+    Attributes
+    ----------
+    boxes, labels, scores
+        Rows of x0, y0, x1, y1, and a class number and a score for each.
+    crowd, ignore, area, masks, keypoints
+        What MAITE has no place for, with an entry for each box, or None. `to_metric` uses them.
+    index2label
+        The names of the class numbers.
+    """
+
+    boxes: NDArray[Any]
+    labels: NDArray[np.int64]
+    scores: NDArray[Any]
+    crowd: NDArray[np.bool_] | None = None
+    ignore: NDArray[np.bool_] | None = None
+    area: NDArray[np.float64] | None = None
+    masks: Sequence[Mask | None] | None = field(default=None, repr=False)
+    keypoints: Sequence[Keypoints | None] | None = field(default=None, repr=False)
+    index2label: Mapping[int, str] | None = field(default=None, repr=False)
+
+
+def part_of(target: Any, name: str) -> Any:
+    """An attribute, or a key of a dict such as torchvision gives."""
+    return target.get(name) if isinstance(target, Mapping) else getattr(target, name, None)
+
+
+def task_of(target: Any) -> str:
+    """`detection` or `classification`."""
+    return "classification" if part_of(target, "boxes") is None else "detection"
+
+
+def checked(
+    target: Any, place: str, names: Names | None, *, predicted: bool, shapes: bool = True
+) -> Checked:
+    """Refuse a target that is malformed, or has a class that `names` lacks.
+
+    Without `shapes`, masks and keypoints are left out.
+    """
+    if task_of(target) == "classification":
+        return _checked_vector(target, place, names, predicted)
+    boxes, labels = (as_array(part_of(target, name)) for name in ("boxes", "labels"))
+    if not boxes.size and not labels.size:
+        return Boxes.none()
+    if boxes.dtype.kind not in "iuf" or boxes.shape[1:] != (4,) or labels.shape != boxes.shape[:1]:
+        raise InputError(
+            f"{place}: boxes should have the shape (N, 4) and labels (N,), but they have "
+            f"{boxes.shape} and {labels.shape}"
+        )
+    corners = boxes.astype(np.float64)
+    for fine, fault in (
+        (np.isfinite(corners).all(axis=1), "is not finite"),
+        ((corners[:, 2:] >= corners[:, :2]).all(axis=1), "is inverted, or is not x0, y0, x1, y1"),
+    ):
+        if not fine.all():
+            raise InputError(
+                f"{place}: box {fine.argmin()}, {corners[fine.argmin()].tolist()}, {fault}"
+            )
+    if labels.dtype.kind not in "iu" and (labels.dtype.kind != "f" or (labels % 1 != 0).any()):
+        raise InputError(f"{place}: labels are whole numbers, not {listed(labels.tolist())}")
+    numbers = labels.astype(np.int64)
+    _require_declared(set(numbers.tolist()), names, place)
+
+    def each(name: str, kind: Any) -> Any:
+        values = part_of(target, name)
+        return (
+            None if values is None or len(values) != len(numbers) else as_array(values).astype(kind)
+        )
+
+    masks, poses = (part_of(target, name) if shapes else None for name in ("masks", "keypoints"))
+    return Boxes(
+        corners,
+        numbers,
+        _scores(part_of(target, "scores"), numbers, place, required=predicted),
+        each("crowd", np.bool_),
+        each("ignore", np.bool_),
+        each("area", np.float64),
+        list(map(as_mask, masks)) if masks is not None and len(masks) == len(numbers) else None,
+        list(map(as_pose, poses)) if poses is not None and len(poses) == len(numbers) else None,
+    )
+
+
+def _scores(given: Any, numbers: NDArray[Any], place: str, *, required: bool) -> Any:
+    scores = as_array(given)
+    if scores.ndim == 2 and len(scores) == len(numbers) and scores.size:
+        has_columns = numbers.min() >= 0 and numbers.max() < scores.shape[1]
+        scores = scores[np.arange(len(numbers)), numbers] if has_columns else scores.max(axis=1)
+    if scores.shape == numbers.shape and scores.dtype.kind in "biuf" and np.isfinite(scores).all():
+        return scores.astype(np.float64)
+    if required:
+        raise InputError(
+            f"{place}: each of the {len(numbers)} boxes needs a finite score, not {shown(given)}"
+        )
+    return None
+
+
+def as_mask(mask: Any) -> Mask | None:
+    """A mask from an array, whose pixels are those above a half."""
+    if mask is None or isinstance(mask, Mask):
+        return mask
+    pixels = as_array(mask)
+    return Mask.from_array((pixels[0] if pixels.ndim == 3 else pixels) > 0.5)
+
+
+def as_pose(pose: Any) -> Keypoints | None:
+    """Keypoints from rows of x, y and perhaps visibility."""
+    if pose is None or isinstance(pose, Keypoints):
+        return pose
+    points = as_array(pose)
+    return Keypoints(points[:, :2], visibility=points[:, 2] if points.shape[1] > 2 else None)
+
+
+def _require_declared(numbers: set[int], names: Names | None, place: str) -> None:
+    if names is not None and not numbers <= names.keys():
+        raise InputError(
+            f"{place}: it has the class {listed(sorted(numbers - names.keys()))}, which "
+            f"index2label does not declare. That has {listed(names, 10)}"
+        )
+
+
+def _checked_vector(target: Any, place: str, names: Names | None, predicted: bool) -> NDArray[Any]:
+    values = as_array(target)
+    if values.ndim != 1 or values.dtype.kind not in "biuf" or not values.size:
+        raise InputError(
+            f"{place}: a target has boxes, or is a number for each class, but this is "
+            f"{shown(target)}"
+        )
+    if not predicted:
+        if not np.isin(values, (0, 1)).all():
+            raise InputError(
+                f"{place}: a true class is marked by 1 among 0s, not as in "
+                f"{listed(values.tolist())}"
+            )
+        _require_declared(set(np.flatnonzero(values).tolist()), names, place)
+        return np.asarray(values == 1)
+    if np.isnan(values).any():
+        raise InputError(f"{place}: the score of class {np.isnan(values).argmax()} is NaN")
+    if names is not None and len(values) != max(names) + 1:
+        raise InputError(
+            f"{place}: it has {counted(len(values), 'score')}, but index2label declares "
+            f"{max(names) + 1} classes"
+        )
+    return np.asarray(values, np.float64).copy()
+
+
+def require_one_task(targets: Sequence[Checked], ids: Sequence[str]) -> None:
+    """Refuse a mix of detection and classification, or of numbers of classes."""
+
+    def form(target: Checked) -> str:
+        return (
+            "boxes" if isinstance(target, Boxes) else f"a value for each of {len(target)} classes"
+        )
+
+    for target, datum_id in zip(targets, ids, strict=True):
+        if form(target) != form(targets[0]):
+            raise InputError(
+                f"datum {datum_id} has {form(target)}, but datum {ids[0]} has {form(targets[0])}"
+            )
+
+
+def truth_column(targets: Sequence[Any], names: Names) -> Column:
+    """A ground truth for each datum. A detection's score is kept as an extra, unless it is 1."""
+    if isinstance(targets[0], Boxes):
+        return as_column([_with_scores_kept(one) for one in targets], names, predicted=False)
+    spelt = [names.get(number, str(number)) for number in range(len(targets[0]))]
+    labels = Labels.of_flags(np.stack(targets), spelt, multilabel=False)
+    return build.objects(ClassificationGroundTruth, labels.fields())
+
+
+def _with_scores_kept(boxes: Boxes) -> Boxes:
+    if boxes.scores is None or (boxes.scores == 1).all():
+        return boxes
+    return replace(boxes, extras=[FrozenDict(score=score) for score in boxes.scores.tolist()])
+
+
+def inference_column(targets: Sequence[Any], names: Names, lacking: Sequence[str] = ()) -> Column:
+    """An inference for each datum. A classifier ranks the classes that it is `lacking` last."""
+    if isinstance(targets[0], Boxes):
+        return as_column(targets, names, predicted=True)
+    spelt = [names.get(number, str(number)) for number in range(len(targets[0]))]
+    rows = [dict(zip(spelt, one.tolist(), strict=True)) for one in targets]
+    if len(rows[0]) < len(spelt):  # Several of the model's classes are renamed to one.
+        rows = [
+            dict(sorted(zip(spelt, one.tolist(), strict=True), key=lambda pair: pair[1]))
+            for one in targets
+        ]
+    floor = dict.fromkeys(lacking, -np.inf)
+    return Column.of([ClassificationInference(scores=floor | row) for row in rows])

@@ -1,0 +1,240 @@
+"""An evaluator as a MAITE metric."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import truthset
+from truthset._results.aggregators import recorded_configuration
+from truthset._results.evaluation import Evaluation
+from truthset._running.evaluate import evaluate
+from truthset._store.store import Store
+from truthset.maite._collecting import Collector
+from truthset.maite._labels import index2label_of, numbers_by_name
+from truthset.maite._to_dataset import Labels
+from truthset_evaluators.classification.evaluator import ClassificationEvaluator
+from truthset_evaluators.detection.evaluator import DetectionEvaluator
+from truthset_evaluators.evaluator import Evaluator
+from truthset_schemas.classes import class_name
+from truthset_schemas.declarations import is_built_in
+from truthset_schemas.errors import InputError, UsageError, listed, shown
+from truthset_schemas.identity import canonical, digest
+
+if TYPE_CHECKING:
+    from maite.protocols import DatumMetadata, MetricMetadata
+    from maite.protocols.object_detection import ObjectDetectionTarget  # noqa: F401
+
+T = TypeVar("T")
+StorePlace = Store | str | os.PathLike[str] | None
+
+
+class Value(float):
+    """A float that also passes for an array or a tensor of one number."""
+
+    def numpy(self) -> NDArray[np.float64]:
+        """The number as an array with no dimensions."""
+        return np.asarray(float(self))
+
+    def item(self) -> float:
+        """The number."""
+        return float(self)
+
+
+class MetricAdapter(Generic[T]):
+    """Collects batches, and scores them all in `compute`.
+
+    Attributes
+    ----------
+    return_key
+        The name of the headline result.
+    evaluation
+        What `compute` last made, with every match, or None.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        collector: Collector,
+        store: StorePlace,
+        return_key: str,
+        per_class: bool,
+    ) -> None:
+        self._evaluator, self._collector, self._per_class = evaluator, collector, per_class
+        self._store = store if store is None or isinstance(store, Store) else Store(store)
+        self.return_key = return_key
+        self.evaluation: Evaluation | None = None
+        facts = [
+            _code_of(evaluator),
+            recorded_configuration(evaluator),
+            return_key,
+            per_class,
+            collector.facts(),
+        ]
+        self.metadata: MetricMetadata = {"id": f"{evaluator.task}-{digest(canonical(facts))}"}
+
+    def reset(self) -> None:
+        """Forget the batches."""
+        self._collector.reset()
+        self.evaluation = None
+
+    def update(
+        self, predictions: Sequence[T], targets: Sequence[T], metadata: Sequence[DatumMetadata], /
+    ) -> None:
+        """Check a batch, and keep its numbers. No image is kept."""
+        self._collector.add(predictions, targets, metadata)
+        self.evaluation = None
+
+    def compute(self) -> dict[str, Any]:
+        """Score all the batches, and store the evaluation. An undefined number is left out."""
+        if self.evaluation is None:
+            self.evaluation = evaluate(
+                *self._collector.collected(), self._evaluator, store=self._store
+            )
+        numbers = {"score": self.evaluation.score, **self.evaluation.metrics}
+        if self.return_key not in numbers:
+            raise InputError(
+                f"return_key cannot be {self.return_key!r}: the metrics are {listed(numbers, 30)}"
+            )
+        headline = numbers[self.return_key]
+        if self._per_class:
+            numbers = {**self._by_class(self.evaluation), "per_class_flag": 1}
+        elif "score" not in self.evaluation.metrics and self.evaluation.metrics:
+            del numbers["score"]
+        numbers[self.return_key] = math.nan if headline is None else headline
+        return {name: Value(value) for name, value in numbers.items() if value is not None}
+
+    def _by_class(self, evaluation: Evaluation) -> dict[str, Any]:
+        name = re.sub(r"(_ovr)?_(macro|micro|weighted)$", "", self.return_key)
+        name = "recall" if name in ("accuracy", "balanced_accuracy") else name
+        if not any(name in one for one in evaluation.labels.values()):
+            raise InputError(
+                f"{self.return_key!r} is not given for each class: choose another return_key"
+            )
+        numbers = numbers_by_name(self._collector.all_names())
+        return {
+            str(numbers.get(label, label)): one.get(name)
+            for label, one in evaluation.labels.items()
+        }
+
+
+class DetectionMetric(MetricAdapter["ObjectDetectionTarget"]):
+    """What `to_metric` gives for a `DetectionEvaluator`."""
+
+
+class ClassificationMetric(MetricAdapter[ArrayLike]):
+    """What `to_metric` gives for a `ClassificationEvaluator`."""
+
+
+def _code_of(evaluator: Evaluator) -> list[str]:
+    """What decides an evaluator's numbers, beside its settings."""
+    code = [truthset.__version__]
+    for cls in type(evaluator).__mro__[:-1]:
+        code.append(class_name(cls))
+        if not is_built_in(cls):
+            try:
+                code.append(inspect.getsource(inspect.getmodule(cls) or cls))
+            except (OSError, TypeError):  # Its code cannot be read, so it is like no other.
+                code.append(os.urandom(8).hex())
+    return code
+
+
+@overload
+def to_metric(
+    evaluator: DetectionEvaluator,
+    *,
+    store: StorePlace = ...,
+    dataset: Any = ...,
+    model: Any = ...,
+    index2label: Labels | None = ...,
+    return_key: str | None = ...,
+    per_class: bool = ...,
+    ground_truth_type: Any = ...,
+    inference_type: Any = ...,
+) -> DetectionMetric: ...
+@overload
+def to_metric(
+    evaluator: ClassificationEvaluator,
+    *,
+    store: StorePlace = ...,
+    dataset: Any = ...,
+    model: Any = ...,
+    index2label: Labels | None = ...,
+    return_key: str | None = ...,
+    per_class: bool = ...,
+    ground_truth_type: Any = ...,
+    inference_type: Any = ...,
+) -> ClassificationMetric: ...
+@overload
+def to_metric(
+    evaluator: Evaluator,
+    *,
+    store: StorePlace = ...,
+    dataset: Any = ...,
+    model: Any = ...,
+    index2label: Labels | None = ...,
+    return_key: str | None = ...,
+    per_class: bool = ...,
+    ground_truth_type: Any = ...,
+    inference_type: Any = ...,
+) -> MetricAdapter[Any]: ...
+def to_metric(
+    evaluator: Evaluator,
+    *,
+    store: StorePlace = None,
+    dataset: Any = None,
+    model: Any = None,
+    index2label: Labels | None = None,
+    return_key: str | None = None,
+    per_class: bool = False,
+    ground_truth_type: Any = None,
+    inference_type: Any = None,
+) -> MetricAdapter[Any]:
+    """Return an evaluator as a MAITE metric, which keeps every match in its `evaluation`.
+
+    Parameters
+    ----------
+    store
+        Where `compute` keeps the evaluation.
+    dataset, model
+        Their names in the store, or the MAITE objects, which also name the class numbers. Their two
+        maps must then agree.
+    index2label
+        The names of the class numbers on both sides. With no map at all, a class is its number.
+    return_key
+        The headline. By default, the evaluator's `score_metric`.
+    per_class
+        Give CheckMAITE's per-class form: the headline, its value by class number, and a flag.
+    ground_truth_type, inference_type
+        The types that a custom evaluator takes, in place of those of `truthset.formats`.
+    """
+    if not isinstance(evaluator, Evaluator):
+        raise UsageError(f"to_metric takes an instance of an Evaluator, not {shown(evaluator)}")
+    collector = Collector(
+        dataset,
+        model,
+        index2label_of(index2label),
+        (ground_truth_type, inference_type),
+        shapes=not (
+            isinstance(evaluator, DetectionEvaluator)
+            and evaluator.configuration.get("geometry") == "box"
+        ),
+    )
+    cls: Any = (
+        DetectionMetric
+        if isinstance(evaluator, DetectionEvaluator)
+        else ClassificationMetric
+        if isinstance(evaluator, ClassificationEvaluator)
+        else MetricAdapter
+    )
+    metric: MetricAdapter[Any] = cls(
+        evaluator, collector, store, return_key or evaluator.score_metric or "score", per_class
+    )
+    return metric

@@ -1,0 +1,177 @@
+"""One of our models as a MAITE model."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from numpy.typing import ArrayLike, NDArray
+
+from truthset._images import checked_image
+from truthset.maite._from_model import Caller
+from truthset.maite._labels import Names, extended, index2label_of
+from truthset.maite._own_types import require_subclass
+from truthset.maite._served import as_samples
+from truthset.maite._sources import TASKS, source_of
+from truthset.maite._targets import DetectionTarget
+from truthset_schemas.cases import TestCase
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.identity import canonical, digest
+from truthset_schemas.models import Model
+from truthset_schemas.sample import Image, Inference
+
+if TYPE_CHECKING:
+    from maite.protocols import ModelMetadata
+
+T = TypeVar("T")
+
+
+class ModelAdapter(Generic[T]):
+    """Takes images as arrays, and gives a target for each.
+
+    Attributes
+    ----------
+    model
+        What does the work: the model's `infer`, or the `model` that this has.
+    index2label
+        The name of each class number. It is in `metadata` too.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        names: Names,
+        task: str | None,
+        sample_type: type[Image],
+        field: str | None,
+    ) -> None:
+        self._model, self._task, self._sample_type, self._field = model, task, sample_type, field
+        self.index2label = names
+        self.model: Any = getattr(model.infer, "model", model.infer)
+        # What an unversioned function does cannot be known, so no cache may take it for another.
+        version = secrets.token_hex(8) if model.version is None else str(model.version)
+        facts = [version, list(names.items()), task, field]
+        self.metadata: ModelMetadata = {
+            "id": f"{model.name}-{digest(canonical(facts))}",
+            "index2label": names,
+        }
+
+    def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[T]:
+        places = [f"{position} of the batch" for position in range(len(batch))]
+        if not places:
+            return []
+        images = [
+            checked_image(image, f"image {place}")
+            for image, place in zip(batch, places, strict=True)
+        ]
+        inferences = infer_on_images(self._model, images, [self._sample_type] * len(images))
+        source = source_of(
+            Column.of(inferences), places, predicted=True, task=self._task, field=self._field
+        )
+        source.number_by(self.index2label)
+        targets: list[Any] = [source.target(row) for row in range(len(images))]
+        return targets
+
+
+class DetectionModel(ModelAdapter[DetectionTarget]):
+    """What `to_model` gives for detection."""
+
+
+class ClassificationModel(ModelAdapter[NDArray[Any]]):
+    """What `to_model` gives for classification. A target has the score of each class."""
+
+
+def _numbered_as(model: Any, names: Names) -> tuple[Model, Names]:
+    """A model from `from_model`, checked against a map, and the map with its further classes."""
+    bound = model._for_cases([TestCase("dataset", (), labels=names)])[0]
+    own = bound.infer.names
+    return bound, own | names if model.remap is None else extended(names, own.values())
+
+
+def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -> list[Any]:
+    """One inference for each image. `templates` are as for `as_samples`."""
+    size, inferences = model.batch_size or 1, []
+    for start in range(0, len(images), size):
+        some = images[start : start + size]
+        if isinstance(model.infer, Caller):
+            made = model.infer.on_images(some)
+        else:
+            with as_samples(some, templates[start : start + size]) as samples:
+                made = list(model.infer(samples)) if model.batch_size else [model.infer(samples[0])]
+        if len(made) != len(some) or not all(isinstance(one, Inference) for one in made):
+            raise UsageError(
+                f"the model {model.name!r} must return an Inference for each of "
+                f"{counted(len(some), 'image')}, but it returned {shown(made)}"
+            )
+        inferences += made
+    return inferences
+
+
+@overload
+def to_model(
+    model: Model,
+    index2label: Any = ...,
+    *,
+    task: Literal["detection"],
+    sample_type: type[Image] = ...,
+    field: str | None = ...,
+) -> DetectionModel: ...
+@overload
+def to_model(
+    model: Model,
+    index2label: Any = ...,
+    *,
+    task: Literal["classification"],
+    sample_type: type[Image] = ...,
+    field: str | None = ...,
+) -> ClassificationModel: ...
+@overload
+def to_model(
+    model: Model,
+    index2label: Any = ...,
+    *,
+    task: None = ...,
+    sample_type: type[Image] = ...,
+    field: str | None = ...,
+) -> Any: ...
+def to_model(
+    model: Model,
+    index2label: Any = None,
+    *,
+    task: str | None = None,
+    sample_type: type[Image] = Image,
+    field: str | None = None,
+) -> Any:
+    """Return a `Model` as a MAITE model. Its id follows its `version`, or else is new each time.
+
+    An image that comes unchanged from `to_dataset` reaches the model as its own sample. Any other
+    is written to a temporary PNG file, and reaches it as a `sample_type` with that `locator`.
+
+    Parameters
+    ----------
+    index2label
+        The class numbers: a dict, a list, or a test case or dataset that has them.
+    task
+        `detection` or `classification`. By default, detection if the inferences have boxes.
+    field
+        The inference's field to use. Needed only if several could be meant.
+    """
+    if not isinstance(model, Model):
+        raise UsageError(f"to_model takes a truthset.Model, not {shown(model)}")
+    if task not in (None, *TASKS):
+        raise InputError(f"task cannot be {shown(task)}: it takes {listed(TASKS)}")
+    require_subclass("sample_type", sample_type, Image)
+    names = index2label_of(index2label)
+    if isinstance(model.infer, Caller):
+        model, names = _numbered_as(model, names) if names else (model, model.infer.declared)
+    if not names:
+        raise UsageError(
+            f"to_model needs index2label, to number the classes of {model.name!r}: a dict, a list, "
+            "or a test case that has labels"
+        )
+    cls: Any = {"detection": DetectionModel, "classification": ClassificationModel}.get(
+        task or "", ModelAdapter
+    )
+    return cls(model, names, task, sample_type, field)
