@@ -21,12 +21,13 @@ def read_state(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    try:
         if is_safetensors:
             loaded = optional_module("safetensors.torch", "torch").load_file(path)
         else:
             loaded = torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
     except ImportError:
         raise
     except Exception as error:  # Each layer of either format has errors of its own.
