@@ -20,6 +20,7 @@ from truthset.formats import (
 )
 from truthset.formats._recognising import format_of
 from truthset.maite import load_image
+from truthset_schemas.cases import content_of
 
 CVAT = VISION / "cvat-voc-100"
 LABELS = {"a": "0 0.25 0.5 0.5 0.5\n1 0.75 0.5 0.25 1\n", "-b.rf.1": "1 0.5 0 1 0 1 0.5", "c": None}
@@ -436,3 +437,174 @@ def test_class_folders_are_numbered_over_all_splits_and_join_a_table_by_file_nam
         ]
         == 0.25
     )
+
+
+ROW, CAT = "0 0.5 0.5 1 1", voc_file([("cat", (0, 0), (40, 20), "")])
+
+
+@pytest.mark.parametrize(
+    ("read", "files"),
+    [
+        (read_yolo, lambda one: {f"images/{one}/{one}.jpg": Image, f"labels/{one}/{one}.txt": ROW}),
+        (read_voc, lambda one: {f"{one}/{one}.xml": CAT}),
+        (read_voc, lambda one: {f"Annotations/{one}.xml": CAT, f"ImageSets/Main/{one}.txt": one}),
+        (read_yolo_classification, lambda one: {f"{one}/cat/{one}.jpg": Image}),
+    ],
+)
+def test_a_split_is_the_one_that_is_named(tmp_path, read, files):
+    def ids(split=None):
+        return [
+            one.removeprefix("cat/").removesuffix(".jpg")
+            for one in read(tmp_path, split=split).sample_ids
+        ]
+
+    write(tmp_path, files("test_1") | files("test_2") | files("train") | files("valid"))
+    assert (ids(), ids("val"), ids("test_2")) == (["valid"], ["valid"], ["test_2"])
+    for split, message in (("test", "'test_1', 'test_2'"), ("test_3", "split 'test_3'")):
+        with pytest.raises(ts.TruthsetError, match=message):
+            ids(split)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data.yaml": YAML + "val: /home/test/training/set/images/val"},
+        {"data.yaml": YAML + "val: images/val\nval2: images/train", "images/train/z.jpg": Image},
+        {
+            "data.yaml": YAML + "val: lists/a.txt",
+            "lists/a.txt": "".join(f'"/x/images/val/{one}.JPG"\n' for one in LABELS),
+        },
+        {"data.yaml": YAML, "labels/val/a.txt": None, "labels/val/a.TXT": LABELS["a"]},
+        {"data.yaml": YAML, "labels/val/a.txt": LABELS["a"].replace(" ", ";").replace(".", ",")},
+    ],
+)
+def test_less_usual_paths_and_files_give_the_same_boxes(tmp_path, files):
+    path = write(tmp_path, ULTRALYTICS | files) / "data.yaml"
+    assert boxes(read_yolo(path)) == boxes(read_yolo(path, image_sizes=(640, 640))) == BOXES
+
+
+def test_a_missing_split_does_not_become_all_images(tmp_path):
+    write(tmp_path, ULTRALYTICS | {"data.yaml": YAML + "val: holdout/images"})
+    with pytest.raises(ts.TruthsetError, match="its images are not here"):
+        read_yolo(tmp_path)
+
+
+def test_classes_from_a_folder_further_up_are_announced(tmp_path):
+    write(tmp_path, dataset("other", "other") | {"data.yaml": YAML, "other/a.png": Image})
+    case = read_yolo(tmp_path / "other")
+    assert case.sample_ids == ["-b.rf.1", "a.JPG", "a.png", "c"]
+    assert "classes were taken from" in content_of(case).provenance.warnings[0]
+
+
+def test_classes_may_be_given_as_a_datasets_own_file(tmp_path):
+    notes = {"categories": [{"id": 1, "name": "no"}, {"id": 0, "name": "cat"}]}
+    files = {"a.yaml": YAML, "notes.json": json.dumps(notes), "gap.txt": "cat\n\nno\nyes"}
+    write(tmp_path, dataset("set", "set") | files)
+    for name in ("a.yaml", "notes.json"):
+        assert boxes(read_yolo(tmp_path / "set", classes=tmp_path / name)) == BOXES
+    with pytest.raises(ts.TruthsetError, match="empty line"):
+        read_yolo(tmp_path / "set", classes=tmp_path / "gap.txt")
+
+
+def test_a_pose_of_the_wrong_length_is_not_a_polygon(tmp_path):
+    pose = ROW + " 0.5 0.5 1" * 3
+    files = {"data.yaml": YAML + "kpt_shape: [3, 3]", "images/a.jpg": Image, "labels/a.txt": pose}
+    case = read_yolo(write(tmp_path / "set", files))
+    assert (
+        score(case, read_yolo_predictions(write(tmp_path / "p", {"a.txt": pose + " 1"}), case)) == 1
+    )
+    with pytest.raises(ts.TruthsetError, match="3 points, with a confidence"):
+        read_yolo_predictions(write(tmp_path / "p", {"a.txt": pose}), case)
+    with pytest.raises(ts.TruthsetError, match="3 points"):
+        read_yolo(write(tmp_path / "set", {"labels/a.txt": ROW + " 0.5" * 4}))
+
+
+def test_a_confidence_that_can_only_be_second_is_read_there(tmp_path):
+    case = read_yolo(write(tmp_path / "set", ROBOFLOW | {"data.yaml": YAML}))
+    found = read_yolo_predictions(write(tmp_path / "p", {"c.txt": "0 87 0.5 0.5 1 1"}), case)
+    assert [(one.score, one.bottom_right) for one in found[2].objects] == [(87, (40, 20))]
+    with pytest.raises(ts.TruthsetError, match="negative width"):
+        read_yolo_predictions(write(tmp_path / "p", {"c.txt": "0 0.5 0.5 -0.2 0.1 0.9"}), case)
+
+
+@pytest.fixture
+def roboflow_coco(tmp_path):
+    images = [
+        {"id": at, "file_name": f"{name}.jpg", "width": 40, "height": 20}
+        for at, name in enumerate(["cat", "x"])
+    ]
+    objects = [
+        {
+            "id": at,
+            "image_id": at,
+            "category_id": at + 1,
+            "bbox": [0, 0, 40, 20],
+            "area": 800,
+            "iscrowd": 0,
+        }
+        for at in (0, 1)
+    ]
+    classes = [{"id": at, "name": name} for at, name in enumerate(["pets", "cat", "dog"])]
+    return write_json(
+        tmp_path / "gt.json", {"images": images, "annotations": objects, "categories": classes}
+    )
+
+
+@pytest.mark.parametrize("options", [(), ("--first-class", "0")])
+def test_yolo_text_skips_roboflows_parent_class(tmp_path, roboflow_coco, options):
+    found = write(tmp_path / "p", {"cat.txt": ROW + " 0.9", "x.txt": "1 0.5 0.5 1 1 0.9"})
+    assert truthset_json("evaluate", "detection", roboflow_coco, found, *options)[
+        "score"
+    ] == pytest.approx(1)
+
+
+def test_predictions_join_a_coco_file_by_stem_and_never_partly_by_id(tmp_path, roboflow_coco):
+    case = read_coco(roboflow_coco)
+    results = [
+        {"image_id": name, "category_id": at, "bbox": [0, 0, 40, 20], "score": 1}
+        for at, name in ((2, "x"), (1, "cat"))
+    ]
+    path = write_json(tmp_path / "p.json", results)
+    assert score(case, read_yolo_predictions(path, case, classes={1: "cat", 2: "dog"})) == 1
+    with pytest.warns(ts.TruthsetWarning, match="taken as file names"):
+        assert score(case, ts.formats.read_coco_predictions(path, case)) == 1
+    with pytest.raises(ts.TruthsetError, match="lacks: '1'"):
+        read_yolo_predictions(write(tmp_path / "p", {"cat.txt": "", "1.txt": ""}), case)
+
+
+def test_a_voc_devkit_is_read_in_its_declared_encoding(tmp_path):
+    text = '<?xml version="1.0" encoding="GBK"?>' + CAT.replace("cat", "汽车")
+    files = {
+        "Annotations/a.xml": text.encode("gbk"),
+        "Annotations/b.xml": CAT,
+        "ImageSets/Main/val.txt": "a.jpg",
+    }
+    write(tmp_path / "VOC2007", files)
+    assert boxes(read_voc(tmp_path)) == [[("汽车", (0, 0), (40, 20))]]
+
+
+@pytest.mark.parametrize(
+    "names", [("comp3_det_val_cat.txt", "comp4_det_val_cat.txt"), ("1/a.xml", "2/a.xml")]
+)
+def test_two_runs_of_voc_predictions_in_one_folder_are_refused(tmp_path, names):
+    case = read_voc(write(tmp_path / "set", {"a.xml": CAT}))
+    with pytest.raises(ts.TruthsetError, match=r"same class|more than once"):
+        read_voc_predictions(write(tmp_path / "p", dict.fromkeys(names, "a 1 0 0 9 9")), case)
+
+
+def test_class_folders_take_the_models_order_of_classes(tmp_path):
+    files = {
+        "val/a/1.jpg": Image,
+        "val/b/2.jpg": Image,
+        "val/README.txt": "Pets",
+        "val/3.jpg": Image,
+    }
+    root = write(tmp_path / "set", files)
+    np.save(tmp_path / "p.npy", [[0.1, 0.9], [0.8, 0.2]])
+    assert format_of(root) == "folders"
+    report = truthset_json(
+        "evaluate", "classification", root, tmp_path / "p.npy", "--classes", "b,a"
+    )
+    assert (report["score"], "'3.jpg'" in report["warnings"][0]) == (1, True)
+    with pytest.raises(ts.TruthsetError, match="for detection"):
+        read_yolo_classification(write(tmp_path / "boxes", ROBOFLOW))

@@ -20,6 +20,7 @@ from truthset._cli.options import (
     WhereOption,
 )
 from truthset._cli.scoring import Output, class_names, numbers
+from truthset_schemas.errors import InputError, listed
 
 
 def _column(what: str) -> Any:
@@ -84,8 +85,10 @@ def classification(
     )
 
     def read() -> Any:
+        if split is not None and truth.is_file():
+            raise InputError(f"{truth}: a file is one split, so --split does not apply")
         case: Any = (
-            ts.formats.read_yolo_classification(truth, split=split)
+            _class_folders(truth, split, class_names(classes))
             if truth.is_dir()
             else ts.formats.read_classification(
                 truth,
@@ -105,3 +108,17 @@ def classification(
         )
 
     Output(store, no_store, where, by, plots, as_json).evaluate(read, evaluator)
+
+
+def _class_folders(folder: Path, split: str | None, classes: Any) -> Any:
+    """The folders' case, with its classes numbered as the model has them."""
+    from truthset.formats._class_lists import read_classes, told_apart
+    from truthset_schemas.cases import case_from_content, content_of
+
+    case = ts.formats.read_yolo_classification(folder, split=split)
+    if (given := read_classes(classes)) is None:
+        return case
+    names = told_apart(given)
+    if strays := sorted({str(truth.label) for _, truth in case} - set(names.values())):
+        raise InputError(f"{folder}: it has the classes {listed(strays)}, which --classes lacks")
+    return case_from_content(case.name, content_of(case), names)

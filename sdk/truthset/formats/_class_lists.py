@@ -45,13 +45,28 @@ def from_lines(lines: Sequence[str]) -> Any:
 
 
 def _in_file(path: Path) -> Any:
+    from truthset.formats._yolo.description import YAML_SUFFIXES, describe
+
     text = read_string(path)[0].strip()
+    if path.suffix.lower() in (*YAML_SUFFIXES, ".data"):
+        return describe(path).names or {}
     if not text.startswith(("[", "{")):
-        return from_lines(text.splitlines())
+        lines = text.splitlines()
+        names = from_lines(lines)
+        is_double_spaced = not any(map(str.strip, lines[1::2])) and len(lines) > 3
+        if isinstance(names, list) and len(names) < len(lines) and not is_double_spaced:
+            raise InputError(
+                f"{path}: it has an empty line among its names, which leaves their numbers open: "
+                "remove it, or put each name's number before it"
+            )
+        return names
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from None
+    if isinstance(data, dict) and isinstance(data.get("categories"), list):  # As in notes.json.
+        entries = (one if isinstance(one, dict) else {} for one in data["categories"])
+        return {str(one.get("id")): one.get("name") for one in entries}
     if isinstance(data, dict) and all(type(number) is int for number in data.values()):
         return {number: name for name, number in data.items()}
     return data

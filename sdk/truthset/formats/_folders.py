@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, listed
 
 SPLITS = {
     "val": ("val", "valid", "validation"),
@@ -57,3 +57,18 @@ def split_of(name: str) -> str | None:
     """Which split a folder's name stands for, as `valid` and `val2017` do for `val`."""
     word = re.sub(r"[\d_-]+$", "", name.lower())
     return next((split for split, spellings in SPLITS.items() if word in spellings), None)
+
+
+def split_among(names: Sequence[str], wanted: str | None, source: object) -> str | None:
+    """The name that stands for a split, by default the first of `val`, `test` and `train`."""
+    for one in SPLITS if wanted is None else [wanted]:
+        if one in names:
+            return one
+        # `val` may mean `val2017`, but `val2014` does not.
+        kind = split_of(one) if one.isalpha() else None
+        found = [name for name in names if kind and split_of(name) == kind]
+        if len(found) > 1:
+            raise InputError(f"{source}: it has the splits {listed(found)}: name one (--split)")
+        if found:
+            return found[0]
+    return None

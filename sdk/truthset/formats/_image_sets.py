@@ -94,6 +94,13 @@ def short_names(paths: Sequence[Path]) -> list[str]:
     ]
 
 
+def ids_of(names: Sequence[str]) -> list[str]:
+    """Each name without its ending, unless only that tells two apart."""
+    stems = [os.path.splitext(name)[0] for name in names]
+    uses = Counter(stems)
+    return [stem if uses[stem] == 1 else name for stem, name in zip(stems, names, strict=True)]
+
+
 def detection_case(
     name: str,
     images: Sequence[tuple[CocoImage, Boxes]],

@@ -34,6 +34,24 @@ def numberings(labels: Mapping[Any, str], first: int | None) -> dict[str, Number
     return found
 
 
+def numberings_for(case: TestCase[Any, Any], first: int | None) -> dict[str, Numbering]:
+    """Those of a case. Roboflow's COCO files begin with an empty class that its YOLO ones lack."""
+    labels = dict(case.labels or {})
+    found = numberings(labels, first)
+    if is_from_coco(case) and len(labels) > 1 and next(iter(labels)) == 0:
+        codes, names = find_boxes(content_of(case).ground_truths, case.sample_ids, None).labels()
+        parent = labels.pop(0)
+        if parent not in {names[code] for code in np.unique(codes).tolist() if code >= 0}:
+            for start in (0, 1) if first is None else (first,):
+                found[f"from {start} without {parent!r}"] = dict(enumerate(labels.values(), start))
+    return found
+
+
+def is_from_coco(case: TestCase[Any, Any]) -> bool:
+    """Whether a case was read from JSON, whose category ids need not be a model's numbers."""
+    return (content_of(case).provenance.path or "").lower().endswith((".json", ".json.gz"))
+
+
 def choose(
     options: Mapping[str, Numbering],
     predicted: tuple[Ints, Ints, Floats],
@@ -56,20 +74,24 @@ def choose(
         )
         raise InputError(
             f"{source}: it has the class numbers {listed(strays)}, but the ground truth has "
-            f"{len(case.labels or ())} classes: {listed((case.labels or {}).values())}"
+            f"{len(case.labels or ())} classes: {listed((case.labels or {}).values())}. "
+            "Give the model's (--classes)"
         )
     titles, seen = list(fitting.values()), _classes_seen(predicted, case)
     support = [sum(seen[number][options[title][number]] for number in seen) for title in titles]
     best, *others = np.argsort(np.negative(support), kind="stable").tolist()
+    advice = "the model's classes (--classes)"
+    if "as the ground truth does" in options:
+        advice = f"the number of the first class (--first-class), or {advice}"
     if others and support[best] <= _CLEARLY_BETTER * support[others[0]]:
         raise InputError(
             f"{source}: its classes may be numbered {titles[best]} or {titles[others[0]]}: give "
-            "the number of the first class (--first-class)"
+            f"{advice}"
         )
     if others:
         warnings.append(
             f"{source}: its classes were taken as numbered {titles[best]}, which fits the ground "
-            "truth best. To be sure, give the number of the first class (--first-class)"
+            f"truth best. To be sure, give {advice}"
         )
     repeats = sum(max(counts.values(), default=1) - 1 for counts in seen.values())
     if repeats >= _ENOUGH_IMAGES and repeats > _CLEARLY_BETTER * support[best]:

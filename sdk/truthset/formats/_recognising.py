@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset import formats
-from truthset.formats._files import kind_of_file
+from truthset.formats._files import kind_of_file, read_string
 from truthset.formats._folders import files_under, is_clutter
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
@@ -18,6 +18,8 @@ _YOLO_ENDINGS = (".yaml", ".yml", ".data", ".txt")
 
 def format_of(path: Path) -> str:
     """One of `coco`, `yolo`, `voc` and `folders`, which is a folder of images for each class."""
+    if path.is_file() and path.suffix.lower() == ".xml":
+        raise InputError(f"{path}: for a VOC dataset, name the folder of its XML files")
     if not path.is_dir():
         return (
             "yolo"
@@ -26,20 +28,16 @@ def format_of(path: Path) -> str:
         )
     from truthset.formats._yolo.description import describe
 
-    described = describe(path.absolute())
+    described = describe(Path(os.path.abspath(path)))
     if described.splits:
         return "yolo"
     if files_under(path, [".xml"]):
         return "voc"
-    texts = [
-        one
-        for one in files_under(path, [".txt"])
-        if one.parent != path or _begins_with_a_class(one)
-    ]
+    folder = Path(os.path.abspath(path))
     if (
-        texts
-        or (path.parent / "labels").is_dir()
-        or (path.parent.parent / "labels" / path.name).is_dir()
+        any(map(_is_a_label_file, files_under(folder, [".txt"])))
+        or (folder.name == "images" and (folder.parent / "labels").is_dir())
+        or (folder.parent.parent / "labels" / folder.name).is_dir()
     ):
         return "yolo"
     if jsons := sorted(one.name for one in path.glob("*.json") if not is_clutter(one.name)):
@@ -47,10 +45,14 @@ def format_of(path: Path) -> str:
     return "folders"
 
 
-def _begins_with_a_class(path: Path) -> bool:
-    from truthset.formats._files import read_string
+def _is_a_label_file(path: Path) -> bool:
+    """Whether it is YOLO's by its place or its first row, and not a note or a list of classes."""
+    from truthset.formats._yolo.rows import numbers_on
 
-    return read_string(path)[0].lstrip().partition(" ")[0].isdigit()
+    if "labels" in (path.parent.name.lower(), path.parent.parent.name.lower()):
+        return True
+    lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
+    return len(numbers_on(next(filter(None, lines), ""))) >= 5
 
 
 def read_dataset(
@@ -63,6 +65,10 @@ def read_dataset(
     images: Path | None = None,
 ) -> TestCase[Any, Any]:
     """Read a dataset in a format that `format_of` names."""
+    if image_sizes is not None and kind != "yolo":
+        raise InputError(f"{path}: --image-sizes applies only to YOLO labels")
+    if images is not None and kind != "coco":
+        raise InputError(f"{path}: --images applies only to a COCO file")
     if kind == "yolo":
         return formats.read_yolo(path, split=split, classes=classes, image_sizes=image_sizes)
     if kind == "voc":
@@ -89,10 +95,10 @@ def read_detections(
 
     if path.is_dir():
         files = files_under(path, [".xml", ".txt"])
-        labels = set((case.labels or {}).values()) - set(case.sample_ids)
+        labels = set((case.labels or {}).values())
         if any(
             one.suffix.lower() == ".xml"
-            or (class_of_results(one) in labels - {""} and not one.stem.isdigit())
+            or (class_of_results(one) in labels - {""} and not _is_for_an_image(one, case))
             for one in files
         ):
             return formats.read_voc_predictions(path, case, name=name)
@@ -101,6 +107,18 @@ def read_detections(
     return formats.read_yolo_predictions(
         path, case, name=name, classes=classes, first_class=first_class, confidence=confidence
     )
+
+
+def _is_for_an_image(file: Path, case: TestCase[Any, Any]) -> bool:
+    """Whether `cat.txt` holds the predictions for `cat.jpg`, and not those of the class."""
+    from truthset.formats._yolo.predictions import samples_named
+    from truthset.formats._yolo.rows import read_rows
+
+    try:
+        samples_named([file.stem], case, file)
+        return all(max(map(abs, row[2:-1]), default=0) <= 2 for row in read_rows(file).values)
+    except InputError:
+        return file.stem.isdigit()
 
 
 def image_folder(path: Path, case: TestCase[Any, Any]) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import re
@@ -19,8 +20,9 @@ from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._coco.results import require_labels
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, checked_path, read_string, stem_of
-from truthset.formats._folders import SPLITS, composed, files_under, folders_in, split_of
+from truthset.formats._folders import composed, files_under, folders_in, split_among, split_of
 from truthset.formats._image_sets import detection_case, short_names
+from truthset.formats._joining import by_file_name, require_distinct
 from truthset.formats._yolo.predictions import samples_named
 from truthset.formats._yolo.rows import numbers_on
 from truthset_schemas.cases import Provenance, TestCase
@@ -61,6 +63,13 @@ def read_voc(
         The name of each class number. By default, the names of all splits in order, from 1.
     """
     given = Path(os.path.abspath(checked_path(folder)))
+    years = [one for one in folders_in(given) if (one / "ImageSets").is_dir()]
+    if len(years) > 1 and not any(split_of(one.name) for one in years):
+        raise InputError(
+            f"{given}: it has {listed(one.name for one in years)}: name the one to read"
+        )
+    if len(years) == 1 and not (given / "Annotations").is_dir() and not split_of(years[0].name):
+        given = years[0]  # As in VOCdevkit/VOC2007.
     root = given.parent if split_of(given.name) else given
     parsed = {file: _parse(file) for file in _xml_files(given)}
     files, split_name = _split(given, list(parsed), split)
@@ -75,7 +84,7 @@ def read_voc(
         names = {
             composed(_text(one, "name"))
             for tree in (*parsed.values(), *others)
-            for one in tree.iterfind("object")
+            for one in tree.iterfind(".//object")
         }
         labels = dict(enumerate(sorted(names - {""}), 1))
     numbers = {label: number for number, label in labels.items()}
@@ -101,8 +110,16 @@ def read_voc_predictions(
     }
     found: dict[str, list[_Object]] = {}
     if files := files_under(given, [".xml"]):
-        found = {file.stem: _objects(file, _parse(file), scored=True) for file in files}
+        names = [composed(file.relative_to(given).with_suffix("").as_posix()) for file in files]
+        require_distinct(
+            [case.sample_ids[sample] for sample in samples_named(names, case, given)], str(given)
+        )
+        for image, file in zip(names, files, strict=True):
+            found[image] = _objects(file, _parse(file), scored=True)
+    by_class: dict[str, Path] = {}
     for file in () if files else files_under(given, [".txt"]):
+        if (other := by_class.setdefault(class_of_results(file), file)) != file:
+            raise InputError(f"{file}: {other} has results of the same class: keep one of them")
         files.append(file)
         _add_results(file, found)
     if not files:
@@ -141,28 +158,38 @@ def _xml_files(folder: Path) -> list[Path]:
 
 
 def _split(folder: Path, files: list[Path], wanted: str | None) -> tuple[list[Path], str | None]:
-    for name in list(SPLITS) if wanted is None else [wanted]:
-        listing = folder / "ImageSets" / "Main" / f"{name}.txt"
-        lines = read_string(listing)[0].splitlines() if listing.is_file() else []
-        if stems := list(dict.fromkeys(filter(None, map(str.strip, lines)))):
-            by_stem = {file.stem: file for file in files}
-            if missing := [stem for stem in stems if stem not in by_stem]:
-                raise InputError(f"{listing}: there is no XML file for {listed(missing)}")
-            return [by_stem[stem] for stem in stems], name
-        kind = split_of(name)
-        if inside := [
-            file
-            for file in files
-            if kind and kind in map(split_of, file.relative_to(folder).parts[:-1])
-        ]:
-            return inside, name
-    if wanted is not None:
+    main = folder / "ImageSets" / "Main"
+    lists = {one.stem: one for one in files_under(main, [".txt"])} if main.is_dir() else {}
+    lists = {name: one for name, one in lists.items() if one.stat().st_size}
+    if name := split_among(list(lists), wanted, main):
+        return _in_list(lists[name], files), name
+    folders = {file: file.relative_to(folder).parts[:-1] for file in files}
+    if name := split_among(sorted(set().union(*folders.values())), wanted, folder):
+        inside = [file for file in files if name in folders[file]]
+        return inside, split_of(name) if name.isalpha() and wanted is None else name
+    if wanted is not None and not split_among([folder.name], wanted, folder):
         raise InputError(f"{folder}: it has no split {wanted!r}, in ImageSets/Main or as a folder")
     return files, None
 
 
+def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
+    known = {composed(file.with_suffix("").as_posix()): file for file in files}
+    lines = list(filter(None, map(str.strip, composed(read_string(listing)[0]).splitlines())))
+    found = by_file_name(lines, list(known))
+    if missing := [one for one in found if one not in known]:
+        raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
+    if not found:
+        raise InputError(f"{listing}: it lists no image")
+    return [known[one] for one in dict.fromkeys(found)]
+
+
 def _parse(file: Path) -> Any:
-    text = read_string(file)[0]
+    text, not_utf8 = read_string(file)
+    declared = re.match(r"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", text)
+    if not_utf8 and declared:
+        with contextlib.suppress(LookupError, UnicodeError):
+            own = file.read_bytes().decode(declared[1])
+            text = own if own.lstrip().startswith("<") else text
     if "<!ENTITY" in text:
         raise InputError(f"{file}: it declares XML entities, which are not read")
     try:
@@ -190,7 +217,11 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
     stated = _text(tree, "filename").replace("\\", "/").rpartition("/")[2]
     folders = [
         file.parent,
-        *(up / name for up in file.parents[:2] for name in ("JPEGImages", "images")),
+        *(
+            up / name / inner
+            for up, inner in zip(file.parents[:3], ("", "", file.parent.name), strict=False)
+            for name in ("JPEGImages", "images")
+        ),
     ]
     # Files are often renamed after they were labelled, so the XML's own name comes first.
     names = [
@@ -213,7 +244,7 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
 
 def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
     objects = []
-    for number, one in enumerate(tree.iterfind("object"), 1):
+    for number, one in enumerate(tree.iterfind(".//object"), 1):
         corners = [_number(one, f"bndbox/{corner}") for corner in _CORNERS]
         score = (
             _number(one, "score" if one.find("score") is not None else "confidence")
@@ -225,7 +256,7 @@ def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
             raise InputError(f"{place} has no name")
         _check(corners, score, place)
         flags = {
-            key: _text(one, key).lower() in ("1", "true")
+            key: _text(one, key).lower() in ("1", "1.0", "true", "yes")
             for key in ("difficult", "truncated", "occluded")
             if _text(one, key)
         }
@@ -250,7 +281,7 @@ def _boxes(objects: Sequence[_Object], numbers: Mapping[str, int], source: Path)
     if strays := sorted({one.label for one in objects} - numbers.keys()):
         raise InputError(
             f"{source}: it has {listed(strays)}, which is not among the classes, "
-            f"{listed(numbers, 10)}"
+            f"{listed(numbers, 10)}. Name them all (--classes)"
         )
     return Boxes(
         np.reshape([one.corners for one in objects], (-1, 4)).astype(np.float64),

@@ -24,9 +24,17 @@ def own_list(dataset: Members | None, key: str) -> Values | None:
 
 
 def image_rows(
-    records: Members, dataset: Members | None, case: TestCase[Any, Any], warnings: list[str]
+    records: Members,
+    dataset: Members | None,
+    case: TestCase[Any, Any],
+    warnings: list[str],
+    *,
+    numbered: bool = False,
 ) -> Ints:
-    """The sample of each result: by file name if the results give names, and otherwise by id."""
+    """The sample of each result: by file name if the results give names, and otherwise by id.
+
+    `numbered` is whether the caller settles how classes are numbered, as for Ultralytics.
+    """
     values = records["image_id"]
     codes, ids = read_ids(values)
     by_id = positions_of(ids, case.sample_ids)[codes]
@@ -36,6 +44,27 @@ def image_rows(
     has_own_ids = names is not None
     if column is not None and names is None and _all_name_their_file(records):
         codes, names = arrays.codes_of(records["file_name"].strings())
+    if column is not None and names is None and (numbered or (by_id < 0).any()):
+        # Ultralytics gives the file's stem as the id.
+        stems = [
+            posixpath.splitext(posixpath.basename((name or "").replace("\\", "/")))[0]
+            for name in column.array.to_pylist()
+        ]
+        places = _unique(stems)
+        by_stem = np.array([*places.values(), -1])[positions_of(ids, list(places))][codes]
+        if (by_stem >= 0).all() and (by_id < 0).any():
+            if not numbered:
+                warnings.append(
+                    f"{values.tape.path}: its image ids were taken as file names, as Ultralytics "
+                    "writes them. If its classes are numbered otherwise than the ground truth's, "
+                    "give the number of the first (--first-class)"
+                )
+            return by_stem
+        if (by_stem >= 0).all() and (by_stem != by_id).any():
+            warnings.append(
+                f"{values.tape.path}: its image ids were taken as the ground truth's ids, but they "
+                "are also the names of other images. To join by name, give each result a file_name"
+            )
     if column is None or names is None:
         _refuse_unknown(values, by_id, codes, None, case.sample_ids)
         return by_id

@@ -62,7 +62,7 @@ def read_results(
     results, dataset = _results_in(roots)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
     warnings = list(roots.tape.warnings)
-    images = joins.image_rows(records, dataset, case, warnings)
+    images = joins.image_rows(records, dataset, case, warnings, numbered=bool(numbering))
     known: Mapping[Any, str] = case.labels or {}
     if numbering and not joins.own_list(dataset, "categories"):
         numbers = records["category_id"].numbers("a class number")

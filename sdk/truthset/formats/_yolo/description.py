@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ class Description:
     splits: Mapping[str, list[str]] = field(default_factory=dict)
     roots: tuple[Path, ...] = ()
     keypoint_shape: tuple[int, int] | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def describe(path: Path) -> Description:
@@ -36,14 +38,18 @@ def describe(path: Path) -> Description:
         return _from_darknet(path)
     start = path if path.is_dir() else path.parent
     for folder in (start, *start.parents[:2]):
-        if found := _described_in(folder):
+        if os.access(folder, os.R_OK) and (found := _described_in(folder)):
+            if folder == path:
+                return found
             # One further up names the classes, but the user has pointed at the images.
-            return (
-                found
-                if folder == path
-                else Description(found.file, found.names, {}, (), found.keypoint_shape)
-            )
+            is_its_own = all(map(_is_of_a_layout, start.relative_to(folder).parts))
+            doubt = f"{path}: its classes were taken from {found.file}. To be sure, give --classes"
+            return replace(found, splits={}, warnings=() if is_its_own else (doubt,))
     return Description()
+
+
+def _is_of_a_layout(name: str) -> bool:
+    return name.lower() in ("images", "labels") or name.startswith("obj") or bool(split_of(name))
 
 
 def _described_in(folder: Path) -> Description | None:
@@ -84,10 +90,10 @@ def _from_yaml(path: Path) -> Description:
     splits = {}
     for key, value in data.items():
         entries = value if isinstance(value, list) else [value]
-        if (split := split_of(key)) and all(
-            isinstance(one, str) and one not in ("", "null", "~") for one in entries
+        if split_of(key) and all(
+            isinstance(one, str) and one not in ("", "null", "None", "~") for one in entries
         ):
-            splits[split] = entries
+            splits[key] = entries
     stated = data.get("path")
     roots = [path.parent / stated.replace("\\", "/")] if isinstance(stated, str) and stated else []
     if roots:  # It is often a path on someone else's computer, of which the end may be here.
@@ -125,13 +131,13 @@ def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
         )
     if count and int(count) != len(entries):
         raise InputError(f"{path}: nc is {count}, but there are {len(entries)} names")
-    return dict(sorted((int(key), name) for key, name in entries.items()))
+    return dict(sorted((int(key), name or str(key)) for key, name in entries.items()))
 
 
 def _from_darknet(path: Path) -> Description:
     pairs = (line.partition("=") for line in read_string(path)[0].splitlines())
     data = {key.strip(): value.strip() for key, _, value in pairs}
-    splits = {split: [value] for key, value in data.items() if value and (split := split_of(key))}
+    splits = {key: [value] for key, value in data.items() if value and split_of(key)}
     names = next(
         filter(Path.is_file, candidates(data.get("names", "obj.names"), [path.parent])), None
     )

@@ -9,9 +9,16 @@ from pathlib import Path
 from truthset._images import SUFFIXES
 from truthset.formats._classification.types import ClassificationGroundTruth, ClassificationImage
 from truthset.formats._files import StrPath, checked_path, stem_of
-from truthset.formats._folders import SPLITS, composed, files_under, folders_in, split_of
+from truthset.formats._folders import (
+    composed,
+    files_under,
+    folders_in,
+    is_clutter,
+    split_among,
+    split_of,
+)
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
-from truthset_schemas.errors import InputError, listed
+from truthset_schemas.errors import InputError, counted, listed
 
 
 def read_yolo_classification(
@@ -26,18 +33,23 @@ def read_yolo_classification(
     root = given.parent if split_of(given.name) and not _splits_in(given) else given
     splits = _splits_in(root)
     chosen = given
-    if root == given and (splits or split is not None):
-        wanted = list(SPLITS) if split is None else [split_of(split)]
-        found = [one for kind in wanted for one in splits if split_of(one.name) == kind]
-        if not found:
+    if split is not None or (root == given and splits):
+        offered = [one.name for one in (splits if root == given else [given])]
+        found = split_among(offered, split, folder)
+        if found is None:
             raise InputError(
-                f"{folder}: it has no split {split!r}, but "
-                f"{listed(one.name for one in splits) or 'none'}"
+                f"{folder}: it has no split {split!r}, but {listed(offered) or 'none'}"
             )
-        chosen = found[0]
+        chosen = root / found
     names = sorted(
         {composed(one.name) for parent in splits or [root] for one in folders_in(parent)}
     )
+    if (
+        (chosen / "images").is_dir()
+        and (chosen / "labels").is_dir()
+        and files_under(chosen / "labels", [".txt"])
+    ):
+        raise InputError(f"{folder}: it has images and labels for detection, not class folders")
     pairs = [
         (
             ClassificationImage(str(image), composed(image.relative_to(chosen).as_posix())),
@@ -51,7 +63,16 @@ def read_yolo_classification(
     title = (
         (stem_of(root) + ("" if chosen == root else f"-{chosen.name}")) if name is None else name
     )
-    content = replace(content_of(TestCase(title, pairs)), provenance=Provenance(str(chosen)))
+    loose = sorted(
+        one.name
+        for one in chosen.iterdir()
+        if one.suffix.lower() in SUFFIXES and one.is_file() and not is_clutter(one.name)
+    )
+    note = (
+        f"{chosen}: left out {counted(len(loose), 'image')} in no class's folder: {listed(loose)}"
+    )
+    origin = Provenance(str(chosen), (note,) if loose else ())
+    content = replace(content_of(TestCase(title, pairs)), provenance=origin)
     return case_from_content(title, content, dict(enumerate(names)))
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from truthset._images import SUFFIXES
 from truthset.formats._files import read_string
-from truthset.formats._folders import SPLITS, files_under, folders_in, split_of
+from truthset.formats._folders import SPLITS, files_under, folders_in, split_among, split_of
 from truthset.formats._yolo.description import NAME_FILES, Description, candidates
 from truthset_schemas.errors import InputError, counted, listed, shown
 
+_ENDINGS = (".txt", ".TXT")
 _NOT_LABELS = {*NAME_FILES, *(f"{name}.txt" for names in SPLITS.values() for name in names)}
 
 
@@ -34,14 +35,12 @@ def find_split(path: Path, description: Description, wanted: str | None) -> Spli
     }
     if not written:
         start = description.file.parent if description.file == path else path
-        options = {**_split_folders(start)} if start.is_dir() else {}
-        if not options and wanted is None:
-            return _read(Split(None), [start])
-    present = {
-        name: places for name in SPLITS if (places := options.get(name)) and None not in places
-    }
-    name = next(iter(present), None) if wanted is None else split_of(wanted)
-    if name is None or name not in present:
+        options = _split_folders(start) if start.is_dir() else {}
+        if not options and (wanted is None or split_among([start.stem], wanted, path)):
+            return _read(Split(None), [start], description.roots)
+    present = [name for name, places in options.items() if places and None not in places]
+    name = split_among(present, wanted, path)
+    if name is None:
         named = (
             f" It names {listed(one for entries in written.values() for one in entries)}."
             * bool(written)
@@ -51,39 +50,42 @@ def find_split(path: Path, description: Description, wanted: str | None) -> Spli
             f"here.{named} "
             f"The splits that are here: {listed(present) or 'none'}"
         )
-    split = Split(name)
-    if wanted is None and name != "val" and "val" in written:
+    split = Split(split_of(name) if name.isalpha() else name)
+    if wanted is None and split_of(name) != "val" and "val" in map(split_of, written):
         split.warnings.append(f"{path}: the val split is not here, so {name} was read")
-    return _read(split, [place for place in present[name] if place])
+    return _read(split, [place for place in options[name] if place], description.roots)
 
 
 def _split_folders(root: Path) -> dict[str, list[Path | None]]:
     found: dict[str, list[Path | None]] = {}
     for parent in filter(Path.is_dir, (root, root / "images", root / "labels")):
         for folder in folders_in(parent):
-            if split := split_of(folder.name.removeprefix("obj_").removesuffix("_data")):
-                found.setdefault(split, [folder])
+            if split_of(name := folder.name.removeprefix("obj_").removesuffix("_data")):
+                found.setdefault(name, [folder])
     return found
 
 
 def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
     """A folder of images or a list of them. A folder whose labels alone are there will do."""
+    parts = [part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     spellings = [entry]
     for one, other in (("val", "valid"), ("valid", "val")):
-        parts = entry.replace("\\", "/").split("/")
-        spellings += ["/".join(other if part == one else part for part in parts)] * (one in parts)
-    # Dropping the split's own name from the path would reach the images of all splits.
-    kept = {split_of(part) for part in entry.replace("\\", "/").split("/")} - {None}
-    places = [
-        place
-        for group in zip(*(candidates(one, roots) for one in spellings), strict=True)
-        for place in group
-        if kept <= set(map(split_of, place.parts[-3:]))
-    ]
-    found = (
-        place for place in places if place.exists() or _swapped(place, "images", "labels").is_dir()
-    )
-    return next(found, None)
+        written = entry.replace("\\", "/").split("/")
+        spellings += ["/".join(other if part == one else part for part in written)] * (one in parts)
+    own_split = [split for split in map(split_of, parts[-3:]) if split][-1:]
+    group: tuple[Path, ...]
+    for group in zip(*(candidates(one, roots) for one in spellings), strict=True):
+        for place in group:
+            labels = _swapped(place, "images", "labels")
+            # Dropping the split's own folder from the path would reach the images of all splits.
+            if not set(own_split) <= set(map(split_of, place.parts[-3:])):
+                continue
+            is_shortened = not own_split and list(place.parts[-len(parts) :]) != parts
+            if parts and is_shortened and place.is_dir() and _split_folders(place):
+                continue
+            if place.exists() or labels.is_dir():
+                return place
+    return None
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:
@@ -101,13 +103,13 @@ def _swapped(path: Path, old: str, new: str) -> Path:
 
 def _label_file(image: Path) -> Path:
     folder = _swapped(image.parent, "images", "labels")
-    apart, beside = (one / f"{image.stem}.txt" for one in (folder, image.parent))
-    return beside if beside.exists() and not apart.exists() else apart
+    places = [one / (image.stem + end) for one in (folder, image.parent) for end in _ENDINGS]
+    return next(filter(Path.exists, places), places[0])
 
 
-def _read(split: Split, places: Sequence[Path]) -> Split:
+def _read(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
     for place in places:
-        images = _in_list(place) if place.is_file() else _in_folder(place, split.warnings)
+        images = _in_list(place, roots) if place.is_file() else _in_folder(place, split.warnings)
         split.files |= {Path(os.path.abspath(image)): _label_file(image) for image in images}
     if not any(map(Path.exists, split.files.values())):
         example = f", such as {next(iter(split.files.values()))}" if split.files else ""
@@ -118,11 +120,13 @@ def _read(split: Split, places: Sequence[Path]) -> Split:
     return split
 
 
-def _in_list(path: Path) -> Iterator[Path]:
-    for line in filter(None, map(str.strip, read_string(path)[0].splitlines())):
+def _in_list(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    roots = list(dict.fromkeys([path.parent, *roots]))
+    lines = (line.strip().strip('"') for line in read_string(path)[0].splitlines())
+    for line in filter(None, lines):
         if os.path.splitext(line)[1].lower() not in SUFFIXES:
             raise InputError(f"{path}: it should list images, but has {shown(line)}")
-        places = candidates(line, [path.parent])
+        places = candidates(line, roots)
         there = (one for one in places if one.exists() or _label_file(one).exists())
         yield next(there, None) or next((one for one in places if one.parent.is_dir()), places[0])
 

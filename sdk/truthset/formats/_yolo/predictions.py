@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +13,10 @@ import numpy as np
 from truthset._boxes import Boxes, as_column
 from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._coco.results import read_results, require_labels
-from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
 from truthset.formats._folders import composed, files_under
 from truthset.formats._joining import by_file_name, require_distinct
-from truthset.formats._numbering import Numbering, choose, numberings
+from truthset.formats._numbering import Numbering, choose, is_from_coco, numberings_for
 from truthset.formats._yolo.description import NAME_FILES
 from truthset.formats._yolo.rows import Rows, read_rows
 from truthset_evaluators.detection.boxes import BoxSet
@@ -53,7 +54,15 @@ def read_yolo_predictions(
     """
     given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
     own = read_classes(classes)
-    options: Mapping[str, Numbering] = {"as given": own} if own else numberings(labels, first_class)
+    options: Mapping[str, Numbering] = (
+        {"as given": own} if own else numberings_for(case, first_class)
+    )
+    if (
+        given.is_file()
+        and given.suffix.lower() in (".txt", ".xml")
+        and kind_of_file(given) != "json"
+    ):
+        raise InputError(f"{given}: name the folder of such files, not one of them")
     if not given.is_dir():
         return read_results(
             given, case, name, lambda found, notes: choose(options, found, case, str(given), notes)
@@ -61,12 +70,11 @@ def read_yolo_predictions(
     if confidence not in (None, *_SCORE_AT):
         raise InputError(f"confidence cannot be {shown(confidence)}: it takes 'last' or 'second'")
 
-    origin = content_of(case).provenance.path or ""
     if (
         not own
         and first_class is None
         and list(labels) == list(range(len(labels)))
-        and ".json" not in origin.lower()
+        and not is_from_coco(case)
     ):
         options = {"as the ground truth does": dict(enumerate(labels.values()))}
     files, warnings = _rows_by_sample(given, case), list[str]()
@@ -95,10 +103,14 @@ def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) 
     """The sample whose image has each name."""
     fields = content_of(case).samples.fields()
     known = list(fields.get("file_name") or fields.get("locator") or case.sample_ids)
-    positions = {
-        name: position for side in (case.sample_ids, known) for position, name in enumerate(side)
-    }
-    found = [positions.get(name, -1) for name in by_file_name(names, known)]
+    uses = Counter(known)
+    places = {name: position for position, name in enumerate(known) if uses[name] == 1}
+    found = [places.get(name, -1) for name in by_file_name(names, known)]
+    # Ids stand in for names only as a whole, or a stray `7.txt` would go to the image with id 7.
+    ids = {name: position for position, name in enumerate(case.sample_ids)}
+    by_id = [ids.get(name, -1) for name in names]
+    if -1 in found and all(one in (-1, other) for one, other in zip(found, by_id, strict=True)):
+        found = by_id
     if strays := [name for name, position in zip(names, found, strict=True) if position < 0]:
         raise InputError(
             f"{source}: it has predictions for {counted(len(strays), 'image')} that {case.name!r} "
@@ -133,7 +145,12 @@ class _TextReader:
         points = (
             0 if poses is None else int(np.diff(poses.fields()["points"].items()[1]).max(initial=0))
         )
-        self._keypoint_shape = (points, 3) if points else None
+        # A polygon may be as long as a pose, but then other rows have other lengths.
+        lengths = {len(row) for rows in files.values() for row in rows.values} - {6}
+        are_poses = len(lengths) == 1 and any(
+            5 + scored + points * each in lengths for each in (2, 3) for scored in (0, 1)
+        )
+        self._keypoint_shape = (points, 3) if points and are_poses else None
 
     def boxes(self, score_at: int) -> list[Boxes]:
         return [self._boxes(sample, score_at) for sample in range(len(self._case))]
@@ -152,7 +169,9 @@ class _TextReader:
                 )
             except InputError:
                 fits[title] = -1
-        if fits["second"] <= max(2 * fits["last"], 0):
+        if fits["last"] < 0:  # One faulty row must be reported, not read in another way.
+            return "second" if fits["second"] >= 0 and self._has_percentages_second() else "last"
+        if fits["second"] <= 2 * fits["last"]:
             return "last"
         warnings.append(
             f"{self._folder}: the second number of each row was taken as its confidence, which "
@@ -160,6 +179,10 @@ class _TextReader:
             "the ground truth best. To be sure, say where it is (--confidence-column)"
         )
         return "second"
+
+    def _has_percentages_second(self) -> bool:
+        seconds = [row[1] for rows in self._files.values() for row in rows.values]
+        return min(seconds) >= 0 and max(seconds) <= 100 and bool(np.mean(seconds) > 2)
 
     def _boxes(self, sample: int, score_at: int) -> Boxes:
         if sample not in self._files:

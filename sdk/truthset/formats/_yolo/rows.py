@@ -73,6 +73,12 @@ class Rows:
         is_pose = keypoint_shape is not None and len(shape) in (
             4 + keypoint_shape[0] * each for each in (2, 3)
         )
+        if keypoint_shape and len(shape) != 4 and not is_pose:
+            raise self.error(
+                row,
+                f"has {len(self.values[row])} numbers, but a pose is `class cx cy w h` and "
+                f"{keypoint_shape[0]} points{', with a confidence' * scored}",
+            )
         if len(shape) != 4 and not is_pose and (len(shape) < 6 or len(shape) % 2):
             wanted = "class cx cy w h" + " confidence" * scored
             raise self.error(
@@ -122,8 +128,9 @@ def read_rows(path: Path) -> Rows:
 
 def numbers_on(line: str) -> list[float]:
     """The numbers between spaces or commas, or a NaN. With no point, a comma is a decimal one."""
+    line = line.replace(";", " ")
     has_decimal_commas = "." not in line and len(line.split()) > 1 and ", " not in line
-    cells = line.replace(",", "." if has_decimal_commas else " ").replace(";", " ").split()
+    cells = line.replace(",", "." if has_decimal_commas else " ").split()
     try:
         return list(map(float, cells)) or [math.nan]
     except ValueError:

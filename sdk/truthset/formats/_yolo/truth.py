@@ -10,7 +10,7 @@ from truthset._images import image_size
 from truthset.formats._class_lists import Classes, read_classes, told_apart
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, checked_path, stem_of
-from truthset.formats._image_sets import ImageSizes, detection_case, look_up, short_names
+from truthset.formats._image_sets import ImageSizes, detection_case, ids_of, look_up, short_names
 from truthset.formats._yolo.description import describe
 from truthset.formats._yolo.layout import find_split
 from truthset.formats._yolo.rows import read_rows
@@ -49,6 +49,8 @@ def read_yolo(
     paths = list(found.files)
     file_names = short_names(paths)
     known = look_up(image_sizes, file_names)
+    if isinstance(image_sizes, tuple | list):  # One size for all yields to an image's own.
+        known = [None if one.exists() else size for one, size in zip(paths, known, strict=True)]
     if unsized := [
         one.name
         for one, stated in zip(paths, known, strict=True)
@@ -60,12 +62,14 @@ def read_yolo(
         )
     images = []
     has_ids = all(stated and stated.id is not None for stated in known)
-    for image, file_name, stated in zip(paths, file_names, known, strict=True):
+    for image, own_id, file_name, stated in zip(
+        paths, ids_of(file_names), file_names, known, strict=True
+    ):
         size = stated.size if stated else image_size(image)
         rows = read_rows(found.files[image])
         if names:
             rows.require_classes(names)
-        sample = CocoImage(str(image), os.path.splitext(file_name)[0], file_name, *size)
+        sample = CocoImage(str(image), own_id, file_name, *size)
         if stated and stated.id is not None and has_ids:
             sample = replace(sample, id=stated.id, file_name=stated.file_name or file_name)
         images.append((sample, rows.boxes(size, description.keypoint_shape)))
@@ -75,5 +79,8 @@ def read_yolo(
     folder = stem_of(given if given.is_dir() else given.parent)
     title = "-".join(filter(None, [folder, found.name])) if name is None else name
     return detection_case(
-        title, images, told_apart(names), Provenance(str(given), tuple(found.warnings))
+        title,
+        images,
+        told_apart(names),
+        Provenance(str(given), (*found.warnings, *(() if classes else description.warnings))),
     )
