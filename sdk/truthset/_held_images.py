@@ -9,7 +9,6 @@ from collections import OrderedDict
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from truthset_schemas.errors import InputError
 from truthset_schemas.plain import as_array
@@ -32,8 +31,8 @@ def any_registered() -> bool:
     return bool(_DATASETS)
 
 
-def held_image(locator: str) -> NDArray[Any]:
-    """Ask the dataset for an image."""
+def held_image(locator: str) -> Any:
+    """Ask the dataset for an image. It is copied, since a dataset may use its buffer again."""
     name, _, index = locator.removeprefix(SCHEME).rpartition("/")
     dataset = _DATASETS.get(name)
     if dataset is None:
@@ -44,15 +43,26 @@ def held_image(locator: str) -> NDArray[Any]:
     given = (
         dataset.get_input(int(index)) if hasattr(dataset, "get_input") else dataset[int(index)][0]
     )
-    image: NDArray[Any] = as_array(given)
+    image = copied(given)
     _JUST_READ[locator] = checksum(image)
     if len(_JUST_READ) > _MOST_REMEMBERED:
         _JUST_READ.popitem(last=False)
     return image
 
 
-def checksum(image: NDArray[Any]) -> str:
+def is_tensor(image: Any) -> bool:
+    """Whether it is torch's, which need not be installed."""
+    return hasattr(image, "detach") and hasattr(image, "clone")
+
+
+def copied(image: Any) -> Any:
+    """A tensor for a tensor, and otherwise an array."""
+    return image.clone() if is_tensor(image) else as_array(image).copy(order="K")
+
+
+def checksum(given: Any) -> str:
     """Text that changes with the pixels."""
+    image = as_array(given)
     data = b"" if image.dtype.hasobject else np.ascontiguousarray(image).data
     return f"{image.shape}#{zlib.crc32(data):x}"
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._held_images import SCHEME, held_image
+from truthset._held_images import SCHEME, held_image, is_tensor
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.plain import as_array
 
@@ -35,13 +35,19 @@ def load_image(sample: Any) -> NDArray[Any]:
     """Return a sample's pixels as a (channels, height, width) array.
 
     A file is decoded to 8-bit RGB, and turned as its EXIF says, unless the sample's `width` and
-    `height` fit only the unturned picture. A datum of a MAITE dataset is as the dataset gives it.
+    `height` fit only the unturned picture. A datum of a MAITE dataset keeps its values.
     """
+    pixels: NDArray[Any] = as_array(image_for_model(sample))
+    return pixels
+
+
+def image_for_model(sample: Any) -> Any:
+    """As `load_image`, but a dataset's tensor stays one, as its owner's model may expect."""
     locator = getattr(sample, "locator", None)
     if not isinstance(locator, str):
         raise UsageError(f"{shown(sample)} has no locator to read an image from")
     if locator.startswith(SCHEME):
-        return checked_image(
+        return checked_input(
             held_image(locator), f"item {locator.rpartition('/')[2]} of the dataset"
         )
     from PIL import ImageOps
@@ -106,6 +112,12 @@ def checked_image(image: Any, place: str) -> NDArray[Any]:
             "first: use image.transpose(2, 0, 1)"
         )
     return pixels
+
+
+def checked_input(image: Any, place: str) -> Any:
+    """As `checked_image`, but a tensor stays one."""
+    pixels = checked_image(image, place)
+    return image if is_tensor(image) else pixels
 
 
 def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:

@@ -278,3 +278,13 @@ def test_a_detector_runs_on_a_yolo_dataset_with_no_code(tmp_path):
     report = truthset_json(*command, "--classes", "Bok-Choy-Diseased,", "--remap")
     assert (report["samples"], list(report["labels"])) == (4, ["Bok-Choy-Diseased"])
     assert ts.Store().sql("SELECT count(source_label) FROM matches").fetchall()[0][0] > 0
+
+
+def test_a_detectors_id_follows_each_setting_that_changes_its_answers():
+    name = "fasterrcnn_mobilenet_v3_large_320_fpn"
+    state = torchvision.models.get_model(name, weights=None, weights_backbone=None).state_dict()
+    settings = [{}, {"rpn_post_nms_top_n_test": 5}, {"image_mean": [0, 0, 0]}, {"batch_size": 2}]
+    made = [models.torchvision(name, state, **one) for one in settings]
+    assert len({one.metadata["id"] for one in made}) == len(settings)
+    made[0](IMAGES[:1])
+    assert made[0].metadata["id"] == f"{name}-{from_model(made[0]).version}"

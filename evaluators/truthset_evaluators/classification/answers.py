@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from truthset_evaluators.fields import Items, fields_to_search, flatten, item_layout, title_of
 from truthset_schemas.annotation import Label
@@ -192,6 +193,18 @@ def _read_dicts(answers: Answers, path: str, column: Column, sample_ids: Sequenc
     keys, items = column.array.values.slice(
         int(offsets[0]), int(offsets[-1] - offsets[0])
     ).flatten()
+    values = arrays.to_numpy(items, -np.inf).astype(np.float64, copy=False)
+    if columns := _shared_keys(keys, np.diff(offsets)):
+        answers.table, answers.columns = values.reshape(-1, len(columns)).T.copy(), columns
+        return
     samples = arrays.owners_of(offsets - offsets[0])
-    values = arrays.to_numpy(items, -np.inf).astype(np.float64)
     answers.scored = Named(None, True, samples, samples, *arrays.codes_of(keys), values)
+
+
+def _shared_keys(keys: pa.Array, lengths: Ints) -> list[str]:
+    """The keys, if they are text and every dict has the same ones in the same order."""
+    if keys.type != pa.string() or not len(keys) or (lengths != lengths[0]).any():
+        return []
+    width = int(lengths[0])
+    repeats = keys.slice(width).equals(keys.slice(0, len(keys) - width))
+    return list(keys.slice(0, width).to_pylist()) if repeats else []

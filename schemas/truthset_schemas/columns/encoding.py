@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns import arrays, build
@@ -23,13 +24,35 @@ from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
-from truthset_schemas.native import Bools
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.native import Bools, Bytes, Ints
 
 MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
 _MOST_DECLARED_KEYS = 100  # So do these, if their values have one type, such as a score a class.
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
 Slot = Any
+
+_DTYPES = {"bool": np.bool_, "int": np.int64, "float": np.float64}
+
+
+class NamedVector(FrozenDict[str, float]):
+    """A dict that keeps the array it was made from, so that encoding need not visit each item."""
+
+    __slots__ = ("names", "vector")
+
+    names: tuple[str, ...]
+    vector: NDArray[np.float64]
+
+    @classmethod
+    def rows(cls, names: tuple[str, ...], table: NDArray[np.float64]) -> list[NamedVector]:
+        """One for each row. The names are distinct."""
+        blank = dict.fromkeys(names, 0.0)
+        made = [cls(blank) for _ in table]  # Filling a copy is quicker than growing a dict.
+        for one, vector in zip(made, table, strict=True):
+            dict.update(one, zip(names, vector.tolist(), strict=True))
+            one.names, one.vector = names, vector
+        return made
 
 
 def encode(values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()) -> Column:
@@ -106,12 +129,26 @@ def _scalars(values: list[Any], kind: str) -> Column:
     if form.write:
         values = [None if value is None else form.write(value) for value in values]
     try:
-        return Column(pa.array(values, form.type), Layout(kind))
+        return Column(_array(values, kind, form.type), Layout(kind))
     except UnicodeEncodeError as error:
         raise InputError(f"{shown(error.object)} is not valid Unicode") from None
     except OverflowError:
         widest = max(filter(None, values), key=abs)
         raise InputError(f"{widest} does not fit in 64 bits") from None
+
+
+def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
+    """The usual kinds avoid `pa.array`, which imports pandas."""
+    if kind == "none":
+        return pa.nulls(len(values))
+    if arrow_type == pa.string():
+        return arrays.text_to_arrow(values)
+    if kind not in _DTYPES:
+        return pa.array(values, arrow_type)
+    if None not in values:
+        return arrays.to_arrow(np.array(values, _DTYPES[kind]))
+    filled = [0 if value is None else value for value in values]
+    return arrays.to_arrow(np.array(filled, _DTYPES[kind]), _valid(values))
 
 
 def _enums(values: list[Any], cls: Any) -> Column:
@@ -150,16 +187,20 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     key_type = union_of([one.parts[0] for one in members] or [FieldType("str", cls=str)])
     item_type = union_of([one.parts[1] for one in members] or [PLAIN])
     filled = [value for value in values if value]
+    if _are_long_vectors(filled):
+        data, starts = _as_bytes(filled[0].names)
+        offsets = np.zeros(len(filled) * len(filled[0]) + 1, np.int64)
+        rows = np.arange(len(filled))[:, None] * len(data)
+        np.add(rows, starts[1:], out=offsets[1:].reshape(len(filled), -1))
+        names = Column(arrays.bytes_to_arrow(data.tobytes() * len(filled), offsets), build.TEXT)
+        return _maps(values, names, build.numbers(np.concatenate([one.vector for one in filled])))
     keys = dict.fromkeys(chain.from_iterable(filled))
     if key_type.kind != "str" or len(keys) > (
         MOST_STRUCT_KEYS if item_type == PLAIN else _MOST_DECLARED_KEYS
     ):
         key_column = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
-        offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
-        starts = arrays.to_arrow(offsets.astype(np.int32), np.append(_valid(values), True))
-        array = pa.MapArray.from_arrays(starts, key_column.array, items.array)
-        return Column(array, Layout("map", (key_column.layout, items.layout)))
+        return _maps(values, key_column, items)
 
     children = {
         key: encode([value.get(key) if value else None for value in values], item_type, within)
@@ -172,8 +213,32 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     )
     held = sum(len(values) - child.array.null_count for child in children.values())
     if held < sum(map(len, filled)) or not in_order:
-        bookkeeping[KEYS] = pa.array([list(value or ()) for value in values], pa.list_(pa.string()))
+        bookkeeping[KEYS] = build.lists(
+            build.texts(list(chain.from_iterable(filled))),
+            arrays.offsets_of([len(value or ()) for value in values]),
+        ).array
     return build.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
+
+
+def _are_long_vectors(dicts: list[Any]) -> bool:
+    return (
+        set(map(type, dicts)) == {NamedVector}
+        and all(hasattr(one, "vector") for one in dicts)  # `dataclasses.asdict` copies only items.
+        and len(dicts[0]) > _MOST_DECLARED_KEYS
+        and all(one.names is dicts[0].names or one.names == dicts[0].names for one in dicts)
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _as_bytes(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
+    return arrays.bytes_of(arrays.text_to_arrow(names))
+
+
+def _maps(values: list[Any], keys: Column, items: Column) -> Column:
+    offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
+    starts = arrays.to_arrow(offsets.astype(np.int32), np.append(_valid(values), True))
+    array = pa.MapArray.from_arrays(starts, keys.array, items.array)
+    return Column(array, Layout("map", (keys.layout, items.layout)))
 
 
 def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Column:
@@ -199,7 +264,7 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
     bookkeeping = {}
     if len(classes) > 1:
         names = dict(zip(classes, type_names(list(map(class_name, classes))), strict=True))
-        bookkeeping[TYPE] = pa.array([names.get(type(value)) for value in values], pa.string())
+        bookkeeping[TYPE] = arrays.text_to_arrow([names.get(type(value)) for value in values])
     return build.struct("object", children, len(values), _valid(values), classes, bookkeeping)
 
 

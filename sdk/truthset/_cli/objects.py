@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import os
 import re
@@ -25,13 +26,15 @@ def load_object(text: str, option: str, settings: Mapping[str, Any] | None = Non
     if not names_an_object(text):
         raise InputError(f"{option} cannot be {text!r}: it takes module:object, or file.py:object")
     module, _, attribute = text.rpartition(":")
-    folder = os.getcwd()
-    if module.endswith(".py"):
-        folder, module = str(Path(module).absolute().parent), Path(module).stem
-    sys.path.insert(0, folder)
+    file = Path(module).absolute() if module.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"{option} {text} cannot be loaded: there is no file {module}")
+    sys.path.insert(0, str(file.parent) if file else os.getcwd())
     try:
         found: Any = functools.reduce(
-            getattr, attribute.split("."), importlib.import_module(module)
+            getattr,
+            attribute.split("."),
+            _module_of(file) if file else importlib.import_module(module),
         )
         return found(**settings or {}) if settings or _is_a_factory(found) else found
     except TruthsetError:
@@ -40,6 +43,21 @@ def load_object(text: str, option: str, settings: Mapping[str, Any] | None = Non
         raise UserCodeError(
             f"{option} {text} cannot be loaded: {type(error).__name__}: {error}"
         ) from error
+
+
+def _module_of(file: Path) -> Any:
+    """The module of this very file, even if another module has its name."""
+    name = file.stem
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(file):
+            return sys.modules[name]
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _is_a_factory(found: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -97,6 +98,7 @@ def run(
 ) -> None:
     """Run a torchvision or MAITE model on a dataset, and score it. The same command resumes."""
     from truthset._cli.objects import load_object
+    from truthset.maite._from_model import MaiteModel
     from truthset.maite._running import task_of_case
 
     destination = None if no_store else ts.Store(store)
@@ -104,6 +106,8 @@ def run(
         with Activity(f"reading {dataset}"):
             case = _case(dataset, split, images)
         task, options = task_of_case(case), parsed_settings(settings)
+        if task != "detection" and geometry is not Geometry.box:
+            raise InputError(f"--geometry is for detection, but the dataset is for {task}")
         with Activity(f"loading {model}"):
             if model.startswith(_TORCHVISION):
                 loaded = _torchvision(
@@ -122,7 +126,19 @@ def run(
                 )
             else:
                 loaded = load_object(model, "--model", options)
-        if not isinstance(loaded, ts.Model):
+        if isinstance(loaded, ts.Model):
+            if classes or remap or rename or (batch_size and loaded.batch_size is None):
+                raise InputError(
+                    f"{model} is a truthset.Model, which names its own classes and says whether "
+                    "it takes batches: leave out --classes, --remap, --rename and --batch-size"
+                )
+            given: dict[str, Any] = {
+                "name": name,
+                "version": model_version,
+                "batch_size": batch_size,
+            }
+            loaded = replace(loaded, **{key: one for key, one in given.items() if one is not None})
+        else:
             from truthset.formats._class_lists import read_classes
 
             loaded = ts.maite.from_model(
@@ -135,6 +151,8 @@ def run(
                 else read_classes(class_names(classes)),
                 remap=_renames(rename) or remap,
             )
+        if isinstance(loaded, MaiteModel) and options:
+            loaded = replace(loaded, settings=ascii(sorted(options.items())))
         evaluator = (
             ts.evaluators.DetectionEvaluator(geometry.value) if task == "detection" else None
         )
@@ -158,6 +176,8 @@ def _case(dataset: str, split: str | None, images: Path | None) -> Any:
 
     path = Path(dataset)
     if not path.exists() and names_an_object(dataset):
+        if split or images:
+            raise InputError(f"--split and --images are for files, and {dataset} is an object")
         loaded = load_object(dataset, "DATASET")
         return loaded if isinstance(loaded, ts.TestCase) else ts.maite.from_dataset(loaded)
     kind = format_of(path)

@@ -17,9 +17,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from truthset._store.parquet import read_table, write_table
+import pyarrow as pa
+
+from truthset._store.parquet import read_table
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table
 
 _HEADER = struct.Struct("<IQI")  # The sizes of the layout and of the table, and their CRC-32.
 _OPEN_HERE: set[Path] = set()  # A process does not see its own locks.
@@ -36,10 +39,21 @@ class Log:
 
     def append(self, table: Column) -> None:
         """Once this returns, the table survives the process."""
-        layout, parquet = json.dumps(table.layout.to_json()).encode(), io.BytesIO()
-        write_table(parquet, table)
-        body = layout + parquet.getvalue()
-        self._file.write(_HEADER.pack(len(layout), parquet.tell(), zlib.crc32(body)) + body)
+        import pyarrow.parquet
+
+        layout, stream = json.dumps(table.layout.to_json()).encode(), pa.BufferOutputStream()
+        # The model waits for this, and the log is short-lived, so nothing is done to shrink it.
+        pyarrow.parquet.write_table(
+            as_table(table),
+            stream,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+        )
+        data = stream.getvalue()
+        checksum = zlib.crc32(data, zlib.crc32(layout))
+        self._file.writelines([_HEADER.pack(len(layout), len(data), checksum), layout, data])
         self._file.flush()
 
     def sync(self) -> None:

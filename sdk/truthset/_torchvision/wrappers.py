@@ -24,6 +24,16 @@ if TYPE_CHECKING:
 
 Weights = str | os.PathLike[str] | Mapping[str, Any] | None
 
+# Not every list and dict of a module is a setting: some are filled by its first call.
+_FURTHER_SETTINGS = (
+    "image_mean",
+    "image_std",
+    "_pre_nms_top_n",
+    "_post_nms_top_n",
+    "aspect_ratios",
+    "steps",
+)
+
 
 class _Wrapper:
     """See `torchvision` for the arguments.
@@ -109,8 +119,11 @@ class _Wrapper:
             (key, value)
             for module in self.model.modules()
             for key, value in vars(module).items()
-            if isinstance(value, int | float | str | tuple) and not key.startswith("_")
+            if key in _FURTHER_SETTINGS
+            or (isinstance(value, int | float | str | tuple) and not key.startswith("_"))
         ]
+        if self._task == "detection":  # A batch's padding changes the answers.
+            settings.append(("batch_size", self.batch_size))
         digest = hashlib.sha256(ascii([self.index2label, self._prepare, settings]).encode())
         for key, tensor in self.model.state_dict().items():
             digest.update(key.encode())

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from truthset._boxes import Boxes
-from truthset._images import checked_image
+from truthset._held_images import copied
+from truthset._images import checked_input
 from truthset._running.plan import Inputs
 from truthset.formats._class_lists import told_apart
 from truthset.maite._collecting import carried_over
@@ -68,7 +69,8 @@ class Augmented:
         self._names = told_apart(self._dataset.index2label)
         self._settings = list(map(_settings_of, augmentations))
         titles = [
-            UNCHANGED if one is None else id_of(one, type(one).__name__) for one in augmentations
+            UNCHANGED if one is None else id_of(one, getattr(one, "__name__", type(one).__name__))
+            for one in augmentations
         ]
         self._titles = [
             title if titles.count(title) == 1 else f"{title} #{titles[: at + 1].count(title)}"
@@ -180,7 +182,7 @@ class Augmented:
         }
         truth = None if is_same else truth_column([after], self._names)[0]
         return (
-            checked_image(image, f"the image from the augmentation {title!r}"),
+            checked_input(image, f"the image from the augmentation {title!r}"),
             truth,
             _lifted(added, known),
         )
@@ -192,7 +194,7 @@ class Augmented:
 def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any) -> list[Any]:
     """The image, the target and the metadata that an augmentation makes of one datum."""
     try:
-        batch = augmentation(([image.copy()], [target], [copy.deepcopy(metadata)]))
+        batch = augmentation(([copied(image)], [target], [copy.deepcopy(metadata)]))
     except Exception as error:
         if not isinstance(target, DetectionTarget) or len(target.labels):
             raise UserCodeError(

@@ -23,6 +23,7 @@ from truthset.maite._targets import (
     require_one_task,
     task_of,
     truth_column,
+    warn_of_unlabelled,
 )
 from truthset.maite._to_dataset import DetectionDataset
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
@@ -129,6 +130,7 @@ class Collector:
         ids, names = FrozenList(distinct_ids(self._data)), self.all_names()
         for side in (self._true, self._found):
             require_one_task(side, ids)
+        warn_of_unlabelled(self._true, ids)
         truths, inferences = truth_column(self._true, names), inference_column(self._found, names)
         if self._types[0]:
             truths = Column.of(

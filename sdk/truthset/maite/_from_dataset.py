@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from truthset._held_images import SCHEME, checksum, register
 from truthset._images import checked_image
 from truthset._progress import Activity
@@ -13,7 +15,7 @@ from truthset.formats._class_lists import told_apart
 from truthset.maite._labels import index2label_of
 from truthset.maite._metadata import datum_of, distinct_ids
 from truthset.maite._own_types import as_sample, as_type, require_subclass
-from truthset.maite._targets import checked, require_one_task, truth_column
+from truthset.maite._targets import checked, require_one_task, truth_column, warn_of_unlabelled
 from truthset.maite._to_dataset import CaseDataset, Labels
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
@@ -76,7 +78,10 @@ def from_dataset(
             checksums.append(pixels)
     ids = FrozenList(distinct_ids(data))
     require_one_task(targets, ids)
+    warn_of_unlabelled(targets, ids)
     names = told_apart(stated) if stated else None
+    if names is None and isinstance(targets[0], np.ndarray):  # Some classes may never be true.
+        names = {number: str(number) for number in range(len(targets[0]))}
     truths = truth_column(targets, names or {})
 
     source = _Holder(dataset) if not hasattr(dataset, "__weakref__") else dataset

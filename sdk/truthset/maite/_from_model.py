@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from truthset._held_images import SCHEME
 from truthset._progress import say
 from truthset.formats._class_lists import told_apart
 from truthset.maite._from_dataset import id_of
-from truthset.maite._labels import Names, agreed, index2label_of, numbered, remapped
+from truthset.maite._labels import (
+    Names,
+    agreed,
+    extended,
+    index2label_of,
+    numbered,
+    remapped,
+    respelt,
+)
 from truthset.maite._own_types import as_type, require_subclass
 from truthset.maite._prefetch import Prefetcher
 from truthset.maite._sources import source_of
 from truthset.maite._targets import checked, inference_column, require_one_task, task_of
 from truthset.maite._to_dataset import Labels
+from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import TestCase, content_of, label_names
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import InputError, UsageError, listed, shown
@@ -27,7 +38,8 @@ from truthset_schemas.sample import Inference
 class Caller:
     """Calls a MAITE model on samples, and names its class numbers.
 
-    `declared` is the model's own map, and `names` what its classes are called in results.
+    `declared` is the model's own map, and `names` what its classes are called in results. `task`
+    is the only kind of target that will do, if there is one.
     """
 
     model: Any
@@ -35,6 +47,8 @@ class Caller:
     names: Names
     inference_type: type[Inference] | None
     lacking: Sequence[str] = ()
+    task: str | None = None
+    numbering: Names | None = None  # The dataset's, where classes are paired by name.
     images: Prefetcher = field(default_factory=Prefetcher, compare=False)
 
     def __call__(self, samples: Sequence[Any]) -> list[Any]:
@@ -43,15 +57,33 @@ class Caller:
     def on_images(self, images: list[Any]) -> list[Any]:
         """An inference for each answer. Whoever asked checks that there is one for each image."""
         answer = self.model(images)
-        if not isinstance(answer, Iterable) or task_of(answer) == "detection":
+        if (
+            not isinstance(answer, Iterable)
+            or isinstance(answer, Mapping)
+            or task_of(answer) == "detection"
+        ):
             raise InputError(
                 f"a MAITE model gives a prediction for each image, not {shown(answer)}"
             )
-        targets = [checked(one, "its prediction", self.declared, predicted=True) for one in answer]
+        answer = list(answer)
+        if self.task and (others := set(map(task_of, answer)) - {self.task}):
+            raise InputError(
+                f"its prediction is for {others.pop()}, but the dataset is for {self.task}"
+            )
+        # Vectors must all be as long as the first, so only that is held against the map.
+        maps = [
+            self.declared if not at or task_of(one) == "detection" else None
+            for at, one in enumerate(answer)
+        ]
+        targets = [
+            checked(one, "its prediction", names, predicted=True)
+            for one, names in zip(answer, maps, strict=True)
+        ]
         require_one_task(targets, [f"{position} of the batch" for position in range(len(targets))])
         inferences = list(inference_column(targets, self.names, self.lacking)) if targets else []
         if self.inference_type:
-            return [as_type(self.inference_type, one, self.names, {}) for one in inferences]
+            numbering = self.numbering or self.names
+            return [as_type(self.inference_type, one, numbering, {}) for one in inferences]
         return inferences
 
 
@@ -60,6 +92,7 @@ class MaiteModel(Model):
     """Checks its classes against those of the test cases before it runs."""
 
     remap: Mapping[str, str] | None = field(default=None, kw_only=True, compare=False)
+    settings: str = field(default="", kw_only=True)  # Inferences made under others are not reused.
 
     @property
     def model(self) -> Any:
@@ -74,45 +107,66 @@ class MaiteModel(Model):
     def _for_cases(self, cases: Sequence[TestCase[Any, Any]]) -> tuple[Model, str]:
         caller, owner = self._caller, f"the model {self.name!r}"
         known = numbered(label_names(cases)) or {}
-        if (
-            not known
-            and (not caller.declared or any(case.labels for case in cases))
-            and self.remap is None
-        ):
-            self._require_numbers(cases)
-        if caller.declared is None:
+        if not known:
+            names = self._names_with_no_map(cases)
+        elif caller.declared is None:
             names = known
         elif self.remap is not None:
             names = remapped(known, caller.declared, self.remap, owner)
         else:
             names = agreed(known, caller.declared, owner)
+        named = set(names.values())
         lacking = (
-            [name for name in known.values() if name not in set(names.values())]
-            if self.remap is not None
-            else []
+            [name for name in known.values() if name not in named] if self.remap is not None else []
         )
         if lacking:
             say(f"{owner} lacks {len(lacking)} of the dataset's classes: {listed(lacking)}")
-        bound = replace(caller, names=names, lacking=lacking, images=Prefetcher())
+        bound = replace(
+            caller,
+            declared=caller.declared or known or None,
+            names=names,
+            lacking=lacking,
+            numbering=None if self.remap is None else extended(known, names.values()),
+            images=Prefetcher(),
+        )
         own_type = caller.inference_type and class_name(caller.inference_type)
         return replace(self, infer=bound), digest(
-            canonical([list(names.items()), lacking, own_type])
+            canonical(
+                [
+                    list(names.items()),
+                    lacking,
+                    own_type,
+                    own_type and list(known.items()),
+                    self.settings,
+                ]
+            )
         )
 
-    def _require_numbers(self, cases: Sequence[TestCase[Any, Any]]) -> None:
-        """With no numbering of the classes, the model's numbers must be the labels themselves."""
+    def _names_with_no_map(self, cases: Sequence[TestCase[Any, Any]]) -> Names:
+        """Labels that no map numbers are either class numbers themselves, or the model's names."""
+        declared, labels = self._caller.declared, dict[str, None]()
         for case in filter(len, cases):
-            try:
-                labels = source_of(
-                    content_of(case).ground_truths, case.sample_ids, predicted=False
-                ).labels
-            except UsageError:
-                continue  # A task of the user's own.
-            if not self._caller.declared and not all(label.isdigit() for label in labels):
+            with contextlib.suppress(UsageError):  # A task of the user's own.
+                truths = content_of(case).ground_truths
+                labels |= dict.fromkeys(source_of(truths, case.sample_ids, predicted=False).labels)
+        are_numbers = all(map(is_number, labels))
+        if not declared:
+            if not are_numbers:
                 raise InputError(
-                    f"the model {self.name!r} has no index2label, and the test case {case.name!r} "
-                    f"has no numbers for its classes, {listed(labels)}: give one of them its labels"
+                    f"the model {self.name!r} has no index2label, and the test case "
+                    f"{listed(case.name for case in cases)} has no numbers for its classes, "
+                    f"{listed(labels)}: give one of them its labels"
                 )
+            return {}
+        if self.remap is not None:
+            owner = f"the model {self.name!r}"
+            return remapped(dict(enumerate(labels)), declared, self.remap, owner)
+        # A model may name its classes by other numbers, but a MAITE target never holds a name.
+        firsts = (content_of(case).samples[0] for case in filter(len, cases))
+        is_maite = any(getattr(one, "locator", "").startswith(SCHEME) for one in firsts)
+        if labels and are_numbers and (is_maite or not labels.keys() <= set(declared.values())):
+            return {number: str(number) for number in declared}
+        return respelt(labels, declared)
 
     def _expect(self, samples: Sequence[Any]) -> None:
         self._caller.images.expect(samples)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,13 @@ _PLACEHOLDER = re.compile(r"(n/a|__background__|(label_|class_?)?\d+|)( \(\d+\))
 
 def index2label_of(thing: Any) -> Names | None:
     """The map of a MAITE dataset or model, of a test case, or the map itself."""
+    if (
+        isinstance(thing, list | tuple)
+        and thing
+        and not hasattr(thing, "metadata")
+        and isinstance(thing[0], tuple)
+    ):
+        return None  # A plain list of data.
     if thing is None or (
         isinstance(thing, Mapping | list | tuple) and not hasattr(thing, "metadata")
     ):
@@ -105,6 +113,18 @@ def agreed(dataset: Names, model: Names, owner: str) -> Names:
             f"{dataset[0]!r}: give the model's classes, and pair them by name (--classes, --remap)"
         )
     return told_apart(model) | {number: dataset[number] for number in model.keys() & dataset.keys()}
+
+
+def respelt(labels: Iterable[str], model: Names) -> Names:
+    """The model's map, in the spelling of labels that have no numbers."""
+    labels = list(labels)
+    spellings = {_plain(label): label for label in labels} | {label: label for label in labels}
+    uses = Counter(map(_plain, model.values()))
+    return told_apart(model) | {
+        number: spellings.get(name) or spellings.get(_plain(name), name)
+        for number, name in model.items()
+        if uses[_plain(name)] == 1
+    }
 
 
 def remapped(dataset: Names, model: Names, renames: Mapping[str, str], owner: str) -> Names:

@@ -71,11 +71,11 @@ def _filler(kind: FieldType, value: Any) -> Any:
         return lambda names: [_box(cls, one) for one in value.objects]
     scores = getattr(value, "scores", None)
     if scores is not None:
+        if is_list and item.kind == "float":
+            return lambda names: _vector(value.scores, names)
         scores = {label: score for label, score in scores.items() if score > float("-inf")}
         if kind.kind == "dict":
             return lambda names: scores
-        if is_list and item.kind == "float":
-            return lambda names: list(scores.values())
         labels = list(scores) if is_list and cls else [max(scores, key=scores.__getitem__)]
     else:
         labels = [value.label] if value.labels is None else value.labels
@@ -87,6 +87,13 @@ def _filler(kind: FieldType, value: Any) -> Any:
         return held if is_list or len(held) != 1 else held[0]
 
     return fill
+
+
+def _vector(scores: Mapping[str, float], names: Names) -> list[float]:
+    """Scores in the order of the class numbers, as nothing else says which class one is for."""
+    if not scores.keys() <= set(names.values()):
+        return list(scores.values())
+    return [scores.get(names[number], float("-inf")) for number in sorted(names)]
 
 
 def _box(cls: Any, box: Any) -> Any:

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from numpy.typing import NDArray
-
-from truthset._images import load_image
+from truthset._images import image_for_model
 
 
 class Prefetcher:
@@ -16,7 +14,7 @@ class Prefetcher:
 
     def __init__(self) -> None:
         self._pool: ThreadPoolExecutor | None = None
-        self._pending: dict[int, tuple[Any, Future[NDArray[Any]]]] = {}
+        self._pending: dict[int, tuple[Any, Future[Any]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prefetcher, ()
@@ -28,7 +26,7 @@ class Prefetcher:
         for key, sample in {id(sample): sample for sample in samples}.items():
             is_new = key not in earlier
             self._pending[key] = (
-                (sample, pool.submit(load_image, sample)) if is_new else earlier.pop(key)
+                (sample, pool.submit(image_for_model, sample)) if is_new else earlier.pop(key)
             )
         for _, future in earlier.values():
             future.cancel()
@@ -36,11 +34,11 @@ class Prefetcher:
             pool.shutdown()
             self._pool = None
 
-    def image(self, sample: Any) -> NDArray[Any]:
+    def image(self, sample: Any) -> Any:
         """A sample's image. If reading it ahead failed, it is read again on the caller's thread."""
         _, future = self._pending.pop(id(sample), (None, None))
         if future is None or future.exception():
             for _, other in self._pending.values():
                 other.exception()  # Waits, so that the two threads never read at once.
-            return load_image(sample)
+            return image_for_model(sample)
         return future.result()

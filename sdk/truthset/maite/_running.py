@@ -15,7 +15,7 @@ from truthset._store.store import Store
 from truthset.maite._augmenting import Augmented
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric
-from truthset.maite._from_model import from_model
+from truthset.maite._from_model import Caller, from_model
 from truthset.maite._sources import source_of
 from truthset.maite._to_metric import StorePlace
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
@@ -24,6 +24,8 @@ from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.models import Model
+
+_BUILT_IN = {"detection": DetectionEvaluator, "classification": ClassificationEvaluator}
 
 
 def evaluate(
@@ -50,9 +52,10 @@ def evaluate(
     case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
     ours = model if isinstance(model, Model) else from_model(model)
     if evaluator is None:
-        evaluator = (
-            DetectionEvaluator() if task_of_case(case) == "detection" else ClassificationEvaluator()
-        )
+        evaluator = _BUILT_IN[task_of_case(case)]()
+    task = next((name for name, cls in _BUILT_IN.items() if type(evaluator) is cls), None)
+    if isinstance(ours.infer, Caller):
+        ours = replace(ours, infer=replace(ours.infer, task=task))
     scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
     if augmentations is None:
         return core.evaluate(ours, case, scorer, store=store, reset=reset, progress=progress)

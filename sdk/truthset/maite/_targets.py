@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,7 +21,8 @@ from truthset.maite._labels import Names
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.columns.encoding import NamedVector
+from truthset_schemas.errors import InputError, TruthsetWarning, counted, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plain import as_array
 
@@ -103,7 +106,7 @@ def checked(
     return Boxes(
         corners,
         numbers,
-        _scores(part_of(target, "scores"), numbers, place, required=predicted),
+        _scores(part_of(target, "scores"), numbers, names, place, required=predicted),
         each("crowd", np.bool_),
         each("ignore", np.bool_),
         each("area", np.float64),
@@ -112,11 +115,16 @@ def checked(
     )
 
 
-def _scores(given: Any, numbers: NDArray[Any], place: str, *, required: bool) -> Any:
+def _scores(
+    given: Any, numbers: NDArray[Any], names: Names | None, place: str, *, required: bool
+) -> Any:
     scores = as_array(given)
     if scores.ndim == 2 and len(scores) == len(numbers) and scores.size:
-        has_columns = numbers.min() >= 0 and numbers.max() < scores.shape[1]
-        scores = scores[np.arange(len(numbers)), numbers] if has_columns else scores.max(axis=1)
+        # Classes that start at 1, or have gaps, may still have just one column each.
+        is_packed = names is not None and len(names) == scores.shape[1]
+        columns = np.searchsorted(sorted(names or ()), numbers) if is_packed else numbers
+        has_columns = columns.min() >= 0 and columns.max() < scores.shape[1]
+        scores = scores[np.arange(len(numbers)), columns] if has_columns else scores.max(axis=1)
     if scores.shape == numbers.shape and scores.dtype.kind in "biuf" and np.isfinite(scores).all():
         return scores.astype(np.float64)
     if required:
@@ -190,6 +198,19 @@ def require_one_task(targets: Sequence[Checked], ids: Sequence[str]) -> None:
             )
 
 
+def warn_of_unlabelled(truths: Sequence[Checked], ids: Sequence[str]) -> None:
+    """A few rows of zeros among one-hot ones change what every number means."""
+    counts = [np.count_nonzero(one) for one in truths if not isinstance(one, Boxes)]
+    if 0 in counts and max(counts) <= 1:
+        empty = [datum_id for datum_id, count in zip(ids, counts, strict=True) if not count]
+        warnings.warn(
+            f"no class is true of datum {listed(empty)}, so the task is taken as multilabel. "
+            "Leave out unlabelled data to score one class for each image",
+            TruthsetWarning,
+            stacklevel=3,
+        )
+
+
 def truth_column(targets: Sequence[Any], names: Names) -> Column:
     """A ground truth for each datum. A detection's score is kept as an extra, unless it is 1."""
     if isinstance(targets[0], Boxes):
@@ -209,12 +230,16 @@ def inference_column(targets: Sequence[Any], names: Names, lacking: Sequence[str
     """An inference for each datum. A classifier ranks the classes that it is `lacking` last."""
     if isinstance(targets[0], Boxes):
         return as_column(targets, names, predicted=True)
-    spelt = [names.get(number, str(number)) for number in range(len(targets[0]))]
-    rows = [dict(zip(spelt, one.tolist(), strict=True)) for one in targets]
-    if len(rows[0]) < len(spelt):  # Several of the model's classes are renamed to one.
-        rows = [
-            dict(sorted(zip(spelt, one.tolist(), strict=True), key=lambda pair: pair[1]))
-            for one in targets
-        ]
-    floor = dict.fromkeys(lacking, -np.inf)
-    return Column.of([ClassificationInference(scores=floor | row) for row in rows])
+    spelt = [names[at] if at in names else str(at) for at in range(len(targets[0]))]
+    keys = tuple(dict.fromkeys([*lacking, *spelt]))
+    table = np.stack(targets)
+    if list(keys) != spelt:  # Of several classes that are renamed to one, the best counts.
+        places = {key: place for place, key in enumerate(keys)}
+        given, table = table, np.full((len(targets), len(keys)), -np.inf)
+        np.maximum.at(table.T, [places[name] for name in spelt], given.T)
+    blank = ClassificationInference()
+    inferences = [copy.copy(blank) for _ in targets]
+    for inference, scores in zip(inferences, NamedVector.rows(keys, table), strict=True):
+        # `checked` has seen the scores, and validating each again would cost more than a model.
+        object.__setattr__(inference, "scores", scores)
+    return Column.of(inferences)

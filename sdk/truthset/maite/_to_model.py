@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from truthset._images import checked_image
+from truthset._images import checked_input
 from truthset.maite._from_model import Caller
 from truthset.maite._labels import Names, extended, index2label_of
 from truthset.maite._own_types import require_subclass
@@ -20,6 +20,7 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.models import Model
+from truthset_schemas.plain import as_array
 from truthset_schemas.sample import Image, Inference
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class ModelAdapter(Generic[T]):
         if not places:
             return []
         images = [
-            checked_image(image, f"image {place}")
+            checked_input(image, f"image {place}")
             for image, place in zip(batch, places, strict=True)
         ]
         inferences = infer_on_images(self._model, images, [self._sample_type] * len(images))
@@ -98,7 +99,7 @@ def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -
         if isinstance(model.infer, Caller):
             made = model.infer.on_images(some)
         else:
-            with as_samples(some, templates[start : start + size]) as samples:
+            with as_samples(list(map(as_array, some)), templates[start : start + size]) as samples:
                 made = list(model.infer(samples)) if model.batch_size else [model.infer(samples[0])]
         if len(made) != len(some) or not all(isinstance(one, Inference) for one in made):
             raise UsageError(
