@@ -36,7 +36,24 @@ SAME_JOB_TWICE = {
     "resnet": ("maite", 1.05),
     "metric": ("torchmetrics", 0.1),
 }
-JOBS = ("box", "mask", "keypoints", "slices", "objects", "overhead", "compile", *SAME_JOB_TWICE)
+# The sound workloads: the peers, and the highest ratio allowed.
+SOUND = {
+    "sound-intervals": ("soundevent", 0.05),
+    "sound-boxes": ("soundevent", 0.05),
+    "sound-dcase": ("sed_eval and psds_eval", 0.1),
+}
+JOBS = (
+    "box",
+    "mask",
+    "keypoints",
+    "slices",
+    "objects",
+    "overhead",
+    "compile",
+    *SAME_JOB_TWICE,
+    *SOUND,
+    "sound-day",
+)
 TOLERANCE = 1e-12
 MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
 
@@ -183,6 +200,16 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
         check_agreement(timings, 1e-6 if peer == "torchmetrics" else TOLERANCE)  # It has 32 bits.
         detail = ", ".join(f"{name} {one.seconds:.2f} s" for name, one in timings.items())
         yield Line(job, detail, timings["truthset"].seconds / timings[peer].seconds, limit)
+    elif job in SOUND:
+        (peer, limit), script = SOUND[job], [HERE / "sound.py", job, options.tools.parent]
+        timings = race({"truthset": script, peer: [peer_python("sound"), *script]}, options.turns)
+        check_agreement(timings, 1e-9)
+        detail = ", ".join(f"{name} {one.seconds:.3f} s" for name, one in timings.items())
+        yield Line(job, detail, timings["truthset"].seconds / timings[peer].seconds, limit)
+    elif job == "sound-day":
+        timing = race({"truthset": [HERE / "sound.py", job]}, options.turns)["truthset"]
+        yield Line(job, "the whole process", timing.process_seconds, 10, "s")
+        yield Line(f"{job}: memory", "", timing.megabytes, 1000, "MB")
     elif job == "overhead":
         sources = {name: [HERE / "jobs.py", "overhead", name] for name in ("predictions", "model")}
         for name, timing in race(sources, options.turns).items():

@@ -12,7 +12,9 @@ def class_name(cls: type) -> str:
     """The name under which a class is written. Built-in names survive moves between modules."""
     if stood_for := vars(cls).get("_stands_in_for"):
         return str(stood_for)
-    return f"{'truthset' if is_built_in(cls) else cls.__module__}:{cls.__qualname__}"
+    if not is_built_in(cls):
+        return f"{cls.__module__}:{cls.__qualname__}"
+    return f"truthset:{getattr(cls, '_namespace', '')}{cls.__qualname__}"
 
 
 def short_name(name: str) -> str:
@@ -35,7 +37,9 @@ def find_class(root: type, name: str, fits: Callable[[Any], bool] = lambda cls: 
     user's class of the same name in another module will do, if it is the only one.
     """
     module, _, qualified = name.partition(":")
-    namesakes = [cls for cls in family(root) if cls.__qualname__ == qualified and fits(cls)]
+    namesakes = [
+        cls for cls in family(root) if class_name(cls).partition(":")[2] == qualified and fits(cls)
+    ]
     exact = [cls for cls in namesakes if class_name(cls) == name]
     if exact:
         return exact[-1]

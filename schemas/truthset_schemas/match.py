@@ -126,3 +126,13 @@ class SampleEvaluation:
     score: float | None = None
     metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
     sample_id: str = ""
+
+    @property
+    def annotations(self) -> Any:
+        """Bioacoustics' name for `ground_truth`."""
+        return self.ground_truth
+
+    @property
+    def predictions(self) -> Any:
+        """Bioacoustics' name for `inference`."""
+        return self.inference

@@ -1,8 +1,22 @@
 """The built-in evaluators, and the batch that `Evaluator.evaluate_batch` is given."""
 
+from typing import TYPE_CHECKING
+
+from truthset._lazy import load_on_use
 from truthset._segmentation import SegmentationEvaluator
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_schemas.results import Batch
 
-__all__ = ["Batch", "ClassificationEvaluator", "DetectionEvaluator", "SegmentationEvaluator"]
+if TYPE_CHECKING:
+    from truthset_evaluators.sound.evaluator import SoundEventEvaluator
+
+load_on_use(globals(), {"SoundEventEvaluator": "truthset_evaluators.sound.evaluator"})
+
+__all__ = [
+    "Batch",
+    "ClassificationEvaluator",
+    "DetectionEvaluator",
+    "SegmentationEvaluator",
+    "SoundEventEvaluator",
+]

@@ -48,7 +48,10 @@ class ClassRecord:
     def object_class(self) -> Any:
         """The class, or a stand-in with its name and fields if this process has not defined it."""
         import truthset_schemas.annotation  # Defines the built-in classes.
-        import truthset_schemas.sample  # noqa: F401
+        import truthset_schemas.sample
+
+        if self.known is None:
+            import truthset_schemas.sound  # noqa: F401
 
         return self._find(DataObject, self._has_same_fields) or self._stand_in()
 

@@ -23,6 +23,7 @@ from truthset._cli import (
     results,
     run,
     segmentation,
+    sound,
     versions,
 )
 from truthset._text import printable
@@ -44,6 +45,7 @@ tasks = typer.Typer(
 tasks.command("detection")(detection.detection)
 tasks.command("classification")(classification.classification)
 tasks.command("segmentation")(segmentation.segmentation)
+tasks.command("sound-events")(sound.sound_events)
 app.add_typer(tasks, name="evaluate")
 app.command("run")(run.run)
 app.command("demo")(demo.demo)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,4 +76,5 @@ def class_names(text: str | None) -> Any:
 
     if text is None:
         return None
-    return from_lines(text.split(",")) if "," in text and not os.path.exists(text) else Path(text)
+    is_list = "," in text or not re.search(r"/|\.\w+$", text)
+    return from_lines(text.split(",")) if is_list and not os.path.exists(text) else Path(text)

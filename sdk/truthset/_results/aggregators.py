@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import math
 import numbers
@@ -10,30 +11,33 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from truthset._results.run import RunInfo
-from truthset_evaluators.classification.evaluator import ClassificationEvaluator
-from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.evaluator import Evaluator, definer_of, settings_as_json
-from truthset_evaluators.segmentation.evaluator import PixelEvaluator
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plot import Plot
 from truthset_schemas.scalars import unwrapped
 
-# The only classes that a name in a store can bring to life.
-BUILT_IN: dict[str, type[Evaluator]] = {
-    "mean": Evaluator,
-    "classification": ClassificationEvaluator,
-    "detection": DetectionEvaluator,
-    "segmentation": PixelEvaluator,
+# The only classes that a name in a store can bring to life, and their modules.
+BUILT_IN = {
+    "mean": ("evaluator", "Evaluator"),
+    "classification": ("classification.evaluator", "ClassificationEvaluator"),
+    "detection": ("detection.evaluator", "DetectionEvaluator"),
+    "segmentation": ("segmentation.evaluator", "PixelEvaluator"),
+    "sound": ("sound.evaluator", "SoundEventEvaluator"),
 }
+
+
+def _built_in_name(cls: type) -> str | None:
+    place = cls.__module__.partition("truthset_evaluators.")[2], cls.__name__
+    return next((name for name, home in BUILT_IN.items() if home == place), None)
 
 
 def aggregator_name(evaluator: Evaluator) -> str | None:
     """The built-in evaluator that sums up results just as this one does, if any."""
     hooks = "aggregate", "aggregate_labels", "plots"
     definer = None if vars(evaluator).keys() & set(hooks) else definer_of(evaluator, *hooks)
-    return next((name for name, cls in BUILT_IN.items() if cls is definer), None)
+    return None if definer is None else _built_in_name(definer)
 
 
 def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
@@ -49,9 +53,10 @@ def evaluator_for(info: RunInfo, given: object) -> Evaluator | None:
         return adapted(given, info)
     if given is not None:
         return _checked_same(info, given)
-    cls = BUILT_IN.get(info.aggregator or "")
-    if cls is None:
+    if info.aggregator not in BUILT_IN:
         return None
+    module, title = BUILT_IN[info.aggregator]
+    cls: type[Evaluator] = getattr(importlib.import_module(f"truthset_evaluators.{module}"), title)
     accepted = inspect.signature(cls).parameters
     return cls(**{name: value for name, value in info.configuration.items() if name in accepted})
 
@@ -72,7 +77,7 @@ def _checked_same(info: RunInfo, given: object) -> Evaluator:
     if not differences:
         return given
     message = f"evaluation {info.id} was scored by another evaluator: {'; '.join(differences)}"
-    if isinstance(given, tuple(cls for cls in BUILT_IN.values() if cls is not Evaluator)):
+    if any(_built_in_name(cls) not in (None, "mean") for cls in type(given).__mro__):
         raise UsageError(f"{message}. Its matches hold only for its own settings")
     warnings.warn(message, TruthsetWarning, stacklevel=4)
     return given

@@ -89,6 +89,16 @@ class Evaluation(Sequence[SampleEvaluation]):
         return self._run.info.created_at
 
     @property
+    def created_on(self) -> datetime:
+        """Bioacoustics' name for `created_at`."""
+        return self.created_at
+
+    @property
+    def evaluation_task(self) -> str:
+        """Bioacoustics' name for `task`."""
+        return self.task
+
+    @property
     def warnings(self) -> Sequence[str]:
         """What looked amiss in the input."""
         return list(self._run.info.warnings)

@@ -1,5 +1,8 @@
 """Readers: each format has one for its ground truth and one for its predictions."""
 
+from typing import TYPE_CHECKING
+
+from truthset._lazy import load_on_use
 from truthset.formats._classification.predictions import read_classification_predictions
 from truthset.formats._classification.truth import read_classification
 from truthset.formats._classification.types import (
@@ -18,10 +21,31 @@ from truthset.formats._segmentation import (
     read_segmentation,
     read_segmentation_predictions,
 )
-from truthset.formats._voc import read_voc, read_voc_predictions
-from truthset.formats._yolo.folders import read_yolo_classification
-from truthset.formats._yolo.predictions import read_yolo_predictions
-from truthset.formats._yolo.truth import read_yolo
+
+if TYPE_CHECKING:
+    from truthset.formats._sound.aoef_writer import write_aoef
+    from truthset.formats._sound.predictions import read_sound_event_predictions
+    from truthset.formats._sound.raven_writer import write_raven_errors
+    from truthset.formats._sound.truth import read_sound_events
+    from truthset.formats._voc import read_voc, read_voc_predictions
+    from truthset.formats._yolo.folders import read_yolo_classification
+    from truthset.formats._yolo.predictions import read_yolo_predictions
+    from truthset.formats._yolo.truth import read_yolo
+
+load_on_use(
+    globals(),
+    {
+        "write_aoef": "truthset.formats._sound.aoef_writer",
+        "read_sound_event_predictions": "truthset.formats._sound.predictions",
+        "write_raven_errors": "truthset.formats._sound.raven_writer",
+        "read_sound_events": "truthset.formats._sound.truth",
+        "read_voc": "truthset.formats._voc",
+        "read_voc_predictions": "truthset.formats._voc",
+        "read_yolo_classification": "truthset.formats._yolo.folders",
+        "read_yolo_predictions": "truthset.formats._yolo.predictions",
+        "read_yolo": "truthset.formats._yolo.truth",
+    },
+)
 
 __all__ = [
     "ClassificationGroundTruth",
@@ -40,9 +64,13 @@ __all__ = [
     "read_coco_predictions",
     "read_segmentation",
     "read_segmentation_predictions",
+    "read_sound_event_predictions",
+    "read_sound_events",
     "read_voc",
     "read_voc_predictions",
     "read_yolo",
     "read_yolo_classification",
     "read_yolo_predictions",
+    "write_aoef",
+    "write_raven_errors",
 ]

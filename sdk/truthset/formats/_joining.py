@@ -11,7 +11,7 @@ import numpy as np
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Ints
 
-_IMAGE_ENDING = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif|npy)$", re.IGNORECASE)
+_IMAGE_ENDING = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif|jfif|p[pg]m|npy)$", re.IGNORECASE)
 
 
 def require_distinct(ids: Sequence[str], source: str) -> None:

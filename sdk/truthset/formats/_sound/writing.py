@@ -1,0 +1,30 @@
+"""What the writers of sound files share."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from truthset_schemas.errors import InputError, UsageError, shown
+from truthset_schemas.sound.clips import Clip, ClipAnnotation, ClipPrediction
+
+
+def require_clips(writer: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Refuse samples, ground truths and any inferences of other types."""
+    for row in rows:
+        for value, cls in zip(row, (Clip, ClipAnnotation, ClipPrediction), strict=False):
+            if not isinstance(value, cls):
+                raise UsageError(f"{writer} needs a {cls.__name__}, and not {shown(value)}")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The file appears whole, or not at all."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.absolute().parent) as folder:
+            partial = Path(folder, "partial")
+            partial.write_bytes(text.encode())
+            partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None

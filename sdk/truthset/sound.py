@@ -1,0 +1,68 @@
+"""Sound events, under the names that bioacoustics knows.
+
+A `Clip` is a `TestSample`, a `ClipAnnotation` a `GroundTruth`, a `ClipPrediction` an `Inference`,
+an `EvaluationSet` a `TestCase` and a `ClipEvaluation` a `SampleEvaluation`.
+"""
+
+from truthset._results.evaluation import Evaluation
+from truthset_evaluators.sound.evaluator import SoundEventEvaluator
+from truthset_evaluators.sound.pairing import compute_affinity, match_geometries
+from truthset_schemas.match import Match, SampleEvaluation
+from truthset_schemas.sound.clips import (
+    Clip,
+    ClipAnnotation,
+    ClipPrediction,
+    EvaluationSet,
+    OperatingPoint,
+    Recording,
+    SoundEvent,
+    SoundEventAnnotation,
+    SoundEventPrediction,
+)
+from truthset_schemas.sound.geometry import (
+    BoundingBox,
+    Geometry,
+    LineString,
+    MultiLineString,
+    MultiPoint,
+    MultiPolygon,
+    Point,
+    Polygon,
+    TimeInterval,
+    TimeStamp,
+)
+from truthset_schemas.sound.tags import Feature, PredictedTag, Tag, Term
+
+ClipEvaluation = SampleEvaluation
+
+__all__ = [
+    "BoundingBox",
+    "Clip",
+    "ClipAnnotation",
+    "ClipEvaluation",
+    "ClipPrediction",
+    "Evaluation",
+    "EvaluationSet",
+    "Feature",
+    "Geometry",
+    "LineString",
+    "Match",
+    "MultiLineString",
+    "MultiPoint",
+    "MultiPolygon",
+    "OperatingPoint",
+    "Point",
+    "Polygon",
+    "PredictedTag",
+    "Recording",
+    "SoundEvent",
+    "SoundEventAnnotation",
+    "SoundEventEvaluator",
+    "SoundEventPrediction",
+    "Tag",
+    "Term",
+    "TimeInterval",
+    "TimeStamp",
+    "compute_affinity",
+    "match_geometries",
+]
