@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs import summary_numbers
+from truthset_schemas.native import core_count
 from workloads import workload
 
 HERE = Path(__file__).parent
@@ -42,6 +43,9 @@ SOUND = {
     "sound-boxes": ("soundevent", 0.05),
     "sound-dcase": ("sed_eval and psds_eval", 0.1),
 }
+# The scene graph workloads: their images, and the highest ratio to SGBench allowed.
+GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 1 / 3)}
+GRAPH_METRICS = ("mR@20", "R@20", "mR@50", "R@50", "mR@100", "R@100", "InstR", "PRank")
 JOBS = (
     "box",
     "mask",
@@ -53,6 +57,7 @@ JOBS = (
     *SAME_JOB_TWICE,
     *SOUND,
     "sound-day",
+    *GRAPHS,
 )
 TOLERANCE = 1e-12
 MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
@@ -107,7 +112,13 @@ def run(arguments: list, **environment: str) -> Timing:
         if status:
             errors.seek(0)
             sys.exit(f"{arguments} failed:\n{errors.read().decode()}")
-    result = json.loads(output.splitlines()[-1])
+    if "sgbench" in arguments:
+        printed = dict(line.split(": ") for line in output.decode().splitlines())
+        result = {"stats": [float(printed[name]) for name in GRAPH_METRICS]}
+    else:
+        result = json.loads(output.splitlines()[-1])
+    if result.get("task") == "scene-graph":
+        result["stats"] = [result["metrics"][name] for name in GRAPH_METRICS]
     stats = result["stats"] if "stats" in result else summary_numbers(result["metrics"])
     megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     return Timing(result.get("seconds", elapsed), elapsed, megabytes, stats)
@@ -169,6 +180,35 @@ def scoring(geometry: str, files: tuple[Path, Path], options: argparse.Namespace
         )
 
 
+def scene_graphs(job: str, options: argparse.Namespace) -> Iterator[Line]:
+    """Whole processes, of which only ours stores its matches. SGBench has its faster setting."""
+    images, limit = GRAPHS[job]
+    folder = options.workloads / f"{job}-{images}"
+    if not (folder / "truth.json").exists():
+        script = [HERE / "scene_graphs.py", folder, job.removeprefix("graph-"), str(images)]
+        subprocess.run([sys.executable, *script], check=True)
+    files = [folder / "truth.json", folder / "predictions", "--gt-masks", folder]
+    contestants = {"truthset": ["-m", "truthset", "evaluate", "scene-graph", *files, "--json"]}
+    for workers in (0, core_count()):
+        peer = [
+            peer_python("sgbench"),
+            "-m",
+            "sgbench",
+            *files[: 4 if "masks" in job else 2],
+            "--workers",
+            workers,
+        ]
+        contestants[f"sgbench with {workers} workers"] = peer
+    timings = race(contestants, options.turns)
+    check_agreement(timings)
+    ours, *theirs = (one.process_seconds for one in timings.values())
+    detail = ", ".join(
+        f"{name} {one.process_seconds:.2f} s and {one.megabytes:.0f} MB"
+        for name, one in timings.items()
+    )
+    yield Line(job, detail, ours / min(theirs), limit)
+
+
 def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
     def files(geometry: str, images: int = options.images) -> tuple[Path, Path]:
         return workload(geometry, options.workloads, options.tools, images)
@@ -206,6 +246,8 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
         check_agreement(timings, 1e-9)
         detail = ", ".join(f"{name} {one.seconds:.3f} s" for name, one in timings.items())
         yield Line(job, detail, timings["truthset"].seconds / timings[peer].seconds, limit)
+    elif job in GRAPHS:
+        yield from scene_graphs(job, options)
     elif job == "sound-day":
         timing = race({"truthset": [HERE / "sound.py", job]}, options.turns)["truthset"]
         yield Line(job, "the whole process", timing.process_seconds, 10, "s")

@@ -19,6 +19,11 @@ REQUIREMENTS = {
         "soundevent==2.10.0 shapely scikit-learn xarray rasterio sed_eval==0.2.1 psds_eval==0.5.3 "
         "pandas==2.2.3 numpy<2.3 setuptools<80"
     ],
+    # SGBench pins NumPy 1, which has no build for Python 3.13.
+    "sgbench": [
+        "--no-deps sgbench==1.0.0",
+        "pillow tifffile imagecodecs numpy" + "<2" * (sys.version_info < (3, 13)),
+    ],
     # CheckMAITE, less Ray and the other parts that an evaluation does not import.
     "checkmaite": [
         "maite==0.9.5 dataeval==1.0.6 dataeval-plots==0.0.6 datamaite[od,ic]==0.6.0 "

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from truthset import metrics as metrics
     from truthset import models as models
     from truthset import plot as plot
+    from truthset import scene_graph as scene_graph
     from truthset import sound as sound
     from truthset import workflow as workflow
     from truthset._results.evaluation import Evaluation
@@ -104,6 +105,7 @@ _MODULES = (
     "models",
     "metrics",
     "plot",
+    "scene_graph",
     "sound",
     "workflow",
 )

@@ -9,14 +9,22 @@ from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_schemas.results import Batch
 
 if TYPE_CHECKING:
+    from truthset_evaluators.scene_graph.evaluator import SceneGraphEvaluator
     from truthset_evaluators.sound.evaluator import SoundEventEvaluator
 
-load_on_use(globals(), {"SoundEventEvaluator": "truthset_evaluators.sound.evaluator"})
+load_on_use(
+    globals(),
+    {
+        "SceneGraphEvaluator": "truthset_evaluators.scene_graph.evaluator",
+        "SoundEventEvaluator": "truthset_evaluators.sound.evaluator",
+    },
+)
 
 __all__ = [
     "Batch",
     "ClassificationEvaluator",
     "DetectionEvaluator",
+    "SceneGraphEvaluator",
     "SegmentationEvaluator",
     "SoundEventEvaluator",
 ]

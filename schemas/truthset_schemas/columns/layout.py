@@ -51,6 +51,7 @@ class ClassRecord:
         import truthset_schemas.sample
 
         if self.known is None:
+            import truthset_schemas.scene_graph
             import truthset_schemas.sound  # noqa: F401
 
         return self._find(DataObject, self._has_same_fields) or self._stand_in()

@@ -22,6 +22,7 @@ from truthset._cli import (
     plugins,
     results,
     run,
+    scene_graph,
     segmentation,
     sound,
     versions,
@@ -46,6 +47,7 @@ tasks.command("detection")(detection.detection)
 tasks.command("classification")(classification.classification)
 tasks.command("segmentation")(segmentation.segmentation)
 tasks.command("sound-events")(sound.sound_events)
+tasks.command("scene-graph")(scene_graph.scene_graph)
 app.add_typer(tasks, name="evaluate")
 app.command("run")(run.run)
 app.command("demo")(demo.demo)

@@ -23,6 +23,9 @@ from truthset.formats._segmentation import (
 )
 
 if TYPE_CHECKING:
+    from truthset.formats._scene_graph.predictions import read_scene_graph_predictions
+    from truthset.formats._scene_graph.truth import read_scene_graphs
+    from truthset.formats._scene_graph.writer import write_scene_graph_predictions
     from truthset.formats._sound.aoef_writer import write_aoef
     from truthset.formats._sound.predictions import read_sound_event_predictions
     from truthset.formats._sound.raven_writer import write_raven_errors
@@ -35,6 +38,9 @@ if TYPE_CHECKING:
 load_on_use(
     globals(),
     {
+        "read_scene_graph_predictions": "truthset.formats._scene_graph.predictions",
+        "read_scene_graphs": "truthset.formats._scene_graph.truth",
+        "write_scene_graph_predictions": "truthset.formats._scene_graph.writer",
         "write_aoef": "truthset.formats._sound.aoef_writer",
         "read_sound_event_predictions": "truthset.formats._sound.predictions",
         "write_raven_errors": "truthset.formats._sound.raven_writer",
@@ -62,6 +68,8 @@ __all__ = [
     "read_classification_predictions",
     "read_coco",
     "read_coco_predictions",
+    "read_scene_graph_predictions",
+    "read_scene_graphs",
     "read_segmentation",
     "read_segmentation_predictions",
     "read_sound_event_predictions",
@@ -73,4 +81,5 @@ __all__ = [
     "read_yolo_predictions",
     "write_aoef",
     "write_raven_errors",
+    "write_scene_graph_predictions",
 ]

@@ -7,7 +7,9 @@ import contextlib
 import gzip
 import io
 import os
+import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -143,3 +145,14 @@ def stem_of(path: Path) -> str:
     """A file's name without its endings, such as `.json.gz`."""
     stem = Path(path.name.removesuffix(".gz")).stem
     return stem.encode(errors="replace").decode() if stem.strip() else "unnamed"
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """A place to write a file, which then appears at `path` whole, or not at all."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.absolute().parent) as folder:
+            yield Path(folder, "partial")
+            Path(folder, "partial").replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None

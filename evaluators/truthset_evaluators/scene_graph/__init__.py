@@ -1,0 +1,1 @@
+"""Scene graphs: instances are matched, and ranked triplets are then compared as sets."""

@@ -1,0 +1,110 @@
+"""The metrics of each image, of each predicate, and of any set of images."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
+from truthset_evaluators.scene_graph.judging import Judgement
+from truthset_evaluators.scene_graph.triplets import cut_off, firsts, means
+from truthset_schemas.native import Bools, Floats, Ints
+
+_MEANS = {"R": "mR", "ngR": "mNgR"}
+
+
+def suffix(k: float) -> str:
+    """`20` for an absolute k, and `rel1.0` for a relative one."""
+    return f"rel{k}" if isinstance(k, float) else str(k)
+
+
+class Summary:
+    """Each metric's value in each image, and in each *cell*: one predicate in one image."""
+
+    def __init__(self, judged: Judgement, ks: Sequence[float]) -> None:
+        graphs, size = judged.graphs, max(len(judged.graphs.predicates), 1)
+        images, count = graphs.true.items.samples[judged.distinct], len(graphs.is_ranked)
+        keys, cells = np.unique(
+            images * size + graphs.true.predicates[judged.distinct], return_inverse=True
+        )
+        self._graphs, (self._images, self._predicates) = graphs, np.divmod(keys, size)
+        self._sizes = np.bincount(cells, minlength=len(keys))
+        self.of_images: dict[str, Floats] = {}
+        self._of_cells: dict[str, Floats] = {}
+
+        def add(name: str, values: Floats | Bools, mean_name: str | None = None) -> None:
+            self._of_cells[name] = means(cells, values, len(keys))
+            self.of_images[name] = means(images, values, count)
+            if mean_name:
+                self.of_images[mean_name] = means(self._images, self._of_cells[name], count)
+
+        pairs, (unconstrained, ranks) = firsts(judged.true.pairs), judged.unconstrained
+        triplet_counts, pair_counts = (
+            np.bincount(one, minlength=count)[images] for one in (images, images[pairs])
+        )
+        for kind, places in (
+            ("R", judged.ranking.places_of(judged.finders)),
+            ("ngR", unconstrained),
+        ):
+            for k in ks:
+                add(
+                    f"{kind}@{suffix(k)}",
+                    places < cut_off(k, triplet_counts),
+                    f"{_MEANS[kind]}@{suffix(k)}",
+                )
+        for k in ks:
+            hits = judged.pair_places < cut_off(k, pair_counts)
+            add(f"pr@{suffix(k)}", hits)
+            self.of_images[f"pr@{suffix(k)}"] = means(images[pairs], hits[pairs], count)
+        add("R@inf", judged.has_both_ends(judged.taken(by_triplets=True)), "mR@inf")
+        add("PRank", ranks)
+        self.of_images["PRank"] = means(self._images, self._of_cells["PRank"], count)
+        has_relations = np.bincount(images, minlength=count) > 0
+        for name, taken in (
+            ("InstR", judged.taken()),
+            ("mask_recall", judged.taken(by_triplets=True)),
+        ):
+            recalls = means(graphs.true_instances.samples, taken, count)
+            self.of_images[name] = np.where(has_relations, recalls, np.nan)
+
+    def _cells_of(self, rows: Ints) -> Ints:
+        return np.flatnonzero(np.isin(self._images, rows))
+
+    def _of_predicates(self, rows: Ints) -> dict[str, Floats]:
+        cells, size = self._cells_of(rows), len(self._graphs.predicates)
+        own, sizes = self._predicates[cells], self._sizes[cells]
+        found = {name: means(own, values[cells], size) for name, values in self._of_cells.items()}
+        if not self._graphs.is_ranked[rows].any():
+            found |= {name: np.full(size, np.nan) for name in found if name.startswith("ngR")}
+        return found | {"support": np.bincount(own, sizes, size).astype(np.int64)}
+
+    def per_image(self) -> dict[str, Floats]:
+        """An image with no unconstrained ranking has no value for it."""
+        ranked = self._graphs.is_ranked
+        return {
+            name: np.where(ranked, values, np.nan) if name.startswith(("ngR", "mNgR")) else values
+            for name, values in self.of_images.items()
+        }
+
+    def per_predicate(self, rows: Ints) -> dict[str, Numbers]:
+        """Means over the images that have the predicate."""
+        columns = self._of_predicates(rows)
+        kept = np.flatnonzero(columns["support"])
+        names = [self._graphs.predicates[number] for number in kept.tolist()]
+        return by_label(names, {name: values[kept] for name, values in columns.items()})
+
+    def overall(self, rows: Ints) -> Numbers:
+        """An image with no true relation counts for nothing."""
+        cells, each = self._cells_of(rows), self._of_predicates(rows)
+        found = {name: defined_mean(values[rows]) for name, values in self.of_images.items()}
+        for name in each:
+            kind, _, k = name.partition("@")
+            if kind in _MEANS:
+                found[f"{_MEANS[kind]}@{k}"] = defined_mean(each[name])
+                found[name] = math.nan if math.isnan(defined_mean(each[name])) else found[name]
+        sizes = self._sizes[cells]
+        found["R@inf"] = share(np.rint(self._of_cells["R@inf"][cells] * sizes).sum(), sizes.sum())
+        found["PRank"] = defined_mean(self._of_cells["PRank"][cells])
+        return without_nan(found | {"predicates": int(np.count_nonzero(each["support"]))})

@@ -1,0 +1,233 @@
+"""Reads SGBench's predictions: JSON for boxes, or a ZIP of that and TIFF files for masks."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import tempfile
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._mask_files import MOST_UNPACKED, read_layers
+from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._folders import is_clutter
+from truthset.formats._json.kernels import STRING
+from truthset.formats._json.values import Members, Values
+from truthset.formats._scene_graph import lists
+from truthset_evaluators.detection.objects import find_boxes
+from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.native import Ints
+from truthset_schemas.pixels.layers import spans_of_layers
+from truthset_schemas.pixels.spans import image_sizes
+from truthset_schemas.scene_graph import SceneGraphPrediction
+
+INDEX, VERSION = "triplets.json", 1
+_WANTED = "a file of SGBench's predictions"
+
+
+def is_archive(path: Path) -> bool:
+    """Whether the file begins as a ZIP does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
+    """A case's predicates and instance classes, in the order of their numbers."""
+    labels = (case.labels if isinstance(case, TestCase) else None) or {}
+    predicates = [name for key, name in labels.items() if isinstance(key, int)]
+    if not predicates or not all(number in labels for number in range(len(predicates))):
+        raise UsageError(
+            "SGBench's files number the predicates, so they need a TestCase whose labels are "
+            f"those, from 0, and not {shown(case)}"
+        )
+    count = sum(str(key).startswith(lists.CLASS_KEY) for key in labels)
+    return [labels[n] for n in range(len(predicates))], [
+        labels[f"{lists.CLASS_KEY}{n}"] for n in range(count)
+    ]
+
+
+def read_scene_graph_predictions(
+    path: StrPath, case: TestCase[Any, Any], *, name: str | None = None, workers: int | None = None
+) -> Predictions[SceneGraphPrediction]:
+    """Read either of SGBench's layouts. A ZIP is read in place, and a file in it may hold 1 GiB.
+
+    `workers` is how many images are decoded at once. By default, one for each core.
+    """
+    file, warnings = checked_path(path), list[str]()
+    if not is_archive(file):
+        column = _graphs(lists.top_level(file, "images", _WANTED), case, None, warnings, workers)
+    else:
+        if find_boxes(content_of(case).ground_truths, case.sample_ids, None).part(Mask) is None:
+            raise InputError(
+                f"{file}: it has masks, but image {case.sample_ids[0]!r} and the others of "
+                f"{case.name!r} "
+                "have only boxes: name the folder of their panoptic PNG files (--gt-masks)"
+            )
+        try:
+            opened = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, OSError) as error:
+            raise InputError(f"{file}: this ZIP file is damaged or cut short: {error}") from None
+        with opened:
+            archive = _Archive(opened, file)
+            column = _graphs(archive.index(), case, archive, warnings, workers)
+    content = PredictionContent(
+        column, case.sample_ids, Provenance(os.path.abspath(file), tuple(warnings))
+    )
+    return predictions_from_content(stem_of(file) if name is None else name, content)
+
+
+class _Archive:
+    """Names are relative to the index, which may be in a folder."""
+
+    def __init__(self, opened: zipfile.ZipFile, path: Path) -> None:
+        self._opened, self.path = opened, path
+        found = [
+            one
+            for one in opened.namelist()
+            if posixpath.basename(one) == INDEX and not is_clutter(one)
+        ]
+        if len(found) != 1:
+            raise InputError(
+                f"{path}: it needs one {INDEX}, but has {listed(found or opened.namelist())}"
+            )
+        self._folder = posixpath.dirname(found[0])
+
+    def read(self, name: str, place: str) -> bytes:
+        try:
+            entry = self._opened.getinfo(posixpath.normpath(posixpath.join(self._folder, name)))
+            if entry.file_size > MOST_UNPACKED:
+                raise InputError(f"{place} unpacks to more than 1 GiB, which is the limit")
+            with self._opened.open(entry) as file:
+                return file.read(entry.file_size)
+        except KeyError:
+            raise InputError(f"{place} is not in the archive") from None
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise InputError(f"{place} cannot be unpacked: {error}") from None
+
+    def index(self) -> Members:
+        place = Path(f"{self.path}: {INDEX}")
+        with tempfile.TemporaryDirectory(prefix="truthset-") as folder:
+            (copy := Path(folder, INDEX)).write_bytes(self.read(INDEX, str(place)))
+            try:
+                top = lists.top_level(copy, "images", _WANTED)
+            except InputError as error:
+                raise InputError(str(error).replace(str(copy), str(place))) from None
+        return replace(top, owners=replace(top.owners, tape=replace(top.owners.tape, path=place)))
+
+
+def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Members:
+    """Each of the case's images' entries."""
+    file, entries = top.owners.tape.path, top["images"].elements()[0]
+    if top["version"].value(0) not in (VERSION, str(VERSION), None):
+        raise top["version"].error(0, f"{VERSION}, the only one that is known")
+    ids = lists.ids_of(entries.records("an image, with an id")["id"])
+    places = {own: row for row, own in enumerate(ids)}
+    rows = [places.get(own, -1) for own in case.sample_ids]
+    if max(rows) < 0:
+        raise InputError(
+            f"{file}: none of its images, {listed(ids, 3) or 'which are none'}, is in "
+            f"{case.name!r}, which has {listed(case.sample_ids, 3)}"
+        )
+    warnings += top.owners.tape.warnings
+    if repeated := [own for row, own in enumerate(ids) if places[own] != row]:
+        warnings.append(
+            f"{file}: the last entry counts for the images that it has again: {listed(repeated)}"
+        )
+    if missing := [own for own in case.sample_ids if own not in places]:
+        warnings.append(
+            f"{file}: it has nothing for {counted(len(missing), 'image')}, whose triplets count as "
+            f"missed: {listed(missing)}"
+        )
+    images = lists.images_at(entries, rows, case.sample_ids)
+    images["triplets"].require(
+        (images["triplets"].nodes > 0) | (np.array(rows) < 0), "a list of triplets"
+    )
+    return images
+
+
+def _in_either_layout(images: Members, inner: str, outer: str) -> tuple[Values, Ints]:
+    """Each instance's value, from `annotation[].inner` or else from the list `outer`."""
+    entries, nested = lists.items_of(images["annotation"], "a list of instances")
+    own = entries.records("an instance")[inner]
+    plain, flat = lists.items_of(images[outer].only(np.diff(nested) == 0), "a list")
+    owners = np.repeat(
+        np.tile(np.arange(len(images)), 2), np.append(np.diff(nested), np.diff(flat))
+    )
+    both = Values(
+        own.tape,
+        np.append(own.nodes, plain.nodes),
+        lambda row: own.place(row) if row < len(own) else plain.place(row - len(own)),
+    )
+    return both.take(np.argsort(owners, kind="stable")), nested + flat
+
+
+def _graphs(
+    top: Members,
+    case: TestCase[Any, Any],
+    archive: _Archive | None,
+    warnings: list[str],
+    workers: int | None,
+) -> Column:
+    (predicates, classes), images = names_in(case), _images(top, case, warnings)
+    categories, offsets = _in_either_layout(images, "category", "categories")
+    labels = {"label": lists.labels_of(categories, classes)}
+    rankings = {"triplets": lists.relations_of(images["triplets"], offsets, predicates)}
+    if "ng_triplets" in images:
+        rankings["ng_triplets"] = lists.relations_of(
+            images["ng_triplets"], offsets, predicates, optional=True
+        )
+    if archive is None:
+        boxes, box_offsets = _in_either_layout(images, "bbox", "bboxes")
+        images["bboxes"].require(
+            np.diff(box_offsets) == np.diff(offsets),
+            "a box for each category. Masks are read from a ZIP",
+        )
+        instances = build.objects(LabeledBoundingBox, lists.box_fields(boxes) | labels)
+        if "seg_filename" in images:
+            warnings.append(
+                f"{top.owners.tape.path}: its boxes were scored. To score its masks, put it in a "
+                "ZIP with them"
+            )
+    else:
+        instances = build.objects(
+            LabeledMask, {**_masks(images, case, archive, offsets, workers), **labels}
+        )
+    return build.objects(
+        SceneGraphPrediction, {"instances": build.lists(instances, offsets), **rankings}
+    )
+
+
+def _masks(
+    images: Members, case: TestCase[Any, Any], archive: _Archive, offsets: Ints, workers: int | None
+) -> Any:
+    files, counts = images["seg_filename"], np.diff(offsets)
+    files.require((files.kinds == STRING) | (counts == 0), "the name of a TIFF file")
+    names, sizes = files.strings().to_pylist(), image_sizes(content_of(case).samples).tolist()
+
+    def read(image: int) -> tuple[Any, Any]:
+        place = f"{archive.path}: {names[image]!r}, of image {case.sample_ids[image]!r},"
+        layers = read_layers(
+            io.BytesIO(archive.read(names[image].replace("\\", "/"), place)), place[:-1]
+        )
+        wanted = (int(counts[image]), *(sizes[image] if all(sizes[image]) else layers.shape[1:]))
+        if layers.shape != wanted:
+            raise InputError(
+                f"{place} has masks of the shape {layers.shape}, but the image's instances and "
+                f"size make {wanted}"
+            )
+        return spans_of_layers(layers), layers.shape[1:]
+
+    return lists.mask_fields(read, offsets, workers)[0]
