@@ -136,12 +136,18 @@ def our_dcase(truth, durations, files):
     import truthset as ts
     from truthset.formats import read_sound_event_predictions, read_sound_events
 
-    evaluate, evaluator = ts.evaluate, ts.sound.SoundEventEvaluator()
+    def scores(truth, durations, files):
+        case = read_sound_events(truth, durations=durations)
+        found = read_sound_event_predictions(files[0], case, operating_points=files[1:])
+        metrics = ts.evaluate(found, case, ts.sound.SoundEventEvaluator()).metrics
+        return [metrics[name] for name in ("segment_f1", "event_f1", "psds", "intersection_f1")]
+
+    with tempfile.TemporaryDirectory() as folder:  # One event, for the imports and the kernels.
+        one = Path(folder, "one.csv")
+        one.write_text("filename,onset,offset,label,duration\na.wav,1,2,dog,10\n")
+        scores(one, one, [one])
     start = time.perf_counter()
-    case = read_sound_events(truth, durations=durations)
-    found = read_sound_event_predictions(files[0], case, operating_points=files[1:])
-    metrics = evaluate(found, case, evaluator).metrics
-    stats = [metrics[name] for name in ("segment_f1", "event_f1", "psds", "intersection_f1")]
+    stats = scores(truth, durations, files)
     return time.perf_counter() - start, stats
 
 

@@ -212,3 +212,95 @@ def test_labels_stay_text_in_the_table_of_errors():
         ("wrong class", "'=1+1", "'-2"),
         ("false alarm", "", "'@x y"),
     ]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"t/a.txt": CALLS.replace("Notes", "Confidence")},
+        {"t/a.txt": CALLS + "2\tSpectrogram 1\t2\t4\t5\t100\t900\tWOTH\n"},
+        {"t/a.txt": CALLS.replace('"far', "").replace("\n2", f"\n# Dusk\n{RAVEN}2")},
+        {
+            "t/a.txt": CALLS.replace('"far', "")
+            .replace("\n2", "\n \t\n2")
+            .replace("\t4\t", "\t 4 \t")
+        },
+        {"t/a.txt": CALLS, "t/BirdNET_SelectionTable.list.txt": "/audio/a.wav\n"},
+        {
+            "t/a.Table.1.selections.txt": CALLS.partition("\n2")[0],
+            "t/more.txt": "Begin Path\tbegin\tend\tlow\thigh\tSpecies\n"
+            "C:\\a.wav\t4\t5\t100\t900\tWOTH",
+        },
+        {
+            "t/all.txt": "File\tbegin\tend\tlow\thigh\tSpecies\tFile Offset (s)\n"
+            "a\t60.5\t61.5\t2000.5\t4000\tEATO\t0.5\na\t64\t65\t100\t900\tWOTH\t4\n"
+        },
+    ],
+)
+def test_one_recording_has_each_of_its_events_once(files):
+    write(files)
+    assert [events_of(truth) for _, truth in read_sound_events("t")] == [EVENTS]
+
+
+@pytest.mark.parametrize("names", [("run.results/a", "run.results/b"), ("site_0.1", "site_0.2")])
+def test_recordings_with_misleading_names_stay_apart(names):
+    write({f"{side}/{name}.txt": CALLS for side in "tp" for name in names})
+    evaluation = scored("t", "p")
+    assert (len(evaluation), evaluation.metrics["pairs"], list(evaluation.warnings)) == (2, 4, [])
+
+
+def test_a_table_in_another_folder_is_of_another_recording():
+    write({"t/north/1.txt": CALLS, "t/all.tsv": DCASE + "south/1.wav\t1\t2\tdog\n"})
+    assert len(read_sound_events("t")) == 2
+
+
+def test_a_last_line_that_is_no_recording_is_warned_of():
+    write({"t.tsv": DCASE + "1.wav\t1\t2\tdog\n2.wav\nTotal\n", "p.tsv": DCASE})
+    assert "row 4 was taken as a silent recording" in scored("t.tsv", "p.tsv").warnings[0]
+
+
+def test_a_constant_band_with_a_name_and_a_confidence_is_birdnets():
+    header = (
+        "Begin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tCommon Name\tConfidence\n"
+    )
+    write(
+        {"t/a.txt": CALLS, "p/a.txt": header + "0\t3\t0\t15000\tEATO\t1\n3\t6\t0\t15000\tWOTH\t1"}
+    )
+    assert events_of(scored("t", "p")[0].inference) == [((0, 3), "EATO"), ((3, 6), "WOTH")]
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({"p/a.txt": RAVEN}, None),
+        ({"p/b.txt": CALLS}, "b.txt: 'b' was taken to be 'a'"),
+        ({"p/a.txt": CALLS, "t/a.Table.2.selections.txt": CALLS}, "row 2 repeats an event of"),
+        ({"p/a.txt": CALLS, "d.csv": "file,duration\na,1\n"}, "row 3 starts after its recording's"),
+    ],
+)
+def test_likely_mistakes_are_warned_of(files, warning):
+    write({"t/a.txt": CALLS, "d.csv": "file,duration\na,60\n"} | files)
+    found = scored("t", "p", durations="d.csv").warnings
+    assert [warning in one for one in found] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("number", ["1_0", "inf", "1e999", "1-2"])
+def test_what_only_python_takes_for_a_number_is_refused(number):
+    write({"t.tsv": f"{DCASE}1.wav\t1\t2\tdog\n\n1.wav\t1\t{number}\tdog\n"})
+    with pytest.raises(ts.TruthsetError, match=f"row 4 has '{number}' for 'offset'"):
+        read_sound_events("t.tsv")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--metadata", "m.csv"], "among the files that are read"),
+        (["--operating-point", "m.csv"], "among the files that are read"),
+        (["--task", "clip_classification"], "scores whole clips"),
+    ],
+)
+def test_a_table_of_errors_that_cannot_be_is_refused_first(options, message):
+    write({"a.txt": CALLS, "m.csv": "file,site\na,wood\n"})
+    arguments = "evaluate", "sound-events", "a.txt", "a.txt", "--write-errors", "m.csv"
+    assert message in truthset(*arguments, *options, "--no-store").stderr
+    assert Path("m.csv").read_text() == "file,site\na,wood\n"

@@ -20,7 +20,7 @@ def _each_window(first: Floats, last: Floats) -> tuple[Ints, Ints]:
     counts = np.maximum(last - first + 1, 1)
     if counts.sum() > _MOST_CELLS:
         raise InputError(
-            f"the events span {counts.sum():,.0f} windows in all: check that window, window_hop "
+            f"the events span {counts.sum():,.10g} windows in all: check that window, window_hop "
             "and the events' times are in seconds"
         )
     owners = np.repeat(np.arange(len(first)), counts.astype(np.int64))

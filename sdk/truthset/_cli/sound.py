@@ -105,11 +105,17 @@ def sound_events(
     known = inspect.signature(ts.sound.SoundEventEvaluator).parameters
     if unknown := options.keys() - known.keys():
         raise InputError(f"--set has no {listed(sorted(unknown))}: it takes {listed(known, 30)}")
+    if write_errors is not None and options["task"] in (
+        Task.clip_classification,
+        Task.clip_multilabel_classification,
+    ):
+        raise InputError(f"--write-errors lists events, and {options['task']} scores whole clips")
+    sides = durations, metadata, label_map, Path(classes) if classes else None
+    inputs = {
+        one.resolve() for one in (truth, predictions, *sides, *(operating_point or ())) if one
+    }
     for output in filter(None, (write_aoef, write_errors)):
-        if any(
-            one.resolve() in (output.resolve(), *output.resolve().parents)
-            for one in (truth, predictions)
-        ):
+        if inputs & {output.resolve(), *output.resolve().parents}:
             raise InputError(f"{output}: it is among the files that are read: write somewhere else")
     destination = None if no_store else ts.Store(store)
     with Activity("reading"):

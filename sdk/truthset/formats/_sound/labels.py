@@ -49,8 +49,7 @@ def _in_file(path: Path) -> object:
         if cells and names.setdefault(cells[0], cells[1]) != cells[1]:
             raise InputError(
                 f"{path}: row {number} maps {cells[0]!r} to {cells[1]!r}, but an earlier one maps "
-                "it "
-                f"to {names[cells[0]]!r}"
+                f"it to {names[cells[0]]!r}"
             )
     return names
 
@@ -64,7 +63,7 @@ def true_labels(tables: Sequence[EventTable], given: str | None, rename: Rename)
         found.append(None if labels is None else list(map(rename, labels)))
     blank = "" if any(any(one) for one in found if one) else UNLABELLED
     return [
-        [blank] * len(table.events) if labels is None or blank else labels
+        [blank] * len(table) if labels is None or blank else labels
         for table, labels in zip(tables, found, strict=True)
     ]
 
@@ -99,11 +98,11 @@ def predicted_labels(
             shared.setdefault(name, set()).update(set(labels).intersection(known))
     found = []
     for table, own in zip(tables, options, strict=True):
-        if not own and table.events and len(known) > 1:
+        if not own and len(table) and len(known) > 1:
             raise InputError(
-                f"{table.place(table.events[0].row)} has no label, but the annotations have "
+                f"{table.place(table.rows[0])} has no label, but the annotations have "
                 f"{listed(known)}"
             )
-        only = [next(iter(known), UNLABELLED)] * len(table.events)
+        only = [next(iter(known), UNLABELLED)] * len(table)
         found.append(own[max(own, key=lambda name: len(shared[name]))] if own else only)
     return found

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,14 @@ from truthset.formats._sound.columns import Placed, as_operating_points
 from truthset.formats._sound.labels import LabelMap, Rename, predicted_labels, renamer
 from truthset.formats._sound.placing import ClipFinder
 from truthset.formats._sound.recordings import stem
-from truthset.formats._sound.tables import EventTable, files_at, read_event_table
+from truthset.formats._sound.sheets import first_of
+from truthset.formats._sound.tables import (
+    EventTable,
+    files_at,
+    first_repeat,
+    place_among,
+    read_event_table,
+)
 from truthset.formats._sound.truth import TABLE_KEY, are_aoef
 from truthset_evaluators.fields import flatten
 from truthset_evaluators.sound.shapes import Shapes
@@ -55,6 +63,7 @@ def read_sound_event_predictions(
     """
     root, rename, warnings = checked_path(path), renamer(label_map), list[str]()
     finder, files, title = ClipFinder(case, warnings), files_at(root), None
+    classes = _Classes(case)
     if isinstance(operating_points, str | os.PathLike):
         operating_points = [operating_points]
     points = [checked_path(one) for one in operating_points]
@@ -62,29 +71,30 @@ def read_sound_event_predictions(
         if points:
             raise InputError(f"{root}: operating points are tables, and this is AOEF")
         documents = [Document(one, "clip_predictions", rename) for one in files]
-        column, title = _from_aoef(documents, finder, _Classes(case), warnings), documents[0].name
+        column, title = _from_aoef(documents, finder, classes, warnings), documents[0].name
     else:
         main, swept = root, _thresholds(files)
+        if all(finder.knows(one.stem) for one in swept):  # Recordings, such as site_0.1.wav.
+            swept = {}
         if swept:
             main = min(swept, key=lambda one: abs(swept[one] - 0.5))
             warnings.append(
                 f"{root}: its tables were taken as one for each threshold. PSDS is of them all, "
-                "and "
-                f"the other metrics are of {main.name}"
+                f"and the other metrics are of {main.name}"
             )
         points = [file for one in points for file in _thresholds(files_at(one)) or [one]]
         sources = {one.resolve(): one for one in (main, *swept, *points)}.values()
-        reader = _TableReader(finder, _Classes(case), (label_column, rename), warnings)
+        reader = _TableReader(finder, classes, (label_column, rename), warnings)
         placed = reader.read(list(sources))
         fields = {
-            "sound_events": placed[0].events(predicted=True),
-            "tags": placed[0].clip_tags(predicted=True),
+            "sound_events": placed[0].events(len(case), classes.key_of, predicted=True),
+            "tags": placed[0].clip_tags(len(case), classes.key_of, predicted=True),
         }
         if len(placed) > 1:
             names = [one.name for one in sources]
             names = names if len(set(names)) == len(names) else list(map(str, sources))
             fields["operating_points"] = as_operating_points(
-                dict(zip(names, placed, strict=True)), len(case)
+                dict(zip(names, placed, strict=True)), len(case), classes.key_of
             )
         column = build.objects(ClipPrediction, fields)
     content = PredictionContent(
@@ -146,8 +156,7 @@ class _Classes:
                 f"{places[strays[0]]}: no annotation has "
                 f"{counted(len(strays), 'predicted label')}, "
                 f"{listed(strays)}, so those are all false. If they were not listened for, name "
-                "the "
-                "classes that were (--classes)"
+                "the classes that were (--classes)"
             )
 
 
@@ -168,22 +177,25 @@ class _TableReader:
 
     def read(self, sources: Sequence[Path]) -> list[Placed]:
         """The events in each file or folder."""
-        each = [[read_event_table(one, root) for one in files_at(root)] for root in sources]
+        each = [
+            [read_event_table(one, root, predicted=True) for one in files_at(root)]
+            for root in sources
+        ]
         tables = [table for own in each for table in own]
         labels = predicted_labels(tables, *self._labelling, self._classes.labels)
         firsts: dict[str, str] = {}
         for table, own in zip(tables, labels, strict=True):
             self._warnings += table.sheet.warnings
-            for event, label in zip(table.events, own, strict=True):
-                if not 0 <= event.score <= 1:
-                    raise table.sheet.error(
-                        event.row,
-                        f"has the confidence {event.score:g}, which should be from 0 to 1",
-                    )
-                if not label:
-                    raise table.sheet.error(event.row, "has no label")
+            if (at := first_of(~((table.scores >= 0) & (table.scores <= 1)))) is not None:
+                raise table.sheet.error(
+                    table.rows[at],
+                    f"has the confidence {table.scores[at]:g}, which should be from 0 to 1",
+                )
+            if "" in own:
+                raise table.sheet.error(table.rows[own.index("")], "has no label")
+            for label in dict.fromkeys(own):
                 if label not in firsts:
-                    firsts[label] = table.place(event.row)
+                    firsts[label] = table.place(table.rows[own.index(label)])
         self._classes.check(firsts, self._warnings)
         strays = [label for label in firsts if label not in self._classes.labels]
         if strays and self._classes.is_declared:
@@ -202,31 +214,49 @@ class _TableReader:
         self, tables: Sequence[EventTable], labels: Sequence[list[str]]
     ) -> tuple[Placed, set[int]]:
         finder, classes = self._finder, self._classes
-        places = {
-            name: table.place(row)
-            for table in tables[::-1]
-            for name, row in table.recordings.items()
-        }
+        recordings = self._recordings(tables)
+        paths = [[recordings[name] for name in table.names] for table in tables]
+        keys = (
+            zip(own, named, *table.bounds.T[::2].tolist(), strict=True)
+            for table, own, named in zip(tables, paths, labels, strict=True)
+        )
+        if repeat := first_repeat(tables, keys):
+            table, row, earlier = repeat
+            name = recordings[table.names[int(np.searchsorted(table.rows, row))]]
+            raise InputError(
+                f"{table.place(row)} repeats an event of {earlier.sheet.path}, for "
+                f"{stem(name)!r}: keep one of the two files"
+            )
+        # Until they are found, an event's recording stands in for its clips.
+        every = Placed.of(tables, labels, finder.numbers(one for own in paths for one in own))
+        kept = np.flatnonzero(every.is_among(classes.labels) | (not classes.is_declared))
+        own = every.take(kept)
+        events, clips = finder.clips_at(
+            own.clips, own.bounds[:, 0], own.bounds[:, 2], lambda at: place_among(tables, kept[at])
+        )
+        return replace(own.take(events), clips=clips), finder.clips_of(recordings.values())
+
+    def _recordings(self, tables: Sequence[EventTable]) -> dict[str, str]:
+        """The case's recording for each name in some tables."""
+        firsts = {name: table for table in tables[::-1] for name in table.recordings}
         are_named = any(row >= 0 for table in tables for row in table.recordings.values())
-        if not any(table.events for table in tables) and len(tables) == 1 and not are_named:
-            places = {}
-        recordings = finder.recordings(places, are_named=are_named)
-        placed, seen = Placed(len(finder.clips), classes.key_of), dict[Any, EventTable]()
-        for table, own in zip(tables, labels, strict=True):
-            for event, label in zip(table.events, own, strict=True):
-                recording = recordings[event.recording]
-                first = seen.setdefault((recording, label, event.start, event.end), table)
-                if first is not table:
-                    raise InputError(
-                        f"{table.place(event.row)} repeats an event of {first.sheet.path}, for "
-                        f"{stem(recording)!r}: keep one of the two files"
-                    )
-                if label in classes.labels or not classes.is_declared:
-                    clips = finder.clips_at(
-                        recording, event.start, event.end, table.place(event.row)
-                    )
-                    placed.rows += [(clip, label, event) for clip in clips]
-        return placed, {clip for one in recordings.values() for clip in finder.clips_of(one)}
+        if len(tables) == 1 and not len(tables[0]) and not are_named:
+            firsts = {name: tables[0] for name in firsts if self._finder.knows(name)}
+        return self._finder.recordings(
+            firsts,
+            lambda name: firsts[name].place(firsts[name].recordings[name]),
+            are_named=are_named,
+        )
+
+
+class _Loose(NamedTuple):
+    """A part of the prediction for a clip that the case lacks, to be placed by its times."""
+
+    recording: str
+    start: float
+    end: float
+    place: str
+    part: ClipPrediction
 
 
 def _from_aoef(
@@ -245,11 +275,11 @@ def _from_aoef(
         (one.recording.path, one.start_time, one.end_time): at
         for at, one in enumerate(finder.clips)
     }
-    recordings = finder.recordings(
-        {clip.recording.path: place for place, clip, _ in rows[::-1] if clip.id not in by_id}
-    )
+    places = {clip.recording.path: place for place, clip, _ in rows[::-1] if clip.id not in by_id}
+    recordings = finder.recordings(places, places.__getitem__)
     parts: list[list[ClipPrediction]] = [[] for _ in finder.clips]
     whole: set[int] = set()
+    loose: list[_Loose] = []
     for place, clip, inference in rows:
         recording = recordings.get(clip.recording.path, "")
         same = by_id.get(clip.id, by_span.get((recording, clip.start_time, clip.end_time)))
@@ -261,13 +291,21 @@ def _from_aoef(
             whole.add(same)
             parts[same].append(inference)
             continue
-        end = float("inf") if clip.end_time is None else clip.end_time
-        for number in finder.clips_at(recording, clip.start_time, end, place):
-            parts[number].append(replace(inference, sound_events=[]))
+        end = math.inf if clip.end_time is None else clip.end_time
+        bare = replace(inference, sound_events=[])
+        loose.append(_Loose(recording, clip.start_time, end, place, bare))
         shapes = Shapes.of([one.sound_event.geometry for one in inference.sound_events])
         for event, *span in zip(inference.sound_events, shapes.starts, shapes.ends, strict=True):
-            for number in finder.clips_at(recording, span[0], span[1], f"an event of {place}"):
-                parts[number].append(ClipPrediction(sound_events=[event]))
+            part = ClipPrediction(sound_events=[event])
+            loose.append(_Loose(recording, span[0], span[1], f"an event of {place}", part))
+    found, clips = finder.clips_at(
+        finder.numbers(one.recording for one in loose),
+        np.array([one.start for one in loose]),
+        np.array([one.end for one in loose]),
+        lambda at: loose[at].place,
+    )
+    for at, number in zip(found.tolist(), clips.tolist(), strict=True):
+        parts[number].append(loose[at].part)
     finder.finish(documents[0].path, {number for number, own in enumerate(parts) if own})
     return Column.of([own[0] if len(own) == 1 else _joined(own) for own in parts])
 

@@ -25,6 +25,9 @@ def stem(name: str) -> str:
 
 def known_as(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """The known recording of each name that has one. Endings and outer folders may differ."""
+    exact = set(known)
+    if exact.issuperset(names):
+        return {name: name for name in names}
     by_stem = {stem(one): one for one in known}
     stems = list(dict.fromkeys(map(stem, names)))
     found = dict(zip(stems, by_file_name(stems, list(by_stem)), strict=True))
@@ -33,13 +36,15 @@ def known_as(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
         claims.setdefault(target, []).append(own)
     for target, rivals in claims.items():  # Such as north/1.wav and south/1.wav, where 1 is known.
         longest = max(rivals, key=len)
-        if not all(_ends_with(longest, one) for one in rivals):
-            found |= {own: "" for own in rivals if "/" not in target or not _ends_with(own, target)}
+        if not all(ends_with(longest, one) for one in rivals):
+            found |= {own: "" for own in rivals if "/" not in target or not ends_with(own, target)}
             found |= {target: target} if target in rivals else {}
-    return {name: by_stem[found[stem(name)]] for name in names if found[stem(name)] in by_stem}
+    targets = {name: name if name in exact else by_stem.get(found[stem(name)]) for name in names}
+    return {name: target for name, target in targets.items() if target is not None}
 
 
-def _ends_with(path: str, end: str) -> bool:
+def ends_with(path: str, end: str) -> bool:
+    """Whether a path is another, perhaps in further folders."""
     return f"/{path}".endswith(f"/{end}")
 
 
@@ -54,7 +59,9 @@ def _names_in(table: Table) -> tuple[str, list[str]]:
     if column is None:
         raise InputError(f"{table.path}: it needs a column 'filename', but has {listed(table, 12)}")
     table.check(table.cells(column).valid(), column, "a recording's name")
-    return column, [str(as_label(cell)) for cell in table.cells(column)[:]]
+    cells = table.cells(column)[:]
+    names = {cell: str(as_label(cell)) for cell in set(cells)}
+    return column, [names[cell] for cell in cells]
 
 
 def read_durations(path: Path) -> dict[str, float]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
@@ -14,18 +17,28 @@ from truthset.formats._sound.aoef import Document
 from truthset.formats._sound.columns import Placed
 from truthset.formats._sound.labels import LabelMap, Rename, renamer, true_labels
 from truthset.formats._sound.recordings import (
+    ends_with,
     known_as,
     read_durations,
     read_metadata,
     short_ids,
     stem,
 )
-from truthset.formats._sound.tables import files_at, read_event_table, without
+from truthset.formats._sound.sheets import first_of
+from truthset.formats._sound.tables import (
+    EventTable,
+    files_at,
+    first_repeat,
+    place_among,
+    read_event_table,
+    without,
+)
 from truthset_schemas.cases import CaseContent, Provenance
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.frozen import FrozenList
+from truthset_schemas.native import Floats
 from truthset_schemas.sound.clips import Clip, ClipAnnotation, EvaluationSet, Recording
 from truthset_schemas.sound.tags import Tag, short_key
 
@@ -70,17 +83,18 @@ def read_sound_events(
     if are_aoef(files):
         documents = [Document(one, "clip_annotations", rename) for one in files]
         clips, truths, tags = _from_aoef(documents, label_column, wanted, warnings)
+        if durations is not None:
+            clips = _with_durations(clips, seconds, durations)
         title = documents[0].name or title
         description = str(documents[0].data.get("description") or "")
     else:
-        clips, truths = _from_tables(files, root, (label_column, rename, wanted), seconds, warnings)
+        labelling = label_column, rename, wanted
+        clips, truths = _from_tables(files, root, labelling, (seconds, durations), warnings)
         tags = [Tag(TABLE_KEY, one) for one in wanted]
     if not clips:
         raise InputError(f"{root}: it has no annotated recording")
-    recordings = list(dict.fromkeys(clip.recording.path for clip in clips))
-    if durations is not None:
-        clips = _with_durations(clips, recordings, seconds, durations)
     if metadata is not None:
+        recordings = list(dict.fromkeys(clip.recording.path for clip in clips))
         rows = read_metadata(checked_path(metadata), recordings, warnings)
         clips = [
             replace(one, metadata={**one.metadata, **rows.get(one.recording.path, {})})
@@ -138,58 +152,104 @@ def _from_tables(
     files: Sequence[Path],
     root: Path,
     labelling: tuple[str | None, Rename, Sequence[str]],
-    seconds: Mapping[str, float],
+    durations: tuple[Mapping[str, float], StrPath | None],
     warnings: list[str],
 ) -> tuple[list[Clip], Column]:
-    tables, (column, rename, wanted) = [read_event_table(one, root) for one in files], labelling
+    (column, rename, wanted), (seconds, source) = labelling, durations
+    tables = [read_event_table(one, root, predicted=False) for one in files]
+    stems = _stems(tables)
     names: dict[str, str] = {}
-    for name in (name for table in tables for name in table.recordings):
-        names.setdefault(stem(name), name)
+    for name, key in stems.items():
+        names[key] = max(names.get(key, ""), name, key=len)
     annotated = known_as(list(seconds), list(names.values()))
     if silent := [name for name in seconds if name not in annotated]:
         warnings.append(
             f"{root}: it lacks {counted(len(silent), 'recording')} of the durations table, taken "
-            "as "
-            f"silent: {listed(silent)}"
+            f"as silent: {listed(silent)}"
         )
         names |= {stem(name): name for name in silent}
     numbers = {key: number for number, key in enumerate(names)}
-    placed, blank = Placed(len(names), lambda label: TABLE_KEY), []
-    for table, labels in zip(tables, true_labels(tables, column, rename), strict=True):
-        warnings += table.sheet.warnings
-        clip_of = {name: numbers[stem(name)] for name in table.recordings}
-        for event, label in zip(table.events, labels, strict=True):
-            if not wanted or label in wanted:
-                placed.rows.append((clip_of[event.recording], label, event))
-            if not label:
-                blank.append(table.place(event.row))
-    if unused := sorted(set(wanted) - {label for _, label, _ in placed.rows}):
+    paths, labels = list(names.values()), true_labels(tables, column, rename)
+    placed = Placed.of(
+        tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
+    )
+    lengths = {} if source is None else _durations_of(paths, seconds, source)
+    ends = np.array([lengths.get(path, np.inf) for path in paths])
+    warnings += [one for table in tables for one in table.sheet.warnings]
+    if unused := sorted(set(wanted).difference(*labels)):
         warnings.append(f"{root}: it has no event of the classes {listed(unused)}")
-    if blank:
-        warnings.append(
-            f"{blank[0]} has no label, and {counted(len(blank), 'such row')} in all will count for "
-            "no class"
-        )
-    paths = list(names.values())
+    warnings += _doubts(tables, placed, ends)
+    if wanted:
+        placed = placed.take(placed.is_among(set(wanted)))
     clips = [
-        Clip(Recording(path), id=own) for path, own in zip(paths, short_ids(paths), strict=True)
+        Clip(Recording(path, duration=lengths.get(path)), id=own)
+        for path, own in zip(paths, short_ids(paths), strict=True)
     ]
     fields = {
-        "sound_events": placed.events(predicted=False),
-        "tags": placed.clip_tags(predicted=False),
+        "sound_events": placed.events(len(clips), lambda _: TABLE_KEY, predicted=False),
+        "tags": placed.clip_tags(len(clips), lambda _: TABLE_KEY, predicted=False),
     }
     return clips, build.objects(ClipAnnotation, fields)
 
 
-def _with_durations(
-    clips: Sequence[Clip], recordings: Sequence[str], seconds: Mapping[str, float], source: StrPath
-) -> list[Clip]:
+def _stems(tables: Sequence[EventTable]) -> dict[str, str]:
+    """What tells recordings apart. A table that names none may be of one that another names."""
+    rows = [item for table in tables for item in table.recordings.items()]
+    named = [name for name, row in rows if row >= 0]
+    same = known_as([name for name, row in rows if row < 0], named)
+    same = {name: other for name, other in same.items() if ends_with(stem(other), stem(name))}
+    return {name: stem(same.get(name, name)) for name, _ in rows}
+
+
+def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Iterator[str]:
+    """Warnings of rows that are likely to be mistakes. `ends` has each clip's duration."""
+    blank, late = placed.labels == "", placed.bounds[:, 0] > ends[placed.clips]
+    if (at := first_of(blank)) is not None:
+        yield (
+            f"{place_among(tables, at)} has no label, and {counted(int(blank.sum()), 'such row')} "
+            "in all will count for no class"
+        )
+    if (at := first_of(late)) is not None:
+        yield (
+            f"{place_among(tables, at)} starts after its recording's {ends[placed.clips[at]]:g} s, "
+            f"with {counted(int(late.sum()), 'such row')} in all: check that durations are seconds"
+        )
+    for table in tables:
+        quiet = table.recordings.keys() - set(table.names)
+        odd = [name for name in quiet if stem(name) == name and table.recordings[name] >= 0]
+        if odd and len(table) and all(stem(name) != name for name in set(table.names)):
+            name = min(odd, key=table.recordings.__getitem__)
+            yield (
+                f"{table.place(table.recordings[name])} was taken as a silent recording, but "
+                f"{name!r} is not the name of an audio file"
+            )
+    if len(tables) > 1:
+        bounds = np.nan_to_num(placed.bounds).T.tolist()
+        keys = zip(placed.clips.tolist(), placed.labels.tolist(), *bounds, strict=True)
+        if repeat := first_repeat(tables, (itertools.islice(keys, len(one)) for one in tables)):
+            table, row, earlier = repeat
+            yield (
+                f"{table.place(row)} repeats an event of {earlier.sheet.path}, and both count: if "
+                "one file is a copy, remove it"
+            )
+
+
+def _durations_of(
+    recordings: Sequence[str], seconds: Mapping[str, float], source: StrPath
+) -> dict[str, float]:
     own = {target: seconds[name] for name, target in known_as(list(seconds), recordings).items()}
     if missing := [name for name in recordings if name not in own]:
         raise InputError(
             f"{source}: it has no duration for {counted(len(missing), 'recording')}: "
             f"{listed(missing)}"
         )
+    return own
+
+
+def _with_durations(
+    clips: Sequence[Clip], seconds: Mapping[str, float], source: StrPath
+) -> list[Clip]:
+    own = _durations_of(list(dict.fromkeys(one.recording.path for one in clips)), seconds, source)
     return [
         replace(one, recording=replace(one.recording, duration=own[one.recording.path]))
         for one in clips
