@@ -17,7 +17,7 @@ from truthset_schemas.plain import as_array
 Source = str | os.PathLike[str] | IO[bytes]
 
 MOST_UNPACKED = 2**30
-_OLD_DEFLATE = 32946
+_DEFLATE, _OLD_DEFLATE = 8, 32946
 
 
 def rgb2id(color: ArrayLike) -> Any:
@@ -54,12 +54,13 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
                     f"{place}: its masks unpack to more than 1 GiB, which is the limit"
                 )
             layers = np.empty((len(pages), *first.shape), first.dtype)
-            for layer, page in zip(layers, pages, strict=True):
-                if (page.shape, page.dtype) != (first.shape, first.dtype):
-                    raise InputError(
-                        f"{place}: its layers differ, as {first.shape} and {page.shape} do"
-                    )
-                page.asarray(out=layer, maxworkers=1)
+            if _is_plain_deflate(first):
+                _inflate(file, layers)
+            else:
+                for layer, page in zip(layers, pages, strict=True):
+                    if (page.shape, page.dtype) != (first.shape, first.dtype):
+                        raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
+                    page.asarray(out=layer, maxworkers=1)
             layers = np.moveaxis(layers, -1, 1) if first.axes.endswith("S") else layers
     except TruthsetError:
         raise
@@ -67,6 +68,24 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{place}: cannot be read as a TIFF file: {reason}") from None
     return checked_masks(place, layers.reshape(-1, *layers.shape[-2:]))
+
+
+def _is_plain_deflate(page: Any) -> bool:
+    form = page.bitspersample, page.samplesperpixel, page.predictor, page.fillorder, page.is_tiled
+    return page.compression in (_DEFLATE, _OLD_DEFLATE) and form == (8, 1, 1, 1, False)
+
+
+def _inflate(file: Any, layers: NDArray[Any]) -> None:
+    """On a mask's long runs, zlib-ng is five times as fast as the decoder that tifffile picks."""
+    decode, handle = optional_module("imagecodecs", "tiff").zlibng_decode, file.filehandle
+    file.pages.useframes = True  # Only the first page's tags are parsed in full.
+    for layer, page in zip(layers.view(np.uint8), file.pages, strict=True):
+        rest = layer.reshape(-1)
+        for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True):
+            handle.seek(offset)
+            rest = rest[len(decode(handle.read(size), out=rest)) :]
+        if len(rest):
+            raise ValueError("one of its layers is smaller than the first")
 
 
 def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:

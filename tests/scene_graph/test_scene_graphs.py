@@ -344,6 +344,24 @@ def test_masks_survive_their_files(count):
     assert sg.rgb2id([1, 2, 3]) == 1 + 512 + 196608
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rowsperstrip": 4}, {"predictor": True}, {"tile": (16, 16)}, {"compression": "lzw"}],
+)
+def test_pages_are_read_however_they_are_packed_unless_their_sizes_differ(options):
+    def written(*pages):
+        with tifffile.TiffWriter("masks.tif") as file:
+            for page in pages:
+                file.write(page * np.uint8(255), **{"compression": "zlib", **options})
+        return sg.load_layered_seg_mask("masks.tif")
+
+    masks = np.random.default_rng(0).random((2, 6, 9)) < 0.5
+    assert np.array_equal(written(*masks), masks)
+    for other in (masks[1, :5], masks[1].T, np.vstack(masks)):
+        with pytest.raises(ts.TruthsetError, match="cannot be read as a TIFF"):
+            written(masks[0], other)
+
+
 def test_1_the_documented_layout_is_read():
     documented = {"id": "1", "bboxes": BOXES, "categories": [0, 0, 1], "triplets": [[0, 1, 0]]}
     write(

@@ -147,6 +147,9 @@ def test_silent_files_count_and_other_classes_can_be_left_out():
     assert everything.metrics["psds"] == pytest.approx(0.99)
     assert "'cat'" in everything.warnings[0]
     assert scored("truth.tsv", "found.tsv", classes=["dog"]).metrics["false_alarms"] == 1
+    write({"cats.tsv": "1.wav\t1\t2\tcat\n"})
+    unfound = scored("truth.tsv", "cats.tsv", classes=["dog"])
+    assert (unfound.metrics["recall"], "left out: 'cat'" in unfound.warnings[0]) == (0, True)
     assert scored("truth.tsv", "none.tsv").metrics["misses"] == 1
 
 

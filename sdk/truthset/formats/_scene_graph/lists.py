@@ -127,6 +127,8 @@ def mask_fields(
 
     images = np.flatnonzero(np.diff(offsets)).tolist()
     count = core_count() if workers is None else max(checked_count("workers", workers, 0), 1)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
+    np.empty(30 * 2**20, np.uint8)
     with ThreadPoolExecutor(count) as pool:
         try:
             parts = list(pool.map(encoded, images))

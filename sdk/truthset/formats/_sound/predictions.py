@@ -143,7 +143,9 @@ class _Classes:
     def check(self, places: Mapping[str, str], warnings: list[str]) -> None:
         """`places` has the first use of each predicted label."""
         strays = [label for label in places if label not in self.labels]
-        if strays and self.labels and len(strays) == len(places):
+        # A user who chose the classes may have a model that never found any of them.
+        is_chosen = set(self._keys.values()) == {TABLE_KEY}
+        if strays and self.labels and len(strays) == len(places) and not is_chosen:
             raise InputError(
                 f"{places[strays[0]]} has the label {strays[0]!r}, and the predicted labels, "
                 f"{listed(strays)}, have nothing in common with the annotated ones, "

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from truthset_schemas.errors import InputError, UsageError, shown
+from truthset.formats._files import written_whole
+from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.sound.clips import Clip, ClipAnnotation, ClipPrediction
 
 
@@ -21,10 +21,5 @@ def require_clips(writer: str, rows: Iterable[tuple[Any, ...]]) -> None:
 
 def write_whole(path: Path, text: str) -> None:
     """The file appears whole, or not at all."""
-    try:
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.absolute().parent) as folder:
-            partial = Path(folder, "partial")
-            partial.write_bytes(text.encode())
-            partial.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+    with written_whole(path) as partial:
+        partial.write_bytes(text.encode())

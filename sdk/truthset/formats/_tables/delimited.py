@@ -71,7 +71,7 @@ def _find_header(path: Path, head: bytes) -> tuple[str, list[str], int]:
     if b"\0" in head:
         raise InputError(f"{path}: this is not a text file. Tables are CSV, Parquet or JSON Lines")
     best: tuple[tuple[int, int], str, list[str], int] | None = None
-    for separator in _SEPARATORS:
+    for separator in (one for one in _SEPARATORS if one.encode() in head):
         # A title, or Excel's `sep=;`, has nothing after its first cell.
         rows = (row for row in _rows(head, separator) if any(row[0][1:]))
         sample = list(itertools.islice(rows, _HEAD_ROWS))
