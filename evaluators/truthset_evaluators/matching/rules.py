@@ -28,8 +28,9 @@ def pascal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools)
     preference = np.argsort(~counted, kind="stable")
     wanted = preference[matrix[:, preference].argmax(axis=1)]
     qualifies = np.flatnonzero(matrix[np.arange(len(matrix)), wanted] >= threshold)
-    _, firsts = np.unique(wanted[qualifies], return_index=True)
-    winners = np.union1d(qualifies[firsts], qualifies[~counted[wanted[qualifies]]])
+    targets, firsts = wanted[qualifies], np.full(len(counted), len(matrix))
+    np.minimum.at(firsts, targets, qualifies)
+    winners = qualifies[(firsts[targets] == qualifies) | ~counted[targets]]
     chosen = np.full(len(matrix), -1)
     chosen[winners] = wanted[winners]
     return chosen

@@ -133,32 +133,39 @@ class Intersections:
     def curves(self, criteria: Criteria) -> tuple[Floats, FloatGrid]:
         """Rising effective false positives an hour, and each true class's best recall at each."""
         labels = np.flatnonzero(self._support).tolist()
-        sweeps = [self._sweep(one, criteria, labels) for one in self._points or [self._overlaps]]
-        if self._points:  # A point has all of its events, whatever their scores.
-            sweeps = [[(rates[-1:], recalls[-1:]) for rates, recalls in one] for one in sweeps]
-        each = [
-            [np.concatenate([[0], *part]) for part in zip(*points, strict=True)]
-            for points in zip(*sweeps, strict=True)
-        ]
-        steps = np.unique(np.concatenate([rates for rates, _ in each]))
+        each = self._at_points(criteria, labels) if self._points else self._sweep(criteria, labels)
+        steps = np.unique(np.concatenate([[0], *(rates for rates, _ in each)]))
         steps = steps[steps < criteria.max_efpr]
         curves = np.zeros((len(labels), len(steps) + 1))
         for curve, (rates, recalls) in zip(curves, each, strict=True):
             np.maximum.at(curve, np.searchsorted(steps, rates), recalls)
         return steps, np.maximum.accumulate(curves[:, :-1], axis=1)
 
-    def _sweep(
-        self, overlaps: Overlaps, criteria: Criteria, labels: list[int]
-    ) -> list[tuple[Floats, Floats]]:
-        """Each class's rate of false positives and its recall, at falling thresholds."""
-        passing, found = overlaps.passing(criteria.dtc), overlaps.found
+    def _judged(self, overlaps: Overlaps, criteria: Criteria) -> tuple[Bools, Floats, Floats]:
+        """Which detections pass, what each adds to the rate if not, and `found_at`."""
+        passing, others = overlaps.passing(criteria.dtc), np.count_nonzero(self._support) - 1
         costs = np.full(len(passing), _HOUR / math.fsum(self.scene.durations.tolist()))
-        if criteria.alpha_ct and len(labels) > 1:
+        if criteria.alpha_ct and others:
             true = self._true.spans
             hours = tally(self._true.classes, self._size, true.ends - true.starts) / _HOUR
-            worth = criteria.alpha_ct / (len(labels) - 1) / np.where(hours > 0, hours, np.inf)
+            worth = criteria.alpha_ct / others / np.where(hours > 0, hours, np.inf)
             costs += overlaps.cross_triggers(criteria.cttc, worth)
-        thresholds, sweeps = overlaps.found_at(passing, criteria.gtc), []
+        return passing, costs, overlaps.found_at(passing, criteria.gtc)
+
+    def _at_points(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+        """Each class's rate and recall at each point, which has all its events."""
+        rates, hits = [], []
+        for overlaps in self._points:
+            passing, costs, thresholds = self._judged(overlaps, criteria)
+            rates.append(tally(overlaps.found.classes, self._size, costs * ~passing))
+            hits.append(tally(self._true.classes[thresholds > _NEVER], self._size))
+        by_class = np.transpose(rates), np.transpose(hits)
+        return [(by_class[0][one], by_class[1][one] / self._support[one]) for one in labels]
+
+    def _sweep(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+        """Each class's rate of false positives and its recall, at falling thresholds."""
+        passing, costs, thresholds = self._judged(self._overlaps, criteria)
+        found, sweeps = self._overlaps.found, []
         for label in labels:
             hits = np.sort(-thresholds[(self._true.classes == label) & (thresholds > _NEVER)])
             false = np.flatnonzero((found.classes == label) & ~passing)
