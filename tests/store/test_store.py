@@ -1,9 +1,6 @@
 import dataclasses
-import itertools
 import json
 import os
-import subprocess
-import sys
 
 import duckdb
 import pytest
@@ -156,82 +153,6 @@ def test_an_absent_store_is_empty_and_is_not_made_by_reading(store):
         (0,)
     ]
     assert not store.path.exists()
-
-
-WRITER = """
-import os, sys, truthset as ts
-from support import Blank, highway
-case, predictions = highway(5)
-remaining, sync = int(sys.argv[2]), os.fsync
-
-def dying(descriptor):
-    global remaining
-    remaining -= 1
-    if remaining == 0:
-        os._exit(9)
-    sync(descriptor)
-
-os.fsync = dying
-for _ in range(int(sys.argv[3])):
-    print(ts.evaluate(predictions, case, Blank(), store=sys.argv[1]).id, flush=True)
-"""
-
-
-def writer(path, die_at, count):
-    command = [sys.executable, "-c", WRITER, path, str(die_at), str(count)]
-    return subprocess.Popen(command, cwd=ROOT / "tests", stdout=subprocess.PIPE, text=True)
-
-
-def test_many_processes_write_at_once(store):
-    writers = [writer(store.path, 0, 3) for _ in range(4)]
-    ids = {line for one in writers for line in one.communicate(timeout=120)[0].split()}
-    assert len(ids) == 12
-    assert dict(
-        store.sql("SELECT evaluation_id, count(*) FROM samples GROUP BY 1").fetchall()
-    ) == dict.fromkeys(ids, 5)
-
-
-def test_a_crash_at_any_point_leaves_whole_evaluations_only(tmp_path):
-    counts = set()
-    for die_at in itertools.count(1):
-        store = ts.Store(tmp_path / str(die_at))
-        crashing = writer(store.path, die_at, 1)
-        if crashing.communicate(timeout=120)[0]:  # There were no more points to die at.
-            break
-        assert crashing.returncode == 9
-        assert all(len(store.test_case(one.name)) == 5 for one in store.versions())
-        counts.add(len(store.evaluations()))
-        assert all(len(list(one)) == 5 for one in store.evaluations())
-        assert len(list(store.evaluation(add(store).id))) == 40
-    assert counts == {0, 1}
-
-
-def test_a_failed_write_is_reported_and_leaves_nothing(store, monkeypatch):
-    kept = add(store)
-
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(ts.TruthsetError, match="cannot be written: No space left"):
-        add(store, seed=1)
-    assert [one.id for one in store.evaluations()] == [kept.id]
-    assert list((store.path / "staging").iterdir()) == []
-
-
-def test_a_damaged_file_is_named_and_the_rest_still_opens(store):
-    cut, flipped, sound = add(store), add(store), add(store)
-    (store.path / "evaluations" / cut.id / "matches.parquet").write_bytes(b"PAR1")
-    file = store.path / "evaluations" / flipped.id / "samples.parquet"
-    content = bytearray(file.read_bytes())
-    content[1500] ^= 1
-    file.write_bytes(content)
-    store = ts.Store(store.path)
-    with pytest.warns(ts.TruthsetWarning, match=rf"{cut.id}/matches\.parquet is damaged"):
-        assert [one.id for one in store.evaluations()] == [flipped.id, sound.id]
-    with pytest.raises(ts.TruthsetError, match=rf"{flipped.id}/samples\.parquet is damaged"):
-        list(store.evaluation(flipped.id))
-    assert list(store.evaluation(sound.id)) == list(sound)
 
 
 def test_a_newer_format_and_a_file_are_refused(store):

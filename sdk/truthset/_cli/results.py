@@ -169,6 +169,24 @@ def sql(
         print_table(names, [list(map(as_text, row)) for row in rows], numeric)
 
 
+def delete(
+    references: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="EVALUATION...", help="Ids, the starts of some, or models for their latest."
+        ),
+    ],
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove evaluations for good. Their test cases stay."""
+    deleted = existing_store(store).delete(*references)
+    if as_json:
+        print_json({"deleted": deleted})
+    else:
+        print("\n".join(f"deleted {one}" for one in deleted))
+
+
 def export(
     file: Annotated[Path, typer.Argument(metavar="FILE.duckdb", help="The file to write.")],
     overwrite: Annotated[

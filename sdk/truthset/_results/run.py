@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from truthset_evaluators.evaluator import Evaluator
@@ -124,17 +124,22 @@ class Run:
     def __init__(
         self,
         info: RunInfo,
-        evaluator: Evaluator | None,
+        evaluator: Evaluator | partial[Evaluator | None] | None,
         scored: Scored | Callable[[], Scored],
         reported: Reported | None = None,
     ) -> None:
         self.info = info
-        self.evaluator = evaluator
+        self._evaluator = evaluator
         self._scored = scored
         self.reported = reported
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "slicer"}
+
+    @cached_property
+    def evaluator(self) -> Evaluator | None:
+        """What sums up the results, if it is at hand."""
+        return self._evaluator() if isinstance(self._evaluator, partial) else self._evaluator
 
     @cached_property
     def scored(self) -> Scored:

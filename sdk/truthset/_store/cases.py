@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from truthset._results.tables import repeated
-from truthset._store.folder import CASES, Entry, NewEntry
+from truthset._store.entry import Entry
+from truthset._store.folder import CASES, NewEntry
 from truthset_schemas.cases import (
     CaseContent,
     Provenance,

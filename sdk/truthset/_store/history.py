@@ -8,7 +8,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from truthset._store.folder import CATALOG, MANIFEST, Entry, claim, names_in
+from truthset._store.entry import MANIFEST, Entry
+from truthset._store.folder import CATALOG, claim, names_in
 from truthset_schemas.errors import NotFoundError, checked_count, shown
 from truthset_schemas.identity import canonical, digest
 

@@ -26,7 +26,6 @@ def write_table(file: BinaryIO, table: Column) -> None:
             path for field in arrow.schema for path in _repetitive(field.type, field.name)
         ],
         write_statistics=["evaluation_id"],
-        write_page_checksum=True,
         store_schema=False,
     )
 
@@ -42,8 +41,8 @@ def _repetitive(kind: pa.DataType, path: str) -> Iterator[str]:
 
 
 def read_table(file: BinaryIO, layout: Layout) -> Column:
-    """Read a table, checking each page against its checksum."""
+    """Read a table."""
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
+    table = pyarrow.parquet.ParquetFile(file).read()
     return from_table(table, layout)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,10 @@ from truthset._results.aggregators import evaluator_for
 from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.run import Reported, Run, RunInfo, Scored, Summary
 from truthset._running.roster import gather
-from truthset._store.cases import describe_case, missing_rows, read_case, rows_entry
+from truthset._store.cases import describe_case, missing_rows, read_case
 from truthset._store.catalog import Catalog
-from truthset._store.folder import EVALUATIONS, MANIFEST, Entry, NewEntry, publish
+from truthset._store.entry import MANIFEST, Entry
+from truthset._store.folder import EVALUATIONS, NewEntry, publish
 from truthset_schemas.cases import TestCase, TestSuite, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -69,21 +72,22 @@ def _distinct(hashes: list[str], scored: Scored) -> tuple[Ints, list[str]]:
 class StoredRun:
     """An evaluation in a store. Making one reads only its manifest."""
 
-    def __init__(self, root: Path, evaluation_id: str) -> None:
+    def __init__(self, root: Path, evaluation_id: str, rows: Callable[[str], Entry]) -> None:
         self.entry = Entry(root / EVALUATIONS / evaluation_id)
         manifest = self.entry.manifest
         with self.entry.reading(MANIFEST):
             self.info = RunInfo.from_json(manifest["run"])
             self.score: float | None = manifest["score"]
             self.case_ids: list[str] = [case["id"] for case in manifest["cases"]]
-            self.cases = {case_id: rows_entry(root, case_id) for case_id in self.case_ids}
+            self.cases = {case_id: rows(case_id) for case_id in self.case_ids}
         self._root = root
 
     def evaluation(self, evaluator: object) -> Evaluation:
         """Open it. Its tables are read when they are first needed."""
         reported = Reported(self.score, self._summaries, self._plots)
+        find = partial(evaluator_for, self.info, evaluator)
         return Evaluation(
-            Run(self.info, evaluator_for(self.info, evaluator), self._scored, reported)
+            Run(self.info, find if evaluator is None else find(), self._scored, reported)
         )
 
     def _summaries(self) -> dict[str | None, Summary]:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from truthset._results.evaluation import Evaluation, run_of
+from truthset._store.cases import rows_entry
 from truthset._store.catalog import Catalog, Version
-from truthset._store.folder import EVALUATIONS, check_format, names_in
+from truthset._store.entry import Entry
+from truthset._store.folder import EVALUATIONS, check_format, names_in, withdraw
 from truthset._store.records import StoredRun, write_evaluation
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
@@ -42,6 +44,7 @@ class Store:
             raise UsageError(f"Store takes a folder's path, not {shown(path)}")
         self._root = Path(os.path.abspath(os.path.expanduser(path)))
         self._known: dict[str, StoredRun] = {}
+        self._known_rows: dict[str, Entry] = {}
         check_format(self._root)
 
     @property
@@ -103,7 +106,24 @@ class Store:
             The evaluator that scored it. Slices need this only if it has its own `aggregate`, or
             is a workflow's.
         """
-        return self._find(reference).evaluation(evaluator)
+        return self._run(self._find(reference)).evaluation(evaluator)
+
+    def delete(self, *evaluations: Evaluation | str) -> list[str]:
+        """Remove evaluations for good, and return their ids. Their test cases stay.
+
+        Each is named as in `evaluation`, and may be damaged. If one is not found, none is removed.
+        """
+        if any(isinstance(one, Evaluation) and run_of(one)[1] is not None for one in evaluations):
+            raise UsageError("Store.delete takes whole evaluations, not slices")
+        ids = list(
+            dict.fromkeys(
+                self._find(one.id if isinstance(one, Evaluation) else one) for one in evaluations
+            )
+        )
+        for evaluation_id in ids:
+            withdraw(self._root, self._root / EVALUATIONS / evaluation_id)
+            self._known.pop(evaluation_id, None)
+        return ids
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Query the views `evaluations`, `metrics`, `samples`, `matches` and `plots`.
@@ -129,11 +149,15 @@ class Store:
 
     def _run(self, evaluation_id: str) -> StoredRun:
         if evaluation_id not in self._known:  # What is stored never changes.
-            run = StoredRun(self._root, evaluation_id)
-            for case in run.cases.values():
-                case.layout("samples")  # Fails here if the case is damaged.
-            self._known[evaluation_id] = run
+            self._known[evaluation_id] = StoredRun(self._root, evaluation_id, self._rows)
         return self._known[evaluation_id]
+
+    def _rows(self, case_id: str) -> Entry:
+        if case_id not in self._known_rows:
+            entry = rows_entry(self._root, case_id)
+            entry.layout("samples")  # Fails here if the case is damaged.
+            self._known_rows[case_id] = entry
+        return self._known_rows[case_id]
 
     def _runs(self) -> list[StoredRun]:
         runs = []
@@ -141,24 +165,25 @@ class Store:
             try:
                 runs.append(self._run(evaluation_id))
             except StoreError as error:
-                message = f"evaluation {evaluation_id} is left out, because {error}"
-                warnings.warn(message, TruthsetWarning, stacklevel=3)
+                if (self._root / EVALUATIONS / evaluation_id).exists():  # Or it was just deleted.
+                    message = f"evaluation {evaluation_id} is left out, because {error}"
+                    warnings.warn(message, TruthsetWarning, stacklevel=3)
         return sorted(runs, key=lambda run: (run.info.created_at, run.info.id))
 
-    def _find(self, reference: str) -> StoredRun:
+    def _find(self, reference: str) -> str:
         if not isinstance(reference, str) or not reference:
             raise InputError(
                 f"an evaluation is named by its id or its model, not by {shown(reference)}"
             )
         ids = self._ids()
         if reference in ids:
-            return self._run(reference)
+            return reference
         runs = self._runs()
         if of_model := [run for run in runs if run.info.model == reference]:
-            return of_model[-1]
+            return of_model[-1].info.id
         starting = sorted(one for one in ids if one.startswith(reference))
         if len(starting) == 1:
-            return self._run(starting[0])
+            return starting[0]
         if starting:
             raise InputError(
                 f"{reference!r} starts several ids, {listed(starting)}: give more of it"
