@@ -9,12 +9,14 @@ from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_schemas.results import Batch
 
 if TYPE_CHECKING:
+    from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
     from truthset_evaluators.scene_graph.evaluator import SceneGraphEvaluator
     from truthset_evaluators.sound.evaluator import SoundEventEvaluator
 
 load_on_use(
     globals(),
     {
+        "NoveltyEvaluator": "truthset_evaluators.novelty.evaluator",
         "SceneGraphEvaluator": "truthset_evaluators.scene_graph.evaluator",
         "SoundEventEvaluator": "truthset_evaluators.sound.evaluator",
     },
@@ -24,6 +26,7 @@ __all__ = [
     "Batch",
     "ClassificationEvaluator",
     "DetectionEvaluator",
+    "NoveltyEvaluator",
     "SceneGraphEvaluator",
     "SegmentationEvaluator",
     "SoundEventEvaluator",

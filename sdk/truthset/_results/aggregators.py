@@ -23,6 +23,7 @@ BUILT_IN = {
     "mean": ("evaluator", "Evaluator"),
     "classification": ("classification.evaluator", "ClassificationEvaluator"),
     "detection": ("detection.evaluator", "DetectionEvaluator"),
+    "novelty": ("novelty.evaluator", "NoveltyEvaluator"),
     "scene-graph": ("scene_graph.evaluator", "SceneGraphEvaluator"),
     "segmentation": ("segmentation.evaluator", "PixelEvaluator"),
     "sound": ("sound.evaluator", "SoundEventEvaluator"),

@@ -1,0 +1,1 @@
+"""Novelty in a stream of samples, as DARPA SAIL-ON scores it."""

@@ -1,0 +1,35 @@
+"""How well clusters follow the true classes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from truthset_schemas.native import Ints
+
+
+def _entropy(codes: Ints) -> float:
+    shares = np.unique(codes, return_counts=True)[1] / len(codes)
+    return -math.fsum((shares * np.log(shares)).tolist())
+
+
+def normalized_mutual_information(labels: Ints, clusters: Ints) -> float | None:
+    """Mutual information over the arithmetic mean of the entropies, as in scikit-learn."""
+    if not len(labels):
+        return None
+    codes = np.unique(labels, return_inverse=True)[1]
+    apart = _entropy(codes) + _entropy(clusters)
+    if not apart:
+        return 1.0  # One class and one cluster agree.
+    together = _entropy(codes * (clusters.max() + 1) + clusters)
+    return min(1.0, max(0.0, 2 * (apart - together) / apart))
+
+
+def purities(labels: Ints, clusters: Ints) -> dict[int, float]:
+    """The share of each cluster that is of its commonest class."""
+    members = {cluster: labels[clusters == cluster] for cluster in np.unique(clusters).tolist()}
+    return {
+        cluster: int(np.unique(held, return_counts=True)[1].max()) / len(held)
+        for cluster, held in members.items()
+    }

@@ -1,0 +1,165 @@
+"""SAIL-ON's metrics. Each is named by its result key and its inner key, joined by a slash."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from truthset_evaluators.novelty.clusters import normalized_mutual_information
+from truthset_evaluators.novelty.outcomes import Outcomes
+from truthset_evaluators.ratios import Numbers, as_numbers, f1, ratio
+from truthset_schemas.native import Bools, Floats, Ints
+
+THRESHOLDS = (0.175, 0.225, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+MEASURES = ("accuracy", "precision", "recall", "f1_score", "TP", "FP", "TN", "FN")
+TOP_K = (1, 3)
+_PLACES, _WINDOW, _SHORTEST_TAIL = 5, 100, 500
+_LEVELS = np.array(THRESHOLDS)[:, None]
+_DECISION_KEYS = [f"{measure}_{level}" for level in THRESHOLDS for measure in MEASURES]
+
+
+def summarize(outcomes: Outcomes, baseline: Mapping[str, float | None] | None) -> Numbers:
+    """Every metric of a stream. A result key is left out if its input was not given."""
+    groups: dict[str, Numbers] = {}
+    if outcomes.detection is not None:
+        groups |= _first_detections(outcomes.detection, outcomes.novel)
+    if outcomes.unknown is not None:
+        groups |= _unknown_decisions(outcomes.unknown, outcomes.novel)
+    if outcomes.ranks is not None:
+        groups |= _classification(outcomes, outcomes.ranks)
+    metrics = {"m_acc/full_top1": None} | {
+        f"{group}/{name}": value for group, inner in groups.items() for name, value in inner.items()
+    }
+    if baseline is not None:
+        metrics |= reaction(metrics, baseline)
+    given = outcomes.clusters >= 0
+    metrics["nmi"] = None
+    if outcomes.labels is not None:
+        labels, clusters = outcomes.labels[given], outcomes.clusters[given]
+        metrics["nmi"] = normalized_mutual_information(labels, clusters)
+    return metrics | {"nmi_samples": int(given.sum())}
+
+
+def reaction(metrics: Mapping[str, float | None], baseline: Mapping[str, float | None]) -> Numbers:
+    """Accuracy after the first novel sample, as a percentage of the baseline's before it."""
+    found: Numbers = {}
+    for k in TOP_K:
+        after, before = metrics.get(f"m_acc/post_top{k}"), baseline.get(f"m_acc/pre_top{k}")
+        found[f"m_nrp/M_nrp_post_top{k}"] = (
+            100 * after / before if before and after is not None else None
+        )
+    return found
+
+
+def round_accuracy(number: int, ranks: Ints) -> Numbers:
+    """The inner keys of `m_acc_round_<number>`."""
+    return {f"top{k}_accuracy_round_{number}": _accuracy(ranks <= k) for k in TOP_K}
+
+
+def _first(flags: Bools) -> int:
+    """The position of the first True, counted from 1, or one past the end."""
+    return int(flags.argmax()) + 1 if flags.any() else len(flags) + 1
+
+
+def _first_detections(detection: Floats, novel: Bools) -> dict[str, Numbers]:
+    raised = dict(zip(THRESHOLDS, detection >= _LEVELS, strict=True))
+    change, alarm = _first(novel), _first(raised[0.5])
+    return {
+        "m_num": {
+            str(level): _first(flags[novel]) if change <= len(novel) else None
+            for level, flags in raised.items()
+        },
+        "m_num_stats": {"GT_indx": change}
+        | {f"P_indx_{level}": _first(flags) for level, flags in raised.items()},
+        "m_is_cdt_and_is_early": {
+            "Is CDT": change <= alarm < len(novel),
+            "Is Early": alarm < change,
+        },
+    }
+
+
+def _decisions(scores: Floats, novel: Bools) -> Numbers:
+    """A score above each threshold, taken as a claim that the sample is novel."""
+    claimed = scores > _LEVELS
+    hits = np.count_nonzero(claimed[:, novel], axis=1)
+    alarms, misses = np.count_nonzero(claimed, axis=1) - hits, np.count_nonzero(novel) - hits
+    passes = len(novel) - hits - alarms - misses
+    rates = [
+        ratio(hits + passes, np.array(len(novel))),
+        # SAIL-ON publishes 0 for these where they are undefined.
+        *np.nan_to_num(
+            [ratio(hits, hits + alarms), ratio(hits, hits + misses), f1(hits, alarms, misses)]
+        ),
+    ]
+    columns = [*map(as_numbers, np.round(rates, _PLACES))]
+    columns += [counts.tolist() for counts in (hits, alarms, passes, misses)]
+    values = (value for row in zip(*columns, strict=True) for value in row)
+    return dict(zip(_DECISION_KEYS, values, strict=True))
+
+
+def _unknown_decisions(unknown: Floats, novel: Bools) -> dict[str, Numbers]:
+    start = _first(novel) - 1
+    stop = len(novel) if novel.all() else start
+    return {
+        "m_ndp": _decisions(unknown, novel),
+        "m_ndp_pre": _decisions(unknown[:stop], novel[:stop]),
+        "m_ndp_post": _decisions(unknown[start:], novel[start:])
+        if novel.any()
+        else dict.fromkeys(_DECISION_KEYS),
+    }
+
+
+def _accuracy(right: Bools) -> float | None:
+    return round(int(np.count_nonzero(right)) / len(right), _PLACES) if len(right) else None
+
+
+def _accuracies(ranks: Ints, change: int) -> Numbers:
+    """As published, the first novel sample counts as `pre` here, and as `post` in `m_ndp`."""
+    count = len(ranks)
+    spans = {"pre": (0, min(change, count)), "post": (min(change, count), count)}
+    for length in range(_SHORTEST_TAIL, count, _WINDOW):
+        spans[f"asymptotic_{length}"] = count - length, count
+    starts, stops = np.array(list(spans.values())).T
+    windows = np.maximum(stops - starts - _WINDOW + 1, 0)
+    found: Numbers = {f"full_top{k}": _accuracy(ranks <= k) for k in TOP_K}
+    for k in TOP_K:
+        # Running totals of whole numbers make each span exact, and one subtraction.
+        right = np.append(0, np.cumsum(ranks <= k))
+        sliding = np.pad(right[_WINDOW:] - right[:-_WINDOW], (1, _WINDOW))
+        sums, squares = (
+            (total[starts + windows] - total[starts]).tolist()
+            for total in (np.cumsum(sliding), np.cumsum(sliding**2))
+        )
+        hits, sizes = (right[stops] - right[starts]).tolist(), (stops - starts).tolist()
+        for name, hit, size, n, total, square in zip(
+            spans, hits, sizes, windows.tolist(), sums, squares, strict=True
+        ):
+            found[f"{name}_top{k}"] = round(hit / size, _PLACES) if size else None
+            found[f"{name}_mean_top{k}"] = total / n / _WINDOW if n else None
+            found[f"{name}_std_top{k}"] = (
+                ((n * square - total**2) / (n * (n - 1))) ** 0.5 / _WINDOW if n > 1 else None
+            )
+    return found
+
+
+def _classification(outcomes: Outcomes, ranks: Ints) -> dict[str, Numbers]:
+    novel, detection = outcomes.novel, outcomes.detection
+    groups = {
+        "m_acc": _accuracies(ranks, _first(novel)),
+        "m_accuracy_on_novel": {
+            f"top{k}_acc_novel_only": _accuracy(ranks[novel] <= k) for k in TOP_K
+        },
+    }
+    if detection is not None:
+        failed = groups["m_acc_failed"] = {}
+        for k in TOP_K:
+            wrong = ranks > k
+            found = _decisions(detection[wrong], novel[wrong])
+            failed |= {f"top{k}_{key}": found[key] if wrong.any() else None for key in found}
+    if outcomes.rounds is not None:
+        order = np.argsort(outcomes.rounds, kind="stable")
+        numbers, starts = np.unique(outcomes.rounds[order], return_index=True)
+        for number, part in zip(numbers.tolist(), np.split(ranks[order], starts[1:]), strict=True):
+            groups[f"m_acc_round_{number}"] = round_accuracy(number, part)
+    return groups
