@@ -8,25 +8,22 @@ from __future__ import annotations
 
 import argparse
 import compileall
-import json
-import os
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from jobs import summary_numbers
+import analysis_jobs
+import harness_jobs
+import scale_jobs
+import viewer_jobs
+from timing import HERE, TOLERANCE, Line, check_agreement, command, race, run
 from truthset_schemas.native import core_count
 from workloads import workload
 
-HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
-from peers import REQUIREMENTS, peer_python  # noqa: E402
+from peers import REQUIREMENTS, peer_python
 
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 PEER_GEOMETRY = {"box": "bbox", "mask": "segm", "keypoints": "keypoints"}
@@ -45,7 +42,12 @@ SOUND = {
 }
 # The scene graph workloads: their images, and the highest ratio to SGBench allowed.
 GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 1 / 3)}
-GRAPH_METRICS = ("mR@20", "R@20", "mR@50", "R@50", "mR@100", "R@100", "InstR", "PRank")
+# Jobs whose module measures them.
+MODULES = {
+    job: module
+    for module in (analysis_jobs, harness_jobs, viewer_jobs, scale_jobs)
+    for job in module.JOBS
+}
 JOBS = (
     "box",
     "mask",
@@ -58,96 +60,8 @@ JOBS = (
     *SOUND,
     "sound-day",
     *GRAPHS,
+    *MODULES,
 )
-TOLERANCE = 1e-12
-MOST_MEMORY, MOST_CPU_SECONDS = 16 * 2**30, 900
-
-
-@dataclass
-class Timing:
-    """One contestant's seconds as it measured them, and its whole process's seconds and memory."""
-
-    seconds: float
-    process_seconds: float
-    megabytes: float
-    stats: list[float]
-
-
-@dataclass
-class Line:
-    """One figure and its target."""
-
-    job: str
-    detail: str
-    figure: float
-    limit: float
-    unit: str = "x"
-
-    def __str__(self) -> str:
-        verdict = "met" if self.figure <= self.limit else "MISSED"
-        figures = f"{self.figure:.2f} {self.unit} (at most {self.limit:.3g})"
-        return f"{self.job:<28}{figures:<28}{verdict:<8}{self.detail}"
-
-
-def limit_resources() -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
-    resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
-
-
-def run(arguments: list, **environment: str) -> Timing:
-    """Run Python with a new store, and time it. The first argument may be another interpreter."""
-    python = [] if Path(arguments[0]).name == "python" else [sys.executable]
-    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*python, *map(str, arguments)],
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env={**os.environ, "TRUTHSET_STORE": store, **environment},
-            preexec_fn=limit_resources,
-        )
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        elapsed = time.perf_counter() - start
-        if status:
-            errors.seek(0)
-            sys.exit(f"{arguments} failed:\n{errors.read().decode()}")
-    if "sgbench" in arguments:
-        printed = dict(line.split(": ") for line in output.decode().splitlines())
-        result = {"stats": [float(printed[name]) for name in GRAPH_METRICS]}
-    else:
-        result = json.loads(output.splitlines()[-1])
-    if result.get("task") == "scene-graph":
-        result["stats"] = [result["metrics"][name] for name in GRAPH_METRICS]
-    stats = result["stats"] if "stats" in result else summary_numbers(result["metrics"])
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return Timing(result.get("seconds", elapsed), elapsed, megabytes, stats)
-
-
-def race(contestants: dict[str, list], turns: int) -> dict[str, Timing]:
-    """A first turn, which is not counted, compiles the kernels and warms the file cache."""
-    rounds = [{name: run(one) for name, one in contestants.items()} for _ in range(turns + 1)][1:]
-    return {
-        name: Timing(
-            statistics.median(one[name].seconds for one in rounds),
-            statistics.median(one[name].process_seconds for one in rounds),
-            max(one[name].megabytes for one in rounds),
-            rounds[0][name].stats,
-        )
-        for name in contestants
-    }
-
-
-def check_agreement(timings: dict[str, Timing], tolerance: float = TOLERANCE) -> None:
-    ours = timings["truthset"].stats
-    for name, timing in timings.items():
-        gap = max(abs(a - b) for a, b in zip(ours, timing.stats, strict=True))
-        if not gap <= tolerance:
-            sys.exit(f"truthset and {name} disagree by {gap}")
-
-
-def command(files: tuple[Path, Path], geometry: str) -> list:
-    return ["-m", "truthset", "evaluate", "detection", *files, "--geometry", geometry, "--json"]
 
 
 def scoring(geometry: str, files: tuple[Path, Path], options: argparse.Namespace) -> Iterator[Line]:
@@ -213,7 +127,9 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
     def files(geometry: str, images: int = options.images) -> tuple[Path, Path]:
         return workload(geometry, options.workloads, options.tools, images)
 
-    if job in PEER_GEOMETRY:
+    if job in MODULES:
+        yield from MODULES[job].measure(job, options)
+    elif job in PEER_GEOMETRY:
         yield from scoring(job, files(job), options)
     elif job == "slices":
         jobs = {"truthset": "slices", "hotcoco": "hotcoco_slices"}
