@@ -29,6 +29,10 @@ class Geometry(abc.ABC):
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         """The cells' blocks. `sources` and `targets` are the objects that the cells refer to."""
 
+    def forms(self) -> tuple[Ints, Ints]:
+        """A number for each source and target. Only shapes of equal number can be compared."""
+        return np.zeros_like(self.source_areas, int), np.zeros_like(self.target_areas, int)
+
 
 def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
     """Each side's stated areas, measured where there is none. A prediction's `area` is unused."""

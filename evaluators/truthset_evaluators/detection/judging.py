@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from truthset_evaluators.detection import ranking
+from truthset_evaluators.detection.boxes import BoxGeometry
 from truthset_evaluators.detection.geometry import Geometry
+from truthset_evaluators.detection.keypoints import KeypointGeometry
+from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import LANES_PER_WORD
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Floats, IntGrid, Ints, in_threads, split_by_cost
+from truthset_schemas.columns.column import Column
+from truthset_schemas.native import Bools, Floats, IntGrid, Ints, in_threads, split_by_cost
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class _Groups:
+class Groups:
     """Objects ordered by class and sample, with the key and the start of each such group."""
 
     order: Ints
@@ -40,19 +44,53 @@ class _Groups:
     keys: Ints
 
     @classmethod
-    def of(cls, labels: Ints, samples: Ints, sample_count: int) -> _Groups:
+    def of(cls, labels: Ints, samples: Ints, sample_count: int) -> Groups:
+        """Group objects that are in the order of their samples."""
         order, _ = ranking.group(labels, 1)
         keys = (labels * sample_count + samples)[order]
         offsets = ranking.run_offsets(keys)
         return cls(order, offsets, keys[offsets[:-1]])
 
+    def shared_with(self, other: Groups) -> tuple[Ints, Ints]:
+        """The groups whose key both have: their numbers here, and there."""
+        partners = np.searchsorted(self.keys, other.keys)
+        shared = np.flatnonzero(np.append(self.keys, -1)[partners] == other.keys)
+        return partners[shared], shared
 
-def judge(objects: Objects, geometry: Geometry, settings: Settings) -> Verdicts:
-    """Apply COCO's matching rule to each image and class."""
+    def members(self, groups: Ints, counts: Ints) -> Ints:
+        """The first `counts` objects of some groups, end to end."""
+        return self.order[arrays.ranges(self.offsets[groups], counts)]
+
+
+def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
+    """The shapes that the settings name."""
+    if settings.geometry == "box":
+        return BoxGeometry(objects)
+    if settings.geometry == "mask":
+        return MaskGeometry(objects, samples)
+    return KeypointGeometry(objects, settings)
+
+
+def never_counted(objects: Objects, geometry: Geometry) -> Bools:
+    """The targets that are ignored in every area range."""
+    ignored: Bools = objects.crowd | objects.targets.numbers("ignore", False)
+    return ignored if geometry.unscorable is None else ignored | geometry.unscorable
+
+
+def judge(
+    objects: Objects,
+    geometry: Geometry,
+    settings: Settings,
+    inside: tuple[Bools, Bools] | None = None,
+) -> Verdicts:
+    """Apply COCO's matching rule to each image and class.
+
+    Sources and targets that are not `inside` are treated as being outside every area range.
+    """
     sources, targets = objects.sources, objects.targets
     sample_count = len(sources.sample_ids)
     found, true = (
-        _Groups.of(
+        Groups.of(
             labels if settings.by_label else np.zeros_like(labels), items.samples, sample_count
         )
         for labels, items in ((objects.source_labels, sources), (objects.target_labels, targets))
@@ -66,9 +104,9 @@ def judge(objects: Objects, geometry: Geometry, settings: Settings) -> Verdicts:
     )
     ranked = (ranks < settings.max_detections[-1]) & ~skipped
 
-    ignored = objects.crowd | targets.numbers("ignore", False)
-    if geometry.unscorable is not None:
-        ignored = ignored | geometry.unscorable
+    ignored, blamed = never_counted(objects, geometry), ranked
+    if inside is not None:
+        ignored, blamed = ignored | ~inside[1], ranked & inside[0]
     counted = np.zeros(len(targets), np.int64)
     for view, (low, high) in enumerate(settings.area_ranges.values()):
         areas = geometry.target_areas
@@ -77,7 +115,7 @@ def judge(objects: Objects, geometry: Geometry, settings: Settings) -> Verdicts:
     verdicts = Verdicts(
         ranks,
         np.zeros((len(sources), settings.words), np.int64),
-        _lanes_in_range(geometry.source_areas, settings) * ranked[:, None],
+        _lanes_in_range(geometry.source_areas, settings) * blamed[:, None],
         np.full(len(sources), -1),
         np.zeros(len(sources)),
         counted,
@@ -102,28 +140,24 @@ def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
 
 
 def _match_cells(
-    found: _Groups,
+    found: Groups,
     ranked_counts: Ints,
-    true: _Groups,
+    true: Groups,
     objects: Objects,
     geometry: Geometry,
     settings: Settings,
     verdicts: Verdicts,
 ) -> None:
     """Match the groups that have both predictions and targets, and note the outcome."""
-    if not len(found.keys):
-        return
-    partners = np.minimum(np.searchsorted(found.keys, true.keys), len(found.keys) - 1)
-    shared = np.flatnonzero(found.keys[partners] == true.keys)
-    source_starts, source_counts = found.offsets[partners[shared]], ranked_counts[partners[shared]]
-    target_starts, target_counts = true.offsets[shared], np.diff(true.offsets)[shared]
+    ours, theirs = found.shared_with(true)
+    source_counts, target_counts = ranked_counts[ours], np.diff(true.offsets)[theirs]
     thresholds = np.minimum(settings.thresholds, 1 - 1e-10)
     views = len(settings.area_ranges)
 
     def match(bounds: tuple[int, int]) -> None:
         job = slice(*bounds)
-        sources = found.order[arrays.ranges(source_starts[job], source_counts[job])]
-        targets = true.order[arrays.ranges(target_starts[job], target_counts[job])]
+        sources = found.members(ours[job], source_counts[job])
+        targets = true.members(theirs[job], target_counts[job])
         cells = Cells.of(source_counts[job], target_counts[job])
         blocks = geometry.overlaps(cells, sources, targets)
         outcome = cells.match_greedily(

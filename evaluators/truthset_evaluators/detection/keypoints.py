@@ -104,6 +104,9 @@ class KeypointGeometry(Geometry):
                     "command line), with one for each keypoint"
                 )
 
+    def forms(self) -> tuple[Ints, Ints]:
+        return np.diff(self._sources.offsets), np.diff(self._skeletons)[:, 0]
+
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         return similarities(
             cells,

@@ -1,0 +1,108 @@
+"""Explains a detector's errors, at the lowest overlap threshold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from truthset_evaluators.detection import error_types, object_fields
+from truthset_evaluators.detection.confusions import confusions
+from truthset_evaluators.detection.judging import judge
+from truthset_evaluators.detection.match_rows import batch_result
+from truthset_evaluators.detection.neighbours import Neighbours, neighbours_of
+from truthset_evaluators.detection.recalling import Recalled, recall
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.detection.suspects import Suspects
+from truthset_evaluators.diagnosis import ERROR_TYPES, Diagnosis, ObjectFields
+from truthset_evaluators.findings import Findings
+from truthset_schemas.native import Bools, Ints
+from truthset_schemas.results import BatchResult, Results
+
+_INSIDE = "objects inside the slice"
+
+
+class DetectionDiagnosis(Diagnosis):
+    """Overlaps across classes are measured once, for all samples."""
+
+    nothing = "(background)"
+
+    def __init__(self, results: Results, settings: Settings) -> None:
+        super().__init__(results)
+        self._settings = settings
+        self._overlap = min(settings.thresholds[0], 1 - 1e-10)
+        self._confidence = settings.confidence_threshold
+
+    def errors(self) -> Findings:
+        return self._once("errors", self._all_errors).within(self.results)
+
+    def gains(self) -> list[tuple[int, float | None]]:
+        fixes = self._once(
+            "fixes", lambda: error_types.Fixes(self.matches, self.classes_of_matches(), self._typed)
+        )
+        return fixes.gains(self.results)
+
+    def confusion(self, confidence: float | None = None) -> Findings:
+        least = self._confidence if confidence is None else confidence
+        latest: dict[float, Findings] = self._once("confusion", dict)
+        if (found := latest.get(least)) is None:
+            near = self._near
+            found = confusions(self.matches, near.where(near.overlaps >= self._overlap), least)
+            latest.clear()
+            latest[least] = found
+        return found.within(self.results)
+
+    def label_errors(self) -> Findings:
+        suspects = self._once(
+            "suspects", lambda: Suspects(self.matches, self._typed, self._near, self._confidence)
+        )
+        return suspects.ranked(self.results)
+
+    def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
+        return self._once("fields", lambda: object_fields.of(self._recalled, self._settings))
+
+    def restricted(self, sources: Bools, targets: Bools) -> BatchResult:
+        whole, objects = self.results.whole, self._recalled.objects
+        if _INSIDE in whole.memo:
+            sources, targets = sources & whole.memo[_INSIDE][0], targets & whole.memo[_INSIDE][1]
+        verdicts = judge(objects, self._recalled.geometry, self._settings, (sources, targets))
+        results = batch_result(whole.batch, objects, verdicts, self._settings)
+        results.memo[_INSIDE] = sources, targets
+        return results
+
+    def classes_of_matches(self) -> tuple[Ints, Ints]:
+        if self._settings.by_label:
+            return super().classes_of_matches()
+        none = np.full(len(self.matches), len(self.matches.names))
+        return none, none
+
+    def _check_matches(self) -> None:
+        """With no objects there are no matches, and the counts are 0."""
+
+    def _all_errors(self) -> Findings:
+        typed = self._typed
+        rows = np.flatnonzero(typed.types >= 0)
+        types = typed.types[rows]
+        sources = np.where(types == error_types.MISSED, -1, rows)
+        found = self.matches.pairing(sources, typed.targets[rows], typed.overlaps[rows])
+        return replace(found, kind_names=ERROR_TYPES, kinds=types)
+
+    @property
+    def _recalled(self) -> Recalled:
+        return self._once(
+            "objects", lambda: recall(self.results.whole, self.matches, self._settings)
+        )
+
+    @property
+    def _near(self) -> Neighbours:
+        least = min(error_types.BACKGROUND_OVERLAP, self._overlap)
+        return self._once("near", lambda: neighbours_of(self._recalled, self.matches, least))
+
+    @property
+    def _typed(self) -> error_types.Typed:
+        return self._once(
+            "typed",
+            lambda: error_types.type_errors(
+                self.matches, self.classes_of_matches(), self._near, self._overlap
+            ),
+        )

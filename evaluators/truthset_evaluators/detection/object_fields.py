@@ -1,0 +1,68 @@
+"""The fields by which objects can be picked."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.recalling import Recalled
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.diagnosis import ObjectFields
+from truthset_evaluators.fields import Items
+from truthset_evaluators.ratios import ratio
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.extensible import Extensible
+from truthset_schemas.native import Floats, Ints
+
+_CORNERS = ("top_left", "bottom_right")
+
+
+def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFields]:
+    """Those of the predictions, and those of the true objects."""
+    objects, geometry = recalled.objects, recalled.geometry
+
+    def side(items: Items, labels: Ints, areas: Floats) -> ObjectFields:
+        own = _own_fields(items)
+        measures = _measures(BoxSet(items)) | {
+            name: build.numbers((areas >= low) & (areas <= high))
+            for name, (low, high) in settings.area_ranges.items()
+        }
+        # A user's own `height` may be in metres, but these are what was scored.
+        measured = {name: one for name, one in measures.items() if name not in own} | {
+            "label": build.coded_texts(
+                np.where(labels < len(objects.names), labels, -1), objects.names
+            ),
+            "area": build.numbers(areas),
+        }
+        columns = _keys_of(own, "attributes") | _keys_of(own, "metadata") | own | measured
+        return ObjectFields(items.samples, columns, frozenset(measured))
+
+    return (
+        side(objects.sources, objects.source_labels, geometry.source_areas),
+        side(objects.targets, objects.target_labels, geometry.target_areas),
+    )
+
+
+def _own_fields(items: Items) -> dict[str, Column]:
+    """An object's fields and extras, and then those of an annotation that it wraps."""
+    holders = [items.fields]
+    if not items.column.layout.is_of(Extensible):
+        holders += [one.fields() for one in items.fields.values() if one.layout.is_of(Extensible)]
+    found: dict[str, Column] = {}
+    for fields in holders:
+        found = _keys_of(fields, "extras") | fields | found
+    return {name: one for name, one in found.items() if name not in _CORNERS}
+
+
+def _keys_of(fields: dict[str, Column], name: str) -> dict[str, Column]:
+    return fields[name].fields() if name in fields else {}
+
+
+def _measures(boxes: BoxSet) -> dict[str, Column]:
+    width, height = np.where(boxes.present[:, None], boxes.size, np.nan).T
+    return {
+        "width": build.numbers(width),
+        "height": build.numbers(height),
+        "aspect_ratio": build.numbers(ratio(width, height)),
+    } | {name: build.pairs(getattr(boxes, name), boxes.present) for name in _CORNERS}

@@ -1,0 +1,42 @@
+"""From an evaluation to what explains its errors, and back to its samples."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from truthset._results.aggregators import BUILT_IN
+from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset_evaluators.diagnosis import Diagnosis
+from truthset_schemas.errors import UsageError, shown
+from truthset_schemas.native import Ints
+
+
+def diagnosis_of(evaluation: Evaluation) -> Diagnosis:
+    """It costs nothing to make. Work that does not depend on the slice is kept with the run."""
+    run, _ = run_of(evaluation)
+    # Your own evaluator is needed again only if it may extend a built-in one.
+    evaluator = evaluation._evaluator if run.info.task in BUILT_IN else run.evaluator
+    results = evaluation._results
+    return (evaluator and evaluator._diagnosis(results)) or Diagnosis(results)
+
+
+@contextlib.contextmanager
+def explaining(function: str, evaluation: Evaluation) -> Iterator[Diagnosis]:
+    """An evaluation's diagnosis. What it refuses is said with the function and the evaluation."""
+    if not isinstance(evaluation, Evaluation):
+        raise UsageError(f"{function} takes an Evaluation, not {shown(evaluation)}")
+    try:
+        yield diagnosis_of(evaluation)
+    except MissingEvaluatorError:
+        raise
+    except UsageError as error:
+        place = f"{function} of evaluation {evaluation.id} ({evaluation.task})"
+        raise type(error)(f"{place}: {error}") from None
+
+
+def slice_of(evaluation: Evaluation, samples: Ints) -> Evaluation:
+    """The slice of some rows of the run, which may repeat."""
+    return Evaluation(evaluation._run, np.flatnonzero(np.bincount(samples)), evaluation._case)
