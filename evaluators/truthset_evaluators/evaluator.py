@@ -6,16 +6,33 @@ import dataclasses
 import enum
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from truthset_schemas.columns import arrays
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.native import Bools
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, Results
+from truthset_schemas.results import Batch, BatchResult, Results
+
+if TYPE_CHECKING:
+    from truthset_evaluators.diagnosis import Diagnosis
+    from truthset_evaluators.resampling import Resampler, Wanted
 
 Metrics = Mapping[str, float | None]
+
+_UNWANTED = re.compile(
+    "(error|err|loss|false|miss|mistake|failure|wrong|incorrect|substitution|deletion|insertion"
+    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss|fp|fn)(s|es|ed)?"
+    "|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
+)
+# These outweigh the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.
+_WANTED = {"accuracy", "precision", "recall", "tpr", "reciprocal", "correlation"}
 
 
 class Evaluator:
@@ -87,6 +104,49 @@ class Evaluator:
     def _fixed_settings(self) -> Mapping[str, Any]:
         """What a built-in evaluator needs recorded, to be made again from a store."""
         return {}
+
+    def _diagnosis(self, results: Results) -> Diagnosis | None:
+        """What explains the errors in some results, if this task knows more than its matches."""
+        return None
+
+    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler | None:
+        """A faster way than `aggregate` to some numbers of many draws, if there is one.
+
+        It is not used for a subclass that has its own `aggregate`.
+        """
+        from truthset_evaluators.resampling import means_of
+
+        return means_of([sample_values(results, one.name) for one in wanted])
+
+    def _is_lower_better(self, name: str) -> bool:
+        """Whether a metric's name has a word for something that is not wanted."""
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower())
+        return any(map(_UNWANTED.fullmatch, words)) and not _WANTED.intersection(words)
+
+    def _class_metric(self, name: str) -> str:
+        """What the classes have in place of an overall metric, such as `f1` for `f1_macro`."""
+        return re.sub(r"^(mean|macro)_|(_ovr)?_(macro|micro|weighted)$", "", name)
+
+    def _is_found(self, whole: BatchResult) -> Bools:
+        """Which matches give their target its due: they are paired, under the same label."""
+        sides = (whole.matches.fields()[f"{side}_label"].array for side in ("source", "target"))
+        (said, said_names), (true, true_names) = map(arrays.codes_of, sides)
+        numbers = {name: number for number, name in enumerate(true_names)}
+        as_true = np.array([*(numbers.get(name, -2) for name in said_names), -1])[said]
+        return has_status(whole, "matched") & ((as_true == true) | (said < 0) | (true < 0))
+
+
+def has_status(whole: BatchResult, status: str) -> Bools:
+    """Which matches have a status."""
+    codes, names = arrays.codes_of(whole.matches.fields()["status"].array)
+    flags: Bools = np.array([*(name == status for name in names), False])[codes]
+    return flags
+
+
+def sample_values(results: Results, name: str) -> list[float | None]:
+    """One of the samples' own metrics, where it is a number."""
+    values = (metrics.get(name) for metrics in results.whole.metrics.values_at(results.rows))
+    return [value if isinstance(value, int | float) else None for value in values]
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -202,7 +202,10 @@ class BatchResult(_Lazy[SampleResult]):
 
 
 class Results(_Lazy[SampleEvaluation]):
-    """Some rows of a `BatchResult`, in their order there. This is what `aggregate` is given."""
+    """Some rows of a `BatchResult`, in their order there. This is what `aggregate` is given.
+
+    In a bootstrap draw, a row can come several times in a row.
+    """
 
     def __init__(self, whole: BatchResult, rows: Ints | None = None) -> None:
         self.whole = whole
@@ -224,6 +227,11 @@ class Results(_Lazy[SampleEvaluation]):
         )
         scored = [SampleResult(one.matches, one.score, one.metrics) for one in results]
         return cls(BatchResult.of(batch, scored))
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any row comes more than once."""
+        return bool((self.rows[1:] == self.rows[:-1]).any())
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from truthset_evaluators.classification import settings
 from truthset_evaluators.classification.decisions import decide
@@ -15,6 +15,10 @@ from truthset_schemas.errors import checked_count
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+
+if TYPE_CHECKING:
+    from truthset_evaluators.diagnosis import Diagnosis
+    from truthset_evaluators.resampling import Resampler, Wanted
 
 
 class ClassificationEvaluator(Evaluator):
@@ -72,6 +76,20 @@ class ClassificationEvaluator(Evaluator):
 
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
+
+    def _diagnosis(self, results: Results) -> Diagnosis:
+        from truthset_evaluators.classification.diagnosis import ClassificationDiagnosis
+
+        return ClassificationDiagnosis(results, self._settings)
+
+    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+        from truthset_evaluators.classification.draws import resampler
+
+        return resampler(self._summary(results), self._settings, wanted)
+
+    def _class_metric(self, name: str) -> str:
+        is_accuracy = name in ("accuracy", "balanced_accuracy")
+        return "recall" if is_accuracy else super()._class_metric(name)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""

@@ -45,7 +45,7 @@ class Summary:
 
     def overall(self) -> Numbers:
         """The numbers of all classes together."""
-        decisions, columns = self.decisions, self._columns
+        decisions, columns = self.decisions, self.columns
         right = is_right(decisions)
         metrics = {"accuracy": share(np.count_nonzero(right), len(right))}
         if not decisions.is_multilabel:
@@ -79,7 +79,7 @@ class Summary:
     def per_label(self) -> dict[str, Numbers]:
         """The numbers of each class that is true of some sample, or predicted for one."""
         names = [self.decisions.classes[label] for label in self.occurring]
-        return by_label(names, {name: one[self.occurring] for name, one in self._columns.items()})
+        return by_label(names, {name: one[self.occurring] for name, one in self.columns.items()})
 
     def ranking(self, label: int) -> Ranking:
         """One class against the rest."""
@@ -121,7 +121,8 @@ class Summary:
         return share(float(np.abs(sums - true).sum()), int(counts.sum()))
 
     @cached_property
-    def _columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Each metric of every class."""
         false, missed = self.said - self.hits, self.support - self.hits
         columns: dict[str, NDArray[Any]] = {
             "precision": ratio(self.hits, self.said),
@@ -162,7 +163,7 @@ class Summary:
         }
 
     def _binary(self, positive: int) -> dict[str, float]:
-        own = {name: one[positive].item() for name, one in self._columns.items()}
+        own = {name: one[positive].item() for name, one in self.columns.items()}
         positives, negatives = own.pop("support"), int(self.support[1 - positive])
         metrics = own | {
             "true_negatives": negatives - own["false_positives"],

@@ -60,6 +60,7 @@ class _Ranking:
             )
         self.states = np.require(data.view(np.int64), requirements="A").reshape(-1, width)
         confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
+        self.confidences, self._match_offsets = confidences, whole.match_offsets
         self.confident = confidences >= settings.confidence_threshold
 
         self.names: list[str | None] = [None]
@@ -80,20 +81,40 @@ class _Ranking:
         places[self.order] = np.arange(len(self.order))
         return places
 
+    @cached_property
+    def owners(self) -> Ints:
+        """Each match's sample."""
+        return arrays.owners_of(self._match_offsets)
 
-def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
-    """Accumulate a subset. The sorting is done once, and shared by all subsets."""
+
+def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints, Ints]:
+    """The ranking that all subsets share, a subset's matches in its order, and each class's run."""
     whole = results.whole
     if settings not in whole.memo:
         whole.memo[settings] = _Ranking(whole, settings)
-    return _accumulate(whole.memo[settings], results, settings, curves)
+    ranked: _Ranking = whole.memo[settings]
+    return ranked, *_in_order(ranked, results)
 
 
-def _accumulate(ranked: _Ranking, results: Results, settings: Settings, curves: bool) -> Totals:
-    order, offsets = ranked.order, ranked.offsets
-    if len(results) < len(results.whole):
-        places = np.sort(ranked.places[results.whole.match_rows(results.rows)])
-        order, offsets = order[places], np.searchsorted(places, offsets.astype(places.dtype))
+def _in_order(ranked: _Ranking, results: Results) -> tuple[Ints, Ints]:
+    whole, rows, has_repeats = results.whole, results.rows, results.has_repeats
+    if len(results) == len(whole) and not has_repeats:
+        return ranked.order, ranked.offsets
+    matches = whole.match_rows(rows)
+    places = np.sort(ranked.places[matches])
+    offsets = np.searchsorted(places, ranked.offsets.astype(places.dtype))
+    if not has_repeats:
+        return ranked.order[places], offsets
+    # Each copy of a sample has all its ties before the next copy has any, so sort afresh.
+    classes = np.searchsorted(ranked.offsets, ranked.places[matches], "right") - 1
+    order = matches[ranking.group(classes, len(ranked.names))[0]]
+    ranking.sort_runs(order, offsets, ranked.confidences)
+    return order, offsets
+
+
+def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
+    """Accumulate a subset. The sorting is done once, and shared by all subsets."""
+    ranked, order, offsets = ranked_matches(results, settings)
     present = np.flatnonzero(np.diff(offsets))
     offsets = np.append(offsets[present], offsets[-1])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.accumulation import Totals, totals_of
@@ -14,10 +14,15 @@ from truthset_evaluators.detection.keypoints import KeypointGeometry
 from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.objects import read_objects
-from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.evaluator import Evaluator, Metrics, has_status, settings_as_json
 from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.native import Bools
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+
+if TYPE_CHECKING:
+    from truthset_evaluators.diagnosis import Diagnosis
+    from truthset_evaluators.resampling import Resampler, Wanted
 
 
 class DetectionEvaluator(Evaluator):
@@ -80,6 +85,19 @@ class DetectionEvaluator(Evaluator):
 
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
+
+    def _diagnosis(self, results: Results) -> Diagnosis:
+        from truthset_evaluators.detection.diagnosis import DetectionDiagnosis
+
+        return DetectionDiagnosis(results, self._settings)
+
+    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler | None:
+        from truthset_evaluators.detection.draws import resampler
+
+        return resampler(results, self._settings, wanted)
+
+    def _is_found(self, whole: BatchResult) -> Bools:
+        return has_status(whole, "matched")  # Labels differ in a match only if they do not count.
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Match one sample's predictions."""

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS, Totals
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.ratios import Numbers, as_numbers, f1, ratio
+from truthset_evaluators.ratios import Counts, Numbers, as_numbers, f1, ratio
 from truthset_schemas.native import Floats, Ints
 from truthset_schemas.plot import Curve, CurvePlot
+
+
+class Recipe(NamedTuple):
+    """A mean over a run of thresholds in one area range: of AP, or else of recall under a cap.
+
+    Each part is a position in the settings.
+    """
+
+    view: int
+    levels: tuple[int, ...]
+    cap: int | None
 
 
 def overall(totals: Totals, settings: Settings) -> Numbers:
@@ -21,12 +32,12 @@ def overall(totals: Totals, settings: Settings) -> Numbers:
     means = ratio(np.nansum(table, axis=1), np.count_nonzero(~np.isnan(table), axis=1))
     metrics = dict(zip(summaries, as_numbers(means), strict=True))
     sums = (counts.sum(keepdims=True) for counts in _counts(totals))
-    return metrics | {name: as_numbers(values)[0] for name, values in _at_confidence(*sums).items()}
+    return metrics | {name: as_numbers(values)[0] for name, values in at_confidence(*sums).items()}
 
 
 def per_label(totals: Totals, settings: Settings) -> dict[str, Numbers]:
     """The same numbers for each class that has an object or a prediction."""
-    columns = _summaries(totals, settings) | _at_confidence(*_counts(totals))
+    columns = _summaries(totals, settings) | at_confidence(*_counts(totals))
     rows = zip(totals.names, *map(as_numbers, columns.values()), strict=True)
     return {name: dict(zip(columns, row, strict=True)) for name, *row in rows if name is not None}
 
@@ -58,7 +69,8 @@ def _counts(totals: Totals) -> tuple[Ints, Ints, Ints]:
     )
 
 
-def _at_confidence(true: Ints, false: Ints, missed: Ints) -> dict[str, NDArray[Any]]:
+def at_confidence(true: Counts, false: Counts, missed: Counts) -> dict[str, NDArray[Any]]:
+    """Precision, recall and F1, and the counts that they are made of."""
     return {
         "precision": ratio(true, true + false),
         "recall": ratio(true, true + missed),
@@ -69,28 +81,39 @@ def _at_confidence(true: Ints, false: Ints, missed: Ints) -> dict[str, NDArray[A
     }
 
 
-def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
-    """Each summary number for each class, in COCO's order. It is NaN where there are no objects."""
-    precision = np.where(totals.objects[..., None] > 0, totals.average_precision, np.nan)
-    recall = ratio(totals.found[..., -1], totals.objects[..., None])
-    capped = ratio(totals.found[:, 0].sum(axis=1), totals.objects[:, :1] * len(settings.thresholds))
+def recipes(settings: Settings) -> dict[str, Recipe]:
+    """How each summary number is made, in COCO's order."""
+    every, last = tuple(range(len(settings.thresholds))), len(settings.max_detections) - 1
 
-    def at_thresholds(prefix: str, values: Floats) -> dict[str, Floats]:
-        named = {f"{prefix}_{percent}": np.full(len(values), np.nan) for percent in (50, 75)}
-        for level, threshold in enumerate(settings.thresholds):
-            if (name := f"{prefix}_{100 * threshold:.9g}") in named:
-                named[name] = values[:, 0, level]
-        return named
+    def at_thresholds(prefix: str, cap: int | None) -> dict[str, Recipe]:
+        percents = [f"{100 * threshold:.9g}" for threshold in settings.thresholds]
+        levels = {text: (level,) for level, text in enumerate(percents)}
+        return {f"{prefix}_{text}": Recipe(0, levels.get(text, ()), cap) for text in ("50", "75")}
 
-    def in_ranges(prefix: str, values: Floats) -> dict[str, Floats]:
-        names = [prefix, *(f"{prefix}_{name}" for name in list(settings.area_ranges)[1:])]
-        return dict(zip(names, values.mean(axis=2).T, strict=True))
+    def in_ranges(prefix: str, cap: int | None) -> dict[str, Recipe]:
+        views = list(enumerate(settings.area_ranges))[1:]
+        return {f"{prefix}_{name}": Recipe(view, every, cap) for view, name in views}
 
-    maps, mars = in_ranges("map", precision), in_ranges("mar", recall)
-    summaries = {"map": maps.pop("map")} | at_thresholds("map", precision) | maps
-    overall_recall = mars.pop("mar")
-    caps = list(zip(settings.max_detections, capped.T, strict=True))
+    made = {"map": Recipe(0, every, None)} | at_thresholds("map", None) | in_ranges("map", None)
+    caps = [(cap, Recipe(0, every, at)) for at, cap in enumerate(settings.max_detections)]
     if settings.geometry == "keypoints":  # There, `mar_50` is a threshold's and not a cap's.
-        summaries |= {"mar": overall_recall} | at_thresholds("mar", recall)
-        return summaries | mars | {f"mar_top_{cap}": values for cap, values in caps[:-1]}
-    return summaries | {f"mar_{cap}": values for cap, values in caps} | mars
+        made |= {"mar": Recipe(0, every, last)} | at_thresholds("mar", last)
+        return made | in_ranges("mar", last) | {f"mar_top_{cap}": one for cap, one in caps[:-1]}
+    return made | {f"mar_{cap}": one for cap, one in caps} | in_ranges("mar", last)
+
+
+def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
+    """Each summary number for each class. It is NaN where there are no objects."""
+    precision = np.where(totals.objects[..., None] > 0, totals.average_precision, np.nan)
+
+    def made(view: int, levels: tuple[int, ...], cap: int | None) -> Floats:
+        if not levels:
+            return np.full(len(precision), np.nan)
+        span = slice(levels[0], levels[-1] + 1)
+        if cap is None:
+            means: Floats = precision[:, view, span].mean(axis=1)
+            return means
+        found = totals.found[:, view, span, cap].sum(axis=1)
+        return ratio(found, totals.objects[:, view] * len(levels))
+
+    return {name: made(*recipe) for name, recipe in recipes(settings).items()}

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
+from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
 from truthset_evaluators.scene_graph.judging import Judgement
 from truthset_evaluators.scene_graph.triplets import cut_off, firsts, means
+from truthset_schemas.columns import arrays
 from truthset_schemas.native import Bools, Floats, Ints
 
 _MEANS = {"R": "mR", "ngR": "mNgR"}
@@ -18,6 +21,12 @@ _MEANS = {"R": "mR", "ngR": "mNgR"}
 def suffix(k: float) -> str:
     """`20` for an absolute k, and `rel1.0` for a relative one."""
     return f"rel{k}" if isinstance(k, float) else str(k)
+
+
+def of_one_predicate(name: str) -> str:
+    """The recall that a mean recall is the mean of. Any other metric is its own."""
+    kind, at, k = name.partition("@")
+    return {mean: own for own, mean in _MEANS.items()}.get(kind, kind) + at + k
 
 
 class Summary:
@@ -30,6 +39,7 @@ class Summary:
             images * size + graphs.true.predicates[judged.distinct], return_inverse=True
         )
         self._graphs, (self._images, self._predicates) = graphs, np.divmod(keys, size)
+        self._offsets = np.searchsorted(self._images, np.arange(count + 1))
         self._sizes = np.bincount(cells, minlength=len(keys))
         self.of_images: dict[str, Floats] = {}
         self._of_cells: dict[str, Floats] = {}
@@ -69,8 +79,21 @@ class Summary:
             recalls = means(graphs.true_instances.samples, taken, count)
             self.of_images[name] = np.where(has_relations, recalls, np.nan)
 
+    def resampler(self, rows: Ints, wanted: Sequence[Wanted]) -> Resampler:
+        """The numbers of draws of some images, from only the columns that they need."""
+        names = {"R@inf", "PRank", *(one.name for one in wanted)}
+        names |= set(map(of_one_predicate, names))
+        narrow, pick = copy.copy(self), Picker(wanted, self._graphs.predicates)
+        narrow.of_images, narrow._of_cells = (
+            {name: values for name, values in columns.items() if name in names}
+            for columns in (self.of_images, self._of_cells)
+        )
+        return draw_by_draw(
+            rows, lambda drawn: pick(1, narrow.overall(drawn), narrow._of_predicates(drawn))
+        )
+
     def _cells_of(self, rows: Ints) -> Ints:
-        return np.flatnonzero(np.isin(self._images, rows))
+        return arrays.ranges(self._offsets[rows], np.diff(self._offsets)[rows])
 
     def _of_predicates(self, rows: Ints) -> dict[str, Floats]:
         cells, size = self._cells_of(rows), len(self._graphs.predicates)

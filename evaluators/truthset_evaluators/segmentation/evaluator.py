@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -30,6 +30,9 @@ from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.native import in_threads
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+
+if TYPE_CHECKING:
+    from truthset_evaluators.resampling import Resampler, Wanted
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,13 @@ class PixelEvaluator(Evaluator):
 
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
+
+    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+        return _summary(results).resampler(wanted)
+
+    def _class_metric(self, name: str) -> str:
+        irregular = {"frequency_weighted_iou": "iou", "pixel_accuracy": "recall"}
+        return (irregular | {"mean_accuracy": "recall"}).get(name) or super()._class_metric(name)
 
     def read_mask(self, locator: str) -> ArrayLike:
         """Return the class numbers in the file that a `SegmentationMask` names."""

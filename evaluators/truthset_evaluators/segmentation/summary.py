@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.confusion import confusion_plot
 from truthset_evaluators.ratios import (
+    Counts,
     Numbers,
     by_label,
     defined_mean,
@@ -19,8 +21,9 @@ from truthset_evaluators.ratios import (
     share,
     without_nan,
 )
+from truthset_evaluators.resampling import Picker, Resampler, Tally, Wanted
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Ints
+from truthset_schemas.native import FloatGrid, Floats, Ints
 from truthset_schemas.plot import BarPlot, Plot
 from truthset_schemas.results import Results
 
@@ -33,6 +36,7 @@ class Summary:
     def __init__(self, results: Results) -> None:
         whole = results.whole
         self._matches = whole.matches.take(whole.match_rows(results.rows)).fields()
+        self._sizes = np.diff(whole.match_offsets)[results.rows]
         sides = [
             arrays.codes_of(self._matches[f"{side}_label"].array) for side in ("source", "target")
         ]
@@ -45,21 +49,23 @@ class Summary:
 
     def overall(self) -> Numbers:
         """Each mean is over the classes for which its ratio is defined."""
-        columns, pixels = self._columns, int(self._true.sum())
-        return without_nan(
-            {
-                "mean_iou": defined_mean(columns["iou"]),
-                "mean_dice": defined_mean(columns["dice"]),
-                "pixel_accuracy": share(int(self._shared.sum()), pixels),
-                "mean_accuracy": defined_mean(columns["recall"]),
-                "frequency_weighted_iou": share(float((columns["iou"] * self._true).sum()), pixels),
-                "pixels": pixels,
-            }
-        )
+        return without_nan(_overall(self._columns, self._shared))
 
     def per_label(self) -> dict[str, Numbers]:
         """The numbers of each class that either side has."""
         return by_label(self._classes, self._columns)
+
+    def resampler(self, wanted: Sequence[Wanted]) -> Resampler:
+        """The same numbers for draws of these samples."""
+        samples, size = np.repeat(np.arange(len(self._sizes)), self._sizes), len(self._classes)
+        tallies = [Tally(samples, self._labels, size, self._pixels(name)) for name in _COUNTS]
+        pick = Picker(wanted, self._classes)
+
+        def measure(shared: Floats, true: Floats, found: Floats) -> FloatGrid:
+            columns = _columns(shared, true, found)
+            return pick(1, _overall(columns, shared), columns)
+
+        return lambda weights: np.vstack(list(map(measure, *(one(weights) for one in tallies))))
 
     def plots(self) -> list[Plot]:
         """The confusion matrix in pixels, and each class's IoU."""
@@ -80,21 +86,38 @@ class Summary:
 
     @cached_property
     def _columns(self) -> dict[str, NDArray[Any]]:
-        shared, true, found = self._shared, self._true, self._found
-        return {
-            "iou": ratio(shared, true + found - shared),
-            "dice": f1(shared, found - shared, true - shared),
-            "precision": ratio(shared, found),
-            "recall": ratio(shared, true),
-            "pixels": true,
-        }
+        return _columns(self._shared, self._true, self._found)
 
     def _positions(self, codes: Ints, names: list[str]) -> Ints:
         known = {name: position for position, name in enumerate(self._classes)}
         return np.array([*(known.get(name, -1) for name in names), -1])[codes]
 
+    def _pixels(self, name: str) -> Ints:
+        return arrays.to_numpy(self._counts[name].array) if len(self._labels) else self._labels
+
     def _summed(self, name: str) -> Ints:
         sums = np.zeros(len(self._classes), np.int64)
-        if len(self._labels):
-            np.add.at(sums, self._labels, arrays.to_numpy(self._counts[name].array))
+        np.add.at(sums, self._labels, self._pixels(name))
         return sums
+
+
+def _columns(shared: Counts, true: Counts, found: Counts) -> dict[str, NDArray[Any]]:
+    return {
+        "iou": ratio(shared, true + found - shared),
+        "dice": f1(shared, found - shared, true - shared),
+        "precision": ratio(shared, found),
+        "recall": ratio(shared, true),
+        "pixels": true,
+    }
+
+
+def _overall(columns: dict[str, NDArray[Any]], shared: Counts) -> dict[str, float]:
+    true, pixels = columns["pixels"], int(columns["pixels"].sum())
+    return {
+        "mean_iou": defined_mean(columns["iou"]),
+        "mean_dice": defined_mean(columns["dice"]),
+        "pixel_accuracy": share(int(shared.sum()), pixels),
+        "mean_accuracy": defined_mean(columns["recall"]),
+        "frequency_weighted_iou": share(float(np.nansum(columns["iou"] * true)), pixels),
+        "pixels": pixels,
+    }

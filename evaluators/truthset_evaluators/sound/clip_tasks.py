@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,6 +98,10 @@ class ClipTask:
         """A slice."""
         true, found = (side.take(subset.rows) for side in (self.tags.true, self.tags.found))
         return ClipTask(replace(self.tags, true=true, found=found), self.settings)
+
+    def narrowed(self, names: Collection[str]) -> ClipTask:
+        """The same, since all its metrics are quick."""
+        return self
 
     @property
     def classes(self) -> list[str]:

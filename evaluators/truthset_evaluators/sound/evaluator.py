@@ -10,11 +10,13 @@ import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.ratios import by_label, without_nan
+from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
 from truthset_evaluators.sound import settings
 from truthset_evaluators.sound.clip_tasks import ClipTask
 from truthset_evaluators.sound.event_tasks import EventTask
 from truthset_schemas.errors import InputError
 from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.native import FloatGrid, Ints
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
@@ -111,6 +113,22 @@ class SoundEventEvaluator(Evaluator):
 
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
+
+    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+        task = self._summary(Results(results.whole))
+        task = task.narrowed({one.name for one in wanted})
+        pick = Picker(wanted, task.classes)
+
+        def measure(rows: Ints) -> FloatGrid:
+            numbers = task.of(Results(results.whole, rows)).numbers
+            return pick(1, numbers.overall, numbers.by_class)
+
+        return draw_by_draw(results.rows, measure)
+
+    def _class_metric(self, name: str) -> str:
+        if name == "score":
+            return "f1"
+        return "recall" if name.endswith("accuracy") else super()._class_metric(name)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one clip."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -184,6 +185,13 @@ class EventTask:
             first, np.searchsorted(self.outcomes.clips, subset.rows, "right") - first
         )
         return EventTask(self.scene.of_clips(subset.rows), self.outcomes.take(rows), self.settings)
+
+    def narrowed(self, names: Collection[str]) -> EventTask:
+        """Without the families of metrics that none of these names is of."""
+        stems = {"intersection" if one.startswith("psds") else one.split("_")[0] for one in names}
+        families = tuple(one for one in self.settings.families if one in stems)
+        window = self.settings.window if "window" in stems else None
+        return replace(self, settings=replace(self.settings, families=families, window=window))
 
     @property
     def classes(self) -> list[str]:

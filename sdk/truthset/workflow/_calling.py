@@ -117,13 +117,14 @@ def _evaluate_case(
 
 
 def _by_function(function: Any, configuration: Any, members: Members) -> Outcome | None:
-    rows: dict[tuple[Any, Any], int] = {}
+    rows: dict[tuple[Any, int], int] = {}
     triples: list[Triple] = []
     places: dict[str, list[int]] = {}
     for case, own in members:
-        places[case.name] = []
+        places[case.name], copies = [], Counter[Any]()  # A bootstrap draw repeats samples.
         for triple in own:
-            places[case.name].append(rows.setdefault(triple[:2], len(rows)))
+            copies[triple[:2]] += 1
+            places[case.name].append(rows.setdefault((triple[:2], copies[triple[:2]]), len(rows)))
             triples += [triple] * (len(rows) - len(triples))
     lists = [[triple[part] for triple in triples] for part in range(3)]
     place, parameter = _place(name_of(function), "", configuration), fifth_parameter(function)

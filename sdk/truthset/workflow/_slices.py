@@ -49,11 +49,13 @@ class WorkflowEvaluator(Evaluator):
         return summary_of(next(iter(self._outcome(results).cases.values()), None))
 
     def _outcome(self, results: Sequence[SampleEvaluation]) -> Outcome:
-        memo = Results.of(results).memo
+        subset = Results.of(results)
+        memo = subset.memo
         if self not in memo:
-            triples = list(
-                dict.fromkeys((one.sample, one.ground_truth, one.inference) for one in results)
-            )
+            # A sample may have a row for each case, which counts once. A draw's repeats all count.
+            held = [(one.sample, one.ground_truth, one.inference) for one in results]
+            rows, firsts = zip(held, subset.rows.tolist(), strict=True), dict[Any, int]()
+            triples = [triple for triple, row in rows if firsts.setdefault(triple, row) == row]
             members = [(_Slice(self.task, triples), triples)]
             chosen = [] if self._chosen is None else [self._chosen]
             memo[self] = next(

@@ -1,0 +1,131 @@
+"""One metric of detection for many draws of samples, in one weighted pass over sorted bits each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.detection import draw_kernels, ranking, summary
+from truthset_evaluators.detection.accumulation import RECALL_LEVELS, ranked_matches
+from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
+from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.ratios import ratio
+from truthset_evaluators.resampling import Picker, Resampler, Tally, Wanted, mean_over_classes
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import FloatGrid, IntGrid, Ints
+from truthset_schemas.results import Results
+
+ByClass = Callable[[IntGrid], FloatGrid]
+
+
+def resampler(results: Results, settings: Settings, wanted: Sequence[Wanted]) -> Resampler | None:
+    """None if there are more thresholds than a word has bits."""
+    if len(settings.thresholds) > LANES_PER_WORD:
+        return None
+    matches, recipes = _Matches(results, settings), summary.recipes(settings)
+    names = dict.fromkeys(one.name for one in wanted)
+    means = {name: matches.by_class(recipes[name]) for name in names if name in recipes}
+    counts = matches.counts() if len(means) < len(names) else None
+    pick = Picker(wanted, matches.names)
+
+    def draw(weights: IntGrid) -> FloatGrid:
+        by_class: dict[str, NDArray[Any]] = {name: one(weights) for name, one in means.items()}
+        overall = {name: mean_over_classes(values) for name, values in by_class.items()}
+        if counts:
+            true, false, objects = (tally(weights) for tally in counts)
+            sides = true, false, objects - true
+            by_class |= summary.at_confidence(*sides)
+            overall |= summary.at_confidence(*(one.sum(axis=1) for one in sides))
+        return pick(len(weights), overall, by_class)
+
+    return draw
+
+
+class _Matches:
+    """The matches of some samples by class and falling confidence."""
+
+    def __init__(self, results: Results, settings: Settings) -> None:
+        ranked, order, offsets = ranked_matches(results, settings)
+        positions = np.zeros(len(results.whole), np.int64)
+        positions[results.rows] = np.arange(len(results))
+        self.names, self._settings = ranked.names, settings
+        self._states, self._confidences = ranked.states[order], ranked.confidences[order]
+        self._samples = positions[ranked.owners[order]]
+        self._classes = arrays.owners_of(offsets)
+
+    def counts(self) -> list[Tally]:
+        """True and false positives at the confidence threshold, and objects."""
+        confident = self._confidences >= self._settings.confidence_threshold
+        flags = (self._bits(side, 0, [0]) * confident for side in (0, 1))
+        return [*map(self._tally, flags), self._objects(0)]
+
+    def by_class(self, recipe: summary.Recipe) -> ByClass:
+        """A summary number of each class."""
+        if not recipe.levels:
+            return lambda weights: np.full((len(weights), len(self.names)), np.nan)
+        objects = self._objects(recipe.view)
+        if recipe.cap is None:
+            return self._average_precision(recipe, objects)
+        hits = sum(self._bits(0, recipe.view, [level]) for level in recipe.levels)
+        ranks = self._states[:, 0] & ((1 << RANK_BITS) - 1)
+        found = self._tally(hits * (ranks < self._settings.max_detections[recipe.cap]))
+        return lambda weights: ratio(found(weights), objects(weights) * len(recipe.levels))
+
+    def _average_precision(self, recipe: summary.Recipe, objects: Tally) -> ByClass:
+        lanes, size = len(recipe.levels), len(self.names)
+        hits, misses = (self._bits(side, recipe.view, recipe.levels) for side in (0, 1))
+        kept = np.flatnonzero(hits | misses)
+        hits, misses = hits[kept], misses[kept]
+        samples, classes = self._samples[kept], self._classes[kept]
+        changes = (np.diff(one, prepend=-np.inf) != 0 for one in (samples, classes))
+        is_new = np.logical_or(*changes) | (np.diff(self._confidences[kept], prepend=np.nan) != 0)
+        ties = np.cumsum(is_new) - 1
+        # A tie that holds an event is all events, since a repeat interleaves them.
+        is_event = (np.bincount(ties, misses != (1 << lanes) - 1) > 0)[ties]
+        runs = ranking.run_offsets(ties[is_event])
+        tied = np.repeat(np.diff(runs), np.diff(runs))
+        columns = (one[is_event] for one in (samples, hits, misses, np.cumsum(~is_event)))
+        events, plain = np.column_stack([*columns, tied]), samples[~is_event].astype(np.int32)
+        event_counts, plain_counts = (
+            np.bincount(classes[flags], minlength=size) for flags in (is_event, ~is_event)
+        )
+        offsets = arrays.offsets_of(event_counts), arrays.offsets_of(plain_counts)
+        most_tied = np.bincount(classes[is_event], tied > 1, size).max()
+
+        def draw(weights: IntGrid) -> FloatGrid:
+            totals, found = objects(weights), np.zeros((len(weights), size * lanes))
+            longest = int(event_counts.max() + most_tied * weights.max(initial=0)) + 1
+            draw_kernels.average_precisions(
+                weights,
+                events,
+                offsets[0],
+                plain,
+                offsets[1],
+                totals,
+                RECALL_LEVELS,
+                lanes,
+                found,
+                np.empty(plain_counts.max() + 1, np.int64),
+                np.empty((4, longest), np.int64),
+                np.empty((2, longest)),
+            )
+            return np.where(totals > 0, found.reshape(-1, size, lanes).mean(axis=2), np.nan)
+
+        return draw
+
+    def _bits(self, side: int, view: int, levels: Sequence[int]) -> Ints:
+        """A bit for each of some thresholds: whether it is a true positive or, on side 1, false."""
+        settings, bits = self._settings, np.zeros(len(self._states), np.int64)
+        for place, level in enumerate(levels):
+            word, bit = divmod(view * len(settings.thresholds) + level, LANES_PER_WORD)
+            bits |= ((self._states[:, 1 + side * settings.words + word] >> bit) & 1) << place
+        return bits
+
+    def _objects(self, view: int) -> Tally:
+        return self._tally((self._states[:, 0] >> (RANK_BITS + view)) & 1)
+
+    def _tally(self, amounts: NDArray[Any]) -> Tally:
+        return Tally(self._samples, self._classes, len(self.names), amounts)

@@ -1,0 +1,109 @@
+"""How far a metric would move on other samples of the same kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from truthset._progress import Activity
+from truthset._results.evaluation import Evaluation
+from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn
+from truthset.analysis._measuring import (
+    as_drawn,
+    checked_evaluation,
+    meter_of,
+    metric_names,
+    resolved,
+    value_of,
+)
+from truthset_evaluators.resampling import Wanted
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric's value, and the ends of its confidence interval.
+
+    The ends are None for fewer than two samples or groups, or if most draws leave it undefined.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+    @property
+    def interval(self) -> Interval | None:
+        """Both ends, or None."""
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
+
+def interval(
+    evaluation: Evaluation,
+    metric: str | None = None,
+    *,
+    label: str | None = None,
+    group_by: str | None = None,
+    draws: int = 1000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    progress: bool = True,
+) -> Estimate:
+    """Return a metric of an evaluation or a slice, with its bootstrap confidence interval.
+
+    Parameters
+    ----------
+    metric
+        One of the evaluation's `metrics`, or `metrics.x` for the mean of one of the samples'. By
+        default, the evaluation's score.
+    label
+        The class whose metric is wanted.
+    group_by
+        A field or SQL expression, as in `Evaluation.by`. Samples with the same value, such as the
+        frames of one video, are drawn together.
+    progress
+        Whether long work is reported on standard error.
+    """
+    wanted = resolved(checked_evaluation("interval: evaluation", evaluation), metric, label)
+    return estimates(evaluation, [wanted], Bootstrap(group_by, draws, confidence, seed, progress))[
+        0
+    ]
+
+
+def intervals(
+    evaluation: Evaluation,
+    metrics: Iterable[str] | None = None,
+    *,
+    label: str | None = None,
+    group_by: str | None = None,
+    draws: int = 1000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    progress: bool = True,
+) -> dict[str, Estimate]:
+    """Return what `interval` does for several metrics, by default all, from the same draws."""
+    checked_evaluation("intervals: evaluation", evaluation)
+    bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
+    if metrics is None and label is None:
+        metrics = metric_names(evaluation)
+    elif metrics is None:
+        metrics = as_drawn(evaluation).labels.get(str(label)) or ["score"]
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    wanted = [resolved(evaluation, name, label) for name in names]
+    return dict(zip(names, estimates(evaluation, wanted, bootstrap), strict=True))
+
+
+def estimates(
+    evaluation: Evaluation, wanted: Sequence[Wanted], bootstrap: Bootstrap
+) -> list[Estimate]:
+    """Several numbers from the same draws."""
+    subject, units = as_drawn(evaluation), bootstrap.units(evaluation)
+    values = [value_of(subject, one) for one in wanted]
+    found: Sequence[Interval | None] = [None] * len(values)
+    if can_be_drawn(units) and any(value is not None for value in values):
+        with Activity("resampling", bootstrap.draws, shown=bootstrap.progress) as activity:
+            found = bootstrap.intervals(meter_of(subject, wanted), units, values, activity)
+    if subject is not evaluation:  # A metric of a workflow's whole suite cannot be resampled.
+        pairs = zip(wanted, values, strict=True)
+        values = [value_of(evaluation, one) if value is None else value for one, value in pairs]
+    return [
+        Estimate(value, *ends or (None, None)) for value, ends in zip(values, found, strict=True)
+    ]

@@ -1,0 +1,221 @@
+"""A named number of an evaluation: its value, its direction, and its value in draws of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truthset._results.evaluation import Evaluation, run_of
+from truthset_evaluators.evaluator import Evaluator, definer_of, mean, sample_values
+from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
+from truthset_schemas.errors import InputError, NotFoundError, UsageError, listed, shown
+from truthset_schemas.match import SampleEvaluation
+from truthset_schemas.native import FloatGrid, Floats, Ints
+from truthset_schemas.results import BatchResult, Results
+
+SCORE, OF_SAMPLES = "score", "metrics."
+
+
+class UnknownMetricError(NotFoundError):
+    """An evaluation has no such metric, or no such class."""
+
+
+def checked_evaluation(place: str, evaluation: object) -> Evaluation:
+    """Refuse anything else."""
+    if not isinstance(evaluation, Evaluation):
+        raise UsageError(
+            f"{place} cannot be {shown(evaluation)}: it takes an Evaluation, such as "
+            "Store().evaluation(name)"
+        )
+    return evaluation
+
+
+def rows_of(evaluation: Evaluation) -> Ints:
+    """Its samples' positions in the run."""
+    rows = run_of(evaluation)[1]
+    return np.arange(len(evaluation)) if rows is None else rows
+
+
+def whole_of(evaluation: Evaluation) -> BatchResult:
+    """The results of its whole run."""
+    return run_of(evaluation)[0].scored.results
+
+
+def part_of(evaluation: Evaluation, rows: Ints) -> Evaluation:
+    """Some rows of the same run, which are in order and may repeat."""
+    return Evaluation(run_of(evaluation)[0], rows)
+
+
+def as_drawn(evaluation: Evaluation) -> Evaluation:
+    """The samples, summed up as a draw of them is. A workflow's suite has other metrics."""
+    run, rows = run_of(evaluation)
+    is_suite = run.info.workflow is not None and rows is None
+    return part_of(evaluation, rows_of(evaluation)) if is_suite else evaluation
+
+
+def rules_of(evaluation: Evaluation) -> Evaluator:
+    """What knows the meaning of its metrics' names."""
+    return run_of(evaluation)[0].evaluator or Evaluator()
+
+
+def is_lower_better(evaluation: Evaluation, name: str, stated: bool | None) -> bool:
+    """As stated, or else as the metric's name says."""
+    if stated is not None and not isinstance(stated, bool):
+        raise InputError(f"lower_is_better cannot be {shown(stated)}: it takes True or False")
+    return rules_of(evaluation)._is_lower_better(name) if stated is None else stated
+
+
+def _reported(evaluation: Evaluation) -> list[Evaluation]:
+    """The parts of the run whose numbers a store has at hand."""
+    run = run_of(evaluation)[0]
+    whole = evaluation if evaluation._is_whole else Evaluation(run)
+    return [whole] if run.info.workflow is None else [whole, *whole.cases.values()]
+
+
+def metric_names(evaluation: Evaluation) -> list[str]:
+    """The evaluator's metrics that are numbers."""
+    pairs = (pair for part in _reported(evaluation) for pair in part.metrics.items())
+    return list(dict.fromkeys(name for name, value in pairs if not isinstance(value, str)))
+
+
+def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
+    """For each sample of the run, its `score` or one of its `metrics.`, if any has a number."""
+    whole = whole_of(evaluation)
+    if (sample_column, name) not in whole.memo:
+        own = name.removeprefix(OF_SAMPLES)
+        values = list(whole.scores) if name == SCORE else sample_values(Results(whole), own)
+        is_there = any(value is not None for value in values)
+        whole.memo[sample_column, name] = np.array(values, np.float64) if is_there else None
+    column: Floats | None = whole.memo[sample_column, name]
+    return column
+
+
+def _averaged(evaluation: Evaluation, wanted: Wanted) -> Floats | None:
+    """The column whose mean is wanted, unless it is the evaluator that gives the number."""
+    name, label = wanted
+    is_own = label is None and (name == SCORE or name.startswith(OF_SAMPLES))
+    if not is_own or name in metric_names(evaluation):
+        return None
+    return sample_column(evaluation, name)
+
+
+def resolved(evaluation: Evaluation, metric: str | None, label: str | None = None) -> Wanted:
+    """The number that a user means. With no metric, it is the evaluation's score."""
+    if not isinstance(metric, str | None):
+        raise InputError(f"metric cannot be {shown(metric)}: it takes a name, such as 'map'")
+    names, name = metric_names(evaluation), SCORE if metric is None else metric
+    if metric is None or (name == SCORE and name not in names):
+        name = run_of(evaluation)[0].info.score_metric or SCORE
+    if label is not None:
+        return _of_class(evaluation, name, str(label))
+    if name in names or _averaged(evaluation, Wanted(name)) is not None:
+        return Wanted(name)
+    if metric is None and len(names) == 1:
+        return Wanted(names[0])
+    if run_of(evaluation)[0].evaluator is not None and name in evaluation.metrics:
+        return Wanted(name)  # Only this slice has it.
+    lack = "score, so name a metric" if metric is None else f"metric {metric!r}"
+    of_samples = [
+        OF_SAMPLES + own
+        for own, column in whole_of(evaluation).metrics.fields().items()
+        if own not in names and column.layout.kind in ("bool", "int", "float")
+    ]
+    raise UnknownMetricError(
+        f"{evaluation.model!r} has no {lack}. It has {listed(names + of_samples, 24) or 'none'}"
+    )
+
+
+def class_metric(evaluation: Evaluation, name: str) -> str | None:
+    """What the classes have under this name or in its place, if anything."""
+    rows = [row for part in _reported(evaluation) for row in part.labels.values()]
+    options = name, rules_of(evaluation)._class_metric(name)
+    return next((one for one in options if any(one in row for row in rows)), None)
+
+
+def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
+    labels = {one: row for part in _reported(evaluation) for one, row in part.labels.items()}
+    if label not in labels:
+        raise UnknownMetricError(
+            f"{evaluation.model!r} has no class {label!r}. It has {listed(labels, 12) or 'none'}"
+        )
+    if (own := class_metric(evaluation, name)) is None:
+        raise UnknownMetricError(
+            f"the classes of {evaluation.model!r} have no metric {name!r}. They have "
+            f"{listed(labels[label], 24)}"
+        )
+    return Wanted(own, label)
+
+
+def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
+    """It is None where it is undefined, and for no samples."""
+    if not len(evaluation):
+        return None
+    if (column := _averaged(evaluation, wanted)) is not None:
+        own = column[rows_of(evaluation)]
+        return mean(own[~np.isnan(own)].tolist())
+    return _looked_up(evaluation, wanted)
+
+
+def _looked_up(evaluation: Evaluation, wanted: Wanted) -> float | None:
+    name, label = wanted
+    numbers = evaluation.metrics if label is None else evaluation.labels.get(label, {})
+    value = numbers.get(name)
+    return value if isinstance(value, int | float) else None
+
+
+@dataclass(frozen=True)
+class Meter:
+    """Measures draws. Only one that runs no user's code may be called from several threads."""
+
+    measure: Resampler
+    is_built_in: bool
+
+
+def meter_of(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+    """Its weights have a column for each of the evaluation's samples."""
+    rows, columns = rows_of(evaluation), [_averaged(evaluation, one) for one in wanted]
+    averaged = np.array([one is not None for one in columns])
+    others = [one for one, column in zip(wanted, columns, strict=True) if column is None]
+    if not averaged.any():
+        return _by_evaluator(evaluation, others)
+    means = means_of([one[rows] for one in columns if one is not None])
+    if not others:
+        return Meter(means, True)
+    rest = _by_evaluator(evaluation, others)
+
+    def both(weights: Ints) -> FloatGrid:
+        found = np.empty((len(weights), len(wanted)))
+        found[:, averaged], found[:, ~averaged] = means(weights), rest.measure(weights)
+        return found
+
+    return Meter(both, rest.is_built_in)
+
+
+def _by_evaluator(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+    evaluator, whole, rows = evaluation._evaluator, whole_of(evaluation), rows_of(evaluation)
+    hooks = {"aggregate" if one.label is None else "aggregate_labels" for one in wanted}
+    definer = definer_of(evaluator, "_resampler", *hooks)
+    is_unchanged = "_resampler" in vars(definer) and not vars(evaluator).keys() & hooks
+    if is_unchanged and (fast := evaluator._resampler(Results(whole, rows), wanted)):
+        return Meter(fast, True)
+
+    def measure(drawn: Ints) -> FloatGrid:
+        part = part_of(evaluation, drawn)
+        vars(part)["_results"] = _Remembered(whole, drawn)
+        return np.array([[_looked_up(part, one) for one in wanted]], np.float64)
+
+    return Meter(draw_by_draw(rows, measure), False)
+
+
+class _Remembered(Results):
+    """Makes each sample's objects once, however many draws hold it."""
+
+    def _make(self, positions: Ints) -> list[SampleEvaluation]:
+        made: dict[int, Any] = self.whole.memo.setdefault(_Remembered, {})
+        rows = self.rows[positions].tolist()
+        if new := sorted({row for row in rows if row not in made}):
+            made.update(zip(new, self.whole.at(np.array(new)), strict=True))
+        return [made[row] for row in rows]
