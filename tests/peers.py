@@ -24,6 +24,13 @@ REQUIREMENTS = {
         "--no-deps sgbench==1.0.0",
         "pillow tifffile imagecodecs numpy" + "<2" * (sys.version_info < (3, 13)),
     ],
+    # sail-on-client pins torch 1, which its harnesses never import.
+    "sail-on": ["--no-deps sail-on-client==0.30.0", "requests tenacity smqtk-core"],
+    # The same, with what its LocalHarness and its metrics import. Only the benchmarks use it.
+    "sail-on-local": [
+        "--no-deps sail-on-client==0.30.0",
+        "requests tenacity smqtk-core numpy pandas<3 scikit-learn nltk ubelt packaging",
+    ],
     # CheckMAITE, less Ray and the other parts that an evaluation does not import.
     "checkmaite": [
         "maite==0.9.5 dataeval==1.0.6 dataeval-plots==0.0.6 datamaite[od,ic]==0.6.0 "

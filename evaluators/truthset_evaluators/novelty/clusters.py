@@ -24,12 +24,3 @@ def normalized_mutual_information(labels: Ints, clusters: Ints) -> float | None:
         return 1.0  # One class and one cluster agree.
     together = _entropy(codes * (clusters.max() + 1) + clusters)
     return min(1.0, max(0.0, 2 * (apart - together) / apart))
-
-
-def purities(labels: Ints, clusters: Ints) -> dict[int, float]:
-    """The share of each cluster that is of its commonest class."""
-    members = {cluster: labels[clusters == cluster] for cluster in np.unique(clusters).tolist()}
-    return {
-        cluster: int(np.unique(held, return_counts=True)[1].max()) / len(held)
-        for cluster, held in members.items()
-    }

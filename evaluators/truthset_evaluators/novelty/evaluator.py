@@ -14,7 +14,7 @@ from truthset_evaluators.novelty.plots import plots_of
 from truthset_evaluators.novelty.summary import TOP_K, summarize
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, checked_count, shown
+from truthset_schemas.errors import InputError, checked_count, counted, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
@@ -23,7 +23,7 @@ from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 class NoveltyEvaluator(Evaluator):
     """SAIL-ON's metrics of how soon an agent detects novelty, and how well it classifies after.
 
-    The samples are a stream, in the order of their test case. The types are `truthset.harness`'s
+    The samples are a stream, in the order of their test case. The types are `truthset.formats`'
     `NoveltySample`, `NoveltyGroundTruth` and `NoveltyInference`, or any with fields of those names.
     A metric's name joins SAIL-ON's two keys, as in `m_acc/full_top1`. Of tied scores, the lowest
     column wins.
@@ -84,6 +84,7 @@ class NoveltyEvaluator(Evaluator):
             build.records(metrics, count),
             arrays.offsets_of(np.full(count, ranks is not None)),
             functools.partial(_matches, outcomes),
+            _warnings(outcomes),
         )
         results.memo[self._key] = outcomes
         return results
@@ -107,6 +108,19 @@ def _baseline_accuracy(baseline: Any) -> dict[str, float | None]:
             f"evaluation that has classification, or a dict with {' and '.join(names)}"
         )
     return {name: metrics[name] for name in names}
+
+
+def _warnings(outcomes: Outcomes) -> list[str]:
+    if outcomes.ranks is None or outcomes.labels is None:
+        return []
+    # A negative label is SAIL-ON's way to say that a novel class has no column.
+    beyond = outcomes.labels[(outcomes.ranks == NO_RANK) & (outcomes.labels >= 0)]
+    if not len(beyond):
+        return []
+    return [
+        f"the classification has no score for the true class of {counted(len(beyond), 'sample')}, "
+        f"which count as wrong: the classes go up to {beyond.max()}, counted from 0"
+    ]
 
 
 def _matches(outcomes: Outcomes) -> Column:

@@ -21,8 +21,11 @@ from truthset.formats._segmentation import (
     read_segmentation,
     read_segmentation_predictions,
 )
+from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference, NoveltySample
 
 if TYPE_CHECKING:
+    from truthset.formats._sail_on.predictions import read_sail_on_predictions
+    from truthset.formats._sail_on.truth import read_sail_on
     from truthset.formats._scene_graph.predictions import read_scene_graph_predictions
     from truthset.formats._scene_graph.truth import read_scene_graphs
     from truthset.formats._scene_graph.writer import write_scene_graph_predictions
@@ -38,6 +41,8 @@ if TYPE_CHECKING:
 load_on_use(
     globals(),
     {
+        "read_sail_on_predictions": "truthset.formats._sail_on.predictions",
+        "read_sail_on": "truthset.formats._sail_on.truth",
         "read_scene_graph_predictions": "truthset.formats._scene_graph.predictions",
         "read_scene_graphs": "truthset.formats._scene_graph.truth",
         "write_scene_graph_predictions": "truthset.formats._scene_graph.writer",
@@ -61,6 +66,9 @@ __all__ = [
     "CocoGroundTruth",
     "CocoImage",
     "CocoInference",
+    "NoveltyGroundTruth",
+    "NoveltyInference",
+    "NoveltySample",
     "SegmentationGroundTruth",
     "SegmentationInference",
     "SegmentationSample",
@@ -68,6 +76,8 @@ __all__ = [
     "read_classification_predictions",
     "read_coco",
     "read_coco_predictions",
+    "read_sail_on",
+    "read_sail_on_predictions",
     "read_scene_graph_predictions",
     "read_scene_graphs",
     "read_segmentation",

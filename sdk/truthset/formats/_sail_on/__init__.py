@@ -1,0 +1,1 @@
+"""The files of DARPA SAIL-ON: tests, and the results that agents post."""
