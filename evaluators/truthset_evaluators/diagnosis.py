@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn, TypeVar
 
 import numpy as np
 
-from truthset_evaluators.claims import Bins, Claims, are_probabilities, binned
+from truthset_evaluators.claims import LEAST_POSITIVE, Bins, Claims, are_probabilities, binned
 from truthset_evaluators.confusion import NO_CLASS
 from truthset_evaluators.findings import Findings, are_within
 from truthset_schemas.columns import arrays
@@ -71,7 +71,7 @@ class Diagnosis:
         matches = self.matches
         kept = matches.are("matched", "false_positive")
         if confidence is not None:
-            self._check_confidences(kept)
+            self.claims().check_above(confidence)
             kept &= matches.confidences >= confidence
         is_target = matches.are("matched", "false_negative")
         rows = np.flatnonzero(kept | is_target)
@@ -97,13 +97,18 @@ class Diagnosis:
         rows = are_within(samples, self.results)
         kept = np.flatnonzero(rows & is_source)
         support = np.bincount(target_labels[rows] + 1, minlength=len(claims.names) + 1)[1:]
-        return Claims(
-            claims.names, claims.labels[kept], claims.confidences[kept], claims.right[kept], support
+        return replace(
+            claims,
+            labels=claims.labels[kept],
+            confidences=claims.confidences[kept],
+            right=claims.right[kept],
+            support=support,
         )
 
     def calibration(self, bins: int) -> Bins:
         """How often the predictions of each range of confidence are right."""
         claims = self.claims()
+        claims.check_above(LEAST_POSITIVE)
         if not are_probabilities(claims.confidences):
             low, high = claims.confidences.min(), claims.confidences.max()
             raise UsageError(
@@ -119,11 +124,23 @@ class Diagnosis:
     def classes_of_matches(self) -> tuple[Ints, Ints]:
         """The class of each side of each match, where `len(names)` is no class."""
         matches = self.matches
-        found, true, paired = matches.source_labels, matches.target_labels, matches.are("matched")
+        found, true = matches.source_labels, matches.target_labels
+        # An item with no label goes with any, unless the evaluator gave the pair nothing.
+        paired = matches.are("matched") & (matches.scores != 0)
         return (
             np.where(paired & (found < 0), true, found) % (len(matches.names) + 1),
             np.where(paired & (true < 0), found, true) % (len(matches.names) + 1),
         )
+
+    def _floor(self) -> float:
+        """The highest confidence among predictions that seem to have been dropped for it."""
+        matches = self.matches
+        confidences, is_alone = matches.confidences, matches.target_labels < 0
+        dropped = matches.are("ignored") & is_alone & (matches.target_indexes < 0)
+        dropped = (dropped | matches.are("false_negative")) & ~np.isnan(confidences)
+        highest = confidences[dropped].max(initial=-np.inf)
+        is_outranked = (confidences[matches.are("false_positive")] > highest).all()
+        return float(highest) if is_outranked else -np.inf
 
     def _all_claims(self) -> tuple[Ints, Claims, Bools, Ints]:
         self._check_matches()
@@ -131,7 +148,8 @@ class Diagnosis:
         is_source = matches.are("matched", "false_positive")
         self._check_confidences(is_source)
         right = matches.are("matched") & (found == true)
-        claims = Claims([*matches.names, None], found, matches.confidences, right, found[:0])
+        names = [*matches.names, None]
+        claims = Claims(names, found, matches.confidences, right, found[:0], self._floor())
         is_target = matches.are("matched", "false_negative")
         return matches.samples, claims, is_source, np.where(is_target, true, -1)
 
@@ -155,9 +173,9 @@ class Diagnosis:
                 ", whose counts do not add up: query the view `matches` by source_field"
             )
 
-    def _once(self, name: Hashable, make: Callable[[], T]) -> T:
+    def _once(self, name: str, make: Callable[[], T]) -> T:
         """Work on all samples, which every slice shares."""
-        memo, key = self.results.whole.memo, (type(self), name)
+        memo, key = self.results.whole.memo, f"{type(self).__name__}.{name}"
         if key not in memo:
             memo[key] = make()
         made: T = memo[key]

@@ -71,10 +71,10 @@ class Findings:
 
     def take(self, rows: Ints) -> Findings:
         """Some of the rows."""
-        own: dict[str, Any] = vars(self)
-        return replace(
-            self, **{name: one[rows] for name, one in own.items() if isinstance(one, np.ndarray)}
-        )
+        taken: dict[str, Any] = {
+            name: one[rows] for name, one in vars(self).items() if isinstance(one, np.ndarray)
+        }
+        return replace(self, **taken)
 
     def within(self, results: Results) -> Findings:
         """The rows of some samples, in the same order."""

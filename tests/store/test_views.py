@@ -30,7 +30,7 @@ def add_workflow(store, model, **fields):
 def test_the_views_have_their_columns(store):
     assert {
         view: " ".join(store.sql(f"FROM {view}").columns)
-        for view in ("evaluations", "metrics", "samples", "matches", "plots")
+        for (view,) in store.sql("SHOW TABLES").fetchall()
     } == {
         "evaluations": "evaluation_id model tests task configuration score created_at sample_count "
         "model_version tests_version case_versions",
@@ -39,6 +39,13 @@ def test_the_views_have_their_columns(store):
         "matches": "evaluation_id sample_id source_index target_index source_label target_label "
         "confidence affinity score status metrics source_field target_field",
         "plots": "evaluation_id test_case kind title x_label y_label labels series plot",
+        "errors": "evaluation_id sample_id source_index target_index source_label target_label "
+        "confidence affinity type",
+        "error_gains": "evaluation_id test_case type count gain",
+        "confusion": "evaluation_id test_case source_label target_label count",
+        "calibration": "evaluation_id test_case low high count confidence observed",
+        "label_errors": "evaluation_id sample_id source_index target_index source_label "
+        "target_label confidence affinity type score rank",
     }
 
 

@@ -71,10 +71,13 @@ class DetectionDiagnosis(Diagnosis):
         return results
 
     def classes_of_matches(self) -> tuple[Ints, Ints]:
+        matches, none = self.matches, len(self.matches.names)
         if self._settings.by_label:
-            return super().classes_of_matches()
-        none = np.full(len(self.matches), len(self.matches.names))
-        return none, none
+            return matches.source_labels % (none + 1), matches.target_labels % (none + 1)
+        return np.full(len(matches), none), np.full(len(matches), none)
+
+    def _floor(self) -> float:
+        return -np.inf  # Dropping the least confident leaves the others' matches and ranks alone.
 
     def _check_matches(self) -> None:
         """With no objects there are no matches, and the counts are 0."""

@@ -43,7 +43,7 @@ class Suspects:
             scores=np.select(fits, scores),
         )
         objects = np.flatnonzero(matches.are("matched", "false_negative"))
-        self._objects = replace(matches.take(objects), scores=is_sure[objects] * 1.0)
+        self._objects = replace(matches.take(objects), scores=is_sure[objects].astype(float))
 
     def ranked(self, results: Results) -> Findings:
         """Those of some samples, the likeliest first. An annotation is named only once."""

@@ -34,7 +34,7 @@ def explaining(function: str, evaluation: Evaluation) -> Iterator[Diagnosis]:
         raise
     except UsageError as error:
         place = f"{function} of evaluation {evaluation.id} ({evaluation.task})"
-        raise type(error)(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from error
 
 
 def slice_of(evaluation: Evaluation, samples: Ints) -> Evaluation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 import duckdb
 
@@ -10,32 +11,66 @@ from truthset._results import tables
 from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
 from truthset._sql import views
 from truthset._sql.engine import connect, translated_errors
+from truthset._sql.scope import Scope
+from truthset._sql.views import DERIVED, VIEWS
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UserCodeError
+
+_NO_SUMMARY = MissingEvaluatorError, UserCodeError
 
 
 def query_evaluation(evaluation: Evaluation, query: str, params: object) -> duckdb.DuckDBPyRelation:
-    """Run a query on the views."""
-    run, rows = run_of(evaluation)
-    samples = tables.sample_table(run)
-    sources = {"samples": samples if rows is None else samples.take(rows)}
-    sources["matches"] = tables.match_table(run, rows)
-    score, missing = None, None
-    try:
-        sources["metrics"] = tables.metric_table(evaluation)
-        score = evaluation.score
-        if isinstance(query, str) and "plots" in query.lower():  # They take a while to make.
-            sources["plots"] = tables.plot_table(evaluation)
-    except (MissingEvaluatorError, UserCodeError) as error:  # The other views need neither.
-        missing = error
-    sources["evaluations"] = views.evaluation_table([(run.info, score, len(evaluation))])
+    """Run a query on the views. Only those that it names are worked out."""
+    scope, connection = Scope.of(query, params), connect()
+    # A view's rows decide the types of users' fields, which a query may look up.
+    wanted = {*scope.limits, *(() if scope.is_complete else ("samples", "matches"))}
+    found: dict[str, list[Column]] = {}
+    if wanted & DERIVED:
+        from truthset.analysis._views import Derived
 
-    connection = connect()
+        derived = Derived()
+        derived.add(evaluation, wanted & DERIVED)
+        derived.warn_if_empty()
+        found = {view: derived.tables[view] for view in wanted & DERIVED}
+    missing = None
+    for view in wanted - DERIVED:
+        try:
+            found[view] = [_TABLES[view](evaluation)]
+        except _NO_SUMMARY as error:  # `metrics` may have been a column's name, and not a view's.
+            missing = error
+
     with translated_errors():
-        for view, table in sources.items():
-            views.create(connection, view, [views.registered(connection, view, table)])
+        for view, some in found.items():
+            sources = [views.registered(connection, view, *some)] if some else []
+            views.create(connection, view, sources)
+        for view in () if scope.is_complete else VIEWS.keys() - wanted:
+            views.declare(connection, view, {})
         try:
             return connection.sql(query, params=params)
         except duckdb.CatalogException as error:
             if missing and re.search(r"\bname (metrics|plots)\b", str(error), re.IGNORECASE):
                 raise missing from None
             raise
+
+
+def _evaluation_table(evaluation: Evaluation) -> Column:
+    try:
+        score = evaluation.score
+    except _NO_SUMMARY:
+        score = None
+    return views.evaluation_table([(run_of(evaluation)[0].info, score, len(evaluation))])
+
+
+def _sample_table(evaluation: Evaluation) -> Column:
+    run, rows = run_of(evaluation)
+    samples = tables.sample_table(run)
+    return samples if rows is None else samples.take(rows)
+
+
+_TABLES: dict[str, Callable[[Evaluation], Column]] = {
+    "evaluations": _evaluation_table,
+    "metrics": tables.metric_table,
+    "samples": _sample_table,
+    "matches": lambda evaluation: tables.match_table(*run_of(evaluation)),
+    "plots": tables.plot_table,
+}

@@ -65,7 +65,7 @@ def match_table(run: Run, rows: Ints | None = None) -> Column:
     return table if rows is None else table.take(results.match_rows(rows))
 
 
-def _parts(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
+def parts_of(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
     """Each test case's results, after those of the whole suite, which have no test case."""
     cases: list[tuple[str | None, Evaluation]] = list(evaluation.cases.items())
     return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]
@@ -84,7 +84,7 @@ def _within(case: str | None) -> Iterator[None]:
 def metric_table(evaluation: Evaluation) -> Column:
     """A row for each number, or for each piece of text that a workflow reports."""
     entries: list[tuple[str | None, str | None, str, Any]] = []
-    for case, part in _parts(evaluation):
+    for case, part in parts_of(evaluation):
         with _within(case):
             for label, numbers in [(None, part.metrics), *part.labels.items()]:
                 entries += [(case, label, name, value) for name, value in numbers.items()]
@@ -120,7 +120,7 @@ def plot_table(evaluation: Evaluation) -> Column:
     from truthset._results.plot_rows import to_rows
 
     entries: list[tuple[str | None, Plot]] = []
-    for case, part in _parts(evaluation):
+    for case, part in parts_of(evaluation):
         with _within(case):
             entries += [(case, plot) for plot in part.plots]
     fields = {

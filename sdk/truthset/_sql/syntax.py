@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import duckdb
@@ -13,15 +13,19 @@ from truthset._sql.engine import literal
 Node = dict[str, Any]
 
 
-def parsed(connection: duckdb.DuckDBPyConnection, query: str) -> Node | None:
+def parsed(query: str) -> Node | None:
     """The syntax tree of one SELECT, or None if the text is anything else."""
     try:
-        # A parameter would make DuckDB import pandas.
-        ((text,),) = connection.execute(f"SELECT json_serialize_sql({literal(query)})").fetchall()
-        tree: Node = json.loads(text)
-    except (duckdb.Error, ValueError, RecursionError):
+        tree: Node = json.loads(_call("json_serialize_sql", query))
+    except (duckdb.Error, TypeError, ValueError, RecursionError):
         return None
     return tree if len(tree.get("statements", ())) == 1 else None
+
+
+def _call(function: str, text: str) -> str:
+    with duckdb.connect(config={"threads": 1, "enable_external_access": False}) as connection:
+        # A parameter would make DuckDB import pandas.
+        return str(connection.execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
 
 
 def nodes_in(tree: Any) -> Iterator[Node]:
@@ -44,14 +48,26 @@ def conditions_in(condition: Node | None) -> list[Node]:
     return [part for child in condition["children"] for part in conditions_in(child)]
 
 
-def split_at_and(connection: duckdb.DuckDBPyConnection, predicate: str) -> list[str]:
+def text_of(expression: Node, params: Mapping[Any, Any]) -> str | None:
+    """The value of a string or of a parameter, if it is text."""
+    value = None
+    if expression["type"] == "VALUE_PARAMETER":
+        value = params.get(expression["identifier"])
+    elif expression["type"] == "VALUE_CONSTANT" and "literal" in expression:
+        value = expression["literal"]["kind"] == "STRING" and expression["literal"].get("text", "")
+    elif expression["type"] == "VALUE_CONSTANT":  # Before DuckDB 2.
+        value = expression["value"]["type"]["id"] == "VARCHAR" and expression["value"].get("value")
+    return value if type(value) is str else None
+
+
+def split_at_and(predicate: str) -> list[str]:
     """The parts of an expression that AND joins, as SQL."""
-    tree = parsed(connection, f"SELECT (\n{predicate}\n)")
-    if tree is None:
+    tree = parsed(f"SELECT (\n{predicate}\n)")
+    outputs = [] if tree is None else tree["statements"][0]["node"]["select_list"]
+    if not outputs or len(parts := conditions_in(outputs[0])) == 1:
         return [predicate]
-    outputs, parts = tree["statements"][0]["node"]["select_list"], []
-    for part in conditions_in(outputs[0]):
+    texts = []
+    for part in parts:
         outputs[0] = part
-        query = f"SELECT json_deserialize_sql({literal(json.dumps(tree))})"
-        parts.append(connection.execute(query).fetchall()[0][0].removeprefix("SELECT "))
-    return parts if len(parts) > 1 else [predicate]
+        texts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
+    return texts

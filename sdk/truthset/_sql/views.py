@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 
 from truthset._results.run import RunInfo
-from truthset._sql.engine import quoted, register
+from truthset._sql.engine import literal, quoted, register
 from truthset._sql.projection import NULL, SqlType, merged, projected, type_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
 
+_FINDING: dict[str, str | None] = {
+    "evaluation_id": "VARCHAR",
+    "sample_id": "VARCHAR",
+    "source_index": "BIGINT",
+    "target_index": "BIGINT",
+    "source_label": "VARCHAR",
+    "target_label": "VARCHAR",
+    "confidence": "DOUBLE",
+    "affinity": "DOUBLE",
+}
+_OF_CASE: dict[str, str | None] = {"evaluation_id": "VARCHAR", "test_case": "VARCHAR"}
 # Each column's type, or None where users' own fields decide it.
 VIEWS: dict[str, dict[str, str | None]] = {
     "evaluations": {
@@ -33,8 +45,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "case_versions": 'STRUCT("name" VARCHAR, "version" BIGINT)[]',
     },
     "metrics": {
-        "evaluation_id": "VARCHAR",
-        "test_case": "VARCHAR",
+        **_OF_CASE,
         "label": "VARCHAR",
         "name": "VARCHAR",
         "value": "DOUBLE",
@@ -51,14 +62,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "test_cases": "VARCHAR[]",
     },
     "matches": {
-        "evaluation_id": "VARCHAR",
-        "sample_id": "VARCHAR",
-        "source_index": "BIGINT",
-        "target_index": "BIGINT",
-        "source_label": "VARCHAR",
-        "target_label": "VARCHAR",
-        "confidence": "DOUBLE",
-        "affinity": "DOUBLE",
+        **_FINDING,
         "score": "DOUBLE",
         "status": "VARCHAR",
         "metrics": None,
@@ -66,8 +70,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "target_field": "VARCHAR",
     },
     "plots": {
-        "evaluation_id": "VARCHAR",
-        "test_case": "VARCHAR",
+        **_OF_CASE,
         "kind": "VARCHAR",
         "title": "VARCHAR",
         "x_label": "VARCHAR",
@@ -76,7 +79,26 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "series": 'STRUCT("label" VARCHAR, x DOUBLE[], y DOUBLE[])[]',
         "plot": "JSON",
     },
+    "errors": {**_FINDING, "type": "VARCHAR"},
+    "error_gains": {**_OF_CASE, "type": "VARCHAR", "count": "BIGINT", "gain": "DOUBLE"},
+    "confusion": {
+        **_OF_CASE,
+        "source_label": "VARCHAR",
+        "target_label": "VARCHAR",
+        "count": "BIGINT",
+    },
+    "calibration": {
+        **_OF_CASE,
+        "low": "DOUBLE",
+        "high": "DOUBLE",
+        "count": "BIGINT",
+        "confidence": "DOUBLE",
+        "observed": "DOUBLE",
+    },
+    "label_errors": {**_FINDING, "type": "VARCHAR", "score": "DOUBLE", "rank": "BIGINT"},
 }
+# No store holds these. Their rows are worked out for the query that names them.
+DERIVED = frozenset(("errors", "error_gains", "confusion", "calibration", "label_errors"))
 _ABSENT = Layout("none")
 
 
@@ -87,30 +109,26 @@ class Source:
     relation: str
     layout: Layout
 
-    def layout_of(self, column: str) -> Layout:
-        """The layout of one column, which may be absent."""
-        return self.layout.part(column) or _ABSENT
 
-
-def registered(connection: duckdb.DuckDBPyConnection, view: str, table: Column) -> Source:
-    """Make a table in memory a source for a view, under a name that no view has."""
-    register(connection, f"_{view}_table", as_table(table))
-    return Source(f"_{view}_table", table.layout)
+def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> Source:
+    """Make like tables in memory one source for a view, under a name that no view has."""
+    register(connection, f"_{view}_table", pa.concat_tables(list(map(as_table, tables))))
+    return Source(f"_{view}_table", tables[0].layout)
 
 
 def column_types(
-    view: str, sources: Sequence[Source], chosen: Sequence[Source] = ()
+    view: str, layouts: Sequence[Layout], chosen: Sequence[Layout] = ()
 ) -> dict[str, SqlType]:
-    """The types of the columns that hold users' fields.
+    """The types of the columns that hold users' fields, given the layouts of the rows.
 
-    The chosen sources' fields keep their types. Where the rest clash, earlier sources lead.
+    The chosen layouts' fields keep their types. Where the rest clash, earlier layouts lead.
     """
 
-    def types_in(some: Sequence[Source], column: str) -> list[SqlType]:
-        return [type_of(source.layout_of(column)) for source in some]
+    def types_in(some: Sequence[Layout], column: str) -> list[SqlType]:
+        return [type_of(layout.part(column) or _ABSENT) for layout in some]
 
     return {
-        name: merged([merged(types_in(chosen, name)).fixed(), *types_in(sources, name)])
+        name: merged([merged(types_in(chosen, name)).fixed(), *types_in(layouts, name)])
         for name, fixed in VIEWS[view].items()
         if fixed is None
     }
@@ -120,16 +138,16 @@ def create(
     connection: duckdb.DuckDBPyConnection,
     view: str,
     sources: Sequence[Source],
-    chosen: Sequence[Source] = (),
+    types: Mapping[str, SqlType] | None = None,
 ) -> None:
-    """Define a view as the rows of all the sources."""
-    types = column_types(view, sources, chosen)
-    empty = Source("(SELECT 1 LIMIT 0)", Layout("record"))
+    """Define a view as the rows of all the sources. By default, they decide its types."""
+    if types is None:
+        types = column_types(view, [source.layout for source in sources])
     selects = []
-    for source in sources or [empty]:
+    for source in sources or [Source("(SELECT 1 LIMIT 0)", Layout("record"))]:
         columns = []
         for name, fixed in VIEWS[view].items():
-            layout = source.layout_of(name)
+            layout = source.layout.part(name) or _ABSENT
             if fixed is None:
                 value = projected(quoted(name), layout, types.get(name, NULL))
             else:
@@ -137,6 +155,13 @@ def create(
             columns.append(f"{value} AS {quoted(name)}")
         selects.append(f"SELECT {', '.join(columns)} FROM {source.relation}")
     connection.execute(f"CREATE VIEW {view} AS {_union(selects)}")
+
+
+def declare(connection: duckdb.DuckDBPyConnection, view: str, types: Mapping[str, SqlType]) -> None:
+    """Define a view that can be listed and described. Reading it is an error, and not no rows."""
+    message = literal(f"the view {view} has rows only in a query that spells out its name")
+    refusal = Source(f"range(1) WHERE error({message})", Layout("record"))
+    create(connection, view, [refusal], types)
 
 
 def _union(selects: list[str]) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from truthset._sql.engine import literal, translated_errors
+from truthset._sql.scope import Scope
 from truthset._sql.views import VIEWS
-from truthset._store.querying import open_views
+from truthset._store.querying import Reading
 from truthset._store.records import StoredRun
 from truthset_schemas.errors import InputError, StoreError
 
@@ -24,7 +25,8 @@ def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as folder:
             partial = Path(folder) / "partial.duckdb"
-            with translated_errors(), open_views(runs) as connection:
+            reading = Reading(runs, Scope.of_views(VIEWS), quiet=True)
+            with translated_errors(), reading.open() as connection:
                 options = f"STORAGE_VERSION '{_OLDEST_READER}'"
                 connection.execute(f"ATTACH {literal(str(partial))} AS export ({options})")
                 for view in VIEWS:

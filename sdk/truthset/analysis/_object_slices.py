@@ -52,7 +52,7 @@ def where_objects(
         else:
             shared = {name: found.columns[name] for name in found.measured & true.measured}
             picker = _Picker(connection, replace(found, columns=shared), samples, "predictions")
-            parts = filter(picker.knows, split_at_and(connection, predicate))
+            parts = filter(picker.knows, split_at_and(predicate))
             sources = picker.pick(" AND ".join(f"(\n{part}\n)" for part in parts) or "true")
         results = diagnosis.restricted(sources, targets)
 

@@ -56,11 +56,7 @@ def operating_point(
     """
     with explaining("operating_point", evaluation) as diagnosis:
         claims = diagnosis.claims()
-    if isinstance(confidence, Mapping):
-        thresholds = _by_class(claims, confidence, default)
-    else:
-        thresholds = np.full(len(claims.names), checked_confidence("operating_point", confidence))
-    counts = claims.counts(thresholds)
+        counts = claims.counts(_thresholds(claims, confidence, default))
     overall = at_confidence(*(one.sum(keepdims=True) for one in counts))
     named = {name: at for at in claims.occurring() if (name := claims.names[at]) is not None}
     each = at_confidence(*(one[list(named.values())] for one in counts))
@@ -70,7 +66,9 @@ def operating_point(
     )
 
 
-def _by_class(claims: Claims, given: Mapping[Any, Any], default: float | None) -> Floats:
+def _thresholds(claims: Claims, given: Any, default: float | None) -> Floats:
+    if not isinstance(given, Mapping):
+        return np.full(len(claims.names), checked_confidence("operating_point", given))
     known = {
         label_of(label): (
             math.inf
@@ -83,7 +81,7 @@ def _by_class(claims: Claims, given: Mapping[Any, Any], default: float | None) -
     if default is not None:
         rest = checked_confidence("operating_point", default, "default")
     else:
-        said = (claims.names[label] for label in np.flatnonzero(np.bincount(claims.labels)))
+        said = map(claims.names.__getitem__, np.flatnonzero(np.bincount(claims.labels)).tolist())
         if lacking := [name for name in said if name not in known]:
             raise InputError(
                 f"operating_point: there is no threshold for the predictions of {listed(lacking)}: "
@@ -112,7 +110,7 @@ def fit_thresholds(
         )
     with explaining("fit_thresholds", evaluation) as diagnosis:
         claims = diagnosis.claims()
-    best = claims.best_thresholds(precision)
+        best = claims.best_thresholds(precision)
     return {claims.names[label]: best[label] for label in claims.occurring()}
 
 

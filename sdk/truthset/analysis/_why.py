@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -214,10 +213,10 @@ def label_errors(evaluation: Evaluation, *, limit: int | None = 100) -> list[Lab
     limit
         The most to return, or None for all.
     """
-    most = math.inf if limit is None else checked_count("label_errors: limit", limit, 0)
+    most = None if limit is None else checked_count("label_errors: limit", limit, 0)
     with explaining("label_errors", evaluation) as diagnosis:
         found = diagnosis.label_errors()
-    found = found.take(np.arange(min(most, len(found))))
+    found = found.take(np.arange(len(found))[:most])
     sample_ids, names = run_of(evaluation)[0].scored.results.batch.sample_ids, [*found.names, None]
 
     def named(codes: Ints, values: Sequence[Any]) -> list[Any]:
