@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset._held_images import SCHEME, held_image, is_tensor
-from truthset_schemas.errors import InputError, UsageError, shown
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.plain import as_array
 
 SUFFIXES = (
@@ -80,7 +82,16 @@ def local_path(locator: str) -> Path:
     path = locator.removeprefix("file://")
     if "://" in path:
         raise InputError(f"{locator}: only local files are read")
-    return Path(path)
+    return on_disk(Path(path))
+
+
+def on_disk(path: Path) -> Path:
+    """The path, with its name's accents as the disk has them. Readers compose them all."""
+    if str(path).isascii() or os.path.exists(path):
+        return path
+    spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFD", "NFC"))
+    others = (one for spelt in spellings for one in (path.parent / spelt.name, spelt))
+    return next(filter(os.path.exists, others), path)
 
 
 @contextlib.contextmanager
@@ -89,11 +100,11 @@ def opened(path: Path) -> Iterator[Any]:
     from PIL import Image
 
     try:
-        with Image.open(path) as image:
+        with Image.open(on_disk(path)) as image:
             yield image
-    except InputError:
+    except TruthsetError:
         raise
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except Exception as error:  # Each decoder has errors of its own.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read as an image: {reason}") from None
 

@@ -270,11 +270,16 @@ def test_every_multilabel_layout_gives_the_same_numbers(score, truth, options):
         ("id,label\n1,0\n2,1\n", "id,pred,score\n1,0,0.9\n2,1,0.35\n", {}, "Name it `confidence`"),
         ("id,label\n1,a\n2,b\n", "id,pred,score\n1,a,0.1\n2,a,0.3\n", {}, "--positive-label"),
         (TRUTH.replace("fox", ""), SCORES, {}, "should have a label.*id '3'"),
-        (TRUTH, "id,label\n1,cat\n2,Dog\n3,fox\n4,Dog\n", {}, r"\('2', '4'\) have the class 'Dog'"),
+        (
+            TRUTH,
+            "id,label\n1,cat\n2,wolf\n3,fox\n4,wolf\n",
+            {},
+            r"\('2', '4'\) have the class 'wolf'",
+        ),
         (TRUTH, SCORES, {"classes": NAMES[:2]}, "class 'fox', which is not among"),
         (TRUTH.replace("id,", "name,"), SCORES, {}, "is known as the id"),
         (TRUTH, "id,x\n1,a\n2,a\n3,a\n4,a\n", {}, "is known as a label or a score"),
-        (TRUTH, SCORES + "5,0.1\n", {}, "the row '5,0.1' has 2 cells"),
+        (TRUTH, SCORES + "5,0.1\n", {}, "the row '5,0.1' on line 6 has 2 cells"),
         (TRUTH.replace("age", "site"), SCORES, {}, "more than one column is named 'site'"),
         (TRUTH.partition("\n")[0], SCORES, {}, "a header and no rows"),
         ("", SCORES, {}, "empty"),
@@ -336,7 +341,7 @@ def test_the_command_takes_other_names_for_the_columns(tmp_path):
         "--threshold=0.3",
     ]
     done = truthset(*files, *options)
-    assert (done.returncode, "positive_label" in done.stderr) == (2, True)
+    assert (done.returncode, "--positive-label" in done.stderr) == (2, True)
     report = truthset_json(*files, *options, "--positive-label", "same", "--by", "camera")
     assert [one["metrics"]["false_non_match_rate"] for one in report["slices"]] == [0, 1]
     assert truthset_json("show", "p", "--by", "camera") == report

@@ -21,6 +21,8 @@ from truthset_schemas.pixels.spans import (
 )
 from truthset_schemas.plain import as_array
 
+_MOST_PIXELS = 2**31
+
 
 def check_mask(mask: Mask) -> None:
     """Refuse a mask whose parts disagree."""
@@ -81,6 +83,11 @@ def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
 def decode_array(mask: Mask) -> NDArray[np.bool_]:
     """Return a mask's pixels."""
     height, width = mask.size
+    if height * width > _MOST_PIXELS:
+        raise InputError(
+            f"a mask of {height:,} x {width:,} pixels is too large for an array: the limit is "
+            f"{_MOST_PIXELS:,} pixels"
+        )
     runs = np.diff(spans_of([mask]).spans.ravel(), prepend=0, append=height * width)
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T.copy()
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted
 from truthset_schemas.native import (
     Bools,
     Bytes,
@@ -23,6 +24,8 @@ from truthset_schemas.pixels import kernels
 from truthset_schemas.pixels.kernels import POSITION_BITS
 
 LONGEST_SIDE = 2 ** (POSITION_BITS // 2) - 1
+# Filling takes 8 bytes for each column that an edge crosses, and a short file can ask for billions.
+_MOST_CROSSINGS, _CROSSINGS_PER_POLYGON = 100_000_000, 20_000
 _POSITION = 2**POSITION_BITS - 1
 _CHARACTERS_PER_JOB = 1_000_000
 _CHARACTERS_PER_OUTLINE = 400  # About as much work to fill.
@@ -104,7 +107,13 @@ class Outlines:
             self.part_offsets[parts + 1],
             sizes[owners],
         )
-        switches = np.empty(kernels.trace_outlines(*outlines, np.empty(0, np.int64)), np.int64)
+        count = kernels.trace_outlines(*outlines, np.empty(0, np.int64))
+        if count > max(_MOST_CROSSINGS, _CROSSINGS_PER_POLYGON * len(rows)):
+            raise InputError(
+                f"the edges of {counted(len(rows), 'polygon')} cross {count:,} columns of pixels, "
+                "which is past the limit: give such masks as run lengths"
+            )
+        switches = np.empty(count, np.int64)
         kernels.trace_outlines(*outlines, switches)
         switches.sort()
         edges = switches.reshape(-1, 2)  # An outline is closed, so its switches pair up.

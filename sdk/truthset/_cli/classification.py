@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     ClassesOption,
@@ -29,6 +30,7 @@ def _column(what: str) -> Any:
     )
 
 
+@with_flags
 def classification(
     truth: Annotated[
         Path,

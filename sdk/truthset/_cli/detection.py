@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     ClassesOption,
@@ -40,6 +41,7 @@ class Column(str, enum.Enum):
     second = "second"
 
 
+@with_flags
 def detection(
     truth: Annotated[
         Path,

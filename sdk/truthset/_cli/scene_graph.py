@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     JsonOption,
@@ -20,6 +21,7 @@ from truthset._cli.options import (
 from truthset._cli.scoring import Output, numbers
 
 
+@with_flags
 def scene_graph(
     annotation: Annotated[Path, typer.Argument(metavar="ANNOTATION", help="An OpenPSG file.")],
     prediction: Annotated[

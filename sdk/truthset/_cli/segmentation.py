@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     ClassesOption,
@@ -22,6 +23,7 @@ from truthset._cli.scoring import Output, class_names
 from truthset_schemas.errors import InputError
 
 
+@with_flags
 def segmentation(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A folder of PNG or .npy masks.")],
     predictions: Annotated[

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     JsonOption,
@@ -39,6 +40,7 @@ def _file(about: str, *names: str) -> Any:
     return typer.Option(*names, metavar="FILE", help=about)
 
 
+@with_flags
 def sound_events(
     truth: Annotated[
         Path,

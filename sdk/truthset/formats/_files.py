@@ -14,14 +14,17 @@ from pathlib import Path
 
 import numpy as np
 
+from truthset.formats._limits import MOST_BYTES
+from truthset.formats._spelling import composed
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.native import Bytes
 
 StrPath = str | os.PathLike[str]
 
-LARGEST_FILE = 2**31 - 2**10
 PADDING = 16  # Zero bytes after the text, so that a kernel can look ahead without a bounds check.
 
+_CHUNK = 2**24
+_TRUSTED_BYTES = 2**28  # Past this, a gzip file is measured before more of it is kept.
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -43,16 +46,23 @@ def read_text(path: Path) -> tuple[Bytes, list[str]]:
         data = _read_bytes(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    return as_text(path, data)
+
+
+def as_text(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
+    """The same for a file's bytes, which are `padded`."""
     if data[:2].tobytes() == b"\x1f\x8b":
-        data = _padded(_unzipped(path, data[:-PADDING].tobytes()))
+        data = _unzipped(path, data[:-PADDING].tobytes())
     head = data[:-PADDING][:4].tobytes()
     if head.startswith(b"PK\x03\x04"):
         if path.suffix.lower() in (".xlsx", ".xlsm", ".ods"):
             raise InputError(f"{path}: this is a workbook: save the sheet as CSV")
         raise InputError(f"{path}: this is a ZIP archive: unpack it, and name the file inside")
+    if head == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path}: this is a workbook or an Office document: save it as CSV")
     if encoding := _wide_encoding(head):
         try:
-            return _padded(data[:-PADDING].tobytes().decode(encoding).encode()), []
+            return padded(data[:-PADDING].tobytes().decode(encoding).encode()), []
         except UnicodeError:
             raise InputError(f"{path}: this is not a text file, or it is cut short") from None
     if head.startswith(codecs.BOM_UTF8):
@@ -64,14 +74,20 @@ def read_text(path: Path) -> tuple[Bytes, list[str]]:
     except UnicodeDecodeError as error:
         text = data[:-PADDING].tobytes().decode("cp1252", errors="replace")
         warning = f"{path}: byte {error.start:,} is not UTF-8, so the file was read as Windows-1252"
-        return _padded(text.encode()), [warning]
+        return padded(text.encode()), [warning]
     return data, []
 
 
 def read_string(path: Path) -> tuple[str, list[str]]:
-    """Like `read_text`, as a Python string."""
+    """Like `read_text`, as a Python string with one kind of line end and of accent."""
     data, warnings = read_text(path)
-    return data[:-PADDING].tobytes().decode(), warnings
+    text = codecs.decode(data[:-PADDING].data, "utf-8")
+    if "\0" in text:
+        raise InputError(f"{path}: this is not a text file")
+    if "\r" in text:  # Python's csv module ends lines in \r\r\n on Windows, unless it is told.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # Joining files leaves their byte-order marks inside, and `copy` on Windows adds a Ctrl-Z.
+    return composed(text.replace("\ufeff", "").replace("\x1a", "")), warnings
 
 
 def kind_of_file(path: Path) -> str:
@@ -90,7 +106,7 @@ def kind_of_file(path: Path) -> str:
         return "parquet"
     first = head.translate(None, b"\0\xef\xbb\xbf\xfe\xff \t\r\n")[:2]
     is_json = first in (b'{"', b"[{") or (
-        ending in (".json", ".jsonl", ".ndjson") and first[:1] in b"[{"
+        ending in (".json", ".jsonl", ".ndjson") and first[:1] in b"[{/`"
     )
     return "json" if is_json else "text"
 
@@ -105,26 +121,31 @@ def _read_bytes(path: Path) -> Bytes:
         if not rest:
             return data[: length + PADDING]
         chunks = [data[:length].tobytes(), rest]
-        while chunk := file.read(2**24):
+        while chunk := file.read(_CHUNK):
             chunks.append(chunk)
             _check_size(path, sum(map(len, chunks)))
-        return _padded(b"".join(chunks))
+        return padded(b"".join(chunks))
 
 
-def _unzipped(path: Path, packed: bytes) -> bytes:
-    chunks: list[bytes] = []
+def _unzipped(path: Path, packed: bytes) -> Bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-            while chunk := file.read(2**24):
-                chunks.append(chunk)
-                _check_size(path, sum(map(len, chunks)))
+            text = bytearray()
+            while len(text) < _TRUSTED_BYTES and (chunk := file.read(_CHUNK)):
+                text += chunk
+            if file.peek(1):
+                _check_size(path, file.seek(MOST_BYTES + 1))
+                file.seek(len(text))
+            while chunk := file.read(_CHUNK):
+                text += chunk
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: this gzip file is damaged or cut short: {error}") from None
-    return b"".join(chunks)
+    text += bytes(PADDING)
+    return np.frombuffer(text, np.uint8)
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > LARGEST_FILE:
+    if size > MOST_BYTES:
         raise InputError(f"{path}: it holds more than 2 GiB of text, which is the limit: split it")
 
 
@@ -137,7 +158,8 @@ def _wide_encoding(head: bytes) -> str | None:
     return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
 
 
-def _padded(data: bytes) -> Bytes:
+def padded(data: bytes) -> Bytes:
+    """The bytes, and `PADDING` after them."""
     return np.frombuffer(data + bytes(PADDING), np.uint8)
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from truthset.formats._spelling import composed
 from truthset_schemas.errors import InputError, listed
 
 SPLITS = {
@@ -30,13 +30,21 @@ def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
 
     found = []
     for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        folders[:] = [one for one in folders if not is_clutter(one)]
+        folders[:] = [one for one in folders if not (is_clutter(one) or _loops(Path(parent, one)))]
         found += [
             Path(parent, name)
             for name in names
             if os.path.splitext(name)[1].lower() in suffixes and not is_clutter(name)
         ]
     return sorted(found)
+
+
+def _loops(folder: Path) -> bool:
+    """Whether it is a link to a folder that it lies in."""
+    if not folder.is_symlink():
+        return False
+    above = Path(os.path.abspath(folder)).parents
+    return any(one.resolve().is_relative_to(folder.resolve()) for one in above)
 
 
 def folders_in(root: Path) -> list[Path]:
@@ -46,11 +54,6 @@ def folders_in(root: Path) -> list[Path]:
     except OSError as error:
         raise InputError(f"{root}: cannot be read as a folder: {error.strerror}") from None
     return sorted(found, key=lambda one: composed(one.name))
-
-
-def composed(name: str) -> str:
-    """A name as other systems than macOS spell its accents."""
-    return unicodedata.normalize("NFC", name)
 
 
 def split_of(name: str) -> str | None:

@@ -12,8 +12,8 @@ from typing import Any
 from truthset._boxes import Boxes, as_column
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, kind_of_file
-from truthset.formats._folders import composed
 from truthset.formats._joining import by_file_name, require_distinct
+from truthset.formats._spelling import composed
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
 from truthset_schemas.columns.column import Column

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from truthset.formats._spelling import respellings
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Ints
 
@@ -24,7 +25,7 @@ def require_distinct(ids: Sequence[str], source: str) -> None:
 
 
 def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
-    """Each name as the known one that it stands for, if only one differs in folders or ending."""
+    """Each name as the known one that alone differs from it only in folders, ending or case."""
     exact = set(known)
     if exact.issuperset(names):
         return list(names)
@@ -32,10 +33,19 @@ def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
     for one in known:
         for spelling in _shorter_spellings(one):
             spelt[spelling] = None if spelling in spelt else one
-    found = (filter(None, map(spelt.get, _shorter_spellings(name))) for name in names)
-    return [
-        name if name in exact else next(ones, name) for name, ones in zip(names, found, strict=True)
-    ]
+
+    def known_as(name: str, spellings: Mapping[str, str]) -> str | None:
+        shorter = (spellings.get(one, one) for one in _shorter_spellings(name))
+        return name if name in exact else next(filter(None, map(spelt.get, shorter)), None)
+
+    found = [known_as(name, {}) for name in names]
+    if all(found):
+        return list(filter(None, found))
+    # A number is not folded, or a stray `7.txt` would go to `007.jpg`.
+    lost = (name for name, one in zip(names, found, strict=True) if not one)
+    tried = [one for name in lost for one in _shorter_spellings(name) if not one.isdigit()]
+    loosely = respellings(tried, spelt)
+    return [one or known_as(name, loosely) or name for name, one in zip(names, found, strict=True)]
 
 
 def _shorter_spellings(name: str) -> list[str]:
@@ -51,7 +61,8 @@ def rows_by_id(
     if ids == wanted:
         return np.arange(len(ids))
     require_distinct(ids, source)
-    positions = {one: position for position, one in enumerate(ids)}
+    loosely = respellings(ids, wanted)
+    positions = {loosely.get(one, one): position for position, one in enumerate(ids)}
     rows = np.array([positions.pop(one, -1) for one in wanted], np.int64)
     faults = []
     if missing := [wanted[row] for row in np.flatnonzero(rows < 0).tolist()]:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from truthset import formats
-from truthset.formats._files import kind_of_file, read_string
+from truthset._images import on_disk
+from truthset.formats._files import kind_of_file
 from truthset.formats._folders import files_under, is_clutter
+from truthset.formats._spelling import folded
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.models import Predictions
@@ -47,12 +49,9 @@ def format_of(path: Path) -> str:
 
 def _is_a_label_file(path: Path) -> bool:
     """Whether it is YOLO's by its place or its first row, and not a note or a list of classes."""
-    from truthset.formats._yolo.rows import numbers_on
+    from truthset.formats._yolo.rows import has_rows
 
-    if "labels" in (path.parent.name.lower(), path.parent.parent.name.lower()):
-        return True
-    lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
-    return len(numbers_on(next(filter(None, lines), ""))) >= 5
+    return "labels" in (path.parent.name.lower(), path.parent.parent.name.lower()) or has_rows(path)
 
 
 def read_dataset(
@@ -95,10 +94,10 @@ def read_detections(
 
     if path.is_dir():
         files = files_under(path, [".xml", ".txt"])
-        labels = set((case.labels or {}).values())
+        labels = set(map(folded, (case.labels or {}).values())) - {""}
         if any(
             one.suffix.lower() == ".xml"
-            or (class_of_results(one) in labels - {""} and not _is_for_an_image(one, case))
+            or (folded(class_of_results(one)) in labels and not _is_for_an_image(one, case))
             for one in files
         ):
             return formats.read_voc_predictions(path, case, name=name)
@@ -128,7 +127,7 @@ def image_folder(path: Path, case: TestCase[Any, Any]) -> Path:
     near += [path.absolute().parent.parent / one for one in (split, f"images/{split}", "images")]
     first = case[0][0].file_name.replace("\\", "/") if len(case) else ""
     for folder in near:
-        if (folder / first).exists():
+        if os.path.exists(on_disk(folder / first)):
             return Path(os.path.abspath(folder))
     raise InputError(
         f"{path}: its image {first!r} is not beside it: name the images' folder (--images)"

@@ -10,9 +10,10 @@ from typing import Any
 
 from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._files import StrPath, checked_path, stem_of
-from truthset.formats._folders import composed, files_under
+from truthset.formats._folders import files_under
 from truthset.formats._joining import by_file_name, rows_by_id
 from truthset.formats._masks import SUFFIXES
+from truthset.formats._spelling import composed
 from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError

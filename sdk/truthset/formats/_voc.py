@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,11 +21,14 @@ from truthset.formats._class_lists import Classes, read_classes
 from truthset.formats._coco.results import require_labels
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, checked_path, read_string, stem_of
-from truthset.formats._folders import composed, files_under, folders_in, split_among, split_of
+from truthset.formats._folders import files_under, folders_in, split_among, split_of
 from truthset.formats._image_sets import detection_case, short_names
 from truthset.formats._joining import by_file_name, require_distinct
+from truthset.formats._limits import DEEPEST, FARTHEST, MOST_MARKUP_BYTES, require_within
+from truthset.formats._numbers import as_number, numbers_on
+from truthset.formats._spelling import class_respellings, composed, lookalikes
+from truthset.formats._yolo.description import is_a_note
 from truthset.formats._yolo.predictions import samples_named
-from truthset.formats._yolo.rows import numbers_on
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
@@ -73,7 +77,7 @@ def read_voc(
     root = given.parent if split_of(given.name) else given
     parsed = {file: _parse(file) for file in _xml_files(given)}
     files, split_name = _split(given, list(parsed), split)
-    labels = read_classes(classes)
+    labels, warnings = read_classes(classes), list[str]()
     if labels is None:
         siblings = (
             [one for one in folders_in(root) if split_of(one.name) and one != given]
@@ -87,16 +91,15 @@ def read_voc(
             for one in tree.iterfind(".//object")
         }
         labels = dict(enumerate(sorted(names - {""}), 1))
-    numbers = {label: number for number, label in labels.items()}
+        warnings += lookalikes(labels.values(), given)
+    objects = [_objects(file, parsed[file]) for file in files]
+    numbers = _numbers(objects, {name: at for at, name in labels.items()}, given, warnings)
     images = [
-        (
-            _image(file, parsed[file], os.path.splitext(short)[0]),
-            _boxes(_objects(file, parsed[file]), numbers, file),
-        )
-        for file, short in zip(files, short_names(files), strict=True)
+        (_image(file, parsed[file], os.path.splitext(short)[0]), _boxes(own, numbers, file))
+        for file, short, own in zip(files, short_names(files), objects, strict=True)
     ]
     title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
-    return detection_case(title, images, labels, Provenance(str(given)))
+    return detection_case(title, images, labels, Provenance(str(given), tuple(warnings)))
 
 
 def read_voc_predictions(
@@ -117,7 +120,7 @@ def read_voc_predictions(
         for image, file in zip(names, files, strict=True):
             found[image] = _objects(file, _parse(file), scored=True)
     by_class: dict[str, Path] = {}
-    for file in () if files else files_under(given, [".txt"]):
+    for file in () if files else filterfalse(is_a_note, files_under(given, [".txt"])):
         if (other := by_class.setdefault(class_of_results(file), file)) != file:
             raise InputError(f"{file}: {other} has results of the same class: keep one of them")
         files.append(file)
@@ -127,9 +130,12 @@ def read_voc_predictions(
     objects: list[list[_Object]] = [[] for _ in range(len(case))]
     for sample, own in zip(samples_named(list(found), case, given), found.values(), strict=True):
         objects[sample] += own
-    boxes = [_boxes(own, numbers, given) for own in objects]
-    column = as_column(boxes, dict(enumerate(numbers)), predicted=True)
-    content = PredictionContent(column, case.sample_ids, Provenance(os.path.abspath(given)))
+    warnings: list[str] = []
+    spellings = _numbers(objects, numbers, given, warnings)
+    boxes = [_boxes(own, spellings, given) for own in objects]
+    column = as_column(boxes, {at: name for name, at in numbers.items()}, predicted=True)
+    origin = Provenance(os.path.abspath(given), tuple(warnings))
+    content = PredictionContent(column, case.sample_ids, origin)
     return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
 
 
@@ -140,13 +146,19 @@ def class_of_results(file: Path) -> str:
 
 
 def _add_results(file: Path, found: dict[str, list[_Object]]) -> None:
+    label = class_of_results(file)
     for number, line in enumerate(read_string(file)[0].splitlines(), 1):
-        if cells := line.rsplit(None, 5):
-            score, *corners = numbers_on(" ".join(cells[1:]))
-            _check(corners, score, f"{file}: line {number}, {shown(line)},")
-            found.setdefault(composed(cells[0].strip()), []).append(
-                _Object(class_of_results(file), corners, score=score)
-            )
+        row = line.strip().rstrip(",;")
+        if not row or row.startswith("# "):
+            continue
+        # An image's name may have spaces, so the numbers are counted from the end.
+        for separator in (";", None, ","):
+            image, *cells = row.rsplit(separator, 5)
+            if len(cells) == 5:
+                break
+        score, *corners = numbers_on(" ".join(cells))
+        _check(corners, score, f"{file}: line {number}, {shown(line)},")
+        found.setdefault(image.strip(' ,"\t'), []).append(_Object(label, corners, score=score))
 
 
 def _xml_files(folder: Path) -> list[Path]:
@@ -174,7 +186,7 @@ def _split(folder: Path, files: list[Path], wanted: str | None) -> tuple[list[Pa
 
 def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
     known = {composed(file.with_suffix("").as_posix()): file for file in files}
-    lines = list(filter(None, map(str.strip, composed(read_string(listing)[0]).splitlines())))
+    lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
     found = by_file_name(lines, list(known))
     if missing := [one for one in found if one not in known]:
         raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
@@ -185,9 +197,10 @@ def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
 
 def _parse(file: Path) -> Any:
     text, not_utf8 = read_string(file)
+    require_within(file, len(text), MOST_MARKUP_BYTES["XML"], "characters of XML")
     declared = re.match(r"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", text)
     if not_utf8 and declared:
-        with contextlib.suppress(LookupError, UnicodeError):
+        with contextlib.suppress(LookupError, ValueError):
             own = file.read_bytes().decode(declared[1])
             text = own if own.lstrip().startswith("<") else text
     if "<!ENTITY" in text:
@@ -195,8 +208,14 @@ def _parse(file: Path) -> Any:
     try:
         # The text is decoded already, whatever its declaration says.
         tree = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, UnicodeError) as error:
         raise InputError(f"{file}: not valid XML: {error}") from None
+    level, depth = [tree], 0
+    while level:
+        for element in level:  # Tools differ in case, and some add a namespace.
+            element.tag = element.tag.rpartition("}")[2].lower()
+        level, depth = [child for element in level for child in element], depth + 1
+        require_within(file, depth, DEEPEST, "levels of nesting")
     if tree.tag != "annotation":
         raise InputError(f"{file}: it is a <{tree.tag}>, but a VOC file is an <annotation>")
     return tree
@@ -207,10 +226,7 @@ def _text(element: Any, path: str) -> str:
 
 
 def _number(element: Any, path: str) -> float:
-    try:
-        return float(_text(element, path).replace(",", "."))
-    except ValueError:
-        return math.nan
+    return as_number(_text(element, path))
 
 
 def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
@@ -229,7 +245,7 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
         stated or file.stem,
     ]
     places = (one / name for one in filter(Path.is_dir, folders) for name in names)
-    path = next(filter(Path.is_file, places), None)
+    path = next(filter(os.path.isfile, places), None)
     file_name = (
         path.name if path else stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
     )
@@ -269,12 +285,21 @@ def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
 
 
 def _check(corners: Sequence[float], score: float, place: str) -> None:
-    if len(corners) != 4 or not all(map(math.isfinite, corners)):
+    if len(corners) != 4 or not all(abs(one) < FARTHEST for one in corners):
         raise InputError(f"{place} needs a number for each of {', '.join(_CORNERS)}")
     if corners[2] < corners[0] or corners[3] < corners[1]:
         raise InputError(f"{place} has the corners {corners}, whose maximum is below its minimum")
     if not math.isfinite(score):
         raise InputError(f"{place} needs a score")
+
+
+def _numbers(
+    objects: Sequence[Sequence[_Object]], known: Mapping[str, int], source: Path, notes: list[str]
+) -> dict[str, int]:
+    """The number of each class, under the objects' spellings of it too."""
+    used = sorted({one.label for own in objects for one in own})
+    spelt = class_respellings(used, known, source, notes)
+    return {**known, **{name: known[other] for name, other in spelt.items()}}
 
 
 def _boxes(objects: Sequence[_Object], numbers: Mapping[str, int], source: Path) -> Boxes:

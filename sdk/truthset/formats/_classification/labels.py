@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset.formats._spelling import class_respellings
+from truthset.formats._tables.lines import ABSENT
 from truthset.formats._tables.table import Table, as_label, simplified
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, Ints
 
-_ABSENT = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"}  # Unless it is a declared class.
+_ABSENT = set(ABSENT) - {"n/a", "null"}  # Unless it is a declared class, as those two often are.
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
@@ -62,6 +64,11 @@ class Labels:
         return Labels.of(
             self.codes, [meanings.get(name, name) for name in self.names], self.offsets
         )
+
+    def respelt(self, known: Collection[str], source: object, warnings: list[str]) -> Labels:
+        """The same labels, as the known ones from which they differ only in case or spacing."""
+        spelt = class_respellings(self.names, known, source, warnings)
+        return Labels.of(self.codes, [spelt.get(one, one) for one in self.names], self.offsets)
 
     def require(self, known: Collection[str], ids: Sequence[str], source: str, fault: str) -> None:
         """Refuse classes that are not known."""

@@ -97,7 +97,7 @@ def read_classification_predictions(
             ]
     else:
         table = read_table(file)
-        key = table.id_column(id_column)
+        key = table.id_column(id_column, "--id-column")
         reader.ids = table.ids(key)
         source = f"{file}, by its column {key!r}"
         rows = reader.rows = rows_by_id(
@@ -108,7 +108,8 @@ def read_classification_predictions(
             build.objects(ClassificationInference, fields).take(rows),
             table.warnings,
         )
-    content = PredictionContent(inferences, case.sample_ids, Provenance(str(file), tuple(warnings)))
+    origin = Provenance(str(file), (*warnings, *reader.warnings))
+    content = PredictionContent(inferences, case.sample_ids, origin)
     return predictions_from_content(stem_of(file) if name is None else name, content)
 
 
@@ -122,7 +123,7 @@ class _Reader:
         offsets = arrays.offsets_of(np.bincount(named.samples, minlength=len(case)))
         self.path, self.case, self.ids = path, case, case.sample_ids
         self.rows = np.arange(len(case))
-        self.numbers = case.labels
+        self.numbers, self.warnings = case.labels, list[str]()
         declared = dict.fromkeys((self.numbers or {}).values())
         self.true = Labels.of(
             named.codes, named.values, offsets if named.is_list else None
@@ -190,13 +191,13 @@ class _Reader:
                 f"{self.path}: none of its columns, {listed(table, 12)}, is known as a label or a "
                 f"score of the classes {listed(self.known)}: call them 'prediction', 'score' or "
                 f"'prob_{next(iter(self.known), 'cat')}' and so on, or name the label or score "
-                "column"
+                "column (--prediction-column, --score-column)"
             )
         return fields | {"metadata": table.others(used)}
 
     def _labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
         known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
-        labels = labels.spelt_as(known, self.numbers)
+        labels = labels.spelt_as(known, self.numbers).respelt(known, self.path, self.warnings)
         fault = f"which is not among the classes, {listed(known, 10)}"
         if not self.numbers:
             fault = (
@@ -227,9 +228,8 @@ class _Reader:
         if rival is not None:
             raise InputError(
                 f"{self.path}: the column {name!r} equals the truth in every row, so the answers "
-                "may "
-                f"be in {rival!r}. Name the column of predicted labels (--prediction-column) or of "
-                "scores (--score-column)"
+                f"may be in {rival!r}. Name the column of predicted labels "
+                "(--prediction-column) or of scores (--score-column)"
             )
         return name
 
@@ -302,14 +302,15 @@ class _Reader:
         if not names and not all(map(is_number, self.known)):
             raise InputError(
                 f"{self.path}: its {width} scores a sample have no names, and the true classes are "
-                f"{listed(self.known)}: give the classes, in the order of the scores"
+                f"{listed(self.known)}: give the classes, in the order of the scores (--classes)"
             )
         return self._by_name(dict(zip(names or map(str, range(width)), columns, strict=True)))
 
     def _by_name(self, scores: dict[str, Floats]) -> Fields:
-        names = (
-            Labels(np.arange(len(scores)), list(scores)).spelt_as(self.known, self.numbers).names
-        )
+        classes = Labels(np.arange(len(scores)), list(scores)).spelt_as(self.known, self.numbers)
+        names = classes.respelt(self.known, self.path, self.warnings).names
+        if len(names) < len(scores):
+            raise InputError(f"{self.path}: some of {listed(scores, 10)} name the same class")
         if self.numbers and (strays := [name for name in names if name not in self.known]):
             raise InputError(
                 f"{self.path}: it has scores for {listed(strays)}, which is not among the classes, "

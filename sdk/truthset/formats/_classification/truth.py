@@ -14,9 +14,12 @@ from truthset.formats._classification.labels import Labels, labels_in_array, lab
 from truthset.formats._classification.types import ClassificationGroundTruth, ClassificationSample
 from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
 from truthset.formats._npy import read_npy
+from truthset.formats._spelling import lookalikes
 from truthset.formats._tables.table import Table, read_table
+from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
 from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.frozen import FrozenList
 
@@ -53,7 +56,7 @@ def read_classification(
         Needed only if a table does not use the usual names, such as `id` and `label`.
     """
     file, numbers = checked_path(path), read_classes(classes)
-    warnings: Sequence[str] = ()
+    warnings: list[str] = []
     if kind_of_file(file) == "npy":
         array = read_rows(file)
         if array.ndim == 2:
@@ -65,17 +68,18 @@ def read_classification(
         fields = {"id": build.numbers(np.arange(len(array)))}
     else:
         table = read_table(file)
-        key = table.id_column(id_column)
+        key = table.id_column(id_column, "--id-column")
         ids, warnings = FrozenList(table.ids(key)), table.warnings
         labels, used = _labels_in(table, label_column, numbers, multilabel)
-        own = table[key] if table[key].layout.kind == "int" else build.texts(ids)
-        fields = {"id": own, "metadata": table.others([key, *used])}
+        fields = {"id": _as_ids(table[key], ids), "metadata": table.others([key, *used])}
     if numbers:
         known = dict.fromkeys(numbers.values())
-        labels = labels.spelt_as(known, numbers)
+        labels = labels.spelt_as(known, numbers).respelt(known, file, warnings)
         labels.require(
             known, ids, str(file), f"which is not among the classes, {listed(known, 10)}"
         )
+    else:
+        warnings += lookalikes(labels.names, file)
     content = CaseContent(
         ids,
         build.objects(ClassificationSample, fields),
@@ -83,6 +87,13 @@ def read_classification(
         Provenance(str(file), tuple(warnings)),
     )
     return case_from_content(stem_of(file) if name is None else name, content, numbers)
+
+
+def _as_ids(column: Column, ids: Sequence[str]) -> Column:
+    """Integers if the ids are, even where they were saved as 3.0."""
+    if column.layout.kind == "float" and all(is_number(one) and len(one) < 16 for one in ids):
+        return build.numbers(np.array(list(map(int, ids)), np.int64))
+    return column if column.layout.kind == "int" else build.texts(ids)
 
 
 def read_rows(path: Path) -> NDArray[Any]:
@@ -128,8 +139,7 @@ def _labels_in(
     if column is None:
         raise InputError(
             f"{table.path}: none of its columns, {listed(table, 12)}, is known as the label: call "
-            "it "
-            "'label', or name it (--label-column). If each class has a column, list them "
+            "it 'label', or name it (--label-column). If each class has a column, list them "
             "(--classes)"
         )
     return labels_in_table(table, column, numbers, multilabel=multilabel), [column]

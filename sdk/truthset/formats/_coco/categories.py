@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from truthset.formats._coco.ids import Id, distinct_entries
 from truthset.formats._json.values import Values
+from truthset.formats._spelling import composed
 
 
 def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], list[str]]:
@@ -16,7 +17,8 @@ def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], 
     names = entries["name"]
     stated = (names.value(row) for row in range(len(ids)))
     return ids, [
-        str(one if name in (None, "") else name) for one, name in zip(ids, stated, strict=True)
+        composed(str(one if name in (None, "") else name))
+        for one, name in zip(ids, stated, strict=True)
     ]
 
 

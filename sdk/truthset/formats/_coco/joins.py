@@ -12,6 +12,7 @@ from truthset.formats._coco.categories import qualified, read_categories, unused
 from truthset.formats._coco.ids import Id, positions_of, read_ids, read_images
 from truthset.formats._json.kernels import STRING
 from truthset.formats._json.values import Members, Values
+from truthset.formats._spelling import class_respellings, composed, respellings
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed, shown
@@ -131,7 +132,11 @@ def _rows_by_name(
     warnings: list[str],
 ) -> Ints:
     """Match whole names, or else names without their folders, where those tell images apart."""
-    ours, theirs = ([name.replace("\\", "/") for name in side] for side in (names, known))
+    ours, theirs = (
+        [composed(name or "").replace("\\", "/") for name in side] for side in (names, known)
+    )
+    spelt = respellings(ours, theirs)
+    ours = [spelt.get(name, name) for name in ours]
     positions = np.full(len(ours), -1)
     for spell in (posixpath.basename, str):
         places = _unique(list(map(spell, theirs)))
@@ -172,8 +177,12 @@ def category_labels(
     codes, ids = read_ids(values)
     listed_labels = known
     if (categories := own_list(dataset, "categories")) is not None:
-        own = zip(*read_categories(categories, warnings), strict=True)
-        listed_labels = {one: _label_by_name(one, name, known) for one, name in own}
+        own_ids, names = read_categories(categories, warnings)
+        spelt = class_respellings(names, list(known.values()), values.tape.path, warnings)
+        listed_labels = {
+            one: _label_by_name(one, spelt.get(name, name), known)
+            for one, name in zip(own_ids, names, strict=True)
+        }
     labels = list(listed_labels.values())
     taken = {*labels, *known.values()}
     found = [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from truthset.formats._coco.segmentations import Segmentations, read_segmentations
 from truthset.formats._json.kernels import ARRAY, NULL
 from truthset.formats._json.values import Members, Values
+from truthset.formats._limits import FARTHEST
 from truthset_schemas.annotation import Keypoints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -19,7 +20,6 @@ from truthset_schemas.pixels.spans import extents
 
 KEYS = ("image_id", "category_id", "bbox", "segmentation", "keypoints")
 _BOX = "[x, y, width, height]"
-_FARTHEST = 1e100  # Areas of larger boxes could overflow.
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
         corners[has_box], sizes[has_box] = stated
     if len(sizes) and sizes.min() < 0:
         values.require((sizes.min(axis=1) >= 0), f"{_BOX}, with no negative width or height")
-    if len(sizes) and max(-corners.min(), corners.max(), sizes.max()) > _FARTHEST:
+    if len(sizes) and max(-corners.min(), corners.max(), sizes.max()) > FARTHEST:
         values.require(
-            np.abs(np.hstack([corners, sizes])).max(axis=1) <= _FARTHEST, f"{_BOX}, in pixels"
+            np.abs(np.hstack([corners, sizes])).max(axis=1) <= FARTHEST, f"{_BOX}, in pixels"
         )
     return corners, sizes, has_box
 

@@ -33,11 +33,11 @@ from truthset.formats._json.kernels import (
     POSITION,
 )
 from truthset.formats._json.tape import Tape, long_number, unescape
+from truthset.formats._limits import DEEPEST, MOST_VALUES, require_within
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError
 from truthset_schemas.native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads
 
-DEEPEST = 32
 PIECE_BYTES = 2_000_000
 
 _DEEPEST_ADOPTION = 8
@@ -90,12 +90,13 @@ class _Parse:
             state[[CHILDREN, LONGS]] += guess.state[[CHILDREN, LONGS]]
 
 
-def parse(path: Path) -> Tape:
-    """Read a file, or refuse it with the line and column of its first fault."""
-    text, warnings = read_text(path)
+def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
+    """Read a file or its `contents`, or refuse it with the line and column of its first fault."""
+    text, warnings = contents or read_text(path)
     cuts = _cuts(text)
     counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
     firsts = arrays.offsets_of(counts).tolist()
+    require_within(path, firsts[-1], MOST_VALUES, "values")
     tags, payloads = np.zeros(firsts[-1], np.int32), np.zeros(firsts[-1], np.int64)
 
     fault, own_keys = kernels.TOO_MANY_KEYS, 2**8
@@ -180,4 +181,9 @@ def _syntax_error(path: Path, text: bytes, position: int, fault: int) -> InputEr
     if not text[position:].strip():
         return InputError(f"{path}: the JSON breaks off at {place}: the file is cut short")
     found = text[position : position + 20].decode(errors="replace")
-    return InputError(f"{path}: not valid JSON at {place}, at {found!r}: {_FAULTS[fault]}")
+    cause = _FAULTS[fault]
+    if found.startswith(("//", "/*", "#")):
+        cause = "JSON cannot have comments"
+    elif found.startswith(("]", "}")) and text[:position].rstrip().endswith(b","):
+        cause = f"{cause}, or the comma before it should go"
+    return InputError(f"{path}: not valid JSON at {place}, at {found!r}: {cause}")

@@ -15,10 +15,12 @@ from truthset.formats._json import kernels
 from truthset.formats._json.kernels import ARRAY, FLOAT, HALF, KIND, LONG, NULL, OBJECT, STRING
 from truthset.formats._json.parser import parse
 from truthset.formats._json.tape import Tape, unescape
+from truthset.formats._limits import MOST_VALUES, require_within
+from truthset.formats._spelling import all_composed
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.encoding import MOST_STRUCT_KEYS
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, FloatGrid, Floats, Int32s, Ints
+from truthset_schemas.native import Bools, Bytes, FloatGrid, Floats, Int32s, Ints
 
 
 class TooManyKeysError(InputError):
@@ -100,13 +102,16 @@ class Values:
         tape = self.tape
         for capacity in (8, 64, MOST_STRUCT_KEYS):
             rows = np.full(len(tape.names), -1)
-            table = np.zeros((min(capacity, len(rows)), len(self)), np.int64)
+            room = min(capacity, len(rows), MOST_VALUES // max(len(self), 1))
+            table = np.zeros((room, len(self)), np.int64)
             used = kernels.list_members(
                 tape.tags, tape.payloads, self.nodes, tape.key_names, rows, table
             )
             if used >= 0:
                 names = np.argsort(rows)[len(rows) - used :]
                 return Members(self, {tape.names[name]: table[rows[name]] for name in names})
+            cells = (room + 1) * len(self)
+            require_within(tape.path, cells, MOST_VALUES, "values, counting absent keys")
         raise TooManyKeysError(
             f"{tape.path}: {self.place(0) or 'the top level'} and its like have more than "
             f"{MOST_STRUCT_KEYS:,} different keys, which is the limit"
@@ -160,7 +165,7 @@ class Values:
         """The strings, with null for other values."""
         is_string = self.kinds == STRING
         places = self.payloads() * is_string
-        return arrays.bytes_to_arrow(*unescape(self.tape.text, places), is_string)
+        return all_composed(arrays.bytes_to_arrow(*unescape(self.tape.text, places), is_string))
 
 
 @dataclass(frozen=True)
@@ -197,8 +202,8 @@ class Members:
         )
 
 
-def read_json(path: Path) -> Values:
+def read_json(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Values:
     """The top-level values of a file: one, or one for each line of JSON Lines."""
-    tape = parse(path)
+    tape = parse(path, contents)
     nodes = tape.siblings(np.array([1]), np.array([0, tape.root_count]))
     return Values(tape, nodes, lambda row: "" if tape.root_count == 1 else f"[{row}]")

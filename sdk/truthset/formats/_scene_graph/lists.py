@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from truthset.formats._coco.ids import read_ids
 from truthset.formats._json.kernels import ARRAY, NULL
-from truthset.formats._json.values import Members, Values, read_json
+from truthset.formats._json.values import Members, Values
+from truthset.formats._limits import FARTHEST
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, checked_count
-from truthset_schemas.native import FloatGrid, Ints, core_count
+from truthset_schemas.native import Bools, FloatGrid, Ints, core_count
 from truthset_schemas.pixels.layers import as_counts
 from truthset_schemas.pixels.spans import Spans
 from truthset_schemas.scene_graph import Relation
@@ -26,12 +26,11 @@ CLASS_KEY = (
 )
 
 
-def top_level(path: Path, key: str, wanted: str) -> Members:
+def top_level(values: Values, key: str, wanted: str) -> Members:
     """The keys of a file that is one object, which must have a list under `key`."""
-    values = read_json(path)
     top = values.records(wanted)
     if len(values) != 1 or top[key].kinds[0] != ARRAY:
-        raise InputError(f"{path}: it has no list {key!r}, so it is not {wanted}")
+        raise InputError(f"{values.tape.path}: it has no list {key!r}, so it is not {wanted}")
     return top
 
 
@@ -73,15 +72,26 @@ def labels_of(values: Values, names: Sequence[str]) -> Column:
     return build.coded_texts(codes, list(map(str, distinct.tolist())))
 
 
-def box_fields(values: Values) -> dict[str, Column]:
-    """Boxes of x1, y1, x2, y2. Any further numbers, such as a score, are left out."""
+def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
+    """Boxes of x1, y1, x2, y2, or where they have sides, of x, y, width, height.
+
+    Any further numbers, such as a score, are left out.
+    """
     values.require(values.lengths >= 4, "a box: x1, y1, x2, y2")
     numbers, offsets = values.elements()
     corners: FloatGrid = numbers.numbers()[offsets[:-1, None] + np.arange(4)]
+    values.require((np.abs(corners) < FARTHEST).all(axis=1), "a box in pixels")
+    if has_sides is not None:
+        corners[has_sides, 2:] += corners[has_sides, :2]
     values.require(
         (corners[:, 2] >= corners[:, 0]) & (corners[:, 3] >= corners[:, 1]),
         "x1, y1, x2, y2, with x1 <= x2 and y1 <= y2",
     )
+    return corners
+
+
+def box_fields(corners: FloatGrid) -> dict[str, Column]:
+    """The fields of a `BoundingBox`."""
     return {"top_left": build.pairs(corners[:, :2]), "bottom_right": build.pairs(corners[:, 2:])}
 
 

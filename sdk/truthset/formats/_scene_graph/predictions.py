@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import posixpath
-import tempfile
 import zipfile
-import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from truthset._mask_files import MOST_UNPACKED, read_layers
-from truthset.formats._files import StrPath, checked_path, stem_of
+from truthset.formats._archives import unpacked
+from truthset.formats._coco.ids import positions_of
+from truthset.formats._files import StrPath, as_text, checked_path, padded, stem_of
 from truthset.formats._folders import is_clutter
 from truthset.formats._json.kernels import STRING
-from truthset.formats._json.values import Members, Values
+from truthset.formats._json.values import Members, Values, read_json
 from truthset.formats._scene_graph import lists
+from truthset.formats._spelling import composed
+from truthset_evaluators.class_names import is_number
+from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import Provenance, TestCase, content_of
@@ -33,15 +36,18 @@ from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.scene_graph import SceneGraphPrediction
 
 INDEX, VERSION = "triplets.json", 1
+_IS_UTF8 = 0x800
+_LARGEST_SHARE = 1.5  # A box may reach past the edge.
 _WANTED = "a file of SGBench's predictions"
 
 
 def is_archive(path: Path) -> bool:
     """Whether the file begins as a ZIP does."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(2) == b"PK"
+    with contextlib.suppress(OSError):  # Whatever reads it next says why it cannot.
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(2) == b"PK"
+    return False
 
 
 def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
@@ -67,18 +73,21 @@ def read_scene_graph_predictions(
     `workers` is how many images are decoded at once. By default, one for each core.
     """
     file, warnings = checked_path(path), list[str]()
+    names_in(case)  # Refuses what is no such case.
     if not is_archive(file):
-        column = _graphs(lists.top_level(file, "images", _WANTED), case, None, warnings, workers)
+        column = _graphs(
+            lists.top_level(read_json(file), "images", _WANTED), case, None, warnings, workers
+        )
     else:
-        if find_boxes(content_of(case).ground_truths, case.sample_ids, None).part(Mask) is None:
+        if _truths(case).part(Mask) is None:
             raise InputError(
                 f"{file}: it has masks, but image {case.sample_ids[0]!r} and the others of "
-                f"{case.name!r} "
-                "have only boxes: name the folder of their panoptic PNG files (--gt-masks)"
+                f"{case.name!r} have only boxes: name the folder of their panoptic PNG files "
+                "(--gt-masks)"
             )
         try:
             opened = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, OSError) as error:
+        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
             raise InputError(f"{file}: this ZIP file is damaged or cut short: {error}") from None
         with opened:
             archive = _Archive(opened, file)
@@ -89,43 +98,49 @@ def read_scene_graph_predictions(
     return predictions_from_content(stem_of(file) if name is None else name, content)
 
 
+def _truths(case: TestCase[Any, Any]) -> Any:
+    return find_boxes(content_of(case).ground_truths, case.sample_ids, None)
+
+
 class _Archive:
     """Names are relative to the index, which may be in a folder."""
 
     def __init__(self, opened: zipfile.ZipFile, path: Path) -> None:
         self._opened, self.path = opened, path
+        self._entries = {_name_of(one): one for one in opened.infolist()}
         found = [
             one
-            for one in opened.namelist()
-            if posixpath.basename(one) == INDEX and not is_clutter(one)
+            for one in self._entries
+            if posixpath.basename(one).lower() == INDEX and not is_clutter(one)
         ]
         if len(found) != 1:
             raise InputError(
-                f"{path}: it needs one {INDEX}, but has {listed(found or opened.namelist())}"
+                f"{path}: it needs one {INDEX}, but has {listed(found or self._entries) or 'none'}"
             )
-        self._folder = posixpath.dirname(found[0])
+        self._folder, self._index = posixpath.split(found[0])
 
     def read(self, name: str, place: str) -> bytes:
+        inside = posixpath.normpath(posixpath.join(self._folder, name.replace("\\", "/")))
+        if inside not in self._entries:
+            raise InputError(f"{place}: it is not in the archive")
         try:
-            entry = self._opened.getinfo(posixpath.normpath(posixpath.join(self._folder, name)))
-            if entry.file_size > MOST_UNPACKED:
-                raise InputError(f"{place} unpacks to more than 1 GiB, which is the limit")
-            with self._opened.open(entry) as file:
-                return file.read(entry.file_size)
-        except KeyError:
-            raise InputError(f"{place} is not in the archive") from None
-        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-            raise InputError(f"{place} cannot be unpacked: {error}") from None
+            return unpacked(self._opened, self._entries[inside], MOST_UNPACKED)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
 
     def index(self) -> Members:
         place = Path(f"{self.path}: {INDEX}")
-        with tempfile.TemporaryDirectory(prefix="truthset-") as folder:
-            (copy := Path(folder, INDEX)).write_bytes(self.read(INDEX, str(place)))
-            try:
-                top = lists.top_level(copy, "images", _WANTED)
-            except InputError as error:
-                raise InputError(str(error).replace(str(copy), str(place))) from None
-        return replace(top, owners=replace(top.owners, tape=replace(top.owners.tape, path=place)))
+        contents = as_text(place, padded(self.read(self._index, str(place))))
+        return lists.top_level(read_json(place, contents), "images", _WANTED)
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, and Windows may write backslashes."""
+    name = entry.filename
+    if not entry.flag_bits & _IS_UTF8:
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return posixpath.normpath(composed(name).replace("\\", "/"))
 
 
 def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Members:
@@ -134,9 +149,13 @@ def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Memb
     if top["version"].value(0) not in (VERSION, str(VERSION), None):
         raise top["version"].error(0, f"{VERSION}, the only one that is known")
     ids = lists.ids_of(entries.records("an image, with an id")["id"])
+    known = [*case.sample_ids, ""]
+    ids = [
+        known[at] or own for own, at in zip(ids, positions_of(ids, case.sample_ids), strict=True)
+    ]
     places = {own: row for row, own in enumerate(ids)}
     rows = [places.get(own, -1) for own in case.sample_ids]
-    if max(rows) < 0:
+    if max(rows, default=-1) < 0:
         raise InputError(
             f"{file}: none of its images, {listed(ids, 3) or 'which are none'}, is in "
             f"{case.name!r}, which has {listed(case.sample_ids, 3)}"
@@ -182,6 +201,12 @@ def _graphs(
     workers: int | None,
 ) -> Column:
     (predicates, classes), images = names_in(case), _images(top, case, warnings)
+    names = _truths(case).labels()[1]
+    if not classes and not all(map(is_number, names)):
+        raise UsageError(
+            f"SGBench's files number the classes, and {case.name!r} has {listed(names)} with no "
+            f"numbers: give it labels such as {{'{lists.CLASS_KEY}0': {names[0]!r}}}"
+        )
     categories, offsets = _in_either_layout(images, "category", "categories")
     labels = {"label": lists.labels_of(categories, classes)}
     rankings = {"triplets": lists.relations_of(images["triplets"], offsets, predicates)}
@@ -195,7 +220,13 @@ def _graphs(
             np.diff(box_offsets) == np.diff(offsets),
             "a box for each category. Masks are read from a ZIP",
         )
-        instances = build.objects(LabeledBoundingBox, lists.box_fields(boxes) | labels)
+        corners = lists.corners_of(boxes)
+        instances = build.objects(LabeledBoundingBox, lists.box_fields(corners) | labels)
+        if len(corners) and corners.max() <= _LARGEST_SHARE < _farthest_corner(case):
+            warnings.append(
+                f"{top.owners.tape.path}: no corner of its boxes is past {corners.max():g}. They "
+                "were taken as pixels, and may be shares of the image's size"
+            )
         if "seg_filename" in images:
             warnings.append(
                 f"{top.owners.tape.path}: its boxes were scored. To score its masks, put it in a "
@@ -210,6 +241,10 @@ def _graphs(
     )
 
 
+def _farthest_corner(case: TestCase[Any, Any]) -> float:
+    return float(BoxSet(_truths(case)).bottom_right.max(initial=0))
+
+
 def _masks(
     images: Members, case: TestCase[Any, Any], archive: _Archive, offsets: Ints, workers: int | None
 ) -> Any:
@@ -218,14 +253,12 @@ def _masks(
     names, sizes = files.strings().to_pylist(), image_sizes(content_of(case).samples).tolist()
 
     def read(image: int) -> tuple[Any, Any]:
-        place = f"{archive.path}: {names[image]!r}, of image {case.sample_ids[image]!r},"
-        layers = read_layers(
-            io.BytesIO(archive.read(names[image].replace("\\", "/"), place)), place[:-1]
-        )
+        place = f"{archive.path}: {names[image]!r}, of image {case.sample_ids[image]!r}"
+        layers = read_layers(io.BytesIO(archive.read(names[image], place)), place)
         wanted = (int(counts[image]), *(sizes[image] if all(sizes[image]) else layers.shape[1:]))
         if layers.shape != wanted:
             raise InputError(
-                f"{place} has masks of the shape {layers.shape}, but the image's instances and "
+                f"{place}, has masks of the shape {layers.shape}, but the image's instances and "
                 f"size make {wanted}"
             )
         return spans_of_layers(layers), layers.shape[1:]

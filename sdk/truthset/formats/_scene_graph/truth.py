@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from truthset._images import on_disk
 from truthset._mask_files import read_ids
 from truthset.formats._class_lists import told_apart
+from truthset.formats._coco.ids import positions_of
 from truthset.formats._files import StrPath, checked_path, stem_of
 from truthset.formats._joining import require_distinct
 from truthset.formats._json.inference import typed_column
-from truthset.formats._json.kernels import STRING
-from truthset.formats._json.values import Members, Values
+from truthset.formats._json.kernels import ARRAY, NULL, STRING
+from truthset.formats._json.values import Members, Values, read_json
 from truthset.formats._scene_graph import lists
 from truthset_schemas.annotation import Instance, LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
@@ -55,7 +57,7 @@ def read_scene_graphs(
         How many images are decoded at once. By default, one for each core.
     """
     file = checked_path(path)
-    top = lists.top_level(file, "data", "an OpenPSG file")
+    top = lists.top_level(read_json(file), "data", "an OpenPSG file")
     warnings = list(top.owners.tape.warnings)
     predicates = _names(top["predicate_classes"])
     classes = _names(top["thing_classes"], top["stuff_classes"])
@@ -66,7 +68,7 @@ def read_scene_graphs(
         [np.nan_to_num(images[side].numbers(optional=True)) for side in ("height", "width")]
     )
     sizes = stated.clip(0, 2**31).astype(np.int64)
-    instances, offsets = _instances(images, ids, classes, sizes, gt_masks, workers)
+    instances, offsets = _instances(images, ids, classes, sizes, gt_masks, workers, warnings)
     graphs = {
         "instances": build.lists(instances, offsets),
         "relations": lists.relations_of(images["relations"], offsets, predicates),
@@ -103,9 +105,14 @@ def _test_images(top: Members, file: Path, warnings: list[str]) -> tuple[list[st
     ids = lists.ids_of(keys["image_id"])
     wanted = set(ids)
     if "test_image_ids" in top:
-        wanted = set(lists.ids_of(lists.items_of(top["test_image_ids"], "a list of ids")[0]))
-    has_relations = (keys["relations"].lengths > 0).tolist()
-    rows = [row for row, own in enumerate(ids) if own in wanted and has_relations[row]]
+        listed_ids = lists.ids_of(lists.items_of(top["test_image_ids"], "a list of ids")[0])
+        wanted = {
+            ids[row] if row >= 0 else own
+            for own, row in zip(listed_ids, positions_of(listed_ids, ids), strict=True)
+        }
+    relations, is_test = keys["relations"], np.array([own in wanted for own in ids], np.bool_)
+    relations.require(np.isin(relations.kinds, (ARRAY, NULL)) | ~is_test, "a list of triplets")
+    rows = np.flatnonzero(is_test & (relations.lengths > 0)).tolist()
     if not rows:
         raise InputError(
             f"{file}: no image with a relation is among its test_image_ids, "
@@ -121,6 +128,13 @@ def _test_images(top: Members, file: Path, warnings: list[str]) -> tuple[list[st
     return ids, lists.images_at(entries, rows, ids)
 
 
+def _box_fields(annotations: Members) -> dict[str, Column]:
+    """Detectron2's `bbox_mode` is 0 for corners, as in PSG, and 1 for a corner and sides."""
+    modes = np.nan_to_num(annotations["bbox_mode"].numbers("0 or 1", optional=True))
+    annotations["bbox_mode"].require(np.isin(modes, (0, 1)), "0 or 1, for a box in pixels")
+    return lists.box_fields(lists.corners_of(annotations["bbox"], modes == 1))
+
+
 def _instances(
     images: Members,
     ids: Sequence[str],
@@ -128,6 +142,7 @@ def _instances(
     sizes: IntGrid,
     folder: StrPath | None,
     workers: int | None,
+    warnings: list[str],
 ) -> tuple[Column, Ints]:
     """Fills in the `sizes` that only a mask tells."""
     annotations, box_offsets = lists.items_of(images["annotations"], "a list of boxes")
@@ -136,9 +151,7 @@ def _instances(
         images["annotations"].require(
             np.diff(box_offsets) > 0, "a list of boxes, unless masks are scored (--gt-masks)"
         )
-        fields = lists.box_fields(boxes["bbox"]) | {
-            "label": lists.labels_of(boxes["category_id"], classes)
-        }
+        fields = _box_fields(boxes) | {"label": lists.labels_of(boxes["category_id"], classes)}
         return build.objects(LabeledBoundingBox, fields), box_offsets
     root, (entries, offsets) = (
         checked_path(folder),
@@ -152,10 +165,12 @@ def _instances(
         files.strings().to_pylist(),
     )
 
+    unpainted = np.zeros(len(numbers), np.bool_)
+
     def read(image: int) -> tuple[Any, Any]:
         path = root / names[image].replace("\\", "/")
-        if not path.exists() and (root / path.name).exists():  # The folder of the files themselves.
-            path = root / path.name
+        places = map(on_disk, (path, root / path.name))  # Or the folder of the files themselves.
+        path = next(filter(os.path.exists, places), path)
         try:
             pixels, own = read_ids(path), numbers[offsets[image] : offsets[image + 1]]
         except InputError as error:
@@ -163,20 +178,25 @@ def _instances(
         if sizes[image].all() and pixels.shape != tuple(sizes[image]):
             raise InputError(
                 f"image {ids[image]!r}: {path} is {pixels.shape[1]}x{pixels.shape[0]} pixels, but "
-                "the "
-                f"image is {sizes[image, 1]}x{sizes[image, 0]}"
+                f"the image is {sizes[image, 1]}x{sizes[image, 0]}"
             )
         spans = spans_of_ids(pixels, own)
         if (spans.starts == spans.stops).all():
             raise InputError(
                 f"image {ids[image]!r}: {path} has none of its segments, {listed(own.tolist())}"
             )
+        unpainted[offsets[image] : offsets[image + 1]] = spans.starts == spans.stops
         return spans, pixels.shape
 
     masks, measured = lists.mask_fields(read, offsets, workers)
+    if unpainted.any():
+        warnings.append(
+            f"{root}: its files have no pixel of {counted(int(unpainted.sum()), 'segment')}, which "
+            f"nothing can match. The first is {entries.place(int(unpainted.argmax()))}"
+        )
     sizes[:] = list(measured.values())
     labels = {"label": lists.labels_of(segments["category_id"], classes)}
     if not np.array_equal(offsets, box_offsets) or "bbox" not in boxes:
         return build.objects(LabeledMask, {**masks, **labels}), offsets
-    fields = lists.box_fields(boxes["bbox"]) | labels | {"mask": build.objects(Mask, masks)}
+    fields = _box_fields(boxes) | labels | {"mask": build.objects(Mask, masks)}
     return build.objects(Instance, fields), offsets

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from truthset.formats._files import read_string
-from truthset.formats._folders import composed
+from truthset.formats._json.documents import read_document
 from truthset.formats._sound.labels import Rename
+from truthset.formats._spelling import composed
 from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.sound import clips
 from truthset_schemas.sound.geometry import GEOMETRIES
@@ -42,12 +41,8 @@ class Document:
     """A file's tables, whose rows become objects when they are first pointed at."""
 
     def __init__(self, path: Path, wanted: str, rename: Rename) -> None:
-        text, self.warnings = read_string(path)
+        whole, self.warnings = read_document(path)
         self.path, self._rename = path, rename
-        try:
-            whole = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON: {error}") from None
         data = whole.get("data") if isinstance(whole, dict) else None
         if not isinstance(data, dict) or "collection_type" not in data:
             raise InputError(f"{path}: it is not an AOEF file, which has data.collection_type")
@@ -123,7 +118,7 @@ class Document:
             raise
         except KeyError as error:
             raise _PlacedError(f"{self.path}: {place} has no {error}") from None
-        except (TruthsetError, TypeError, ValueError, AttributeError) as error:
+        except (TruthsetError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = (
                 error if isinstance(error, TruthsetError) else f"it is not as AOEF has it ({error})"
             )
@@ -150,8 +145,8 @@ class Document:
 
     def _tag(self, key: Any) -> Any:
         def make(row: Any) -> Tag:
-            value = self._rename(composed(str(row["value"])))
-            return Tag(short_key(row["key"]), value, term=_term(row.get("term")))
+            value = self._rename(composed(str(row["value"])).strip())
+            return Tag(short_key(row["key"].strip()), value, term=_term(row.get("term")))
 
         return self._get("tags", key, make)
 

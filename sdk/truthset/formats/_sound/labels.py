@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import csv
-import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from truthset.formats._files import StrPath, read_string
-from truthset.formats._folders import composed
+from truthset.formats._json.documents import read_document
 from truthset.formats._sound.tables import EventTable
+from truthset.formats._spelling import composed
+from truthset.formats._tables.lines import list_of_names
 from truthset_evaluators.sound.reading import UNLABELLED
 from truthset_schemas.errors import InputError, listed, shown
 
@@ -33,20 +33,15 @@ def renamer(label_map: LabelMap | None) -> Rename:
 def _in_file(path: Path) -> object:
     text = read_string(path)[0]
     if text.lstrip().startswith("{"):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON: {error}") from None
-    lines, names = text.splitlines(), dict[str, str]()
-    separator = max("\t;,=", key=lambda one: sum(one in line for line in lines))
-    for number, line in enumerate(lines, 1):
-        cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
-        cells = [cell.strip() for cell in cells if cell.strip()]
-        if cells and len(cells) != 2:
+        return read_document(path)[0]
+    names: dict[str, str] = {}
+    for number, row in list_of_names(path, text)[1]:
+        cells = list(filter(None, row))
+        if len(cells) != 2:
             raise InputError(
-                f"{path}: row {number} is {shown(line)}, but should be a label and its name"
+                f"{path}: row {number} is {shown(cells)}, but should be a label and its name"
             )
-        if cells and names.setdefault(cells[0], cells[1]) != cells[1]:
+        if names.setdefault(cells[0], cells[1]) != cells[1]:
             raise InputError(
                 f"{path}: row {number} maps {cells[0]!r} to {cells[1]!r}, but an earlier one maps "
                 f"it to {names[cells[0]]!r}"

@@ -27,6 +27,7 @@ from truthset.formats._sound.tables import (
     read_event_table,
 )
 from truthset.formats._sound.truth import TABLE_KEY, are_aoef
+from truthset.formats._spelling import class_respellings
 from truthset_evaluators.fields import flatten
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.cases import Provenance, TestCase, content_of
@@ -62,7 +63,7 @@ def read_sound_event_predictions(
         gives the other metrics.
     """
     root, rename, warnings = checked_path(path), renamer(label_map), list[str]()
-    finder, files, title = ClipFinder(case, warnings), files_at(root), None
+    finder, files, title = ClipFinder(case, warnings), files_at(root, [label_map]), None
     classes = _Classes(case)
     if isinstance(operating_points, str | os.PathLike):
         operating_points = [operating_points]
@@ -82,10 +83,12 @@ def read_sound_event_predictions(
                 f"{root}: its tables were taken as one for each threshold. PSDS is of them all, "
                 f"and the other metrics are of {main.name}"
             )
-        points = [file for one in points for file in _thresholds(files_at(one)) or [one]]
+        points = [
+            file for one in points for file in _thresholds(files_at(one, [label_map])) or [one]
+        ]
         sources = {one.resolve(): one for one in (main, *swept, *points)}.values()
         reader = _TableReader(finder, classes, (label_column, rename), warnings)
-        placed = reader.read(list(sources))
+        placed = reader.read({one: files_at(one, [label_map]) for one in sources})
         fields = {
             "sound_events": placed[0].events(len(case), classes.key_of, predicted=True),
             "tags": placed[0].clip_tags(len(case), classes.key_of, predicted=True),
@@ -177,14 +180,17 @@ class _TableReader:
             warnings,
         )
 
-    def read(self, sources: Sequence[Path]) -> list[Placed]:
-        """The events in each file or folder."""
+    def read(self, files: Mapping[Path, Sequence[Path]]) -> list[Placed]:
+        """The events in each file or folder, given the files of each."""
+        sources = list(files)
         each = [
-            [read_event_table(one, root, predicted=True) for one in files_at(root)]
-            for root in sources
+            [read_event_table(one, root, predicted=True) for one in files[root]] for root in sources
         ]
         tables = [table for own in each for table in own]
         labels = predicted_labels(tables, *self._labelling, self._classes.labels)
+        used = sorted(set[str]().union(*labels))
+        if spelt := class_respellings(used, self._classes.labels, sources[0], self._warnings):
+            labels = [[spelt.get(one, one) for one in own] for own in labels]
         firsts: dict[str, str] = {}
         for table, own in zip(tables, labels, strict=True):
             self._warnings += table.sheet.warnings

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truthset.formats._folders import composed
 from truthset.formats._joining import by_file_name
 from truthset.formats._sound.tables import FILE
+from truthset.formats._spelling import composed
 from truthset.formats._tables.table import Table, as_label, read_table
 from truthset_schemas.errors import InputError, counted, listed
 

@@ -3,51 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import csv
+import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from truthset.formats._files import read_string
-from truthset.formats._folders import composed
+from truthset.formats._limits import MOST_VALUES, require_within
+from truthset.formats._numbers import as_number
+from truthset.formats._tables.lines import ABSENT, SEPARATORS, Row, commonest, split_lines
+from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.native import Bools, Floats
+
+if TYPE_CHECKING:
+    from truthset.formats._tables.notation import Notation
 
 START = ("begin time (s)", "start (s)", "onset", "start time", "start", "begin time", "begin")
 END = ("end time (s)", "end (s)", "offset", "end time", "end", "stop")
 
-_SEPARATORS = "\t,;|"
 _HEAD_LINES = 50
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?\d{1,3}(,\d{3})+\.\d*")
-_PLAIN_NUMBERS = re.compile(r"[0-9.eE+-]*")
-_ABSENT = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
-
-Row = tuple[int, tuple[str, ...]]  # A line's number, and its cells.
+_PLAIN_NUMBERS = re.compile(r"[0-9.eE+-]*")  # `float` alone also takes "1_0" and "inf".
 
 
 def plain_name(name: str) -> str:
     """A column's name without case, spacing, or the brackets that R and pandas drop."""
     name = re.sub(r"[\W_]+", " ", name.lower()).strip()
     return re.sub(r" (s|sec|secs|seconds|hz)$", "", name)
-
-
-def as_number(text: str) -> float:
-    """The number in a cell, or NaN. A comma alone is a decimal one."""
-    text = text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
-
-
-def _as_numbers(texts: Sequence[str]) -> Floats:
-    if _PLAIN_NUMBERS.fullmatch("".join(texts)):  # `float` alone also takes "1_0" and "inf".
-        with contextlib.suppress(ValueError):
-            return np.array([float(text) if text else math.nan for text in texts], np.float64)
-    return np.array(list(map(as_number, texts)), np.float64)
 
 
 @dataclass(frozen=True)
@@ -59,6 +47,7 @@ class Sheet:
     columns: list[list[str]]
     lines: list[int]
     warnings: list[str]
+    separator: str
 
     @cached_property
     def _names(self) -> list[str]:
@@ -78,12 +67,35 @@ class Sheet:
         texts = self.texts(names)
         if texts is None:
             return np.full(len(self.lines), np.nan)
-        values = _as_numbers(texts)
+        name = self.header[self.find(names)[0]]
+        values = self._as_numbers(texts, name)
         for row in np.flatnonzero(~np.isfinite(values)).tolist():
-            if texts[row] not in _ABSENT:
-                name = self.header[self.find(names)[0]]
+            if texts[row] and texts[row] not in ABSENT:
                 raise self.error(row, f"has {shown(texts[row])} for {name!r}, which takes a number")
         return values
+
+    def _as_numbers(self, texts: Sequence[str], name: str) -> Floats:
+        if not self._has_commas and _PLAIN_NUMBERS.fullmatch("".join(texts)):
+            with contextlib.suppress(ValueError):
+                return np.array([float(text) if text else math.nan for text in texts], np.float64)
+        from truthset.formats._tables.notation import ADVICE
+
+        values, doubtful = self._notation.floats(arrays.text_to_arrow(texts))
+        if (row := first_of(doubtful)) is not None:
+            raise self.error(row, f"has {texts[row]!r} for {name!r}, {ADVICE}")
+        return values
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        """Whether any is between digits."""
+        joined = (text for text in map(" ".join, self.columns) if "," in text)
+        return any(re.search(r"\d,\d", text) for text in joined)
+
+    @cached_property
+    def _notation(self) -> Notation:
+        from truthset.formats._tables.notation import Notation
+
+        return Notation(lambda: map(arrays.text_to_arrow, self.columns), self.separator)
 
     def error(self, row: int, fault: str) -> InputError:
         """The error for one row."""
@@ -98,21 +110,21 @@ def first_of(marked: Bools) -> int | None:
 def read_sheet(path: Path) -> Sheet:
     """Read a table whose header has a start and an end, or Audacity's or DCASE's with none."""
     text, warnings = read_string(path)
-    if "\0" in text:
-        raise InputError(f"{path}: this is not a text file")
-    text = composed(text).replace("\x1a", "").replace("\r\n", "\n").replace("\r", "\n")
     lines = text.split("\n")
     starts, ends = (set(map(plain_name, names)) for names in (START, END))
     for first, line in enumerate(lines[:_HEAD_LINES]):
-        for separator in _SEPARATORS:
-            header = next(_split(path, [line], separator, 0), (0, ()))[1]
+        for separator in SEPARATORS:
+            header = next(split_lines(path, [line], separator), (0, ()))[1]
             names = set(map(plain_name, header))
             if names & starts and names & ends:
                 if separator == "\t" and (plain := _plain_columns(lines, first, header)):
-                    return Sheet(path, header, *plain, warnings)
-                rows = _split(path, lines[first + 1 :], separator, first + 1)
-                return _sheet(path, header, [row for row in rows if row[1] != header], warnings)
-    return _without_header(path, list(_split(path, lines, "\t", 0)), warnings)
+                    return Sheet(path, header, *plain, warnings, separator)
+                below = split_lines(path, lines[first + 1 :], separator, first + 1)
+                rows = [row for row in below if row[1] != header]
+                return _sheet(path, header, rows, warnings, separator)
+    separator = commonest(SEPARATORS, lines[:_HEAD_LINES]) if "\t" not in text else "\t"
+    rows = list(split_lines(path, lines, separator))
+    return _sheet(path, *_without_header(path, rows), warnings, separator)
 
 
 def _plain_columns(
@@ -121,6 +133,8 @@ def _plain_columns(
     """The columns and line numbers below a header of tabs, in one split, unless a row is odd."""
     width = len(header)
     numbers = [at for at, line in enumerate(lines[first + 1 :], first + 2) if line.strip()]
+    if width * len(numbers) > MOST_VALUES:
+        return None
     rows = (lines[at - 1] for at in numbers)
     text = "\t".join([row + "\t" * (width - 1 - row.count("\t")) for row in rows])
     cells = list(map(str.strip, text.split("\t")))
@@ -130,38 +144,10 @@ def _plain_columns(
     return (columns, numbers) if header[-1] and header[0] not in columns[0] else None
 
 
-def _split(path: Path, lines: list[str], separator: str, skipped: int) -> Iterator[Row]:
-    """Each row that has anything, with its line's number."""
-    rows: Iterator[Row]
-    if separator == "\t":  # Raven and Audacity quote nothing, so a stray quote ends with its cell.
-        rows = enumerate(
-            [tuple(map(_unquoted if '"' in one else str.strip, one.split("\t"))) for one in lines],
-            1,
-        )
-    else:
-        ended = (f"{line}\n" for line in lines)
-        reader = csv.reader(
-            ended, delimiter=separator, skipinitialspace=True, strict=len(lines) > 1
-        )
-        rows = ((reader.line_num, tuple(map(str.strip, cells))) for cells in reader)
-    try:
-        for number, cells in rows:
-            if any(cells) and not (cells[0].startswith("# ") and not any(cells[1:])):
-                yield number + skipped, cells
-    except csv.Error as error:
-        if len(lines) > 1:
-            raise InputError(
-                f"{path}: row {reader.line_num + skipped} is not CSV: {error}"
-            ) from None
-
-
-def _unquoted(cell: str) -> str:
-    cell = cell.strip()
-    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
-    return cell[1:-1].replace('""', '"').strip() if is_quoted else cell
-
-
-def _sheet(path: Path, header: Sequence[str], rows: list[Row], warnings: list[str]) -> Sheet:
+def _sheet(
+    path: Path, header: Sequence[str], rows: list[Row], warnings: list[str], separator: str
+) -> Sheet:
+    require_within(path, len(header) * len(rows), MOST_VALUES, "cells")
     while not header[-1]:
         header = header[:-1]
     width = len(header)
@@ -172,14 +158,15 @@ def _sheet(path: Path, header: Sequence[str], rows: list[Row], warnings: list[st
                 f"{listed(header, 9)}: {shown(list(cells))}"
             )
     columns = [[cells[at] if at < len(cells) else "" for _, cells in rows] for at in range(width)]
-    return Sheet(path, header, columns, [number for number, _ in rows], warnings)
+    return Sheet(path, header, columns, [number for number, _ in rows], warnings, separator)
 
 
-def _without_header(path: Path, rows: list[Row], warnings: list[str]) -> Sheet:
-    first = next((cells for _, cells in rows if len(cells) > 1), ("0", "0") if not rows else ())
+def _without_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """The names of the columns, and a row for each event."""
+    first = next((cells for _, cells in rows if any(cells[1:])), ("0", "0") if not rows else ())
     numeric = [not math.isnan(as_number(cell)) for cell in first]
     if numeric[:3] == [False, True, True] and first[0] != "\\":
-        return _sheet(path, ["filename", "onset", "offset", "label", "score"], rows, warnings)
+        return ["filename", "onset", "offset", "label", "score"], rows
     if numeric[:2] != [True, True]:
         raise InputError(
             f"{path}: it is not a table of sound events, which has columns such as "
@@ -188,7 +175,7 @@ def _without_header(path: Path, rows: list[Row], warnings: list[str]) -> Sheet:
         )
     # Audacity puts a label's frequencies on the next line, where -1 is none.
     events: list[Row] = []
-    for number, cells in rows:
+    for number, cells in itertools.dropwhile(_is_a_title, rows):
         if cells[0] != "\\":
             events.append((number, (*(*cells, "")[:2], "", "", *cells[2:])))
         elif not events or len(cells) < 3:
@@ -198,6 +185,8 @@ def _without_header(path: Path, rows: list[Row], warnings: list[str]) -> Sheet:
         elif not any(as_number(cell) < 0 for cell in cells[1:3]):
             line, label = events[-1]
             events[-1] = line, label[:2] + cells[1:3] + label[4:]
-    return _sheet(
-        path, ["start", "end", "low freq", "high freq", "label", "score"], events, warnings
-    )
+    return ["start", "end", "low freq", "high freq", "label", "score"], events
+
+
+def _is_a_title(row: Row) -> bool:
+    return not any(row[1][1:]) and not re.match(r"[\d\\]", row[1][0])

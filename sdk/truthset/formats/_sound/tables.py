@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from truthset.formats._folders import composed, files_under
+from truthset.formats._folders import files_under
 from truthset.formats._sound.sheets import END, START, Sheet, first_of, plain_name, read_sheet
+from truthset.formats._spelling import composed
 from truthset.formats._tables.table import as_label
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.native import Bools, Floats, Ints
@@ -106,20 +108,19 @@ class EventTable:
         return [spelt[cells[row]] for row in self.rows.tolist()]
 
 
-def files_at(path: Path) -> list[Path]:
-    """A file, or the tables and AOEF files in a folder and its subfolders."""
+def files_at(path: Path, others: Iterable[object] = ()) -> list[Path]:
+    """A file, or the tables and AOEF files under a folder, less those named for `others` uses."""
     if not path.is_dir():
         return [path]
-    files = [one for one in files_under(path, SUFFIXES) if not _NOT_TABLES.fullmatch(one.name)]
+    used = {Path(one).resolve() for one in others if isinstance(one, str | os.PathLike)}
+    files = [
+        one
+        for one in files_under(path, SUFFIXES)
+        if not _NOT_TABLES.fullmatch(one.name) and not (used and one.resolve() in used)
+    ]
     if not files:
         raise InputError(f"{path}: it has no file that ends in {listed(SUFFIXES)}")
     return files
-
-
-def without(files: Iterable[Path], others: Collection[Path]) -> list[Path]:
-    """The files of a folder, less those that were named for another use."""
-    used = {one.resolve() for one in others}
-    return [one for one in files if one.resolve() not in used]
 
 
 def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:

@@ -31,8 +31,8 @@ from truthset.formats._sound.tables import (
     first_repeat,
     place_among,
     read_event_table,
-    without,
 )
+from truthset.formats._spelling import class_respellings, lookalikes
 from truthset_schemas.cases import CaseContent, Provenance
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -72,10 +72,7 @@ def read_sound_events(
         A table with a row for each recording, by `filename`, whose other columns can be sliced by.
     """
     root, rename = checked_path(path), renamer(label_map)
-    others = [
-        Path(one) for one in (durations, metadata, label_map) if isinstance(one, str | os.PathLike)
-    ]
-    files = without(files_at(root), others) if root.is_dir() else [root]
+    files = files_at(root, (durations, metadata, label_map, classes))
     wanted = [rename(one) for one in (read_classes(classes) or {}).values()]
     seconds = {} if durations is None else read_durations(checked_path(durations))
     warnings: list[str] = []
@@ -170,12 +167,16 @@ def _from_tables(
         names |= {stem(name): name for name in silent}
     numbers = {key: number for number, key in enumerate(names)}
     paths, labels = list(names.values()), true_labels(tables, column, rename)
-    placed = Placed.of(
-        tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
-    )
     lengths = {} if source is None else _durations_of(paths, seconds, source)
     ends = np.array([lengths.get(path, np.inf) for path in paths])
     warnings += [one for table in tables for one in table.sheet.warnings]
+    spelt = class_respellings(set[str]().union(*labels), wanted, root, warnings) if wanted else {}
+    if spelt:
+        labels = [[spelt.get(one, one) for one in own] for own in labels]
+    warnings += lookalikes(sorted(set[str]().union(*labels)), root)
+    placed = Placed.of(
+        tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
+    )
     if unused := sorted(set(wanted).difference(*labels)):
         warnings.append(f"{root}: it has no event of the classes {listed(unused)}")
     warnings += _doubts(tables, placed, ends)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from truthset.formats._limits import MOST_COLUMNS, MOST_VALUES, require_within
+from truthset.formats._spelling import all_composed
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, listed
 from truthset_schemas.plain import plain
 
 
@@ -20,18 +24,41 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
 
     try:
         with path.open("rb") as file:
-            table = pyarrow.parquet.ParquetFile(file).read()
-    except (OSError, pa.ArrowException) as error:
+            source = pyarrow.parquet.ParquetFile(file)
+            _check_size(path, source.metadata)
+            table = source.read()
+        table.validate(full=True)
+        names = table.column_names
+    except InputError:
+        raise
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path}: this Parquet file is damaged or cut short: {error}") from None
     columns, warnings = {}, []
-    for name, chunks in zip(table.column_names, table.columns, strict=True):
+    require_named_once(path, names)
+    for name, chunks in zip(names, table.columns, strict=True):
         if "binary" in str(chunks.type):
             warnings.append(f"{path}: the column {name!r} holds bytes, and is left out")
-        else:
-            columns["index" if name == "__index_level_0__" else name] = column_of(
-                chunks.combine_chunks()
-            )
+            continue
+        try:
+            column = column_of(chunks.combine_chunks())
+        except (ValueError, OverflowError, pa.ArrowException) as error:  # Such as the year 10000.
+            raise InputError(f"{path}: the column {name!r} cannot be read: {error}") from None
+        columns["index" if name == "__index_level_0__" else name] = column
     return columns, warnings
+
+
+def require_named_once(path: Path, names: Iterable[str]) -> None:
+    """Refuse columns that share a name."""
+    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise InputError(f"{path}: more than one column is named {listed(repeated)}")
+
+
+def _check_size(path: Path, metadata: Any) -> None:
+    """A few bytes of Parquet can stand for any number of equal values."""
+    require_within(path, metadata.num_columns, MOST_COLUMNS, "columns")
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    values = sum(one.column(at).num_values for one in groups for at in range(one.num_columns))
+    require_within(path, max(values, metadata.num_rows), MOST_VALUES, "values")
 
 
 def column_of(array: pa.Array) -> Column:
@@ -49,7 +76,7 @@ def column_of(array: pa.Array) -> Column:
         except pa.ArrowInvalid:  # Too wide.
             return column_of(array.cast(pa.string()))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return Column(array.cast(pa.string()), build.TEXT)
+        return Column(all_composed(array.cast(pa.string())), build.TEXT)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         lengths = arrays.to_numpy(array.value_lengths())
         return build.lists(

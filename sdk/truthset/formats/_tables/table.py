@@ -5,21 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from truthset.formats._files import kind_of_file
-from truthset.formats._folders import composed
 from truthset.formats._joining import require_distinct
+from truthset.formats._spelling import composed
 from truthset.formats._tables.arrow import read_parquet
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.native import Bools, Floats
 
-_ID_NAMES = (
+if TYPE_CHECKING:
+    from truthset.formats._tables.notation import Notation
+
+ID_NAMES = (
     "id",
     "sample_id",
     "image_id",
@@ -33,7 +36,7 @@ _ID_NAMES = (
     "image",
     "index",
 )
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d\.\d+e[+-]\d\d")  # As pandas and NumPy write 3.
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d(?:\.\d+)?[eE][+-]\d\d")  # As programs write 3.
 
 
 def simplified(name: str) -> str:
@@ -60,8 +63,9 @@ class Table(Mapping[str, Column]):
         columns: dict[str, Column],
         warnings: list[str],
         texts: Mapping[str, pa.Array] | None = None,
+        notation: Notation | None = None,
     ) -> None:
-        self.path, self.warnings = path, warnings
+        self.path, self.warnings, self._notation = path, warnings, notation
         self._columns, self._texts = (
             {composed(name): one for name, one in side.items()} for side in (columns, texts or {})
         )
@@ -90,24 +94,25 @@ class Table(Mapping[str, Column]):
             raise InputError(f"{self.path}: it has no column {given!r}, but {listed(self, 12)}")
         return name
 
-    def require(self, given: str | None, usual: Sequence[str], what: str) -> str:
-        """Like `find`, for a column that must be there."""
+    def require(self, given: str | None, usual: Sequence[str], what: str, flag: str = "") -> str:
+        """Like `find`, for a column that must be there. `flag` is the option that can name it."""
         name = self.find(given, usual)
         if name is None:
             raise InputError(
                 f"{self.path}: none of its columns, {listed(self, 12)}, is known as the {what}: "
-                f"call it {usual[0]!r}, or name it (--{what}-column)"
+                f"call it {usual[0]!r}{flag and f', or name it ({flag})'}"
             )
         return name
 
-    def id_column(self, given: str | None) -> str:
+    def id_column(self, given: str | None, flag: str = "") -> str:
         """The column by which rows are joined."""
-        return self.require(given, _ID_NAMES, "id")
+        return self.require(given, ID_NAMES, "id", flag)
 
     def ids(self, name: str) -> list[str]:
         """A column's text, which must be there and differ in each row. Messages use it from now."""
         self.check(self.cells(name).valid(), name, "an id")
-        ids: list[Any] = list(map(as_label, self.cells(name)[:]))
+        column = self[name] if self[name].layout.kind == "int" else self.cells(name)
+        ids: list[Any] = list(map(as_label, column[:]))
         require_distinct(ids, str(self.path))
         self._ids = ids
         return ids
@@ -131,8 +136,19 @@ class Table(Mapping[str, Column]):
         if column.layout.kind in ("int", "float", "bool"):
             values = np.where(column.valid(), arrays.to_numpy(column.array), np.nan)
         else:
-            values = np.array(list(map(_number, column)))
+            values = self._numbers_in_text(name)
         self.check(~np.isnan(values), name, "a number")
+        return values
+
+    def _numbers_in_text(self, name: str) -> Floats:
+        from truthset.formats._tables.notation import ADVICE, Notation
+
+        cells = [None if one is None else str(one).strip() for one in self.texts(name)]
+        texts = arrays.text_to_arrow(cells)
+        values, doubtful = (self._notation or Notation(lambda: [texts])).floats(texts)
+        if doubtful.any():
+            cell = cells[int(doubtful.argmax())]
+            raise InputError(f"{self.path}: the column {name!r} has {cell!r}, {ADVICE}")
         return values
 
     def check(self, fine: Bools, name: str, wanted: str) -> None:
@@ -150,17 +166,14 @@ class Table(Mapping[str, Column]):
 
     def others(self, used: Collection[str | None]) -> Column:
         """A dict for each row, of the columns that have no other use."""
-        return build.records(
-            {name: one for name, one in self.items() if name not in used}, self.rows
-        )
-
-
-def _number(value: Any) -> float:
-    try:
-        # Only this column's being numbers settles that "1,234" has a decimal comma.
-        return float(value.replace(",", ".") if isinstance(value, str) else value)
-    except (TypeError, ValueError):
-        return float("nan")
+        columns = {name: one for name, one in self.items() if name not in used}
+        for name in (name for name, one in columns.items() if one.layout.kind == "str"):
+            if self._notation and (cell := self._notation.first_doubt(self._texts[name])):
+                self.warnings.append(
+                    f"{self.path}: the column {name!r} is kept as text, since it has {cell!r}, "
+                    "which can be read as two numbers"
+                )
+        return build.records(columns, self.rows)
 
 
 def read_table(path: Path) -> Table:
@@ -170,10 +183,11 @@ def read_table(path: Path) -> Table:
         return Table(path, *read_parquet(path))
     if kind == "json":
         return _read_records(path)
-    from truthset.formats._tables.delimited import read_delimited, typed
+    from truthset.formats._tables.delimited import read_cells, typed
 
-    texts, warnings = read_delimited(path)
-    return Table(path, {name: typed(one) for name, one in texts.items()}, warnings, texts)
+    texts, warnings, notation = read_cells(path)
+    columns = {name: typed(one, notation) for name, one in texts.items()}
+    return Table(path, columns, warnings, texts, notation)
 
 
 def _read_records(path: Path) -> Table:

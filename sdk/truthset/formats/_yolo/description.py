@@ -9,13 +9,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from truthset.formats._class_lists import names_of_dataset
 from truthset.formats._files import read_string
 from truthset.formats._folders import is_clutter, split_of
+from truthset.formats._limits import DEEPEST, MOST_ALIASES, MOST_MARKUP_BYTES, require_within
+from truthset.formats._spelling import composed
+from truthset.formats._yolo.rows import has_rows
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.errors import InputError, listed, shown
 
 YAML_SUFFIXES = (".yaml", ".yml")
-NAME_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "labelmap.txt")
+NAME_FILES = (
+    "classes.txt",
+    "classes.names",
+    "obj.names",
+    "_darknet.labels",
+    "labelmap.txt",
+    "label_map.txt",
+    "class_names.txt",
+    "predefined_classes.txt",
+    "labels.txt",
+    "names.txt",
+)
+_LONGEST_NAME = 255
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,7 @@ class Description:
     roots: tuple[Path, ...] = ()
     keypoint_shape: tuple[int, int] | None = None
     warnings: tuple[str, ...] = ()
+    has_polygons: bool = False
 
 
 def describe(path: Path) -> Description:
@@ -58,56 +75,86 @@ def _described_in(folder: Path) -> Description | None:
         one
         for one in files
         if one.suffix.lower() in YAML_SUFFIXES
-        and re.search(r"^\W*(names|nc)\W*:", read_string(one)[0], re.MULTILINE)
+        and re.search(r"(?im)^[^\w\n]*(names|nc)[^\w\n]*:", read_string(one)[0])
     ]
-    usual = [one for one in yamls if one.stem in ("data", "dataset")] or yamls
+    usual = [one for one in yamls if one.stem.lower() in ("data", "dataset")] or yamls
     if len(usual) > 1:
         raise InputError(
             f"{folder}: it has {listed(one.name for one in usual)}: name the one to read"
         )
-    for file in [*usual, *(one for one in files if one.suffix == ".data")][:1]:
+    for file in [*usual, *(one for one in files if one.suffix.lower() == ".data")][:1]:
         return describe(file)
-    lists = (one / name for one in (folder, folder / "labels") for name in NAME_FILES)
-    named = [*filter(Path.is_file, lists), *(one for one in files if one.suffix == ".names")]
-    return Description(named[0], _names_in(named[0])) if named else None
+    named = name_file_in(folder) or name_file_in(folder / "labels")
+    return Description(named, names_of_dataset(named)) if named else None
 
 
-def _names_in(path: Path) -> dict[int, str]:
-    lines = read_string(path)[0].rstrip().splitlines()
-    return {number: line.strip() or str(number) for number, line in enumerate(lines)}
+def name_file_in(folder: Path) -> Path | None:
+    """The list of classes that lies in a folder."""
+    names = {name.lower(): name for name in os.listdir(folder)} if os.path.isdir(folder) else {}
+    others = sorted(one for one in names if one.endswith(".names") and not is_clutter(one))
+    files = (folder / names[one] for one in (*NAME_FILES, *others) if one in names)
+    return next((one for one in files if one.is_file() and not has_rows(one)), None)
+
+
+def is_a_note(path: Path) -> bool:
+    """Whether a text file among labels or predictions is a list of classes, or a README."""
+    is_usual = path.name.lower() in NAME_FILES or path.name.upper().startswith("README")
+    return is_usual and not has_rows(path)
 
 
 def _from_yaml(path: Path) -> Description:
-    import yaml
-
-    try:
-        # Every value stays text, or a class called `no` or `007` would not.
-        data = yaml.load(read_string(path)[0].replace("\t", "  "), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    data = _load_yaml(path)
     if not isinstance(data, dict):
         raise InputError(f"{path}: it should have the keys names, and train, val or test")
+    data = {str(key).lower(): value for key, value in data.items()}
     splits = {}
     for key, value in data.items():
         entries = value if isinstance(value, list) else [value]
         if split_of(key) and all(
             isinstance(one, str) and one not in ("", "null", "None", "~") for one in entries
         ):
-            splits[key] = entries
+            splits[key] = [_checked(one, path) for one in entries]
     stated = data.get("path")
-    roots = [path.parent / stated.replace("\\", "/")] if isinstance(stated, str) and stated else []
+    roots = []
+    if isinstance(stated, str) and stated:
+        roots.append(path.parent.joinpath(_checked(stated, path).replace("\\", "/")))
     if roots:  # It is often a path on someone else's computer, of which the end may be here.
         roots.append(path.parent / roots[0].name)
     shape = data.get("kpt_shape")
     if shape is not None and not (
         isinstance(shape, list)
         and len(shape) == 2
-        and all(isinstance(one, str) and one.isdigit() for one in shape)
+        and all(isinstance(one, str) and is_number(one) for one in shape)
+        and 0 < int(shape[0]) < 10**6
         and shape[1] in ("2", "3")
     ):
         raise InputError(f"{path}: kpt_shape is {shown(shape)}, but should be [points, 2 or 3]")
     keypoints = (int(shape[0]), int(shape[1])) if shape else None
-    return Description(path, _names(path, data), splits, (*roots, path.parent), keypoints)
+    roots.append(path.parent)
+    has_polygons = data.get("task") in ("segment", "obb")
+    return Description(path, _names(path, data), splits, tuple(roots), keypoints, (), has_polygons)
+
+
+def _load_yaml(path: Path) -> Any:
+    """Every value stays text, or a class called `no` or `007` would not."""
+    import yaml
+
+    text = read_string(path)[0].replace("\t", "  ").replace("\xa0", " ")
+    require_within(path, len(text), MOST_MARKUP_BYTES["YAML"], "characters of YAML")
+    try:
+        depth = aliases = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            aliases += isinstance(event, yaml.AliasEvent)
+            require_within(path, depth, DEEPEST, "levels of nesting")
+            require_within(path, aliases, MOST_ALIASES, "aliases")
+        return yaml.load(text, yaml.BaseLoader)
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise InputError(f"{path}: not valid YAML: {cause}") from None
 
 
 def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
@@ -131,17 +178,29 @@ def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
         )
     if count and int(count) != len(entries):
         raise InputError(f"{path}: nc is {count}, but there are {len(entries)} names")
-    return dict(sorted((int(key), name or str(key)) for key, name in entries.items()))
+    return dict(sorted((int(key), composed(name) or str(key)) for key, name in entries.items()))
 
 
 def _from_darknet(path: Path) -> Description:
     pairs = (line.partition("=") for line in read_string(path)[0].splitlines())
-    data = {key.strip(): value.strip() for key, _, value in pairs}
-    splits = {key: [value] for key, value in data.items() if value and split_of(key)}
-    names = next(
-        filter(Path.is_file, candidates(data.get("names", "obj.names"), [path.parent])), None
-    )
-    return Description(path, _names_in(names) if names else None, splits, (path.parent,))
+    data = {key.strip().lower(): value.strip() for key, _, value in pairs}
+    splits = {key: [_checked(one, path)] for key, one in data.items() if one and split_of(key)}
+    places = candidates(data.get("names", "obj.names"), [path.parent])
+    names = next(filter(os.path.isfile, places), None)
+    return Description(path, names_of_dataset(names) if names else None, splits, (path.parent,))
+
+
+def _checked(entry: str, source: Path) -> str:
+    if not is_a_path(entry):
+        raise InputError(f"{source}: it has {shown(entry)}, which cannot be a path")
+    return entry
+
+
+def is_a_path(entry: str) -> bool:
+    """Whether the system would look for it, and not fail."""
+    parts = entry.replace("\\", "/").encode(errors="replace").split(b"/")
+    is_short = len(entry) < 1000 and max(map(len, parts)) <= _LONGEST_NAME
+    return is_short and not re.search("[\0\ud800-\udfff]", entry)
 
 
 def candidates(entry: str, roots: Any) -> list[Path]:

@@ -9,14 +9,8 @@ from pathlib import Path
 from truthset._images import SUFFIXES
 from truthset.formats._classification.types import ClassificationGroundTruth, ClassificationImage
 from truthset.formats._files import StrPath, checked_path, stem_of
-from truthset.formats._folders import (
-    composed,
-    files_under,
-    folders_in,
-    is_clutter,
-    split_among,
-    split_of,
-)
+from truthset.formats._folders import files_under, folders_in, is_clutter, split_among, split_of
+from truthset.formats._spelling import composed
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, counted, listed
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from truthset._images import SUFFIXES
+from truthset._images import SUFFIXES, on_disk
 from truthset.formats._files import read_string
 from truthset.formats._folders import SPLITS, files_under, folders_in, split_among, split_of
-from truthset.formats._yolo.description import NAME_FILES, Description, candidates
+from truthset.formats._yolo.description import Description, candidates, is_a_note, is_a_path
 from truthset_schemas.errors import InputError, counted, listed, shown
 
 _ENDINGS = (".txt", ".TXT")
-_NOT_LABELS = {*NAME_FILES, *(f"{name}.txt" for names in SPLITS.values() for name in names)}
+_NOT_LABELS = {f"{name}.txt" for names in SPLITS.values() for name in names}
 
 
 @dataclass
@@ -83,7 +83,7 @@ def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
             is_shortened = not own_split and list(place.parts[-len(parts) :]) != parts
             if parts and is_shortened and place.is_dir() and _split_folders(place):
                 continue
-            if place.exists() or labels.is_dir():
+            if (place := on_disk(place)).exists() or labels.is_dir():
                 return place
     return None
 
@@ -104,7 +104,7 @@ def _swapped(path: Path, old: str, new: str) -> Path:
 def _label_file(image: Path) -> Path:
     folder = _swapped(image.parent, "images", "labels")
     places = [one / (image.stem + end) for one in (folder, image.parent) for end in _ENDINGS]
-    return next(filter(Path.exists, places), places[0])
+    return next(filter(os.path.exists, map(on_disk, places)), places[0])
 
 
 def _read(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
@@ -124,9 +124,9 @@ def _in_list(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     roots = list(dict.fromkeys([path.parent, *roots]))
     lines = (line.strip().strip('"') for line in read_string(path)[0].splitlines())
     for line in filter(None, lines):
-        if os.path.splitext(line)[1].lower() not in SUFFIXES:
+        if os.path.splitext(line)[1].lower() not in SUFFIXES or not is_a_path(line):
             raise InputError(f"{path}: it should list images, but has {shown(line)}")
-        places = candidates(line, roots)
+        places = list(map(on_disk, candidates(line, roots)))
         there = (one for one in places if one.exists() or _label_file(one).exists())
         yield next(there, None) or next((one for one in places if one.parent.is_dir()), places[0])
 
@@ -143,7 +143,7 @@ def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
     texts = [
         one
         for one in files_under(label_folder, [".txt"])
-        if one.name not in _NOT_LABELS and not one.name.upper().startswith("README")
+        if one.name not in _NOT_LABELS and not is_a_note(one)
     ]
     if not images:
         return [folder / one.relative_to(label_folder).with_suffix(".jpg") for one in texts]

@@ -11,18 +11,20 @@ from typing import Any, Literal
 import numpy as np
 
 from truthset._boxes import Boxes, as_column
-from truthset.formats._class_lists import Classes, read_classes
+from truthset.formats._class_lists import Classes, names_of_dataset, read_classes, told_apart
 from truthset.formats._coco.results import read_results, require_labels
 from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
-from truthset.formats._folders import composed, files_under
+from truthset.formats._folders import files_under
 from truthset.formats._joining import by_file_name, require_distinct
 from truthset.formats._numbering import Numbering, choose, is_from_coco, numberings_for
-from truthset.formats._yolo.description import NAME_FILES
-from truthset.formats._yolo.rows import Rows, read_rows
+from truthset.formats._spelling import class_respellings, composed, respellings
+from truthset.formats._yolo.description import is_a_note, name_file_in
+from truthset.formats._yolo.poses import pose_shape
+from truthset.formats._yolo.rows import Rows, has_rows, read_rows
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.matching.cells import Cells
-from truthset_schemas.annotation import Keypoints
+from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
@@ -53,7 +55,12 @@ def read_yolo_predictions(
         Where a row of text has it. It is needed only if the files leave that open.
     """
     given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
-    own = read_classes(classes)
+    own, warnings = read_classes(classes), list[str]()
+    if own is None and first_class is None and given.is_dir():
+        own = _classes_in(given, labels, warnings)
+    if own:
+        spelt = class_respellings(own.values(), list(labels.values()), given, warnings)
+        own = {number: spelt.get(one, one) for number, one in own.items()}
     options: Mapping[str, Numbering] = (
         {"as given": own} if own else numberings_for(case, first_class)
     )
@@ -64,9 +71,12 @@ def read_yolo_predictions(
     ):
         raise InputError(f"{given}: name the folder of such files, not one of them")
     if not given.is_dir():
-        return read_results(
-            given, case, name, lambda found, notes: choose(options, found, case, str(given), notes)
-        )
+
+        def numbering(found: Any, notes: list[str]) -> Numbering:
+            notes += warnings
+            return choose(options, found, case, str(given), notes)
+
+        return read_results(given, case, name, numbering)
     if confidence not in (None, *_SCORE_AT):
         raise InputError(f"confidence cannot be {shown(confidence)}: it takes 'last' or 'second'")
 
@@ -77,11 +87,11 @@ def read_yolo_predictions(
         and not is_from_coco(case)
     ):
         options = {"as the ground truth does": dict(enumerate(labels.values()))}
-    files, warnings = _rows_by_sample(given, case), list[str]()
+    files = _rows_by_sample(given, case, classes)
     for rows in files.values() if len(options) == 1 else ():
         rows.require_classes(next(iter(options.values())))
-    reader = _TextReader(case, files, given)
-    found = reader.boxes(_SCORE_AT[confidence or reader.confidence_column(warnings)])
+    reader = _TextReader(case, files, given, warnings)
+    found = reader.boxes(_SCORE_AT[confidence or reader.confidence_column()])
     numbers = np.concatenate([one.numbers for one in found])
     scores = np.concatenate([np.zeros(0), *(one.scores for one in found if one.scores is not None)])
     samples = np.repeat(np.arange(len(found)), list(map(len, found)))
@@ -91,6 +101,24 @@ def read_yolo_predictions(
         as_column(found, names, predicted=True), case.sample_ids, provenance
     )
     return predictions_from_content(folder_name(given) if name is None else name, content)
+
+
+def _classes_in(
+    folder: Path, labels: Mapping[Any, str], warnings: list[str]
+) -> dict[int, str] | None:
+    """The model's classes, if a list of them lies among its predictions."""
+    file = name_file_in(folder) or name_file_in(folder / "labels")
+    names = names_of_dataset(file) if file else None
+    if not names:
+        return None
+    names, known = told_apart(names), list(labels.values())
+    if set(known).isdisjoint(names.values()) and not respellings(names.values(), known):
+        warnings.append(
+            f"{file}: it was not used, since the ground truth has none of its classes, but "
+            f"{listed(known)}"
+        )
+        return None
+    return names
 
 
 def folder_name(folder: Path) -> str:
@@ -119,9 +147,11 @@ def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) 
     return found
 
 
-def _rows_by_sample(folder: Path, case: TestCase[Any, Any]) -> dict[int, Rows]:
+def _rows_by_sample(folder: Path, case: TestCase[Any, Any], classes: object) -> dict[int, Rows]:
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
-    files = [one for one in files_under(folder, [".txt"]) if one.name not in NAME_FILES]
+    files = [one for one in files_under(folder, [".txt"]) if not is_a_note(one)]
+    if isinstance(classes, str | os.PathLike):
+        files = [one for one in files if one.name != Path(classes).name or has_rows(one)]
     if not files:
         raise InputError(f"{folder}: it has no .txt file of predictions")
     names = [composed(one.relative_to(folder).as_posix()[:-4]) for one in files]
@@ -131,9 +161,11 @@ def _rows_by_sample(folder: Path, case: TestCase[Any, Any]) -> dict[int, Rows]:
 
 
 class _TextReader:
-    def __init__(self, case: TestCase[Any, Any], files: Mapping[int, Rows], folder: Path) -> None:
+    def __init__(
+        self, case: TestCase[Any, Any], files: Mapping[int, Rows], folder: Path, warnings: list[str]
+    ) -> None:
         content = content_of(case)
-        self._case, self._files, self._folder = case, files, folder
+        self._case, self._files, self._folder, self._warnings = case, files, folder, warnings
         self._sizes = image_sizes(content.samples)[:, ::-1].tolist()
         if unsized := [case.sample_ids[sample] for sample in files if not all(self._sizes[sample])]:
             raise InputError(
@@ -150,12 +182,24 @@ class _TextReader:
         are_poses = len(lengths) == 1 and any(
             5 + scored + points * each in lengths for each in (2, 3) for scored in (0, 1)
         )
-        self._keypoint_shape = (points, 3) if points and are_poses else None
+        self._keypoint_shape = (points, 3) if points and are_poses else self._likely_poses()
+
+    def _likely_poses(self) -> tuple[int, int] | None:
+        """The shape of a pose model's rows, where the truth has neither poses nor masks to tell."""
+        if self._truths.part(Mask) is not None:
+            return None
+        shape = pose_shape([one for rows in self._files.values() for one in rows.shapes(-1)])
+        if shape:
+            self._warnings.append(
+                f"{self._folder}: its rows were taken as poses of {counted(shape[0], 'point')}, "
+                "which fit them better than polygons do"
+            )
+        return shape
 
     def boxes(self, score_at: int) -> list[Boxes]:
         return [self._boxes(sample, score_at) for sample in range(len(self._case))]
 
-    def confidence_column(self, warnings: list[str]) -> str:
+    def confidence_column(self) -> str:
         """Where rows have their confidence: last, unless only the other reading finds objects."""
         truths, filled = (
             BoxSet(self._truths),
@@ -173,10 +217,9 @@ class _TextReader:
             return "second" if fits["second"] >= 0 and self._has_percentages_second() else "last"
         if fits["second"] <= 2 * fits["last"]:
             return "last"
-        warnings.append(
+        self._warnings.append(
             f"{self._folder}: the second number of each row was taken as its confidence, which "
-            "fits "
-            "the ground truth best. To be sure, say where it is (--confidence-column)"
+            "fits the ground truth best. To be sure, say where it is (--confidence-column)"
         )
         return "second"
 

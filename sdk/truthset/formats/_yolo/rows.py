@@ -12,10 +12,12 @@ import numpy as np
 
 from truthset._boxes import Boxes
 from truthset.formats._files import read_string
+from truthset.formats._numbers import numbers_on
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, shown
 
 _FARTHEST = 2  # A box may reach past the edge, but a larger number is in pixels.
+_FARTHEST_POINT = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,17 @@ class Rows:
                     row, f"has the class {values[0]:g}, but the classes are {listed(known, 10)}"
                 )
 
+    def shapes(self, score_at: int | None = None) -> list[list[float]]:
+        """Each row without its class and its confidence."""
+        part = (
+            slice(1, None)
+            if score_at is None
+            else slice(2, None)
+            if score_at == 1
+            else slice(1, -1)
+        )
+        return [values[part] for values in self.values]
+
     def boxes(
         self,
         size: tuple[int, int],
@@ -46,10 +59,7 @@ class Rows:
     ) -> Boxes:
         """The objects in pixels. `score_at` is where a row has its confidence, if it has one."""
         corners, masks, poses = [], [], []
-        for row, values in enumerate(self.values):
-            shape = (
-                values[1:] if score_at is None else values[2:] if score_at == 1 else values[1:-1]
-            )
+        for row, shape in enumerate(self.shapes(score_at)):
             box, mask, pose = self._shape(row, shape, size, keypoint_shape, score_at is not None)
             corners.append(box)
             masks.append(mask)
@@ -104,6 +114,8 @@ class Rows:
         if not (is_pose and keypoint_shape):
             return box, None, None
         points: Any = np.reshape(shape[4:], (keypoint_shape[0], -1))
+        if np.abs(points[:, :2]).max() > _FARTHEST_POINT:
+            raise self.error(row, "has points in pixels, but YOLO's are shares of the image's size")
         visibility = points[:, 2].tolist() if points.shape[1] == 3 else None
         return box, None, Keypoints((points[:, :2] * size).tolist(), visibility=visibility)
 
@@ -113,7 +125,7 @@ def read_rows(path: Path) -> Rows:
     rows = Rows(path, [], [])
     text = read_string(path)[0] if path.exists() else ""
     for number, line in enumerate(text.splitlines(), 1):
-        line = line.partition("#")[0].strip(" \t\x1a")
+        line = line.partition("#")[0].strip(" \t;,")
         if not line:
             continue
         rows.lines.append(number)
@@ -126,12 +138,8 @@ def read_rows(path: Path) -> Rows:
     return rows
 
 
-def numbers_on(line: str) -> list[float]:
-    """The numbers between spaces or commas, or a NaN. With no point, a comma is a decimal one."""
-    line = line.replace(";", " ")
-    has_decimal_commas = "." not in line and len(line.split()) > 1 and ", " not in line
-    cells = line.replace(",", "." if has_decimal_commas else " ").split()
-    try:
-        return list(map(float, cells)) or [math.nan]
-    except ValueError:
-        return [math.nan]
+def has_rows(path: Path) -> bool:
+    """Whether a file begins with a row of numbers, as a note or a list of classes does not."""
+    lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
+    numbers = numbers_on(next(filter(None, lines), ""))
+    return len(numbers) >= 5 and not math.isnan(numbers[-1])

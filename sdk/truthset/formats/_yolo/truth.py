@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from truthset._images import image_size
 from truthset.formats._class_lists import Classes, read_classes, told_apart
 from truthset.formats._coco.types import CocoGroundTruth, CocoImage
 from truthset.formats._files import StrPath, checked_path, stem_of
 from truthset.formats._image_sets import ImageSizes, detection_case, ids_of, look_up, short_names
-from truthset.formats._yolo.description import describe
+from truthset.formats._yolo.description import Description, describe
 from truthset.formats._yolo.layout import find_split
-from truthset.formats._yolo.rows import read_rows
+from truthset.formats._yolo.poses import has_visibilities, pose_shape
+from truthset.formats._yolo.rows import Rows, read_rows
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, counted, listed
 
@@ -62,17 +66,18 @@ def read_yolo(
         )
     images = []
     has_ids = all(stated and stated.id is not None for stated in known)
-    for image, own_id, file_name, stated in zip(
-        paths, ids_of(file_names), file_names, known, strict=True
+    files = list(map(read_rows, found.files.values()))
+    keypoint_shape = _keypoint_shape(files, description)
+    for image, own_id, file_name, stated, rows in zip(
+        paths, ids_of(file_names), file_names, known, files, strict=True
     ):
         size = stated.size if stated else image_size(image)
-        rows = read_rows(found.files[image])
         if names:
             rows.require_classes(names)
         sample = CocoImage(str(image), own_id, file_name, *size)
         if stated and stated.id is not None and has_ids:
             sample = replace(sample, id=stated.id, file_name=stated.file_name or file_name)
-        images.append((sample, rows.boxes(size, description.keypoint_shape)))
+        images.append((sample, rows.boxes(size, keypoint_shape)))
     if not names:
         highest = max(int(boxes.numbers.max(initial=0)) for _, boxes in images)
         names = {number: str(number) for number in range(min(highest, 10**5) + 1)}
@@ -83,4 +88,21 @@ def read_yolo(
         images,
         told_apart(names),
         Provenance(str(given), (*found.warnings, *(() if classes else description.warnings))),
+    )
+
+
+def _keypoint_shape(files: Sequence[Rows], description: Description) -> tuple[int, int] | None:
+    """The stated one, or the one that flags of visibility show. Other likely poses are refused."""
+    if description.keypoint_shape or description.has_polygons:
+        return description.keypoint_shape
+    shapes = [one for rows in files for one in rows.shapes() if len(one) > 4]
+    shape = pose_shape(shapes)
+    if shape is None:
+        return None
+    if shape[1] == 3 and has_visibilities(np.reshape([one[4:] for one in shapes], (-1, 3))):
+        return shape
+    first = next(rows for rows in files if any(len(one) > 4 for one in rows.shapes()))
+    raise InputError(
+        f"{first.path}: its rows of {len(shapes[0]) + 1} numbers may be poses or polygons, and "
+        f"look like poses. Say which in a data.yaml: `kpt_shape: {list(shape)}`, or `task: segment`"
     )
