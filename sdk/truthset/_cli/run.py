@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -25,10 +26,18 @@ from truthset._cli.options import (
 )
 from truthset._cli.plugins import parsed_settings
 from truthset._cli.scoring import Output, class_names
+from truthset._extras import optional_module
 from truthset._progress import Activity
 from truthset_schemas.errors import InputError
 
 _TORCHVISION = "torchvision:"
+
+
+class Executor(str, enum.Enum):
+    """Where the model runs."""
+
+    local = "local"
+    ray = "ray"
 
 
 def run(
@@ -89,6 +98,16 @@ def run(
         ),
     ] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Reuse no saved inference.")] = False,
+    executor: Annotated[
+        Executor, typer.Option(help="With ray: the cluster at $RAY_ADDRESS, or a local one.")
+    ] = Executor.local,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Ray workers. By default, as many as fit.")
+    ] = None,
+    gpus_per_worker: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="For each Ray worker. By default 1 with --device cuda."),
+    ] = None,
     where: WhereOption = None,
     by: ByOption = None,
     plots: PlotsOption = False,
@@ -101,6 +120,12 @@ def run(
     from truthset.maite._from_model import MaiteModel
     from truthset.maite._running import task_of_case
 
+    if executor is Executor.ray:
+        optional_module("ray", "ray")  # If this fails, it should before anything slow is loaded.
+        if gpus_per_worker is None and str(device).startswith("cuda"):
+            gpus_per_worker = 1
+    elif workers is not None or gpus_per_worker is not None:
+        raise InputError("--workers and --gpus-per-worker are for --executor ray")
     destination = None if no_store else ts.Store(store)
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
         with Activity(f"reading {dataset}"):
@@ -164,6 +189,9 @@ def run(
             augmentations=augmentations or None,
             store=destination,
             reset=reset,
+            executor=executor.value,
+            workers=workers,
+            gpus_per_worker=gpus_per_worker or 0,
         )
     Output(store, no_store, where, by, plots, as_json).report(
         evaluation, destination, is_stored=True

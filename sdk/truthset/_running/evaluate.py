@@ -10,15 +10,16 @@ from typing import Any
 from truthset._progress import Activity
 from truthset._results.aggregators import recorded_configuration
 from truthset._results.evaluation import Evaluation
+from truthset._running.executors import Executor, cluster_for
 from truthset._running.inferring import infer
 from truthset._running.plan import Plan
 from truthset._running.predictions import align
-from truthset._running.scoring import score
+from truthset._running.scoring import is_spread_on_ray, score, score_on_ray
 from truthset._store.inferences import SavedInferences
 from truthset._store.store import Store
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, TestSuite
-from truthset_schemas.errors import TruthsetWarning, UsageError, checked_count, shown
+from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.models import Model, Predictions, predicted_content
 
 
@@ -29,7 +30,9 @@ def evaluate(
     *,
     store: Store | str | os.PathLike[str] | None = None,
     reset: bool = False,
-    workers: int = 1,
+    executor: Executor = "local",
+    workers: int | None = None,
+    gpus_per_worker: float = 0,
     progress: bool = True,
 ) -> Evaluation:
     """Score a model, or its predictions, on a test case or a suite.
@@ -41,19 +44,27 @@ def evaluate(
         With one, inferences are saved as they are made, and the same call resumes after a failure.
     reset
         Call the model on every sample, whatever the store has saved.
+    executor
+        `ray` spreads the model and a custom evaluator over the Ray cluster that this process has
+        joined, or else the one at `$RAY_ADDRESS`, or else a new one on this machine.
     workers
-        How many processes run a custom evaluator. Built-in ones use all cores in any case.
+        How many processes run a custom evaluator: by default one. Built-in ones use all cores in
+        any case. On Ray they also run the model, and are by default as many as fit.
+    gpus_per_worker
+        How many GPUs, or what share of one, Ray reserves for each worker.
     progress
         Whether long work is reported on standard error.
     """
     _check_arguments(model, tests, evaluator)
-    workers = checked_count("evaluate: workers", workers)
     destination = store if store is None or isinstance(store, Store) else Store(store)
     plan = Plan(tests)
     notes = list(plan.roster.warnings)
     version, reused, saved = None, 0, None
 
     with contextlib.ExitStack() as stack:
+        cluster = cluster_for(stack, executor, workers, gpus_per_worker)
+        if cluster is not None and is_spread_on_ray(evaluator):
+            cluster.require_sendable(evaluator, type(evaluator).__name__)
         if isinstance(model, Model):
             version = None if model.version is None else str(model.version)
             model, variant = model._for_cases(plan.cases)
@@ -62,11 +73,16 @@ def evaluate(
                     destination.path, model.name, version, tests=tests.name, variant=variant
                 )
                 stack.enter_context(saved)
-            inferences, reused = infer(model, plan.inputs, saved, reset=reset, progress=progress)
+            inferences, reused = infer(
+                model, plan.inputs, saved, reset=reset, progress=progress, cluster=cluster
+            )
             batch = plan.batch(plan.spread(inferences))
         else:
             batch = plan.batch(align(model, plan, notes), predicted_content(model).provenance)
-        results = score(evaluator, batch, workers=workers, progress=progress)
+        if cluster is None:
+            results = score(evaluator, batch, workers=workers or 1, progress=progress)
+        else:
+            results = score_on_ray(evaluator, batch, cluster, progress=progress)
         evaluation = Evaluation(
             plan.run(model.name, evaluator, results, notes, model_version=version, reused=reused)
         )

@@ -1,22 +1,23 @@
-"""Calls a model on the samples that have no saved inference."""
+"""Gets an inference for each sample: a saved one, or else one from the model."""
 
 from __future__ import annotations
 
 import contextlib
-import operator
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from truthset._progress import Activity, say
+from truthset._running.asking import Asker, Backlog, Outcome, Question
+from truthset._running.faults import Fault
 from truthset._running.plan import Inputs
 from truthset._running.sample_files import InputStates
 from truthset._store.inferences import SavedInferences
-from truthset_evaluators.evaluator import failure
-from truthset_schemas.composite import check_mirror
-from truthset_schemas.errors import UsageError, UserCodeError, counted, listed, shown
+from truthset_schemas.errors import UserCodeError, counted, listed
 from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
+
+if TYPE_CHECKING:
+    from truthset._running.on_ray.cluster import Cluster
 
 _MOST_FAILURES_IN_A_ROW = 5  # After these it is the model that is broken, and not the samples.
 _MOST_FAILURES_ANNOUNCED = 10
@@ -30,140 +31,80 @@ def infer(
     reset: bool,
     progress: bool,
     returns: type[Inference] = Inference,
+    cluster: Cluster | None = None,
 ) -> tuple[list[Any], int]:
-    """Return an inference for each input, and how many of them had been saved."""
+    """Return an inference for each input, and how many of them had been saved.
+
+    If they are being saved, the model goes on past a sample on which it fails.
+    """
     made: list[Any] = [None] * len(inputs.ids)
-    files: Sequence[str] = ()
-    if saved is not None:
-        files = InputStates(inputs.samples)
-        if reset:
-            saved.withdraw(inputs.keys)
-        else:
-            made = saved.find(inputs.keys, files)
-    wanted = [place for place, inference in enumerate(made) if inference is None]
+    files = InputStates(() if saved is None else inputs.samples)
+    if saved is not None and reset:
+        saved.withdraw(inputs.keys)
+    elif saved is not None:
+        made = saved.find(inputs.keys, files)
+    wanted = [
+        Question(place, inputs.ids[place], inputs.samples[place])
+        for place, inference in enumerate(made)
+        if inference is None
+    ]
     if reused := len(made) - len(wanted):
         say(
             f"reused {reused:,} of {counted(len(made), 'inference')} of {model.name!r}. "
             "If the model has changed since, pass reset=True"
         )
 
-    caller = _Caller(model, inputs, returns, goes_on=saved is not None)
-    with (
-        Activity(f"running {model.name}", len(made), shown=progress) as activity,
-        contextlib.ExitStack() as stack,
-    ):
+    asker, faults = Asker(model, returns, is_saved=saved is not None), dict[str, Fault]()
+    with contextlib.ExitStack() as stack:
+        activity = stack.enter_context(Activity(f"running {model.name}", len(made), shown=progress))
         stack.callback(model._expect, ())
         activity.done = reused
-        for place, inference in activity.counting(caller.answers(wanted)):
-            made[place] = inference
+        ask: Callable[[Backlog], Iterator[Outcome]] = asker.outcomes
+        if cluster is not None and wanted:
+            ask = stack.enter_context(cluster.asking(asker, wanted))
+        for place, outcome in _outcomes(ask, wanted, model.batch_size or 1, asker.is_saved):
+            if isinstance(outcome, Fault):
+                faults[inputs.ids[place]] = outcome
+                if saved is not None and len(faults) <= _MOST_FAILURES_ANNOUNCED:
+                    say(str(outcome.error))
+                continue
+            made[place] = outcome.inference
+            activity.done += 1
             if saved is not None:
-                saved.add((inputs.keys[place], files[place], inference))
+                saved.add((inputs.keys[place], files.given(place, outcome.held), outcome.inference))
     if saved is not None:
         saved.flush()
-    caller.raise_failures(sum(one is not None for one in made) if saved else 0, reset)
+    if faults:  # No metric is computed without the samples that failed.
+        kept = activity.done if saved else 0
+        untried = len(made) - kept - len(faults) if saved else 0
+        raise _report(faults, untried, kept, reset) from next(iter(faults.values())).cause
     return made, reused
 
 
-class _Caller:
-    """Calls the model. If what it makes is being saved, it goes on past a sample that fails."""
+def _outcomes(
+    ask: Callable[[Backlog], Iterator[Outcome]],
+    wanted: Sequence[Question],
+    size: int,
+    goes_on: bool,
+) -> Iterator[Outcome]:
+    batches = (wanted[start : start + size] for start in range(0, len(wanted), size))
+    backlog = Backlog(batches, _MOST_FAILURES_IN_A_ROW if goes_on else 1)
+    yield from ask(backlog)
+    if goes_on:  # A run of bad samples must not keep the rest from being tried.
+        backlog.turn()
+        yield from ask(backlog)
 
-    def __init__(
-        self, model: Model, inputs: Inputs, returns: type[Inference], *, goes_on: bool
-    ) -> None:
-        self._model, self._inputs, self._returns = model, inputs, returns
-        self._title = f"the model {model.name!r}"
-        self._patience = _MOST_FAILURES_IN_A_ROW if goes_on else 1
-        self._failed: list[int] = []
-        self._first_error: Exception | None = None
-        self._in_a_row = self._untried = 0
 
-    def answers(self, places: Sequence[int]) -> Iterator[tuple[int, Inference]]:
-        """The inferences that the model makes, each with its place among the inputs."""
-        size = self._model.batch_size or 1
-        waiting = deque(places[start : start + size] for start in range(0, len(places), size))
-        self._untried = len(places)
-        # A run of bad samples must not keep the rest from being tried, so work resumes at the end.
-        for take in (waiting.popleft, waiting.pop)[: 2 if self._patience > 1 else 1]:
-            self._in_a_row = 0
-            while waiting and self._in_a_row < self._patience:
-                batch = take()
-                coming = waiting[0] if waiting and take == waiting.popleft else ()
-                self._model._expect([self._inputs.samples[place] for place in (*batch, *coming)])
-                yield from self._ask(batch)
-
-    def raise_failures(self, kept: int, reset: bool) -> None:
-        """No metric is computed without the samples that failed."""
-        if self._first_error is None:
-            return
-        first, *others = self._failed
-        message = self._describe(first, self._first_error)
-        if others:
-            ids = listed((self._inputs.ids[place] for place in others), 20)
-            message += f". It also failed on {counted(len(others), 'other sample')}: {ids}"
-        if self._untried and self._patience > 1:
-            message += (
-                f". It kept failing, so it was not tried on {counted(self._untried, 'sample')}"
-            )
-        if kept:
-            how = "the same call without reset" if reset else "the same call"
-            message += f". The store has its {counted(kept, 'other inference')}, so {how} resumes"
-        raise UserCodeError(message) from self._first_error
-
-    def _ask(self, places: Sequence[int]) -> Iterator[tuple[int, Inference]]:
-        samples = [self._inputs.samples[place] for place in places]
-        batched = self._model.batch_size is not None
-        try:
-            answer = self._model.infer(samples if batched else samples[0])
-            if batched:
-                answer = list(answer) if isinstance(answer, Iterable) else answer
-        except Exception as error:
-            if len(places) == 1:
-                self._note(places[0], error)
-                return
-            say(f"{self._title} failed on a batch ({error!r}), so its samples go one at a time")
-        else:
-            if any(map(operator.is_not, samples, map(self._inputs.samples.__getitem__, places))):
-                raise UsageError(
-                    f"{self._title} reordered the list that it was given, so its answers cannot be "
-                    "told apart: sort a copy, and answer in the order given"
-                )
-            self._in_a_row, self._untried = 0, self._untried - len(places)
-            yield from self._checked(places, answer if batched else [answer])
-            return
-        for place in places:
-            if self._in_a_row < self._patience:
-                yield from self._ask([place])
-
-    def _checked(self, places: Sequence[int], answers: Any) -> Iterator[tuple[int, Inference]]:
-        ids, samples = self._inputs.ids, self._inputs.samples
-        wanted = (
-            "Inference" if self._returns is Inference else f"instance of {self._returns.__name__}"
+def _report(faults: dict[str, Fault], untried: int, kept: int, reset: bool) -> UserCodeError:
+    first, *others = faults
+    message = str(faults[first].error)
+    if others:
+        message += (
+            f". It also failed on {counted(len(others), 'other sample')}: {listed(others, 20)}"
         )
-        if not isinstance(answers, list) or len(answers) != len(places):
-            given = counted(len(answers), "value") if isinstance(answers, list) else shown(answers)
-            raise UsageError(
-                f"{self._title} must return one Inference for each sample of a batch, but it "
-                f"returned {given} for {counted(len(places), 'sample')}: "
-                f"{listed(ids[place] for place in places)}"
-            )
-        for place, inference in zip(places, answers, strict=True):
-            if not isinstance(inference, self._returns):
-                raise UsageError(
-                    f"{self._title} must return an {wanted}, but for "
-                    f"sample {ids[place]}, {shown(samples[place])}, it returned {shown(inference)}"
-                )
-            check_mirror(samples[place], inference)
-            yield place, inference
-
-    def _note(self, place: int, error: Exception) -> None:
-        self._first_error = self._first_error or error
-        self._failed.append(place)
-        self._in_a_row += 1
-        self._untried -= 1
-        if self._patience > 1 and len(self._failed) <= _MOST_FAILURES_ANNOUNCED:
-            say(self._describe(place, error))
-
-    def _describe(self, place: int, error: Exception) -> str:
-        return str(
-            failure(self._title, self._inputs.ids[place], self._inputs.samples[place], error)
-        )
+    if untried:
+        message += f". It kept failing, so it was not tried on {counted(untried, 'sample')}"
+    if kept:
+        how = "the same call without reset" if reset else "the same call"
+        message += f". The store has its {counted(kept, 'other inference')}, so {how} resumes"
+    return UserCodeError(message)

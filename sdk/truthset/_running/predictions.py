@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -46,3 +47,8 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
         for sample, inference in zip(samples, inferences, strict=True):
             check_mirror(sample, inference)
     return inferences
+
+
+def is_about_spares(warning: str) -> bool:
+    """Whether it is `align`'s, of which each shard gets one if all are given all predictions."""
+    return bool(re.search(r" has no sample for [\d,]+ inferences? of ", warning))

@@ -27,19 +27,28 @@ class InputStates(Sequence[str]):
 
     def __init__(self, samples: Sequence[Any]) -> None:
         self._samples, self._files = samples, file_states(samples)
-        self._any_held = any_registered()
         forget_checksums()
 
     def __len__(self) -> int:
         return len(self._files)
 
     def __getitem__(self, place: Any) -> Any:
-        held = map(checksum_at, _held(self._samples[place])) if self._any_held else ()
-        return self._files[place] + "".join(held)
+        return self.given(place, held_state(self._samples[place]))
+
+    def given(self, place: int, held: str) -> str:
+        """A sample's state, when its `held_state` is already known."""
+        return self._files[place] + held
 
 
-def _held(sample: Any) -> list[str]:
-    return [one for one in _paths(sample) if isinstance(one, str) and one.startswith(SCHEME)]
+def held_state(sample: Any) -> str:
+    """The checksums of a sample's images that a dataset holds."""
+    return "".join(map(checksum_at, held_locators(sample)))
+
+
+def held_locators(sample: Any) -> list[str]:
+    """A sample's locators that a dataset in this process may answer for."""
+    paths = _paths(sample) if any_registered() else ()
+    return [one for one in paths if isinstance(one, str) and one.startswith(SCHEME)]
 
 
 def _state(path: str | PurePath) -> str:

@@ -1,7 +1,6 @@
 """Scores the parts of a batch in several processes.
 
 On Linux they are forked, so the evaluator and its types need not be importable or picklable.
-Results come back as Arrow arrays, which name no class that must be.
 """
 
 from __future__ import annotations
@@ -9,53 +8,24 @@ from __future__ import annotations
 import multiprocessing
 import signal
 import sys
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import wait
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from truthset._progress import Activity
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column, concatenate
-from truthset_schemas.columns.layout import Layout
-from truthset_schemas.errors import TruthsetError, UserCodeError, listed
-from truthset_schemas.match_columns import FIELDS
-from truthset_schemas.native import Ints
+from truthset._running.faults import Fault
+from truthset._running.parts import Part, Scorer, Span, joined, packed, spans_for
+from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, BatchResult, part_of
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-_PARTS_PER_WORKER = 16
-_LARGEST_PART = 2000
-
-Span = tuple[int, int]
-Scorer = Callable[[Batch], BatchResult]
-
-
-class _Part(NamedTuple):
-    """A part's scores, metrics and match fields, each as an array and its layout's JSON."""
-
-    columns: list[tuple[Any, dict[str, Any]]]
-    match_counts: Ints
-    warnings: Sequence[str]
-
-
-class _Failure(NamedTuple):
-    error: TruthsetError
-    trace: str
-
-
-class WorkerTraceback(Exception):
-    """Shows where in a worker an error arose."""
 
 
 def score_in_processes(
     scorer: Scorer, title: str, batch: Batch, workers: int, progress: bool
 ) -> BatchResult:
     """Return what `scorer` would for the whole batch. `title` names it in messages."""
-    size = min(-(-len(batch) // (workers * _PARTS_PER_WORKER)), _LARGEST_PART)
-    spans = [(start, min(start + size, len(batch))) for start in range(0, len(batch), size)]
+    spans = spans_for(len(batch), workers)
     context: Any = multiprocessing.get_context(START_METHOD)
     processes: dict[Any, Any] = {}
     owed, parts = {}, {}
@@ -83,20 +53,20 @@ def score_in_processes(
             process.kill()
             process.join()
             receiver.close()
-    return _joined(batch, [parts[start] for start, _ in spans])
+    return joined(batch, [parts[start] for start, _ in spans])
 
 
-def _receive(receiver: Any, process: Any, title: str, sample_ids: Sequence[str]) -> _Part:
+def _receive(receiver: Any, process: Any, title: str, sample_ids: Sequence[str]) -> Part:
     try:
-        message: _Part | _Failure = receiver.recv()
+        message: Part | Fault = receiver.recv()
     except (EOFError, OSError):
         process.join()
         raise UserCodeError(
             f"a process running {title} ended with status {process.exitcode}, on one of the "
             f"samples {listed(sample_ids)}"
         ) from None
-    if isinstance(message, _Failure):
-        raise message.error from WorkerTraceback(message.trace)
+    if isinstance(message, Fault):
+        raise message.error from message.cause
     return message
 
 
@@ -109,34 +79,12 @@ def _work(
     if torch := sys.modules.get("torch"):  # Its thread pool does not survive a fork.
         torch.set_num_threads(1)
     for span in spans:
-        message: _Part | _Failure
+        message: Part | Fault
         try:
-            message = _packed(scorer(part_of(batch, *span)))
+            message = packed(scorer(part_of(batch, *span)))
         except Exception as error:
-            ours = type(error).__module__ == TruthsetError.__module__
-            reported = error if ours else UserCodeError(f"{title} failed: {error!r}")
-            assert isinstance(reported, TruthsetError)
-            message = _Failure(reported, "\n" + traceback.format_exc())
+            message = Fault.of(error, title)
         try:
             sender.send(message)
         except BrokenPipeError:
             return
-
-
-def _packed(results: BatchResult) -> _Part:
-    fields = results.matches.fields()
-    absent = build.nulls(len(results.matches))
-    columns = [results.scores, results.metrics, *(fields.get(name, absent) for name in FIELDS)]
-    arrow = [(column.array, column.layout.to_json()) for column in columns]
-    return _Part(arrow, np.diff(results.match_offsets), results.warnings)
-
-
-def _joined(batch: Batch, parts: Sequence[_Part]) -> BatchResult:
-    scores, metrics, *fields = (
-        concatenate([Column(array, Layout.from_json(layout)) for array, layout in pieces])
-        for pieces in zip(*(part.columns for part in parts), strict=True)
-    )
-    offsets = arrays.offsets_of(np.concatenate([part.match_counts for part in parts]))
-    matches = build.records(dict(zip(FIELDS, fields, strict=True)), int(offsets[-1]))
-    notes = [note for part in parts for note in part.warnings]
-    return BatchResult(batch, scores, metrics, offsets, matches, notes)

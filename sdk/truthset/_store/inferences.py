@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from truthset._store.folder import INFERENCES, Entry, NewEntry, names_in, prepare, publish, writing
+from truthset._store.entry import Entry
+from truthset._store.folder import INFERENCES, NewEntry, names_in, prepare, publish, writing
 from truthset._store.log import Log, read_abandoned
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column

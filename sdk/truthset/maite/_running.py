@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from truthset._results.evaluation import Evaluation, run_of
 from truthset._running import evaluate as core
+from truthset._running.executors import Executor, cluster_for
 from truthset._running.inferring import infer
 from truthset._store.inferences import SavedInferences
 from truthset._store.store import Store
@@ -36,6 +38,9 @@ def evaluate(
     augmentations: Sequence[Any] | None = None,
     store: StorePlace = None,
     reset: bool = False,
+    executor: Executor = "local",
+    workers: int | None = None,
+    gpus_per_worker: float = 0,
     progress: bool = True,
 ) -> Evaluation:
     """Like `truthset.evaluate`, for a model, a dataset and a metric that may each be MAITE's.
@@ -57,8 +62,15 @@ def evaluate(
     if isinstance(ours.infer, Caller):
         ours = replace(ours, infer=replace(ours.infer, task=task))
     scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
+    evaluating = functools.partial(
+        core.evaluate,
+        executor=executor,
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        progress=progress,
+    )
     if augmentations is None:
-        return core.evaluate(ours, case, scorer, store=store, reset=reset, progress=progress)
+        return evaluating(ours, case, scorer, store=store, reset=reset)
     if not isinstance(augmentations, Sequence) or not augmentations:
         raise UsageError(
             f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
@@ -69,7 +81,7 @@ def evaluate(
     ours, variant = ours._for_cases([case])
     version, inputs = None if ours.version is None else str(ours.version), augmented.inputs()
     with contextlib.ExitStack() as stack:
-        saved = None
+        cluster, saved = cluster_for(stack, executor, workers, gpus_per_worker), None
         if destination is not None:  # Augmentations may be random, so these serve only to resume.
             scope = f"{variant} {version} {augmented.scope()}"
             saved = stack.enter_context(
@@ -77,10 +89,10 @@ def evaluate(
                     destination.path, ours.name, None, tests=augmented.name, variant=scope
                 )
             )
-        made, reused = infer(augmented.around(ours), inputs, saved, reset=reset, progress=progress)
-        evaluation = core.evaluate(
-            *augmented.results(ours.name, inputs, made), scorer, progress=progress
+        made, reused = infer(
+            augmented.around(ours), inputs, saved, reset=reset, progress=progress, cluster=cluster
         )
+        evaluation = evaluating(*augmented.results(ours.name, inputs, made), scorer)
         run, _ = run_of(evaluation)
         run.info = replace(run.info, model_version=version, reused=reused)
         if destination is not None and saved is not None:

@@ -1,0 +1,1 @@
+"""Spreads inference and scoring over a Ray cluster."""
