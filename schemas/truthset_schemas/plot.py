@@ -1,15 +1,38 @@
-"""Plots, as data. Nothing here draws. A value that is None or NaN leaves a gap."""
+"""Plots, as data, which a notebook draws. A value that is None or NaN leaves a gap."""
 
 from __future__ import annotations
 
-from collections.abc import Sized
+import math
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, shown
+from truthset_schemas.frozen import FrozenList
 from truthset_schemas.scalars import LabelText, Plotted
+
+
+@dataclass(frozen=True)
+class _CheckedAtOnce:
+    """Spares a list of plain floats its checks one by one: a detector's curves have 160,000."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        def checked(values: Any, one_by_one: Callable[[Any], Any]) -> Any:
+            is_plain = type(values) is list and set(map(type, values)) == {float}
+            return (
+                FrozenList(values)
+                if is_plain and math.isfinite(sum(values))
+                else one_by_one(values)
+            )
+
+        return core_schema.no_info_wrap_validator_function(checked, handler(source))
+
+
+_Series = Annotated[list[Plotted], _CheckedAtOnce()]
 
 
 def _check_length(owner: DataObject, name: str, values: Sized, length: int, reason: str) -> None:
@@ -33,13 +56,18 @@ class Plot(DataObject):
 
     title: str
 
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+        from truthset_schemas.plot_figures import notebook_bundle
+
+        return notebook_bundle(self)
+
 
 @dataclass(frozen=True)
 class Curve(DataObject):
     """One line of a `CurvePlot`. `extra` holds further series, with one value a point."""
 
-    x: list[Plotted]
-    y: list[Plotted]
+    x: _Series
+    y: _Series
     label: LabelText | None = None
     extra: dict[str, list[Plotted]] | None = None
 

@@ -153,9 +153,9 @@ class Evaluation(Sequence[SampleEvaluation]):
     def plots(self) -> Sequence[Plot]:
         """The evaluator's plots of these samples, such as precision-recall curves."""
         if self._picked is None and self._run.plots is not None:
-            return list(self._run.plots.get(self._case.name if self._case else None, ()))
+            return _Plots(self._run.plots.get(self._case.name if self._case else None, ()))
         found = self._call("plots") if len(self) else []
-        return checked_plots(f"{type(self._evaluator).__name__}.plots", found)
+        return _Plots(checked_plots(f"{type(self._evaluator).__name__}.plots", found))
 
     def where(self, predicate: str) -> Evaluation:
         """The slice of samples for which a SQL predicate is true. Nothing is matched again.
@@ -202,6 +202,11 @@ class Evaluation(Sequence[SampleEvaluation]):
             "" if self._is_whole else f" of {self._run.info.sample_count:,}"
         )
         return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
+
+    def _repr_html_(self) -> str:
+        from truthset._viewer.notebook import tables_of
+
+        return tables_of(self)
 
     def _call(self, hook: str) -> Any:
         evaluator, results = self._evaluator, self._results
@@ -256,6 +261,15 @@ class Evaluation(Sequence[SampleEvaluation]):
                 f"evaluator={name}{call}). SQL and the stored metrics need no evaluator"
             )
         return self._run.evaluator
+
+
+class _Plots(list[Plot]):
+    """A list whose plots a notebook draws."""
+
+    def _ipython_display_(self) -> None:
+        from truthset._viewer.notebook import draw
+
+        draw(self)
 
 
 class MissingEvaluatorError(UsageError):

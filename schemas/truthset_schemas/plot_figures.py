@@ -1,0 +1,221 @@
+"""Plots as Plotly's figures: plain dicts, for notebooks, the viewer and reports alike."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from truthset_schemas.plot import AxisConfig, BarPlot, ConfusionMatrix, CurvePlot, Histogram, Plot
+
+Figure = dict[str, Any]
+
+COLOURS = ("#3b7dd8", "#e8833a", "#2ca58d", "#d65780", "#9270d0", "#b89b1e", "#45b1d6", "#8a8f98")
+MOST_CURVES, MOST_CLASSES = 100, 100
+_DASHES = ("solid", "dash", "dot", "dashdot")
+_MOST_POINTS = 2000
+_MOST_CURVES_AT_FIRST = 10
+_MOST_CLASSES_WITH_NUMBERS = 12
+_LONGEST_TICK = 22
+
+
+def as_text(text: object) -> str:
+    """Text that Plotly will not take for HTML, for LaTeX or for a template."""
+    escaped = html.escape(str(text), quote=False)
+    return escaped.replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def figure_of(plot: Plot) -> Figure | None:
+    """A figure with no title, or None for a kind of plot that is not known."""
+    if isinstance(plot, CurvePlot):
+        return _curves(plot)
+    if isinstance(plot, Histogram):
+        return _histogram(plot)
+    if isinstance(plot, BarPlot):
+        return _bars(plot)
+    if isinstance(plot, ConfusionMatrix):
+        kept = most_confused(plot)
+        matrix = np.array(plot.matrix, np.float64)[np.ix_(kept, kept)]
+        return heatmap([plot.labels[at] for at in kept], matrix, plot.x_label, plot.y_label)
+    return None
+
+
+def omission_in(plot: Plot) -> str | None:
+    """What the figure leaves out, so as to stay readable."""
+    if isinstance(plot, CurvePlot) and len(plot.curves) > MOST_CURVES:
+        return f"The first {MOST_CURVES} of {len(plot.curves):,} curves"
+    if isinstance(plot, ConfusionMatrix) and len(plot.labels) > MOST_CLASSES:
+        return f"The {MOST_CLASSES} most confused of {len(plot.labels):,} classes"
+    return None
+
+
+def most_confused(plot: ConfusionMatrix) -> list[int]:
+    """The positions of the classes that are drawn, in order."""
+    errors = np.nan_to_num(np.array(plot.matrix, np.float64), posinf=0, neginf=0)
+    np.fill_diagonal(errors, 0)
+    order = np.argsort(-(errors.sum(axis=0) + errors.sum(axis=1)), kind="stable")
+    return sorted(order[:MOST_CLASSES].tolist())
+
+
+def notebook_bundle(plot: Plot) -> dict[str, Any]:
+    """Plotly's own type of output, and whatever else its settings ask for, as on Colab."""
+    figure = figure_of(plot)
+    if figure is None:
+        return {}
+    import plotly.graph_objects
+
+    title = " \N{MIDDLE DOT} ".join(filter(None, [plot.title, omission_in(plot)]))
+    figure["layout"] |= {"title": {"text": as_text(title)}, "template": {}}
+    bundle: dict[str, Any] = plotly.graph_objects.Figure(figure)._repr_mimebundle_()
+    return {"application/vnd.plotly.v1+json": figure} | bundle
+
+
+def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> Figure:
+    """Shades go by the logarithm, or the diagonal would outshine every error."""
+    names, is_large = _categories(labels), len(labels) > _MOST_CLASSES_WITH_NUMBERS
+    positive = np.where(np.isfinite(counts) & (counts > 0), counts, np.inf)
+    shades = np.log1p(np.where(np.isinf(positive), 0, positive) / positive.min(initial=np.inf))
+    trace = {
+        "type": "heatmap",
+        "x": names,
+        "y": names,
+        "z": shades.round(2).tolist(),
+        "zmin": 0,
+        "zmax": float(shades.max(initial=0)) or 1,
+        "customdata": [_numbers(row) for row in counts],
+        "hovertemplate": "%{y} \N{RIGHTWARDS ARROW} %{x}: %{customdata:,}<extra></extra>",
+        "colorscale": [[0, "rgba(59,125,216,0.05)"], [1, "rgba(59,125,216,0.85)"]],
+        "showscale": False,
+        "xgap": 1,  # With no gaps, Plotly sets a style that a strict policy blocks.
+        "ygap": 1,
+    }
+    if not is_large:
+        form = ".3~s" if positive[np.isfinite(positive)].max(initial=0) >= 10_000 else ".4~g"
+        trace |= {"texttemplate": f"%{{customdata:{form}}}"}
+    axis = _category_axis(labels) | {
+        "showgrid": False,
+        "ticks": "",
+        "autotickangles": [0, -45, -90],
+    }
+    return _figure(
+        [trace], _axis(x_label) | axis, _axis(y_label) | axis | {"autorange": "reversed"}
+    )
+
+
+def _curves(plot: CurvePlot) -> Figure:
+    is_crowded, traces = len(plot.curves) > _MOST_CURVES_AT_FIRST, []
+    for number, curve in enumerate(plot.curves[:MOST_CURVES]):
+        kept = np.linspace(0, len(curve.x) - 1, min(len(curve.x), _MOST_POINTS)).round().astype(int)
+        extra = curve.extra or {}
+        x, y, *more = (
+            np.array(one, np.float64)[kept] for one in (curve.x, curve.y, *extra.values())
+        )
+        lines = (
+            f"<br>{as_text(name)}: %{{customdata[{at}]:.4~g}}" for at, name in enumerate(extra)
+        )
+        trace = {
+            "type": "scatter",
+            "mode": "lines+markers" if len(x) <= 20 else "lines",
+            "name": as_text(curve.label or ""),
+            "x": _numbers(x),
+            "y": _numbers(y),
+            "line": {"dash": _DASHES[number % len(_DASHES)], "width": 1.6 if number else 2.6},
+            "marker": {"size": 5},
+            "visible": "legendonly" if is_crowded and number >= 4 else True,
+            "showlegend": curve.label is not None,
+            "hovertemplate": "%{x:.4~g}, %{y:.4~g}" + "".join(lines),
+        }
+        if more:
+            trace["customdata"] = list(map(list, zip(*map(_numbers, more), strict=True)))
+        traces.append(trace)
+    return _figure(traces, _axis(plot.x_label, plot.x_config), _axis(plot.y_label, plot.y_config))
+
+
+def _histogram(plot: Histogram) -> Figure:
+    several: list[Any] = [one for one in plot.frequency if isinstance(one, list)] or [
+        plot.frequency
+    ]
+    spans, x_axis = list(pairwise(plot.buckets)), _axis(plot.x_label, plot.x_config)
+    names = [f"{low:g} to {high:g}" for low, high in spans]
+    places: dict[str, Any] = {"x": _categories(names)}
+    if all(map(math.isfinite, plot.buckets)):
+        places = {"x": plot.buckets[:-1], "width": [high - low for low, high in spans], "offset": 0}
+    else:
+        x_axis |= {"type": "category"}
+    traces = [
+        {
+            "type": "bar",
+            "name": as_text(label),
+            "y": _numbers(series),
+            "customdata": names,
+            "opacity": 0.6 if len(several) > 1 else 0.9,
+            "hovertemplate": "%{customdata}: %{y:,}",
+            **places,
+        }
+        for label, series in zip(plot.labels or [""], several, strict=False)
+    ]
+    return _figure(traces, x_axis, _axis(plot.y_label, plot.y_config), barmode="overlay")
+
+
+def _bars(plot: BarPlot) -> Figure:
+    trace = {
+        "type": "bar",
+        "x": _categories(plot.labels),
+        "y": _numbers(plot.values),
+        "hovertemplate": "%{x}: %{y:.4~g}<extra></extra>",
+    }
+    x_axis = _axis(plot.x_label) | _category_axis(plot.labels)
+    return _figure([trace], x_axis, _axis(plot.y_label, plot.config))
+
+
+def _figure(traces: list[Any], x_axis: Figure, y_axis: Figure, **more: Any) -> Figure:
+    layout = {"xaxis": x_axis, "yaxis": y_axis, "colorway": list(COLOURS), **more}
+    return {"data": traces, "layout": layout}
+
+
+def _axis(title: str, config: AxisConfig | None = None) -> Figure:
+    scale = config.type if config else "linear"
+    return {"title": {"text": as_text(title)}, "type": scale, "automargin": True}
+
+
+def _category_axis(labels: Sequence[object]) -> Figure:
+    """Long labels are cut on the axis, and whole under the pointer."""
+    texts = list(map(str, labels))
+    aliases = {
+        name: as_text(text[: _LONGEST_TICK - 1] + "\N{HORIZONTAL ELLIPSIS}")
+        for name, text in zip(_categories(texts), texts, strict=True)
+        if len(text) > _LONGEST_TICK
+    }
+    if not aliases:
+        return {"type": "category"}
+    step, names = 1 + len(texts) // 30, _categories(texts)
+    ticks = [aliases.get(name, name) for name in names[::step]]
+    return {"type": "category", "tickvals": names[::step], "ticktext": ticks}
+
+
+def _categories(labels: Iterable[object]) -> list[str]:
+    """Plotly merges equal labels, so repeats get spaces that cannot be seen."""
+    uses: Counter[str] = Counter()
+    names = []
+    for name in map(as_text, labels):
+        names.append(name + "\N{ZERO WIDTH SPACE}" * (uses[name] + (not name)))
+        uses[name] += 1
+    return names
+
+
+def _numbers(values: Any) -> list[float | None]:
+    """Rounded where that cannot be seen, to keep pages small. Gaps are None."""
+    numbers = np.array(values, np.float64)
+    is_finite = np.isfinite(numbers)
+    sizes = np.abs(numbers[is_finite & (numbers != 0)])
+    if len(sizes) and sizes.min() >= 1e-3 and sizes.max() <= 1e9 and np.ptp(sizes) > 1e-3:
+        numbers = numbers.round(7)
+    listed: list[float | None] = numbers.tolist()
+    for at in np.flatnonzero(~is_finite).tolist():
+        listed[at] = None
+    return listed

@@ -1,0 +1,112 @@
+"""`truthset view` and `truthset report`."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import truthset as ts
+from truthset._cli import asking
+from truthset._cli.options import EvaluationArgument, SetOption, StoreOption, WhereOption
+from truthset._cli.plugins import parsed_settings
+from truthset._extras import optional_module
+from truthset._text import printable
+from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, counted
+
+MediaOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--media",
+        metavar="DIR",
+        help="A folder whose images and recordings may be shown. Repeatable.",
+    ),
+]
+
+
+def view(
+    store: StoreOption = None,
+    media: MediaOption = None,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help="By default the first free from 8765."),
+    ] = None,
+    browser: Annotated[
+        bool, typer.Option("--open", help="Open the viewer in the default browser.")
+    ] = False,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a filter or a query may run.")
+    ] = 10,
+    evaluator: asking.EvaluatorOption = None,
+    settings: SetOption = None,
+) -> None:
+    """Look at the store's evaluations and their failures, in a browser on this computer."""
+    for name in ("fastapi", "uvicorn"):
+        optional_module(name, "server")
+    from truthset._viewer.library import Library
+    from truthset._viewer.server import listening, serve
+
+    if not 0 < time_limit <= 86_400:
+        raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day's")
+    library = Library(ts.Store(store), media or (), _named(evaluator, settings), time_limit)
+    with listening(port) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        print(printable(f"{library.store.path} is at {url} until you press Ctrl-C"), flush=True)
+        if browser:
+            import threading
+            import webbrowser
+
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        serve(library, listener)
+
+
+def report(
+    reference: EvaluationArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")
+    ],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="EVALUATION", help="Also compare it with this one.")
+    ] = None,
+    where: WhereOption = None,
+    samples: Annotated[
+        int, typer.Option(metavar="N", help="How many of the worst samples to show.")
+    ] = 24,
+    media: MediaOption = None,
+    evaluator: asking.EvaluatorOption = None,
+    settings: SetOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Write an evaluation's numbers, plots and worst samples as one HTML file."""
+    from truthset._viewer.media import Roots
+    from truthset._viewer.report import report_of
+    from truthset.formats._files import written_whole
+
+    checked_count("--samples", samples, 0)
+    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+        raise InputError(f"--output cannot be {output}: it takes a file, such as report.html")
+    references = [reference] if baseline is None else [reference, baseline]
+    whole, *others = asking.opened(store, references, evaluator, settings)
+    roots = Roots(ts.Store(store).path, media or ())
+    with written_whole(output) as partial:
+        part = asking.narrowed(whole, None, where)
+        page, notes = report_of(whole, part, where, next(iter(others), None), roots, samples)
+        partial.write_bytes(page.encode())
+    if notes:
+        message = f"the report lacks {counted(len(notes), 'media file')}. {notes[0]}"
+        warnings.warn(message, TruthsetWarning, stacklevel=1)
+    print(printable(f"wrote {output} ({output.stat().st_size / 1e6:.1f} MB)"), file=sys.stderr)
+
+
+def _named(evaluator: str | None, settings: list[str] | None) -> object:
+    from truthset._cli.objects import load_object, names_an_object
+    from truthset._plugins import make_evaluator
+
+    if evaluator is None and settings:
+        raise InputError("--set gives arguments to --evaluator, which is missing")
+    if evaluator is not None and names_an_object(evaluator):
+        return load_object(evaluator, "--evaluator", parsed_settings(settings))
+    return evaluator and make_evaluator(evaluator, parsed_settings(settings))

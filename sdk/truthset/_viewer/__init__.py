@@ -1,0 +1,1 @@
+"""The local viewer, the one-file report, and tables for notebooks."""

@@ -1,0 +1,1 @@
+"""Turns a sample into things to draw, going by the types of its annotations."""

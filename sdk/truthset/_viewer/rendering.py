@@ -1,0 +1,78 @@
+"""The templates, and the files that their pages need."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+from truthset._viewer import wording
+from truthset._viewer.drawing.scene import STATUSES
+from truthset_schemas.errors import counted
+
+_HERE = Path(__file__).parent
+STATIC = ("viewer.css", "plotly.js", "plots.js", "tables.js", "sample.js", "navigation.js")
+# Plotly adds an empty style element, whose hash this is, and then fills it through the DOM.
+EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+
+
+def render(template: str, /, **values: Any) -> str:
+    """A page or a part of one. Every value is escaped."""
+    page = _environment().get_template(template).render(values)
+    return page if page.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", page)
+
+
+@functools.cache
+def static(name: str) -> str:
+    """One of `STATIC`. Plotly's script comes with its Python package."""
+    path = _HERE / "static" / name
+    if name == "plotly.js":
+        package: Any = importlib.util.find_spec("plotly")
+        path = Path(package.origin).parent / "package_data" / "plotly.min.js"
+    return path.read_text(encoding="utf-8")
+
+
+@functools.cache
+def _unwanted_styles() -> list[str]:
+    """Plotly adds a style sheet for maps, which the policy blocks, unless its id is taken."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', static("plotly.js"))
+
+
+def _cells(row: Mapping[str, Any], columns: Sequence[str]) -> Markup:
+    """As the macro `cell`, which is too slow for a thousand classes."""
+    return Markup(
+        "".join(
+            f'<td class="number" data-value="{escape(one)}">{escape(wording.number(one))}</td>'
+            for one in map(row.get, columns)
+        )
+    )
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.policies["json.dumps_function"] = json.dumps
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "number": wording.number,
+        "brief": wording.brief,
+        "described": lambda value: list(wording.described(value)),
+        "counted": counted,
+        "cells": _cells,
+    }
+    environment.globals |= {"STATUSES": STATUSES, "unwanted_styles": _unwanted_styles}
+    return environment

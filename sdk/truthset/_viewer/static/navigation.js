@@ -1,0 +1,160 @@
+// Follows links and forms without leaving the page, and fetches its slow panels one by one.
+"use strict";
+
+(() => {
+  const main = document.getElementById("main");
+  const byId = (id) => document.getElementById(id);
+  const announce = (element, name) => element.dispatchEvent(new Event(name, { bubbles: true }));
+  const FAULT = `<p id="problem" class="problem">The viewer failed. Its terminal says why.</p>`;
+  let latest = new AbortController();
+  let shown = location.pathname + location.search;
+
+  async function fetched(url, signal) {
+    const response = await fetch(url, { signal });
+    const text = response.status < 500 ? await response.text() : FAULT;
+    return new DOMParser().parseFromString(text, "text/html");
+  }
+
+  async function fillPanels(signal) {
+    const waiting = ["plots", "errors", "intervals", "verdict", "slices"].map(byId);
+    for (const panel of waiting.filter((one) => one?.ariaBusy === "true")) {
+      const page = await fetched(panel.dataset.source, signal);
+      const problem = page.getElementById("problem");
+      keepingState(() => {
+        announce(panel, "emptying");
+        panel.replaceChildren(...(problem ? [problem] : page.body.childNodes));
+      });
+      problem?.removeAttribute("id");
+      panel.ariaBusy = "false";
+      announce(panel, "filled");
+    }
+  }
+
+  function keepingState(change) {
+    const focused = document.activeElement;
+    const opened = [...main.querySelectorAll("details[open][id]")].map((one) => one.id);
+    change();
+    for (const id of opened) byId(id)?.setAttribute("open", "");
+    if (focused === document.activeElement) return;
+    const heir = focused.isConnected ? focused : byId(focused.id);
+    (heir ?? main).focus({ preventScroll: true });
+    if (heir?.selectionStart === 0) heir.selectionStart = focused.selectionStart;
+  }
+
+  // A panel stays as it is if nothing that it depends on has changed, and is dimmed until then.
+  function show(page, isSamePage) {
+    const next = document.adoptNode(page.getElementById("main"));
+    for (const panel of isSamePage ? next.querySelectorAll("[data-source]") : []) {
+      const old = byId(panel.id);
+      const isCurrent = old?.dataset.source === panel.dataset.source && old.ariaBusy === "false";
+      if (!old || (!isCurrent && "standIn" in panel.dataset)) continue;
+      old.dataset.source = panel.dataset.source;
+      old.ariaBusy = String(!isCurrent);
+      panel.replaceWith(old);
+    }
+    announce(main, "emptying");
+    main.replaceChildren(...next.childNodes);
+    document.title = page.title;
+  }
+
+  function complain(text, isAboutInput) {
+    if (!byId("problem")) {
+      main.prepend(Object.assign(document.createElement("p"), { id: "problem", className: "problem" }));
+    }
+    byId("problem").textContent = text;
+    byId("where")?.setAttribute("aria-invalid", String(isAboutInput));
+  }
+
+  async function go(url, { isNew = true } = {}) {
+    latest.abort();
+    const { signal } = (latest = new AbortController());
+    main.ariaBusy = "true";
+    try {
+      const page = await fetched(url, signal);
+      const problem = page.getElementById("problem")?.textContent;
+      const isSamePage = url.pathname === new URL(shown, location).pathname;
+      if (!page.getElementById("main")) {
+        complain(problem, false);
+      } else if (problem && isNew && isSamePage) {
+        complain(problem, Boolean(page.getElementById("where")));
+      } else {
+        const scrolled = scrollY;
+        if (isNew) history.pushState(null, "", url);
+        shown = url.pathname + url.search;
+        keepingState(() => show(page, isSamePage));
+        announce(main, "filled");
+        const target = isNew && byId(url.hash.slice(1));
+        if (target) target.focus({ preventScroll: true });
+        if (target) target.scrollIntoView();
+        else if (isNew) scrollTo(0, isSamePage ? scrolled : 0);
+      }
+      main.ariaBusy = "false";
+      await fillPanels(signal);
+    } catch (error) {
+      failed(error);
+    }
+  }
+
+  function failed(error) {
+    if (error.name === "AbortError") return;
+    main.ariaBusy = "false";
+    complain("The viewer does not answer. Is truthset view still running?", false);
+  }
+
+  async function download(url) {
+    const response = await fetch(url);
+    if (!response.ok) {
+      const page = new DOMParser().parseFromString(await response.text(), "text/html");
+      return complain(page.getElementById("problem").textContent, true);
+    }
+    const href = URL.createObjectURL(await response.blob());
+    Object.assign(document.createElement("a"), { href, download: "truthset.csv" }).click();
+    complain("", false);
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  }
+
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest("main a[href]");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    go(new URL(link.href));
+  });
+
+  document.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const { target: form, submitter } = event;
+    const action = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
+    const url = new URL(action ?? location.pathname, location);
+    url.search = new URLSearchParams(new FormData(form));
+    if (!url.searchParams.get("where")) url.searchParams.delete("where");
+    if (submitter && "downloads" in submitter.dataset) download(url).catch(failed);
+    else go(url);
+  });
+
+  document.addEventListener("change", ({ target }) => {
+    if (!target.dataset.parameter) return;
+    const url = new URL(shown, location);
+    url.searchParams.set(target.dataset.parameter, target.value);
+    url.searchParams.delete("page");
+    go(url);
+  });
+
+  document.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
+    const isTaken = target.closest("input, select, textarea, audio, .scroll");
+    if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (key === "/" && byId("where")) {
+      event.preventDefault();
+      byId("where").focus();
+    }
+    const link = { ArrowLeft: "before", ArrowRight: "after", Escape: "back" }[key];
+    if (link) byId(link)?.click();
+  });
+
+  document.addEventListener("go", (event) => go(event.detail));
+  addEventListener("popstate", () => {
+    if (shown !== location.pathname + location.search) go(new URL(location), { isNew: false });
+  });
+  fillPanels(latest.signal).catch(failed);
+})();

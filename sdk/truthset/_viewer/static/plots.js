@@ -1,0 +1,75 @@
+// Draws the figures that a page holds as JSON, in the page's own colours.
+"use strict";
+
+(() => {
+  const plotlySource = document.currentScript.dataset.plotly;
+  let loading;
+
+  // A report has Plotly in it. The viewer loads it when a page first has a plot.
+  function plotly() {
+    if (window.Plotly) return Promise.resolve();
+    loading ??= new Promise((loaded) => {
+      const script = Object.assign(document.createElement("script"), { src: plotlySource });
+      script.addEventListener("load", loaded);
+      document.head.append(script);
+    });
+    return loading;
+  }
+
+  function themed(layout, plot, traces) {
+    const style = getComputedStyle(document.documentElement);
+    const colour = (name) => style.getPropertyValue(name).trim();
+    const axis = { gridcolor: colour("--line"), zeroline: false, linecolor: colour("--line") };
+    const isBelow = traces.length <= 6 || (plot.clientWidth < 420 && traces.length <= 10);
+    return {
+      ...layout,
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      font: { family: style.fontFamily, size: 11, color: colour("--muted") },
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      hovermode: "closest",
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      modebar: { bgcolor: "transparent", color: colour("--muted"), activecolor: colour("--text") },
+      legend: isBelow ? { orientation: "h", x: 0, y: 1, yanchor: "bottom" } : {},
+      xaxis: { ...axis, ...layout.xaxis, title: { ...layout.xaxis.title, standoff: 8 } },
+      yaxis: { ...axis, ...layout.yaxis, title: { ...layout.yaxis.title, standoff: 8 } },
+    };
+  }
+
+  async function draw(plot) {
+    const { data, layout } = JSON.parse(plot.nextElementSibling.textContent);
+    const isNew = !plot.data;
+    await Plotly.react(plot, data, themed(layout, plot, data), {
+      responsive: true,
+      displaylogo: false,
+      modeBarButtons: [["toImage", "resetScale2d"]],
+      showTips: false,
+    });
+    if (isNew && plot.dataset.classes) plot.on("plotly_click", (event) => showCell(plot, event));
+  }
+
+  function showCell(plot, event) {
+    const classes = JSON.parse(plot.dataset.classes);
+    const [truth, predicted] = event.points[0].pointIndex.map((at) => classes[at]);
+    const url = new URL(plot.dataset.query, location);
+    if (truth !== null) url.searchParams.set("true", truth);
+    if (predicted !== null) url.searchParams.set("predicted", predicted);
+    if (truth !== null || predicted !== null) {
+      document.dispatchEvent(new CustomEvent("go", { detail: url }));
+    }
+  }
+
+  async function drawAll(selector) {
+    if (!document.querySelector(selector)) return;
+    await plotly();
+    await Promise.all([...document.querySelectorAll(selector)].map(draw));
+  }
+
+  const drawNew = () => drawAll(".plot:not(.js-plotly-plot)");
+  document.addEventListener("DOMContentLoaded", drawNew);
+  document.addEventListener("filled", drawNew);
+  document.addEventListener("emptying", (event) => {
+    for (const plot of event.target.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+  });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawAll(".plot"));
+})();

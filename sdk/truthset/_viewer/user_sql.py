@@ -1,0 +1,160 @@
+"""The sandbox's jobs: a filter, and a query. They read the store, and can write nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import functools
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from truthset._cli.output import as_text
+from truthset._results.evaluation import Evaluation, run_of
+from truthset._sql.engine import connect, literal, translated_errors
+from truthset._sql.syntax import nodes_in, parsed
+from truthset._store.querying import open_views
+from truthset._store.store import Store
+from truthset_schemas.errors import InputError
+from truthset_schemas.native import Ints
+
+MOST_ROWS_SHOWN = 500
+_MOST_CSV_CHARACTERS = 2**28
+_ONLY_READS = "the viewer only reads: write one SELECT statement"
+_NUMERIC = re.compile(r"\w*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*\)")
+_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
+# Others open files, change settings, or run SQL that is hidden in a string.
+_TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first rows of a query's result, as text."""
+
+    columns: list[str]
+    numeric: list[bool]
+    rows: list[list[str | None]]
+    is_cut: bool
+
+
+def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints | None]:
+    """The rows for which a predicate is true."""
+    evaluation = _ready_to_filter(root, evaluation_id)
+
+    def pick() -> Ints | None:
+        with contextlib.suppress(duckdb.ParserException):  # `where` explains these better.
+            _check_reads_only(f"SELECT (\n{predicate}\n)")
+        return run_of(evaluation.where(predicate))[1]
+
+    return pick
+
+
+def showing(root: Path, query: str) -> Callable[[], Table]:
+    """A query's first rows."""
+    connection = _open(root, query)
+
+    def show() -> Table:
+        with translated_errors():
+            relation = _relation(connection, query)
+            rows = relation.fetchmany(MOST_ROWS_SHOWN + 1)
+        return Table(
+            relation.columns,
+            [bool(_NUMERIC.fullmatch(str(one))) for one in relation.types],
+            [list(map(_cell, row)) for row in rows[:MOST_ROWS_SHOWN]],
+            len(rows) > MOST_ROWS_SHOWN,
+        )
+
+    return show
+
+
+def downloading(root: Path, query: str) -> Callable[[], str]:
+    """All of a query's rows, as CSV."""
+    connection = _open(root, query)
+
+    def download() -> str:
+        text = io.StringIO()
+        # Text is always quoted, or a spreadsheet that splits at semicolons would find cells in it.
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        with translated_errors():
+            relation = _relation(connection, query)
+            writer.writerow(map(_inert, relation.columns))
+            while rows := relation.fetchmany(10_000):
+                writer.writerows(map(_inert, row) for row in rows)
+                if text.tell() > _MOST_CSV_CHARACTERS:
+                    raise InputError("its CSV is over 256 MB: for that much, use truthset export")
+        return text.getvalue()
+
+    return download
+
+
+@functools.cache
+def _store(root: Path) -> Store:
+    return Store(root)
+
+
+@functools.lru_cache(maxsize=2)
+def _ready_to_filter(root: Path, evaluation_id: str) -> Evaluation:
+    evaluation = _store(root).evaluation(evaluation_id)
+    evaluation.where("true")
+    return evaluation
+
+
+def _open(root: Path, query: str) -> duckdb.DuckDBPyConnection:
+    """The views, in a database that can open only the files behind them."""
+    runs = _store(root)._runs()
+    connection = open_views(runs, query)
+    entries = {entry.folder: entry for run in runs for entry in (run.entry, *run.cases.values())}
+    folders = ", ".join(literal(str(folder)) for folder in entries)
+    connection.execute(
+        f"SET temp_directory = ''; SET allowed_directories = [{folders}]; "
+        "SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return connection
+
+
+def _relation(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
+    _check_reads_only(query)
+    return connection.sql(query)
+
+
+@functools.cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    return connect(sealed=True)
+
+
+def _check_reads_only(query: str) -> None:
+    """Refuse all but one SELECT of tables. DuckDB lets SQL write wherever it may read."""
+    tree = parsed(_parser(), query)
+    if tree is None:
+        with translated_errors():
+            _parser().extract_statements(query)  # Explains a slip in the syntax.
+        raise InputError(_ONLY_READS)
+    for node in nodes_in(tree):
+        kind = node.get("type")
+        if isinstance(kind, str) and kind.endswith("_NODE") and kind not in _READING_NODES:
+            raise InputError(_ONLY_READS)
+        if kind == "TABLE_FUNCTION":
+            name = node["function"].get("function_name", "")
+            if name.lower() not in _TABLE_FUNCTIONS:
+                raise InputError(f"the viewer reads only the store's views, and not {name}()")
+        if kind == "BASE_TABLE" and re.search(r"[./\\]", name := node.get("table_name", "")):
+            raise InputError(f"the viewer reads only the store's views, and not {name}")
+
+
+def _cell(value: Any) -> str | None:
+    text = as_text(value)
+    return None if value is None else text if len(text) <= 1000 else f"{text[:1000]}…"
+
+
+def _inert(value: Any) -> Any:
+    """A value that a spreadsheet will not run. An apostrophe first makes a cell text."""
+    if value is None or (hasattr(value, "as_integer_ratio") and not isinstance(value, bool)):
+        return value
+    text = as_text(value)
+    return f"'{text}" if _FORMULA.match(text) else text
