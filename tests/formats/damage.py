@@ -113,7 +113,10 @@ def trials(title, rounds, seed, folder):
 
 
 if __name__ == "__main__":
+    import logging
     import os
+
+    logging.disable()  # tifffile logs each fault that it meets.
 
     failed = False
     for title in sys.argv[3:] or SPECIMENS:

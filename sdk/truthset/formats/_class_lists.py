@@ -106,7 +106,7 @@ def _in_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]) 
         return from_lines([cells[0] for cells in rows])
     if len(rows) == 1 and not header and not is_number(rows[0][0]):
         return rows[0]
-    columns = list(zip(*rows, strict=False))
+    columns = [list(map(_without_point, cells)) for cells in zip(*rows, strict=False)]
     numbered = [at for at, cells in enumerate(columns) if all(map(is_number, cells))]
     named = [at for at in range(len(columns)) if at not in numbered]
     if len(named) > 1:
@@ -117,6 +117,10 @@ def _in_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]) 
             f"it begins with {listed(map(list, [header, *rows] if header else rows), 3)}"
         )
     return dict(zip(columns[numbered[0]], columns[named[0]], strict=True))
+
+
+def _without_point(cell: str) -> str:
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
 def told_apart(names: Mapping[int, str]) -> dict[int, str]:

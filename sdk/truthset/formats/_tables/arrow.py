@@ -56,9 +56,9 @@ def require_named_once(path: Path, names: Iterable[str]) -> None:
 def _check_size(path: Path, metadata: Any) -> None:
     """A few bytes of Parquet can stand for any number of equal values."""
     require_within(path, metadata.num_columns, MOST_COLUMNS, "columns")
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    values = sum(one.column(at).num_values for one in groups for at in range(one.num_columns))
-    require_within(path, max(values, metadata.num_rows), MOST_VALUES, "values")
+    # A column's own count is not asked for, since pyarrow aborts the process if it is damaged.
+    rows = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+    require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MOST_VALUES, "values")
 
 
 def column_of(array: pa.Array) -> Column:
