@@ -133,7 +133,8 @@ class Evaluator:
         (said, said_names), (true, true_names) = map(arrays.codes_of, sides)
         numbers = {name: number for number, name in enumerate(true_names)}
         as_true = np.array([*(numbers.get(name, -2) for name in said_names), -1])[said]
-        return has_status(whole, "matched") & ((as_true == true) | (said < 0) | (true < 0))
+        is_alike: Bools = (as_true == true) | (said < 0) | (true < 0)
+        return has_status(whole, "matched") & is_alike
 
 
 def has_status(whole: BatchResult, status: str) -> Bools:

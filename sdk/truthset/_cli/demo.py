@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import shlex
 
 import truthset as ts
+from truthset._cli.compare import comparison_json, print_headline
 from truthset._cli.options import JsonOption, StoreOption
 from truthset._cli.output import bold, print_json, print_table, rounded
 from truthset._cli.report import build_report
+from truthset._cli.weak_slices import print_slices
 from truthset._text import printable
 
-_FIELD = "weather"
+_FIELD, _CONFIDENCE = "weather", 0.95
 _QUERIES = (
     "SELECT model, status, count(*) AS n FROM matches JOIN evaluations USING (evaluation_id) "
     "GROUP BY ALL ORDER BY ALL",
@@ -20,39 +23,51 @@ _QUERIES = (
 
 
 def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Draw some images, run two detectors on them, and find where one fails."""
+    """Draw some images, run two detectors on them, compare them, and find where one fails."""
     from truthset._demo.detectors import MODELS
     from truthset._demo.scenes import draw_case
+    from truthset.analysis import compare, weak_slices
 
     opened = ts.Store(store)
     case = draw_case(opened.path / "demo-images")
     evaluator = ts.evaluators.DetectionEvaluator()
-    evaluations = [ts.evaluate(model, case, evaluator, store=opened) for model in MODELS]
+    first, second = (ts.evaluate(model, case, evaluator, store=opened) for model in MODELS)
+    comparison = compare(first, second, by=_FIELD, confidence=_CONFIDENCE)
+    weak = weak_slices(first, limit=3, confidence=_CONFIDENCE)
     if as_json:
-        reports = [build_report(one, None, [_FIELD]) for one in evaluations]
-        print_json({"evaluations": reports, "queries": _QUERIES})
+        print_json(
+            {
+                "evaluations": [build_report(one, None, [_FIELD]) for one in (first, second)],
+                "comparison": comparison_json(comparison, first, second),
+                "weak_slices": list(map(dataclasses.asdict, weak)),
+                "queries": _QUERIES,
+            }
+        )
         return
 
-    first, second = evaluations
-    others = second.by(_FIELD)
-    slices = {value: (part, others[value]) for value, part in first.by(_FIELD).items()}
     rows = [
-        [value, str(len(pair[0])), *(rounded(one.score) for one in pair)]
-        for value, pair in {"all": (first, second), **slices}.items()
+        [value, str(one.samples), rounded(one.baseline), rounded(one.candidate)]
+        for value, one in {"all": comparison, **comparison.slices[_FIELD]}.items()
     ]
     print(f"Drew {len(case)} images of balls and crates, and ran two detectors on their pixels.")
     print(printable(f"Both evaluations are in {opened.path}. Their mAP:") + "\n")
     print_table([_FIELD, "images", first.model, second.model], rows, [False, True, True, True])
+    print()
+    print_headline(comparison, first, second, _CONFIDENCE)
+    print(f"\nA search of every field finds where {first.model} fails:\n")
+    print_slices(weak, comparison.metric)
 
-    value = max(
-        slices, key=lambda value: abs((slices[value][0].score or 0) - (slices[value][1].score or 0))
-    )
-    worse, better = sorted(slices[value], key=lambda one: one.score or 0)
-    finding = f"{worse.model} is worse where {_FIELD} = '{value}'"
-    print(
-        f"\n{bold(finding)}: {rounded(worse.score)} against {rounded(better.score)}.\n\nTry next:"
-    )
+    commands = [
+        f"compare {first.model} {second.model} --by camera",
+        f"weak-slices {first.model}",
+        f"check {second.model} --baseline {first.model} --max-regression 0.01 --min 0.5",
+    ]
+    for found in weak[:1]:
+        finding = bold(f"{first.model} is worse where {found.where}")
+        other = second.where(found.where).score
+        print(f"{finding}: {rounded(found.value)} against {rounded(other)}.\n")
+        commands.append(f'show {first.model} --where "{found.where}" --by camera')
+    print("Try next:")
     option = "" if store is None else f" --store {printable(shlex.quote(str(store)))}"
-    print(f"""  truthset show {worse.model} --where "{_FIELD} = '{value}'" --by camera{option}""")
-    for query in _QUERIES:
-        print(f'  truthset sql "{query}"{option}')
+    for command in [*commands, *(f'sql "{query}"' for query in _QUERIES)]:
+        print(f"  truthset {command}{option}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 import threading
@@ -18,7 +19,7 @@ from truthset._sql.projection import presented
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.tables import as_table
-from truthset_schemas.errors import InputError, shown
+from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import freeze
 from truthset_schemas.native import Ints
 
@@ -42,6 +43,10 @@ class Slicer:
         metadata = _metadata(row["sample"])
         predicted = _metadata(row["inference"]) if "inference" in row else {}
         self._bare = list(dict.fromkeys([*sample, *metadata, *predicted]))
+        self._own: list[tuple[tuple[str, ...], Column]] = [
+            (("sample", name), one) for name, one in sample.items() if name != "metadata"
+        ]
+        self._own += [(("sample", "metadata", name), one) for name, one in metadata.items()]
         self._columns: dict[str, Column] = {}
         for source, names in (
             (row, _RESERVED),
@@ -66,19 +71,40 @@ class Slicer:
 
     def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
         """The rows that have each combination of values, in sorted order."""
-        expressions = [
-            quoted(one) if isinstance(one, str) and one in self._columns else one for one in fields
-        ]
-        known = {name.lower() for name in self._columns}
-        for one in expressions:  # SQL would take a name such as `user` for one of its functions.
-            if isinstance(one, str) and one.isidentifier() and one.lower() not in known:
-                raise InputError(f"by({one!r}): {self._no_field(quoted(one))}")
+        expressions = [self.expression("by", one, quoted) for one in fields]
         numbers, columns, _ = self._evaluate("by", expressions, rows)
         groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         for number, *values in zip(numbers.tolist(), *columns, strict=True):
             for key in itertools.product(*map(_keys_of, values)):
                 groups[key].append(number)
         return [(key, np.unique(groups[key])) for key in sorted(groups, key=_sort_key)]
+
+    def expression(self, method: str, field: str, spell: Callable[[str], str]) -> str:
+        """The SQL for what may be a field's bare name, however that is spelt."""
+        if not isinstance(field, str):
+            return field  # `_evaluate` refuses it.
+        # SQL would take a name such as `user` for one of its functions.
+        if field.isidentifier() and field.lower() not in map(str.lower, self._columns):
+            raise InputError(f"{method}({field!r}): {self._no_field(quoted(field))}")
+        return spell(field) if field in self._columns else field
+
+    def given(self) -> list[tuple[str, Column]]:
+        """The SQL and the column of all that is known of a sample before a model sees it."""
+        paths = [
+            (path[-1:] if self._columns.get(path[-1]) is column else path, column)
+            for path, column in self._own
+        ]
+        paths += [((name,), self._columns[name]) for name in ("ground_truth", "test_cases")]
+        return [(".".join(map(as_name, path)), column) for path, column in paths if path[-1]]
+
+    def values(self, expressions: Sequence[str], rows: Ints | None) -> list[tuple[list[Any], str]]:
+        """Each expression's value in each row, and its SQL type."""
+        numbers, columns, kinds = self._evaluate("fields", expressions, rows)
+        if not np.array_equal(numbers, np.arange(self._count) if rows is None else rows):
+            raise InputError(
+                f"{listed(expressions)} must give each sample one value, which may be a list"
+            )
+        return list(zip(columns, kinds, strict=True))
 
     def _evaluate(
         self, method: str, expressions: Sequence[str], rows: Ints | None
@@ -140,6 +166,18 @@ class Slicer:
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
         return message
+
+
+def as_name(name: str) -> str:
+    """A name in SQL, which is quoted only if it must be."""
+    is_plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _keywords()
+    return name if is_plain else quoted(name)
+
+
+@functools.cache
+def _keywords() -> frozenset[str]:
+    query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
+    return frozenset(word for (word,) in connect().sql(query).fetchall())
 
 
 def _metadata(owner: Column) -> dict[str, Column]:

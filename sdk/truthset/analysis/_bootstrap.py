@@ -20,8 +20,8 @@ Interval = tuple[float, float]
 
 _FEWEST_DRAWS = 20
 _DRAWS_PER_JOB, _WEIGHTS_PER_JOB = 25, 1_000_000
-# The bias of a metric such as mAP lies between these multiples of the bias that the draws show.
-_BIAS_FACTORS = (0.5, 1.5)
+# A metric such as mAP reads high on few samples, by about twice as much as the draws show.
+_BIAS_FACTOR = 2
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def can_be_drawn(units: Ints) -> bool:
 def interval_of(
     value: float | None, drawn: Floats, size: int, confidence: float
 ) -> Interval | None:
-    """Percentiles of the draws of `size` groups, corrected for few groups, for skew and for bias."""
+    """Percentiles of draws of `size` groups, corrected for few groups, for skew and for bias."""
     from scipy.special import stdtrit
 
     defined = drawn[~np.isnan(drawn)]
@@ -123,8 +123,8 @@ def interval_of(
     if np.isfinite(defined).all() and (spread := float(defined.std())) > 1e-12 * abs(value):
         skew = float(np.mean(((defined - defined.mean()) / spread) ** 3)) / 6
         bias, noise = float(defined.mean()) - value, 3 * spread / math.sqrt(len(defined))
-        if abs(bias) > noise:  # Once takes the draws back to the value, and the rest to the truth.
-            shifts = [bias * (1 + factor) for factor in _BIAS_FACTORS]
+        if abs(bias) > noise:  # Back to the value, and on to that of endless samples.
+            shifts = [bias, bias * (1 + _BIAS_FACTOR)]
     # BCa's levels, with both of its constants taken from the skew, as they are for a mean.
     ends = (skew + (skew + z) / max(1 - skew * (skew + z), 1e-9) for z in (-reach, reach))
     below, above = map(NormalDist().cdf, ends)

@@ -82,10 +82,8 @@ def intervals(
     """Return what `interval` does for several metrics, by default all, from the same draws."""
     checked_evaluation("intervals: evaluation", evaluation)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
-    if metrics is None and label is None:
-        metrics = metric_names(evaluation)
-    elif metrics is None:
-        metrics = as_drawn(evaluation).labels.get(str(label)) or ["score"]
+    if metrics is None:
+        metrics = metric_names(evaluation, None if label is None else str(label))
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     wanted = [resolved(evaluation, name, label) for name in names]
     return dict(zip(names, estimates(evaluation, wanted, bootstrap), strict=True))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from truthset._results.evaluation import Evaluation, run_of
+from truthset._results.run import Run
 from truthset_evaluators.evaluator import Evaluator, definer_of, mean, sample_values
 from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
 from truthset_schemas.errors import InputError, NotFoundError, UsageError, listed, shown
@@ -20,7 +22,7 @@ SCORE, OF_SAMPLES = "score", "metrics."
 
 
 class UnknownMetricError(NotFoundError):
-    """An evaluation has no such metric, or no such class."""
+    """An evaluation has no such metric, class or test case."""
 
 
 def checked_evaluation(place: str, evaluation: object) -> Evaluation:
@@ -68,17 +70,41 @@ def is_lower_better(evaluation: Evaluation, name: str, stated: bool | None) -> b
     return rules_of(evaluation)._is_lower_better(name) if stated is None else stated
 
 
-def _reported(evaluation: Evaluation) -> list[Evaluation]:
-    """The parts of the run whose numbers a store has at hand."""
+class _Known(NamedTuple):
+    """The names of a run's metrics that are numbers, and those of each class's."""
+
+    metrics: list[str]
+    labels: dict[str, list[str]]
+
+
+_KNOWN: WeakKeyDictionary[Run, _Known] = WeakKeyDictionary()
+
+
+def _known(evaluation: Evaluation) -> _Known:
+    """It takes only numbers that a store has at hand."""
     run = run_of(evaluation)[0]
-    whole = evaluation if evaluation._is_whole else Evaluation(run)
-    return [whole] if run.info.workflow is None else [whole, *whole.cases.values()]
+    if run not in _KNOWN:
+        whole = evaluation if evaluation._is_whole else Evaluation(run)
+        parts = [whole] if run.info.workflow is None else [whole, *whole.cases.values()]
+        metrics = dict.fromkeys(name for part in parts for name in _numeric(part.metrics))
+        labels = {label: _numeric(row) for part in parts for label, row in part.labels.items()}
+        _KNOWN[run] = _Known(list(metrics), labels)
+    return _KNOWN[run]
 
 
-def metric_names(evaluation: Evaluation) -> list[str]:
-    """The evaluator's metrics that are numbers."""
-    pairs = (pair for part in _reported(evaluation) for pair in part.metrics.items())
-    return list(dict.fromkeys(name for name, value in pairs if not isinstance(value, str)))
+def _numeric(metrics: Mapping[str, Any]) -> list[str]:
+    return [name for name, value in metrics.items() if not isinstance(value, str)]
+
+
+def metric_names(evaluation: Evaluation, label: str | None = None) -> list[str]:
+    """The evaluator's metrics that are numbers, overall or of one class."""
+    known = _known(evaluation)
+    if label is not None and label not in known.labels:
+        raise UnknownMetricError(
+            f"{evaluation.model!r} has no class {label!r}. It has "
+            f"{listed(known.labels, 12) or 'none'}"
+        )
+    return known.metrics if label is None else known.labels[label]
 
 
 def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
@@ -130,21 +156,19 @@ def resolved(evaluation: Evaluation, metric: str | None, label: str | None = Non
 
 def class_metric(evaluation: Evaluation, name: str) -> str | None:
     """What the classes have under this name or in its place, if anything."""
-    rows = [row for part in _reported(evaluation) for row in part.labels.values()]
-    options = name, rules_of(evaluation)._class_metric(name)
+    rows, options = (
+        _known(evaluation).labels.values(),
+        [name, rules_of(evaluation)._class_metric(name)],
+    )
     return next((one for one in options if any(one in row for row in rows)), None)
 
 
 def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
-    labels = {one: row for part in _reported(evaluation) for one, row in part.labels.items()}
-    if label not in labels:
-        raise UnknownMetricError(
-            f"{evaluation.model!r} has no class {label!r}. It has {listed(labels, 12) or 'none'}"
-        )
+    names = metric_names(evaluation, label)
     if (own := class_metric(evaluation, name)) is None:
         raise UnknownMetricError(
             f"the classes of {evaluation.model!r} have no metric {name!r}. They have "
-            f"{listed(labels[label], 24)}"
+            f"{listed(names, 24)}"
         )
     return Wanted(own, label)
 
@@ -157,6 +181,14 @@ def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
         own = column[rows_of(evaluation)]
         return mean(own[~np.isnan(own)].tolist())
     return _looked_up(evaluation, wanted)
+
+
+def stated_value(evaluation: Evaluation, wanted: Wanted) -> float | None:
+    """The value as it was stored, if it was, so that it needs no evaluator."""
+    if (value := value_of(evaluation, wanted)) is not None or as_drawn(evaluation) is evaluation:
+        return value
+    cases = list(evaluation.cases.values())
+    return value_of(cases[0] if len(cases) == 1 else as_drawn(evaluation), wanted)
 
 
 def _looked_up(evaluation: Evaluation, wanted: Wanted) -> float | None:

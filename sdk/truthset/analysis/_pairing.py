@@ -38,6 +38,21 @@ class Pairs:
         """Which pairs are in a slice of the candidate."""
         return np.flatnonzero(np.isin(self.candidate_rows, rows_of(part)))
 
+    def within(self, part: Evaluation) -> Pairs:
+        """Those in a slice of the candidate. Whole cases stay so, for their stored numbers."""
+        places = self.places_of(part)
+        before, after = self.baseline_rows[places], self.candidate_rows[places]
+        twin = self.baseline if part._case is None else self.baseline.cases.get(part.tests)
+        is_whole = twin is not None and twin._picked is None and part._picked is None
+        if (
+            twin
+            and is_whole
+            and len(part) == len(after)
+            and np.array_equal(rows_of(twin), np.sort(before))
+        ):
+            return Pairs(twin, part, before, after)
+        return Pairs(part_of(self.baseline, np.sort(before)), part_of(part, after), before, after)
+
     def take(self, places: Ints) -> Pairs:
         """Some of the pairs. Each side keeps its own order, which breaks ties in ranking."""
         before, after = self.baseline_rows[places], self.candidate_rows[places]

@@ -1,0 +1,164 @@
+"""`truthset check`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from truthset._cli import asking
+from truthset._cli.options import EvaluationArgument, JsonOption, SetOption, StoreOption
+from truthset._cli.output import bold, print_json, print_table
+from truthset._text import printable
+from truthset_schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from truthset.analysis import Gate
+
+FAILED_GATE = 1
+
+
+def _limit_option(name: str, text: str) -> Any:
+    return typer.Option(name, metavar="[METRIC=]NUMBER", help=f"{text} Repeatable.")
+
+
+@asking.naming_the_option
+def check(
+    reference: EvaluationArgument,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[GATES.toml]...", help="Files of gates.")
+    ] = None,
+    floors: Annotated[list[str] | None, _limit_option("--min", "A floor, as in map=0.4.")] = None,
+    ceilings: Annotated[list[str] | None, _limit_option("--max", "A ceiling.")] = None,
+    regressions: Annotated[
+        list[str] | None,
+        _limit_option("--max-regression", "How much worse than the baseline it may be."),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="EVALUATION", help="With no other gate, the score must be no worse than its."
+        ),
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="The slice that the flags' gates are on.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Apply them to each value of this field. Repeatable."),
+    ] = None,
+    case: asking.CaseOption = None,
+    label: asking.LabelOption = None,
+    min_samples: Annotated[
+        int | None, typer.Option(metavar="N", help="Fail a slice of fewer samples.")
+    ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="value|strict|lenient",
+            help="What must pass: the value (the default), all of its interval, or some of it.",
+        ),
+    ] = None,
+    lower_is_better: asking.DirectionOption = None,
+    group_by: asking.GroupOption = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
+    ] = None,
+    draws: asking.DrawsOption = 1000,
+    confidence: asking.ConfidenceOption = 0.95,
+    seed: asking.SeedOption = 0,
+    evaluator: asking.EvaluatorOption = None,
+    settings: SetOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Apply gates from TOML files and flags. The status is 1 if any fails."""
+    from truthset._cli import gate_reports
+    from truthset.analysis import _gates
+
+    if baseline is not None and not (files or floors or ceilings or regressions):
+        regressions = ["0"]
+    limits = {"min": floors, "max": ceilings, "max_regression": regressions}
+    scope = {"where": where, "case": case, "label": label, "min_samples": min_samples}
+    scope |= {"mode": mode, "lower_is_better": lower_is_better, "group_by": group_by}
+    gates = [gate for file in files or () for gate in _gates.read_gates(file)]
+    gates += _from_flags(limits, scope, by)
+    if not gates:
+        raise InputError("there is no gate: name a TOML file, or give --min, --max or --baseline")
+    references = [reference] if baseline is None else [reference, baseline]
+    evaluation, *others = asking.opened(store, references, evaluator, settings)
+    before = others[0] if others else None
+    verdict = _gates.check(
+        evaluation, gates, baseline=before, draws=draws, confidence=confidence, seed=seed
+    )
+
+    if junit is not None:
+        _write(junit, gate_reports.junit(verdict, evaluation))
+    if markdown is not None:
+        _write(markdown, gate_reports.markdown(verdict, evaluation, before))
+    if as_json:
+        print_json(
+            {
+                "passed": verdict.passed,
+                "evaluation_id": evaluation.id,
+                "baseline_id": None if before is None else before.id,
+                "outcomes": [vars(one) | {"gate": vars(one.gate)} for one in verdict.outcomes],
+                "warnings": verdict.warnings,
+            }
+        )
+    else:
+        rows = [
+            ["passed" if one.passed else "FAILED", one.name, one.message]
+            for one in verdict.outcomes
+        ]
+        print_table(["result", "gate", "measured"], rows, [False] * 3)
+        print(
+            f"\n{bold(verdict.summary)}", printable(f"for {evaluation.model} on {evaluation.tests}")
+        )
+    raise typer.Exit(0 if verdict else FAILED_GATE)
+
+
+def _from_flags(
+    limits: dict[str, list[str] | None], scope: dict[str, Any], by: list[str] | None
+) -> list[Gate]:
+    from truthset.analysis import Gate
+
+    stated = {name: value for name, value in scope.items() if value is not None}
+    if not any(limits.values()) and (stated or by):
+        raise InputError(
+            f"--{next(iter(stated), 'by').replace('_', '-')} goes with --min, --max or "
+            "--max-regression. A gate in a file has a key for it"
+        )
+    fields: list[str | None] = [*by] if by else [None]
+    return [
+        Gate(**_limit(name, text), by=field, **stated)
+        for name, texts in limits.items()
+        for text in texts or ()
+        for field in fields
+    ]
+
+
+def _limit(name: str, text: str) -> dict[str, Any]:
+    metric, _, written = text.rpartition("=")
+    try:
+        number = float(written)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(
+            f"--{name.replace('_', '-')} cannot be {text!r}: it takes METRIC=NUMBER, as in "
+            "map=0.4, or a number for the score"
+        )
+    return {"metric": metric.strip() or None, name: number}
+
+
+def _write(path: Path, text: str) -> None:
+    """In place, since a CI server may name a pipe or a file that it has mounted."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None

@@ -1,0 +1,184 @@
+"""Where a model is worse than chance would have it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from truthset._progress import Activity
+from truthset._results.evaluation import Evaluation
+from truthset.analysis._bootstrap import Bootstrap, Interval
+from truthset.analysis._conditions import conditions_of
+from truthset.analysis._fields import fields_of
+from truthset.analysis._intervals import estimates
+from truthset.analysis._measuring import (
+    Meter,
+    as_drawn,
+    checked_evaluation,
+    is_lower_better,
+    meter_of,
+    part_of,
+    resolved,
+    rows_of,
+    value_of,
+    whole_of,
+)
+from truthset.analysis._search import Search, Terms
+from truthset.analysis._surprise import graded
+from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.resampling import Wanted
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError, checked_count
+from truthset_schemas.native import Floats, Ints, in_threads
+
+_BLOCK, _BLOCK_FOR_USERS_CODE = 256, 64
+_SUBSETS, _SHARE_TO_BE_WORSE_THAN = 100, 0.9
+
+
+@dataclass(frozen=True)
+class WeakSlice:
+    """Samples on which a model is worse than on others.
+
+    Attributes
+    ----------
+    where
+        SQL that `Evaluation.where` takes.
+    samples, value, interval
+        How many samples that is, their metric, and its confidence interval.
+    expected
+        The metric's mean on random subsets of that size. It is what `value` falls short of.
+    """
+
+    where: str
+    samples: int
+    value: float
+    interval: Interval | None
+    expected: float
+
+
+def weak_slices(
+    evaluation: Evaluation,
+    metric: str | None = None,
+    *,
+    label: str | None = None,
+    fields: str | Iterable[str] | None = None,
+    min_samples: int = 10,
+    limit: int = 10,
+    lower_is_better: bool | None = None,
+    group_by: str | None = None,
+    draws: int = 1000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    progress: bool = True,
+) -> list[WeakSlice]:
+    """Search values of fields, ranges and pairs of them for where a model is worst.
+
+    The most important slice is first, and near-duplicates are left out. If no field bears on the
+    results, the chance of any finding is at most `1 - confidence`.
+
+    Parameters
+    ----------
+    fields
+        Names or SQL expressions. By default, all the fields of the samples and the ground truth.
+    min_samples, limit
+        The size of the smallest slice, and the most slices to return.
+    lower_is_better
+        As for `compare`.
+    metric, label, group_by, draws, confidence, seed, progress
+        As for `interval`.
+    """
+    checked_evaluation("weak_slices: evaluation", evaluation)
+    bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
+    fewest, limit = checked_count("min_samples", min_samples, 2), checked_count("limit", limit)
+    wanted = resolved(evaluation, metric, label)
+    sign = -1 if is_lower_better(evaluation, wanted.name, lower_is_better) else 1
+    subject, groups = as_drawn(evaluation), bootstrap.units(evaluation)
+    if value_of(subject, wanted) is None:
+        raise InputError(
+            f"{wanted.name} is undefined on these {len(evaluation):,} samples of "
+            f"{evaluation.model!r}, so no slice of them can be weak"
+        )
+    chosen = [fields] if isinstance(fields, str) else None if fields is None else list(fields)
+    conditions = [
+        one for field in fields_of(subject, chosen) for one in conditions_of(field, fewest)
+    ]
+    if not conditions:
+        return []
+
+    judge = _Judge(subject, wanted, sign, seed)
+    with Activity("weighing samples", len(subject), shown=progress) as activity:
+        grades = graded(judge.influences(activity))
+    with Activity("searching", shown=progress):
+        search = Search(conditions, grades, groups, judge.objects, fewest, 1 - confidence)
+        found = list(itertools.islice(search.findings(judge.shortfall_of), limit))
+    weak = [judge.confirmed[terms] for terms in found]
+    return [
+        replace(one, interval=estimates(subject.where(one.where), [wanted], bootstrap)[0].interval)
+        for one in weak
+    ]
+
+
+class _Judge:
+    """Puts questions to the metric itself. `sign` makes a higher number a better one."""
+
+    def __init__(self, evaluation: Evaluation, wanted: Wanted, sign: int, seed: int) -> None:
+        self._evaluation, self._wanted, self._sign = evaluation, wanted, sign
+        # A stream of its own: the same seed must not line it up with a user's random field.
+        self._random = np.random.default_rng([seed, *b"weak slices"])
+        self.confirmed: dict[Terms, WeakSlice] = {}
+
+    @cached_property
+    def _meter(self) -> Meter:
+        return meter_of(self._evaluation, [self._wanted])
+
+    def influences(self, activity: Activity) -> Floats:
+        """How much better the metric of a random block of samples is for holding each one."""
+        rows, is_built_in = rows_of(self._evaluation), self._meter.is_built_in
+        count = -(-len(rows) // (_BLOCK if is_built_in else _BLOCK_FOR_USERS_CODE))
+        blocks = map(np.sort, np.array_split(self._random.permutation(len(rows)), count))
+        found = np.zeros(len(rows))
+
+        def leave_each_out(block: Ints) -> None:
+            meter = meter_of(part_of(self._evaluation, rows[block]), [self._wanted])
+            values = meter.measure(1 - np.eye(len(block) + 1, len(block), dtype=np.int64))[:, 0]
+            with np.errstate(invalid="ignore"):
+                found[block] = self._sign * (values[-1] - values[:-1])
+            activity.done += len(block)
+
+        in_threads(leave_each_out, blocks) if is_built_in else list(map(leave_each_out, blocks))
+        largest = np.abs(found[np.isfinite(found)]).max(initial=0) or 1
+        found = np.nan_to_num(found, posinf=largest, neginf=-largest)
+        # A sample with more objects has more sway, for good and for ill.
+        evened: Floats = (found - found.mean()) / np.sqrt(np.maximum(self.objects, 1))
+        return evened
+
+    @cached_property
+    def objects(self) -> Ints:
+        """How many true objects each sample has."""
+        whole, rows = whole_of(self._evaluation), rows_of(self._evaluation)
+        if not whole.match_offsets[-1]:
+            return np.zeros(len(rows), np.int64)
+        is_target = has_status(whole, "matched") | has_status(whole, "false_negative")
+        counts: Ints = np.diff(arrays.offsets_of(is_target)[whole.match_offsets])[rows]
+        return counts
+
+    def shortfall_of(self, terms: Terms) -> float:
+        """From random subsets of its size, which share its bias, or 0 unless most are better."""
+        where = " AND ".join(one.sql for one in terms)
+        part = self._evaluation.where(where)
+        if (value := value_of(part, self._wanted)) is None:
+            return 0
+        taken = (np.arange(len(self._evaluation)) < len(part)).astype(np.int64)
+        subsets = (self._random.permutation(taken)[None] for _ in range(_SUBSETS))
+        others = np.array([self._meter.measure(one)[0, 0] for one in subsets])
+        others = others[~np.isnan(others)]
+        # Ties count half: of a few samples, the worst result may be a common one.
+        beaten = (np.sign(self._sign * np.nan_to_num(others - value)) + 1) / 2
+        if not len(others) or beaten.mean() < _SHARE_TO_BE_WORSE_THAN:
+            return 0
+        self.confirmed[terms] = WeakSlice(where, len(part), value, None, float(others.mean()))
+        return self._sign * (float(others.mean()) - value)

@@ -1,0 +1,264 @@
+"""Models whose true quality is known, and a small evaluation of every task."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import calls
+import truthset as ts
+from support import CountError, Detections, Labels, WorstCountError, highway
+from truthset.annotation import (
+    ClassificationLabel,
+    LabeledBoundingBox,
+    LabelMap,
+    ScoredClassificationLabel,
+    ScoredLabeledBoundingBox,
+)
+from truthset.evaluators import (
+    ClassificationEvaluator,
+    DetectionEvaluator,
+    NoveltyEvaluator,
+    SceneGraphEvaluator,
+    SegmentationEvaluator,
+    SoundEventEvaluator,
+)
+from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
+from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference
+
+
+@dataclass(frozen=True)
+class Item(ts.TestSample):
+    id: int
+    metadata: ts.Metadata = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Truth(ts.GroundTruth):
+    label: ClassificationLabel
+
+
+@dataclass(frozen=True)
+class Guess(ts.Inference):
+    label: ClassificationLabel
+
+
+@dataclass(frozen=True)
+class Truths(ts.GroundTruth):
+    labels: list[ClassificationLabel]
+
+
+@dataclass(frozen=True)
+class Scores(ts.Inference):
+    labels: list[ScoredClassificationLabel]
+
+
+@dataclass(frozen=True)
+class Painted(ts.GroundTruth):
+    mask: LabelMap
+
+
+@dataclass(frozen=True)
+class Sketched(ts.Inference):
+    mask: LabelMap
+
+
+@dataclass(frozen=True)
+class Amount(ts.Inference):
+    value: float
+
+
+class Losses(ts.Evaluator):
+    score_metric = "loss"
+
+    def evaluate_sample(self, sample, ground_truth, inference):
+        return ts.SampleResult(metrics={"loss": inference.value})
+
+
+def items(count, fields, ids=None):
+    columns = {name: np.asarray(values).tolist() for name, values in fields.items()}
+    return [
+        Item(own, {name: values[row] for name, values in columns.items()})
+        for row, own in enumerate(range(count) if ids is None else ids)
+    ]
+
+
+def scored(truths, found, evaluator, *, name="model", ids=None, labels=None, store=None, **fields):
+    pairs = zip(items(len(truths), fields, ids), truths, strict=True)
+    case = ts.TestCase("trial", pairs, labels=labels)
+    return ts.evaluate(ts.Predictions(name, found), case, evaluator, store=store)
+
+
+CAT, DOG = ClassificationLabel("cat"), ClassificationLabel("dog")
+
+
+def classified(right, *, ids=None, **options):
+    """Samples of even id are cats, and the others dogs."""
+    ids = range(len(right)) if ids is None else ids
+    truths, guesses = [Truth(CAT), Truth(DOG)], [Guess(CAT), Guess(DOG)]
+    found = [guesses[(own + (not one)) % 2] for own, one in zip(ids, right, strict=True)]
+    labels = [truths[own % 2] for own in ids]
+    return scored(labels, found, ClassificationEvaluator(), ids=ids, **options)
+
+
+def with_losses(losses, **options):
+    found = [Amount(float(one)) for one in losses]
+    return scored([ts.GroundTruth()] * len(found), found, Losses(), **options)
+
+
+def detected(random, recalls, classes=4, most_found=None, **options):
+    """Each image's objects are found with its own chance, loosely, among false alarms."""
+    truths, found = [], []
+    for recall in recalls:
+        names = [f"class-{one}" for one in random.integers(0, classes, random.integers(1, 6))]
+        true = [
+            LabeledBoundingBox((100 * at, 0), (100 * at + 50, 50), name)
+            for at, name in enumerate(names)
+        ]
+        boxes = [
+            ScoredLabeledBoundingBox(
+                one.top_left,
+                (one.bottom_right[0], 50 + 30 * random.random()),
+                one.label,
+                random.beta(3, 2),
+            )
+            for one in true[:most_found]
+            if random.random() < recall
+        ]
+        boxes += [
+            ScoredLabeledBoundingBox((0, 200), (50, 250), f"class-{one}", random.beta(2, 3))
+            for one in random.integers(0, classes, 2)
+        ]
+        truths.append(Labels(true))
+        found.append(Detections(boxes))
+    return scored(truths, found, DetectionEvaluator(), **options)
+
+
+def _detection(seed, evaluator):
+    """Its scores tie within and across images."""
+    case, found = highway(COUNT, 3)
+    random = np.random.default_rng(seed)
+    found = [Detections([box for box in one.objects if random.random() < 0.8]) for one in found]
+    return [truth for _, truth in case], found, evaluator
+
+
+def _classification(seed, names, multilabel=False):
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    labels = [ClassificationLabel(name) for name in names]
+    if multilabel:
+        truths = [Truths([one for one in labels if truth.random() < 0.4]) for _ in range(COUNT)]
+    else:
+        truths = [Truth(labels[truth.integers(len(labels))]) for _ in range(COUNT)]
+    found = [
+        Scores([ScoredClassificationLabel(name, random.integers(1, 6) / 6) for name in names])
+        for _ in truths
+    ]
+    return truths, found, ClassificationEvaluator(top_k=None if multilabel else 2)
+
+
+def _segmentation(seed):
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    masks = [truth.integers(0, 2 + n % 3, (4, 5)) for n in range(COUNT)]
+    found = [np.where(random.random(one.shape) < 0.6, one, random.integers(4)) for one in masks]
+    return (
+        [Painted(LabelMap.from_array(one)) for one in masks],
+        [Sketched(LabelMap.from_array(one)) for one in found],
+        SegmentationEvaluator(),
+    )
+
+
+def _sound(seed, task, **options):
+    true, found = calls.random_rows(5, COUNT)
+    random = np.random.default_rng(seed)
+    if task == "sound_event_classification":
+        found = [(*row[:3], str(random.choice(list("abc"))), 0.5) for row in true]
+    pairs = calls.pairs_of(true, [row for row in found if random.random() < 0.8], COUNT)
+    if task.startswith("clip"):
+        pairs = [
+            (
+                calls.annotation(tags="abc"[n % 3 : n % 3 + 1 + ("multi" in task)]),
+                calls.prediction(
+                    tags={
+                        name: random.integers(1, 4) / 9 * (1 + ("multi" in task)) for name in "abc"
+                    }
+                ),
+            )
+            for n in range(COUNT)
+        ]
+    return *map(list, zip(*pairs, strict=True)), SoundEventEvaluator(task, **options)
+
+
+def _scene_graph(seed):
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    boxes = [LabeledBoundingBox((50 * at, 0), (50 * at + 40, 90), "thing") for at in range(4)]
+    names, truths, found = ["on", "near", "under"], [], []
+    for _ in range(COUNT):
+        own = [Relation(at, at + 1, names[truth.integers(3)]) for at in range(truth.integers(4))]
+        said = [Relation(at, at + 1, names[random.integers(3)]) for at in range(3)]
+        truths.append(SceneGraph(boxes, own))
+        found.append(SceneGraphPrediction(boxes, said))
+    return truths, found, SceneGraphEvaluator(k=(1, 50))
+
+
+def _novelty(seed):
+    random = np.random.default_rng(seed)
+    truths = [NoveltyGroundTruth(n > 8 and n % 2 == 1, n % 3) for n in range(COUNT)]
+    found = [NoveltyInference(random.random(), random.dirichlet([1] * 4).tolist()) for _ in truths]
+    return truths, found, NoveltyEvaluator()
+
+
+class Counting:
+    """A MAITE metric."""
+
+    metadata = {"id": "counting"}  # noqa: RUF012
+
+    def reset(self):
+        self.found = self.true = 0
+
+    def update(self, preds, targets, metadata):
+        self.found += sum(len(one.labels) for one in preds)
+        self.true += sum(len(one.labels) for one in targets)
+
+    def compute(self):
+        return {"share": self.found / max(self.true, 1), "found": self.found}
+
+
+class Halved(DetectionEvaluator):
+    def aggregate(self, results):
+        return {name: value and value / 2 for name, value in super().aggregate(results).items()}
+
+
+COUNT = 24
+TASKS = {
+    "detection": lambda seed: _detection(seed, DetectionEvaluator()),
+    "detection, odd settings": lambda seed: _detection(
+        seed,
+        DetectionEvaluator(
+            thresholds=np.linspace(0.1, 0.9, 17), max_detections=[1, 2], by_label=False
+        ),
+    ),
+    "detection, own aggregate": lambda seed: _detection(seed, Halved()),
+    "multiclass": lambda seed: _classification(seed, "abcd"),
+    "binary": lambda seed: _classification(seed, ["no", "yes"]),
+    "multilabel": lambda seed: _classification(seed, "abc", multilabel=True),
+    "segmentation": _segmentation,
+    "sound events": lambda seed: _sound(seed, "sound_event_detection", window=2),
+    "sound event classes": lambda seed: _sound(seed, "sound_event_classification"),
+    "clip classes": lambda seed: _sound(seed, "clip_classification"),
+    "clip tags": lambda seed: _sound(seed, "clip_multilabel_classification"),
+    "scene graphs": _scene_graph,
+    "novelty": _novelty,
+    "custom, means": lambda seed: _detection(seed, CountError()),
+    "custom, own aggregate": lambda seed: _detection(seed, WorstCountError()),
+    "maite": lambda seed: _detection(seed, ts.maite.from_metric(Counting(), return_key="share")),
+}
+
+
+def of_task(task, seed=0, rows=range(COUNT), store=None):
+    """A model's evaluation, from scratch, on some of the task's samples, which may repeat."""
+    truths, found, evaluator = TASKS[task](seed)
+    truths, found = ([side[row] for row in rows] for side in (truths, found))
+    if isinstance(evaluator, SoundEventEvaluator):
+        case, found = calls.as_tests(list(zip(truths, found, strict=True)))
+        return ts.evaluate(ts.Predictions(f"model-{seed}", found), case, evaluator, store=store)
+    site = [row % 3 for row in rows]
+    return scored(truths, found, evaluator, name=f"model-{seed}", store=store, site=site)
