@@ -20,6 +20,7 @@ from truthset.formats._sail_on.cells import (
     number_in,
     rows_of,
 )
+from truthset.formats._spelling import folded
 from truthset.formats._tables.table import as_label, simplified
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -104,7 +105,7 @@ def parse_answers(
 
 def _finder(ids: Sequence[str]) -> Callable[[str], int | None]:
     exact = {one: place for place, one in enumerate(ids)}
-    respelt: dict[str | None, int | None] = {}
+    respelt: dict[str, int | None] = {}
 
     def find(written: str) -> int | None:
         if written in exact:
@@ -117,8 +118,9 @@ def _finder(ids: Sequence[str]) -> Callable[[str], int | None]:
     return find
 
 
-def _spelling(name: str) -> str | None:
-    return as_label(name.replace("\\", "/"))
+def _spelling(name: str) -> str:
+    """An id as a spreadsheet or Windows may have changed it."""
+    return folded(as_label(name.replace("\\", "/")) or "")
 
 
 def _known_ids(head: list[str], separator: str, find: Callable[[str], int | None]) -> int:

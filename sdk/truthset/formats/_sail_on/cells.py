@@ -7,6 +7,7 @@ import math
 import re
 from typing import NamedTuple
 
+from truthset.formats._numbers import as_number
 from truthset_schemas.errors import InputError
 
 SEPARATORS = ",;\t"
@@ -58,11 +59,7 @@ def rows_of(
 
 def number_in(cell: str) -> float | None:
     """A finite number, with a decimal point or comma."""
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and "_" not in cell else None
+    return number if math.isfinite(number := as_number(cell)) else None
 
 
 def counts_up(cells: list[str]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from truthset.formats._files import StrPath, checked_path, read_string, stem_of
-from truthset.formats._folders import composed, files_under
+from truthset.formats._folders import files_under
 from truthset.formats._sail_on.answers import (
     CHARACTERIZATION,
     DETECTION,
@@ -19,6 +19,7 @@ from truthset.formats._sail_on.answers import (
     checked_kind,
     parse_answers,
 )
+from truthset.formats._spelling import composed
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, concatenate
@@ -81,7 +82,8 @@ def _files_in(folder: Path, test: str) -> dict[str, Path]:
 
 def inferences_of(answers: Mapping[str, Sequence[Answers]], count: int) -> Column:
     """A `NoveltyInference` for each row of a test, from the parts of each type of result."""
-    fields, annotations = {}, {}
+    fields: dict[str, Column] = {}
+    annotations: dict[str, Column] = {}
     for kind, parts in sorted(answers.items()):
         rows = np.concatenate([part.rows for part in parts])
         places = np.full(count, -1)

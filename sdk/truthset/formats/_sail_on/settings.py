@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truthset.formats._files import read_string
+from truthset.formats._json.documents import read_document
 from truthset.formats._sail_on.cells import number_in
 from truthset.formats._tables.table import simplified
 from truthset_schemas.errors import InputError, listed, shown
@@ -59,12 +58,7 @@ def domain_named(name: str) -> Domain:
 
 
 def _read_object(path: Path) -> dict[str, Any]:
-    try:
-        found = json.loads(read_string(path)[0])
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: this is not JSON: {error}") from None
+    found = read_document(path)[0]
     if not isinstance(found, dict):
         raise InputError(f"{path}: it should hold a JSON object, not {shown(found)}")
     named = {simplified(key): value for key, value in found.items()}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from truthset.formats._files import StrPath, checked_path, read_string, stem_of
-from truthset.formats._folders import composed, is_clutter
+from truthset.formats._folders import is_clutter
 from truthset.formats._joining import require_distinct, rows_by_id
 from truthset.formats._sail_on.cells import (
     SEPARATORS,
@@ -23,6 +23,7 @@ from truthset.formats._sail_on.cells import (
     rows_of,
 )
 from truthset.formats._sail_on.settings import Domain, domain_named, read_columns, read_metadata
+from truthset.formats._spelling import composed
 from truthset.formats._tables.delimited import typed
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
 from truthset_schemas.columns import arrays, build
@@ -162,7 +163,7 @@ def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
 
 
 def _dialects(path: Path, lines: list[str], separator: str) -> list[list[Row]]:
-    """The rows as SAIL-ON quotes them, with `|`, and as a spreadsheet does. The likelier is first."""
+    """The rows as quoted by SAIL-ON, with `|`, and by a spreadsheet. The likelier is first."""
     readings = [rows_of(lines, separator, path, "|")]
     # A text may merely begin with a `"`, so that reading must be flawless.
     with contextlib.suppress(InputError):
@@ -226,7 +227,7 @@ def _ids(path: Path, rows: list[Row], column: int) -> list[str]:
                 f"{path}, row {row.line}: the id cannot be {shown(one)}: it takes one line of text "
                 "with no |"
             )
-    require_distinct(list(map(composed, ids)), str(path))
+    require_distinct(ids, str(path))
     return ids
 
 

@@ -1,0 +1,75 @@
+"""Files that an inference names, such as masks, travel inside it.
+
+A locator that the server opened as it came could name the ground truth.
+"""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from truthset._store.syncing import make_folder, write_synced
+from truthset.formats._files import written_whole
+from truthset_schemas.errors import InputError, shown
+
+_ENDING = r"(?:\.[A-Za-z0-9]{1,8})?"
+_ATTACHED = re.compile(rf"data:;ending=({_ENDING});base64,(.*)", re.DOTALL)
+
+
+def with_locators(data: Any, change: Callable[[str], str]) -> Any:
+    """A JSON form, with each locator in it changed."""
+    if isinstance(data, Mapping):
+        return {
+            key: change(item)
+            if key == "locator" and isinstance(item, str)
+            else with_locators(item, change)
+            for key, item in data.items()
+        }
+    return [with_locators(item, change) for item in data] if isinstance(data, list) else data
+
+
+def attached(locator: str) -> str:
+    """The agent's file, as a locator that holds it."""
+    path = Path(locator)
+    try:
+        content = base64.b64encode(path.read_bytes()).decode()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"an inference names {shown(locator)}, which cannot be sent: {error}"
+        ) from None
+    ending = path.suffix if re.fullmatch(_ENDING, path.suffix) else ""
+    return f"data:;ending={ending};base64,{content}"
+
+
+def _contents(locator: str) -> tuple[str, bytes]:
+    try:
+        if found := _ATTACHED.fullmatch(locator):
+            return found[1], base64.b64decode(found[2], validate=True)
+    except (binascii.Error, ValueError):
+        pass
+    raise InputError(
+        f"a locator cannot be {shown(locator)}: it takes the file itself, as in "
+        "data:;ending=.png;base64,..."
+    )
+
+
+def checked(locator: str) -> str:
+    """Refuse a locator that does not hold its file."""
+    _contents(locator)
+    return locator
+
+
+def detached(folder: Path, locator: str) -> str:
+    """Undo `attached`, into a folder of the operator's."""
+    ending, content = _contents(locator)
+    path = folder / (hashlib.sha256(content).hexdigest() + ending)
+    if not path.is_file():
+        make_folder(folder)
+        with written_whole(path) as partial:
+            write_synced(partial, content)
+    return str(path)

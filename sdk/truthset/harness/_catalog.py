@@ -1,0 +1,207 @@
+"""Finds tests by name. A name is only ever compared with what a folder lists."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import re
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from truthset.formats._files import read_string, written_whole
+from truthset.formats._folders import folders_in, is_clutter
+from truthset.formats._sail_on.cells import lines_of
+from truthset.formats._sail_on.truth import (
+    TRUTH_ENDING,
+    companions,
+    file_named,
+    name_of_test,
+    read_test,
+)
+from truthset.formats._spelling import composed
+from truthset.harness._blind import BLIND, BlindCase
+from truthset.harness._errors import ProtocolError
+from truthset.harness._rules import Rules
+from truthset.harness._tests import BlindTest, NoveltyTest, Served
+from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, listed, shown
+
+_TESTS_KEPT_READ = 128
+
+Place = tuple[str, str, str]  # A protocol, a domain and a test.
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where the tests come from."""
+
+    data_dir: Path | None
+    gt_dir: Path | None = None
+    gt_config: Path | None = None
+    cases: Sequence[BlindCase] = ()
+
+    def __post_init__(self) -> None:
+        for folder in (self.data_dir, self.gt_dir):
+            if folder is not None and not folder.is_dir():
+                raise InputError(f"{folder} is not a folder")
+        if self.gt_config is not None and not self.gt_config.is_file():
+            raise InputError(f"gt_config {self.gt_config} is not a file")
+        if not isinstance(self.cases, list | tuple) or not all(
+            isinstance(one, BlindCase) for one in self.cases
+        ):
+            raise UsageError(f"cases cannot be {shown(self.cases)}: it takes a list of BlindCase")
+        names = [one.case.name for one in self.cases]
+        if len(set(names)) < len(names):
+            raise InputError(f"the blind cases need a name each, but are {listed(names, 20)}")
+
+
+class Catalog:
+    """The tests that a harness serves. With `confined`, no link may lead out of the data folder.
+
+    `folder` takes the keys to opaque ids, and the files that agents upload.
+    """
+
+    def __init__(
+        self, sources: Sources, rules: Rules, secret: bytes, folder: Path, *, confined: bool
+    ) -> None:
+        self._sources, self._rules, self._secret, self._keys = (
+            sources,
+            rules,
+            secret,
+            folder / "opaque-ids",
+        )
+        self._confined, self._lock = confined, threading.Lock()
+        self._blind = {one.case.name: BlindTest(one, folder / "uploads") for one in sources.cases}
+        self._files: dict[Place, list[Path | None]] = {}
+        self._read = functools.lru_cache(_TESTS_KEPT_READ)(self._read_anew)
+
+    def places(self) -> Iterator[Place]:
+        """Every test."""
+        for protocol, domain in self._domains():
+            yield from ((protocol, domain, test) for test in self._tests_in(protocol, domain))
+        yield from ((BLIND, "", name) for name in self._blind)
+
+    def listed_ids(self, protocol: str, domain: str) -> list[str]:
+        """The tests that `test_ids.csv` names, or else all."""
+        if protocol == BLIND:
+            return list(self._blind)
+        tests = self._tests_in(protocol, domain)
+        path = file_named(self._folder(protocol, domain), "test_ids.csv")
+        if path is None:
+            return list(tests)
+        lines = lines_of(read_string(self._inside(path))[0], path)
+        names = list(filter(None, (re.split("[,;\t]", line)[0].strip(' "') for line in lines)))
+        start = next((at for at, name in enumerate(names) if name in tests or "." in name), 0)
+        if absent := [name for name in names[start:] if name not in tests]:
+            message = f"{path}: it names {listed(absent)}, whose ground truth is not there"
+            warnings.warn(message, TruthsetWarning, stacklevel=4)
+        return [name for name in dict.fromkeys(names) if name in tests]
+
+    def require(self, protocol: str, domain: str, tests: Sequence[str]) -> None:
+        """Refuse tests that are not there."""
+        known = self._blind if protocol == BLIND else self._tests_in(protocol, domain)
+        if unknown := [test for test in tests if test not in known]:
+            raise ProtocolError(
+                "test_id_invalid",
+                f"there is no test {listed(unknown)} under the protocol {shown(protocol)} and the "
+                f"domain {shown(domain)}",
+            )
+
+    def test(self, place: Place) -> Served:
+        """A test, which is read again if one of its files has changed."""
+        if place[0] == BLIND:
+            self.require(*place[:2], [place[2]])
+            return self._blind[place[2]]
+        with self._lock:
+            if (stamps := _stamps(self._files.get(place))) is None:
+                self._files[place] = self._files_of(place)
+                stamps = _stamps(self._files[place])
+            return self._read(place, stamps)
+
+    def _domains(self) -> dict[tuple[str, str], Path]:
+        root = self._sources.data_dir
+        return {
+            (composed(protocol.name), composed(domain.name)): domain
+            for protocol in (folders_in(root) if root else ())
+            if self._is_inside(protocol)
+            for domain in folders_in(protocol)
+            if self._is_inside(domain)
+        }
+
+    def _folder(self, protocol: str, domain: str) -> Path:
+        domains = self._domains()
+        if (protocol, domain) not in domains:
+            served = ["/".join(name) for name, folder in domains.items() if _truths_in(folder)]
+            served += [BLIND] * bool(self._blind)
+            raise ProtocolError(
+                "BadDomain",
+                f"nothing is served under the protocol {shown(protocol)} and the domain "
+                f"{shown(domain)}. There is {listed(served, 20) or 'nothing'}",
+            )
+        return domains[protocol, domain]
+
+    def _tests_in(self, protocol: str, domain: str) -> dict[str, Path]:
+        found = _truths_in(self._folder(protocol, domain))
+        return {name: path for name, path in found.items() if self._is_inside(path)}
+
+    def _is_inside(self, path: Path) -> bool:
+        root = self._sources.data_dir
+        if not (self._confined and root and path.is_symlink()):
+            return True
+        return path.exists() and path.resolve().is_relative_to(root.resolve())
+
+    def _inside(self, path: Path) -> Path:
+        if not self._is_inside(path):
+            raise InputError(f"{path} is a link that leads out of {self._sources.data_dir}")
+        return path
+
+    def _files_of(self, place: Place) -> list[Path | None]:
+        protocol, domain, name = place
+        self.require(protocol, domain, [name])
+        served = truth = self._tests_in(protocol, domain)[name]
+        if root := self._sources.gt_dir:
+            found = (_truths_in(one).get(name) for one in (root, root / protocol / domain))
+            if (own := next(filter(None, found), None)) is None:
+                raise InputError(f"gt_dir {root} has no {served.name}")
+            truth = served if own.samefile(served) else own
+        metadata, config = companions(served, self._sources.gt_config)
+        return [served, truth, *(one and self._inside(one) for one in (config, metadata))]
+
+    def _read_anew(self, place: Place, stamps: object) -> NoveltyTest:
+        served, truth, config, _ = self._files[place] = self._files_of(place)
+        assert served is not None
+        test = NoveltyTest(read_test(served, truth or served, config), self._rules, self._secret)
+        if self._rules.opaque_ids:
+            _write_key(self._keys.joinpath(*place[:2], f"{place[2]}.csv"), test)
+        return test
+
+
+def _truths_in(folder: Path) -> dict[str, Path]:
+    try:
+        paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read as a folder: {error.strerror}") from None
+    return {
+        name_of_test(path): path
+        for path in paths
+        if TRUTH_ENDING.search(path.name) and not is_clutter(path.name)
+    }
+
+
+def _stamps(files: list[Path | None] | None) -> tuple[tuple[int, int], ...] | None:
+    try:
+        states = [path.stat() for path in files or () if path]
+    except OSError:
+        return None
+    return tuple((state.st_mtime_ns, state.st_size) for state in states) or None
+
+
+def _write_key(path: Path, test: NoveltyTest) -> None:
+    """For the operator, who gives agents the media under the opaque ids."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(
+            [("opaque_id", "id"), *zip(test.ids, test.case.sample_ids, strict=True)]
+        )

@@ -1,0 +1,57 @@
+"""The harness that needs no server."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from truthset._results.evaluation import Evaluation
+from truthset._store.store import Store
+from truthset.formats._files import StrPath, checked_path
+from truthset.harness._blind import BlindCase
+from truthset.harness._catalog import Sources
+from truthset.harness._engine import Engine, scratch_for
+from truthset.harness._interface import TestAndEvaluationHarness
+from truthset.harness._rules import Rules
+from truthset_schemas.errors import UsageError, shown
+
+
+class LocalHarness(TestAndEvaluationHarness):
+    """Runs the server's own engine in this process. It keeps an honest agent honest, and no other.
+
+    Parameters
+    ----------
+    data_dir
+        Holds `<protocol>/<domain>/<test>_single_df.csv`, and each test's metadata.
+    gt_dir
+        The folder of the ground truth. By default, the files in `data_dir` are that too.
+    gt_config
+        JSON that maps names to columns. By default, `<domain>.json` beside the tests.
+    result_dir
+        The store that keeps sessions and evaluations. With none, they stay in memory.
+    cases
+        Further test cases, to serve blind.
+    """
+
+    def __init__(
+        self,
+        data_dir: StrPath | None = None,
+        gt_dir: StrPath | None = None,
+        gt_config: StrPath | None = None,
+        result_dir: StrPath | Store | None = None,
+        *,
+        rules: Rules | None = None,
+        cases: Sequence[BlindCase] = (),
+    ) -> None:
+        if not isinstance(rules, Rules | None):
+            raise UsageError(f"rules cannot be {shown(rules)}: it takes Rules")
+        data, truth, config = (
+            checked_path(one).absolute() if one else None for one in (data_dir, gt_dir, gt_config)
+        )
+        store = result_dir if isinstance(result_dir, Store | None) else Store(result_dir)
+        self._engine = Engine(Sources(data, truth, config, cases), rules or Rules(), store)
+        self._service = self._engine
+        self._folder = scratch_for(self)
+
+    def evaluation(self, test_id: str, session_id: str) -> Evaluation:
+        """Return a completed test as an `Evaluation`, with its ground truth, to slice and query."""
+        return self._engine.evaluation(session_id, test_id)

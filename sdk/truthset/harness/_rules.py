@@ -1,0 +1,95 @@
+"""What the operator allows, and the limits that always hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from truthset.formats._sail_on.settings import COUNTS
+from truthset.harness._errors import ProtocolError
+from truthset_schemas.errors import InputError, checked_count, listed, shown
+
+LARGEST_REQUEST = 64 * 2**20
+MOST_NAMES, MOST_KINDS, LONGEST_NAME = 100_000, 16, 200
+
+RED_LIGHT = "red_light"
+VISIBLE = (
+    "protocol",
+    "known_classes",
+    "max_novel_classes",
+    "round_size",
+    "feedback_max_ids",
+    "pre_novelty_batches",
+    "pre_novelty_training",
+    "max_detection_feedback_ids",
+)
+_HINT = re.compile(rf"{RED_LIGHT}|({'|'.join(VISIBLE[1:])}) *= *([0-9]{{1,9}})")
+_SCORES = ("rounds", "final", "none")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What the operator lets agents learn.
+
+    Attributes
+    ----------
+    hints
+        The hints that a session may ask for: `red_light`, or a key of the metadata with the highest
+        value allowed, as in `feedback_max_ids=50`.
+    opaque_ids
+        Serve ids that say nothing of the true ones.
+    attempts
+        How many sessions may take each test. By default, any number.
+    scores
+        When an agent may see scores: `rounds` for after each round, `final` for only after the
+        test, or `none`. The operator's store always has them.
+    whole_set
+        Whether a test that has rounds may be taken all at once.
+    unknown_column
+        Overrides each test's own, as in `NoveltyEvaluator`.
+    """
+
+    hints: Sequence[str] = ()
+    opaque_ids: bool = False
+    attempts: int | None = None
+    scores: Literal["rounds", "final", "none"] = "rounds"
+    whole_set: bool = True
+    unknown_column: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.hints, list | tuple) or not all(map(_parsed, self.hints)):
+            raise InputError(
+                f"the allowed hints cannot be {shown(self.hints)}: it takes a list of red_light, "
+                f"and of KEY=NUMBER for any of {listed(VISIBLE[1:], len(VISIBLE))}"
+            )
+        object.__setattr__(self, "hints", tuple(self.hints))
+        if self.scores not in _SCORES:
+            raise InputError(f"scores cannot be {shown(self.scores)}: it takes {listed(_SCORES)}")
+        for name in ("attempts", "unknown_column"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, checked_count(name, getattr(self, name)))
+
+
+def _parsed(hint: object) -> tuple[str, int] | None:
+    found = _HINT.fullmatch(hint.strip()) if isinstance(hint, str) else None
+    if found is None or not found[1]:
+        return found and (RED_LIGHT, 1)
+    return (found[1], int(found[2])) if int(found[2]) >= COUNTS.get(found[1], 0) else None
+
+
+def granted_hints(rules: Rules, asked: Sequence[str]) -> dict[str, int]:
+    """Each hint's value by its key. To ignore one that is not allowed would mislabel the run."""
+    most = dict(sorted(filter(None, map(_parsed, rules.hints))))
+    granted = {}
+    for hint in asked:
+        key, value = _parsed(hint) or ("", 0)
+        if value > most.get(key, -1):
+            raise ProtocolError(
+                "HintNotAllowed",
+                f"the hint {shown(hint)} is not allowed: the operator allows "
+                f"{listed(rules.hints, len(VISIBLE)) or 'none'} (--allow-hint, or Rules.hints)",
+            )
+        granted[key] = value
+    return granted

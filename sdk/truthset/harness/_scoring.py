@@ -1,0 +1,63 @@
+"""Turns a finished test into an ordinary evaluation, and that into the agent's reply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from truthset._results.evaluation import Evaluation
+from truthset._running.plan import Plan
+from truthset._running.scoring import score
+from truthset.formats._sail_on.answers import Answers
+from truthset.harness._ledger import unpack
+from truthset.harness._records import CLOSING, Progress, Session
+from truthset.harness._rules import RED_LIGHT
+from truthset.harness._tests import BlindTest, Served
+from truthset_evaluators.novelty.summary import reaction
+
+
+def evaluation_of(
+    test: Served, session: Session, progress: Progress, posts: Sequence[tuple[int, str, bytes]]
+) -> Evaluation:
+    """Its id was chosen when the test was completed, so that it is stored once, crash or not."""
+    closing = {kind for number, kind, _ in posts if number == CLOSING}
+    answers: dict[str, list[Answers]] = {}
+    for number, kind, packed in posts:
+        if number == CLOSING or kind not in closing:
+            answers.setdefault(kind, []).append(unpack(packed))
+    plan = Plan(test.case)
+    results = score(test.evaluator, plan.batch(test.inferences(answers)), progress=False)
+    notes = _advantages(session, progress)
+    run = plan.run(session.agent, test.evaluator, results, notes, model_version=session.id)
+    run.info = replace(run.info, id=progress.evaluation_id or run.info.id)
+    return Evaluation(run)
+
+
+def _advantages(session: Session, progress: Progress) -> list[str]:
+    """What sets this run apart from a plain one, for whoever compares them."""
+    hints = [key if key == RED_LIGHT else f"{key}={value}" for key, value in session.hints.items()]
+    notes = [f"the agent had the hints {', '.join(hints)}"] if hints else []
+    if progress.at_once:
+        notes.append("the agent was given the whole test at once, not round by round")
+    return notes
+
+
+def scores_of(test: Served, evaluation: Evaluation) -> dict[str, Any]:
+    """All that the agent may ever be told: a blind case's score, or SAIL-ON's metrics."""
+    if isinstance(test, BlindTest):
+        return {"score": evaluation.score}
+    metrics = evaluation.metrics
+    return {name: metrics[name] for name in metrics if not name.startswith("m_acc_round_")}
+
+
+def reply_of(scores: Mapping[str, Any], baseline: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The scores under SAIL-ON's two levels of keys."""
+    reply: dict[str, Any] = {}
+    for name, value in {**scores, **(reaction(scores, baseline) if baseline else {})}.items():
+        group, _, inner = name.partition("/")
+        if inner:
+            reply.setdefault(group, {})[inner] = bool(value) if inner.startswith("Is ") else value
+        elif not name.startswith("nmi") or scores["nmi_samples"]:
+            reply[name] = value
+    return reply

@@ -1,0 +1,1 @@
+"""The REST server. It needs the extra `server`."""
