@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +19,7 @@ from truthset_schemas.plain import as_array
 Source = str | os.PathLike[str] | IO[bytes]
 
 MOST_UNPACKED = 2**30
-_DEFLATE, _OLD_DEFLATE = 8, 32946
+_OLD_DEFLATE = 32946
 
 
 def rgb2id(color: ArrayLike) -> Any:
@@ -29,8 +31,12 @@ def rgb2id(color: ArrayLike) -> Any:
 
 def read_ids(path: Path) -> NDArray[np.uint32]:
     """Each pixel's segment id."""
-    from truthset._images import opened
+    from truthset._images import on_disk, opened
+    from truthset._plain_masks import plain_ids
 
+    with contextlib.suppress(OSError, ValueError):  # Pillow says why it cannot be read.
+        if (plain := plain_ids(Path(on_disk(path)).read_bytes())) is not None:
+            return plain
     with opened(path) as image:
         pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
         ids: NDArray[np.uint32] = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
@@ -45,22 +51,24 @@ def load_rgb_seg_mask(path: str | os.PathLike[str], seg_ids: ArrayLike) -> NDArr
 
 def read_layers(source: Source, place: str) -> NDArray[Any]:
     """A TIFF's pages, or its channels if it was saved as a colour image, as (N, H, W)."""
+    from truthset._plain_masks import plain_layers
+
     tifffile = optional_module("tifffile", "tiff")
     try:
-        with tifffile.TiffFile(source) as file:
+        data = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.read()
+        if (plain := plain_layers(data, MOST_UNPACKED)) is not None:
+            return plain
+        with tifffile.TiffFile(io.BytesIO(data)) as file:
             pages, first = file.pages, file.pages[0]
             if len(pages) * first.nbytes > MOST_UNPACKED:
                 raise InputError(
                     f"{place}: its masks unpack to more than 1 GiB, which is the limit"
                 )
             layers = np.empty((len(pages), *first.shape), first.dtype)
-            if _is_plain_deflate(first):
-                _inflate(file, layers)
-            else:
-                for layer, page in zip(layers, pages, strict=True):
-                    if (page.shape, page.dtype) != (first.shape, first.dtype):
-                        raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
-                    page.asarray(out=layer, maxworkers=1)
+            for layer, page in zip(layers, pages, strict=True):
+                if (page.shape, page.dtype) != (first.shape, first.dtype):
+                    raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
+                page.asarray(out=layer, maxworkers=1)
             layers = np.moveaxis(layers, -1, 1) if first.axes.endswith("S") else layers
     except TruthsetError:
         raise
@@ -68,24 +76,6 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{place}: cannot be read as a TIFF file: {reason}") from None
     return checked_masks(place, layers.reshape(-1, *layers.shape[-2:]))
-
-
-def _is_plain_deflate(page: Any) -> bool:
-    form = page.bitspersample, page.samplesperpixel, page.predictor, page.fillorder, page.is_tiled
-    return page.compression in (_DEFLATE, _OLD_DEFLATE) and form == (8, 1, 1, 1, False)
-
-
-def _inflate(file: Any, layers: NDArray[Any]) -> None:
-    """On a mask's long runs, zlib-ng is five times as fast as the decoder that tifffile picks."""
-    decode, handle = optional_module("imagecodecs", "tiff").zlibng_decode, file.filehandle
-    file.pages.useframes = True  # Only the first page's tags are parsed in full.
-    for layer, page in zip(layers.view(np.uint8), file.pages, strict=True):
-        rest = layer.reshape(-1)
-        for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True):
-            handle.seek(offset)
-            rest = rest[len(decode(handle.read(size), out=rest)) :]
-        if len(rest):
-            raise ValueError("one of its layers is smaller than the first")
 
 
 def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:
