@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from truthset_schemas.errors import UsageError
 from truthset_schemas.native import Bools, Floats, Ints
 
 Bins = tuple[Ints, Floats, Floats]
-LEAST_POSITIVE = math.ulp(0)
 _ROUNDING = 1e-6  # A probability in 32 bits can come out just above 1.
 
 
@@ -21,8 +18,7 @@ _ROUNDING = 1e-6  # A probability in 32 bits can come out just above 1.
 class Claims:
     """A row for each prediction. Labels index `names`, in which None stands for no class.
 
-    `support` is the number of true objects in each class. Predictions with a confidence up to
-    `floor` were set aside by the evaluator, so the rows say nothing of such thresholds.
+    `support` is the number of true objects in each class.
     """
 
     names: Sequence[str | None]
@@ -30,23 +26,13 @@ class Claims:
     confidences: Floats
     right: Bools
     support: Ints
-    floor: float = -np.inf
 
     def occurring(self) -> Ints:
         """The classes that have a prediction or a true object."""
         return np.flatnonzero(self.support + np.bincount(self.labels, minlength=len(self.names)))
 
-    def check_above(self, confidence: float) -> None:
-        """Refuse unless the rows hold every prediction from this confidence up."""
-        if -np.inf < self.floor >= confidence:
-            raise UsageError(
-                f"its evaluator set aside predictions with a confidence up to {self.floor:g}: "
-                "evaluate again with a confidence threshold of 0"
-            )
-
     def counts(self, thresholds: Floats) -> tuple[Ints, Ints, Ints]:
         """Each class's true positives, false positives and misses, from its threshold up."""
-        self.check_above(thresholds.min(initial=np.inf))
         kept = self.confidences >= thresholds[self.labels]
         true, false = (
             np.bincount(self.labels[kept & flags], minlength=len(self.names))
@@ -56,7 +42,6 @@ class Claims:
 
     def best_thresholds(self, precision: float | None) -> list[float | None]:
         """For each class, the highest threshold of best F1, or of best recall at a precision."""
-        self.check_above(LEAST_POSITIVE)
         order = np.lexsort((-self.confidences, self.labels))
         offsets = np.searchsorted(self.labels[order], np.arange(len(self.names) + 1))
         return [

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn, TypeVar
 
 import numpy as np
 
-from truthset_evaluators.claims import LEAST_POSITIVE, Bins, Claims, are_probabilities, binned
+from truthset_evaluators.claims import Bins, Claims, are_probabilities, binned
 from truthset_evaluators.confusion import NO_CLASS
 from truthset_evaluators.findings import Findings, are_within
 from truthset_schemas.columns import arrays
@@ -22,10 +23,15 @@ T = TypeVar("T")
 ERROR_TYPES = ("class", "location", "both", "duplicate", "background", "missed")
 LABEL_ERRORS = ("wrong_class", "missing", "misplaced", "spurious")
 _UNLABELLED = "object"
+_LEAST_POSITIVE = math.ulp(0)
 
 
 class NotApplicableError(UsageError):
     """Results of this kind have no such thing."""
+
+
+class UnsuitableError(NotApplicableError):
+    """Results of this kind have such a thing, but something in these rules it out."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,13 @@ class Diagnosis:
         What a confusion matrix calls the absent side.
     bins
         The usual number of calibration bins.
+    threshold
+        The confidence from which the evaluator's own counts keep a prediction, if that is known.
     """
 
     nothing = NO_CLASS
     bins = 10
+    threshold = -math.inf
 
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -71,7 +80,8 @@ class Diagnosis:
         matches = self.matches
         kept = matches.are("matched", "false_positive")
         if confidence is not None:
-            self.claims().check_above(confidence)
+            self._check_confidences(kept)
+            self.check_above(confidence)
             kept &= matches.confidences >= confidence
         is_target = matches.are("matched", "false_negative")
         rows = np.flatnonzero(kept | is_target)
@@ -105,13 +115,21 @@ class Diagnosis:
             support=support,
         )
 
+    def check_above(self, confidence: float = _LEAST_POSITIVE) -> None:
+        """Refuse unless `claims` has every prediction from this confidence up."""
+        if -math.inf < (floor := self._once("floor", self._floor)) >= confidence:
+            raise UnsuitableError(
+                f"its evaluator set aside predictions with a confidence up to {floor:g}: "
+                "evaluate again with a confidence threshold of 0"
+            )
+
     def calibration(self, bins: int) -> Bins:
         """How often the predictions of each range of confidence are right."""
         claims = self.claims()
-        claims.check_above(LEAST_POSITIVE)
+        self.check_above()
         if not are_probabilities(claims.confidences):
             low, high = claims.confidences.min(), claims.confidences.max()
-            raise UsageError(
+            raise UnsuitableError(
                 f"calibration needs confidences from 0 to 1, and these go from {low:g} to {high:g}"
             )
         return binned(claims.confidences, claims.right, bins)
@@ -149,7 +167,7 @@ class Diagnosis:
         self._check_confidences(is_source)
         right = matches.are("matched") & (found == true)
         names = [*matches.names, None]
-        claims = Claims(names, found, matches.confidences, right, found[:0], self._floor())
+        claims = Claims(names, found, matches.confidences, right, found[:0])
         is_target = matches.are("matched", "false_negative")
         return matches.samples, claims, is_source, np.where(is_target, true, -1)
 

@@ -10,7 +10,7 @@ import truthset as ts
 from support import BLANK, CountError, highway
 from truthset._sql.scope import Scope
 from truthset._sql.views import VIEWS
-from truthset._store.querying import Reading
+from truthset._store.querying import Reading, query_store
 from truthset.evaluators import DetectionEvaluator
 
 
@@ -59,6 +59,18 @@ def test_a_query_does_not_open_what_it_does_not_need(harmed, filled, query):
     query = query.format(**{one.model: one.id for one in filled.evaluations()})
     found = harmed.sql(query).fetchall()  # A warning would be an error.
     assert sorted(map(repr, found)) == sorted(map(repr, filled.sql(query).fetchall())) != []
+
+
+def test_a_query_by_id_reads_no_other_manifest(filled):
+    runs, opened = filled._runs(), []
+
+    def opener(wanted):
+        opened.extend(run for run in runs if wanted(run.info.id))
+        return opened
+
+    query = "SELECT count(*) FROM samples JOIN errors USING (evaluation_id) WHERE evaluation_id = ?"
+    assert query_store(opener, query, [runs[1].info.id]).fetchall()[0][0]
+    assert opened == [runs[1]]
 
 
 def test_parameters_and_copy_pick_evaluations_too(harmed, tmp_path):

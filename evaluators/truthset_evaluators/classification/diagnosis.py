@@ -7,13 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from truthset_evaluators.claims import Bins, Claims, are_probabilities
-from truthset_evaluators.classification.decisions import Decisions, decide
+from truthset_evaluators.classification.decisions import DEFAULT_THRESHOLD, Decisions, decide
 from truthset_evaluators.classification.match_rows import batch_result
 from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.classification.summary import Summary
-from truthset_evaluators.diagnosis import LABEL_ERRORS, Diagnosis, NotApplicableError
+from truthset_evaluators.diagnosis import (
+    LABEL_ERRORS,
+    Diagnosis,
+    NotApplicableError,
+    UnsuitableError,
+)
 from truthset_evaluators.findings import Findings
-from truthset_schemas.errors import UsageError
 from truthset_schemas.native import Floats
 from truthset_schemas.results import Results
 
@@ -31,6 +35,8 @@ class ClassificationDiagnosis(Diagnosis):
         if settings not in memo:
             memo[settings] = decide(results.whole.batch, settings)
         self._all: Decisions = memo[settings]
+        if self._all.is_multilabel or self._all.positive is not None:
+            self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
 
     @property
     def matches(self) -> Findings:
@@ -70,7 +76,7 @@ class ClassificationDiagnosis(Diagnosis):
         assert decisions.confidence is not None
         if (unsure := named & np.isnan(decisions.confidence)).any():
             sample_id = self.results.whole.batch.sample_ids[self.results.rows[unsure.argmax()]]
-            raise UsageError(f"the class predicted for sample {sample_id} has no score")
+            raise UnsuitableError(f"the class predicted for sample {sample_id} has no score")
         labels, support = decisions.predicted[named], np.bincount(decisions.truth, None, len(names))
         right = labels == decisions.truth[named]
         return Claims(names, labels, decisions.confidence[named], right, support)
@@ -79,8 +85,11 @@ class ClassificationDiagnosis(Diagnosis):
         settings = replace(self._settings, calibration_bins=bins)
         found = Summary(self._scored_decisions(), settings).calibration
         if found is None:
-            raise UsageError("calibration needs scores from 0 to 1, and not logits")
+            raise UnsuitableError("calibration needs scores from 0 to 1, and not logits")
         return found
+
+    def _floor(self) -> float:
+        return -np.inf  # The claims are made from all the scores.
 
     def _scored_decisions(self) -> Decisions:
         self._check_scores()

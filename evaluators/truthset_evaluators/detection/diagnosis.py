@@ -31,7 +31,7 @@ class DetectionDiagnosis(Diagnosis):
         super().__init__(results)
         self._settings = settings
         self._overlap = min(settings.thresholds[0], 1 - 1e-10)
-        self._confidence = settings.confidence_threshold
+        self.threshold = settings.confidence_threshold
 
     def errors(self) -> Findings:
         return self._once("errors", self._all_errors).within(self.results)
@@ -43,7 +43,7 @@ class DetectionDiagnosis(Diagnosis):
         return fixes.gains(self.results)
 
     def confusion(self, confidence: float | None = None) -> Findings:
-        least = self._confidence if confidence is None else confidence
+        least = self.threshold if confidence is None else confidence
         latest: dict[float, Findings] = self._once("confusion", dict)
         if (found := latest.get(least)) is None:
             near = self._near
@@ -54,7 +54,7 @@ class DetectionDiagnosis(Diagnosis):
 
     def label_errors(self) -> Findings:
         suspects = self._once(
-            "suspects", lambda: Suspects(self.matches, self._typed, self._near, self._confidence)
+            "suspects", lambda: Suspects(self.matches, self._typed, self._near, self.threshold)
         )
         return suspects.ranked(self.results)
 

@@ -28,15 +28,13 @@ def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFiel
             name: build.numbers((areas >= low) & (areas <= high))
             for name, (low, high) in settings.area_ranges.items()
         }
-        # A user's own `height` may be in metres, but these are what was scored.
-        measured = {name: one for name, one in measures.items() if name not in own} | {
-            "label": build.coded_texts(
-                np.where(labels < len(objects.names), labels, -1), objects.names
-            ),
-            "area": build.numbers(areas),
-        }
-        columns = _keys_of(own, "attributes") | _keys_of(own, "metadata") | own | measured
-        return ObjectFields(items.samples, columns, frozenset(measured))
+        # A user's own `height` may be in metres. SQL ignores case.
+        taken = {name.lower() for name in own}
+        measured = {name: one for name, one in measures.items() if name.lower() not in taken}
+        codes = np.where(labels < len(objects.names), labels, -1)
+        measured |= {"label": build.coded_texts(codes, objects.names), "area": build.numbers(areas)}
+        columns = {name: one for name, one in own.items() if name.lower() not in measured}
+        return ObjectFields(items.samples, columns | measured, frozenset(measured))
 
     return (
         side(objects.sources, objects.source_labels, geometry.source_areas),
@@ -45,13 +43,14 @@ def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFiel
 
 
 def _own_fields(items: Items) -> dict[str, Column]:
-    """An object's fields and extras, and then those of an annotation that it wraps."""
+    """An object's fields and extras, those of an annotation that it wraps, and their keys."""
     holders = [items.fields]
     if not items.column.layout.is_of(Extensible):
         holders += [one.fields() for one in items.fields.values() if one.layout.is_of(Extensible)]
     found: dict[str, Column] = {}
     for fields in holders:
         found = _keys_of(fields, "extras") | fields | found
+    found = _keys_of(found, "attributes") | _keys_of(found, "metadata") | found
     return {name: one for name, one in found.items() if name not in _CORNERS}
 
 

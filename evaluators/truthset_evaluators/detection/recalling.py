@@ -10,10 +10,10 @@ from truthset_evaluators.detection.geometry import Geometry
 from truthset_evaluators.detection.judging import geometry_of
 from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.diagnosis import UnsuitableError
 from truthset_evaluators.fields import Items
 from truthset_evaluators.findings import Findings
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import UsageError
 from truthset_schemas.native import Ints
 from truthset_schemas.results import BatchResult
 
@@ -51,7 +51,7 @@ def _rows(whole: BatchResult, side: str, items: Items, samples: Ints, indexes: I
     rows = np.full(len(items) + 1, -1)
     rows[np.searchsorted(keys, wanted)] = having
     if set(paths) - {items.path} or (rows[:-1] < 0).any():
-        raise UsageError(
+        raise UnsuitableError(
             f"its matches are not of all the objects in {items.owner}.{items.path}, as "
             "DetectionEvaluator's own are: filter or change objects before they are evaluated"
         )

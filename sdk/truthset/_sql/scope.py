@@ -30,6 +30,10 @@ class Scope:
     limits: Mapping[str, Limit]
     is_complete: bool = False
 
+    def may_need(self, evaluation_id: str) -> bool:
+        """Whether an evaluation may matter, as far as its id tells."""
+        return not self.is_complete or any(one({ID: evaluation_id}) for one in self.limits.values())
+
     @classmethod
     def of_views(cls, views: Iterable[str]) -> Scope:
         """All the rows of some views."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,10 +23,15 @@ def parsed(query: str) -> Node | None:
     return tree if len(tree.get("statements", ())) == 1 else None
 
 
+@functools.cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})
+
+
 def _call(function: str, text: str) -> str:
-    with duckdb.connect(config={"threads": 1, "enable_external_access": False}) as connection:
+    with _parser().cursor() as cursor:
         # A parameter would make DuckDB import pandas.
-        return str(connection.execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
+        return str(cursor.execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
 
 
 def nodes_in(tree: Any) -> Iterator[Node]:

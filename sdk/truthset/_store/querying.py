@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
@@ -22,6 +22,8 @@ from truthset_schemas.errors import StoreError, TruthsetWarning, listed
 
 Types = Mapping[str, dict[str, SqlType]]
 Picked = Mapping[str, Sequence[StoredRun]]
+# Opens the runs whose ids pass a test, or else all.
+Opener = Callable[[Callable[[str], bool] | None], Sequence[StoredRun]]
 _TYPED = [view for view, columns in VIEWS.items() if None in columns.values()]
 
 
@@ -88,14 +90,18 @@ def open_views(runs: Sequence[StoredRun], query: str | None = None) -> duckdb.Du
     return reading.open(_types_of(runs, reading.picked))
 
 
-def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb.DuckDBPyRelation:
+def query_store(
+    runs: Opener | Sequence[StoredRun], query: str, params: object
+) -> duckdb.DuckDBPyRelation:
     """Run a query.
 
     Two workflows may give one field name different types. The name then has the type that it has in
     the evaluations that the query picks, or else in the oldest for which the query runs.
     """
+    opener = runs if callable(runs) else lambda wanted: runs
+    scope = Scope.of(query, params)
     with translated_errors():
-        reading = Reading(runs, Scope.of(query, params))
+        reading = Reading(opener(scope.may_need), scope)
         picked = reading.picked
         if clashing := _clashes_in(picked, query):
             warnings.warn(
@@ -105,14 +111,15 @@ def query_store(runs: Sequence[StoredRun], query: str, params: object) -> duckdb
                 TruthsetWarning,
                 stacklevel=3,
             )
-            return _with_types_that_fit(reading, runs, query, params)
+            return _with_types_that_fit(reading, opener(None), query, params)
         try:
             return reading.open().sql(query, params=params)
         except duckdb.BinderException:
-            if all(len(some) == len(runs) for some in picked.values()):
+            every = opener(None)
+            if all(len(some) == len(every) for some in picked.values()):
                 raise
             # It may name a field that only other evaluations have, which is NULL in these.
-            return reading.open(_types_of(runs, picked)).sql(query, params=params)
+            return reading.open(_types_of(every, picked)).sql(query, params=params)
 
 
 def _with_types_that_fit(

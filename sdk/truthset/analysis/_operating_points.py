@@ -56,7 +56,9 @@ def operating_point(
     """
     with explaining("operating_point", evaluation) as diagnosis:
         claims = diagnosis.claims()
-        counts = claims.counts(_thresholds(claims, confidence, default))
+        thresholds = _thresholds(claims, confidence, default)
+        diagnosis.check_above(thresholds.min(initial=math.inf))
+    counts = claims.counts(thresholds)
     overall = at_confidence(*(one.sum(keepdims=True) for one in counts))
     named = {name: at for at in claims.occurring() if (name := claims.names[at]) is not None}
     each = at_confidence(*(one[list(named.values())] for one in counts))
@@ -110,7 +112,8 @@ def fit_thresholds(
         )
     with explaining("fit_thresholds", evaluation) as diagnosis:
         claims = diagnosis.claims()
-        best = claims.best_thresholds(precision)
+        diagnosis.check_above()
+    best = claims.best_thresholds(precision)
     return {claims.names[label]: best[label] for label in claims.occurring()}
 
 

@@ -40,7 +40,7 @@ class Derived:
             except TruthsetError as error:
                 cause = error.__cause__ if isinstance(error.__cause__, TruthsetError) else error
                 excuse = f"evaluation {evaluation.id} is not in the view {view}: {cause}"
-                if isinstance(error, NotApplicableError):
+                if type(error) is NotApplicableError:
                     self._excuses.setdefault(view, excuse)
                 else:
                     warnings.warn(excuse, TruthsetWarning, stacklevel=2)
