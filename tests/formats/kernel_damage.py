@@ -21,7 +21,7 @@ from truthset.formats._json import parser
 from truthset.formats._json.inference import typed_column
 from truthset.formats._json.values import read_json
 from truthset_schemas.pixels import kernels
-from truthset_schemas.pixels.single import spans_of
+from truthset_schemas.pixels.single import encode_runs, spans_of
 
 TOKENS = [*'{}[],:"\\ \n-.e0', "}, {", '"a":', "\\u", "d83d", "\\ud83d", "1e400", "NaN", "\0", "é"]
 RECORD = {"a": [1.5e3, -2, True, None], 'k"é': "x" * 31 + "\\\U0001f600", "b": {"c": [{}, {}]}}
@@ -50,10 +50,10 @@ def decode_runs(draw):
     measure(Mask(size, counts=counts))
 
 
-def encode_runs(draw):
+def compress_runs(draw):
     side = draw.choice([1, 3, 262_143])
     runs = draw.choices([0, 1, 3, side**2 - 1, side**2, 2**62, -(2**62)], k=draw.randint(1, 5))
-    measure(Mask((side, side), counts=runs))
+    measure(Mask((side, side), counts=encode_runs("Mask", runs)))
 
 
 def fill_polygons(draw):
@@ -82,7 +82,7 @@ def main(rounds, seed):
     json_kernels.list_siblings(np.zeros(1, np.int32), one, one, past, one.copy())
     assert len(faults) == 2, "these kernels were compiled without checks of their bounds"
     ends = Counter()
-    for job in (parse_json, decode_runs, encode_runs, fill_polygons):
+    for job in (parse_json, decode_runs, compress_runs, fill_polygons):
         draw = random.Random(seed)
         for turn in range(rounds):
             with contextlib.suppress(ts.TruthsetError):

@@ -19,6 +19,7 @@ import truthset as ts
 from support import python
 from truthset.annotation import Mask
 from truthset.formats._masks import read_mask
+from truthset_schemas.pixels.single import encode_runs
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +90,11 @@ def test_a_file_past_a_limit_is_refused(title, name, content, words):
     refused(title, {name: content}, words)
 
 
+def test_a_gzip_bomb_is_refused_from_its_start():
+    bomb = gzip.compress(b" " * 2**24) * 1000
+    refused("coco", {"found.json": bomb}, "more than 500 times its size")
+
+
 def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
     for name, size in (("_CHUNK", 100), ("_TRUSTED_BYTES", 200), ("MOST_BYTES", 5000)):
         monkeypatch.setattr(f"truthset.formats._files.{name}", size)
@@ -144,7 +150,7 @@ def test_an_image_that_declares_billions_of_pixels_is_not_decoded():
 def test_a_short_mask_cannot_ask_for_gigabytes():
     side = 262_143
     with pytest.raises(ts.TruthsetError, match="too large for an array"):
-        Mask((side, side), counts=[side**2]).to_array()
+        Mask((side, side), counts=encode_runs("Mask", [side**2])).to_array()
     zigzag = [(side * (row % 2), row) for row in range(10_000)]
     with pytest.raises(ts.TruthsetError, match="columns of pixels, which is past the limit"):
         Mask((10_000 // 2, side), polygons=[zigzag]).to_array()

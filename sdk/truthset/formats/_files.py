@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from truthset.formats._limits import MOST_BYTES
+from truthset.formats._limits import MOST_BYTES, MOST_GROWTH
 from truthset.formats._spelling import composed
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.native import Bytes
@@ -128,13 +128,20 @@ def _read_bytes(path: Path) -> Bytes:
 
 
 def _unzipped(path: Path, packed: bytes) -> Bytes:
+    source = io.BytesIO(packed)
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+        with gzip.GzipFile(fileobj=source) as file:
             text = bytearray()
             while len(text) < _TRUSTED_BYTES and (chunk := file.read(_CHUNK)):
                 text += chunk
             if file.peek(1):
-                _check_size(path, file.seek(MOST_BYTES + 1))
+                if len(text) > MOST_GROWTH * source.tell():
+                    raise InputError(
+                        f"{path}: it unpacks to more than {MOST_GROWTH} times its size, which is "
+                        "the limit for a large file. If that is meant, unpack it first"
+                    )
+                while file.read(2**20):
+                    _check_size(path, file.tell())
                 file.seek(len(text))
             while chunk := file.read(_CHUNK):
                 text += chunk

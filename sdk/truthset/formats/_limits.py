@@ -5,6 +5,7 @@ from __future__ import annotations
 from truthset_schemas.errors import InputError
 
 MOST_BYTES = 2**31 - 2**10  # Of text, or of an array that is unpacked.
+MOST_GROWTH = 500  # Of a large gzip file. Only a run of one or two bytes packs so well.
 MOST_MARKUP_BYTES = {"XML": 2**26, "YAML": 2**22}  # Their parsers make an object of every value.
 MOST_VALUES = 400_000_000
 MOST_COLUMNS = 100_000

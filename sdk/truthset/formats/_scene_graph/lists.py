@@ -80,7 +80,7 @@ def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
     values.require(values.lengths >= 4, "a box: x1, y1, x2, y2")
     numbers, offsets = values.elements()
     corners: FloatGrid = numbers.numbers()[offsets[:-1, None] + np.arange(4)]
-    values.require((np.abs(corners) < FARTHEST).all(axis=1), "a box in pixels")
+    values.require(np.abs(corners).max(axis=1) < FARTHEST, "a box in pixels")
     if has_sides is not None:
         corners[has_sides, 2:] += corners[has_sides, :2]
     values.require(

@@ -39,12 +39,7 @@ _ABSENT = "|".join([*ABSENT, "None"])
 _Row = tuple[list[str], int]  # Its cells, and the position after it.
 
 
-def read_delimited(path: Path) -> tuple[dict[str, pa.Array], list[str]]:
-    """Return each column's text by name, trimmed and with null for a blank, and any warnings."""
-    return read_cells(path)[:2]
-
-
-def read_cells(path: Path) -> tuple[dict[str, pa.Array], list[str], Notation]:
+def read_delimited(path: Path) -> tuple[dict[str, pa.Array], list[str], Notation]:
     """Return each column's text by name, any warnings, and how the file writes numbers.
 
     Cells are trimmed, and a blank one is null.

@@ -50,7 +50,7 @@ class _Proof:
         decimal, grouping = set(), set()
         for texts in columns:
             fits = {mark: matches(texts, written_with(mark)) for mark in MARKS}
-            for mark, other in (MARKS, MARKS[::-1]):
+            for mark, other in zip(MARKS, MARKS[::-1], strict=True):
                 sure = texts.filter(arrays.to_arrow(fits[mark] & ~fits[other]))
                 if len(sure):
                     decimal.add(mark)

@@ -183,9 +183,9 @@ def read_table(path: Path) -> Table:
         return Table(path, *read_parquet(path))
     if kind == "json":
         return _read_records(path)
-    from truthset.formats._tables.delimited import read_cells, typed
+    from truthset.formats._tables.delimited import read_delimited, typed
 
-    texts, warnings, notation = read_cells(path)
+    texts, warnings, notation = read_delimited(path)
     columns = {name: typed(one, notation) for name, one in texts.items()}
     return Table(path, columns, warnings, texts, notation)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _are_in_their_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid)
     So do a small polygon's. But then its second corner, here the size, lies there too, and its
     first, here the centre, is not among the others.
     """
-    placed = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
+    placed: Any = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
     offsets = (points - centres[:, None]) * placed
     inside = (np.abs(offsets) <= _MARGIN * sizes[:, None]).all(axis=2).mean(axis=1) >= 0.8
     size_is_elsewhere = (np.abs(sizes - centres) > _MARGIN * sizes).any(axis=1)
