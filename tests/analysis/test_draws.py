@@ -90,14 +90,14 @@ def test_every_question_has_an_answer_in_every_task(task):
     found = compare(before, after, by="site", draws=20)
     assert found.difference == pytest.approx(after.score - before.score)
     assert found.interval[0] <= found.difference <= found.interval[1]
-    assert found.fixed or found.broken or task == "maite"
+    assert bool(found.fixed or found.broken) == (task != "maite")  # It scores no sample.
     assert set(found.labels) == set(before.labels) | set(after.labels)
     assert [one.candidate for one in found.slices["site"].values()] == pytest.approx(
         [one.score for one in after.by("site").values()]
     )
     same = compare(after, after, draws=20)
     assert (same.interval, same.verdict) == ((0, 0), "unclear")
-    assert not (same.fixed or same.broken or same.fixed_objects or same.broken_objects)
+    assert same.fixed == same.broken == same.fixed_objects == same.broken_objects == []
     assert weak_slices(after, min_samples=4, draws=20, confidence=0.999) == []
     assert check(after, Gate(min=after.score, max_regression=1), baseline=before)
     assert not check(after, Gate(min=after.score + 0.01))

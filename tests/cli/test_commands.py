@@ -148,7 +148,8 @@ def test_the_demo_finds_a_weak_slice_and_its_suggestions_run():
     suggestions = [
         shlex.split(line)[1:] for line in output.splitlines() if line.startswith("  truthset ")
     ]
-    assert len(suggestions) == 3
+    assert "adaptive-threshold is better than fixed-threshold" in output
+    assert len(suggestions) == 6
     for arguments in suggestions:
         assert "fixed-threshold" in truthset(*arguments).stdout
 

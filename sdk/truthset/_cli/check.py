@@ -114,9 +114,11 @@ def check(
             ["passed" if one.passed else "FAILED", one.name, one.message]
             for one in verdict.outcomes
         ]
+        against = "" if before is None else f", against {before.model}"
         print_table(["result", "gate", "measured"], rows, [False] * 3)
         print(
-            f"\n{bold(verdict.summary)}", printable(f"for {evaluation.model} on {evaluation.tests}")
+            f"\n{bold(verdict.summary)}",
+            printable(f"for {evaluation.model} on {evaluation.tests}{against}"),
         )
     raise typer.Exit(0 if verdict else FAILED_GATE)
 

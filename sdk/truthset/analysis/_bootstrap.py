@@ -14,7 +14,7 @@ from truthset._progress import Activity
 from truthset._results.evaluation import Evaluation
 from truthset.analysis._measuring import Meter, rows_of
 from truthset_schemas.errors import InputError, checked_count, shown
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, in_threads
+from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints
 
 Interval = tuple[float, float]
 
@@ -68,14 +68,12 @@ class Bootstrap:
             activity.done += len(weights)
             return found
 
-        starts = range(0, self.draws, step)
-        return np.vstack(
-            in_threads(measure, starts) if meter.is_built_in else [*map(measure, starts)]
-        )
+        return np.vstack(meter.each(measure, range(0, self.draws, step)))
 
     def weights(self, units: Ints, start: int, count: int) -> IntGrid:
         """How often each sample is in some draws, each of as many groups as there are."""
-        size, random = int(units.max()) + 1, np.random.default_rng([self.seed, start])
+        size = int(units.max()) + 1
+        random = np.random.default_rng([self.seed, start, *b"draws"])  # Not a user's own stream.
         times = [np.bincount(random.integers(0, size, size), minlength=size) for _ in range(count)]
         return np.array(times, np.int64).take(units, axis=1)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,9 +15,11 @@ from truthset_evaluators.evaluator import Evaluator, definer_of, mean, sample_va
 from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
 from truthset_schemas.errors import InputError, NotFoundError, UsageError, listed, shown
 from truthset_schemas.match import SampleEvaluation
-from truthset_schemas.native import FloatGrid, Floats, Ints
+from truthset_schemas.native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.results import BatchResult, Results
 
+T = TypeVar("T")
+R = TypeVar("R")
 SCORE, OF_SAMPLES = "score", "metrics."
 
 
@@ -200,10 +202,14 @@ def _looked_up(evaluation: Evaluation, wanted: Wanted) -> float | None:
 
 @dataclass(frozen=True)
 class Meter:
-    """Measures draws. Only one that runs no user's code may be called from several threads."""
+    """Measures draws, with or without a user's code."""
 
     measure: Resampler
     is_built_in: bool
+
+    def each(self, work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
+        """Do jobs that measure, on all cores if that is safe."""
+        return in_threads(work, jobs) if self.is_built_in else list(map(work, jobs))
 
 
 def meter_of(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:

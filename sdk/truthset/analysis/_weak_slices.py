@@ -33,9 +33,11 @@ from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.resampling import Wanted
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, checked_count
-from truthset_schemas.native import Floats, Ints, in_threads
+from truthset_schemas.native import Floats, Ints
 
-_BLOCK, _BLOCK_FOR_USERS_CODE = 256, 64
+# A rare class sways a small block less unevenly, and a rare event shows only in a large one.
+_BLOCKS, _BLOCKS_FOR_USERS_CODE = (32, 256), (48,)
+_ROUNDING = 1e-12
 _SUBSETS, _SHARE_TO_BE_WORSE_THAN = 100, 0.9
 
 
@@ -110,8 +112,7 @@ def weak_slices(
         return []
 
     judge = _Judge(subject, wanted, sign, seed)
-    with Activity("weighing samples", len(subject), shown=progress) as activity:
-        grades = graded(judge.influences(activity))
+    grades = graded(judge.influences(progress))
     with Activity("searching", shown=progress):
         search = Search(conditions, grades, groups, judge.objects, fewest, 1 - confidence)
         found = list(itertools.islice(search.findings(judge.shortfall_of), limit))
@@ -135,26 +136,39 @@ class _Judge:
     def _meter(self) -> Meter:
         return meter_of(self._evaluation, [self._wanted])
 
-    def influences(self, activity: Activity) -> Floats:
-        """How much better the metric of a random block of samples is for holding each one."""
-        rows, is_built_in = rows_of(self._evaluation), self._meter.is_built_in
-        count = -(-len(rows) // (_BLOCK if is_built_in else _BLOCK_FOR_USERS_CODE))
-        blocks = map(np.sort, np.array_split(self._random.permutation(len(rows)), count))
+    def influences(self, progress: bool) -> Floats:
+        """How much good each sample does the metric. The fields play no part in it."""
+        sizes = _BLOCKS if self._meter.is_built_in else _BLOCKS_FOR_USERS_CODE
+        total = np.zeros(len(self._evaluation))
+        with Activity("weighing samples", len(sizes) * len(total), shown=progress) as activity:
+            for size in sizes:
+                found = self._left_out(size, activity)
+                largest = np.abs(found[np.isfinite(found)]).max(initial=0) or 1
+                found = np.nan_to_num(found / largest, posinf=1, neginf=-1)
+                found -= found.mean()
+                total += found / max(found.std(), 1e-6)
+        # A sample with more objects has more sway, for good and for ill.
+        evened: Floats = self._sign * total / np.sqrt(np.maximum(self.objects, 1))
+        return evened
+
+    def _left_out(self, size: int, activity: Activity) -> Floats:
+        """How much higher the metric of a random block of samples is for holding each one."""
+        rows, overall = rows_of(self._evaluation), value_of(self._evaluation, self._wanted)
+        blocks = np.array_split(self._random.permutation(len(rows)), -(-len(rows) // size))
         found = np.zeros(len(rows))
 
         def leave_each_out(block: Ints) -> None:
             meter = meter_of(part_of(self._evaluation, rows[block]), [self._wanted])
             values = meter.measure(1 - np.eye(len(block) + 1, len(block), dtype=np.int64))[:, 0]
+            # A sample that alone makes it defined is measured against the whole set.
+            without = np.where(np.isnan(values[:-1]), np.float64(overall or 0), values[:-1])
             with np.errstate(invalid="ignore"):
-                found[block] = self._sign * (values[-1] - values[:-1])
+                is_same = np.isclose(without, values[-1], rtol=_ROUNDING, atol=0)
+                found[block] = np.where(is_same, 0, values[-1] - without)
             activity.done += len(block)
 
-        in_threads(leave_each_out, blocks) if is_built_in else list(map(leave_each_out, blocks))
-        largest = np.abs(found[np.isfinite(found)]).max(initial=0) or 1
-        found = np.nan_to_num(found, posinf=largest, neginf=-largest)
-        # A sample with more objects has more sway, for good and for ill.
-        evened: Floats = (found - found.mean()) / np.sqrt(np.maximum(self.objects, 1))
-        return evened
+        self._meter.each(leave_each_out, map(np.sort, blocks))
+        return found
 
     @cached_property
     def objects(self) -> Ints:
