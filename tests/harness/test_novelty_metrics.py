@@ -60,7 +60,7 @@ def test_every_published_value_matches(test):
     ).metrics
     expected = published_metrics(test, "evaluate", "evaluate_round_wise", "on_novel")
     ours = {name: value for name, value in metrics.items() if not name.startswith("nmi")}
-    numbers = {name: value and float(value) for name, value in expected.items()}
+    numbers = {name: value if value is None else float(value) for name, value in expected.items()}
     assert ours == pytest.approx(numbers, abs=1e-9)
 
 

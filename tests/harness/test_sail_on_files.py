@@ -135,8 +135,9 @@ def test_quotes_in_a_text_stay_text(folder):
 def test_a_missing_header_loses_no_sample(folder):
     write_rows(folder / f"{TEST}_single_df.csv", TRUTH[1:], quotechar="|")
     case = read_sail_on(folder / f"{TEST}_single_df.csv")
+    found = read_sail_on_predictions({"detection": folder / f"session.{TEST}_detection.csv"}, case)
     with pytest.warns(ts.TruthsetWarning, match="no header"):
-        ts.evaluate(read_sail_on_predictions(folder, case), case, ts.evaluators.NoveltyEvaluator())
+        ts.evaluate(found, case, ts.evaluators.NoveltyEvaluator())
     assert case.sample_ids == IDS
 
 
