@@ -185,6 +185,11 @@ class Diagnosis:
             raise NotApplicableError("its evaluator gave no matches")
         codes, paths = arrays.codes_of(whole.matches.fields()["source_field"].array)
         used = np.flatnonzero(np.bincount(codes + 1, minlength=len(paths) + 1)[1:])
+        has_sources = self.matches.are("matched", "false_positive").any()
+        if has_sources and not len(used) and np.isnan(self.matches.confidences).all():
+            raise NotApplicableError(
+                "its matches are not of single predictions: see its `labels` and `plots`"
+            )
         if len(used) > 1:
             raise NotApplicableError(
                 f"its matches are of several kinds of prediction, {listed(paths[n] for n in used)}"

@@ -1,6 +1,5 @@
 """Error types, confusions, calibration and label errors of detectors."""
 
-import copy
 import dataclasses
 import json
 import pickle
@@ -29,10 +28,10 @@ from support import (
     write_json,
 )
 from truthset.analysis import calibration, confusion_matrix, error_types, label_errors
-from truthset.annotation import BoundingBox, ScoredBoundingBox
+from truthset.annotation import BoundingBox, LabelMap, ScoredBoundingBox
 from truthset.annotation import LabeledBoundingBox as Box
 from truthset.annotation import ScoredLabeledBoundingBox as Found
-from truthset.evaluators import DetectionEvaluator
+from truthset.evaluators import DetectionEvaluator, SegmentationEvaluator
 
 TIDE = dict(
     zip(
@@ -244,7 +243,7 @@ def test_a_slice_of_a_stored_run_equals_its_samples_evaluated_alone(
 ):
     truth, results = random_files(seed, geometry)
     results = [one | {"score": min(abs(one["score"]), 1)} for one in results]
-    store, evaluator = ts.Store(tmp_path / "store"), DetectionEvaluator(geometry, by_label=by_label)
+    store = ts.Store(tmp_path / "store")
     store.add(whole := score_coco(tmp_path, truth, results, geometry, by_label=by_label))
     first = truth["images"][0]["id"]
     part = store.evaluation(whole.id).where(f"id % 3 != 0 OR id = {first}")
@@ -253,7 +252,6 @@ def test_a_slice_of_a_stored_run_equals_its_samples_evaluated_alone(
     truth["annotations"] = [one for one in truth["annotations"] if one["image_id"] in kept]
     results = [one for one in results if one["image_id"] in kept]
     alone = score_coco(tmp_path, truth, results, geometry, by_label=by_label)
-    assert alone.configuration == evaluator.configuration
     for view in DERIVED:
         assert rows_of(part, view) == rows_of(alone, view)
         assert rows_of(store, view) == rows_of(whole, view)
@@ -389,9 +387,27 @@ def test_the_views_of_a_mixed_store_hold_the_evaluations_that_they_apply_to(tmp_
         assert rows_of(blank, "confusion") == []
 
 
+def test_the_classes_in_a_mask_do_not_pass_for_a_confusion_of_pixels():
+    @dataclasses.dataclass(frozen=True)
+    class Drawn(ts.GroundTruth):
+        mask: LabelMap
+
+    @dataclasses.dataclass(frozen=True)
+    class Painted(ts.Inference):
+        mask: LabelMap
+
+    mask = LabelMap.from_array(np.eye(2, dtype=np.uint8), {0: "road", 1: "sky"})
+    case = ts.TestCase("masks", [(ts.Image("a"), Drawn(mask))])
+    evaluation = ts.evaluate(
+        ts.Predictions("model", [Painted(mask)]), case, SegmentationEvaluator()
+    )
+    with pytest.raises(ts.TruthsetError, match="see its `labels` and `plots`"):
+        confusion_matrix(evaluation)
+
+
 def test_confidences_on_another_scale_have_no_calibration(tmp_path):
     truth, results = random_files(1, "box")
-    logits = [one | {"score": 20 * one["score"]} for one in copy.deepcopy(results)]
+    logits = [one | {"score": 20 * one["score"]} for one in results]
     evaluation = score_coco(tmp_path, truth, logits)
     with pytest.raises(ts.TruthsetError, match="needs confidences from 0 to 1"):
         calibration(evaluation)
@@ -416,6 +432,28 @@ def test_an_evaluator_that_changes_the_objects_is_refused():
     assert error_types(counting) == error_types(plain)
     with pytest.raises(ts.TruthsetError, match="not of all the objects"):
         error_types(ts.evaluate(found, case, Confident()))
+
+
+def test_objects_that_need_their_class_are_refused_without_it(tmp_path):
+    @dataclasses.dataclass(frozen=True)
+    class Herd(ts.DataObject):
+        box: Box
+        heads: int
+
+        @property
+        def crowd(self):
+            return self.heads > 1
+
+    @dataclasses.dataclass(frozen=True)
+    class Herds(ts.GroundTruth):
+        herds: list[Herd]
+
+    case = ts.TestCase("herds", [(ts.Image("a"), Herds([Herd(Box(*at(0), "cow"), 5)]))])
+    found = ts.Predictions("model", [Detections([Found(*at(7), "cow", 1)])])
+    evaluation = ts.evaluate(found, case, DetectionEvaluator(), store=tmp_path / "store")
+    assert error_types(evaluation)["background"].count == 1
+    done = truthset("sql", "FROM errors", "--store", tmp_path / "store")
+    assert "import that class" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,9 @@ class DetectionDiagnosis(Diagnosis):
 
     @property
     def _recalled(self) -> Recalled:
-        return self._once(
-            "objects", lambda: recall(self.results.whole, self.matches, self._settings)
-        )
+        whole = self.results.whole
+        _, inside = whole.memo.get(_INSIDE, (True, True))
+        return self._once("objects", lambda: recall(whole, self.matches, self._settings, inside))
 
     @property
     def _near(self) -> Neighbours:

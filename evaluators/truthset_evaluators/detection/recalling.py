@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truthset_evaluators.detection.geometry import Geometry
-from truthset_evaluators.detection.judging import geometry_of
+from truthset_evaluators.detection.judging import geometry_of, never_counted
 from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.diagnosis import UnsuitableError
 from truthset_evaluators.fields import Items
 from truthset_evaluators.findings import Findings
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Ints
+from truthset_schemas.native import Bools, Ints
 from truthset_schemas.results import BatchResult
 
 
@@ -28,8 +28,13 @@ class Recalled:
     target_rows: Ints
 
 
-def recall(whole: BatchResult, matches: Findings, settings: Settings) -> Recalled:
-    """Labels are the matches', since a class that computed them may no longer be defined."""
+def recall(
+    whole: BatchResult, matches: Findings, settings: Settings, inside: Bools | bool
+) -> Recalled:
+    """Labels are the matches', since a class that computed them may no longer be defined.
+
+    `inside` marks the targets of the object slice that was scored.
+    """
     objects = read_objects(whole.batch, replace(settings, by_label=False))
     source_rows = _rows(whole, "source", objects.sources, matches.samples, matches.source_indexes)
     target_rows = _rows(whole, "target", objects.targets, matches.samples, matches.target_indexes)
@@ -40,6 +45,13 @@ def recall(whole: BatchResult, matches: Findings, settings: Settings) -> Recalle
         target_labels=matches.target_labels[target_rows] % (len(matches.names) + 1),
     )
     geometry = geometry_of(objects, whole.batch.samples, settings)
+    (low, high), areas = settings.area_ranges["all"], geometry.target_areas
+    counts = ~never_counted(objects, geometry) & (areas >= low) & (areas <= high) & inside
+    if (changed := counts == matches.are("ignored")[target_rows]).any():
+        raise UnsuitableError(
+            f"{objects.targets.place(int(changed.argmax()))} is not ignored or counted as it was "
+            "when it was scored: if its class computes `crowd` or `ignore`, import that class"
+        )
     return Recalled(objects, geometry, source_rows, target_rows)
 
 
