@@ -28,8 +28,8 @@ Metrics = Mapping[str, float | None]
 
 _UNWANTED = re.compile(
     "(error|err|loss|false|miss|mistake|failure|wrong|incorrect|substitution|deletion|insertion"
-    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss|fp|fn)(s|es|ed)?"
-    "|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
+    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss)(s|es|ed)?"
+    "|fp|fn|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
 )
 # These outweigh the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.
 _WANTED = {"accuracy", "precision", "recall", "tpr", "reciprocal", "correlation"}

@@ -131,6 +131,12 @@ def test_detections_fixed_and_broken_include_images_with_no_objects():
     assert found.broken_objects == [(ids[2], "objects", 0, "car")]
 
 
+def test_three_samples_fixed_are_not_yet_proof():
+    assert (
+        compare(classified(RIGHT), classified(RIGHT | (np.arange(200) < 15))).verdict == "unclear"
+    )
+
+
 def test_a_lower_loss_is_better_unless_one_says_otherwise():
     losses = np.random.default_rng(1).exponential(1, 50)
     before, after = with_losses(losses), with_losses(losses / 2)

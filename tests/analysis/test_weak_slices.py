@@ -4,7 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from trials import CAT, DOG, Guess, Item, Truth, classified, detected, with_losses
+from trials import (
+    CAT,
+    DOG,
+    Amount,
+    Guess,
+    Item,
+    Losses,
+    Truth,
+    classified,
+    detected,
+    scored,
+    with_losses,
+)
 
 import support
 import truthset as ts
@@ -140,6 +152,22 @@ def test_a_weak_slice_of_a_loss_is_where_it_is_high():
     evaluation = with_losses(losses, weak=WEAK)
     assert weak_slices(evaluation)[0].where == "weak = true"
     assert weak_slices(evaluation, lower_is_better=False)[0].where == "weak = false"
+
+
+class LossOfTheRare(Losses):
+    def aggregate(self, results):
+        rare = [one.metrics["loss"] for one in results if one.sample.id % 7 == 0]
+        return {"loss": sum(rare) / len(rare)}
+
+
+def test_an_aggregate_may_fail_on_subsets_that_the_search_makes():
+    ids = [n * 7 + (n >= 60) for n in range(1000)]
+    found = [Amount(1.0 + (n < 20)) for n in range(1000)]
+    night = (np.arange(1000) < 20) | (np.arange(1000) > 900)
+    evaluation = scored([ts.GroundTruth()] * 1000, found, LossOfTheRare(), ids=ids, night=night)
+    assert [(one.where, one.value) for one in weak_slices(evaluation, draws=20)] == [
+        ("night = true", 2)
+    ]
 
 
 def test_whole_videos_are_found_when_enough_of_them_are_weak():

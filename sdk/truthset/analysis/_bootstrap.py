@@ -90,7 +90,7 @@ class Bootstrap:
         drawn, size = self.run(meter, units, activity), int(units.max()) + 1
         found = []
         for value, column in zip(values, drawn.T, strict=True):
-            ends = interval_of(value, column, size, self.confidence)
+            ends = interval_of(value, column, size, self.confidence, of_differences)
             if ends and not of_differences:
                 ends = _as_a_share(ends, value, column, size, self.confidence)
             found.append(ends)
@@ -108,7 +108,7 @@ def can_be_drawn(units: Ints) -> bool:
 
 
 def interval_of(
-    value: float | None, drawn: Floats, size: int, confidence: float
+    value: float | None, drawn: Floats, size: int, confidence: float, is_a_difference: bool
 ) -> Interval | None:
     """Percentiles of draws of `size` groups, corrected for few groups, for skew and for bias."""
     from scipy.special import stdtrit
@@ -124,7 +124,9 @@ def interval_of(
         if abs(bias) > noise:  # Back to the value, and on to that of endless samples.
             shifts = [bias, bias * (1 + _BIAS_FACTOR)]
     # BCa's levels, with both of its constants taken from the skew, as they are for a mean.
-    ends = (skew + (skew + z) / max(1 - skew * (skew + z), 1e-9) for z in (-reach, reach))
+    ends = [skew + (skew + z) / max(1 - skew * (skew + z), 1e-9) for z in (-reach, reach)]
+    if is_a_difference:  # A few changes that happen to go one way look like skew.
+        ends = [min(ends[0], -reach), max(ends[1], reach)]
     below, above = map(NormalDist().cdf, ends)
     low = float(np.quantile(defined, below, method="lower")) - max(shifts)
     high = float(np.quantile(defined, above, method="higher")) - min(shifts)

@@ -13,7 +13,14 @@ from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.run import Run
 from truthset_evaluators.evaluator import Evaluator, definer_of, mean, sample_values
 from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
-from truthset_schemas.errors import InputError, NotFoundError, UsageError, listed, shown
+from truthset_schemas.errors import (
+    InputError,
+    NotFoundError,
+    UsageError,
+    UserCodeError,
+    listed,
+    shown,
+)
 from truthset_schemas.match import SampleEvaluation
 from truthset_schemas.native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.results import BatchResult, Results
@@ -158,11 +165,8 @@ def resolved(evaluation: Evaluation, metric: str | None, label: str | None = Non
 
 def class_metric(evaluation: Evaluation, name: str) -> str | None:
     """What the classes have under this name or in its place, if anything."""
-    rows, options = (
-        _known(evaluation).labels.values(),
-        [name, rules_of(evaluation)._class_metric(name)],
-    )
-    return next((one for one in options if any(one in row for row in rows)), None)
+    held = set().union(*_known(evaluation).labels.values())
+    return next(filter(held.__contains__, [name, rules_of(evaluation)._class_metric(name)]), None)
 
 
 def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
@@ -182,7 +186,17 @@ def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
     if (column := _averaged(evaluation, wanted)) is not None:
         own = column[rows_of(evaluation)]
         return mean(own[~np.isnan(own)].tolist())
-    return _looked_up(evaluation, wanted)
+    name, label = wanted
+    value = (evaluation.metrics if label is None else evaluation.labels.get(label, {})).get(name)
+    return value if isinstance(value, int | float) else None
+
+
+def value_if_any(evaluation: Evaluation, wanted: Wanted) -> float | None:
+    """For a subset that no user chose. Their code may well fail on one, as if it lacks a class."""
+    try:
+        return value_of(evaluation, wanted)
+    except UserCodeError:
+        return None
 
 
 def stated_value(evaluation: Evaluation, wanted: Wanted) -> float | None:
@@ -191,13 +205,6 @@ def stated_value(evaluation: Evaluation, wanted: Wanted) -> float | None:
         return value
     cases = list(evaluation.cases.values())
     return value_of(cases[0] if len(cases) == 1 else as_drawn(evaluation), wanted)
-
-
-def _looked_up(evaluation: Evaluation, wanted: Wanted) -> float | None:
-    name, label = wanted
-    numbers = evaluation.metrics if label is None else evaluation.labels.get(label, {})
-    value = numbers.get(name)
-    return value if isinstance(value, int | float) else None
 
 
 @dataclass(frozen=True)
@@ -243,7 +250,7 @@ def _by_evaluator(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
     def measure(drawn: Ints) -> FloatGrid:
         part = part_of(evaluation, drawn)
         vars(part)["_results"] = _Remembered(whole, drawn)
-        return np.array([[_looked_up(part, one) for one in wanted]], np.float64)
+        return np.array([[value_if_any(part, one) for one in wanted]], np.float64)
 
     return Meter(draw_by_draw(rows, measure), False)
 

@@ -24,6 +24,7 @@ from truthset.analysis._measuring import (
     part_of,
     resolved,
     rows_of,
+    value_if_any,
     value_of,
     whole_of,
 )
@@ -184,7 +185,7 @@ class _Judge:
         """From random subsets of its size, which share its bias, or 0 unless most are better."""
         where = " AND ".join(one.sql for one in terms)
         part = self._evaluation.where(where)
-        if (value := value_of(part, self._wanted)) is None:
+        if (value := value_if_any(part, self._wanted)) is None:
             return 0
         taken = (np.arange(len(self._evaluation)) < len(part)).astype(np.int64)
         subsets = (self._random.permutation(taken)[None] for _ in range(_SUBSETS))
