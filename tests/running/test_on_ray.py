@@ -5,6 +5,7 @@ import ipaddress
 import json
 import os
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -171,6 +172,21 @@ def test_gpus_are_reserved_and_bound_the_number_of_workers():
     spread = on_ray(PREDICTIONS, CASE, Where(), workers=None, gpus_per_worker=1)
     assert spread.metrics["gpus"] == 1
     assert len({one.metrics["pid"] for one in spread}) == 1
+
+
+def test_workers_have_the_drivers_folder_arguments_and_threads(tmp_path, monkeypatch):
+    class Surroundings(ts.Evaluator):
+        def evaluate_sample(self, sample, ground_truth, inference):
+            facts = {
+                "folder": os.getcwd(),
+                "arguments": sys.argv,
+                "threads": torch.get_num_threads(),
+            }
+            return ts.SampleResult(metrics=facts)
+
+    monkeypatch.chdir(tmp_path)
+    arguments = ts.Model("detector", ANSWERS.get), CASE[:1], Surroundings()
+    assert list(on_ray(*arguments, workers=1)) == list(ts.evaluate(*arguments))
 
 
 def test_masks_are_counted_by_workers_and_judged_as_a_whole(tmp_path):

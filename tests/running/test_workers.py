@@ -5,19 +5,12 @@ import os
 from dataclasses import dataclass
 
 import pytest
+from sameness import rows_of
 
 import truthset as ts
 from support import CountError, highway
 from truthset._running import workers
 from truthset.evaluators import DetectionEvaluator
-
-
-def tables(evaluation):
-    queries = (
-        f"SELECT * EXCLUDE (evaluation_id) FROM {view}"
-        for view in ("samples", "matches", "metrics")
-    )
-    return [sorted(map(repr, evaluation.sql(query).fetchall())) for query in queries]
 
 
 class WholeBatches(DetectionEvaluator):
@@ -35,7 +28,7 @@ def test_the_result_is_that_of_one_process(evaluator, method, monkeypatch):
     for evaluation in (together, ts.Store().evaluation(together.id)):
         assert list(evaluation) == list(alone)
         assert evaluation.by("weather")["fog"].metrics == alone.by("weather")["fog"].metrics
-        assert tables(evaluation) == tables(alone)
+        assert rows_of(evaluation) == rows_of(alone)
 
 
 def test_local_classes_work_and_the_work_is_spread():

@@ -33,8 +33,11 @@ def connection() -> Iterator[bool]:
                 stack.callback(ray.shutdown)
                 ray.init(address, logging_level=logging.WARNING)
         except Exception as error:
-            what = "be started" if address == "local" else f"be reached at RAY_ADDRESS={address}"
-            raise ClusterError(f"Ray cannot {what}: {error}") from error
+            raise ClusterError(
+                f"Ray cannot be started: {error}. Start it yourself, and set RAY_ADDRESS"
+                if address == "local"
+                else f"Ray cannot be reached at RAY_ADDRESS={address}: {error}"
+            ) from error
         yield address != "local"
 
 

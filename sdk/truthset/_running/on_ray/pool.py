@@ -38,15 +38,17 @@ class Surroundings:
 
     folder: str = field(default_factory=os.getcwd)
     import_paths: Sequence[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
+    arguments: Sequence[str] = field(default_factory=lambda: sys.argv)
     torch_threads: int | None = None
 
     def enter(self) -> None:
         """Make them this process's."""
+        sys.argv = list(self.arguments)
         if not ray.get_runtime_context().runtime_env.get("working_dir"):
             with contextlib.suppress(OSError):  # Nodes need not share it.
                 os.chdir(self.folder)
             sys.path[:0] = [path for path in self.import_paths if path not in sys.path]
-        if self.torch_threads:  # The last bits of torch's sums depend on how many there are.
+        if self.torch_threads:  # The last bits of torch's sums can depend on how many there are.
             os.environ["OMP_NUM_THREADS"] = str(self.torch_threads)
             os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Workers may share cores.
 
