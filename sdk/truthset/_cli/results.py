@@ -138,7 +138,7 @@ def sql(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Query the views evaluations, metrics, samples, matches and plots."""
+    """Query the views, such as evaluations, metrics, samples, matches and errors."""
     from truthset._sql.engine import translated_errors
 
     query = sys.stdin.read() if query == "-" else query

@@ -90,15 +90,12 @@ def open_views(runs: Sequence[StoredRun], query: str | None = None) -> duckdb.Du
     return reading.open(_types_of(runs, reading.picked))
 
 
-def query_store(
-    runs: Opener | Sequence[StoredRun], query: str, params: object
-) -> duckdb.DuckDBPyRelation:
+def query_store(opener: Opener, query: str, params: object) -> duckdb.DuckDBPyRelation:
     """Run a query.
 
     Two workflows may give one field name different types. The name then has the type that it has in
     the evaluations that the query picks, or else in the oldest for which the query runs.
     """
-    opener = runs if callable(runs) else lambda wanted: runs
     scope = Scope.of(query, params)
     with translated_errors():
         reading = Reading(opener(scope.may_need), scope)

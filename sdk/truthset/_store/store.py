@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -128,12 +129,15 @@ class Store:
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Query the views `evaluations`, `metrics`, `samples`, `matches` and `plots`.
 
+        `errors`, `error_gains`, `confusion`, `calibration` and `label_errors` are worked out when a
+        query names them.
+
         `params` fills `?` or `$name` placeholders. The relation has DuckDB's own `fetchall`,
         `df`, `pl` and `arrow`.
         """
         from truthset._store.querying import query_store
 
-        return query_store(self._runs(), query, params)
+        return query_store(self._runs, query, params)
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the views as tables of a file that plain DuckDB opens."""
@@ -159,9 +163,9 @@ class Store:
             self._known_rows[case_id] = entry
         return self._known_rows[case_id]
 
-    def _runs(self) -> list[StoredRun]:
+    def _runs(self, wanted: Callable[[str], bool] | None = None) -> list[StoredRun]:
         runs = []
-        for evaluation_id in self._ids():
+        for evaluation_id in filter(wanted, self._ids()):
             try:
                 runs.append(self._run(evaluation_id))
             except StoreError as error:
