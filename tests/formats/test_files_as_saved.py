@@ -310,6 +310,12 @@ def test_a_list_of_other_classes_among_predictions_is_left_alone(title, warning)
     assert_same(title, {"found/classes.txt": "cat\ndog\n"}, warning)
 
 
+def test_other_notes_among_yolo_predictions_are_left_out_but_a_faulty_file_is_not():
+    assert_same("yolo", {"found/my birds.txt": f"{FINCH}\n"}, "left out 'my birds.txt'")
+    with pytest.raises(ts.TruthsetError, match=r"b\.txt: line 1"):
+        read("yolo", {"found/b.txt": f"{FINCH}\n"})
+
+
 def test_an_image_may_be_called_as_a_list_of_classes_is():
     files = {name.replace("/b.", "/labels."): one for name, one in SPECIMENS["yolo"].files.items()}
     save(files)

@@ -43,7 +43,7 @@ def _are_in_their_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid)
     """Whether most rows' points lie in the box that their first four numbers would make.
 
     So do a small polygon's. But then its second corner, here the size, lies there too, and its
-    first, here the centre, is not among the others.
+    first, here the centre, is not among the others. Some of the rows must differ from that.
     """
     placed: Any = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
     offsets = (points - centres[:, None]) * placed
@@ -52,4 +52,5 @@ def _are_in_their_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid)
     low, high = offsets.min(axis=1), offsets.max(axis=1)
     surround = (np.minimum(-low, high) > sizes / 10).all(axis=1)
     having = placed.any(axis=(1, 2))
-    return bool((inside & (size_is_elsewhere | surround))[having].sum() > having.sum() / 2)
+    telling = inside & (size_is_elsewhere | surround) & having
+    return bool(inside[having].sum() > 0.8 * having.sum() and telling.sum() > 0.2 * having.sum())

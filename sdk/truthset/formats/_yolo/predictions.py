@@ -13,7 +13,7 @@ import numpy as np
 from truthset._boxes import Boxes, as_column
 from truthset.formats._class_lists import Classes, names_of_dataset, read_classes, told_apart
 from truthset.formats._coco.results import read_results, require_labels
-from truthset.formats._files import StrPath, checked_path, kind_of_file, stem_of
+from truthset.formats._files import StrPath, checked_path, kind_of_file, read_string, stem_of
 from truthset.formats._folders import files_under
 from truthset.formats._joining import by_file_name, require_distinct
 from truthset.formats._numbering import Numbering, choose, is_from_coco, numberings_for
@@ -87,7 +87,7 @@ def read_yolo_predictions(
         and not is_from_coco(case)
     ):
         options = {"as the ground truth does": dict(enumerate(labels.values()))}
-    files = _rows_by_sample(given, case, classes)
+    files = _rows_by_sample(given, case, warnings)
     for rows in files.values() if len(options) == 1 else ():
         rows.require_classes(next(iter(options.values())))
     reader = _TextReader(case, files, given, warnings)
@@ -129,11 +129,7 @@ def folder_name(folder: Path) -> str:
 
 def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) -> list[int]:
     """The sample whose image has each name."""
-    fields = content_of(case).samples.fields()
-    known = list(fields.get("file_name") or fields.get("locator") or case.sample_ids)
-    uses = Counter(known)
-    places = {name: position for position, name in enumerate(known) if uses[name] == 1}
-    found = [places.get(name, -1) for name in by_file_name(names, known)]
+    found = _by_name(names, case)
     # Ids stand in for names only as a whole, or a stray `7.txt` would go to the image with id 7.
     ids = {name: position for position, name in enumerate(case.sample_ids)}
     by_id = [ids.get(name, -1) for name in names]
@@ -142,22 +138,46 @@ def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) 
     if strays := [name for name, position in zip(names, found, strict=True) if position < 0]:
         raise InputError(
             f"{source}: it has predictions for {counted(len(strays), 'image')} that {case.name!r} "
-            f"lacks: {listed(strays)}. Its images are {listed(known, 3)}"
+            f"lacks: {listed(strays)}. Its images are {listed(_image_names(case), 3)}"
         )
     return found
 
 
-def _rows_by_sample(folder: Path, case: TestCase[Any, Any], classes: object) -> dict[int, Rows]:
+def _image_names(case: TestCase[Any, Any]) -> list[str]:
+    fields = content_of(case).samples.fields()
+    return list(fields.get("file_name") or fields.get("locator") or case.sample_ids)
+
+
+def _by_name(names: Sequence[str], case: TestCase[Any, Any]) -> list[int]:
+    """The one sample whose image has each name, or -1."""
+    known = _image_names(case)
+    uses = Counter(known)
+    places = {name: position for position, name in enumerate(known) if uses[name] == 1}
+    return [places.get(name, -1) for name in by_file_name(names, known)]
+
+
+def _rows_by_sample(folder: Path, case: TestCase[Any, Any], warnings: list[str]) -> dict[int, Rows]:
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
-    files = [one for one in files_under(folder, [".txt"]) if not is_a_note(one)]
-    if isinstance(classes, str | os.PathLike):
-        files = [one for one in files if one.name != Path(classes).name or has_rows(one)]
+    paths = [one for one in files_under(folder, [".txt"]) if not is_a_note(one)]
+    names = [composed(one.relative_to(folder).as_posix()[:-4]) for one in paths]
+    require_distinct(names, str(folder))
+    files = dict(zip(names, paths, strict=True))
+    found, ids = zip(files, _by_name(list(files), case), strict=True), set(case.sample_ids)
+    strays = (name for name, sample in found if sample < 0 and name not in ids)
+    if notes := [name for name in strays if _has_words(files[name])]:
+        warnings.append(
+            f"{folder}: left out {listed(files.pop(one).name for one in notes)}, with no rows of "
+            "numbers and no image of that name"
+        )
     if not files:
         raise InputError(f"{folder}: it has no .txt file of predictions")
-    names = [composed(one.relative_to(folder).as_posix()[:-4]) for one in files]
-    samples = samples_named(names, case, folder)
+    samples = samples_named(list(files), case, folder)
     require_distinct([case.sample_ids[sample] for sample in samples], str(folder))
-    return dict(zip(samples, map(read_rows, files), strict=True))
+    return dict(zip(samples, map(read_rows, files.values()), strict=True))
+
+
+def _has_words(file: Path) -> bool:
+    return bool(read_string(file)[0].strip()) and not has_rows(file)
 
 
 class _TextReader:
