@@ -36,6 +36,8 @@ def take_test(harness, files):
 if __name__ == "__main__":
     name, data, files = sys.argv[1:]
     if name == "truthset":
+        import pyarrow.parquet  # noqa: F401  Neither side's imports are timed, and this one is lazy.
+
         from truthset.harness import LocalHarness
     else:
         from sail_on_client.harness.local_harness import LocalHarness

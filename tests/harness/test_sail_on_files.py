@@ -29,6 +29,7 @@ import truthset as ts
 from truthset.formats import read_sail_on, read_sail_on_predictions
 from truthset.harness import LocalHarness
 from truthset.harness._feedback import edit_distance
+from truthset_schemas.cases import content_of
 
 KINDS = "detection", "classification", "characterization", "transcription"
 RESULTS = {kind: [[one, *answer(kind, row)] for row, one in enumerate(IDS)] for kind in KINDS}
@@ -130,6 +131,12 @@ def test_quotes_in_a_text_stay_text(folder):
         rows = [[row[0], text, *row[2:]] for row, text in zip(TRUTH[1:], given, strict=True)]
         write_rows(folder / f"{TEST}_single_df.csv", [TRUTH[0], *rows], quotechar="|")
         assert [truth.text for _, truth in read(folder)[0]] == given
+
+
+def test_a_quote_that_swallows_rows_is_warned_of(folder):
+    path = folder / f"{TEST}_single_df.csv"
+    save(path, "id,text,novel,detection,class\na,|oops,0,0,1\nb,|fine|,1,1,2\n")
+    assert "row 2: a cell runs over" in content_of(read_sail_on(path)).provenance.warnings[0]
 
 
 def test_a_missing_header_loses_no_sample(folder):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics
-from truthset_evaluators.novelty.outcomes import NO_RANK, Outcomes, outcomes_of
+from truthset_evaluators.novelty.outcomes import Outcomes, outcomes_of
 from truthset_evaluators.novelty.plots import plots_of
+from truthset_evaluators.novelty.ranking import NO_RANK
 from truthset_evaluators.novelty.summary import TOP_K, summarize
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column

@@ -10,43 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.fields import title_of
+from truthset_evaluators.novelty.ranking import ScoreRows
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, counted, shown
 from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import Batch
 
-NO_RANK = np.iinfo(np.int64).max  # Of a true class that has no column.
 _NUMERIC = ("bool", "int", "float")
-
-
-@dataclass(frozen=True)
-class ScoreRows:
-    """Rows of scores end to end, none of them empty. A tie goes to the lowest column."""
-
-    values: Floats
-    offsets: Ints
-
-    def highest(self) -> Ints:
-        """The place of each row's highest score."""
-        starts = self.offsets[:-1]
-        peaks = np.maximum.reduceat(self.values, starts)
-        places = np.flatnonzero(self.values == np.repeat(peaks, np.diff(self.offsets)))
-        highest: Ints = places[np.searchsorted(places, starts)] - starts
-        return highest
-
-    def ranks(self, labels: Ints) -> Ints:
-        """The rank of one place in each row, counted from 1."""
-        starts, widths = self.offsets[:-1], np.diff(self.offsets)
-        exists = (labels >= 0) & (labels < widths)
-        places = starts + np.where(exists, labels, 0)
-        own = np.repeat(self.values[places], widths)
-        earlier = np.repeat(
-            np.tile([True, False], len(starts)),
-            np.column_stack([places - starts, self.offsets[1:] - places]).ravel(),
-        )
-        ahead = (self.values > own) | (earlier & (self.values == own))
-        return np.where(exists, np.add.reduceat(ahead, starts, dtype=np.int64) + 1, NO_RANK)
 
 
 @dataclass(frozen=True)

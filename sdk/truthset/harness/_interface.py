@@ -198,7 +198,8 @@ class TestAndEvaluationHarness:
     def _save(self, name: str, text: str) -> str:
         path = self._folder / f"{quote(name, safe=' ', errors='replace')}.csv"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if not self._folder.is_dir():
+                self._folder.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode())
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror or error}") from None

@@ -27,7 +27,7 @@ from truthset.harness._records import CLOSING, INFERENCES
 from truthset.harness._rules import RED_LIGHT, VISIBLE, Rules
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
-from truthset_evaluators.novelty.outcomes import ScoreRows
+from truthset_evaluators.novelty.ranking import ScoreRows
 from truthset_schemas.cases import content_of
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column

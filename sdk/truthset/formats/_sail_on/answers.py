@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truthset.formats._sail_on.cells import (
-    SEPARATORS,
     counts_up,
+    head_of,
     lines_of,
     number_in,
     rows_of,
 )
+from truthset.formats._sail_on.splitting import split_cells
 from truthset.formats._spelling import folded
 from truthset.formats._tables.table import as_label, simplified
 from truthset_schemas.columns import arrays, build
@@ -56,7 +57,7 @@ class Answers:
 class _Line(NamedTuple):
     number: int
     id: str
-    rest: str | list[str]  # Still joined where nothing is quoted, since Arrow splits it faster.
+    rest: str | list[str]  # Still joined where nothing is quoted, to be split all at once.
 
 
 def checked_kind(name: object) -> str:
@@ -78,8 +79,8 @@ def parse_answers(
     """Join a file's rows to `ids`, which messages call `scope`. `whole` asks for all of them."""
     find = _finder(ids)
     text_lines = lines_of(text, source)
-    head = [line for line in text_lines if line.strip(f" {SEPARATORS}")][:_LINES_TO_JUDGE_BY]
-    separator = max(SEPARATORS, key=lambda one: _known_ids(head, one, find))
+    head, separators = head_of(text_lines, _LINES_TO_JUDGE_BY)
+    separator = max(separators, key=lambda one: _known_ids(head, one, find))
     if kind in SCORED and '"' not in text:
         lines = _plain_lines(text_lines, separator)
     else:
@@ -98,7 +99,9 @@ def parse_answers(
     order = np.argsort(at)
     if kind == TRANSCRIPTION:
         return Answers(at[order], _texts(lines, source).take(order))
-    scores = _scores(lines, separator, kind, source)[order]
+    scores = _scores(lines, separator, kind, source)
+    if (np.diff(at) < 0).any():
+        scores = scores[order]
     offsets = np.arange(len(lines) + 1) * scores.shape[1]
     return Answers(at[order], build.lists(build.numbers(scores.ravel()), offsets))
 
@@ -223,9 +226,11 @@ def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Float
                 f"{shown(line.id)}, but {fault}"
             )
 
-    cells = pc.split_pattern(arrays.text_to_arrow([joint.join(joined)]), joint).values
+    cells = split_cells(joint.join(joined), joint, len(lines) * width)
     values = _as_numbers(cells)
     is_probability = kind != CHARACTERIZATION
+    if values.min() >= 0 and values.max() <= 1:
+        return values.reshape(len(lines), width)
     fine = np.abs(values - 0.5) <= 0.5 + _ROUNDING if is_probability else np.isfinite(values)
     if not fine.all():
         row, column = divmod(place := int(fine.argmin()), width)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import math
 import re
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from truthset.formats._numbers import as_number
 from truthset_schemas.errors import InputError
 
-SEPARATORS = ",;\t"
+_SEPARATORS = ",;\t"
 _SEPARATOR_LINE = re.compile(r'"?sep=.?"?\s*', re.IGNORECASE)
 
 
@@ -32,6 +33,13 @@ def lines_of(text: str, source: object) -> list[str]:
     return ["" if line.startswith("# ") else line for line in lines]
 
 
+def head_of(lines: list[str], count: int) -> tuple[list[str], str]:
+    """The first lines that are not blank, and the separators that they may have."""
+    head = list(itertools.islice((one for one in lines if one.strip(f" {_SEPARATORS}")), count))
+    text = "".join(head)
+    return head, "".join(one for one in _SEPARATORS if one in text) or ","
+
+
 def rows_of(
     lines: list[str], separator: str, source: object, quote: str = '"', *, strict: bool = False
 ) -> list[Row]:
@@ -46,7 +54,7 @@ def rows_of(
     rows, line = [], 1
     try:
         for written in reader:
-            cells = [cell.strip() for cell in written]
+            cells = list(map(str.strip, written))
             while cells and not cells[-1]:
                 cells.pop()
             if cells:

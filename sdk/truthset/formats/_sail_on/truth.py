@@ -15,9 +15,9 @@ from truthset.formats._files import StrPath, checked_path, read_string, stem_of
 from truthset.formats._folders import is_clutter
 from truthset.formats._joining import require_distinct, rows_by_id
 from truthset.formats._sail_on.cells import (
-    SEPARATORS,
     Row,
     counts_up,
+    head_of,
     lines_of,
     number_in,
     rows_of,
@@ -165,6 +165,8 @@ def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
 def _dialects(path: Path, lines: list[str], separator: str) -> list[list[Row]]:
     """The rows as quoted by SAIL-ON, with `|`, and by a spreadsheet. The likelier is first."""
     readings = [rows_of(lines, separator, path, "|")]
+    if not any('"' in line for line in lines):
+        return readings
     # A text may merely begin with a `"`, so that reading must be flawless.
     with contextlib.suppress(InputError):
         rows = rows_of(lines, separator, path, strict=True)
@@ -188,8 +190,10 @@ def _data_rows(
     def sound(rows: list[Row]) -> int:
         return sum(all(_readable(row, columns)) for row in rows)
 
-    head = [line for line in lines if line.strip(f" {SEPARATORS}")][:_ROWS_TO_JUDGE_BY]
-    separator = max(SEPARATORS, key=lambda one: max(map(sound, _dialects(path, head, one))))
+    head, separators = head_of(lines, _ROWS_TO_JUDGE_BY)
+    separator = separators[0]
+    if len(separators) > 1:
+        separator = max(separators, key=lambda one: max(map(sound, _dialects(path, head, one))))
     readings = _dialects(path, lines, separator)
     rows = readings[0] if readings[0] == readings[-1] else max(readings, key=sound)
     needed = max(columns[name] for name in columns.keys() & _NUMBERS)
@@ -204,6 +208,11 @@ def _data_rows(
             break
     if start == len(rows):
         raise InputError(f"{path}: it has no rows of {needed + 1} or more cells under a header")
+    if broken := [row.line for row in rows if "\n" in "".join(row.cells)]:
+        warnings.append(
+            f"{path}, row {broken[0]}: a cell runs over several lines. If its | was not meant to "
+            "open a quote, the rows inside are lost"
+        )
     _check_widths(path, rows[start:], max(len(rows[max(start - 1, 0)].cells), *columns.values()))
     return rows[start:]
 
@@ -234,7 +243,9 @@ def _ids(path: Path, rows: list[Row], column: int) -> list[str]:
 def _served_ids(path: Path, column: int, known: set[str]) -> list[str]:
     """The ids of a file that need hold nothing else."""
     lines = lines_of(read_string(path)[0], path)
-    readings = [rows for one in SEPARATORS for rows in _dialects(path, lines, one)]
+    readings = [
+        rows for one in head_of(lines, _ROWS_TO_JUDGE_BY)[1] for rows in _dialects(path, lines, one)
+    ]
     ids = max((_cells(rows, column) for rows in readings), key=lambda one: len(known & set(one)))
     ids = ids[next((at for at, one in enumerate(ids) if one in known), 1) :]
     require_distinct(ids, str(path))
