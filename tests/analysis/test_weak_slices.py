@@ -140,6 +140,16 @@ def test_fields_that_say_the_same_give_one_slice_and_two_causes_give_two():
     assert stated.where == "(fog OR old) = true"
 
 
+def test_a_small_severe_slice_outranks_a_wide_mild_one_that_is_surer():
+    random, number = np.random.default_rng(8), np.arange(8000)
+    dusk, cracked = number % 3 == 0, number % 251 == 0
+    right = random.random(8000) < np.where(cracked, 0.1, np.where(dusk, 0.7, 0.9))
+    evaluation = classified(right, dusk=dusk, cracked=cracked)
+    found = weak_slices(evaluation, draws=20)
+    assert [one.where for one in found] == ["cracked = true", "dusk = true"]
+    assert weak_slices(evaluation, limit=1, draws=20) == found[:1]
+
+
 def test_a_small_slice_is_weak_although_its_map_reads_above_the_whole_sets():
     weak = np.arange(1500) % 30 == 0
     evaluation = detected(np.random.default_rng(6), np.where(weak, 0.7, 0.9), 150, weak=weak)

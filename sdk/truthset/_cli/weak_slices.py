@@ -92,6 +92,8 @@ def weak_slices(
         return
     print_slices(found, wanted.name)
     headline = counted(len(found), "weak slice") if found else "No slice is weaker than chance"
+    if len(evaluation) < 2 * min_samples:
+        headline = f"Too few samples to make slices of {min_samples:,}"
     print(
         bold(headline),
         printable(

@@ -38,6 +38,7 @@ from truthset_schemas.native import Floats, Ints
 
 # A rare class sways a small block less unevenly, and a rare event shows only in a large one.
 _BLOCKS, _BLOCKS_FOR_USERS_CODE = (32, 256), (48,)
+_SOUGHT = 20  # However few are asked for, since the surest may not be the most important.
 _ROUNDING = 1e-12
 _SUBSETS, _SHARE_TO_BE_WORSE_THAN = 100, 0.9
 
@@ -116,12 +117,17 @@ def weak_slices(
     grades = graded(judge.influences(progress))
     with Activity("searching", shown=progress):
         search = Search(conditions, grades, groups, judge.objects, fewest, 1 - confidence)
-        found = list(itertools.islice(search.findings(judge.shortfall_of), limit))
-    weak = [judge.confirmed[terms] for terms in found]
+        found = list(itertools.islice(search.findings(judge.shortfall_of), max(limit, _SOUGHT)))
+    weak = sorted((judge.confirmed[terms] for terms in found), key=_importance, reverse=True)
     return [
         replace(one, interval=estimates(subject.where(one.where), [wanted], bootstrap)[0].interval)
-        for one in weak
+        for one in weak[:limit]
     ]
+
+
+def _importance(weak: WeakSlice) -> float:
+    """A slice of 16 times the samples need fall only half as far short."""
+    return float(abs(weak.expected - weak.value) * weak.samples**0.25)
 
 
 class _Judge:
