@@ -87,7 +87,7 @@ def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> F
         "z": shades.round(2).tolist(),
         "zmin": 0,
         "zmax": float(shades.max(initial=0)) or 1,
-        "customdata": [_numbers(row) for row in counts],
+        "customdata": _numbers(counts),
         "hovertemplate": "%{y} \N{RIGHTWARDS ARROW} %{x}: %{customdata:,}<extra></extra>",
         "colorscale": [[0, "rgba(59,125,216,0.05)"], [1, "rgba(59,125,216,0.85)"]],
         "showscale": False,
@@ -95,8 +95,8 @@ def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> F
         "ygap": 1,
     }
     if not is_large:
-        form = ".3~s" if positive[np.isfinite(positive)].max(initial=0) >= 10_000 else ".4~g"
-        trace |= {"texttemplate": f"%{{customdata:{form}}}"}
+        texts = [[_short(count) for count in row] for row in counts.tolist()]
+        trace |= {"text": texts, "texttemplate": "%{text}"}
     axis = _category_axis(labels) | {
         "showgrid": False,
         "ticks": "",
@@ -144,7 +144,10 @@ def _histogram(plot: Histogram) -> Figure:
     names = [f"{low:g} to {high:g}" for low, high in spans]
     places: dict[str, Any] = {"x": _categories(names)}
     if all(map(math.isfinite, plot.buckets)):
-        places = {"x": plot.buckets[:-1], "width": [high - low for low, high in spans], "offset": 0}
+        places = {
+            "x": [sum(one) / 2 for one in spans],
+            "width": [high - low for low, high in spans],
+        }
     else:
         x_axis |= {"type": "category"}
     traces = [
@@ -198,6 +201,15 @@ def _category_axis(labels: Sequence[object]) -> Figure:
     return {"type": "category", "tickvals": names[::step], "ticktext": ticks}
 
 
+def _short(count: float) -> str:
+    if not math.isfinite(count) or not count:
+        return ""
+    for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(count) >= max(size, 1e4):
+            return f"{count / size:.3g}{prefix}"
+    return f"{count:.4g}"
+
+
 def _categories(labels: Iterable[object]) -> list[str]:
     """Plotly merges equal labels, so repeats get spaces that cannot be seen."""
     uses: Counter[str] = Counter()
@@ -208,14 +220,14 @@ def _categories(labels: Iterable[object]) -> list[str]:
     return names
 
 
-def _numbers(values: Any) -> list[float | None]:
+def _numbers(values: Any) -> list[Any]:
     """Rounded where that cannot be seen, to keep pages small. Gaps are None."""
     numbers = np.array(values, np.float64)
     is_finite = np.isfinite(numbers)
     sizes = np.abs(numbers[is_finite & (numbers != 0)])
     if len(sizes) and sizes.min() >= 1e-3 and sizes.max() <= 1e9 and np.ptp(sizes) > 1e-3:
         numbers = numbers.round(7)
-    listed: list[float | None] = numbers.tolist()
-    for at in np.flatnonzero(~is_finite).tolist():
-        listed[at] = None
+    listed: list[Any] = (
+        numbers if is_finite.all() else np.where(is_finite, numbers, None)
+    ).tolist()
     return listed

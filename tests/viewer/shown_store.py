@@ -94,7 +94,9 @@ def guesses(truth, seed, sloppiness):
                 "score": round(rng.betavariate(4, 2), 3),
             }
             if "keypoints" in one:
+                unseen = np.reshape(one["keypoints"], (17, 3))[:, 2:] == 0
                 noise = [(rng.gauss(0, 4), rng.gauss(0, 4), 0) for _ in range(17)]
+                noise += unseen * np.array([x + width / 2, y + height / 2, 0])
                 result["keypoints"] = (
                     (np.reshape(one["keypoints"], (17, 3)) + noise).ravel().tolist()
                 )

@@ -80,7 +80,7 @@ def picture(path: Path, stated: Size | None, longest: int) -> bytes:
         image = image.convert("RGB")
         image.thumbnail((longest, longest))
         image.info.clear()
-        return encoded(image, "JPEG", quality=88)
+        return encoded(image, "JPEG", quality=90 if longest > 1000 else 75)
 
 
 def encoded(image: Any, kind: str, **options: Any) -> bytes:

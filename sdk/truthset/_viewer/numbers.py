@@ -36,21 +36,22 @@ def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def headlines(metrics: Mapping[str, Any]) -> list[str]:
-    """The first metric, and a few others that are defined."""
+    """The first metric, and a few that are defined. Of `family/name`s, one stands for the rest."""
     numbers = [
         name
         for at, (name, value) in enumerate(metrics.items())
         if isinstance(value, int | float) or (value is None and not at)
     ]
-    return leading(numbers)
+    families = {name.partition("/")[0]: name for name in reversed(numbers)}
+    firsts = [name for name in numbers if name in families.values()]
+    return leading(firsts if len(firsts) >= _MOST_HEADLINES else numbers)
 
 
 def leading(names: list[str]) -> list[str]:
     """The first few, with room kept for precision, recall and F1."""
-    preferred = [name for name in _PREFERRED if name in names[1:]]
-    return [name for name in names if name not in preferred][
-        : _MOST_HEADLINES - len(preferred)
-    ] + preferred
+    preferred = [name for name in names if name in _PREFERRED]
+    others = [name for name in names if name not in preferred][: _MOST_HEADLINES - len(preferred)]
+    return [name for name in names if name in preferred or name in others]
 
 
 def least_confidence(evaluation: Evaluation) -> float | None:

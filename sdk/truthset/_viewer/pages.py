@@ -77,12 +77,12 @@ def evaluation(library: Library, opened: Opened, selection: Selection) -> str:
     }
     if selection.baseline is not None:
         return _comparison(library.open(selection.baseline), opened, selection, values)
-    paging = Paging.of(opened.gallery.rows(part, selection), selection.page)
+    paging = Paging.of(opened.gallery.picker.rows(part, selection), selection.page)
     scenes = opened.gallery.thumbnails(paging.rows, opened.link)
     return render(
         "evaluation.html",
         panels=Panels(part, selection),
-        orders=opened.gallery.orders,
+        orders=opened.gallery.picker.orders,
         paging=paging,
         scenes=scenes,
         **values,
@@ -95,7 +95,7 @@ def sample(library: Library, opened: Opened, row: int, selection: Selection) -> 
         raise NotFoundError(f"evaluation {opened.evaluation.id} has no sample number {row}")
     sides = [(opened, row)]
     if selection.baseline is None:
-        rows = opened.gallery.rows(opened.sliced(selection.slice), selection)
+        rows = opened.gallery.picker.rows(opened.sliced(selection.slice), selection)
     else:
         baseline = library.open(selection.baseline)
         duel = opened.against(baseline.evaluation.id, selection.slice)

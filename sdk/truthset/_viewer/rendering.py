@@ -47,12 +47,13 @@ def _unwanted_styles() -> list[str]:
 
 def _cells(row: Mapping[str, Any], columns: Sequence[str]) -> Markup:
     """As the macro `cell`, which is too slow for a thousand classes."""
-    return Markup(
-        "".join(
-            f'<td class="number" data-value="{escape(one)}">{escape(wording.number(one))}</td>'
-            for one in map(row.get, columns)
-        )
-    )
+    cells = []
+    for value in map(row.get, columns):
+        text = wording.number(value)
+        if not isinstance(value, int | float | None):
+            value, text = escape(value), escape(text)
+        cells.append(f'<td class="number" data-value="{value}">{text}</td>')
+    return Markup("".join(cells))
 
 
 @functools.cache

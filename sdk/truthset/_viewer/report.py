@@ -46,7 +46,7 @@ def report_of(
                 gallery.thumbnails(rows, None),
             )
             changes[change] = list(zip(*sides, strict=True))
-    scenes = gallery.thumbnails(gallery.rows(part, Selection())[:samples], None)
+    scenes = gallery.thumbnails(gallery.picker.rows(part, Selection())[:samples], None)
     style = static("viewer.css")
     scripts = [_inert(static(name)) for name in ("plotly.js", "plots.js", "tables.js")]
     policy = (

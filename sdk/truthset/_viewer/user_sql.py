@@ -130,7 +130,7 @@ def _parser() -> duckdb.DuckDBPyConnection:
 
 def _check_reads_only(query: str) -> None:
     """Refuse all but one SELECT of tables. DuckDB lets SQL write wherever it may read."""
-    tree = parsed(_parser(), query)
+    tree = parsed(query)
     if tree is None:
         with translated_errors():
             _parser().extract_statements(query)  # Explains a slip in the syntax.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import colorsys
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +20,7 @@ from truthset_schemas.annotation.label_map import class_numbers
 
 TYPES = (LabelMap, SegmentationMask, BitmapMask)
 _SIDES = {"truth": "Truth", "prediction": "Prediction"}
+_GOLDEN_ANGLE = 0.381966  # As a share of a turn. It keeps neighbouring hues apart.
 _LEAST_NAMED = 0.004  # The share of the pixels that a class needs for its name to be written.
 
 
@@ -34,12 +34,13 @@ class Naming:
 
 @dataclass(frozen=True)
 class Painting:
-    """A mask, thinned to about the size that it is shown at. `codes` index `names`."""
+    """A mask, thinned to about the size that it is shown at. `codes` index `names` and `numbers`."""
 
     side: str
     size: tuple[int, int]
     codes: NDArray[Any]
     names: list[str | None]
+    numbers: list[int]
 
 
 def paintings_of(
@@ -67,20 +68,29 @@ def paintings_of(
             numbers, codes = np.unique(thinned, return_inverse=True)
             names = [own.get(number, str(number)) for number in numbers.tolist()]
             paintings.append(
-                Painting(side, pixels.shape[::-1], codes.reshape(thinned.shape), names)
+                Painting(
+                    side, pixels.shape[::-1], codes.reshape(thinned.shape), names, numbers.tolist()
+                )
             )
     return paintings
 
 
-def painted(base: Canvas, paintings: Sequence[Painting]) -> list[Canvas]:
+def painted(base: Canvas, paintings: Sequence[Painting], *, named: bool) -> list[Canvas]:
     """A canvas for each mask, after one with stripes where the truth and a prediction differ."""
+
+    # A class has the colour of its number in the truth, whatever the prediction's is.
+    numbers = {
+        name: number
+        for one in reversed(paintings)
+        for name, number in zip(one.names, one.numbers, strict=True)
+    }
 
     def canvas(title: str, painting: Painting, *more: str) -> Canvas:
         return replace(
             base,
             title=": ".join(filter(None, [base.title, title])),
-            layers=[*base.layers, _colours(painting), *more],
-            names=_names(painting),
+            layers=[*base.layers, _colours(painting, numbers), *more],
+            names=_names(painting) if named else [],
         )
 
     canvases = [canvas(_SIDES[one.side], one) for one in paintings]
@@ -91,12 +101,12 @@ def painted(base: Canvas, paintings: Sequence[Painting]) -> list[Canvas]:
     return canvases
 
 
-def _colours(painting: Painting) -> str:
+def _colours(painting: Painting, numbers: Mapping[str | None, int]) -> str:
     def colour(name: str | None) -> list[int]:
         if name is None:
             return [0, 0, 0, 0]
-        seed = zlib.crc32(name.encode(errors="replace"))
-        shares = colorsys.hls_to_rgb(seed % 360 / 360, 0.45 + (seed >> 9) % 4 * 0.08, 0.65)
+        hue = (0.58 + numbers[name] * _GOLDEN_ANGLE) % 1
+        shares = colorsys.hls_to_rgb(hue, 0.62 - numbers[name] % 3 * 0.07, 0.6)
         return [*(round(255 * share) for share in shares), 150]
 
     return _url(np.array(list(map(colour, painting.names)), np.uint8)[painting.codes])
@@ -105,21 +115,23 @@ def _colours(painting: Painting) -> str:
 def _differences(truth: Painting, found: Painting) -> str:
     wrong = np.array([[one not in (None, said) for said in found.names] for one in truth.names])
     ys, xs = np.indices(truth.codes.shape)
-    is_stripe = (xs + ys) // max(1, max(truth.codes.shape) // 90) % 2
-    palette = np.array([[0, 0, 0, 0], [20, 20, 20, 220], [255, 90, 90, 255]], np.uint8)
+    is_stripe = (xs + ys) // max(1, max(truth.codes.shape) // 70) % 2
+    palette = np.array([[0, 0, 0, 0], [15, 15, 15, 230], [255, 255, 255, 230]], np.uint8)
     return _url(palette[wrong[truth.codes, found.codes] * (1 + is_stripe)])
 
 
 def _names(painting: Painting) -> list[tuple[str, float, float]]:
-    """Each large class's name, on that pixel of it which is nearest to its centre."""
-    names, (height, width) = [], painting.codes.shape
-    for code in np.flatnonzero(
-        np.bincount(painting.codes.ravel()) >= _LEAST_NAMED * width * height
-    ):
+    """Each large class's name, where it is thickest."""
+    from scipy.ndimage import distance_transform_edt
+
+    step = 1 + max(painting.codes.shape) // 100
+    codes, names = painting.codes[::step, ::step], []
+    for code in np.flatnonzero(np.bincount(codes.ravel()) >= _LEAST_NAMED * codes.size).tolist():
         if (name := painting.names[code]) is not None:
-            ys, xs = np.nonzero(painting.codes == code)
-            at = ((xs - xs.mean()) ** 2 + (ys - ys.mean()) ** 2).argmin()
-            names.append((name, (xs[at] + 0.5) / width, (ys[at] + 0.5) / height))
+            depths = distance_transform_edt(np.pad(codes == code, 1))[1:-1, 1:-1]
+            deepest = np.argwhere(depths == depths.max())
+            y, x = (deepest[len(deepest) // 2] + 0.5) / codes.shape
+            names.append((name, float(x), float(y)))
     return names
 
 

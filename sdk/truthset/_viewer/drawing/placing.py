@@ -16,8 +16,11 @@ _DRAWN = (*shapes.FLAT, *shapes.SOLID, *label_maps.TYPES, *times.TYPES, TextSegm
 _HOLDERS = (DataObject, Mapping, list, tuple)
 
 
-def annotations_of(scene: Scene) -> Iterator[Placed]:
-    """The true ones, and then the predicted ones. Each pair is told whether it has any."""
+def annotations_of(scene: Scene, *, with_hidden: bool) -> Iterator[Placed]:
+    """The true ones, and then the predicted ones. Each pair is told whether it has any.
+
+    The hidden ones are the predictions below the scene's least confidence that are in no pair.
+    """
     for side, owner, end in (
         ("truth", scene.ground_truth, "target"),
         ("prediction", scene.inference, "source"),
@@ -25,13 +28,16 @@ def annotations_of(scene: Scene) -> Iterator[Placed]:
         held = [(getattr(pair, end), pair) for pair in reversed(scene.pairs)]
         pairs = {id(item): pair for item, pair in held if isinstance(item, DataObject)}
         start = Placed(owner, side, "", owner, None, None, None)
-        yield from _within(start, pairs, seen := set[int]())
+        least = scene.least if side == "prediction" and not with_hidden else None
+        yield from _within(start, pairs, seen := set[int](), least)
         for item, _ in held:  # An evaluator may match something that it made itself.
             if id(item) in pairs and id(item) not in seen:
-                yield from _within(start._replace(item=item), pairs, seen)
+                yield from _within(start._replace(item=item), pairs, seen, least)
 
 
-def _within(placed: Placed, pairs: Mapping[int, Pair], seen: set[int]) -> Iterator[Placed]:
+def _within(
+    placed: Placed, pairs: Mapping[int, Pair], seen: set[int], least: float | None
+) -> Iterator[Placed]:
     """What is inside a wrapper has its label, its confidence and its match."""
     value, side, member, owner, label, confidence, pair = placed
     if isinstance(value, DataObject):
@@ -56,9 +62,15 @@ def _within(placed: Placed, pairs: Mapping[int, Pair], seen: set[int]) -> Iterat
         owner = value
     items = (("", item) for item in value) if isinstance(value, list | tuple) else fields_of(value)
     for name, item in items:
-        if isinstance(item, _HOLDERS):
+        is_weak = least is not None and id(item) not in pairs and _is_below(item, least)
+        if isinstance(item, _HOLDERS) and not is_weak:
             inner = Placed(item, side, member or name, owner, label, confidence, pair)
-            yield from _within(inner, pairs, seen)
+            yield from _within(inner, pairs, seen, least)
+
+
+def _is_below(item: Any, least: float) -> bool:
+    confidence = confidence_of(item)
+    return confidence is not None and confidence < least
 
 
 def name_the_ends(pairs: Sequence[Pair], annotations: Sequence[Placed]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from truthset_schemas.scene_graph import Relation
+
 # Each status with its sign and its name. The style sheet gives it a colour and a kind of line.
 STATUSES = {
     "matched": ("\N{CHECK MARK}", "matched"),
@@ -136,8 +138,13 @@ class Scene:
 
     @property
     def listed(self) -> list[Pair]:
-        """The matches with a truth, and then the others from the most confident down."""
-        return sorted(self.pairs, key=lambda one: (one.target is None, -(one.confidence or 0)))
+        """The matches: relations first, then those with a truth, and then by confidence."""
+
+        def place(pair: Pair) -> tuple[bool, bool, float]:
+            is_relation = isinstance(pair.target or pair.source, Relation)
+            return not is_relation, pair.target is None, -(pair.confidence or 0)
+
+        return sorted(self.pairs, key=place)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -24,12 +24,24 @@ _LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11
 _HUMAN = 17
 
 
-def mark_of(placed: Placed, parts: Iterable[str], detail: int) -> Mark | None:
-    """A shape, with those of its optional parts that are named. Masks get `detail` steps a side."""
-    figures = [("", one) for one in _figures(placed.item, placed, detail)]
-    for name in parts:
-        if isinstance(part := getattr(placed.item, name, None), FLAT):
-            figures += [(name, one) for one in _figures(part, placed, detail)]
+def mark_of(
+    placed: Placed, parts: Collection[str], shown: Collection[str], detail: int
+) -> Mark | None:
+    """A shape and its named parts, of which some are shown at first.
+
+    Masks get `detail` steps a side.
+    """
+    held = {name: getattr(placed.item, name, None) for name in PARTS if name in parts}
+    figures = [
+        (name, figure)
+        for name, part in held.items()
+        if isinstance(part, FLAT)
+        for figure in _figures(part, placed, detail)
+        if any(figure[1])
+    ]
+    if "box" in parts or not figures:  # An object with nothing else to show keeps its box.
+        name = "around" if any(part in shown for part, _ in figures) else ""
+        figures += [(name, one) for one in _figures(placed.item, placed, detail)]
     return marked(placed, figures)
 
 

@@ -15,7 +15,7 @@ from truthset_schemas.errors import TruthsetError
 from truthset_schemas.scene_graph import Relation
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of a picture, in pixels.
-_MOST_MARKS_ON_A_THUMBNAIL = 150
+_MOST_MARKS_ON_A_THUMBNAIL, _MOST_TAGS = 150, 50
 
 # The annotations that each kind of subject takes.
 _TAKES = {
@@ -36,19 +36,18 @@ class Stage:
 
     roots: media.Roots
     naming: label_maps.Naming
-    threshold: float | None
     longest: int
     link: Callable[[int, int], str] | None
 
     def draw(self, scene: Scene) -> None:
         """Fill in a scene's canvases and passages."""
-        annotations = list(annotations_of(scene))
+        annotations = list(annotations_of(scene, with_hidden=self.longest == FULL))
         name_the_ends(scene.pairs, annotations)
-        if any(pair.is_drawn for pair in scene.pairs):
-            scene.least = self.threshold
         scene.parts = _parts(annotations)
+        glanced = _for_a_glance(scene, annotations)
+        scene.parts["tags"] = len(glanced) <= _MOST_TAGS
         if self.longest == THUMBNAIL:
-            annotations = _for_a_glance(scene, annotations)
+            annotations = glanced
         for number, (subject, own) in enumerate(_shared_out(scene, annotations)):
             if subject.kind == "text":
                 scene.passages += texts.passages_of(subject.member, subject.value, own)
@@ -88,13 +87,14 @@ class Stage:
         known = [size, *(one.size for one in paintings), *(shapes.size_of(one.item) for one in own)]
         size = next((one for one in known if one and min(one) > 0), None)
         canvas.view = (0, 0, *size) if size else _around(canvas.marks, subject.kind == "image")
-        return label_maps.painted(canvas, paintings) or [canvas]
+        return label_maps.painted(canvas, paintings, named=self.longest == FULL) or [canvas]
 
     def _marks(self, scene: Scene, own: Sequence[Placed]) -> list[Mark]:
-        is_small = self.longest == THUMBNAIL
-        parts = [name for name in shapes.PARTS if scene.parts.get(name) or not is_small]
+        every = "box", *shapes.PARTS
+        shown = [name for name in every if scene.parts.get(name, True)]
+        parts = shown if self.longest == THUMBNAIL else every
         marks = {
-            (id(one.item), one.side, at): shapes.mark_of(one, parts, self.longest // 2)
+            (id(one.item), one.side, at): shapes.mark_of(one, parts, shown, self.longest // 2)
             for at, one in enumerate(own)
             if isinstance(one.item, shapes.FLAT + shapes.SOLID)
         }
@@ -143,7 +143,8 @@ def _shared_out(scene: Scene, annotations: Sequence[Placed]) -> list[tuple[Subje
 def _parts(annotations: Sequence[Placed]) -> dict[str, bool]:
     """The optional things that can be drawn, and whether each is at first.
 
-    A truth's mask or keypoints are clutter unless the model predicts such things too.
+    A truth's mask or keypoints are clutter unless the model predicts such things too, and then its
+    box is. So are predictions that are not scored, among scored ones of the same type.
     """
     parts: dict[str, bool] = {}
     for item, side, *_ in annotations:
@@ -152,9 +153,13 @@ def _parts(annotations: Sequence[Placed]) -> dict[str, bool]:
                 parts[name] = parts.get(name) or side == "prediction"
         if isinstance(item, Relation):
             parts["relations"] = True
+    if any(map(parts.get, shapes.PARTS)):
+        parts["box"] = False
     marks = [one for one in annotations if not isinstance(one.item, (Relation, *label_maps.TYPES))]
-    if any(one.pair is None for one in marks):
-        parts["unscored"] = all(one.pair is None for one in marks)
+    if unscored := [one for one in marks if one.pair is None]:
+        scored = {type(one.item) for one in marks if one.pair and one.side == "prediction"}
+        others = {type(one.item) for one in unscored if one.side == "prediction"}
+        parts["unscored"] = not scored & others
     return parts
 
 

@@ -13,8 +13,9 @@ from truthset_schemas.sound import geometry as sound
 
 TYPES = (sound.Geometry, TimeSegment)
 _WIDTH, _HEIGHT = 1000, 400
-# A span with no frequencies has its side's half of the plot, given as shares from the top.
-_LANES = {"truth": (0.08, 0.46), "prediction": (0.58, 0.96)}
+# A span with no frequencies has its side's half of the plot, in which each class has a row.
+_LANES = {"truth": (0.01, 0.48), "prediction": (0.51, 0.98)}
+_MOST_ROWS = 5
 
 
 def time_canvas(
@@ -28,14 +29,20 @@ def time_canvas(
     length = end - start if end > start else 1.0
     top = highest or 1.15 * max((hertz for _, hertz in points if 0 < hertz < math.inf), default=0)
 
-    def placed_on(side: str, time: float, hertz: float) -> tuple[float, float]:
-        down = _LANES[side][hertz < 0] if math.isinf(hertz) else 1 - hertz / (top or 1)
+    labels = sorted({one.label or "" for one in events})
+    rows = min(len(labels), _MOST_ROWS)
+
+    def placed_on(event: Placed, time: float, hertz: float) -> tuple[float, float]:
+        down = 1 - hertz / (top or 1)
+        if math.isinf(hertz):
+            (high, low), row = _LANES[event.side], labels.index(event.label or "") % rows
+            down = high + (low - high) * (row + (0.95 if hertz < 0 else 0.3)) / rows
         return round((time - start) / length * _WIDTH, 2), round(down * _HEIGHT, 2)
 
     canvas = Canvas(title, (0, 0, _WIDTH, _HEIGHT))
     for event, own in figures:
         moved = [
-            ("", (kind, [[placed_on(event.side, *point) for point in run] for run in runs]))
+            ("", (kind, [[placed_on(event, *point) for point in run] for run in runs]))
             for kind, runs in own
         ]
         canvas.marks += filter(None, [marked(event, moved)])
