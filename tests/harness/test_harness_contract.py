@@ -225,7 +225,7 @@ def test_no_answer_can_follow_what_was_told(start):
 def test_rounds_come_in_order_and_only_of_the_sessions_tests(start):
     agent = start()
     for number in (1, 3, 99):
-        with refused("RoundOutOfOrder", "round 0"):
+        with refused("RoundOutOfOrder", "round 0 comes first"):
             agent.fetch(number)
     with refused("BadParameter", "round_id cannot be -1"):
         agent.fetch(-1)
@@ -306,6 +306,9 @@ def test_an_oversized_post_is_refused(start, tmp_path):
     (path := tmp_path / "big.csv").write_bytes(b"0" * (64 * 2**20 + 1))
     with refused("TooLarge", "64 MiB"):
         agent.harness.post_results({"detection": path}, TEST, 0, agent.session)
+    path.write_bytes(b"a\n" * 1_000_001)
+    with refused("TooLarge", "1,000,000 lines"):
+        agent.harness.post_results({"detection": path}, TEST, 0, agent.session)
     with refused("TooLarge", "at most 16 types"):
         for number in range(17):
             agent.send(0, **{f"note{number}": [[IDS[0], "x"]]})
@@ -371,7 +374,7 @@ def test_a_hint_needs_the_operators_leave_and_ends_with_its_session(start):
         ("plain", "feedback_max_ids=5000"),
         ("generous", "feedback_max_ids=4"),
         ("generous", "prop_novel=1"),
-        ("generous", "round_size=0"),
+        ("generous", "round_size=1"),
     ]:
         with refused("HintNotAllowed"):
             start(name, hints=[hint])

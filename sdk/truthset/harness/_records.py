@@ -90,15 +90,14 @@ class Progress:
 
     def serve(self, number: int) -> None:
         """Open the next round, which closes the one before. An earlier one stays as it is."""
-        if number > self.last_round:
-            if lack := self.unfinished():
-                raise ProtocolError("RoundOutOfOrder", f"round {number} is not next: {lack}")
+        if number <= self.served:
+            return
+        if number > self.last_round and not self.unfinished():
             raise RoundError
-        if number > self.served:
-            if number > self.served + 1 or self.lack():
-                why = self.lack() or f"round {self.served + 1} comes first"
-                raise ProtocolError("RoundOutOfOrder", f"round {number} is not next: {why}")
-            self.served, self.current = number, []
+        if number > self.served + 1 or self.lack():  # The words do not say how long the test is.
+            why = self.lack() or f"round {self.served + 1} comes first"
+            raise ProtocolError("RoundOutOfOrder", f"round {number} is not next: {why}")
+        self.served, self.current = number, []
 
     def take_at_once(self, *, allowed: bool) -> None:
         """Make the whole test one round."""

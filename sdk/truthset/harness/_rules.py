@@ -12,7 +12,7 @@ from truthset.harness._errors import ProtocolError
 from truthset_schemas.errors import InputError, checked_count, listed, shown
 
 LARGEST_REQUEST = 64 * 2**20
-MOST_NAMES, MOST_KINDS, LONGEST_NAME = 100_000, 16, 200
+MOST_LINES, MOST_NAMES, MOST_KINDS, LONGEST_NAME = 1_000_000, 100_000, 16, 200
 
 RED_LIGHT = "red_light"
 VISIBLE = (
@@ -37,7 +37,7 @@ class Rules:
     ----------
     hints
         The hints that a session may ask for: `red_light`, or a key of the metadata with the highest
-        value allowed, as in `feedback_max_ids=50`.
+        value allowed, as in `feedback_max_ids=50`. A `round_size` allows just that size.
     opaque_ids
         Serve ids that say nothing of the true ones.
     attempts
@@ -81,11 +81,13 @@ def _parsed(hint: object) -> tuple[str, int] | None:
 
 def granted_hints(rules: Rules, asked: Sequence[str]) -> dict[str, int]:
     """Each hint's value by its key. To ignore one that is not allowed would mislabel the run."""
-    most = dict(sorted(filter(None, map(_parsed, rules.hints))))
+    allowed = sorted(filter(None, map(_parsed, rules.hints)))
+    # Smaller rounds would multiply the budget, so a size must be just one that is allowed.
+    most = {key: value for key, value in allowed if key != "round_size"}
     granted = {}
     for hint in asked:
         key, value = _parsed(hint) or ("", 0)
-        if value > most.get(key, -1):
+        if (key, value) not in allowed and value > most.get(key, -1):
             raise ProtocolError(
                 "HintNotAllowed",
                 f"the hint {shown(hint)} is not allowed: the operator allows "

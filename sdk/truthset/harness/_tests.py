@@ -24,7 +24,7 @@ from truthset.formats._sail_on.truth import SailOnTest
 from truthset.harness._blind import BLIND, BlindCase, inferences_from, parse_inferences
 from truthset.harness._errors import ProtocolError
 from truthset.harness._records import CLOSING, INFERENCES
-from truthset.harness._rules import RED_LIGHT, VISIBLE, Rules
+from truthset.harness._rules import MOST_LINES, RED_LIGHT, VISIBLE, Rules
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
 from truthset_evaluators.novelty.ranking import ScoreRows
@@ -73,6 +73,8 @@ class NoveltyTest:
         """The answers in a file, by row of the test. No message says anything of the truth."""
         if kind == INFERENCES:
             raise ProtocolError("WrongProtocol", "a SAIL-ON test takes files: use post_results")
+        if max(posted.count("\n"), posted.count("\r")) > MOST_LINES:
+            raise ProtocolError("TooLarge", f"the {kind} file has more than {MOST_LINES:,} lines")
         scope = self.case.name if number == CLOSING else f"round {number}"
         whole = (kind, number) != (CHARACTERIZATION, CLOSING)
         found = parse_answers(posted, kind, self.ids[rows], f"the {kind} file", scope, whole=whole)
