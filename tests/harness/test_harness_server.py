@@ -4,12 +4,15 @@ import contextlib
 import gzip
 import json
 import os
+import random
 import sqlite3
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
 from blind_support import (
+    BUDGET,
     IDS,
     OTHER,
     ROUNDS,
@@ -25,7 +28,7 @@ from blind_support import (
 import truthset as ts
 from support import ROOT, python, truthset
 from truthset._store.store import Store
-from truthset.harness import LocalHarness, ParHarness, RoundError, ServerError
+from truthset.harness import LocalHarness, ParHarness, ProtocolError, RoundError, ServerError
 
 
 @pytest.fixture(scope="module")
@@ -254,3 +257,31 @@ def test_only_serving_needs_the_extra(running):
     )
     assert done.returncode == 2
     assert "pip install 'truthset[server]'" in done.stderr
+
+
+@pytest.mark.parametrize("protocol", ["OND", "CONDDA"])
+def test_requests_in_any_order_leak_nothing_and_leave_a_test_that_can_be_scored(tmp_path, protocol):
+    harness, chance = LocalHarness(write_folder(tmp_path / "data")), random.Random(0)
+    kinds, scored = ["detection", "classification", "characterization", "transcription"], 0
+    for _ in range(15):
+        agent, told, posted = Agent(harness, tmp_path, protocol=protocol), set(), set()
+        for _ in range(200):
+            number, kind = chance.randrange(3), chance.choice(kinds)
+            with contextlib.suppress(ProtocolError):
+                if (move := chance.random()) < 0.2:
+                    agent.fetch(number)
+                elif move < 0.75:
+                    agent.post(number, kind)
+                    is_late = any(one in ROUNDS[number] for one, _ in told)
+                    assert kind not in kinds[:2] or (number, kind) in posted or not is_late
+                    posted.add((number, kind))
+                else:
+                    rows = agent.feedback(kind, chance.sample(IDS, 5))
+                    told |= {(row[0], kind) for row in rows if row[0] in IDS}
+        counts = Counter((IDS.index(one) // len(ROUNDS[0]), kind) for one, kind in told)
+        assert all(
+            count <= BUDGET and (at, "detection") in posted for (at, _), count in counts.items()
+        )
+        with contextlib.suppress(ProtocolError):
+            scored += bool(agent.finish() and told)
+    assert scored > 3

@@ -14,7 +14,7 @@ from blind_support import (
 from sklearn.metrics import normalized_mutual_info_score
 
 import truthset as ts
-from support import needs_shared, truthset_json
+from support import needs_shared, truthset, truthset_json
 from truthset._results.evaluation import run_of
 from truthset.evaluators import NoveltyEvaluator
 from truthset.formats import (
@@ -152,6 +152,17 @@ def test_a_draw_with_repeats_equals_copies_of_its_samples(seed):
     ]
     assert NoveltyEvaluator().aggregate(Results(whole, draw)) == score(copies).metrics
     assert NoveltyEvaluator().aggregate(list(Results(whole, draw))) == score(copies).metrics
+
+
+def test_each_sample_is_a_match_of_its_highest_class_with_its_true_one(tmp_path):
+    rows = stream(60)
+    stored = ts.Store(tmp_path).evaluation(score(rows, tmp_path).id)
+    pairs = [(int(np.argmax(said.classification)), truth.label) for _, truth, said in rows]
+    assert [(one.matches[0].source, one.matches[0].target) for one in stored] == pairs
+    assert (
+        truthset("report", "agent", "--store", tmp_path, "--output", tmp_path / "r.html").returncode
+        == 0
+    )
 
 
 def test_novelty_is_plotted_over_the_rounds():

@@ -132,6 +132,8 @@ def _matches(outcomes: Outcomes) -> Column:
         confidence = np.zeros(0)
     zeros = np.zeros(len(labels), np.int64)
     fields = {
+        "source_field": build.coded_texts(zeros - 1, []),  # Only its score implies the class.
+        "source_index": build.numbers(zeros, zeros > 0),
         "source_value": build.numbers(predicted),
         "target_field": build.coded_texts(zeros, ["label"]),
         "target_index": build.numbers(zeros),
