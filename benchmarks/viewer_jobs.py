@@ -82,7 +82,7 @@ def serving(store: str) -> Iterator[str]:
 
 
 def fetch(url: str, where: str) -> tuple[float, str]:
-    """The seconds that a request takes, and its answer, which must hold results and no complaint."""
+    """The seconds that a request takes, and its answer, which must hold results."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     start = time.perf_counter()
     with direct.open(f"{url}?{urllib.parse.urlencode({'where': where})}") as response:

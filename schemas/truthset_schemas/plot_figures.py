@@ -63,16 +63,20 @@ def most_confused(plot: ConfusionMatrix) -> list[int]:
 
 
 def notebook_bundle(plot: Plot) -> dict[str, Any]:
-    """Plotly's own type of output, and whatever else its settings ask for, as on Colab."""
+    """Plotly's own type of output. Its default would add 5 MB of script to each, and a link out."""
     figure = figure_of(plot)
     if figure is None:
         return {}
-    import plotly.graph_objects
+    import plotly.io
 
     title = " \N{MIDDLE DOT} ".join(filter(None, [plot.title, omission_in(plot)]))
-    figure["layout"] |= {"title": {"text": as_text(title)}, "template": {}}
-    bundle: dict[str, Any] = plotly.graph_objects.Figure(figure)._repr_mimebundle_()
-    return {"application/vnd.plotly.v1+json": figure} | bundle
+    figure["layout"]["title"] = {"text": as_text(title)}
+    bundle = {"application/vnd.plotly.v1+json": figure}
+    if "plotly_mimetype" not in (plotly.io.renderers.default or ""):  # Such as on Colab.
+        import plotly.graph_objects
+
+        bundle |= plotly.graph_objects.Figure(figure)._repr_mimebundle_()
+    return bundle | {"text/plain": f"<{type(plot).__name__} {plot.title!r}>"}
 
 
 def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> Figure:
@@ -227,7 +231,8 @@ def _numbers(values: Any) -> list[Any]:
     sizes = np.abs(numbers[is_finite & (numbers != 0)])
     if len(sizes) and sizes.min() >= 1e-3 and sizes.max() <= 1e9 and np.ptp(sizes) > 1e-3:
         numbers = numbers.round(7)
-    listed: list[Any] = (
-        numbers if is_finite.all() else np.where(is_finite, numbers, None)
-    ).tolist()
+    if not is_finite.all():
+        numbers = numbers.astype(object)
+        numbers[~is_finite] = None
+    listed: list[Any] = numbers.tolist()
     return listed

@@ -30,8 +30,9 @@ def url(store, folder):
         yield address
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds the thread's event loop, so other modules must not find it running."""
     with shown_store.chromium() as launched:
         yield launched
 
@@ -47,7 +48,7 @@ def page(browser):
     local = "http://127.0.0.1:", "data:", "blob:", "file:"
     tab.on("request", lambda one: one.url.startswith(local) or complaints.append(one.url))
     yield tab
-    is_broken = tab.evaluate("window.broken")
+    is_broken = tab.evaluate("window.markupRan")
     context.close()
     assert not complaints
     assert not is_broken

@@ -29,7 +29,7 @@ from truthset.matching import match
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference, NoveltySample
 
 COCO = VISION / "coco-val2017-20"
-MARKUP = "<img src=x onerror=window.broken=1></script><b>'\"&amp;$x$"
+MARKUP = "<img src=x onerror=markupRan=1></script><b>'\"&amp;$x$"
 FORMULA = '=HYPERLINK("x")'
 CHROMIUM_FLAGS = [
     "--disable-gpu",

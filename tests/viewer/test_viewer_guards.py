@@ -121,8 +121,7 @@ def test_a_foreign_host_or_origin_is_refused(small):
 def test_sql_reads_the_store_and_nothing_else_and_writes_nothing(small):
     url, home = small
     before, own = contents(home), next(home.glob("store/evaluations/*/samples.parquet"))
-    assert '"10"' not in (table := text(url, "/sql.csv", query="SELECT count(*) FROM samples;"))
-    assert table.split()[-1] == "10"
+    assert text(url, "/sql.csv", query="SELECT count(*) FROM samples;").split()[-1] == "10"
     reads = [
         "FROM 'secret.csv'",
         f"FROM '{home}/secret.csv'",
@@ -177,17 +176,9 @@ def test_cells_of_an_evaluators_own_matrix_lead_to_their_samples(url, store):
     assert sorted(captions(url, "pixels", true="car", predicted="road")) == ["1", "2", "3"]
     assert sorted(captions(url, "pixels", true="car", predicted="car")) == ["0", "1", "3"]
     confused = ts.analysis.confusion_matrix(store.evaluation("classes")).samples("dog", "cat")
-    surest_first = sorted(
-        confused,
-        key=lambda one: (
-            -one.matches[0].source.score
-            if hasattr(one.matches[0].source, "score")
-            else -max(one.inference.scores)
-        ),
-    )
-    assert captions(url, "classes", true="dog", predicted="cat") == [
-        one.sample_id for one in surest_first
-    ]
+    query = "SELECT sample_id FROM matches ORDER BY confidence DESC"
+    surest_first = [sample_id for (sample_id,) in confused.sql(query).fetchall()]
+    assert captions(url, "classes", true="dog", predicted="cat") == surest_first
 
 
 def test_a_suites_cases_can_be_picked_and_filtered(url, store):

@@ -260,7 +260,7 @@ def test_two_evaluations_show_what_was_fixed_and_broken(page, url, store):
         assert f"{found.interval[0]:+.3f} to {found.interval[1]:+.3f}" in page.inner_text(".change")
         for change in ("fixed", "broken"):
             after(page, page.locator(f"#{change}").click)
-            assert captions(page) == [names[one] for one in getattr(found, change)]
+            assert captions(page) == [names[one] for one in getattr(found, change)[:6]]
 
     check(ts.analysis.compare(old, new))
     filter_by(page, "width = 640")

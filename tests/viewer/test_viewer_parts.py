@@ -101,7 +101,7 @@ def test_a_curve_keeps_its_values_and_its_figure_is_strict_json(values):
         "data"
     ]
     kept = [one if one is not None and math.isfinite(one) else None for one in values]
-    assert trace["y"] == pytest.approx(kept, rel=1e-4)
+    assert trace["y"] == [one and pytest.approx(one, rel=1e-4) for one in kept]
 
 
 def shown(value):
@@ -125,6 +125,7 @@ def test_a_notebook_shows_an_evaluation_as_tables_and_draws_its_plots():
         one.title for one in evaluation.plots
     ]
     assert "<img" not in json.dumps(drawn)
+    assert set(shown(evaluation.plots[0])[0]) == {PLOTLY, "text/plain"}
     assert shown(evaluation.where("false").plots) == [{"text/plain": "[]"}]
 
 

@@ -65,9 +65,7 @@ def charts_of(evaluation: Evaluation, chosen: str | None = None) -> list[Chart]:
         plot = next((one for one in family if one.title == chosen), family[0])
         if chart := _chart(plot):
             charts.append(replace(chart, variants=[one.title for one in family]))
-    # Calibration tells kinds of prediction apart by their field, which not all matches name.
-    can_calibrate = "source_field" in run.scored.results.matches.fields()
-    if len(evaluation) and can_calibrate and not any(one.title == "Calibration" for one in charts):
+    if len(evaluation) and not any(chart.title == "Calibration" for chart in charts):
         charts += _calibration(evaluation)
     if len(evaluation) and not any(chart.classes for chart in charts):
         charts += _confusion(evaluation)

@@ -25,4 +25,8 @@ def tables_of(evaluation: Evaluation) -> str:
 
 def draw(plots: Sequence[Plot]) -> None:
     """Show each plot. Only IPython calls this, so it is installed."""
-    importlib.import_module("IPython.display").display(*plots or [[]])
+    display = importlib.import_module("IPython.display").display
+    for plot in plots:
+        display(plot)
+    if not plots:
+        display([])

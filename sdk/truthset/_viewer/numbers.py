@@ -30,7 +30,7 @@ class NumberTable:
 def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     """Every metric, with the score first."""
     name, metrics = run_of(evaluation)[0].info.score_metric, evaluation.metrics
-    if name in metrics:
+    if name is not None and name in metrics:
         return {name: metrics[name], **metrics}
     return {**metrics} if evaluation.score is None else {"score": evaluation.score, **metrics}
 

@@ -103,7 +103,7 @@ def sample(library: Library, opened: Opened, row: int, selection: Selection) -> 
         if row in duel.pairs.candidate_rows:
             sides.insert(0, (baseline, int(duel.baseline_rows(np.array([row]))[0])))
     scenes = [
-        (one.evaluation, *one.gallery.scenes(np.array([at]), one.gallery.stage(FULL, one.link)))
+        (one.evaluation, one.gallery.scenes(np.array([at]), one.gallery.stage(FULL, one.link))[0])
         for one, at in sides
     ]
     place = int(np.flatnonzero(rows == row)[0]) if row in rows else None

@@ -85,7 +85,8 @@ class Picker:
         wrong = np.flatnonzero(np.where(is_paired, is_error | is_weak, is_error & ~is_weak))
         surest = np.zeros(len(scores))
         np.fmax.at(surest, self._samples[wrong], self._confidences[wrong])
-        return [scores, -1.0 * np.bincount(self._samples[wrong], minlength=len(scores)), -surest]
+        errors = np.bincount(self._samples[wrong], minlength=len(scores)).astype(np.float64)
+        return [scores, -errors, -surest]
 
     def _narrowed(self, part: Evaluation, selection: Selection) -> Ints:
         if selection.error is not None:

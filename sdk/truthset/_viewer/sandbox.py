@@ -9,6 +9,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable
@@ -68,6 +69,7 @@ class Sandbox:
 def _work(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
     warnings.simplefilter("ignore")  # The server has shown the store's already.
+    os.chdir(tempfile.gettempdir())  # Short of memory, DuckDB would spill into the user's folder.
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     while True:
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import csv
 import functools
 import io
@@ -15,16 +14,17 @@ from typing import Any
 import duckdb
 
 from truthset._cli.output import as_text
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._results.evaluation import Evaluation
 from truthset._sql.engine import connect, literal, translated_errors
 from truthset._sql.syntax import nodes_in, parsed
 from truthset._store.querying import open_views
 from truthset._store.store import Store
+from truthset.analysis._measuring import rows_of
 from truthset_schemas.errors import InputError
 from truthset_schemas.native import Ints
 
-MOST_ROWS_SHOWN = 500
-_MOST_CSV_CHARACTERS = 2**28
+_MOST_ROWS_SHOWN = 500
+_MOST_ROWS_SAVED = 1_000_000
 _ONLY_READS = "the viewer only reads: write one SELECT statement"
 _NUMERIC = re.compile(r"\w*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*\)")
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
@@ -43,14 +43,18 @@ class Table:
     is_cut: bool
 
 
-def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints | None]:
+def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints]:
     """The rows for which a predicate is true."""
     evaluation = _ready_to_filter(root, evaluation_id)
 
-    def pick() -> Ints | None:
-        with contextlib.suppress(duckdb.ParserException):  # `where` explains these better.
+    def pick() -> Ints:
+        try:
+            duckdb.SQLExpression(predicate)
+        except duckdb.Error:
+            pass  # `where` refuses the same, and explains it better.
+        else:
             _check_reads_only(f"SELECT (\n{predicate}\n)")
-        return run_of(evaluation.where(predicate))[1]
+        return rows_of(evaluation.where(predicate))
 
     return pick
 
@@ -62,12 +66,12 @@ def showing(root: Path, query: str) -> Callable[[], Table]:
     def show() -> Table:
         with translated_errors():
             relation = _relation(connection, query)
-            rows = relation.fetchmany(MOST_ROWS_SHOWN + 1)
+            rows = relation.limit(_MOST_ROWS_SHOWN + 1).fetchall()
         return Table(
             relation.columns,
             [bool(_NUMERIC.fullmatch(str(one))) for one in relation.types],
-            [list(map(_cell, row)) for row in rows[:MOST_ROWS_SHOWN]],
-            len(rows) > MOST_ROWS_SHOWN,
+            [list(map(_cell, row)) for row in rows[:_MOST_ROWS_SHOWN]],
+            len(rows) > _MOST_ROWS_SHOWN,
         )
 
     return show
@@ -78,16 +82,14 @@ def downloading(root: Path, query: str) -> Callable[[], str]:
     connection = _open(root, query)
 
     def download() -> str:
-        text = io.StringIO()
-        # Text is always quoted, or a spreadsheet that splits at semicolons would find cells in it.
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
         with translated_errors():
             relation = _relation(connection, query)
-            writer.writerow(map(_inert, relation.columns))
-            while rows := relation.fetchmany(10_000):
-                writer.writerows(map(_inert, row) for row in rows)
-                if text.tell() > _MOST_CSV_CHARACTERS:
-                    raise InputError("its CSV is over 256 MB: for that much, use truthset export")
+            rows = relation.limit(_MOST_ROWS_SAVED + 1).fetchall()
+        if len(rows) > _MOST_ROWS_SAVED:
+            raise InputError("it gives over a million rows: for so many, use truthset export")
+        # Text is always quoted, or a spreadsheet that splits at semicolons would find cells in it.
+        writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows(map(_inert, row) for row in (relation.columns, *rows))
         return text.getvalue()
 
     return download

@@ -34,7 +34,7 @@ class Naming:
 
 @dataclass(frozen=True)
 class Painting:
-    """A mask, thinned to about the size that it is shown at. `codes` index `names` and `numbers`."""
+    """A mask, thinned to the size that it is shown at. `codes` index `names` and `numbers`."""
 
     side: str
     size: tuple[int, int]

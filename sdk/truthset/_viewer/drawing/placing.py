@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from truthset._viewer.drawing import label_maps, shapes, times
 from truthset._viewer.drawing.scene import Pair, Placed, Scene

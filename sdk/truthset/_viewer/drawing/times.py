@@ -57,7 +57,7 @@ def time_canvas(
 
 def _figures(item: Any) -> Iterator[Figure]:
     """In seconds and hertz. Infinite frequencies stand for the edges of a lane."""
-    place = (item.start, item.end) if isinstance(item, TimeSegment) else item.coordinates
+    place: Any = (item.start, item.end) if isinstance(item, TimeSegment) else item.coordinates
     if isinstance(item, sound.TimeStamp):
         yield "line", [[(place, math.inf), (place, -math.inf)]]
     elif isinstance(item, TimeSegment | sound.TimeInterval):
