@@ -35,6 +35,17 @@ def _unroll(
     return count
 
 
+@inline
+def _list_levels(total: int, levels: Floats, reached: Ints) -> None:
+    """For each number of true positives, the highest of the even levels that its recall reaches."""
+    last = len(levels) - 1
+    for true in range(total + 1):
+        recall = true / total
+        level = min(int(recall * last) + 1, last)
+        level -= levels[level] > recall
+        reached[true] = level - (levels[level] > recall)
+
+
 @kernel
 def average_precisions(
     weights: IntGrid,
@@ -48,19 +59,21 @@ def average_precisions(
     found: FloatGrid,
     passed: Ints,
     live: IntGrid,
-    peaks: FloatGrid,
+    peaks: IntGrid,
+    reached: Ints,
 ) -> None:
     """Fill `found`, which starts at zero, by draw and then by class and threshold.
 
     `plain` has the sample of each plain false positive. The rest is scratch: `passed` is longer
-    than any class's plain ones, and `live` (4 rows) and `peaks` (2) than its events in any draw.
+    than any class's plain ones, and `live` (4 rows) and `peaks` (2) than its events in any draw,
+    and `reached` than its objects.
     """
     true_at, said_at = peaks[0], peaks[1]
     for draw in range(len(weights)):
         times = weights[draw]
         for label in range(len(event_offsets) - 1):
             start, stop = event_offsets[label], event_offsets[label + 1]
-            total = objects[draw, label]
+            total = int(objects[draw, label])
             if not total or start == stop:
                 continue
             first = plain_offsets[label]
@@ -70,6 +83,7 @@ def average_precisions(
                 running += times[own[at] & 0x7FFFFFFF]  # The mask spares a test for a negative.
                 passed[at + 1] = running
             count = _unroll(times, events, start, stop, passed, first, live)
+            _list_levels(total, levels, reached)
 
             for lane in range(lanes):
                 true = false = kept = 0
@@ -82,9 +96,8 @@ def average_precisions(
                 # From the last true positive back, precision is the highest seen so far.
                 area, height, level = 0.0, 0.0, len(levels) - 1
                 for at in range(kept - 1, -1, -1):
-                    recall = true_at[at] / total
-                    while levels[level] > recall:
-                        area += height
-                        level -= 1
+                    own_level = reached[true_at[at] & 0x7FFFFFFF]
+                    area += height * (level - own_level)
+                    level = own_level
                     height = max(height, true_at[at] / (said_at[at] + EPSILON))
                 found[draw, label * lanes + lane] = (area + height * (level + 1)) / len(levels)

@@ -110,7 +110,8 @@ class _Matches:
                 found,
                 np.empty(plain_counts.max() + 1, np.int64),
                 np.empty((4, longest), np.int64),
-                np.empty((2, longest)),
+                np.empty((2, longest), np.int64),
+                np.empty(int(totals.max()) + 1, np.int64),
             )
             return np.where(totals > 0, found.reshape(-1, size, lanes).mean(axis=2), np.nan)
 
