@@ -14,7 +14,7 @@ import soundfile
 from PIL import Image as Picture
 
 import truthset as ts
-from support import SHARED, VISION, WorstCountError, highway
+from support import SHARED, VISION, Detections, Labels, WorstCountError, highway
 from truthset import annotation as marks
 from truthset import formats, sound
 from truthset.evaluators import (
@@ -269,8 +269,6 @@ class Odd(ts.Image):
 
 def awkward(media):
     """Markup and formulas in every place that takes text."""
-    from support import Detections, Labels
-
     pairs, found = [], []
     for number in range(6):
         label, other = (MARKUP, FORMULA) if number % 2 else (FORMULA, MARKUP)

@@ -4,6 +4,9 @@ import html
 import http.client
 import io
 import re
+import signal
+import subprocess
+import sys
 import urllib.parse
 
 import numpy as np
@@ -13,7 +16,7 @@ from PIL import Image
 from shown_store import viewer
 
 import truthset as ts
-from support import BLANK, ROOT, python, truthset
+from support import BLANK, ROOT, WorstCountError, python, truthset
 from truthset._viewer.guards import HEADERS
 
 SECRET = "a-word-from-outside"
@@ -159,6 +162,15 @@ def test_a_slow_filter_or_query_is_stopped_and_the_next_one_runs(small):
     assert len(text(url, "/sql.csv", query="FROM range(600)").split()) == 601
 
 
+def test_sql_has_the_derived_views_and_warns_of_a_name_with_two_types(url, store):
+    query = (
+        "SELECT count(*) FROM errors JOIN evaluations USING (evaluation_id) WHERE model = 'boxes'"
+    )
+    assert text(url, "/sql.csv", query=query).split()[-1] == str(store.sql(query).fetchall()[0][0])
+    assert "different types" not in text(url, "/sql", query=query)
+    assert "id different types" in text(url, "/sql", query="SELECT sample.id FROM samples")
+
+
 def test_a_recording_is_a_spectrogram_with_its_tone_in_place(url):
     sample = "/evaluations/sounds/samples"
     shades = np.asarray(Image.open(io.BytesIO(get(url, f"{sample}/0/media/0/full")[2])), float)
@@ -193,13 +205,35 @@ def test_a_suites_cases_can_be_picked_and_filtered(url, store):
 
 
 def test_your_own_evaluator_gives_a_slice_its_numbers(store):
-    from support import WorstCountError
-
     part = store.evaluation("own-aggregate", evaluator=WorstCountError()).where("lane = 1")
     with viewer(store.path, "--evaluator", "support:WorstCountError", cwd=ROOT / "tests") as url:
         page = text(url, "/evaluations/own-aggregate", where="lane = 1")
         assert re.search(rf'"worst".*?class="value">{part.metrics["worst"]}<', page, re.DOTALL)
         assert 'data-metric="map"' in text(url, "/evaluations/suite", where="lane = 1")
+
+
+def test_ctrl_c_ends_the_viewer_quietly(small):
+    command = [
+        sys.executable,
+        "-m",
+        "truthset",
+        "view",
+        "--port",
+        "0",
+        "--store",
+        small[1] / "store",
+    ]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes, preexec_fn=_hear_ctrl_c) as process:
+        url = re.search(r"http://\S+\d", process.stdout.readline())[0]
+        assert captions(url, "files", where="locator = 'in.png'") == ["in.png"]
+        process.send_signal(signal.SIGINT)
+        # The pipes close only once the process that ran the filter has ended too.
+        assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
+
+
+def _hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A job in the background would ignore it.
 
 
 def test_bad_options_get_one_message(small, tmp_path):

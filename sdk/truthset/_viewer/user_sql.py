@@ -6,6 +6,7 @@ import csv
 import functools
 import io
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,10 @@ from truthset._cli.output import as_text
 from truthset._results.evaluation import Evaluation
 from truthset._sql.engine import connect, literal, translated_errors
 from truthset._sql.syntax import nodes_in, parsed
-from truthset._store.querying import open_views
+from truthset._store.querying import _clashes_in, open_views
 from truthset._store.store import Store
 from truthset.analysis._measuring import rows_of
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, TruthsetWarning
 from truthset_schemas.native import Ints
 
 _MOST_ROWS_SHOWN = 500
@@ -41,6 +42,7 @@ class Table:
     numeric: list[bool]
     rows: list[list[str | None]]
     is_cut: bool
+    warnings: list[str]
 
 
 def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints]:
@@ -60,8 +62,16 @@ def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], In
 
 
 def showing(root: Path, query: str) -> Callable[[], Table]:
-    """A query's first rows."""
-    connection = _open(root, query)
+    """A query's first rows, and what `Store.sql` would warn of."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TruthsetWarning)
+        connection = _open(root, query)
+    notes = [str(one.message) for one in caught]
+    notes += [
+        f"evaluations give {name} different types, so it is NULL in some unless the query picks "
+        f"them by evaluation_id or model. Each type also has a name, such as {name}__varchar"
+        for name in _clashes_in(dict.fromkeys(("samples", "matches"), _store(root)._runs()), query)
+    ]
 
     def show() -> Table:
         with translated_errors():
@@ -72,6 +82,7 @@ def showing(root: Path, query: str) -> Callable[[], Table]:
             [bool(_NUMERIC.fullmatch(str(one))) for one in relation.types],
             [list(map(_cell, row)) for row in rows[:_MOST_ROWS_SHOWN]],
             len(rows) > _MOST_ROWS_SHOWN,
+            notes,
         )
 
     return show
