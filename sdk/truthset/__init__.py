@@ -26,11 +26,13 @@ from truthset_schemas.sample import (
 )
 
 if TYPE_CHECKING:
+    from truthset import analysis as analysis
     from truthset import annotation as annotation
     from truthset import asset as asset
     from truthset import errors as errors
     from truthset import evaluators as evaluators
     from truthset import formats as formats
+    from truthset import harness as harness
     from truthset import io as io
     from truthset import maite as maite
     from truthset import matching as matching
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from truthset import workflow as workflow
     from truthset._results.evaluation import Evaluation
     from truthset._running.evaluate import evaluate
+    from truthset._running.merge import merge
     from truthset._running.stratify import stratify
     from truthset._store.store import Store
     from truthset_evaluators.evaluator import Evaluator
@@ -78,6 +81,7 @@ __all__ = [
     "TruthsetWarning",
     "Video",
     "evaluate",
+    "merge",
     "stratify",
 ]
 
@@ -91,14 +95,17 @@ _HOMES = {
     "TestCase": "truthset_schemas.cases",
     "TestSuite": "truthset_schemas.cases",
     "evaluate": "truthset._running.evaluate",
+    "merge": "truthset._running.merge",
     "stratify": "truthset._running.stratify",
 }
 _MODULES = (
+    "analysis",
     "annotation",
     "asset",
     "errors",
     "evaluators",
     "formats",
+    "harness",
     "io",
     "maite",
     "matching",

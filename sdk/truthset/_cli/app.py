@@ -16,9 +16,13 @@ import typer
 
 import truthset
 from truthset._cli import (
+    check,
     classification,
+    compare,
     demo,
     detection,
+    harness,
+    merge,
     plugins,
     results,
     run,
@@ -26,6 +30,8 @@ from truthset._cli import (
     segmentation,
     sound,
     versions,
+    viewer,
+    weak_slices,
 )
 from truthset._text import printable
 
@@ -54,9 +60,19 @@ app.command("demo")(demo.demo)
 app.command("list")(results.list_evaluations)
 app.command("show")(results.show)
 app.command("sql")(results.sql)
+app.command("compare")(compare.compare)
+app.command("weak-slices")(weak_slices.weak_slices)
+app.command("check")(check.check)
+app.command("view")(viewer.view)
+app.command("report")(viewer.report)
+app.command("merge")(merge.merge)
 app.command("export")(results.export)
+app.command("delete")(results.delete)
 app.command("versions")(versions.versions)
 app.command("diff")(versions.diff)
+blind = typer.Typer(help="Test models whose makers may not see the ground truth.", **_STYLE)
+blind.command("serve")(harness.serve)
+app.add_typer(blind, name="harness")
 
 
 def _print_version(asked: bool) -> None:
