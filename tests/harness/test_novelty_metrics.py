@@ -165,6 +165,15 @@ def test_each_sample_is_a_match_of_its_highest_class_with_its_true_one(tmp_path)
     )
 
 
+def test_the_table_shows_the_main_metrics_and_json_all(tmp_path):
+    metrics = score(stream(), tmp_path).metrics
+    lines = truthset("show", "agent", "--store", tmp_path).stdout.splitlines()
+    assert len(lines) < 20
+    assert {"m_num/0.5", "m_acc/post_top1", "nmi"} < {line.partition(" ")[0] for line in lines}
+    assert f"and {len(metrics) - 12} more, which --json prints" in lines
+    assert truthset_json("show", "agent", "--store", tmp_path)["metrics"] == metrics
+
+
 def test_novelty_is_plotted_over_the_rounds():
     rows = stream()
     plot = score(rows).plots[0]

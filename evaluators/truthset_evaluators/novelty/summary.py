@@ -17,6 +17,21 @@ TOP_K = (1, 3)
 _PLACES, _WINDOW, _SHORTEST_TAIL = 5, 100, 500
 _LEVELS = np.array(THRESHOLDS)[:, None]
 _DECISION_KEYS = [f"{measure}_{level}" for level in THRESHOLDS for measure in MEASURES]
+# These come first, since a table shows only the first of so many.
+_MAIN = (
+    "m_acc/full_top1",
+    "m_acc/full_top3",
+    "m_num/0.5",
+    "m_ndp/f1_score_0.5",
+    "m_acc/pre_top1",
+    "m_acc/post_top1",
+    "m_accuracy_on_novel/top1_acc_novel_only",
+    "m_num_stats/GT_indx",
+    "m_num_stats/P_indx_0.5",
+    "m_is_cdt_and_is_early/Is CDT",
+    "m_is_cdt_and_is_early/Is Early",
+    "nmi",
+)
 
 
 def summarize(outcomes: Outcomes, baseline: Mapping[str, float | None] | None) -> Numbers:
@@ -38,7 +53,8 @@ def summarize(outcomes: Outcomes, baseline: Mapping[str, float | None] | None) -
     if outcomes.labels is not None:
         labels, clusters = outcomes.labels[given], outcomes.clusters[given]
         metrics["nmi"] = normalized_mutual_information(labels, clusters)
-    return metrics | {"nmi_samples": int(given.sum())}
+    metrics["nmi_samples"] = int(given.sum())
+    return {name: metrics[name] for name in _MAIN if name in metrics} | metrics
 
 
 def reaction(metrics: Mapping[str, float | None], baseline: Mapping[str, float | None]) -> Numbers:

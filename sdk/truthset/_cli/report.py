@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Row = tuple[list[str], Mapping[str, Any]]
 
 _MOST_COLUMNS = 6
+_MOST_ROWS, _MAIN_ROWS = 60, 12
 _PREFERRED_COLUMNS = ("precision", "recall", "f1")
 _SPELLINGS = {"map": "mAP", "mean_iou": "mIoU"}
 
@@ -93,9 +94,7 @@ def print_report(
         _print_rows(["test case", "class"], rows, in_full)
     rows = [([case["name"], str(case["samples"])], case["metrics"]) for case in cases]
     _print_rows(["test case", "samples"], rows, in_full)
-    if metrics := [[name, rounded(value)] for name, value in report["metrics"].items()]:
-        print_table(["metric", "value"], metrics, [False, True])
-        print()
+    _print_metrics(report["metrics"], in_full)
     for field in dict.fromkeys(part["field"] for part in report["slices"]):
         parts = (part for part in report["slices"] if part["field"] == field)
         rows = [([as_text(part["value"]), str(part["samples"])], part["metrics"]) for part in parts]
@@ -129,6 +128,17 @@ def _print_plots(parts: Sequence[Mapping[str, Any]], *, data: bool) -> None:
             print_plot(
                 plot | {"title": f"{part['name']}: {plot['title']}"} if "name" in part else plot
             )
+
+
+def _print_metrics(metrics: Mapping[str, Any], in_full: bool) -> None:
+    """All of them, or of very many the main ones, which a built-in evaluator puts first."""
+    rows = [[name, rounded(value)] for name, value in metrics.items()]
+    shown = rows if in_full or len(rows) <= _MOST_ROWS else rows[:_MAIN_ROWS]
+    if shown:
+        print_table(["metric", "value"], shown, [False, True])
+        if len(shown) < len(rows):
+            print(f"and {len(rows) - len(shown):,} more, which --json prints")
+        print()
 
 
 def _print_rows(header: list[str], rows: list[Row], in_full: bool) -> None:
