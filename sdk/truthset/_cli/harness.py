@@ -121,7 +121,7 @@ def _blind_case(
     inference: str | None,
     hide: list[str],
 ) -> BlindCase:
-    from truthset._cli.objects import load_object, names_an_object
+    from truthset._cli.objects import import_object, load_object, names_an_object
 
     if names_an_object(name) and not store.versions(name):
         blind: BlindCase = load_object(name, "--case")
@@ -130,7 +130,7 @@ def _blind_case(
         raise InputError(f"--case {name} needs --evaluator: {', '.join(_TASKS)}, or module:object")
     scorer, posted = _scorer(evaluator, settings)
     if inference is not None:
-        posted = _class_named(inference)
+        posted = import_object(inference, "--inference")
     if posted is None:
         raise InputError(
             f"--evaluator {evaluator} does not say what agents post: annotate the inference of its "
@@ -158,12 +158,3 @@ def _scorer(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
         hints = []
     named = (one for one in hints if isinstance(one, type) and issubclass(one, ts.Inference))
     return scorer, next(named, None)
-
-
-def _class_named(text: str) -> Any:
-    from truthset._cli.objects import load_object, names_an_object
-
-    if not names_an_object(text):
-        raise InputError(f"--inference cannot be {text!r}: it takes module:Class, or file.py:Class")
-    # `load_object` would make an instance of the class, so this asks for its ancestry.
-    return load_object(f"{text}.__mro__", "--inference")[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -9,7 +10,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,13 @@ def names_an_object(text: str) -> bool:
 
 def load_object(text: str, option: str, settings: Mapping[str, Any] | None = None) -> Any:
     """Import an object. A class, or a function that needs no more than the settings, is called."""
+    with _blamed_on(text, option):
+        found = import_object(text, option)
+        return found(**settings or {}) if settings or _is_a_factory(found) else found
+
+
+def import_object(text: str, option: str) -> Any:
+    """Import an object as it is."""
     if not names_an_object(text):
         raise InputError(f"{option} cannot be {text!r}: it takes module:object, or file.py:object")
     module, _, attribute = text.rpartition(":")
@@ -30,13 +38,15 @@ def load_object(text: str, option: str, settings: Mapping[str, Any] | None = Non
     if file and not file.is_file():
         raise InputError(f"{option} {text} cannot be loaded: there is no file {module}")
     sys.path.insert(0, str(file.parent) if file else os.getcwd())
+    with _blamed_on(text, option):
+        loaded = _module_of(file) if file else importlib.import_module(module)
+        return functools.reduce(getattr, attribute.split("."), loaded)
+
+
+@contextlib.contextmanager
+def _blamed_on(text: str, option: str) -> Iterator[None]:
     try:
-        found: Any = functools.reduce(
-            getattr,
-            attribute.split("."),
-            _module_of(file) if file else importlib.import_module(module),
-        )
-        return found(**settings or {}) if settings or _is_a_factory(found) else found
+        yield
     except TruthsetError:
         raise
     except Exception as error:
