@@ -201,17 +201,30 @@ def test_nothing_renews_the_budget(start):
     assert len(agent.feedback("classification")) == BUDGET
 
 
-def test_no_answer_can_follow_what_was_told(start):
+def test_an_agent_that_only_detects_has_feedback_too(start):
+    agent = start()
+    told = [agent.play(at, kinds=["detection"]).feedback("classification") for at in range(2)]
+    assert told == [[], [[IDS[6], "2"], [IDS[7], "3"]]]
+
+
+@pytest.mark.parametrize("kind", ["detection", "classification"])
+def test_no_answer_can_follow_what_was_told(start, kind):
     agent = start()
     with refused("DetectionPostRequired"):
         agent.feedback("detection")
     agent.fetch(0)
     agent.send(0, detection=[[one, 1] for one in ROUNDS[0]])
     with refused("ResultsRequired", "no classification"):
-        agent.feedback("classification")
-    assert agent.feedback("detection")
+        agent.feedback("score")
+    assert agent.feedback(kind)
     with refused("RoundOutOfOrder", "has had feedback"):
         agent.post(0, "classification")
+
+    agent = start().play(0)
+    agent.fetch(1)
+    agent.post(1, "detection")
+    with refused("ResultsRequired", "round 1 has no classification"):
+        agent.feedback(kind)
 
     agent = start().play(0)
     agent.fetch(1)

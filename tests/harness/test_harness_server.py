@@ -28,7 +28,9 @@ from blind_support import (
 import truthset as ts
 from support import ROOT, python, truthset
 from truthset._store.store import Store
-from truthset.harness import LocalHarness, ParHarness, ProtocolError, RoundError, ServerError
+from truthset.harness import LocalHarness, ParHarness, ProtocolError, RoundError, Rules, ServerError
+from truthset.harness._catalog import Sources
+from truthset.harness._server import running as serving
 
 
 @pytest.fixture(scope="module")
@@ -247,6 +249,16 @@ def test_a_bad_command_ends_with_one_message(running, tmp_path):
         done = truthset("harness", "serve", *arguments)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
         assert words in done.stderr
+
+
+def test_a_server_that_others_can_reach_warns_of_what_is_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(serving, "is_loopback", lambda address: False)
+    monkeypatch.setattr("uvicorn.Server.run", lambda self, sockets: None)
+    sources, store = Sources(write_folder(tmp_path / "data")), ts.Store(tmp_path / "store")
+    for attempts, token, flag in (None, "sesame", "--attempts"), (1, None, "--token"):
+        with pytest.warns(ts.TruthsetWarning) as caught:
+            serving.serve(sources, Rules(attempts=attempts), store, "127.0.0.1", 0, token)
+        assert [str(one.message).split()[-1] for one in caught] == [flag]
 
 
 def test_only_serving_needs_the_extra(running):

@@ -179,6 +179,33 @@ def test_the_ground_truth_may_lie_apart_in_another_order_and_layout(tmp_path):
     assert Agent(harness, tmp_path).play().finish() == expected
 
 
+def test_sail_on_clients_blank_arguments_are_taken_and_its_order_is_refused(tmp_path, monkeypatch):
+    data = write_folder(tmp_path / "data")
+    truth = data / "OND" / "notes"
+    monkeypatch.chdir(tmp_path)
+    LocalHarness(data_dir=data, result_dir="", gt_dir="", gt_config="")
+    with pytest.raises(ts.TruthsetError, match="not sail-on-client's"):
+        LocalHarness(data, "results", truth, truth / "notes.json")
+    with pytest.raises(ts.TruthsetError, match="not a folder"):
+        LocalHarness("absent", result_dir="results")
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_two_types_that_give_the_true_class_share_a_budget(tmp_path):
+    folder = tmp_path / "OND" / "activity_recognition"
+    rows = [[one, 1, 1, 5, 0, 0] for one in "vw"]
+    write_rows(folder / "t_single_df.csv", [list("abcdef"), *rows])
+    save(folder / "t_metadata.json", '{"known_classes": 1, "feedback_max_ids": 1}')
+    harness = LocalHarness(tmp_path)
+    session = harness.session_request(["t"], "OND", folder.name, "agent")
+    agent = Agent(harness, tmp_path, test="t", session=session)
+    agent.send(0, detection=[[one, 1] for one in agent.fetch(0)])
+    assert agent.feedback("classification") == [["v", "1"]]
+    assert agent.feedback("labels") == [["v", "5"]]
+    with pytest.raises(ts.TruthsetError, match="no classification feedback left"):
+        agent.feedback("labels", ["w"])
+
+
 def test_a_published_domain_needs_no_map_and_keeps_its_feedback(tmp_path):
     folder, nearest = tmp_path / "OND" / "activity_recognition", ["7", "8", "9", "10", "11"]
     write_rows(folder / "t_single_df.csv", [list("abcdefghijk"), ["v", 1, 1, 5, 0, 0, *nearest]])

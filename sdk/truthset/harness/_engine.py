@@ -225,9 +225,9 @@ class Engine:
         return progress
 
     @contextlib.contextmanager
-    def _running(self, key: Key, test: Served) -> Iterator[Progress]:
+    def _running(self, key: Key, test: Served, *, synced: bool = True) -> Iterator[Progress]:
         """A transaction on a test that is not over. Changes to its progress are kept."""
-        with self._ledger.transaction():
+        with self._ledger.transaction(synced=synced):
             self._session(key[0])
             progress = self._progress(key, test)
             if progress.completed:
@@ -237,7 +237,8 @@ class Engine:
 
     def _serve(self, key: Key, test: Served, round_id: int | None) -> slice:
         number, most = checked_round(round_id), self._rules.attempts
-        with self._running(key, test) as progress:
+        # If a power cut undoes this, the round is just fetched again.
+        with self._running(key, test, synced=False) as progress:
             if progress.served < 0 and most is not None and self._ledger.attempts(key) >= most:
                 raise ProtocolError(
                     "NoAttemptsLeft",

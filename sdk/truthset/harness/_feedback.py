@@ -27,6 +27,9 @@ from truthset_schemas.errors import listed, shown
 
 LABELS, SCORE = "labels", "score"
 _SUMMARIES = (SCORE, CHARACTERIZATION)
+# The result that must come first, if not the type's own. An agent that does not classify may have
+# labels, and `Progress.seal` then keeps it from starting to.
+_ANSWERS_TO = {CLASSIFICATION: DETECTION, LABELS: DETECTION, SCORE: CLASSIFICATION}
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Feedback:
         """The reply, as CSV."""
         kind, progress = self._kind(asked), self.progress
         number = self._round(ids)
-        progress.require_posted(number, [*self._answers_to(kind), DETECTION])
+        progress.require_posted(number, [_ANSWERS_TO.get(kind, kind), DETECTION])
         rows = [] if kind in _SUMMARIES else self._wanted(number, ids)
         if not self._is_open(kind, number):
             return ""
@@ -76,15 +79,7 @@ class Feedback:
                 "InvalidFeedbackType",
                 f"there is no feedback of type {shown(asked)}: this test has {listed(offered, 9)}",
             )
-        # Where both would give the true class, two names must not make two budgets.
         return CLASSIFICATION if kind == LABELS and not test.domain.nearest else kind
-
-    def _answers_to(self, kind: str) -> list[str]:
-        """The results that must come before a type of feedback. CONDDA posts no classification."""
-        if kind in (CLASSIFICATION, LABELS):
-            is_clustered = CHARACTERIZATION in self.progress.kinds
-            return [] if is_clustered else [CLASSIFICATION]
-        return [CLASSIFICATION if kind == SCORE else kind]
 
     def _round(self, ids: Sequence[str]) -> int:
         """The round last posted. The wire does not say which one is meant."""
@@ -122,6 +117,8 @@ class Feedback:
         budget = metadata.get("feedback_max_ids", 0)
         if kind == DETECTION:
             budget = metadata.get("max_detection_feedback_ids", budget)
+        if kind == LABELS and not all(self.test.nearest[self.progress.rows(number)]):
+            kind = CLASSIFICATION  # Both give the true class, and must not make two budgets.
         granted = self.ledger.granted(self.key, number, kind)
         left = max(budget - len(granted), 0) if number == self.progress.answered else 0
         new = [row for row in rows if row not in granted][:left]

@@ -46,7 +46,7 @@ class Ledger:
     """The database at `path`, or one in memory. Every other method needs a `transaction`."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self._path, self._lock, self._synced = path, threading.Lock(), False
         with self._explained():
             if path is not None:
                 make_folder(path.parent)
@@ -82,7 +82,6 @@ class Ledger:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 break
             time.sleep(0.05)
-        self._db.execute("PRAGMA synchronous = FULL")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -92,9 +91,15 @@ class Ledger:
             raise StoreError(f"the sessions in {self._path} cannot be used: {error}") from error
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All that is done inside is kept or, after any error, none of it."""
+    def transaction(self, *, synced: bool = True) -> Iterator[None]:
+        """All that is done inside is kept or, after any error, none of it.
+
+        One that is not `synced` outlives the process, but a power cut only once another has been.
+        """
         with self._lock, self._explained():
+            if synced != self._synced:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                self._synced = synced
             self._db.execute("BEGIN IMMEDIATE")
             try:
                 yield

@@ -12,7 +12,7 @@ from truthset.harness._catalog import Sources
 from truthset.harness._engine import Engine, scratch_for
 from truthset.harness._interface import TestAndEvaluationHarness
 from truthset.harness._rules import Rules
-from truthset_schemas.errors import UsageError, shown
+from truthset_schemas.errors import InputError, UsageError, shown
 
 
 class LocalHarness(TestAndEvaluationHarness):
@@ -47,8 +47,15 @@ class LocalHarness(TestAndEvaluationHarness):
         data, truth, config = (
             checked_path(one).absolute() if one else None for one in (data_dir, gt_dir, gt_config)
         )
-        store = result_dir if isinstance(result_dir, Store | None) else Store(result_dir)
-        self._engine = Engine(Sources(data, truth, config, cases), rules or Rules(), store)
+        if config is not None and config.is_dir():
+            raise InputError(
+                f"gt_config {config} is a folder: LocalHarness takes data_dir, gt_dir, gt_config "
+                "and result_dir in that order, which is not sail-on-client's, or by name"
+            )
+        sources, store = Sources(data, truth, config, cases), None
+        if result_dir is not None and result_dir != "":
+            store = result_dir if isinstance(result_dir, Store) else Store(result_dir)
+        self._engine = Engine(sources, rules or Rules(), store)
         self._service = self._engine
         self._folder = scratch_for(self)
 

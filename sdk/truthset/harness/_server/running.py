@@ -35,6 +35,8 @@ def serve(
         local = is_loopback(address)
         if not local and token is None:
             _warn(f"anyone who can reach {address} can take these tests: set --token")
+        if not local and rules.attempts is None:
+            _warn("an agent can gather answers by taking a test again and again: set --attempts")
         config = uvicorn.Config(
             application(engine, token, local=local),
             http="h11",
