@@ -70,7 +70,7 @@ def notebook_bundle(plot: Plot) -> dict[str, Any]:
     import plotly.io
 
     title = " \N{MIDDLE DOT} ".join(filter(None, [plot.title, omission_in(plot)]))
-    figure["layout"]["title"] = {"text": as_text(title)}
+    figure["layout"] |= {"title": {"text": as_text(title)}, "margin": {"t": 48, "b": 48}}
     bundle = {"application/vnd.plotly.v1+json": figure}
     if "plotly_mimetype" not in (plotly.io.renderers.default or ""):  # Such as on Colab.
         import plotly.graph_objects
