@@ -6,6 +6,7 @@ import itertools
 import weakref
 import zlib
 from collections import OrderedDict
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ def register(dataset: Any, key: str) -> str:
 def any_registered() -> bool:
     """Whether this process holds any dataset."""
     return bool(_DATASETS)
+
+
+def registered(names: Collection[str]) -> dict[str, Any]:
+    """Those of the named datasets that this process holds."""
+    return {name: dataset for name, dataset in _DATASETS.items() if name in names}
 
 
 def held_image(locator: str) -> Any:

@@ -327,3 +327,11 @@ def test_the_command_merges_within_a_store_and_across_stores(tmp_path):
     scored(CASE, model=replace(MODEL, name="other"), store=tmp_path / "rank2")
     done = truthset("merge", "detector", *sources, "--from", tmp_path / "rank2")
     assert (done.returncode, "rank2 has no evaluation or model" in done.stderr) == (2, True)
+
+
+@needs_shared
+def test_a_pickled_shard_leaves_the_rest_of_its_case_behind():
+    case = formats.read_coco(VISION / "coco-val2014-100" / "gt.json")
+    pickled = pickle.dumps(case[50:52])
+    assert list(pickle.loads(pickled)) == list(case[50:52])
+    assert len(pickled) < len(pickle.dumps(case)) / 5

@@ -16,10 +16,11 @@ from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Bools, Ints
+from truthset_schemas.native import Bools, Ints, together
 from truthset_schemas.results import Batch, BatchResult
 
 MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))
+_FEW_ROWS = 50_000  # Threads would cost more than they save.
 
 
 def batch_result(
@@ -70,35 +71,42 @@ def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: In
         rows[paired] = values[targets]
         return rows
 
-    words = verdicts.hits.shape[1]
-    states = np.empty((count, 1 + 2 * words), np.int64)
-    states[:, 0] = spread(verdicts.ranks, 0)
-    states[paired, 0] |= verdicts.counted[targets] << RANK_BITS
-    for word, lanes in enumerate([*verdicts.hits.T, *verdicts.misses.T], start=1):
-        states[:, word] = spread(lanes, 0)
-
-    status = np.where(states[:, 1 + words] & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
-    counted = paired[verdicts.counted[targets] & 1 == 1]
-    status[counted] = np.where(has_source[counted], MATCHED, FALSE_NEGATIVE)
-    affinities = spread(verdicts.affinities, 0)
-
     def labels(codes: NDArray[Any]) -> Column:
         codes[codes == len(objects.names)] = -1
         return build.coded_texts(codes, objects.names)
 
-    state_offsets = np.arange(count + 1) * states.shape[1] * 8
-    state = arrays.bytes_to_arrow(states.reshape(-1).view(np.uint8), state_offsets, text=False)
-    fields = {
-        "source_field": build.coded_texts(has_source.view(np.int8) - 1, [objects.sources.path]),
-        "source_index": build.numbers(spread(objects.sources.indexes, 0, np.int32), has_source),
-        "target_field": build.coded_texts(has_target.view(np.int8) - 1, [objects.targets.path]),
-        "target_index": build.numbers(of_targets(objects.targets.indexes, 0, np.int32), has_target),
-        "source_label": labels(spread(objects.source_labels, -1, np.int32)),
-        "target_label": labels(of_targets(objects.target_labels, -1, np.int32)),
-        "confidence": build.numbers(spread(objects.scores, 0), has_source),
-        "affinity": build.numbers(affinities),
-        "score": build.numbers(affinities, status != IGNORED),
-        "status": build.coded_texts(status, STATUSES),
-        "state": Column(state, Layout("bytes")),
-    }
-    return build.records(fields, count)
+    def sides() -> dict[str, Column]:
+        found, true = objects.sources, objects.targets
+        return {
+            "source_field": build.coded_texts(has_source.view(np.int8) - 1, [found.path]),
+            "source_index": build.numbers(spread(found.indexes, 0, np.int32), has_source),
+            "target_field": build.coded_texts(has_target.view(np.int8) - 1, [true.path]),
+            "target_index": build.numbers(of_targets(true.indexes, 0, np.int32), has_target),
+            "source_label": labels(spread(objects.source_labels, -1, np.int32)),
+            "target_label": labels(of_targets(objects.target_labels, -1, np.int32)),
+            "confidence": build.numbers(spread(objects.scores, 0), has_source),
+        }
+
+    def outcomes() -> dict[str, Column]:
+        words = verdicts.hits.shape[1]
+        states = np.empty((count, 1 + 2 * words), np.int64)
+        states[:, 0] = spread(verdicts.ranks, 0)
+        states[paired, 0] |= verdicts.counted[targets] << RANK_BITS
+        for word, lanes in enumerate([*verdicts.hits.T, *verdicts.misses.T], start=1):
+            states[:, word] = spread(lanes, 0)
+        offsets = np.arange(count + 1) * states.shape[1] * 8
+        state = arrays.bytes_to_arrow(states.reshape(-1).view(np.uint8), offsets, text=False)
+
+        status = np.where(states[:, 1 + words] & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
+        counted = paired[verdicts.counted[targets] & 1 == 1]
+        status[counted] = np.where(has_source[counted], MATCHED, FALSE_NEGATIVE)
+        affinities = spread(verdicts.affinities, 0)
+        return {
+            "affinity": build.numbers(affinities),
+            "score": build.numbers(affinities, status != IGNORED),
+            "status": build.coded_texts(status, STATUSES),
+            "state": Column(state, Layout("bytes")),
+        }
+
+    first, last = together(sides, outcomes) if count > _FEW_ROWS else (sides(), outcomes())
+    return build.records(first | last, count)

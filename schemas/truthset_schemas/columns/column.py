@@ -48,6 +48,12 @@ class Column(Sequence[Any]):
         """How `array` holds the values."""
         return self._encode()[1]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A slice of an array would take the whole array's buffers into a pickle."""
+        if self._encoded is None:
+            return vars(self)
+        return vars(self) | {"_encoded": (pa.concat_arrays([self.array]), self.layout)}
+
     def __len__(self) -> int:
         return len(self.array if self._values is None else self._values)
 

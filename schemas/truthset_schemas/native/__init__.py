@@ -125,6 +125,11 @@ def in_threads(work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
         return list(pool.map(work, pending))
 
 
+def together(*steps: Callable[[], Any]) -> list[Any]:
+    """Take independent steps on all cores. Of several that raise, the first one's error is seen."""
+    return in_threads(lambda step: step(), steps)
+
+
 def split_by_cost(offsets: Ints, budget: int) -> list[tuple[int, int]]:
     """Cut items into runs that cost about `budget`. `offsets` is the running total of costs."""
     marks = np.arange(offsets[0] + budget, offsets[-1], budget)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import truthset as ts
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     JsonOption,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from truthset import Evaluation, Store
 
 
+@with_flags
 def merge(
     references: Annotated[
         list[str],

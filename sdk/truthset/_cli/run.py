@@ -13,6 +13,7 @@ import typer
 
 import truthset as ts
 from truthset._cli.detection import Geometry
+from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
     ClassesOption,
@@ -40,6 +41,7 @@ class Executor(str, enum.Enum):
     ray = "ray"
 
 
+@with_flags
 def run(
     dataset: Annotated[
         str,

@@ -17,13 +17,13 @@ import numpy as np
 from truthset.formats._limits import MOST_BYTES, MOST_GROWTH
 from truthset.formats._spelling import composed
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bytes
+from truthset_schemas.native import Bytes, in_threads
 
 StrPath = str | os.PathLike[str]
 
 PADDING = 16  # Zero bytes after the text, so that a kernel can look ahead without a bounds check.
 
-_CHUNK = 2**24
+_CHUNK = 2**22
 _TRUSTED_BYTES = 2**28  # Past this, a gzip file is measured before more of it is kept.
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -116,7 +116,7 @@ def _read_bytes(path: Path) -> Bytes:
         size = os.fstat(file.fileno()).st_size
         _check_size(path, size)
         data = np.zeros(size + PADDING, np.uint8)
-        length = file.readinto(data[:size].data)
+        length = _fill(file, data[:size])
         rest = file.read(1)  # A pipe has no size.
         if not rest:
             return data[: length + PADDING]
@@ -125,6 +125,19 @@ def _read_bytes(path: Path) -> Bytes:
             chunks.append(chunk)
             _check_size(path, sum(map(len, chunks)))
         return padded(b"".join(chunks))
+
+
+def _fill(file: io.BufferedReader, data: Bytes) -> int:
+    """Read on all cores, since touching fresh memory is most of the work."""
+
+    def is_read(start: int) -> bool:
+        piece = data[start : start + _CHUNK]
+        return os.preadv(file.fileno(), [piece.data], start) == len(piece)
+
+    is_large = len(data) > _CHUNK and hasattr(os, "preadv")
+    if is_large and all(in_threads(is_read, range(0, len(data), _CHUNK))):
+        return file.seek(len(data))
+    return file.readinto(data.data)
 
 
 def _unzipped(path: Path, packed: bytes) -> Bytes:

@@ -116,4 +116,4 @@ def _datasets_of(questions: Sequence[Question]) -> dict[str, Any]:
         for question in questions
         for locator in held_locators(question.sample)
     }
-    return {name: dataset for name, dataset in _held_images._DATASETS.items() if name in names}
+    return _held_images.registered(names)
