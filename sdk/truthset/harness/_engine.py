@@ -122,7 +122,8 @@ class Engine:
     def feedback(self, session_id: str, test_id: str, kind: str, ids: Sequence[str]) -> str:
         key, ids = (session_id, test_id), checked_texts("feedback_ids", ids)
         session, test = self._novelty_test(key)
-        with self._running(key, test) as progress:
+        # A power cut can undo only this round's grants, since the next post syncs them.
+        with self._running(key, test, synced=False) as progress:
             feedback = Feedback(self._ledger, self._rules, session, key, test, progress)
             return feedback.give(checked_text("feedback_type", kind), ids)
 

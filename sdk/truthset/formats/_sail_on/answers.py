@@ -152,15 +152,16 @@ def _heading_count(
 ) -> int:
     """How many of the first lines are a title or a header, which cannot be taken for answers."""
     for count, line in enumerate(lines):
+        if find(line.id) is not None:
+            return count
         cells = _cells(line, separator)
         is_wordy = kind in SCORED and all(number_in(cell) is None for cell in cells)
         is_header = _HEADING.fullmatch(simplified(line.id)) and (
             kind not in SCORED or counts_up(cells) or cells in (["0"], ["1"])
         )
-        if find(line.id) is not None or not (is_wordy or is_header or not cells):
-            # With no answer after them, the lines are more likely answers under the wrong ids.
+        if cells and not (is_wordy or is_header):
             return count
-    return 0
+    return 0  # With no answer after them, the lines are more likely answers under the wrong ids.
 
 
 def _check_cover(
