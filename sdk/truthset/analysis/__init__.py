@@ -5,20 +5,39 @@ from typing import TYPE_CHECKING
 from truthset._lazy import load_on_use
 
 if TYPE_CHECKING:
-    from truthset.analysis._comparing import Comparison, compare
-    from truthset.analysis._gates import Gate, check, read_gates
+    from truthset.analysis._comparing import Comparison, Difference, compare
+    from truthset.analysis._gates import Gate, Outcome, Verdict, check, read_gates
     from truthset.analysis._intervals import Estimate, interval, intervals
     from truthset.analysis._object_slices import where_objects
-    from truthset.analysis._operating_points import fit_thresholds, operating_point
+    from truthset.analysis._operating_points import OperatingPoint, fit_thresholds, operating_point
     from truthset.analysis._weak_slices import WeakSlice, weak_slices
-    from truthset.analysis._why import calibration, confusion_matrix, error_types, label_errors
+    from truthset.analysis._why import (
+        Calibration,
+        CalibrationBin,
+        Confusion,
+        ErrorType,
+        LabelError,
+        calibration,
+        confusion_matrix,
+        error_types,
+        label_errors,
+    )
 
 load_on_use(
     globals(),
     {
+        "Calibration": "truthset.analysis._why",
+        "CalibrationBin": "truthset.analysis._why",
         "Comparison": "truthset.analysis._comparing",
+        "Confusion": "truthset.analysis._why",
+        "Difference": "truthset.analysis._comparing",
+        "ErrorType": "truthset.analysis._why",
         "Estimate": "truthset.analysis._intervals",
         "Gate": "truthset.analysis._gates",
+        "LabelError": "truthset.analysis._why",
+        "OperatingPoint": "truthset.analysis._operating_points",
+        "Outcome": "truthset.analysis._gates",
+        "Verdict": "truthset.analysis._gates",
         "WeakSlice": "truthset.analysis._weak_slices",
         "calibration": "truthset.analysis._why",
         "check": "truthset.analysis._gates",
@@ -37,9 +56,18 @@ load_on_use(
 )
 
 __all__ = [
+    "Calibration",
+    "CalibrationBin",
     "Comparison",
+    "Confusion",
+    "Difference",
+    "ErrorType",
     "Estimate",
     "Gate",
+    "LabelError",
+    "OperatingPoint",
+    "Outcome",
+    "Verdict",
     "WeakSlice",
     "calibration",
     "check",
