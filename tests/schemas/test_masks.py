@@ -1,5 +1,7 @@
 """The mask codec, against pycocotools."""
 
+import itertools
+
 import numpy as np
 import pytest
 from pycocotools import mask as reference
@@ -7,6 +9,7 @@ from pycocotools import mask as reference
 import truthset as ts
 from truthset.annotation import LabeledMask, Mask, ScoredLabeledMask
 from truthset_schemas.columns.column import Column
+from truthset_schemas.pixels.layers import as_counts, spans_of_layers
 from truthset_schemas.pixels.spans import MaskSet
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -71,3 +74,11 @@ def test_labelled_forms_take_their_fields():
 def test_a_faulty_mask_is_refused(make, words):
     with pytest.raises(ts.TruthsetError, match=words):
         make()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5, 127), (2, 300, 301)])
+def test_layers_of_noise_have_each_ones_run_lengths(shape):
+    layers = np.random.default_rng(0).integers(0, 3, shape, np.uint8)
+    text, starts = as_counts(spans_of_layers(layers), shape[1] * shape[2])
+    found = [text[start:stop].tobytes().decode() for start, stop in itertools.pairwise(starts)]
+    assert found == [Mask.from_array(layer > 0).counts for layer in layers]

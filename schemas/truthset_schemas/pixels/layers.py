@@ -8,23 +8,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bytes, Ints
+from truthset_schemas.native import Bytes, Ints, kernel
 from truthset_schemas.pixels.spans import Spans, encode_counts
+
+_BLOCK = 128
+
+
+@kernel
+def _list_differences(one: Bytes, other: Bytes, places: Ints) -> int:
+    """Note where they differ, while there is room, and return how often they do."""
+    count = 0
+    for start in range(0, len(one), _BLOCK):
+        ours, theirs = one[start : start + _BLOCK], other[start : start + _BLOCK]
+        if len(ours) == _BLOCK:  # Most of a mask is even, and this loop is vectorized.
+            mixed = np.uint8(0)
+            for at in range(_BLOCK):
+                mixed = np.uint8(mixed | ours[at] ^ theirs[at])
+            if not mixed:
+                continue
+        for at in range(len(ours)):
+            if ours[at] != theirs[at]:
+                if count < len(places):
+                    places[count] = start + at
+                count += 1
+    return count
+
+
+def _differences(one: NDArray[Any], other: NDArray[Any]) -> Ints:
+    """Where two arrays of the same type and length differ."""
+    if one.itemsize > 1:
+        return np.flatnonzero(one != other)
+    places, count = np.empty(0, np.int64), 2**16
+    while count > len(places):
+        places = np.empty(count, np.int64)
+        count = _list_differences(one.view(np.uint8), other.view(np.uint8), places)
+    return places[:count]
 
 
 def _changes(layers: NDArray[Any]) -> tuple[Ints, Ints, NDArray[Any], NDArray[Any]]:
     """The layer and the position of each change down the columns, and the values around it."""
     count, height, width = layers.shape
-    flat, each = np.ascontiguousarray(layers).reshape(-1), 8 // layers.itemsize
+    flat = np.ascontiguousarray(layers).reshape(-1)
     above, below = flat[: max(len(flat) - width, 0)], flat[width:]
-    whole = (
-        len(above) // each * each
-    )  # Most of a mask is even, so eight bytes are compared at once.
-    words = np.flatnonzero(above[:whole].view(np.uint64) != below[:whole].view(np.uint64))
-    ones, others = (side[:whole].view(np.uint64)[words].view(flat.dtype) for side in (above, below))
-    differing = np.flatnonzero(ones != others)
-    rest = whole + np.flatnonzero(above[whole:] != below[whole:])
-    at = np.append(words[differing // each] * each + differing % each, rest)
+    at = _differences(above, below)
     rows, columns = np.divmod(at, width)
     owners, rows = np.divmod(rows, height)
     inside = np.flatnonzero(rows < height - 1)
