@@ -61,7 +61,9 @@ def _best(falling: Floats, right: Bools, support: int, precision: float | None) 
 
 def are_probabilities(scores: Floats) -> bool:
     """Whether all scores are from 0 to 1. Those that are NaN or minus infinity are absent."""
-    return not ((scores > 1 + _ROUNDING) | ((scores < 0) & (scores > -np.inf))).any()
+    given = scores > -np.inf
+    highest = scores.max(initial=0, where=given) - _ROUNDING
+    return bool(highest <= 1 and scores.min(initial=0, where=given) >= 0)
 
 
 def binned(confidences: Floats, right: Bools, bins: int) -> Bins:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset_evaluators.claims import Bins, are_probabilities, binned
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import Ranking, ranks
 from truthset_evaluators.classification.settings import Settings
@@ -21,10 +22,9 @@ from truthset_evaluators.ratios import (
     share,
     without_nan,
 )
-from truthset_schemas.native import Bools, Floats, Ints, in_threads
+from truthset_schemas.native import Bools, in_threads
 
 _DEFAULT_TOP_K = (5,)
-_ROUNDING = 1e-6  # A softmax in 32 bits can come out just above 1.
 _SAMPLES_WORTH_THREADS = 20_000
 
 
@@ -87,7 +87,7 @@ class Summary:
         return Ranking.of(self.decisions.scores[label], self.decisions.is_true(label))
 
     @cached_property
-    def calibration(self) -> tuple[Ints, Floats, Floats] | None:
+    def calibration(self) -> Bins | None:
         """For each bin, its number of scores, their sum, and how many of them came true.
 
         It is None unless all are probabilities.
@@ -102,17 +102,13 @@ class Summary:
             )
         elif decisions.confidence is not None:
             scores, came_true = decisions.confidence, is_right(decisions)
-            if decisions.scores is not None and _has_logits(decisions.scores):
+            if decisions.scores is not None and not are_probabilities(decisions.scores):
                 return None
         else:
             return None
         given = scores > -np.inf
         scores, came_true = scores[given], came_true[given]
-        if _has_logits(scores):
-            return None
-        places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], scores)
-        counts, sums, true = (np.bincount(places, one, bins) for one in (None, scores, came_true))
-        return counts, sums.astype(np.float64), true.astype(np.float64)
+        return binned(scores, came_true, bins) if are_probabilities(scores) else None
 
     def _calibration_error(self) -> float:
         if self.calibration is None:
@@ -182,8 +178,3 @@ def is_right(decisions: Decisions) -> Bools:
     """Which samples are given exactly their classes."""
     same: Bools = decisions.truth == decisions.predicted
     return np.asarray(same.all(axis=0)) if decisions.is_multilabel else same
-
-
-def _has_logits(scores: NDArray[Any]) -> bool:
-    highest = scores.max(initial=0) - _ROUNDING
-    return bool(highest > 1 or scores.min(initial=0, where=scores > -np.inf) < 0)
