@@ -66,6 +66,14 @@ class NoveltyEvaluator(Evaluator):
         """Novelty and accuracy over the rounds."""
         return plots_of(self._outcomes(results)) if len(results) else []
 
+    def _is_lower_better(self, name: str) -> bool:
+        """Delays, early alarms and the spread of accuracy are not wanted either."""
+        is_delay = name.startswith(("m_num/", "m_num_stats/P_indx"))
+        is_unsteady = name.startswith("m_acc/") and "_std_" in name
+        return (
+            is_delay or is_unsteady or name.endswith("/Is Early") or super()._is_lower_better(name)
+        )
+
     @property
     def _key(self) -> tuple[str, int | None]:
         return "novelty", self._unknown_column
