@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from trials import classified, of_task, with_losses
+from trials import classified, detected, of_task, with_losses
 
 import truthset as ts
 from support import (
@@ -16,9 +16,9 @@ from support import (
     truthset,
     truthset_json,
 )
-from truthset.analysis import compare, interval, intervals
+from truthset.analysis import Gate, check, compare, interval, intervals
 from truthset.annotation import LabeledBoundingBox, ScoredLabeledBoundingBox
-from truthset.evaluators import DetectionEvaluator
+from truthset.evaluators import DetectionEvaluator, NoveltyEvaluator
 
 RIGHT = np.arange(200) % 5 > 0
 
@@ -62,6 +62,56 @@ def test_too_little_gives_no_interval():
     for estimate in interval(evaluation.where("id = 1")), interval(evaluation, group_by="video"):
         assert estimate.value is not None
         assert (estimate.low, estimate.high, estimate.interval) == (None, None, None)
+
+
+def with_cats(count, right):
+    """Among 300 dogs."""
+    ids = [*range(0, 2 * count, 2), *range(1, 600, 2)]
+    return classified([right] * count + [True] * 300, ids=ids)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5])
+def test_a_class_in_a_few_samples_has_no_interval_and_no_verdict(count):
+    before, after = with_cats(count, False), with_cats(count, True)
+    found = compare(before, after).labels["cat"]
+    assert (found.difference, found.interval, found.verdict) == (1, None, "unclear")
+
+    def passes(mode, new, old):
+        return check(new, Gate(label="cat", max_regression=0, mode=mode), baseline=old).passed
+
+    assert not passes("strict", after, before)
+    assert passes("lenient", after, before)
+    assert not passes("lenient", before, after)
+
+
+def test_a_slice_of_a_few_samples_has_no_interval_and_no_verdict():
+    before, after = with_losses([3, 4, 5, 6, 7, 9]), with_losses([1, 1, 1, 1, 1, 1])
+    found = compare(before, after, by="id < 5")
+    assert (found.verdict, found.slices["id < 5"][True].verdict) == ("better", "unclear")
+    assert interval(before.where("id < 5")).interval is None
+
+
+def test_a_class_s_perfect_record_is_as_sure_as_its_own_samples_make_it():
+    exact = stats.binomtest(8, 8).proportion_ci()
+    before, after = with_cats(8, False), with_cats(8, True)
+    assert interval(after, label="cat").interval == pytest.approx(exact, abs=0.05)
+    assert not check(after, Gate(label="cat", min=0.9, mode="strict"))
+    found = compare(before, after).labels["cat"]
+    assert found.interval == pytest.approx((2 * exact.low - 1, 1), abs=0.1)
+
+
+def test_a_metric_that_no_sample_defines_alone_rests_on_them_all():
+    evaluation = of_task("binary")
+    assert interval(evaluation, "roc_auc", draws=50).interval is not None
+
+
+def test_map_of_rare_classes_comes_with_a_warning():
+    rare, common = (detected(np.random.default_rng(0), [0.8] * 60, count) for count in (24, 4))
+    with pytest.warns(ts.TruthsetWarning, match=r"of \d\d classes are in fewer than 10 samples"):
+        assert "reads high" in interval(rare, draws=20).warning
+    with pytest.warns(ts.TruthsetWarning, match=r"^map >= 0.1 \(strict\): .* reads high"):
+        assert check(rare, Gate(min=0.1, mode="strict"), draws=20)
+    assert interval(rare, "recall", draws=20).warning is interval(common, draws=20).warning is None
 
 
 def test_samples_with_no_group_are_drawn_one_by_one():
@@ -157,6 +207,14 @@ def test_a_lower_loss_is_better_unless_one_says_otherwise():
 )
 def test_a_metrics_name_says_which_way_is_better(names, is_lower):
     assert {ts.Evaluator()._is_lower_better(name) for name in names.split()} == {is_lower}
+
+
+def test_a_later_or_a_false_alarm_of_novelty_is_worse():
+    lower = set(filter(NoveltyEvaluator()._is_lower_better, of_task("novelty").metrics))
+    assert lower >= {"m_num/0.5", "m_num_stats/P_indx_0.5", "m_is_cdt_and_is_early/Is Early"}
+    assert lower >= {"m_ndp_pre/FP_0.5", "m_acc_failed/top1_FN_0.5", "m_acc/pre_std_top1"}
+    assert not lower & {"m_is_cdt_and_is_early/Is CDT", "m_acc/full_top1", "m_ndp/TN_0.5", "nmi"}
+    assert not lower & {"m_acc_failed/top1_f1_score_0.5", "m_acc/post_mean_top3"}
 
 
 def test_different_samples_are_compared_on_what_they_share_in_any_order():

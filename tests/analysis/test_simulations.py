@@ -6,11 +6,14 @@ import os
 import numpy as np
 import pytest
 from scipy import stats
-from trials import classified, detected, with_losses
+from trials import Guess, Truth, classified, detected, scored, with_losses
 
+from support import Detections
 from truthset.analysis import compare, interval, weak_slices
 from truthset.analysis._measuring import part_of
 from truthset.analysis._surprise import log_chances
+from truthset.annotation import ClassificationLabel
+from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator
 
 TIMES = int(os.environ.get("TRIALS", 1))
 QUICK = {"draws": 200, "progress": False}
@@ -129,6 +132,34 @@ def test_a_weakness_in_crowded_images_is_found_from_the_ground_truth():
     assert weak_slices(found, draws=20)[0].where in {
         f"len(ground_truth.objects) {test}" for test in (">= 4", "= 5")
     }
+
+
+def test_a_weakness_that_needs_both_a_field_and_many_objects_keeps_both():
+    random = np.random.default_rng(56)
+    even, night = detected(random, np.full(1200, 0.9)), random.random(1200) < 0.3
+    crowded = np.array([len(one.ground_truth.objects) >= 3 for one in even])
+    found = [
+        Detections([] if is_weak and at % 4 else one.inference.objects)
+        for at, (one, is_weak) in enumerate(zip(even, night & crowded, strict=True))
+    ]
+    weak = scored([one.ground_truth for one in even], found, DetectionEvaluator(), night=night)
+    assert weak_slices(weak, draws=20)[0].where == "night AND len(ground_truth.objects) >= 3"
+
+
+@pytest.mark.parametrize("metric", ["f1_macro", "precision_macro"])
+def test_a_slice_of_one_class_is_weak_only_if_its_samples_are(metric):
+    random = np.random.default_rng(57)
+    labels = [ClassificationLabel(name) for name in "abc"]
+    true, luck = random.integers(0, 3, 3000), random.random(3000)
+
+    def wheres(chances):
+        said = np.where(luck < np.array(chances)[true], true, true == 0)  # Never wrongly `c`.
+        sides = [Truth(labels[at]) for at in true], [Guess(labels[at]) for at in said]
+        found = weak_slices(scored(*sides, ClassificationEvaluator()), metric, draws=20)
+        return [one.where for one in found]
+
+    assert wheres([0.7, 0.7, 0.7]) == []
+    assert wheres([0.9, 0.9, 0.5]) == ["ground_truth.label = 'c'"]
 
 
 def test_noise_that_is_the_same_within_a_video_needs_group_by():

@@ -113,4 +113,6 @@ def print_slices(found: Sequence[WeakSlice], metric: str) -> None:
         header = ["samples", metric, "interval", "expected", "where"]
         cells = [[*row, one.where] for row, one in zip(rows, found, strict=True)]
         print_table(header, cells, [True, True, True, True, False])
+        if first := next((one for one in found if one.warning), None):
+            print(printable(f"Where {first.where}, {first.warning}. Go by `expected`."))
         print()

@@ -14,6 +14,8 @@ from truthset._viewer.charts import charts_of
 from truthset._viewer.numbers import case_table, class_table, headlines, metrics_of
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
+from truthset.analysis._bootstrap import Bootstrap
+from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import UnknownMetricError, resolved
 from truthset_evaluators.diagnosis import NotApplicableError
 from truthset_schemas.errors import TruthsetError
@@ -51,10 +53,11 @@ class Panels:
         """The same, with the headlines' intervals where they can be had."""
         try:
             names = headlines(metrics_of(self.part))
-            estimates = analysis.intervals(self.part, names, progress=False)
+            wanted = [resolved(self.part, name) for name in names]
+            found = estimates(self.part, wanted, Bootstrap(progress=False))
         except TruthsetError:
             return self.metrics()
-        return attempted(lambda: self._metrics(estimates))
+        return attempted(lambda: self._metrics(dict(zip(names, found, strict=True))))
 
     def cases(self) -> Markup:
         """A suite's test cases."""

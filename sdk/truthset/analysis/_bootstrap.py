@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truthset._progress import Activity
 from truthset._results.evaluation import Evaluation
@@ -22,6 +23,9 @@ _FEWEST_DRAWS = 20
 _DRAWS_PER_JOB, _WEIGHTS_PER_JOB = 25, 1_000_000
 # A metric such as mAP reads high on few samples, by about twice as much as the draws show.
 _BIAS_FACTOR = 2
+# Five groups all err on the same side once in 16 times, which is too often for a 95% interval.
+_FEWEST_GROUPS = 6
+_MOST_UNDEFINED, _BLOCKS = 0.1, 100
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Bootstrap:
 
     def run(self, meter: Meter, units: Ints, activity: Activity) -> FloatGrid:
         """A row of the meter's numbers for each draw."""
-        step = max(1, min(_DRAWS_PER_JOB, _WEIGHTS_PER_JOB // len(units)))
+        step = _draws_per_job(units)
 
         def measure(start: int) -> FloatGrid:
             weights = self.weights(units, start, min(step, self.draws - start))
@@ -87,14 +91,68 @@ class Bootstrap:
         of_differences: bool = False,
     ) -> list[Interval | None]:
         """An interval around each of the meter's numbers."""
-        drawn, size = self.run(meter, units, activity), int(units.max()) + 1
-        found = []
-        for value, column in zip(values, drawn.T, strict=True):
-            ends = interval_of(value, column, size, self.confidence, of_differences)
-            if ends and not of_differences:
-                ends = _as_a_share(ends, value, column, size, self.confidence)
-            found.append(ends)
-        return found
+        drawn = self.run(meter, units, activity)
+        sizes = self._bearing(meter, units, drawn).tolist()
+        return [
+            None if value is None else self._interval(value, column, size, of_differences)
+            for value, column, size in zip(values, drawn.T, sizes, strict=True)
+        ]
+
+    def _interval(
+        self, value: float, drawn: Floats, size: int, is_a_difference: bool
+    ) -> Interval | None:
+        defined = drawn[~np.isnan(drawn)]
+        if size < 2 or len(defined) < (1 - _MOST_UNDEFINED) * len(drawn):
+            return None
+        is_constant = bool((defined == value).all())
+        if is_a_difference and is_constant and value == 0:
+            return 0.0, 0.0
+        # A perfect record, or a change from none to all, gets the exact binomial bound.
+        least = -1.0 if is_a_difference else 0.0
+        is_extreme = is_constant and isinstance(value, float) and value in (least, 1)
+        if size < _FEWEST_GROUPS and (is_a_difference or not is_extreme):
+            return None
+        if is_extreme:
+            doubt = (1 - least) * (1 - ((1 - self.confidence) / 2) ** (1 / size))
+            return (1 - doubt, 1.0) if value == 1 else (least, least + doubt)
+        low, high = interval_of(value, defined, size, self.confidence, is_a_difference)
+        if is_a_difference:
+            return low, high
+        return (  # What is a share in every draw stays one.
+            max(low, 0.0) if min(defined.min(), value) >= 0 else low,
+            min(high, 1.0) if max(defined.max(), value) <= 1 else high,
+        )
+
+    def _bearing(self, meter: Meter, units: Ints, drawn: FloatGrid) -> Ints:
+        """About how many groups bear on each number, as those that hold a class do on its recall.
+
+        The groups are dealt into blocks. If a number is undefined without the blocks that define
+        it on their own, it rests on those. Otherwise, it rests on all.
+        """
+        size = int(units.max()) + 1
+        sizes = np.full(drawn.shape[1], size)
+        is_odd = np.isnan(drawn).any(axis=0) | (drawn == drawn[0]).all(axis=0)
+        if not (meter.is_built_in or is_odd.any()):  # Spare a user's code such small subsets.
+            return sizes
+        count, step = min(size, _BLOCKS), _draws_per_job(units)
+        blocks = np.random.default_rng([self.seed, *b"blocks"]).permutation(size)[units] % count
+
+        def is_defined(kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            jobs = [kept[start : start + step] for start in range(0, len(kept), step)]
+            found = meter.each(lambda job: meter.measure(job.take(blocks, axis=1) * 1), jobs)
+            return ~np.isnan(np.vstack(found))
+
+        alone = is_defined(np.eye(count, dtype=np.bool_)).T
+        if len(partial := np.flatnonzero(alone.any(axis=1) & ~alone.all(axis=1))):
+            others, places = np.unique(~alone[partial], axis=0, return_inverse=True)
+            resting = partial[~is_defined(others)[places.ravel(), partial]]
+            empty = 1 - alone[resting].mean(axis=1)  # A block may hold several that bear.
+            sizes[resting] = np.rint(size * (1 - empty ** (count / size)))
+        return sizes
+
+
+def _draws_per_job(units: Ints) -> int:
+    return max(1, min(_DRAWS_PER_JOB, _WEIGHTS_PER_JOB // len(units)))
 
 
 def renumbered(units: Ints) -> Ints:
@@ -108,14 +166,11 @@ def can_be_drawn(units: Ints) -> bool:
 
 
 def interval_of(
-    value: float | None, drawn: Floats, size: int, confidence: float, is_a_difference: bool
-) -> Interval | None:
+    value: float, defined: Floats, size: int, confidence: float, is_a_difference: bool
+) -> Interval:
     """Percentiles of draws of `size` groups, corrected for few groups, for skew and for bias."""
     from scipy.special import stdtrit
 
-    defined = drawn[~np.isnan(drawn)]
-    if value is None or 2 * len(defined) < len(drawn):
-        return None
     reach = float(stdtrit(size - 1, (1 + confidence) / 2)) * math.sqrt(size / (size - 1))
     skew, shifts = 0.0, [0.0]
     if np.isfinite(defined).all() and (spread := float(defined.std())) > 1e-12 * abs(value):
@@ -131,18 +186,3 @@ def interval_of(
     low = float(np.quantile(defined, below, method="lower")) - max(shifts)
     high = float(np.quantile(defined, above, method="higher")) - min(shifts)
     return min(low, float(value)), max(high, float(value))
-
-
-def _as_a_share(
-    ends: Interval, value: float | None, drawn: Floats, size: int, confidence: float
-) -> Interval:
-    """Keep within 0 and 1 if the draws do. A perfect record gets the exact binomial bound."""
-    (low, high), least, most = ends, np.nanmin(drawn), np.nanmax(drawn)
-    if low == high and isinstance(value, float) and value in (0, 1):
-        doubt = 1 - ((1 - confidence) / 2) ** (1 / size)
-        return (1 - doubt, 1.0) if value else (0.0, doubt)
-    assert value is not None
-    return (
-        max(low, 0.0) if min(least, value) >= 0 else low,
-        min(high, 1.0) if max(most, value) <= 1 else high,
-    )

@@ -177,8 +177,11 @@ class _Checker:
         self, blank: Outcome, part: Evaluation, wanted: Wanted, bootstrap: Bootstrap
     ) -> Outcome:
         gate, value = blank.gate, stated_value(part, wanted)
-        ends = None if gate.mode == "value" else estimates(part, [wanted], bootstrap)[0].interval
-        outcome = replace(blank, value=value, interval=ends)
+        outcome = replace(blank, value=value)
+        if gate.mode != "value":
+            (estimate,) = estimates(part, [wanted], bootstrap)
+            outcome = replace(outcome, interval=estimate.interval)
+            self.notes += [f"{outcome.name}: {estimate.warning}"] if estimate.warning else []
         return _judged(outcome, value, _number(value), gate.min, gate.max)
 
     def _against_baseline(
@@ -191,9 +194,8 @@ class _Checker:
         if gate.mode != "value" and gap is not None:
             units = bootstrap.units(pairs.candidate)
             with Activity("comparing", bootstrap.draws, shown=bootstrap.progress) as activity:
-                ends = differences(pairs, units, [wanted], is_lower, bootstrap, activity)[
-                    0
-                ].interval
+                (found,) = differences(pairs, units, [wanted], is_lower, bootstrap, activity)
+            ends = found.interval
         outcome = replace(blank, samples=len(pairs), value=after, baseline=before, interval=ends)
         text = (
             f"{_number(after)} against the baseline's {_number(before)} "
@@ -214,9 +216,11 @@ def _judged(
         side = "the metric" if outcome.value is None else "the baseline's metric"
         return replace(outcome, message=f"{side} is undefined on these {samples}")
     low = high = number
-    if gate.mode != "value":
-        if outcome.interval is None:
-            return replace(outcome, message=f"{text}, but {samples} give no interval")
+    if gate.mode != "value" and outcome.interval is None:
+        text += ", with too little for an interval"
+        if gate.mode == "strict":  # A lenient gate goes by the value, which any interval holds.
+            return replace(outcome, message=f"{text}, on {samples}")
+    elif outcome.interval is not None:
         text += f", in the interval {' to '.join(map(_number, outcome.interval))}"
         low, high = outcome.interval if gate.mode == "strict" else outcome.interval[::-1]
     passed = (least is None or low >= least - _slack(least, outcome)) and (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,19 +17,23 @@ from truthset.analysis._measuring import (
     resolved,
     value_of,
 )
+from truthset.analysis._rare_classes import warning_of
 from truthset_evaluators.resampling import Wanted
+from truthset_schemas.errors import TruthsetWarning
 
 
 @dataclass(frozen=True)
 class Estimate:
     """A metric's value, and the ends of its confidence interval.
 
-    The ends are None for fewer than two samples or groups, or if most draws leave it undefined.
+    The ends are None if too few samples or groups bear on the metric. `warning` says why an
+    interval is not to be trusted, if it is not.
     """
 
     value: float | None
     low: float | None
     high: float | None
+    warning: str | None = None
 
     @property
     def interval(self) -> Interval | None:
@@ -63,9 +68,8 @@ def interval(
         Whether long work is reported on standard error.
     """
     wanted = resolved(checked_evaluation("interval: evaluation", evaluation), metric, label)
-    return estimates(evaluation, [wanted], Bootstrap(group_by, draws, confidence, seed, progress))[
-        0
-    ]
+    bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
+    return _warned_of(estimates(evaluation, [wanted], bootstrap))[0]
 
 
 def intervals(
@@ -86,7 +90,13 @@ def intervals(
         metrics = metric_names(evaluation, None if label is None else str(label))
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     wanted = [resolved(evaluation, name, label) for name in names]
-    return dict(zip(names, estimates(evaluation, wanted, bootstrap), strict=True))
+    return dict(zip(names, _warned_of(estimates(evaluation, wanted, bootstrap)), strict=True))
+
+
+def _warned_of(found: list[Estimate]) -> list[Estimate]:
+    for note in dict.fromkeys(one.warning for one in found if one.warning):
+        warnings.warn(note, TruthsetWarning, stacklevel=3)
+    return found
 
 
 def estimates(
@@ -103,5 +113,6 @@ def estimates(
         pairs = zip(wanted, values, strict=True)
         values = [value_of(evaluation, one) if value is None else value for one, value in pairs]
     return [
-        Estimate(value, *ends or (None, None)) for value, ends in zip(values, found, strict=True)
+        Estimate(value, *ends, warning_of(subject, one)) if ends else Estimate(value, None, None)
+        for one, value, ends in zip(wanted, values, found, strict=True)
     ]

@@ -18,7 +18,7 @@ _SHARES = {"value": 1.0, "side": 1.0, "band": 0.3}
 _SHARE_OF_PAIRS = 1 / 3
 _MOST_PAIRED, _MOST_TESTED, _MOST_REFUSALS = 1200, 20_000, 25
 _CELLS_AT_ONCE = 8_000_000
-_NEARLY_ALL, _MUCH, _MUCH_FURTHER = 0.9, 2 / 3, 1.5
+_NEARLY_ALL, _MUCH, _MUCH_FURTHER, _A_TRACE = 0.9, 2 / 3, 1.5, 0.1
 # Both go by a slice's fit, which is its shortfall in standard deviations, squared.
 _WORTH_A_FINER_CUT, _ENOUGH_FOR_A_HALF = 4, 0.7
 
@@ -111,7 +111,24 @@ class Search:
         top = leads[0]
         halves = self._first[top.candidate], self._second[top.candidate]
         own = (one for one in leads if one.candidate in halves and one.among is top.among)
-        return next((one for one in own if one.fit >= _ENOUGH_FOR_A_HALF * top.fit), top)
+        return next((one for one in own if self._explains(one, top)), top)
+
+    def _explains(self, half: _Lead, pair: _Lead) -> bool:
+        """A weakness shows best where there are objects, so their number can seem a part of it."""
+        if half.fit >= _ENOUGH_FOR_A_HALF * pair.fit:
+            return True
+        own = self._conditions[half.candidate]
+        (other,) = (one for one in self._terms(pair.candidate) if one is not own)
+        objects = self._objects * (own.flags & pair.among)
+        if not other.field.is_of_objects or objects[other.flags].sum() <= _MUCH * objects.sum():
+            return False
+
+        def shortfall(among: Bools) -> float:
+            held = self._grades[among & own.flags]
+            return float(self._grades[among].mean() - held.mean()) if len(held) else 0
+
+        inside, outside = (shortfall(pair.among & one) for one in (other.flags, ~other.flags))
+        return outside > _A_TRACE * inside
 
     def _terms(self, candidate: int) -> Terms:
         numbers = dict.fromkeys((self._first[candidate], self._second[candidate]))

@@ -16,18 +16,22 @@ from truthset.analysis._conditions import conditions_of
 from truthset.analysis._fields import fields_of
 from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import (
+    SCORE,
     Meter,
     as_drawn,
     checked_evaluation,
+    class_metric,
     is_lower_better,
     meter_of,
     part_of,
     resolved,
     rows_of,
+    sample_column,
     value_if_any,
     value_of,
     whole_of,
 )
+from truthset.analysis._rare_classes import samples_by_class
 from truthset.analysis._search import Search, Terms
 from truthset.analysis._surprise import graded
 from truthset_evaluators.evaluator import has_status
@@ -41,6 +45,7 @@ _BLOCKS, _BLOCKS_FOR_USERS_CODE = (32, 256), (48,)
 _SOUGHT = 20  # However few are asked for, since the surest may not be the most important.
 _ROUNDING = 1e-12
 _SUBSETS, _SHARE_TO_BE_WORSE_THAN = 100, 0.9
+_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class WeakSlice:
         How many samples that is, their metric, and its confidence interval.
     expected
         The metric's mean on random subsets of that size. It is what `value` falls short of.
+    warning
+        Why the interval is not to be trusted, if it is not.
     """
 
     where: str
@@ -62,6 +69,7 @@ class WeakSlice:
     value: float
     interval: Interval | None
     expected: float
+    warning: str | None = None
 
 
 def weak_slices(
@@ -119,9 +127,10 @@ def weak_slices(
         search = Search(conditions, grades, groups, judge.objects, fewest, 1 - confidence)
         found = list(itertools.islice(search.findings(judge.shortfall_of), max(limit, _SOUGHT)))
     weak = sorted((judge.confirmed[terms] for terms in found), key=_importance, reverse=True)
+    measured = (estimates(subject.where(one.where), [wanted], bootstrap)[0] for one in weak)
     return [
-        replace(one, interval=estimates(subject.where(one.where), [wanted], bootstrap)[0].interval)
-        for one in weak[:limit]
+        replace(one, interval=estimate.interval, warning=estimate.warning)
+        for one, estimate in zip(weak[:limit], measured, strict=False)
     ]
 
 
@@ -187,11 +196,25 @@ class _Judge:
         counts: Ints = np.diff(arrays.offsets_of(is_target)[whole.match_offsets])[rows]
         return counts
 
+    def _is_only_one_sided(self, part: Evaluation) -> bool:
+        """On one class alone, any model's macro F1 is low. So its samples must score low too."""
+        whole, scores = self._evaluation, sample_column(self._evaluation, SCORE)
+        if scores is None or self._wanted.label or not class_metric(whole, self._wanted.name):
+            return False
+        if len(samples_by_class(part)) != 1 or len(samples_by_class(whole)) == 1:
+            return False
+        own, every = (scores[rows_of(one)] for one in (part, whole))
+        own, every = own[~np.isnan(own)], every[~np.isnan(every)]
+        if not len(own):
+            return False
+        error = every.std() * np.sqrt(1 / len(own) - 1 / len(every))
+        return bool(every.mean() - own.mean() < _STANDARD_ERRORS * error)
+
     def shortfall_of(self, terms: Terms) -> float:
         """From random subsets of its size, which share its bias, or 0 unless most are better."""
         where = " AND ".join(one.sql for one in terms)
         part = self._evaluation.where(where)
-        if (value := value_if_any(part, self._wanted)) is None:
+        if (value := value_if_any(part, self._wanted)) is None or self._is_only_one_sided(part):
             return 0
         taken = (np.arange(len(self._evaluation)) < len(part)).astype(np.int64)
         subsets = (self._random.permutation(taken)[None] for _ in range(_SUBSETS))

@@ -1,0 +1,46 @@
+"""When classes are too rare for an interval of their average precision to be trusted."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from truthset._results.evaluation import Evaluation
+from truthset.analysis._measuring import rows_of, whole_of
+from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.resampling import Wanted
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import Ints
+
+_AVERAGE_PRECISION = re.compile(r"(^|_)(m?ap|average_precision)(_|@|$)", re.IGNORECASE)
+# With more rare classes than this, simulated intervals held the true mAP too seldom.
+_RARE_BELOW, _MOST_RARE = 10, 1 / 3
+
+
+def warning_of(evaluation: Evaluation, wanted: Wanted) -> str | None:
+    """No draw holds more kinds of case than the samples do, so none can show this bias."""
+    if not _AVERAGE_PRECISION.search(wanted.name):
+        return None
+    counts = samples_by_class(evaluation, wanted.label)
+    if (rare := np.count_nonzero(counts < _RARE_BELOW)) <= _MOST_RARE * len(counts):
+        return None
+    classes = f"{rare:,} of {len(counts):,} classes are" if len(counts) > 1 else "the class is"
+    return (
+        f"{classes} in fewer than {_RARE_BELOW} samples, so average precision reads high, and its "
+        "interval may lie wholly above that of a larger test set"
+    )
+
+
+def samples_by_class(evaluation: Evaluation, label: str | None = None) -> Ints:
+    """How many samples hold each true class that any does, or only the class `label`."""
+    whole, rows = whole_of(evaluation), rows_of(evaluation)
+    if not whole.match_offsets[-1]:
+        return np.zeros(0, np.int64)
+    codes, names = arrays.codes_of(whole.matches.fields()["target_label"].array)
+    is_true = (has_status(whole, "matched") | has_status(whole, "false_negative")) & (codes >= 0)
+    if label is not None:
+        is_true &= np.array([*(name == label for name in names), False])[codes]
+    matches, owners = whole.match_rows(rows), np.repeat(rows, np.diff(whole.match_offsets)[rows])
+    held = np.unique((owners * len(names) + codes[matches])[is_true[matches]])
+    return np.unique(held % max(len(names), 1), return_counts=True)[1]
