@@ -16,8 +16,10 @@ from PIL import Image
 from shown_store import viewer
 
 import truthset as ts
-from support import BLANK, ROOT, WorstCountError, python, truthset
+from support import BLANK, ROOT, WorstCountError, highway, python, truthset
+from truthset._viewer import pages
 from truthset._viewer.guards import HEADERS
+from truthset._viewer.library import Library
 
 SECRET = "a-word-from-outside"
 
@@ -69,6 +71,8 @@ def small(tmp_path_factory):
         f"{home}/allowed-too/out.png",
         "s3://bucket/in.png",
         "a\0",
+        "val/absent.png",
+        f"{home}/allowed/absent.png",
     ]
     case = ts.TestCase("files", [(ts.Image(one), ts.GroundTruth()) for one in locators])
     found = ts.Predictions("files", [ts.Inference()] * len(case))
@@ -78,13 +82,19 @@ def small(tmp_path_factory):
 
 
 def test_only_what_a_sample_names_within_an_allowed_folder_is_served(small):
-    url, _ = small
-    answers = [get(url, f"/evaluations/files/samples/{row}/media/0/full") for row in range(11)]
-    assert [status for status, _, _ in answers] == [200] * 3 + [400] + [404] * 7
+    url, home = small
+    answers = [get(url, f"/evaluations/files/samples/{row}/media/0/full") for row in range(13)]
+    assert [status for status, _, _ in answers] == [200] * 3 + [400] + [404] * 9
     sizes = [Image.open(io.BytesIO(content)).size for _, _, content in answers[:3]]
     assert sizes == [(40, 20), (40, 20), (20, 40)]
     assert SECRET.encode() not in answers[3][2]
-    assert "--media DIR" in text(url, "/evaluations/files/samples/5")
+    for row, advice in [
+        (6, f"out.png is outside the allowed folders. To show it, run again with --media {home}<"),
+        (7, f"run again with --media {home / 'allowed-too'}<"),
+        (10, "--media DIR, where DIR is the folder that holds val/<"),
+        (11, "absent.png is not on this computer<"),
+    ]:
+        assert advice in text(url, f"/evaluations/files/samples/{row}")
     for path in (
         "/evaluations/files/samples/0/media/1/full",
         "/evaluations/files/samples/-10/media/0/full",
@@ -124,7 +134,7 @@ def test_a_foreign_host_or_origin_is_refused(small):
 def test_sql_reads_the_store_and_nothing_else_and_writes_nothing(small):
     url, home = small
     before, own = contents(home), next(home.glob("store/evaluations/*/samples.parquet"))
-    assert text(url, "/sql.csv", query="SELECT count(*) FROM samples;").split()[-1] == "10"
+    assert text(url, "/sql.csv", query="SELECT count(*) FROM samples;").split()[-1] == "12"
     reads = [
         "FROM 'secret.csv'",
         f"FROM '{home}/secret.csv'",
@@ -191,6 +201,16 @@ def test_cells_of_an_evaluators_own_matrix_lead_to_their_samples(url, store):
     query = "SELECT sample_id FROM matches ORDER BY confidence DESC"
     surest_first = [sample_id for (sample_id,) in confused.sql(query).fetchall()]
     assert captions(url, "classes", true="dog", predicted="cat") == surest_first
+
+
+def test_the_list_says_which_evaluations_are_damaged(tmp_path):
+    case, found = highway()
+    damaged = ts.evaluate(found, case, BLANK, store=ts.Store(tmp_path))
+    next(tmp_path.glob("evaluations/*/samples.parquet")).unlink()
+    with pytest.warns(ts.TruthsetWarning):
+        page = pages.index(Library(ts.Store(tmp_path)))
+    assert f"evaluation {damaged.id} is left out, because" in page
+    assert "no evaluations yet" not in page
 
 
 def test_a_suites_cases_can_be_picked_and_filtered(url, store):

@@ -51,7 +51,9 @@ def test_the_list_leads_to_an_evaluation_with_every_panel(page, url, store):
     assert page.locator("#evaluations tbody tr").count() == len(store.evaluations())
     after(page, page.get_by_role("link", name="boxes", exact=True).click)
 
-    estimate = ts.analysis.interval(boxes)
+    with pytest.warns(ts.TruthsetWarning, match="classes"):
+        estimate = ts.analysis.interval(boxes)
+    assert estimate.warning in page.inner_text("#intervals")
     assert headline(page, "map") == f"{boxes.score:.3f}"
     assert page.inner_text(".interval >> nth=0") == f"{estimate.low:.3f} to {estimate.high:.3f}"
     curves, calibration, (confusion,) = figures(page)

@@ -17,12 +17,15 @@ from shown_store import MARKUP, awkward
 import truthset as ts
 from support import BLANK, WorstCountError, highway
 from truthset import sound
+from truthset._viewer.charts import charts_of
 from truthset._viewer.drawing.outlines import outlines
 from truthset._viewer.drawing.scene import Placed
 from truthset._viewer.drawing.times import time_canvas
 from truthset._viewer.facets import facets_of
+from truthset._viewer.gallery import Gallery
+from truthset._viewer.media import Roots
 from truthset._viewer.selection import conditions_in
-from truthset.evaluators import DetectionEvaluator
+from truthset.evaluators import DetectionEvaluator, SoundEventEvaluator
 from truthset.plot import AxisConfig, BarPlot, ConfusionMatrix, Curve, CurvePlot, Histogram
 from truthset_schemas.plot_figures import figure_of
 
@@ -90,6 +93,31 @@ def test_every_sound_geometry_is_drawn_at_its_time():
     _, _, width, height = canvas.view
     assert [mark.bounds[0] / width for mark in canvas.marks] == [0.25] * len(shapes)
     assert canvas.marks[2].bounds == (width / 4, height / 4, width * 3 / 4, height * 3 / 4)
+
+
+def test_a_sound_taken_for_none_of_the_classes_is_not_marked_as_found():
+    wren, event = sound.Tag("species", "wren"), sound.SoundEvent(sound.TimeInterval((1, 2)))
+    truth = sound.ClipAnnotation(sound_events=[sound.SoundEventAnnotation(event, [wren])])
+    clips = [sound.Clip(sound.Recording(f"{number}.wav", duration=4)) for number in range(2)]
+    found = [
+        sound.ClipPrediction(
+            sound_events=[sound.SoundEventPrediction(event, 0.9, [sound.PredictedTag(tag, 0.9)])]
+        )
+        for tag in (wren, sound.Tag("species", "owl"))
+    ]
+    case = sound.EvaluationSet("birds", [(one, truth) for one in clips], tags=[wren])
+    evaluation = ts.evaluate(ts.Predictions("model", found), case, SoundEventEvaluator())
+    assert evaluation.metrics["recall"] == 0.5
+    scenes = Gallery(evaluation, Roots(None)).thumbnails(np.arange(2), None)
+    shown = [(pair.status, pair.predicted) for scene in scenes for pair in scene.pairs]
+    assert shown == [("matched", "wren"), ("wrong", "owl")]
+
+
+def test_a_classifiers_calibration_has_its_diagonal_and_its_error(store):
+    evaluation = store.evaluation("classes")
+    (chart,) = [one for one in charts_of(evaluation) if one.title == "Calibration"]
+    assert [one["name"] for one in chart.figure["data"]] == ["model", "calibrated"]
+    assert chart.note.endswith(f"{evaluation.metrics['calibration_error']:.3f}")
 
 
 @given(st.lists(st.floats() | st.none() | st.integers(-9, 9), max_size=5))

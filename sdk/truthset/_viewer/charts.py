@@ -65,8 +65,10 @@ def charts_of(evaluation: Evaluation, chosen: str | None = None) -> list[Chart]:
         plot = next((one for one in family if one.title == chosen), family[0])
         if chart := _chart(plot):
             charts.append(replace(chart, variants=[one.title for one in family]))
-    if len(evaluation) and not any(chart.title == "Calibration" for chart in charts):
-        charts += _calibration(evaluation)
+    rest = [chart for chart in charts if chart.title != "Calibration"]
+    if len(evaluation) and (len(rest) == len(charts) or not run.info.keeps_plots):
+        # A built-in evaluator's own has neither the diagonal nor the error.
+        charts = rest + found if (found := list(_calibration(evaluation))) else charts
     if len(evaluation) and not any(chart.classes for chart in charts):
         charts += _confusion(evaluation)
     return sorted(charts, key=lambda chart: bool(chart.classes))

@@ -24,7 +24,7 @@ from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Selection
 from truthset.analysis._measuring import rows_of
 from truthset_schemas.classes import short_name
-from truthset_schemas.errors import InputError, NotFoundError, listed
+from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
 
 _MOST_OPEN, _MOST_SLICES = 4, 8
 
@@ -111,6 +111,16 @@ class Library:
         """An evaluation, by any name that the store knows it by."""
         with self._lock:
             return self._open(self.store.evaluation(reference).id)
+
+    def damaged(self) -> list[str]:
+        """Why each evaluation that the store leaves out of its list is left out."""
+        reasons = []
+        for one in self.store._ids():
+            try:
+                self.store._run(one)
+            except StoreError as error:
+                reasons.append(f"evaluation {one} is left out, because {error}")
+        return reasons
 
     def close(self) -> None:
         """End the processes that run SQL."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import io
 import os
+import shlex
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -36,15 +37,32 @@ class Roots:
         name = locator.removeprefix("file://")
         if "://" in name:
             raise AbsentError(f"{locator} is not a local file, and nothing is fetched")
+        outside = None
         for start in (*self._folders, Path()):
             for spelling in dict.fromkeys([name, name.replace("\\", "/")]):
                 try:
                     path = (start / spelling).resolve()
-                    if any(map(path.is_relative_to, self._folders)) and path.is_file():
+                    if not path.is_file():
+                        continue
+                    if any(map(path.is_relative_to, self._folders)):
                         return path
+                    outside = outside or path
                 except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
                     continue
-        raise AbsentError(f"{locator} is not in an allowed folder: add one with --media DIR")
+        raise AbsentError(_advice(locator, PurePath(name.replace("\\", "/")), outside))
+
+
+def _advice(locator: str, named: PurePath, outside: Path | None) -> str:
+    if outside:
+        option = f"--media {shlex.quote(str(outside.parent))}"
+        return f"{locator} is outside the allowed folders. To show it, run again with {option}"
+    if named.is_absolute() or not named.parts:
+        return f"{locator} is not on this computer"
+    held = f"{named.parts[0]}/" if len(named.parts) > 1 else "it"
+    return (
+        f"{locator} was not found. To show it, run again with --media DIR, "
+        f"where DIR is the folder that holds {held}"
+    )
 
 
 def picture_size(path: Path, stated: Size | None) -> Size:

@@ -54,7 +54,14 @@ def index(library: Library) -> str:
     names = {one.id: run_of(one)[0].info.score_metric for one in evaluations}
     path = library.store.path
     option = f"--store {shlex.quote(str(path))}"
-    return render("index.html", evaluations=evaluations, names=names, store=path, option=option)
+    return render(
+        "index.html",
+        evaluations=evaluations,
+        names=names,
+        store=path,
+        option=option,
+        damaged=library.damaged(),
+    )
 
 
 def evaluation(library: Library, opened: Opened, selection: Selection) -> str:

@@ -84,4 +84,5 @@ def name_the_ends(pairs: Sequence[Pair], annotations: Sequence[Placed]) -> None:
     for pair in pairs:
         for name, item in (("true", pair.target), ("predicted", pair.source)):
             if getattr(pair, name) is None and item is not None:
-                setattr(pair, name, type(item).__name__ if pair.is_drawn else brief(item))
+                drawn = label_of(item) or type(item).__name__
+                setattr(pair, name, drawn if pair.is_drawn else brief(item))
