@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from trials import classified, detected, of_task, with_losses
+from trials import Amount, Losses, classified, detected, of_task, scored, with_losses
 
 import truthset as ts
 from support import (
@@ -108,8 +108,8 @@ def test_a_metric_that_no_sample_defines_alone_rests_on_them_all():
 def test_map_of_rare_classes_comes_with_a_warning():
     rare, common = (detected(np.random.default_rng(0), [0.8] * 60, count) for count in (24, 4))
     with pytest.warns(ts.TruthsetWarning, match=r"of \d\d classes are in fewer than 10 samples"):
-        assert "reads high" in interval(rare, draws=20).warning
-    with pytest.warns(ts.TruthsetWarning, match=r"^map >= 0.1 \(strict\): .* reads high"):
+        assert "reads higher" in interval(rare, draws=20).warning
+    with pytest.warns(ts.TruthsetWarning, match=r"^map >= 0.1 \(strict\): .* reads higher"):
         assert check(rare, Gate(min=0.1, mode="strict"), draws=20)
     assert interval(rare, "recall", draws=20).warning is interval(common, draws=20).warning is None
 
@@ -179,6 +179,21 @@ def test_detections_fixed_and_broken_include_images_with_no_objects():
     assert (set(found.fixed), found.broken) == ({ids[0], ids[1]}, [ids[2]])
     assert found.fixed_objects == [(ids[0], "objects", 1, "bus")]
     assert found.broken_objects == [(ids[2], "objects", 0, "car")]
+
+
+def test_samples_with_no_score_are_judged_by_what_the_metric_is_made_of():
+    class MedianLoss(Losses):
+        score_metric = "median_loss"
+
+        def aggregate(self, results):
+            return {"median_loss": float(np.median([one.metrics["loss"] for one in results]))}
+
+    before, after = (
+        scored([ts.GroundTruth()] * 3, list(map(Amount, losses)), MedianLoss())
+        for losses in ([1.0, 2.0, 3.0], [1.0, 5.0, 0.0])
+    )
+    found = compare(before, after, draws=20)
+    assert (found.fixed, found.broken) == (["2"], ["1"])
 
 
 def test_three_samples_fixed_are_not_yet_proof():

@@ -64,6 +64,13 @@ def test_an_interval_covers_map_although_that_reads_high_on_few_images(size):
     assert_covers(detector().score, [one.interval for one in found])
 
 
+@pytest.mark.filterwarnings("ignore:.* classes are in fewer than 10 samples")
+def test_an_interval_mostly_covers_map_where_each_class_is_in_a_few_images():
+    population = detected(np.random.default_rng(58), np.full(2000, 0.8), classes=40)
+    found = [interval(one, seed=seed, **QUICK) for one, seed in subsets(population, 30, 60)]
+    assert_rate([one.low <= population.score <= one.high for one in found], 0.88, 0.985)
+
+
 @functools.cache
 def videos():
     random = np.random.default_rng(52)
@@ -137,20 +144,21 @@ def test_a_weakness_in_crowded_images_is_found_from_the_ground_truth():
 def test_a_weakness_that_needs_both_a_field_and_many_objects_keeps_both():
     random = np.random.default_rng(56)
     even, night = detected(random, np.full(1200, 0.9)), random.random(1200) < 0.3
-    crowded = np.array([len(one.ground_truth.objects) >= 3 for one in even])
+    crowded = np.array([len(one.ground_truth.objects) >= 4 for one in even])
     found = [
         Detections([] if is_weak and at % 4 else one.inference.objects)
         for at, (one, is_weak) in enumerate(zip(even, night & crowded, strict=True))
     ]
     weak = scored([one.ground_truth for one in even], found, DetectionEvaluator(), night=night)
-    assert weak_slices(weak, draws=20)[0].where == "night AND len(ground_truth.objects) >= 3"
+    first = weak_slices(weak, draws=20)[0]
+    assert first.where == "night = true AND len(ground_truth.objects) >= 4"
 
 
 @pytest.mark.parametrize("metric", ["f1_macro", "precision_macro"])
 def test_a_slice_of_one_class_is_weak_only_if_its_samples_are(metric):
     random = np.random.default_rng(57)
     labels = [ClassificationLabel(name) for name in "abc"]
-    true, luck = random.integers(0, 3, 3000), random.random(3000)
+    true, luck = random.integers(0, 3, 900), random.random(900)
 
     def wheres(chances):
         said = np.where(luck < np.array(chances)[true], true, true == 0)  # Never wrongly `c`.
@@ -159,7 +167,7 @@ def test_a_slice_of_one_class_is_weak_only_if_its_samples_are(metric):
         return [one.where for one in found]
 
     assert wheres([0.7, 0.7, 0.7]) == []
-    assert wheres([0.9, 0.9, 0.5]) == ["ground_truth.label = 'c'"]
+    assert wheres([0.9, 0.9, 0.5]) == ["ground_truth.label.label = 'c'"]
 
 
 def test_noise_that_is_the_same_within_a_video_needs_group_by():

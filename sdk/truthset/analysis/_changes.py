@@ -45,9 +45,11 @@ def changed_samples(
 
 
 def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
-    """By each sample's own value of the metric, or else by its score."""
+    """By each sample's own value of the metric, or its score, or `error` for `median_error`."""
     own = metric if metric == SCORE or metric.startswith(OF_SAMPLES) else OF_SAMPLES + metric
-    for name, sign in (own, -1 if lower_is_better else 1), (SCORE, 1):
+    way, names = -1 if lower_is_better else 1, whole_of(pairs.candidate).metrics.fields()
+    within = [(OF_SAMPLES + one, way) for one in names if f"_{one}_" in f"_{metric}_"]
+    for name, sign in (own, way), (SCORE, 1), *within:
         before, after = (sample_column(one, name) for one in (pairs.baseline, pairs.candidate))
         if before is not None and after is not None:
             with np.errstate(invalid="ignore"):

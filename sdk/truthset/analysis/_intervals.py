@@ -17,7 +17,7 @@ from truthset.analysis._measuring import (
     resolved,
     value_of,
 )
-from truthset.analysis._rare_classes import warning_of
+from truthset.analysis._rare_classes import bias_of
 from truthset_evaluators.resampling import Wanted
 from truthset_schemas.errors import TruthsetWarning
 
@@ -27,7 +27,7 @@ class Estimate:
     """A metric's value, and the ends of its confidence interval.
 
     The ends are None if too few samples or groups bear on the metric. `warning` says why an
-    interval is not to be trusted, if it is not.
+    interval is only rough, if it is.
     """
 
     value: float | None
@@ -112,7 +112,14 @@ def estimates(
     if subject is not evaluation:  # A metric of a workflow's whole suite cannot be resampled.
         pairs = zip(wanted, values, strict=True)
         values = [value_of(evaluation, one) if value is None else value for one, value in pairs]
-    return [
-        Estimate(value, *ends, warning_of(subject, one)) if ends else Estimate(value, None, None)
-        for one, value, ends in zip(wanted, values, found, strict=True)
-    ]
+    return [_estimate(subject, *one) for one in zip(wanted, values, found, strict=True)]
+
+
+def _estimate(
+    evaluation: Evaluation, wanted: Wanted, value: float | None, ends: Interval | None
+) -> Estimate:
+    if value is None or ends is None:
+        return Estimate(value, None, None)
+    if bias := bias_of(evaluation, wanted, value):
+        return Estimate(value, max(ends[0] - bias.size, 0.0), ends[1], bias.warning)
+    return Estimate(value, *ends)

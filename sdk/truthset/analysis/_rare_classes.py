@@ -1,8 +1,9 @@
-"""When classes are too rare for an interval of their average precision to be trusted."""
+"""Average precision reads high for a class that few samples hold, and draws cannot show it."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,28 @@ from truthset_schemas.native import Ints
 _AVERAGE_PRECISION = re.compile(r"(^|_)(m?ap|average_precision)(_|@|$)", re.IGNORECASE)
 # With more rare classes than this, simulated intervals held the true mAP too seldom.
 _RARE_BELOW, _MOST_RARE = 10, 1 / 3
+_BIAS_OF_ONE_SAMPLE = 0.5  # Times AP (1 - AP), as fitted to simulated detectors.
 
 
-def warning_of(evaluation: Evaluation, wanted: Wanted) -> str | None:
-    """No draw holds more kinds of case than the samples do, so none can show this bias."""
-    if not _AVERAGE_PRECISION.search(wanted.name):
+class Bias(NamedTuple):
+    """About how much too high a value is, and what to tell the user."""
+
+    size: float
+    warning: str
+
+
+def bias_of(evaluation: Evaluation, wanted: Wanted, value: float) -> Bias | None:
+    """None unless it is an average precision, of classes that are often rare."""
+    if not (_AVERAGE_PRECISION.search(wanted.name) and 0 <= value <= 1):
         return None
     counts = samples_by_class(evaluation, wanted.label)
     if (rare := np.count_nonzero(counts < _RARE_BELOW)) <= _MOST_RARE * len(counts):
         return None
     classes = f"{rare:,} of {len(counts):,} classes are" if len(counts) > 1 else "the class is"
-    return (
-        f"{classes} in fewer than {_RARE_BELOW} samples, so average precision reads high, and its "
-        "interval may lie wholly above that of a larger test set"
+    return Bias(
+        _BIAS_OF_ONE_SAMPLE * value * (1 - value) * float(np.mean(1 / counts)),
+        f"{classes} in fewer than {_RARE_BELOW} samples, so average precision reads higher than "
+        "on a larger test set, and its interval is rough",
     )
 
 

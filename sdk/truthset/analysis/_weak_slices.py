@@ -61,7 +61,7 @@ class WeakSlice:
     expected
         The metric's mean on random subsets of that size. It is what `value` falls short of.
     warning
-        Why the interval is not to be trusted, if it is not.
+        Why the interval is only rough, if it is.
     """
 
     where: str
