@@ -133,7 +133,9 @@ class Evaluator:
         (said, said_names), (true, true_names) = map(arrays.codes_of, sides)
         numbers = {name: number for number, name in enumerate(true_names)}
         as_true = np.array([*(numbers.get(name, -2) for name in said_names), -1])[said]
-        is_alike: Bools = (as_true == true) | (said < 0) | (true < 0)
+        # A prediction of none of the classes has no label, and then only its score tells.
+        scores = arrays.to_numpy(whole.matches.fields()["score"].array, np.nan)
+        is_alike: Bools = (as_true == true) | ((said < 0) & (scores != 0)) | (true < 0)
         return has_status(whole, "matched") & is_alike
 
 

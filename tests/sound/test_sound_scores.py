@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -371,3 +372,20 @@ def test_bad_values_are_refused():
     ]:
         with pytest.raises(ts.TruthsetError, match=message):
             make()
+
+
+def test_a_call_heard_as_a_species_outside_the_set_is_not_found():
+    wren, call = sound.Tag("species", "Wren"), sound.SoundEvent(sound.TimeInterval([1, 2]))
+    truth = sound.ClipAnnotation(sound_events=[sound.SoundEventAnnotation(call, [wren])])
+    clip = sound.Clip(sound.Recording("dawn.wav", duration=9))
+    survey = sound.EvaluationSet("survey", [(clip, truth)], tags=[wren])
+
+    def hearing(species):
+        tags = [sound.PredictedTag(sound.Tag("species", species), 0.8)]
+        heard = sound.ClipPrediction(sound_events=[sound.SoundEventPrediction(call, 0.9, tags)])
+        return ts.evaluate(ts.Predictions(species, [heard]), survey, sound.SoundEventEvaluator())
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ts.TruthsetWarning)
+        comparison = ts.analysis.compare(hearing("Wren"), hearing("Emu"), draws=20)
+    assert [one.label for one in comparison.broken_objects] == ["Wren"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, ParamSpec
 import typer
 
 from truthset._cli.output import rounded
-from truthset._cli.plugins import parsed_settings
+from truthset._cli.plugins import named_evaluator
 from truthset._cli.results import existing_store
 from truthset_schemas.errors import InputError, listed
 
@@ -48,14 +48,6 @@ ConfidenceOption = Annotated[
     float, typer.Option("--confidence", metavar="LEVEL", help="How sure an interval is.")
 ]
 SeedOption = Annotated[int, typer.Option("--seed", metavar="N", help="Of the random draws.")]
-EvaluatorOption = Annotated[
-    str | None,
-    typer.Option(
-        "--evaluator",
-        metavar="NAME",
-        help="Your own evaluator that scored it: its registered name, or module:object.",
-    ),
-]
 
 
 def naming_the_option(command: Callable[P, None]) -> Callable[P, None]:
@@ -80,17 +72,7 @@ def opened(
     store: Path | None, references: Sequence[str], evaluator: str | None, settings: list[str] | None
 ) -> list[Evaluation]:
     """Some stored evaluations, with the evaluator that a user names."""
-    from truthset._cli.objects import load_object, names_an_object
-
-    given, found = None, existing_store(store)
-    if evaluator is not None and names_an_object(evaluator):
-        given = load_object(evaluator, "--evaluator", parsed_settings(settings))
-    elif evaluator is not None:
-        from truthset._plugins import make_evaluator
-
-        given = make_evaluator(evaluator, parsed_settings(settings))
-    elif settings:
-        raise InputError("--set gives arguments to --evaluator, which is missing")
+    found, given = existing_store(store), named_evaluator(evaluator, settings)
     return [found.evaluation(one, evaluator=given) for one in references]
 
 

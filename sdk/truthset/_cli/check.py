@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from truthset._cli import asking
-from truthset._cli.options import EvaluationArgument, JsonOption, SetOption, StoreOption
+from truthset._cli.options import (
+    EvaluationArgument,
+    EvaluatorOption,
+    JsonOption,
+    SetOption,
+    StoreOption,
+)
 from truthset._cli.output import bold, print_json, print_table
 from truthset._text import printable
 from truthset_schemas.errors import InputError
@@ -70,7 +76,7 @@ def check(
     draws: asking.DrawsOption = 1000,
     confidence: asking.ConfidenceOption = 0.95,
     seed: asking.SeedOption = 0,
-    evaluator: asking.EvaluatorOption = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,

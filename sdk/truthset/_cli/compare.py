@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from truthset._cli import asking
-from truthset._cli.options import ByOption, JsonOption, SetOption, StoreOption, WhereOption
+from truthset._cli.options import (
+    ByOption,
+    EvaluatorOption,
+    JsonOption,
+    SetOption,
+    StoreOption,
+    WhereOption,
+)
 from truthset._cli.output import as_text, bold, print_json, print_table, rounded
 from truthset._text import printable
 from truthset_schemas.errors import counted
@@ -42,7 +49,7 @@ def compare(
     draws: asking.DrawsOption = 1000,
     confidence: asking.ConfidenceOption = 0.95,
     seed: asking.SeedOption = 0,
-    evaluator: asking.EvaluatorOption = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,

@@ -11,6 +11,7 @@ import truthset as ts
 from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
+    EvaluatorOption,
     JsonOption,
     NoStoreOption,
     PlotsOption,
@@ -18,7 +19,7 @@ from truthset._cli.options import (
     StoreOption,
     WhereOption,
 )
-from truthset._cli.plugins import parsed_settings
+from truthset._cli.plugins import named_evaluator
 from truthset._cli.results import existing_store
 from truthset._cli.scoring import Output
 from truthset._progress import Activity
@@ -55,10 +56,7 @@ def merge(
     drop_repeats: Annotated[
         bool, typer.Option("--drop-repeats", help="Count a sample that several shards hold once.")
     ] = False,
-    evaluator: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The registered evaluator that scored the shards."),
-    ] = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     where: WhereOption = None,
     by: ByOption = None,
@@ -68,11 +66,9 @@ def merge(
     as_json: JsonOption = False,
 ) -> None:
     """Join stored evaluations of disjoint shards into one, with exact metrics."""
-    from truthset._plugins import make_evaluator
-
     holders = list(map(existing_store, sources)) if sources else [existing_store(store)]
     destination = ts.Store(store)
-    given = None if evaluator is None else make_evaluator(evaluator, parsed_settings(settings))
+    given = named_evaluator(evaluator, settings)
     with Activity("merging"):
         merged = ts.merge(
             [shard for reference in references for shard in _shards(holders, reference)],

@@ -56,3 +56,11 @@ SplitOption = Annotated[
     str | None,
     typer.Option("--split", metavar="NAME", help="By default the first of val, test and train."),
 ]
+EvaluatorOption = Annotated[
+    str | None,
+    typer.Option(
+        "--evaluator",
+        metavar="NAME",
+        help="Your own evaluator that scored it: its registered name, or module:object.",
+    ),
+]

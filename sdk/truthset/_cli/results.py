@@ -18,6 +18,7 @@ import truthset as ts
 from truthset._cli.options import (
     ByOption,
     EvaluationArgument,
+    EvaluatorOption,
     JsonOption,
     PlotsOption,
     SetOption,
@@ -25,7 +26,7 @@ from truthset._cli.options import (
     WhereOption,
 )
 from truthset._cli.output import as_text, print_json, print_table, rounded
-from truthset._cli.plugins import parsed_settings
+from truthset._cli.plugins import named_evaluator
 from truthset._cli.report import build_report, print_report
 from truthset._progress import Activity
 from truthset._text import printable
@@ -96,20 +97,13 @@ def show(
         str | None, typer.Option(metavar="NAME", help="Report one case of a suite.")
     ] = None,
     plots: PlotsOption = False,
-    evaluator: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The registered evaluator that scored it, for slices."),
-    ] = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print a stored evaluation's numbers, for all samples or for slices of them."""
-    given = None
-    if evaluator is not None:
-        from truthset._plugins import make_evaluator
-
-        given = make_evaluator(evaluator, parsed_settings(settings))
+    given = named_evaluator(evaluator, settings)
     evaluation = existing_store(store).evaluation(reference, evaluator=given)
     if case is not None:
         if case not in evaluation.cases:

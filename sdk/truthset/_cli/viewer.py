@@ -11,8 +11,14 @@ import typer
 
 import truthset as ts
 from truthset._cli import asking
-from truthset._cli.options import EvaluationArgument, SetOption, StoreOption, WhereOption
-from truthset._cli.plugins import parsed_settings
+from truthset._cli.options import (
+    EvaluationArgument,
+    EvaluatorOption,
+    SetOption,
+    StoreOption,
+    WhereOption,
+)
+from truthset._cli.plugins import named_evaluator
 from truthset._extras import optional_module
 from truthset._text import printable
 from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, counted
@@ -40,7 +46,7 @@ def view(
     time_limit: Annotated[
         float, typer.Option(metavar="SECONDS", help="How long a filter or a query may run.")
     ] = 10,
-    evaluator: asking.EvaluatorOption = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
 ) -> None:
     """Look at the store's evaluations and their failures, in a browser on this computer."""
@@ -51,7 +57,9 @@ def view(
 
     if not 0 < time_limit <= 86_400:
         raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day's")
-    library = Library(ts.Store(store), media or (), _named(evaluator, settings), time_limit)
+    library = Library(
+        ts.Store(store), media or (), named_evaluator(evaluator, settings), time_limit
+    )
     with listening(port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         print(printable(f"{library.store.path} is at {url} until you press Ctrl-C"), flush=True)
@@ -76,7 +84,7 @@ def report(
         int, typer.Option(metavar="N", help="How many of the worst samples to show.")
     ] = 24,
     media: MediaOption = None,
-    evaluator: asking.EvaluatorOption = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -99,14 +107,3 @@ def report(
         message = f"the report lacks {counted(len(notes), 'media file')}. {notes[0]}"
         warnings.warn(message, TruthsetWarning, stacklevel=1)
     print(printable(f"wrote {output} ({output.stat().st_size / 1e6:.1f} MB)"), file=sys.stderr)
-
-
-def _named(evaluator: str | None, settings: list[str] | None) -> object:
-    from truthset._cli.objects import load_object, names_an_object
-    from truthset._plugins import make_evaluator
-
-    if evaluator is None and settings:
-        raise InputError("--set gives arguments to --evaluator, which is missing")
-    if evaluator is not None and names_an_object(evaluator):
-        return load_object(evaluator, "--evaluator", parsed_settings(settings))
-    return evaluator and make_evaluator(evaluator, parsed_settings(settings))

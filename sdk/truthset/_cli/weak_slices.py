@@ -11,6 +11,7 @@ import typer
 from truthset._cli import asking
 from truthset._cli.options import (
     EvaluationArgument,
+    EvaluatorOption,
     JsonOption,
     SetOption,
     StoreOption,
@@ -44,7 +45,7 @@ def weak_slices(
     draws: asking.DrawsOption = 1000,
     confidence: asking.ConfidenceOption = 0.95,
     seed: asking.SeedOption = 0,
-    evaluator: asking.EvaluatorOption = None,
+    evaluator: EvaluatorOption = None,
     settings: SetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,

@@ -179,7 +179,7 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
     title = short_name(runs[0].info.evaluator)
     raise UsageError(
         f"the shards were summed up by your own {title}, which a store does not keep: pass "
-        f"evaluator={title}(...), or --evaluator if it is registered"
+        f"evaluator={title}(...), or --evaluator module:object"
     )
 
 

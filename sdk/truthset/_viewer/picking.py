@@ -46,11 +46,7 @@ class Picker:
         """Which matches are paired under the right label."""
         if not self._has_matches:
             return np.zeros(0, np.bool_)
-        # A prediction of none of the classes has no label, and then only its score tells.
-        said, true = (self._fields[f"{side}_label"].valid() for side in ("source", "target"))
-        is_worthless = arrays.to_numpy(self._fields["score"].array, np.nan) == 0
-        is_wrong: Bools = true & ~said & is_worthless
-        return rules_of(self._evaluation)._is_found(self._whole) & ~is_wrong
+        return rules_of(self._evaluation)._is_found(self._whole)
 
     @cached_property
     def is_hidden(self) -> Bools:
