@@ -13,6 +13,7 @@ import warnings
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import truthset
 from truthset._cli import (
@@ -44,7 +45,16 @@ _STYLE: dict[str, Any] = {
     "pretty_exceptions_enable": False,
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
-app = typer.Typer(**_STYLE)
+
+
+class _Commands(TyperGroup):
+    """Lists the commands to start with first. Typer would put every group last."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys(["demo", "evaluate", *super().list_commands(ctx)]))
+
+
+app = typer.Typer(cls=_Commands, **_STYLE)
 tasks = typer.Typer(
     cls=plugins.Tasks, help="Score predictions against ground truth, from files.", **_STYLE
 )

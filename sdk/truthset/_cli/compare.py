@@ -54,7 +54,7 @@ def compare(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say whether one model is really better than another, where, and what it fixed or broke."""
+    """Say whether a model is really better than another, and where."""
     from truthset.analysis import _comparing
 
     before, after = asking.opened(store, [baseline, candidate], evaluator, settings)

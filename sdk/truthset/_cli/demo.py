@@ -23,7 +23,7 @@ _QUERIES = (
 
 
 def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Draw some images, run two detectors on them, compare them, and find where one fails."""
+    """Run two detectors on drawn images, and compare them."""
     from truthset._demo.detectors import MODELS
     from truthset._demo.scenes import draw_case
     from truthset.analysis import compare, weak_slices

@@ -65,7 +65,7 @@ def merge(
     no_store: NoStoreOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Join stored evaluations of disjoint shards into one, with exact metrics."""
+    """Join evaluations of disjoint shards, with exact metrics."""
     holders = list(map(existing_store, sources)) if sources else [existing_store(store)]
     destination = ts.Store(store)
     given = named_evaluator(evaluator, settings)

@@ -102,7 +102,7 @@ def show(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a stored evaluation's numbers, for all samples or for slices of them."""
+    """Print a stored evaluation's numbers, whole or in slices."""
     given = named_evaluator(evaluator, settings)
     evaluation = existing_store(store).evaluation(reference, evaluator=given)
     if case is not None:
@@ -132,7 +132,7 @@ def sql(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Query the views, such as evaluations, metrics, samples, matches and errors."""
+    """Query views such as metrics, samples, matches and errors."""
     from truthset._sql.engine import translated_errors
 
     query = sys.stdin.read() if query == "-" else query

@@ -52,7 +52,7 @@ def diff(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the samples that were added, removed or relabelled between two versions."""
+    """Print what a later version added, removed or relabelled."""
     opened = existing_store(store)
     suite = suite or {one.kind for one in opened.versions(name)} == {"suite"}
     read: Any = opened.test_suite if suite else opened.test_case

@@ -49,7 +49,7 @@ def view(
     evaluator: EvaluatorOption = None,
     settings: SetOption = None,
 ) -> None:
-    """Look at the store's evaluations and their failures, in a browser on this computer."""
+    """Look at evaluations and their failures in a browser."""
     for name in ("fastapi", "uvicorn"):
         optional_module(name, "server")
     from truthset._viewer.library import Library
@@ -88,7 +88,7 @@ def report(
     settings: SetOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Write an evaluation's numbers, plots and worst samples as one HTML file."""
+    """Write numbers, plots and the worst samples as one HTML file."""
     from truthset._viewer.media import Roots
     from truthset._viewer.report import report_of
     from truthset.formats._files import written_whole

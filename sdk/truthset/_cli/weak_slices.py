@@ -50,7 +50,7 @@ def weak_slices(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search the fields of samples and ground truth for where a model is worst."""
+    """Search the samples' fields for where a model is worst."""
     from truthset.analysis import _conditions, _measuring, _weak_slices
 
     (whole,) = asking.opened(store, [reference], evaluator, settings)
