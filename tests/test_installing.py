@@ -55,8 +55,7 @@ def test_a_wheel_runs_the_demo_on_the_oldest_numpy(clone, programs, tmp_path):
 
     output(programs / "pip", "install", "--no-compile", wheel, OLDEST_NUMPY, cwd=tmp_path)
     assert "mAP" in output(programs / "truthset", "demo", cwd=tmp_path)
-    newest = output(programs / "truthset", "list", cwd=tmp_path).split("\n")[1].split()[0]
-    output(programs / "truthset", "report", newest, "--output", "report.html", cwd=tmp_path)
+    output(programs / "truthset", "report", "fixed-threshold", "-o", "report.html", cwd=tmp_path)
     assert "<svg" in (tmp_path / "report.html").read_text()
 
     refused = run(programs / "truthset", "view", cwd=tmp_path)

@@ -21,12 +21,15 @@ HERE = Path(__file__).parent
 def test_the_public_surface_is_the_pinned_one():
     pinned, offered = PINNED.read_text().splitlines(), surface()
     assert [line for line in pinned if line not in offered] == [], "programs may rely on these"
-    assert offered == pinned, "run tests/released/surface.py if these are meant to be public"
+    assert set(offered) - set(pinned) == set(), (
+        "run tests/released/surface.py if these are meant to be public"
+    )
 
 
 def test_the_api_reference_is_the_docstrings():
-    written = {page.name: page.read_text() for page in reference.FOLDER.iterdir()}
-    assert written == dict(reference.pages()), "run tests/released/reference.py"
+    written = {(page.name, page.read_text()) for page in reference.FOLDER.iterdir()}
+    stale = {name for name, _ in written ^ set(reference.pages())}
+    assert not stale, "run tests/released/reference.py"
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
@@ -201,3 +202,13 @@ class Rated(ts.GroundTruth):
     assert python("-c", start + define + write, cwd=ROOT / "tests").returncode == 0
     output = python("-c", start + look + define + look, cwd=ROOT / "tests").stdout
     assert output == "Rated(level='high')\nRated(level=<Level.HIGH: 'high'>)\n"
+
+
+def test_processes_that_read_and_exit_at_once_exit_cleanly(store):
+    """Arrow's threads abort a process if they still hold a Python file as it exits."""
+    case, predictions = highway(3)
+    ts.evaluate(predictions, case, DetectionEvaluator(), store=store)
+    code = "import gc, sys, truthset; truthset.Store(sys.argv[1]).evaluations()[0].metrics"
+    with ThreadPoolExecutor(8) as pool:
+        runs = pool.map(lambda _: python("-c", f"{code}; gc.freeze()", store.path), range(32))
+        assert {(done.returncode, done.stderr) for done in runs} == {(0, "")}

@@ -22,6 +22,18 @@ def _bitmap(flags: Bools) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
+def arrow_stream(data: Any) -> pa.BufferReader:
+    """A copy of some bytes for Arrow's readers, in memory of its own.
+
+    Their threads may let go of a source late. If it is Python's, and Python is exiting by then, the
+    process aborts.
+    """
+    source = memoryview(data).cast("B")
+    buffer = pa.allocate_buffer(len(source))
+    memoryview(buffer).cast("B")[:] = source
+    return pa.BufferReader(buffer)
+
+
 def validity(valid: Bools | None) -> pa.Buffer | None:
     """Arrow's record of which rows are not null."""
     return None if valid is None or valid.all() else _bitmap(valid)

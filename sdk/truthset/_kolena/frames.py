@@ -37,17 +37,18 @@ def dataframe_from_csv(*args: Any, **kwargs: Any) -> pandas.DataFrame:
 
     In a column that holds other text, `123`, `true` and `NA` are text. So is a column with `007`.
     """
-    read_csv = optional_module("pandas", "pandas").read_csv
+    pd = optional_module("pandas", "pandas")
     source = args[0] if args else kwargs.pop("filepath_or_buffer", None)
     content = source.read() if hasattr(source, "read") else None
 
     def read(**options: Any) -> Any:
         buffer = io.StringIO if isinstance(content, str) else io.BytesIO
-        return read_csv(source if content is None else buffer(content), *args[1:], **options)
+        return pd.read_csv(source if content is None else buffer(content), *args[1:], **options)
 
     with _reading(source):
         kwargs = {"keep_default_na": False, "na_values": [""], "low_memory": False} | kwargs
-        if kwargs.get("engine", "c") == "c":
+        is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+        if kwargs.get("engine", "c") == "c" and not is_exact:
             kwargs.setdefault("float_precision", "round_trip")
         if "dtype" in kwargs:  # The caller has said which columns are text.
             return _converted(

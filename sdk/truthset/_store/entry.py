@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from truthset._store.parquet import read_table, write_table
 from truthset._store.syncing import write_synced
 from truthset_schemas.columns.column import Column
@@ -78,7 +80,7 @@ class Entry:
         """Read a table."""
         # A new layout, so that its classes are looked up as they are defined now.
         layout = Layout.from_json(self.layout(name).to_json())
-        with self.reading(f"{name}.parquet"), self.path(name).open("rb") as file:
+        with self.reading(f"{name}.parquet"), pa.OSFile(os.fsencode(self.path(name))) as file:
             return read_table(file, layout)
 
     @contextlib.contextmanager

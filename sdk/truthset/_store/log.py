@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import io
 import json
 import os
 import struct
@@ -20,6 +19,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from truthset._store.parquet import read_table
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
@@ -88,7 +88,7 @@ def _tables(data: bytes) -> Iterator[Column]:
         if not layout_size or position > len(data) or zlib.crc32(body) != checksum:
             return
         layout = Layout.from_json(json.loads(body[:layout_size]))
-        yield read_table(io.BytesIO(body[layout_size:]), layout)
+        yield read_table(arrays.arrow_stream(body[layout_size:]), layout)
 
 
 def _lock(file: BinaryIO, *, exclusive: bool) -> bool:

@@ -40,9 +40,9 @@ def _repetitive(kind: pa.DataType, path: str) -> Iterator[str]:
         yield path
 
 
-def read_table(file: BinaryIO, layout: Layout) -> Column:
-    """Read a table."""
+def read_table(source: pa.NativeFile, layout: Layout) -> Column:
+    """Read a table. `arrays.arrow_stream` says why the source is not a Python file."""
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(file).read()
+    table = pyarrow.parquet.ParquetFile(source).read()
     return from_table(table, layout)

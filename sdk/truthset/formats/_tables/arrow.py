@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,7 +24,7 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
     import pyarrow.parquet
 
     try:
-        with path.open("rb") as file:
+        with pa.OSFile(os.fsencode(path)) as file:  # Not Python's: see `arrays.arrow_stream`.
             source = pyarrow.parquet.ParquetFile(file)
             _check_size(path, source.metadata)
             table = source.read()

@@ -31,6 +31,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, shown
 from truthset_schemas.plain import plain
 
+_BLOCK_BYTES = 2**24
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 50
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _COMMENTED_HEADER = re.compile(r"# id([,;\t]\w+)+", re.IGNORECASE)  # As `np.savetxt` writes it.
@@ -60,8 +61,10 @@ def read_delimited(path: Path) -> tuple[dict[str, pa.Array], list[str], Notation
         raise InputError(f"{path}: it has a header and no rows")
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(text[start:]),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=2**24),
+            arrays.arrow_stream(text[start:]),
+            pyarrow.csv.ReadOptions(
+                column_names=keys, block_size=_BLOCK_BYTES, use_threads=len(text) > _BLOCK_BYTES
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
             ),
