@@ -46,7 +46,7 @@ class Line:
     def __str__(self) -> str:
         verdict = "met" if self.figure <= self.limit else "MISSED"
         figures = f"{self.figure:.2f} {self.unit} (at most {self.limit:.3g})"
-        return f"{self.job:<28}{figures:<28}{verdict:<8}{self.detail}"
+        return f"{self.job:<34}{figures:<28}{verdict:<8}{self.detail}"
 
 
 def limit_resources() -> None:

@@ -172,3 +172,15 @@ def test_a_fault_is_placed(file, text, words):
 def test_undeclared_values_get_a_fitting_type(file, values, kind):
     column = typed_column(parsed(file, json.dumps(values)).elements()[0])
     assert (column.layout.kind, list(column)) == (kind, values)
+
+
+def test_keys_that_first_appear_late_in_a_long_list_are_all_read(tmp_path):
+    records = [{"a": number} for number in range(250_000)]
+    late = {1500: "b", 130_000: "c", 130_001: "b", 249_999: "d"}
+    for row, key in late.items():
+        records[row][key] = row
+    (tmp_path / "long.json").write_text(json.dumps(records))
+    members = read_json(tmp_path / "long.json").elements()[0].members()
+    assert members["a"].payloads().tolist() == list(range(250_000))
+    found = {row: key for key in "bcd" for row in np.flatnonzero(members[key].payloads()).tolist()}
+    assert found == late

@@ -17,7 +17,15 @@ from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import LANES_PER_WORD
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.native import Bools, Floats, IntGrid, Ints, in_threads, split_by_cost
+from truthset_schemas.native import (
+    Bools,
+    Floats,
+    IntGrid,
+    Ints,
+    in_threads,
+    split_by_cost,
+    together,
+)
 
 
 @dataclass(frozen=True)
@@ -112,15 +120,19 @@ def judge(
         areas = geometry.target_areas
         counted |= ((areas >= low) & (areas <= high) & ~ignored).astype(np.int64) << view
 
+    misses, ranked_offsets = together(
+        lambda: _lanes_in_range(geometry.source_areas, settings) * blamed[:, None],
+        lambda: arrays.offsets_of(ranked[found.order])[found.offsets],
+        size=len(sources),
+    )
     verdicts = Verdicts(
         ranks,
         np.zeros((len(sources), settings.words), np.int64),
-        _lanes_in_range(geometry.source_areas, settings) * blamed[:, None],
+        misses,
         np.full(len(sources), -1),
         np.zeros(len(sources)),
         counted,
     )
-    ranked_offsets = arrays.offsets_of(ranked[found.order])[found.offsets]
     _match_cells(found, np.diff(ranked_offsets), true, objects, geometry, settings, verdicts)
     return verdicts
 

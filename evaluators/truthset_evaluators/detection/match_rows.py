@@ -20,7 +20,6 @@ from truthset_schemas.native import Bools, Ints, together
 from truthset_schemas.results import Batch, BatchResult
 
 MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))
-_FEW_ROWS = 50_000  # Threads would cost more than they save.
 
 
 def batch_result(
@@ -108,5 +107,5 @@ def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: In
             "state": Column(state, Layout("bytes")),
         }
 
-    first, last = together(sides, outcomes) if count > _FEW_ROWS else (sides(), outcomes())
+    first, last = together(sides, outcomes, size=count)
     return build.records(first | last, count)

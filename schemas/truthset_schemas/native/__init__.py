@@ -47,6 +47,7 @@ R = TypeVar("R")
 
 KERNELS: dict[str, list[Kernel]] = {}
 HELPERS: dict[str, list[Callable[..., Any]]] = {}
+_FEW_ROWS = 50_000
 _LOADING = threading.Lock()
 
 
@@ -125,8 +126,13 @@ def in_threads(work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
         return list(pool.map(work, pending))
 
 
-def together(*steps: Callable[[], Any]) -> list[Any]:
-    """Take independent steps on all cores. Of several that raise, the first one's error is seen."""
+def together(*steps: Callable[[], Any], size: int) -> list[Any]:
+    """Take independent steps over `size` rows, on all cores if that pays for the threads.
+
+    Of several that raise, the first one's error is seen.
+    """
+    if size < _FEW_ROWS:
+        return [step() for step in steps]
     return in_threads(lambda step: step(), steps)
 
 

@@ -21,7 +21,7 @@ from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
-from truthset_schemas.native import Floats, Ints
+from truthset_schemas.native import Floats, Ints, together
 from truthset_schemas.pixels.spans import image_sizes
 
 Numberer = Callable[[tuple[Ints, Ints, Floats], list[str]], Mapping[int, str]]
@@ -81,9 +81,11 @@ def read_results(
         )
     records, rows, offsets = shapes.in_image_order(records, images, len(case))
 
-    scores = records["score"].numbers("a finite number, to rank the prediction by")
-    drawn = shapes.read_shapes(
-        records, image_sizes(content_of(case).samples), offsets, predicted=True
+    sizes = image_sizes(content_of(case).samples)
+    scores, drawn = together(
+        lambda: records["score"].numbers("a finite number, to rank the prediction by"),
+        lambda: shapes.read_shapes(records, sizes, offsets, predicted=True),
+        size=len(rows),
     )
     fields = drawn.fields() | {
         "label": build.coded_texts(categories[rows], labels),

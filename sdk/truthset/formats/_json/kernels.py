@@ -382,15 +382,22 @@ def list_siblings(tags: Int32s, payloads: Ints, firsts: Ints, offsets: Ints, nod
 
 @kernel
 def list_members(
-    tags: Int32s, payloads: Ints, nodes: Ints, names: Ints, rows: Ints, members: IntGrid
+    tags: Int32s,
+    payloads: Ints,
+    nodes: Ints,
+    start: int,
+    stop: int,
+    names: Ints,
+    rows: Ints,
+    used: int,
+    members: IntGrid,
 ) -> int:
     """Give each name in some objects a row of `members`, and note its node in each object there.
 
-    `names` maps keys to names, and `rows`, which starts at -1, names to rows. The last of a
-    repeated key wins. Returns the number of rows used, or -1 if there are too few.
+    `names` maps keys to names, and `rows` names to the `used` rows, or else to -1. The last of a
+    repeated key wins. Returns the number of rows used now, or -1 if there are too few.
     """
-    used = 0
-    for at in range(len(nodes)):
+    for at in range(start, stop):
         if tags[nodes[at]] & KIND != OBJECT:
             continue
         node = nodes[at] + 1

@@ -11,9 +11,18 @@ import numpy as np
 from truthset.formats._json import kernels
 from truthset.formats._json.kernels import ARRAY, HALF, KIND, KIND_BITS, LONG, LOW
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bytes, FloatGrid, Int32s, Ints, in_threads, split_by_cost
+from truthset_schemas.native import (
+    Bytes,
+    FloatGrid,
+    Int32s,
+    IntGrid,
+    Ints,
+    in_threads,
+    split_by_cost,
+)
 
 _BYTES_PER_JOB = 4_000_000
+_FIRST_RECORDS = 1000
 _ROWS_PER_JOB = 100_000
 
 
@@ -35,6 +44,24 @@ class Tape:
         nodes = np.empty(offsets[-1], np.int64)
         kernels.list_siblings(self.tags, self.payloads, firsts, offsets, nodes)
         return nodes
+
+    def members(self, nodes: Ints, rows: Ints, table: IntGrid) -> int:
+        """Fill a table as `kernels.list_members` does, and return what that does."""
+
+        def fill(start: int, stop: int, rows: Ints, used: int, table: IntGrid) -> int:
+            objects = self.tags, self.payloads, nodes, start, min(stop, len(nodes))
+            return kernels.list_members(*objects, self.key_names, rows, used, table)
+
+        # The first records have most of the keys. Later runs go at once, with no room for more, and
+        # those that find more go again in turn.
+        used = fill(0, _FIRST_RECORDS, rows, 0, table)
+        starts = range(_FIRST_RECORDS, len(nodes) if used >= 0 else 0, _ROWS_PER_JOB)
+        known = table[:used]
+        outcomes = in_threads(lambda at: fill(at, at + _ROWS_PER_JOB, rows, used, known), starts)
+        for start, outcome in zip(starts, outcomes, strict=True):
+            if outcome < 0 <= used:
+                used = fill(start, start + _ROWS_PER_JOB, rows, used, table)
+        return used
 
     def numbers(self, firsts: Ints, offsets: Ints, left: FloatGrid, right: FloatGrid) -> bool:
         """Fill rows as `kernels.read_numbers` does, and return whether all values are finite."""

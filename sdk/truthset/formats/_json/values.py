@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from truthset.formats._json import kernels
 from truthset.formats._json.kernels import ARRAY, FLOAT, HALF, KIND, LONG, NULL, OBJECT, STRING
 from truthset.formats._json.parser import parse
 from truthset.formats._json.tape import Tape, unescape
@@ -104,9 +103,7 @@ class Values:
             rows = np.full(len(tape.names), -1)
             room = min(capacity, len(rows), MOST_VALUES // max(len(self), 1))
             table = np.zeros((room, len(self)), np.int64)
-            used = kernels.list_members(
-                tape.tags, tape.payloads, self.nodes, tape.key_names, rows, table
-            )
+            used = tape.members(self.nodes, rows, table)
             if used >= 0:
                 names = np.argsort(rows)[len(rows) - used :]
                 return Members(self, {tape.names[name]: table[rows[name]] for name in names})
