@@ -176,13 +176,11 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
         timing = race({"truthset": [HERE / "jobs.py", "box"]}, options.turns)["truthset"]
         yield Line("one validated box", "", timing.seconds * 1e6, 4, "µs")
     else:
-        arguments = command(files("mask", 10), "mask")  # Masks need every kernel.
+        arguments = command(files("mask", 10), "mask")  # Masks need the most kernels.
         with tempfile.TemporaryDirectory() as cache:
             folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "TMPDIR"), cache)
             cold, warm = (run(arguments, **folders) for _ in range(2))
-        yield Line(
-            "compiling all kernels", "", cold.process_seconds - warm.process_seconds, 20, "s"
-        )
+        yield Line("compiling kernels", "", cold.process_seconds - warm.process_seconds, 20, "s")
 
 
 def main() -> None:
