@@ -118,7 +118,8 @@ def view_lines():
     with tempfile.TemporaryDirectory() as folder:
         for view in VIEWS:
             for name, kind, *_ in truthset.Store(folder).sql(f"DESCRIBE {view}").fetchall():
-                yield f"view {view}.{name} {kind}"
+                is_fixed = VIEWS[view].get(name, kind)  # Users' fields decide the others' types.
+                yield f"view {view}.{name}" + (f" {kind}" if is_fixed else "")
 
 
 def route_lines():

@@ -52,7 +52,7 @@ class Ledger:
                 make_folder(path.parent)
                 path.touch(0o600)  # A session's id is all that guards it.
             self._db = sqlite3.connect(
-                path or ":memory:", _PATIENCE, isolation_level=None, check_same_thread=False
+                path or ":memory:", timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
             weakref.finalize(self, self._db.close)
             self._check_format()
