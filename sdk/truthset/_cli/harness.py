@@ -141,17 +141,13 @@ def _blind_case(
 
 def _scorer(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
     """The evaluator, and the class of inference that it names, if any."""
-    from truthset._cli.objects import load_object, names_an_object
-    from truthset._plugins import make_evaluator
+    from truthset._cli.objects import load_evaluator
 
     if name in _TASKS:
         cls, module, posted = _TASKS[name]
-        scorer = load_object(f"truthset.evaluators:{cls}", "--evaluator", settings)
+        scorer = load_evaluator(f"truthset.evaluators:{cls}", settings)
         return scorer, getattr(getattr(ts, module), posted)
-    is_object = names_an_object(name)
-    scorer = (
-        load_object(name, "--evaluator", settings) if is_object else make_evaluator(name, settings)
-    )
+    scorer = load_evaluator(name, settings)
     try:
         hints = list(typing.get_type_hints(scorer.evaluate_sample).values())
     except (NameError, AttributeError):

@@ -69,17 +69,14 @@ def _command(name: str, origin: str) -> Any:
 
 
 def named_evaluator(name: str | None, settings: list[str] | None) -> Any:
-    """What `--evaluator` and `--set` make: a registered one, or what `module:object` names."""
+    """What `--evaluator` and `--set` make, if anything."""
     if name is None:
         if settings:
             raise InputError("--set gives arguments to --evaluator, which is missing")
         return None
-    from truthset._cli.objects import load_object, names_an_object
-    from truthset._plugins import make_evaluator
+    from truthset._cli.objects import load_evaluator
 
-    if names_an_object(name):
-        return load_object(name, "--evaluator", parsed_settings(settings))
-    return make_evaluator(name, parsed_settings(settings))
+    return load_evaluator(name, parsed_settings(settings))
 
 
 def parsed_settings(given: list[str] | None) -> dict[str, Any]:
