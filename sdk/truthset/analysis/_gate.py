@@ -102,7 +102,7 @@ def read_gates(path: StrPath) -> list[Gate]:
     file = checked_path(path)
     text, notes = read_string(file)
     try:
-        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: this is not valid TOML: {error}") from None
     tables = document.pop("gate", [])
