@@ -139,11 +139,9 @@ class Evaluator:
         return has_status(whole, "matched") & is_alike
 
 
-def has_status(whole: BatchResult, status: str) -> Bools:
-    """Which matches have a status."""
-    codes, names = arrays.codes_of(whole.matches.fields()["status"].array)
-    flags: Bools = np.array([*(name == status for name in names), False])[codes]
-    return flags
+def has_status(whole: BatchResult, *statuses: str) -> Bools:
+    """Which matches have one of these statuses."""
+    return arrays.is_among(whole.matches.fields()["status"].array, *statuses)
 
 
 def sample_values(results: Results, name: str) -> list[float | None]:

@@ -162,8 +162,7 @@ def _stored_partners(whole: BatchResult, graphs: Graphs) -> Ints:
     sources, targets = (
         arrays.to_numpy(fields[f"{side}_index"].array, -1) for side in ("source", "target")
     )
-    codes, paths = arrays.codes_of(fields["source_field"].array)
-    is_instance = np.array([*(one == graphs.found_instances.path for one in paths), False])[codes]
+    is_instance = arrays.is_among(fields["source_field"].array, graphs.found_instances.path)
     kept, partners = is_instance & (targets >= 0), np.full(len(graphs.found_instances), -1)
     rows = graphs.found_instances.offsets[images[kept]] + sources[kept]
     partners[rows] = graphs.true_instances.offsets[images[kept]] + targets[kept]

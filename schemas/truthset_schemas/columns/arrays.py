@@ -128,6 +128,13 @@ def codes_of(array: pa.Array) -> tuple[Ints, list[Any]]:
     return to_numpy(coded.indices, -1).astype(np.int64), coded.dictionary.to_pylist()
 
 
+def is_among(array: pa.Array, *wanted: Any) -> Bools:
+    """Which rows have one of some values. None stands for null."""
+    codes, values = codes_of(array)
+    flags: Bools = np.array([value in wanted for value in (*values, None)])[codes]
+    return flags
+
+
 def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Ints:
     """The running total of lengths, starting at 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

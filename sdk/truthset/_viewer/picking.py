@@ -147,6 +147,4 @@ class Picker:
 
 
 def _is(labels: Column, wanted: str | None) -> Bools:
-    codes, names = arrays.codes_of(labels.array)
-    flags: Bools = np.array([name == wanted for name in (*names, None)])[codes]
-    return flags
+    return arrays.is_among(labels.array, wanted)

@@ -47,10 +47,11 @@ def samples_by_class(evaluation: Evaluation, label: str | None = None) -> Ints:
     whole, rows = whole_of(evaluation), rows_of(evaluation)
     if not whole.match_offsets[-1]:
         return np.zeros(0, np.int64)
-    codes, names = arrays.codes_of(whole.matches.fields()["target_label"].array)
-    is_true = (has_status(whole, "matched") | has_status(whole, "false_negative")) & (codes >= 0)
+    labels = whole.matches.fields()["target_label"].array
+    codes, names = arrays.codes_of(labels)
+    is_true = has_status(whole, "matched", "false_negative") & (codes >= 0)
     if label is not None:
-        is_true &= np.array([*(name == label for name in names), False])[codes]
+        is_true &= arrays.is_among(labels, label)
     matches, owners = whole.match_rows(rows), np.repeat(rows, np.diff(whole.match_offsets)[rows])
     held = np.unique((owners * len(names) + codes[matches])[is_true[matches]])
     return np.unique(held % max(len(names), 1), return_counts=True)[1]

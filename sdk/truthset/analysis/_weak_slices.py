@@ -192,7 +192,7 @@ class _Judge:
         whole, rows = whole_of(self._evaluation), rows_of(self._evaluation)
         if not whole.match_offsets[-1]:
             return np.zeros(len(rows), np.int64)
-        is_target = has_status(whole, "matched") | has_status(whole, "false_negative")
+        is_target = has_status(whole, "matched", "false_negative")
         counts: Ints = np.diff(arrays.offsets_of(is_target)[whole.match_offsets])[rows]
         return counts
 
