@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from truthset_evaluators.measures.counts import ClassCounts
 from truthset_schemas.native import Bools, Floats, Ints
 
 Bins = tuple[Ints, Floats, Floats]
@@ -31,14 +32,14 @@ class Claims:
         """The classes that have a prediction or a true object."""
         return np.flatnonzero(self.support + np.bincount(self.labels, minlength=len(self.names)))
 
-    def counts(self, thresholds: Floats) -> tuple[Ints, Ints, Ints]:
-        """Each class's true positives, false positives and misses, from its threshold up."""
+    def counts(self, thresholds: Floats) -> ClassCounts:
+        """Each class's counts, from its threshold up."""
         kept = self.confidences >= thresholds[self.labels]
-        true, false = (
-            np.bincount(self.labels[kept & flags], minlength=len(self.names))
-            for flags in (self.right, ~self.right)
+        hits, predicted = (
+            np.bincount(self.labels[flags], minlength=len(self.names))
+            for flags in (kept & self.right, kept)
         )
-        return true, false, self.support - true
+        return ClassCounts(hits, predicted, self.support)
 
     def best_thresholds(self, precision: float | None) -> list[float | None]:
         """For each class, the highest threshold of best F1, or of best recall at a precision."""

@@ -16,6 +16,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UsageError, listed
 from truthset_schemas.native import Bools, Ints
+from truthset_schemas.places import without_subscripts
 from truthset_schemas.results import BatchResult, Results
 
 T = TypeVar("T")
@@ -190,9 +191,9 @@ class Diagnosis:
             raise NotApplicableError(
                 "its matches are not of single predictions: see its `labels` and `plots`"
             )
-        if len(used) > 1:
+        if len(kinds := dict.fromkeys(without_subscripts(paths[n]) for n in used)) > 1:
             raise NotApplicableError(
-                f"its matches are of several kinds of prediction, {listed(paths[n] for n in used)}"
+                f"its matches are of several kinds of prediction, {listed(kinds)}"
                 ", whose counts do not add up: query the view `matches` by source_field"
             )
 

@@ -6,14 +6,17 @@ import dataclasses
 import enum
 import inspect
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from truthset_evaluators.awaiting import call
+from truthset_evaluators.measures import computing
+from truthset_evaluators.measures.declared import declared_measures
 from truthset_schemas.columns import arrays
+from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.native import Bools
@@ -25,32 +28,34 @@ if TYPE_CHECKING:
     from truthset_evaluators.resampling import Resampler, Wanted
 
 Metrics = Mapping[str, float | None]
-
-_UNWANTED = re.compile(
-    "(error|err|loss|false|miss|mistake|failure|wrong|incorrect|substitution|deletion|insertion"
-    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss)(s|es|ed)?"
-    "|fp|fn|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
-)
-# These outweigh the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.
-_WANTED = {"accuracy", "precision", "recall", "tpr", "reciprocal", "correlation"}
+Caller = Callable[..., Any]  # Takes a function and its arguments, as `call` does.
 
 
 class Evaluator:
     """Scores inferences in two pure steps: each sample once, then any subset of the results.
 
-    Override `evaluate_sample`, or `evaluate_batch` to work on columns. The rest is optional.
+    Override `evaluate_sample`, which may be `async`, or `evaluate_batch` to work on columns. The
+    rest is optional.
 
     Attributes
     ----------
-    task
-        What results are filed under. By default, the name of the class.
+    measures
+        A dict of `truthset.measures` by name, which defines the metrics and their directions. A
+        subclass's are added to those of its bases.
     score_metric
         The metric that is an evaluation's `score`. By default, the mean of the samples' scores.
+    task
+        What results are filed under. By default, the name of the class.
+    version
+        Text or a number that changes when the results of `evaluate_sample` may. With it, a store
+        saves those results as they come, and reuses them.
     """
 
+    # `measures` and `version` have no default here: a dataclass's field would inherit it.
     task: str = "Evaluator"
     score_metric: str | None = None
     _configuration: Mapping[str, Any] | None = None
+    _can_score = True  # False for a built-in one that a store has made without a user's function.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -66,17 +71,14 @@ class Evaluator:
         return list(score_each(self, batch))
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Sum up any subset of the results. By default, the mean of each numeric sample metric."""
-        if isinstance(results, Results):
-            sample_metrics = results.whole.metrics.values_at(results.rows)
-        else:
-            sample_metrics = [result.metrics for result in results]
-        values: dict[str, list[Any]] = {}
-        for metrics in sample_metrics:
-            for name, value in metrics.items():
-                if value is None or isinstance(value, int | float):
-                    values.setdefault(name, []).append(value)
-        return {name: mean(numbers) for name, numbers in values.items()}
+        """Sum up any subset of the results, where no measure can.
+
+        By default, it gives the measures, and the mean of each numeric sample metric that no
+        measure reads.
+        """
+        subset, declared = Results.of(results), declared_measures(self)
+        means = computing.default_means(declared, subset.whole.metrics.values_at(subset.rows))
+        return computing.overall(declared | means, subset)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """Sum up any subset of the results for each class. By default, nothing."""
@@ -105,6 +107,12 @@ class Evaluator:
         """What a built-in evaluator needs recorded, to be made again from a store."""
         return {}
 
+    @classmethod
+    def _restored(cls, configuration: Mapping[str, Any]) -> Evaluator:
+        """A built-in evaluator made again from what a store has recorded."""
+        accepted = inspect.signature(cls).parameters
+        return cls(**{name: value for name, value in configuration.items() if name in accepted})
+
     def _diagnosis(self, results: Results) -> Diagnosis | None:
         """What explains the errors in some results, if this task knows more than its matches."""
         return None
@@ -114,18 +122,7 @@ class Evaluator:
 
         It is not used for a subclass that has its own `aggregate`.
         """
-        from truthset_evaluators.resampling import means_of
-
-        return means_of([sample_values(results, one.name) for one in wanted])
-
-    def _is_lower_better(self, name: str) -> bool:
-        """Whether a metric's name has a word for something that is not wanted."""
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower())
-        return any(map(_UNWANTED.fullmatch, words)) and not _WANTED.intersection(words)
-
-    def _class_metric(self, name: str) -> str:
-        """What the classes have in place of an overall metric, such as `f1` for `f1_macro`."""
-        return re.sub(r"^(mean|macro)_|(_ovr)?_(macro|micro|weighted)$", "", name)
+        return None
 
     def _is_found(self, whole: BatchResult) -> Bools:
         """Which matches give their target its due: they are paired, under the same label."""
@@ -142,12 +139,6 @@ class Evaluator:
 def has_status(whole: BatchResult, *statuses: str) -> Bools:
     """Which matches have one of these statuses."""
     return arrays.is_among(whole.matches.fields()["status"].array, *statuses)
-
-
-def sample_values(results: Results, name: str) -> list[float | None]:
-    """One of the samples' own metrics, where it is a number."""
-    values = (metrics.get(name) for metrics in results.whole.metrics.values_at(results.rows))
-    return [value if isinstance(value, int | float) else None for value in values]
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -195,26 +186,38 @@ def definer_of(evaluator: Evaluator, *methods: str) -> type:
     return next(cls for cls in type(evaluator).__mro__ if vars(cls).keys() & set(methods))
 
 
+def is_custom(evaluator: Evaluator) -> bool:
+    """Whether a user's code scores each sample."""
+    return not is_built_in(definer_of(evaluator, "evaluate_sample", "evaluate_batch"))
+
+
 def works_on_batches(evaluator: Evaluator) -> bool:
     """False if `evaluate_sample` is overridden below `evaluate_batch`, which would bypass it."""
     definer = definer_of(evaluator, "evaluate_sample", "evaluate_batch")
     return definer is not Evaluator and "evaluate_batch" in vars(definer)
 
 
-def score_each(evaluator: Evaluator, batch: Batch) -> Iterator[SampleResult]:
+def score_each(evaluator: Evaluator, batch: Batch, call: Caller = call) -> Iterator[SampleResult]:
     """Call `evaluate_sample` on each sample, naming the sample if it fails."""
-    method = f"{type(evaluator).__name__}.evaluate_sample"
-    for sample_id, (sample, truth, inference) in zip(batch.sample_ids, batch, strict=True):
-        try:
-            result = evaluator.evaluate_sample(sample, truth, inference)
-        except Exception as error:
-            raise failure(method, sample_id, sample, error) from error
-        if not isinstance(result, SampleResult):
-            raise UsageError(
-                f"{method} must return a SampleResult, but for sample {sample_id} "
-                f"it returned {shown(result)}"
-            )
-        yield result
+    for sample_id, row in zip(batch.sample_ids, batch, strict=True):
+        yield score_one(evaluator, sample_id, row, call)
+
+
+def score_one(
+    evaluator: Evaluator, sample_id: str, row: tuple[Any, Any, Any], call: Caller
+) -> SampleResult:
+    """Call `evaluate_sample` on a sample, its ground truth and its inference."""
+    try:
+        result = call(evaluator.evaluate_sample, *row)
+    except Exception as error:
+        method = f"{type(evaluator).__name__}.evaluate_sample"
+        raise failure(method, sample_id, row[0], error) from error
+    if not isinstance(result, SampleResult):
+        raise UsageError(
+            f"{type(evaluator).__name__}.evaluate_sample must return a SampleResult, but for "
+            f"sample {sample_id} it returned {shown(result)}"
+        )
+    return result
 
 
 def failure(what: str, sample_id: str, sample: Any, error: Exception) -> TruthsetError:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.layout import ClassRecord, Layout
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, UsageError, listed, shown
 from truthset_schemas.extensible import Extensible
@@ -74,7 +74,7 @@ class Items:
 
     def attribute(self, name: str) -> Column | None:
         """A field, extra or property of the objects, or else of an annotation that they wrap."""
-        if any(_computes(one.object_class, name) for one in self.column.layout.classes):
+        if any(_is_in_no_column(one, name) for one in self.column.layout.classes):
             return Column.of([plain(getattr(item, name, None)) for item in self.column])
         holders = [self.column]
         if not self.column.layout.is_of(Extensible):
@@ -116,10 +116,13 @@ class Items:
         return codes, list(map(str, values))
 
 
-def _computes(cls: Any, name: str) -> bool:
-    """Whether a user's class has this as a property or a class attribute, which no column holds."""
+def _is_in_no_column(record: ClassRecord, name: str) -> bool:
+    """Whether a user's class has this as a property, or as a field that is newer than the rows."""
+    cls = record.object_class
+    if name in field_types(cls):
+        return name not in record.fields and not is_built_in(cls)
     definer = next((base for base in cls.__mro__ if name in vars(base)), None)
-    return definer is not None and not is_built_in(definer) and name not in field_types(cls)
+    return definer is not None and not is_built_in(definer)
 
 
 def is_partly(layout: Layout, cls: type) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset_evaluators.ratios import ratio
 from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, kernel
 
 # Takes a row of weights for each draw, which say how often it holds each of some results. Gives a
@@ -74,23 +75,27 @@ def _add_up(
             sums[classes[entry]] += times[samples[entry]] * amounts[entry]
 
 
-def means_of(columns: Sequence[Sequence[float | None] | Floats]) -> Resampler:
-    """For each column, which has a value for each sample, the mean of those that are defined."""
+def sums_of(columns: Sequence[Floats]) -> Resampler:
+    """For each column, which has a value for each sample, the sum of those that are defined."""
     values = np.array(columns, np.float64).T
-    defined = (~np.isnan(values)).astype(np.float64)
     finite = np.where(np.isfinite(values), values, 0)
     infinite = [(end, values == end) for end in (np.inf, -np.inf) if (values == end).any()]
 
     def draw(weights: IntGrid) -> FloatGrid:
         times = weights.astype(np.float64)
-        sums = times @ finite
+        sums: FloatGrid = times @ finite
         with np.errstate(invalid="ignore"):
             for end, flags in infinite:
                 sums += np.where(times @ flags > 0, end, 0)
-            means: FloatGrid = sums / (times @ defined)
-        return means
+        return sums
 
     return draw
+
+
+def means_of(columns: Sequence[Floats]) -> Resampler:
+    """As `sums_of`, divided by how many are defined."""
+    sums = sums_of([*columns, *(~np.isnan(one) * 1.0 for one in columns)])
+    return lambda weights: ratio(*np.hsplit(sums(weights), 2))
 
 
 def mean_over_classes(values: FloatGrid) -> Floats:

@@ -19,11 +19,14 @@ from truthset_schemas.errors import InputError, checked_name, listed, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.identity import content_key, stated_ids
 from truthset_schemas.native import Ints
+from truthset_schemas.providers import provided
 from truthset_schemas.sample import GroundTruth, TestSample
 from truthset_schemas.scalars import unwrapped
 
 S = TypeVar("S", bound=TestSample, covariant=True)
 G = TypeVar("G", bound=GroundTruth, covariant=True)
+S1 = TypeVar("S1", bound=TestSample)
+G1 = TypeVar("G1", bound=GroundTruth)
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,46 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         self._content = _content_of_pairs(name, test_samples)
         self._stamp: Stamp | None = None
 
+    @classmethod
+    def from_table(
+        cls,
+        name: str,
+        table: Any,
+        *,
+        sample: type[S1],
+        ground_truth: type[G1],
+        columns: Mapping[str, str] | None = None,
+        description: str = "",
+        labels: Mapping[Any, str] | Sequence[str] | None = None,
+    ) -> TestCase[S1, G1]:
+        """Return a test case with a sample and a ground truth for each row of a table.
+
+        Each field is filled from the column of its name, and a missing cell is None. The column
+        `id`, if there is one, gives the sample ids. Other columns go to the sample's `metadata`, if
+        it has that field.
+
+        Parameters
+        ----------
+        table
+            A pandas or Polars DataFrame, an Arrow table, a DuckDB relation, a list of dicts, or the
+            path of a CSV, Parquet or JSON Lines file.
+        columns
+            The column to read for a field, or for `id`, where the names differ.
+
+        Examples
+        --------
+        >>> from truthset import Text
+        >>> rows = [{"id": 7, "body": "hi"}]
+        >>> TestCase.from_table(
+        ...     "greetings", rows, sample=Text, ground_truth=GroundTruth, columns={"text": "body"}
+        ... )[0]
+        (Text(text='hi'), GroundTruth())
+        """
+        read = provided("case_from_table")
+        return case_from_content(
+            name, read(name, table, sample, ground_truth, columns), labels, description
+        )
+
     @property
     def name(self) -> str:
         """What the case is called in results."""
@@ -186,7 +229,7 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
 def case_from_content(
     name: str,
     content: CaseContent,
-    labels: Mapping[Any, str] | None,
+    labels: Mapping[Any, str] | Sequence[str] | None,
     description: str = "",
     stamp: Stamp | None = None,
 ) -> TestCase[Any, Any]:

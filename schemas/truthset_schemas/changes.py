@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from truthset_schemas.identity import canonical, stated_ids, without_metadata
+from truthset_schemas.evolution import Comparer
+from truthset_schemas.identity import canonical, is_content_key, stated_ids
 
 Pair = tuple[Any, Any]
 
@@ -40,33 +41,41 @@ class Changes:
 
 def changes_between(older: Iterable[Pair], newer: Iterable[Pair]) -> Changes:
     """Compare two sets of `(sample, ground_truth)` pairs. Their order plays no part."""
-    old, new = _by_identity(list(older), list(newer))
+    sides = list(older), list(newer)
+    samples, truths = (Comparer(pair[at] for pair in (*sides[1], *sides[0])) for at in (0, 1))
+    ids = [_given_ids(*one) for one in zip((older, newer), sides, strict=True)]
+    keys = [one for one in ids if one is not None]
+    if len(keys) < len(sides):
+        keys = content_keys(samples, *([sample for sample, _ in side] for side in sides))
+    old, new = (dict(zip(*side, strict=True)) for side in zip(keys, sides, strict=True))
     kept = [(old[key], new[key]) for key in new if key in old]
+
+    def differ(comparer: Comparer, one: Any, other: Any) -> bool:
+        # Objects of two definitions of a class are never equal, but may say the same.
+        return bool(one != other and comparer.comparable(one) != comparer.comparable(other))
+
     return Changes(
         [pair for key, pair in new.items() if key not in old],
         [pair for key, pair in old.items() if key not in new],
-        [(after[0], before[1], after[1]) for before, after in kept if _differ(before[1], after[1])],
-        [(before[0], after[0]) for before, after in kept if _differ(before[0], after[0])],
+        [(b[0], a[1], b[1]) for a, b in kept if differ(truths, a[1], b[1])],
+        [(a[0], b[0]) for a, b in kept if differ(samples, a[0], b[0])],
     )
 
 
-def _differ(one: Any, other: Any) -> bool:
-    # Objects of two definitions of a class are never equal, but may say the same.
-    return bool(one != other and one.to_dict() != other.to_dict())
+def _given_ids(case: object, pairs: list[Pair]) -> Sequence[str] | None:
+    """The samples' `id` fields, or else the ids of the table that the case was read from."""
+    ids = getattr(case, "sample_ids", ())
+    stated = stated_ids([sample for sample, _ in pairs])
+    return ids if stated is None and not all(map(is_content_key, ids)) else stated
 
 
-def _by_identity(*sides: list[Pair]) -> list[dict[str, Pair]]:
-    samples = [[sample for sample, _ in side] for side in sides]
-    keys = [ids for ids in map(stated_ids, samples) if ids is not None]
-    if len(keys) < len(sides):
-        keys = [list(map(without_metadata, side)) for side in samples]
-        # Where only the metadata tells samples apart, it is part of what they are.
-        shared = {key for side in keys for key, uses in Counter(side).items() if uses > 1}
-        keys = [
-            [
-                canonical(one.to_dict()) if key in shared else key
-                for key, one in zip(*side, strict=True)
-            ]
-            for side in zip(keys, samples, strict=True)
-        ]
-    return [dict(zip(*side, strict=True)) for side in zip(keys, sides, strict=True)]
+def content_keys(comparer: Comparer, *sides: Sequence[Any]) -> list[Sequence[str]]:
+    """For each sample of each side, text that stays the same while its metadata is edited."""
+    forms = [list(map(comparer.comparable, side)) for side in sides]
+    keys = [[canonical(form | {"metadata": None}) for form in side] for side in forms]
+    # Where only the metadata tells samples apart, it is part of what they are.
+    shared = {key for side in keys for key, uses in Counter(side).items() if uses > 1}
+    return [
+        [canonical(form) if key in shared else key for key, form in zip(*side, strict=True)]
+        for side in zip(keys, forms, strict=True)
+    ]

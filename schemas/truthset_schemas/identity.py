@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ def digest(text: str, length: int = 16) -> str:
 def content_key(sample: TestSample) -> str:
     """A hash of the whole sample."""
     return digest(type(sample).__name__ + canonical(sample.to_dict()))
+
+
+def is_content_key(sample_id: str) -> bool:
+    """Whether an id has the form of a `content_key`."""
+    return bool(re.fullmatch("[0-9a-f]{16}", sample_id))
 
 
 def without_metadata(sample: TestSample) -> str:

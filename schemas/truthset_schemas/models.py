@@ -9,14 +9,16 @@ from typing import Any, Generic, TypeVar, overload
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, checked_count, checked_name, shown
+from truthset_schemas.providers import provided
 from truthset_schemas.sample import Inference, TestSample
 
 I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
+I1 = TypeVar("I1", bound=Inference)
 
 
 @dataclass(frozen=True)
 class Model:
-    """A name, and a function from one sample to one inference.
+    """A name, and a function from one sample to one inference. It may be `async`.
 
     Attributes
     ----------
@@ -91,6 +93,17 @@ class Predictions(Sequence[I], Generic[I]):
                     f"{shown(value)}"
                 )
         self._content = PredictionContent(Column.of(values), keys)
+
+    @classmethod
+    def from_table(
+        cls, name: str, table: Any, *, inference: type[I1], columns: Mapping[str, str] | None = None
+    ) -> Predictions[I1]:
+        """Return an inference for each row of a table, to be joined to samples by the column `id`.
+
+        `table` and `columns` are as for `TestCase.from_table`.
+        """
+        read = provided("predictions_from_table")
+        return predictions_from_content(name, read(name, table, inference, columns))
 
     @property
     def name(self) -> str:

@@ -57,10 +57,14 @@ class Batch:
 
 def part_of(batch: Batch, start: int, stop: int) -> Batch:
     """A run of a batch's samples."""
-    rows = np.arange(start, stop)
+    return rows_of(batch, np.arange(start, stop))
+
+
+def rows_of(batch: Batch, rows: Ints) -> Batch:
+    """Some of a batch's samples."""
     return replace(
         batch,
-        sample_ids=batch.sample_ids[start:stop],
+        sample_ids=[batch.sample_ids[row] for row in rows.tolist()],
         samples=batch.samples.take(rows),
         ground_truths=batch.ground_truths.take(rows),
         inferences=batch.inferences.take(rows),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from truthset_schemas import providers as _providers
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import TruthsetError, TruthsetWarning
 from truthset_schemas.match import Match, SampleEvaluation, SampleResult
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from truthset import io as io
     from truthset import maite as maite
     from truthset import matching as matching
+    from truthset import measures as measures
     from truthset import metrics as metrics
     from truthset import models as models
     from truthset import plot as plot
@@ -52,6 +54,9 @@ if TYPE_CHECKING:
     from truthset_schemas.models import Model, Predictions
 
 __version__ = "0.1.0"
+
+_providers.provide("case_from_table", "truthset.formats._tables.objects")
+_providers.provide("predictions_from_table", "truthset.formats._tables.objects")
 __all__ = [
     "Audio",
     "BaseVideo",
@@ -109,6 +114,7 @@ _MODULES = (
     "io",
     "maite",
     "matching",
+    "measures",
     "models",
     "metrics",
     "plot",

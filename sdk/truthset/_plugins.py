@@ -72,10 +72,9 @@ def read_files(
     if hasattr(evaluator, "read_files"):
         return _read_by_evaluator(evaluator, truth, predictions, model)
     if types := _own_types(evaluator):
-        from truthset.formats._tables.objects import read_objects, read_predicted_objects
+        from truthset.formats._tables.objects import read_typed_files
 
-        case = read_objects(truth, *types[:2])
-        return case, read_predicted_objects(predictions, case, types[2], model)
+        return read_typed_files(truth, predictions, types, model)
     readers: Any = None
     if isinstance(evaluator, ts.evaluators.ClassificationEvaluator):
         readers = ts.formats.read_classification, ts.formats.read_classification_predictions

@@ -1,6 +1,7 @@
 """Pairs predictions with the truth, by any measure of affinity."""
 
 from truthset_evaluators.matching.affinities import iou, mask_iou, oks
+from truthset_evaluators.matching.functions import vectorized
 from truthset_evaluators.matching.match import match
 
-__all__ = ["iou", "mask_iou", "match", "oks"]
+__all__ = ["iou", "mask_iou", "match", "oks", "vectorized"]

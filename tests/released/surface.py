@@ -1,4 +1,4 @@
-"""Lists all that programs can rely on. Run it to write `surface.txt` again after an addition."""
+"""Lists all that programs can rely on. Run it to add what is new to `surface.txt`."""
 
 import dataclasses
 import importlib
@@ -133,5 +133,18 @@ def surface():
     return [*python_lines(), *commands, *route_lines(), *view_lines()]
 
 
+def is_kept(pinned, offered):
+    """Whether a line is offered as it is, or with further options that go by name."""
+    call = re.fullmatch(r"([\w.]+)\((.*)\)(.*)", pinned)
+    if pinned in offered or call is None:
+        return pinned in offered
+    name, before, rest = map(re.escape, call.groups())
+    opening = "" if re.search(r"(^|, )\*", call[2]) else r"(, )?\*"
+    longer = re.compile(rf"{name}\({before}{opening}(, \w+=[^,()]+)+\){rest}")
+    return any(map(longer.fullmatch, offered))
+
+
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(surface()) + "\n")
+    known = set(PINNED.read_text().splitlines())
+    with PINNED.open("a") as file:
+        file.writelines(f"{line}\n" for line in surface() if line not in known)

@@ -8,7 +8,7 @@ from pathlib import Path
 import ledger
 import pytest
 import reference
-from surface import PINNED, surface
+from surface import PINNED, is_kept, surface
 from write_store import BLIND_TEST, OWN, contents, take_round
 
 import truthset as ts
@@ -20,10 +20,25 @@ HERE = Path(__file__).parent
 
 def test_the_public_surface_is_the_pinned_one():
     pinned, offered = PINNED.read_text().splitlines(), surface()
-    assert [line for line in pinned if line not in offered] == [], "programs may rely on these"
+    lost = [line for line in pinned if not is_kept(line, offered)]
+    assert lost == [], "programs may rely on these"
     assert set(offered) - set(pinned) == set(), (
         "run tests/released/surface.py if these are meant to be public"
     )
+
+
+@pytest.mark.parametrize(
+    ("now", "is_fine"),
+    [
+        ("f(a, *, b=1, c=None)", True),
+        ("f(a, *, b=1, c)", False),
+        ("f(a, *, b=2, c=None)", False),
+        ("f(a, c=None, *, b=1)", False),
+        ("f(a)", False),
+    ],
+)
+def test_a_signature_may_only_gain_options(now, is_fine):
+    assert is_kept("f(a, *, b=1)", [now]) == is_fine
 
 
 def test_the_api_reference_is_the_docstrings():

@@ -9,8 +9,9 @@ from truthset_evaluators.classification import settings
 from truthset_evaluators.classification.decisions import decide
 from truthset_evaluators.classification.match_rows import batch_result
 from truthset_evaluators.classification.plots import plots_of
-from truthset_evaluators.classification.summary import Summary
+from truthset_evaluators.classification.summary import Summary, measures_for
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.errors import checked_count
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
@@ -74,6 +75,11 @@ class ClassificationEvaluator(Evaluator):
             inference_field,
         )
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The definition and the direction of each metric."""
+        return measures_for(self._settings)
+
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
@@ -86,10 +92,6 @@ class ClassificationEvaluator(Evaluator):
         from truthset_evaluators.classification.draws import resampler
 
         return resampler(self._summary(results), self._settings, wanted)
-
-    def _class_metric(self, name: str) -> str:
-        is_accuracy = name in ("accuracy", "balanced_accuracy")
-        return "recall" if is_accuracy else super()._class_metric(name)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""

@@ -6,10 +6,8 @@ import numpy as np
 
 from truthset_evaluators.classification.summary import Summary
 from truthset_evaluators.confusion import confusion_plot
-from truthset_schemas.native import Floats
+from truthset_evaluators.curves import thinned_curve
 from truthset_schemas.plot import Curve, CurvePlot, Plot
-
-_MOST_POINTS = 200
 
 
 def plots_of(summary: Summary) -> list[Plot]:
@@ -37,20 +35,11 @@ def _ranking_plots(summary: Summary) -> list[Plot]:
             ranking, name = summary.ranking(label), decisions.classes[label]
             true, false = ranking.accepted
             recall = true / true[-1]
-            precisions.append(_thinned(recall[1:], true[1:] / (true + false)[1:], name))
+            precisions.append(thinned_curve(recall[1:], true[1:] / (true + false)[1:], name))
             if ranking.has_both:
-                rocs.append(_thinned(false / false[-1], recall, name))
+                rocs.append(thinned_curve(false / false[-1], recall, name))
     plots = (
         CurvePlot("ROC", "False positive rate", "True positive rate", rocs),
         CurvePlot("Precision and recall", "Recall", "Precision", precisions),
     )
     return [plot for plot in plots if plot.curves]
-
-
-def _thinned(x: Floats, y: Floats, label: str) -> Curve:
-    """Some of the points, about evenly spaced along the line."""
-    kept = np.arange(len(x))
-    if len(x) > _MOST_POINTS:
-        along = np.append(0, np.cumsum(np.hypot(np.diff(x), np.diff(y))))
-        kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _MOST_POINTS)))
-    return Curve(x[kept].tolist(), y[kept].tolist(), label)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +14,15 @@ from truthset_evaluators.claims import Bins, are_probabilities, binned
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import Ranking, ranks
 from truthset_evaluators.classification.settings import Settings
+from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.measures.definitions import (
+    Measure,
+)
+from truthset_evaluators.measures.shorthand import average_precisions, higher, lower
 from truthset_evaluators.ratios import (
     Numbers,
     by_label,
     defined_mean,
-    f1,
-    ratio,
     share,
     without_nan,
 )
@@ -26,6 +30,30 @@ from truthset_schemas.native import Bools, in_threads
 
 _DEFAULT_TOP_K = (5,)
 _SAMPLES_WORTH_THREADS = 20_000
+_AVERAGES = {
+    f"{name}_{average}": replace(measure, average=average)
+    for average in ("macro", "micro")
+    for name, measure in RATES.items()
+}
+
+
+def measures_for(settings: Settings) -> dict[str, Measure]:
+    """Every metric that some data can give, overall, for a class or for a sample."""
+    found = (
+        higher("accuracy", "balanced_accuracy", per_class="recall")
+        | higher(*(f"top_{k}_accuracy" for k in settings.top_k or _DEFAULT_TOP_K))
+        | higher(*RATES, "roc_auc", "support", "true_positives", "true_negatives")
+        | lower("false_positives", "false_negatives", "false_match_rate", "false_non_match_rate")
+        | lower("equal_error_rate", "calibration_error", "rank")
+        | lower(*(f"fnmr_at_fmr_{rate:g}" for rate in settings.false_match_rates))
+        | higher("roc_auc_ovr_macro", per_class="roc_auc")
+        | average_precisions("average_precision")
+        | average_precisions("average_precision_macro", per_class="average_precision")
+        | _AVERAGES
+    )
+    for name in RATES:
+        found |= higher(f"{name}_weighted", per_class=name)
+    return found
 
 
 class Summary:
@@ -42,6 +70,7 @@ class Summary:
             self.support = np.bincount(truth, minlength=width)
             self.said = np.bincount(predicted + 1, minlength=width + 1)[1:]
         self.occurring = np.flatnonzero(self.support + self.said)
+        self._counts = ClassCounts(self.hits, self.said, self.support)
 
     def overall(self) -> Numbers:
         """The numbers of all classes together."""
@@ -53,22 +82,10 @@ class Summary:
             metrics["balanced_accuracy"] = defined_mean(columns["recall"])
         if decisions.positive is not None:
             metrics |= self._binary(decisions.positive)
-        hits, said, support = (int(one.sum()) for one in (self.hits, self.said, self.support))
-        pooled = {
-            "precision": share(hits, said),
-            "recall": share(hits, support),
-            "f1": share(2 * hits, said + support),
-        }
-        # A class that is never predicted counts as 0, or ignoring hard classes would pay.
-        floored = {name: np.nan_to_num(columns[name]) for name in pooled}
-        metrics |= {
-            f"{name}_macro": defined_mean(one[self.occurring]) for name, one in floored.items()
-        }
-        metrics |= {f"{name}_micro": value for name, value in pooled.items()}
-        metrics |= {
-            f"{name}_weighted": share(math.fsum((one * self.support).tolist()), support)
-            for name, one in floored.items()
-        }
+        metrics |= {name: float(self._counts.overall(one)) for name, one in _AVERAGES.items()}
+        for name in RATES:
+            weighted = np.nan_to_num(columns[name]) * self.support
+            metrics[f"{name}_weighted"] = share(math.fsum(weighted.tolist()), self.support.sum())
         if decisions.scores is not None:
             metrics["roc_auc_ovr_macro"] = defined_mean(columns["roc_auc"])
             metrics["average_precision_macro"] = defined_mean(columns["average_precision"])
@@ -119,12 +136,7 @@ class Summary:
     @cached_property
     def columns(self) -> dict[str, NDArray[Any]]:
         """Each metric of every class."""
-        false, missed = self.said - self.hits, self.support - self.hits
-        columns: dict[str, NDArray[Any]] = {
-            "precision": ratio(self.hits, self.said),
-            "recall": ratio(self.hits, self.support),
-            "f1": f1(self.hits, false, missed),
-        }
+        columns = self._counts.rates()
         if self.decisions.scores is not None:
             having = np.flatnonzero(self.support).tolist()
             large = self.decisions.scores.shape[1] >= _SAMPLES_WORTH_THREADS
@@ -132,12 +144,7 @@ class Summary:
             found = in_threads(self._areas, having) if large else list(map(self._areas, having))
             areas[having] = np.reshape(found, (-1, 2))
             columns |= {"roc_auc": areas[:, 0], "average_precision": areas[:, 1]}
-        return columns | {
-            "support": self.support,
-            "true_positives": self.hits,
-            "false_positives": false,
-            "false_negatives": missed,
-        }
+        return columns | {"support": self.support} | self._counts.outcomes()
 
     def _areas(self, label: int) -> tuple[float, float]:
         ranking = self.ranking(label)

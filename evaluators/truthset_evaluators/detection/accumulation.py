@@ -53,12 +53,16 @@ class _Ranking:
         fields = whole.matches.fields()
         data, offsets = arrays.bytes_of(fields["state"].array)
         width = 1 + 2 * settings.words
-        if (np.diff(offsets) != 8 * width).any():
+        spare = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
+        if ((spare < 0) | (spare % 16 > 0) if settings.is_custom else spare).any():
             raise UsageError(
                 "DetectionEvaluator can sum up only the matches that it made, with these same "
                 "settings: pass on those of super().evaluate_sample, or override aggregate too"
             )
-        self.states = np.require(data.view(np.int64), requirements="A").reshape(-1, width)
+        words = np.require(data.view(np.int64), requirements="A")
+        if settings.is_custom:
+            words = words[offsets[:-1, None] // 8 + np.arange(width)]
+        self.states = words.reshape(-1, width)
         confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
         self.confidences, self._match_offsets = confidences, whole.match_offsets
         self.confident = confidences >= settings.confidence_threshold

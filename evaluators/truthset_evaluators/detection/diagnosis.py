@@ -30,7 +30,7 @@ class DetectionDiagnosis(Diagnosis):
     def __init__(self, results: Results, settings: Settings) -> None:
         super().__init__(results)
         self._settings = settings
-        self._overlap = min(settings.thresholds[0], 1 - 1e-10)
+        self._overlap = settings.as_affinity(float(settings.least_similarities[0]))
         self.threshold = settings.confidence_threshold
 
     def errors(self) -> Findings:
@@ -53,9 +53,13 @@ class DetectionDiagnosis(Diagnosis):
         return found.within(self.results)
 
     def label_errors(self) -> Findings:
-        suspects = self._once(
-            "suspects", lambda: Suspects(self.matches, self._typed, self._near, self.threshold)
-        )
+        def found() -> Suspects:
+            typed = self._typed
+            if self._settings.is_custom:  # Suspects are weighed by overlaps from 0 to 1.
+                typed = replace(typed, overlaps=self._settings.score_of(typed.overlaps).clip(0, 1))
+            return Suspects(self.matches, typed, self._near, self.threshold)
+
+        suspects = self._once("suspects", found)
         return suspects.ranked(self.results)
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
@@ -98,14 +102,24 @@ class DetectionDiagnosis(Diagnosis):
 
     @property
     def _near(self) -> Neighbours:
-        least = min(error_types.BACKGROUND_OVERLAP, self._overlap)
-        return self._once("near", lambda: neighbours_of(self._recalled, self.matches, least))
+        settings = self._settings
+
+        def measured() -> Neighbours:
+            least = min(settings.background, settings.least_similarities[0])
+            near = neighbours_of(self._recalled, self.matches, least)
+            return replace(near, overlaps=settings.as_affinity(near.overlaps))
+
+        return self._once("near", measured)
 
     @property
     def _typed(self) -> error_types.Typed:
         return self._once(
             "typed",
             lambda: error_types.type_errors(
-                self.matches, self.classes_of_matches(), self._near, self._overlap
+                self.matches,
+                self.classes_of_matches(),
+                self._near,
+                self._overlap,
+                self._settings.as_affinity(self._settings.background),
             ),
         )

@@ -12,6 +12,7 @@ from truthset_evaluators.detection import draw_kernels, ranking, summary
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS, ranked_matches
 from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
 from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.resampling import Picker, Resampler, Tally, Wanted, mean_over_classes
 from truthset_schemas.columns import arrays
@@ -36,9 +37,9 @@ def resampler(results: Results, settings: Settings, wanted: Sequence[Wanted]) ->
         overall = {name: mean_over_classes(values) for name, values in by_class.items()}
         if counts:
             true, false, objects = (tally(weights) for tally in counts)
-            sides = true, false, objects - true
-            by_class |= summary.at_confidence(*sides)
-            overall |= summary.at_confidence(*(one.sum(axis=1) for one in sides))
+            drawn = ClassCounts(true, true + false, objects)
+            by_class |= drawn.table()
+            overall |= drawn.pooled.table()
         return pick(len(weights), overall, by_class)
 
     return draw

@@ -16,7 +16,6 @@ from truthset_evaluators.ratios import defined_mean
 from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import Results
 
-BACKGROUND_OVERLAP = 0.1
 CLASS, LOCATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(ERROR_TYPES))
 # There is a lane for each type, in which that type is fixed, and a last one in which none is.
 _LANES = len(ERROR_TYPES) + 1
@@ -38,7 +37,11 @@ class Typed:
 
 
 def type_errors(
-    matches: Findings, classes: tuple[Ints, Ints], near: Neighbours, threshold: float
+    matches: Findings,
+    classes: tuple[Ints, Ints],
+    near: Neighbours,
+    threshold: float,
+    background: float,
 ) -> Typed:
     """The first rule that fits a false positive gives its type."""
     alike = classes[0][near.sources] == classes[1][near.targets]
@@ -46,9 +49,9 @@ def type_errors(
     other, other_overlap = near.where(~alike).nearest(len(matches))
     rules = {
         LOCATION: (same >= 0) & (same_overlap <= threshold),
-        CLASS: other_overlap >= threshold,
+        CLASS: (other >= 0) & (other_overlap >= threshold),
         DUPLICATE: same >= 0,
-        BOTH: other_overlap > BACKGROUND_OVERLAP,
+        BOTH: (other >= 0) & (other_overlap > background),
         BACKGROUND: matches.are("false_positive"),
     }
     types = np.select(list(rules.values()), list(rules), -1)

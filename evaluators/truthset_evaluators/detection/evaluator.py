@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
+from truthset_evaluators.code_hash import FUNCTION_CODE
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.accumulation import Totals, totals_of
-from truthset_evaluators.detection.boxes import BoxGeometry
-from truthset_evaluators.detection.geometry import Geometry
-from truthset_evaluators.detection.judging import judge
-from truthset_evaluators.detection.keypoints import KeypointGeometry
-from truthset_evaluators.detection.masks import MaskGeometry
+from truthset_evaluators.detection.judging import geometry_of, judge
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.objects import read_objects
 from truthset_evaluators.evaluator import Evaluator, Metrics, has_status, settings_as_json
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_schemas.errors import UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.native import Bools
 from truthset_schemas.plot import Plot
@@ -26,9 +25,9 @@ if TYPE_CHECKING:
 
 
 class DetectionEvaluator(Evaluator):
-    """COCO's average precision and recall, for boxes, masks or keypoints.
+    """COCO's average precision and recall, for boxes, masks, keypoints or your own geometry.
 
-    Its matches, its counts and each sample's score (F1) are at the lowest overlap threshold.
+    Its matches, its counts and each sample's score (F1) are at the easiest threshold.
 
     Parameters
     ----------
@@ -53,6 +52,10 @@ class DetectionEvaluator(Evaluator):
         If False, any prediction may find any object, and all classes are scored as one.
     ground_truth_field, inference_field
         The field to score, dotted if it is nested. Needed only if several hold the geometry.
+    affinity, distance
+        In place of `geometry`: your own function of a predicted and a true object, as for `match`.
+        It is called on all pairs in a sample, whatever their classes. The thresholds are then in
+        its units, and a distance needs them stated. There are no area ranges by default.
     """
 
     task = "detection"
@@ -70,12 +73,22 @@ class DetectionEvaluator(Evaluator):
         by_label: bool = True,
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
+        affinity: Callable[[Any, Any], Any] | None = None,
+        distance: Callable[[Any, Any], Any] | None = None,
     ) -> None:
+        kind = settings.checked_geometry(geometry, affinity, distance, sigmas)
+        self._pair_function = distance if affinity is None else affinity
+        self._function_settings: dict[str, Any] = {}
+        if self._pair_function is not None:
+            from truthset_evaluators.detection.custom import described
+
+            name, code = described(self._pair_function)
+            self._function_settings = {kind: name, FUNCTION_CODE: code}
         self._settings = settings.Settings(
-            settings.checked_geometry(geometry),
-            settings.checked_thresholds(thresholds),
-            settings.checked_area_ranges(area_ranges, geometry),
-            settings.checked_caps(max_detections, geometry),
+            kind,
+            settings.checked_thresholds(thresholds, kind),
+            settings.checked_area_ranges(area_ranges, kind),
+            settings.checked_caps(max_detections, kind),
             settings.checked_skeletons(sigmas),
             settings.checked_confidence(confidence_threshold),
             bool(by_label),
@@ -83,8 +96,26 @@ class DetectionEvaluator(Evaluator):
             inference_field,
         )
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The definition and the direction of each metric."""
+        return summary.measures_for(self._settings)
+
     def _fixed_settings(self) -> Mapping[str, Any]:
-        return settings_as_json(self._settings)
+        return settings_as_json(self._settings) | self._function_settings
+
+    @classmethod
+    def _restored(cls, configuration: Mapping[str, Any]) -> Evaluator:
+        kind = configuration.get("geometry", "box")
+        # A subclass may have had arguments of these names, which were then not this class's.
+        own = {**configuration, "affinity": None, "distance": None}
+        if kind in settings.GEOMETRIES:
+            return super()._restored(own)
+        restored = super()._restored(own | {"geometry": "box", kind: _missing_function})
+        assert isinstance(restored, cls)
+        restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
+        restored._can_score = False
+        return restored
 
     def _diagnosis(self, results: Results) -> Diagnosis:
         from truthset_evaluators.detection.diagnosis import DetectionDiagnosis
@@ -123,13 +154,13 @@ class DetectionEvaluator(Evaluator):
 
     def _match(self, batch: Batch) -> BatchResult:
         objects = read_objects(batch, self._settings)
-        geometry: Geometry
-        if self._settings.geometry == "box":
-            geometry = BoxGeometry(objects)
-        elif self._settings.geometry == "mask":
-            geometry = MaskGeometry(objects, batch.samples)
+        if self._pair_function is None:
+            geometry = geometry_of(objects, batch.samples, self._settings)
         else:
-            geometry = KeypointGeometry(objects, self._settings)
+            from truthset_evaluators.detection.custom import CustomGeometry, measured_pairs
+
+            pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
+            geometry = CustomGeometry(objects, self._settings, pairs)
         return batch_result(
             batch, objects, judge(objects, geometry, self._settings), self._settings
         )
@@ -140,3 +171,7 @@ class DetectionEvaluator(Evaluator):
             subset.memo[self._settings] = totals_of(subset, self._settings)
         totals: Totals = subset.memo[self._settings]
         return totals
+
+
+def _missing_function(source: Any, target: Any) -> NoReturn:
+    raise UsageError("a store does not keep the function that matched these objects")

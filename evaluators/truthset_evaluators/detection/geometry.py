@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +17,30 @@ from truthset_schemas.native import Bools, Floats, Ints
 Measure = Callable[[], NDArray[Any]]
 
 
+class Pairs(NamedTuple):
+    """Some pairs of a source and a target of one sample, sorted by source and then by target."""
+
+    sources: Ints
+    targets: Ints
+    similarities: Floats
+
+
 class Geometry(abc.ABC):
     """The shapes of a batch's objects. Areas sort them into the area ranges."""
 
     source_areas: Floats
     target_areas: Floats
     unscorable: Bools | None = None  # Targets that the geometry says nothing about.
+    has_areas = True  # If not, the areas are all 0.
     pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
 
     @abc.abstractmethod
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         """The cells' blocks. `sources` and `targets` are the objects that the cells refer to."""
+
+    def kept_pairs(self) -> Pairs | None:
+        """The similarities that matches must keep, since they cannot be measured again."""
+        return None
 
     def forms(self) -> tuple[Ints, Ints]:
         """A number for each source and target. Only shapes of equal number can be compared."""

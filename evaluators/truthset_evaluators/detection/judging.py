@@ -8,7 +8,7 @@ import numpy as np
 
 from truthset_evaluators.detection import ranking
 from truthset_evaluators.detection.boxes import BoxGeometry
-from truthset_evaluators.detection.geometry import Geometry
+from truthset_evaluators.detection.geometry import Geometry, Pairs
 from truthset_evaluators.detection.keypoints import KeypointGeometry
 from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.objects import Objects
@@ -33,6 +33,7 @@ class Verdicts:
     """How each prediction fared, and the area ranges that each target counts in, as bits.
 
     `chosen` (the target, or -1) and `affinities` are at the lowest threshold, over all areas.
+    `pairs` are those that the matches must keep.
     """
 
     ranks: Ints
@@ -41,6 +42,7 @@ class Verdicts:
     chosen: Ints
     affinities: Floats
     counted: Ints
+    pairs: Pairs | None
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ def judge(
         np.full(len(sources), -1),
         np.zeros(len(sources)),
         counted,
+        geometry.kept_pairs(),
     )
     _match_cells(found, np.diff(ranked_offsets), true, objects, geometry, settings, verdicts)
     return verdicts
@@ -163,7 +166,7 @@ def _match_cells(
     """Match the groups that have both predictions and targets, and note the outcome."""
     ours, theirs = found.shared_with(true)
     source_counts, target_counts = ranked_counts[ours], np.diff(true.offsets)[theirs]
-    thresholds = np.minimum(settings.thresholds, 1 - 1e-10)
+    thresholds = settings.least_similarities
     views = len(settings.area_ranges)
 
     def match(bounds: tuple[int, int]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.detection.judging import Verdicts
 from truthset_evaluators.detection.kernels import RANK_BITS
 from truthset_evaluators.detection.objects import Objects
@@ -16,7 +17,7 @@ from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Bools, Ints, together
+from truthset_schemas.native import Bools, IntGrid, Ints, together
 from truthset_schemas.results import Batch, BatchResult
 
 MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))
@@ -34,7 +35,7 @@ def batch_result(
     has_source[
         objects.sources.offsets[objects.targets.samples[missed] + 1] + np.arange(len(missed))
     ] = False
-    matches = _matches(objects, verdicts, has_source, missed)
+    matches = _matches(objects, verdicts, has_source, missed, settings)
 
     def per_sample(samples: Ints, flags: Bools) -> Ints:
         return np.bincount(samples[flags], minlength=len(batch))
@@ -51,7 +52,9 @@ def batch_result(
     return BatchResult(batch, scores, metrics, offsets, matches, objects.warnings)
 
 
-def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: Ints) -> Column:
+def _matches(
+    objects: Objects, verdicts: Verdicts, has_source: Bools, missed: Ints, settings: Settings
+) -> Column:
     count = len(has_source)
 
     def spread(of_sources: NDArray[Any], of_missed: Any, dtype: Any = None) -> NDArray[Any]:
@@ -93,19 +96,40 @@ def _matches(objects: Objects, verdicts: Verdicts, has_source: Bools, missed: In
         states[paired, 0] |= verdicts.counted[targets] << RANK_BITS
         for word, lanes in enumerate([*verdicts.hits.T, *verdicts.misses.T], start=1):
             states[:, word] = spread(lanes, 0)
-        offsets = np.arange(count + 1) * states.shape[1] * 8
-        state = arrays.bytes_to_arrow(states.reshape(-1).view(np.uint8), offsets, text=False)
+        flat, offsets = states.reshape(-1), np.arange(count + 1) * states.shape[1]
+        if verdicts.pairs is not None:
+            flat, offsets = _with_pairs(states, np.flatnonzero(has_source), verdicts.pairs, objects)
+        state = arrays.bytes_to_arrow(flat.view(np.uint8), offsets * 8, text=False)
 
         status = np.where(states[:, 1 + words] & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
         counted = paired[verdicts.counted[targets] & 1 == 1]
         status[counted] = np.where(has_source[counted], MATCHED, FALSE_NEGATIVE)
-        affinities = spread(verdicts.affinities, 0)
-        return {
+        affinities = scores = spread(verdicts.affinities, 0)
+        more = {}
+        if settings.is_custom or not settings.thresholds[0]:
+            is_pair, similarities = has_source & has_target, affinities
+            affinities = np.where(is_pair, settings.as_affinity(similarities), 0)
+            scores = np.where(is_pair, settings.score_of(affinities), 0)
+            if settings.geometry == "distance":
+                distances = build.numbers(np.abs(similarities), is_pair)
+                more["metrics"] = build.records({"distance": distances}, count)
+        return more | {
             "affinity": build.numbers(affinities),
-            "score": build.numbers(affinities, status != IGNORED),
+            "score": build.numbers(scores, status != IGNORED),
             "status": build.coded_texts(status, STATUSES),
             "state": Column(state, Layout("bytes")),
         }
 
     first, last = together(sides, outcomes, size=count)
     return build.records(first | last, count)
+
+
+def _with_pairs(
+    states: IntGrid, source_rows: Ints, pairs: Pairs, objects: Objects
+) -> tuple[Ints, Ints]:
+    """The states end to end, each followed by its source's pairs, and where each starts."""
+    width, rows = states.shape[1], source_rows[pairs.sources]
+    places = pairs.targets - objects.targets.offsets[objects.targets.samples[pairs.targets]]
+    words = np.column_stack([places, pairs.similarities.view(np.int64)]).reshape(-1)
+    flat = np.insert(states.reshape(-1), np.repeat((rows + 1) * width, 2), words)
+    return flat, arrays.offsets_of(width + 2 * np.bincount(rows, minlength=len(states)))

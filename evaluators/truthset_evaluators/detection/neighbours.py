@@ -29,12 +29,12 @@ class Neighbours:
 
     def nearest(self, count: int) -> tuple[Ints, Floats]:
         """For each of `count` rows, its first target of highest overlap and that, or -1 and -1."""
-        highest, targets = np.full(count, -1.0), np.full(count, -1)
+        highest, targets = np.full(count, -np.inf), np.full(count, -1)
         np.maximum.at(highest, self.sources, self.overlaps)
         best = np.flatnonzero(self.overlaps == highest[self.sources])
         firsts = best[np.diff(self.sources[best], prepend=-1) != 0]
         targets[self.sources[firsts]] = self.targets[firsts]
-        return targets, highest
+        return targets, np.where(targets < 0, -1.0, highest)
 
 
 def neighbours_of(recalled: Recalled, matches: Findings, least: float) -> Neighbours:

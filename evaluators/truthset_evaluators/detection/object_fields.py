@@ -12,6 +12,7 @@ from truthset_evaluators.fields import Items
 from truthset_evaluators.ratios import ratio
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.extensible import Extensible
 from truthset_schemas.native import Floats, Ints
 
@@ -24,21 +25,34 @@ def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFiel
 
     def side(items: Items, labels: Ints, areas: Floats) -> ObjectFields:
         own = _own_fields(items)
-        measures = _measures(BoxSet(items)) | {
+        boxes = BoxSet(items)
+        measures = _measures(boxes) if boxes.present.any() or not settings.is_custom else {}
+        measures |= {
             name: build.numbers((areas >= low) & (areas <= high))
             for name, (low, high) in settings.area_ranges.items()
         }
         # A user's own `height` may be in metres. SQL ignores case.
         taken = {name.lower() for name in own}
         measured = {name: one for name, one in measures.items() if name.lower() not in taken}
+        if settings.is_custom:  # Its geometry is in its own fields.
+            measured |= {name: one for name, one in own.items() if _is_geometry(name, one.layout)}
         codes = np.where(labels < len(objects.names), labels, -1)
-        measured |= {"label": build.coded_texts(codes, objects.names), "area": build.numbers(areas)}
+        measured["label"] = build.coded_texts(codes, objects.names)
+        if geometry.has_areas:
+            measured["area"] = build.numbers(areas)
         columns = {name: one for name, one in own.items() if name.lower() not in measured}
         return ObjectFields(items.samples, columns | measured, frozenset(measured))
 
     return (
         side(objects.sources, objects.source_labels, geometry.source_areas),
         side(objects.targets, objects.target_labels, geometry.target_areas),
+    )
+
+
+def _is_geometry(name: str, layout: Layout) -> bool:
+    """Whether a field holds coordinates or sizes: floats, at any depth."""
+    return name != "score" and (
+        layout.kind == "float" or any(_is_geometry("", one) for one in layout.parts)
     )
 
 

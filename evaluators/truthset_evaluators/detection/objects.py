@@ -13,6 +13,7 @@ from truthset_evaluators.fields import Items, Test, find_items, part_name
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import Batch, origins_of
@@ -22,6 +23,8 @@ _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "box": [(BoundingBox,), (BoundingBox, Mask, Polygon)],
     "mask": [(Mask,), (Mask, Polygon), (BoundingBox, Mask, Polygon)],
     "keypoints": [(Keypoints,), (BoundingBox,)],
+    "affinity": [(DataObject,)],
+    "distance": [(DataObject,)],
 }
 _PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
 
@@ -98,7 +101,7 @@ def find_boxes(
         owner,
         sample_ids,
         [one for test in tests for one in (_scored(test), test)] if predicted else tests,
-        wanted=_PLURALS[geometry],
+        wanted=_PLURALS.get(geometry, "objects"),
         name=name,
         option="inference_field" if predicted else "ground_truth_field",
         file=file,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from truthset_evaluators.detection.custom import CustomGeometry, stored_pairs
 from truthset_evaluators.detection.geometry import Geometry
 from truthset_evaluators.detection.judging import geometry_of, never_counted
 from truthset_evaluators.detection.objects import Objects, read_objects
@@ -44,7 +45,12 @@ def recall(
         source_labels=matches.source_labels[source_rows] % (len(matches.names) + 1),
         target_labels=matches.target_labels[target_rows] % (len(matches.names) + 1),
     )
-    geometry = geometry_of(objects, whole.batch.samples, settings)
+    geometry: Geometry
+    if settings.is_custom:
+        pairs = stored_pairs(whole.matches.fields()["state"], objects, source_rows, settings)
+        geometry = CustomGeometry(objects, settings, pairs)
+    else:
+        geometry = geometry_of(objects, whole.batch.samples, settings)
     (low, high), areas = settings.area_ranges["all"], geometry.target_areas
     counts = ~never_counted(objects, geometry) & (areas >= low) & (areas <= high) & inside
     if (changed := counts == matches.are("ignored")[target_rows]).any():

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS, Totals
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.ratios import Counts, Numbers, as_numbers, f1, ratio
-from truthset_schemas.native import Floats, Ints
+from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.measures.definitions import (
+    Measure,
+    Sum,
+)
+from truthset_evaluators.measures.shorthand import average_precisions, higher
+from truthset_evaluators.ratios import Numbers, as_numbers, ratio
+from truthset_schemas.native import Floats
 from truthset_schemas.plot import Curve, CurvePlot
 
 
@@ -25,19 +31,30 @@ class Recipe(NamedTuple):
     cap: int | None
 
 
+def measures_for(settings: Settings) -> dict[str, Measure]:
+    """Every metric, each of which the classes have too."""
+    found: dict[str, Measure] = {}
+    for name, recipe in recipes(settings).items():
+        found |= average_precisions(name) if recipe.cap is None else higher(name)
+    for name, rate in RATES.items():
+        found[name] = replace(rate, confidence_threshold=settings.confidence_threshold)
+    for name in ("true_positives", "false_positives", "false_negatives"):
+        found[name] = Sum(name, lower_is_better=name != "true_positives")
+    return found
+
+
 def overall(totals: Totals, settings: Settings) -> Numbers:
     """Each summary number is a mean over the classes that have objects. Counts are sums."""
     summaries = _summaries(totals, settings)
     table = np.array(list(summaries.values()))
     means = ratio(np.nansum(table, axis=1), np.count_nonzero(~np.isnan(table), axis=1))
     metrics = dict(zip(summaries, as_numbers(means), strict=True))
-    sums = (counts.sum(keepdims=True) for counts in _counts(totals))
-    return metrics | {name: as_numbers(values)[0] for name, values in at_confidence(*sums).items()}
+    return metrics | _counts(totals).pooled_numbers()
 
 
 def per_label(totals: Totals, settings: Settings) -> dict[str, Numbers]:
     """The same numbers for each class that has an object or a prediction."""
-    columns = _summaries(totals, settings) | at_confidence(*_counts(totals))
+    columns = _summaries(totals, settings) | _counts(totals).table()
     rows = zip(totals.names, *map(as_numbers, columns.values()), strict=True)
     return {name: dict(zip(columns, row, strict=True)) for name, *row in rows if name is not None}
 
@@ -46,6 +63,7 @@ def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
     """For each threshold: interpolated precision by recall, as a mean and for each class."""
     having = np.flatnonzero(totals.objects[:, 0])
     measure = "OKS" if settings.geometry == "keypoints" else "IoU"
+    measure = settings.geometry if settings.is_custom else measure
     recall = RECALL_LEVELS.tolist()
     plots = []
     for level, threshold in enumerate(settings.thresholds if len(having) else ()):
@@ -61,24 +79,9 @@ def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
     return plots
 
 
-def _counts(totals: Totals) -> tuple[Ints, Ints, Ints]:
-    return (
-        totals.true_positives,
-        totals.false_positives,
-        totals.objects[:, 0] - totals.true_positives,
-    )
-
-
-def at_confidence(true: Counts, false: Counts, missed: Counts) -> dict[str, NDArray[Any]]:
-    """Precision, recall and F1, and the counts that they are made of."""
-    return {
-        "precision": ratio(true, true + false),
-        "recall": ratio(true, true + missed),
-        "f1": f1(true, false, missed),
-        "true_positives": true,
-        "false_positives": false,
-        "false_negatives": missed,
-    }
+def _counts(totals: Totals) -> ClassCounts:
+    hits = totals.true_positives
+    return ClassCounts(hits, hits + totals.false_positives, totals.objects[:, 0])
 
 
 def recipes(settings: Settings) -> dict[str, Recipe]:
@@ -86,6 +89,11 @@ def recipes(settings: Settings) -> dict[str, Recipe]:
     every, last = tuple(range(len(settings.thresholds))), len(settings.max_detections) - 1
 
     def at_thresholds(prefix: str, cap: int | None) -> dict[str, Recipe]:
+        if settings.is_custom:
+            names = _threshold_names(settings)
+            return {
+                f"{prefix}_{name}": Recipe(0, (level,), cap) for level, name in enumerate(names)
+            }
         percents = [f"{100 * threshold:.9g}" for threshold in settings.thresholds]
         levels = {text: (level,) for level, text in enumerate(percents)}
         return {f"{prefix}_{text}": Recipe(0, levels.get(text, ()), cap) for text in ("50", "75")}
@@ -100,6 +108,15 @@ def recipes(settings: Settings) -> dict[str, Recipe]:
         made |= {"mar": Recipe(0, every, last)} | at_thresholds("mar", last)
         return made | in_ranges("mar", last) | {f"mar_top_{cap}": one for cap, one in caps[:-1]}
     return made | {f"mar_{cap}": one for cap, one in caps} | in_ranges("mar", last)
+
+
+def _threshold_names(settings: Settings) -> list[str]:
+    """`50` for an affinity of 0.5, `at_3` for one on another scale, `within_2` for a distance."""
+    thresholds = settings.thresholds
+    if settings.geometry == "affinity" and 0 <= thresholds[0] <= thresholds[-1] <= 1:
+        return [f"{100 * one:.9g}" for one in thresholds]
+    word = "within" if settings.geometry == "distance" else "at"
+    return [f"{word}_{one:.9g}" for one in thresholds]
 
 
 def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:

@@ -9,13 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from truthset_evaluators.matching.affinities import Affinity, affinity_matrix, iou
+from truthset_evaluators.matching.affinities import Affinity, iou
+from truthset_evaluators.matching.functions import PairFunction, as_affinity, pair_score
 from truthset_evaluators.matching.rules import RULES
 from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import attribute_of, confidence_of, label_of
-from truthset_schemas.native import Bools, FloatGrid
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.native import Bools
+
+_NO_METRICS = FrozenDict[str, float]()
 
 
 def match(
@@ -27,6 +30,7 @@ def match(
     method: Literal["greedy", "optimal", "pascal"] = "greedy",
     by_label: bool = True,
     ignored: Iterable[Any] = (),
+    distance: Affinity | None = None,
 ) -> list[Match]:
     """Pair predictions (`sources`) with true objects (`targets`).
 
@@ -35,7 +39,8 @@ def match(
     affinity
         Any function of a source and a target, where more means more alike.
     threshold
-        The least affinity of a pair. It is inclusive, so 0 pairs boxes that do not touch.
+        The least affinity of a pair, or its greatest distance. It is inclusive, so an affinity of 0
+        pairs boxes that do not touch.
     method
         `greedy` is COCO's rule: by falling `score`, in input order on ties, each source takes the
         best free target, the later one on ties. In `pascal`, each wants only its best target, the
@@ -46,12 +51,17 @@ def match(
     ignored
         Further regions, each of which excuses any number of sources. So does a target marked
         `crowd`. One marked `ignore` excuses one source, or any number under `pascal`.
+    distance
+        In place of `affinity`: a function from 0 up, where less means more alike. A pair at the
+        distance `d` has the affinity `1 / (1 + d)`, and `d` as its metric `distance`.
 
     Returns
     -------
     list[Match]
         One match for each source, in order, and then one for each target that none took. A pair's
-        score is its affinity, or 0 if the labels differ. Ignored matches have no score.
+        score is its affinity, or 0 if the labels differ. Ignored matches have no score. A right
+        pair always scores above 0: under a negative threshold, an affinity `a` scores `1 / (1 - a)`
+        if it is negative, and otherwise `1 + a`.
 
     Examples
     --------
@@ -64,12 +74,19 @@ def match(
         raise InputError(
             f"match: method cannot be {shown(method)}: it takes one of {listed(RULES)}"
         )
-    if not callable(affinity):
+    if distance is not None and affinity is not iou:
+        raise InputError("match takes an affinity or a distance, but not both")
+    compare = PairFunction(affinity if distance is None else distance, distance is not None)
+    if not callable(compare.function):
         raise InputError(
-            f"match: affinity cannot be {shown(affinity)}: it takes a function, such as iou"
+            f"match: {compare.noun} cannot be {shown(compare.function)}: it takes a function of a "
+            "source and a target, such as iou"
         )
     if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
         raise InputError(f"match: threshold cannot be {shown(threshold)}: it takes a finite number")
+    if compare.is_distance and threshold < 0:
+        raise InputError(f"match: threshold cannot be {threshold}: a distance is from 0 up")
+    least = -float(threshold) if compare.is_distance else float(threshold)
     found, real = _as_list("sources", sources), _as_list("targets", targets)
     true = real + _as_list("ignored", ignored)
     reusable = _flags(true, "crowd")
@@ -79,21 +96,26 @@ def match(
 
     chosen = np.full(len(found), -1)
     agree = _labels_agree(found, true)
-    matrix = _matrix(affinity, found, true, (agree | (not by_label)) & ~skipped[:, None])
+    matrix = compare.similarities(found, true, (agree | (not by_label)) & ~skipped[:, None])
     if matrix.size:
         scores = [-math.inf if score is None else score for score in map(confidence_of, found)]
         order = np.argsort(-np.array(scores), kind="stable")
-        chosen[order] = RULES[method](matrix[order], float(threshold), counted, reusable)
+        chosen[order] = RULES[method](matrix[order], least, counted, reusable)
 
     matches = []
     for row, (source, column) in enumerate(zip(found, chosen.tolist(), strict=True)):
         if column < 0:
             matches.append(_alone(source, None, counts=not skipped[row]))
-        elif counted[column]:
-            value = float(matrix[row, column])
-            matches.append(Match(source, true[column], value, value if agree[row, column] else 0.0))
-        else:
-            matches.append(Match(source, true[column], float(matrix[row, column]), ignored=True))
+            continue
+        similarity = float(matrix[row, column])
+        value, score = as_affinity(similarity, compare.is_distance), None
+        if counted[column]:
+            right = pair_score(value, as_affinity(least, compare.is_distance))
+            score = right if agree[row, column] else 0.0
+        metrics = {"distance": abs(similarity)} if compare.is_distance else _NO_METRICS
+        matches.append(
+            Match(source, true[column], value, score, metrics, ignored=not counted[column])
+        )
     taken = set(chosen.tolist())
     missed = (column for column in range(len(true)) if column not in taken)
     return matches + [_alone(None, true[column], counts=counted[column]) for column in missed]
@@ -126,21 +148,3 @@ def _labels_agree(sources: list[Any], targets: list[Any]) -> Bools:
 def _stated_label(item: Any) -> str | None:
     """Bare words or numbers are compared by the affinity alone, so they have no label here."""
     return label_of(attribute_of(item, "label"))
-
-
-def _matrix(
-    affinity: Affinity, sources: list[Any], targets: list[Any], allowed: Bools
-) -> FloatGrid:
-    matrix = affinity_matrix(affinity, sources, targets) if allowed.any() else None
-    if matrix is not None:
-        return np.where(allowed, matrix, -np.inf)
-    matrix = np.full(allowed.shape, -np.inf)
-    for row, column in np.argwhere(allowed).tolist():
-        value = unwrapped(affinity(sources[row], targets[column]))
-        if not isinstance(value, numbers.Real) or not float(value) < math.inf:
-            raise InputError(
-                f"match: the affinity of {shown(sources[row])} and {shown(targets[column])} "
-                f"is {shown(value)}, not a finite number"
-            )
-        matrix[row, column] = float(value)
-    return matrix

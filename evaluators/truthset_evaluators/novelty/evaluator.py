@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_evaluators.measures.shorthand import higher, lower
 from truthset_evaluators.novelty.outcomes import Outcomes, outcomes_of
 from truthset_evaluators.novelty.plots import plots_of
 from truthset_evaluators.novelty.ranking import NO_RANK
@@ -47,6 +49,18 @@ class NoveltyEvaluator(Evaluator):
         self._unknown_column = unknown_column
         self._baseline = None if baseline is None else _baseline_accuracy(baseline)
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The direction of each family of metrics. Those that are listed later take precedence."""
+        errors = [
+            f"{family}{kind}_*"
+            for family in ("m_ndp*/", "m_acc_failed/*_")
+            for kind in ("FP", "FN")
+        ]
+        delays = "m_num/*", "m_num_stats/P_indx_*", "m_is_cdt_and_is_early/Is Early"
+        unwanted = lower(*errors, *delays, "m_acc/*_std_*", "rank")
+        return higher("m_*/*", "nmi", "nmi_samples", "unknown_score", "cluster") | unwanted
+
     def _fixed_settings(self) -> Mapping[str, Any]:
         return {"unknown_column": self._unknown_column, "baseline": self._baseline}
 
@@ -65,14 +79,6 @@ class NoveltyEvaluator(Evaluator):
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Novelty and accuracy over the rounds."""
         return plots_of(self._outcomes(results)) if len(results) else []
-
-    def _is_lower_better(self, name: str) -> bool:
-        """Delays, early alarms and the spread of accuracy are not wanted either."""
-        is_delay = name.startswith(("m_num/", "m_num_stats/P_indx"))
-        is_unsteady = name.startswith("m_acc/") and "_std_" in name
-        return (
-            is_delay or is_unsteady or name.endswith("/Is Early") or super()._is_lower_better(name)
-        )
 
     @property
     def _key(self) -> tuple[str, int | None]:

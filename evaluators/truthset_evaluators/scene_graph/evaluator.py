@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import Resampler, Wanted
 from truthset_evaluators.scene_graph.functions import checked_threshold
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
 from truthset_evaluators.scene_graph.judging import Judgement
 from truthset_evaluators.scene_graph.match_rows import match_rows
-from truthset_evaluators.scene_graph.summary import Summary, of_one_predicate
+from truthset_evaluators.scene_graph.summary import Summary, measures_for
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.errors import InputError, checked_count, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -94,14 +95,16 @@ class SceneGraphEvaluator(Evaluator):
             inference_field,
         )
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The definition and the direction of each metric."""
+        return measures_for(self._settings.k + self._settings.relative_k)
+
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
     def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
         return self._summary(results.whole).resampler(results.rows, wanted)
-
-    def _class_metric(self, name: str) -> str:
-        return of_one_predicate(name)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one image."""

@@ -8,6 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from truthset_evaluators.measures.definitions import (
+    Mean,
+    Measure,
+)
+from truthset_evaluators.measures.shorthand import higher, lower
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
 from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
 from truthset_evaluators.scene_graph.judging import Judgement
@@ -23,10 +28,17 @@ def suffix(k: float) -> str:
     return f"rel{k}" if isinstance(k, float) else str(k)
 
 
-def of_one_predicate(name: str) -> str:
-    """The recall that a mean recall is the mean of. Any other metric is its own."""
-    kind, at, k = name.partition("@")
-    return {mean: own for own, mean in _MEANS.items()}.get(kind, kind) + at + k
+def measures_for(ks: Sequence[float]) -> dict[str, Measure]:
+    """Every metric, overall or for a predicate."""
+    found = higher("R@inf", "predicates", "support") | lower("PRank")
+    found |= higher("mR@inf", per_class="R@inf")
+    for k in map(suffix, ks):
+        found |= higher(f"ngR@{k}")
+        for own, mean in _MEANS.items():
+            found |= higher(f"{mean}@{k}", per_class=f"{own}@{k}")
+    of_images = [f"{kind}@{suffix(k)}" for kind in ("R", "pr") for k in ks]
+    means = (*of_images, "InstR", "mask_recall")
+    return found | {name: Mean(name, lower_is_better=False) for name in means}
 
 
 class Summary:
@@ -43,11 +55,13 @@ class Summary:
         self._sizes = np.bincount(cells, minlength=len(keys))
         self.of_images: dict[str, Floats] = {}
         self._of_cells: dict[str, Floats] = {}
+        self._per_class: dict[str, str] = {}
 
         def add(name: str, values: Floats | Bools, mean_name: str | None = None) -> None:
             self._of_cells[name] = means(cells, values, len(keys))
             self.of_images[name] = means(images, values, count)
             if mean_name:
+                self._per_class[mean_name] = name
                 self.of_images[mean_name] = means(self._images, self._of_cells[name], count)
 
         pairs, (unconstrained, ranks) = firsts(judged.true.pairs), judged.unconstrained
@@ -82,7 +96,7 @@ class Summary:
     def resampler(self, rows: Ints, wanted: Sequence[Wanted]) -> Resampler:
         """The numbers of draws of some images, from only the columns that they need."""
         names = {"R@inf", "PRank", *(one.name for one in wanted)}
-        names |= set(map(of_one_predicate, names))
+        names |= {self._per_class[name] for name in names & self._per_class.keys()}
         narrow, pick = copy.copy(self), Picker(wanted, self._graphs.predicates)
         narrow.of_images, narrow._of_cells = (
             {name: values for name, values in columns.items() if name in names}

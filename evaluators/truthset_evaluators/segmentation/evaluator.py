@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.fields import Items, find_items
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_evaluators.measures.shorthand import higher
 from truthset_evaluators.segmentation.checks import Counted, check_all
 from truthset_evaluators.segmentation.counting import pair_counts
 from truthset_evaluators.segmentation.summary import Summary
@@ -63,15 +65,21 @@ class PixelEvaluator(Evaluator):
         ignored = None if ignore_value is None else int(ignore_value)
         self._settings = _Settings(ignored, ground_truth_field, inference_field)
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The definition and the direction of each metric."""
+        return (
+            higher("iou", "dice", "precision", "recall", "pixels")
+            | higher("mean_iou", "frequency_weighted_iou", per_class="iou")
+            | higher("mean_dice", per_class="dice")
+            | higher("pixel_accuracy", "mean_accuracy", per_class="recall")
+        )
+
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
     def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
         return _summary(results).resampler(wanted)
-
-    def _class_metric(self, name: str) -> str:
-        irregular = {"frequency_weighted_iou": "iou", "pixel_accuracy": "recall"}
-        return (irregular | {"mean_accuracy": "recall"}).get(name) or super()._class_metric(name)
 
     def read_mask(self, locator: str) -> ArrayLike:
         """Return the class numbers in the file that a `SegmentationMask` names."""

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.confusion import confusion_plot
+from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import (
     Counts,
     Numbers,
     by_label,
     defined_mean,
-    f1,
     ratio,
     share,
     without_nan,
@@ -102,13 +102,9 @@ class Summary:
 
 
 def _columns(shared: Counts, true: Counts, found: Counts) -> dict[str, NDArray[Any]]:
-    return {
-        "iou": ratio(shared, true + found - shared),
-        "dice": f1(shared, found - shared, true - shared),
-        "precision": ratio(shared, found),
-        "recall": ratio(shared, true),
-        "pixels": true,
-    }
+    rates = ClassCounts(shared, found, true).rates()
+    overlaps = {"iou": ratio(shared, true + found - shared), "dice": rates.pop("f1")}
+    return overlaps | rates | {"pixels": true}
 
 
 def _overall(columns: dict[str, NDArray[Any]], shared: Counts) -> dict[str, float]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.classification.ranking import Ranking
-from truthset_evaluators.ratios import defined_mean, f1, ratio, share
+from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.ratios import defined_mean, ratio, share
 from truthset_schemas.native import Bools, Floats, Ints
 
 
@@ -31,15 +32,11 @@ def tally(classes: Ints, size: int, weights: Any = None) -> NDArray[Any]:
 
 def hit_rates(prefix: str, hits: NDArray[Any], true: NDArray[Any], found: NDArray[Any]) -> Numbers:
     """Precision, recall and F1. The mean F1 is over the classes that are annotated."""
-    each = f1(hits, found - hits, true - hits)
-    overall = {
-        f"{prefix}f1": share(2 * hits.sum(), true.sum() + found.sum()),
-        f"{prefix}precision": share(hits.sum(), found.sum()),
-        f"{prefix}recall": share(hits.sum(), true.sum()),
-        f"{prefix}f1_macro": defined_mean(each[true > 0]),
-    }
-    by_class = each, ratio(hits, found), ratio(hits, true)
-    return Numbers(overall, dict(zip(overall, by_class, strict=False)))
+    counts, names = ClassCounts(hits, found, true), ("f1", "precision", "recall")
+    by_class = {prefix + name: counts.rate(RATES[name]) for name in names}
+    overall = {prefix + name: float(counts.overall(RATES[name])) for name in names}
+    overall[f"{prefix}f1_macro"] = defined_mean(by_class[f"{prefix}f1"][true > 0])
+    return Numbers(overall, by_class)
 
 
 def error_rates(

@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.ratios import by_label, without_nan
 from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
 from truthset_evaluators.sound import settings
 from truthset_evaluators.sound.clip_tasks import ClipTask
 from truthset_evaluators.sound.event_tasks import EventTask
+from truthset_evaluators.sound.measures import MEASURES
 from truthset_schemas.errors import InputError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.native import FloatGrid, Ints
@@ -111,6 +113,11 @@ class SoundEventEvaluator(Evaluator):
             inference_field,
         )
 
+    @AggregateMeasures
+    def measures(self) -> Measures:
+        """The definition and the direction of each metric."""
+        return MEASURES
+
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
@@ -124,11 +131,6 @@ class SoundEventEvaluator(Evaluator):
             return pick(1, numbers.overall, numbers.by_class)
 
         return draw_by_draw(results.rows, measure)
-
-    def _class_metric(self, name: str) -> str:
-        if name == "score":
-            return "f1"
-        return "recall" if name.endswith("accuracy") else super()._class_metric(name)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one clip."""

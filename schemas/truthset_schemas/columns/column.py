@@ -39,6 +39,11 @@ class Column(Sequence[Any]):
         return self._encoded
 
     @property
+    def is_encoded(self) -> bool:
+        """Whether `array` is at hand, and need not be made from objects."""
+        return self._encoded is not None
+
+    @property
     def array(self) -> pa.Array:
         """The values, as a typed Arrow array."""
         return self._encode()[0]

@@ -10,9 +10,10 @@ from typing import Any
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import type_names
-from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE
+from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
 from truthset_schemas.declarations import has_slots
+from truthset_schemas.evolution import current_name, default_of
 from truthset_schemas.frozen import FrozenDict, FrozenList
 
 
@@ -91,7 +92,7 @@ def _records(column: Column) -> list[Any]:
 
 def _objects(column: Column) -> list[Any]:
     layout = column.layout
-    makers = [_maker(record.object_class, layout.names) for record in layout.classes]
+    makers = [_maker(record, layout.names) for record in layout.classes]
     tags = _bookkeeping(column, TYPE)
     if tags is None:
         return list(map(makers[0], _rows(column)))
@@ -99,17 +100,16 @@ def _objects(column: Column) -> list[Any]:
     return [by_tag[tag](row) if tag else None for tag, row in zip(tags, _rows(column), strict=True)]
 
 
-def _maker(cls: Any, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]:
+def _maker(record: ClassRecord, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], Any]:
     """Makes instances without their constructor, whose effects the stored fields already show."""
+    cls = record.object_class
     fields = dataclasses.fields(cls)
+    # A column of several classes has the fields of all, and an old name may be another's.
+    names = tuple(
+        current_name(cls, name) if name in record.fields else f" {name}" for name in names
+    )
     stored = [(one.name, names.index(one.name)) for one in fields if one.name in names]
-    defaults = {
-        one.name: one.default
-        if one.default_factory is dataclasses.MISSING
-        else one.default_factory()
-        for one in fields
-        if one.name not in names
-    }
+    defaults = {one.name: default_of(one) for one in fields if one.name not in names}
     slotted = has_slots(cls)
 
     own_names = [name for name, _ in stored]

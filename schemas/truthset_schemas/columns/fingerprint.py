@@ -17,7 +17,7 @@ def fingerprint(*columns: Column) -> str:
     """Return 32 hexadecimal digits that change with any value or type."""
     digest = hashlib.sha256()
     for column in columns:
-        digest.update(json.dumps(column.layout.to_json()).encode())
+        digest.update(json.dumps(column.layout.to_json(histories=False)).encode())
         _add(digest, column.array)
     return digest.hexdigest()[:32]
 

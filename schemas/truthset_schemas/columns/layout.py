@@ -12,6 +12,7 @@ from typing import Any
 from truthset_schemas.classes import class_name, find_class, short_name
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import is_built_in
+from truthset_schemas.evolution import History, can_read, history_of
 
 # Bookkeeping children of a struct. They come after the ones that hold values.
 TYPE = "_type"  # In an object column of several classes: the row's class.
@@ -28,6 +29,7 @@ class ClassRecord:
     bases: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     known: Any = field(default=None, compare=False)
+    history: History = field(default=History(), compare=False)
 
     @classmethod
     def of(cls, known: type) -> ClassRecord:
@@ -37,7 +39,7 @@ class ClassRecord:
         assert issubclass(known, DataObject)
         bases = [class_name(base) for base in known.__mro__[1:] if issubclass(base, DataObject)]
         names = [one.name for one in dataclasses.fields(known)]
-        return cls(class_name(known), tuple(bases), tuple(names), known)
+        return cls(class_name(known), tuple(bases), tuple(names), known, history_of(known))
 
     @property
     def enum_class(self) -> Any:
@@ -54,7 +56,17 @@ class ClassRecord:
             import truthset_schemas.scene_graph
             import truthset_schemas.sound  # noqa: F401
 
-        return self._find(DataObject, self._has_same_fields) or self._stand_in()
+        return (
+            self._find(DataObject, lambda cls: is_built_in(cls) or can_read(cls, self.fields))
+            or self._find(DataObject, self._has_same_fields)  # Of several namesakes that can.
+            or self._stand_in()
+        )
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether this process defines the class with the very same fields."""
+        cls = self.object_class
+        return "_stands_in_for" not in vars(cls) and self._has_same_fields(cls)
 
     def _find(self, root: type, fits: Callable[[Any], bool]) -> Any:
         # A miss is not remembered, since the class may be defined later.
@@ -66,7 +78,8 @@ class ClassRecord:
         return is_built_in(cls) or {one.name for one in dataclasses.fields(cls)} == set(self.fields)
 
     def _stand_in(self) -> type:
-        if self not in _STAND_INS:
+        key = self, self.history
+        if key not in _STAND_INS:
             built_in = (find_class(DataObject, n) for n in self.bases if n.startswith("truthset:"))
             base = next(filter(None, built_in), DataObject)
             inherited = {one.name for one in dataclasses.fields(base)}
@@ -75,15 +88,15 @@ class ClassRecord:
                 for name in self.fields
                 if name not in inherited
             ]
-            namespace = {"_stands_in_for": self.name}
+            namespace = {"_stands_in_for": self.name, "_history": self.history}
             name = short_name(self.name)
-            _STAND_INS[self] = make_dataclass(
+            _STAND_INS[key] = make_dataclass(
                 name, own, bases=(base,), namespace=namespace, frozen=True
             )
-        return _STAND_INS[self]
+        return _STAND_INS[key]
 
 
-_STAND_INS: dict[ClassRecord, type] = {}
+_STAND_INS: dict[tuple[ClassRecord, History], type] = {}
 
 
 @dataclass(frozen=True)
@@ -136,17 +149,22 @@ class Layout:
         """Whether this process defines every class in the column as it was, so none is stood in."""
         if self.kind == "enum":
             return self.classes[0].enum_class is not None
-        found = all("_stands_in_for" not in vars(one.object_class) for one in self.classes)
+        found = all(one.is_defined for one in self.classes)
         return found and all(part.is_defined() for part in self.parts)
 
-    def to_json(self) -> dict[str, Any]:
-        """The form in which a store keeps the layout."""
+    def to_json(self, *, histories: bool = True) -> dict[str, Any]:
+        """The form in which a store keeps the layout. Histories say nothing of the values."""
         described = {
             "kind": self.kind,
-            "parts": [part.to_json() for part in self.parts],
+            "parts": [part.to_json(histories=histories) for part in self.parts],
             "names": list(self.names),
             "classes": [
                 {"name": one.name, "bases": list(one.bases), "fields": list(one.fields)}
+                | {
+                    name: dict(pairs)
+                    for name, pairs in one.history._asdict().items()
+                    if pairs and histories
+                }
                 for one in self.classes
             ],
             "has_keys": self.has_keys,
@@ -161,7 +179,13 @@ class Layout:
             tuple(map(cls.from_json, data.get("parts", ()))),
             tuple(data.get("names", ())),
             tuple(
-                ClassRecord(one["name"], tuple(one["bases"]), tuple(one["fields"]))
+                ClassRecord(
+                    one["name"],
+                    tuple(one["bases"]),
+                    tuple(one["fields"]),
+                    None,
+                    History(*(tuple(one.get(name, {}).items()) for name in History._fields)),
+                )
                 for one in data.get("classes", ())
             ),
             data.get("has_keys", False),

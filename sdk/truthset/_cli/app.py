@@ -56,7 +56,10 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(cls=_Commands, **_STYLE)
 tasks = typer.Typer(
-    cls=plugins.Tasks, help="Score predictions against ground truth, from files.", **_STYLE
+    cls=plugins.Tasks,
+    help="Score predictions against ground truth, from files.",
+    epilog="For an evaluator of your own, the command is module:Class or file.py:Class.",
+    **_STYLE,
 )
 
 tasks.command("detection")(detection.detection)
@@ -118,7 +121,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
-    warnings.simplefilter("default", truthset.TruthsetWarning)
+    warnings.simplefilter("once", truthset.TruthsetWarning)
     try:
         app(prog_name="truthset")
     except (truthset.TruthsetError, OSError) as error:

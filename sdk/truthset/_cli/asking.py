@@ -33,7 +33,7 @@ DirectionOption = Annotated[
     bool | None,
     typer.Option(
         "--lower-is-better/--higher-is-better",
-        help="By default lower, if the metric's name says so, as an error's or a rank's does.",
+        help="By default as the evaluator declares, or else guessed from the name, with a warning.",
         show_default=False,
     ),
 ]
@@ -55,7 +55,7 @@ def naming_the_option(command: Callable[P, None]) -> Callable[P, None]:
 
     @functools.wraps(command)
     def run(*arguments: P.args, **options: P.kwargs) -> None:
-        from truthset._results.evaluation import MissingEvaluatorError
+        from truthset._results.aggregator import MissingEvaluatorError
 
         try:
             command(*arguments, **options)

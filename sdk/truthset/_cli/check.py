@@ -69,6 +69,9 @@ def check(
     ] = None,
     lower_is_better: asking.DirectionOption = None,
     group_by: asking.GroupOption = None,
+    max_failures: Annotated[
+        int, typer.Option(metavar="N", help="How many recorded failed samples are allowed.")
+    ] = 0,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
@@ -98,7 +101,13 @@ def check(
     evaluation, *others = asking.opened(store, references, evaluator, settings)
     before = others[0] if others else None
     verdict = _gates.check(
-        evaluation, gates, baseline=before, draws=draws, confidence=confidence, seed=seed
+        evaluation,
+        gates,
+        baseline=before,
+        draws=draws,
+        confidence=confidence,
+        seed=seed,
+        max_failures=max_failures,
     )
 
     if junit is not None:

@@ -29,12 +29,12 @@ def load_object(text: str, option: str, settings: Mapping[str, Any] | None = Non
         return found(**settings or {}) if settings or _is_a_factory(found) else found
 
 
-def load_evaluator(name: str, settings: Mapping[str, Any]) -> Any:
+def load_evaluator(name: str, settings: Mapping[str, Any], option: str = "--evaluator") -> Any:
     """A registered evaluator, or the one that `module:object` names."""
     from truthset._plugins import make_evaluator
 
     if names_an_object(name):
-        return load_object(name, "--evaluator", settings)
+        return load_object(name, option, settings)
     return make_evaluator(name, settings)
 
 

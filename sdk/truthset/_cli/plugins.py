@@ -1,14 +1,18 @@
-"""A command under `truthset evaluate` for each evaluator that another package registers."""
+"""A command under `truthset evaluate` for a registered evaluator, or for `module:Class`."""
 
 from __future__ import annotations
 
+import contextlib
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+import truthset as ts
+from truthset._cli.objects import load_evaluator, names_an_object
 from truthset._cli.options import (
     ByOption,
     JsonOption,
@@ -21,7 +25,7 @@ from truthset._cli.options import (
 )
 from truthset._cli.scoring import Output
 from truthset._text import printable
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, UsageError, shown
 
 
 class Tasks(TyperGroup):
@@ -37,8 +41,9 @@ class Tasks(TyperGroup):
             return built_in
         from truthset._plugins import registered
 
-        entries = registered().get(cmd_name)
-        return _command(cmd_name, entries[0].value) if entries else None
+        if entries := registered().get(cmd_name):
+            return _command(cmd_name, entries[0].value)
+        return _command(cmd_name, cmd_name) if names_an_object(cmd_name) else None
 
 
 def _command(name: str, origin: str) -> Any:
@@ -50,17 +55,36 @@ def _command(name: str, origin: str) -> Any:
         by: ByOption = None,
         settings: SetOption = None,
         workers: Annotated[int, typer.Option(metavar="N", help="Processes to score with.")] = 1,
+        concurrency: Annotated[
+            int, typer.Option(metavar="N", help="Calls of the evaluator under way at once.")
+        ] = 1,
+        retries: Annotated[
+            int, typer.Option(metavar="N", help="Further tries of a call that raises.")
+        ] = 0,
+        on_failure: Annotated[
+            str,
+            typer.Option(metavar="raise|record", help="With record, go on past a failed sample."),
+        ] = "raise",
+        reset: Annotated[bool, typer.Option("--reset", help="Reuse no saved result.")] = False,
         plots: PlotsOption = False,
         store: StoreOption = None,
         no_store: NoStoreOption = False,
         as_json: JsonOption = False,
     ) -> None:
-        from truthset._plugins import make_evaluator, read_files
+        from truthset._plugins import read_files
 
-        evaluator = make_evaluator(name, parsed_settings(settings))
-        output = Output(store, no_store, where, by, plots, as_json)
-        output.evaluate(
-            lambda: read_files(evaluator, truth, predictions, model), evaluator, workers
+        with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
+            evaluator = load_evaluator(name, parsed_settings(settings), "the evaluator")
+        if not isinstance(evaluator, ts.Evaluator):
+            raise UsageError(f"{name} gives {shown(evaluator)}, not a truthset.Evaluator")
+        Output(store, no_store, where, by, plots, as_json).evaluate(
+            lambda: read_files(evaluator, truth, predictions, model),
+            evaluator,
+            workers=workers,
+            concurrency=concurrency,
+            retries=retries,
+            on_failure=on_failure,
+            reset=reset,
         )
 
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -74,8 +98,6 @@ def named_evaluator(name: str | None, settings: list[str] | None) -> Any:
         if settings:
             raise InputError("--set gives arguments to --evaluator, which is missing")
         return None
-    from truthset._cli.objects import load_evaluator
-
     return load_evaluator(name, parsed_settings(settings))
 
 

@@ -29,19 +29,42 @@ def build_report(
 
     A built-in evaluator's plots are made only if they are asked for.
     """
+    from truthset._results.aggregator import MissingEvaluatorError
+    from truthset._results.evaluation import run_of
+    from truthset._results.run import HOOKS
+    from truthset_evaluators.measures.definitions import to_json
+    from truthset_schemas.classes import short_name
+
     evaluation, info = whole if where is None else whole.where(where), _info(whole)
     notes = list(whole.warnings)
     if where is not None and not len(evaluation):
         notes.append(f"no sample satisfies {where}")
         warnings.warn(notes[-1], TruthsetWarning, stacklevel=1)
 
+    aggregator = run_of(whole)[0].aggregator
+    if (where is not None or by) and any(map(aggregator.lacks, HOOKS)):
+        if not aggregator.measures:
+            aggregator.require("aggregate")
+        notes.append(
+            f"slices lack what {short_name(info.evaluator)} computes in its own "
+            f"{' and '.join(filter(aggregator.lacks, HOOKS))}: to have that, add --evaluator "
+            "module:object"
+        )
+        warnings.warn(notes[-1], TruthsetWarning, stacklevel=1)
+
+    def available(part: Evaluation, name: str, otherwise: Any) -> Any:
+        try:
+            return getattr(part, name)
+        except MissingEvaluatorError:
+            return otherwise
+
     def results_of(part: Evaluation) -> dict[str, Any]:
-        drawn = part.plots if plots or info.keeps_plots else ()
+        drawn = available(part, "plots", ()) if plots or info.keeps_plots else ()
         return {
             "samples": len(part),
-            "score": part.score,
+            "score": available(part, "score", None),
             "metrics": part.metrics,
-            "labels": part.labels,
+            "labels": available(part, "labels", {}),
             "plots": [plot.to_dict() for plot in drawn],
         }
 
@@ -65,6 +88,11 @@ def build_report(
             for field in dict.fromkeys(by or ())
             for value, part in evaluation.by(field).items()
         ],
+        "measures": {name: to_json(one) for name, one in whole.measures.items()},
+        "failures": [
+            {"sample_id": one.sample_id, "stage": one.stage, "error": one.error}
+            for one in whole.failures
+        ],
         "warnings": notes,
     }
 
@@ -84,7 +112,7 @@ def print_report(
         return
     info, cases = _info(evaluation), report["test_cases"]
     # Only the author of an evaluator knows which of its metrics matter, so all of them are shown.
-    in_full = info.aggregator in (None, "mean")
+    in_full = not info.aggregation.is_built_in
     _print_plots([report, *cases], data=plots)
     _print_rows(["class"], [([label], row) for label, row in report["labels"].items()], in_full)
     if not report["labels"]:
@@ -94,7 +122,7 @@ def print_report(
         _print_rows(["test case", "class"], rows, in_full)
     rows = [([case["name"], str(case["samples"])], case["metrics"]) for case in cases]
     _print_rows(["test case", "samples"], rows, in_full)
-    _print_metrics(report["metrics"], in_full)
+    _print_metrics(report["metrics"], report["measures"], in_full)
     for field in dict.fromkeys(part["field"] for part in report["slices"]):
         parts = (part for part in report["slices"] if part["field"] == field)
         rows = [([as_text(part["value"]), str(part["samples"])], part["metrics"]) for part in parts]
@@ -109,6 +137,8 @@ def print_report(
     scope = counted(report["samples"], "sample") + (
         f" where {report['where']}" if report["where"] else ""
     )
+    if report["failures"]:
+        scope += f"; {len(report['failures']):,} more failed"
     print(
         bold(printable(headline)),
         printable(f"for {report['model']} on {report['tests']} ({report['task']}, {scope})"),
@@ -130,12 +160,17 @@ def _print_plots(parts: Sequence[Mapping[str, Any]], *, data: bool) -> None:
             )
 
 
-def _print_metrics(metrics: Mapping[str, Any], in_full: bool) -> None:
+def _print_metrics(metrics: Mapping[str, Any], measures: Mapping[str, Any], in_full: bool) -> None:
     """All of them, or of very many the main ones, which a built-in evaluator puts first."""
-    rows = [[name, rounded(value)] for name, value in metrics.items()]
+    rows = [
+        [name, rounded(value), measures.get(name, {}).get("description", "")]
+        for name, value in metrics.items()
+    ]
+    width = 3 if any(row[2] for row in rows) else 2
     shown = rows if in_full or len(rows) <= _MOST_ROWS else rows[:_MAIN_ROWS]
     if shown:
-        print_table(["metric", "value"], shown, [False, True])
+        header, is_numeric = ["metric", "value", "description"], [False, True, False]
+        print_table(header[:width], [row[:width] for row in shown], is_numeric[:width])
         if len(shown) < len(rows):
             print(f"and {len(rows) - len(shown):,} more, which --json prints")
         print()

@@ -66,7 +66,7 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
             "model": one.model,
             "tests": one.tests,
             "task": one.task,
-            "configuration": one.configuration.get("display_name"),
+            "configuration": one.configuration.get("display_name") or one._run.info.name,
             "samples": len(one),
             "score": one.score,
         }

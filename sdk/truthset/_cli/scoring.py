@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -35,14 +36,21 @@ class Output:
         self,
         read: Callable[[], tuple[TestCase[Any, Any], Predictions[Any]]],
         evaluator: Evaluator,
-        workers: int = 1,
+        **options: Any,
     ) -> None:
-        """The whole evaluation is stored, and only once its slices have proved valid."""
+        """The whole evaluation is stored, and only once its slices have proved valid.
+
+        An evaluator with a version needs the store sooner, for the results that it saves.
+        """
+        from truthset._results.evaluators import version_of
+
         store = None if self.no_store else ts.Store(self.store)
-        with Activity("reading"):
-            case, predictions = read()
-        evaluation = ts.evaluate(predictions, case, evaluator, workers=workers)
-        self.report(evaluation, store, is_stored=False)
+        early = None if version_of(evaluator) is None else store
+        with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
+            with Activity("reading"):
+                case, predictions = read()
+            evaluation = ts.evaluate(predictions, case, evaluator, store=early, **options)
+        self.report(evaluation, store, is_stored=early is not None)
 
     def report(self, evaluation: Evaluation, store: Store | None, *, is_stored: bool) -> None:
         """Print an evaluation, and store it unless that is done."""

@@ -51,7 +51,7 @@ def weak_slices(
     as_json: JsonOption = False,
 ) -> None:
     """Search the samples' fields for where a model is worst."""
-    from truthset.analysis import _conditions, _measuring, _weak_slices
+    from truthset.analysis import _conditions, _directions, _measuring, _weak_slices
 
     (whole,) = asking.opened(store, [reference], evaluator, settings)
     evaluation = asking.narrowed(whole, case, where)
@@ -76,7 +76,7 @@ def weak_slices(
     found = [dataclasses.replace(one, where=" AND ".join([*scope, one.where])) for one in found]
     wanted = _measuring.resolved(evaluation, metric, label)
     value = _measuring.value_of(_measuring.as_drawn(evaluation), wanted)
-    is_lower = _measuring.is_lower_better(evaluation, wanted.name, lower_is_better)
+    is_lower, assumed = _directions.direction_of(wanted.name, lower_is_better, evaluation)
     if as_json:
         print_json(
             {
@@ -88,6 +88,7 @@ def weak_slices(
                 "samples": len(evaluation),
                 "value": value,
                 "slices": list(map(dataclasses.asdict, found)),
+                "warnings": assumed,
             }
         )
         return

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from truthset._results.aggregators import checked_metrics, checked_plots
-from truthset._results.run import CaseInfo, Numbers, Run, Summary
-from truthset_evaluators.evaluator import Evaluator, mean
+from truthset._results.aggregator import PartialMetrics
+from truthset._results.run import PLAIN, Aggregation, CaseInfo, Failure, Numbers, Run, Summary
+from truthset_evaluators.evaluator import mean
+from truthset_evaluators.measures.definitions import Measure
 from truthset_schemas.classes import short_name
-from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, counted, listed, shown
+from truthset_schemas.errors import UsageError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import SampleEvaluation
 from truthset_schemas.native import Ints
@@ -103,35 +104,39 @@ class Evaluation(Sequence[SampleEvaluation]):
         """What looked amiss in the input."""
         return list(self._run.info.warnings)
 
+    @property
+    def failures(self) -> Sequence[Failure]:
+        """The samples of the test case or suite that failed under `on_failure="record"`.
+
+        They are in no metric and in no slice. Each has `sample_id`, `sample`, `test_cases`, `stage`
+        (`model` or `evaluator`) and `error`.
+        """
+        found = self._run.scored.failures if self._run.info.failed else ()
+        return [one for one in found if not self._case or self._case.name in one.test_cases]
+
+    @property
+    def measures(self) -> Mapping[str, Measure]:
+        """The definition of each metric, as far as the evaluator has declared it."""
+        return FrozenDict(self._run.aggregator.declared)
+
     @cached_property
     def metrics(self) -> Mapping[str, Any]:
-        """Each number by name. One that is undefined is None."""
+        """Each number by name. One that is undefined is None.
+
+        A slice that was opened without its evaluator has only the measures that need no code.
+        """
         if self._summary:
             return self._summary.metrics
-        evaluator = self._evaluator
-        try:
-            metrics = self._call("aggregate")
-        except UserCodeError:
-            if len(self):
-                raise
-            metrics = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
-        checked = checked_metrics(f"{type(evaluator).__name__}.aggregate", metrics)
-        if self._is_whole or (len(self) and type(evaluator).aggregate is not Evaluator.aggregate):
-            return checked
-        return FrozenDict(dict.fromkeys(Evaluation(self._run).metrics) | checked)
+        found = self._run.aggregator.metrics(self._results)
+        is_mean = self._run.info.aggregation == Aggregation(PLAIN)
+        if self._is_whole or isinstance(found, PartialMetrics) or (len(self) and not is_mean):
+            return found
+        return FrozenDict({**dict.fromkeys(Evaluation(self._run).metrics), **found})
 
     @cached_property
     def labels(self) -> Mapping[str, Mapping[str, Any]]:
         """The numbers of each class that occurs in these samples."""
-        if self._summary:
-            return self._summary.labels
-        method = f"{type(self._evaluator).__name__}.aggregate_labels"
-        found = self._call("aggregate_labels") if len(self) else {}
-        if not isinstance(found, Mapping):
-            raise UsageError(f"{method} must return a dict by label, not {shown(found)}")
-        return FrozenDict(
-            {str(label): checked_metrics(method, one) for label, one in found.items()}
-        )
+        return self._summary.labels if self._summary else self._run.aggregator.labels(self._results)
 
     @cached_property
     def score(self) -> float | None:
@@ -144,18 +149,17 @@ class Evaluation(Sequence[SampleEvaluation]):
             return mean(self._results.whole.scores.values_at(self._results.rows))
         if name not in metrics and self._is_whole:
             raise UsageError(
-                f"{type(self._evaluator).__name__}.score_metric is {name!r}, but aggregate "
-                f"gave only {listed(metrics) or 'nothing'}"
+                f"{short_name(self._run.info.evaluator)}.score_metric is {name!r}, but the "
+                f"metrics are only {listed(metrics) or 'none'}"
             )
-        return metrics.get(name)
+        return metrics[name] if isinstance(metrics, PartialMetrics) else metrics.get(name)
 
     @cached_property
     def plots(self) -> Sequence[Plot]:
         """The evaluator's plots of these samples, such as precision-recall curves."""
         if self._picked is None and self._run.plots is not None:
             return _Plots(self._run.plots.get(self._case.name if self._case else None, ()))
-        found = self._call("plots") if len(self) else []
-        return _Plots(checked_plots(f"{type(self._evaluator).__name__}.plots", found))
+        return _Plots(self._run.aggregator.plots(self._results))
 
     def where(self, predicate: str) -> Evaluation:
         """The slice of samples for which a SQL predicate is true. Nothing is matched again.
@@ -208,18 +212,6 @@ class Evaluation(Sequence[SampleEvaluation]):
 
         return tables_of(self)
 
-    def _call(self, hook: str) -> Any:
-        evaluator, results = self._evaluator, self._results
-        try:
-            return getattr(evaluator, hook)(results)
-        except TruthsetError:
-            raise
-        except Exception as error:
-            raise UserCodeError(
-                f"{type(evaluator).__name__}.{hook} failed on {counted(len(self), 'sample')} of "
-                f"{self.tests!r}: {type(error).__name__}: {error}"
-            ) from error
-
     @cached_property
     def _results(self) -> Results:
         return Results(self._run.scored.results, self._rows)
@@ -250,18 +242,6 @@ class Evaluation(Sequence[SampleEvaluation]):
             return None
         return self._run.summaries.get(self._case.name if self._case else None, Summary())
 
-    @property
-    def _evaluator(self) -> Evaluator:
-        if self._run.evaluator is None:
-            name = short_name(self._run.info.evaluator)
-            call = "" if self._run.info.workflow and not name[0].isupper() else "(...)"
-            raise MissingEvaluatorError(
-                f"evaluation {self.id} was summed up by your own {name}, which a store "
-                f"does not keep: in Python, open it with store.evaluation({self.id!r}, "
-                f"evaluator={name}{call}). SQL and the stored metrics need no evaluator"
-            )
-        return self._run.evaluator
-
 
 class _Plots(list[Plot]):
     """A list whose plots a notebook draws."""
@@ -272,10 +252,15 @@ class _Plots(list[Plot]):
         draw(self)
 
 
-class MissingEvaluatorError(UsageError):
-    """A slice's metrics need a custom evaluator that was not passed in again."""
-
-
 def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
     """The run behind an evaluation, and its rows there, or None for all."""
     return evaluation._run, evaluation._rows
+
+
+def checked(run: Run) -> Evaluation:
+    """The evaluation of a new run. A faulty evaluator fails here, and not at some later use."""
+    evaluation = Evaluation(run)
+    evaluation.score  # noqa: B018
+    if run.info.aggregation.overrides and run.info.aggregation.measures:
+        run.aggregator.check(evaluation._results, evaluation.metrics, evaluation.labels)
+    return evaluation

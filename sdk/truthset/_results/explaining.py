@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from truthset._results.aggregators import BUILT_IN
-from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset._results.aggregator import MissingEvaluatorError
+from truthset._results.evaluation import Evaluation, run_of
+from truthset._results.evaluators import BUILT_IN
+from truthset._results.run import HOOKS
 from truthset_evaluators.diagnosis import Diagnosis
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.native import Ints
@@ -17,10 +19,10 @@ from truthset_schemas.native import Ints
 def diagnosis_of(evaluation: Evaluation) -> Diagnosis:
     """It costs nothing to make. Work that does not depend on the slice is kept with the run."""
     run, _ = run_of(evaluation)
-    # Your own evaluator is needed again only if it may extend a built-in one.
-    evaluator = evaluation._evaluator if run.info.task in BUILT_IN else run.evaluator
+    if run.info.aggregation.base is None and run.info.task in BUILT_IN:
+        run.aggregator.require(*HOOKS)  # The store does not say whether it extended a built-in one.
     results = evaluation._results
-    return (evaluator and evaluator._diagnosis(results)) or Diagnosis(results)
+    return run.aggregator.rules._diagnosis(results) or Diagnosis(results)
 
 
 @contextlib.contextmanager

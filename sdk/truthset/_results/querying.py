@@ -8,7 +8,8 @@ from collections.abc import Callable
 import duckdb
 
 from truthset._results import tables
-from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset._results.aggregator import MissingEvaluatorError
+from truthset._results.evaluation import Evaluation, run_of
 from truthset._sql import views
 from truthset._sql.engine import connect, translated_errors
 from truthset._sql.scope import Scope
@@ -73,4 +74,5 @@ _TABLES: dict[str, Callable[[Evaluation], Column]] = {
     "samples": _sample_table,
     "matches": lambda evaluation: tables.match_table(*run_of(evaluation)),
     "plots": tables.plot_table,
+    "failures": tables.failure_table,
 }

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.measures.definitions import KINDS, MatchMeasure, Measure
 from truthset_schemas.cases import TestCase, TestSuite, cases_of
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.native import Ints
@@ -18,9 +19,12 @@ from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult
 
 if TYPE_CHECKING:
+    from truthset._results.aggregator import Aggregator
     from truthset._results.slicing import Slicer
 
 Numbers = Mapping[str, float | None]
+HOOKS = ("aggregate", "aggregate_labels", "plots")
+PLAIN = "mean"  # The `base` of an evaluator that extends no built-in task's.
 
 
 def new_id() -> str:
@@ -38,11 +42,38 @@ class CaseInfo:
 
 
 @dataclass(frozen=True)
+class Aggregation:
+    """How a run's results become its numbers.
+
+    Attributes
+    ----------
+    base
+        The built-in evaluator that the run's is, or extends. It is None only if that is unknown.
+    overrides
+        Those of `HOOKS` that are a user's own, and so are not in a store.
+    code
+        The `code_hash` of the user's `aggregate` and `aggregate_labels`, if it is known.
+    measures
+        The JSON form of the measures that `base` does not declare, default means included.
+    """
+
+    base: str | None
+    overrides: tuple[str, ...] = ()
+    code: str | None = None
+    measures: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether a built-in task's evaluator gives all of the numbers."""
+        return self.base != PLAIN and not (self.overrides or self.measures)
+
+
+@dataclass(frozen=True)
 class RunInfo:
     """The facts of a run.
 
-    `evaluator` names its class, and `aggregator` the built-in class that sums up its results the
-    same way, if there is one. Neither name is ever imported.
+    `evaluator` names its class, which is never imported. `name` is its key, if it was one of a dict
+    of evaluators. `sample_count` leaves out the `failed` samples.
     """
 
     id: str
@@ -56,29 +87,53 @@ class RunInfo:
     workflow: str | None
     task: str
     evaluator: str
-    aggregator: str | None
+    aggregation: Aggregation
     score_metric: str | None
     configuration: Mapping[str, Any]
     sample_count: int
     created_at: datetime
     warnings: Sequence[str]
+    name: str | None = None
+    evaluator_version: str | None = None
+    failed: int = 0
 
     @property
     def keeps_plots(self) -> bool:
         """Whether its plots are stored. A built-in evaluator can make them again when asked."""
-        return self.aggregator is None
+        kinds = (KINDS.get(one["kind"], Measure) for one in self.aggregation.measures.values())
+        return bool(self.aggregation.overrides) or any(
+            issubclass(one, MatchMeasure) for one in kinds
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The form in which a store keeps it."""
-        return dataclasses.asdict(self) | {"created_at": self.created_at.isoformat()}
+        own = self.aggregation
+        # A release that knows no measures goes by `aggregator`, and must not slice without them.
+        aggregator = None if own.overrides or own.measures else own.base
+        written = {"created_at": self.created_at.isoformat(), "aggregator": aggregator}
+        return dataclasses.asdict(self) | written
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> RunInfo:
-        """Undo `to_json`."""
-        values = {field.name: data[field.name] for field in dataclasses.fields(cls)}
+        """Undo `to_json`. The first release wrote only `aggregator`."""
+        values = {one.name: data[one.name] for one in dataclasses.fields(cls) if one.name in data}
         values["created_at"] = datetime.fromisoformat(values["created_at"])
         values["cases"] = tuple(CaseInfo(**case) for case in values["cases"])
+        base = data["aggregator"]
+        own = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
+        values["aggregation"] = Aggregation(**own | {"overrides": tuple(own["overrides"])})
         return cls(**values)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A sample that is in no metric. `stage` is `model` or `evaluator`."""
+
+    sample_id: str
+    sample: Any
+    test_cases: Sequence[str]
+    stage: str
+    error: str
 
 
 @dataclass(frozen=True)
@@ -90,6 +145,7 @@ class Scored:
     case_numbers: Ints
     case_rows: Ints
     members: Mapping[str, Ints]
+    failures: Sequence[Failure] = ()
 
     @property
     def cases(self) -> list[TestCase[Any, Any]]:
@@ -140,6 +196,13 @@ class Run:
     def evaluator(self) -> Evaluator | None:
         """What sums up the results, if it is at hand."""
         return self._evaluator() if isinstance(self._evaluator, partial) else self._evaluator
+
+    @cached_property
+    def aggregator(self) -> Aggregator:
+        """Gives the numbers of any subset."""
+        from truthset._results.aggregator import Aggregator
+
+        return Aggregator(self.info, self.evaluator)
 
     @cached_property
     def scored(self) -> Scored:

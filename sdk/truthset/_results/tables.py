@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from truthset._results.evaluation import Evaluation
-from truthset._results.run import Run, Scored, Summary
+from truthset._results.run import Failure, Run, Scored, Summary
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UserCodeError
@@ -137,3 +138,20 @@ def plots_from(table: Column, is_suite: bool) -> dict[str | None, list[Plot]]:
     for case, text in zip(fields["test_case"], fields["plot"], strict=True):
         found.setdefault(case if is_suite else None, []).append(Plot.from_json(text))
     return found
+
+
+def failure_table(evaluation: Evaluation) -> Column:
+    """A row for each sample that failed."""
+    failures = evaluation.failures
+    fields = {
+        field.name: Column.of([getattr(one, field.name) for one in failures])
+        for field in dataclasses.fields(Failure)
+    }
+    ids = {"evaluation_id": repeated(evaluation.id, len(failures))}
+    return build.records(ids | fields, len(failures))
+
+
+def failures_from(table: Column) -> list[Failure]:
+    """Undo `failure_table`."""
+    columns = (table.fields()[field.name] for field in dataclasses.fields(Failure))
+    return list(map(Failure, *columns))

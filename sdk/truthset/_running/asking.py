@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from truthset._progress import say
+from truthset._running.backlog import Backlog, Outcome
+from truthset._running.calls import Calls
 from truthset._running.faults import Fault
 from truthset._running.sample_files import held_state
 from truthset_evaluators.evaluator import failure
@@ -33,41 +34,7 @@ class Answer(NamedTuple):
     held: str
 
 
-Outcome = tuple[int, Answer | Fault]
 Questions = Sequence[Question]
-
-
-class Backlog:
-    """The batches that wait. None is given out after `patience` failures in a row."""
-
-    def __init__(self, batches: Iterable[Questions], patience: float) -> None:
-        self._waiting, self._patience = deque(batches), patience
-        self._in_a_row = 0
-
-    @property
-    def is_stuck(self) -> bool:
-        """Whether patience has run out."""
-        return self._in_a_row >= self._patience
-
-    def __iter__(self) -> Iterator[Questions]:
-        while self._waiting and not self.is_stuck:
-            yield self._waiting.popleft()
-
-    def coming(self) -> Questions:
-        """The next batch, which stays."""
-        return self._waiting[0] if self._waiting else ()
-
-    def counting(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-        """Pass outcomes on. Once stuck, it stays so, whatever other workers still bring."""
-        for outcome in outcomes:
-            if not self.is_stuck:
-                self._in_a_row = self._in_a_row + 1 if isinstance(outcome[1], Fault) else 0
-            yield outcome
-
-    def turn(self) -> None:
-        """Go on from the other end, with new patience."""
-        self._waiting.reverse()
-        self._in_a_row = 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +44,12 @@ class Asker:
     model: Model
     returns: type[Inference]
     is_saved: bool
+    calls: Calls
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the samples after a failure are still worth trying."""
+        return self.is_saved or self.calls.records_failures
 
     @property
     def title(self) -> str:
@@ -85,18 +58,22 @@ class Asker:
 
     def outcomes(self, backlog: Backlog) -> Iterator[Outcome]:
         """What becomes of each sample, until the backlog is empty or stuck."""
-        for batch in backlog:
-            self.model._expect([one.sample for one in (*batch, *backlog.coming())])
-            for outcome in backlog.counting(self._ask(batch)):
+
+        def ask(batch: Questions) -> Iterator[Outcome]:
+            if self.calls.concurrency == 1:
+                self.model._expect([one.sample for one in (*batch, *backlog.coming())])
+            for outcome in self._ask(batch):
                 yield outcome
-                if backlog.is_stuck:
+                if backlog.is_stuck and self.calls.concurrency == 1:
                     return
+
+        return backlog.counting(self.calls.each(ask, backlog))
 
     def _ask(self, batch: Questions) -> Iterator[Outcome]:
         samples = [one.sample for one in batch]
         batched = self.model.batch_size is not None
         try:
-            answer = self.model.infer(samples if batched else samples[0])
+            answer = self.calls.call(self.model.infer, samples if batched else samples[0])
             if batched:
                 answer = list(answer) if isinstance(answer, Iterable) else answer
         except Exception as error:

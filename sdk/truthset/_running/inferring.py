@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from truthset._progress import Activity, say
-from truthset._running.asking import Asker, Backlog, Outcome, Question
+from truthset._running.asking import Asker, Question
+from truthset._running.backlog import (
+    MOST_FAILURES_ANNOUNCED,
+    Backlog,
+    Outcome,
+    failure_report,
+    work_through,
+)
+from truthset._running.calls import Calls
 from truthset._running.faults import Fault
 from truthset._running.plan import Inputs
 from truthset._running.sample_files import InputStates
 from truthset._store.inferences import SavedInferences
-from truthset_schemas.errors import UserCodeError, counted, listed
+from truthset_schemas.errors import counted
 from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
 
 if TYPE_CHECKING:
     from truthset._running.on_ray.cluster import Cluster
-
-_MOST_FAILURES_IN_A_ROW = 5  # After these it is the model that is broken, and not the samples.
-_MOST_FAILURES_ANNOUNCED = 10
 
 
 def infer(
@@ -32,11 +37,15 @@ def infer(
     progress: bool,
     returns: type[Inference] = Inference,
     cluster: Cluster | None = None,
+    calls: Calls | None = None,
+    inferred: Callable[[int, Any], None] | None = None,
 ) -> tuple[list[Any], int]:
     """Return an inference for each input, and how many of them had been saved.
 
-    If they are being saved, the model goes on past a sample on which it fails.
+    If they are being saved, the model goes on past a sample on which it fails. If failures are
+    recorded, such a sample has its `Fault`. `inferred` is given each new one, with its place.
     """
+    calls = calls or Calls()
     made: list[Any] = [None] * len(inputs.ids)
     files = InputStates(() if saved is None else inputs.samples)
     if saved is not None and reset:
@@ -54,7 +63,7 @@ def infer(
             "If the model has changed since, pass reset=True"
         )
 
-    asker, faults = Asker(model, returns, is_saved=saved is not None), dict[str, Fault]()
+    asker, faults = Asker(model, returns, saved is not None, calls), dict[str, Fault]()
     with contextlib.ExitStack() as stack:
         activity = stack.enter_context(Activity(f"running {model.name}", len(made), shown=progress))
         stack.callback(model._expect, ())
@@ -62,49 +71,28 @@ def infer(
         ask: Callable[[Backlog], Iterator[Outcome]] = asker.outcomes
         if cluster is not None and wanted:
             ask = stack.enter_context(cluster.asking(asker, wanted))
-        for place, outcome in _outcomes(ask, wanted, model.batch_size or 1, asker.is_saved):
+        size = model.batch_size or 1
+        for place, outcome in work_through(
+            ask,
+            (wanted[start : start + size] for start in range(0, len(wanted), size)),
+            goes_on=asker.goes_on,
+            records_failures=calls.records_failures,
+            has_successes=bool(reused),
+        ):
             if isinstance(outcome, Fault):
-                faults[inputs.ids[place]] = outcome
-                if saved is not None and len(faults) <= _MOST_FAILURES_ANNOUNCED:
+                made[place] = faults[inputs.ids[place]] = outcome
+                if asker.goes_on and len(faults) <= MOST_FAILURES_ANNOUNCED:
                     say(str(outcome.error))
                 continue
             made[place] = outcome.inference
             activity.done += 1
             if saved is not None:
                 saved.add((inputs.keys[place], files.given(place, outcome.held), outcome.inference))
+            if inferred is not None:
+                inferred(place, outcome.inference)
     if saved is not None:
         saved.flush()
-    if faults:  # No metric is computed without the samples that failed.
-        kept = activity.done if saved else 0
-        untried = len(made) - kept - len(faults) if saved else 0
-        raise _report(faults, untried, kept, reset) from next(iter(faults.values())).cause
+    untried = len(made) - activity.done - len(faults) if asker.goes_on else 0
+    if faults and (untried or not activity.done or not calls.records_failures):
+        raise failure_report(faults, untried, activity.done if saved else 0, "inference", reset)
     return made, reused
-
-
-def _outcomes(
-    ask: Callable[[Backlog], Iterator[Outcome]],
-    wanted: Sequence[Question],
-    size: int,
-    goes_on: bool,
-) -> Iterator[Outcome]:
-    batches = (wanted[start : start + size] for start in range(0, len(wanted), size))
-    backlog = Backlog(batches, _MOST_FAILURES_IN_A_ROW if goes_on else 1)
-    yield from ask(backlog)
-    if goes_on:  # A run of bad samples must not keep the rest from being tried.
-        backlog.turn()
-        yield from ask(backlog)
-
-
-def _report(faults: dict[str, Fault], untried: int, kept: int, reset: bool) -> UserCodeError:
-    first, *others = faults
-    message = str(faults[first].error)
-    if others:
-        message += (
-            f". It also failed on {counted(len(others), 'other sample')}: {listed(others, 20)}"
-        )
-    if untried:
-        message += f". It kept failing, so it was not tried on {counted(untried, 'sample')}"
-    if kept:
-        how = "the same call without reset" if reset else "the same call"
-        message += f". The store has its {counted(kept, 'other inference')}, so {how} resumes"
-    return UserCodeError(message)

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.aggregators import evaluator_for
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._results.evaluation import Evaluation, checked, run_of
+from truthset._results.evaluators import evaluator_for
+from truthset._results.run import Aggregation
 from truthset._running import parts
 from truthset._running.plan import Plan
 from truthset._running.predictions import is_about_spares
-from truthset._running.scoring import is_custom, score, weighs_whole_batch
+from truthset._running.scoring import score, weighs_whole_batch
 from truthset._running.shards import Reunion, differing, title_of
 from truthset._store.store import Store
-from truthset_evaluators.evaluator import Evaluator, works_on_batches
+from truthset_evaluators.evaluator import Evaluator, is_custom, works_on_batches
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns.column import concatenate
@@ -85,7 +86,12 @@ def merge(
     notes = [*plan.roster.warnings, *reunion.warnings]
     # A stored subclass is opened as its built-in base, which sums up alike but may score otherwise.
     is_own = _identity(info.evaluator) == _identity(class_name(type(evaluator)))
-    if is_own and weighs_whole_batch(evaluator) and not is_custom(evaluator):
+    if (
+        is_own
+        and weighs_whole_batch(evaluator)
+        and not is_custom(evaluator)
+        and evaluator._can_score
+    ):
         for shard in shards:
             notes += _lasting_warnings(shard, evaluator, batch)
         results = score(evaluator, batch, progress=False)
@@ -108,11 +114,15 @@ def merge(
         run.info,
         task=info.task,
         evaluator=info.evaluator,
-        score_metric=info.score_metric,
         configuration=info.configuration,
+        name=info.name,
+        evaluator_version=info.evaluator_version,
     )
-    merged = Evaluation(run)
-    merged.score  # noqa: B018  A faulty `aggregate` should fail here, not at some later use.
+    if not is_own:
+        run.info = replace(
+            run.info, aggregation=_stored_aggregation(shards), score_metric=info.score_metric
+        )
+    merged = checked(run)
     if destination is not None:
         destination.add(merged)
     for warning in merged.warnings:
@@ -153,6 +163,11 @@ def _facts(shard: Evaluation) -> dict[str, Any]:
             f"the shard {title_of(shard)} is of the workflow {info.workflow!r}, whose evaluator "
             "scores a whole suite at once: test the model on the whole suite"
         )
+    if info.failed:
+        raise InputError(
+            f"the shard {title_of(shard)} has {counted(info.failed, 'failed sample')}: evaluate it "
+            "again, which with a store repeats only those, or leave them out of its test case"
+        )
     return {
         "model": info.model,
         "model's version": info.model_version,
@@ -160,7 +175,22 @@ def _facts(shard: Evaluation) -> dict[str, Any]:
         "evaluator": _identity(info.evaluator),
         **{f"setting {name}": value for name, value in info.configuration.items()},
         "score_metric": info.score_metric,
+        "evaluator's version": info.evaluator_version,
     }
+
+
+def _stored_aggregation(shards: Sequence[Evaluation]) -> Aggregation:
+    """The measures of all shards, some of which may lack a default mean."""
+    stored = [run_of(shard)[0].info.aggregation for shard in shards]
+    measures: dict[str, Any] = {}
+    for shard, own in zip(shards, stored, strict=True):
+        for name, measure in own.measures.items():
+            if measures.setdefault(name, measure) != measure:
+                raise InputError(
+                    f"the shard {title_of(shard)} defines the measure {name!r} otherwise than an "
+                    "earlier one: pass the evaluator whose definitions are to hold"
+                )
+    return replace(stored[0], measures=measures)
 
 
 def _identity(evaluator: str) -> str:
@@ -178,7 +208,7 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
             return evaluator
     title = short_name(runs[0].info.evaluator)
     raise UsageError(
-        f"the shards were summed up by your own {title}, which a store does not keep: pass "
+        f"the shards used your own {title}, whose code a store does not keep: pass "
         f"evaluator={title}(...), or --evaluator module:object"
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.aggregators import aggregator_name, recorded_configuration
-from truthset._results.run import CaseInfo, Run, RunInfo, Scored, new_id
+from truthset._results.evaluators import aggregation_of, recorded_configuration, version_of
+from truthset._results.run import CaseInfo, Failure, Run, RunInfo, Scored, new_id
 from truthset._running.roster import gather, roster_of
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import Provenance, TestCase, TestSuite, cases_of, content_of
 from truthset_schemas.classes import class_name
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, counted
+from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.results import Batch, BatchResult, batch_of, origins_of
 
 
@@ -75,9 +76,20 @@ class Plan:
         *,
         model_version: str | None = None,
         reused: int = 0,
+        name: str | None = None,
+        failed: Mapping[int, tuple[str, str]] = FrozenDict(),
     ) -> Run:
-        """Record who scored what. `notes` are warnings, to which the readers' are added."""
-        notes = list(notes)
+        """Record who scored what. `notes` are warnings, to which the readers' are added.
+
+        `failed` has the stage and the error of each row that `results` leaves out.
+        """
+        scored, notes = self._scored(results, failed), list(notes)
+        if scored.failures:
+            notes.append(
+                f"{len(failed):,} of {counted(len(self.samples), 'sample')} failed, and "
+                f"{'is' if len(failed) == 1 else 'are'} in no metric: see `failures`. First, "
+                f"{scored.failures[0].error}"
+            )
         for origin in origins_of(results.batch):
             notes += origin.warnings
             notes += [
@@ -91,17 +103,42 @@ class Plan:
             tests=self.tests.name,
             tests_version=self.tests.version,
             is_suite=isinstance(self.tests, TestSuite),
-            cases=tuple(CaseInfo(case.name, case.version, len(case)) for case in self.cases),
+            cases=tuple(
+                CaseInfo(case.name, case.version, len(scored.members[case.name]))
+                for case in self.cases
+            ),
             workflow=None,
             task=evaluator.task,
             evaluator=class_name(type(evaluator)),
-            aggregator=aggregator_name(evaluator),
+            aggregation=aggregation_of(evaluator, results),
             score_metric=evaluator.score_metric,
             configuration=recorded_configuration(evaluator),
             sample_count=len(results),
             created_at=datetime.now(timezone.utc),
             warnings=tuple(dict.fromkeys([*notes, *results.warnings])),
+            name=name,
+            evaluator_version=version_of(evaluator),
+            failed=len(failed),
         )
-        roster = self.roster
-        scored = Scored(results, self.tests, roster.cases, roster.case_rows, roster.members)
         return Run(info, evaluator, scored)
+
+    def _scored(self, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:
+        roster = self.roster
+        if not failed:
+            return Scored(results, self.tests, roster.cases, roster.case_rows, roster.members)
+        is_kept = np.ones(len(self.samples), np.bool_)
+        is_kept[list(failed)] = False
+        places, members = np.cumsum(is_kept) - 1, roster.members
+        lost = {name: set(rows[~is_kept[rows]].tolist()) for name, rows in members.items()}
+        failures = [
+            Failure(
+                roster.sample_ids[row],
+                self.samples[row],
+                FrozenList(name for name, rows in lost.items() if row in rows),
+                *failed[row],
+            )
+            for row in sorted(failed)
+        ]
+        members = {name: places[rows[is_kept[rows]]] for name, rows in members.items()}
+        origins = roster.cases[is_kept], roster.case_rows[is_kept]
+        return Scored(results, self.tests, *origins, members, failures)

@@ -14,6 +14,7 @@ import numpy as np
 from truthset_schemas.cases import CaseContent, TestCase, content_of
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.identity import is_content_key
 from truthset_schemas.native import Ints
 
 
@@ -92,7 +93,11 @@ def roster_of(
         members[case.name] = []
         for row, sample_id in enumerate(case.sample_ids):
             sample, truth = objects.get(row, (None, None))
-            sample_number = inputs.setdefault(sample_id if sample is None else sample, len(inputs))
+            # Two rows of a table are two samples, even if only their ids differ.
+            is_by_id = getattr(sample, "id", None) is None and not is_content_key(sample_id)
+            sample_number = inputs.setdefault(
+                (sample, sample_id if is_by_id or sample is None else None), len(inputs)
+            )
             if sample_number == len(input_names):
                 input_names.append((case.name, sample_id))
             key = sample_number, truth, variants[number][row] if variants else None

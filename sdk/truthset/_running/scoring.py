@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from truthset._progress import Activity
-from truthset_evaluators.evaluator import Evaluator, definer_of, score_each, works_on_batches
+from truthset._running.parts import Part, Scorer, joined
+from truthset_evaluators.awaiting import call
+from truthset_evaluators.evaluator import (
+    Caller,
+    Evaluator,
+    is_custom,
+    score_each,
+    works_on_batches,
+)
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import InputError, UsageError, counted, shown
 from truthset_schemas.match import SampleResult
@@ -15,11 +25,6 @@ from truthset_schemas.results import Batch, BatchResult
 
 if TYPE_CHECKING:
     from truthset._running.on_ray.cluster import Cluster
-
-
-def is_custom(evaluator: Evaluator) -> bool:
-    """Whether a user's code scores each sample."""
-    return not is_built_in(definer_of(evaluator, "evaluate_sample", "evaluate_batch"))
 
 
 def weighs_whole_batch(evaluator: Evaluator) -> bool:
@@ -41,32 +46,59 @@ def is_spread_on_ray(evaluator: Evaluator) -> bool:
     return has_work and not weighs_whole_batch(evaluator)
 
 
-def score_on_ray(
-    evaluator: Evaluator, batch: Batch, cluster: Cluster, *, progress: bool
-) -> BatchResult:
-    """Return what `score` would."""
-    # What is said against a part's input may not hold for the whole, which then speaks for itself.
-    if is_spread_on_ray(evaluator):
-        with contextlib.suppress(InputError):
-            scorer = functools.partial(score, evaluator, progress=False)
-            results = cluster.score(scorer, type(evaluator).__name__, batch, progress)
-            if not results.warnings:
-                return results
-    return score(evaluator, batch, progress=progress)
+@dataclass(frozen=True)
+class Workers:
+    """The other processes that can score: Ray's if there is a cluster, or else so many here."""
 
+    count: int = 1
+    cluster: Cluster | None = None
 
-def score(evaluator: Evaluator, batch: Batch, *, workers: int = 1, progress: bool) -> BatchResult:
-    """Return a result for each sample."""
-    if workers > 1 and len(batch) > 1 and is_custom(evaluator):
+    def suit(self, evaluator: Evaluator) -> bool:
+        """Whether this evaluator's work is split among them."""
+        if self.cluster is not None:
+            return is_spread_on_ray(evaluator)
+        return self.count > 1 and is_custom(evaluator)
+
+    def parts(
+        self, scorer: Scorer, title: str, batch: Batch, progress: bool
+    ) -> Iterator[tuple[int, Part]]:
+        """The results of each part of a batch, as they come, with the part's first row."""
+        if self.cluster is not None:
+            return self.cluster.score(scorer, title, batch, progress)
         from truthset._running.workers import score_in_processes
 
-        scorer = functools.partial(score, evaluator, progress=False)
-        return score_in_processes(scorer, type(evaluator).__name__, batch, workers, progress)
+        return score_in_processes(scorer, title, batch, self.count, progress)
+
+
+def score_with(
+    workers: Workers, evaluator: Evaluator, batch: Batch, *, call: Caller, progress: bool
+) -> BatchResult:
+    """Return what `score` would."""
+    is_on_ray = workers.cluster is not None
+    if workers.suit(evaluator) and (is_on_ray or len(batch) > 1):
+        scorer = functools.partial(score, evaluator, call=call, progress=False)
+        # Validation depends on the batch, so on Ray a part that raises or warns is redone whole.
+        with contextlib.suppress(*[InputError] * is_on_ray):
+            parts = dict(workers.parts(scorer, type(evaluator).__name__, batch, progress))
+            results = joined(batch, [parts[start] for start in sorted(parts)])
+            if not (is_on_ray and results.warnings):
+                return results
+    return score(evaluator, batch, call=call, progress=progress)
+
+
+def score(
+    evaluator: Evaluator, batch: Batch, *, call: Caller = call, progress: bool
+) -> BatchResult:
+    """Return a result for each sample."""
     if not works_on_batches(evaluator):
         with Activity("scoring", len(batch), shown=progress) as activity:
-            return BatchResult.of(batch, list(activity.counting(score_each(evaluator, batch))))
+            return BatchResult.of(
+                batch, list(activity.counting(score_each(evaluator, batch, call)))
+            )
     with Activity("scoring", shown=progress):
-        results: Any = evaluator.evaluate_batch(batch)
+        # Trying again would not change what a built-in evaluator makes of its input.
+        run = evaluator.evaluate_batch
+        results: Any = call(run, batch) if is_custom(evaluator) else run(batch)
     if isinstance(results, BatchResult) and len(results) == len(batch):
         if results.batch is batch:
             return results

@@ -8,27 +8,30 @@ from __future__ import annotations
 import multiprocessing
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import wait
 from typing import Any
 
 from truthset._progress import Activity
 from truthset._running.faults import Fault
-from truthset._running.parts import Part, Scorer, Span, joined, packed, spans_for
+from truthset._running.parts import Part, Scorer, Span, packed, spans_for
 from truthset_schemas.errors import UserCodeError, listed
-from truthset_schemas.results import Batch, BatchResult, part_of
+from truthset_schemas.results import Batch, part_of
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def score_in_processes(
     scorer: Scorer, title: str, batch: Batch, workers: int, progress: bool
-) -> BatchResult:
-    """Return what `scorer` would for the whole batch. `title` names it in messages."""
+) -> Iterator[tuple[int, Part]]:
+    """What `scorer` gives for each part of a batch, as it comes, with the part's first row.
+
+    `title` names it in messages.
+    """
     spans = spans_for(len(batch), workers)
     context: Any = multiprocessing.get_context(START_METHOD)
     processes: dict[Any, Any] = {}
-    owed, parts = {}, {}
+    owed = {}
     try:
         for share in filter(None, (spans[worker::workers] for worker in range(workers))):
             receiver, sender = context.Pipe(duplex=False)
@@ -44,7 +47,7 @@ def score_in_processes(
                 for receiver in wait(waiting):
                     start, stop = owed[receiver].pop()
                     ids = batch.sample_ids[start:stop]
-                    parts[start] = _receive(receiver, processes[receiver], title, ids)
+                    yield start, _receive(receiver, processes[receiver], title, ids)
                     activity.done += stop - start
         for process in processes.values():
             process.join(1)  # Lets it flush what it has printed.
@@ -53,7 +56,6 @@ def score_in_processes(
             process.kill()
             process.join()
             receiver.close()
-    return joined(batch, [parts[start] for start, _ in spans])
 
 
 def _receive(receiver: Any, process: Any, title: str, sample_ids: Sequence[str]) -> Part:

@@ -79,6 +79,14 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "series": 'STRUCT("label" VARCHAR, x DOUBLE[], y DOUBLE[])[]',
         "plot": "JSON",
     },
+    "failures": {
+        "evaluation_id": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "sample": None,
+        "test_cases": "VARCHAR[]",
+        "stage": "VARCHAR",
+        "error": "VARCHAR",
+    },
     "errors": {**_FINDING, "type": "VARCHAR"},
     "error_gains": {**_OF_CASE, "type": "VARCHAR", "count": "BIGINT", "gain": "DOUBLE"},
     "confusion": {

@@ -20,7 +20,7 @@ from truthset_schemas.native import in_threads
 FORMAT_VERSION = 1
 MARKER = "truthset-store.json"
 CASES, CATALOG, EVALUATIONS = "cases", "catalog", "evaluations"
-INFERENCES, STAGING = "inferences", "staging"
+INFERENCES, RESULTS, STAGING = "inferences", "results", "staging"
 
 
 def check_format(root: Path) -> None:

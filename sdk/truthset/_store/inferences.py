@@ -32,7 +32,7 @@ class SavedInferences:
     """The inferences of one model. Use it as a context around whatever adds to them.
 
     A model that has a version keeps them for good. One that has none keeps them for one set of
-    tests, until `discard`.
+    tests, until `discard`. Under another `folder`, it keeps an evaluator's results in the same way.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class SavedInferences:
         tests: str | None = None,
         workflow: str | None = None,
         variant: str = "",
+        folder: str = INFERENCES,
     ) -> None:
         self._root = root
         self._lasting = version is not None
@@ -55,7 +56,7 @@ class SavedInferences:
             "tests": scope,
             "variant": variant,
         }
-        self._folder = root / INFERENCES / digest(canonical(self._owner), 32)
+        self._folder = root / folder / digest(canonical(self._owner), 32)
         self._adopted: list[Path] = []
         self._rows: list[Row] = []
         self._withdrawn = self._saved = self._due = 0
@@ -154,7 +155,9 @@ class SavedInferences:
                 elif path.is_dir():
                     tables.append(Entry(path).table("inferences"))
             except StoreError as error:
-                message = f"inferences saved up to then are not reused, because {error}"
+                message = (
+                    f"{self._folder.parent.name} saved up to then are not reused, because {error}"
+                )
                 warnings.warn(message, TruthsetWarning, stacklevel=2)
                 tables.clear()
         return tables

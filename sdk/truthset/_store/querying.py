@@ -159,7 +159,7 @@ def _types_of(runs: Sequence[StoredRun], picked: Picked) -> Types:
 def _layouts(runs: Sequence[StoredRun], view: str) -> list[Layout]:
     if view == "samples":
         return list(dict.fromkeys(layout for run in runs for layout in _sample_layouts(run)))
-    return list(dict.fromkeys(run.entry.layout(view) for run in runs))
+    return list(dict.fromkeys(run.entry.layout(view) for run in runs if run.entry.has(view)))
 
 
 def _sample_layouts(run: StoredRun) -> list[Layout]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,17 +12,21 @@ from typing import Any
 import numpy as np
 
 from truthset._results import tables
-from truthset._results.aggregators import evaluator_for
 from truthset._results.evaluation import Evaluation, run_of
+from truthset._results.evaluators import evaluator_for
+from truthset._results.recomputing import with_evaluator
 from truthset._results.run import Reported, Run, RunInfo, Scored, Summary
 from truthset._running.roster import gather
 from truthset._store.cases import describe_case, missing_rows, read_case
 from truthset._store.catalog import Catalog
 from truthset._store.entry import MANIFEST, Entry
 from truthset._store.folder import EVALUATIONS, NewEntry, publish
+from truthset_evaluators.measures.declared import declared_measures
+from truthset_evaluators.measures.definitions import to_json
 from truthset_schemas.cases import TestCase, TestSuite, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import TruthsetWarning
 from truthset_schemas.native import Ints
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult, batch_of
@@ -44,6 +49,8 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     }
     if run.info.keeps_plots and len(plots := tables.plot_table(evaluation)):
         stored["plots"] = plots
+    if run.info.failed:
+        stored["failures"] = tables.failure_table(evaluation)
     facts = {
         "score": evaluation.score,
         "description": scored.tests.description,
@@ -86,9 +93,21 @@ class StoredRun:
         """Open it. Its tables are read when they are first needed."""
         reported = Reported(self.score, self._summaries, self._plots)
         find = partial(evaluator_for, self.info, evaluator)
-        return Evaluation(
-            Run(self.info, find if evaluator is None else find(), self._scored, reported)
-        )
+        if evaluator is None:
+            return Evaluation(Run(self.info, find, self._scored, reported))
+        given = find()
+        assert given is not None
+        run, note = Run(self.info, given, self._scored, reported), None
+        if self.info.workflow is None:
+            run, note = with_evaluator(run, given)
+        else:  # Directions that were declared later hold too.
+            declared = {name: to_json(one) for name, one in declared_measures(given).items()}
+            stored = self.info.aggregation
+            aggregation = replace(stored, measures={**stored.measures, **declared})
+            run.info = replace(self.info, aggregation=aggregation)
+        if note is not None:
+            warnings.warn(note, TruthsetWarning, stacklevel=3)
+        return Evaluation(run)
 
     def _summaries(self) -> dict[str | None, Summary]:
         return tables.summaries_from(self.entry.table("metrics"), self.info.is_suite)
@@ -122,7 +141,8 @@ class StoredRun:
             tests = TestSuite(
                 self.info.tests, cases, description=self.entry.manifest["description"]
             )
-        return Scored(results, tests, case_numbers, case_rows, members)
+        failures = tables.failures_from(self.entry.table("failures")) if self.info.failed else ()
+        return Scored(results, tests, case_numbers, case_rows, members, failures)
 
     def _matches(self) -> Column:
         table = self.entry.table("matches")

@@ -104,8 +104,9 @@ class Store:
         Parameters
         ----------
         evaluator
-            The evaluator that scored it. Slices need this only if it has its own `aggregate`, or
-            is a workflow's.
+            The evaluator that scored it. Slices need this only for the metrics of its own
+            `aggregate`, or of a workflow. If it now gives other numbers than the stored ones, all
+            are recomputed, with a warning.
         """
         return self._run(self._find(reference)).evaluation(evaluator)
 
@@ -127,7 +128,7 @@ class Store:
         return ids
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        """Query the views `evaluations`, `metrics`, `samples`, `matches` and `plots`.
+        """Query the views `evaluations`, `metrics`, `samples`, `matches`, `plots` and `failures`.
 
         `errors`, `error_gains`, `confusion`, `calibration` and `label_errors` are worked out when a
         query names them.

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from truthset import analysis
-from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset._results.aggregator import MissingEvaluatorError
+from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.explaining import diagnosis_of
 from truthset._viewer.numbers import least_confidence
 from truthset_evaluators.confusion import NO_CLASS

@@ -8,20 +8,23 @@ import numpy as np
 from markupsafe import Markup
 
 from truthset import analysis
+from truthset._results.aggregator import MissingEvaluatorError
 from truthset._results.evaluation import Evaluation
 from truthset._viewer.numbers import metrics_of
 from truthset._viewer.panels import attempted
 from truthset._viewer.rendering import render
 from truthset.analysis._changes import changed_samples
 from truthset.analysis._comparing import gap_between
+from truthset.analysis._definitions import under_one_definition
+from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._measuring import (
     UnknownMetricError,
-    is_lower_better,
     metric_names,
     resolved,
     whole_of,
 )
 from truthset.analysis._pairing import Pairs, paired
+from truthset_evaluators.resampling import Wanted
 from truthset_schemas.native import Ints
 
 
@@ -34,7 +37,19 @@ class Duel:
     @classmethod
     def of(cls, baseline: Evaluation, candidate: Evaluation) -> Duel:
         """Line them up. What cannot be compared is refused."""
-        return cls(*paired(baseline, candidate))
+        pairs, notes = paired(baseline, candidate)
+        shared = set(metric_names(baseline))
+        try:
+            for name in filter(shared.__contains__, metric_names(candidate)):
+                pairs, changed = under_one_definition(pairs, Wanted(name))
+                notes += changed
+                if candidate._run.info.workflow is not None:
+                    break  # The warning would be the same for each.
+        except MissingEvaluatorError as error:
+            notes.append(str(error))
+        duel = cls(pairs, notes)
+        duel.warnings += duel._direction.warnings
+        return duel
 
     def within(self, part: Evaluation) -> Duel:
         """The samples in a slice of the candidate, so that both sides have the same ones."""
@@ -44,7 +59,7 @@ class Duel:
     def changes(self) -> dict[str, Ints]:
         """The candidate's rows that are `broken` and `fixed`, the largest change first."""
         candidate, name = self.pairs.candidate, self._metric or "score"
-        fixed, broken = changed_samples(self.pairs, name, is_lower_better(candidate, name, None))
+        fixed, broken = changed_samples(self.pairs, name, self._direction.lower_is_better)
         rows = {one: row for row, one in enumerate(whole_of(candidate).batch.sample_ids)}
         return {
             change: np.array([rows[one] for one in ids], np.int64)
@@ -74,8 +89,14 @@ class Duel:
         """The difference in the score, and in each class, with intervals."""
 
         def made() -> str:
-            pairs = self.pairs
-            found = analysis.compare(pairs.baseline, pairs.candidate, self._metric, progress=False)
+            pairs, is_lower = self.pairs, self._direction.lower_is_better
+            found = analysis.compare(
+                pairs.baseline,
+                pairs.candidate,
+                self._metric,
+                lower_is_better=is_lower,
+                progress=False,
+            )
             return render("panels/verdict.html", found=found, **self._sides)
 
         return attempted(made, quietly=True) if len(self.pairs) else Markup()
@@ -83,6 +104,12 @@ class Duel:
     @property
     def _sides(self) -> dict[str, Evaluation]:
         return {"baseline": self.pairs.baseline, "candidate": self.pairs.candidate}
+
+    @property
+    def _direction(self) -> Direction:
+        return direction_of(
+            self._metric or "score", None, self.pairs.candidate, self.pairs.baseline
+        )
 
     @cached_property
     def _metric(self) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from truthset._results.aggregator import PartialMetrics
 from truthset._results.evaluation import Evaluation, run_of
 
 _MOST_HEADLINES = 6
@@ -32,6 +33,8 @@ def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     name, metrics = run_of(evaluation)[0].info.score_metric, evaluation.metrics
     if name is not None and name in metrics:
         return {name: metrics[name], **metrics}
+    if name is not None and isinstance(metrics, PartialMetrics):
+        return {**metrics}
     return {**metrics} if evaluation.score is None else {"score": evaluation.score, **metrics}
 
 

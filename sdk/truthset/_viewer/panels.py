@@ -9,12 +9,14 @@ from typing import Any
 from markupsafe import Markup
 
 from truthset import analysis
-from truthset._results.evaluation import Evaluation, MissingEvaluatorError, run_of
+from truthset._results.aggregator import MissingEvaluatorError, PartialMetrics
+from truthset._results.evaluation import Evaluation, run_of
 from truthset._viewer.charts import charts_of
 from truthset._viewer.numbers import case_table, class_table, headlines, metrics_of
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._bootstrap import Bootstrap
+from truthset.analysis._directions import direction_of
 from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import UnknownMetricError, resolved
 from truthset_evaluators.diagnosis import NotApplicableError
@@ -23,6 +25,10 @@ from truthset_schemas.errors import TruthsetError
 _NEEDS_EVALUATOR = (
     "The numbers and plots of a slice need this evaluation's own evaluator, which a store does not "
     "keep: start with --evaluator module:Class."
+)
+_NEEDS_EVALUATOR_FOR_MORE = (
+    "These are the declared measures. The other numbers of a slice need this evaluation's own "
+    "evaluator: start with --evaluator module:Class."
 )
 
 
@@ -93,8 +99,9 @@ class Panels:
 
         def made() -> str:
             name = resolved(self.part, None).name
-            found = analysis.weak_slices(self.part, progress=False)
-            return self._render("slices", found=found, name=name)
+            is_lower, assumed = direction_of(name, None, self.part)
+            found = analysis.weak_slices(self.part, lower_is_better=is_lower, progress=False)
+            return self._render("slices", found=found, name=name, assumed=assumed)
 
         return attempted(made, quietly=True) if len(self.part) else Markup()
 
@@ -104,8 +111,14 @@ class Panels:
 
     def _metrics(self, estimates: Any) -> str:
         metrics = metrics_of(self.part)
+        declared = self.part.measures
         return self._render(
-            "metrics", metrics=metrics, headlines=headlines(metrics), estimates=estimates
+            "metrics",
+            metrics=metrics,
+            headlines=headlines(metrics),
+            estimates=estimates,
+            descriptions={name: one.description for name, one in declared.items()},
+            notice=_NEEDS_EVALUATOR_FOR_MORE * isinstance(self.part.metrics, PartialMetrics),
         )
 
     def _render(self, panel: str, **values: Any) -> str:

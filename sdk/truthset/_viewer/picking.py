@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from truthset import analysis
-from truthset._results.evaluation import Evaluation, MissingEvaluatorError
+from truthset._results.aggregator import MissingEvaluatorError
+from truthset._results.evaluation import Evaluation, run_of
 from truthset._viewer.numbers import least_confidence
 from truthset._viewer.selection import Selection
-from truthset.analysis._measuring import is_lower_better, rows_of, rules_of, sample_column, whole_of
+from truthset.analysis._changes import own_values
+from truthset.analysis._directions import direction_of
+from truthset.analysis._measuring import rows_of, rules_of, sample_column, whole_of
 from truthset_evaluators.diagnosis import NotApplicableError
 from truthset_evaluators.evaluator import has_status
 from truthset_schemas.columns import arrays
@@ -72,14 +75,19 @@ class Picker:
     def _goodness(self) -> list[Floats]:
         """Keys to sort by: the score, the number of errors, and how sure the surest error is.
 
-        With no scores and no matches, the samples' own metrics decide, the first most.
+        With no scores and no matches, the samples' own values of the metrics decide: first the
+        evaluation's score, and then the rest in order.
         """
         scores = self._column("score")
         if not self._has_matches:
-            names = self._metrics if np.isnan(scores).all() else []
-            signs = (-1 if is_lower_better(self._evaluation, one, None) else 1 for one in names)
-            own = (self._column(f"metrics.{one}") for one in names)
-            return [scores, *map(np.multiply, signs, own)]
+            evaluation, keys = self._evaluation, [scores]
+            headline = run_of(evaluation)[0].info.score_metric
+            names = [*filter(None, [headline]), *(f"metrics.{one}" for one in self._metrics)]
+            for name in names if np.isnan(scores).all() else ():
+                if (values := own_values(evaluation, name)) is not None:
+                    is_lower = direction_of(name, None, evaluation).lower_is_better
+                    keys.append(-values if is_lower else values)
+            return keys
         is_error = ~self.is_found & ~has_status(self._whole, "ignored")
         is_paired, is_weak = has_status(self._whole, "matched"), self._is_weak
         wrong = np.flatnonzero(np.where(is_paired, is_error | is_weak, is_error & ~is_weak))

@@ -21,7 +21,8 @@ from truthset._viewer.numbers import NumberTable, headlines, metrics_of
 from truthset._viewer.panels import Panels, attempted
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
-from truthset.analysis._measuring import part_of, rows_of
+from truthset.analysis._directions import direction_of
+from truthset.analysis._measuring import UnknownMetricError, part_of, resolved, rows_of
 
 _MOST_VALUES = 20
 
@@ -61,6 +62,7 @@ def report_of(
         where=where,
         baseline=baseline,
         duel=duel,
+        assumed=_assumed(part),
         changes=changes,
         panels=Panels(part),
         fields=attempted(lambda: _by_field(whole, part), quietly=True),
@@ -70,6 +72,14 @@ def report_of(
         scripts=list(map(Markup, scripts)),
     )
     return page, _notes([*scenes, *(pair[1] for pairs in changes.values() for pair in pairs)])
+
+
+def _assumed(evaluation: Evaluation) -> list[str]:
+    """A warning if the worst samples and the weak slices go by a guessed direction."""
+    try:
+        return direction_of(resolved(evaluation, None).name, None, evaluation).warnings
+    except UnknownMetricError:
+        return []
 
 
 def _by_field(whole: Evaluation, part: Evaluation) -> str:

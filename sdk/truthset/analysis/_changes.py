@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truthset._results.evaluation import Evaluation
-from truthset.analysis._measuring import OF_SAMPLES, SCORE, rules_of, sample_column, whole_of
+from truthset.analysis._measuring import (
+    OF_SAMPLES,
+    SCORE,
+    measure_of,
+    rules_of,
+    sample_column,
+    whole_of,
+)
 from truthset.analysis._pairing import Pairs
 from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
+from truthset_evaluators.measures.over_samples import per_sample
 from truthset_schemas.columns import arrays
 from truthset_schemas.native import Bools, Floats, Ints
 
 _ROUNDING = 1e-12
-_Key = tuple[int, str | None, int | None, str | None]
+_Key = tuple[int, str | None, int | None, str | None, Hashable]
 
 
 class TrueObject(NamedTuple):
@@ -44,13 +55,22 @@ def changed_samples(
     return leading(gains), leading(-gains)
 
 
+def own_values(evaluation: Evaluation, metric: str) -> Floats | None:
+    """A metric's value on each of the run's samples alone, if they have one."""
+    if isinstance(measure := measure_of(evaluation, metric), SampleMeasure):
+        return per_sample(measure, whole_of(evaluation))
+    is_own = metric == SCORE or metric.startswith(OF_SAMPLES)
+    return sample_column(evaluation, metric if is_own else OF_SAMPLES + metric)
+
+
 def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
     """By each sample's own value of the metric, or its score, or `error` for `median_error`."""
-    own = metric if metric == SCORE or metric.startswith(OF_SAMPLES) else OF_SAMPLES + metric
     way, names = -1 if lower_is_better else 1, whole_of(pairs.candidate).metrics.fields()
     within = [(OF_SAMPLES + one, way) for one in names if f"_{one}_" in f"_{metric}_"]
-    for name, sign in (own, way), (SCORE, 1), *within:
-        before, after = (sample_column(one, name) for one in (pairs.baseline, pairs.candidate))
+    if isinstance(measure_of(pairs.candidate, metric), MatchMeasure):
+        within = []
+    for name, sign in (metric, way), (SCORE, 1), *within:
+        before, after = (own_values(one, name) for one in (pairs.baseline, pairs.candidate))
         if before is not None and after is not None:
             with np.errstate(invalid="ignore"):
                 gains: Floats = sign * (after[pairs.candidate_rows] - before[pairs.baseline_rows])
@@ -80,7 +100,7 @@ def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
     changed: dict[bool, list[TrueObject]] = {True: [], False: []}
     keys = [key for key, is_found in after.items() if before.get(key, is_found) != is_found]
     for key in sorted(keys, key=lambda key: (key[0], key[1] or "", key[2] or 0, key[3] or "")):
-        changed[after[key]].append(TrueObject(ids[rows[key[0]]], *key[1:]))
+        changed[after[key]].append(TrueObject(ids[rows[key[0]]], *key[1:4]))
     return changed[True], changed[False]
 
 
@@ -95,9 +115,18 @@ def _targets(evaluation: Evaluation, rows: Ints) -> dict[_Key, bool]:
     kept = np.flatnonzero(counts[matches])
     kept = kept[np.argsort(is_right[matches[kept]], kind="stable")]  # One right match is enough.
     fields = whole.matches.fields()
-    parts = (
+    paths, indexes, labels = (
         fields[name].take(matches[kept]).array.to_pylist() if name in fields else [None] * len(kept)
         for name in ("target_field", "target_index", "target_label")
     )
-    keys = zip(places[kept].tolist(), *parts, strict=True)
-    return dict(zip(keys, is_right[matches[kept]].tolist(), strict=True))
+    keys = list(zip(places[kept].tolist(), paths, indexes, labels, strict=True))
+    twins: list[Hashable] = [None] * len(kept)
+    if None in indexes and "target_value" in fields:
+        # A target that is in no field goes by its value. Of equal ones, the found come first.
+        values, seen = fields["target_value"].values_at(matches[kept]), Counter[Any]()
+        for at in reversed([at for at, index in enumerate(indexes) if index is None]):
+            value = repr(values[at])
+            twins[at] = value, seen[keys[at], value]
+            seen[keys[at], value] += 1
+    named = ((*key, twin) for key, twin in zip(keys, twins, strict=True))
+    return dict(zip(named, is_right[matches[kept]].tolist(), strict=True))

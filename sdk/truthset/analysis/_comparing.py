@@ -13,12 +13,13 @@ from truthset._progress import Activity
 from truthset._results.evaluation import Evaluation
 from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn, renumbered
 from truthset.analysis._changes import TrueObject, changed_objects, changed_samples
+from truthset.analysis._definitions import under_one_definition
+from truthset.analysis._directions import direction_of
 from truthset.analysis._measuring import (
     Meter,
     as_drawn,
     checked_evaluation,
     class_metric,
-    is_lower_better,
     meter_of,
     resolved,
     value_of,
@@ -105,7 +106,8 @@ def compare(
     by
         Fields or SQL expressions, as in `Evaluation.by`. Their values are the candidate's.
     lower_is_better
-        By default, true of a metric whose name says so, such as an error, a loss or a rank.
+        By default, as the evaluator's `measures` declare. If they do not, it is guessed from the
+        metric's name, with a warning.
     metric, group_by, draws, confidence, seed, progress
         As for `interval`.
     """
@@ -114,7 +116,9 @@ def compare(
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     pairs, notes = paired(baseline, candidate)
     name = resolved(baseline, resolved(candidate, metric).name).name
-    is_lower = is_lower_better(candidate, name, lower_is_better)
+    pairs, changed = under_one_definition(pairs, Wanted(name))
+    is_lower, assumed = direction_of(name, lower_is_better, candidate, baseline)
+    notes += changed + assumed
     parts = {one: pairs.candidate.by(one) for one in ([by] if isinstance(by, str) else by or ())}
     units = bootstrap.units(pairs.candidate)
     for note in notes:

@@ -15,18 +15,27 @@ from truthset._results.evaluation import Evaluation, run_of
 from truthset.analysis._bootstrap import Bootstrap, Interval
 from truthset.analysis._comparing import differences, gap_between
 from truthset.analysis._conditions import as_literal
+from truthset.analysis._definitions import under_one_definition
+from truthset.analysis._directions import direction_of
 from truthset.analysis._gate import Gate, read_gates
 from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import (
     UnknownMetricError,
     checked_evaluation,
-    is_lower_better,
     resolved,
     stated_value,
 )
 from truthset.analysis._pairing import Pairs, paired
 from truthset_evaluators.resampling import Wanted
-from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, counted, listed, shown
+from truthset_schemas.errors import (
+    InputError,
+    TruthsetWarning,
+    UsageError,
+    checked_count,
+    counted,
+    listed,
+    shown,
+)
 
 __all__ = ["Gate", "check", "read_gates"]
 
@@ -90,6 +99,7 @@ def check(
     confidence: float = 0.95,
     seed: int = 0,
     progress: bool = True,
+    max_failures: int = 0,
 ) -> Verdict:
     """Apply gates, or a file of them. Write `assert check(evaluation, gates)` in a test.
 
@@ -103,8 +113,12 @@ def check(
         What `max_regression` is measured from, on the samples that both share.
     draws, confidence, seed, progress
         As for `interval`. Only the modes `strict` and `lenient` draw.
+    max_failures
+        How many of the evaluation's `failures` are allowed. They are in no metric, so any more
+        fail the check.
     """
     checked_evaluation("check: evaluation", evaluation)
+    checked_count("check: max_failures", max_failures, 0)
     if baseline is not None:
         checked_evaluation("check: baseline", baseline)
     if isinstance(gates, str | os.PathLike):
@@ -118,9 +132,17 @@ def check(
     outcomes = [outcome for gate in given for outcome in checker.outcomes(gate)]
     if baseline is not None and all(one.max_regression is None for one in given):
         checker.notes.append("no gate has a max_regression, so the baseline was not used")
-    for note in checker.notes:
+    if failed := len(evaluation.failures):
+        name = f"{f'at most {max_failures:,}' if max_failures else 'no'} failed samples"
+        message = f"{counted(failed, 'sample')} failed, and {len(evaluation):,} were scored"
+        gate = Gate(name=name, max=max_failures)
+        outcomes.append(
+            Outcome(name, failed <= max_failures, message, gate, len(evaluation), failed)
+        )
+    notes = list(dict.fromkeys(checker.notes))
+    for note in notes:
         warnings.warn(note, TruthsetWarning, stacklevel=2)
-    return Verdict(outcomes, checker.notes)
+    return Verdict(outcomes, notes)
 
 
 class _Checker:
@@ -128,6 +150,7 @@ class _Checker:
         self, evaluation: Evaluation, baseline: Evaluation | None, bootstrap: Bootstrap
     ) -> None:
         self._evaluation, self._baseline, self._bootstrap = evaluation, baseline, bootstrap
+        self._comparable: dict[Wanted, Pairs] = {}
         self.notes: list[str] = []
 
     @cached_property
@@ -187,8 +210,12 @@ class _Checker:
     def _against_baseline(
         self, blank: Outcome, part: Evaluation, wanted: Wanted, bootstrap: Bootstrap
     ) -> Outcome:
-        gate, pairs = blank.gate, self._pairs.within(part)
-        is_lower = is_lower_better(part, wanted.name, gate.lower_is_better)
+        if wanted not in self._comparable:
+            self._comparable[wanted], changed = under_one_definition(self._pairs, wanted)
+            self.notes += changed
+        gate, pairs = blank.gate, self._comparable[wanted].within(part)
+        is_lower, assumed = direction_of(wanted.name, gate.lower_is_better, part, pairs.baseline)
+        self.notes += assumed
         before, after = (stated_value(one, wanted) for one in (pairs.baseline, pairs.candidate))
         gap, ends = gap_between(before, after), None
         if gate.mode != "value" and gap is not None:

@@ -1,17 +1,23 @@
-"""A named number of an evaluation: its value, its direction, and its value in draws of samples."""
+"""A named number of an evaluation: its value, and its value in draws of samples."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from truthset._results.aggregator import Aggregator
 from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.run import Run
-from truthset_evaluators.evaluator import Evaluator, definer_of, mean, sample_values
+from truthset._results.run import PLAIN, Aggregation, Run
+from truthset_evaluators.evaluator import Evaluator, definer_of, mean
+from truthset_evaluators.measures import computing
+from truthset_evaluators.measures.declared import measure_named
+from truthset_evaluators.measures.definitions import Computed, MatchMeasure, Measure
+from truthset_evaluators.measures.over_samples import metric_column
 from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
 from truthset_schemas.errors import (
     InputError,
@@ -67,16 +73,19 @@ def as_drawn(evaluation: Evaluation) -> Evaluation:
     return part_of(evaluation, rows_of(evaluation)) if is_suite else evaluation
 
 
+def aggregator_of(evaluation: Evaluation) -> Aggregator:
+    """What defines its metrics, and computes them."""
+    return run_of(evaluation)[0].aggregator
+
+
 def rules_of(evaluation: Evaluation) -> Evaluator:
-    """What knows the meaning of its metrics' names."""
-    return run_of(evaluation)[0].evaluator or Evaluator()
+    """Its evaluator, or else the built-in one that this extended."""
+    return aggregator_of(evaluation).rules
 
 
-def is_lower_better(evaluation: Evaluation, name: str, stated: bool | None) -> bool:
-    """As stated, or else as the metric's name says."""
-    if stated is not None and not isinstance(stated, bool):
-        raise InputError(f"lower_is_better cannot be {shown(stated)}: it takes True or False")
-    return rules_of(evaluation)._is_lower_better(name) if stated is None else stated
+def measure_of(evaluation: Evaluation, name: str) -> Measure | None:
+    """A metric's declaration, if it has one."""
+    return measure_named(aggregator_of(evaluation).declared, name)
 
 
 class _Known(NamedTuple):
@@ -120,10 +129,11 @@ def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
     """For each sample of the run, its `score` or one of its `metrics.`, if any has a number."""
     whole = whole_of(evaluation)
     if (sample_column, name) not in whole.memo:
-        own = name.removeprefix(OF_SAMPLES)
-        values = list(whole.scores) if name == SCORE else sample_values(Results(whole), own)
-        is_there = any(value is not None for value in values)
-        whole.memo[sample_column, name] = np.array(values, np.float64) if is_there else None
+        if name == SCORE:
+            values = np.array(list(whole.scores), np.float64)
+        else:
+            values = metric_column(whole, name.removeprefix(OF_SAMPLES)).values
+        whole.memo[sample_column, name] = None if np.isnan(values).all() else values
     column: Floats | None = whole.memo[sample_column, name]
     return column
 
@@ -131,6 +141,9 @@ def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
 def _averaged(evaluation: Evaluation, wanted: Wanted) -> Floats | None:
     """The column whose mean is wanted, unless it is the evaluator that gives the number."""
     name, label = wanted
+    if label is None and run_of(evaluation)[0].info.aggregation == Aggregation(PLAIN):
+        # The first release stored no measures for the default means.
+        name = OF_SAMPLES + name if name in metric_names(evaluation) else name
     is_own = label is None and (name == SCORE or name.startswith(OF_SAMPLES))
     if not is_own or name in metric_names(evaluation):
         return None
@@ -164,9 +177,17 @@ def resolved(evaluation: Evaluation, metric: str | None, label: str | None = Non
 
 
 def class_metric(evaluation: Evaluation, name: str) -> str | None:
-    """What the classes have under this name or in its place, if anything."""
-    held = set().union(*_known(evaluation).labels.values())
-    return next(filter(held.__contains__, [name, rules_of(evaluation)._class_metric(name)]), None)
+    """What the classes have under this name, or are declared to have in its place."""
+    held, measure = set().union(*_known(evaluation).labels.values()), measure_of(evaluation, name)
+    declared = measure.per_class if isinstance(measure, Computed) else None
+    if isinstance(measure, MatchMeasure):  # A class's value is the same under either average.
+        twins = (
+            other
+            for other, one in aggregator_of(evaluation).declared.items()
+            if one == replace(measure, average="micro") and other in held
+        )
+        declared = None if name in held else next(twins, None)
+    return next((one for one in (declared, name) if one in held), None)
 
 
 def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
@@ -174,9 +195,13 @@ def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
     if (own := class_metric(evaluation, name)) is None:
         raise UnknownMetricError(
             f"the classes of {evaluation.model!r} have no metric {name!r}. They have "
-            f"{listed(names, 24)}"
+            f"{listed(names, 24)}: name one, or declare it with Computed(per_class=...)"
         )
     return Wanted(own, label)
+
+
+def _hook_of(wanted: Wanted) -> str:
+    return "aggregate" if wanted.label is None else "aggregate_labels"
 
 
 def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
@@ -184,9 +209,16 @@ def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
     if not len(evaluation):
         return None
     if (column := _averaged(evaluation, wanted)) is not None:
-        own = column[rows_of(evaluation)]
-        return mean(own[~np.isnan(own)].tolist())
-    name, label = wanted
+        values = column[rows_of(evaluation)]
+        return mean(values[~np.isnan(values)].tolist())
+    (name, label), aggregator = wanted, aggregator_of(evaluation)
+    if evaluation._summary is None and computing.gives(aggregator.measures, wanted):
+        own, results = {name: aggregator.measures[name]}, evaluation._results  # Runs no user code.
+        if label is None:
+            return computing.overall(own, results)[name]
+        return computing.per_label(own, results).get(label, {}).get(name)
+    if evaluation._summary is None:
+        aggregator.require(_hook_of(wanted))
     value = (evaluation.metrics if label is None else evaluation.labels.get(label, {})).get(name)
     return value if isinstance(value, int | float) else None
 
@@ -221,27 +253,36 @@ class Meter:
 
 def meter_of(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
     """Its weights have a column for each of the evaluation's samples."""
-    rows, columns = rows_of(evaluation), [_averaged(evaluation, one) for one in wanted]
-    averaged = np.array([one is not None for one in columns])
-    others = [one for one, column in zip(wanted, columns, strict=True) if column is None]
-    if not averaged.any():
-        return _by_evaluator(evaluation, others)
-    means = means_of([one[rows] for one in columns if one is not None])
-    if not others:
-        return Meter(means, True)
-    rest = _by_evaluator(evaluation, others)
+    measures, places = aggregator_of(evaluation).measures, defaultdict(list)
+    for place, one in enumerate(wanted):
+        if computing.gives(measures, one):
+            places[_by_measures].append(place)
+        else:
+            places[_by_evaluator if _averaged(evaluation, one) is None else _by_means].append(place)
+    meters = [make(evaluation, [wanted[at] for at in own]) for make, own in places.items()]
+    if len(meters) == 1:
+        return meters[0]
+    order = np.argsort(np.concatenate(list(places.values())))
+    return Meter(
+        lambda weights: np.hstack([one.measure(weights) for one in meters])[:, order],
+        all(one.is_built_in for one in meters),
+    )
 
-    def both(weights: Ints) -> FloatGrid:
-        found = np.empty((len(weights), len(wanted)))
-        found[:, averaged], found[:, ~averaged] = means(weights), rest.measure(weights)
-        return found
 
-    return Meter(both, rest.is_built_in)
+def _by_measures(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+    measures = aggregator_of(evaluation).measures
+    return Meter(computing.resampler(measures, evaluation._results, wanted), True)
+
+
+def _by_means(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+    columns, rows = (_averaged(evaluation, one) for one in wanted), rows_of(evaluation)
+    return Meter(means_of([one[rows] for one in columns if one is not None]), True)
 
 
 def _by_evaluator(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
-    evaluator, whole, rows = evaluation._evaluator, whole_of(evaluation), rows_of(evaluation)
-    hooks = {"aggregate" if one.label is None else "aggregate_labels" for one in wanted}
+    evaluator, whole, rows = rules_of(evaluation), whole_of(evaluation), rows_of(evaluation)
+    hooks = set(map(_hook_of, wanted))
+    aggregator_of(evaluation).require(*hooks)
     definer = definer_of(evaluator, "_resampler", *hooks)
     is_unchanged = "_resampler" in vars(definer) and not vars(evaluator).keys() & hooks
     if is_unchanged and (fast := evaluator._resampler(Results(whole, rows), wanted)):

@@ -13,8 +13,7 @@ import numpy as np
 from truthset._results.evaluation import Evaluation
 from truthset._results.explaining import explaining
 from truthset_evaluators.claims import Claims
-from truthset_evaluators.detection.summary import at_confidence
-from truthset_evaluators.ratios import as_numbers, by_label
+from truthset_evaluators.ratios import by_label
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.match_columns import label_of
@@ -59,13 +58,9 @@ def operating_point(
         thresholds = _thresholds(claims, confidence, default)
         diagnosis.check_above(thresholds.min(initial=math.inf))
     counts = claims.counts(thresholds)
-    overall = at_confidence(*(one.sum(keepdims=True) for one in counts))
     named = {name: at for at in claims.occurring() if (name := claims.names[at]) is not None}
-    each = at_confidence(*(one[list(named.values())] for one in counts))
-    return OperatingPoint(
-        FrozenDict({name: as_numbers(values)[0] for name, values in overall.items()}),
-        freeze(by_label(list(named), each)),
-    )
+    each = {name: values[list(named.values())] for name, values in counts.table().items()}
+    return OperatingPoint(FrozenDict(counts.pooled_numbers()), freeze(by_label(list(named), each)))
 
 
 def _thresholds(claims: Claims, given: Any, default: float | None) -> Floats:

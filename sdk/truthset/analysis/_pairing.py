@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,16 @@ import numpy as np
 
 from truthset._results.evaluation import Evaluation, run_of
 from truthset.analysis._measuring import part_of, rows_of, whole_of
+from truthset_evaluators.code_hash import FUNCTION_CODE, has_changed
+from truthset_schemas.changes import content_keys
+from truthset_schemas.classes import short_name
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.identity import without_metadata
+from truthset_schemas.evolution import Comparer, Fields
 from truthset_schemas.native import Bools, Ints
 
 # Two models may put their answers in different fields, and be scored alike.
-_FREE_SETTINGS = ("inference_field",)
+_FREE_SETTINGS = ("inference_field", FUNCTION_CODE)
 # What differs between two copies of the same ground truth.
 _BOOKKEEPING = ("id", "image_id", "locator", "metadata")
 
@@ -69,7 +72,7 @@ def paired(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str
     """The shared samples, and a warning of any others. What cannot be compared is refused."""
     _check_alike(baseline, candidate)
     before, after = _shared_rows(baseline, candidate)
-    is_same = _has_same_truth(baseline, candidate, before, after)
+    is_same, doubts = _has_same_truth(baseline, candidate, before, after)
     names = f"{baseline.model!r} and {candidate.model!r}"
     if not is_same.any() and len(baseline) + len(candidate):
         reason = ", with the same ground truth" if len(before) else ""
@@ -91,7 +94,22 @@ def paired(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str
         f"{names} were scored on different samples, and are compared on the "
         f"{counted(len(pairs), 'sample')} that they share. Left out: {', '.join(others)}"
     )
-    return pairs, [note] if others else []
+    return pairs, [note] * bool(others) + doubts + _cautions(baseline, candidate)
+
+
+def _cautions(baseline: Evaluation, candidate: Evaluation) -> list[str]:
+    before, after = (run_of(one)[0].info for one in (baseline, candidate))
+    notes = [
+        f"{counted(len(one.failures), 'sample')} of the {role} failed, and cannot be compared"
+        for role, one in (("baseline", baseline), ("candidate", candidate))
+        if one.failures
+    ]
+    old, new = before.evaluator_version, after.evaluator_version
+    if None not in (old, new) and old != new:
+        notes.append(f"the baseline's evaluator was version {old!r}, and the candidate's {new!r}")
+    if has_changed(*(info.configuration.get(FUNCTION_CODE) for info in (before, after))):
+        notes.append("the function that matches objects was edited between the two evaluations")
+    return notes
 
 
 def _check_alike(baseline: Evaluation, candidate: Evaluation) -> None:
@@ -99,7 +117,13 @@ def _check_alike(baseline: Evaluation, candidate: Evaluation) -> None:
     names = f"{before.model!r} and {after.model!r} cannot be compared"
     if before.task != after.task:
         raise InputError(f"{names}: their tasks are {before.task!r} and {after.task!r}")
-    if before.aggregator != after.aggregator:
+    old, new = before.aggregation, after.aggregation
+    is_one_class = short_name(before.evaluator) == short_name(after.evaluator)
+    is_alike = (old.overrides and new.overrides) or (old.base, old.overrides) == (
+        new.base,
+        new.overrides,
+    )
+    if not (is_one_class or is_alike):
         raise InputError(f"{names}: their evaluators are {before.evaluator} and {after.evaluator}")
     settings = [
         (name, before.configuration.get(name), after.configuration.get(name))
@@ -123,35 +147,77 @@ def _shared_rows(baseline: Evaluation, candidate: Evaluation) -> tuple[Ints, Int
     )
     partners = {after.pop(key): before.pop(key) for key in before.keys() & after.keys()}
     if before and after:
-        before, after = map(_by_content, sides, (before, after))
+        before, after = _by_content(sides, (before, after))
         partners |= {after[key]: before[key] for key in before.keys() & after.keys()}
     rows = np.array(sorted(partners.items()), np.int64).reshape(-1, 2)
     return rows[:, 1].copy(), rows[:, 0].copy()
 
 
-def _by_content(evaluation: Evaluation, by_id: Mapping[str, int]) -> dict[str, int]:
-    rows = np.array(list(by_id.values()))
-    keys = list(map(without_metadata, whole_of(evaluation).batch.samples.values_at(rows)))
-    uses = Counter(keys)
-    return {key: row for key, row in zip(keys, rows.tolist(), strict=True) if uses[key] == 1}
+def _by_content(
+    sides: Sequence[Evaluation], by_id: Sequence[Mapping[str, int]]
+) -> list[dict[str, int]]:
+    rows = [list(own.values()) for own in by_id]
+    samples = [
+        whole_of(one).batch.samples.values_at(np.array(own))
+        for one, own in zip(sides, rows, strict=True)
+    ]
+    keys = content_keys(Comparer([*samples[1], *samples[0]]), *samples)
+    return [
+        {key: row for key, row in zip(names, own, strict=True) if uses[key] == 1}
+        for names, own, uses in zip(keys, rows, map(Counter, keys), strict=True)
+    ]
 
 
 def _has_same_truth(
     baseline: Evaluation, candidate: Evaluation, before: Ints, after: Ints
-) -> Bools:
+) -> tuple[Bools, list[str]]:
+    """Which pairs have the same ground truth, and a warning if some fields cannot be paired."""
     one = whole_of(baseline).batch.ground_truths.take(before)
     other = whole_of(candidate).batch.ground_truths.take(after)
+    is_same = np.ones(len(before), np.bool_)
     if not len(before) or fingerprint(one) == fingerprint(other):
-        return np.ones(len(before), np.bool_)
-    pairs = zip(one, other, strict=True)
-    return np.array([a == b or _agree(a.to_dict(), b.to_dict()) for a, b in pairs], np.bool_)
+        return is_same, []
+    unequal = {
+        row: pair for row, pair in enumerate(zip(one, other, strict=True)) if pair[0] != pair[1]
+    }
+    comparer = Comparer(pair[side] for side in (1, 0) for pair in unequal.values())
+    gone, added, rest_agrees = dict[str, None](), dict[str, None](), dict[int, bool]()
+    for row, pair in unequal.items():
+        unpaired: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        is_same[row] = _agree(*map(comparer.comparable, pair), unpaired=unpaired)
+        for old, new in unpaired:
+            gone, added = gone | dict.fromkeys(old), added | dict.fromkeys(new)
+            is_kept = _agree(list(old.values()), list(new.values()), unpaired=[])
+            rest_agrees[row] = rest_agrees.get(row, True) and is_kept
+    if all(rest_agrees.values()):
+        return is_same, []
+    # Values that agree in some samples are of a renamed field. If they never do, nothing is known.
+    outcome = "those were not compared, so a change of label there would pass for the model's"
+    if any(rest_agrees.values()):
+        outcome = "those were taken for the same under new names, and their values compared"
+        is_same[list(rest_agrees)] &= np.array(list(rest_agrees.values()))
+    return is_same, [
+        f"only the baseline's ground truth has the field {listed(gone)}, and only the candidate's "
+        f"{listed(added)}: {outcome}. Declare a renamed field with field(metadata="
+        f"{{'renamed_from': {next(iter(gone))!r}}})"
+    ]
 
 
-def _agree(one: Any, other: Any) -> bool:
-    """Whether two JSON values are equal in all that both of them state."""
+def _agree(one: Any, other: Any, *, unpaired: list[tuple[dict[str, Any], dict[str, Any]]]) -> bool:
+    """Whether two JSON values are equal in all that both of them state.
+
+    Where each of two objects has fields that the other lacks, `unpaired` is given those.
+    """
     if isinstance(one, dict) and isinstance(other, dict):
+        if isinstance(one, Fields) or isinstance(other, Fields):
+            old, new = (
+                {key: own[key] for key in own if key not in rest and key not in _BOOKKEEPING}
+                for own, rest in ((one, other), (other, one))
+            )
+            unpaired += [(old, new)] if old and new else []
         keys = (one.keys() & other.keys()).difference(_BOOKKEEPING)
-        return all(_agree(one[key], other[key]) for key in keys)
+        return all(_agree(one[key], other[key], unpaired=unpaired) for key in sorted(keys))
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_agree, one, other))
+        pairs = zip(one, other, strict=False)
+        return len(one) == len(other) and all(_agree(*pair, unpaired=unpaired) for pair in pairs)
     return bool(one == other)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
 from truthset._results.evaluation import Evaluation
-from truthset.analysis._measuring import rows_of, whole_of
+from truthset.analysis._measuring import measure_of, rows_of, whole_of
 from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.measures.definitions import AveragePrecision, Computed
 from truthset_evaluators.resampling import Wanted
 from truthset_schemas.columns import arrays
 from truthset_schemas.native import Ints
 
-_AVERAGE_PRECISION = re.compile(r"(^|_)(m?ap|average_precision)(_|@|$)", re.IGNORECASE)
 # With more rare classes than this, simulated intervals held the true mAP too seldom.
 _RARE_BELOW, _MOST_RARE = 10, 1 / 3
 _BIAS_OF_ONE_SAMPLE = 0.5  # Times AP (1 - AP), as fitted to simulated detectors.
@@ -29,7 +28,12 @@ class Bias(NamedTuple):
 
 def bias_of(evaluation: Evaluation, wanted: Wanted, value: float) -> Bias | None:
     """None unless it is an average precision, of classes that are often rare."""
-    if not (_AVERAGE_PRECISION.search(wanted.name) and 0 <= value <= 1):
+    measure = measure_of(evaluation, wanted.name)
+    if isinstance(measure, AveragePrecision):
+        is_biased = measure.average == "macro" or wanted.label is not None
+    else:
+        is_biased = isinstance(measure, Computed) and measure.is_average_precision
+    if not (is_biased and 0 <= value <= 1):
         return None
     counts = samples_by_class(evaluation, wanted.label)
     if (rare := np.count_nonzero(counts < _RARE_BELOW)) <= _MOST_RARE * len(counts):

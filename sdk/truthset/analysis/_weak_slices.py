@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from truthset._progress import Activity
 from truthset._results.evaluation import Evaluation
 from truthset.analysis._bootstrap import Bootstrap, Interval
 from truthset.analysis._conditions import conditions_of
+from truthset.analysis._directions import direction_of
 from truthset.analysis._fields import fields_of
 from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import (
@@ -21,7 +23,6 @@ from truthset.analysis._measuring import (
     as_drawn,
     checked_evaluation,
     class_metric,
-    is_lower_better,
     meter_of,
     part_of,
     resolved,
@@ -37,7 +38,7 @@ from truthset.analysis._surprise import graded
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.resampling import Wanted
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError, checked_count
+from truthset_schemas.errors import InputError, TruthsetWarning, checked_count
 from truthset_schemas.native import Floats, Ints
 
 # A rare class sways a small block less unevenly, and a rare event shows only in a large one.
@@ -107,7 +108,10 @@ def weak_slices(
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     fewest, limit = checked_count("min_samples", min_samples, 2), checked_count("limit", limit)
     wanted = resolved(evaluation, metric, label)
-    sign = -1 if is_lower_better(evaluation, wanted.name, lower_is_better) else 1
+    is_lower, assumed = direction_of(wanted.name, lower_is_better, evaluation)
+    for note in assumed:
+        warnings.warn(note, TruthsetWarning, stacklevel=2)
+    sign = -1 if is_lower else 1
     subject, groups = as_drawn(evaluation), bootstrap.units(evaluation)
     if value_of(subject, wanted) is None:
         raise InputError(

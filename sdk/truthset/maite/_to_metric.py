@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import truthset
-from truthset._results.aggregators import recorded_configuration
 from truthset._results.evaluation import Evaluation
+from truthset._results.evaluators import recorded_configuration
 from truthset._running.evaluate import evaluate
 from truthset._store.store import Store
 from truthset.maite._collecting import Collector

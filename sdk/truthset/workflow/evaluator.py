@@ -120,7 +120,8 @@ class EvaluatorConfiguration(abc.ABC):
 class Evaluator(abc.ABC):
     """Computes metrics for each test case, in the suite's order, under each configuration.
 
-    `inferences` is a list of `(sample, ground_truth, inference)`.
+    `inferences` is a list of `(sample, ground_truth, inference)`. An attribute `measures` can
+    declare each metric's direction, as in `{"wer": Computed(lower_is_better=True)}`.
     """
 
     configurations: Sequence[Any] = ()

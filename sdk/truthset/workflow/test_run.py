@@ -19,7 +19,12 @@ from truthset.errors import IncorrectUsageError
 from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
 from truthset.workflow._conform import conformed
 from truthset.workflow._lookup import Lookup
-from truthset.workflow._slices import WorkflowEvaluator, unused_copy
+from truthset.workflow._slices import (
+    WorkflowEvaluator,
+    unused_copy,
+    workflow_code,
+    workflow_measures,
+)
 from truthset.workflow._summaries import summary_of
 from truthset.workflow.evaluator import Evaluator, EvaluatorConfiguration, checked_configurations
 from truthset.workflow.evaluator_function import BasicEvaluatorFunction, no_op_evaluator
@@ -59,6 +64,7 @@ class TestRun:
         self.test_suite = test_suite
         self.evaluator = evaluator
         self.configurations = _configurations(evaluator, configurations)
+        workflow_measures(evaluator)  # If this fails, it should before the model runs.
         self.reset = reset
         self.evaluations: list[Evaluation] = []
         self._cases = test_suite.test_cases
@@ -188,7 +194,10 @@ class TestRun:
             model_version=self.model._version,
             reused=reused,
         )
-        run.info = replace(run.info, workflow=workflow, evaluator=name_of(evaluator))
+        aggregation = replace(run.info.aggregation, code=workflow_code(evaluator))
+        run.info = replace(
+            run.info, workflow=workflow, evaluator=name_of(evaluator), aggregation=aggregation
+        )
         summaries = {name: summary_of(metrics) for name, metrics in outcome.cases.items()}
         everything: Any = {None: summary_of(outcome.suite), **summaries}
         plots: Any = outcome.plots

@@ -14,14 +14,15 @@ import ray
 
 from truthset import _held_images
 from truthset._progress import Activity
-from truthset._running.asking import Asker, Backlog, Outcome, Question, Questions
+from truthset._running.asking import Asker, Question, Questions
+from truthset._running.backlog import Backlog, Outcome
 from truthset._running.faults import Fault, WorkerTraceback
 from truthset._running.on_ray.connecting import ClusterError, connection
 from truthset._running.on_ray.courier import Courier
 from truthset._running.on_ray.pool import Item, Pool, Surroundings
-from truthset._running.parts import Part, Scorer, joined, packed, spans_for
+from truthset._running.parts import Part, Scorer, packed, spans_for
 from truthset._running.sample_files import held_locators
-from truthset_schemas.results import Batch, BatchResult, part_of
+from truthset_schemas.results import Batch, part_of
 
 
 class Cluster:
@@ -48,10 +49,11 @@ class Cluster:
         with self._running(pool, math.ceil(len(wanted) / (asker.model.batch_size or 1))):
             yield outcomes
 
-    def score(self, scorer: Scorer, title: str, batch: Batch, progress: bool) -> BatchResult:
-        """Return what `scorer` gives for the parts of a batch, end to end."""
+    def score(
+        self, scorer: Scorer, title: str, batch: Batch, progress: bool
+    ) -> Iterator[tuple[int, Part]]:
+        """What `scorer` gives for each part of a batch, as it comes, with the part's first row."""
         pool = Pool(title, functools.partial(_score, scorer), part_of(batch, 0, 1))
-        parts: dict[int, Part] = {}
         with (
             Activity("scoring", len(batch), shown=progress) as activity,
             self._running(pool, len(batch)) as count,
@@ -61,9 +63,8 @@ class Cluster:
                 for start, stop in spans_for(len(batch), count)
             )
             for start, part in pool.results(items):
-                parts[start] = part
+                yield start, part
                 activity.done += len(part.match_counts)
-        return joined(batch, [parts[start] for start in sorted(parts)])
 
     @functools.cached_property
     def _is_users(self) -> bool:
@@ -96,7 +97,7 @@ class _Asking:
         for name, dataset in self.datasets.items():
             _held_images.register(dataset, name)
         # Where a run goes on past failures, it is the driver that decides when to give up.
-        outcomes = self.asker.outcomes(Backlog(batches, math.inf if self.asker.is_saved else 1))
+        outcomes = self.asker.outcomes(Backlog(batches, math.inf if self.asker.goes_on else 1))
         return [
             (place, Fault(one.error, WorkerTraceback.of(one.cause)))
             if isinstance(one, Fault)

@@ -20,7 +20,7 @@ from truthset_schemas.plain import plain
 
 
 def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
-    """Return the columns by name, and a warning for each that holds bytes and is left out."""
+    """Return what `columns_of` does, for a file."""
     import pyarrow.parquet
 
     try:
@@ -29,14 +29,19 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
             _check_size(path, source.metadata)
             table = source.read()
         table.validate(full=True)
-        names = table.column_names
+        table.column_names  # noqa: B018  A name that is not UTF-8 fails here.
     except InputError:
         raise
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path}: this Parquet file is damaged or cut short: {error}") from None
+    return columns_of(path, table)
+
+
+def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], list[str]]:
+    """Return the columns by name, and a warning for each that holds bytes and is left out."""
     columns, warnings = {}, []
-    require_named_once(path, names)
-    for name, chunks in zip(names, table.columns, strict=True):
+    require_named_once(path, table.column_names)
+    for name, chunks in zip(table.column_names, table.columns, strict=True):
         if "binary" in str(chunks.type):
             warnings.append(f"{path}: the column {name!r} holds bytes, and is left out")
             continue
@@ -48,7 +53,7 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
     return columns, warnings
 
 
-def require_named_once(path: Path, names: Iterable[str]) -> None:
+def require_named_once(path: Path | str, names: Iterable[str]) -> None:
     """Refuse columns that share a name."""
     if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"{path}: more than one column is named {listed(repeated)}")

@@ -187,7 +187,7 @@ def typed(texts: pa.Array, notation: Notation | None = None) -> Column:
         return Column(arrays.to_arrow(matches(present, "(?i)true"), valid), Layout("bool"))
     if matches(present, r"(?s)[\[{].*")[valid].all():
         try:
-            return Column.of([cell and plain(_literal(cell)) for cell in present.to_pylist()])
+            return Column.of([cell and plain(literal_value(cell)) for cell in present.to_pylist()])
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
             return Column(texts, Layout("str"))
     if could_be_numbers(present):
@@ -213,7 +213,7 @@ def _numbers(texts: pa.Array) -> Column | None:
     return Column(arrays.to_arrow(values, values == values), Layout("float"))
 
 
-def _literal(text: str) -> Any:
+def literal_value(text: str) -> Any:
     """JSON, or Python's form, in which pandas writes a list or, without commas, an array."""
     steps = (1 if one in "[{(" else -1 for one in re.findall(r"[][{}()]", text))
     if max(itertools.accumulate(steps)) > DEEPEST:

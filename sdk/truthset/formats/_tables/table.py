@@ -55,11 +55,14 @@ def as_label(value: Any) -> str | None:
 
 
 class Table(Mapping[str, Column]):
-    """Typed columns by name. `texts` has the cells of a CSV file as they were written."""
+    """Typed columns by name. `texts` has the cells of a CSV file as they were written.
+
+    A table that is in memory has, for a `path`, what messages are to call it.
+    """
 
     def __init__(
         self,
-        path: Path,
+        path: Path | str,
         columns: dict[str, Column],
         warnings: list[str],
         texts: Mapping[str, pa.Array] | None = None,
@@ -129,6 +132,10 @@ class Table(Mapping[str, Column]):
     def texts(self, name: str) -> Column:
         """A column as it was written, where the format has no types of its own."""
         return Column(self._texts[name], build.TEXT) if name in self._texts else self[name]
+
+    def is_untyped(self, name: str) -> bool:
+        """Whether a column was written as text, so that a blank cell may be empty text."""
+        return name in self._texts
 
     def numbers(self, name: str) -> Floats:
         """A column that must have a number in each row."""

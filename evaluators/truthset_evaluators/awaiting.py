@@ -1,0 +1,58 @@
+"""Lets plain code call a user's `async` function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from truthset_schemas.errors import UsageError
+
+_STARTING = threading.Lock()
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return what a function gives, waiting for it if it is awaitable."""
+    result = function(*arguments)
+    return _wait_for(result) if inspect.isawaitable(result) else result
+
+
+def _wait_for(awaitable: Awaitable[Any]) -> Any:
+    import asyncio
+
+    with _STARTING:
+        loop, thread = _event_loop(os.getpid())
+    if threading.current_thread() is thread:
+        raise UsageError("an async model or evaluator cannot itself evaluate another that is async")
+
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except (SystemExit, KeyboardInterrupt) as error:  # These would stop the loop for good.
+            return None, error
+
+    future = asyncio.run_coroutine_threadsafe(outcome(), loop)
+    try:
+        result, error = future.result()
+    finally:
+        future.cancel()  # After Ctrl-C.
+    if error is not None:
+        raise error
+    return result
+
+
+@functools.cache
+def _event_loop(process_id: int) -> tuple[Any, threading.Thread]:
+    """One loop for each process, since clients and semaphores stay bound to their first.
+
+    It has its own thread, because the caller's may already run a loop, as a notebook's does.
+    """
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="truthset event loop", daemon=True)
+    thread.start()
+    return loop, thread

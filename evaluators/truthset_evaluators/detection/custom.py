@@ -1,0 +1,122 @@
+"""Scoring by a user's affinity or distance function.
+
+A store keeps no code. So each prediction's match keeps its similarity to every object near it, of
+any class, which is all that error types and object slices need.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from truthset_evaluators.code_hash import code_hash
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import Geometry, Pairs, stated_areas
+from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.settings import Settings, has_area_ranges
+from truthset_evaluators.evaluator import as_setting, failure
+from truthset_evaluators.fields import Items
+from truthset_evaluators.matching import kernels
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.functions import PairFunction
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError
+from truthset_schemas.identity import digest
+from truthset_schemas.native import Floats, Ints
+from truthset_schemas.results import Batch
+
+
+class CustomGeometry(Geometry):
+    """Looks up similarities that were measured earlier. A pair that is not there is far apart."""
+
+    def __init__(self, objects: Objects, settings: Settings, pairs: Pairs) -> None:
+        self._pairs, self._width = pairs, len(objects.targets)
+        self._keys = np.append(pairs.sources * self._width + pairs.targets, np.iinfo(np.int64).max)
+        self._values = np.append(pairs.similarities, -np.inf)
+        sides = objects.sources, objects.targets
+        areas = stated_areas(objects, *(functools.partial(_areas, items) for items in sides))
+        self.has_areas = not any(np.isnan(one).any() for one in areas)
+        for items, own in zip(sides, areas, strict=True):
+            if has_area_ranges(settings) and np.isnan(own).any():
+                raise InputError(
+                    f"{items.place(int(np.isnan(own).argmax()))} has no `area` and no box, which "
+                    "area_ranges need"
+                )
+        self.source_areas, self.target_areas = (
+            own.clip(0, 1e10) if self.has_areas else np.zeros(len(own)) for own in areas
+        )
+
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        table = cells.table
+        own = arrays.owners_of(np.append(table[:, kernels.BLOCK], cells.pairs))
+        widths = table[own, kernels.TARGET_STOP] - table[own, kernels.TARGET_START]
+        down, across = np.divmod(np.arange(cells.pairs) - table[own, kernels.BLOCK], widths)
+        keys = sources[table[own, kernels.SOURCE_START] + down] * self._width
+        keys += targets[table[own, kernels.TARGET_START] + across]
+        places = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[places] == keys, self._values[places], -np.inf)
+
+    def kept_pairs(self) -> Pairs:
+        return self._pairs
+
+
+def _areas(items: Items) -> Floats:
+    boxes = BoxSet(items)
+    return np.where(boxes.present, boxes.areas(), items.numbers("area", np.nan))
+
+
+def measured_pairs(
+    batch: Batch, objects: Objects, settings: Settings, function: Callable[..., Any]
+) -> Pairs:
+    """Call the function on every prediction and true object of each sample."""
+    compare = PairFunction(function, settings.geometry == "distance")
+    least = min(settings.background, settings.least_similarities[0])
+    sources, targets = objects.sources, objects.targets
+    parts = [(sources.indexes[:0], targets.indexes[:0], np.zeros(0))]
+    for sample in np.flatnonzero(np.diff(sources.offsets) * np.diff(targets.offsets)).tolist():
+        found, true = (
+            side.column[side.offsets[sample] : side.offsets[sample + 1]]
+            for side in (sources, targets)
+        )
+        try:
+            matrix = compare.similarities(found, true, np.ones((len(found), len(true)), np.bool_))
+        except Exception as error:
+            title = f"DetectionEvaluator's {compare.noun}"
+            raise failure(title, batch.sample_ids[sample], batch.samples[sample], error) from error
+        rows, columns = np.nonzero(matrix >= least)
+        places = rows + sources.offsets[sample], columns + targets.offsets[sample]
+        parts.append((*places, matrix[rows, columns]))
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def stored_pairs(states: Column, objects: Objects, source_rows: Ints, settings: Settings) -> Pairs:
+    """Read the end of each source's state: pairs of a target's place and a similarity."""
+    data, offsets = arrays.bytes_of(states.array)
+    words = np.require(data.view(np.int64), requirements="A")
+    starts = offsets[source_rows] // 8 + 1 + 2 * settings.words
+    lengths = offsets[source_rows + 1] // 8 - starts
+    places, bits = words[arrays.ranges(starts, lengths)].reshape(-1, 2).T.copy()
+    sources = np.repeat(np.arange(len(source_rows)), lengths // 2)
+    targets = objects.targets.offsets[objects.sources.samples[sources]] + places
+    return Pairs(sources, targets, bits.view(np.float64))
+
+
+def described(function: Any) -> tuple[str, str]:
+    """A function's name, and a hash of its code and of the values that are bound to it."""
+    bound: list[Any] = []
+    while isinstance(function, functools.partial):
+        bound, function = [*bound, function.args, function.keywords], function.func
+    inner = getattr(function, "__wrapped__", function)
+    values = list(getattr(getattr(inner, "__self__", inner), "__dict__", {}).values())
+    for cell in getattr(inner, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # It is still empty.
+            values.append(cell.cell_contents)
+    bound += [value for value in values if isinstance(value, str | float | int)]
+    bound.append(getattr(inner, "__defaults__", None))
+    name = getattr(function, "__name__", type(function).__name__)
+    return name, code_hash(function) + digest(ascii(as_setting(bound)), 8)

@@ -1,0 +1,1 @@
+"""Metrics as data: their definitions, and how they are computed on columns."""

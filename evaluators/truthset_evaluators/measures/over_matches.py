@@ -1,0 +1,165 @@
+"""Precision, recall, F1 and average precision of any evaluator's matches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from truthset_evaluators.curves import thinned_curve
+from truthset_evaluators.findings import Findings
+from truthset_evaluators.measures.counts import ClassCounts
+from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
+from truthset_evaluators.ratios import defined_mean
+from truthset_evaluators.resampling import Tally
+from truthset_schemas.columns import arrays
+from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints, kernel
+from truthset_schemas.plot import Curve, CurvePlot, Plot
+from truthset_schemas.results import BatchResult, Results
+
+# From a row of weights for each draw to its overall value, and a row of its classes' values.
+ByClass = Callable[[IntGrid], tuple[Floats, FloatGrid]]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A row for each match. A class indexes `names`, and is -1 on a side that does not count."""
+
+    names: list[str | None]
+    samples: Ints
+    predicted: Ints
+    true: Ints
+    is_hit: Bools
+    confidences: Floats
+
+    @classmethod
+    def of(cls, results: Results) -> Outcomes:
+        """The matches of some samples, which are numbered by their place among the results."""
+        whole = results.whole
+        if _all_outcomes not in whole.memo:
+            whole.memo[_all_outcomes] = _all_outcomes(whole)
+        every, rows = whole.memo[_all_outcomes], whole.match_rows(results.rows)
+        sizes = whole.match_offsets[results.rows + 1] - whole.match_offsets[results.rows]
+        taken = {one.name: getattr(every, one.name)[rows] for one in fields(cls)[2:]}
+        return cls(every.names, arrays.owners_of(arrays.offsets_of(sizes)), **taken)
+
+    @property
+    def unranked(self) -> Bools:
+        """Which matches have a prediction with no confidence."""
+        flags: Bools = (self.predicted >= 0) & np.isnan(self.confidences)
+        return flags
+
+    def occurring(self) -> Ints:
+        """The classes that have a prediction or a true object."""
+        sides = np.append(self.predicted, self.true)
+        return np.flatnonzero(np.bincount(sides[sides >= 0]))
+
+    def measuring(self, measure: MatchMeasure) -> ByClass:
+        """The measure on draws of these samples."""
+        if isinstance(measure, CountMeasure):
+            return self._counting(measure)
+        by_class = self._average_precisions()
+        pooled = self._pooled()._average_precisions() if measure.average == "micro" else None
+
+        def draw(weights: IntGrid) -> tuple[Floats, FloatGrid]:
+            each = by_class(weights)
+            return pooled(weights)[:, 0] if pooled else np.array([*map(defined_mean, each)]), each
+
+        return draw
+
+    def plots(self) -> list[Plot]:
+        """Precision against recall, pooled and for each class, if all predictions have scores."""
+        if self.unranked.any():
+            return []
+        curves = [*self._pooled()._curves(), *self._curves()]
+        return [CurvePlot("Precision and recall", "Recall", "Precision", curves)] if curves else []
+
+    def _pooled(self) -> Outcomes:
+        predicted, true = (np.minimum(side, 0) for side in (self.predicted, self.true))
+        return replace(self, names=["all classes"], predicted=predicted, true=true)
+
+    def _tally(self, classes: Ints, flags: Bools | bool = True) -> Tally:
+        return Tally(self.samples, classes, len(self.names), (classes >= 0) & flags)
+
+    def _counting(self, measure: CountMeasure) -> ByClass:
+        least = measure.confidence_threshold
+        kept = True if least is None else self.confidences >= least
+        tallies = (
+            self._tally(self.predicted, self.is_hit & kept),
+            self._tally(self.predicted, kept),
+            self._tally(self.true),
+        )
+
+        def draw(weights: IntGrid) -> tuple[Floats, FloatGrid]:
+            counts = ClassCounts(*(tally(weights) for tally in tallies))
+            return counts.overall(measure), counts.rate(measure)
+
+        return draw
+
+    def _ranking(self) -> tuple[Ints, Ints, Bools]:
+        """Predictions by class and falling confidence, each class's start, and where ties end."""
+        rows = np.flatnonzero(self.predicted >= 0)
+        order = rows[np.lexsort((-self.confidences[rows], self.predicted[rows]))]
+        classes, confidences = self.predicted[order], self.confidences[order]
+        ends = np.ones(len(order), np.bool_)
+        ends[:-1] = (classes[1:] != classes[:-1]) | (confidences[1:] != confidences[:-1])
+        return order, np.searchsorted(classes, np.arange(len(self.names) + 1)), ends
+
+    def _average_precisions(self) -> Callable[[IntGrid], FloatGrid]:
+        (order, offsets, ends), objects = self._ranking(), self._tally(self.true)
+        samples, is_hit = self.samples[order], self.is_hit[order]
+
+        def draw(weights: IntGrid) -> FloatGrid:
+            sums, totals = np.zeros((len(weights), len(self.names))), objects(weights)
+            _sum_precisions(weights, samples, is_hit, ends, offsets, sums)
+            return sums / np.where(totals > 0, totals, np.nan)
+
+        return draw
+
+    def _curves(self) -> list[Curve]:
+        order, offsets, ends = self._ranking()
+        objects = np.bincount(self.true[self.true >= 0], minlength=len(self.names))
+        curves = []
+        for label in np.flatnonzero(objects * np.diff(offsets)).tolist():
+            if (name := self.names[label]) is not None:
+                own = slice(offsets[label], offsets[label + 1])
+                last = np.flatnonzero(ends[own])
+                hits = np.cumsum(self.is_hit[order[own]])[last]
+                curves.append(thinned_curve(hits / objects[label], hits / (last + 1), name))
+        return curves
+
+
+def _all_outcomes(whole: BatchResult) -> Outcomes:
+    matches = Findings.of(whole)
+    said, true, scores = matches.source_labels, matches.target_labels, matches.scores
+    # `match` compares bare words by affinity alone. Then labels that differ take nothing off.
+    labels_fit = (said == true) | (said < 0) | (true < 0) | (scores == matches.affinities)
+    is_hit = matches.are("matched") & labels_fit & (scores != 0)
+    size = len(matches.names) + 1
+    shared = np.where(true < 0, said, true)
+    predicted, actual = (
+        np.where(matches.are("matched", alone), np.where(is_hit, shared, side) % size, -1)
+        for side, alone in ((said, "false_positive"), (true, "false_negative"))
+    )
+    names = [*matches.names, None]
+    return Outcomes(names, matches.samples, predicted, actual, is_hit, matches.confidences)
+
+
+@kernel
+def _sum_precisions(
+    weights: IntGrid, samples: Ints, is_hit: Bools, ends: Bools, offsets: Ints, sums: FloatGrid
+) -> None:
+    """For each draw and class, add up the precision at each true positive's confidence."""
+    for draw in range(len(weights)):
+        times = weights[draw]
+        for label in range(len(offsets) - 1):
+            hits = counted = kept = 0
+            total = 0.0
+            for row in range(offsets[label], offsets[label + 1]):
+                kept += times[samples[row]]
+                hits += times[samples[row]] * is_hit[row]
+                if ends[row] and hits > counted:
+                    total += (hits - counted) * (hits / kept)
+                    counted = hits
+            sums[draw, label] = total

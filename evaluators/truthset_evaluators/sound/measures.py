@@ -1,0 +1,31 @@
+"""Every metric that a sound task can give, overall, for a class or for a clip."""
+
+from __future__ import annotations
+
+from truthset_evaluators.measures.counts import RATES
+from truthset_evaluators.measures.definitions import Mean, Measure, Sum
+from truthset_evaluators.measures.shorthand import average_precisions, higher, lower
+from truthset_schemas.frozen import FrozenDict
+
+
+def _measures() -> dict[str, Measure]:
+    found = (
+        average_precisions("map", "window_map", "average_precision")
+        | higher("accuracy", "balanced_accuracy", "top_3_accuracy", per_class="recall")
+        | higher("support", "mean_affinity", "true_class_probability", "window_call_recall")
+        | higher("intersection_f1", "psds", "psds1", "psds2")
+        | higher("score", per_class="f1")
+    )
+    found["jaccard"] = Mean("jaccard", lower_is_better=False)
+    for name in ("pairs", "false_alarms", "misses"):
+        found[name] = Sum(name, lower_is_better=name != "pairs")
+    for family in ("", "window_", "segment_", "event_"):
+        found |= higher(*(family + name for name in RATES))
+        found |= higher(f"{family}f1_macro", per_class=f"{family}f1")
+    for family in ("segment_", "event_"):
+        kinds = "error", "substitution", "deletion", "insertion"
+        found |= lower(*(f"{family}{kind}_rate" for kind in kinds))
+    return found
+
+
+MEASURES = FrozenDict(_measures())

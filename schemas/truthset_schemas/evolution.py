@@ -1,0 +1,161 @@
+"""What lets objects that were stored under one definition of a class be read under the next.
+
+A class may gain fields that have defaults, and may say `field(metadata={"renamed_from": "old"})`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import json
+from collections.abc import Collection, Iterable
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+from truthset_schemas.data_object import DataObject, is_unsaid
+from truthset_schemas.declarations import is_built_in
+from truthset_schemas.errors import DeclarationError, shown
+from truthset_schemas.field_types import kind_of
+from truthset_schemas.frozen import freeze
+
+Path = tuple[str, ...]
+
+
+class History(NamedTuple):
+    """What a class says of its earlier definitions. A store keeps it, for want of the class.
+
+    `defaults` has each field's default in `comparable` form, as JSON text. `renamed` has each old
+    name, and the field that has taken its place.
+    """
+
+    defaults: tuple[tuple[str, str], ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()
+
+
+def default_of(field: dataclasses.Field[Any]) -> Any:
+    """A field's default, or `dataclasses.MISSING`."""
+    factory = field.default_factory
+    return freeze(field.default if factory is dataclasses.MISSING else factory())
+
+
+@functools.lru_cache(maxsize=1024)
+def history_of(cls: Any) -> History:
+    """The history of a data object's class, or of a stand-in for one."""
+    if is_built_in(cls) or "_history" in vars(cls):
+        return History(*vars(cls).get("_history", ()))
+    defaults, renamed = [], []
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    for name, field in fields.items():
+        if (default := _stable_default(field)) is not None:
+            defaults.append((name, default))
+        given = field.metadata.get("renamed_from", ())
+        for old in given if isinstance(given, list | tuple) else [given]:
+            if not isinstance(old, str) or old in fields:
+                raise DeclarationError(
+                    f"{cls.__name__}.{name} cannot be renamed_from {shown(old)}: it takes the "
+                    "name of a field that the class no longer has, or a list of them"
+                )
+            renamed.append((old, name))
+    return History(tuple(defaults), tuple(renamed))
+
+
+def _stable_default(field: dataclasses.Field[Any]) -> str | None:
+    """None unless there is one, and it is always the same, as a new UUID is not."""
+    try:
+        default = default_of(field)
+        is_stable = kind_of(type(default)) is not None and default == default_of(field)
+        if is_stable and not is_unsaid(field, default):
+            return json.dumps(Comparer().comparable(default))
+    except (TypeError, ValueError):  # The constructor will refuse it.
+        pass
+    return None
+
+
+def current_name(cls: Any, name: str) -> str:
+    """What a stored field is called in the class now."""
+    if name in getattr(cls, "__dataclass_fields__", (name,)):
+        return name
+    return dict(history_of(cls).renamed).get(name, name)
+
+
+def can_read(cls: Any, stored: Collection[str]) -> bool:
+    """Whether the class has a field for each stored one, and a default for each other field."""
+    names = {current_name(cls, name) for name in stored}
+    fields = {field.name for field in dataclasses.fields(cls)}
+    has_all = len(names) == len(stored) and names <= fields
+    return has_all and (names == fields or fields - names <= dict(history_of(cls).defaults).keys())
+
+
+class Fields(dict[str, Any]):
+    """An object of a user's class, in comparable form."""
+
+
+class Comparer:
+    """Puts objects in a form that is equal if they say the same, whichever definition made them.
+
+    It learns the classes' histories from `objects`, the newest first. Classes go by where they are
+    in the objects, so their own names play no part.
+    """
+
+    def __init__(self, objects: Iterable[Any] = ()) -> None:
+        self._defaults: dict[Path, dict[str, Any]] = {}
+        self._renamed: dict[Path, dict[str, str]] = {}
+        self._seen: set[tuple[Path, type]] = set()
+        for one in objects:
+            self._learn(one, ())
+
+    def _learn(self, value: Any, path: Path) -> None:
+        if isinstance(value, list | tuple | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._learn(item, path)
+        elif isinstance(value, DataObject) and not is_built_in(cls := type(value)):
+            if (path, cls) not in self._seen:
+                self._seen.add((path, cls))
+                history = history_of(cls)
+                self._renamed[path] = dict(history.renamed) | self._renamed.get(path, {})
+                defaults = {name: json.loads(text) for name, text in history.defaults}
+                self._defaults[path] = defaults | self._defaults.get(path, {})
+            for name, item in self._fields(value, path).items():
+                self._learn(item, (*path, name))
+
+    def _fields(self, value: DataObject, path: Path) -> dict[str, Any]:
+        pairs = ((one, getattr(value, one.name, None)) for one in dataclasses.fields(value))
+        said: dict[str, Any] = {
+            field.name: item for field, item in pairs if not is_unsaid(field, item)
+        }
+        if hasattr(value, "_gather_extras"):
+            said = {**said.pop("extras", {}), **said}
+        renamed = self._renamed.get(path, {})
+        return {
+            name if renamed.get(name) in said else renamed.get(name, name): item
+            for name, item in said.items()
+        }
+
+    def comparable(self, value: Any, path: Path = ()) -> Any:
+        """The value as JSON, with fields under their latest names and added ones filled in."""
+        if value is None or type(value) in (str, int, bool):
+            return value
+        if isinstance(value, float):
+            return int(value) if value.is_integer() else value
+        if isinstance(value, list | tuple):
+            return [self.comparable(item, path) for item in value]
+        if isinstance(value, dict):
+            return {
+                str(self.comparable(key)): self.comparable(one, path) for key, one in value.items()
+            }
+        if isinstance(value, DataObject):
+            renamed = self._renamed.get(path, {})
+            form = {} if is_built_in(type(value)) else Fields()
+            form.update(
+                (renamed.get(name, name), one) for name, one in self._defaults.get(path, {}).items()
+            )
+            for name, item in self._fields(value, path).items():
+                form[name] = self.comparable(item, (*path, name))
+            form["data_type"] = value._data_type
+            return form
+        if isinstance(value, enum.Enum):
+            return value.value if type(value.value) in (str, int) else value.name
+        if isinstance(value, datetime) and value.utcoffset() is not None:
+            return str(value.astimezone(timezone.utc))
+        return str(value)
