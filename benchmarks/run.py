@@ -16,6 +16,7 @@ from pathlib import Path
 
 import analysis_jobs
 import harness_jobs
+import measure_jobs
 import scale_jobs
 import viewer_jobs
 from timing import HERE, TOLERANCE, Line, check_agreement, command, race, run
@@ -45,7 +46,7 @@ GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 1 / 3)}
 # Jobs whose module measures them.
 MODULES = {
     job: module
-    for module in (analysis_jobs, harness_jobs, viewer_jobs, scale_jobs)
+    for module in (analysis_jobs, measure_jobs, harness_jobs, viewer_jobs, scale_jobs)
     for job in module.JOBS
 }
 JOBS = (

@@ -49,16 +49,20 @@ truths = {
     for day in range(10)
 }
 survey = sound.EvaluationSet("dawn", truths.items(), tags=SPECIES)
-evaluation = ts.evaluate(
-    ts.Model("listener", listen), survey, sound.SoundEventEvaluator(window=WINDOW)
-)
 
-for site, part in evaluation.by("site").items():
-    one_to_one, by_window = part.metrics["recall"], part.metrics["window_call_recall"]
-    print(
-        f"{site}: {one_to_one:.0%} of calls are paired, and {by_window:.0%} are named in their "
-        "window"
+if __name__ == "__main__":
+    evaluation = ts.evaluate(
+        ts.Model("listener", listen), survey, sound.SoundEventEvaluator(window=WINDOW)
     )
-print(
-    evaluation.sql("SELECT target_label, status, count(*) FROM matches GROUP BY ALL ORDER BY ALL")
-)
+
+    for site, part in evaluation.by("site").items():
+        one_to_one, by_window = part.metrics["recall"], part.metrics["window_call_recall"]
+        print(
+            f"{site}: {one_to_one:.0%} of calls are paired, and {by_window:.0%} are named in their "
+            "window"
+        )
+    print(
+        evaluation.sql(
+            "SELECT target_label, status, count(*) FROM matches GROUP BY ALL ORDER BY ALL"
+        )
+    )

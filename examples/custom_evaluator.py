@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import truthset as ts
 from truthset.annotation import LabeledTimeSegment as Turn
 from truthset.matching import iou, match
+from truthset.measures import F1, Recall
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Diarization(ts.Inference):
 
 class TurnEvaluator(ts.Evaluator):
     score_metric = "turn_recall"
+    measures = {"turn_recall": Recall(), "speaker_f1": F1(average="macro")}
 
     def __init__(self, threshold: float = 0.5) -> None:
         self.threshold = threshold
@@ -38,15 +40,7 @@ class TurnEvaluator(ts.Evaluator):
             method="optimal",
             by_label=False,
         )
-        right = sum(one.score > 0 for one in matches)
-        metrics = {"right": right, "turns": len(ground_truth.turns)}
-        return ts.SampleResult(matches=matches, score=right / len(matches), metrics=metrics)
-
-    def aggregate(self, results):
-        # A ratio of sums weighs every turn alike. The default mean would weigh every call alike.
-        turns = sum(result.metrics["turns"] for result in results)
-        right = sum(result.metrics["right"] for result in results)
-        return {"turn_recall": right / turns if turns else None}
+        return ts.SampleResult(matches)
 
 
 case = ts.TestCase(
@@ -66,11 +60,13 @@ predictions = ts.Predictions(
     ],
 )
 
-store = ts.Store()
-evaluation = ts.evaluate(predictions, case, TurnEvaluator(), store=store)
-print("turn recall:", evaluation.score)
 
-# A store keeps no code, so to slice later, pass the evaluator in again.
-for line, part in store.evaluation("diarizer", evaluator=TurnEvaluator()).by("line").items():
-    print(f"  on {line}: {part.score:.2f}")
-print(evaluation.sql("SELECT source_label, target_label, affinity, score, status FROM matches"))
+if __name__ == "__main__":
+    store = ts.Store()
+    evaluation = ts.evaluate(predictions, case, TurnEvaluator(), store=store)
+    print(evaluation.metrics, evaluation.labels["caller"])
+
+    # The measures are stored, so slicing later needs no evaluator.
+    for line, part in store.evaluation("diarizer").by("line").items():
+        print(f"  on {line}: {part.score:.2f}")
+    print(evaluation.sql("SELECT source_label, target_label, affinity, score, status FROM matches"))

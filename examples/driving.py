@@ -9,6 +9,7 @@ from PIL import Image as Picture
 from PIL import ImageDraw
 
 import truthset as ts
+from truthset.measures import Computed
 from truthset.workflow import (
     BarPlot,
     Evaluator,
@@ -106,20 +107,24 @@ class SuiteMetrics(MetricsTestSuite):
     worst_f1: float
 
 
-def closeness(found, true):
-    """Minus the mean sideways distance between two lanes, so that more is more alike."""
-    return -np.abs(np.subtract(found.points, true.points)[:, 0]).mean()
+def pixels_apart(found, true):
+    """The mean sideways distance between two lanes."""
+    return np.abs(np.subtract(found.points, true.points)[:, 0]).mean()
 
 
 class LaneEvaluator(Evaluator):
+    measures = dict.fromkeys(
+        ["precision", "recall", "f1", "worst_f1"], Computed(lower_is_better=False)
+    )
+
     def compute_test_sample_metrics(self, test_case, inferences, configuration=None):
         results = []
         for frame, road, lanes in inferences:
             matches = ts.matching.match(
                 lanes.lane_boundaries,
                 road.lane_boundaries,
-                affinity=closeness,
-                threshold=-configuration.pixels,
+                distance=pixels_apart,
+                threshold=configuration.pixels,
                 method="optimal",
             )
             found = sum(one.status == "matched" for one in matches)
@@ -142,24 +147,25 @@ class LaneEvaluator(Evaluator):
         return SuiteMetrics(min(case_metrics.f1 for _, case_metrics in metrics))
 
 
-images = Path("driving-images").absolute()
-images.mkdir(exist_ok=True)
-frames = [draw_frame(images, number) for number in range(40)]
-cases = TestCase.init_many(
-    [
-        ("all frames", frames),
-        ("poor visibility", [pair for pair in frames if pair[1].visibility_score <= 2]),
-    ],
-    reset=True,
-)
-suite = TestSuite("highway", test_cases=cases, reset=True)
-test(Model("brightest-line", find_lanes), suite, LaneEvaluator([Tolerance(2), Tolerance(5)]))
+if __name__ == "__main__":
+    images = Path("driving-images").absolute()
+    images.mkdir(exist_ok=True)
+    frames = [draw_frame(images, number) for number in range(40)]
+    cases = TestCase.init_many(
+        [
+            ("all frames", frames),
+            ("poor visibility", [pair for pair in frames if pair[1].visibility_score <= 2]),
+        ],
+        reset=True,
+    )
+    suite = TestSuite("highway", test_cases=cases, reset=True)
+    test(Model("brightest-line", find_lanes), suite, LaneEvaluator([Tolerance(2), Tolerance(5)]))
 
-print(
-    ts.Store().sql("""
-        SELECT configuration ->> 'display_name' AS tolerance, ground_truth.visibility_score,
-            round(sum(metrics.found) / sum(len(ground_truth.lane_boundaries)), 2) AS recall
-        FROM samples JOIN evaluations USING (evaluation_id)
-        WHERE task = 'lane detection' GROUP BY ALL ORDER BY ALL
-    """)
-)
+    print(
+        ts.Store().sql("""
+            SELECT configuration ->> 'display_name' AS tolerance, ground_truth.visibility_score,
+                round(sum(metrics.found) / sum(len(ground_truth.lane_boundaries)), 2) AS recall
+            FROM samples JOIN evaluations USING (evaluation_id)
+            WHERE task = 'lane detection' GROUP BY ALL ORDER BY ALL
+        """)
+    )

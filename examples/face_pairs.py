@@ -53,21 +53,24 @@ def compare(pairs):
         yield Comparison((0.7 if same else 0.2) + noise)
 
 
-case = ts.TestCase("door camera", map(pair, range(2000)))
-suite = ts.stratify(
-    case,
-    {
-        "dim light": "lighting = 'dim'",
-        "small faces": "ground_truth.target.box.bottom_right[1] < 48",
-    },
-)
-model = ts.Model("verifier", compare, version="1.0", batch_size=64)
-evaluation = ts.evaluate(model, suite, ClassificationEvaluator(threshold=0.45), store=ts.Store())
-
-for name, part in evaluation.cases.items():
-    metrics = part.metrics
-    print(
-        f"{name} (version {part.tests_version}): false matches {metrics['false_match_rate']:.1%}, "
-        f"false non-matches {metrics['false_non_match_rate']:.1%}, "
-        f"or {metrics['fnmr_at_fmr_0.01']:.1%} at 1% false matches"
+if __name__ == "__main__":
+    case = ts.TestCase("door camera", map(pair, range(2000)))
+    suite = ts.stratify(
+        case,
+        {
+            "dim light": "lighting = 'dim'",
+            "small faces": "ground_truth.target.box.bottom_right[1] < 48",
+        },
     )
+    model = ts.Model("verifier", compare, version="1.0", batch_size=64)
+    evaluation = ts.evaluate(
+        model, suite, ClassificationEvaluator(threshold=0.45), store=ts.Store()
+    )
+
+    for name, part in evaluation.cases.items():
+        metrics = part.metrics
+        print(
+            f"{name} (version {part.tests_version}): false matches {metrics['false_match_rate']:.1%}, "
+            f"false non-matches {metrics['false_non_match_rate']:.1%}, "
+            f"or {metrics['fnmr_at_fmr_0.01']:.1%} at 1% false matches"
+        )

@@ -60,15 +60,16 @@ def detect(frame: Frame) -> Detections:
     return Detections(found)
 
 
-evaluation = ts.evaluate(ts.Model("detector-v2", infer=detect), case, DetectionEvaluator())
+if __name__ == "__main__":
+    evaluation = ts.evaluate(ts.Model("detector-v2", infer=detect), case, DetectionEvaluator())
 
-print(f"all frames   mAP {evaluation.metrics['map']:.3f}")
-for weather, part in evaluation.by("weather").items():
-    print(f"{weather:<12} mAP {part.metrics['map']:.3f} on {len(part)} frames")
-murky = evaluation.where("weather = 'fog' AND ground_truth.visibility < 2")
-print(f"thickest fog mAP {murky.metrics['map']:.3f} on {len(murky)} frames")
+    print(f"all frames   mAP {evaluation.metrics['map']:.3f}")
+    for weather, part in evaluation.by("weather").items():
+        print(f"{weather:<12} mAP {part.metrics['map']:.3f} on {len(part)} frames")
+    murky = evaluation.where("weather = 'fog' AND ground_truth.visibility < 2")
+    print(f"thickest fog mAP {murky.metrics['map']:.3f} on {len(murky)} frames")
 
-try:
-    Labels([], visibility="good")
-except ts.TruthsetError as error:
-    print(f"A wrong value is refused at once: {error}")
+    try:
+        Labels([], visibility="good")
+    except ts.TruthsetError as error:
+        print(f"A wrong value is refused at once: {error}")

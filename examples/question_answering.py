@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import mean
 
 import truthset as ts
+from truthset.measures import Computed
 from truthset.workflow import (
     EvaluationResults,
     GroundTruth,
@@ -99,10 +100,19 @@ def evaluate_answers(questions, solutions, replies, test_cases):
     return EvaluationResults(list(zip(questions, metrics, strict=True)), case_metrics, plots)
 
 
-pairs = [(Question(*fields), Solution(answer)) for *fields, answer in QUESTIONS]
-suite = TestSuite("reading", test_cases=[TestCase("short passages", test_samples=pairs)])
-test(Model("last-two-words", last_two_words), suite, evaluate_answers)
+evaluate_answers.measures = {
+    "exact_match": Computed(lower_is_better=False),
+    "word_f1": Computed(lower_is_better=False),
+}
 
-evaluation = ts.Store().evaluation("last-two-words")
-print(evaluation.sql("SELECT test_case, label, name, value FROM metrics"))
-print(evaluation.sql("SELECT sample.text, inference.answer FROM samples WHERE NOT metrics.exact"))
+
+if __name__ == "__main__":
+    pairs = [(Question(*fields), Solution(answer)) for *fields, answer in QUESTIONS]
+    suite = TestSuite("reading", test_cases=[TestCase("short passages", test_samples=pairs)])
+    test(Model("last-two-words", last_two_words), suite, evaluate_answers)
+
+    evaluation = ts.Store().evaluation("last-two-words")
+    print(evaluation.sql("SELECT test_case, label, name, value FROM metrics"))
+    print(
+        evaluation.sql("SELECT sample.text, inference.answer FROM samples WHERE NOT metrics.exact")
+    )

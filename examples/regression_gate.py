@@ -59,15 +59,16 @@ def reader(name: str, accuracy: dict[str, float]) -> ts.Model:
     return ts.Model(name, read)
 
 
-# The branch is better on the whole, and worse on portable scanners.
-for model in (
-    reader("released", {"fixed": 0.88, "portable": 0.88}),
-    reader("branch", {"fixed": 0.95, "portable": 0.78}),
-):
-    ts.evaluate(model, case, ClassificationEvaluator(), store=ts.Store())
+if __name__ == "__main__":
+    # The branch is better on the whole, and worse on portable scanners.
+    for model in (
+        reader("released", {"fixed": 0.88, "portable": 0.88}),
+        reader("branch", {"fixed": 0.95, "portable": 0.78}),
+    ):
+        ts.evaluate(model, case, ClassificationEvaluator(), store=ts.Store())
 
-Path("gates.toml").write_text(GATES)
-command = "check branch gates.toml --baseline released --junit junit.xml --markdown summary.md"
-status = subprocess.run([sys.executable, "-m", "truthset", *command.split()]).returncode
-assert status == 1, "the gate should have caught the regression"
-print("CI would stop here, with junit.xml and summary.md to show why.")
+    Path("gates.toml").write_text(GATES)
+    command = "check branch gates.toml --baseline released --junit junit.xml --markdown summary.md"
+    status = subprocess.run([sys.executable, "-m", "truthset", *command.split()]).returncode
+    assert status == 1, "the gate should have caught the regression"
+    print("CI would stop here, with junit.xml and summary.md to show why.")

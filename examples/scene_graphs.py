@@ -32,14 +32,15 @@ def guess(truth: SceneGraph) -> SceneGraphPrediction:
     return SceneGraphPrediction(boxes, triplets)
 
 
-case = ts.TestCase("paddock", [(ts.Image(f"{number}.jpg"), scene()) for number in range(200)])
-found = ts.Predictions("biased", [guess(truth) for _, truth in case])
-evaluation = ts.evaluate(found, case, SceneGraphEvaluator())
+if __name__ == "__main__":
+    case = ts.TestCase("paddock", [(ts.Image(f"{number}.jpg"), scene()) for number in range(200)])
+    found = ts.Predictions("biased", [guess(truth) for _, truth in case])
+    evaluation = ts.evaluate(found, case, SceneGraphEvaluator())
 
-print(f"R@20 {evaluation.metrics['R@20']:.2f}, but mR@20 {evaluation.metrics['mR@20']:.2f}")
-print(
-    evaluation.sql("""
-        SELECT target_label AS predicate, metrics.cause, count(*) AS missed FROM matches
-        WHERE metrics.kind = 'triplet' AND status = 'false_negative' GROUP BY ALL ORDER BY ALL
-    """)
-)
+    print(f"R@20 {evaluation.metrics['R@20']:.2f}, but mR@20 {evaluation.metrics['mR@20']:.2f}")
+    print(
+        evaluation.sql("""
+            SELECT target_label AS predicate, metrics.cause, count(*) AS missed FROM matches
+            WHERE metrics.kind = 'triplet' AND status = 'false_negative' GROUP BY ALL ORDER BY ALL
+        """)
+    )

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from trials import Amount, Losses, classified, detected, of_task, scored, with_losses
+from trials import TASKS, Amount, Losses, classified, detected, of_task, scored, with_losses
 
 import truthset as ts
 from support import (
@@ -17,8 +17,11 @@ from support import (
     truthset_json,
 )
 from truthset.analysis import Gate, check, compare, interval, intervals
+from truthset.analysis._directions import direction_of, guess_lower_is_better
 from truthset.annotation import LabeledBoundingBox, ScoredLabeledBoundingBox
-from truthset.evaluators import DetectionEvaluator, NoveltyEvaluator
+from truthset.evaluators import DetectionEvaluator
+from truthset.measures import Computed
+from truthset_evaluators.measures import computing
 
 RIGHT = np.arange(200) % 5 > 0
 
@@ -184,6 +187,7 @@ def test_detections_fixed_and_broken_include_images_with_no_objects():
 def test_samples_with_no_score_are_judged_by_what_the_metric_is_made_of():
     class MedianLoss(Losses):
         score_metric = "median_loss"
+        measures = {"median_loss": Computed(lower_is_better=True)}
 
         def aggregate(self, results):
             return {"median_loss": float(np.median([one.metrics["loss"] for one in results]))}
@@ -221,11 +225,29 @@ def test_a_lower_loss_is_better_unless_one_says_otherwise():
     ],
 )
 def test_a_metrics_name_says_which_way_is_better(names, is_lower):
-    assert {ts.Evaluator()._is_lower_better(name) for name in names.split()} == {is_lower}
+    assert {guess_lower_is_better(name) for name in names.split()} == {is_lower}
+
+
+@pytest.mark.parametrize("task", [one for one in TASKS if not one.startswith(("custom", "maite"))])
+def test_a_built_in_declares_every_metric_and_its_measures_give_its_numbers(task):
+    evaluation = of_task(task)
+    of_samples = {f"metrics.{name}" for one in evaluation for name in one.metrics}
+    for name in {*evaluation.metrics, *of_samples}.union(*evaluation.labels.values()):
+        is_lower, warnings = direction_of(name, None, evaluation)
+        assert not warnings
+        if task != "novelty":
+            assert is_lower == guess_lower_is_better(name), name
+    if "own aggregate" not in task:
+        found = computing.overall(evaluation.measures, evaluation._results)
+        shared = found.keys() & evaluation.metrics.keys()
+        assert {name: found[name] for name in shared} == pytest.approx(
+            {name: evaluation.metrics[name] for name in shared}, abs=1e-12
+        )
 
 
 def test_a_later_or_a_false_alarm_of_novelty_is_worse():
-    lower = set(filter(NoveltyEvaluator()._is_lower_better, of_task("novelty").metrics))
+    evaluation = of_task("novelty")
+    lower = {name for name in evaluation.metrics if direction_of(name, None, evaluation)[0]}
     assert lower >= {"m_num/0.5", "m_num_stats/P_indx_0.5", "m_is_cdt_and_is_early/Is Early"}
     assert lower >= {"m_ndp_pre/FP_0.5", "m_acc_failed/top1_FN_0.5", "m_acc/pre_std_top1"}
     assert not lower & {"m_is_cdt_and_is_early/Is CDT", "m_acc/full_top1", "m_ndp/TN_0.5", "nmi"}

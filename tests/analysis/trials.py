@@ -1,5 +1,6 @@
 """Models whose true quality is known, and a small evaluation of every task."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,7 @@ from truthset.evaluators import (
     SegmentationEvaluator,
     SoundEventEvaluator,
 )
+from truthset.measures import F1, AveragePrecision, Mean, Precision, Quantile, Ratio, Recall, Sum
 from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference
 
@@ -69,6 +71,7 @@ class Amount(ts.Inference):
 
 class Losses(ts.Evaluator):
     score_metric = "loss"
+    measures = {"loss": Mean("loss", lower_is_better=True)}
 
     def evaluate_sample(self, sample, ground_truth, inference):
         return ts.SampleResult(metrics={"loss": inference.value})
@@ -209,7 +212,7 @@ def _novelty(seed):
 class Counting:
     """A MAITE metric."""
 
-    metadata = {"id": "counting"}  # noqa: RUF012
+    metadata = {"id": "counting"}
 
     def reset(self):
         self.found = self.true = 0
@@ -225,6 +228,25 @@ class Counting:
 class Halved(DetectionEvaluator):
     def aggregate(self, results):
         return {name: value and value / 2 for name, value in super().aggregate(results).items()}
+
+
+class Measured(CountError):
+    score_metric = "f1"
+    measures = {
+        "f1": F1(),
+        "precision_macro": Precision(average="macro"),
+        "sure_recall": Recall(confidence_threshold=0.5),
+        "ap": AveragePrecision(),
+        "pooled_ap": AveragePrecision(average="micro"),
+        "errors": Sum("count_error", lower_is_better=True),
+        "mean_error": Mean("count_error", lower_is_better=True),
+        "error_p80": Quantile("count_error", 0.8, lower_is_better=True),
+        "one": Ratio("count_error", "count_error", lower_is_better=True),
+    }
+
+
+def corners_apart(source, target):
+    return math.dist(source.top_left, target.top_left) + abs(source.width - target.width)
 
 
 COUNT = 24
@@ -249,6 +271,10 @@ TASKS = {
     "novelty": _novelty,
     "custom, means": lambda seed: _detection(seed, CountError()),
     "custom, own aggregate": lambda seed: _detection(seed, WorstCountError()),
+    "custom, measures": lambda seed: _detection(seed, Measured()),
+    "detection, own distance": lambda seed: _detection(
+        seed, DetectionEvaluator(distance=corners_apart, thresholds=[2, 8, 30])
+    ),
     "maite": lambda seed: _detection(seed, ts.maite.from_metric(Counting(), return_key="share")),
 }
 

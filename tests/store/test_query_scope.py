@@ -116,6 +116,7 @@ def test_a_field_of_other_evaluations_is_null_in_the_picked_one(tmp_path):
 def test_a_view_that_is_not_spelt_out_can_be_described_and_is_never_read_as_empty(filled, one):
     source = filled.evaluation("a") if one else filled
     kinds = "SELECT data_type FROM information_schema.columns WHERE column_name = 'sample'"
+    kinds += " AND table_name = 'samples'"
     assert "weather" in source.sql(kinds).fetchall()[0][0]
     assert source.sql("DESCRIBE SELECT sample.weather FROM samples").fetchall()[0][1] == "VARCHAR"
     for query in ("FROM query_table('metrics')", "PIVOT metrics ON name", "FROM (FROM metrics)"):

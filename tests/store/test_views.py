@@ -39,6 +39,7 @@ def test_the_views_have_their_columns(store):
         "matches": "evaluation_id sample_id source_index target_index source_label target_label "
         "confidence affinity score status metrics source_field target_field",
         "plots": "evaluation_id test_case kind title x_label y_label labels series plot",
+        "failures": "evaluation_id sample_id sample test_cases stage error",
         "errors": "evaluation_id sample_id source_index target_index source_label target_label "
         "confidence affinity type",
         "error_gains": "evaluation_id test_case type count gain",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,8 +15,9 @@ from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.run import PLAIN, Aggregation, Run
 from truthset_evaluators.evaluator import Evaluator, definer_of, mean
 from truthset_evaluators.measures import computing
+from truthset_evaluators.measures.counts import RATES
 from truthset_evaluators.measures.declared import measure_named
-from truthset_evaluators.measures.definitions import Computed, MatchMeasure, Measure
+from truthset_evaluators.measures.definitions import Computed, Measure
 from truthset_evaluators.measures.over_samples import metric_column
 from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
 from truthset_schemas.errors import (
@@ -84,8 +85,10 @@ def rules_of(evaluation: Evaluation) -> Evaluator:
 
 
 def measure_of(evaluation: Evaluation, name: str) -> Measure | None:
-    """A metric's declaration, if it has one."""
-    return measure_named(aggregator_of(evaluation).declared, name)
+    """A metric's declaration, or else that of a metric that sums it up over the classes."""
+    declared = aggregator_of(evaluation).declared
+    means = (one for one in declared.values() if getattr(one, "per_class", None) == name)
+    return measure_named(declared, name) or next(means, None)
 
 
 class _Known(NamedTuple):
@@ -180,13 +183,8 @@ def class_metric(evaluation: Evaluation, name: str) -> str | None:
     """What the classes have under this name, or are declared to have in its place."""
     held, measure = set().union(*_known(evaluation).labels.values()), measure_of(evaluation, name)
     declared = measure.per_class if isinstance(measure, Computed) else None
-    if isinstance(measure, MatchMeasure):  # A class's value is the same under either average.
-        twins = (
-            other
-            for other, one in aggregator_of(evaluation).declared.items()
-            if one == replace(measure, average="micro") and other in held
-        )
-        declared = None if name in held else next(twins, None)
+    if name not in held:  # A built-in task's classes have one `f1`, whatever the average.
+        declared = next((key for key in RATES if type(RATES[key]) is type(measure)), declared)
     return next((one for one in (declared, name) if one in held), None)
 
 
