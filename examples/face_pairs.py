@@ -70,7 +70,8 @@ if __name__ == "__main__":
     for name, part in evaluation.cases.items():
         metrics = part.metrics
         print(
-            f"{name} (version {part.tests_version}): false matches {metrics['false_match_rate']:.1%}, "
+            f"{name} (version {part.tests_version}): "
+            f"false matches {metrics['false_match_rate']:.1%}, "
             f"false non-matches {metrics['false_non_match_rate']:.1%}, "
             f"or {metrics['fnmr_at_fmr_0.01']:.1%} at 1% false matches"
         )

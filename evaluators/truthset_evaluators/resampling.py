@@ -77,19 +77,41 @@ def _add_up(
 
 def sums_of(columns: Sequence[Floats]) -> Resampler:
     """For each column, which has a value for each sample, the sum of those that are defined."""
-    values = np.array(columns, np.float64).T
+    values = np.array(columns, np.float64)
     finite = np.where(np.isfinite(values), values, 0)
-    infinite = [(end, values == end) for end in (np.inf, -np.inf) if (values == end).any()]
+    infinite = [(end, (values == end) * 1.0) for end in (np.inf, -np.inf) if (values == end).any()]
+
+    def totals(weights: IntGrid, amounts: FloatGrid) -> FloatGrid:
+        sums = np.empty((len(weights), len(amounts)))
+        _multiply(np.ascontiguousarray(weights), amounts, sums)
+        return sums
 
     def draw(weights: IntGrid) -> FloatGrid:
-        times = weights.astype(np.float64)
-        sums: FloatGrid = times @ finite
+        sums = totals(weights, finite)
         with np.errstate(invalid="ignore"):
             for end, flags in infinite:
-                sums += np.where(times @ flags > 0, end, 0)
+                sums += np.where(totals(weights, flags) > 0, end, 0)
         return sums
 
     return draw
+
+
+@kernel
+def _multiply(weights: IntGrid, amounts: FloatGrid, sums: FloatGrid) -> None:
+    """BLAS would need the weights as floats, and its threads would fight with the callers'."""
+    for draw in range(len(weights)):
+        for column in range(len(amounts)):
+            total = 0.0
+            for sample in range(weights.shape[1]):
+                total += weights[draw, sample] * amounts[column, sample]
+            sums[draw, column] = total
+
+
+@kernel
+def count_draws(drawn: Ints, times: Ints) -> None:
+    """Add up how often each number was drawn. Unlike `bincount`, this releases the GIL."""
+    for at in range(len(drawn)):
+        times[drawn[at]] += 1
 
 
 def means_of(columns: Sequence[Floats]) -> Resampler:

@@ -23,6 +23,7 @@ import truthset as ts
 from support import WorstCountError, highway, truthset, truthset_json
 from truthset.analysis import weak_slices
 from truthset.evaluators import ClassificationEvaluator
+from truthset.measures import Computed
 
 COUNT = 200
 WEAK = np.arange(COUNT) % 5 == 0
@@ -165,6 +166,8 @@ def test_a_weak_slice_of_a_loss_is_where_it_is_high():
 
 
 class LossOfTheRare(Losses):
+    measures = {"loss": Computed(lower_is_better=True)}
+
     def aggregate(self, results):
         rare = [one.metrics["loss"] for one in results if one.sample.id % 7 == 0]
         return {"loss": sum(rare) / len(rare)}

@@ -281,3 +281,27 @@ def test_without_ray_the_install_command_is_given():
     assert done.returncode == 2
     assert "pip install 'truthset[ray]'" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_an_async_judge_is_retried_and_saved_and_its_failures_recorded(tmp_path):
+    class Judge(ts.Evaluator):
+        version = 1
+
+        async def evaluate_sample(self, sample, ground_truth, inference):
+            note(tmp_path / "calls", sample.locator)
+            if sample.locator == "7.jpg":
+                raise TimeoutError
+            return CountError().evaluate_sample(sample, ground_truth, inference)
+
+    async def infer(sample):
+        if sample.locator == "3.jpg":
+            raise ConnectionError
+        return answers[sample]
+
+    answers, options = ANSWERS, {"store": ts.Store(), "retries": 1, "on_failure": "record"}
+    for _ in range(2):
+        with pytest.warns(ts.TruthsetWarning, match="2 of 60 samples failed"):
+            found = on_ray(ts.Model("detector", infer), CASE, Judge(), **options)
+    assert [one.stage for one in found.failures] == ["model", "evaluator"]
+    assert found.metrics == alone(CountError()).where("locator NOT IN ('3.jpg', '7.jpg')").metrics
+    assert Counter(Counter(lines(tmp_path / "calls")).values()) == {1: 58, 4: 1}

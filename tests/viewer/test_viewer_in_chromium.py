@@ -6,6 +6,7 @@ import json
 import pytest
 from shown_store import COCO, FORMULA, MARKUP, settle, viewer
 
+import speech
 import truthset as ts
 from support import truthset
 
@@ -355,3 +356,30 @@ def test_a_report_keeps_markup_as_text_and_says_what_it_lacks(page, store, tmp_p
     assert MARKUP in page.locator(".xtitle").all_text_contents()
     assert json.dumps(figures(page)).count("<") == json.dumps(figures(page)).count("<extra></") * 2
     assert page.locator(".thumb .blank").count() == 4
+
+
+def test_measures_are_filtered_and_compared_with_none_of_the_users_code(page, tmp_path):
+    class Mixed(speech.WordErrors):
+        def aggregate(self, results):
+            return {"longest": max(one.metrics["words"] for one in results)}
+
+    store = ts.Store(tmp_path / "measured")
+    old, new = (speech.scored(Mixed(), str(one), store, error=one) for one in (0.1, 0.2))
+    guessed = speech.scored(
+        type("Edits", (speech.Counts,), {"score_metric": "edits"})(), store=store
+    )
+    with viewer(store.path) as address:
+        visit(page, f"{address}/evaluations/{new.id}")
+        worst = max(new, key=lambda one: one.metrics["edits"] / one.metrics["words"])
+        assert page.get_attribute(".gallery a", "href").endswith(f"/samples/{worst.sample.id}")
+        assert "accent = 'scottish'" in page.inner_text("#slices")
+        filter_by(page, "accent = 'irish'")
+        part = new.where("accent = 'irish'")
+        assert float(headline(page, "wer")) == pytest.approx(part.score, abs=1e-3)
+        assert page.inner_text('[data-metric="wer"] .interval')
+        assert page.get_attribute('[data-metric="wer"] dt', "title") == "Edits for each word"
+        assert "--evaluator" in page.inner_text("#intervals")
+        after(page, lambda: (page.select_option("#baseline", old.id), page.click("#compare")))
+        assert "worse" in page.inner_text("#verdict")
+        visit(page, f"{address}/evaluations/{guessed.id}")
+        assert "higher is assumed to be better" in page.inner_text("#slices")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from truthset._progress import Activity
 from truthset._results.evaluation import Evaluation
 from truthset.analysis._measuring import Meter, rows_of
+from truthset_evaluators.resampling import count_draws
 from truthset_schemas.errors import InputError, checked_count, shown
 from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints
 
@@ -78,8 +79,10 @@ class Bootstrap:
         """How often each sample is in some draws, each of as many groups as there are."""
         size = int(units.max()) + 1
         random = np.random.default_rng([self.seed, start, *b"draws"])  # Not a user's own stream.
-        times = [np.bincount(random.integers(0, size, size), minlength=size) for _ in range(count)]
-        return np.array(times, np.int64).take(units, axis=1)
+        times = np.zeros((count, size), np.int64)
+        for row in times:
+            count_draws(random.integers(0, size, size), row)
+        return times if np.array_equal(units, np.arange(size)) else times.take(units, axis=1)
 
     def intervals(
         self,
