@@ -7,11 +7,14 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any
 
 from truthset_schemas.errors import UsageError
 
 _STARTING = threading.Lock()
+# Whoever sets this is given the future of each coroutine while it runs, and can cancel it.
+UNDER_WAY: ContextVar[set[Any]] = ContextVar("under_way")
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -35,9 +38,12 @@ def _wait_for(awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     future = asyncio.run_coroutine_threadsafe(outcome(), loop)
+    under_way = UNDER_WAY.get(set())
+    under_way.add(future)
     try:
         result, error = future.result()
     finally:
+        under_way.discard(future)
         future.cancel()  # After Ctrl-C.
     if error is not None:
         raise error

@@ -55,6 +55,8 @@ class Evaluator:
     task: str = "Evaluator"
     score_metric: str | None = None
     _configuration: Mapping[str, Any] | None = None
+    _sample_metrics: tuple[str, ...] = ()  # A built-in one's own, which are not averaged.
+    _aggregation_code: str | None = None  # A hash of the code that an adapter runs.
     _can_score = True  # False for a built-in one that a store has made without a user's function.
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -76,9 +78,7 @@ class Evaluator:
         By default, it gives the measures, and the mean of each numeric sample metric that no
         measure reads.
         """
-        subset, declared = Results.of(results), declared_measures(self)
-        means = computing.default_means(declared, subset.whole.metrics.values_at(subset.rows))
-        return computing.overall(declared | means, subset)
+        return self._measured(results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """Sum up any subset of the results for each class. By default, nothing."""
@@ -102,6 +102,19 @@ class Evaluator:
     @configuration.setter
     def configuration(self, settings: Mapping[str, Any]) -> None:
         self._configuration = settings
+
+    def _measured(self, results: Sequence[SampleEvaluation], taken: Iterable[str] = ()) -> Metrics:
+        subset, declared = Results.of(results), declared_measures(self)
+        metrics = subset.whole.metrics.values_at(subset.rows) if is_custom(self) else ()
+        return computing.overall(
+            declared | computing.default_means(declared, metrics, taken), subset
+        )
+
+    def _with_measures(self, numbers: Metrics, results: Sequence[SampleEvaluation]) -> Metrics:
+        """A built-in's numbers and what its subclass adds, for the subclass's own `aggregate`."""
+        if is_built_in(definer_of(self, "aggregate")):
+            return numbers  # They are added from the stored measures.
+        return {**numbers, **self._measured(results, (*numbers, *self._sample_metrics))}
 
     def _fixed_settings(self) -> Mapping[str, Any]:
         """What a built-in evaluator needs recorded, to be made again from a store."""

@@ -88,17 +88,21 @@ def can_read(cls: Any, stored: Collection[str]) -> bool:
 
 
 class Fields(dict[str, Any]):
-    """An object of a user's class, in comparable form."""
+    """An object in comparable form. `defaults` is None if its class is built in."""
+
+    defaults: dict[str, Any] | None = None
 
 
 class Comparer:
     """Puts objects in a form that is equal if they say the same, whichever definition made them.
 
     It learns the classes' histories from `objects`, the newest first. Classes go by where they are
-    in the objects, so their own names play no part.
+    in the objects, so their own names play no part. Unless it `fills`, an object lacks the
+    fields that were added after it.
     """
 
-    def __init__(self, objects: Iterable[Any] = ()) -> None:
+    def __init__(self, objects: Iterable[Any] = (), *, fills: bool = True) -> None:
+        self._fills = fills
         self._defaults: dict[Path, dict[str, Any]] = {}
         self._renamed: dict[Path, dict[str, str]] = {}
         self._seen: set[tuple[Path, type]] = set()
@@ -133,7 +137,7 @@ class Comparer:
         }
 
     def comparable(self, value: Any, path: Path = ()) -> Any:
-        """The value as JSON, with fields under their latest names and added ones filled in."""
+        """The value as JSON, with fields under their latest names."""
         if value is None or type(value) in (str, int, bool):
             return value
         if isinstance(value, float):
@@ -146,10 +150,11 @@ class Comparer:
             }
         if isinstance(value, DataObject):
             renamed = self._renamed.get(path, {})
-            form = {} if is_built_in(type(value)) else Fields()
-            form.update(
-                (renamed.get(name, name), one) for name, one in self._defaults.get(path, {}).items()
-            )
+            defaults = {
+                renamed.get(key, key): one for key, one in self._defaults.get(path, {}).items()
+            }
+            form = Fields(defaults if self._fills else {})
+            form.defaults = None if is_built_in(type(value)) else defaults
             for name, item in self._fields(value, path).items():
                 form[name] = self.comparable(item, (*path, name))
             form["data_type"] = value._data_type

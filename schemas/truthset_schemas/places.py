@@ -29,6 +29,11 @@ def without_subscripts(path: str) -> str:
     return _SUBSCRIPT.sub("", path) if "[" in path else path
 
 
+def with_names(path: str, renamed: dict[str, str]) -> str:
+    """The path with some of its fields renamed."""
+    return _STEP.sub(lambda step: renamed.get(step[0], step[0]), path)
+
+
 def fetch(owner: Any, path: str, index: int) -> Any:
     """The item at a place."""
     for subscript, name in _STEP.findall(path):

@@ -1,6 +1,7 @@
 """Models and judges that are async, slow, or unreliable."""
 
 import asyncio
+import functools
 import json
 import signal
 import threading
@@ -201,11 +202,85 @@ def test_saved_results_serve_only_the_same_judge_on_the_same_inference():
 
     assert [judged(judge()), judged(judge()), judged(judge(), reset=True)] == [100, 0, 100]
     assert judged(judge(), ts.Predictions("next", [*REPLIES[:97], *REPLIES[:3]])) == 3
-    changes = {"version": 2}, {"evaluate_sample": stricter}, {"prompt": "Be kind"}
-    assert [judged(judge(**one)) for one in changes] == [100] * 3
+    changes = {"version": 2}, {"evaluate_sample": stricter}
+    assert [judged(judge(**one)) for one in changes] == [100] * 2
+
+    def within(self, sample, ground_truth, inference):
+        return ts.SampleResult(metrics={"good": self.api(inference.number) <= self.tolerance})
+
+    assert [judged(judge(evaluate_sample=within, tolerance=one)) for one in (0, 1, 1)] == [
+        100,
+        100,
+        0,
+    ]
     assert [judged(hidden(limit)) for limit in (1, 2, 2)] == [100, 100, 0]
     assert [judged(judge(version=None)) for _ in range(2)] == [100, 100]
     assert judged(judge(aggregate=lambda self, results: {})) == 0
+
+
+def test_judges_that_differ_only_in_a_function_keep_their_own_verdicts():
+    def ask(number, model):
+        return model == "big"
+
+    judges = {model: Judge(functools.partial(ask, model=model)) for model in ("small", "big")}
+    for _ in range(2):
+        found = ts.evaluate(REPLIES, CASE, judges, store=ts.Store())
+        assert [one.score for one in found.values()] == [0, 1]
+    assert ts.Store().evaluation("chat/small").id == found["small"].id
+    with pytest.warns(ts.TruthsetWarning, match="this is the latest, chat/big"):
+        assert ts.Store().evaluation("chat").score == 1
+
+
+def test_a_judge_resumes_though_it_counts_its_cost_and_its_timeout_was_raised():
+    class Careful(Judge):
+        timeout = 1.0
+
+        def __init__(self, api, key):
+            self.api, self._key, self.cost, self.calls = api, key, 0.0, 0
+
+        def evaluate_sample(self, sample, ground_truth, inference):
+            self.cost, self.calls = self.cost + 0.01, self.calls + 1
+            if sample.id == 95 and self.timeout < 5:
+                raise TimeoutError
+            return ts.SampleResult(metrics={"good": True})
+
+    judge = Careful(Api(), "secret")
+    with pytest.raises(ts.TruthsetError, match="the same call resumes"):
+        ts.evaluate(REPLIES, CASE, judge, store=ts.Store())
+    Careful.timeout = 10.0
+    for _ in range(2):
+        ts.evaluate(REPLIES, CASE, judge, store=ts.Store())
+    assert judge.calls == 101
+
+
+def test_scattered_failures_that_come_back_first_are_no_reason_to_give_up():
+    async def ask(question):
+        if question.id % 5 == 0:
+            raise ConnectionError
+        await asyncio.sleep(0.05)
+        return Reply(question.id)
+
+    with pytest.raises(ts.TruthsetError, match="has its 80 other inferences"):
+        ts.evaluate(ts.Model("api", ask), CASE, Judge(Api()), store=ts.Store(), concurrency=32)
+
+
+HUNG = """
+import asyncio, os, signal, sys, time
+import truthset as ts
+
+def ask(sample):
+    if sample.text == "3":
+        os.kill(os.getpid(), signal.SIGINT)
+    return asyncio.sleep(999) if sample.text < "2" else time.sleep(999)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+case = ts.TestCase("c", [(ts.Text(str(n)), ts.GroundTruth()) for n in range(9)])
+ts.evaluate(ts.Model("api", ask), case, ts.Evaluator(), concurrency=4)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_calls_that_hang():
+    assert "KeyboardInterrupt" in python("-c", HUNG).stderr
 
 
 def test_saved_results_keep_their_matches():
@@ -237,14 +312,15 @@ sys.path[:0] = sys.argv[1:3]
 import truthset as ts
 from test_behind_an_api import *
 
-def call(self, number):
-    if number == 95:
-        time.sleep(1.5)
-        os.kill(os.getpid(), 9)
-    return number % 2 == 0
+class Deadly(set):
+    def __contains__(self, number):
+        if number == 95:
+            time.sleep(1.5)
+            os.kill(os.getpid(), 9)
 
-Api.__call__ = call
-ts.evaluate(REPLIES, CASE, Judge(Api()), store=ts.Store())
+api = Api()
+api.down = Deadly()
+ts.evaluate(REPLIES, CASE, Judge(api), store=ts.Store())
 """
 
 
@@ -279,6 +355,7 @@ def test_a_recorded_failure_is_counted_and_shown_everywhere(options, tmp_path):
     query = "SELECT stage, count(*), min(sample.id) FROM failures GROUP BY ALL ORDER BY ALL"
     for source in made, store:
         assert source.sql(query).fetchall() == [("evaluator", 1, 1), ("model", 20, 41)]
+    assert truthset_json("list")[0]["failed"] == 21
     assert "79 samples; 21 more failed" in truthset("show", "chat").stdout
     assert len(truthset_json("show", "chat")["failures"]) == 21
     assert [one.name for one in check(made, Gate(min=0)).failures] == ["no failed samples"]

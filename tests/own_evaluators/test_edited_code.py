@@ -1,5 +1,7 @@
 """Numbers that were stored under one definition are never mixed with those of another."""
 
+import json
+import zlib
 from dataclasses import dataclass
 
 import pytest
@@ -103,6 +105,80 @@ def test_an_old_evaluation_gains_a_measure_that_was_declared_later():
     assert old.metrics == scored(Counts()).metrics | {"wer": scored(WordErrors()).score}
 
 
+def test_a_baseline_is_given_the_measure_that_only_the_candidate_declares():
+    later = type("Counts", (Counts,), {"task": "Counts", "measures": {"wer": WER}})()
+    old, new = scored(Counts()), scored(later, error=0.2)
+    assert compare(old, new, "wer", draws=20).baseline == scored(WordErrors()).score
+    assert not check(new, Gate("wer", max_regression=0), baseline=old)
+
+
+def scaled(by, weights):
+    class Errors(Counts):
+        score_metric, scale = "rate", by
+        measures = {"rate": Computed(lower_is_better=True), "all": Mean("edits")}
+
+        def aggregate(self, results):
+            return {
+                "rate": weights["edit"] * sum(one.metrics["edits"] for one in results) / self.scale
+            }
+
+        def aggregate_labels(self, results):
+            return {"a": {"all": self.aggregate(results)["rate"]}}
+
+    return Errors()
+
+
+@pytest.mark.parametrize("edit", [(4, {"edit": 1}), (1, {"edit": 0.25})])
+def test_a_changed_constant_is_an_edit_too_also_for_the_classes(edit):
+    old, new = scored(scaled(1, {"edit": 1})), scored(scaled(*edit), error=0.2)
+    with pytest.warns(ts.TruthsetWarning, match="recomputed"):
+        assert not check(new, NO_WORSE, baseline=old)
+    with pytest.warns(ts.TruthsetWarning, match="all of 'a' is recomputed"):
+        assert (
+            compare(old, new, "all", lower_is_better=True, draws=50).labels["a"].verdict == "worse"
+        )
+
+
+def test_a_measure_is_compared_and_merged_without_the_code_beside_it():
+    store, evaluator = ts.Store(), scaled(1, {"edit": 1})
+    type(evaluator).score_metric = "all"
+    made = scored(evaluator, store=store)
+    stored = store.evaluation("asr")
+    with pytest.warns(ts.TruthsetWarning, match="classes' all is not compared"):
+        assert compare(stored, stored, lower_is_better=True, draws=20).labels == {}
+    with pytest.warns(ts.TruthsetWarning, match="lacks what Errors computes in its own aggregate"):
+        merged = ts.merge([stored.where("id < 9"), stored.where("id >= 9")], store=store)
+    assert (
+        merged.metrics == store.evaluation(merged.id).where("true").metrics == {"all": made.score}
+    )
+
+
+def test_an_evaluation_in_memory_is_not_sliced_by_code_that_was_reloaded():
+    evaluator = first_draft()
+    made = scored(evaluator)
+    type(evaluator).aggregate = lambda self, results: type(first_draft()).aggregate(self, results)
+    assert made.where("true").score == made.score
+    type(evaluator).aggregate = type(edited()).aggregate
+    with pytest.raises(ts.TruthsetError, match="aggregate was edited after"):
+        made.by("accent")
+
+
+def test_a_baseline_of_the_first_release_says_that_an_edit_cannot_be_ruled_out():
+    store = ts.Store()
+    path = store.path / "evaluations" / scored(first_draft(), "old", store).id / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["run"]["aggregation"], manifest["crc32"]
+    members = json.dumps(manifest).removesuffix("}").encode()
+    path.write_bytes(b'%b, "crc32": "%08x"}' % (members, zlib.crc32(members)))
+    new = scored(edited(), "new", store, error=0.2)
+    assert (
+        "not known whether Errors was edited"
+        in truthset("check", "new", "--baseline", "old").stderr
+    )
+    with pytest.warns(ts.TruthsetWarning, match="recomputed"):
+        assert not check(new, NO_WORSE, baseline=ts.Store().evaluation("old"))
+
+
 @dataclass(frozen=True)
 class Answer(ts.Inference):
     is_invented: bool
@@ -135,11 +211,22 @@ def test_a_workflow_declares_directions_and_is_told_of_an_edit():
     assert (done.returncode, done.stderr) == (1, "")
 
     def other(samples, truths, answers, cases):
-        return None
+        results = judge(samples, truths, answers, cases)
+        halved = [
+            (one, Rates(rates.hallucination_rate / 2)) for one, rates in results.metrics_test_case
+        ]
+        return workflow.EvaluationResults(results.metrics_test_sample, halved)
 
     other.__name__ = "judge"
-    with pytest.warns(ts.TruthsetWarning, match="judge has been edited"):
+    with pytest.raises(
+        ts.TruthsetError, match=r"judge has been edited.* was 0.075, and is now 0.0375"
+    ):
         ts.Store().evaluation("old", evaluator=other)
+    workflow.test(model("edited", lambda text: Answer(int(text.text) < 5)), tests, other)
+    done = truthset(
+        "check", "edited", "--baseline", "old", "--max-regression", "hallucination_rate=0"
+    )
+    assert (done.returncode, "judge was edited between" in done.stderr) == (2, True)
     other.measures = {"rate": Mean("x")}
     with pytest.raises(ts.TruthsetError, match="declare it as Computed"):
         workflow.test(model("third", lambda text: 1 / 0), tests, other)

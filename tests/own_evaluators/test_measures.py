@@ -13,7 +13,7 @@ import truthset as ts
 from speech import Counts, Entities, WordErrors, calls, scored
 from support import highway, truthset, truthset_json
 from truthset.analysis import Gate, check, compare, interval, weak_slices
-from truthset.evaluators import DetectionEvaluator
+from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator
 from truthset.matching import match
 from truthset.measures import (
     F1,
@@ -209,6 +209,41 @@ def test_an_aggregate_can_build_on_the_measures():
     assert found["accuracy"] == 1 - found["wer"]
 
 
+def test_a_subclass_can_drop_a_measure():
+    class Fewer(WordErrors):
+        measures = {"total": None, "latency_p95": None}
+
+    assert list(scored(Fewer()).metrics) == ["wer", "exact", "seconds"]
+
+
+def test_a_built_ins_aggregate_gives_its_subclass_what_that_adds():
+    class Extra(ClassificationEvaluator):
+        measures = {"total": Sum("seen")}
+
+        def evaluate_sample(self, *row):
+            result = super().evaluate_sample(*row)
+            return dataclasses.replace(result, metrics=result.metrics | {"seen": 1, "recall": 3})
+
+    class Passing(Extra):
+        def aggregate(self, results):
+            numbers = super().aggregate(results)
+            return {**numbers, "twice": 2 * numbers["total"]}
+
+    truth = dataclasses.make_dataclass(
+        "Truth", [("label", str)], bases=(ts.GroundTruth,), frozen=True
+    )
+    guess = dataclasses.make_dataclass(
+        "Guess", [("label", str)], bases=(ts.Inference,), frozen=True
+    )
+    case = ts.TestCase("c", [(ts.Text(one), truth(one)) for one in "abc"])
+    plain, extra, passing = (
+        ts.evaluate(ts.Predictions("m", map(guess, "abb")), case, cls()).metrics
+        for cls in (ClassificationEvaluator, Extra, Passing)
+    )
+    assert extra == plain | {"total": 3, "recall": 3}
+    assert passing == extra | {"twice": 6}
+
+
 @pytest.mark.parametrize("keeps_counts", [True, False])
 def test_a_subclass_of_a_built_in_adds_measures_and_sample_metrics(keeps_counts):
     class Crowded(DetectionEvaluator):
@@ -241,12 +276,14 @@ def test_a_subclass_of_a_built_in_adds_measures_and_sample_metrics(keeps_counts)
         ({"a": Computed()}, {}, r"measures\['a'\] is Computed, but Bad has no aggregate", 0),
         ({"a": F1}, {}, r"measures\['a'\] is a class", 0),
         ({"a": F1(), "b": "edits"}, {}, r"measures\['b'\] cannot be 'edits'", 0),
+        (({"a": F1()},), {}, "a dict of measures by name", 0),
+        ({"wer": Mean("edits")}, {"score_metric": "WER"}, "Is it 'wer'", 5),
         ([F1()], {}, "a dict of measures by name", 0),
         ({"a": Mean("note")}, {}, r"\['a'\] reads the metric 'note'.* is 'fine' in sample 0", 1),
         ({"a": Ratio("edit", "words")}, {}, r"\['a'\] reads the metric 'edit'.*Is it 'edits'", 5),
         ({"rate": Mean("edits")}, {"score_metric": "rates"}, "score_metric .*Is it 'rate'", 5),
         ({"a": Sum("nothing")}, {}, r"\['a'\] reads the metric 'nothing', which no sample has", 30),
-        ({"a": AveragePrecision()}, {}, r"\['a'\] goes by confidence.* sample 0", 30),
+        ({"a": AveragePrecision()}, {}, r"\['a'\] goes by confidence.* sample 0", 1),
         ({"a": Computed()}, {"aggregate": lambda *_: {"b": 1}}, "gave no such metric", 30),
         (
             {"a": Sum("words")},
@@ -278,14 +315,14 @@ def test_a_metric_that_only_late_samples_have_is_fine_and_each_sample_is_scored_
     seen = []
 
     class Rare(ts.Evaluator):
-        measures = {"waited": Sum("timeout", lower_is_better=True)}
+        measures = {"waited": Sum("on_gpu", lower_is_better=True)}
 
         def evaluate_sample(self, sample, ground_truth, inference):
             seen.append(sample.id)
-            return ts.SampleResult(metrics={"timeout": 3} if sample.id > 27 else {})
+            return ts.SampleResult(metrics={"on_gpu": 3} if sample.id > 27 else {"on_cpu": 1})
 
     evaluation = ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), calls(30)[0], Rare())
-    assert (evaluation.metrics, seen) == ({"waited": 6}, list(range(30)))
+    assert (evaluation.metrics, seen) == ({"waited": 6, "on_cpu": 1}, list(range(30)))
     assert "none of the first 5 samples" in capsys.readouterr().err
 
 
@@ -376,8 +413,9 @@ def test_only_a_declaration_says_what_a_class_has_or_what_is_an_average_precisio
 
     plain = made({})
     assert interval(plain, "mean_ap", draws=20).warning is None
-    with pytest.raises(ts.TruthsetError, match="per_class"):
-        interval(plain, "mean_ap", label="0")
+    assert compare(plain, plain, "mean_ap", lower_is_better=False, draws=20).labels == {}
+    with pytest.warns(ts.TruthsetWarning, match=r"assumed to be its 'ap'.*per_class='ap'"):
+        assert interval(plain, "mean_ap", label="0", draws=20).value == 0.25
     declared = made({"mean_*": Computed(per_class="ap", is_average_precision=True)})
     with pytest.warns(ts.TruthsetWarning, match="average precision reads higher"):
         assert interval(declared, "mean_ap", label="0", draws=20).value == 0.25

@@ -230,6 +230,13 @@ def test_a_right_pair_outscores_a_wrong_label_and_a_false_alarm(method, most):
     assert match(found, true, distance=apart, threshold=most)[2].metrics == {"distance": most}
 
 
+def test_the_optimal_pairs_by_distance_have_the_greatest_total_affinity():
+    found = match(
+        [0, 0.6], [0.6, 1.2], distance=lambda a, b: abs(a - b), threshold=1, method="optimal"
+    )
+    assert [one.target for one in found] == [0.6, 1.2]
+
+
 @dataclass(frozen=True)
 class Shot(ts.DataObject):
     boxes: list[Box]

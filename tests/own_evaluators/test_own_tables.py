@@ -123,12 +123,42 @@ def test_every_kind_of_table_gives_the_same_objects(source, tmp_path):
         ([{"id": 1, "text": "a"}], {"columns": {"text": "b"}}, "has no column 'b'"),
         ([{"id": 1, "text": "a"}], {"inference": Said}, "a subclass of Inference"),
         (pd.DataFrame({"id": [], "text": []}), {}, "has no rows"),
+        ([{"id": 1, "text": {"a"}}], {}, "the column 'text', for Heard.text, cannot be read"),
+        (
+            pa.table({"id": [1], "text": [b"a"]}),
+            {},
+            "the column 'text', for Heard.text, holds bytes",
+        ),
         (3, {}, "it takes a pandas or Polars"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused_with_the_place(table, options, message):
     with pytest.raises(ts.TruthsetError, match=message):
         ts.Predictions.from_table("m", table, **{"inference": Heard} | options)
+
+
+def test_awkward_columns_keep_their_values(tmp_path):
+    @dataclass(frozen=True)
+    class Tagged(ts.Inference):
+        tags: list[str] = field(default_factory=list)
+        flags: dict[str, int] = field(default_factory=dict)
+        pose: Pose | None = None
+        side: Literal["x", "y"] = "y"
+
+    def read(table):
+        return ts.Predictions.from_table("m", table, inference=Tagged)[0]
+
+    tags = ["x", "it's", " ", 'a" "b']
+    frame = pa.table({"id": [1], "tags": [tags], "Pose.X": [1], "Pose.Y": [2], "side": [""]})
+    frame.to_pandas().to_csv(tmp_path / "t.csv", index=False)
+    assert read(tmp_path / "t.csv") == Tagged(tags, pose=Pose(1, 2))
+    assert read(pa.table({"id": [1], "flags": [{"binary": 1}]})).flags == {"binary": 1}
+    assert (
+        read(pl.DataFrame({"id": [1], "side": pl.Series(["x"], dtype=pl.Categorical)})).side == "x"
+    )
+    wide = duckdb.sql("SELECT 9007199254740993::HUGEINT AS id, 'a' AS text")
+    case = ts.TestCase.from_table("c", wide, sample=ts.Text, ground_truth=ts.GroundTruth)
+    assert case.sample_ids == ["9007199254740993"]
 
 
 def test_rows_that_differ_only_in_id_stay_apart():
@@ -249,7 +279,7 @@ class Agrees(ts.Evaluator):
     measures = {"right": Mean("right", lower_is_better=False)}
 
     def evaluate_sample(self, sample, ground_truth, inference):
-        (label,) = vars(ground_truth).values()
+        label = next(iter(vars(ground_truth).values()))
         is_right = label == inference.text
         return ts.SampleResult([ts.Match(inference.text, label)], metrics={"right": is_right})
 
@@ -276,9 +306,26 @@ def test_a_renamed_field_is_mapped():
     )
 
 
-def test_labels_that_changed_with_an_undeclared_rename_are_not_the_models_gain():
+def test_a_renamed_field_still_says_which_objects_were_fixed():
+    old = judged("old", reviews(defined("Moved", ts.GroundTruth, label=str)))
+    truth = defined("Moved", ts.GroundTruth, mood=(str, field(metadata={"renamed_from": "label"})))
+    new = ts.evaluate(ts.Predictions("new", [Heard("good")] * 100), reviews(truth), Agrees())
+    assert [one.field for one in compare(old, new).fixed_objects] == ["mood"] * 20
+
+
+def test_a_new_field_that_is_filled_in_does_not_keep_models_from_being_compared():
+    judged("old", reviews(defined("Grown", ts.GroundTruth, label=str)))
+    truth = defined("Grown", ts.GroundTruth, label=str, source=(str | None, None))
+    old = ts.Store().evaluation("old")
+    assert compare(old, judged("same", reviews(truth))).samples == 100
+    with pytest.warns(ts.TruthsetWarning, match="'source', which is not compared"):
+        assert compare(old, judged("new", reviews(lambda one: truth(one, "shop")))).samples == 100
+
+
+@pytest.mark.parametrize("renamed", [{"mood": str}, {"mood": (str, "bad")}, {"id": str}])
+def test_labels_that_changed_with_an_undeclared_rename_are_not_the_models_gain(renamed):
     judged("old", reviews(defined("Silent", ts.GroundTruth, label=str)))
-    truth = defined("Silent", ts.GroundTruth, mood=str)
+    truth = defined("Silent", ts.GroundTruth, **renamed)
     for name, changed in ("some", 20), ("all", 100), ("none", 0):
         judged(name, reviews(truth, changed))
     some, every, none = (truthset_json("compare", "old", name) for name in ("some", "all", "none"))

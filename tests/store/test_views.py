@@ -33,7 +33,7 @@ def test_the_views_have_their_columns(store):
         for (view,) in store.sql("SHOW TABLES").fetchall()
     } == {
         "evaluations": "evaluation_id model tests task configuration score created_at sample_count "
-        "model_version tests_version case_versions",
+        "model_version tests_version case_versions evaluator_name failed_count",
         "metrics": "evaluation_id test_case label name value text",
         "samples": "evaluation_id sample_id sample ground_truth inference score metrics test_cases",
         "matches": "evaluation_id sample_id source_index target_index source_label target_label "

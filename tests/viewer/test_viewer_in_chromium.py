@@ -370,8 +370,9 @@ def test_measures_are_filtered_and_compared_with_none_of_the_users_code(page, tm
     )
     with viewer(store.path) as address:
         visit(page, f"{address}/evaluations/{new.id}")
-        worst = max(new, key=lambda one: one.metrics["edits"] / one.metrics["words"])
-        assert page.get_attribute(".gallery a", "href").endswith(f"/samples/{worst.sample.id}")
+        rates = [one.metrics["edits"] / one.metrics["words"] for one in new]
+        first = page.get_attribute(".gallery a", "href").rpartition("/")[2].rstrip("?")
+        assert rates[int(first)] == max(rates)
         assert "accent = 'scottish'" in page.inner_text("#slices")
         filter_by(page, "accent = 'irish'")
         part = new.where("accent = 'irish'")

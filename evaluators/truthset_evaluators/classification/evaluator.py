@@ -51,6 +51,7 @@ class ClassificationEvaluator(Evaluator):
 
     task = "classification"
     score_metric = "accuracy"
+    _sample_metrics = ("rank", "true_positives", "false_positives", "false_negatives")
 
     def __init__(
         self,
@@ -103,7 +104,8 @@ class ClassificationEvaluator(Evaluator):
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Accuracy, and the macro, micro and weighted means over the classes."""
-        return self._summary(results).overall() if len(results) else {}
+        numbers = self._summary(results).overall() if len(results) else {}
+        return self._with_measures(numbers, results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The numbers of each class against the rest."""

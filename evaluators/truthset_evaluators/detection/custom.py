@@ -6,19 +6,17 @@ any class, which is all that error types and object slices need.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.code_hash import code_hash
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.geometry import Geometry, Pairs, stated_areas
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings, has_area_ranges
-from truthset_evaluators.evaluator import as_setting, failure
+from truthset_evaluators.evaluator import failure
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
@@ -26,7 +24,6 @@ from truthset_evaluators.matching.functions import PairFunction
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.identity import digest
 from truthset_schemas.native import Floats, Ints
 from truthset_schemas.results import Batch
 
@@ -104,19 +101,3 @@ def stored_pairs(states: Column, objects: Objects, source_rows: Ints, settings: 
     sources = np.repeat(np.arange(len(source_rows)), lengths // 2)
     targets = objects.targets.offsets[objects.sources.samples[sources]] + places
     return Pairs(sources, targets, bits.view(np.float64))
-
-
-def described(function: Any) -> tuple[str, str]:
-    """A function's name, and a hash of its code and of the values that are bound to it."""
-    bound: list[Any] = []
-    while isinstance(function, functools.partial):
-        bound, function = [*bound, function.args, function.keywords], function.func
-    inner = getattr(function, "__wrapped__", function)
-    values = list(getattr(getattr(inner, "__self__", inner), "__dict__", {}).values())
-    for cell in getattr(inner, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):  # It is still empty.
-            values.append(cell.cell_contents)
-    bound += [value for value in values if isinstance(value, str | float | int)]
-    bound.append(getattr(inner, "__defaults__", None))
-    name = getattr(function, "__name__", type(function).__name__)
-    return name, code_hash(function) + digest(ascii(as_setting(bound)), 8)

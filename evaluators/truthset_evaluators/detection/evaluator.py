@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from truthset_evaluators.code_hash import FUNCTION_CODE
+from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.accumulation import Totals, totals_of
 from truthset_evaluators.detection.judging import geometry_of, judge
@@ -80,8 +80,6 @@ class DetectionEvaluator(Evaluator):
         self._pair_function = distance if affinity is None else affinity
         self._function_settings: dict[str, Any] = {}
         if self._pair_function is not None:
-            from truthset_evaluators.detection.custom import described
-
             name, code = described(self._pair_function)
             self._function_settings = {kind: name, FUNCTION_CODE: code}
         self._settings = settings.Settings(
@@ -140,7 +138,8 @@ class DetectionEvaluator(Evaluator):
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """COCO's summary numbers, then counts, precision, recall and F1."""
-        return summary.overall(self._totals(results), self._settings)
+        numbers = summary.overall(self._totals(results), self._settings)
+        return self._with_measures(numbers, results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The same numbers for each class that has an object or a prediction."""

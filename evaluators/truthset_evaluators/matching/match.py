@@ -100,7 +100,10 @@ def match(
     if matrix.size:
         scores = [-math.inf if score is None else score for score in map(confidence_of, found)]
         order = np.argsort(-np.array(scores), kind="stable")
-        chosen[order] = RULES[method](matrix[order], least, counted, reusable)
+        ranked, bar = matrix[order], least
+        if compare.is_distance and method == "optimal":  # It is affinities that are added up.
+            ranked, bar = np.where(ranked >= least, as_affinity(ranked, True), -np.inf), 0.0
+        chosen[order] = RULES[method](ranked, bar, counted, reusable)
 
     matches = []
     for row, (source, column) in enumerate(zip(found, chosen.tolist(), strict=True)):

@@ -24,9 +24,11 @@ from truthset_schemas.plot import Plot
 from truthset_schemas.results import Results
 
 
-def default_means(declared: Measures, sample_metrics: Iterable[Any]) -> dict[str, Measure]:
-    """A mean of each numeric sample metric that no measure reads or is named as."""
-    read = {name for measure in declared.values() for name in inputs_of(measure)}
+def default_means(
+    declared: Measures, sample_metrics: Iterable[Any], taken: Iterable[str]
+) -> dict[str, Measure]:
+    """A mean of each numeric sample metric that is not taken, and no measure reads or is named."""
+    read = {name for measure in declared.values() for name in inputs_of(measure)}.union(taken)
     return {
         name: Mean(name)
         for name in over_samples.numeric_names(sample_metrics)

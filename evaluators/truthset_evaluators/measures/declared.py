@@ -51,11 +51,20 @@ def declared_measures(owner: object) -> dict[str, Measure]:
     title = f"{getattr(owner, '__name__', type(owner).__name__)}.measures"
     found: dict[str, Measure] = {}
     for given in _attributes(owner):
-        items = given.values() if isinstance(given, Mapping) else given
-        items = list(items) if isinstance(given, Mapping | list | tuple | set) else [given]
-        if any(isinstance(one, Measure) or _is_a_kind(one) for one in items):
+        if isinstance(given, Mapping):  # None drops a measure that a base declares.
+            dropped = [name for name, one in given.items() if one is None and name in found]
+            found = {name: one for name, one in found.items() if name not in dropped}
+            given = {name: one for name, one in given.items() if one is not None}
+        if _holds_measures(given):
             found |= _checked(title, given)
     return found
+
+
+def _holds_measures(given: object, depth: int = 2) -> bool:
+    if isinstance(given, Mapping | list | tuple | set) and depth:
+        items = given.values() if isinstance(given, Mapping) else given
+        return any(_holds_measures(one, depth - 1) for one in items)
+    return isinstance(given, Measure) or _is_a_kind(given)
 
 
 def _is_a_kind(value: object) -> bool:

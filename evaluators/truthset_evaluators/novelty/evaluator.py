@@ -42,6 +42,7 @@ class NoveltyEvaluator(Evaluator):
 
     task = "novelty"
     score_metric = "m_acc/full_top1"
+    _sample_metrics = ("rank", "unknown_score", "cluster")
 
     def __init__(self, *, unknown_column: int | None = None, baseline: Any = None) -> None:
         if unknown_column is not None:
@@ -74,7 +75,8 @@ class NoveltyEvaluator(Evaluator):
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Every metric. A slice is scored as a stream of its own, so positions count within it."""
-        return summarize(self._outcomes(results), self._baseline) if len(results) else {}
+        numbers = summarize(self._outcomes(results), self._baseline) if len(results) else {}
+        return self._with_measures(numbers, results)
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Novelty and accuracy over the rounds."""

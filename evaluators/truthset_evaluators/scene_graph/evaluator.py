@@ -117,7 +117,8 @@ class SceneGraphEvaluator(Evaluator):
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """The recalls, and the number of `predicates` that the mean recalls are over."""
         subset = Results.of(results)
-        return self._summary(subset.whole).overall(subset.rows) if len(subset) else {}
+        numbers = self._summary(subset.whole).overall(subset.rows) if len(subset) else {}
+        return self._with_measures(numbers, results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The numbers of each predicate that is true somewhere."""

@@ -95,7 +95,8 @@ class PixelEvaluator(Evaluator):
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Mean IoU, mean Dice and pixel accuracy."""
-        return _summary(results).overall()
+        numbers = _summary(results).overall()
+        return self._with_measures(numbers, results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """IoU, Dice, precision and recall for each class."""

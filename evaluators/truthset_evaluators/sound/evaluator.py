@@ -55,6 +55,7 @@ class SoundEventEvaluator(Evaluator):
     """
 
     task = settings.DETECTION
+    _sample_metrics = ("average_precision", "true_class_probability")
 
     def __init__(
         self,
@@ -142,7 +143,8 @@ class SoundEventEvaluator(Evaluator):
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """The numbers of all classes together."""
-        return without_nan(self._summary(results).numbers.overall) if len(results) else {}
+        numbers = without_nan(self._summary(results).numbers.overall) if len(results) else {}
+        return self._with_measures(numbers, results)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The numbers of each class that is annotated or predicted."""

@@ -152,6 +152,23 @@ class Layout:
         found = all(one.is_defined for one in self.classes)
         return found and all(part.is_defined() for part in self.parts)
 
+    def as_stored(self) -> Layout:
+        """The layout with stand-ins for the classes that have since gained or renamed fields."""
+        classes = tuple(
+            one
+            if self.kind == "enum" or one.is_defined
+            else dataclasses.replace(one, known=one._stand_in())
+            for one in self.classes
+        )
+        return dataclasses.replace(
+            self, parts=tuple(one.as_stored() for one in self.parts), classes=classes
+        )
+
+    def renamed(self) -> dict[str, str]:
+        """The new name of each field that a class in the column says it has renamed."""
+        found = {old: new for part in self.parts for old, new in part.renamed().items()}
+        return found | {old: new for one in self.classes for old, new in one.history.renamed}
+
     def to_json(self, *, histories: bool = True) -> dict[str, Any]:
         """The form in which a store keeps the layout. Histories say nothing of the values."""
         described = {

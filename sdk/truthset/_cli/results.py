@@ -69,6 +69,7 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
             "configuration": one.configuration.get("display_name") or one._run.info.name,
             "samples": len(one),
             "score": one.score,
+            "failed": one._run.info.failed,
         }
         for one in opened.evaluations()
     ]
@@ -76,7 +77,10 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
         print_json(rows)
     elif rows:
         configured = any(row["configuration"] for row in rows)
+        has_failures = any(row["failed"] for row in rows)
         for row in rows:
+            if not has_failures:
+                del row["failed"]
             row["configuration"] = row["configuration"] or ""
             if not configured:
                 del row["configuration"]
@@ -84,7 +88,9 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
                 created_at=f"{row['created_at']:%Y-%m-%d %H:%M} UTC", score=rounded(row["score"])
             )
         cells = [list(map(str, row.values())) for row in rows]
-        print_table(list(rows[0]), cells, [name in ("samples", "score") for name in rows[0]])
+        print_table(
+            list(rows[0]), cells, [name in ("samples", "score", "failed") for name in rows[0]]
+        )
     else:
         print(printable(f"The store {opened.path} is empty. {_HOW_TO_FILL}."), file=sys.stderr)
 

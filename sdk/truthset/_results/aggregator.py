@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
-from truthset._results.evaluators import base_of
+from truthset._results.evaluators import aggregation_code, base_of
 from truthset._results.run import PLAIN, Numbers, RunInfo
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures import computing
@@ -51,6 +51,8 @@ class Aggregator:
         self._lacking = own.overrides if evaluator is None else ()
         self.rules = evaluator or base_of(info) or Evaluator()
         self.measures = {name: from_json(data) for name, data in own.measures.items()}
+        self._code = None if evaluator is None or info.workflow else own.code
+        self._whole: tuple[Results, Numbers] | None = None
         # The default `aggregate` would only repeat the stored measures.
         self._is_all_measured = (
             own.base == PLAIN and "aggregate" not in own.overrides and bool(self.measures)
@@ -69,6 +71,21 @@ class Aggregator:
         """Refuse to go on without these methods of the evaluator."""
         if any(map(self.lacks, hooks)):
             raise MissingEvaluatorError(self._missing)
+
+    def check_unedited(self) -> None:
+        """Refuse to go on if `aggregate` now gives other numbers, as after a notebook's reload."""
+        if self._code is None or self._whole is None:
+            return
+        if (code := aggregation_code(self.rules)) != self._code:
+            results, before = self._whole
+            now = self._aggregated(Results(results.whole))
+            for name in (name for name in before if not are_close(before[name], now.get(name))):
+                raise UsageError(
+                    f"{self._title('aggregate')} was edited after evaluation {self._info.id} was "
+                    f"made: {name} was {before[name]}, and is now {now.get(name)}. Evaluate again, "
+                    "or open it from a store with evaluator=..."
+                )
+            self._code = code
 
     def metrics(self, results: Results) -> Numbers:
         """The overall numbers."""
@@ -130,6 +147,8 @@ class Aggregator:
                     raise
                 given = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
             results.memo[self] = checked_metrics(self._title("aggregate"), given)
+            if results.is_whole and self._whole is None:
+                self._whole = results, results.memo[self]
         found: Numbers = results.memo[self]
         return found
 

@@ -167,6 +167,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
         `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` reach the rest.
         """
+        self._check_unedited()
         return Evaluation(self._run, self._run.slicer.where(predicate, self._rows), self._case)
 
     def by(self, field: str, *more: str) -> Mapping[Any, Evaluation]:
@@ -175,6 +176,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         Samples with no value are under None, last. A sample whose value is a list is in the slice
         of each item. With several fields, the keys are tuples.
         """
+        self._check_unedited()
         groups = self._run.slicer.by([field, *more], self._rows)
         return {
             key if more else key[0]: Evaluation(self._run, rows, self._case) for key, rows in groups
@@ -211,6 +213,10 @@ class Evaluation(Sequence[SampleEvaluation]):
         from truthset._viewer.notebook import tables_of
 
         return tables_of(self)
+
+    def _check_unedited(self) -> None:
+        if self._run.info.aggregation.code is not None:
+            self._run.aggregator.check_unedited()
 
     @cached_property
     def _results(self) -> Results:

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from truthset._results.run import HOOKS, PLAIN, Aggregation, RunInfo
-from truthset_evaluators.code_hash import FUNCTION_CODE, code_hash
+from truthset_evaluators.code_hash import FUNCTION_CODE, Code
 from truthset_evaluators.evaluator import Evaluator, definer_of, is_custom, settings_as_json
 from truthset_evaluators.measures.checking import check_inputs
 from truthset_evaluators.measures.computing import default_means
@@ -19,7 +19,7 @@ from truthset_evaluators.measures.declared import (
 from truthset_evaluators.measures.definitions import Computed, Measure, to_json
 from truthset_schemas.classes import class_name
 from truthset_schemas.errors import TruthsetWarning, UsageError, shown
-from truthset_schemas.results import BatchResult
+from truthset_schemas.results import BatchResult, Results
 
 # The only classes that a name in a store can bring to life, and their modules.
 BUILT_IN = {
@@ -64,15 +64,24 @@ def check_measures(evaluator: Evaluator) -> dict[str, Measure]:
 def aggregation_of(evaluator: Evaluator, whole: BatchResult) -> Aggregation:
     """Describe how an evaluator sums up these results. Measures that do not fit are refused."""
     measures, overrides = check_measures(evaluator), overrides_of(evaluator)
+    base = next(filter(None, map(_built_in_name, type(evaluator).__mro__)))
     check_inputs(type(evaluator).__name__, measures, whole)
     if "aggregate" not in overrides and is_custom(evaluator):
-        measures |= default_means(aggregate_measures(evaluator) | measures, whole.metrics)
+        taken = set(evaluator._sample_metrics)
+        if base != PLAIN:
+            taken.update(evaluator.aggregate(Results(whole)))
+        measures |= default_means(measures, whole.metrics, taken)
     return Aggregation(
-        next(filter(None, map(_built_in_name, type(evaluator).__mro__))),
+        base,
         overrides,
-        code_hash(evaluator, "aggregate", "aggregate_labels") if overrides else None,
+        aggregation_code(evaluator) if overrides else None,
         {name: to_json(measure) for name, measure in measures.items()},
     )
+
+
+def aggregation_code(evaluator: Evaluator) -> str:
+    """A hash of the user's own `aggregate` and `aggregate_labels`."""
+    return evaluator._aggregation_code or Code(evaluator, "aggregate", "aggregate_labels").hash()
 
 
 def version_of(evaluator: Evaluator) -> str | None:

@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from truthset._results.aggregator import are_close
 from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.evaluators import aggregation_of, overrides_of
+from truthset._results.evaluators import aggregation_code, aggregation_of, overrides_of
 from truthset._results.run import Aggregation, Run
 from truthset._results.tables import parts_of
+from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import to_json
 from truthset_schemas.classes import short_name
+from truthset_schemas.errors import UsageError
 
 
 def recomputed(run: Run, aggregation: Aggregation, evaluator: Evaluator | None) -> Run:
@@ -28,6 +30,11 @@ def with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:
     """
     stored = run.info.aggregation
     declared = {name: to_json(one) for name, one in declared_measures(evaluator).items()}
+    if run.info.workflow is not None:
+        _check_workflow(run, code := aggregation_code(evaluator))
+        measures = {**stored.measures, **declared}
+        run.info = replace(run.info, aggregation=replace(stored, code=code, measures=measures))
+        return run, None
     has_code = bool(stored.overrides or overrides_of(evaluator))
     if not has_code and declared.items() <= stored.measures.items():
         return run, None
@@ -44,6 +51,20 @@ def with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:
     )
     fresh.info = replace(fresh.info, warnings=(*run.info.warnings, note))
     return fresh, note
+
+
+def _check_workflow(run: Run, code: str) -> None:
+    """Its samples' and its suite's metrics cannot be recomputed, so a change is refused."""
+    if has_changed(run.info.aggregation.code, code):
+        for name, case in Evaluation(run).cases.items():
+            now = Evaluation(run, run_of(case)[1]).metrics
+            for metric, value in case.metrics.items():
+                if not isinstance(value, str) and not are_close(value, now.get(metric)):
+                    raise UsageError(
+                        f"{run.info.evaluator} has been edited since evaluation {run.info.id} was "
+                        f"stored: {metric} in {name!r} was {_shown(value)}, and is now "
+                        f"{_shown(now.get(metric))}. Test the model again"
+                    )
 
 
 def _changes(stored: Evaluation, fresh: Evaluation) -> Iterator[str]:

@@ -52,7 +52,7 @@ class Aggregation:
     overrides
         Those of `HOOKS` that are a user's own, and so are not in a store.
     code
-        The `code_hash` of the user's `aggregate` and `aggregate_labels`, if it is known.
+        A hash of the user's `aggregate` and `aggregate_labels`, if it is known.
     measures
         The JSON form of the measures that `base` does not declare, default means included.
     """

@@ -77,6 +77,8 @@ class Asker:
             if batched:
                 answer = list(answer) if isinstance(answer, Iterable) else answer
         except Exception as error:
+            if self.calls.is_abandoned:
+                raise
             if len(batch) == 1:
                 ((place, sample_id, sample),) = batch
                 yield place, Fault(failure(self.title, sample_id, sample, error), error)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from truthset._running.calls import Calls
 from truthset._running.faults import Fault
 from truthset_schemas.errors import UserCodeError, counted, listed
 
@@ -62,13 +63,16 @@ def work_through(
     batches: Iterable[Sequence[Any]],
     *,
     goes_on: bool,
-    records_failures: bool,
+    calls: Calls,
     has_successes: bool,
 ) -> Iterator[Outcome]:
     """The outcomes of the batches. Unless it `goes_on`, the first failure ends them."""
-    patience = _MOST_FAILURES_IN_A_ROW if goes_on else 1
-    is_endless = records_failures and has_successes
-    backlog = Backlog(batches, math.inf if is_endless else patience, forgives=records_failures)
+    # Among calls that overlap, scattered failures come back first, and so look like a run.
+    patience = _MOST_FAILURES_IN_A_ROW * calls.concurrency if goes_on else 1
+    is_endless = calls.records_failures and has_successes
+    backlog = Backlog(
+        batches, math.inf if is_endless else patience, forgives=calls.records_failures
+    )
     yield from work(backlog)
     if goes_on:  # A run of bad samples must not keep the rest from being tried.
         backlog.turn()

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextvars
+import queue
 import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-from truthset_evaluators.awaiting import call
+from truthset_evaluators.awaiting import UNDER_WAY, call
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,6 +28,11 @@ class Calls:
     concurrency: int = 1
     retries: int = 0
     records_failures: bool = False
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether nobody waits for this thread's results any more, as after Ctrl-C."""
+        return _ABANDONED.get().is_set()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Return what the function gives. The pause before each retry is about twice the last."""
@@ -48,22 +53,41 @@ class Calls:
             for job in waiting:
                 yield from work(job)
             return
-        abandoned = threading.Event()
+        yield from _in_threads(work, waiting, self.concurrency)
 
-        def finished(job: T) -> list[R]:
-            _ABANDONED.set(abandoned)
-            return list(work(job))
 
-        pool, running = ThreadPoolExecutor(self.concurrency), set[Any]()
-        try:
-            while True:
-                for job in islice(waiting, self.concurrency - len(running)):
-                    running.add(pool.submit(contextvars.copy_context().run, finished, job))
-                if not running:
-                    return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in sorted(done, key=lambda one: one.exception() is not None):
-                    yield from future.result()
-        finally:
-            abandoned.set()
-            pool.shutdown(wait=False)
+def _in_threads(work: Callable[[T], Iterable[R]], jobs: Iterator[T], count: int) -> Iterator[R]:
+    """The threads are daemons, unlike a pool's, so a call that hangs does not outlast Ctrl-C."""
+    abandoned, coroutines = threading.Event(), set[Any]()
+    waiting, done = queue.SimpleQueue[list[T]](), queue.SimpleQueue[list[R] | BaseException]()
+
+    def serve() -> None:
+        _ABANDONED.set(abandoned)
+        UNDER_WAY.set(coroutines)
+        while job := waiting.get():
+            try:
+                done.put(list(work(job[0])))
+            except BaseException as error:
+                done.put(error)
+
+    running = threads = 0
+    try:
+        while True:
+            for job in islice(jobs, count - running):
+                waiting.put([job])
+                running += 1
+                if threads < running:
+                    context, threads = contextvars.copy_context(), threads + 1
+                    threading.Thread(target=context.run, args=(serve,), daemon=True).start()
+            if not running:
+                return
+            results, running = done.get(), running - 1
+            if isinstance(results, BaseException):
+                raise results
+            yield from results
+    finally:
+        abandoned.set()
+        for coroutine in tuple(coroutines):
+            coroutine.cancel()
+        for _ in range(threads):
+            waiting.put([])

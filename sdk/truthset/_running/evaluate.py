@@ -128,7 +128,7 @@ def evaluate(
         for name, one in evaluators.items():
             if cluster is not None and others.suit(one):
                 cluster.require_sendable(one, type(one).__name__)
-            results = _saved_results(stack, destination, one)
+            results = _saved_results(stack, destination, one, [model.name, tests.name, name])
             passes[name] = EvaluatorPass(
                 one, calls, others, results, reset=reset, progress=progress
             )
@@ -171,6 +171,9 @@ def evaluate(
             with Activity("storing", shown=progress):
                 for evaluation in evaluations.values():
                     destination.add(evaluation)
+        for work in passes.values():
+            if work.saved is not None:
+                work.saved.finish()
         # After a failure, the same call is to repeat only what failed.
         if saved is not None and not any(one.failures for one in evaluations.values()):
             saved.discard()
@@ -223,14 +226,12 @@ def _checked_calls(
 
 
 def _saved_results(
-    stack: contextlib.ExitStack, store: Store | None, evaluator: Evaluator
+    stack: contextlib.ExitStack, store: Store | None, evaluator: Evaluator, scope: Sequence[Any]
 ) -> SavedResults | None:
     version = version_of(evaluator)
     if store is None or version is None or not scores_each_sample(evaluator):
         return None
-    results = SavedResults(store.path, evaluator, version)
-    stack.enter_context(results.log)
-    return results
+    return SavedResults(stack, store.path, evaluator, version, ascii(scope))
 
 
 def _previewer(plan: Plan, passes: Iterable[EvaluatorPass]) -> Callable[[int, Any], None] | None:

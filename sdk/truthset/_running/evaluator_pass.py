@@ -53,7 +53,7 @@ class EvaluatorPass:
         progress: bool,
     ) -> None:
         self.evaluator, self._title = evaluator, type(evaluator).__name__
-        self._calls, self._workers, self._saved = calls, workers, saved
+        self._calls, self._workers, self.saved = calls, workers, saved
         self._reset, self._progress = reset, progress
         self._goes_on = saved is not None or calls.records_failures
         self._outcomes: dict[int, SampleResult | Fault] = {}
@@ -67,34 +67,31 @@ class EvaluatorPass:
     def wants_preview(self) -> bool:
         """Whether scoring one more sample early could show that a measure is wrong."""
         is_here = scores_each_sample(self.evaluator) and not self._workers.suit(self.evaluator)
-        return bool(self._check.unseen) and is_here and len(self._outcomes) < _MOST_PREVIEWS
+        return self._check.is_open and is_here and len(self._outcomes) < _MOST_PREVIEWS
 
     def preview(self, number: int, sample_id: str, row: Row) -> None:
         """Score a row while the model still runs, so that a wrong measure stops it early."""
-        if self._lacking({number: row}):
-            self._keep(number, row, _attempt(self.evaluator, self._calls, sample_id, row))
+        if self._lacking({number: row}, {number: sample_id}):
+            self._keep(
+                number, sample_id, row, _attempt(self.evaluator, self._calls, sample_id, row)
+            )
         outcome = self._outcomes[number]
-        if isinstance(outcome, Fault):
-            if not self._goes_on:
-                raise outcome.error from outcome.cause
-            return
-        self._check.add(sample_id, outcome.metrics)
-        if len(self._outcomes) == _MOST_PREVIEWS:
-            lack = f"none of the first {_MOST_PREVIEWS} samples has"
-            for name in self._check.misspelt():
-                raise UsageError(self._check.complaint(name, lack))
-            for name in self._check.unseen:  # A later sample may well have it.
-                say(self._check.complaint(name, lack))
+        if isinstance(outcome, Fault) and not self._goes_on:
+            raise outcome.error from outcome.cause
 
     def finish(self, batch: Batch, numbers: Ints) -> tuple[BatchResult, dict[int, Fault]]:
         """The results of a batch of some rows, and the recorded failures that those leave out."""
-        is_plain = not (self._goes_on or self._outcomes or self._calls.concurrency > 1)
+        is_plain = not (
+            self._goes_on or self._outcomes or self.wants_preview or self._calls.concurrency > 1
+        )
         if is_plain or not scores_each_sample(self.evaluator):
             options: dict[str, Any] = {"call": self._calls.call, "progress": self._progress}
             return score_with(self._workers, self.evaluator, batch, **options), {}
         rows = dict(zip(numbers.tolist(), batch, strict=True))
         ids = dict(zip(rows, batch.sample_ids, strict=True))
-        wanted = self._lacking({one: row for one, row in rows.items() if one not in self._outcomes})
+        wanted = self._lacking(
+            {one: row for one, row in rows.items() if one not in self._outcomes}, ids
+        )
         if self._reused:
             say(
                 f"reused {self._reused:,} of {counted(len(rows), 'result')} of {self._title}, "
@@ -106,9 +103,9 @@ class EvaluatorPass:
         else:
             outcomes = self._from_here(wanted, ids, rows)
         for number, outcome in outcomes:
-            self._keep(number, rows[number], outcome)
-        if self._saved is not None:
-            self._saved.log.flush()
+            self._keep(number, ids[number], rows[number], outcome)
+        if self.saved is not None:
+            self.saved.flush()
 
         known = dict(sorted(self._outcomes.items()))
         faults = {number: one for number, one in known.items() if isinstance(one, Fault)}
@@ -116,26 +113,37 @@ class EvaluatorPass:
         untried = len(rows) - len(known) if self._goes_on else 0
         if faults and (untried or not results or not self._calls.records_failures):
             by_id = {ids[number]: fault for number, fault in faults.items()}
-            kept = len(results) if self._saved else 0
+            kept = len(results) if self.saved else 0
             raise failure_report(by_id, untried, kept, "result", self._reset)
         scored = rows_of(batch, np.searchsorted(numbers, list(results))) if faults else batch
         return BatchResult.of(scored, list(results.values())), faults
 
-    def _lacking(self, rows: Mapping[int, Row]) -> list[int]:
+    def _lacking(self, rows: Mapping[int, Row], ids: Mapping[int, str]) -> list[int]:
         """Take up the rows' saved results, and return the numbers of those that have none."""
-        found = {} if self._saved is None else self._saved.find(rows, reset=self._reset)
+        found = {} if self.saved is None else self.saved.find(rows, reset=self._reset)
+        for number, result in found.items():
+            self._check.add(ids[number], result.metrics)
         self._outcomes |= found
         self._reused += len(found)
         return [number for number in rows if number not in found]
 
-    def _keep(self, number: int, row: Row, outcome: SampleResult | Fault) -> None:
+    def _keep(self, number: int, sample_id: str, row: Row, outcome: SampleResult | Fault) -> None:
         self._outcomes[number] = outcome
         if isinstance(outcome, Fault):
             self._failed += 1
             if self._goes_on and self._failed <= MOST_FAILURES_ANNOUNCED:
                 say(str(outcome.error))
-        elif self._saved is not None:
-            self._saved.add(number, row, outcome)
+            return
+        self._check.add(sample_id, outcome.metrics)  # What it refuses must not be saved.
+        self._check.add_matches(sample_id, outcome.matches)
+        if self.saved is not None:
+            self.saved.add(number, row, outcome)
+        if len(self._outcomes) - self._failed == _MOST_PREVIEWS:
+            lack = f"none of the first {_MOST_PREVIEWS} samples has"
+            for name in self._check.misspelt():
+                raise UsageError(self._check.complaint(name, lack))
+            for name in self._check.unseen:  # A later sample may well have it.
+                say(self._check.complaint(name, lack))
 
     def _from_here(
         self, wanted: Sequence[int], ids: Mapping[int, str], rows: Mapping[int, Row]
@@ -154,7 +162,7 @@ class EvaluatorPass:
                     work,
                     ([number] for number in wanted),
                     goes_on=self._goes_on,
-                    records_failures=self._calls.records_failures,
+                    calls=self._calls,
                     has_successes=len(self._outcomes) > self._failed,
                 )
             )

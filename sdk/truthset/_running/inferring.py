@@ -76,7 +76,7 @@ def infer(
             ask,
             (wanted[start : start + size] for start in range(0, len(wanted), size)),
             goes_on=asker.goes_on,
-            records_failures=calls.records_failures,
+            calls=calls,
             has_successes=bool(reused),
         ):
             if isinstance(outcome, Fault):

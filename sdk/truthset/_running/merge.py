@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from truthset._results.evaluation import Evaluation, checked, run_of
-from truthset._results.evaluators import evaluator_for
-from truthset._results.run import Aggregation
+from truthset._results.evaluators import evaluator_for, overrides_of
+from truthset._results.run import PLAIN, Aggregation
 from truthset._running import parts
 from truthset._running.plan import Plan
 from truthset._running.predictions import is_about_spares
@@ -20,6 +20,8 @@ from truthset._running.scoring import score, weighs_whole_batch
 from truthset._running.shards import Reunion, differing, title_of
 from truthset._store.store import Store
 from truthset_evaluators.evaluator import Evaluator, is_custom, works_on_batches
+from truthset_evaluators.measures.computing import gives
+from truthset_evaluators.resampling import Wanted
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns.column import concatenate
@@ -65,7 +67,7 @@ def merge(
     drop_repeats
         Count a sample that several shards hold once, where otherwise that is an error.
     evaluator
-        Needed only for stored evaluations whose evaluator has its own `aggregate`.
+        Needed only for stored evaluations, for what its own `aggregate` and `plots` give.
     store
         Where to keep the result.
     """
@@ -118,9 +120,17 @@ def merge(
         name=info.name,
         evaluator_version=info.evaluator_version,
     )
+    if not is_own and (lost := info.aggregation.overrides) and not overrides_of(evaluator):
+        note = (
+            f"the merged evaluation lacks what {short_name(info.evaluator)} computes in its own "
+            f"{' and '.join(lost)}: to have that, pass the evaluator (--evaluator)"
+        )
+        run.info = replace(run.info, warnings=(*run.info.warnings, note))
     if not is_own:
         run.info = replace(
-            run.info, aggregation=_stored_aggregation(shards), score_metric=info.score_metric
+            run.info,
+            aggregation=_stored_aggregation(shards, run.info.aggregation),
+            score_metric=info.score_metric,
         )
     merged = checked(run)
     if destination is not None:
@@ -152,6 +162,11 @@ def _checked_shards(evaluations: object) -> list[Evaluation]:
                     f"{fact}, {shown(wanted.get(fact))} and {shown(facts.get(fact))}: only "
                     "evaluations of one model by one evaluator can be merged"
                 )
+    versions = {run_of(shard)[0].info.evaluator_version for shard in shards} - {None}
+    if len(versions) > 1:
+        raise InputError(
+            f"the shards differ in their evaluator's version: {listed(sorted(map(str, versions)))}"
+        )
     return shards
 
 
@@ -175,11 +190,10 @@ def _facts(shard: Evaluation) -> dict[str, Any]:
         "evaluator": _identity(info.evaluator),
         **{f"setting {name}": value for name, value in info.configuration.items()},
         "score_metric": info.score_metric,
-        "evaluator's version": info.evaluator_version,
     }
 
 
-def _stored_aggregation(shards: Sequence[Evaluation]) -> Aggregation:
+def _stored_aggregation(shards: Sequence[Evaluation], at_hand: Aggregation) -> Aggregation:
     """The measures of all shards, some of which may lack a default mean."""
     stored = [run_of(shard)[0].info.aggregation for shard in shards]
     measures: dict[str, Any] = {}
@@ -190,7 +204,7 @@ def _stored_aggregation(shards: Sequence[Evaluation]) -> Aggregation:
                     f"the shard {title_of(shard)} defines the measure {name!r} otherwise than an "
                     "earlier one: pass the evaluator whose definitions are to hold"
                 )
-    return replace(stored[0], measures=measures)
+    return replace(at_hand, measures=measures | dict(at_hand.measures))
 
 
 def _identity(evaluator: str) -> str:
@@ -206,7 +220,12 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
     for evaluator in found:
         if evaluator is not None:
             return evaluator
-    title = short_name(runs[0].info.evaluator)
+    own, title = runs[0].info.aggregation, short_name(runs[0].info.evaluator)
+    measures, name = runs[0].aggregator.measures, runs[0].info.score_metric
+    has_score = name is None or gives(measures, Wanted(name))
+    is_measured = has_score and any(gives(measures, Wanted(one)) for one in measures)
+    if own.overrides == ("plots",) or (own.base == PLAIN and is_measured):
+        return runs[0].aggregator.rules
     raise UsageError(
         f"the shards used your own {title}, whose code a store does not keep: pass "
         f"evaluator={title}(...), or --evaluator module:object"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,8 @@ from truthset._results.evaluators import recorded_configuration
 from truthset._running.sample_files import file_states
 from truthset._store.folder import RESULTS
 from truthset._store.inferences import SavedInferences
-from truthset_evaluators.code_hash import code_hash
-from truthset_evaluators.evaluator import Evaluator
-from truthset_schemas.declarations import is_built_in
+from truthset_evaluators.code_hash import SCALARS, Code, described
+from truthset_evaluators.evaluator import Evaluator, as_setting
 from truthset_schemas.identity import canonical, content_key, digest
 from truthset_schemas.match import SampleResult
 from truthset_schemas.match_columns import FIELDS, match_records, matches_from_rows
@@ -22,70 +22,91 @@ Row = tuple[Any, Any, Any]  # A sample, its ground truth and its inference.
 
 
 class SavedResults:
-    """Use `log` as a context around whatever adds to them."""
+    """Two logs, which last as long as `stack`.
 
-    def __init__(self, root: Path, evaluator: Evaluator, version: str) -> None:
-        # `version` may be an attribute with another purpose, so it is not trusted alone.
-        variant = digest(
-            ascii([_settings(evaluator), code_hash(evaluator, "__init__", "evaluate_sample")])
-        )
-        self.log = SavedInferences(
-            root, type(evaluator).__name__, version, variant=variant, folder=RESULTS
-        )
+    `version` may be an attribute with another purpose. So the results of finished evaluations are
+    reused only if nothing that looks like a setting has changed. Those of an unfinished one, which
+    `scope` names, also survive a change such as a longer timeout.
+    """
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        root: Path,
+        evaluator: Evaluator,
+        version: str,
+        scope: str,
+    ) -> None:
+        def log(kept_as: str | None, variant: str) -> SavedInferences:
+            options: dict[str, Any] = {"tests": scope, "variant": variant, "folder": RESULTS}
+            name = type(evaluator).__name__
+            return stack.enter_context(SavedInferences(root, name, kept_as, **options))
+
+        self._finished = log(version, _identity(evaluator, strict=True))
+        self._unfinished = log(None, version + _identity(evaluator, strict=False))
         self._keys: dict[int, tuple[str, str]] = {}
+        self._new: dict[int, Any] = {}
 
     def find(self, rows: Mapping[int, Row], *, reset: bool) -> dict[int, SampleResult]:
         """The saved results of some rows, by number. With `reset`, they are withdrawn instead."""
         keys, files = list(map(_key, rows.values())), file_states(list(rows.values()))
         self._keys.update(zip(rows, zip(keys, files, strict=True), strict=True))
+        logs, found = (self._finished, self._unfinished), {}
         if reset:
-            self.log.withdraw(keys)
+            for log in logs:
+                log.withdraw(keys)
             return {}
-        found = zip(rows.items(), self.log.find(keys, files), strict=True)
-        return {
-            number: SampleResult(
-                matches_from_rows(saved["matches"], truth, inference),
-                saved["score"],
-                saved["metrics"],
-            )
-            for (number, (_, truth, inference)), saved in found
-            if saved is not None
-        }
+        for number, old, new in zip(rows, *(log.find(keys, files) for log in logs), strict=True):
+            if old is None and new is not None:
+                self._new[number] = new
+            if saved := old or new:
+                matches = matches_from_rows(saved["matches"], *rows[number][1:])
+                found[number] = SampleResult(matches, saved["score"], saved["metrics"])
+        return found
 
     def add(self, number: int, row: Row, result: SampleResult) -> None:
         """Save the result of a row that `find` has been given."""
         records = match_records(row[1], row[2], result.matches)
         matches = [dict(zip(FIELDS, record, strict=True)) for record in records]
-        saved = {"score": result.score, "metrics": result.metrics, "matches": matches}
-        self.log.add((*self._keys[number], saved))
+        self._new[number] = {"score": result.score, "metrics": result.metrics, "matches": matches}
+        self._unfinished.add((*self._keys[number], self._new[number]))
+
+    def flush(self) -> None:
+        """Save what is waiting."""
+        self._unfinished.flush()
+
+    def finish(self) -> None:
+        """Keep the results for good, now that their evaluation is stored."""
+        for number, saved in self._new.items():
+            self._finished.add((*self._keys[number], saved))
+        self._finished.flush()
+        self._unfinished.discard()
 
 
 def _key(row: Row) -> str:
     return digest(canonical([content_key(row[0]), row[1].to_dict(), row[2].to_dict()]), 32)
 
 
-def _settings(evaluator: Evaluator) -> Sequence[Any]:
-    """Its configuration, and the attributes that look like settings too.
-
-    Whole numbers and flags are often counters or state. They count only if the configuration lacks
-    one of the constructor's arguments.
-    """
+def _identity(evaluator: Evaluator, *, strict: bool) -> str:
+    """A hash of its configuration, its code, and the attributes that scoring does not assign."""
     configuration = recorded_configuration(evaluator)
-    is_complete = inspect.signature(type(evaluator)).parameters.keys() <= configuration.keys()
-    own = _attributes(evaluator, (str, float) if is_complete else (str, float, int))
-    held = [
-        (name, code_hash(value) if inspect.isroutine(value) else _attributes(value, (str, float)))
-        for name, value in sorted(vars(evaluator).items())
-    ]
-    return [canonical(configuration), own, [one for one in held if one[1]]]
-
-
-def _attributes(owner: object, kinds: tuple[type, ...]) -> list[tuple[str, Any]]:
-    classes = [cls for cls in reversed(type(owner).__mro__) if not is_built_in(cls)]
-    holders = (getattr(holder, "__dict__", {}) for holder in (*classes, owner))
-    found = {name: value for holder in holders for name, value in holder.items()}
-    return sorted(
-        (name, value)
-        for name, value in found.items()
-        if isinstance(value, kinds) and not name.startswith("__") and name != "score_metric"
+    has_hidden_arguments = bool(
+        inspect.signature(type(evaluator)).parameters.keys() - configuration
     )
+    state = Code(evaluator, "evaluate_sample").assigned
+    within = (str, float) if strict else (str,)  # A client's whole numbers are often counters.
+
+    def setting(value: Any) -> Any:
+        if isinstance(value, SCALARS):
+            return value if strict or has_hidden_arguments or isinstance(value, str) else None
+        if isinstance(value, list | tuple | set | frozenset | dict):
+            return as_setting(value) if strict and has_hidden_arguments else None
+        if callable(value):
+            return described(value, within)
+        held = getattr(value, "__dict__", {}).items()
+        return sorted((name, one) for name, one in held if isinstance(one, within))
+
+    attributes = {name: setting(one) for name, one in vars(evaluator).items() if name not in state}
+    settings = sorted((name, one) for name, one in attributes.items() if one not in (None, []))
+    code = Code(evaluator, "__init__", "evaluate_sample").hash(constants=strict)
+    return digest(ascii([canonical(configuration), settings, code]))

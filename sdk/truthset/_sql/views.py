@@ -43,6 +43,8 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "model_version": "VARCHAR",
         "tests_version": "BIGINT",
         "case_versions": 'STRUCT("name" VARCHAR, "version" BIGINT)[]',
+        "evaluator_name": "VARCHAR",
+        "failed_count": "BIGINT",
     },
     "metrics": {
         **_OF_CASE,
@@ -199,6 +201,8 @@ def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Colum
             [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
         ),
         "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
+        "evaluator_name": build.texts([info.name for info in infos]),
+        "failed_count": build.numbers(np.array([info.failed for info in infos], np.int64)),
         "model_version": build.texts([info.model_version for info in infos]),
         "tests_version": _versions([info.tests_version for info in infos]),
         "case_versions": build.lists(

@@ -21,8 +21,6 @@ from truthset._store.cases import describe_case, missing_rows, read_case
 from truthset._store.catalog import Catalog
 from truthset._store.entry import MANIFEST, Entry
 from truthset._store.folder import EVALUATIONS, NewEntry, publish
-from truthset_evaluators.measures.declared import declared_measures
-from truthset_evaluators.measures.definitions import to_json
 from truthset_schemas.cases import TestCase, TestSuite, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -97,14 +95,7 @@ class StoredRun:
             return Evaluation(Run(self.info, find, self._scored, reported))
         given = find()
         assert given is not None
-        run, note = Run(self.info, given, self._scored, reported), None
-        if self.info.workflow is None:
-            run, note = with_evaluator(run, given)
-        else:  # Directions that were declared later hold too.
-            declared = {name: to_json(one) for name, one in declared_measures(given).items()}
-            stored = self.info.aggregation
-            aggregation = replace(stored, measures={**stored.measures, **declared})
-            run.info = replace(self.info, aggregation=aggregation)
+        run, note = with_evaluator(Run(self.info, given, self._scored, reported), given)
         if note is not None:
             warnings.warn(note, TruthsetWarning, stacklevel=3)
         return Evaluation(run)

@@ -101,6 +101,8 @@ class Store:
     def evaluation(self, reference: str, *, evaluator: object = None) -> Evaluation:
         """Open an evaluation by its id, a model's name for its latest, or the start of its id.
 
+        For one of a dict of evaluators, the reference can also be `model/name`.
+
         Parameters
         ----------
         evaluator
@@ -185,7 +187,22 @@ class Store:
             return reference
         runs = self._runs()
         if of_model := [run for run in runs if run.info.model == reference]:
-            return of_model[-1].info.id
+            latest = of_model[-1].info
+            names = dict.fromkeys(run.info.name for run in of_model if run.info.name)
+            if latest.name is not None and len(names) > 1:
+                warnings.warn(
+                    f"{reference!r} was scored by the evaluators {listed(names)}, and this is the "
+                    f"latest, {reference}/{latest.name}: name one in that way",
+                    TruthsetWarning,
+                    stacklevel=3,
+                )
+            return latest.id
+        if named := [
+            run
+            for run in runs
+            if run.info.name and f"{run.info.model}/{run.info.name}" == reference
+        ]:
+            return named[-1].info.id
         starting = sorted(one for one in ids if one.startswith(reference))
         if len(starting) == 1:
             return starting[0]

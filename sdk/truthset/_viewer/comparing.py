@@ -38,13 +38,9 @@ class Duel:
     def of(cls, baseline: Evaluation, candidate: Evaluation) -> Duel:
         """Line them up. What cannot be compared is refused."""
         pairs, notes = paired(baseline, candidate)
-        shared = set(metric_names(baseline))
         try:
-            for name in filter(shared.__contains__, metric_names(candidate)):
-                pairs, changed = under_one_definition(pairs, Wanted(name))
-                notes += changed
-                if candidate._run.info.workflow is not None:
-                    break  # The warning would be the same for each.
+            pairs, changed = under_one_definition(pairs, *map(Wanted, metric_names(candidate)))
+            notes += changed
         except MissingEvaluatorError as error:
             notes.append(str(error))
         duel = cls(pairs, notes)

@@ -23,6 +23,7 @@ from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_evaluators.measures.over_samples import per_sample
 from truthset_schemas.columns import arrays
 from truthset_schemas.native import Bools, Floats, Ints
+from truthset_schemas.places import with_names
 
 _ROUNDING = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
@@ -94,8 +95,10 @@ def _mistakes(evaluation: Evaluation) -> Ints:
 
 def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
     """The targets that only the candidate finds, and those that only the baseline does."""
-    before = _targets(pairs.baseline, pairs.baseline_rows)
-    after = _targets(pairs.candidate, pairs.candidate_rows)
+    old, new = (whole_of(one).batch.ground_truths for one in (pairs.baseline, pairs.candidate))
+    renamed = old.layout.renamed() | new.layout.renamed()
+    before = _targets(pairs.baseline, pairs.baseline_rows, renamed)
+    after = _targets(pairs.candidate, pairs.candidate_rows, renamed)
     ids, rows = whole_of(pairs.candidate).batch.sample_ids, pairs.candidate_rows.tolist()
     changed: dict[bool, list[TrueObject]] = {True: [], False: []}
     keys = [key for key, is_found in after.items() if before.get(key, is_found) != is_found]
@@ -104,7 +107,7 @@ def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
     return changed[True], changed[False]
 
 
-def _targets(evaluation: Evaluation, rows: Ints) -> dict[_Key, bool]:
+def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dict[_Key, bool]:
     """Whether each target is found, by its sample's place among the pairs and its own there."""
     whole, (is_right, is_wrong) = whole_of(evaluation), _verdicts(evaluation)
     if not len(is_right):
@@ -119,6 +122,8 @@ def _targets(evaluation: Evaluation, rows: Ints) -> dict[_Key, bool]:
         fields[name].take(matches[kept]).array.to_pylist() if name in fields else [None] * len(kept)
         for name in ("target_field", "target_index", "target_label")
     )
+    current = {path: path and with_names(path, renamed) for path in set(paths)}
+    paths = list(map(current.get, paths))
     keys = list(zip(places[kept].tolist(), paths, indexes, labels, strict=True))
     twins: list[Hashable] = [None] * len(kept)
     if None in indexes and "target_value" in fields:

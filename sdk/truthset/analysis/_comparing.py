@@ -17,14 +17,17 @@ from truthset.analysis._definitions import under_one_definition
 from truthset.analysis._directions import direction_of
 from truthset.analysis._measuring import (
     Meter,
+    aggregator_of,
     as_drawn,
     checked_evaluation,
     class_metric,
+    label_names,
     meter_of,
     resolved,
     value_of,
 )
 from truthset.analysis._pairing import Pairs, paired
+from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import Wanted
 from truthset_schemas.errors import TruthsetWarning
 from truthset_schemas.native import FloatGrid, IntGrid, Ints
@@ -115,8 +118,14 @@ def compare(
     checked_evaluation("compare: candidate", candidate)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     pairs, notes = paired(baseline, candidate)
-    name = resolved(baseline, resolved(candidate, metric).name).name
-    pairs, changed = under_one_definition(pairs, Wanted(name))
+    name = resolved(candidate, metric).name
+    of_class = class_metric(candidate, name)
+    if of_class and _lacks_classes(candidate, name, of_class):
+        notes.append(f"the classes' {of_class} is not compared, since that needs the evaluator")
+        of_class = None
+    of_classes = [Wanted(of_class, one) for one in label_names(candidate)] if of_class else []
+    pairs, changed = under_one_definition(pairs, Wanted(name), *of_classes)
+    resolved(pairs.baseline, name)
     is_lower, assumed = direction_of(name, lower_is_better, candidate, baseline)
     notes += changed + assumed
     parts = {one: pairs.candidate.by(one) for one in ([by] if isinstance(by, str) else by or ())}
@@ -124,7 +133,6 @@ def compare(
     for note in notes:
         warnings.warn(note, TruthsetWarning, stacklevel=2)
 
-    of_class = class_metric(candidate, name)
     sides = as_drawn(pairs.baseline), as_drawn(pairs.candidate)
     labels = list({**sides[1].labels, **sides[0].labels}) if of_class else []
     wanted = [Wanted(name), *(Wanted(str(of_class), label) for label in labels)]
@@ -153,6 +161,14 @@ def compare(
         broken_objects=objects[1],
         warnings=notes,
     )
+
+
+def _lacks_classes(evaluation: Evaluation, name: str, of_class: str) -> bool:
+    """Whether a measure gives the metric, while its classes need an absent evaluator."""
+    aggregator = aggregator_of(evaluation)
+    is_measured = gives(aggregator.measures, Wanted(name))
+    is_by_code = not gives(aggregator.measures, Wanted(of_class, ""))
+    return is_measured and is_by_code and aggregator.lacks("aggregate_labels")
 
 
 def differences(

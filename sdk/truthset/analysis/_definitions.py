@@ -8,7 +8,7 @@ from truthset._results.aggregator import MissingEvaluatorError, are_close
 from truthset._results.evaluation import Evaluation, run_of
 from truthset._results.recomputing import recomputed
 from truthset._results.run import PLAIN, Run
-from truthset.analysis._measuring import metric_names, value_of
+from truthset.analysis._measuring import UnknownMetricError, metric_names, value_of
 from truthset.analysis._pairing import Pairs
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.measures.computing import gives
@@ -28,41 +28,53 @@ def _definition(run: Run, wanted: Wanted) -> object:
     return Mean(wanted.name) if own.base == PLAIN else own.base
 
 
-def under_one_definition(pairs: Pairs, wanted: Wanted) -> tuple[Pairs, list[str]]:
-    """The pairs with the baseline's metric as the candidate defines it, and any warning.
+def under_one_definition(pairs: Pairs, *wanted: Wanted) -> tuple[Pairs, list[str]]:
+    """The pairs with the baseline's numbers as the candidate defines them, and any warnings.
 
     Raises `MissingEvaluatorError` if the evaluator was edited between them, and is not at hand.
     """
     before, after = run_of(pairs.baseline)[0], run_of(pairs.candidate)[0]
-    if wanted.name not in metric_names(pairs.candidate, wanted.label):
-        return pairs, []  # It is the mean of one of the samples' own numbers.
-    old, new = _definition(before, wanted), _definition(after, wanted)
+    # The mean of one of the samples' own numbers has no definition to edit.
+    own = [one for one in wanted if _has(pairs.candidate, one)]
+    own = [one for one in own if _has(pairs.baseline, one) or gives(after.aggregator.measures, one)]
+    by_code = [one for one in own if _definition(after, one) == _USERS_CODE]
     codes = before.info.aggregation.code, after.info.aggregation.code
-    is_edited = old != new or (new == _USERS_CODE and has_changed(*codes))
-    edit = (
-        f"{short_name(after.info.evaluator)} was edited between evaluations {before.info.id} and "
-        f"{after.info.id}"
-    )
-    if after.info.workflow is not None:  # Its samples' metrics cannot be told from its summing up.
-        return pairs, [f"{edit}, so {wanted.name} may not mean the same in both"] * is_edited
-    evaluator = None
-    if new == _USERS_CODE:
-        # An evaluator that reads another field of the inferences is of no use to the baseline.
-        if before.info.configuration == after.info.configuration:
-            evaluator = after.evaluator
-        if is_edited and evaluator is None:
+    is_edited = any(_definition(before, one) != _definition(after, one) for one in own)
+    is_edited |= bool(by_code) and has_changed(*codes)
+    # An evaluator that reads another field of the inferences is of no use to the baseline.
+    can_lend = before.info.configuration == after.info.configuration and not after.info.workflow
+    evaluator = after.evaluator if by_code and can_lend else None
+    if by_code and evaluator is None:
+        name, advice = (
+            short_name(after.info.evaluator),
+            "open both with evaluator=... (--evaluator)",
+        )
+        between = f"between evaluations {before.info.id} and {after.info.id}"
+        if is_edited and codes[1] is not None:
             raise MissingEvaluatorError(
-                f"{edit}, so their stored {wanted.name} may not mean the same. To recompute both, "
-                "open them with store.evaluation(..., evaluator=...)"
+                f"{name} was edited {between}, so their stored {by_code[0].name} may not mean the "
+                f"same. To check that, {advice}"
             )
-    # Values that the code reads may have changed too, so stored numbers are checked if they can be.
-    if not (is_edited or (evaluator is not None and before.evaluator is None)):
+        doubt = f"it is not known whether {name} was edited {between}. To check that, {advice}"
+        return pairs, [doubt] * (codes[0] != codes[1])
+    # A hash misses some edits, so the numbers of another class or of a store are checked too.
+    if not (is_edited or (evaluator is not None and type(before.evaluator) is not type(evaluator))):
         return pairs, []
     run = recomputed(before, after.info.aggregation, evaluator)
-    stated, now = (value_of(Evaluation(one), wanted) for one in (before, run))
-    notes = [
-        f"the baseline's {wanted.name} is recomputed as the candidate defines it: on all its "
-        f"samples it was {stated}, and is {now}"
-    ]
+    old, new, notes = Evaluation(before), Evaluation(run), []
+    for one in own:
+        if _has(old, one) and not are_close(was := value_of(old, one), now := value_of(new, one)):
+            notes.append(
+                f"the baseline's {one.name}{'' if one.label is None else f' of {one.label!r}'} is "
+                f"recomputed as the candidate defines it: on all its samples it was {was}, "
+                f"and is {now}"
+            )
     baseline = Evaluation(run, pairs.baseline._picked, pairs.baseline._case)
-    return replace(pairs, baseline=baseline), [] if are_close(stated, now) else notes
+    return replace(pairs, baseline=baseline), notes[:1]
+
+
+def _has(evaluation: Evaluation, wanted: Wanted) -> bool:
+    try:
+        return wanted.name in metric_names(evaluation, wanted.label)
+    except UnknownMetricError:
+        return False

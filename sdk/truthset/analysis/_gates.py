@@ -164,13 +164,19 @@ class _Checker:
         self.notes += notes
         return pairs
 
+    def _pairs_for(self, wanted: Wanted) -> Pairs:
+        if wanted not in self._comparable:
+            self._comparable[wanted], changed = under_one_definition(self._pairs, wanted)
+            self.notes += changed
+        return self._comparable[wanted]
+
     def outcomes(self, gate: Gate) -> Iterator[Outcome]:
         """One for each limit and slice."""
         metric = gate.metric or run_of(self._evaluation)[0].info.score_metric or "score"
         try:
             wanted, scope = resolved(self._evaluation, gate.metric, gate.label), self._scope(gate)
             if gate.max_regression is not None:
-                resolved(self._pairs.baseline, wanted.name, wanted.label)
+                resolved(self._pairs_for(wanted).baseline, wanted.name, wanted.label)
         except UnknownMetricError as error:
             for claim in _claims(gate):
                 yield Outcome(_title(gate, metric, claim, None), False, str(error), gate)
@@ -210,10 +216,7 @@ class _Checker:
     def _against_baseline(
         self, blank: Outcome, part: Evaluation, wanted: Wanted, bootstrap: Bootstrap
     ) -> Outcome:
-        if wanted not in self._comparable:
-            self._comparable[wanted], changed = under_one_definition(self._pairs, wanted)
-            self.notes += changed
-        gate, pairs = blank.gate, self._comparable[wanted].within(part)
+        gate, pairs = blank.gate, self._pairs_for(wanted).within(part)
         is_lower, assumed = direction_of(wanted.name, gate.lower_is_better, part, pairs.baseline)
         self.notes += assumed
         before, after = (stated_value(one, wanted) for one in (pairs.baseline, pairs.candidate))

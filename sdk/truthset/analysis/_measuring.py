@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, mean
 from truthset_schemas.errors import (
     InputError,
     NotFoundError,
+    TruthsetWarning,
     UsageError,
     UserCodeError,
     listed,
@@ -35,6 +38,7 @@ from truthset_schemas.results import BatchResult, Results
 T = TypeVar("T")
 R = TypeVar("R")
 SCORE, OF_SAMPLES = "score", "metrics."
+_AVERAGE = re.compile(r"^(mean|macro)_|(_ovr)?_(macro|micro|weighted)$")
 
 
 class UnknownMetricError(NotFoundError):
@@ -128,6 +132,11 @@ def metric_names(evaluation: Evaluation, label: str | None = None) -> list[str]:
     return known.metrics if label is None else known.labels[label]
 
 
+def label_names(evaluation: Evaluation) -> list[str]:
+    """The classes of its whole run."""
+    return list(_known(evaluation).labels)
+
+
 def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
     """For each sample of the run, its `score` or one of its `metrics.`, if any has a number."""
     whole = whole_of(evaluation)
@@ -190,7 +199,16 @@ def class_metric(evaluation: Evaluation, name: str) -> str | None:
 
 def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
     names = metric_names(evaluation, label)
-    if (own := class_metric(evaluation, name)) is None:
+    own = class_metric(evaluation, name)
+    if own is None and (stem := _AVERAGE.sub("", name)) in names:  # The first release did so.
+        own = stem
+        warnings.warn(
+            f"a class's {name!r} is assumed to be its {stem!r}: name that, or declare it with "
+            f"measures = {{{name!r}: Computed(per_class={stem!r})}}",
+            TruthsetWarning,
+            stacklevel=4,
+        )
+    if own is None:
         raise UnknownMetricError(
             f"the classes of {evaluation.model!r} have no metric {name!r}. They have "
             f"{listed(names, 24)}: name one, or declare it with Computed(per_class=...)"
@@ -281,6 +299,7 @@ def _by_evaluator(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
     evaluator, whole, rows = rules_of(evaluation), whole_of(evaluation), rows_of(evaluation)
     hooks = set(map(_hook_of, wanted))
     aggregator_of(evaluation).require(*hooks)
+    aggregator_of(evaluation).check_unedited()
     definer = definer_of(evaluator, "_resampler", *hooks)
     is_unchanged = "_resampler" in vars(definer) and not vars(evaluator).keys() & hooks
     if is_unchanged and (fast := evaluator._resampler(Results(whole, rows), wanted)):

@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from truthset._results.evaluation import Evaluation, run_of
 from truthset.analysis._measuring import part_of, rows_of, whole_of
+from truthset.analysis._truths import same_truths
 from truthset_evaluators.code_hash import FUNCTION_CODE, has_changed
 from truthset_schemas.changes import content_keys
 from truthset_schemas.classes import short_name
-from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.evolution import Comparer, Fields
-from truthset_schemas.native import Bools, Ints
+from truthset_schemas.evolution import Comparer
+from truthset_schemas.native import Ints
 
 # Two models may put their answers in different fields, and be scored alike.
 _FREE_SETTINGS = ("inference_field", FUNCTION_CODE)
-# What differs between two copies of the same ground truth.
-_BOOKKEEPING = ("id", "image_id", "locator", "metadata")
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,10 @@ def paired(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str
     """The shared samples, and a warning of any others. What cannot be compared is refused."""
     _check_alike(baseline, candidate)
     before, after = _shared_rows(baseline, candidate)
-    is_same, doubts = _has_same_truth(baseline, candidate, before, after)
+    is_same, doubts = same_truths(
+        whole_of(baseline).batch.ground_truths.take(before),
+        whole_of(candidate).batch.ground_truths.take(after),
+    )
     names = f"{baseline.model!r} and {candidate.model!r}"
     if not is_same.any() and len(baseline) + len(candidate):
         reason = ", with the same ground truth" if len(before) else ""
@@ -166,58 +166,3 @@ def _by_content(
         {key: row for key, row in zip(names, own, strict=True) if uses[key] == 1}
         for names, own, uses in zip(keys, rows, map(Counter, keys), strict=True)
     ]
-
-
-def _has_same_truth(
-    baseline: Evaluation, candidate: Evaluation, before: Ints, after: Ints
-) -> tuple[Bools, list[str]]:
-    """Which pairs have the same ground truth, and a warning if some fields cannot be paired."""
-    one = whole_of(baseline).batch.ground_truths.take(before)
-    other = whole_of(candidate).batch.ground_truths.take(after)
-    is_same = np.ones(len(before), np.bool_)
-    if not len(before) or fingerprint(one) == fingerprint(other):
-        return is_same, []
-    unequal = {
-        row: pair for row, pair in enumerate(zip(one, other, strict=True)) if pair[0] != pair[1]
-    }
-    comparer = Comparer(pair[side] for side in (1, 0) for pair in unequal.values())
-    gone, added, rest_agrees = dict[str, None](), dict[str, None](), dict[int, bool]()
-    for row, pair in unequal.items():
-        unpaired: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        is_same[row] = _agree(*map(comparer.comparable, pair), unpaired=unpaired)
-        for old, new in unpaired:
-            gone, added = gone | dict.fromkeys(old), added | dict.fromkeys(new)
-            is_kept = _agree(list(old.values()), list(new.values()), unpaired=[])
-            rest_agrees[row] = rest_agrees.get(row, True) and is_kept
-    if all(rest_agrees.values()):
-        return is_same, []
-    # Values that agree in some samples are of a renamed field. If they never do, nothing is known.
-    outcome = "those were not compared, so a change of label there would pass for the model's"
-    if any(rest_agrees.values()):
-        outcome = "those were taken for the same under new names, and their values compared"
-        is_same[list(rest_agrees)] &= np.array(list(rest_agrees.values()))
-    return is_same, [
-        f"only the baseline's ground truth has the field {listed(gone)}, and only the candidate's "
-        f"{listed(added)}: {outcome}. Declare a renamed field with field(metadata="
-        f"{{'renamed_from': {next(iter(gone))!r}}})"
-    ]
-
-
-def _agree(one: Any, other: Any, *, unpaired: list[tuple[dict[str, Any], dict[str, Any]]]) -> bool:
-    """Whether two JSON values are equal in all that both of them state.
-
-    Where each of two objects has fields that the other lacks, `unpaired` is given those.
-    """
-    if isinstance(one, dict) and isinstance(other, dict):
-        if isinstance(one, Fields) or isinstance(other, Fields):
-            old, new = (
-                {key: own[key] for key in own if key not in rest and key not in _BOOKKEEPING}
-                for own, rest in ((one, other), (other, one))
-            )
-            unpaired += [(old, new)] if old and new else []
-        keys = (one.keys() & other.keys()).difference(_BOOKKEEPING)
-        return all(_agree(one[key], other[key], unpaired=unpaired) for key in sorted(keys))
-    if isinstance(one, list) and isinstance(other, list):
-        pairs = zip(one, other, strict=False)
-        return len(one) == len(other) and all(_agree(*pair, unpaired=unpaired) for pair in pairs)
-    return bool(one == other)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,11 @@ from truthset.workflow._summaries import summary_of
 from truthset.workflow.evaluator import Evaluator as ClassStyle
 from truthset.workflow.test_case import TestCase
 from truthset.workflow.workflow import Workflow
-from truthset_evaluators.code_hash import code_hash, has_changed
+from truthset_evaluators.code_hash import Code
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import Computed, Measure
-from truthset_schemas.errors import TruthsetWarning, UsageError, listed
+from truthset_schemas.errors import UsageError, listed
 from truthset_schemas.match import SampleEvaluation
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Results
@@ -33,6 +32,7 @@ class WorkflowEvaluator(Evaluator):
 
     def __init__(self, workflow: str, evaluator: Any, configuration: Any) -> None:
         self.task, self.measures = workflow, workflow_measures(evaluator)
+        self._aggregation_code = workflow_code(evaluator)
         self._evaluator, self._chosen = unused_copy(evaluator), configuration
         own = {} if configuration is None else settings_as_json(configuration)
         name = None if configuration is None else str(configuration.display_name())
@@ -85,9 +85,11 @@ def workflow_measures(evaluator: Any) -> dict[str, Measure]:
 
 
 def workflow_code(evaluator: Any) -> str:
-    """The `code_hash` of all that computes a workflow's numbers."""
+    """A hash of all that computes a workflow's numbers."""
     methods = (f"compute_test_{level}_metrics" for level in ("sample", "case", "suite"))
-    return code_hash(evaluator, *methods if isinstance(evaluator, ClassStyle) else ())
+    return Code(evaluator, *methods if isinstance(evaluator, ClassStyle) else ()).hash(
+        constants=False
+    )
 
 
 def unused_copy(evaluator: Any) -> Any:
@@ -148,12 +150,5 @@ def adapted(given: Any, info: RunInfo) -> Evaluator:
         raise UsageError(
             f"evaluation {info.id} has the configuration {wanted!r}, and the evaluator given has "
             f"{listed(known)}. Give a function its configuration with functools.partial"
-        )
-    if has_changed(info.aggregation.code, workflow_code(given)):
-        warnings.warn(
-            f"{name_of(given)} has been edited since evaluation {info.id} was stored. Slices use "
-            "it as it is now, and the test cases keep their stored numbers: test the model again",
-            TruthsetWarning,
-            stacklevel=5,
         )
     return WorkflowEvaluator(info.task, given, known[wanted])

@@ -22,7 +22,6 @@ from truthset.workflow._lookup import Lookup
 from truthset.workflow._slices import (
     WorkflowEvaluator,
     unused_copy,
-    workflow_code,
     workflow_measures,
 )
 from truthset.workflow._summaries import summary_of
@@ -194,10 +193,7 @@ class TestRun:
             model_version=self.model._version,
             reused=reused,
         )
-        aggregation = replace(run.info.aggregation, code=workflow_code(evaluator))
-        run.info = replace(
-            run.info, workflow=workflow, evaluator=name_of(evaluator), aggregation=aggregation
-        )
+        run.info = replace(run.info, workflow=workflow, evaluator=name_of(evaluator))
         summaries = {name: summary_of(metrics) for name, metrics in outcome.cases.items()}
         everything: Any = {None: summary_of(outcome.suite), **summaries}
         plots: Any = outcome.plots

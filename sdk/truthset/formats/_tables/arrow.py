@@ -19,7 +19,7 @@ from truthset_schemas.errors import InputError, listed
 from truthset_schemas.plain import plain
 
 
-def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
+def read_parquet(path: Path) -> tuple[dict[str, Column], dict[str, str]]:
     """Return what `columns_of` does, for a file."""
     import pyarrow.parquet
 
@@ -37,20 +37,25 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], list[str]]:
     return columns_of(path, table)
 
 
-def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], list[str]]:
-    """Return the columns by name, and a warning for each that holds bytes and is left out."""
-    columns, warnings = {}, []
+def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], dict[str, str]]:
+    """Return the columns by name, and why each that holds bytes is left out."""
+    columns, unread = {}, {}
     require_named_once(path, table.column_names)
     for name, chunks in zip(table.column_names, table.columns, strict=True):
-        if "binary" in str(chunks.type):
-            warnings.append(f"{path}: the column {name!r} holds bytes, and is left out")
+        if _holds_bytes(chunks.type):
+            unread[name] = "holds bytes"
             continue
         try:
             column = column_of(chunks.combine_chunks())
         except (ValueError, OverflowError, pa.ArrowException) as error:  # Such as the year 10000.
             raise InputError(f"{path}: the column {name!r} cannot be read: {error}") from None
         columns["index" if name == "__index_level_0__" else name] = column
-    return columns, warnings
+    return columns, unread
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    inner = [kind.field(at).type for at in range(kind.num_fields)]
+    return any(map(_holds_bytes, inner)) if inner else "binary" in str(kind)
 
 
 def require_named_once(path: Path | str, names: Iterable[str]) -> None:
@@ -71,12 +76,15 @@ def column_of(array: pa.Array) -> Column:
     """Widen numbers to 64 bits, and make NaN None."""
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
-        return column_of(array.dictionary_decode())
-    if types.is_floating(kind) or types.is_decimal(kind):
+        values = array.dictionary  # Arrow cannot take rows of Polars' text as it is.
+        values = values.cast(pa.string()) if types.is_string_view(values.type) else values
+        return column_of(values.take(array.indices))
+    is_whole = types.is_decimal(kind) and not kind.scale
+    if types.is_floating(kind) or (types.is_decimal(kind) and not is_whole):
         return build.numbers(arrays.to_numpy(array.cast(pa.float64()), np.nan))
     if types.is_boolean(kind):
         return build.numbers(arrays.to_numpy(array, False), arrays.valid_rows(array))
-    if types.is_integer(kind):
+    if types.is_integer(kind) or is_whole:
         try:
             return build.numbers(arrays.to_numpy(array.cast(pa.int64())), arrays.valid_rows(array))
         except pa.ArrowInvalid:  # Too wide.
@@ -93,7 +101,7 @@ def column_of(array: pa.Array) -> Column:
         return build.struct("record", fields, len(array), arrays.valid_rows(array))
     if types.is_timestamp(kind):
         array = array.cast(pa.timestamp("us", kind.tz), safe=False)
-    values: list[Any] = array.to_pylist()
+    cells: list[Any] = array.to_pylist()
     if types.is_map(kind):
-        values = [pairs and {str(key): item for key, item in pairs} for pairs in values]
-    return Column.of(list(map(plain, values)))
+        cells = [pairs and {str(key): item for key, item in pairs} for pairs in cells]
+    return Column.of(list(map(plain, cells)))

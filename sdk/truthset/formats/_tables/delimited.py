@@ -35,6 +35,7 @@ _BLOCK_BYTES = 2**24
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 50
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _COMMENTED_HEADER = re.compile(r"# id([,;\t]\w+)+", re.IGNORECASE)  # As `np.savetxt` writes it.
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""")
 _ABSENT = "|".join([*ABSENT, "None"])
 
 _Row = tuple[list[str], int]  # Its cells, and the position after it.
@@ -222,4 +223,5 @@ def literal_value(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         spelt = re.sub(r"(?<=[\d.])\s+(?=[-\d])", ",", text) if "," not in text else text
-        return ast.literal_eval(spelt)
+        # Python would join the texts of an array, which have no commas between them, into one.
+        return ast.literal_eval(_QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), spelt))

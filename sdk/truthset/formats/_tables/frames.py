@@ -32,7 +32,7 @@ def table_of(source: Any, title: str) -> Table:
             table = pa.table(source)
         except (TypeError, ValueError, OSError, pa.ArrowException) as error:
             raise InputError(f"{title} cannot be read: {error}") from error
-        return Table(title, *columns_of(title, table))
+        return Table.without(title, *columns_of(title, table))
     if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
         return _of_cells({str(name): [row.get(name) for row in source] for name in names}, title)
@@ -43,13 +43,13 @@ def table_of(source: Any, title: str) -> Table:
 
 
 def _of_cells(cells: Mapping[str, list[Any]], title: str) -> Table:
-    columns, warnings = {}, []
+    columns, unread = {}, {}
     for name, values in cells.items():
         try:
             columns[name] = Column.of([_plain(value) for value in values])
         except InputError as error:
-            warnings.append(f"{title}: the column {name!r} is left out, because {error}")
-    return Table(title, columns, warnings)
+            unread[name] = f"cannot be read ({error})"
+    return Table.without(title, columns, unread)
 
 
 def _plain(value: Any) -> Any:

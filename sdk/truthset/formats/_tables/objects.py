@@ -12,7 +12,7 @@ from truthset.formats._files import stem_of
 from truthset.formats._joining import rows_by_id
 from truthset.formats._tables.cells import filled, kinds_of, settable_fields
 from truthset.formats._tables.frames import table_of
-from truthset.formats._tables.table import Table, as_label
+from truthset.formats._tables.table import Table, as_label, simplified
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, listed, shown
@@ -85,6 +85,12 @@ def _checked_columns(columns: Any, *classes: type) -> Mapping[str, str]:
     return columns
 
 
+def _is_within(column: str, path: str) -> bool:
+    """Whether a column is of a part of the field, as `pose.x` is of `pose`."""
+    steps, depth = column.split("."), path.count(".") + 1
+    return len(steps) > depth and simplified(".".join(steps[:depth])) == simplified(path)
+
+
 class _Reader:
     """Makes an object of each row. `names` has the columns that are not named as their fields."""
 
@@ -117,14 +123,17 @@ class _Reader:
         for name, declared in settable_fields(cls).items():
             path = prefix + name
             earlier = [prefix + old for old, new in history_of(cls).renamed if new == name]
+            for column, why in table.unread.items():
+                if simplified(column) == simplified(self._names.get(path, path)):
+                    raise InputError(
+                        f"{table.path}: the column {column!r}, for {cls.__name__}.{name}, {why}"
+                    )
             source = table.find(self._names.get(path), [path, *earlier])
             classes = [member.cls for member in declared.members if member.kind == "object"]
             if source is not None:
                 self._used.add(source)
                 found[name] = self._column(source, declared)
-            elif len(classes) == 1 and any(
-                one.startswith(f"{path}.") for one in (*table, *self._names)
-            ):
+            elif len(classes) == 1 and any(_is_within(one, path) for one in (*table, *self._names)):
                 parts = self._cells(classes[0], f"{path}.")
                 rows = (
                     dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)
@@ -146,7 +155,7 @@ class _Reader:
         if "str" not in kinds:
             return list(table[source])
         cells = list(table.texts(source))
-        if table.is_untyped(source) and "none" not in kinds:
+        if table.is_untyped(source) and declared.holds("") and "none" not in kinds:
             return ["" if cell is None else cell for cell in cells]
         # An id or a class that is a number in a typed table is text in a CSV file.
         is_text_only = not kinds & {"int", "float"}

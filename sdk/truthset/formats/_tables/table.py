@@ -72,10 +72,21 @@ class Table(Mapping[str, Column]):
         self._columns, self._texts = (
             {composed(name): one for name, one in side.items()} for side in (columns, texts or {})
         )
+        self.unread: dict[str, str] = {}
         self._ids: Sequence[str] | None = None
         self.rows = len(next(iter(columns.values()), ()))
         if not self.rows:
             raise InputError(f"{path}: it has no rows")
+
+    @classmethod
+    def without(cls, path: Path | str, columns: dict[str, Column], unread: dict[str, str]) -> Table:
+        """A table that leaves out some columns, each for a reason such as `holds bytes`."""
+        notes = (
+            f"{path}: the column {name!r} {why}, and is left out" for name, why in unread.items()
+        )
+        table = cls(path, columns, list(notes))
+        table.unread = unread
+        return table
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
@@ -187,7 +198,7 @@ def read_table(path: Path) -> Table:
     """Read CSV, Parquet, JSON Lines or a JSON list of objects, told apart by content."""
     kind = kind_of_file(path)
     if kind == "parquet":
-        return Table(path, *read_parquet(path))
+        return Table.without(path, *read_parquet(path))
     if kind == "json":
         return _read_records(path)
     from truthset.formats._tables.delimited import read_delimited, typed
