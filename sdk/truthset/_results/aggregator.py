@@ -49,7 +49,7 @@ class Aggregator:
     def __init__(self, info: RunInfo, evaluator: Evaluator | None) -> None:
         self._info, own = info, info.aggregation
         self._lacking = own.overrides if evaluator is None else ()
-        self.rules = evaluator or base_of(info) or Evaluator()
+        self.rules = (base_of(info) or Evaluator()) if evaluator is None else evaluator
         self.measures = {name: from_json(data) for name, data in own.measures.items()}
         self._code = None if evaluator is None or info.workflow else own.code
         self._whole: tuple[Results, Numbers] | None = None

@@ -254,6 +254,6 @@ def _batch_of(plan: Plan, inferences: Sequence[Any]) -> tuple[Batch, dict[int, F
     column = plan.spread(inferences)
     faults = {row: one for row, one in enumerate(column) if isinstance(one, Fault)}
     batch = plan.batch(column)
-    return rows_of(
-        batch, np.delete(np.arange(len(batch)), list(faults))
-    ) if faults else batch, faults
+    if faults:
+        batch = rows_of(batch, np.delete(np.arange(len(batch)), list(faults)))
+    return batch, faults
