@@ -122,6 +122,8 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, str]]:
             yield from _instructions(step.argval)
         elif step.opcode in dis.hasname:
             yield step.opname, step.argval
+        elif isinstance(step.argval, str) and ".<locals>." in step.argval:
+            continue  # Python 3.10 loads the full name of each inner function.
         elif step.opcode in dis.hasconst:
             value = (
                 sorted(map(repr, step.argval)) if type(step.argval) is frozenset else step.argval

@@ -1,5 +1,6 @@
 """Custom evaluators in several processes."""
 
+import gc
 import multiprocessing
 import os
 from dataclasses import dataclass
@@ -64,3 +65,21 @@ def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message)
         ts.evaluate(predictions, case, Faulty(), workers=2)
     assert case.sample_ids[9] in str(raised.value)
     assert multiprocessing.active_children() == []
+
+
+def test_a_worker_leaves_its_parents_unreachable_databases_alone():
+    class Collecting(CountError):
+        def evaluate_sample(self, *row):
+            gc.collect()
+            return super().evaluate_sample(*row)
+
+    case, found = highway(4)
+    gc.disable()
+    try:
+        cycle = [ts.evaluate(found, case, CountError()).where("true")]
+        expected = cycle[0].score
+        cycle.append(cycle)
+        del cycle
+        assert ts.evaluate(found, case, Collecting(), workers=2).score == expected
+    finally:
+        gc.enable()

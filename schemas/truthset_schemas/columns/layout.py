@@ -93,6 +93,7 @@ class ClassRecord:
             _STAND_INS[key] = make_dataclass(
                 name, own, bases=(base,), namespace=namespace, frozen=True
             )
+            _STAND_INS[key].__module__ = "types"  # From Python 3.12 it would pass for a built-in.
         return _STAND_INS[key]
 
 

@@ -5,6 +5,7 @@ On Linux they are forked, so the evaluator and its types need not be importable 
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -39,7 +40,7 @@ def score_in_processes(
             process = context.Process(
                 target=_work, args=(scorer, title, batch, share, sender, inherited)
             )
-            process.start()
+            _start(process)
             sender.close()
             processes[receiver], owed[receiver] = process, share[::-1]
         with Activity("scoring", len(batch), shown=progress) as activity:
@@ -56,6 +57,17 @@ def score_in_processes(
             process.kill()
             process.join()
             receiver.close()
+
+
+def _start(process: Any) -> None:
+    """A fork must not collect its parent's garbage: closing a DuckDB database there crashes it."""
+    was_frozen = gc.get_freeze_count()
+    gc.freeze()
+    try:
+        process.start()
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 def _receive(receiver: Any, process: Any, title: str, sample_ids: Sequence[str]) -> Part:
