@@ -20,7 +20,7 @@ import measure_jobs
 import scale_jobs
 import viewer_jobs
 from timing import HERE, TOLERANCE, Line, check_agreement, command, race, run
-from truthset_schemas.native import core_count
+from truthset_native import core_count
 from workloads import workload
 
 sys.path.append(str(HERE.parent / "tests"))
@@ -200,7 +200,7 @@ def main() -> None:
     if not (options.tools / "run_coco_peer.py").exists():
         parser.error(f"{options.tools} has no run_coco_peer.py: name its folder with --tools")
     # The peers' bytecode was made when they were installed. An editable install's may be absent.
-    for layer in ("schemas", "evaluators", "sdk"):
+    for layer in ("native", "schemas", "evaluators", "sdk"):
         compileall.compile_dir(HERE.parent / layer, quiet=1)
     missed = False
     for job in options.jobs or JOBS:

@@ -32,7 +32,7 @@ class Scan(ts.Image):
 
 
 @dataclass(frozen=True)
-class Diagnosis(ts.GroundTruth):
+class ErrorAnalysis(ts.GroundTruth):
     label: ClassificationLabel
 
 
@@ -46,7 +46,7 @@ truths = {
     Scan(f"{number}.png", "portable" if number % 5 == 0 else "fixed"): CLASSES[number % 3]
     for number in range(1500)
 }
-case = ts.TestCase("wrists", [(scan, Diagnosis(label)) for scan, label in truths.items()])
+case = ts.TestCase("wrists", [(scan, ErrorAnalysis(label)) for scan, label in truths.items()])
 
 
 def reader(name: str, accuracy: dict[str, float]) -> ts.Model:

@@ -10,7 +10,7 @@ import pytest
 
 from support import ROOT
 
-PACKAGES = {"truthset", "truthset_evaluators", "truthset_schemas"}
+PACKAGES = {"truthset", "truthset_evaluators", "truthset_native", "truthset_schemas"}
 OLDEST_NUMPY = "numpy==1.26.*" if sys.version_info < (3, 13) else "numpy"
 
 
@@ -31,7 +31,7 @@ def output(*command, cwd):
 def clone(tmp_path_factory):
     """A repository of the files as they are now, committed or not."""
     folder = tmp_path_factory.mktemp("clone")
-    for name in ("schemas", "evaluators", "sdk"):
+    for name in ("native", "schemas", "evaluators", "sdk"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)

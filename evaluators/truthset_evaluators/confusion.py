@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset_schemas.native import Ints
+from truthset_native import Ints
 from truthset_schemas.plot import ConfusionMatrix, Plot
 
 MOST_CLASSES = 1000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from truthset_schemas.native import Floats
+from truthset_native import Floats
 from truthset_schemas.plot import Curve
 
 _MOST_POINTS = 200

@@ -15,17 +15,17 @@ import numpy as np
 from truthset_evaluators.awaiting import call
 from truthset_evaluators.measures import computing
 from truthset_evaluators.measures.declared import declared_measures
+from truthset_native import Bools
 from truthset_schemas.columns import arrays
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.native import Bools
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 
 if TYPE_CHECKING:
-    from truthset_evaluators.diagnosis import Diagnosis
-    from truthset_evaluators.resampling import Resampler, Wanted
+    from truthset_evaluators.error_analysis import ErrorAnalysis
+    from truthset_evaluators.resampling import MetricKey, Resampler
 
 Metrics = Mapping[str, float | None]
 Caller = Callable[..., Any]  # Takes a function and its arguments, as `call` does.
@@ -121,16 +121,16 @@ class Evaluator:
         return {}
 
     @classmethod
-    def _restored(cls, configuration: Mapping[str, Any]) -> Evaluator:
+    def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
         """A built-in evaluator made again from what a store has recorded."""
         accepted = inspect.signature(cls).parameters
         return cls(**{name: value for name, value in configuration.items() if name in accepted})
 
-    def _diagnosis(self, results: Results) -> Diagnosis | None:
+    def explain_errors(self, results: Results) -> ErrorAnalysis | None:
         """What explains the errors in some results, if this task knows more than its matches."""
         return None
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler | None:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler | None:
         """A faster way than `aggregate` to some numbers of many draws, if there is one.
 
         It is not used for a subclass that has its own `aggregate`.

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import BatchResult, Results
 
 

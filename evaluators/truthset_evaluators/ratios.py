@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_schemas.native import Floats
+from truthset_native import Floats
 
 Counts = NDArray[Any]
 Numbers = dict[str, float | None]

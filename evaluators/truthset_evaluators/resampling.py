@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.ratios import ratio
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, kernel
+from truthset_native import FloatGrid, Floats, IntGrid, Ints, kernel
 
 # Takes a row of weights for each draw, which say how often it holds each of some results. Gives a
 # row of numbers for each draw, as `aggregate` would for those repeats, with NaN for undefined.
 Resampler = Callable[[IntGrid], FloatGrid]
 
 
-class Wanted(NamedTuple):
+class MetricKey(NamedTuple):
     """One number: a metric of all classes together, or of the class `label`."""
 
     name: str
@@ -26,7 +26,7 @@ class Wanted(NamedTuple):
 class Picker:
     """Takes the wanted numbers out of an overall value and an array by class for each metric."""
 
-    def __init__(self, wanted: Sequence[Wanted], classes: Sequence[str | None]) -> None:
+    def __init__(self, wanted: Sequence[MetricKey], classes: Sequence[str | None]) -> None:
         numbers = {label: number for number, label in enumerate(classes)}
         self._width = len(wanted)
         self._overall = [(at, one.name) for at, one in enumerate(wanted) if one.label is None]

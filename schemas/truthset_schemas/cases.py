@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 
+from truthset_native import Ints
 from truthset_schemas.changes import Changes, changes_between
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -18,8 +19,7 @@ from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, checked_name, listed, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.identity import content_key, stated_ids
-from truthset_schemas.native import Ints
-from truthset_schemas.providers import provided
+from truthset_schemas.lazy import provided
 from truthset_schemas.sample import GroundTruth, TestSample
 from truthset_schemas.scalars import unwrapped
 

@@ -16,6 +16,17 @@ class InputError(TruthsetError, ValueError):
     """A value, a file or a query is wrong."""
 
 
+class ParameterError(InputError):
+    """An argument is wrong. The command line puts its flag in place of `parameter`."""
+
+    def __init__(self, parameter: str, problem: str, owner: str | None = None) -> None:
+        super().__init__(f"{owner}: {parameter} {problem}" if owner else f"{parameter} {problem}")
+        self.parameter, self.problem, self.owner = parameter, problem, owner
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, str | None]]:
+        return type(self), (self.parameter, self.problem, self.owner)
+
+
 class UsageError(TruthsetError, TypeError):
     """A class is declared wrongly, or a call has the wrong arguments."""
 
@@ -55,6 +66,11 @@ def listed(values: Iterable[object], limit: int = 5) -> str:
     items = list(values)
     text = ", ".join(map(shown, items[:limit]))
     return text if len(items) <= limit else f"{text} and {len(items) - limit:,} more"
+
+
+def option(parameter: str) -> str:
+    """Name a parameter in advice that both Python and command-line users may read."""
+    return f"{parameter} (--{parameter.replace('_', '-')})"
 
 
 def counted(number: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, checked_count, checked_name, shown
-from truthset_schemas.providers import provided
+from truthset_schemas.lazy import provided
 from truthset_schemas.sample import Inference, TestSample
 
 I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741

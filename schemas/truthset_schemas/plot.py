@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenList
+from truthset_schemas.lazy import provided
 from truthset_schemas.scalars import LabelText, Plotted
 
 
@@ -57,9 +58,7 @@ class Plot(DataObject):
     title: str
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
-        from truthset_schemas.plot_figures import notebook_bundle
-
-        return notebook_bundle(self)
+        return dict(provided("plot_display")(self))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from truthset_native import Ints
 from truthset_schemas.cases import Provenance, TestCase, content_of, label_names
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
@@ -18,7 +19,6 @@ from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.match_columns import matches_from_rows, matches_to_column
-from truthset_schemas.native import Ints
 
 T = TypeVar("T")
 _SAMPLES_AT_ONCE = 256

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from truthset_schemas import providers as _providers
+from truthset_schemas import lazy as _lazy
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import TruthsetError, TruthsetWarning
 from truthset_schemas.match import Match, SampleEvaluation, SampleResult
@@ -44,19 +43,17 @@ if TYPE_CHECKING:
     from truthset import scene_graph as scene_graph
     from truthset import sound as sound
     from truthset import workflow as workflow
-    from truthset._results.evaluation import Evaluation
-    from truthset._running.evaluate import evaluate
-    from truthset._running.merge import merge
-    from truthset._running.stratify import stratify
-    from truthset._store.store import Store
+    from truthset._core.results.evaluation import Evaluation
+    from truthset._core.running.evaluate import evaluate
+    from truthset._core.running.merge import merge
+    from truthset._core.running.stratify import stratify
+    from truthset._core.store.store import Store
     from truthset_evaluators.evaluator import Evaluator
     from truthset_schemas.cases import TestCase, TestSuite
     from truthset_schemas.models import Model, Predictions
 
 __version__ = "0.1.0"
 
-_providers.provide("case_from_table", "truthset.formats._tables.objects")
-_providers.provide("predictions_from_table", "truthset.formats._tables.objects")
 __all__ = [
     "Audio",
     "BaseVideo",
@@ -90,49 +87,26 @@ __all__ = [
     "stratify",
 ]
 
-# These need NumPy and Arrow, so they load when first used.
-_HOMES = {
-    "Evaluation": "truthset._results.evaluation",
-    "Evaluator": "truthset_evaluators.evaluator",
-    "Model": "truthset_schemas.models",
-    "Predictions": "truthset_schemas.models",
-    "Store": "truthset._store.store",
-    "TestCase": "truthset_schemas.cases",
-    "TestSuite": "truthset_schemas.cases",
-    "evaluate": "truthset._running.evaluate",
-    "merge": "truthset._running.merge",
-    "stratify": "truthset._running.stratify",
-}
-_MODULES = (
-    "analysis",
-    "annotation",
-    "asset",
-    "errors",
-    "evaluators",
-    "formats",
-    "harness",
-    "io",
-    "maite",
-    "matching",
-    "measures",
-    "models",
-    "metrics",
-    "plot",
-    "scene_graph",
-    "sound",
-    "workflow",
-)
-
 if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
+    _MODULES = "analysis annotation asset errors evaluators formats harness io maite matching"
+    _MODULES += " measures metrics models plot scene_graph sound workflow"
+    _lazy.load_on_use(
+        globals(),
+        {name: f"truthset.{name}" for name in _MODULES.split()}
+        | _lazy.exports("truthset._core.results.evaluation", "Evaluation")
+        | _lazy.exports("truthset._core.running.evaluate", "evaluate")
+        | _lazy.exports("truthset._core.running.merge", "merge")
+        | _lazy.exports("truthset._core.running.stratify", "stratify")
+        | _lazy.exports("truthset._core.store.store", "Store")
+        | _lazy.exports("truthset_evaluators.evaluator", "Evaluator")
+        | _lazy.exports("truthset_schemas.cases", "TestCase", "TestSuite")
+        | _lazy.exports("truthset_schemas.models", "Model", "Predictions"),
+    )
 
-    def __getattr__(name: str) -> Any:
-        if name in _MODULES:
-            return importlib.import_module(f"truthset.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'truthset' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
-        return value
-
-
-def __dir__() -> list[str]:
-    return [*__all__, *_MODULES, "__version__"]
+# What the schemas and the core offer, but a higher layer implements.
+_lazy.provide("case_from_table", "truthset._core.from_table.objects:case_from_table")
+_lazy.provide("predictions_from_table", "truthset._core.from_table.objects:predictions_from_table")
+_lazy.provide("plot_display", "truthset._viewer.figures:notebook_bundle")
+_lazy.provide("evaluation_display", "truthset._viewer.notebook")
+_lazy.provide("derived_views", "truthset.analysis._views:Derived")
+_lazy.provide("workflow_evaluator", "truthset.workflow._slices:adapted")

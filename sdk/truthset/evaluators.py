@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from truthset._lazy import load_on_use
-from truthset._segmentation import SegmentationEvaluator
+from truthset._tasks.segmentation.evaluator import SegmentationEvaluator
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
+from truthset_schemas.lazy import exports, load_on_use
 from truthset_schemas.results import Batch
 
 if TYPE_CHECKING:
@@ -15,11 +15,9 @@ if TYPE_CHECKING:
 
 load_on_use(
     globals(),
-    {
-        "NoveltyEvaluator": "truthset_evaluators.novelty.evaluator",
-        "SceneGraphEvaluator": "truthset_evaluators.scene_graph.evaluator",
-        "SoundEventEvaluator": "truthset_evaluators.sound.evaluator",
-    },
+    exports("truthset_evaluators.novelty.evaluator", "NoveltyEvaluator")
+    | exports("truthset_evaluators.scene_graph.evaluator", "SceneGraphEvaluator")
+    | exports("truthset_evaluators.sound.evaluator", "SoundEventEvaluator"),
 )
 
 __all__ = [

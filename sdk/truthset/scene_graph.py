@@ -5,8 +5,7 @@ Importing this loads nothing heavier than NumPy.
 
 from typing import TYPE_CHECKING
 
-from truthset._lazy import load_on_use
-from truthset._mask_files import (
+from truthset._io.instance_masks import (
     load_layered_seg_mask,
     load_rgb_seg_mask,
     rgb2id,
@@ -22,12 +21,13 @@ from truthset_evaluators.scene_graph.functions import (
     recall,
     remap_triplets,
 )
+from truthset_schemas.lazy import exports, load_on_use
 from truthset_schemas.scene_graph import Relation, SceneGraph, SceneGraphImage, SceneGraphPrediction
 
 if TYPE_CHECKING:
     from truthset_evaluators.scene_graph.evaluator import SceneGraphEvaluator
 
-load_on_use(globals(), {"SceneGraphEvaluator": "truthset_evaluators.scene_graph.evaluator"})
+load_on_use(globals(), exports("truthset_evaluators.scene_graph.evaluator", "SceneGraphEvaluator"))
 
 __all__ = [
     "Relation",

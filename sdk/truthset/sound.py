@@ -4,7 +4,7 @@ A `Clip` is a `TestSample`, a `ClipAnnotation` a `GroundTruth`, a `ClipPredictio
 an `EvaluationSet` a `TestCase` and a `ClipEvaluation` a `SampleEvaluation`.
 """
 
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
 from truthset_evaluators.sound.evaluator import SoundEventEvaluator
 from truthset_evaluators.sound.pairing import compute_affinity, match_geometries
 from truthset_schemas.match import Match, SampleEvaluation

@@ -16,14 +16,14 @@ from truthset.analysis._bootstrap import Bootstrap
 from truthset.analysis._measuring import meter_of, part_of
 from truthset.evaluators import DetectionEvaluator
 from truthset_evaluators.detection import draw_kernels
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
 
 pytestmark = pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")
 
 
 def numbers_of(evaluation):
     rows = [(None, evaluation.metrics), *evaluation.labels.items()]
-    return {Wanted(name, label): value for label, row in rows for name, value in row.items()}
+    return {MetricKey(name, label): value for label, row in rows for name, value in row.items()}
 
 
 def assert_same(wanted, drawn, scratch):
@@ -73,7 +73,7 @@ def test_the_kernel_stays_within_its_arrays(monkeypatch):
     """As plain Python it checks its bounds."""
     evaluation = of_task("detection")
     weights = np.vstack([Bootstrap().weights(np.arange(COUNT), 0, 3), 9 * np.eye(COUNT, dtype=int)])
-    meter = meter_of(evaluation, [Wanted("map"), Wanted("map_small")])
+    meter = meter_of(evaluation, [MetricKey("map"), MetricKey("map_small")])
     compiled = meter.measure(weights)
     monkeypatch.setattr(
         draw_kernels, "average_precisions", draw_kernels.average_precisions.function
@@ -139,7 +139,7 @@ def test_a_workflows_evaluator_is_given_every_copy_of_a_sample(evaluator):
     workflow.test(quiz.Model("exact", lambda one: quiz.Reply(2 * one.number)), suite, evaluator)
     sloppy, exact = (ts.Store().evaluation(one, evaluator=evaluator) for one in ("sloppy", "exact"))
     weights = Bootstrap().weights(np.arange(40), 0, 4)
-    drawn = meter_of(sloppy, [Wanted("mean_error"), Wanted("asked")]).measure(weights)
+    drawn = meter_of(sloppy, [MetricKey("mean_error"), MetricKey("asked")]).measure(weights)
     errors = [one.metrics["error"] for one in sloppy]
     assert drawn.tolist() == [[pytest.approx(times @ errors / 40), 40] for times in weights]
 

@@ -11,7 +11,7 @@ from trials import Guess, Truth, classified, detected, scored, with_losses
 from support import Detections
 from truthset.analysis import compare, interval, weak_slices
 from truthset.analysis._measuring import part_of
-from truthset.analysis._surprise import log_chances
+from truthset.analysis._permutation_test import log_chances
 from truthset.annotation import ClassificationLabel
 from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator
 

@@ -177,8 +177,8 @@ def test_work_split_into_many_jobs_gives_the_same(tmp_path, monkeypatch):
         "truthset_evaluators.detection.accumulation._ROWS_PER_JOB",
         "truthset_evaluators.detection.masks.MaskGeometry.pairs_per_job",
         "truthset_schemas.pixels.spans._CHARACTERS_PER_JOB",
-        "truthset.formats._json.tape._ROWS_PER_JOB",
-        "truthset.formats._json.tape._BYTES_PER_JOB",
+        "truthset._io.json.tape._ROWS_PER_JOB",
+        "truthset._io.json.tape._BYTES_PER_JOB",
     ):
         monkeypatch.setattr(name, 7)
     found = score_coco(tmp_path, truth, results, "mask")

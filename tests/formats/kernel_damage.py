@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 
 import truthset as ts
+from truthset._io.files import padded
+from truthset._io.json import kernels as json_kernels
+from truthset._io.json import parser
+from truthset._io.json.inference import typed_column
+from truthset._io.json.values import read_json
 from truthset.annotation import Mask
-from truthset.formats._files import padded
-from truthset.formats._json import kernels as json_kernels
-from truthset.formats._json import parser
-from truthset.formats._json.inference import typed_column
-from truthset.formats._json.values import read_json
 from truthset_schemas.pixels import kernels
 from truthset_schemas.pixels.single import encode_runs, spans_of
 

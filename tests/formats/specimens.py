@@ -14,8 +14,8 @@ import tifffile
 from PIL import Image
 
 from truthset import evaluators, formats
+from truthset._io.masks import read_mask
 from truthset.annotation import Mask
-from truthset.formats._masks import read_mask
 from truthset_schemas.cases import content_of
 from truthset_schemas.models import predicted_content
 

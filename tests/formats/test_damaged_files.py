@@ -17,8 +17,8 @@ from specimens import ARCHIVED, SPECIMENS, as_bytes, png, save, zipped
 
 import truthset as ts
 from support import python
+from truthset._io.masks import read_mask
 from truthset.annotation import Mask
-from truthset.formats._masks import read_mask
 from truthset_schemas.pixels.single import encode_runs
 
 
@@ -97,7 +97,7 @@ def test_a_gzip_bomb_is_refused_from_its_start():
 
 def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
     for name, size in (("_CHUNK", 100), ("_TRUSTED_BYTES", 200), ("MOST_BYTES", 5000)):
-        monkeypatch.setattr(f"truthset.formats._files.{name}", size)
+        monkeypatch.setattr(f"truthset._io.files.{name}", size)
     files = SPECIMENS["coco"].files
     save(files | {"found.json": gzip.compress(files["found.json"].encode())})
     assert len(SPECIMENS["coco"].read()[1]) == 2

@@ -15,9 +15,9 @@ from specimens import ARCHIVED, FINCH, OWL, SPECIMENS, contents, save, table, ta
 import truthset as ts
 from support import truthset
 from truthset._cli.flags import flagged
-from truthset.formats._class_lists import read_classes
-from truthset.formats._numbers import numbers_on
-from truthset.formats._tables.table import read_table
+from truthset._io.class_lists import read_classes
+from truthset._io.numbers import numbers_on
+from truthset._io.tables.table import read_table
 from truthset_schemas.cases import content_of
 from truthset_schemas.models import predicted_content
 

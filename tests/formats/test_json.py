@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import truthset as ts
-from truthset.formats._json import kernels, parser
-from truthset.formats._json.inference import typed_column
-from truthset.formats._json.values import read_json
-from truthset_schemas.native import Kernel
+from truthset._io.json import kernels, parser
+from truthset._io.json.inference import typed_column
+from truthset._io.json.values import read_json
+from truthset_native import Kernel
 
 TRICKY = st.sampled_from(['}, {"a": 1}, {', "\\", '"', "é😀", "\n"])
 scalars = (

@@ -9,6 +9,7 @@ from PIL import Image
 
 import truthset as ts
 from support import VISION, needs_shared, truthset, truthset_json, write_json
+from truthset._tasks.detection.recognising import format_of
 from truthset.evaluators import DetectionEvaluator
 from truthset.formats import (
     read_coco,
@@ -18,7 +19,6 @@ from truthset.formats import (
     read_yolo_classification,
     read_yolo_predictions,
 )
-from truthset.formats._recognising import format_of
 from truthset.maite import load_image
 from truthset_schemas.cases import content_of
 

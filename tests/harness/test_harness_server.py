@@ -27,7 +27,7 @@ from blind_support import (
 
 import truthset as ts
 from support import ROOT, python, truthset
-from truthset._store.store import Store
+from truthset._core.store.store import Store
 from truthset.harness import LocalHarness, ParHarness, ProtocolError, RoundError, Rules, ServerError
 from truthset.harness._catalog import Sources
 from truthset.harness._server import running as serving

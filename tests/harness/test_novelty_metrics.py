@@ -15,7 +15,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import truthset as ts
 from support import needs_shared, truthset, truthset_json
-from truthset._results.evaluation import run_of
+from truthset._core.results.evaluation import run_of
 from truthset.evaluators import NoveltyEvaluator
 from truthset.formats import (
     NoveltyGroundTruth,

@@ -14,7 +14,7 @@ import pytest
 
 import truthset as ts
 from support import ROOT, highway, python, truthset, truthset_json
-from truthset._running import calls
+from truthset._core.running import calls
 from truthset.analysis import Gate, check, compare
 from truthset.evaluators import DetectionEvaluator
 from truthset.matching import match

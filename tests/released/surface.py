@@ -12,7 +12,7 @@ import typer
 
 import truthset
 from truthset._cli.app import app
-from truthset._sql.views import VIEWS
+from truthset._core.sql.views import VIEWS
 from truthset.harness._server.routes import router
 
 PINNED = Path(__file__).with_name("surface.txt")

@@ -13,7 +13,7 @@ from write_store import BLIND_TEST, OWN, contents, take_round
 
 import truthset as ts
 from support import truthset_json
-from truthset._store.folder import FORMAT_VERSION
+from truthset._core.store.folder import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

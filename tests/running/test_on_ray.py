@@ -21,7 +21,7 @@ from sameness import assert_same
 import pictures
 import truthset as ts
 from support import ROOT, CountError, WorstCountError, highway, python, truthset
-from truthset._running.on_ray.connecting import local_instance
+from truthset._core.running.on_ray.connecting import local_instance
 from truthset.evaluators import DetectionEvaluator, SegmentationEvaluator
 
 CASE, PREDICTIONS = highway(60)

@@ -10,7 +10,7 @@ from sameness import rows_of
 
 import truthset as ts
 from support import CountError, highway
-from truthset._running import workers
+from truthset._core.running import workers
 from truthset.evaluators import DetectionEvaluator
 
 

@@ -13,9 +13,9 @@ import tifffile
 from PIL import Image
 
 import truthset as ts
-from truthset import _plain_masks
-from truthset._mask_files import read_ids, read_layers, rgb2id
-from truthset._plain_masks import plain_ids, plain_layers
+from truthset._io import plain_masks as _plain_masks
+from truthset._io.instance_masks import read_ids, read_layers, rgb2id
+from truthset._io.plain_masks import plain_ids, plain_layers
 
 
 def png(width, height, rows):

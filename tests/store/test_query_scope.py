@@ -8,9 +8,9 @@ import pytest
 
 import truthset as ts
 from support import BLANK, CountError, highway
-from truthset._sql.scope import Scope
-from truthset._sql.views import VIEWS
-from truthset._store.querying import Reading, query_store
+from truthset._core.sql.scope import Scope
+from truthset._core.sql.views import VIEWS
+from truthset._core.store.querying import Reading, query_store
 from truthset.evaluators import DetectionEvaluator
 
 

@@ -22,12 +22,12 @@ from truthset._viewer.drawing.outlines import outlines
 from truthset._viewer.drawing.scene import Placed
 from truthset._viewer.drawing.times import time_canvas
 from truthset._viewer.facets import facets_of
+from truthset._viewer.figures import figure_of
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import Roots
 from truthset._viewer.selection import conditions_in
 from truthset.evaluators import DetectionEvaluator, SoundEventEvaluator
 from truthset.plot import AxisConfig, BarPlot, ConfusionMatrix, Curve, CurvePlot, Histogram
-from truthset_schemas.plot_figures import figure_of
 
 PLOTLY = "application/vnd.plotly.v1+json"
 

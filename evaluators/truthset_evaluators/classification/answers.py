@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from truthset_evaluators.fields import Items, fields_to_search, flatten, item_layout, title_of
+from truthset_native import FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Label
 from truthset_schemas.annotation.base import Region
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, UsageError, listed
-from truthset_schemas.native import FloatGrid, Floats, Ints
 
 _USUAL_NAMES = re.compile(
     r"(true_|predicted_|pred_)?(labels?|class(es)?|class_id|category)|prediction|target"

@@ -9,8 +9,8 @@ import numpy as np
 
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.classification.answers import Answers, Named
+from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
-from truthset_schemas.native import Ints
 from truthset_schemas.results import Batch
 
 # The usual names of a negative class and a positive one.

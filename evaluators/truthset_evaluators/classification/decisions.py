@@ -13,8 +13,8 @@ from truthset_evaluators.classification.answers import Answers, Named, read_answ
 from truthset_evaluators.classification.classes import Classes, usual_pair
 from truthset_evaluators.classification.one_score import meaning_by_name, positive_scores
 from truthset_evaluators.classification.settings import OWNER, Settings
+from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.errors import InputError, counted, listed
-from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.results import Batch
 
 DEFAULT_THRESHOLD = 0.5

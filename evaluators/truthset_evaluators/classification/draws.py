@@ -10,11 +10,11 @@ import numpy as np
 from truthset_evaluators.classification.ranking import ranks
 from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.classification.summary import Summary, is_right
-from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw, means_of
-from truthset_schemas.native import FloatGrid, Floats, Ints
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw, means_of
+from truthset_native import FloatGrid, Floats, Ints
 
 
-def resampler(whole: Summary, settings: Settings, wanted: Sequence[Wanted]) -> Resampler:
+def resampler(whole: Summary, settings: Settings, wanted: Sequence[MetricKey]) -> Resampler:
     """Sorting each class's scores is most of the work of `aggregate`, and few metrics need it."""
     shares = [_of_each_sample(whole, one) for one in wanted]
     if all(one is not None for one in shares):
@@ -34,10 +34,10 @@ def resampler(whole: Summary, settings: Settings, wanted: Sequence[Wanted]) -> R
     return draw_by_draw(np.arange(decisions.truth.shape[-1]), measure)
 
 
-def _of_each_sample(whole: Summary, wanted: Wanted) -> Floats | None:
+def _of_each_sample(whole: Summary, wanted: MetricKey) -> Floats | None:
     """What the metric is the mean of, if it is a mean over the samples."""
     decisions = whole.decisions
-    if wanted == Wanted("accuracy"):
+    if wanted == MetricKey("accuracy"):
         return is_right(decisions).astype(np.float64)
     if wanted.label is None and wanted.name.startswith("top_") and decisions.scores is not None:
         k = int(wanted.name.split("_")[1])

@@ -18,8 +18,8 @@ from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
 if TYPE_CHECKING:
-    from truthset_evaluators.diagnosis import Diagnosis
-    from truthset_evaluators.resampling import Resampler, Wanted
+    from truthset_evaluators.error_analysis import ErrorAnalysis
+    from truthset_evaluators.resampling import MetricKey, Resampler
 
 
 class ClassificationEvaluator(Evaluator):
@@ -84,12 +84,12 @@ class ClassificationEvaluator(Evaluator):
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
-    def _diagnosis(self, results: Results) -> Diagnosis:
-        from truthset_evaluators.classification.diagnosis import ClassificationDiagnosis
+    def explain_errors(self, results: Results) -> ErrorAnalysis:
+        from truthset_evaluators.classification.error_analysis import ClassificationErrorAnalysis
 
-        return ClassificationDiagnosis(results, self._settings)
+        return ClassificationErrorAnalysis(results, self._settings)
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
         from truthset_evaluators.classification.draws import resampler
 
         return resampler(self._summary(results), self._settings, wanted)

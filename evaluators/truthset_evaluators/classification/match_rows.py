@@ -11,10 +11,10 @@ from truthset_evaluators.classification.answers import Named
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import ranks
 from truthset_evaluators.classification.summary import is_right
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.results import Batch, BatchResult
 
 

@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from truthset_evaluators.classification.answers import Answers
+from truthset_native import Bools, Floats
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Bools, Floats
 
 _ENOUGH_OF_EACH_LABEL = 8  # For confidences not to fall into two clean groups by chance.
 

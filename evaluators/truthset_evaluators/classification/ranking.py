@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
+from truthset_native import Bools, FloatGrid, Floats, Ints
 
 
 @dataclass(frozen=True)

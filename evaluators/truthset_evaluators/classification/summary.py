@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_evaluators.claims import Bins, are_probabilities, binned
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import Ranking, ranks
 from truthset_evaluators.classification.settings import Settings
@@ -26,7 +25,8 @@ from truthset_evaluators.ratios import (
     share,
     without_nan,
 )
-from truthset_schemas.native import Bools, in_threads
+from truthset_evaluators.scored_predictions import Bins, are_probabilities, binned
+from truthset_native import Bools, in_threads
 
 _DEFAULT_TOP_K = (5,)
 _SAMPLES_WORTH_THREADS = 20_000

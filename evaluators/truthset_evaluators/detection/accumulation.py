@@ -9,9 +9,9 @@ import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
 from truthset_evaluators.detection.settings import Settings
+from truthset_native import Floats, Int32s, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import UsageError
-from truthset_schemas.native import Floats, Int32s, Ints, in_threads, split_by_cost
 from truthset_schemas.results import BatchResult, Results
 
 # These very floats, as in pycocotools: ten of them lie just above a whole hundredth.

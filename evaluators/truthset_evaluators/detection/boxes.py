@@ -8,10 +8,10 @@ from truthset_evaluators.detection.geometry import Geometry, stated_areas
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
+from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import BoundingBox, Mask, Polygon
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.pixels.spans import MaskSet, extents, points_of
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from truthset_evaluators.detection.neighbours import Neighbours
-from truthset_evaluators.diagnosis import all_labelled
+from truthset_evaluators.error_analysis import all_labelled
 from truthset_evaluators.findings import Findings
 
 

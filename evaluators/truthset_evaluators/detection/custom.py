@@ -21,10 +21,10 @@ from truthset_evaluators.fields import Items
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.functions import PairFunction
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.results import Batch
 
 

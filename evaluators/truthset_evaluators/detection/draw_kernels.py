@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset_schemas.native import FloatGrid, Floats, Int32s, IntGrid, Ints, inline, kernel
+from truthset_native import FloatGrid, Floats, Int32s, IntGrid, Ints, inline, kernel
 
 EPSILON = 2.0**-52  # As in `kernels`. A kernel's cache sees only its own file.
 

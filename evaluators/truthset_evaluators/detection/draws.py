@@ -14,15 +14,17 @@ from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import ratio
-from truthset_evaluators.resampling import Picker, Resampler, Tally, Wanted, mean_over_classes
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally, mean_over_classes
+from truthset_native import FloatGrid, IntGrid, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import FloatGrid, IntGrid, Ints
 from truthset_schemas.results import Results
 
 ByClass = Callable[[IntGrid], FloatGrid]
 
 
-def resampler(results: Results, settings: Settings, wanted: Sequence[Wanted]) -> Resampler | None:
+def resampler(
+    results: Results, settings: Settings, wanted: Sequence[MetricKey]
+) -> Resampler | None:
     """None if there are more thresholds than a word has bits."""
     if len(settings.thresholds) > LANES_PER_WORD:
         return None

@@ -10,10 +10,10 @@ import numpy as np
 from truthset_evaluators.detection import kernels, ranking
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS
 from truthset_evaluators.detection.neighbours import Neighbours
-from truthset_evaluators.diagnosis import ERROR_TYPES
+from truthset_evaluators.error_analysis import ERROR_TYPES
 from truthset_evaluators.findings import Findings, are_within
 from truthset_evaluators.ratios import defined_mean
-from truthset_schemas.native import Bools, Floats, Ints
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.results import Results
 
 CLASS, LOCATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(ERROR_TYPES))

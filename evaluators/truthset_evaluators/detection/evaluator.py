@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.accumulation import Totals, totals_of
-from truthset_evaluators.detection.judging import geometry_of, judge
 from truthset_evaluators.detection.match_rows import batch_result
+from truthset_evaluators.detection.matching import geometry_of, judge
 from truthset_evaluators.detection.objects import read_objects
 from truthset_evaluators.evaluator import Evaluator, Metrics, has_status, settings_as_json
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_native import Bools
 from truthset_schemas.errors import UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.native import Bools
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
 if TYPE_CHECKING:
-    from truthset_evaluators.diagnosis import Diagnosis
-    from truthset_evaluators.resampling import Resampler, Wanted
+    from truthset_evaluators.error_analysis import ErrorAnalysis
+    from truthset_evaluators.resampling import MetricKey, Resampler
 
 
 class DetectionEvaluator(Evaluator):
@@ -103,24 +103,24 @@ class DetectionEvaluator(Evaluator):
         return settings_as_json(self._settings) | self._function_settings
 
     @classmethod
-    def _restored(cls, configuration: Mapping[str, Any]) -> Evaluator:
+    def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
         kind = configuration.get("geometry", "box")
         # A subclass may have had arguments of these names, which were then not this class's.
         own = {**configuration, "affinity": None, "distance": None}
         if kind in settings.GEOMETRIES:
-            return super()._restored(own)
-        restored = super()._restored(own | {"geometry": "box", kind: _missing_function})
+            return super().from_configuration(own)
+        restored = super().from_configuration(own | {"geometry": "box", kind: _missing_function})
         assert isinstance(restored, cls)
         restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
         restored._can_score = False
         return restored
 
-    def _diagnosis(self, results: Results) -> Diagnosis:
-        from truthset_evaluators.detection.diagnosis import DetectionDiagnosis
+    def explain_errors(self, results: Results) -> ErrorAnalysis:
+        from truthset_evaluators.detection.error_analysis import DetectionErrorAnalysis
 
-        return DetectionDiagnosis(results, self._settings)
+        return DetectionErrorAnalysis(results, self._settings)
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler | None:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler | None:
         from truthset_evaluators.detection.draws import resampler
 
         return resampler(results, self._settings, wanted)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
-from truthset_schemas.native import Bools, Floats, Ints
+from truthset_native import Bools, Floats, Ints
 
 Measure = Callable[[], NDArray[Any]]
 

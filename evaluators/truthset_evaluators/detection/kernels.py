@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
+from truthset_native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
 LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
 EPSILON = 2.0**-52

@@ -13,10 +13,10 @@ from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import Keypoints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, counted
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.pixels.spans import extents
 
 

@@ -10,11 +10,11 @@ from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.ranking import run_offsets
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
+from truthset_native import Bools, Floats, IntGrid, Ints
 from truthset_schemas.annotation import Mask, Polygon
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
-from truthset_schemas.native import Bools, Floats, IntGrid, Ints
 from truthset_schemas.pixels.spans import (
     LONGEST_SIDE,
     MaskSet,

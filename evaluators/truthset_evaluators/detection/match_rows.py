@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection.geometry import Pairs
-from truthset_evaluators.detection.judging import Verdicts
 from truthset_evaluators.detection.kernels import RANK_BITS
+from truthset_evaluators.detection.matching import Verdicts
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.ratios import f1
+from truthset_native import Bools, IntGrid, Ints, together
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Bools, IntGrid, Ints, together
 from truthset_schemas.results import Batch, BatchResult
 
 MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))

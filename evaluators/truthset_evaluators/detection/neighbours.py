@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset_evaluators.detection.judging import Groups, never_counted
-from truthset_evaluators.detection.recalling import Recalled
+from truthset_evaluators.detection.matching import Groups, never_counted
+from truthset_evaluators.detection.stored_matches import Recalled
 from truthset_evaluators.findings import Findings
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
+from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, Floats, Ints, in_threads, split_by_cost
 
 
 @dataclass(frozen=True)

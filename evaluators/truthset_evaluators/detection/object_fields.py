@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from truthset_evaluators.detection.boxes import BoxSet
-from truthset_evaluators.detection.recalling import Recalled
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.diagnosis import ObjectFields
+from truthset_evaluators.detection.stored_matches import Recalled
+from truthset_evaluators.error_analysis import ObjectFields
 from truthset_evaluators.fields import Items
 from truthset_evaluators.ratios import ratio
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.extensible import Extensible
-from truthset_schemas.native import Floats, Ints
 
 _CORNERS = ("top_left", "bottom_right")
 

@@ -10,12 +10,12 @@ import numpy as np
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items, Test, find_items, part_name
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, counted, listed
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import Batch, origins_of
 
 # What each geometry is taken from, best first.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from truthset_evaluators.detection import kernels
+from truthset_native import Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Floats, Ints, in_threads, split_by_cost
 
 _ROWS_PER_JOB = 100_000
 

@@ -12,9 +12,9 @@ import numpy as np
 from truthset_evaluators.matching.cells import words_for
 from truthset_evaluators.matching.functions import as_affinity, pair_score
 from truthset_evaluators.matching.poses import checked_sigmas
+from truthset_native import Floats
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.native import Floats
 
 GEOMETRIES = ("box", "mask", "keypoints")
 MOST_AREA_RANGES = 30  # Each is a bit in a match's state.

@@ -16,7 +16,7 @@ from truthset_evaluators.measures.definitions import (
 )
 from truthset_evaluators.measures.shorthand import average_precisions, higher
 from truthset_evaluators.ratios import Numbers, as_numbers, ratio
-from truthset_schemas.native import Floats
+from truthset_native import Floats
 from truthset_schemas.plot import Curve, CurvePlot
 
 

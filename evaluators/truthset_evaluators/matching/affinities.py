@@ -10,6 +10,7 @@ import numpy as np
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import overlap, shared_length
 from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, checked_sigmas, similarities
+from truthset_native import Bools, FloatGrid
 from truthset_schemas.annotation import (
     BoundingBox,
     Keypoints,
@@ -19,7 +20,6 @@ from truthset_schemas.annotation import (
     TimeSegment,
 )
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.native import Bools, FloatGrid
 from truthset_schemas.pixels.single import spans_of
 
 Affinity = Callable[[Any, Any], float]

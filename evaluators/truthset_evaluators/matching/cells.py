@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from truthset_evaluators.matching import kernels
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.pixels.spans import Spans
 
 

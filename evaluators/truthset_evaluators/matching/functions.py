@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.matching.affinities import affinity_matrix
+from truthset_native import Bools, FloatGrid
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, FloatGrid
 from truthset_schemas.plain import as_array
 from truthset_schemas.scalars import unwrapped
 

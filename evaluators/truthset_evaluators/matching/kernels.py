@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, kernel
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
 # The columns of a table of cells.
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP, BLOCK = range(5)

@@ -12,11 +12,11 @@ import numpy as np
 from truthset_evaluators.matching.affinities import Affinity, iou
 from truthset_evaluators.matching.functions import PairFunction, as_affinity, pair_score
 from truthset_evaluators.matching.rules import RULES
+from truthset_native import Bools
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import attribute_of, confidence_of, label_of
-from truthset_schemas.native import Bools
 
 _NO_METRICS = FrozenDict[str, float]()
 

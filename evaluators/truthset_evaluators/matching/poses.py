@@ -8,10 +8,10 @@ import numpy as np
 
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.pixels.spans import extents, points_of
 
 # COCO's 17 human keypoints, nose to ankles. pycocotools divides so, and the last digit shows.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from truthset_evaluators.matching.cells import Cells
-from truthset_schemas.native import Bools, FloatGrid, Ints
+from truthset_native import Bools, FloatGrid, Ints
 
 Rule = Callable[[FloatGrid, float, Bools, Bools], Ints]
 

@@ -18,8 +18,8 @@ from truthset_evaluators.measures.definitions import (
 )
 from truthset_evaluators.measures.over_matches import Outcomes
 from truthset_evaluators.ratios import Numbers, as_numbers, by_label
-from truthset_evaluators.resampling import Picker, Resampler, Wanted
-from truthset_schemas.native import FloatGrid, Floats, IntGrid
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler
+from truthset_native import FloatGrid, Floats, IntGrid
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Results
 
@@ -36,7 +36,7 @@ def default_means(
     }
 
 
-def gives(measures: Measures, wanted: Wanted) -> bool:
+def gives(measures: Measures, wanted: MetricKey) -> bool:
     """Whether one of the measures gives this number, with no help from an evaluator."""
     kinds = MatchMeasure if wanted.label is not None else MatchMeasure | SampleMeasure
     return isinstance(measures.get(wanted.name), kinds)
@@ -93,7 +93,7 @@ def plots(measures: Measures, results: Results) -> list[Plot]:
     return _outcomes(results).plots() if has_classes(measures) else []
 
 
-def resampler(measures: Measures, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+def resampler(measures: Measures, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
     """Some numbers that the measures give, in draws of the results."""
     used = {one.name: measures[one.name] for one in wanted}
     of_samples = {

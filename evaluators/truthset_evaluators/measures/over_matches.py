@@ -13,8 +13,8 @@ from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
 from truthset_evaluators.ratios import defined_mean
 from truthset_evaluators.resampling import Tally
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, kernel
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, FloatGrid, Floats, IntGrid, Ints, kernel
 from truthset_schemas.plot import Curve, CurvePlot, Plot
 from truthset_schemas.results import BatchResult, Results
 

@@ -11,8 +11,8 @@ import numpy as np
 from truthset_evaluators.measures.definitions import Mean, Quantile, Ratio, SampleMeasure, inputs_of
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.resampling import Resampler, sums_of
+from truthset_native import FloatGrid, Floats, IntGrid
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import FloatGrid, Floats, IntGrid
 from truthset_schemas.results import BatchResult, Results
 
 

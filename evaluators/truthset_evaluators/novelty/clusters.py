@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from truthset_schemas.native import Ints
+from truthset_native import Ints
 
 
 def _entropy(codes: Ints) -> float:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.fields import title_of
 from truthset_evaluators.novelty.ranking import ScoreRows
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, counted, shown
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.results import Batch
 
 _NUMERIC = ("bool", "int", "float")

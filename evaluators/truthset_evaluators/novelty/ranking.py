@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset_schemas.native import Floats, Ints, kernel
+from truthset_native import Floats, Ints, kernel
 
 NO_RANK = np.iinfo(np.int64).max  # Of a true class that has no column.
 

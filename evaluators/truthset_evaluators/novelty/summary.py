@@ -9,7 +9,7 @@ import numpy as np
 from truthset_evaluators.novelty.clusters import normalized_mutual_information
 from truthset_evaluators.novelty.outcomes import Outcomes
 from truthset_evaluators.ratios import Numbers, as_numbers, f1, ratio
-from truthset_schemas.native import Bools, Floats, Ints
+from truthset_native import Bools, Floats, Ints
 
 THRESHOLDS = (0.175, 0.225, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MEASURES = ("accuracy", "precision", "recall", "f1_score", "TP", "FP", "TN", "FN")

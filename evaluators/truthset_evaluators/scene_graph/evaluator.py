@@ -10,16 +10,16 @@ import numpy as np
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_evaluators.resampling import Resampler, Wanted
+from truthset_evaluators.resampling import MetricKey, Resampler
 from truthset_evaluators.scene_graph.functions import checked_threshold
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
-from truthset_evaluators.scene_graph.judging import Judgement
 from truthset_evaluators.scene_graph.match_rows import match_rows
+from truthset_evaluators.scene_graph.matching import Judgement
 from truthset_evaluators.scene_graph.summary import Summary, measures_for
+from truthset_native import Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.errors import InputError, checked_count, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.native import Ints
 from truthset_schemas.plot import BarPlot, Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
@@ -103,7 +103,7 @@ class SceneGraphEvaluator(Evaluator):
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
         return self._summary(results.whole).resampler(results.rows, wanted)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:

@@ -11,11 +11,11 @@ from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.fields import Items, find_items
 from truthset_evaluators.scene_graph.instances import best_matches, of_boxes, of_masks
+from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.annotation import Mask
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Bools, Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.pixels.spans import MaskSet
 from truthset_schemas.results import Batch
 from truthset_schemas.scene_graph import Relation

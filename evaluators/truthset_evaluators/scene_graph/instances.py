@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from truthset_evaluators.matching.cells import Cells
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.pixels.spans import Spans
 
 # The overlaps in some cells, given the true instances in the order that the cells have them.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.scene_graph.graphs import Relations
-from truthset_evaluators.scene_graph.judging import Judgement
+from truthset_evaluators.scene_graph.matching import Judgement
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Floats, Ints
 
 KINDS = ("instance", "triplet")
 _CAUSES = ("instance", "pair", "predicate")

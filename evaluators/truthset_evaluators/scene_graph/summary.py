@@ -14,11 +14,11 @@ from truthset_evaluators.measures.definitions import (
 )
 from truthset_evaluators.measures.shorthand import higher, lower
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
-from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
-from truthset_evaluators.scene_graph.judging import Judgement
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
+from truthset_evaluators.scene_graph.matching import Judgement
 from truthset_evaluators.scene_graph.triplets import cut_off, firsts, means
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, Floats, Ints
 
 _MEANS = {"R": "mR", "ngR": "mNgR"}
 
@@ -93,7 +93,7 @@ class Summary:
             recalls = means(graphs.true_instances.samples, taken, count)
             self.of_images[name] = np.where(has_relations, recalls, np.nan)
 
-    def resampler(self, rows: Ints, wanted: Sequence[Wanted]) -> Resampler:
+    def resampler(self, rows: Ints, wanted: Sequence[MetricKey]) -> Resampler:
         """The numbers of draws of some images, from only the columns that they need."""
         names = {"R@inf", "PRank", *(one.name for one in wanted)}
         names |= {self._per_class[name] for name in names & self._per_class.keys()}

@@ -16,6 +16,7 @@ from truthset_evaluators.measures.shorthand import higher
 from truthset_evaluators.segmentation.checks import Counted, check_all
 from truthset_evaluators.segmentation.counting import pair_counts
 from truthset_evaluators.segmentation.summary import Summary
+from truthset_native import in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
 from truthset_schemas.annotation.label_map import class_numbers
 from truthset_schemas.columns.column import Column
@@ -29,12 +30,11 @@ from truthset_schemas.errors import (
     shown,
 )
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.native import in_threads
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
 if TYPE_CHECKING:
-    from truthset_evaluators.resampling import Resampler, Wanted
+    from truthset_evaluators.resampling import MetricKey, Resampler
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class PixelEvaluator(Evaluator):
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
         return _summary(results).resampler(wanted)
 
     def read_mask(self, locator: str) -> ArrayLike:

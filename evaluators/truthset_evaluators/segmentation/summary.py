@@ -21,9 +21,9 @@ from truthset_evaluators.ratios import (
     share,
     without_nan,
 )
-from truthset_evaluators.resampling import Picker, Resampler, Tally, Wanted
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally
+from truthset_native import FloatGrid, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import FloatGrid, Floats, Ints
 from truthset_schemas.plot import BarPlot, Plot
 from truthset_schemas.results import Results
 
@@ -55,7 +55,7 @@ class Summary:
         """The numbers of each class that either side has."""
         return by_label(self._classes, self._columns)
 
-    def resampler(self, wanted: Sequence[Wanted]) -> Resampler:
+    def resampler(self, wanted: Sequence[MetricKey]) -> Resampler:
         """The same numbers for draws of these samples."""
         samples, size = np.repeat(np.arange(len(self._sizes)), self._sizes), len(self._classes)
         tallies = [Tally(samples, self._labels, size, self._pixels(name)) for name in _COUNTS]

@@ -16,8 +16,8 @@ from truthset_evaluators.sound.events import NO_CLASS, Tags
 from truthset_evaluators.sound.outcomes import Outcomes
 from truthset_evaluators.sound.reading import ClipTags, read_clip_tags
 from truthset_evaluators.sound.settings import MULTILABEL, Settings
+from truthset_native import Bools, Floats
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.native import Bools, Floats
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 

@@ -11,7 +11,7 @@ from truthset_evaluators.sound.counts import Numbers, error_rates, tally
 from truthset_evaluators.sound.events import Classed, Scene
 from truthset_evaluators.sound.settings import Settings
 from truthset_evaluators.sound.spans import SLACK, Spans, depths, touching
-from truthset_schemas.native import Ints
+from truthset_native import Ints
 
 
 def segment_scores(scene: Scene, settings: Settings) -> Numbers:

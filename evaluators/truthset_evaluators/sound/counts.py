@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.classification.ranking import Ranking
 from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.ratios import defined_mean, ratio, share
-from truthset_schemas.native import Bools, Floats, Ints
+from truthset_native import Bools, Floats, Ints
 
 
 @dataclass

@@ -11,14 +11,14 @@ import numpy as np
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.ratios import by_label, without_nan
-from truthset_evaluators.resampling import Picker, Resampler, Wanted, draw_by_draw
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
 from truthset_evaluators.sound import settings
 from truthset_evaluators.sound.clip_tasks import ClipTask
 from truthset_evaluators.sound.event_tasks import EventTask
 from truthset_evaluators.sound.measures import MEASURES
+from truthset_native import FloatGrid, Ints
 from truthset_schemas.errors import InputError
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.native import FloatGrid, Ints
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
 
@@ -122,7 +122,7 @@ class SoundEventEvaluator(Evaluator):
     def _fixed_settings(self) -> Mapping[str, Any]:
         return settings_as_json(self._settings)
 
-    def _resampler(self, results: Results, wanted: Sequence[Wanted]) -> Resampler:
+    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
         task = self._summary(Results(results.whole))
         task = task.narrowed({one.name for one in wanted})
         pick = Picker(wanted, task.classes)

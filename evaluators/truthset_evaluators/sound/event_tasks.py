@@ -23,8 +23,8 @@ from truthset_evaluators.sound.reading import find_events, read_scene
 from truthset_evaluators.sound.settings import DETECTION, Settings
 from truthset_evaluators.sound.shapes import candidates
 from truthset_evaluators.sound.windows import window_scores
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.plot import Curve, CurvePlot, Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_evaluators.sound.spans import Spans
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, Floats, Ints
 
 NO_CLASS = -1
 

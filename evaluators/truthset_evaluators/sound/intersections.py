@@ -14,8 +14,8 @@ from truthset_evaluators.sound.counts import Numbers, tally
 from truthset_evaluators.sound.events import Classed, Scene
 from truthset_evaluators.sound.settings import Settings
 from truthset_evaluators.sound.spans import SLACK, Spans, cut, merged, shared_length, touching
+from truthset_native import Bools, FloatGrid, Floats
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, FloatGrid, Floats
 
 _SHORTEST = 1e-3  # The length that a stamp is given, so that it can be covered.
 _HOUR = 3600

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints, kernel
+from truthset_native import FloatGrid, Floats, IntGrid, Ints, kernel
 
 # The rows of the scratch tables, which have a column for each target.
 OWNER, STATE, QUEUE, VIA, PARENT = range(5)

@@ -10,10 +10,10 @@ import numpy as np
 from truthset_evaluators.ratios import defined_mean, ratio, share
 from truthset_evaluators.sound.counts import Numbers, average_precisions, hit_rates, tally
 from truthset_evaluators.sound.events import NO_CLASS, Tags
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match import STATUSES
-from truthset_schemas.native import Bools, Floats, Ints
 
 _TOP = 3
 

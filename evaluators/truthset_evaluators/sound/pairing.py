@@ -13,8 +13,8 @@ import numpy as np
 from truthset_evaluators.sound import kernels
 from truthset_evaluators.sound.settings import checked_choice, checked_number
 from truthset_evaluators.sound.shapes import Shapes, affinities, candidates
+from truthset_native import Floats, Ints
 from truthset_schemas.errors import InputError, UsageError, shown
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.sound.geometry import Geometry
 
 

@@ -14,12 +14,12 @@ from truthset_evaluators.fields import Items, find_items, flatten
 from truthset_evaluators.sound.events import NO_CLASS, Events, Scene, Tags
 from truthset_evaluators.sound.settings import Settings
 from truthset_evaluators.sound.shapes import Shapes
+from truthset_native import Floats, Ints
 from truthset_schemas.annotation import TimeSegment
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, listed
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.results import Batch
 from truthset_schemas.sound.clips import SoundEventAnnotation, SoundEventPrediction
 from truthset_schemas.sound.tags import PredictedTag, Tag, class_key

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.sound.spans import Spans, shared_length, touching
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.native import Floats, Ints
 from truthset_schemas.sound import geometry
 
 HIGHEST_FREQUENCY = 5e6

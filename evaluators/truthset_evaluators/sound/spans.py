@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Floats, Ints
 
 # Times that differ by less are the same, as 0.8 - 0.6 and 0.2 are.
 SLACK = 1e-9

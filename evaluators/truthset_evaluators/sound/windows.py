@@ -8,9 +8,9 @@ from truthset_evaluators.ratios import defined_mean, ratio, share
 from truthset_evaluators.sound.counts import Numbers, average_precisions, hit_rates, tally
 from truthset_evaluators.sound.events import Scene
 from truthset_evaluators.sound.spans import SLACK, keys
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Floats, Ints
 
 _MOST_CELLS = 50_000_000
 

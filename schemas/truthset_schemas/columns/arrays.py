@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from truthset_native import Bools, Bytes, Ints
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools, Bytes, Ints
 
 _DTYPES = {pa.int8(): "i1", pa.int32(): "i4", pa.int64(): "i8", pa.float64(): "f8"}
 

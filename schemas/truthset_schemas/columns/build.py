@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import EMPTY, KEYS, ClassRecord, Layout
-from truthset_schemas.native import Bools, Ints
 
 TEXT = Layout("str")
 _KINDS = {"f": "float", "i": "int", "b": "bool"}

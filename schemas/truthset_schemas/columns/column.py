@@ -8,10 +8,10 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
+from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.field_types import PLAIN, FieldType
-from truthset_schemas.native import Bools, Ints
 
 _OBJECTS_AT_ONCE = 256
 

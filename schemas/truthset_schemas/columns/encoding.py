@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from truthset_native import Bools, Bytes, Ints
 from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -25,7 +26,6 @@ from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.native import Bools, Bytes, Ints
 
 MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
 _MOST_DECLARED_KEYS = 100  # So do these, if their values have one type, such as a score a class.

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from truthset_schemas.native import Bools, Bytes, FloatGrid, IntGrid, Ints, inline, kernel
+from truthset_native import Bools, Bytes, FloatGrid, IntGrid, Ints, inline, kernel
 
 POSITION_BITS = 36  # A mask has fewer than 2**36 pixels.
 

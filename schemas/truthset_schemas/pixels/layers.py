@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truthset_native import Bytes, Ints, kernel
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bytes, Ints, kernel
 from truthset_schemas.pixels.spans import Spans, encode_counts
 
 _BLOCK = 128

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, counted
-from truthset_schemas.native import (
+from truthset_native import (
     Bools,
     Bytes,
     FloatGrid,
@@ -20,6 +17,9 @@ from truthset_schemas.native import (
     in_threads,
     split_by_cost,
 )
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted
 from truthset_schemas.pixels import kernels
 from truthset_schemas.pixels.kernels import POSITION_BITS
 

@@ -18,23 +18,23 @@ from typer.core import TyperGroup
 import truthset
 from truthset._cli import (
     check,
-    classification,
     compare,
     demo,
-    detection,
     harness,
     merge,
     plugins,
     results,
     run,
-    scene_graph,
-    segmentation,
-    sound,
     versions,
     viewer,
     weak_slices,
 )
-from truthset._text import printable
+from truthset._io.terminal import printable
+from truthset._tasks.classification import command as classification
+from truthset._tasks.detection import command as detection
+from truthset._tasks.scene_graph import command as scene_graph
+from truthset._tasks.segmentation import command as segmentation
+from truthset._tasks.sound import command as sound
 
 BAD_INPUT = 2
 

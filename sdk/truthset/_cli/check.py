@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from truthset._cli import asking
+from truthset._cli import analysis_options as asking
 from truthset._cli.options import (
     EvaluationArgument,
     EvaluatorOption,
@@ -17,7 +17,7 @@ from truthset._cli.options import (
     StoreOption,
 )
 from truthset._cli.output import bold, print_json, print_table
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from truthset._cli.options import JsonOption, StoreOption
 from truthset._cli.output import bold, print_json, print_table, rounded
 from truthset._cli.report import build_report
 from truthset._cli.weak_slices import print_slices
-from truthset._text import printable
+from truthset._io.terminal import printable
 
 _FIELD, _CONFIDENCE = "weather", 0.95
 _QUERIES = (
@@ -24,8 +24,8 @@ _QUERIES = (
 
 def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Run two detectors on drawn images, and compare them."""
-    from truthset._demo.detectors import MODELS
-    from truthset._demo.scenes import draw_case
+    from truthset._cli.demo_data.detectors import MODELS
+    from truthset._cli.demo_data.scenes import draw_case
     from truthset.analysis import compare, weak_slices
 
     opened = ts.Store(store)

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from truthset._text import printable
+from truthset._io.terminal import printable
 
 if TYPE_CHECKING:
     from truthset import Evaluation

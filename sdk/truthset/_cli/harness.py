@@ -12,7 +12,7 @@ import typer
 import truthset as ts
 from truthset._cli.options import SetOption, StoreOption
 from truthset._cli.plugins import parsed_settings
-from truthset._extras import optional_module
+from truthset._io.extras import optional_module
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from truthset._cli.options import (
 from truthset._cli.plugins import named_evaluator
 from truthset._cli.results import existing_store
 from truthset._cli.scoring import Output
-from truthset._progress import Activity
+from truthset._io.progress import Activity
 from truthset_schemas.errors import NotFoundError
 
 if TYPE_CHECKING:

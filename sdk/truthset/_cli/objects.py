@@ -31,7 +31,7 @@ def load_object(text: str, option: str, settings: Mapping[str, Any] | None = Non
 
 def load_evaluator(name: str, settings: Mapping[str, Any], option: str = "--evaluator") -> Any:
     """A registered evaluator, or the one that `module:object` names."""
-    from truthset._plugins import make_evaluator
+    from truthset._core.plugins import make_evaluator
 
     if names_an_object(name):
         return load_object(name, option, settings)

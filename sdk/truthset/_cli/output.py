@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from truthset._text import printable
+from truthset._io.terminal import printable
 
 _WIDEST_CELL_ON_A_TERMINAL = 100
 

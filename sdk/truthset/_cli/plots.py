@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from truthset._cli.output import bold, print_table
-from truthset._results.plot_rows import flattened
-from truthset._text import printable
+from truthset._core.results.plot_rows import flattened
+from truthset._io.terminal import printable
 from truthset_schemas.plot import Plot
 
 _MOST_POINTS = 11

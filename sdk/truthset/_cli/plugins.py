@@ -24,7 +24,7 @@ from truthset._cli.options import (
     WhereOption,
 )
 from truthset._cli.scoring import Output
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset_schemas.errors import InputError, UsageError, shown
 
 
@@ -32,14 +32,14 @@ class Tasks(TyperGroup):
     """Looks for registered evaluators only when no built-in task will do, since that is slow."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        from truthset._plugins import registered
+        from truthset._core.plugins import registered
 
         return list(dict.fromkeys([*super().list_commands(ctx), *registered()]))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if built_in := super().get_command(ctx, cmd_name):
             return built_in
-        from truthset._plugins import registered
+        from truthset._core.plugins import registered
 
         if entries := registered().get(cmd_name):
             return _command(cmd_name, entries[0].value)
@@ -71,7 +71,7 @@ def _command(name: str, origin: str) -> Any:
         no_store: NoStoreOption = False,
         as_json: JsonOption = False,
     ) -> None:
-        from truthset._plugins import read_files
+        from truthset._core.plugins import read_files
 
         with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
             evaluator = load_evaluator(name, parsed_settings(settings), "the evaluator")

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from truthset._cli.output import as_text, bold, print_json, print_table, rounded
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset_schemas.errors import TruthsetWarning, counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation
-    from truthset._results.run import RunInfo
+    from truthset._core.results.run import RunInfo
 
 Row = tuple[list[str], Mapping[str, Any]]
 
@@ -29,9 +29,9 @@ def build_report(
 
     A built-in evaluator's plots are made only if they are asked for.
     """
-    from truthset._results.aggregator import MissingEvaluatorError
-    from truthset._results.evaluation import run_of
-    from truthset._results.run import HOOKS
+    from truthset._core.results.aggregator import MissingEvaluatorError
+    from truthset._core.results.evaluation import run_of
+    from truthset._core.results.run import HOOKS
     from truthset_evaluators.measures.definitions import to_json
     from truthset_schemas.classes import short_name
 
@@ -98,7 +98,7 @@ def build_report(
 
 
 def _info(evaluation: Evaluation) -> RunInfo:
-    from truthset._results.evaluation import run_of
+    from truthset._core.results.evaluation import run_of
 
     return run_of(evaluation)[0].info
 

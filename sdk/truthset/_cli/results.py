@@ -28,8 +28,8 @@ from truthset._cli.options import (
 from truthset._cli.output import as_text, print_json, print_table, rounded
 from truthset._cli.plugins import named_evaluator
 from truthset._cli.report import build_report, print_report
-from truthset._progress import Activity
-from truthset._text import printable
+from truthset._io.progress import Activity
+from truthset._io.terminal import printable
 from truthset_schemas.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def sql(
     as_json: JsonOption = False,
 ) -> None:
     """Query views such as metrics, samples, matches and errors."""
-    from truthset._sql.engine import translated_errors
+    from truthset._core.sql.engine import translated_errors
 
     query = sys.stdin.read() if query == "-" else query
     if not query.strip():

@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
-from truthset._cli.detection import Geometry
 from truthset._cli.flags import with_flags
 from truthset._cli.options import (
     ByOption,
@@ -27,8 +26,9 @@ from truthset._cli.options import (
 )
 from truthset._cli.plugins import parsed_settings
 from truthset._cli.scoring import Output, class_names
-from truthset._extras import optional_module
-from truthset._progress import Activity
+from truthset._io.extras import optional_module
+from truthset._io.progress import Activity
+from truthset._tasks.detection.command import Geometry
 from truthset_schemas.errors import InputError
 
 _TORCHVISION = "torchvision:"
@@ -166,7 +166,7 @@ def run(
             }
             loaded = replace(loaded, **{key: one for key, one in given.items() if one is not None})
         else:
-            from truthset.formats._class_lists import read_classes
+            from truthset._io.class_lists import read_classes
 
             loaded = ts.maite.from_model(
                 loaded,
@@ -202,7 +202,7 @@ def run(
 
 def _case(dataset: str, split: str | None, images: Path | None) -> Any:
     from truthset._cli.objects import load_object, names_an_object
-    from truthset.formats._recognising import format_of, image_folder, read_dataset
+    from truthset._tasks.detection.recognising import format_of, image_folder, read_dataset
 
     path = Path(dataset)
     if not path.exists() and names_an_object(dataset):

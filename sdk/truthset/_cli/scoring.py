@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import truthset as ts
 from truthset._cli.report import build_report, print_report
-from truthset._progress import Activity
-from truthset._text import printable
+from truthset._io.progress import Activity
+from truthset._io.terminal import printable
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Output:
 
         An evaluator with a version needs the store sooner, for the results that it saves.
         """
-        from truthset._results.evaluators import version_of
+        from truthset._core.results.evaluators import version_of
 
         store = None if self.no_store else ts.Store(self.store)
         early = None if version_of(evaluator) is None else store
@@ -80,7 +80,7 @@ def numbers(option: str, text: str | None, kind: Callable[[str], Any] = float) -
 
 def class_names(text: str | None) -> Any:
     """What `--classes` gives: a file, or names with commas between."""
-    from truthset.formats._class_lists import from_lines
+    from truthset._io.class_lists import from_lines
 
     if text is None:
         return None

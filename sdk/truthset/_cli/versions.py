@@ -10,7 +10,7 @@ import typer
 from truthset._cli.options import JsonOption, StoreOption
 from truthset._cli.output import as_text, print_json, print_table
 from truthset._cli.results import existing_store
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset_schemas.errors import NotFoundError
 
 _KINDS = ("added", "removed", "relabelled", "changed")

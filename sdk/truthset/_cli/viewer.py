@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import truthset as ts
-from truthset._cli import asking
+from truthset._cli import analysis_options as asking
 from truthset._cli.options import (
     EvaluationArgument,
     EvaluatorOption,
@@ -19,8 +19,8 @@ from truthset._cli.options import (
     WhereOption,
 )
 from truthset._cli.plugins import named_evaluator
-from truthset._extras import optional_module
-from truthset._text import printable
+from truthset._io.extras import optional_module
+from truthset._io.terminal import printable
 from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, counted
 
 MediaOption = Annotated[
@@ -89,9 +89,9 @@ def report(
     store: StoreOption = None,
 ) -> None:
     """Write numbers, plots and the worst samples as one HTML file."""
+    from truthset._io.files import written_whole
     from truthset._viewer.media import Roots
     from truthset._viewer.report import report_of
-    from truthset.formats._files import written_whole
 
     checked_count("--samples", samples, 0)
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():

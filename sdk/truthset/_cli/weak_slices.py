@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from truthset._cli import asking
+from truthset._cli import analysis_options as asking
 from truthset._cli.options import (
     EvaluationArgument,
     EvaluatorOption,
@@ -18,7 +18,7 @@ from truthset._cli.options import (
     WhereOption,
 )
 from truthset._cli.output import bold, print_json, print_table, rounded
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset_schemas.errors import counted
 
 if TYPE_CHECKING:

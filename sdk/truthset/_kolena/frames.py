@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from truthset._extras import optional_module
+from truthset._io.extras import optional_module
 from truthset._kolena.cells import NOT_JSON, parsed, revived, to_text
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown

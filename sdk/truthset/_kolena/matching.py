@@ -12,10 +12,10 @@ import numpy as np
 
 from truthset_evaluators.matching.affinities import plain_iou, plain_ious
 from truthset_evaluators.matching.rules import pascal
+from truthset_native import FloatGrid, Ints
 from truthset_schemas.annotation.base import Region
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.extensible import with_attribute
-from truthset_schemas.native import FloatGrid, Ints
 
 GT = TypeVar("GT", bound=Region)
 Inf = TypeVar("Inf", bound=Region)

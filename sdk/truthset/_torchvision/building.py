@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truthset._extras import optional_module
+from truthset._io.extras import optional_module
 from truthset._torchvision.weights import as_state, published_as, read_state
 from truthset_schemas.errors import InputError, counted, listed, shown
 

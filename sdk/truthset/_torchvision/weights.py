@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from truthset._extras import optional_module
+from truthset._io.extras import optional_module
 from truthset_schemas.errors import InputError, listed
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model")

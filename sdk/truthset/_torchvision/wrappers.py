@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from truthset._extras import optional_module
-from truthset._images import as_rgb, checked_image
+from truthset._io.class_lists import Classes, read_classes
+from truthset._io.extras import optional_module
+from truthset._io.images import as_rgb, checked_image
 from truthset._torchvision.building import build, task_of
-from truthset.formats._class_lists import Classes, read_classes
 from truthset.maite._labels import BACKGROUND
 from truthset.maite._targets import DetectionTarget, as_mask, as_pose
 from truthset_schemas.errors import InputError, checked_count, shown

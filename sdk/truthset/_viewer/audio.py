@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._extras import optional_module
+from truthset._io.extras import optional_module
 from truthset._viewer.media import encoded
 from truthset_schemas.errors import InputError
 

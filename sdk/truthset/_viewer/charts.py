@@ -10,14 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from truthset import analysis
-from truthset._results.aggregator import MissingEvaluatorError
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.explaining import diagnosis_of
-from truthset._viewer.numbers import least_confidence
-from truthset_evaluators.confusion import NO_CLASS
-from truthset_evaluators.diagnosis import NotApplicableError
-from truthset_schemas.plot import ConfusionMatrix, CurvePlot, Plot
-from truthset_schemas.plot_figures import (
+from truthset._core.results.aggregator import MissingEvaluatorError
+from truthset._core.results.error_analysis import error_analysis_of
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._viewer.figures import (
     MOST_CLASSES,
     Figure,
     figure_of,
@@ -25,6 +21,10 @@ from truthset_schemas.plot_figures import (
     most_confused,
     omission_in,
 )
+from truthset._viewer.numbers import least_confidence
+from truthset_evaluators.confusion import NO_CLASS
+from truthset_evaluators.error_analysis import NotApplicableError
+from truthset_schemas.plot import ConfusionMatrix, CurvePlot, Plot
 
 Cell = tuple[str | None, str | None]
 _MOST_CONFUSIONS = 8
@@ -110,7 +110,7 @@ def _calibration(evaluation: Evaluation) -> Iterator[Chart]:
 def _confusion(evaluation: Evaluation) -> Iterator[Chart]:
     """Made from its cells, since a thousand classes would make a million."""
     with contextlib.suppress(NotApplicableError, MissingEvaluatorError):
-        found, diagnosis = analysis.confusion_matrix(evaluation), diagnosis_of(evaluation)
+        found, diagnosis = analysis.confusion_matrix(evaluation), error_analysis_of(evaluation)
         errors = dict.fromkeys(found.labels, 0)
         for (true, said), count in found.cells.items():
             errors[true] += count * (true != said)

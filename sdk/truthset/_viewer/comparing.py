@@ -8,8 +8,8 @@ import numpy as np
 from markupsafe import Markup
 
 from truthset import analysis
-from truthset._results.aggregator import MissingEvaluatorError
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.aggregator import MissingEvaluatorError
+from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.numbers import metrics_of
 from truthset._viewer.panels import attempted
 from truthset._viewer.rendering import render
@@ -24,8 +24,8 @@ from truthset.analysis._measuring import (
     whole_of,
 )
 from truthset.analysis._pairing import Pairs, paired
-from truthset_evaluators.resampling import Wanted
-from truthset_schemas.native import Ints
+from truthset_evaluators.resampling import MetricKey
+from truthset_native import Ints
 
 
 class Duel:
@@ -39,7 +39,7 @@ class Duel:
         """Line them up. What cannot be compared is refused."""
         pairs, notes = paired(baseline, candidate)
         try:
-            pairs, changed = under_one_definition(pairs, *map(Wanted, metric_names(candidate)))
+            pairs, changed = under_one_definition(pairs, *map(MetricKey, metric_names(candidate)))
             notes += changed
         except MissingEvaluatorError as error:
             notes.append(str(error))

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.slicing import as_name
-from truthset._sql.engine import literal
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.slicing import as_name
+from truthset._core.sql.engine import literal
 from truthset._viewer.wording import brief
+from truthset_native import Ints
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.native import Ints
 
 _MOST_FIELDS, _MOST_VALUES = 16, 100
 _SAMPLES_PROBED = 2000

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.drawing.label_maps import Naming
 from truthset._viewer.drawing.scene import Pair, Scene
 from truthset._viewer.drawing.staging import THUMBNAIL, Stage
@@ -16,8 +16,8 @@ from truthset._viewer.drawing.subjects import subjects_of
 from truthset._viewer.media import Roots
 from truthset._viewer.numbers import least_confidence
 from truthset._viewer.picking import Picker
+from truthset_native import Ints
 from truthset_schemas.match_columns import matches_from_rows
-from truthset_schemas.native import Ints
 
 
 class Gallery:

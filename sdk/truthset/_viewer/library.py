@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._store.store import Store
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.store.store import Store
 from truthset._viewer import user_sql
 from truthset._viewer.comparing import Duel
 from truthset._viewer.facets import Value, facets_of

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._images import image_size, opened
+from truthset._io.images import image_size, opened
 from truthset_schemas.errors import InputError
 
 Size = tuple[int, int]

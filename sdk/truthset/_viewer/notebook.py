@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 
-from truthset._results.aggregator import MissingEvaluatorError
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.aggregator import MissingEvaluatorError
+from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.numbers import case_table, class_table, metrics_of
 from truthset._viewer.rendering import render
 from truthset_schemas.plot import Plot

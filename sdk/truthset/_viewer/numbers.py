@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._results.aggregator import PartialMetrics
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.aggregator import PartialMetrics
+from truthset._core.results.evaluation import Evaluation, run_of
 
 _MOST_HEADLINES = 6
 _PREFERRED = ("precision", "recall", "f1")

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._sql.views import VIEWS
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.sql.views import VIEWS
 from truthset._viewer import user_sql
 from truthset._viewer.charts import charts_over
 from truthset._viewer.drawing.staging import FULL
@@ -20,8 +20,8 @@ from truthset._viewer.panels import Panels, attempted
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._measuring import rows_of
+from truthset_native import Ints
 from truthset_schemas.errors import InputError, NotFoundError
-from truthset_schemas.native import Ints
 from truthset_schemas.novelty import NoveltySample
 
 PER_PAGE = 12

@@ -9,8 +9,8 @@ from typing import Any
 from markupsafe import Markup
 
 from truthset import analysis
-from truthset._results.aggregator import MissingEvaluatorError, PartialMetrics
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.charts import charts_of
 from truthset._viewer.numbers import case_table, class_table, headlines, metrics_of
 from truthset._viewer.rendering import render
@@ -19,7 +19,7 @@ from truthset.analysis._bootstrap import Bootstrap
 from truthset.analysis._directions import direction_of
 from truthset.analysis._intervals import estimates
 from truthset.analysis._measuring import UnknownMetricError, resolved
-from truthset_evaluators.diagnosis import NotApplicableError
+from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_schemas.errors import TruthsetError
 
 _NEEDS_EVALUATOR = (

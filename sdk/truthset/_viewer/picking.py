@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from truthset import analysis
-from truthset._results.aggregator import MissingEvaluatorError
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.aggregator import MissingEvaluatorError
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.numbers import least_confidence
 from truthset._viewer.selection import Selection
 from truthset.analysis._changes import own_values
 from truthset.analysis._directions import direction_of
 from truthset.analysis._measuring import rows_of, rules_of, sample_column, whole_of
-from truthset_evaluators.diagnosis import NotApplicableError
+from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.evaluator import has_status
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed
-from truthset_schemas.native import Bools, Floats, Ints
 
 _NONE = np.zeros(0, np.int64)
 

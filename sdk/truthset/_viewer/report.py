@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.comparing import Duel
 from truthset._viewer.drawing.scene import Scene
 from truthset._viewer.facets import facets_of

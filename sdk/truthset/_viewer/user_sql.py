@@ -15,14 +15,14 @@ from typing import Any
 import duckdb
 
 from truthset._cli.output import as_text
-from truthset._results.evaluation import Evaluation
-from truthset._sql.engine import connect, literal, translated_errors
-from truthset._sql.syntax import nodes_in, parsed
-from truthset._store.querying import _clashes_in, open_views
-from truthset._store.store import Store
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.sql.engine import connect, literal, translated_errors
+from truthset._core.sql.syntax import nodes_in, parsed
+from truthset._core.store.querying import _clashes_in, open_views
+from truthset._core.store.store import Store
 from truthset.analysis._measuring import rows_of
+from truthset_native import Ints
 from truthset_schemas.errors import InputError, TruthsetWarning
-from truthset_schemas.native import Ints
 
 _MOST_ROWS_SHOWN = 500
 _MOST_ROWS_SAVED = 1_000_000

@@ -11,12 +11,12 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._progress import Activity
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
+from truthset._io.progress import Activity
 from truthset.analysis._measuring import Meter, rows_of
 from truthset_evaluators.resampling import count_draws
+from truthset_native import FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.errors import InputError, checked_count, shown
-from truthset_schemas.native import FloatGrid, Floats, IntGrid, Ints
 
 Interval = tuple[float, float]
 

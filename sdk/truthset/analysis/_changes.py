@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
 from truthset.analysis._measuring import (
     OF_SAMPLES,
     SCORE,
@@ -21,8 +21,8 @@ from truthset.analysis._pairing import Pairs
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_evaluators.measures.over_samples import per_sample
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Bools, Floats, Ints
 from truthset_schemas.places import with_names
 
 _ROUNDING = 1e-12

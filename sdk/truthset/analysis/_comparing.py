@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from truthset._progress import Activity
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
+from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn, renumbered
 from truthset.analysis._changes import TrueObject, changed_objects, changed_samples
 from truthset.analysis._definitions import under_one_definition
@@ -28,9 +28,9 @@ from truthset.analysis._measuring import (
 )
 from truthset.analysis._pairing import Pairs, paired
 from truthset_evaluators.measures.computing import gives
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
+from truthset_native import FloatGrid, IntGrid, Ints
 from truthset_schemas.errors import TruthsetWarning
-from truthset_schemas.native import FloatGrid, IntGrid, Ints
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,8 @@ def compare(
     if of_class and _lacks_classes(candidate, name, of_class):
         notes.append(f"the classes' {of_class} is not compared, since that needs the evaluator")
         of_class = None
-    of_classes = [Wanted(of_class, one) for one in label_names(candidate)] if of_class else []
-    pairs, changed = under_one_definition(pairs, Wanted(name), *of_classes)
+    of_classes = [MetricKey(of_class, one) for one in label_names(candidate)] if of_class else []
+    pairs, changed = under_one_definition(pairs, MetricKey(name), *of_classes)
     resolved(pairs.baseline, name)
     is_lower, assumed = direction_of(name, lower_is_better, candidate, baseline)
     notes += changed + assumed
@@ -135,7 +135,7 @@ def compare(
 
     sides = as_drawn(pairs.baseline), as_drawn(pairs.candidate)
     labels = list({**sides[1].labels, **sides[0].labels}) if of_class else []
-    wanted = [Wanted(name), *(Wanted(str(of_class), label) for label in labels)]
+    wanted = [MetricKey(name), *(MetricKey(str(of_class), label) for label in labels)]
     total = draws * (1 + sum(map(len, parts.values())))
     with Activity("comparing", total, shown=progress) as activity:
 
@@ -166,15 +166,15 @@ def compare(
 def _lacks_classes(evaluation: Evaluation, name: str, of_class: str) -> bool:
     """Whether a measure gives the metric, while its classes need an absent evaluator."""
     aggregator = aggregator_of(evaluation)
-    is_measured = gives(aggregator.measures, Wanted(name))
-    is_by_code = not gives(aggregator.measures, Wanted(of_class, ""))
+    is_measured = gives(aggregator.measures, MetricKey(name))
+    is_by_code = not gives(aggregator.measures, MetricKey(of_class, ""))
     return is_measured and is_by_code and aggregator.lacks("aggregate_labels")
 
 
 def differences(
     pairs: Pairs,
     units: Ints,
-    wanted: Sequence[Wanted],
+    wanted: Sequence[MetricKey],
     lower_is_better: bool,
     bootstrap: Bootstrap,
     activity: Activity,

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from truthset._sql.engine import literal
-from truthset._text import printable
+from truthset._core.sql.engine import literal
+from truthset._io.terminal import printable
 from truthset.analysis._fields import Field
-from truthset_schemas.native import Bools, Bytes, Floats
+from truthset_native import Bools, Bytes, Floats
 
 _MOST_VALUES = 1000
 _CUTS, _FINE_CUTS = 20, 200

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from truthset._results.aggregator import MissingEvaluatorError, are_close
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.recomputing import recomputed
-from truthset._results.run import PLAIN, Run
+from truthset._core.results.aggregator import MissingEvaluatorError, are_close
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.recomputing import recomputed
+from truthset._core.results.run import PLAIN, Run
 from truthset.analysis._measuring import UnknownMetricError, metric_names, value_of
 from truthset.analysis._pairing import Pairs
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.measures.definitions import Mean, formula_of
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.classes import short_name
 
 _USERS_CODE = "the user's code"
 
 
-def _definition(run: Run, wanted: Wanted) -> object:
+def _definition(run: Run, wanted: MetricKey) -> object:
     own, measures = run.info.aggregation, run.aggregator.measures
     if gives(measures, wanted):
         return formula_of(measures[wanted.name])
@@ -28,7 +28,7 @@ def _definition(run: Run, wanted: Wanted) -> object:
     return Mean(wanted.name) if own.base == PLAIN else own.base
 
 
-def under_one_definition(pairs: Pairs, *wanted: Wanted) -> tuple[Pairs, list[str]]:
+def under_one_definition(pairs: Pairs, *wanted: MetricKey) -> tuple[Pairs, list[str]]:
     """The pairs with the baseline's numbers as the candidate defines them, and any warnings.
 
     Raises `MissingEvaluatorError` if the evaluator was edited between them, and is not at hand.
@@ -73,7 +73,7 @@ def under_one_definition(pairs: Pairs, *wanted: Wanted) -> tuple[Pairs, list[str
     return replace(pairs, baseline=baseline), notes[:1]
 
 
-def _has(evaluation: Evaluation, wanted: Wanted) -> bool:
+def _has(evaluation: Evaluation, wanted: MetricKey) -> bool:
     try:
         return wanted.name in metric_names(evaluation, wanted.label)
     except UnknownMetricError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset.analysis._measuring import OF_SAMPLES, SCORE, aggregator_of, measure_of, metric_names
 from truthset_evaluators.measures.definitions import Computed, Measure, inputs_of
 from truthset_schemas.errors import InputError, shown

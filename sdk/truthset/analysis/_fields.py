@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.slicing import as_name
-from truthset._sql.projection import type_of
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.slicing import as_name
+from truthset._core.sql.projection import type_of
 from truthset_schemas.annotation import LabelMap, Mask
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError

@@ -10,7 +10,7 @@ import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from truthset.formats._files import StrPath, checked_path, read_string
+from truthset._io.files import StrPath, checked_path, read_string
 from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, listed, shown
 
 if sys.version_info >= (3, 11):

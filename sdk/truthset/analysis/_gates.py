@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truthset._progress import Activity
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import Bootstrap, Interval
 from truthset.analysis._comparing import differences, gap_between
 from truthset.analysis._conditions import as_literal
@@ -26,7 +26,7 @@ from truthset.analysis._measuring import (
     stated_value,
 )
 from truthset.analysis._pairing import Pairs, paired
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import (
     InputError,
     TruthsetWarning,
@@ -150,7 +150,7 @@ class _Checker:
         self, evaluation: Evaluation, baseline: Evaluation | None, bootstrap: Bootstrap
     ) -> None:
         self._evaluation, self._baseline, self._bootstrap = evaluation, baseline, bootstrap
-        self._comparable: dict[Wanted, Pairs] = {}
+        self._comparable: dict[MetricKey, Pairs] = {}
         self.notes: list[str] = []
 
     @cached_property
@@ -164,7 +164,7 @@ class _Checker:
         self.notes += notes
         return pairs
 
-    def _pairs_for(self, wanted: Wanted) -> Pairs:
+    def _pairs_for(self, wanted: MetricKey) -> Pairs:
         if wanted not in self._comparable:
             self._comparable[wanted], changed = under_one_definition(self._pairs, wanted)
             self.notes += changed
@@ -203,7 +203,7 @@ class _Checker:
         return scope if gate.where is None else scope.where(gate.where)
 
     def _against_limits(
-        self, blank: Outcome, part: Evaluation, wanted: Wanted, bootstrap: Bootstrap
+        self, blank: Outcome, part: Evaluation, wanted: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
         gate, value = blank.gate, stated_value(part, wanted)
         outcome = replace(blank, value=value)
@@ -214,7 +214,7 @@ class _Checker:
         return _judged(outcome, value, _number(value), gate.min, gate.max)
 
     def _against_baseline(
-        self, blank: Outcome, part: Evaluation, wanted: Wanted, bootstrap: Bootstrap
+        self, blank: Outcome, part: Evaluation, wanted: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
         gate, pairs = blank.gate, self._pairs_for(wanted).within(part)
         is_lower, assumed = direction_of(wanted.name, gate.lower_is_better, part, pairs.baseline)

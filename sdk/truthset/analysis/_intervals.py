@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from truthset._progress import Activity
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
+from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn
 from truthset.analysis._measuring import (
     as_drawn,
@@ -18,7 +18,7 @@ from truthset.analysis._measuring import (
     value_of,
 )
 from truthset.analysis._rare_classes import bias_of
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import TruthsetWarning
 
 
@@ -100,7 +100,7 @@ def _warned_of(found: list[Estimate]) -> list[Estimate]:
 
 
 def estimates(
-    evaluation: Evaluation, wanted: Sequence[Wanted], bootstrap: Bootstrap
+    evaluation: Evaluation, wanted: Sequence[MetricKey], bootstrap: Bootstrap
 ) -> list[Estimate]:
     """Several numbers from the same draws."""
     subject, units = as_drawn(evaluation), bootstrap.units(evaluation)
@@ -116,7 +116,7 @@ def estimates(
 
 
 def _estimate(
-    evaluation: Evaluation, wanted: Wanted, value: float | None, ends: Interval | None
+    evaluation: Evaluation, wanted: MetricKey, value: float | None, ends: Interval | None
 ) -> Estimate:
     if value is None or ends is None:
         return Estimate(value, None, None)

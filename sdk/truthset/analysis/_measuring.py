@@ -12,16 +12,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from truthset._results.aggregator import Aggregator
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.run import PLAIN, Aggregation, Run
+from truthset._core.results.aggregator import Aggregator
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.run import PLAIN, Aggregation, Run
 from truthset_evaluators.evaluator import Evaluator, definer_of, mean
 from truthset_evaluators.measures import computing
 from truthset_evaluators.measures.counts import RATES
 from truthset_evaluators.measures.declared import measure_named
 from truthset_evaluators.measures.definitions import Computed, Measure
 from truthset_evaluators.measures.over_samples import metric_column
-from truthset_evaluators.resampling import Resampler, Wanted, draw_by_draw, means_of
+from truthset_evaluators.resampling import MetricKey, Resampler, draw_by_draw, means_of
+from truthset_native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.errors import (
     InputError,
     NotFoundError,
@@ -32,7 +33,6 @@ from truthset_schemas.errors import (
     shown,
 )
 from truthset_schemas.match import SampleEvaluation
-from truthset_schemas.native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.results import BatchResult, Results
 
 T = TypeVar("T")
@@ -150,7 +150,7 @@ def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
     return column
 
 
-def _averaged(evaluation: Evaluation, wanted: Wanted) -> Floats | None:
+def _averaged(evaluation: Evaluation, wanted: MetricKey) -> Floats | None:
     """The column whose mean is wanted, unless it is the evaluator that gives the number."""
     name, label = wanted
     if label is None and run_of(evaluation)[0].info.aggregation == Aggregation(PLAIN):
@@ -162,7 +162,7 @@ def _averaged(evaluation: Evaluation, wanted: Wanted) -> Floats | None:
     return sample_column(evaluation, name)
 
 
-def resolved(evaluation: Evaluation, metric: str | None, label: str | None = None) -> Wanted:
+def resolved(evaluation: Evaluation, metric: str | None, label: str | None = None) -> MetricKey:
     """The number that a user means. With no metric, it is the evaluation's score."""
     if not isinstance(metric, str | None):
         raise InputError(f"metric cannot be {shown(metric)}: it takes a name, such as 'map'")
@@ -171,12 +171,12 @@ def resolved(evaluation: Evaluation, metric: str | None, label: str | None = Non
         name = run_of(evaluation)[0].info.score_metric or SCORE
     if label is not None:
         return _of_class(evaluation, name, str(label))
-    if name in names or _averaged(evaluation, Wanted(name)) is not None:
-        return Wanted(name)
+    if name in names or _averaged(evaluation, MetricKey(name)) is not None:
+        return MetricKey(name)
     if metric is None and len(names) == 1:
-        return Wanted(names[0])
+        return MetricKey(names[0])
     if run_of(evaluation)[0].evaluator is not None and name in evaluation.metrics:
-        return Wanted(name)  # Only this slice has it.
+        return MetricKey(name)  # Only this slice has it.
     lack = "score, so name a metric" if metric is None else f"metric {metric!r}"
     of_samples = [
         OF_SAMPLES + own
@@ -197,7 +197,7 @@ def class_metric(evaluation: Evaluation, name: str) -> str | None:
     return next((one for one in (declared, name) if one in held), None)
 
 
-def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
+def _of_class(evaluation: Evaluation, name: str, label: str) -> MetricKey:
     names = metric_names(evaluation, label)
     own = class_metric(evaluation, name)
     if own is None and (stem := _AVERAGE.sub("", name)) in names:  # The first release did so.
@@ -213,14 +213,14 @@ def _of_class(evaluation: Evaluation, name: str, label: str) -> Wanted:
             f"the classes of {evaluation.model!r} have no metric {name!r}. They have "
             f"{listed(names, 24)}: name one, or declare it with Computed(per_class=...)"
         )
-    return Wanted(own, label)
+    return MetricKey(own, label)
 
 
-def _hook_of(wanted: Wanted) -> str:
+def _hook_of(wanted: MetricKey) -> str:
     return "aggregate" if wanted.label is None else "aggregate_labels"
 
 
-def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
+def value_of(evaluation: Evaluation, wanted: MetricKey) -> float | None:
     """It is None where it is undefined, and for no samples."""
     if not len(evaluation):
         return None
@@ -239,7 +239,7 @@ def value_of(evaluation: Evaluation, wanted: Wanted) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
-def value_if_any(evaluation: Evaluation, wanted: Wanted) -> float | None:
+def value_if_any(evaluation: Evaluation, wanted: MetricKey) -> float | None:
     """For a subset that no user chose. Their code may well fail on one, as if it lacks a class."""
     try:
         return value_of(evaluation, wanted)
@@ -247,7 +247,7 @@ def value_if_any(evaluation: Evaluation, wanted: Wanted) -> float | None:
         return None
 
 
-def stated_value(evaluation: Evaluation, wanted: Wanted) -> float | None:
+def stated_value(evaluation: Evaluation, wanted: MetricKey) -> float | None:
     """The value as it was stored, if it was, so that it needs no evaluator."""
     if (value := value_of(evaluation, wanted)) is not None or as_drawn(evaluation) is evaluation:
         return value
@@ -267,7 +267,7 @@ class Meter:
         return in_threads(work, jobs) if self.is_built_in else list(map(work, jobs))
 
 
-def meter_of(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+def meter_of(evaluation: Evaluation, wanted: Sequence[MetricKey]) -> Meter:
     """Its weights have a column for each of the evaluation's samples."""
     measures, places = aggregator_of(evaluation).measures, defaultdict(list)
     for place, one in enumerate(wanted):
@@ -285,24 +285,24 @@ def meter_of(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
     )
 
 
-def _by_measures(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+def _by_measures(evaluation: Evaluation, wanted: Sequence[MetricKey]) -> Meter:
     measures = aggregator_of(evaluation).measures
     return Meter(computing.resampler(measures, evaluation._results, wanted), True)
 
 
-def _by_means(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+def _by_means(evaluation: Evaluation, wanted: Sequence[MetricKey]) -> Meter:
     columns, rows = (_averaged(evaluation, one) for one in wanted), rows_of(evaluation)
     return Meter(means_of([one[rows] for one in columns if one is not None]), True)
 
 
-def _by_evaluator(evaluation: Evaluation, wanted: Sequence[Wanted]) -> Meter:
+def _by_evaluator(evaluation: Evaluation, wanted: Sequence[MetricKey]) -> Meter:
     evaluator, whole, rows = rules_of(evaluation), whole_of(evaluation), rows_of(evaluation)
     hooks = set(map(_hook_of, wanted))
     aggregator_of(evaluation).require(*hooks)
     aggregator_of(evaluation).check_unedited()
-    definer = definer_of(evaluator, "_resampler", *hooks)
-    is_unchanged = "_resampler" in vars(definer) and not vars(evaluator).keys() & hooks
-    if is_unchanged and (fast := evaluator._resampler(Results(whole, rows), wanted)):
+    definer = definer_of(evaluator, "make_resampler", *hooks)
+    is_unchanged = "make_resampler" in vars(definer) and not vars(evaluator).keys() & hooks
+    if is_unchanged and (fast := evaluator.make_resampler(Results(whole, rows), wanted)):
         return Meter(fast, True)
 
     def measure(drawn: Ints) -> FloatGrid:

@@ -9,18 +9,18 @@ from dataclasses import replace
 import duckdb
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._results.explaining import explaining
-from truthset._results.run import Run
-from truthset._sql.engine import connect, first_line, quoted, register
-from truthset._sql.projection import presented
-from truthset._sql.syntax import split_at_and
-from truthset_evaluators.diagnosis import ObjectFields
+from truthset._core.results.error_analysis import explaining
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.run import Run
+from truthset._core.sql.engine import connect, first_line, quoted, register
+from truthset._core.sql.projection import presented
+from truthset._core.sql.syntax import split_at_and
+from truthset_evaluators.error_analysis import ObjectFields
+from truthset_native import Bools
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.tables import as_table
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.native import Bools
 
 _SETTING = "where_objects"
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation
-from truthset._results.explaining import explaining
-from truthset_evaluators.claims import Claims
+from truthset._core.results.error_analysis import explaining
+from truthset._core.results.evaluation import Evaluation
 from truthset_evaluators.ratios import by_label
+from truthset_evaluators.scored_predictions import ScoredPredictions
+from truthset_native import Floats
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.match_columns import label_of
-from truthset_schemas.native import Floats
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def operating_point(
     return OperatingPoint(FrozenDict(counts.pooled_numbers()), freeze(by_label(list(named), each)))
 
 
-def _thresholds(claims: Claims, given: Any, default: float | None) -> Floats:
+def _thresholds(claims: ScoredPredictions, given: Any, default: float | None) -> Floats:
     if not isinstance(given, Mapping):
         return np.full(len(claims.names), checked_confidence("operating_point", given))
     known = {

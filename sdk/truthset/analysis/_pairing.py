@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset.analysis._measuring import part_of, rows_of, whole_of
 from truthset.analysis._truths import same_truths
 from truthset_evaluators.code_hash import FUNCTION_CODE, has_changed
+from truthset_native import Ints
 from truthset_schemas.changes import content_keys
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.evolution import Comparer
-from truthset_schemas.native import Ints
 
 # Two models may put their answers in different fields, and be scored alike.
 _FREE_SETTINGS = ("inference_field", FUNCTION_CODE)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
 from truthset.analysis._measuring import measure_of, rows_of, whole_of
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.measures.definitions import AveragePrecision, Computed
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
+from truthset_native import Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.native import Ints
 
 # With more rare classes than this, simulated intervals held the true mAP too seldom.
 _RARE_BELOW, _MOST_RARE = 10, 1 / 3
@@ -26,7 +26,7 @@ class Bias(NamedTuple):
     warning: str
 
 
-def bias_of(evaluation: Evaluation, wanted: Wanted, value: float) -> Bias | None:
+def bias_of(evaluation: Evaluation, wanted: MetricKey, value: float) -> Bias | None:
     """None unless it is an average precision, of classes that are often rare."""
     measure = measure_of(evaluation, wanted.name)
     if isinstance(measure, AveragePrecision):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from truthset.analysis._conditions import Condition
-from truthset.analysis._surprise import log_chance_by_groups, log_chances, standardized
-from truthset_schemas.native import Bools, FloatGrid, Floats, Ints
+from truthset.analysis._permutation_test import log_chance_by_groups, log_chances, standardized
+from truthset_native import Bools, FloatGrid, Floats, Ints
 
 # The shares of the chance of a false finding that each form of slice may use up.
 _SHARES = {"value": 1.0, "side": 1.0, "band": 0.3}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from truthset_native import Bools
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import listed
 from truthset_schemas.evolution import Comparer, Fields
-from truthset_schemas.native import Bools
 
 # What differs between two copies of the same ground truth.
 _BOOKKEEPING = frozenset(("id", "image_id", "locator", "metadata"))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from truthset._results.evaluation import Evaluation
-from truthset._results.explaining import diagnosis_of
-from truthset._results.tables import parts_of, repeated
-from truthset._sql.views import DERIVED, VIEWS
-from truthset.analysis._why import calibration, confusion_matrix, error_types
-from truthset_evaluators.diagnosis import NotApplicableError
+from truthset._core.results.error_analysis import error_analysis_of
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.tables import parts_of, repeated
+from truthset._core.sql.views import DERIVED, VIEWS
+from truthset.analysis._error_analysis import calibration, confusion_matrix, error_types
+from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.findings import Findings
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -56,9 +56,9 @@ class Derived:
 
 def _table(view: str, evaluation: Evaluation) -> Column:
     if view == "errors":
-        fields = _finding_fields(evaluation, diagnosis_of(evaluation).errors())
+        fields = _finding_fields(evaluation, error_analysis_of(evaluation).errors())
     elif view == "label_errors":
-        found = diagnosis_of(evaluation).label_errors()
+        found = error_analysis_of(evaluation).label_errors()
         fields = _finding_fields(evaluation, found) | {
             "score": build.numbers(found.scores),
             "rank": build.numbers(np.arange(1, len(found) + 1)),

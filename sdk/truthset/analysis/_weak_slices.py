@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truthset._progress import Activity
-from truthset._results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation
+from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import Bootstrap, Interval
 from truthset.analysis._conditions import conditions_of
 from truthset.analysis._directions import direction_of
@@ -32,14 +32,14 @@ from truthset.analysis._measuring import (
     value_of,
     whole_of,
 )
+from truthset.analysis._permutation_test import graded
 from truthset.analysis._rare_classes import samples_by_class
 from truthset.analysis._search import Search, Terms
-from truthset.analysis._surprise import graded
 from truthset_evaluators.evaluator import has_status
-from truthset_evaluators.resampling import Wanted
+from truthset_evaluators.resampling import MetricKey
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, TruthsetWarning, checked_count
-from truthset_schemas.native import Floats, Ints
 
 # A rare class sways a small block less unevenly, and a rare event shows only in a large one.
 _BLOCKS, _BLOCKS_FOR_USERS_CODE = (32, 256), (48,)
@@ -146,7 +146,7 @@ def _importance(weak: WeakSlice) -> float:
 class _Judge:
     """Puts questions to the metric itself. `sign` makes a higher number a better one."""
 
-    def __init__(self, evaluation: Evaluation, wanted: Wanted, sign: int, seed: int) -> None:
+    def __init__(self, evaluation: Evaluation, wanted: MetricKey, sign: int, seed: int) -> None:
         self._evaluation, self._wanted, self._sign = evaluation, wanted, sign
         # A stream of its own: the same seed must not line it up with a user's random field.
         self._random = np.random.default_rng([seed, *b"weak slices"])

@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from truthset._store.syncing import make_folder, write_synced
-from truthset.formats._files import written_whole
+from truthset._core.store.syncing import make_folder, write_synced
+from truthset._io.files import written_whole
 from truthset_schemas.errors import InputError, shown
 
 _ENDING = r"(?:\.[A-Za-z0-9]{1,8})?"

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset.formats._sail_on.answers import Answers
+from truthset._tasks.novelty.answers import Answers
 from truthset.harness._attachments import checked, detached, with_locators
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of

@@ -11,17 +11,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from truthset.formats._files import read_string, written_whole
-from truthset.formats._folders import folders_in, is_clutter
-from truthset.formats._sail_on.cells import lines_of
-from truthset.formats._sail_on.truth import (
+from truthset._io.files import read_string, written_whole
+from truthset._io.folders import folders_in, is_clutter
+from truthset._io.spelling import composed
+from truthset._tasks.novelty.cells import lines_of
+from truthset._tasks.novelty.truth import (
     TRUTH_ENDING,
     companions,
     file_named,
     name_of_test,
     read_test,
 )
-from truthset.formats._spelling import composed
 from truthset.harness._blind import BLIND, BlindCase
 from truthset.harness._errors import ProtocolError
 from truthset.harness._rules import Rules

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable
 
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset.harness._errors import ProtocolError
 from truthset.harness._rules import LARGEST_REQUEST, LONGEST_NAME, MOST_NAMES
 from truthset_schemas.errors import shown

@@ -16,11 +16,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truthset._results.evaluation import Evaluation
-from truthset._results.run import new_id
-from truthset._store.store import Store
-from truthset._store.syncing import make_folder, sync_folder, write_synced
-from truthset.formats._sail_on.answers import CLASSIFICATION, checked_kind
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.run import new_id
+from truthset._core.store.store import Store
+from truthset._core.store.syncing import make_folder, sync_folder, write_synced
+from truthset._tasks.novelty.answers import CLASSIFICATION, checked_kind
 from truthset.harness._blind import BLIND, describe_samples
 from truthset.harness._catalog import Catalog, Sources
 from truthset.harness._checks import (

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset.formats._sail_on.answers import (
+from truthset._tasks.novelty.answers import (
     CHARACTERIZATION,
     CLASSIFICATION,
     DETECTION,

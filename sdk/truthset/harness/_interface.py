@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from truthset._running.inferring import infer
-from truthset._running.plan import Inputs
-from truthset.formats._files import StrPath, checked_path, read_string
+from truthset._core.running.inferring import infer
+from truthset._core.running.plan import Inputs
+from truthset._io.files import StrPath, checked_path, read_string
 from truthset.harness._attachments import attached, with_locators
 from truthset.harness._blind import BLIND, restore_sample
 from truthset.harness._checks import checked_round, checked_text, checked_texts, checked_threshold

@@ -15,8 +15,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from truthset._store.syncing import make_folder
-from truthset.formats._sail_on.answers import Answers
+from truthset._core.store.syncing import make_folder
+from truthset._tasks.novelty.answers import Answers
 from truthset.harness._records import Progress, Session
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column

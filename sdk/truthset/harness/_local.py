@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from truthset._results.evaluation import Evaluation
-from truthset._store.store import Store
-from truthset.formats._files import StrPath, checked_path
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.store.store import Store
+from truthset._io.files import StrPath, checked_path
 from truthset.harness._blind import BlindCase
 from truthset.harness._catalog import Sources
 from truthset.harness._engine import Engine, scratch_for

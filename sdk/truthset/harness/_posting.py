@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset.formats._sail_on.answers import CLASSIFICATION, DETECTION, Answers
+from truthset._tasks.novelty.answers import CLASSIFICATION, DETECTION, Answers
 from truthset.harness._errors import ProtocolError
 from truthset.harness._ledger import Key, Ledger, pack
 from truthset.harness._records import CLOSING, Progress, Session

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from truthset.formats._sail_on.answers import CHARACTERIZATION, CLASSIFICATION, DETECTION, SCORED
+from truthset._tasks.novelty.answers import CHARACTERIZATION, CLASSIFICATION, DETECTION, SCORED
 from truthset.harness._errors import ProtocolError, RoundError
 from truthset.harness._rules import MOST_KINDS
 from truthset_schemas.errors import listed

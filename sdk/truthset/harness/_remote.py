@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset.formats._files import StrPath, checked_path
+from truthset._io.files import StrPath, checked_path
 from truthset.harness._interface import TestAndEvaluationHarness
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from truthset.formats._sail_on.settings import COUNTS
+from truthset._tasks.novelty.settings import COUNTS
 from truthset.harness._errors import ProtocolError
 from truthset_schemas.errors import InputError, checked_count, listed, shown
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from truthset._results.evaluation import Evaluation
-from truthset._running.plan import Plan
-from truthset._running.scoring import score
-from truthset.formats._sail_on.answers import Answers
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.running.plan import Plan
+from truthset._core.running.scoring import score
+from truthset._tasks.novelty.answers import Answers
 from truthset.harness._ledger import unpack
 from truthset.harness._records import CLOSING, Progress, Session
 from truthset.harness._rules import RED_LIGHT

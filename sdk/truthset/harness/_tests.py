@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset.formats._joining import by_file_name
-from truthset.formats._sail_on.answers import (
+from truthset._io.joining import by_file_name
+from truthset._tasks.novelty.answers import (
     CHARACTERIZATION,
     CLASSIFICATION,
     Answers,
     parse_answers,
 )
-from truthset.formats._sail_on.predictions import inferences_of
-from truthset.formats._sail_on.truth import SailOnTest
+from truthset._tasks.novelty.predictions import inferences_of
+from truthset._tasks.novelty.truth import SailOnTest
 from truthset.harness._blind import BLIND, BlindCase, inferences_from, parse_inferences
 from truthset.harness._errors import ProtocolError
 from truthset.harness._records import CLOSING, INFERENCES
@@ -28,11 +28,11 @@ from truthset.harness._rules import MOST_LINES, RED_LIGHT, VISIBLE, Rules
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
 from truthset_evaluators.novelty.ranking import ScoreRows
+from truthset_native import Ints
 from truthset_schemas.cases import content_of
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
-from truthset_schemas.native import Ints
 
 
 class NoveltyTest:

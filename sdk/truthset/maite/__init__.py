@@ -1,6 +1,6 @@
 """Datasets, models and metrics to and from MAITE, for detection and image classification."""
 
-from truthset._images import load_image
+from truthset._io.images import load_image
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import from_model

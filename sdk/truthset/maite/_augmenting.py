@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from truthset._boxes import Boxes
-from truthset._held_images import copied
-from truthset._images import checked_input
-from truthset._running.plan import Inputs
-from truthset.formats._class_lists import told_apart
+from truthset._core.running.plan import Inputs
+from truthset._io.class_lists import told_apart
+from truthset._io.held_images import copied
+from truthset._io.images import checked_input
+from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._collecting import carried_over
 from truthset.maite._from_dataset import id_of
 from truthset.maite._metadata import Datum, kept

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from truthset._boxes import Boxes
-from truthset.formats._class_lists import told_apart
+from truthset._io.class_lists import told_apart
+from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import Names, agreed, index2label_of
 from truthset.maite._metadata import Datum, datum_of, distinct_ids

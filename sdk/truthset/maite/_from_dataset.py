@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from truthset._held_images import SCHEME, checksum, register
-from truthset._images import checked_image
-from truthset._progress import Activity
-from truthset.formats._class_lists import told_apart
+from truthset._io.class_lists import told_apart
+from truthset._io.held_images import SCHEME, checksum, register
+from truthset._io.images import checked_image
+from truthset._io.progress import Activity
 from truthset.maite._labels import index2label_of
 from truthset.maite._metadata import datum_of, distinct_ids
 from truthset.maite._own_types import as_sample, as_type, require_subclass

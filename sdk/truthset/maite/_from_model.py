@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from truthset._held_images import SCHEME
-from truthset._progress import say
-from truthset.formats._class_lists import told_apart
+from truthset._io.class_lists import told_apart
+from truthset._io.held_images import SCHEME
+from truthset._io.progress import say
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import (
     Names,

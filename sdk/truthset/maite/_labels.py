@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from truthset.formats._class_lists import read_classes, told_apart
+from truthset._io.class_lists import read_classes, told_apart
 from truthset_evaluators.class_names import in_natural_order, is_number
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from truthset._images import image_for_model
+from truthset._io.images import image_for_model
 
 
 class Prefetcher:

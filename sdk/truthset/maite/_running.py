@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from truthset._results.evaluation import Evaluation, run_of
-from truthset._running import evaluate as core
-from truthset._running.executors import Executor, cluster_for
-from truthset._running.inferring import infer
-from truthset._store.inferences import SavedInferences
-from truthset._store.store import Store
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.running import evaluate as core
+from truthset._core.running.executors import Executor, cluster_for
+from truthset._core.running.inferring import infer
+from truthset._core.store.inferences import SavedInferences
+from truthset._core.store.store import Store
 from truthset.maite._augmenting import Augmented
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._held_images import SCHEME, checksum
-from truthset._images import as_rgb
+from truthset._io.held_images import SCHEME, checksum
+from truthset._io.images import as_rgb
 
 # The sample and the checksum of each array that a dataset of ours has given out, while it lives.
 _SERVED: dict[int, tuple[Any, str]] = {}

@@ -14,11 +14,11 @@ from truthset_evaluators.classification.answers import Answers, Named, read_answ
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import NoSuchFieldError
+from truthset_native import Ints
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.native import Ints
 
 TASKS = ("detection", "classification")
 _UNLABELLED = "object"

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._boxes import Boxes, as_column
-from truthset.formats._classification.labels import Labels
-from truthset.formats._classification.types import (
+from truthset._tasks.classification.labels import Labels
+from truthset._tasks.classification.types import (
     ClassificationGroundTruth,
     ClassificationInference,
 )
+from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset.maite._labels import Names
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns import build

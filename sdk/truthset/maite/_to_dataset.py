@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from numpy.typing import NDArray
 
-from truthset._images import load_image
-from truthset._running.sample_files import file_states
+from truthset._core.running.sample_files import file_states
+from truthset._io.images import load_image
 from truthset.maite._labels import Names, extended, index2label_of, numbered
 from truthset.maite._metadata import metadata_of
 from truthset.maite._served import served

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import truthset
-from truthset._results.evaluation import Evaluation
-from truthset._results.evaluators import recorded_configuration
-from truthset._running.evaluate import evaluate
-from truthset._store.store import Store
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.evaluators import recorded_configuration
+from truthset._core.running.evaluate import evaluate
+from truthset._core.store.store import Store
 from truthset.maite._collecting import Collector
 from truthset.maite._labels import index2label_of, numbers_by_name
 from truthset.maite._to_dataset import Labels

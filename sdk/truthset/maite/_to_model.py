@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from truthset._images import checked_input
+from truthset._io.images import checked_input
 from truthset.maite._from_model import Caller
 from truthset.maite._labels import Names, extended, index2label_of
 from truthset.maite._own_types import require_subclass

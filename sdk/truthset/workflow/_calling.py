@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from truthset._results.aggregator import checked_plots
+from truthset._core.results.aggregator import checked_plots
 from truthset.workflow._lookup import Lookup
 from truthset.workflow._summaries import fields_of
 from truthset.workflow.evaluator import (

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truthset._results.run import RunInfo, Summary
+from truthset._core.results.run import RunInfo, Summary
 from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
 from truthset.workflow._summaries import summary_of
 from truthset.workflow.evaluator import Evaluator as ClassStyle

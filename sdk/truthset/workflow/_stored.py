@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from truthset._store.history import History, Record, histories
-from truthset._store.store import Store
+from truthset._core.store.history import History, Record, histories
+from truthset._core.store.store import Store
 from truthset.errors import (
     FrozenObjectError,
     IncorrectUsageError,

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from truthset._running.sample_files import InputStates
-from truthset._store.history import Record
-from truthset._store.inferences import SavedInferences
+from truthset._core.running.sample_files import InputStates
+from truthset._core.store.history import Record
+from truthset._core.store.inferences import SavedInferences
 from truthset.workflow._conform import conformed
 from truthset.workflow._stored import Stored, checked_tags
 from truthset.workflow.test_case import TestCase

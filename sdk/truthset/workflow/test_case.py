@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truthset._store.catalog import Catalog, case_record, says_the_same
-from truthset._store.history import History, Record
+from truthset._core.store.catalog import Catalog, case_record, says_the_same
+from truthset._core.store.history import History, Record
 from truthset.errors import IncorrectUsageError, NameConflictError
 from truthset.workflow._conform import conformed_column
 from truthset.workflow._stored import BaseEditor, Stored

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from truthset._progress import Activity, say
-from truthset._results.evaluation import Evaluation
-from truthset._results.run import Reported, Run
-from truthset._running.inferring import infer
-from truthset._running.plan import Plan
-from truthset._running.sample_files import InputStates
-from truthset._store.store import Store
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.run import Reported, Run
+from truthset._core.running.inferring import infer
+from truthset._core.running.plan import Plan
+from truthset._core.running.sample_files import InputStates
+from truthset._core.store.store import Store
+from truthset._io.progress import Activity, say
 from truthset.errors import IncorrectUsageError
 from truthset.workflow._calling import Outcome, fifth_parameter, name_of, outcomes
 from truthset.workflow._conform import conformed

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from truthset._store.catalog import Catalog, as_suite, says_the_same, suite_record
-from truthset._store.history import Record
+from truthset._core.store.catalog import Catalog, as_suite, says_the_same, suite_record
+from truthset._core.store.history import Record
 from truthset.errors import NameConflictError
 from truthset.workflow._stored import BaseEditor, Stored, checked_tags
 from truthset.workflow.test_case import TestCase

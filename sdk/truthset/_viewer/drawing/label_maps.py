@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from truthset._images import opened
+from truthset._io.images import opened
+from truthset._io.masks import read_mask
 from truthset._viewer.drawing.scene import Canvas, Placed
 from truthset._viewer.media import Roots, data_url, encoded
-from truthset.formats._masks import read_mask
 from truthset_schemas.annotation import BitmapMask, LabelMap, SegmentationMask
 from truthset_schemas.annotation.label_map import class_numbers
 

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
-from truthset.formats._files import PADDING, as_text, padded
+from truthset._io.files import PADDING, as_text, padded
 from truthset.harness._errors import ProtocolError, blaming_client
 from truthset.harness._rules import LARGEST_REQUEST, MOST_KINDS
 from truthset_schemas.errors import shown

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from truthset._text import printable
+from truthset._io.terminal import printable
 from truthset.harness._checks import check_size
 from truthset.harness._errors import ProtocolError, RoundError
 from truthset_schemas.errors import TruthsetError

@@ -8,8 +8,8 @@ import warnings
 
 import uvicorn
 
-from truthset._store.store import Store
-from truthset._text import printable
+from truthset._core.store.store import Store
+from truthset._io.terminal import printable
 from truthset.harness._catalog import Sources
 from truthset.harness._engine import Engine
 from truthset.harness._rules import Rules

@@ -1,0 +1,152 @@
+"""Explains a classifier's errors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from truthset_evaluators.classification.decisions import DEFAULT_THRESHOLD, Decisions, decide
+from truthset_evaluators.classification.match_rows import batch_result
+from truthset_evaluators.classification.settings import Settings
+from truthset_evaluators.classification.summary import Summary
+from truthset_evaluators.error_analysis import (
+    LABEL_ERRORS,
+    ErrorAnalysis,
+    NotApplicableError,
+    UnsuitableError,
+)
+from truthset_evaluators.findings import Findings
+from truthset_evaluators.scored_predictions import Bins, ScoredPredictions, are_probabilities
+from truthset_native import Floats
+from truthset_schemas.results import Results
+
+
+class ClassificationErrorAnalysis(ErrorAnalysis):
+    """A threshold is on each class's score if multilabel, and the positive one's if binary.
+
+    Otherwise it is on the score of the predicted class, below which the model names none.
+    """
+
+    def __init__(self, results: Results, settings: Settings) -> None:
+        super().__init__(results)
+        self._settings, self.bins = settings, settings.calibration_bins
+        memo = results.whole.memo
+        if settings not in memo:
+            memo[settings] = decide(results.whole.batch, settings)
+        self._all: Decisions = memo[settings]
+        if self._all.is_multilabel or self._all.positive is not None:
+            self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+
+    @property
+    def matches(self) -> Findings:
+        return self._once("matches", self._matches_in_order_of_classes)
+
+    def confusion(self, confidence: float | None = None) -> Findings:
+        if self._all.is_multilabel:
+            raise NotApplicableError(
+                "a confusion matrix needs one class a sample, and this task is multilabel: "
+                "`labels` has each class's counts"
+            )
+        found = self.matches.within(self.results)
+        if confidence is None:
+            return found
+        decisions = self._scored_decisions()
+        scores, positive = decisions.scores, decisions.positive
+        if scores is None or positive is None:
+            said = np.where(found.confidences >= confidence, found.source_labels, -1)
+        else:
+            said = np.where(scores[positive] >= confidence, positive, 1 - positive)
+        return replace(found, source_labels=said)
+
+    def label_errors(self) -> Findings:
+        return self._once("suspects", self._suspects).within(self.results)
+
+    def claims(self) -> ScoredPredictions:
+        decisions = self._scored_decisions()
+        scores, names, positive = decisions.scores, decisions.classes, decisions.positive
+        if scores is not None and (decisions.is_multilabel or positive is not None):
+            classes = range(len(names)) if positive is None else [positive]
+            truth = np.array([decisions.is_true(label) for label in classes], np.bool_)
+            own = scores if positive is None else scores[[positive]]
+            truth, given = truth.reshape(own.shape), own > -np.inf
+            kept = [names[label] for label in classes]
+            return ScoredPredictions(
+                kept, np.nonzero(given)[0], own[given], truth[given], truth.sum(axis=1)
+            )
+        named = decisions.predicted >= 0
+        assert decisions.confidence is not None
+        if (unsure := named & np.isnan(decisions.confidence)).any():
+            sample_id = self.results.whole.batch.sample_ids[self.results.rows[unsure.argmax()]]
+            raise UnsuitableError(f"the class predicted for sample {sample_id} has no score")
+        labels, support = decisions.predicted[named], np.bincount(decisions.truth, None, len(names))
+        right = labels == decisions.truth[named]
+        return ScoredPredictions(names, labels, decisions.confidence[named], right, support)
+
+    def calibration(self, bins: int) -> Bins:
+        settings = replace(self._settings, calibration_bins=bins)
+        found = Summary(self._scored_decisions(), settings).calibration
+        if found is None:
+            raise UnsuitableError("calibration needs scores from 0 to 1, and not logits")
+        return found
+
+    def _floor(self) -> float:
+        return -np.inf  # The claims are made from all the scores.
+
+    def _scored_decisions(self) -> Decisions:
+        self._check_scores()
+        return self._all if self.results.is_whole else self._all.take(self.results.rows)
+
+    def _check_scores(self) -> None:
+        if self._all.scores is None and self._all.confidence is None:
+            raise NotApplicableError("its predictions have no scores")
+
+    def _matches_in_order_of_classes(self) -> Findings:
+        found = Findings.of(batch_result(self.results.whole.batch, self._all))
+        numbers = {name: number for number, name in enumerate(self._all.classes)}
+        codes = np.array([*map(numbers.__getitem__, found.names), -1])
+        return replace(
+            found,
+            names=self._all.classes,
+            source_labels=codes[found.source_labels],
+            target_labels=codes[found.target_labels],
+        )
+
+    def _suspects(self) -> Findings:
+        """The score is by how much the model prefers its answer to the annotation."""
+        self._check_scores()
+        decisions, matches = self._all, self.matches
+        found = matches.take(np.flatnonzero(matches.source_labels != matches.target_labels))
+        said, true, scores = found.source_labels, found.target_labels, decisions.scores
+        kinds = np.full(len(found), LABEL_ERRORS.index("wrong_class"))
+        if scores is None:
+            margins = found.confidences
+        elif decisions.is_multilabel:
+            own = _shares(scores[np.maximum(said, true), found.samples], scores)
+            margins = np.where(true < 0, own, 1 - own)
+            kinds = np.where(true < 0, *map(LABEL_ERRORS.index, ("missing", "spurious")))
+        elif decisions.positive is not None:
+            own = _positive_shares(scores, decisions.positive)[found.samples]
+            margins = np.where(said == decisions.positive, 2 * own - 1, 1 - 2 * own)
+        else:
+            own, columns = scores[:, found.samples], np.arange(len(found))
+            if not are_probabilities(scores):
+                own = np.exp(own - own.max(axis=0, initial=-np.finfo(float).max))
+                own /= own.sum(axis=0).clip(1)
+            margins = (own[said, columns].clip(0) - own[true, columns].clip(0)) * (said >= 0)
+        return found.ranked(LABEL_ERRORS, kinds, margins)
+
+
+def _shares(some: Floats, scores: Floats) -> Floats:
+    """Some scores, from 0 to 1. They are taken as logits unless all are probabilities."""
+    shares: Floats = some.clip(0, 1) if are_probabilities(scores) else (1 + np.tanh(some / 2)) / 2
+    return shares
+
+
+def _positive_shares(scores: Floats, positive: int) -> Floats:
+    own, other = scores[positive], scores[1 - positive]
+    is_one_score = np.array_equal(other, -own)  # As `decide` lays it out.
+    if is_one_score or are_probabilities(scores):
+        return _shares(own, own)
+    with np.errstate(invalid="ignore"):  # A sample may have neither score.
+        return _shares(own - other, scores)

@@ -1,0 +1,114 @@
+"""Validates settings with pydantic. An error names the parameter and says what it takes.
+
+pydantic takes 0.1 s to import, so an argument that is left at its default is not validated.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from truthset_schemas.errors import ParameterError, listed, shown
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Setting:
+    """The values that a parameter accepts.
+
+    Parameters
+    ----------
+    kind
+        The type. It is strict by default, so that neither `True` nor `"1"` passes as a number.
+    takes
+        The same in words, which follow "it takes" in the error.
+    many
+        Accept one such value or several, and give a tuple.
+    then
+        Converts the valid value. It may refuse it with a `ValueError`.
+    constraints
+        Arguments of `pydantic.Field`, such as `ge`.
+    """
+
+    def __init__(
+        self,
+        kind: Any,
+        takes: str,
+        *,
+        many: bool = False,
+        then: Callable[[Any], Any] = lambda value: value,
+        **constraints: Any,
+    ) -> None:
+        self._kind, self._takes, self._many, self._then = kind, takes, many, then
+        self._constraints: dict[str, Any] = {"strict": True} | constraints
+
+    @functools.cached_property
+    def _validate(self) -> Callable[[Any], Any]:
+        from pydantic import BeforeValidator, Field, TypeAdapter
+
+        constraints = {
+            name: value for name, value in self._constraints.items() if value is not None
+        }
+        kind: Any = Annotated[self._kind, Field(**constraints), BeforeValidator(_from_array)]
+        return TypeAdapter(tuple[kind, ...] if self._many else kind).validate_python
+
+    def validate(self, parameter: str, value: Any, owner: str | None = None) -> Any:
+        """Return the value as plain Python, or raise `ParameterError`."""
+        given = _from_array(value)
+        if self._many and (isinstance(given, str | Mapping) or not isinstance(given, Iterable)):
+            given = [given]
+        validate = self._validate
+        try:
+            return self._then(validate(given))
+        except ValueError:
+            problem = f"cannot be {shown(value)}: it takes {self._takes}"
+            raise ParameterError(parameter, problem, owner) from None
+
+
+def _from_array(value: Any) -> Any:
+    """NumPy's and torch's numbers and arrays, as Python's."""
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+
+
+def one_of(*choices: Any) -> Setting:
+    """A setting that takes one of these values."""
+    return Setting(Literal[choices], f"one of {listed(choices, len(choices))}", strict=None)
+
+
+COUNT = Setting(int, "a whole number from 1 up", ge=1)
+COUNT_FROM_ZERO = Setting(int, "a whole number from 0 up", ge=0)
+NUMBER = Setting(float, "a finite number", allow_inf_nan=False)
+FRACTION = Setting(float, "a number from 0 to 1", ge=0, le=1)
+
+
+def validate_settings(**settings: Setting) -> Callable[[F], F]:
+    """Decorate a function, so that it gets these arguments validated and converted.
+
+    An error in `__init__` starts with the name of the class.
+    """
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        defaults = {name: signature.parameters[name].default for name in settings}
+        owner = function.__qualname__.rpartition(".__init__")[0] or None
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError:
+                return function(*args, **kwargs)  # Python's own message names the function.
+            for name, value in bound.arguments.items():
+                if name in settings and not _is_same(value, defaults[name]):
+                    bound.arguments[name] = settings[name].validate(name, value, owner)
+            return function(*bound.args, **bound.kwargs)
+
+        return cast(F, call)
+
+    return decorate
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and repr(value) == repr(default)

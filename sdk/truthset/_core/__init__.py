@@ -1,0 +1,1 @@
+"""Running, evaluations, the store and SQL. Nothing here knows a task."""

@@ -1,0 +1,1 @@
+"""Reads tables into a user's own types."""

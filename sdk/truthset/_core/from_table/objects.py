@@ -1,0 +1,180 @@
+"""Reads tables into a user's own types, a column for each field."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from truthset._core.from_table.cells import filled, kinds_of, settable_fields
+from truthset._io.files import stem_of
+from truthset._io.joining import rows_by_id
+from truthset._io.tables.frames import table_of
+from truthset._io.tables.table import Table, as_label, simplified
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, listed, shown
+from truthset_schemas.evolution import history_of
+from truthset_schemas.field_types import FieldType
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.json_form import required_keys
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.sample import GroundTruth, Inference, TestSample
+
+
+def case_from_table(
+    name: str, source: Any, sample: Any, ground_truth: Any, columns: Mapping[str, str] | None
+) -> CaseContent:
+    """What `TestCase.from_table` reads."""
+    _check_class("TestCase.from_table: sample", sample, TestSample)
+    _check_class("TestCase.from_table: ground_truth", ground_truth, GroundTruth)
+    table = table_of(source, f"the table of {name!r}")
+    names = _checked_columns(columns, sample, ground_truth)
+    return _Reader(table, names, table.find(names.get("id"), ["id"])).case(
+        name, sample, ground_truth
+    )
+
+
+def predictions_from_table(
+    name: str, source: Any, inference: Any, columns: Mapping[str, str] | None
+) -> PredictionContent:
+    """What `Predictions.from_table` reads."""
+    _check_class("Predictions.from_table: inference", inference, Inference)
+    table, names = table_of(source, f"the table of {name!r}"), _checked_columns(columns, inference)
+    id_column = table.require(names.get("id"), ["id"], "id", "columns={'id': ...}")
+    return _Reader(table, names, id_column).predictions(inference)
+
+
+def read_typed_files(
+    truth: Path, predictions: Path, classes: Sequence[Any], model: str | None
+) -> tuple[TestCase[Any, Any], Predictions[Any]]:
+    """Read two files with the same ids. `classes` are the sample's, truth's and inference's."""
+    true, found = (table_of(path, "") for path in (truth, predictions))
+    name = stem_of(truth)
+    case = case_from_content(
+        name, _Reader(true, {}, true.id_column(None)).case(name, *classes[:2]), None
+    )
+    content = _Reader(found, {}, found.id_column(None)).predictions(classes[2])
+    ids: Any = content.keys
+    rows = rows_by_id(ids, case.sample_ids, str(predictions), repr(name), "row")
+    content = replace(content, inferences=content.inferences.take(rows), keys=case.sample_ids)
+    return case, predictions_from_content(stem_of(predictions) if model is None else model, content)
+
+
+def _check_class(place: str, cls: object, base: type) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise UsageError(f"{place} cannot be {shown(cls)}: it takes a subclass of {base.__name__}")
+
+
+def _checked_columns(columns: Any, *classes: type) -> Mapping[str, str]:
+    if columns is None:
+        return {}
+    if not (isinstance(columns, Mapping) and all(isinstance(one, str) for one in columns.values())):
+        raise UsageError(
+            f"from_table: columns cannot be {shown(columns)}: it takes a dict of column names by "
+            "field name"
+        )
+    known = ["id", *(name for cls in classes for name in settable_fields(cls))]
+    if unknown := [name for name in columns if str(name).partition(".")[0] not in known]:
+        raise InputError(
+            f"from_table: columns has the key {listed(unknown)}, but its keys are fields, which "
+            f"are {listed(dict.fromkeys(known), 12)}, and its values are columns"
+        )
+    return columns
+
+
+def _is_within(column: str, path: str) -> bool:
+    """Whether a column is of a part of the field, as `pose.x` is of `pose`."""
+    steps, depth = column.split("."), path.count(".") + 1
+    return len(steps) > depth and simplified(".".join(steps[:depth])) == simplified(path)
+
+
+class _Reader:
+    """Makes an object of each row. `names` has the columns that are not named as their fields."""
+
+    def __init__(self, table: Table, names: Mapping[str, str], id_column: str | None) -> None:
+        self._table, self._names, self._used = table, names, {id_column}
+        self._ids = None if id_column is None else FrozenList(table.ids(id_column))
+
+    def case(self, name: str, sample: Any, ground_truth: Any) -> CaseContent:
+        """The samples, whose metadata has the columns that neither class reads, and the truths."""
+        cells = self._cells(sample), self._cells(ground_truth)
+        samples, truths = map(self._objects, (sample, ground_truth), cells)
+        if self._ids is None:
+            content = content_of(TestCase(name, zip(samples, truths, strict=True)))
+            return replace(content, provenance=self._provenance)
+        return CaseContent(self._ids, Column.of(samples), Column.of(truths), self._provenance)
+
+    def predictions(self, inference: Any) -> PredictionContent:
+        """The inferences, with their ids."""
+        objects = self._objects(inference, self._cells(inference))
+        return PredictionContent(Column.of(objects), self._ids, self._provenance)
+
+    @property
+    def _provenance(self) -> Provenance:
+        path, warnings = self._table.path, tuple(dict.fromkeys(self._table.warnings))
+        return Provenance(str(path) if isinstance(path, Path) else None, warnings)
+
+    def _cells(self, cls: Any, prefix: str = "") -> dict[str, list[Any]]:
+        """Each field's cells. Those of a nested object may be in columns such as `pose.x`."""
+        table, found = self._table, {}
+        for name, declared in settable_fields(cls).items():
+            path = prefix + name
+            earlier = [prefix + old for old, new in history_of(cls).renamed if new == name]
+            for column, why in table.unread.items():
+                if simplified(column) == simplified(self._names.get(path, path)):
+                    raise InputError(
+                        f"{table.path}: the column {column!r}, for {cls.__name__}.{name}, {why}"
+                    )
+            source = table.find(self._names.get(path), [path, *earlier])
+            classes = [member.cls for member in declared.members if member.kind == "object"]
+            if source is not None:
+                self._used.add(source)
+                found[name] = self._column(source, declared)
+            elif len(classes) == 1 and any(_is_within(one, path) for one in (*table, *self._names)):
+                parts = self._cells(classes[0], f"{path}.")
+                rows = (
+                    dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)
+                )
+                found[name] = [
+                    row if any(one is not None for one in row.values()) else None for row in rows
+                ]
+            elif name in required_keys(cls) and name != "metadata":
+                near = difflib.get_close_matches(path, list(table), 1) or ["..."]
+                raise InputError(
+                    f"{table.path}: it has no column for {cls.__name__}.{name}, but "
+                    f"{listed(table, 12)}. In from_table, name one with "
+                    f"columns={{{path!r}: {near[0]!r}}}"
+                )
+        return {name: cells for name, cells in found.items() if cells}
+
+    def _column(self, source: str, declared: FieldType) -> list[Any]:
+        table, kinds = self._table, kinds_of(declared)
+        if "str" not in kinds:
+            return list(table[source])
+        cells = list(table.texts(source))
+        if table.is_untyped(source) and declared.holds("") and "none" not in kinds:
+            return ["" if cell is None else cell for cell in cells]
+        # An id or a class that is a number in a typed table is text in a CSV file.
+        is_text_only = not kinds & {"int", "float"}
+        return [as_label(cell) if is_text_only and type(cell) is int else cell for cell in cells]
+
+    def _objects(self, cls: Any, cells: dict[str, list[Any]]) -> list[Any]:
+        table, objects = self._table, []
+        if "metadata" in settable_fields(cls) and "metadata" not in cells:
+            cells = cells | {"metadata": list(table.others(self._used))}
+        for row in range(table.rows):
+            try:
+                objects.append(
+                    cls.from_dict(filled(cls, {name: one[row] for name, one in cells.items()}))
+                )
+            except TruthsetError as error:
+                place = (
+                    f"row {row + 1}"
+                    if self._ids is None
+                    else f"the row with id {shown(self._ids[row])}"
+                )
+                raise InputError(f"{table.path}: {place}: {error}") from None
+        return objects

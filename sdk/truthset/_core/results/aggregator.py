@@ -1,0 +1,211 @@
+"""The numbers and plots of any subset of a run: from its measures, and from its evaluator."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+from truthset._core.results.evaluators import aggregation_code, base_of
+from truthset._core.results.run import PLAIN, Numbers, RunInfo
+from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.measures import computing
+from truthset_evaluators.measures.declared import Measures, aggregate_measures
+from truthset_evaluators.measures.definitions import Computed, from_json
+from truthset_schemas.classes import short_name
+from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, counted, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Results
+from truthset_schemas.scalars import unwrapped
+
+
+class MissingEvaluatorError(UsageError):
+    """A slice's metrics need a custom evaluator that was not passed in again."""
+
+
+class PartialMetrics(FrozenDict[str, Any]):
+    """The measures of a slice whose other metrics need the evaluator. Asking for one says so."""
+
+    reason = ""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise MissingEvaluatorError(f"{name!r} is no stored measure, and {self.reason}")
+
+
+class Aggregator:
+    """Sums up results. `evaluator` is None if the user's own is not at hand.
+
+    Attributes
+    ----------
+    measures
+        Those that are stored with the run. They take precedence over what the evaluator gives.
+    rules
+        The evaluator, or else the built-in one that it extended.
+    """
+
+    def __init__(self, info: RunInfo, evaluator: Evaluator | None) -> None:
+        self._info, own = info, info.aggregation
+        self._lacking = own.overrides if evaluator is None else ()
+        self.rules = (base_of(info) or Evaluator()) if evaluator is None else evaluator
+        self.measures = {name: from_json(data) for name, data in own.measures.items()}
+        self._code = None if evaluator is None or info.workflow else own.code
+        self._whole: tuple[Results, Numbers] | None = None
+        # The default `aggregate` would only repeat the stored measures.
+        self._is_all_measured = (
+            own.base == PLAIN and "aggregate" not in own.overrides and bool(self.measures)
+        )
+
+    @cached_property
+    def declared(self) -> Measures:
+        """All that is known of the metrics' meanings, a built-in evaluator's included."""
+        return aggregate_measures(self.rules) | self.measures
+
+    def lacks(self, hook: str) -> bool:
+        """Whether this method is the user's own, and is not at hand."""
+        return hook in self._lacking
+
+    def require(self, *hooks: str) -> None:
+        """Refuse to go on without these methods of the evaluator."""
+        if any(map(self.lacks, hooks)):
+            raise MissingEvaluatorError(self._missing)
+
+    def check_unedited(self) -> None:
+        """Refuse to go on if `aggregate` now gives other numbers, as after a notebook's reload."""
+        if self._code is None or self._whole is None:
+            return
+        if (code := aggregation_code(self.rules)) != self._code:
+            results, before = self._whole
+            now = self._aggregated(Results(results.whole))
+            for name in (name for name in before if not are_close(before[name], now.get(name))):
+                raise UsageError(
+                    f"{self._title('aggregate')} was edited after evaluation {self._info.id} was "
+                    f"made: {name} was {before[name]}, and is now {now.get(name)}. Evaluate again, "
+                    "or open it from a store with evaluator=..."
+                )
+            self._code = code
+
+    def metrics(self, results: Results) -> Numbers:
+        """The overall numbers."""
+        measured = computing.overall(self.measures, results)
+        if measured and self.lacks("aggregate"):
+            partial = PartialMetrics(measured)
+            partial.reason = self._missing
+            return partial
+        return FrozenDict({**self._aggregated(results), **measured})
+
+    def labels(self, results: Results) -> Mapping[str, Numbers]:
+        """The numbers of each class."""
+        measured, found = computing.per_label(self.measures, results), {}
+        if not (computing.has_classes(self.measures) and self.lacks("aggregate_labels")):
+            method = self._title("aggregate_labels")
+            self.require("aggregate_labels")
+            given = self._call("aggregate_labels", results) if len(results) else {}
+            if not isinstance(given, Mapping):
+                raise UsageError(f"{method} must return a dict by label, not {shown(given)}")
+            found = {str(label): checked_metrics(method, one) for label, one in given.items()}
+        for label, row in measured.items():
+            found[label] = FrozenDict({**found.get(label, {}), **row})
+        return FrozenDict(found)
+
+    def plots(self, results: Results) -> list[Plot]:
+        """The evaluator's plots, and then the measures' curves."""
+        if not len(results):
+            return []
+        own = checked_plots(self._title("plots"), self._call("plots", results))
+        titles = {plot.title for plot in own}
+        curves = computing.plots(self.measures, results)
+        return own + [plot for plot in curves if plot.title not in titles]
+
+    def check(self, results: Results, metrics: Numbers, labels: Mapping[str, Numbers]) -> None:
+        """Refuse declarations that the numbers of a whole run contradict."""
+        title, names = self._title("measures"), set(metrics).union(*labels.values())
+        given = self._aggregated(results) if "aggregate" in self._info.aggregation.overrides else {}
+        for name, measure in self.measures.items():
+            if isinstance(measure, Computed):
+                if name not in names and "*" not in name:
+                    raise UsageError(
+                        f"{title}[{name!r}] is Computed, but aggregate gave no such metric. Where "
+                        "a metric is undefined, give it as None"
+                    )
+            elif not are_close(given.get(name, metrics[name]), metrics[name]):
+                raise UsageError(
+                    f"{title}[{name!r}] is {metrics[name]}, but aggregate gives {given[name]} "
+                    "under the same name: rename one, or declare it as Computed"
+                )
+
+    def _aggregated(self, results: Results) -> Numbers:
+        if self._is_all_measured:
+            return {}
+        if self not in results.memo:
+            try:
+                given = self._call("aggregate", results)
+            except UserCodeError:
+                if len(results):
+                    raise
+                given = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
+            results.memo[self] = checked_metrics(self._title("aggregate"), given)
+            if results.is_whole and self._whole is None:
+                self._whole = results, results.memo[self]
+        found: Numbers = results.memo[self]
+        return found
+
+    def _title(self, member: str) -> str:
+        return f"{type(self.rules).__name__}.{member}"
+
+    def _call(self, hook: str, results: Results) -> Any:
+        self.require(hook)
+        try:
+            return getattr(self.rules, hook)(results)
+        except TruthsetError:
+            raise
+        except Exception as error:
+            raise UserCodeError(
+                f"{self._title(hook)} failed on {counted(len(results), 'sample')} of "
+                f"{self._info.tests!r}: {type(error).__name__}: {error}"
+            ) from error
+
+    @property
+    def _missing(self) -> str:
+        info, name = self._info, short_name(self._info.evaluator)
+        call = "" if info.workflow and not name[0].isupper() else "(...)"
+        return (
+            f"evaluation {info.id} used your own {name}, whose code a store does not keep: in "
+            f"Python, open it with store.evaluation({info.id!r}, evaluator={name}{call}). SQL, the "
+            "stored metrics and declared measures need no evaluator"
+        )
+
+
+def are_close(one: Any, other: Any) -> bool:
+    """Whether two metrics are equal but for rounding."""
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
+    return bool(one == other)
+
+
+def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
+    """Return what `aggregate` gave as Python numbers, with None for NaN."""
+    if not isinstance(metrics, Mapping):
+        raise UsageError(f"{method} must return a dict of numbers by name, not {shown(metrics)}")
+    checked: dict[str, float | None] = {}
+    for name, given in metrics.items():
+        value = given if type(given) is float else unwrapped(given)
+        if not isinstance(name, str) or not isinstance(value, numbers.Real | None):
+            raise UsageError(
+                f"{method} must return numbers or None by name, but {shown(name)} is {shown(given)}"
+            )
+        if isinstance(value, numbers.Integral):
+            checked[name] = int(value)
+        else:
+            checked[name] = None if value is None or math.isnan(value) else float(value)
+    return FrozenDict(checked)
+
+
+def checked_plots(method: str, plots: object) -> list[Plot]:
+    """Return what `plots` gave as a list. None is no plots."""
+    found = list(plots) if isinstance(plots, Iterable) else [] if plots is None else None
+    if found is None or not all(isinstance(plot, Plot) for plot in found):
+        raise UsageError(f"{method} must give a list of plots, not {shown(plots)}")
+    return found

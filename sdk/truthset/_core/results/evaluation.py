@@ -1,0 +1,269 @@
+"""The result of scoring a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from truthset._core.results.aggregator import PartialMetrics
+from truthset._core.results.run import PLAIN, Aggregation, CaseInfo, Failure, Numbers, Run, Summary
+from truthset_evaluators.evaluator import mean
+from truthset_evaluators.measures.definitions import Measure
+from truthset_native import Ints
+from truthset_schemas.classes import short_name
+from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.lazy import provided
+from truthset_schemas.match import SampleEvaluation
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import Results
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+class Evaluation(Sequence[SampleEvaluation]):
+    """A model's results on some samples: all that were scored, or a slice of them.
+
+    It is a sequence of `SampleEvaluation`s. Get one from `evaluate` or from a `Store`.
+    """
+
+    def __init__(self, run: Run, rows: Ints | None = None, case: CaseInfo | None = None) -> None:
+        self._run = run
+        self._picked = rows  # None unless it is a slice.
+        self._case = case  # None unless it is within one case of a suite.
+
+    @property
+    def id(self) -> str:
+        """Unique to the run. Slices share it."""
+        return self._run.info.id
+
+    @property
+    def task(self) -> str:
+        """The evaluator's task, such as `detection`."""
+        return self._run.info.task
+
+    @property
+    def model(self) -> str:
+        """The model's name."""
+        return self._run.info.model
+
+    @property
+    def model_version(self) -> str | None:
+        """The model's version, if it has one."""
+        return self._run.info.model_version
+
+    @property
+    def reused(self) -> int:
+        """How many inferences were taken from the store, without calling the model."""
+        return self._run.info.reused
+
+    @property
+    def tests(self) -> str:
+        """The name of the test case or suite."""
+        return self._case.name if self._case else self._run.info.tests
+
+    @property
+    def tests_version(self) -> int | None:
+        """The version of the test case or suite, once a store has given it one."""
+        versions = {case.name: case.version for case in self._run.info.cases}
+        return versions[self.tests] if self._case else self._run.info.tests_version
+
+    @property
+    def cases(self) -> Mapping[str, Evaluation]:
+        """The results on each test case, by its name."""
+        if self._case or not self._run.info.is_suite:
+            return {self.tests: self}
+        return self._suite_cases
+
+    @property
+    def configuration(self) -> Mapping[str, Any]:
+        """The evaluator's settings."""
+        return FrozenDict(self._run.info.configuration)
+
+    @property
+    def created_at(self) -> datetime:
+        """When it was scored, in UTC."""
+        return self._run.info.created_at
+
+    @property
+    def created_on(self) -> datetime:
+        """Bioacoustics' name for `created_at`."""
+        return self.created_at
+
+    @property
+    def evaluation_task(self) -> str:
+        """Bioacoustics' name for `task`."""
+        return self.task
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What looked amiss in the input."""
+        return list(self._run.info.warnings)
+
+    @property
+    def failures(self) -> Sequence[Failure]:
+        """The samples of the test case or suite that failed under `on_failure="record"`.
+
+        They are in no metric and in no slice. Each has `sample_id`, `sample`, `test_cases`, `stage`
+        (`model` or `evaluator`) and `error`.
+        """
+        found = self._run.scored.failures if self._run.info.failed else ()
+        return [one for one in found if not self._case or self._case.name in one.test_cases]
+
+    @property
+    def measures(self) -> Mapping[str, Measure]:
+        """The definition of each metric, as far as the evaluator has declared it."""
+        return FrozenDict(self._run.aggregator.declared)
+
+    @cached_property
+    def metrics(self) -> Mapping[str, Any]:
+        """Each number by name. One that is undefined is None.
+
+        A slice that was opened without its evaluator has only the measures that need no code.
+        """
+        if self._summary:
+            return self._summary.metrics
+        found = self._run.aggregator.metrics(self._results)
+        is_mean = self._run.info.aggregation == Aggregation(PLAIN)
+        if self._is_whole or isinstance(found, PartialMetrics) or (len(self) and not is_mean):
+            return found
+        return FrozenDict({**dict.fromkeys(Evaluation(self._run).metrics), **found})
+
+    @cached_property
+    def labels(self) -> Mapping[str, Mapping[str, Any]]:
+        """The numbers of each class that occurs in these samples."""
+        return self._summary.labels if self._summary else self._run.aggregator.labels(self._results)
+
+    @cached_property
+    def score(self) -> float | None:
+        """The headline number: the evaluator's `score_metric`, or else the mean sample score."""
+        if self._run.reported and self._is_whole:
+            return self._run.reported.score
+        metrics: Numbers = self.metrics
+        name = self._run.info.score_metric
+        if name is None:
+            return mean(self._results.whole.scores.values_at(self._results.rows))
+        if name not in metrics and self._is_whole:
+            raise UsageError(
+                f"{short_name(self._run.info.evaluator)}.score_metric is {name!r}, but the "
+                f"metrics are only {listed(metrics) or 'none'}"
+            )
+        return metrics[name] if isinstance(metrics, PartialMetrics) else metrics.get(name)
+
+    @cached_property
+    def plots(self) -> Sequence[Plot]:
+        """The evaluator's plots of these samples, such as precision-recall curves."""
+        if self._picked is None and self._run.plots is not None:
+            return _Plots(self._run.plots.get(self._case.name if self._case else None, ()))
+        return _Plots(self._run.aggregator.plots(self._results))
+
+    def where(self, predicate: str) -> Evaluation:
+        """The slice of samples for which a SQL predicate is true. Nothing is matched again.
+
+        A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
+        `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` reach the rest.
+        """
+        self._check_unedited()
+        return Evaluation(self._run, self._run.slicer.where(predicate, self._rows), self._case)
+
+    def by(self, field: str, *more: str) -> Mapping[Any, Evaluation]:
+        """A slice for each value of a field or SQL expression, named as in `where`.
+
+        Samples with no value are under None, last. A sample whose value is a list is in the slice
+        of each item. With several fields, the keys are tuples.
+        """
+        self._check_unedited()
+        groups = self._run.slicer.by([field, *more], self._rows)
+        return {
+            key if more else key[0]: Evaluation(self._run, rows, self._case) for key, rows in groups
+        }
+
+    def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """Query the store's views, cut down to this evaluation or slice."""
+        from truthset._core.results.querying import query_evaluation
+
+        return query_evaluation(self, query, params)
+
+    def __len__(self) -> int:
+        if self._picked is None:
+            return (self._case or self._run.info).sample_count
+        return len(self._picked)
+
+    def __iter__(self) -> Iterator[SampleEvaluation]:
+        return iter(self._results)
+
+    @overload
+    def __getitem__(self, index: int) -> SampleEvaluation: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[SampleEvaluation]: ...
+    def __getitem__(self, index: int | slice) -> SampleEvaluation | list[SampleEvaluation]:
+        return self._results[index]
+
+    def __repr__(self) -> str:
+        count = f"{len(self):,}" + (
+            "" if self._is_whole else f" of {self._run.info.sample_count:,}"
+        )
+        return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
+
+    def _repr_html_(self) -> str:
+        return str(provided("evaluation_display").tables_of(self))
+
+    def _check_unedited(self) -> None:
+        if self._run.info.aggregation.code is not None:
+            self._run.aggregator.check_unedited()
+
+    @cached_property
+    def _results(self) -> Results:
+        return Results(self._run.scored.results, self._rows)
+
+    @property
+    def _is_whole(self) -> bool:
+        return self._picked is None and self._case is None
+
+    @property
+    def _rows(self) -> Ints | None:
+        if self._picked is None and self._case:
+            return self._run.scored.members[self._case.name]
+        return self._picked
+
+    @cached_property
+    def _suite_cases(self) -> Mapping[str, Evaluation]:
+        cases = {}
+        for case in self._run.info.cases:
+            rows = self._picked
+            if rows is not None:
+                rows = np.intersect1d(rows, self._run.scored.members[case.name])
+            cases[case.name] = Evaluation(self._run, rows, case)
+        return FrozenDict(cases)
+
+    @property
+    def _summary(self) -> Summary | None:
+        if self._picked is not None or self._run.summaries is None:
+            return None
+        return self._run.summaries.get(self._case.name if self._case else None, Summary())
+
+
+class _Plots(list[Plot]):
+    """A list whose plots a notebook draws."""
+
+    def _ipython_display_(self) -> None:
+        provided("evaluation_display").draw(self)
+
+
+def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
+    """The run behind an evaluation, and its rows there, or None for all."""
+    return evaluation._run, evaluation._rows
+
+
+def checked(run: Run) -> Evaluation:
+    """The evaluation of a new run. A faulty evaluator fails here, and not at some later use."""
+    evaluation = Evaluation(run)
+    evaluation.score  # noqa: B018
+    if run.info.aggregation.overrides and run.info.aggregation.measures:
+        run.aggregator.check(evaluation._results, evaluation.metrics, evaluation.labels)
+    return evaluation

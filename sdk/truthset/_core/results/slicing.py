@@ -1,0 +1,214 @@
+"""Picks and groups samples by SQL expressions."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from truthset._core.sql import views
+from truthset._core.sql.engine import connect, first_line, quoted, register
+from truthset._core.sql.projection import presented
+from truthset_native import Ints
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.tables import as_table
+from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.frozen import freeze
+
+_RESERVED = ("ground_truth", "inference", "metrics")
+_OTHERS = ("sample", "sample_id", "score", "test_cases")
+
+
+class Slicer:
+    """Evaluates expressions over a table of samples, in a database that can reach no file.
+
+    The table has the columns of the `samples` view, or those of them that a test case has.
+    """
+
+    def __init__(self, samples: Column, matches: Callable[[], Column] | None = None) -> None:
+        self._count = len(samples)
+        self._matches = matches
+        self._connection = connect(sealed=True)
+        self._lock = threading.Lock()
+        row = samples.fields()
+        sample = row["sample"].fields()
+        metadata = _metadata(row["sample"])
+        predicted = _metadata(row["inference"]) if "inference" in row else {}
+        self._bare = list(dict.fromkeys([*sample, *metadata, *predicted]))
+        self._own: list[tuple[tuple[str, ...], Column]] = [
+            (("sample", name), one) for name, one in sample.items() if name != "metadata"
+        ]
+        self._own += [(("sample", "metadata", name), one) for name, one in metadata.items()]
+        self._columns: dict[str, Column] = {}
+        for source, names in (
+            (row, _RESERVED),
+            (sample, sample),
+            (metadata, metadata),
+            (row, _OTHERS),
+            (predicted, predicted),
+        ):
+            for name in filter(source.__contains__, names):
+                self._columns.setdefault(name, source[name])
+
+    def where(self, predicate: str, rows: Ints | None) -> Ints:
+        """The rows for which the predicate is true."""
+        numbers, (values,), (kind,) = self._evaluate("where", [predicate], rows)
+        if kind not in ("BOOLEAN", '"NULL"') and any(value is not None for value in values):
+            raise InputError(
+                f"where({shown(predicate)}) gives {kind}, not true or false: "
+                "write a comparison, such as weather = 'rain'"
+            )
+        # With `unnest`, a sample can come more than once.
+        return np.unique(numbers[np.array([value is True for value in values], np.bool_)])
+
+    def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
+        """The rows that have each combination of values, in sorted order."""
+        expressions = [self.expression("by", one, quoted) for one in fields]
+        numbers, columns, _ = self._evaluate("by", expressions, rows)
+        groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for number, *values in zip(numbers.tolist(), *columns, strict=True):
+            for key in itertools.product(*map(_keys_of, values)):
+                groups[key].append(number)
+        return [(key, np.unique(groups[key])) for key in sorted(groups, key=_sort_key)]
+
+    def expression(self, method: str, field: str, spell: Callable[[str], str]) -> str:
+        """The SQL for what may be a field's bare name, however that is spelt."""
+        if not isinstance(field, str):
+            return field  # `_evaluate` refuses it.
+        # SQL would take a name such as `user` for one of its functions.
+        if field.isidentifier() and field.lower() not in map(str.lower, self._columns):
+            raise InputError(f"{method}({field!r}): {self._no_field(quoted(field))}")
+        return spell(field) if field in self._columns else field
+
+    def given(self) -> list[tuple[str, Column]]:
+        """The SQL and the column of all that is known of a sample before a model sees it."""
+        paths = [
+            (path[-1:] if self._columns.get(path[-1]) is column else path, column)
+            for path, column in self._own
+        ]
+        paths += [((name,), self._columns[name]) for name in ("ground_truth", "test_cases")]
+        return [(".".join(map(as_name, path)), column) for path, column in paths if path[-1]]
+
+    def values(self, expressions: Sequence[str], rows: Ints | None) -> list[tuple[list[Any], str]]:
+        """Each expression's value in each row, and its SQL type."""
+        numbers, columns, kinds = self._evaluate("fields", expressions, rows)
+        if not np.array_equal(numbers, np.arange(self._count) if rows is None else rows):
+            raise InputError(
+                f"{listed(expressions)} must give each sample one value, which may be a list"
+            )
+        return list(zip(columns, kinds, strict=True))
+
+    def _evaluate(
+        self, method: str, expressions: Sequence[str], rows: Ints | None
+    ) -> tuple[Ints, list[list[Any]], list[str]]:
+        """Each expression's value in each row, and its SQL type."""
+        call = f"{method}({', '.join(map(shown, expressions))})"
+        if not all(isinstance(one, str) and one.strip() for one in expressions):
+            raise InputError(f"{call}: it takes SQL as text, such as \"weather = 'rain'\"")
+        text = " ".join(expressions)
+        outputs = ", ".join(f"(\n{one}\n)" for one in expressions)
+        with self._lock:
+            try:
+                for one in expressions:
+                    duckdb.SQLExpression(one)  # Refuses anything but a single expression.
+                source = self._source(text, rows)
+                relation = self._connection.sql(
+                    f'SELECT "#row", {outputs} FROM {source} ORDER BY 1'
+                )
+                found = relation.fetchall()
+            except duckdb.Error as error:
+                raise InputError(f"{call}: {self._explain(error)}") from None
+        columns = [[row[at] for row in found] for at in range(len(expressions) + 1)]
+        return np.array(columns[0], np.int64), columns[1:], list(map(str, relation.types[1:]))
+
+    def _source(self, text: str, rows: Ints | None) -> str:
+        """A subquery with the columns that the text may be naming."""
+        count = self._count
+        named: dict[str, str] = {}
+        # SQL ignores case, so of two names that differ only so, the one that was written wins.
+        for name in sorted(self._columns, key=lambda name: name not in text):
+            if name and name.lower().replace('"', '""') in text.lower():
+                named.setdefault(name.lower(), name)
+        fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
+        table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
+        register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
+        if self._matches and re.search(r"\bmatches\b", text.lower()):
+            matches = views.registered(self._connection, "matches", self._matches())
+            views.create(self._connection, "matches", [matches])
+            self._matches = None  # The view is there now.
+        columns = [
+            f"{presented(column, fields[column].layout)} AS {quoted(name)}"
+            for column, name in zip(fields, named.values(), strict=True)
+        ]
+        columns.append('"row" AS "#row"')
+        return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
+
+    def _no_field(self, name: str) -> str:
+        return (
+            f"the samples have no field {name}. They have: {', '.join(self._bare[:40]) or 'none'}. "
+            "ground_truth.x, inference.x and metrics.x reach the rest, and text goes in "
+            "'single quotes'"
+        )
+
+    def _explain(self, error: duckdb.Error) -> str:
+        message = first_line(error)
+        unknown = re.search(r'Referenced (?:column|table) ("[^"]*")', message)
+        if unknown:
+            return self._no_field(unknown[1])
+        if isinstance(error, duckdb.ParserException):
+            return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
+        return message
+
+
+def as_name(name: str) -> str:
+    """A name in SQL, which is quoted only if it must be."""
+    is_plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _keywords()
+    return name if is_plain else quoted(name)
+
+
+@functools.cache
+def _keywords() -> frozenset[str]:
+    query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
+    return frozenset(word for (word,) in connect().sql(query).fetchall())
+
+
+def _metadata(owner: Column) -> dict[str, Column]:
+    """A column for each key of the objects' `metadata`."""
+    metadata = owner.fields().get("metadata")
+    if metadata is None:
+        return {}
+    if metadata.layout.kind != "map":
+        return metadata.fields()
+    dicts = [one or {} for one in metadata]
+    keys = dict.fromkeys(key for one in dicts for key in one if isinstance(key, str))
+    return {key: Column.of(_Looked(dicts, key)) for key in keys}
+
+
+class _Looked(Sequence[Any]):
+    """One key's value in each dict. A map has very many keys, and few are ever asked for."""
+
+    def __init__(self, dicts: list[dict[str, Any]], key: str) -> None:
+        self._dicts, self._key = dicts, key
+
+    def __len__(self) -> int:
+        return len(self._dicts)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._dicts[row].get(self._key)
+
+
+def _keys_of(value: Any) -> Sequence[Any]:
+    items = value if isinstance(value, list) else [value]
+    return [freeze(item) if item == item else None for item in items] or [None]  # NaN is undefined.
+
+
+def _sort_key(key: tuple[Any, ...]) -> list[tuple[bool, Any]]:
+    return [(one is None, repr(one) if isinstance(one, list | dict) else one) for one in key]

@@ -1,0 +1,64 @@
+"""The results of a part of a batch, in a form that can be sent, and joined to those of others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truthset_native import Ints
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.match_columns import FIELDS
+from truthset_schemas.results import Batch, BatchResult
+
+_PARTS_PER_WORKER = 16
+_LARGEST_PART = 2000
+
+Span = tuple[int, int]
+Scorer = Callable[[Batch], BatchResult]
+
+
+class Part(NamedTuple):
+    """Scores, metrics and match fields, each as an array and its layout's JSON.
+
+    It names no class that must be importable or picklable.
+    """
+
+    columns: list[tuple[Any, dict[str, Any]]]
+    match_counts: Ints
+    warnings: Sequence[str]
+
+
+def spans_for(count: int, workers: int) -> list[Span]:
+    """Runs of samples, short enough to keep all workers busy to the end."""
+    size = min(-(-count // (workers * _PARTS_PER_WORKER)), _LARGEST_PART)
+    return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def packed(results: BatchResult) -> Part:
+    """The results, without their batch."""
+    fields = results.matches.fields()
+    absent = build.nulls(len(results.matches))
+    columns = [results.scores, results.metrics, *(fields.get(name, absent) for name in FIELDS)]
+    arrow = [(column.array, column.layout.to_json()) for column in columns]
+    return Part(arrow, np.diff(results.match_offsets), results.warnings)
+
+
+def joined(batch: Batch, parts: Sequence[Part], rows: Ints | None = None) -> BatchResult:
+    """The parts end to end, or some `rows` of that, as the results of a batch."""
+    scores, metrics, *fields = (
+        concatenate([Column(array, Layout.from_json(layout)) for array, layout in pieces])
+        for pieces in zip(*(part.columns for part in parts), strict=True)
+    )
+    counts = np.concatenate([part.match_counts for part in parts])
+    offsets = arrays.offsets_of(counts)
+    matches = build.records(dict(zip(FIELDS, fields, strict=True)), int(offsets[-1]))
+    if rows is not None:
+        scores, metrics = scores.take(rows), metrics.take(rows)
+        matches = matches.take(arrays.ranges(offsets[rows], counts[rows]))
+        offsets = arrays.offsets_of(counts[rows])
+    notes = [note for part in parts for note in part.warnings]
+    return BatchResult(batch, scores, metrics, offsets, matches, notes)

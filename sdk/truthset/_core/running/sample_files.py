@@ -1,0 +1,90 @@
+"""Notices when a file that a sample names has changed under the same name."""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from truthset._io.held_images import SCHEME, any_registered, checksum_at, forget_checksums
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import field_types
+from truthset_schemas.field_types import FieldType
+from truthset_schemas.identity import digest
+
+
+def file_states(samples: Sequence[Any]) -> list[str]:
+    """For each sample, the size and time of its local files, or "" if it has none."""
+    state = functools.lru_cache(maxsize=64)(_state)  # Many samples may name one folder.
+    return [" ".join(filter(None, map(state, _paths(sample)))) for sample in samples]
+
+
+class InputStates(Sequence[str]):
+    """`file_states`, and the checksums of images that a dataset holds, which are read on demand."""
+
+    def __init__(self, samples: Sequence[Any]) -> None:
+        self._samples, self._files = samples, file_states(samples)
+        forget_checksums()
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.given(place, held_state(self._samples[place]))
+
+    def given(self, place: int, held: str) -> str:
+        """A sample's state, when its `held_state` is already known."""
+        return self._files[place] + held
+
+
+def held_state(sample: Any) -> str:
+    """The checksums of a sample's images that a dataset holds."""
+    return "".join(map(checksum_at, held_locators(sample)))
+
+
+def held_locators(sample: Any) -> list[str]:
+    """A sample's locators that a dataset in this process may answer for."""
+    paths = _paths(sample) if any_registered() else ()
+    return [one for one in paths if isinstance(one, str) and one.startswith(SCHEME)]
+
+
+def _state(path: str | PurePath) -> str:
+    try:
+        local = path.removeprefix("file://") if isinstance(path, str) else path
+        found = os.stat(local)
+        if stat.S_ISDIR(found.st_mode):  # Such as the frames of a clip.
+            files = (entry for entry in os.scandir(local) if entry.is_file())
+            return digest(ascii(sorted((entry.name, _state(entry.path)) for entry in files)))
+    except (OSError, ValueError):  # A URL, or a file that the model finds some other way.
+        return ""
+    return f"{found.st_size}@{found.st_mtime_ns}"
+
+
+def _paths(value: Any) -> Iterator[str | PurePath]:
+    """Each `locator` and each `Path`, at any depth."""
+    if isinstance(value, DataObject):
+        cls: type = type(value)
+        for name in _fields_to_search(cls):
+            held = getattr(value, name, None)
+            if name == "locator" and isinstance(held, str):
+                yield held
+            else:
+                yield from _paths(held)
+    elif isinstance(value, PurePath):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths(item)
+
+
+@functools.lru_cache(maxsize=1024)
+def _fields_to_search(cls: type) -> list[str]:
+    declared = field_types(cls)
+    return [name for name in declared if name == "locator" or _may_name_files(declared[name])]
+
+
+def _may_name_files(declared: FieldType) -> bool:
+    return declared.kind in ("object", "path") or any(map(_may_name_files, declared.parts))

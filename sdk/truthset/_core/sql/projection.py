@@ -1,0 +1,200 @@
+"""Presents stored columns in SQL, under one type even where workflows disagree.
+
+A union of scalars reads as one number or text column. Structs are merged by field name. Where the
+same name has clashing types, each type gets a field of its own, such as `visibility__varchar`, and
+the bare name has the type of the first layout that uses it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from truthset._core.sql.engine import literal, quoted
+from truthset_schemas.columns.layout import TYPE, Layout
+
+_SCALARS = {
+    "bool": "BOOLEAN",
+    "int": "BIGINT",
+    "float": "DOUBLE",
+    "timedelta": "DOUBLE",
+    "bytes": "BLOB",
+    "date": "DATE",
+    "time": "TIME",
+    "datetime": "TIMESTAMP",
+    "zoned_datetime": "TIMESTAMPTZ",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A struct's field: what SQL calls it, and the lower-case name that it is stored under."""
+
+    name: str
+    stored: str
+    type: SqlType
+
+
+@dataclass(frozen=True)
+class SqlType:
+    """A scalar's name, NULL for a type that nothing has decided, or LIST, MAP or STRUCT."""
+
+    name: str
+    parts: tuple[SqlType, ...] = ()
+    fields: tuple[Field, ...] = ()
+    is_fixed: bool = dataclasses.field(default=False, compare=False)
+
+    def __str__(self) -> str:
+        if self.name == "STRUCT":
+            return f"STRUCT({', '.join(f'{quoted(one.name)} {one.type}' for one in self.fields)})"
+        if self.name == "LIST":
+            return f"{self.parts[0]}[]"
+        if self.name == "MAP":
+            return f"MAP({self.parts[0]}, {self.parts[1]})"
+        return "INTEGER" if self is NULL else self.name
+
+    def fixed(self) -> SqlType:
+        """The same type, whose integers will not turn into another workflow's floats."""
+        if self is NULL:
+            return self
+        fields = tuple(dataclasses.replace(one, type=one.type.fixed()) for one in self.fields)
+        return SqlType(self.name, tuple(part.fixed() for part in self.parts), fields, is_fixed=True)
+
+    def clashes(self) -> Iterator[str]:
+        """The stored names, at any depth, that have more than one type."""
+        for field in self.fields:
+            if field.name.lower() != field.stored:
+                yield field.stored
+        for part in (*self.parts, *(field.type for field in self.fields)):
+            yield from part.clashes()
+
+
+NULL = SqlType("NULL")
+_TEXT = Layout("str")
+
+
+def _children(layout: Layout) -> dict[str, Layout]:
+    children = dict(zip(layout.column_names, layout.parts, strict=True))
+    return (
+        children | {TYPE: _TEXT}
+        if layout.kind == "object" and len(layout.classes) > 1
+        else children
+    )
+
+
+def type_of(layout: Layout) -> SqlType:
+    """How a column reads in SQL on its own."""
+    if layout.kind == "none":
+        return NULL
+    if layout.kind == "enum":
+        return type_of(layout.parts[0])
+    if not layout.is_struct:
+        nested = {"list": "LIST", "tuple": "LIST", "map": "MAP"}
+        name = nested.get(layout.kind) or _SCALARS.get(layout.kind, "VARCHAR")
+        return SqlType(name, tuple(map(type_of, layout.parts)))
+    fields = [Field(name, name.lower(), type_of(part)) for name, part in _children(layout).items()]
+    names = {field.type.name for field in fields}
+    if layout.kind == "union" and not names & {"LIST", "MAP", "STRUCT"}:
+        if names == {"TIMESTAMP", "TIMESTAMPTZ"}:
+            return SqlType("TIMESTAMPTZ")
+        return SqlType("DOUBLE" if names <= {"BOOLEAN", "BIGINT", "DOUBLE"} else "VARCHAR")
+    return SqlType("STRUCT", fields=tuple(fields)) if fields else NULL
+
+
+def _compatible(one: SqlType, other: SqlType) -> bool:
+    if one is NULL or other is NULL:
+        return True
+    if {one.name, other.name} == {"BIGINT", "DOUBLE"}:
+        return not (one if one.name == "BIGINT" else other).is_fixed
+    return one.name == other.name and all(map(_compatible, one.parts, other.parts))
+
+
+def merged(types: Sequence[SqlType]) -> SqlType:
+    """The one type for several that are compatible. Structs always are."""
+    types = [one for one in dict.fromkeys(types) if one is not NULL]
+    if len(types) < 2:
+        return types[0] if types else NULL
+    if types[0].name != "STRUCT":
+        parts = tuple(map(merged, zip(*(one.parts for one in types), strict=True)))
+        return SqlType(
+            "DOUBLE" if any(one.name == "DOUBLE" for one in types) else types[0].name, parts
+        )
+
+    spellings: dict[str, str] = {}
+    variants: dict[str, list[list[SqlType]]] = {}
+    for field in (field for one in types for field in one.fields):
+        spellings.setdefault(field.stored, field.name)
+        groups = variants.setdefault(field.stored, [])
+        fitting = (group for group in groups if all(_compatible(field.type, one) for one in group))
+        if (group := next(fitting, None)) is None:
+            groups.append([field.type])
+        else:
+            group.append(field.type)
+    fields, taken = [], set(variants)
+    for stored, groups in variants.items():
+        kinds = list(map(merged, groups))
+        fields.append(Field(spellings[stored], stored, kinds[0]))
+        for kind in sorted(kinds, key=_suffix) if len(kinds) > 1 else ():
+            name = f"{spellings[stored]}__{_suffix(kind)}"
+            while name.lower() in taken:
+                name += "_"
+            taken.add(name.lower())
+            fields.append(Field(name, stored, kind))
+    return SqlType("STRUCT", fields=tuple(fields))
+
+
+def _suffix(kind: SqlType) -> str:
+    return "_".join([*map(_suffix, kind.parts), kind.name.lower()])
+
+
+def _is_as_presented(layout: Layout) -> bool:
+    """Whether SQL reads the column as `type_of` says, with no bookkeeping to hide."""
+    if (
+        layout.kind in ("none", "union", "zoned_datetime")
+        or type_of(layout) is NULL
+        or layout.has_keys
+    ):
+        return False
+    return all(map(_is_as_presented, layout.parts))
+
+
+def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> str:
+    """The SQL that reads a stored column as the target type. It is NULL if the types clash."""
+    own = type_of(layout)
+    if own is NULL or not _compatible(own, target):
+        return "NULL" if target is NULL else f"CAST(NULL AS {target})"
+    if own == target and _is_as_presented(layout):
+        return column
+    if layout.kind == "zoned_datetime":
+        return f"struct_extract({column}, 'instant')"
+    if layout.is_struct:
+        children = {
+            name.lower(): (f"struct_extract({column}, {literal(name)})", part)
+            for name, part in _children(layout).items()
+        }
+        if own.name != "STRUCT":
+            members = (f"CAST({presented(*child)} AS {target})" for child in children.values())
+            return f"coalesce({', '.join(members)})"
+        absent = "NULL", Layout("none")
+        entries = (
+            f"{literal(one.name)}: "
+            + projected(*children.get(one.stored, absent), one.type, depth + 1)
+            for one in target.fields
+        )
+        return f"CASE WHEN {column} IS NOT NULL THEN {{{', '.join(entries)}}} END"
+
+    def each(items: str, position: int) -> str:
+        item = projected(f"item{depth}", layout.parts[position], target.parts[position], depth + 1)
+        return f"list_transform({items}, lambda item{depth}: {item})"
+
+    if own.name == "LIST":
+        return each(column, 0)
+    if own.name == "MAP":
+        return f"map({each(f'map_keys({column})', 0)}, {each(f'map_values({column})', 1)})"
+    return f"CAST({column} AS {target})"
+
+
+def presented(column: str, layout: Layout) -> str:
+    """The SQL that reads a stored column on its own."""
+    return projected(column, layout, type_of(layout))

@@ -1,0 +1,79 @@
+"""SQL as DuckDB's parser sees it."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import duckdb
+
+from truthset._core.sql.engine import literal
+
+Node = dict[str, Any]
+
+
+def parsed(query: str) -> Node | None:
+    """The syntax tree of one SELECT, or None if the text is anything else."""
+    try:
+        tree: Node = json.loads(_call("json_serialize_sql", query))
+    except (duckdb.Error, TypeError, ValueError, RecursionError):
+        return None
+    return tree if len(tree.get("statements", ())) == 1 else None
+
+
+@functools.cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})
+
+
+def _call(function: str, text: str) -> str:
+    with _parser().cursor() as cursor:
+        # A parameter would make DuckDB import pandas.
+        return str(cursor.execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
+
+
+def nodes_in(tree: Any) -> Iterator[Node]:
+    """Every node, at any depth."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict):
+            yield node
+        if isinstance(node, dict | list):
+            waiting.extend(node.values() if isinstance(node, dict) else node)
+
+
+def conditions_in(condition: Node | None) -> list[Node]:
+    """The parts that AND joins."""
+    if condition is None:
+        return []
+    if condition["type"] != "CONJUNCTION_AND":
+        return [condition]
+    return [part for child in condition["children"] for part in conditions_in(child)]
+
+
+def text_of(expression: Node, params: Mapping[Any, Any]) -> str | None:
+    """The value of a string or of a parameter, if it is text."""
+    value = None
+    if expression["type"] == "VALUE_PARAMETER":
+        value = params.get(expression["identifier"])
+    elif expression["type"] == "VALUE_CONSTANT" and "literal" in expression:
+        value = expression["literal"]["kind"] == "STRING" and expression["literal"].get("text", "")
+    elif expression["type"] == "VALUE_CONSTANT":  # Before DuckDB 2.
+        value = expression["value"]["type"]["id"] == "VARCHAR" and expression["value"].get("value")
+    return value if type(value) is str else None
+
+
+def split_at_and(predicate: str) -> list[str]:
+    """The parts of an expression that AND joins, as SQL."""
+    tree = parsed(f"SELECT (\n{predicate}\n)")
+    outputs = [] if tree is None else tree["statements"][0]["node"]["select_list"]
+    if not outputs or len(parts := conditions_in(outputs[0])) == 1:
+        return [predicate]
+    texts = []
+    for part in parts:
+        outputs[0] = part
+        texts.append(_call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT "))
+    return texts

@@ -1,0 +1,216 @@
+"""The views, and their columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from truthset._core.results.run import RunInfo
+from truthset._core.sql.engine import literal, quoted, register
+from truthset._core.sql.projection import NULL, SqlType, merged, projected, type_of
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table
+
+_FINDING: dict[str, str | None] = {
+    "evaluation_id": "VARCHAR",
+    "sample_id": "VARCHAR",
+    "source_index": "BIGINT",
+    "target_index": "BIGINT",
+    "source_label": "VARCHAR",
+    "target_label": "VARCHAR",
+    "confidence": "DOUBLE",
+    "affinity": "DOUBLE",
+}
+_OF_CASE: dict[str, str | None] = {"evaluation_id": "VARCHAR", "test_case": "VARCHAR"}
+# Each column's type, or None where users' own fields decide it.
+VIEWS: dict[str, dict[str, str | None]] = {
+    "evaluations": {
+        "evaluation_id": "VARCHAR",
+        "model": "VARCHAR",
+        "tests": "VARCHAR",
+        "task": "VARCHAR",
+        "configuration": "JSON",
+        "score": "DOUBLE",
+        "created_at": "TIMESTAMP",
+        "sample_count": "BIGINT",
+        "model_version": "VARCHAR",
+        "tests_version": "BIGINT",
+        "case_versions": 'STRUCT("name" VARCHAR, "version" BIGINT)[]',
+        "evaluator_name": "VARCHAR",
+        "failed_count": "BIGINT",
+    },
+    "metrics": {
+        **_OF_CASE,
+        "label": "VARCHAR",
+        "name": "VARCHAR",
+        "value": "DOUBLE",
+        "text": "VARCHAR",
+    },
+    "samples": {
+        "evaluation_id": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "sample": None,
+        "ground_truth": None,
+        "inference": None,
+        "score": "DOUBLE",
+        "metrics": None,
+        "test_cases": "VARCHAR[]",
+    },
+    "matches": {
+        **_FINDING,
+        "score": "DOUBLE",
+        "status": "VARCHAR",
+        "metrics": None,
+        "source_field": "VARCHAR",
+        "target_field": "VARCHAR",
+    },
+    "plots": {
+        **_OF_CASE,
+        "kind": "VARCHAR",
+        "title": "VARCHAR",
+        "x_label": "VARCHAR",
+        "y_label": "VARCHAR",
+        "labels": "VARCHAR[]",
+        "series": 'STRUCT("label" VARCHAR, x DOUBLE[], y DOUBLE[])[]',
+        "plot": "JSON",
+    },
+    "failures": {
+        "evaluation_id": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "sample": None,
+        "test_cases": "VARCHAR[]",
+        "stage": "VARCHAR",
+        "error": "VARCHAR",
+    },
+    "errors": {**_FINDING, "type": "VARCHAR"},
+    "error_gains": {**_OF_CASE, "type": "VARCHAR", "count": "BIGINT", "gain": "DOUBLE"},
+    "confusion": {
+        **_OF_CASE,
+        "source_label": "VARCHAR",
+        "target_label": "VARCHAR",
+        "count": "BIGINT",
+    },
+    "calibration": {
+        **_OF_CASE,
+        "low": "DOUBLE",
+        "high": "DOUBLE",
+        "count": "BIGINT",
+        "confidence": "DOUBLE",
+        "observed": "DOUBLE",
+    },
+    "label_errors": {**_FINDING, "type": "VARCHAR", "score": "DOUBLE", "rank": "BIGINT"},
+}
+# No store holds these. Their rows are worked out for the query that names them.
+DERIVED = frozenset(("errors", "error_gains", "confusion", "calibration", "label_errors"))
+_ABSENT = Layout("none")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows for a view: SQL that can follow FROM, and the layout of a row."""
+
+    relation: str
+    layout: Layout
+
+
+def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> Source:
+    """Make like tables in memory one source for a view, under a name that no view has."""
+    register(connection, f"_{view}_table", pa.concat_tables(list(map(as_table, tables))))
+    return Source(f"_{view}_table", tables[0].layout)
+
+
+def column_types(
+    view: str, layouts: Sequence[Layout], chosen: Sequence[Layout] = ()
+) -> dict[str, SqlType]:
+    """The types of the columns that hold users' fields, given the layouts of the rows.
+
+    The chosen layouts' fields keep their types. Where the rest clash, earlier layouts lead.
+    """
+
+    def types_in(some: Sequence[Layout], column: str) -> list[SqlType]:
+        return [type_of(layout.part(column) or _ABSENT) for layout in some]
+
+    return {
+        name: merged([merged(types_in(chosen, name)).fixed(), *types_in(layouts, name)])
+        for name, fixed in VIEWS[view].items()
+        if fixed is None
+    }
+
+
+def create(
+    connection: duckdb.DuckDBPyConnection,
+    view: str,
+    sources: Sequence[Source],
+    types: Mapping[str, SqlType] | None = None,
+) -> None:
+    """Define a view as the rows of all the sources. By default, they decide its types."""
+    if types is None:
+        types = column_types(view, [source.layout for source in sources])
+    selects = []
+    for source in sources or [Source("(SELECT 1 LIMIT 0)", Layout("record"))]:
+        columns = []
+        for name, fixed in VIEWS[view].items():
+            layout = source.layout.part(name) or _ABSENT
+            if fixed is None:
+                value = projected(quoted(name), layout, types.get(name, NULL))
+            else:
+                value = f"CAST({'NULL' if layout == _ABSENT else quoted(name)} AS {fixed})"
+            columns.append(f"{value} AS {quoted(name)}")
+        selects.append(f"SELECT {', '.join(columns)} FROM {source.relation}")
+    connection.execute(f"CREATE VIEW {view} AS {_union(selects)}")
+
+
+def declare(connection: duckdb.DuckDBPyConnection, view: str, types: Mapping[str, SqlType]) -> None:
+    """Define a view that can be listed and described. Reading it is an error, and not no rows."""
+    message = literal(f"the view {view} has rows only in a query that spells out its name")
+    refusal = Source(f"range(1) WHERE error({message})", Layout("record"))
+    create(connection, view, [refusal], types)
+
+
+def _union(selects: list[str]) -> str:
+    """As a balanced tree, since DuckDB limits how deep a query may be."""
+    if len(selects) == 1:
+        return selects[0]
+    half = len(selects) // 2
+    return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
+
+
+def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Column:
+    """The rows of `evaluations`, from each run's facts, its score and its number of samples."""
+    infos = [info for info, _, _ in runs]
+    cases = [case for info in infos for case in info.cases]
+    pinned = {
+        "name": build.texts([case.name for case in cases]),
+        "version": _versions([case.version for case in cases]),
+    }
+    fields = {
+        "evaluation_id": build.texts([info.id for info in infos]),
+        "model": build.texts([info.model for info in infos]),
+        "tests": build.texts([info.tests for info in infos]),
+        "task": build.texts([info.task for info in infos]),
+        "configuration": build.texts([json.dumps(info.configuration) for info in infos]),
+        "score": build.numbers(np.array([score for _, score, _ in runs], np.float64)),
+        "created_at": build.texts(
+            [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
+        ),
+        "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
+        "evaluator_name": build.texts([info.name for info in infos]),
+        "failed_count": build.numbers(np.array([info.failed for info in infos], np.int64)),
+        "model_version": build.texts([info.model_version for info in infos]),
+        "tests_version": _versions([info.tests_version for info in infos]),
+        "case_versions": build.lists(
+            build.records(pinned, len(cases)), arrays.offsets_of([len(one.cases) for one in infos])
+        ),
+    }
+    return build.records(fields, len(runs))
+
+
+def _versions(versions: Sequence[int | None]) -> Column:
+    return build.numbers(np.array(versions, np.float64))  # The view casts them back.

@@ -1,0 +1,175 @@
+"""The named versions of test cases and suites."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from truthset._core.store.cases import describe_case, missing_rows, read_case
+from truthset._core.store.folder import publish
+from truthset._core.store.history import History, Record, histories
+from truthset_schemas.cases import (
+    Stamp,
+    TestCase,
+    TestSuite,
+    case_from_content,
+    cases_of,
+    content_of,
+    stamp_of,
+    stamped_suite,
+)
+from truthset_schemas.errors import InputError, NotFoundError, checked_name, listed
+
+# What makes two versions differ. Where a file was read from does not.
+_SUBSTANCE = ("id", "description", "labels", "cases")
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of a case or a suite. `size` counts a case's samples or a suite's cases."""
+
+    kind: str
+    name: str
+    version: int
+    description: str
+    workflow: str | None
+    created_at: datetime
+    size: int
+
+
+def case_record(case: TestCase[Any, Any]) -> Record:
+    """What a version of a case says."""
+    return describe_case(case) | {"size": len(case)}
+
+
+def suite_record(description: str, cases: Iterable[Record]) -> Record:
+    """What a version of a suite says, given the versions of its cases."""
+    pins = [{key: case[key] for key in ("workflow", "name", "version")} for case in cases]
+    return {"description": description, "cases": pins, "size": len(pins)}
+
+
+def says_the_same(one: Record | None, other: Record) -> bool:
+    """Whether two records describe the same case or suite."""
+    return one is not None and all(one.get(key) == other.get(key) for key in _SUBSTANCE)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Finds, reads and adds versions."""
+
+    root: Path
+
+    def search(self, kind: str, name: str, workflow: str | None) -> History:
+        """The history of a name. With no workflow given, any workflow's will do."""
+        checked_name("TestCase" if kind == "case" else "TestSuite", name)
+        history = History(self.root, kind, workflow, name)
+        if workflow is not None or history.numbers():
+            return history
+        known = histories(self.root, kind)
+        namesakes = [one for one in known if one.name == name]
+        if len(namesakes) > 1:
+            raise InputError(
+                f"the workflows {listed(one.workflow for one in namesakes)} each have a "
+                f"{history}: name the workflow"
+            )
+        if not namesakes:
+            holds = listed(dict.fromkeys(one.name for one in known)) or "none"
+            raise NotFoundError(f"the store {self.root} has no {history}. It has {holds}")
+        return namesakes[0]
+
+    def versions(self, name: str | None) -> list[Version]:
+        """Every version, or those of one name."""
+        return [
+            Version(
+                kind,
+                history.name,
+                record["version"],
+                record["description"],
+                history.workflow,
+                datetime.fromisoformat(record["created_at"]),
+                record["size"],
+            )
+            for kind in ("case", "suite")
+            for history in histories(self.root, kind)
+            if name in (None, history.name)
+            for record in map(history.read, history.numbers())
+        ]
+
+    def read_case(self, record: Record) -> TestCase[Any, Any]:
+        """Open a version of a case."""
+        return read_case(self.root, record)
+
+    def pinned(self, suite: Record) -> list[Record]:
+        """The versions of the cases that a version of a suite holds."""
+        return [
+            History(self.root, "case", pin["workflow"], pin["name"]).read(pin["version"])
+            for pin in suite["cases"]
+        ]
+
+    def read_suite(self, record: Record) -> TestSuite:
+        """Open a version of a suite."""
+        return as_suite(record, list(map(self.read_case, self.pinned(record))))
+
+    def keep_rows(self, cases: Sequence[TestCase[Any, Any]]) -> None:
+        """Store the rows of cases, which must come before any version that names them."""
+        if entries := missing_rows(self.root, cases):
+            publish(self.root, entries)
+
+    def save(self, tests: Any) -> Any:
+        """Make a case or a suite the latest version of its name, and return it as that version."""
+        cases = cases_of(tests)
+        self.keep_rows(cases)
+        if isinstance(tests, TestCase):
+            return _as_case(self._latest(tests, case_record(tests)), tests)
+        # A suite that was opened from the store keeps the versions that it pins.
+        records = [
+            (self._any if stamp_of(case) else self._latest)(case, case_record(case))
+            for case in cases
+        ]
+        record = self._latest(tests, suite_record(tests.description, records))
+        return as_suite(record, list(map(_as_case, records, cases)))
+
+    def versions_used(self, tests: TestCase[Any, Any] | TestSuite) -> list[int]:
+        """The version of a case or suite, and then of each case. Only what is new is added."""
+        records = [self._any(case, case_record(case)) for case in cases_of(tests)]
+        whole = records[0]
+        if isinstance(tests, TestSuite):
+            whole = self._any(tests, suite_record(tests.description, records))
+        return [record["version"] for record in (whole, *records)]
+
+    def _history(self, tests: TestCase[Any, Any] | TestSuite) -> History:
+        stamp = stamp_of(tests)
+        kind = "case" if isinstance(tests, TestCase) else "suite"
+        return History(self.root, kind, stamp.workflow if stamp else None, tests.name)
+
+    def _latest(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
+        return self._history(tests).update(unless_same(record))
+
+    def _any(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
+        """The version that it came from or the newest that is the same, or else a new one."""
+        history = self._history(tests)
+        if tests.version in history.numbers():
+            own = history.read(tests.version)
+            if says_the_same(own, record):
+                return own
+        same = (one for one in history.newest_first() if says_the_same(one, record))
+        return next(same, None) or self._latest(tests, record)
+
+
+def unless_same(record: Record) -> Callable[[Record | None], Record | None]:
+    """A revision that appends a record, unless the newest one says the same."""
+    return lambda latest: None if says_the_same(latest, record) else record
+
+
+def as_suite(record: Record, cases: Sequence[TestCase[Any, Any]]) -> TestSuite:
+    """A version of a suite, given its cases."""
+    suite = TestSuite(record["name"], cases, description=record["description"])
+    return stamped_suite(suite, Stamp(record["workflow"], record["version"]))
+
+
+def _as_case(record: Record, case: TestCase[Any, Any]) -> TestCase[Any, Any]:
+    stamp = Stamp(record["workflow"], record["version"])
+    return case_from_content(case.name, content_of(case), case.labels, case.description, stamp)

@@ -1,0 +1,140 @@
+"""One thing in a store, such as an evaluation: a manifest, and the tables that it lists.
+
+DuckDB does not verify Parquet's own checksums, so the manifest has one for each whole file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from truthset._core.store.parquet import read_table, write_table
+from truthset._core.store.syncing import write_synced
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.errors import StoreError
+
+MANIFEST = "manifest.json"
+_BYTES_AT_ONCE = 2**20
+
+
+class Entry:
+    """An entry's folder. Nothing is given out of it before it has been checked."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._verified: set[str] = set()
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest, once every table has been found at its recorded size."""
+        folder, file = str(self.folder), MANIFEST  # Listing a store does this for each evaluation.
+        try:
+            with open(os.path.join(folder, file), "rb", buffering=0) as stream:
+                content = stream.read().rstrip()
+            if content != _sealed(content[: -len(_sealed(b""))]):
+                raise ValueError("its checksum is wrong")
+            manifest: dict[str, Any] = json.loads(content)
+            del manifest["crc32"]
+            for name, table in manifest["tables"].items():
+                file = f"{name}.parquet"
+                if (found := os.stat(os.path.join(folder, file)).st_size) != table["bytes"]:
+                    raise ValueError(f"it has {found:,} bytes, not {table['bytes']:,}")
+        except _FAULTS as error:
+            raise self._damaged(file, error) from None
+        return manifest
+
+    def has(self, table: str) -> bool:
+        """Whether the manifest lists a table."""
+        return table in self.manifest["tables"]
+
+    def path(self, table: str) -> Path:
+        """Where a table is, once it has been found as it was written."""
+        path = self.folder / f"{table}.parquet"
+        if table not in self._verified:
+            with self.reading(path.name):
+                if _checksum(path) != self.manifest["tables"][table]["crc32"]:
+                    raise ValueError("its checksum is wrong")
+            self._verified.add(table)
+        return path
+
+    def layout(self, table: str) -> Layout:
+        """The layout of a table's rows."""
+        with self.reading(MANIFEST):
+            return self._layouts[table]
+
+    @cached_property
+    def _layouts(self) -> dict[str, Layout]:
+        described = self.manifest["tables"].items()
+        return {name: Layout.from_json(table["layout"]) for name, table in described}
+
+    def table(self, name: str) -> Column:
+        """Read a table."""
+        # A new layout, so that its classes are looked up as they are defined now.
+        layout = Layout.from_json(self.layout(name).to_json())
+        with self.reading(f"{name}.parquet"), pa.OSFile(os.fsencode(self.path(name))) as file:
+            return read_table(file, layout)
+
+    @contextlib.contextmanager
+    def reading(self, file: str) -> Iterator[None]:
+        """Name the file in whatever goes wrong."""
+        try:
+            yield
+        except StoreError:
+            raise
+        except _FAULTS as error:
+            raise self._damaged(file, error) from None
+
+    def is_whole(self) -> bool:
+        """Whether it is there, with all its tables as they were written."""
+        try:
+            return all(map(self.path, self.manifest["tables"]))
+        except StoreError:
+            return False
+
+    def _damaged(self, file: str, error: Exception) -> StoreError:
+        if not self.folder.exists():
+            return StoreError(f"{self.folder} has been deleted")
+        cause = getattr(error, "strerror", None) or error
+        return StoreError(f"{self.folder / file} is damaged or missing: {cause}")
+
+
+_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError)
+
+
+def add_table(folder: Path, name: str, table: Column) -> dict[str, Any]:
+    """Write a table of a new entry, and return what its manifest must say of it."""
+    path = folder / f"{name}.parquet"
+    with path.open("wb") as file:
+        write_table(file, table)
+        file.flush()
+        os.fsync(file.fileno())
+        size = file.tell()
+    return {"bytes": size, "crc32": _checksum(path), "layout": table.layout.to_json()}
+
+
+def add_manifest(folder: Path, facts: Mapping[str, Any], tables: Mapping[str, Any]) -> None:
+    """Write the manifest of a new entry."""
+    text = json.dumps({**facts, "tables": tables})
+    write_synced(folder / MANIFEST, _sealed(text.removesuffix("}").encode()))
+
+
+def _sealed(members: bytes) -> bytes:
+    """End a JSON object with the checksum of all that comes before."""
+    return b'%b, "crc32": "%08x"}' % (members, zlib.crc32(members))
+
+
+def _checksum(path: Path) -> str:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_BYTES_AT_ONCE):
+            checksum = zlib.crc32(chunk, checksum)
+    return f"{checksum:08x}"

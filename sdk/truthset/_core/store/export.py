@@ -1,0 +1,39 @@
+"""Writes the views as the tables of a DuckDB file that needs no truthset."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from truthset._core.sql.engine import literal, translated_errors
+from truthset._core.sql.scope import Scope
+from truthset._core.sql.views import VIEWS
+from truthset._core.store.querying import Reading
+from truthset._core.store.records import StoredRun
+from truthset_schemas.errors import InputError, StoreError
+
+_OLDEST_READER = "v1.2.0"
+
+
+def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
+    """The file appears whole, or not at all."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name the file to write, such as results.duckdb")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists: name another file, or overwrite it (--overwrite)")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as folder:
+            partial = Path(folder) / "partial.duckdb"
+            reading = Reading(runs, Scope.of_views(VIEWS), quiet=True)
+            with translated_errors(), reading.open() as connection:
+                options = f"STORAGE_VERSION '{_OLDEST_READER}'"
+                connection.execute(f"ATTACH {literal(str(partial))} AS export ({options})")
+                for view in VIEWS:
+                    connection.execute(f"CREATE TABLE export.{view} AS FROM memory.{view}")
+                connection.execute("DETACH export")
+            # A log left beside an older file would be replayed into this one.
+            path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
+            partial.replace(path)
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror or error}") from error

@@ -1,0 +1,108 @@
+"""The numbered records of one name. A record never changes, and writers never overwrite one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from truthset._core.store.entry import MANIFEST, Entry
+from truthset._core.store.folder import CATALOG, claim, names_in
+from truthset_schemas.errors import NotFoundError, checked_count, shown
+from truthset_schemas.identity import canonical, digest
+
+Record = Mapping[str, Any]
+_NOUNS = {"case": "test case", "suite": "test suite"}
+
+
+@dataclass(frozen=True)
+class History:
+    """The versions of one case, suite or model, or the successive tags of a suite."""
+
+    root: Path
+    kind: str
+    workflow: str | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"{_NOUNS.get(self.kind, self.kind)} {shown(self.name)}"
+
+    @property
+    def _folder(self) -> Path:
+        # A name is any text, so it is no path.
+        return self.root / CATALOG / self.kind / digest(canonical([self.workflow, self.name]), 32)
+
+    def numbers(self) -> list[int]:
+        """The versions, oldest first."""
+        return _numbers_in(self._folder)
+
+    def newest_first(self) -> Iterator[Record]:
+        """Every record."""
+        return (_record(self._folder, number) for number in reversed(self.numbers()))
+
+    def latest(self) -> Record | None:
+        """The newest record, if there is any."""
+        return next(self.newest_first(), None)
+
+    def read(self, version: int | None = None) -> Record:
+        """One record, by default the newest."""
+        numbers = self.numbers()
+        if not numbers:
+            within = "" if self.workflow is None else f" in the workflow {self.workflow!r}"
+            raise NotFoundError(f"the store {self.root} has no {self}{within}")
+        number = (
+            numbers[-1]
+            if version is None
+            else checked_count(f"The version of the {self}", version, 0)
+        )
+        if number not in numbers:
+            raise NotFoundError(
+                f"the {self} has no version {number}: it has {numbers[0]} to {numbers[-1]}"
+            )
+        return _record(self._folder, number)
+
+    def update(self, revise: Callable[[Record | None], Record | None], first: int = 1) -> Record:
+        """Append what `revise` makes of the newest record, unless that is None. Return the newest.
+
+        If another writer appends first, `revise` is called again on what it wrote.
+        """
+        while True:
+            latest = self.latest()
+            revised = revise(latest)
+            if revised is None:
+                assert latest is not None
+                return latest
+            record = {
+                **revised,
+                "name": self.name,
+                "workflow": self.workflow,
+                "version": first if latest is None else latest["version"] + 1,
+                "created_at": datetime.now(timezone.utc).isoformat(),
+            }
+            if claim(self.root, self._folder / str(record["version"]), record):
+                return record
+
+
+def histories(root: Path, kind: str) -> list[History]:
+    """All that the store has of one kind, by name."""
+    found = []
+    for key in names_in(root / CATALOG / kind):
+        folder = root / CATALOG / kind / key
+        if numbers := _numbers_in(folder):
+            record = _record(folder, numbers[-1])
+            found.append(History(root, kind, record["workflow"], record["name"]))
+    return sorted(found, key=lambda history: (history.name, history.workflow or ""))
+
+
+def _numbers_in(folder: Path) -> list[int]:
+    return sorted(int(name) for name in names_in(folder) if name.isascii() and name.isdigit())
+
+
+def _record(folder: Path, number: int) -> Record:
+    entry = Entry(folder / str(number))
+    with entry.reading(MANIFEST):
+        if entry.manifest["version"] != number:
+            raise ValueError(f"it describes version {entry.manifest['version']}")
+    return entry.manifest

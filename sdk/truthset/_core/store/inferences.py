@@ -1,0 +1,199 @@
+"""A model's inferences, saved as they are made so that no work is done twice."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._core.store.entry import Entry
+from truthset._core.store.folder import INFERENCES, NewEntry, names_in, prepare, publish, writing
+from truthset._core.store.log import Log, read_abandoned
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import StoreError, TruthsetWarning
+from truthset_schemas.identity import canonical, digest
+
+_SECONDS_BETWEEN_SAVES = 0.5
+_SAVED_PER_UNSAVED = 8  # Bounds the share of a fast model's work that a kill can cost.
+
+# A sample's key, the state of its files, and its inference. An inference of None withdraws those
+# saved earlier.
+Row = tuple[str, str, Any]
+
+
+class SavedInferences:
+    """The inferences of one model. Use it as a context around whatever adds to them.
+
+    A model that has a version keeps them for good. One that has none keeps them for one set of
+    tests, until `discard`. Under another `folder`, it keeps an evaluator's results in the same way.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        model: str,
+        version: str | None,
+        *,
+        tests: str | None = None,
+        workflow: str | None = None,
+        variant: str = "",
+        folder: str = INFERENCES,
+    ) -> None:
+        self._root = root
+        self._lasting = version is not None
+        scope = None if self._lasting else tests
+        self._owner = {
+            "workflow": workflow,
+            "model": model,
+            "version": version,
+            "tests": scope,
+            "variant": variant,
+        }
+        self._folder = root / folder / digest(canonical(self._owner), 32)
+        self._adopted: list[Path] = []
+        self._rows: list[Row] = []
+        self._withdrawn = self._saved = self._due = 0
+        self._log: Log | None = None
+        self._saving = threading.Lock()
+        self._paused = threading.Event()
+        self._timer: threading.Thread | None = None
+        self._failure: Exception | None = None
+
+    def find(
+        self, keys: Sequence[str], files: Sequence[str], *, stand_ins: bool = False
+    ) -> list[Any]:
+        """The newest inference of each sample, or None.
+
+        One is left out if the sample's `files` have changed and, unless `stand_ins` will do, if its
+        classes have.
+        """
+        tables = self._tables()
+        places = {key: place for place, key in enumerate(keys)} if tables else {}
+        found: list[Any] = [None] * len(keys)
+        for table in reversed(tables):
+            fields = table.fields()
+            rows = {key: row for row, key in enumerate(fields["key"].array.to_pylist())}
+            wanted = {places.pop(key): row for key, row in rows.items() if key in places}
+            if not (stand_ins or table.layout.is_defined()):
+                continue
+            then = fields["files"].array.to_pylist()
+            wanted = {
+                place: row for place, row in wanted.items() if files[place] in (then[row], "")
+            }
+            values = fields["inference"].values_at(np.array(list(wanted.values()), np.int64))
+            for place, inference in zip(wanted, values, strict=True):
+                found[place] = inference
+        return found
+
+    def withdraw(self, keys: Sequence[str]) -> None:
+        """Set the samples' inferences aside, so that they never mix with new ones."""
+        if self._tables():
+            self._rows += [(key, "", None) for key in keys]
+            self._withdrawn = len(self._rows)
+            self._save()
+
+    def add(self, row: Row) -> None:
+        """Save an inference: at once, or within a moment."""
+        self._rows.append(row)
+        if len(self._rows) >= self._due or self._failure:
+            self._save()
+            if self._timer is None:
+                self._paused.clear()
+                self._timer = threading.Thread(target=self._save_regularly, daemon=True)
+                self._timer.start()
+
+    def flush(self) -> None:
+        """Save what is waiting."""
+        self._paused.set()
+        if self._timer:
+            self._timer.join()
+        self._timer, self._due = None, 0
+        self._save()
+
+    def discard(self) -> None:
+        """Forget what an unversioned model made, now that its evaluation is stored."""
+        if not self._lasting:
+            with writing(self._root):
+                for path in [*self._adopted, *([self._log.path] if self._log else [])]:
+                    path.unlink(missing_ok=True)
+
+    def __enter__(self) -> SavedInferences:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.flush()
+            if self._log and self._lasting:
+                tables = {"inferences": _table(self._rows)}
+                publish(
+                    self._root, [NewEntry(self._log.path.with_suffix(""), self._owner.copy, tables)]
+                )
+                with writing(self._root):
+                    self._log.path.unlink()
+        finally:
+            if self._log:
+                self._log.close()
+
+    def _tables(self) -> list[Column]:
+        """Oldest first. Nothing older than a damaged one is given, since that may replace it."""
+        tables: list[Column] = []
+        for name in names_in(self._folder):
+            path = self._folder / name
+            try:
+                if path.suffix == ".log":
+                    with Entry(self._folder).reading(name):
+                        logged = read_abandoned(path)
+                    self._adopted += [path] * bool(logged)
+                    tables += logged
+                elif path.is_dir():
+                    tables.append(Entry(path).table("inferences"))
+            except StoreError as error:
+                message = (
+                    f"{self._folder.parent.name} saved up to then are not reused, because {error}"
+                )
+                warnings.warn(message, TruthsetWarning, stacklevel=2)
+                tables.clear()
+        return tables
+
+    def _save(self) -> None:
+        with self._saving, writing(self._root):
+            if self._failure:
+                raise self._failure
+            count = len(self._rows)
+            if count == self._saved:
+                return
+            if self._log is None:
+                prepare(self._root, self._folder)
+                self._log = Log(self._folder / f"{time.time_ns():020}-{secrets.token_hex(4)}.log")
+            self._log.append(_table(self._rows[self._saved : count]))
+            self._saved = count
+            self._due = count + (count - self._withdrawn) // _SAVED_PER_UNSAVED
+
+    def _save_regularly(self) -> None:
+        synced = 0
+        try:
+            while not self._paused.wait(_SECONDS_BETWEEN_SAVES):
+                self._save()
+                if self._log and synced < self._saved:
+                    synced = self._saved
+                    with writing(self._root):
+                        self._log.sync()
+        except Exception as error:  # The model's thread raises it.
+            self._failure = error
+
+
+def _table(rows: Sequence[Row]) -> Column:
+    keys, files, inferences = zip(*rows, strict=True)
+    fields = {
+        "key": build.texts(keys),
+        "files": build.texts(files),
+        "inference": Column.of(inferences),
+    }
+    return build.records(fields, len(rows))

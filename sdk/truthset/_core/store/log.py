@@ -1,0 +1,105 @@
+"""A file that grows by whole tables, so that a crash costs at most the last one.
+
+Each frame is a header, the table's layout as JSON, and the table as Parquet.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from truthset._core.store.parquet import read_table
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table
+
+_HEADER = struct.Struct("<IQI")  # The sizes of the layout and of the table, and their CRC-32.
+_OPEN_HERE: set[Path] = set()  # A process does not see its own locks.
+
+
+class Log:
+    """A new log. It is locked while it is open, and the system unlocks it if the process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        _OPEN_HERE.add(path)
+        self._file = path.open("xb")
+        _lock(self._file, exclusive=True)
+
+    def append(self, table: Column) -> None:
+        """Once this returns, the table survives the process."""
+        import pyarrow.parquet
+
+        layout, stream = json.dumps(table.layout.to_json()).encode(), pa.BufferOutputStream()
+        # The model waits for this, and the log is short-lived, so nothing is done to shrink it.
+        pyarrow.parquet.write_table(
+            as_table(table),
+            stream,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+        )
+        data = stream.getvalue()
+        checksum = zlib.crc32(data, zlib.crc32(layout))
+        self._file.writelines([_HEADER.pack(len(layout), len(data), checksum), layout, data])
+        self._file.flush()
+
+    def sync(self) -> None:
+        """Once this returns, what was appended survives the machine."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        """Let other runs take the log over."""
+        with contextlib.suppress(OSError):  # A failed write has been reported by `append`.
+            self._file.close()
+        _OPEN_HERE.discard(self.path)
+
+
+def read_abandoned(path: Path) -> list[Column]:
+    """A log's tables up to the first torn one, or none while its writer has it open."""
+    if path in _OPEN_HERE:
+        return []
+    try:
+        with path.open("rb") as file:
+            return list(_tables(file.read())) if _lock(file, exclusive=False) else []
+    except FileNotFoundError:  # Its writer has just finished.
+        return []
+
+
+def _tables(data: bytes) -> Iterator[Column]:
+    position = 0
+    while position + _HEADER.size < len(data):
+        layout_size, table_size, checksum = _HEADER.unpack_from(data, position)
+        start = position + _HEADER.size
+        position = start + layout_size + table_size
+        body = data[start:position]
+        if not layout_size or position > len(data) or zlib.crc32(body) != checksum:
+            return
+        layout = Layout.from_json(json.loads(body[:layout_size]))
+        yield read_table(arrays.arrow_stream(body[layout_size:]), layout)
+
+
+def _lock(file: BinaryIO, *, exclusive: bool) -> bool:
+    """False if a live process has the file. Where there are no locks, none has."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    # Unlike `flock`, this lock does not live on in the children of a killed process.
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True

@@ -1,0 +1,142 @@
+"""What a store keeps of an evaluation, and how that is read back."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._core.results import tables
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluators import evaluator_for
+from truthset._core.results.recomputing import with_evaluator
+from truthset._core.results.run import Reported, Run, RunInfo, Scored, Summary
+from truthset._core.running.sample_index import gather
+from truthset._core.store.cases import describe_case, missing_rows, read_case
+from truthset._core.store.catalog import Catalog
+from truthset._core.store.entry import MANIFEST, Entry
+from truthset._core.store.folder import EVALUATIONS, NewEntry, publish
+from truthset_native import Ints
+from truthset_schemas.cases import TestCase, TestSuite, content_of
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import TruthsetWarning
+from truthset_schemas.plot import Plot
+from truthset_schemas.results import BatchResult, batch_of
+
+
+def write_evaluation(root: Path, evaluation: Evaluation) -> None:
+    """Publish the rows of the test cases, then their versions, and then the evaluation."""
+    run, _ = run_of(evaluation)
+    scored = run.scored
+    contents = [content_of(case) for case in scored.cases]
+    samples = tables.result_fields(run) | {
+        "case_id": build.coded_texts(*_distinct([content.hash for content in contents], scored)),
+        "case_row": build.numbers(np.ascontiguousarray(scored.case_rows)),
+        "match_count": build.numbers(np.diff(scored.results.match_offsets)),
+    }
+    stored = {
+        "samples": build.records(samples, len(evaluation)),
+        "matches": tables.match_table(run),
+        "metrics": tables.metric_table(evaluation),
+    }
+    if run.info.keeps_plots and len(plots := tables.plot_table(evaluation)):
+        stored["plots"] = plots
+    if run.info.failed:
+        stored["failures"] = tables.failure_table(evaluation)
+    facts = {
+        "score": evaluation.score,
+        "description": scored.tests.description,
+        "cases": list(map(describe_case, scored.cases)),
+    }
+
+    def manifest() -> dict[str, Any]:
+        whole, *cases = Catalog(root).versions_used(scored.tests)
+        pinned = zip(run.info.cases, cases, strict=True)
+        run.info = replace(
+            run.info,
+            tests_version=whole,
+            cases=tuple(replace(case, version=version) for case, version in pinned),
+        )
+        return {"run": run.info.to_json(), **facts}
+
+    entry = NewEntry(root / EVALUATIONS / run.info.id, manifest, stored)
+    publish(root, [*missing_rows(root, scored.cases), entry])
+
+
+def _distinct(hashes: list[str], scored: Scored) -> tuple[Ints, list[str]]:
+    distinct = list(dict.fromkeys(hashes))
+    return np.array(list(map(distinct.index, hashes)))[scored.case_numbers], distinct
+
+
+class StoredRun:
+    """An evaluation in a store. Making one reads only its manifest."""
+
+    def __init__(self, root: Path, evaluation_id: str, rows: Callable[[str], Entry]) -> None:
+        self.entry = Entry(root / EVALUATIONS / evaluation_id)
+        manifest = self.entry.manifest
+        with self.entry.reading(MANIFEST):
+            self.info = RunInfo.from_json(manifest["run"])
+            self.score: float | None = manifest["score"]
+            self.case_ids: list[str] = [case["id"] for case in manifest["cases"]]
+            self.cases = {case_id: rows(case_id) for case_id in self.case_ids}
+        self._root = root
+
+    def evaluation(self, evaluator: object) -> Evaluation:
+        """Open it. Its tables are read when they are first needed."""
+        reported = Reported(self.score, self._summaries, self._plots)
+        find = partial(evaluator_for, self.info, evaluator)
+        if evaluator is None:
+            return Evaluation(Run(self.info, find, self._scored, reported))
+        given = find()
+        assert given is not None
+        run, note = with_evaluator(Run(self.info, given, self._scored, reported), given)
+        if note is not None:
+            warnings.warn(note, TruthsetWarning, stacklevel=3)
+        return Evaluation(run)
+
+    def _summaries(self) -> dict[str | None, Summary]:
+        return tables.summaries_from(self.entry.table("metrics"), self.info.is_suite)
+
+    def _plots(self) -> dict[str | None, list[Plot]]:
+        if not self.entry.has("plots"):
+            return {}
+        return tables.plots_from(self.entry.table("plots"), self.info.is_suite)
+
+    def _scored(self) -> Scored:
+        fields = self.entry.table("samples").fields()
+        cases = [read_case(self._root, described) for described in self.entry.manifest["cases"]]
+        codes, case_ids = arrays.codes_of(fields["case_id"].array)
+        case_numbers = np.array(list(map(self.case_ids.index, case_ids)))[codes]
+        case_rows = arrays.to_numpy(fields["case_row"].array)
+        samples, ground_truths = gather(list(map(content_of, cases)), case_numbers, case_rows)
+        sample_ids = fields["sample_id"].array.to_pylist()
+        batch = batch_of(cases, sample_ids, (samples, ground_truths, fields["inference"]))
+
+        offsets = arrays.offsets_of(arrays.to_numpy(fields["match_count"].array))
+        results = BatchResult(batch, fields["score"], fields["metrics"], offsets, self._matches)
+        holders, holder_offsets = fields["test_cases"].items()
+        codes, names = arrays.codes_of(holders.array)
+        rows = arrays.owners_of(holder_offsets)
+        members = {
+            case.name: rows[codes == names.index(case.name)] if case.name in names else rows[:0]
+            for case in cases
+        }
+        tests: TestCase[Any, Any] | TestSuite = cases[0]
+        if self.info.is_suite:
+            tests = TestSuite(
+                self.info.tests, cases, description=self.entry.manifest["description"]
+            )
+        failures = tables.failures_from(self.entry.table("failures")) if self.info.failed else ()
+        return Scored(results, tests, case_numbers, case_rows, members, failures)
+
+    def _matches(self) -> Column:
+        table = self.entry.table("matches")
+        fields = table.fields()
+        del fields["evaluation_id"], fields["sample_id"]
+        return build.records(fields, len(table))

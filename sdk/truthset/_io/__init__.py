@@ -1,0 +1,1 @@
+"""Text, tables, JSON, images and masks. Nothing here knows a task."""

@@ -1,0 +1,162 @@
+"""Images as arrays: read from files, or from a dataset in this process, and checked."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._io.held_images import SCHEME, held_image, is_tensor
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
+from truthset_schemas.plain import as_array
+
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".jfif",
+    ".ppm",
+    ".pgm",
+)
+
+_ORIENTATION = 0x0112
+
+
+def load_image(sample: Any) -> NDArray[Any]:
+    """Return a sample's pixels as a (channels, height, width) array.
+
+    A file is decoded to 8-bit RGB, and turned as its EXIF says, unless the sample's `width` and
+    `height` fit only the unturned picture. A datum of a MAITE dataset keeps its values.
+    """
+    pixels: NDArray[Any] = as_array(image_for_model(sample))
+    return pixels
+
+
+def image_for_model(sample: Any) -> Any:
+    """As `load_image`, but a dataset's tensor stays one, as its owner's model may expect."""
+    locator = getattr(sample, "locator", None)
+    if not isinstance(locator, str):
+        raise UsageError(f"{shown(sample)} has no locator to read an image from")
+    if locator.startswith(SCHEME):
+        return checked_input(
+            held_image(locator), f"item {locator.rpartition('/')[2]} of the dataset"
+        )
+    from PIL import ImageOps
+
+    stated = getattr(sample, "width", None), getattr(sample, "height", None)
+    with opened(local_path(locator)) as image:
+        upright = _upright_size(image)
+        if all(stated) and stated not in (upright, image.size):
+            raise InputError(
+                f"{locator}: it is {upright[0]}x{upright[1]} pixels, but its annotations are for "
+                f"{stated[0]}x{stated[1]}"
+            )
+        if _orientation(image) > 1 and (stated == upright or not all(stated)):
+            image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):  # Pillow would clip these at 255.
+            pixels = np.dstack([np.asarray(image) >> 8] * 3).astype(np.uint8)
+        else:
+            pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height of the upright picture, read without decoding it."""
+    with opened(path) as image:
+        return _upright_size(image)
+
+
+def local_path(locator: str) -> Path:
+    """The file that a locator names."""
+    path = locator.removeprefix("file://")
+    if "://" in path:
+        raise InputError(f"{locator}: only local files are read")
+    return on_disk(Path(path))
+
+
+def on_disk(path: Path) -> Path:
+    """The path, with its name's accents as the disk has them. Readers compose them all."""
+    if str(path).isascii() or os.path.exists(path):
+        return path
+    spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFD", "NFC"))
+    others = (one for spelt in spellings for one in (path.parent / spelt.name, spelt))
+    return next(filter(os.path.exists, others), path)
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A Pillow image. Whatever goes wrong with it names the file."""
+    from PIL import Image
+
+    try:
+        with Image.open(on_disk(path)) as image:
+            yield image
+    except TruthsetError:
+        raise
+    except Exception as error:  # Each decoder has errors of its own.
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read as an image: {reason}") from None
+
+
+def checked_image(image: Any, place: str) -> NDArray[Any]:
+    """Return an array whose channels come first, as MAITE has them."""
+    pixels: NDArray[Any] = as_array(image)
+    if pixels.ndim != 3 or pixels.dtype.kind not in "biuf" or not pixels.size:
+        raise InputError(
+            f"{place}: an image is a (channels, height, width) array of numbers, but this has the "
+            f"shape {pixels.shape} and the type {pixels.dtype}"
+        )
+    if pixels.shape[0] > 4 and pixels.shape[2] in (1, 3, 4):
+        raise InputError(
+            f"{place}: the image's shape is {pixels.shape}, with its channels last. MAITE has them "
+            "first: use image.transpose(2, 0, 1)"
+        )
+    return pixels
+
+
+def checked_input(image: Any, place: str) -> Any:
+    """As `checked_image`, but a tensor stays one."""
+    pixels = checked_image(image, place)
+    return image if is_tensor(image) else pixels
+
+
+def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:
+    """Three channels, as 8-bit integers or as floats from 0 to 1. Floats above 1 run to 255."""
+    if len(pixels) not in (1, 3, 4):
+        raise InputError(f"{place}: the image has {len(pixels)} channels, and should have 1 or 3")
+    pixels = pixels.repeat(3, axis=0) if len(pixels) == 1 else pixels[:3]
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixels.min(), pixels.max()
+    if not (low >= 0 and high <= 255):
+        raise InputError(
+            f"{place}: the image's values run from {low} to {high}, and should be from 0 to 1 or "
+            "from 0 to 255, with no normalisation"
+        )
+    if pixels.dtype.kind in "iu" or (high > 1 and (pixels == np.rint(pixels)).all()):
+        return pixels.astype(np.uint8)
+    return pixels.astype(np.float32) / np.float32(255 if high > 1.001 else 1)
+
+
+def _orientation(image: Any) -> int:
+    if image.format == "PNG" and "exif" not in image.info:  # Asking would decode it.
+        return 1
+    found = image.getexif().get(_ORIENTATION)
+    return found if found in range(1, 9) else 1
+
+
+def _upright_size(image: Any) -> tuple[int, int]:
+    # Pillow turns a TIFF itself.
+    is_on_its_side = image.format != "TIFF" and _orientation(image) > 4
+    return (image.height, image.width) if is_on_its_side else (image.width, image.height)

@@ -1,0 +1,94 @@
+"""Panoptic PNG files and layered TIFF files, as arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from truthset._io.extras import optional_module
+from truthset_evaluators.scene_graph.functions import checked_masks
+from truthset_schemas.errors import InputError, TruthsetError
+from truthset_schemas.plain import as_array
+
+Source = str | os.PathLike[str] | IO[bytes]
+
+MOST_UNPACKED = 2**30
+_OLD_DEFLATE = 32946
+
+
+def rgb2id(color: ArrayLike) -> Any:
+    """The segment id of a colour, or of each pixel of an (H, W, 3) image: R + 256 G + 65536 B."""
+    channels = as_array(color).astype(np.int32)
+    ids = channels[..., 0] + 256 * channels[..., 1] + 65536 * channels[..., 2]
+    return ids if ids.ndim else int(ids)
+
+
+def read_ids(path: Path) -> NDArray[np.uint32]:
+    """Each pixel's segment id."""
+    from truthset._io.images import on_disk, opened
+    from truthset._io.plain_masks import plain_ids
+
+    with contextlib.suppress(OSError, ValueError):  # Pillow says why it cannot be read.
+        if (plain := plain_ids(Path(on_disk(path)).read_bytes())) is not None:
+            return plain
+    with opened(path) as image:
+        pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
+        ids: NDArray[np.uint32] = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
+    return ids & np.uint32(0xFFFFFF)
+
+
+def load_rgb_seg_mask(path: str | os.PathLike[str], seg_ids: ArrayLike) -> NDArray[np.bool_]:
+    """An (N, H, W) mask for each of some segment ids, from a panoptic PNG."""
+    masks: NDArray[np.bool_] = read_ids(Path(path)) == as_array(seg_ids).reshape(-1, 1, 1)
+    return masks
+
+
+def read_layers(source: Source, place: str) -> NDArray[Any]:
+    """A TIFF's pages, or its channels if it was saved as a colour image, as (N, H, W)."""
+    from truthset._io.plain_masks import plain_layers
+
+    tifffile = optional_module("tifffile", "tiff")
+    try:
+        data = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.read()
+        if (plain := plain_layers(data, MOST_UNPACKED)) is not None:
+            return plain
+        with tifffile.TiffFile(io.BytesIO(data)) as file:
+            pages, first = file.pages, file.pages[0]
+            if len(pages) * first.nbytes > MOST_UNPACKED:
+                raise InputError(
+                    f"{place}: its masks unpack to more than 1 GiB, which is the limit"
+                )
+            layers = np.empty((len(pages), *first.shape), first.dtype)
+            for layer, page in zip(layers, pages, strict=True):
+                if (page.shape, page.dtype) != (first.shape, first.dtype):
+                    raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
+                page.asarray(out=layer, maxworkers=1)
+            layers = np.moveaxis(layers, -1, 1) if first.axes.endswith("S") else layers
+    except TruthsetError:
+        raise
+    except Exception as error:  # Each codec has errors of its own.
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{place}: cannot be read as a TIFF file: {reason}") from None
+    return checked_masks(place, layers.reshape(-1, *layers.shape[-2:]))
+
+
+def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:
+    """The (N, H, W) masks in a TIFF file. What is not 0 is inside."""
+    masks: NDArray[np.bool_] = read_layers(path, str(path)) != 0
+    return masks
+
+
+def write_layered_seg_mask(
+    seg_mask: ArrayLike, path: Source, compression: Any = _OLD_DEFLATE
+) -> None:
+    """Write (N, H, W) masks as a TIFF file with a page for each. `compression` is tifffile's."""
+    layers = (checked_masks("seg_mask", seg_mask) != 0).view(np.uint8)
+    optional_module("tifffile", "tiff").imwrite(
+        path, layers, photometric="minisblack", compression=compression
+    )

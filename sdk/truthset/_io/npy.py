@@ -1,0 +1,57 @@
+"""NumPy's array files. Nothing is unpickled."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._io.archives import unpacked
+from truthset._io.limits import MOST_BYTES
+from truthset_schemas.errors import InputError, listed
+
+
+def read_npy(path: Path) -> NDArray[Any]:
+    """The array in a `.npy` file, or the only one in a `.npz` file."""
+    try:
+        with path.open("rb") as file:
+            if file.read(2) != b"PK":
+                return _array_in(file, os.fstat(file.fileno()).st_size)
+            with zipfile.ZipFile(file) as archive:
+                entries = archive.infolist()
+                if len(entries) == 1:
+                    data = unpacked(archive, entries[0], MOST_BYTES)
+                    return _array_in(io.BytesIO(data), len(data))
+        names = (one.filename.removesuffix(".npy") for one in entries)
+        reason = f"it holds the arrays {listed(names)}: save one on its own"
+    except OSError as error:
+        reason = error.strerror or str(error)
+    except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file.
+        reason = str(error)
+    raise InputError(f"{path}: cannot be read: {reason}")
+
+
+def _array_in(file: IO[bytes], size: int) -> NDArray[Any]:
+    """The header is checked first, since NumPy makes room for whatever it declares."""
+    form: Any = np.lib.format
+    file.seek(0)
+    is_array = file.read(len(form.MAGIC_PREFIX)) == form.MAGIC_PREFIX
+    if is_array:
+        is_first_version = file.read(2)[:1] == b"\1"
+        read_header = form.read_array_header_1_0 if is_first_version else form.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    if not is_array or dtype.hasobject:
+        raise InputError(
+            "it is not an array of numbers or text. Python objects are never loaded: save text "
+            "with astype(str)"
+        )
+    if math.prod(shape) * max(dtype.itemsize, 1) > size - file.tell():
+        raise InputError(f"it declares the shape {shape}, and is cut short at {size:,} bytes")
+    file.seek(0)
+    return np.asarray(form.read_array(file, allow_pickle=False))

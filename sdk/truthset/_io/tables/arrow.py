@@ -1,0 +1,107 @@
+"""Other programs' Arrow and Parquet columns as ours."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset._io.limits import MOST_COLUMNS, MOST_VALUES, require_within
+from truthset._io.spelling import all_composed
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, listed
+from truthset_schemas.plain import plain
+
+
+def read_parquet(path: Path) -> tuple[dict[str, Column], dict[str, str]]:
+    """Return what `columns_of` does, for a file."""
+    import pyarrow.parquet
+
+    try:
+        with pa.OSFile(os.fsencode(path)) as file:  # Not Python's: see `arrays.arrow_stream`.
+            source = pyarrow.parquet.ParquetFile(file)
+            _check_size(path, source.metadata)
+            table = source.read()
+        table.validate(full=True)
+        table.column_names  # noqa: B018  A name that is not UTF-8 fails here.
+    except InputError:
+        raise
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"{path}: this Parquet file is damaged or cut short: {error}") from None
+    return columns_of(path, table)
+
+
+def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], dict[str, str]]:
+    """Return the columns by name, and why each that holds bytes is left out."""
+    columns, unread = {}, {}
+    require_named_once(path, table.column_names)
+    for name, chunks in zip(table.column_names, table.columns, strict=True):
+        if _holds_bytes(chunks.type):
+            unread[name] = "holds bytes"
+            continue
+        try:
+            column = column_of(chunks.combine_chunks())
+        except (ValueError, OverflowError, pa.ArrowException) as error:  # Such as the year 10000.
+            raise InputError(f"{path}: the column {name!r} cannot be read: {error}") from None
+        columns["index" if name == "__index_level_0__" else name] = column
+    return columns, unread
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    inner = [kind.field(at).type for at in range(kind.num_fields)]
+    return any(map(_holds_bytes, inner)) if inner else "binary" in str(kind)
+
+
+def require_named_once(path: Path | str, names: Iterable[str]) -> None:
+    """Refuse columns that share a name."""
+    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise InputError(f"{path}: more than one column is named {listed(repeated)}")
+
+
+def _check_size(path: Path, metadata: Any) -> None:
+    """A few bytes of Parquet can stand for any number of equal values."""
+    require_within(path, metadata.num_columns, MOST_COLUMNS, "columns")
+    # A column's own count is not asked for, since pyarrow aborts the process if it is damaged.
+    rows = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+    require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MOST_VALUES, "values")
+
+
+def column_of(array: pa.Array) -> Column:
+    """Widen numbers to 64 bits, and make NaN None."""
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        values = array.dictionary  # Arrow cannot take rows of Polars' text as it is.
+        values = values.cast(pa.string()) if types.is_string_view(values.type) else values
+        return column_of(values.take(array.indices))
+    is_whole = types.is_decimal(kind) and not kind.scale
+    if types.is_floating(kind) or (types.is_decimal(kind) and not is_whole):
+        return build.numbers(arrays.to_numpy(array.cast(pa.float64()), np.nan))
+    if types.is_boolean(kind):
+        return build.numbers(arrays.to_numpy(array, False), arrays.valid_rows(array))
+    if types.is_integer(kind) or is_whole:
+        try:
+            return build.numbers(arrays.to_numpy(array.cast(pa.int64())), arrays.valid_rows(array))
+        except pa.ArrowInvalid:  # Too wide.
+            return column_of(array.cast(pa.string()))
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return Column(all_composed(array.cast(pa.string())), build.TEXT)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = arrays.to_numpy(array.value_lengths())
+        return build.lists(
+            column_of(array.flatten()), arrays.offsets_of(lengths), arrays.valid_rows(array)
+        )
+    if types.is_struct(kind):
+        fields = dict(zip((one.name for one in kind), map(column_of, array.flatten()), strict=True))
+        return build.struct("record", fields, len(array), arrays.valid_rows(array))
+    if types.is_timestamp(kind):
+        array = array.cast(pa.timestamp("us", kind.tz), safe=False)
+    cells: list[Any] = array.to_pylist()
+    if types.is_map(kind):
+        cells = [pairs and {str(key): item for key, item in pairs} for pairs in cells]
+    return Column.of(list(map(plain, cells)))

@@ -1,0 +1,221 @@
+"""A table from any of the formats, and ways to find and check its columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from truthset._io.files import kind_of_file
+from truthset._io.joining import require_distinct
+from truthset._io.spelling import composed
+from truthset._io.tables.arrow import read_parquet
+from truthset_native import Bools, Floats
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed, shown
+
+if TYPE_CHECKING:
+    from truthset._io.tables.notation import Notation
+
+ID_NAMES = (
+    "id",
+    "sample_id",
+    "image_id",
+    "uid",
+    "uuid",
+    "file_name",
+    "filename",
+    "file",
+    "path",
+    "locator",
+    "image",
+    "index",
+)
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d(?:\.\d+)?[eE][+-]\d\d")  # As programs write 3.
+
+
+def simplified(name: str) -> str:
+    """A column's name without its case and its spacing."""
+    return re.sub(r"[\s._-]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
+
+
+def as_label(value: Any) -> str | None:
+    """An id or a class as text, the same whether it was saved as 3, 3.0 or "3"."""
+    if value is None or isinstance(value, bool):
+        return None if value is None else str(value).lower()
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if whole := _WHOLE_FLOAT.fullmatch(text):
+        return whole[1] or str(float(text)).removesuffix(".0")
+    return composed(text)
+
+
+class Table(Mapping[str, Column]):
+    """Typed columns by name. `texts` has the cells of a CSV file as they were written.
+
+    A table that is in memory has, for a `path`, what messages are to call it.
+    """
+
+    def __init__(
+        self,
+        path: Path | str,
+        columns: dict[str, Column],
+        warnings: list[str],
+        texts: Mapping[str, pa.Array] | None = None,
+        notation: Notation | None = None,
+    ) -> None:
+        self.path, self.warnings, self._notation = path, warnings, notation
+        self._columns, self._texts = (
+            {composed(name): one for name, one in side.items()} for side in (columns, texts or {})
+        )
+        self.unread: dict[str, str] = {}
+        self._ids: Sequence[str] | None = None
+        self.rows = len(next(iter(columns.values()), ()))
+        if not self.rows:
+            raise InputError(f"{path}: it has no rows")
+
+    @classmethod
+    def without(cls, path: Path | str, columns: dict[str, Column], unread: dict[str, str]) -> Table:
+        """A table that leaves out some columns, each for a reason such as `holds bytes`."""
+        notes = (
+            f"{path}: the column {name!r} {why}, and is left out" for name, why in unread.items()
+        )
+        table = cls(path, columns, list(notes))
+        table.unread = unread
+        return table
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def find(self, given: str | None, usual: Sequence[str]) -> str | None:
+        """The column that the user named, or else the first of the usual names that is there."""
+        if given is not None and given in self:
+            return given
+        spellings = {simplified(name): name for name in reversed(self._columns)}
+        found = (spellings.get(simplified(name)) for name in (usual if given is None else [given]))
+        name = next(filter(None, found), None)
+        if name is None and given is not None:
+            raise InputError(f"{self.path}: it has no column {given!r}, but {listed(self, 12)}")
+        return name
+
+    def require(self, given: str | None, usual: Sequence[str], what: str, flag: str = "") -> str:
+        """Like `find`, for a column that must be there. `flag` is the option that can name it."""
+        name = self.find(given, usual)
+        if name is None:
+            raise InputError(
+                f"{self.path}: none of its columns, {listed(self, 12)}, is known as the {what}: "
+                f"call it {usual[0]!r}{flag and f', or name it ({flag})'}"
+            )
+        return name
+
+    def id_column(self, given: str | None, flag: str = "") -> str:
+        """The column by which rows are joined."""
+        return self.require(given, ID_NAMES, "id", flag)
+
+    def ids(self, name: str) -> list[str]:
+        """A column's text, which must be there and differ in each row. Messages use it from now."""
+        self.check(self.cells(name).valid(), name, "an id")
+        column = self[name] if self[name].layout.kind == "int" else self.cells(name)
+        ids: list[Any] = list(map(as_label, column[:]))
+        require_distinct(ids, str(self.path))
+        self._ids = ids
+        return ids
+
+    def cells(self, name: str) -> Column:
+        """A column of names. Text such as `1.10` is kept, though it could be a number."""
+        column = self[name]
+        if name in self._texts and column.layout.kind in ("int", "float"):
+            valid = column.valid()
+            positions = arrays.to_arrow(np.arange(self.rows), valid)
+            return Column(self._texts[name].take(positions), build.TEXT)
+        return column
+
+    def texts(self, name: str) -> Column:
+        """A column as it was written, where the format has no types of its own."""
+        return Column(self._texts[name], build.TEXT) if name in self._texts else self[name]
+
+    def is_untyped(self, name: str) -> bool:
+        """Whether a column was written as text, so that a blank cell may be empty text."""
+        return name in self._texts
+
+    def numbers(self, name: str) -> Floats:
+        """A column that must have a number in each row."""
+        column = self[name]
+        if column.layout.kind in ("int", "float", "bool"):
+            values = np.where(column.valid(), arrays.to_numpy(column.array), np.nan)
+        else:
+            values = self._numbers_in_text(name)
+        self.check(~np.isnan(values), name, "a number")
+        return values
+
+    def _numbers_in_text(self, name: str) -> Floats:
+        from truthset._io.tables.notation import ADVICE, Notation
+
+        cells = [None if one is None else str(one).strip() for one in self.texts(name)]
+        texts = arrays.text_to_arrow(cells)
+        values, doubtful = (self._notation or Notation(lambda: [texts])).floats(texts)
+        if doubtful.any():
+            cell = cells[int(doubtful.argmax())]
+            raise InputError(f"{self.path}: the column {name!r} has {cell!r}, {ADVICE}")
+        return values
+
+    def check(self, fine: Bools, name: str, wanted: str) -> None:
+        """Refuse the rows that are not fine."""
+        if fine.all():
+            return
+        rows = np.flatnonzero(~fine).tolist()
+        value = self._texts[name][rows[0]].as_py() if name in self._texts else self[name][rows[0]]
+        places = [row + 1 if self._ids is None else self._ids[row] for row in rows]
+        raise InputError(
+            f"{self.path}: the column {name!r} should have {wanted}, but does not in "
+            f"{counted(len(rows), 'row')}: {'' if self._ids is None else 'id '}{listed(places)}. "
+            f"The first has {'nothing' if value is None else shown(value)}"
+        )
+
+    def others(self, used: Collection[str | None]) -> Column:
+        """A dict for each row, of the columns that have no other use."""
+        columns = {name: one for name, one in self.items() if name not in used}
+        for name in (name for name, one in columns.items() if one.layout.kind == "str"):
+            if self._notation and (cell := self._notation.first_doubt(self._texts[name])):
+                self.warnings.append(
+                    f"{self.path}: the column {name!r} is kept as text, since it has {cell!r}, "
+                    "which can be read as two numbers"
+                )
+        return build.records(columns, self.rows)
+
+
+def read_table(path: Path) -> Table:
+    """Read CSV, Parquet, JSON Lines or a JSON list of objects, told apart by content."""
+    kind = kind_of_file(path)
+    if kind == "parquet":
+        return Table.without(path, *read_parquet(path))
+    if kind == "json":
+        return _read_records(path)
+    from truthset._io.tables.delimited import read_delimited, typed
+
+    texts, warnings, notation = read_delimited(path)
+    columns = {name: typed(one, notation) for name, one in texts.items()}
+    return Table(path, columns, warnings, texts, notation)
+
+
+def _read_records(path: Path) -> Table:
+    from truthset._io.json.inference import typed_column
+    from truthset._io.json.kernels import ARRAY
+    from truthset._io.json.values import read_json
+
+    values = read_json(path)
+    if len(values) == 1 and values.kinds[0] == ARRAY:
+        values = values.elements()[0]
+    members = values.records("an object with a key for each column")
+    columns = {name: typed_column(members[name]) for name in members.names}
+    return Table(path, columns, list(values.tape.warnings))

@@ -1,0 +1,357 @@
+"""Reads predicted classes and scores, and checks them against the true classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
+from truthset._io.joining import by_file_name, rows_by_id
+from truthset._io.tables.table import Table, as_label, read_table
+from truthset._tasks.classification.labels import (
+    Labels,
+    labels_in_array,
+    labels_in_table,
+    spellings,
+)
+from truthset._tasks.classification.score_columns import score_columns
+from truthset._tasks.classification.truth import LABEL_NAMES, read_rows
+from truthset._tasks.classification.types import ClassificationInference
+from truthset_evaluators.class_names import in_natural_order, is_number
+from truthset_evaluators.classification.answers import read_answers
+from truthset_evaluators.classification.classes import usual_pair
+from truthset_evaluators.classification.one_score import meaning_by_name
+from truthset_native import Floats
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.sample import Image
+
+_PREDICTED_NAMES = (
+    "prediction",
+    "predictions",
+    "predicted",
+    "predicted_label",
+    "predicted_labels",
+    "predicted_class",
+    "predicted_classes",
+    "pred",
+    "preds",
+    "pred_class",
+    "y_hat",
+    "yhat",
+    "pred_label",
+    "y_pred",
+)
+_SCORE_NAMES = (
+    "scores",
+    "probabilities",
+    "probs",
+    "logits",
+    "score",
+    "probability",
+    "prob",
+    "proba",
+    "confidence",
+    "y_score",
+    "y_prob",
+    "similarity",
+    "logit",
+)
+
+Fields = dict[str, Column]
+
+
+def read_classification_predictions(
+    path: StrPath,
+    case: TestCase[Any, Any],
+    *,
+    name: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    score_column: str | None = None,
+) -> Predictions[ClassificationInference]:
+    """Read labels or scores from a `.npy` array in the case's order, or from a table by id.
+
+    Parameters
+    ----------
+    id_column, label_column, score_column
+        Needed only if a table does not use the usual names, such as `id`, `prediction`, and `score`
+        or `prob_cat`. A `*` in `score_column` stands for each class.
+    """
+    file = checked_path(path)
+    reader = _Reader(file, case)
+    warnings: Sequence[str] = ()
+    if kind_of_file(file) == "npy":
+        inferences = build.objects(ClassificationInference, reader.from_array(read_rows(file)))
+        if _is_shuffled(case):
+            warnings = [
+                f"{file}: its rows are paired with those of {case.name!r} in order, not by id"
+            ]
+    else:
+        table = read_table(file)
+        key = table.id_column(id_column, "--id-column")
+        reader.ids = table.ids(key)
+        source = f"{file}, by its column {key!r}"
+        rows = reader.rows = rows_by_id(
+            _as_in(case, reader.ids), case.sample_ids, source, repr(case.name), "row"
+        )
+        fields = reader.from_table(table, key, label_column, score_column)
+        inferences, warnings = (
+            build.objects(ClassificationInference, fields).take(rows),
+            table.warnings,
+        )
+    origin = Provenance(str(file), (*warnings, *reader.warnings))
+    content = PredictionContent(inferences, case.sample_ids, origin)
+    return predictions_from_content(stem_of(file) if name is None else name, content)
+
+
+class _Reader:
+    def __init__(self, path: Path, case: TestCase[Any, Any]) -> None:
+        answers = read_answers(
+            content_of(case).ground_truths, case.sample_ids, None, predicted=False
+        )
+        named = answers.named or answers.scored
+        assert named is not None
+        offsets = arrays.offsets_of(np.bincount(named.samples, minlength=len(case)))
+        self.path, self.case, self.ids = path, case, case.sample_ids
+        self.rows = np.arange(len(case))
+        self.numbers, self.warnings = case.labels, list[str]()
+        declared = dict.fromkeys((self.numbers or {}).values())
+        self.true = Labels.of(
+            named.codes, named.values, offsets if named.is_list else None
+        ).spelt_as(declared, self.numbers)
+        self.known = declared or dict.fromkeys(in_natural_order(self.true.names))
+        self.is_binary = not named.is_list and len(self.known) <= 2
+
+    def from_array(self, array: NDArray[Any]) -> Fields:
+        if len(array) != len(self.case):
+            shorter, longer = sorted([len(array), len(self.case)])
+            raise InputError(
+                f"{self.path}: it has {counted(len(array), 'row')}, but {self.case.name!r} has "
+                f"{counted(len(self.case), 'sample')}, so the row numbers "
+                f"{listed(range(shorter, longer))} are in only one"
+            )
+        if array.ndim == 1 and (array.dtype.kind != "f" or (array == np.floor(array)).all()):
+            return self._labels(labels_in_array(self.path, array))
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{self.path}: its values are {array.dtype}, but scores are numbers")
+        return self._by_position(array.reshape(len(array), -1))
+
+    def from_table(
+        self, table: Table, key: str, label_column: str | None, score_column: str | None
+    ) -> Fields:
+        pattern = score_column if score_column and "*" in score_column else None
+        single = None if pattern else table.find(score_column, _SCORE_NAMES)
+        stated = table.find(label_column, _PREDICTED_NAMES)
+        if stated and not label_column and not single and _holds_scores(table[stated]):
+            single, stated = stated, None
+        free = [name for name in table if name not in (key, stated, single)]
+        columns = (
+            {}
+            if score_column and not pattern
+            else score_columns(table, free, self.known, self.numbers, pattern)
+        )
+        used = [key, *columns.values()]
+        fields: Fields = {}
+        if columns:
+            fields = self._by_name({label: table.numbers(name) for label, name in columns.items()})
+        elif single and table[single].layout.kind in ("list", "tuple", "record", "map"):
+            fields, used = self._nested(table, single), [key, single]
+
+        label = stated or (None if fields else self._plain_label(table, key, single, score_column))
+        if single and not fields:
+            scores = table.numbers(single)
+            meaning = {"positive": "positive_score", "confidence": "confidence"}.get(
+                meaning_by_name(single) or ""
+            )
+            fields = (
+                {meaning or "score": build.numbers(scores)}
+                if label
+                else self._by_position(scores[:, None])
+            )
+            used.append(single)
+        if label:
+            labels = labels_in_table(
+                table, label, self.numbers, multilabel=self.true.offsets is not None
+            )
+            fields |= self._labels(
+                labels, fields["scores"].layout.names if "scores" in fields else ()
+            )
+            used.append(label)
+        if not fields:
+            raise InputError(
+                f"{self.path}: none of its columns, {listed(table, 12)}, is known as a label or a "
+                f"score of the classes {listed(self.known)}: call them 'prediction', 'score' or "
+                f"'prob_{next(iter(self.known), 'cat')}' and so on, or name the label or score "
+                "column (--prediction-column, --score-column)"
+            )
+        return fields | {"metadata": table.others(used)}
+
+    def _labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
+        known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
+        labels = labels.spelt_as(known, self.numbers).respelt(known, self.path, self.warnings)
+        fault = f"which is not among the classes, {listed(known, 10)}"
+        if not self.numbers:
+            fault = (
+                f"but {self.case.name!r} has only {listed(known, 10)}. If it is a class, give all "
+                "the classes (--classes). If it is several, the task is multilabel (--multilabel)"
+            )
+        labels.require(known, self.ids, str(self.path), fault)
+        return labels.fields()
+
+    def _plain_label(
+        self, table: Table, key: str, score: str | None, score_given: str | None
+    ) -> str | None:
+        """A column that is only called `label`, unless it is a copy of the truth."""
+        name = table.find(None, LABEL_NAMES)
+        if name is None or not self._is_the_truth(table, name):
+            return name
+        if score and self.is_binary and meaning_by_name(score) != "confidence":
+            values = table.numbers(score)
+            if score_given or meaning_by_name(score) or ((values < 0.5) | (values > 1)).any():
+                return None
+            rival: str | None = score
+        else:
+            metadata = content_of(self.case).samples.fields().get("metadata")
+            taken = {key, name, score, *(metadata.fields() if metadata else ())}
+            rival = next(
+                (one for one in table if one not in taken and self._could_answer(table, one)), None
+            )
+        if rival is not None:
+            raise InputError(
+                f"{self.path}: the column {name!r} equals the truth in every row, so the answers "
+                f"may be in {rival!r}. Name the column of predicted labels "
+                "(--prediction-column) or of scores (--score-column)"
+            )
+        return name
+
+    def _is_the_truth(self, table: Table, name: str) -> bool:
+        labels = labels_in_table(
+            table, name, self.numbers, multilabel=self.true.offsets is not None
+        )
+        said = labels.spelt_as(self.known, self.numbers).as_column().values_at(self.rows)
+        return said == self.true.as_column()[:]
+
+    def _could_answer(self, table: Table, name: str) -> bool:
+        if table[name].layout.kind not in ("str", "int", "bool"):
+            return self.is_binary and table[name].layout.kind == "float"
+        meanings = spellings(self.known, self.numbers)
+        return all(as_label(one) in meanings for one in set(table[name][:]) - {None})
+
+    def _nested(self, table: Table, name: str) -> Fields:
+        column = table[name]
+        if column.layout.kind == "record":
+            parts = Table(self.path, column.fields(), [])
+            if not all(one.layout.kind in ("float", "int") for one in parts.values()):
+                raise InputError(
+                    f"{self.path}: the column {name!r} should have a number for each class"
+                )
+            return self._by_name(
+                {key: arrays.to_numpy(one.array, np.nan) for key, one in parts.items()}
+            )
+        if column.layout.kind == "map":
+            return {"scores": column}
+        items, offsets = column.items()
+        if {"label", "score"} == items.fields().keys():  # As Hugging Face's pipelines answer.
+            rows = [
+                {str(as_label(one.get("label"))): one.get("score") for one in row or ()}
+                for row in column
+            ]
+            return self._nested(
+                Table(self.path, {name: Column.of(list(map(FrozenDict, rows)))}, []), name
+            )
+        lengths = np.diff(offsets)
+        width = max(int(np.bincount(lengths).argmax()), 1)
+        table.check(
+            (lengths == width) & (items.layout.kind in ("float", "int")), name, f"{width} numbers"
+        )
+        return self._by_position(arrays.to_numpy(items.array, np.nan).reshape(-1, width))
+
+    def _by_position(self, scores: NDArray[Any]) -> Fields:
+        """Scores in the order of the class numbers, or one for the positive class."""
+        if (rows := np.flatnonzero(np.isnan(scores).any(axis=1))).size:
+            raise InputError(
+                f"{self.path}: a score is NaN in {counted(len(rows), 'sample')}: "
+                f"{listed(self.ids[row] for row in rows.tolist())}"
+            )
+        width, names = scores.shape[1], list((self.numbers or {}).values())
+        columns = np.ascontiguousarray(scores.T, np.float64)
+        if width == 1 and not self.is_binary:
+            raise InputError(
+                f"{self.path}: it has one score a sample, but the classes are "
+                f"{listed(self.known)}: "
+                "give a score for each, or the predicted label"
+            )
+        if width == 1:
+            return {"score": build.numbers(columns[0])}
+        if names and len(names) != width:
+            raise InputError(
+                f"{self.path}: it has {width} scores a sample, but there are {len(names)} classes: "
+                f"{listed(names, 10)}"
+            )
+        if not names and width == 2 and (pair := usual_pair(self.known)):
+            names = list(pair)
+        if not names and not all(map(is_number, self.known)):
+            raise InputError(
+                f"{self.path}: its {width} scores a sample have no names, and the true classes are "
+                f"{listed(self.known)}: give the classes, in the order of the scores (--classes)"
+            )
+        return self._by_name(dict(zip(names or map(str, range(width)), columns, strict=True)))
+
+    def _by_name(self, scores: dict[str, Floats]) -> Fields:
+        classes = Labels(np.arange(len(scores)), list(scores)).spelt_as(self.known, self.numbers)
+        names = classes.respelt(self.known, self.path, self.warnings).names
+        if len(names) < len(scores):
+            raise InputError(f"{self.path}: some of {listed(scores, 10)} name the same class")
+        if self.numbers and (strays := [name for name in names if name not in self.known]):
+            raise InputError(
+                f"{self.path}: it has scores for {listed(strays)}, which is not among the classes, "
+                f"{listed(self.known, 10)}"
+            )
+        complete = not any(np.isnan(one).any() for one in scores.values())
+        if complete and not (self.is_binary and len(names) == 1 and names[0] in self.known):
+            fault = f"but {self.path} has scores only for {listed(names, 10)}"
+            self.true.require(
+                set(names),
+                self.case.sample_ids,
+                content_of(self.case).provenance.path or self.case.name,
+                fault,
+            )
+        columns = {
+            name: build.numbers(one.astype(np.float64, copy=False))
+            for name, one in zip(names, scores.values(), strict=True)
+        }
+        return {"scores": build.records(columns, len(self.ids))}
+
+
+def _is_shuffled(case: TestCase[Any, Any]) -> bool:
+    """Whether its ids could be an array's row numbers, but are in another order."""
+    ids = content_of(case).samples.fields().get("id")
+    if ids is None or ids.layout.kind != "int":
+        return False
+    numbers = arrays.to_numpy(ids.array)
+    return bool(np.ptp(numbers) == len(numbers) - 1 and (np.diff(numbers) < 0).any())
+
+
+def _as_in(case: TestCase[Any, Any], ids: Sequence[str]) -> Sequence[str]:
+    """Ids as the case spells them, where it has paths and these are other ways to write them."""
+    return (
+        by_file_name(ids, case.sample_ids) if content_of(case).samples.layout.is_of(Image) else ids
+    )
+
+
+def _holds_scores(column: Column) -> bool:
+    """Whether a column that is called a prediction has scores, and not labels."""
+    items = column.items()[0] if column.layout.kind == "list" else column
+    if items.layout.kind != "float":
+        return items.layout.kind in ("record", "map")
+    values = arrays.to_numpy(items.array)
+    return bool((values != np.floor(values)).any())

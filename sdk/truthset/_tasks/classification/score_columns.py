@@ -1,0 +1,102 @@
+"""Finds a table's columns of class scores by their names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from truthset._io.tables.table import Table
+from truthset._tasks.classification.labels import spellings
+from truthset_evaluators.class_names import is_number
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError, listed
+
+_WORD = r"(?:prob(?:a|s|ability)?|scores?|logits?|conf(?:idence)?|class|pred|p)"
+_PATTERNS = (
+    re.compile(rf"(\.?(?:{_WORD}[\s_.:-]+)*{_WORD}(?:[\s_.:-]+|(?=\d)))(.+)()", re.IGNORECASE),
+    re.compile(rf"({_WORD}\s*[(\[])(.+)([)\]])", re.IGNORECASE),
+    re.compile(rf"()(.+)([\s_.:-]{_WORD})", re.IGNORECASE),
+    re.compile("()(.+)()"),
+)
+_TOLERANCE = 0.005  # For probabilities that were rounded when they were saved.
+
+
+def score_columns(
+    table: Table,
+    free: Sequence[str],
+    known: Collection[str],
+    numbers: Mapping[Any, str] | None,
+    pattern: str | None,
+) -> dict[str, str]:
+    """Each class's column among the free ones: as in `pattern`, or like `cat` or `prob_cat`."""
+    meanings = {name.casefold(): name for name in known} | spellings(known, numbers)
+
+    def class_of(text: str) -> str | None:
+        return meanings.get(text) or meanings.get(text.casefold())
+
+    patterns: Sequence[re.Pattern[str]] = _PATTERNS
+    if pattern is not None:
+        before, _, after = map(re.escape, pattern.partition("*"))
+        patterns = [re.compile(f"({before})(.+)({after})")]
+    families: dict[tuple[str, str], dict[str, str]] = {}
+    for found in (one.fullmatch(name) for one in patterns for name in free):
+        if found:
+            families.setdefault((found[1], found[3]), {})[found[2]] = found[0]
+    counts = {key: sum(class_of(text) is not None for text in one) for key, one in families.items()}
+    best = [key for key, count in counts.items() if count == max(counts.values()) > 0]
+    if pattern is not None and not families:
+        raise InputError(
+            f"{table.path}: none of its columns, {listed(table, 12)}, is like {pattern!r}"
+        )
+    if not best and pattern is None:
+        return {}
+    # Probabilities serve for all that logits do.
+    key = min(best or families, key=lambda key: "logit" in "".join(key).lower())
+    columns = {class_of(text): name for text, name in families[key].items()}
+    named: dict[str, str] = {label: name for label, name in columns.items() if label is not None}
+    others = {text: name for text, name in families[key].items() if class_of(text) is None}
+    if pattern is not None:
+        return named | others
+    return named | _further_classes(
+        table, named, others, bare=key == ("", ""), declared=bool(numbers)
+    )
+
+
+def _further_classes(
+    table: Table, named: Mapping[str, str], others: Mapping[str, str], *, bare: bool, declared: bool
+) -> dict[str, str]:
+    """Of the columns named like the known classes', those of classes that no sample is of."""
+    numeric = {
+        text: name for text, name in others.items() if table[name].layout.kind in ("float", "int")
+    }
+    if not numeric or _sums_to_one(table, list(named.values())):
+        return {}
+    if not bare:
+        return numeric
+    if all(map(is_number, named)) and (
+        numbered := {one: numeric[one] for one in numeric if is_number(one)}
+    ):
+        return numbered
+    doubtful = {text: name for text, name in numeric.items() if table[name].layout.kind == "float"}
+    shares = {text: name for text, name in doubtful.items() if _is_share(table, name)}
+    if shares and _sums_to_one(table, [*named.values(), *shares.values()]):
+        return shares
+    if doubtful and not declared and len(named) > 1:
+        table.warnings.append(
+            f"{table.path}: the columns {listed(doubtful)} are not taken as class scores, since no "
+            "sample is of such a class. To settle this, give the classes"
+        )
+    return {}
+
+
+def _is_share(table: Table, name: str) -> bool:
+    values = arrays.to_numpy(table[name].array, np.nan)
+    return bool(((values >= 0) & (values <= 1)).all())
+
+
+def _sums_to_one(table: Table, names: Sequence[str]) -> bool:
+    total = sum(map(table.numbers, names), np.zeros(table.rows))
+    return bool((np.abs(total - 1) <= _TOLERANCE * len(names) ** 0.5).all())

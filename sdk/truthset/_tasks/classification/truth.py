@@ -1,0 +1,145 @@
+"""Reads the true classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._io.class_lists import Classes, read_classes
+from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
+from truthset._io.npy import read_npy
+from truthset._io.spelling import lookalikes
+from truthset._io.tables.table import Table, read_table
+from truthset._tasks.classification.labels import Labels, labels_in_array, labels_in_table
+from truthset._tasks.classification.types import ClassificationGroundTruth, ClassificationSample
+from truthset_evaluators.class_names import is_number
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenList
+
+LABEL_NAMES = ("label", "labels", "class", "classes", "target", "y")
+_TRUE_NAMES = (
+    "true_label",
+    "true_labels",
+    "true_class",
+    "y_true",
+    "ground_truth",
+    "truth",
+    "actual",
+)
+
+
+def read_classification(
+    path: StrPath,
+    *,
+    name: str | None = None,
+    classes: Classes | None = None,
+    multilabel: bool = False,
+    id_column: str | None = None,
+    label_column: str | None = None,
+) -> TestCase[ClassificationSample, ClassificationGroundTruth]:
+    """Read true classes from a `.npy` array, or from a table in CSV, Parquet or JSON Lines.
+
+    Parameters
+    ----------
+    classes
+        The name of each class number: a list that counts from 0, a dict, or a file of either.
+    multilabel
+        Whether to read one-hot rows, and text such as `cat;dog`, as lists of labels.
+    id_column, label_column
+        Needed only if a table does not use the usual names, such as `id` and `label`.
+    """
+    file, numbers = checked_path(path), read_classes(classes)
+    warnings: list[str] = []
+    if kind_of_file(file) == "npy":
+        array = read_rows(file)
+        if array.ndim == 2:
+            numbers = numbers or {number: str(number) for number in range(array.shape[1])}
+            labels = _flags_in_array(file, array, numbers, multilabel)
+        else:
+            labels = labels_in_array(file, array)
+        ids = FrozenList(map(str, range(len(array))))
+        fields = {"id": build.numbers(np.arange(len(array)))}
+    else:
+        table = read_table(file)
+        key = table.id_column(id_column, "--id-column")
+        ids, warnings = FrozenList(table.ids(key)), table.warnings
+        labels, used = _labels_in(table, label_column, numbers, multilabel)
+        fields = {"id": _as_ids(table[key], ids), "metadata": table.others([key, *used])}
+    if numbers:
+        known = dict.fromkeys(numbers.values())
+        labels = labels.spelt_as(known, numbers).respelt(known, file, warnings)
+        labels.require(
+            known, ids, str(file), f"which is not among the classes, {listed(known, 10)}"
+        )
+    else:
+        warnings += lookalikes(labels.names, file)
+    content = CaseContent(
+        ids,
+        build.objects(ClassificationSample, fields),
+        build.objects(ClassificationGroundTruth, labels.fields()),
+        Provenance(str(file), tuple(warnings)),
+    )
+    return case_from_content(stem_of(file) if name is None else name, content, numbers)
+
+
+def _as_ids(column: Column, ids: Sequence[str]) -> Column:
+    """Integers if the ids are, even where they were saved as 3.0."""
+    if column.layout.kind == "float" and all(is_number(one) and len(one) < 16 for one in ids):
+        return build.numbers(np.array(list(map(int, ids)), np.int64))
+    return column if column.layout.kind == "int" else build.texts(ids)
+
+
+def read_rows(path: Path) -> NDArray[Any]:
+    """An array with one value, or one row of several, for each sample."""
+    array = read_npy(path)
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(
+            f"{path}: its shape is {array.shape}, but should be (samples,) or (samples, classes)"
+        )
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _flags_in_array(
+    path: Path, array: NDArray[Any], numbers: Mapping[int, str], multilabel: bool
+) -> Labels:
+    if array.shape[1] != len(numbers):
+        raise InputError(
+            f"{path}: it has {counted(array.shape[1], 'column')}, but there are {len(numbers)} "
+            "classes"
+        )
+    fine = np.isin(array, (0, 1)).all(axis=1) if array.dtype.kind in "biuf" else np.zeros(1, bool)
+    if not fine.all():
+        raise InputError(
+            f"{path}: with a column for each class, a true label is 0 or 1, but the rows "
+            f"{listed(np.flatnonzero(~fine).tolist())} have other values. Are these the "
+            "predictions?"
+        )
+    return Labels.of_flags(array == 1, list(numbers.values()), multilabel=multilabel)
+
+
+def _labels_in(
+    table: Table, given: str | None, numbers: Mapping[int, str] | None, multilabel: bool
+) -> tuple[Labels, list[str]]:
+    """The labels, and the columns that they came from."""
+    names = list((numbers or {}).values())
+    if given is None and len(names) > 1 and all(name in table for name in names):
+        flags = np.stack([table.numbers(name) for name in names], axis=1)
+        for name, column in zip(names, flags.T, strict=True):
+            table.check(np.isin(column, (0, 1)), name, "0 or 1")
+        return Labels.of_flags(flags == 1, names, multilabel=multilabel), names
+    usual = (*_TRUE_NAMES, *LABEL_NAMES, "category")
+    column = table.find(given, usual)
+    if column is None:
+        raise InputError(
+            f"{table.path}: none of its columns, {listed(table, 12)}, is known as the label: call "
+            "it 'label', or name it (--label-column). If each class has a column, list them "
+            "(--classes)"
+        )
+    return labels_in_table(table, column, numbers, multilabel=multilabel), [column]

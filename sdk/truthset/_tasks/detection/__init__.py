@@ -1,0 +1,1 @@
+"""Object detection: COCO, YOLO and Pascal VOC files."""

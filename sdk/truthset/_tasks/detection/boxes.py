@@ -1,0 +1,83 @@
+"""One image's objects as arrays, and those of many as the columns that COCO files give."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoInference
+from truthset_native import Bools, FloatGrid, Floats, Ints
+from truthset_schemas.annotation import Instance, ScoredInstance
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.frozen import FrozenDict
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Checked rows of left, top, right and bottom, each with a class number, and more."""
+
+    corners: FloatGrid
+    numbers: Ints
+    scores: Floats | None = None
+    crowd: Bools | None = None
+    ignore: Bools | None = None
+    areas: Floats | None = None
+    masks: Sequence[Any] | None = None
+    keypoints: Sequence[Any] | None = None
+    extras: Sequence[Mapping[str, Any]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @classmethod
+    def none(cls) -> Boxes:
+        """An image with no objects."""
+        return cls(np.zeros((0, 4)), np.zeros(0, np.int64))
+
+
+def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: bool) -> Column:
+    """A `CocoInference` or a `CocoGroundTruth` for each image. An unnamed class is its number."""
+
+    def joined(name: str, absent: Any) -> Any:
+        parts = (getattr(one, name) for one in images)
+        filled = [
+            np.full(len(one), absent) if part is None else part
+            for one, part in zip(images, parts, strict=True)
+        ]
+        return np.concatenate([np.full(0, absent), *filled])
+
+    corners = np.concatenate([np.zeros((0, 4)), *(one.corners for one in images)])
+    numbers, codes = np.unique(joined("numbers", 0), return_inverse=True)
+    labels = [names.get(number, str(number)) for number in numbers.tolist()]
+    distinct = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    fields = {
+        "top_left": build.pairs(corners[:, :2]),
+        "bottom_right": build.pairs(corners[:, 2:]),
+        "label": build.coded_texts(
+            np.array([distinct[one] for one in labels], np.int64)[codes], list(distinct)
+        ),
+    }
+    if predicted:
+        fields["score"] = build.numbers(joined("scores", 1.0))
+    else:
+        fields |= {name: build.numbers(joined(name, False)) for name in ("crowd", "ignore")}
+        fields["stated_area"] = build.numbers(joined("areas", np.nan))
+    for name, part, absent in (
+        ("mask", "masks", None),
+        ("keypoints", "keypoints", None),
+        ("extras", "extras", FrozenDict()),
+    ):
+        values = (
+            [item for one in images for item in getattr(one, part) or [absent] * len(one)]
+            if any(getattr(one, part) for one in images)
+            else ()
+        )
+        if any(values):
+            fields[name] = Column.of(values)
+    objects = build.objects(ScoredInstance if predicted else Instance, fields)
+    lists = build.lists(objects, arrays.offsets_of(list(map(len, images))))
+    return build.objects(CocoInference if predicted else CocoGroundTruth, {"objects": lists})

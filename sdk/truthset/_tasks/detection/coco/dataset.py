@@ -1,0 +1,168 @@
+"""Reads a COCO dataset: images, annotations and categories."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.json.inference import remaining_keys
+from truthset._io.json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
+from truthset._io.json.values import Members, Values, read_json
+from truthset._tasks.detection.coco import shapes
+from truthset._tasks.detection.coco.categories import distinct_labels, read_categories
+from truthset._tasks.detection.coco.ids import Id, positions_of, read_ids, read_images
+from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
+from truthset_native import Bools, IntGrid, Ints
+from truthset_schemas.annotation import Instance
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.plain import INT_LIMIT
+
+
+def read_coco(
+    path: StrPath, *, name: str | None = None, image_root: StrPath | None = None
+) -> TestCase[CocoImage, CocoGroundTruth]:
+    """Read a COCO dataset file, which may be gzipped, into a test case ordered by image id.
+
+    Parameters
+    ----------
+    name
+        The case's name. By default, the file's.
+    image_root
+        The folder that each image's `file_name` is joined to, to make its `locator`.
+    """
+    path = checked_path(path)
+    roots = read_json(path)
+    wanted = "a COCO dataset: an object with images, annotations and categories"
+    if len(roots) != 1 or roots.kinds[0] != OBJECT:
+        raise InputError(
+            f"{path}: the ground truth should be {wanted}, but this is not one. "
+            "If these are predictions, give the ground truth first"
+        )
+    dataset, warnings = roots.members(), list(roots.tape.warnings)
+    images, image_ids = read_images(list_in(dataset, "images"), warnings)
+    category_ids, names = read_categories(list_in(dataset, "categories"), warnings)
+    annotations = list_in(dataset, "annotations").records("an annotation")
+
+    image_rows = _listed_rows(annotations["image_id"], image_ids, "images", warnings)
+    categories = _listed_rows(annotations["category_id"], category_ids, "categories", warnings)
+    image_rows = np.where(categories < 0, -1, image_rows)
+    annotations, rows, offsets = shapes.in_image_order(annotations, image_rows, len(image_ids))
+    labels = distinct_labels(category_ids, names, set(categories[rows].tolist()))
+
+    sizes = np.stack([_side(images["height"]), _side(images["width"])], axis=1)
+    drawn = shapes.read_shapes(annotations, sizes, offsets, predicted=False)
+    areas = annotations["area"].numbers("an area in square pixels", optional=True)
+    annotations["area"].require(~(areas < 0), "an area in square pixels")
+    fields = drawn.fields() | {
+        "label": build.coded_texts(categories[rows], labels),
+        "crowd": build.numbers(_flags(annotations["iscrowd"])),
+        "ignore": build.numbers(np.zeros(len(rows), np.bool_)),
+        "stated_area": build.numbers(areas),
+        "extras": _annotation_extras(annotations),
+    }
+    if len(areas) and not areas.any() and drawn.sizes.all():
+        warnings.append(f"{path}: every area is 0, so every object counts as small")
+    if marked := np.count_nonzero(
+        (annotations["ignore"].floats()[0] > 0) | (annotations["ignore"].kinds == TRUE)
+    ):
+        warnings.append(
+            f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
+            "in COCO's scoring: only `iscrowd` has"
+        )
+
+    objects = build.lists(build.objects(Instance, fields), offsets)
+    content = CaseContent(
+        FrozenList(map(str, image_ids)),
+        _samples(images, image_ids, sizes, image_root),
+        build.objects(CocoGroundTruth, {"objects": objects}),
+        Provenance(os.path.abspath(path), tuple(warnings), drawn.unreadable),
+    )
+    by_id = dict(zip(category_ids, labels, strict=True))
+    return case_from_content(stem_of(path) if name is None else name, content, by_id)
+
+
+def list_in(dataset: Members, key: str) -> Values:
+    """The elements of one of a dataset's lists."""
+    values = dataset[key]
+    values.require(values.kinds == ARRAY, f"a list: a COCO dataset needs its {key}")
+    return values.elements()[0]
+
+
+def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str]) -> Ints:
+    """Where each annotation's image or category is listed. COCO scores only those that are."""
+    codes, ids = read_ids(values)
+    positions = positions_of(ids, known)
+    rows = positions[codes]
+    if len(rows) and (rows < 0).all():
+        raise values.error(0, f"the id of one of the {key}: {listed(known) or 'there are none'}")
+    if (rows < 0).any():
+        unknown = [ids[code] for code in np.flatnonzero(positions < 0)]
+        warnings.append(
+            f"{values.tape.path}: left out {counted(int((rows < 0).sum()), 'annotation')}, because "
+            f"`{key}` does not list {listed(unknown)} "
+            f"(the first is {values.place(int(rows.argmin()))})"
+        )
+    return rows
+
+
+def _side(values: Values) -> Ints:
+    """Each image's width or height, or 0 where it is not given."""
+    sides = np.nan_to_num(
+        values.only(~values.is_blank()).numbers("a number of pixels", optional=True)
+    )
+    values.require(np.abs(sides) < 2**31, "a number of pixels")
+    return np.maximum(sides, 0).astype(np.int64)
+
+
+def _annotation_extras(annotations: Members) -> Column:
+    extras = remaining_keys(annotations, (*shapes.KEYS, "area", "iscrowd")).fields()
+    if "num_keypoints" in extras and extras["num_keypoints"].layout.kind != "int":
+        counts = annotations["num_keypoints"].numbers("a number of keypoints", optional=True)
+        extras["num_keypoints"] = build.numbers(counts)  # Scoring reads it, so it cannot stay text.
+    return build.records(extras, len(annotations))
+
+
+def _metadata(images: Members) -> Column:
+    """An image's further keys, and those of its own `metadata` unless they clash."""
+    fields = remaining_keys(images, ("id", "file_name", "width", "height")).fields()
+    if "metadata" in fields and fields["metadata"].layout.kind == "record":
+        inner = fields["metadata"].fields()
+        if not inner.keys() & fields.keys():
+            del fields["metadata"]
+            fields |= inner
+    return build.records(fields, len(images))
+
+
+def _flags(values: Values) -> Bools:
+    kinds = values.kinds
+    numbers = values.only(~np.isin(kinds, (NULL, FALSE, TRUE))).numbers("0 or 1", optional=True)
+    values.require(np.isnan(numbers) | (numbers == 0) | (numbers == 1), "0 or 1")
+    flags: Bools = (kinds == TRUE) | (numbers == 1)
+    return flags
+
+
+def _samples(images: Members, ids: list[Id], sizes: IntGrid, root: StrPath | None) -> Column:
+    file_names = images["file_name"].strings().to_pylist()
+    file_names = [name or str(one) for name, one in zip(file_names, ids, strict=True)]
+    locators = file_names
+    if root is not None:
+        locators = [os.path.join(root, name.replace("\\", "/")) for name in file_names]
+    if all(isinstance(one, int) and abs(one) < INT_LIMIT for one in ids):
+        id_column = build.numbers(np.array(ids, np.int64))
+    else:
+        id_column = build.texts(list(map(str, ids)))
+    fields = {
+        "locator": build.texts(locators),
+        "id": id_column,
+        "file_name": build.texts(file_names),
+        "width": build.numbers(sizes[:, 1], sizes[:, 1] > 0),
+        "height": build.numbers(sizes[:, 0], sizes[:, 0] > 0),
+        "metadata": _metadata(images),
+    }
+    return build.objects(CocoImage, fields)

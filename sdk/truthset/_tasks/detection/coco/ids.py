@@ -1,0 +1,103 @@
+"""The ids of images and categories, which files write as numbers or as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from truthset._io.json.kernels import INT, STRING
+from truthset._io.json.values import Members, Values
+from truthset_native import Ints
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError, shown
+
+Id = int | str
+_LARGEST_TABLE = 2_000_000  # Ids up to this are numbered through a table, which beats sorting.
+_WHOLE_NUMBER = re.compile(r"\s*(-?[0-9]{1,200})(?:\.0*)?\s*")
+
+
+def read_ids(values: Values) -> tuple[Ints, list[Id]]:
+    """Each value as an index into a list of the distinct ids."""
+    if (values.kinds == INT).all():
+        return _distinct_integers(values.payloads())
+    if (values.kinds == STRING).all():
+        return arrays.codes_of(values.strings())
+    numbers, all_finite = values.floats()
+    if all_finite and ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all():
+        return _distinct_integers(numbers.astype(np.int64))
+    distinct: dict[Id, int] = {}
+    codes = [distinct.setdefault(_id_at(values, row), len(distinct)) for row in range(len(values))]
+    return np.array(codes, np.int64), list(distinct)
+
+
+def _distinct_integers(ids: Ints) -> tuple[Ints, list[Id]]:
+    if not len(ids) or ids.min() < 0 or ids.max() > _LARGEST_TABLE:
+        distinct, codes = np.unique(ids, return_inverse=True)
+        return codes, list(map(int, distinct))
+    seen = np.zeros(ids.max() + 1, np.bool_)
+    seen[ids] = True
+    distinct = np.flatnonzero(seen)
+    numbers = np.empty(len(seen), np.int64)
+    numbers[distinct] = np.arange(len(distinct))
+    return numbers.take(ids), list(map(int, distinct))
+
+
+def _id_at(values: Values, row: int) -> Id:
+    value = values.value(row)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)  # Larger floats have lost digits, and may name another image.
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise values.error(row, "an id: an integer or text")
+    return value
+
+
+def read_images(images: Values, warnings: list[str]) -> tuple[Members, list[Id]]:
+    """The entries of `images` by rising id, and their ids."""
+    entries = images.records("an image, with an id")
+    return distinct_entries(entries, ("file_name", "width", "height"), warnings)
+
+
+def distinct_entries(
+    entries: Members, identity: Sequence[str], warnings: list[str]
+) -> tuple[Members, list[Id]]:
+    """Entries by rising id. Repeats must agree in the `identity` keys, and the last is kept."""
+    codes, distinct = read_ids(entries["id"])
+    rows: dict[str, int] = {}
+    ids = [distinct[code] for code in codes.tolist()]
+    owners, differing = entries.owners, []
+    for row, one in enumerate(ids):
+        earlier, rows[str(one)] = rows.get(str(one), row), row
+        if earlier != row and owners.value(earlier) != owners.value(row):
+            differing.append(
+                f"{owners.tape.path}: {owners.place(earlier)} and {owners.place(row)} differ, "
+                f"but both have the id {shown(one)}"
+            )
+            if any(entries[key].value(earlier) != entries[key].value(row) for key in identity):
+                raise InputError(f"{differing[-1]}: give each its own")
+    if differing:
+        warnings.append(f"{differing[0]}. Of such repeats, the last is kept")
+    order = sorted(rows.values(), key=lambda row: (isinstance(ids[row], str), ids[row]))
+    return entries.take(np.array(order, np.int64)), [ids[row] for row in order]
+
+
+def _as_number(one: Id) -> Id:
+    whole = _WHOLE_NUMBER.fullmatch(one) if isinstance(one, str) else None
+    return int(whole[1]) if whole else one
+
+
+def positions_of(wanted: Sequence[Id], known: Sequence[Id]) -> Ints:
+    """Where each id is among the known ones, or -1.
+
+    Failing an exact match, 7, "7" and "007" stand for one another if only one of them is known.
+    """
+    exact = {str(one): position for position, one in enumerate(known)}
+    positions = np.array([exact.get(str(one), -1) for one in wanted], np.int64)
+    if (positions < 0).any():
+        loose: dict[Id, int] = {}
+        for position, number in enumerate(map(_as_number, known)):
+            loose[number] = -1 if number in loose else position
+        for row in np.flatnonzero(positions < 0).tolist():
+            positions[row] = loose.get(_as_number(wanted[row]), -1)
+    return positions

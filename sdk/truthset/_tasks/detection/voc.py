@@ -1,0 +1,317 @@
+"""Pascal VOC: an XML file for each image, and results in a text file for each class."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from truthset._io.class_lists import Classes, read_classes
+from truthset._io.files import StrPath, checked_path, read_string, stem_of
+from truthset._io.folders import files_under, folders_in, split_among, split_of
+from truthset._io.images import SUFFIXES, image_size
+from truthset._io.joining import by_file_name, require_distinct
+from truthset._io.limits import DEEPEST, FARTHEST, MOST_MARKUP_BYTES, require_within
+from truthset._io.numbers import as_number, numbers_on
+from truthset._io.spelling import class_respellings, composed, lookalikes
+from truthset._tasks.detection.boxes import Boxes, as_column
+from truthset._tasks.detection.coco.results import require_labels
+from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
+from truthset._tasks.detection.image_sets import detection_case, short_names
+from truthset._tasks.detection.yolo.description import is_a_note
+from truthset._tasks.detection.yolo.predictions import samples_named
+from truthset_schemas.cases import Provenance, TestCase
+from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_DEVKIT_NAME = re.compile(r"(?:comp\d\S*?_)?det_[a-z]+_(.+)")
+
+
+@dataclass(frozen=True)
+class _Object:
+    label: str
+    corners: Sequence[float]
+    difficult: bool = False
+    score: float = 1.0
+    extras: Mapping[str, Any] = field(default_factory=FrozenDict)
+
+
+def read_voc(
+    folder: StrPath,
+    *,
+    split: str | None = None,
+    name: str | None = None,
+    classes: Classes | None = None,
+) -> TestCase[CocoImage, CocoGroundTruth]:
+    """Read a folder of XML files, or a VOC folder with `Annotations`, into COCO's types.
+
+    Corners are taken as they are written. An object marked `difficult` is ignored.
+
+    Parameters
+    ----------
+    split
+        A list in `ImageSets/Main`, or a subfolder. By default the first of `val`, `test` and
+        `train` that is there, or else all files.
+    classes
+        The name of each class number. By default, the names of all splits in order, from 1.
+    """
+    given = Path(os.path.abspath(checked_path(folder)))
+    years = [one for one in folders_in(given) if (one / "ImageSets").is_dir()]
+    if len(years) > 1 and not any(split_of(one.name) for one in years):
+        raise InputError(
+            f"{given}: it has {listed(one.name for one in years)}: name the one to read"
+        )
+    if len(years) == 1 and not (given / "Annotations").is_dir() and not split_of(years[0].name):
+        given = years[0]  # As in VOCdevkit/VOC2007.
+    root = given.parent if split_of(given.name) else given
+    parsed = {file: _parse(file) for file in _xml_files(given)}
+    files, split_name = _split(given, list(parsed), split)
+    labels, warnings = read_classes(classes), list[str]()
+    if labels is None:
+        siblings = (
+            [one for one in folders_in(root) if split_of(one.name) and one != given]
+            if root != given
+            else []
+        )
+        others = [_parse(file) for one in siblings for file in files_under(one, [".xml"])]
+        names = {
+            composed(_text(one, "name"))
+            for tree in (*parsed.values(), *others)
+            for one in tree.iterfind(".//object")
+        }
+        labels = dict(enumerate(sorted(names - {""}), 1))
+        warnings += lookalikes(labels.values(), given)
+    objects = [_objects(file, parsed[file]) for file in files]
+    numbers = _numbers(objects, {name: at for at, name in labels.items()}, given, warnings)
+    images = [
+        (_image(file, parsed[file], os.path.splitext(short)[0]), _boxes(own, numbers, file))
+        for file, short, own in zip(files, short_names(files), objects, strict=True)
+    ]
+    title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
+    return detection_case(title, images, labels, Provenance(str(given), tuple(warnings)))
+
+
+def read_voc_predictions(
+    folder: StrPath, case: TestCase[Any, Any], *, name: str | None = None
+) -> Predictions[Any]:
+    """Read a text file for each class, of `image score xmin ymin xmax ymax`, or XML with scores."""
+    given = checked_path(folder)
+    numbers = {
+        label: number
+        for number, label in enumerate(require_labels("read_voc_predictions", case).values())
+    }
+    found: dict[str, list[_Object]] = {}
+    if files := files_under(given, [".xml"]):
+        names = [composed(file.relative_to(given).with_suffix("").as_posix()) for file in files]
+        require_distinct(
+            [case.sample_ids[sample] for sample in samples_named(names, case, given)], str(given)
+        )
+        for image, file in zip(names, files, strict=True):
+            found[image] = _objects(file, _parse(file), scored=True)
+    by_class: dict[str, Path] = {}
+    for file in () if files else filterfalse(is_a_note, files_under(given, [".txt"])):
+        if (other := by_class.setdefault(class_of_results(file), file)) != file:
+            raise InputError(f"{file}: {other} has results of the same class: keep one of them")
+        files.append(file)
+        _add_results(file, found)
+    if not files:
+        raise InputError(f"{given}: it has no .txt or .xml file of predictions")
+    objects: list[list[_Object]] = [[] for _ in range(len(case))]
+    for sample, own in zip(samples_named(list(found), case, given), found.values(), strict=True):
+        objects[sample] += own
+    warnings: list[str] = []
+    spellings = _numbers(objects, numbers, given, warnings)
+    boxes = [_boxes(own, spellings, given) for own in objects]
+    column = as_column(boxes, {at: name for name, at in numbers.items()}, predicted=True)
+    origin = Provenance(os.path.abspath(given), tuple(warnings))
+    content = PredictionContent(column, case.sample_ids, origin)
+    return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
+
+
+def class_of_results(file: Path) -> str:
+    """The class that a file of results is named for."""
+    named = _DEVKIT_NAME.fullmatch(file.stem)
+    return composed(named[1] if named else file.stem)
+
+
+def _add_results(file: Path, found: dict[str, list[_Object]]) -> None:
+    label = class_of_results(file)
+    for number, line in enumerate(read_string(file)[0].splitlines(), 1):
+        row = line.strip().rstrip(",;")
+        if not row or row.startswith("# "):
+            continue
+        # An image's name may have spaces, so the numbers are counted from the end.
+        for separator in (";", None, ","):
+            image, *cells = row.rsplit(separator, 5)
+            if len(cells) == 5:
+                break
+        score, *corners = numbers_on(" ".join(cells))
+        _check(corners, score, f"{file}: line {number}, {shown(line)},")
+        found.setdefault(image.strip(' ,"\t'), []).append(_Object(label, corners, score=score))
+
+
+def _xml_files(folder: Path) -> list[Path]:
+    inner = [one for one in folders_in(folder) if one.name.lower() == "annotations"]
+    files = files_under(inner[0] if inner else folder, [".xml"])
+    if not files:
+        raise InputError(f"{folder}: it has no .xml file")
+    return files
+
+
+def _split(folder: Path, files: list[Path], wanted: str | None) -> tuple[list[Path], str | None]:
+    main = folder / "ImageSets" / "Main"
+    lists = {one.stem: one for one in files_under(main, [".txt"])} if main.is_dir() else {}
+    lists = {name: one for name, one in lists.items() if one.stat().st_size}
+    if name := split_among(list(lists), wanted, main):
+        return _in_list(lists[name], files), name
+    folders = {file: file.relative_to(folder).parts[:-1] for file in files}
+    if name := split_among(sorted(set().union(*folders.values())), wanted, folder):
+        inside = [file for file in files if name in folders[file]]
+        return inside, split_of(name) if name.isalpha() and wanted is None else name
+    if wanted is not None and not split_among([folder.name], wanted, folder):
+        raise InputError(f"{folder}: it has no split {wanted!r}, in ImageSets/Main or as a folder")
+    return files, None
+
+
+def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
+    known = {composed(file.with_suffix("").as_posix()): file for file in files}
+    lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
+    found = by_file_name(lines, list(known))
+    if missing := [one for one in found if one not in known]:
+        raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
+    if not found:
+        raise InputError(f"{listing}: it lists no image")
+    return [known[one] for one in dict.fromkeys(found)]
+
+
+def _parse(file: Path) -> Any:
+    text, not_utf8 = read_string(file)
+    require_within(file, len(text), MOST_MARKUP_BYTES["XML"], "characters of XML")
+    declared = re.match(r"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", text)
+    if not_utf8 and declared:
+        with contextlib.suppress(LookupError, ValueError):
+            own = file.read_bytes().decode(declared[1])
+            text = own if own.lstrip().startswith("<") else text
+    if "<!ENTITY" in text:
+        raise InputError(f"{file}: it declares XML entities, which are not read")
+    try:
+        # The text is decoded already, whatever its declaration says.
+        tree = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
+    except (ElementTree.ParseError, UnicodeError) as error:
+        raise InputError(f"{file}: not valid XML: {error}") from None
+    level, depth = [tree], 0
+    while level:
+        for element in level:  # Tools differ in case, and some add a namespace.
+            element.tag = element.tag.rpartition("}")[2].lower()
+        level, depth = [child for element in level for child in element], depth + 1
+        require_within(file, depth, DEEPEST, "levels of nesting")
+    if tree.tag != "annotation":
+        raise InputError(f"{file}: it is a <{tree.tag}>, but a VOC file is an <annotation>")
+    return tree
+
+
+def _text(element: Any, path: str) -> str:
+    return str(element.findtext(path) or "").strip()
+
+
+def _number(element: Any, path: str) -> float:
+    return as_number(_text(element, path))
+
+
+def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
+    stated = _text(tree, "filename").replace("\\", "/").rpartition("/")[2]
+    folders = [
+        file.parent,
+        *(
+            up / name / inner
+            for up, inner in zip(file.parents[:3], ("", "", file.parent.name), strict=False)
+            for name in ("JPEGImages", "images")
+        ),
+    ]
+    # Files are often renamed after they were labelled, so the XML's own name comes first.
+    names = [
+        *(file.stem + spelt for suffix in SUFFIXES[:7] for spelt in (suffix, suffix.upper())),
+        stated or file.stem,
+    ]
+    places = (one / name for one in filter(Path.is_dir, folders) for name in names)
+    path = next(filter(os.path.isfile, places), None)
+    file_name = (
+        path.name if path else stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
+    )
+    size: Any = [_number(tree, f"size/{side}") for side in ("width", "height")]
+    if not all(1 <= side < 2**31 for side in size):
+        size = image_size(path) if path else (0, 0)
+    width, height = (int(side) or None for side in size)
+    return CocoImage(
+        str(path or file.with_name(file_name)), image_id, composed(file_name), width, height
+    )
+
+
+def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
+    objects = []
+    for number, one in enumerate(tree.iterfind(".//object"), 1):
+        corners = [_number(one, f"bndbox/{corner}") for corner in _CORNERS]
+        score = (
+            _number(one, "score" if one.find("score") is not None else "confidence")
+            if scored
+            else 1.0
+        )
+        place = f"{file}: object {number}"
+        if not _text(one, "name"):
+            raise InputError(f"{place} has no name")
+        _check(corners, score, place)
+        flags = {
+            key: _text(one, key).lower() in ("1", "1.0", "true", "yes")
+            for key in ("difficult", "truncated", "occluded")
+            if _text(one, key)
+        }
+        difficult = flags.pop("difficult", False)
+        extras = FrozenDict[str, Any](
+            flags | ({"pose": _text(one, "pose")} if _text(one, "pose") else {})
+        )
+        objects.append(_Object(composed(_text(one, "name")), corners, difficult, score, extras))
+    return objects
+
+
+def _check(corners: Sequence[float], score: float, place: str) -> None:
+    if len(corners) != 4 or not all(abs(one) < FARTHEST for one in corners):
+        raise InputError(f"{place} needs a number for each of {', '.join(_CORNERS)}")
+    if corners[2] < corners[0] or corners[3] < corners[1]:
+        raise InputError(f"{place} has the corners {corners}, whose maximum is below its minimum")
+    if not math.isfinite(score):
+        raise InputError(f"{place} needs a score")
+
+
+def _numbers(
+    objects: Sequence[Sequence[_Object]], known: Mapping[str, int], source: Path, notes: list[str]
+) -> dict[str, int]:
+    """The number of each class, under the objects' spellings of it too."""
+    used = sorted({one.label for own in objects for one in own})
+    spelt = class_respellings(used, known, source, notes)
+    return {**known, **{name: known[other] for name, other in spelt.items()}}
+
+
+def _boxes(objects: Sequence[_Object], numbers: Mapping[str, int], source: Path) -> Boxes:
+    if strays := sorted({one.label for one in objects} - numbers.keys()):
+        raise InputError(
+            f"{source}: it has {listed(strays)}, which is not among the classes, "
+            f"{listed(numbers, 10)}. Name them all (--classes)"
+        )
+    return Boxes(
+        np.reshape([one.corners for one in objects], (-1, 4)).astype(np.float64),
+        np.array([numbers[one.label] for one in objects], np.int64),
+        np.array([one.score for one in objects], np.float64),
+        ignore=np.array([one.difficult for one in objects], np.bool_),
+        extras=[one.extras for one in objects],
+    )

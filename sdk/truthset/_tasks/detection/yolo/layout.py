@@ -1,0 +1,155 @@
+"""Finds the images of one split of a YOLO dataset, and the label file of each."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from truthset._io.files import read_string
+from truthset._io.folders import SPLITS, files_under, folders_in, split_among, split_of
+from truthset._io.images import SUFFIXES, on_disk
+from truthset._tasks.detection.yolo.description import Description, candidates, is_a_note, is_a_path
+from truthset_schemas.errors import InputError, counted, listed, shown
+
+_ENDINGS = (".txt", ".TXT")
+_NOT_LABELS = {f"{name}.txt" for names in SPLITS.values() for name in names}
+
+
+@dataclass
+class Split:
+    """Each image's label file by the image's path. Either may be absent."""
+
+    name: str | None
+    files: dict[Path, Path] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_split(path: Path, description: Description, wanted: str | None) -> Split:
+    """The split that is wanted, or else the first of `val`, `test` and `train` that is there."""
+    written = description.splits
+    options = {
+        split: [_locate(one, description.roots) for one in entries]
+        for split, entries in written.items()
+    }
+    if not written:
+        start = description.file.parent if description.file == path else path
+        options = _split_folders(start) if start.is_dir() else {}
+        if not options and (wanted is None or split_among([start.stem], wanted, path)):
+            return _read(Split(None), [start], description.roots)
+    present = [name for name, places in options.items() if places and None not in places]
+    name = split_among(present, wanted, path)
+    if name is None:
+        named = (
+            f" It names {listed(one for entries in written.values() for one in entries)}."
+            * bool(written)
+        )
+        raise InputError(
+            f"{path}: its {'images are' if wanted is None else f'split {wanted!r} is'} not "
+            f"here.{named} "
+            f"The splits that are here: {listed(present) or 'none'}"
+        )
+    split = Split(split_of(name) if name.isalpha() else name)
+    if wanted is None and split_of(name) != "val" and "val" in map(split_of, written):
+        split.warnings.append(f"{path}: the val split is not here, so {name} was read")
+    return _read(split, [place for place in options[name] if place], description.roots)
+
+
+def _split_folders(root: Path) -> dict[str, list[Path | None]]:
+    found: dict[str, list[Path | None]] = {}
+    for parent in filter(Path.is_dir, (root, root / "images", root / "labels")):
+        for folder in folders_in(parent):
+            if split_of(name := folder.name.removeprefix("obj_").removesuffix("_data")):
+                found.setdefault(name, [folder])
+    return found
+
+
+def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
+    """A folder of images or a list of them. A folder whose labels alone are there will do."""
+    parts = [part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    spellings = [entry]
+    for one, other in (("val", "valid"), ("valid", "val")):
+        written = entry.replace("\\", "/").split("/")
+        spellings += ["/".join(other if part == one else part for part in written)] * (one in parts)
+    own_split = [split for split in map(split_of, parts[-3:]) if split][-1:]
+    group: tuple[Path, ...]
+    for group in zip(*(candidates(one, roots) for one in spellings), strict=True):
+        for place in group:
+            labels = _swapped(place, "images", "labels")
+            # Dropping the split's own folder from the path would reach the images of all splits.
+            if not set(own_split) <= set(map(split_of, place.parts[-3:])):
+                continue
+            is_shortened = not own_split and list(place.parts[-len(parts) :]) != parts
+            if parts and is_shortened and place.is_dir() and _split_folders(place):
+                continue
+            if (place := on_disk(place)).exists() or labels.is_dir():
+                return place
+    return None
+
+
+def _swapped(path: Path, old: str, new: str) -> Path:
+    """The path with its last folder of one name called by the other."""
+    parts = list(path.parts)
+    for position in reversed(range(len(parts))):
+        if parts[position].lower() == old:
+            return Path(
+                *parts[:position],
+                new.title() if parts[position].istitle() else new,
+                *parts[position + 1 :],
+            )
+    return path
+
+
+def _label_file(image: Path) -> Path:
+    folder = _swapped(image.parent, "images", "labels")
+    places = [one / (image.stem + end) for one in (folder, image.parent) for end in _ENDINGS]
+    return next(filter(os.path.exists, map(on_disk, places)), places[0])
+
+
+def _read(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
+    for place in places:
+        images = _in_list(place, roots) if place.is_file() else _in_folder(place, split.warnings)
+        split.files |= {Path(os.path.abspath(image)): _label_file(image) for image in images}
+    if not any(map(Path.exists, split.files.values())):
+        example = f", such as {next(iter(split.files.values()))}" if split.files else ""
+        raise InputError(
+            f"{places[0]}: it has {counted(len(split.files), 'image')} and no YOLO label "
+            f"file{example}"
+        )
+    return split
+
+
+def _in_list(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    roots = list(dict.fromkeys([path.parent, *roots]))
+    lines = (line.strip().strip('"') for line in read_string(path)[0].splitlines())
+    for line in filter(None, lines):
+        if os.path.splitext(line)[1].lower() not in SUFFIXES or not is_a_path(line):
+            raise InputError(f"{path}: it should list images, but has {shown(line)}")
+        places = list(map(on_disk, candidates(line, roots)))
+        there = (one for one in places if one.exists() or _label_file(one).exists())
+        yield next(there, None) or next((one for one in places if one.parent.is_dir()), places[0])
+
+
+def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
+    """Its images or, if it has none, a stand-in path for each label file."""
+    if (folder / "images").is_dir() or (folder / "labels").is_dir():
+        folder = folder / "images"
+    elif "labels" in (folder.name.lower(), folder.parent.name.lower()):
+        folder = _swapped(folder, "labels", "images")
+    apart = _swapped(folder, "images", "labels")
+    label_folder = apart if apart.is_dir() else folder
+    images = files_under(folder, SUFFIXES) if folder.is_dir() else []
+    texts = [
+        one
+        for one in files_under(label_folder, [".txt"])
+        if one.name not in _NOT_LABELS and not is_a_note(one)
+    ]
+    if not images:
+        return [folder / one.relative_to(label_folder).with_suffix(".jpg") for one in texts]
+    if orphans := sorted(set(texts) - set(map(_label_file, images))):
+        warnings.append(
+            f"{label_folder}: left out {counted(len(orphans), 'label file')} with no image: "
+            f"{listed(one.name for one in orphans)}"
+        )
+    return images

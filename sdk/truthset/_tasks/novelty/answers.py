@@ -1,0 +1,254 @@
+"""Parses one SAIL-ON result file: a row for each sample, with its id first and no header."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from truthset._io.spelling import folded
+from truthset._io.tables.table import as_label, simplified
+from truthset._tasks.novelty.cells import (
+    counts_up,
+    head_of,
+    lines_of,
+    number_in,
+    rows_of,
+)
+from truthset._tasks.novelty.splitting import split_cells
+from truthset_native import Floats, Ints
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed, shown
+
+DETECTION, CLASSIFICATION = "detection", "classification"
+CHARACTERIZATION, TRANSCRIPTION = "characterization", "transcription"
+SCORED = (DETECTION, CLASSIFICATION, CHARACTERIZATION)
+KINDS = (*SCORED, TRANSCRIPTION)
+LONGEST_TEXT = 10_000
+_ROUNDING = 1e-6  # By which a probability in single precision may pass 0 or 1.
+_HEADING = re.compile(r"(.*_)?(ids?|vid|file|filename|name|image|video|path|sample|index|0|)")
+_LINES_TO_JUDGE_BY = 20
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One type of result for some rows of a test, in their order.
+
+    A value is a list of scores, a text or, for an annotation, the sample's rows of cells.
+    """
+
+    rows: Ints
+    values: Column
+
+    @property
+    def scores(self) -> Floats:
+        """A row of scores for each sample."""
+        return arrays.to_numpy(self.values.items()[0].array).reshape(len(self.rows), -1)
+
+
+class _Line(NamedTuple):
+    number: int
+    id: str
+    rest: str | list[str]  # Still joined where nothing is quoted, to be split all at once.
+
+
+def checked_kind(name: object) -> str:
+    """The name of a type of result. One that is nearly a known type's would go unscored."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
+        raise InputError(
+            f"a type of result cannot be {shown(name)}: it takes {listed(KINDS)}, or an "
+            "annotation's name of up to 64 letters, digits, _ and -"
+        )
+    kind = name.lower()
+    if kind not in KINDS and (near := difflib.get_close_matches(kind, KINDS, 1, 0.88)):
+        raise InputError(f"there is no type of result {name!r}: did you mean {near[0]!r}?")
+    return kind
+
+
+def parse_answers(
+    text: str, kind: str, ids: Sequence[str], source: str, scope: str, *, whole: bool = True
+) -> Answers:
+    """Join a file's rows to `ids`, which messages call `scope`. `whole` asks for all of them."""
+    find = _finder(ids)
+    text_lines = lines_of(text, source)
+    head, separators = head_of(text_lines, _LINES_TO_JUDGE_BY)
+    separator = max(separators, key=lambda one: _known_ids(head, one, find))
+    if kind in SCORED and '"' not in text:
+        lines = _plain_lines(text_lines, separator)
+    else:
+        rows = rows_of(text_lines, separator, source)
+        lines = [_Line(row.line, row.cells[0], row.cells[1:]) for row in rows]
+    lines = lines[_heading_count(lines, separator, kind, find) :]
+
+    places = [find(line.id) for line in lines]
+    if None in places:
+        line = lines[places.index(None)]
+        raise InputError(f"{source}, row {line.number}: {shown(line.id)} is not an id of {scope}")
+    at = np.array(places, np.int64)
+    if kind not in KINDS:
+        return _annotations(lines, at)
+    _check_cover(lines, at, ids, source, scope, whole)
+    order = np.argsort(at)
+    if kind == TRANSCRIPTION:
+        return Answers(at[order], _texts(lines, source).take(order))
+    scores = _scores(lines, separator, kind, source)
+    if (np.diff(at) < 0).any():
+        scores = scores[order]
+    offsets = np.arange(len(lines) + 1) * scores.shape[1]
+    return Answers(at[order], build.lists(build.numbers(scores.ravel()), offsets))
+
+
+def _finder(ids: Sequence[str]) -> Callable[[str], int | None]:
+    exact = {one: place for place, one in enumerate(ids)}
+    respelt: dict[str, int | None] = {}
+
+    def find(written: str) -> int | None:
+        if written in exact:
+            return exact[written]
+        if not respelt:
+            for one, place in exact.items():
+                respelt[_spelling(one)] = None if _spelling(one) in respelt else place
+        return respelt.get(_spelling(written))
+
+    return find
+
+
+def _spelling(name: str) -> str:
+    """An id as a spreadsheet or Windows may have changed it."""
+    return folded(as_label(name.replace("\\", "/")) or "")
+
+
+def _known_ids(head: list[str], separator: str, find: Callable[[str], int | None]) -> int:
+    first = re.compile(f' *"([^"]*)"[ ]*(?={separator}|$)|[^{separator}]*')
+    cells = filter(None, map(first.match, head))
+    return sum(find((cell[1] or cell[0]).strip()) is not None for cell in cells)
+
+
+def _plain_lines(lines: list[str], separator: str) -> list[_Line]:
+    parts = (line.rstrip(f" \t{separator}").partition(separator) for line in lines)
+    return [
+        _Line(number, first.strip(), rest)
+        for number, (first, _, rest) in enumerate(parts, 1)
+        if rest or first.strip()
+    ]
+
+
+def _cells(line: _Line, separator: str) -> list[str]:
+    if isinstance(line.rest, list):
+        return line.rest
+    return [cell.strip() for cell in line.rest.split(separator)] if line.rest else []
+
+
+def _heading_count(
+    lines: list[_Line], separator: str, kind: str, find: Callable[[str], int | None]
+) -> int:
+    """How many of the first lines are a title or a header, which cannot be taken for answers."""
+    for count, line in enumerate(lines):
+        if find(line.id) is not None:
+            return count
+        cells = _cells(line, separator)
+        is_wordy = kind in SCORED and all(number_in(cell) is None for cell in cells)
+        is_header = _HEADING.fullmatch(simplified(line.id)) and (
+            kind not in SCORED or counts_up(cells) or cells in (["0"], ["1"])
+        )
+        if cells and not (is_wordy or is_header):
+            return count
+    return 0  # With no answer after them, the lines are more likely answers under the wrong ids.
+
+
+def _check_cover(
+    lines: list[_Line], at: Ints, ids: Sequence[str], source: str, scope: str, whole: bool
+) -> None:
+    first: dict[int, int] = {}
+    for line, place in zip(lines, at.tolist(), strict=True):
+        if first.setdefault(place, line.number) != line.number:
+            raise InputError(
+                f"{source}, row {line.number}: {shown(line.id)} is also in row {first[place]}: "
+                "each id takes one row"
+            )
+    if not lines or (whole and len(lines) < len(ids)):
+        missing = [one for place, one in enumerate(ids) if place not in first]
+        raise InputError(
+            f"{source}: it has {counted(len(lines), 'row')}, but {scope} has "
+            f"{counted(len(ids), 'id')}: there is no row for {listed(missing)}"
+        )
+
+
+def _texts(lines: list[_Line], source: str) -> Column:
+    for line in lines:
+        if len(line.rest) > 1:
+            raise InputError(
+                f"{source}, row {line.number}: it has {len(line.rest)} cells after the id, and "
+                'takes one: put " around text that holds the separator'
+            )
+        if line.rest and len(line.rest[0]) > LONGEST_TEXT:
+            raise InputError(
+                f"{source}, row {line.number}: its text is longer than the limit of "
+                f"{LONGEST_TEXT:,} characters"
+            )
+    return build.texts(["".join(line.rest) for line in lines])
+
+
+def _annotations(lines: list[_Line], at: Ints) -> Answers:
+    ordered = [lines[index].rest for index in np.argsort(at, kind="stable").tolist()]
+    rows, counts = np.unique(at, return_counts=True)
+    cells = build.texts([cell for rest in ordered for cell in rest])
+    each = build.lists(cells, arrays.offsets_of(list(map(len, ordered))))
+    return Answers(rows, build.lists(each, arrays.offsets_of(counts)))
+
+
+def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Floats:
+    joined = [line.rest if isinstance(line.rest, str) else "\0".join(line.rest) for line in lines]
+    joint = separator if isinstance(lines[0].rest, str) else "\0"
+    widths = [text.count(joint) + bool(text) for text in joined]
+    width = Counter(widths).most_common(1)[0][0]
+    for line, own in zip(lines, widths, strict=True):
+        fault = (
+            "it takes one or more"
+            if not own
+            else "it takes the probability that the world has changed, and may add one that the "
+            "sample is novel"
+            if kind == DETECTION and own > 2
+            else f"other rows have {width:,}"
+            if own != width and width
+            else None
+        )
+        if fault:
+            raise InputError(
+                f"{source}, row {line.number}: it has {counted(own, 'score')} after the id "
+                f"{shown(line.id)}, but {fault}"
+            )
+
+    cells = split_cells(joint.join(joined), joint, len(lines) * width)
+    values = _as_numbers(cells)
+    is_probability = kind != CHARACTERIZATION
+    if values.min() >= 0 and values.max() <= 1:
+        return values.reshape(len(lines), width)
+    fine = np.abs(values - 0.5) <= 0.5 + _ROUNDING if is_probability else np.isfinite(values)
+    if not fine.all():
+        row, column = divmod(place := int(fine.argmin()), width)
+        raise InputError(
+            f"{source}, row {lines[row].number}: column {column + 1} of {shown(lines[row].id)} "
+            f"cannot be {shown(cells[place].as_py())}: it takes "
+            f"{'a number from 0 to 1' if is_probability else 'a finite number'}"
+        )
+    return (values.clip(0, 1) if is_probability else values).reshape(len(lines), width)
+
+
+def _as_numbers(cells: pa.Array) -> Floats:
+    """NaN for a cell that is not a number."""
+    try:
+        return arrays.to_numpy(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
+    readable = pc.match_substring_regex(cells, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?$")
+    kept = pc.if_else(readable, cells, pa.nulls(len(cells), pa.string()))
+    return arrays.to_numpy(kept.cast(pa.float64()), np.nan)

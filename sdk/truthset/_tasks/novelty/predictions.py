@@ -1,0 +1,104 @@
+"""Makes inferences of SAIL-ON's result files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._io.files import StrPath, checked_path, read_string, stem_of
+from truthset._io.folders import files_under
+from truthset._io.spelling import composed
+from truthset._tasks.novelty.answers import (
+    CHARACTERIZATION,
+    DETECTION,
+    KINDS,
+    Answers,
+    checked_kind,
+    parse_answers,
+)
+from truthset_schemas.cases import Provenance, TestCase
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.errors import InputError, UsageError, listed, shown
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.novelty import NoveltyInference
+
+
+def read_sail_on_predictions(
+    files: StrPath | Mapping[str, StrPath], case: TestCase[Any, Any], *, name: str | None = None
+) -> Predictions[NoveltyInference]:
+    """Read an agent's results for a whole SAIL-ON test. Rows are joined by id.
+
+    Parameters
+    ----------
+    files
+        A file for each type of result, or a folder that holds `[<session>.]<test>_<type>.csv`.
+        The types are `detection`, `classification`, `characterization` and `transcription`. In a
+        dict, any other is an annotation.
+    """
+    if not isinstance(case, TestCase):
+        raise UsageError(f"case cannot be {shown(case)}: it takes what read_sail_on returns")
+    if isinstance(files, Mapping):
+        paths = {checked_kind(kind): checked_path(path) for kind, path in files.items()}
+    else:
+        paths = _files_in(checked_path(files), case.name)
+    if not paths:
+        raise InputError(f"{shown(files)} has no results, such as {case.name}_detection.csv")
+    answers, warnings = {}, []
+    for kind, path in paths.items():
+        text, notes = read_string(path)
+        whole = kind != CHARACTERIZATION
+        answers[kind] = [
+            parse_answers(text, kind, case.sample_ids, str(path), case.name, whole=whole)
+        ]
+        warnings += notes
+    folder = next(iter(paths.values())).absolute().parent
+    origin = Provenance(str(folder), tuple(warnings))
+    content = PredictionContent(inferences_of(answers, len(case)), case.sample_ids, origin)
+    return predictions_from_content(stem_of(folder) if name is None else name, content)
+
+
+def _files_in(folder: Path, test: str) -> dict[str, Path]:
+    pattern = re.compile(
+        rf"(.*\.)?{re.escape(test)}_({'|'.join(KINDS)})\.csv(\.gz)?", re.IGNORECASE
+    )
+    found = {
+        path: named
+        for path in files_under(folder, (".csv", ".gz"))
+        if (named := pattern.fullmatch(composed(path.name)))
+    }
+    paths = {named[2].lower(): path for path, named in found.items()}
+    if len(paths) < len(found) or len({(path.parent, one[1]) for path, one in found.items()}) > 1:
+        raise InputError(
+            f"{folder}: it holds several runs of {test}, in {listed(one.name for one in found)}: "
+            "name each file, in a dict by type"
+        )
+    return paths
+
+
+def inferences_of(answers: Mapping[str, Sequence[Answers]], count: int) -> Column:
+    """A `NoveltyInference` for each row of a test, from the parts of each type of result."""
+    fields: dict[str, Column] = {}
+    annotations: dict[str, Column] = {}
+    for kind, parts in sorted(answers.items()):
+        rows = np.concatenate([part.rows for part in parts])
+        places = np.full(count, -1)
+        places[rows] = np.arange(len(rows))
+        values = concatenate([part.values for part in parts])
+        if (places != np.arange(count)).any():
+            values = Column(values.array.take(arrays.to_arrow(places, places >= 0)), values.layout)
+        if kind == DETECTION:
+            items, offsets = values.items()
+            scores, has_second = arrays.to_numpy(items.array), np.diff(offsets) > 1
+            fields[DETECTION] = build.numbers(scores[offsets[:-1]])
+            if has_second.any():
+                fields["novelty"] = build.numbers(scores[offsets[1:] - 1], has_second)
+        else:
+            (fields if kind in KINDS else annotations)[kind] = values
+    if annotations:
+        fields["annotations"] = build.records(annotations, count)
+    return build.objects(NoveltyInference, fields)

@@ -1,0 +1,112 @@
+"""What a domain's `gt_config` and a test's metadata say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truthset._io.json.documents import read_document
+from truthset._io.tables.table import simplified
+from truthset._tasks.novelty.cells import number_in
+from truthset_schemas.errors import InputError, listed, shown
+
+# The keys of metadata that hold a count, and the least that each may be.
+COUNTS = {
+    "known_classes": 0,
+    "max_novel_classes": 0,
+    "round_size": 1,
+    "feedback_max_ids": 0,
+    "max_detection_feedback_ids": 0,
+    "pre_novelty_batches": 0,
+    "unknown_column": 1,
+}
+_MOST_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The conventions of a published domain. A new one has the defaults, and needs no entry.
+
+    `nearest` are the columns that `classification` feedback gives, where a file has them.
+    """
+
+    columns: str = ""
+    unknown_column: int | None = None
+    nearest: range = range(0)
+    labels_need_alarm: bool = True
+
+
+DOMAINS = {
+    "image_classification": Domain(
+        "image_id detection classification", unknown_column=1, labels_need_alarm=False
+    ),
+    "activity_recognition": Domain(
+        "video_id novel detection classification spatial temporal", nearest=range(6, 11)
+    ),
+    "transcripts": Domain(
+        "image_id text novel representation detection classification pen_pressure letter_size "
+        "word_spacing slant_angle attribute"
+    ),
+}
+
+
+def domain_named(name: str) -> Domain:
+    """The conventions of a domain's folder."""
+    return DOMAINS.get(simplified(name), Domain())
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    found = read_document(path)[0]
+    if not isinstance(found, dict):
+        raise InputError(f"{path}: it should hold a JSON object, not {shown(found)}")
+    named = {simplified(key): value for key, value in found.items()}
+    if len(named) < len(found):
+        raise InputError(f"{path}: some keys differ only in case or spacing: {listed(found, 12)}")
+    return named
+
+
+def _count(path: Path, key: str, value: object, least: int, most: int = 2**31) -> int:
+    number = number_in(str(value)) if isinstance(value, str | int | float) else None
+    if number is None or not number.is_integer() or not least <= number <= most:
+        raise InputError(
+            f"{path}: {key} cannot be {shown(value)}: it takes a whole number from {least} "
+            f"to {most:,}"
+        )
+    return int(number)
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """A test's metadata, with each count as a number, though it may be written as text."""
+    given = {key: value for key, value in _read_object(path).items() if value not in (None, "")}
+    return given | {
+        key: _count(path, key, given[key], COUNTS[key]) for key in COUNTS if key in given
+    }
+
+
+def read_columns(path: Path | None, folder: Path) -> Mapping[str, int]:
+    """Each column's place by name, from a `gt_config` or else as the folder's domain published it.
+
+    The id's is under `id`.
+    """
+    if path is not None:
+        given = _read_object(path)
+        columns = {name: _count(path, name, given[name], 0, _MOST_COLUMNS) for name in given}
+    elif not (columns := {n: at for at, n in enumerate(domain_named(folder.name).columns.split())}):
+        raise InputError(
+            f"{folder}: the columns of its ground truth are not known: map them in "
+            f'{folder.name}.json there, or in gt_config, as in {{"id": 0, "novel": 1}}'
+        )
+    if not columns.keys() & {"novel", "detection"}:
+        raise InputError(
+            f"{path}: it needs the column novel or detection, but has {listed(columns)}"
+        )
+    # The id is the first column, under any name, unless the map says otherwise.
+    names = ["id", *(name for name, at in columns.items() if at == 0)]
+    if names[-1] in ("novel", "detection", "classification", "text"):
+        names = ["id", *(name for name in columns if name.endswith("_id"))]
+        if not columns.keys() & set(names):
+            raise InputError(f"{path}: column 0 is not the id, so it needs a column named id")
+    own = next((name for name in names if name in columns), "id")
+    return {"id": columns.pop(own, 0), **columns}

@@ -1,0 +1,272 @@
+"""Reads a SAIL-ON test: its ground truth, and the metadata beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._io.files import StrPath, checked_path, read_string, stem_of
+from truthset._io.folders import is_clutter
+from truthset._io.joining import require_distinct, rows_by_id
+from truthset._io.spelling import composed
+from truthset._io.tables.delimited import typed
+from truthset._tasks.novelty.cells import (
+    Row,
+    counts_up,
+    head_of,
+    lines_of,
+    number_in,
+    rows_of,
+)
+from truthset._tasks.novelty.settings import Domain, domain_named, read_columns, read_metadata
+from truthset_native import Ints
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, shown
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.novelty import NoveltyGroundTruth, NoveltySample
+
+TRUTH_ENDING = re.compile(r"_single_df\.csv(\.gz)?$", re.IGNORECASE)
+_FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
+_NUMBERS = {"novel": "0 or 1", "detection": "0 or 1", "classification": "a class's number"}
+_ROWS_TO_JUDGE_BY = 200
+
+
+@dataclass(frozen=True)
+class SailOnTest:
+    """A test, with what a harness needs beside the case. `nearest` has each sample's labels."""
+
+    case: TestCase[NoveltySample, NoveltyGroundTruth]
+    metadata: Mapping[str, Any]
+    domain: Domain
+    nearest: Sequence[list[str]]
+
+
+def read_sail_on(
+    path: StrPath, gt_config: StrPath | None = None
+) -> TestCase[NoveltySample, NoveltyGroundTruth]:
+    """Read a SAIL-ON test, for `NoveltyEvaluator`.
+
+    Parameters
+    ----------
+    path
+        `<test>_single_df.csv`, in its domain's folder. `<test>_metadata.json` beside it gives the
+        size of a round and the unknown column.
+    gt_config
+        JSON that maps names to columns, from 0. By default `<domain>.json` in that folder, or else
+        the published columns of the domain.
+    """
+    path = checked_path(path)
+    return read_test(path, path, None if gt_config is None else checked_path(gt_config)).case
+
+
+def name_of_test(path: Path) -> str:
+    """The id of the test whose ground truth this is."""
+    name = TRUTH_ENDING.sub("", path.name)
+    return composed(name) if name.strip() and name != path.name else stem_of(path)
+
+
+def file_named(folder: Path, name: str) -> Path | None:
+    """A file of the folder, whatever the case of its name."""
+    with contextlib.suppress(OSError):
+        if (folder / name).is_file():
+            return folder / name
+        for one in sorted(folder.iterdir()):
+            if composed(one.name).lower() == name.lower() and not is_clutter(one.name):
+                return one
+    return None
+
+
+def companions(served: Path, gt_config: Path | None) -> tuple[Path | None, Path | None]:
+    """The metadata of a test, and the map of its columns."""
+    folder = served.absolute().parent
+    return (
+        file_named(folder, f"{name_of_test(served)}_metadata.json"),
+        gt_config or file_named(folder, f"{folder.name}.json"),
+    )
+
+
+def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
+    """`served` gives the order of the ids, and `truth`, which may be the same file, the rest."""
+    folder = served.absolute().parent
+    metadata_file, config_file = companions(served, gt_config)
+    text, warnings = read_string(truth)
+    metadata = read_metadata(metadata_file) if metadata_file else {}
+    columns, domain = read_columns(config_file, folder), domain_named(folder.name)
+    rows = _data_rows(truth, lines_of(text, truth), columns, warnings)
+    ids = _ids(truth, rows, columns["id"])
+    if served != truth:
+        order = _served_ids(served, columns["id"], set(ids))
+        places = rows_by_id(ids, order, str(truth), str(served), "ground truth")
+        ids, rows = order, [rows[place] for place in places.tolist()]
+
+    numbers = {
+        name: _numbers(truth, rows, name, columns[name]) for name in columns.keys() & _NUMBERS
+    }
+    novel = build.numbers(numbers["novel" if "novel" in numbers else "detection"] == 1)
+    fields = {"novel": novel}
+    if "classification" in numbers:
+        fields["label"] = build.numbers(numbers["classification"])
+    if "detection" in numbers:
+        fields["world_changed"] = build.numbers(numbers["detection"] == 1)
+    if "text" in columns:
+        fields["text"] = build.texts(_cells(rows, columns["text"]))
+    if unknown := _unknown_column(metadata, domain):
+        fields["unknown_column"] = build.numbers(np.full(len(ids), unknown))
+    fields["metadata"] = build.records(_other_columns(rows, columns), len(ids))
+    rounds = np.arange(len(ids)) // metadata.get("round_size", len(ids))
+    samples = {"id": build.texts(ids), "round": build.numbers(rounds), "novelty": novel}
+    content = CaseContent(
+        FrozenList(ids),
+        build.objects(NoveltySample, samples),
+        build.objects(NoveltyGroundTruth, fields),
+        Provenance(str(truth), tuple(warnings)),
+    )
+    nearest = [row.cells[domain.nearest.start : domain.nearest.stop] for row in rows]
+    return SailOnTest(
+        case_from_content(name_of_test(served), content, None), metadata, domain, nearest
+    )
+
+
+def _unknown_column(metadata: Mapping[str, Any], domain: Domain) -> int | None:
+    after_known = metadata["known_classes"] + 1 if "known_classes" in metadata else None
+    column: int | None = metadata.get("unknown_column") or domain.unknown_column or after_known
+    return column
+
+
+def _cells(rows: list[Row], column: int) -> list[str]:
+    return [row.cells[column] if column < len(row.cells) else "" for row in rows]
+
+
+def _whole_number(name: str, cell: str) -> int | None:
+    number = _FLAGS.get(cell.lower()) if name != "classification" else None
+    value = number_in(cell) if number is None else float(number)
+    if value is None or not value.is_integer():
+        return None
+    fits = abs(value) < 2**31 if name == "classification" else value in (0, 1)
+    return int(value) if fits else None
+
+
+def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
+    """Whether each of the row's numbers can be read."""
+    return [
+        _whole_number(name, _cells([row], columns[name])[0]) is not None
+        for name in columns.keys() & _NUMBERS
+    ]
+
+
+def _dialects(path: Path, lines: list[str], separator: str) -> list[list[Row]]:
+    """The rows as quoted by SAIL-ON, with `|`, and by a spreadsheet. The likelier is first."""
+    readings = [rows_of(lines, separator, path, "|")]
+    if not any('"' in line for line in lines):
+        return readings
+    # A text may merely begin with a `"`, so that reading must be flawless.
+    with contextlib.suppress(InputError):
+        rows = rows_of(lines, separator, path, strict=True)
+        if not any("\n" in cell for row in rows for cell in row.cells):
+            unwrapped = [Row(row.line, list(map(_without_bars, row.cells))) for row in rows]
+            opens_with_bar = any(cell[:1] == "|" for row in rows for cell in row.cells)
+            opens_row = any(line.startswith('"') for line in lines[1:])
+            readings.insert(opens_with_bar and not opens_row, unwrapped)
+    return readings
+
+
+def _without_bars(cell: str) -> str:
+    return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == "|" else cell
+
+
+def _data_rows(
+    path: Path, lines: list[str], columns: Mapping[str, int], warnings: list[str]
+) -> list[Row]:
+    """The rows under the header, in the dialect that makes most of them readable."""
+
+    def sound(rows: list[Row]) -> int:
+        return sum(all(_readable(row, columns)) for row in rows)
+
+    head, separators = head_of(lines, _ROWS_TO_JUDGE_BY)
+    separator = separators[0]
+    if len(separators) > 1:
+        separator = max(separators, key=lambda one: max(map(sound, _dialects(path, head, one))))
+    readings = _dialects(path, lines, separator)
+    rows = readings[0] if readings[0] == readings[-1] else max(readings, key=sound)
+    needed = max(columns[name] for name in columns.keys() & _NUMBERS)
+    start = 0
+    for row in rows:
+        if any(_readable(row, columns)) and not counts_up(row.cells):
+            if not start:
+                warnings.append(f"{path}: it has no header, so its first row is read as a sample")
+            break
+        start += 1
+        if len(row.cells) > needed:  # What came before the header was a title.
+            break
+    if start == len(rows):
+        raise InputError(f"{path}: it has no rows of {needed + 1} or more cells under a header")
+    if broken := [row.line for row in rows if "\n" in "".join(row.cells)]:
+        warnings.append(
+            f"{path}, row {broken[0]}: a cell runs over several lines. If its | was not meant to "
+            "open a quote, the rows inside are lost"
+        )
+    _check_widths(path, rows[start:], max(len(rows[max(start - 1, 0)].cells), *columns.values()))
+    return rows[start:]
+
+
+def _check_widths(path: Path, rows: list[Row], declared: int) -> None:
+    """A separator in unquoted text moves a row's numbers into other columns."""
+    usual = max(declared, int(np.median([len(row.cells) for row in rows])))
+    for row in rows:
+        if len(row.cells) > usual:
+            raise InputError(
+                f"{path}, row {row.line}: it has {len(row.cells)} cells, but others have {usual}: "
+                "put | around text that holds the separator"
+            )
+
+
+def _ids(path: Path, rows: list[Row], column: int) -> list[str]:
+    ids = _cells(rows, column)
+    for row, one in zip(rows, ids, strict=True):
+        if not one or "\n" in one or "|" in one:
+            raise InputError(
+                f"{path}, row {row.line}: the id cannot be {shown(one)}: it takes one line of text "
+                "with no |"
+            )
+    require_distinct(ids, str(path))
+    return ids
+
+
+def _served_ids(path: Path, column: int, known: set[str]) -> list[str]:
+    """The ids of a file that need hold nothing else."""
+    lines = lines_of(read_string(path)[0], path)
+    readings = [
+        rows for one in head_of(lines, _ROWS_TO_JUDGE_BY)[1] for rows in _dialects(path, lines, one)
+    ]
+    ids = max((_cells(rows, column) for rows in readings), key=lambda one: len(known & set(one)))
+    ids = ids[next((at for at, one in enumerate(ids) if one in known), 1) :]
+    require_distinct(ids, str(path))
+    return ids
+
+
+def _numbers(path: Path, rows: list[Row], name: str, column: int) -> Ints:
+    cells = _cells(rows, column)
+    numbers = {cell: _whole_number(name, cell) for cell in set(cells)}
+    for row, cell in zip(rows, cells, strict=True):
+        if numbers[cell] is None:
+            raise InputError(
+                f"{path}, row {row.line}: {name}, in column {column} counted from 0, cannot be "
+                f"{shown(cell)}: it takes {_NUMBERS[name]}"
+            )
+    return np.array([numbers[cell] for cell in cells], np.int64)
+
+
+def _other_columns(rows: list[Row], columns: Mapping[str, int]) -> dict[str, Column]:
+    return {
+        name: typed(arrays.text_to_arrow([cell or None for cell in _cells(rows, column)]))
+        for name, column in columns.items()
+        if name not in ("id", "text", *_NUMBERS)
+    }

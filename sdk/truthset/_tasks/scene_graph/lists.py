@@ -1,0 +1,154 @@
+"""The lists in each image's JSON, as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truthset._io.json.kernels import ARRAY, NULL
+from truthset._io.json.values import Members, Values
+from truthset._io.limits import FARTHEST
+from truthset._tasks.detection.coco.ids import read_ids
+from truthset_native import Bools, FloatGrid, Ints, core_count
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, checked_count
+from truthset_schemas.pixels.layers import as_counts
+from truthset_schemas.pixels.spans import Spans
+from truthset_schemas.scene_graph import Relation
+
+CLASS_KEY = (
+    "instance "  # Before a class's number among a case's labels. Plain numbers are predicates.
+)
+
+
+def top_level(values: Values, key: str, wanted: str) -> Members:
+    """The keys of a file that is one object, which must have a list under `key`."""
+    top = values.records(wanted)
+    if len(values) != 1 or top[key].kinds[0] != ARRAY:
+        raise InputError(f"{values.tape.path}: it has no list {key!r}, so it is not {wanted}")
+    return top
+
+
+def ids_of(values: Values) -> list[str]:
+    """Ids as text, so that 1 and "1" are the same."""
+    codes, distinct = read_ids(values)
+    return [str(distinct[code]) for code in codes.tolist()]
+
+
+def images_at(entries: Values, rows: Sequence[int], ids: Sequence[str]) -> Members:
+    """Some entries, which messages name by their ids. A row of -1 has no keys."""
+    nodes = np.append(entries.nodes, 0)[np.array(rows, np.int64)]
+    return replace(entries, nodes=nodes, place=lambda row: f"image {ids[row]!r}").members()
+
+
+def items_of(lists: Values, wanted: str) -> tuple[Values, Ints]:
+    """The items of lists, of which an absent one is empty."""
+    lists.require((lists.kinds == ARRAY) | (lists.kinds == NULL), wanted)
+    return lists.elements()
+
+
+def whole_numbers(values: Values, count: float, what: str) -> Ints:
+    """Integers from 0 up to, but not including, `count`."""
+    numbers = values.numbers(what)
+    bound = f", below {count}" if count < 2**31 else ""
+    values.require(
+        (numbers % 1 == 0) & (numbers >= 0) & (numbers < count),
+        f"{what}: a whole number from 0{bound}",
+    )
+    return numbers.astype(np.int64)
+
+
+def labels_of(values: Values, names: Sequence[str]) -> Column:
+    """Classes by name or, with no names, by number."""
+    numbers = whole_numbers(values, len(names) or 2**31, "a class")
+    if names:
+        return build.coded_texts(numbers, names)
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return build.coded_texts(codes, list(map(str, distinct.tolist())))
+
+
+def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
+    """Boxes of x1, y1, x2, y2, or where they have sides, of x, y, width, height.
+
+    Any further numbers, such as a score, are left out.
+    """
+    values.require(values.lengths >= 4, "a box: x1, y1, x2, y2")
+    numbers, offsets = values.elements()
+    corners: FloatGrid = numbers.numbers()[offsets[:-1, None] + np.arange(4)]
+    values.require(np.abs(corners).max(axis=1) < FARTHEST, "a box in pixels")
+    if has_sides is not None:
+        corners[has_sides, 2:] += corners[has_sides, :2]
+    values.require(
+        (corners[:, 2] >= corners[:, 0]) & (corners[:, 3] >= corners[:, 1]),
+        "x1, y1, x2, y2, with x1 <= x2 and y1 <= y2",
+    )
+    return corners
+
+
+def box_fields(corners: FloatGrid) -> dict[str, Column]:
+    """The fields of a `BoundingBox`."""
+    return {"top_left": build.pairs(corners[:, :2]), "bottom_right": build.pairs(corners[:, 2:])}
+
+
+def relations_of(
+    lists: Values, instances: Ints, predicates: Sequence[str], *, optional: bool = False
+) -> Column:
+    """Each image's list of triplets. `instances` has where each image's instances start."""
+    triplets, offsets = items_of(lists, "a list of triplets")
+    triplets.require(triplets.lengths == 3, "[subject, object, predicate]")
+    ends, last, _ = triplets.number_rows(2, 1)
+    counts = np.repeat(np.diff(instances), np.diff(offsets))
+    parts = {}
+    for name, values, limit in (
+        ("subject", ends[:, 0], counts),
+        ("object", ends[:, 1], counts),
+        ("predicate", last[:, 0], len(predicates)),
+    ):
+        parts[name] = values.clip(-1, 2**31).astype(np.int64)
+        fine = (parts[name] == values) & (values >= 0) & (values < limit)
+        if not fine.all():
+            row = int(fine.argmin())
+            known = (
+                f"{len(predicates)} predicates"
+                if name == "predicate"
+                else f"{counts[row]} instances"
+            )
+            raise triplets.error(row, f"a triplet whose {name} is the index of one of the {known}")
+    fields = {name: build.numbers(parts[name]) for name in ("subject", "object")}
+    relations = build.objects(
+        Relation, fields | {"predicate": build.coded_texts(parts["predicate"], predicates)}
+    )
+    return build.lists(relations, offsets, lists.kinds == ARRAY if optional else None)
+
+
+def mask_fields(
+    read: Callable[[int], tuple[Spans, Any]], offsets: Ints, workers: int | None
+) -> tuple[Mapping[str, Column], dict[int, Any]]:
+    """Read each image's masks and size, and keep only their run lengths."""
+
+    def encoded(image: int) -> tuple[Any, Any, Any]:
+        spans, size = read(image)
+        return *as_counts(spans, size[0] * size[1]), size
+
+    images = np.flatnonzero(np.diff(offsets)).tolist()
+    count = core_count() if workers is None else max(checked_count("workers", workers, 0), 1)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
+    np.empty(30 * 2**20, np.uint8)
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            parts = list(pool.map(encoded, images))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    text = np.concatenate([np.zeros(0, np.uint8), *(one[0] for one in parts)])
+    lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(one[1]) for one in parts)])
+    sizes = np.array([one[2] for one in parts], np.int64).reshape(-1, 2)
+    fields = {
+        "size": build.pairs(np.repeat(sizes, np.diff(offsets)[images], axis=0)),
+        "counts": Column(arrays.bytes_to_arrow(text, arrays.offsets_of(lengths)), build.TEXT),
+    }
+    return fields, dict(zip(images, map(tuple, sizes.tolist()), strict=True))

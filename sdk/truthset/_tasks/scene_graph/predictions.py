@@ -1,0 +1,266 @@
+"""Reads SGBench's predictions: JSON for boxes, or a ZIP of that and TIFF files for masks."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import posixpath
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._io.archives import unpacked
+from truthset._io.files import StrPath, as_text, checked_path, padded, stem_of
+from truthset._io.folders import is_clutter
+from truthset._io.instance_masks import MOST_UNPACKED, read_layers
+from truthset._io.json.kernels import STRING
+from truthset._io.json.values import Members, Values, read_json
+from truthset._io.spelling import composed
+from truthset._tasks.detection.coco.ids import positions_of
+from truthset._tasks.scene_graph import lists
+from truthset_evaluators.class_names import is_number
+from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.objects import find_boxes
+from truthset_native import Ints
+from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask
+from truthset_schemas.cases import Provenance, TestCase, content_of
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.pixels.layers import spans_of_layers
+from truthset_schemas.pixels.spans import image_sizes
+from truthset_schemas.scene_graph import SceneGraphPrediction
+
+INDEX, VERSION = "triplets.json", 1
+_IS_UTF8 = 0x800
+_LARGEST_SHARE = 1.5  # A box may reach past the edge.
+_WANTED = "a file of SGBench's predictions"
+
+
+def is_archive(path: Path) -> bool:
+    """Whether the file begins as a ZIP does."""
+    with contextlib.suppress(OSError):  # Whatever reads it next says why it cannot.
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(2) == b"PK"
+    return False
+
+
+def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
+    """A case's predicates and instance classes, in the order of their numbers."""
+    labels = (case.labels if isinstance(case, TestCase) else None) or {}
+    predicates = [name for key, name in labels.items() if isinstance(key, int)]
+    if not predicates or not all(number in labels for number in range(len(predicates))):
+        raise UsageError(
+            "SGBench's files number the predicates, so they need a TestCase whose labels are "
+            f"those, from 0, and not {shown(case)}"
+        )
+    count = sum(str(key).startswith(lists.CLASS_KEY) for key in labels)
+    return [labels[n] for n in range(len(predicates))], [
+        labels[f"{lists.CLASS_KEY}{n}"] for n in range(count)
+    ]
+
+
+def read_scene_graph_predictions(
+    path: StrPath, case: TestCase[Any, Any], *, name: str | None = None, workers: int | None = None
+) -> Predictions[SceneGraphPrediction]:
+    """Read either of SGBench's layouts. A ZIP is read in place, and a file in it may hold 1 GiB.
+
+    `workers` is how many images are decoded at once. By default, one for each core.
+    """
+    file, warnings = checked_path(path), list[str]()
+    names_in(case)  # Refuses what is no such case.
+    if not is_archive(file):
+        column = _graphs(
+            lists.top_level(read_json(file), "images", _WANTED), case, None, warnings, workers
+        )
+    else:
+        if _truths(case).part(Mask) is None:
+            raise InputError(
+                f"{file}: it has masks, but image {case.sample_ids[0]!r} and the others of "
+                f"{case.name!r} have only boxes: name the folder of their panoptic PNG files "
+                "(--gt-masks)"
+            )
+        try:
+            opened = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+            raise InputError(f"{file}: this ZIP file is damaged or cut short: {error}") from None
+        with opened:
+            archive = _Archive(opened, file)
+            column = _graphs(archive.index(), case, archive, warnings, workers)
+    content = PredictionContent(
+        column, case.sample_ids, Provenance(os.path.abspath(file), tuple(warnings))
+    )
+    return predictions_from_content(stem_of(file) if name is None else name, content)
+
+
+def _truths(case: TestCase[Any, Any]) -> Any:
+    return find_boxes(content_of(case).ground_truths, case.sample_ids, None)
+
+
+class _Archive:
+    """Names are relative to the index, which may be in a folder."""
+
+    def __init__(self, opened: zipfile.ZipFile, path: Path) -> None:
+        self._opened, self.path = opened, path
+        self._entries = {_name_of(one): one for one in opened.infolist()}
+        found = [
+            one
+            for one in self._entries
+            if posixpath.basename(one).lower() == INDEX and not is_clutter(one)
+        ]
+        if len(found) != 1:
+            raise InputError(
+                f"{path}: it needs one {INDEX}, but has {listed(found or self._entries) or 'none'}"
+            )
+        self._folder, self._index = posixpath.split(found[0])
+
+    def read(self, name: str, place: str) -> bytes:
+        inside = posixpath.normpath(posixpath.join(self._folder, name.replace("\\", "/")))
+        if inside not in self._entries:
+            raise InputError(f"{place}: it is not in the archive")
+        try:
+            return unpacked(self._opened, self._entries[inside], MOST_UNPACKED)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+
+    def index(self) -> Members:
+        place = Path(f"{self.path}: {INDEX}")
+        contents = as_text(place, padded(self.read(self._index, str(place))))
+        return lists.top_level(read_json(place, contents), "images", _WANTED)
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, and Windows may write backslashes."""
+    name = entry.filename
+    if not entry.flag_bits & _IS_UTF8:
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return posixpath.normpath(composed(name).replace("\\", "/"))
+
+
+def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Members:
+    """Each of the case's images' entries."""
+    file, entries = top.owners.tape.path, top["images"].elements()[0]
+    if top["version"].value(0) not in (VERSION, str(VERSION), None):
+        raise top["version"].error(0, f"{VERSION}, the only one that is known")
+    ids = lists.ids_of(entries.records("an image, with an id")["id"])
+    known = [*case.sample_ids, ""]
+    ids = [
+        known[at] or own for own, at in zip(ids, positions_of(ids, case.sample_ids), strict=True)
+    ]
+    places = {own: row for row, own in enumerate(ids)}
+    rows = [places.get(own, -1) for own in case.sample_ids]
+    if max(rows, default=-1) < 0:
+        raise InputError(
+            f"{file}: none of its images, {listed(ids, 3) or 'which are none'}, is in "
+            f"{case.name!r}, which has {listed(case.sample_ids, 3)}"
+        )
+    warnings += top.owners.tape.warnings
+    if repeated := [own for row, own in enumerate(ids) if places[own] != row]:
+        warnings.append(
+            f"{file}: the last entry counts for the images that it has again: {listed(repeated)}"
+        )
+    if missing := [own for own in case.sample_ids if own not in places]:
+        warnings.append(
+            f"{file}: it has nothing for {counted(len(missing), 'image')}, whose triplets count as "
+            f"missed: {listed(missing)}"
+        )
+    images = lists.images_at(entries, rows, case.sample_ids)
+    images["triplets"].require(
+        (images["triplets"].nodes > 0) | (np.array(rows) < 0), "a list of triplets"
+    )
+    return images
+
+
+def _in_either_layout(images: Members, inner: str, outer: str) -> tuple[Values, Ints]:
+    """Each instance's value, from `annotation[].inner` or else from the list `outer`."""
+    entries, nested = lists.items_of(images["annotation"], "a list of instances")
+    own = entries.records("an instance")[inner]
+    plain, flat = lists.items_of(images[outer].only(np.diff(nested) == 0), "a list")
+    owners = np.repeat(
+        np.tile(np.arange(len(images)), 2), np.append(np.diff(nested), np.diff(flat))
+    )
+    both = Values(
+        own.tape,
+        np.append(own.nodes, plain.nodes),
+        lambda row: own.place(row) if row < len(own) else plain.place(row - len(own)),
+    )
+    return both.take(np.argsort(owners, kind="stable")), nested + flat
+
+
+def _graphs(
+    top: Members,
+    case: TestCase[Any, Any],
+    archive: _Archive | None,
+    warnings: list[str],
+    workers: int | None,
+) -> Column:
+    (predicates, classes), images = names_in(case), _images(top, case, warnings)
+    names = _truths(case).labels()[1]
+    if not classes and not all(map(is_number, names)):
+        raise UsageError(
+            f"SGBench's files number the classes, and {case.name!r} has {listed(names)} with no "
+            f"numbers: give it labels such as {{'{lists.CLASS_KEY}0': {names[0]!r}}}"
+        )
+    categories, offsets = _in_either_layout(images, "category", "categories")
+    labels = {"label": lists.labels_of(categories, classes)}
+    rankings = {"triplets": lists.relations_of(images["triplets"], offsets, predicates)}
+    if "ng_triplets" in images:
+        rankings["ng_triplets"] = lists.relations_of(
+            images["ng_triplets"], offsets, predicates, optional=True
+        )
+    if archive is None:
+        boxes, box_offsets = _in_either_layout(images, "bbox", "bboxes")
+        images["bboxes"].require(
+            np.diff(box_offsets) == np.diff(offsets),
+            "a box for each category. Masks are read from a ZIP",
+        )
+        corners = lists.corners_of(boxes)
+        instances = build.objects(LabeledBoundingBox, lists.box_fields(corners) | labels)
+        if len(corners) and corners.max() <= _LARGEST_SHARE < _farthest_corner(case):
+            warnings.append(
+                f"{top.owners.tape.path}: no corner of its boxes is past {corners.max():g}. They "
+                "were taken as pixels, and may be shares of the image's size"
+            )
+        if "seg_filename" in images:
+            warnings.append(
+                f"{top.owners.tape.path}: its boxes were scored. To score its masks, put it in a "
+                "ZIP with them"
+            )
+    else:
+        instances = build.objects(
+            LabeledMask, {**_masks(images, case, archive, offsets, workers), **labels}
+        )
+    return build.objects(
+        SceneGraphPrediction, {"instances": build.lists(instances, offsets), **rankings}
+    )
+
+
+def _farthest_corner(case: TestCase[Any, Any]) -> float:
+    return float(BoxSet(_truths(case)).bottom_right.max(initial=0))
+
+
+def _masks(
+    images: Members, case: TestCase[Any, Any], archive: _Archive, offsets: Ints, workers: int | None
+) -> Any:
+    files, counts = images["seg_filename"], np.diff(offsets)
+    files.require((files.kinds == STRING) | (counts == 0), "the name of a TIFF file")
+    names, sizes = files.strings().to_pylist(), image_sizes(content_of(case).samples).tolist()
+
+    def read(image: int) -> tuple[Any, Any]:
+        place = f"{archive.path}: {names[image]!r}, of image {case.sample_ids[image]!r}"
+        layers = read_layers(io.BytesIO(archive.read(names[image], place)), place)
+        wanted = (int(counts[image]), *(sizes[image] if all(sizes[image]) else layers.shape[1:]))
+        if layers.shape != wanted:
+            raise InputError(
+                f"{place}, has masks of the shape {layers.shape}, but the image's instances and "
+                f"size make {wanted}"
+            )
+        return spans_of_layers(layers), layers.shape[1:]
+
+    return lists.mask_fields(read, offsets, workers)[0]

@@ -1,0 +1,88 @@
+"""Writes predictions as SGBench reads them."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from truthset._core.running.plan import Plan
+from truthset._core.running.predictions import align
+from truthset._io.files import StrPath, checked_path, written_whole
+from truthset._io.instance_masks import write_layered_seg_mask
+from truthset._tasks.scene_graph.predictions import INDEX, VERSION, names_in
+from truthset_evaluators.class_names import is_number
+from truthset_schemas.annotation import BoundingBox, Mask
+from truthset_schemas.cases import TestCase
+from truthset_schemas.errors import InputError, UsageError, listed, shown
+from truthset_schemas.models import Predictions
+from truthset_schemas.scene_graph import SceneGraphPrediction
+
+
+def write_scene_graph_predictions(
+    predictions: Predictions[Any], case: TestCase[Any, Any], path: StrPath
+) -> None:
+    """Write boxes as JSON or, if the path ends in `.zip`, masks. The case gives ids and numbers."""
+    target, images = checked_path(path), []
+    predicates, classes = ({name: at for at, name in enumerate(one)} for one in names_in(case))
+    graphs = list(zip(case.sample_ids, align(predictions, Plan(case), []), strict=True))
+    for image, graph in graphs:
+        if not isinstance(graph, SceneGraphPrediction):
+            raise UsageError(
+                f"image {image!r} has {shown(graph)}, and needs a SceneGraphPrediction"
+            )
+        instances = [
+            {"bbox": _box(one), "category": _number(getattr(one, "label", ""), classes, image)}
+            for one in graph.instances
+        ]
+        rankings = {
+            key: [
+                [one.subject, one.object, _number(one.predicate, predicates, image)] for one in own
+            ]
+            for key, own in (("triplets", graph.triplets), ("ng_triplets", graph.ng_triplets))
+            if own is not None
+        }
+        images.append({"id": image, "annotation": instances, **rankings})
+    whole = {"version": VERSION, "images": images}
+    with written_whole(target) as partial:
+        if target.suffix.lower() != ".zip":
+            partial.write_text(json.dumps(whole))
+            return
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+            for number, (image, graph) in enumerate(graphs):
+                if graph.instances:
+                    images[number]["seg_filename"] = name = f"{number}.tiff"
+                    archive.writestr(name, _tiff(graph, image))
+            archive.writestr(INDEX, json.dumps(whole))
+
+
+def _number(name: str, numbers: Mapping[str, int], image: str) -> int:
+    if name not in numbers and not is_number(name):
+        raise InputError(
+            f"image {image!r} has {name!r}, which is not among {listed(numbers) or 'numbers'}"
+        )
+    return numbers[name] if name in numbers else int(name)
+
+
+def _box(instance: Any) -> list[float]:
+    if isinstance(instance, BoundingBox):
+        return [*instance.top_left, *instance.bottom_right]
+    rows, columns = (np.flatnonzero(instance.to_array().any(axis=axis)).tolist() for axis in (1, 0))
+    return [columns[0], rows[0], columns[-1] + 1, rows[-1] + 1] if rows else [0, 0, 0, 0]
+
+
+def _tiff(graph: SceneGraphPrediction, image: str) -> bytes:
+    masks: list[Any] = [
+        one if isinstance(one, Mask) else getattr(one, "mask", None) for one in graph.instances
+    ]
+    if None in masks or len({one.size for one in masks}) > 1:
+        raise InputError(
+            f"image {image!r} needs a mask of one size for each instance, to be in a ZIP"
+        )
+    file = io.BytesIO()
+    write_layered_seg_mask(np.stack([one.to_array() for one in masks]), file)
+    return file.getvalue()

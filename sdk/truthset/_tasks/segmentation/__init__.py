@@ -1,0 +1,1 @@
+"""Semantic segmentation: folders of masks."""

@@ -1,0 +1,127 @@
+"""Folders of semantic masks."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from truthset._io.class_lists import Classes, read_classes
+from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.folders import files_under
+from truthset._io.joining import by_file_name, rows_by_id
+from truthset._io.masks import SUFFIXES
+from truthset._io.spelling import composed
+from truthset_schemas.annotation import SegmentationMask
+from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
+from truthset_schemas.errors import InputError
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.models import Predictions
+from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
+
+
+@dataclass(frozen=True)
+class SegmentationSample(TestSample):
+    """A mask's path within its folder, without the ending, and the subfolder in that."""
+
+    id: str
+    folder: str
+    metadata: Metadata = field(default_factory=FrozenDict)
+
+
+@dataclass(frozen=True)
+class SegmentationGroundTruth(GroundTruth):
+    """A true mask. Its `sha256` makes a repainted file a new version of the test case."""
+
+    mask: SegmentationMask
+
+
+@dataclass(frozen=True)
+class SegmentationInference(Inference):
+    """A predicted mask."""
+
+    mask: SegmentationMask
+
+
+def read_segmentation(
+    folder: StrPath,
+    *,
+    name: str | None = None,
+    classes: Classes | None = None,
+    metadata: StrPath | None = None,
+) -> TestCase[SegmentationSample, SegmentationGroundTruth]:
+    """Read a folder of true masks, and its subfolders. Pixels are read when they are scored.
+
+    Parameters
+    ----------
+    classes
+        The name of each pixel value: a list that counts from 0, a dict, or a file of either.
+    metadata
+        A table with a row for each mask, by `id`, whose other columns can be sliced by.
+    """
+    root, labels = checked_path(folder), read_classes(classes)
+    files = _masks_in(root)
+    rows, notes = (
+        ([{}] * len(files), [])
+        if metadata is None
+        else _metadata(checked_path(metadata), files, root)
+    )
+    pairs = [
+        (
+            SegmentationSample(key, key.rpartition("/")[0], row),
+            SegmentationGroundTruth(
+                SegmentationMask(labels or {}, str(path), extras={"sha256": _digest(path)})
+            ),
+        )
+        for (key, path), row in zip(files.items(), rows, strict=True)
+    ]
+    title = stem_of(root.resolve()) if name is None else name
+    content = replace(
+        content_of(TestCase(title, pairs)), provenance=Provenance(str(root), tuple(notes))
+    )
+    return case_from_content(title, content, labels)
+
+
+def read_segmentation_predictions(
+    folder: StrPath, case: TestCase[Any, Any], *, name: str | None = None
+) -> Predictions[SegmentationInference]:
+    """Read a folder of predicted masks, which have the true ones' paths and class numbers."""
+    root = checked_path(folder)
+    files = _masks_in(root)
+    paths = list(files.values())
+    rows = rows_by_id(list(files), case.sample_ids, str(root), repr(case.name), "mask")
+    inferences = {
+        sample_id: SegmentationInference(SegmentationMask({}, str(paths[row])))
+        for sample_id, row in zip(case.sample_ids, rows.tolist(), strict=True)
+    }
+    return Predictions(stem_of(root.resolve()) if name is None else name, inferences)
+
+
+def _masks_in(root: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in files_under(root.absolute(), SUFFIXES):
+        key = composed(path.relative_to(root.absolute()).with_suffix("").as_posix())
+        if found.setdefault(key, path) != path:
+            raise InputError(f"{found[key]} and {path} are both the mask of {key!r}: keep one")
+    if not found:
+        raise InputError(f"{root}: it has no masks, which end in {', '.join(SUFFIXES)}")
+    return dict(sorted(found.items()))
+
+
+def _digest(path: Path) -> str:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _metadata(path: Path, files: Mapping[str, Path], root: Path) -> tuple[Sequence[Any], list[str]]:
+    from truthset._io.tables.table import read_table
+
+    table = read_table(path)
+    column = table.id_column(None)
+    ids = by_file_name(table.ids(column), list(files))
+    rows = rows_by_id(ids, list(files), str(path), str(root), "row")
+    return table.others([column]).values_at(rows), table.warnings

@@ -1,0 +1,103 @@
+"""Maps from codes to names, and the choice of a table's label column."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+from truthset._io.files import StrPath, read_string
+from truthset._io.json.documents import read_document
+from truthset._io.spelling import composed
+from truthset._io.tables.lines import list_of_names
+from truthset._tasks.sound.tables import EventTable
+from truthset_evaluators.sound.reading import UNLABELLED
+from truthset_schemas.errors import InputError, listed, shown
+
+LabelMap = Mapping[str, str] | StrPath
+Rename = Callable[[str], str]
+
+
+def renamer(label_map: LabelMap | None) -> Rename:
+    """What the map makes of a label. One that it lacks stays as it is."""
+    given = _in_file(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
+    if not isinstance(given, Mapping | None) or not all(
+        isinstance(name, str) and name for name in (given or {}).values()
+    ):
+        raise InputError(f"label_map cannot be {shown(given)}: it takes a name for each label")
+    names = {composed(str(code)): composed(name) for code, name in (given or {}).items()}
+    return lambda label: names.get(label, label)
+
+
+def _in_file(path: Path) -> object:
+    text = read_string(path)[0]
+    if text.lstrip().startswith("{"):
+        return read_document(path)[0]
+    names: dict[str, str] = {}
+    for number, row in list_of_names(path, text)[1]:
+        cells = list(filter(None, row))
+        if len(cells) != 2:
+            raise InputError(
+                f"{path}: row {number} is {shown(cells)}, but should be a label and its name"
+            )
+        if names.setdefault(cells[0], cells[1]) != cells[1]:
+            raise InputError(
+                f"{path}: row {number} maps {cells[0]!r} to {cells[1]!r}, but an earlier one maps "
+                f"it to {names[cells[0]]!r}"
+            )
+    return names
+
+
+def true_labels(tables: Sequence[EventTable], given: str | None, rename: Rename) -> list[list[str]]:
+    """Each table's labels, from the likeliest column that has any."""
+    found = []
+    for table in tables:
+        options = [table.labels(name) for name in table.label_columns(given)]
+        labels = next(filter(any, options), options[0] if options else None)
+        found.append(None if labels is None else list(map(rename, labels)))
+    blank = "" if any(any(one) for one in found if one) else UNLABELLED
+    return [
+        [blank] * len(table) if labels is None or blank else labels
+        for table, labels in zip(tables, found, strict=True)
+    ]
+
+
+def predicted_labels(
+    tables: Sequence[EventTable], given: str | None, rename: Rename, known: Collection[str]
+) -> list[list[str]]:
+    """Each table's labels, from the column that has most of the known ones.
+
+    BirdNET gives a species a code and two names, which for Audacity it joins in one cell.
+    """
+
+    def spelt(label: str) -> str:
+        whole = rename(label)
+        parts = re.split(", |_", label, maxsplit=1) if " " in label else []
+        return (
+            whole
+            if whole in known
+            else next((rename(one) for one in parts if rename(one) in known), whole)
+        )
+
+    options = []
+    for table in tables:
+        own = {name: table.labels(name) for name in table.label_columns(given)}
+        names = {label: spelt(label) for labels in own.values() for label in set(labels)}
+        options.append(
+            {name: [names[one] for one in labels] for name, labels in own.items() if any(labels)}
+        )
+    shared: dict[str, set[str]] = {}
+    for own in options:
+        for name, labels in own.items():
+            shared.setdefault(name, set()).update(set(labels).intersection(known))
+    found = []
+    for table, own in zip(tables, options, strict=True):
+        if not own and len(table) and len(known) > 1:
+            raise InputError(
+                f"{table.place(table.rows[0])} has no label, but the annotations have "
+                f"{listed(known)}"
+            )
+        only = [next(iter(known), UNLABELLED)] * len(table)
+        found.append(own[max(own, key=lambda name: len(shared[name]))] if own else only)
+    return found

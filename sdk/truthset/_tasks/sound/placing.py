@@ -1,0 +1,99 @@
+"""Finds the annotated clip that a prediction falls in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from truthset._tasks.sound.recordings import known_as, stem
+from truthset_evaluators.sound.spans import Spans, touching
+from truthset_native import Floats, Ints
+from truthset_schemas.cases import TestCase, content_of
+from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.sound.clips import Clip
+
+
+def _reach(clip: Clip) -> float:
+    """A model's last window may lie past the recording's end."""
+    whole = clip.recording.duration or math.inf
+    return math.inf if clip.end_time is None or clip.end_time >= whole else clip.end_time
+
+
+class ClipFinder:
+    """The clips of a test case, by recording and by time."""
+
+    def __init__(self, case: TestCase[Any, Any], warnings: list[str]) -> None:
+        self.clips: Sequence[Clip] = (
+            content_of(case).samples[:] if isinstance(case, TestCase) else []
+        )
+        if not self.clips or not all(isinstance(one, Clip) for one in self.clips):
+            raise UsageError(
+                f"predictions of sound events need a TestCase of Clips, not {shown(case)}"
+            )
+        self._name, self._warnings = case.name, warnings
+        paths = [clip.recording.path for clip in self.clips]
+        self._numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+        starts = np.array([clip.start_time or -math.inf for clip in self.clips])
+        self._spans = Spans(self.numbers(paths), starts, np.array(list(map(_reach, self.clips))))
+        self._outside, self._first_outside = 0, ""
+
+    def recordings(
+        self, names: Collection[str], place: Callable[[str], str], *, are_named: bool = True
+    ) -> dict[str, str]:
+        """The case's recording for each name, which is refused with its place if there is none."""
+        known = list(self._numbers)
+        found = known_as(list(names), known)
+        unknown = [name for name in names if name not in found]
+        if not unknown:
+            return found
+        first = unknown[0]
+        if len(names) == len(known) == 1 and (not are_named or stem(known[0]) == known[0]):
+            self._warnings.append(f"{place(first)}: {first!r} was taken to be {known[0]!r}")
+            return {first: known[0]}
+        more = f", and for {len(unknown) - 1:,} more such" if len(unknown) > 1 else ""
+        raise InputError(
+            f"{place(first)}: it has predictions for the recording {first!r}, which "
+            f"{self._name!r} lacks{more}. Its recordings are {listed(known, 3)}"
+        )
+
+    def knows(self, name: str) -> bool:
+        """Whether a name stands for one of the case's recordings."""
+        return bool(known_as([name], list(self._numbers)))
+
+    def numbers(self, recordings: Iterable[str]) -> Ints:
+        """The number of each of the case's recordings."""
+        return np.array([self._numbers[one] for one in recordings], np.int64)
+
+    def clips_at(
+        self, recordings: Ints, starts: Floats, ends: Floats, place: Callable[[int], str]
+    ) -> tuple[Ints, Ints]:
+        """Each event and clip that it reaches into. An event that reaches into none is noted."""
+        events, clips = touching(Spans(recordings, starts, ends), self._spans)
+        start, end, own = starts[events], ends[events], self._spans.take(clips)
+        inside = (start < own.ends) & ((own.starts < end) | (start == end))
+        outside = np.flatnonzero(np.bincount(events[inside], minlength=len(starts)) == 0)
+        if len(outside) and not self._outside:
+            self._first_outside = place(int(outside[0]))
+        self._outside += len(outside)
+        return events[inside], clips[inside]
+
+    def clips_of(self, recordings: Iterable[str]) -> set[int]:
+        """All the clips of some recordings."""
+        return set(np.flatnonzero(np.isin(self._spans.groups, self.numbers(recordings))).tolist())
+
+    def finish(self, source: object, covered: set[int] | None) -> None:
+        """Warn of predictions outside every clip, and of clips that are not `covered`."""
+        if self._outside:
+            self._warnings.append(
+                f"{self._first_outside} lies outside the annotated clips, and "
+                f"{counted(self._outside, 'such prediction')} in all will not be scored"
+            )
+        if covered is not None and len(covered) < len(self.clips):
+            names = [one.recording.path for at, one in enumerate(self.clips) if at not in covered]
+            self._warnings.append(
+                f"{source}: it has nothing for {counted(len(names), 'clip')}, whose events count "
+                f"as missed: {listed(dict.fromkeys(names))}"
+            )

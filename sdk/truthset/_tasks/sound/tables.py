@@ -1,0 +1,249 @@
+"""The events in a table of Raven, Audacity, DCASE or BirdNET."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from truthset._io.folders import files_under
+from truthset._io.spelling import composed
+from truthset._io.tables.table import as_label
+from truthset._tasks.sound.sheets import END, START, Sheet, first_of, plain_name, read_sheet
+from truthset_native import Bools, Floats, Ints
+from truthset_schemas.errors import InputError, listed
+
+FILE = (
+    "begin path",
+    "begin file",
+    "filename",
+    "file name",
+    "file",
+    "path",
+    "filepath",
+    "recording",
+)
+SUFFIXES = (".txt", ".csv", ".tsv", ".json")
+
+_LABEL = (
+    "event label",
+    "species",
+    "label",
+    "common name",
+    "scientific name",
+    "species code",
+    "annotation",
+    "class",
+    "tag",
+    "tags",
+)
+_SCORE = ("confidence", "score", "probability", "prob")
+_LOW, _HIGH = (f"{side} freq,{side} frequency,{side}".split(",") for side in ("low", "high"))
+_RAVEN = ("selection", "view", "channel", "file offset", "end file", "end path")
+_MEASUREMENT = re.compile(r"\(.+\)$")
+_NO_CALL = ("nocall", "no call")
+_TABLE_ENDING = re.compile(
+    r"(\.(birdnet|table\.\d+|selections?|results)\b[^/]*)?\.\w+(\.gz)?$", re.IGNORECASE
+)
+_NOT_TABLES = re.compile(
+    r"(readme|licen[cs]e|birdnet_analysis_params|birdnet_selectiontable\.list)\b.*", re.IGNORECASE
+)
+_CLOSE = 0.01  # Seconds, for times that were rounded.
+
+
+@dataclass(frozen=True)
+class EventTable:
+    """The events of a sheet, as columns.
+
+    `recordings` has each one's first row, silent ones too, where -1 stands for the file's name.
+    Each event has its row, its recording's name, its score, and as `bounds` its start, low, end and
+    high. A frequency that is not given is NaN.
+    """
+
+    sheet: Sheet
+    recordings: dict[str, int]
+    rows: Ints
+    names: list[str]
+    bounds: Floats
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"{self.sheet.path}" + (f": row {self.sheet.lines[row]}" if row >= 0 else "")
+
+    def label_columns(self, given: str | None) -> list[str]:
+        """The columns that may have the classes, the likeliest first."""
+        sheet = self.sheet
+        found = [sheet.header[at] for at in sheet.find(_LABEL if given is None else [given])]
+        if found or not len(self):
+            return found
+        known = set(map(plain_name, (*START, *END, *FILE, *_SCORE, *_LOW, *_HIGH, *_RAVEN)))
+        others = [
+            name
+            for name in sheet.header
+            if name and plain_name(name) not in known and not _MEASUREMENT.search(name)
+        ]
+        if given is not None:
+            raise InputError(
+                f"{sheet.path}: it has no column {given!r}, but {listed(sheet.header, 12)}"
+            )
+        if len(others) > 1:
+            raise InputError(
+                f"{sheet.path}: any of {listed(others)} could have its labels: name the column "
+                "(--label-column, --prediction-column)"
+            )
+        return others
+
+    def labels(self, column: str) -> list[str]:
+        """Each event's cell in a column."""
+        cells = self.sheet.texts([column]) or []
+        spelt = {cell: as_label(cell) or "" for cell in set(cells)}
+        return [spelt[cells[row]] for row in self.rows.tolist()]
+
+
+def files_at(path: Path, others: Iterable[object] = ()) -> list[Path]:
+    """A file, or the tables and AOEF files under a folder, less those named for `others` uses."""
+    if not path.is_dir():
+        return [path]
+    used = {Path(one).resolve() for one in others if isinstance(one, str | os.PathLike)}
+    files = [
+        one
+        for one in files_under(path, SUFFIXES)
+        if not _NOT_TABLES.fullmatch(one.name) and not (used and one.resolve() in used)
+    ]
+    if not files:
+        raise InputError(f"{path}: it has no file that ends in {listed(SUFFIXES)}")
+    return files
+
+
+def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
+    """A table with no column for its recordings is of the one that it is named after."""
+    sheet = read_sheet(path)
+    relative = path.relative_to(root).as_posix() if root.is_dir() else path.name
+    own = composed(_TABLE_ENDING.sub("", relative) or relative)
+    named = sheet.texts(FILE)
+    if named is not None and not any(named) and sheet.lines:
+        named = None
+    names = [own] * len(sheet.lines) if named is None else [one.replace("\\", "/") for one in named]
+    bounds = np.column_stack([sheet.numbers(one) for one in (START, _LOW, END, _HIGH)])
+    if _has_birdnets_band(sheet, bounds):
+        bounds[:, 1::2] = np.nan
+    # An annotator's confidence may be a word, and counts for nothing.
+    scores = sheet.numbers(_SCORE if predicted else ())
+    if np.isnan(scores).all():
+        scores = np.ones(len(scores))
+    silent = _silent_rows(sheet, bounds)
+    offsets = _offsets_in_files(sheet, names, bounds[:, 0], silent)
+    distinct = _distinct_selections(sheet)
+    recordings: dict[str, int] = {}
+    for row in distinct:
+        recordings.setdefault(names[row], row)
+    if "" in recordings:
+        raise sheet.error(recordings[""], "names no recording")
+    # An empty list of files says nothing of any, but Raven's empty table is of a silent one.
+    if named is None or (not named and sheet.find(_RAVEN)):
+        recordings = {own: -1}
+    rows = np.array(distinct, np.int64)[~silent[distinct]]
+    _check_bounds(sheet, rows, bounds[rows])
+    moved = np.flatnonzero(offsets != bounds[:, 0])
+    bounds[moved, 2] = np.round(offsets[moved] + bounds[moved, 2] - bounds[moved, 0], 9)
+    bounds[:, 0] = offsets
+    names = [names[row] for row in rows.tolist()]
+    return EventTable(sheet, recordings, rows, names, bounds[rows], scores[rows])
+
+
+def place_among(tables: Sequence[EventTable], event: int) -> str:
+    """Where an event is, given its number among those of all the tables."""
+    for table in tables:
+        if event < len(table):
+            break
+        event -= len(table)
+    return table.place(table.rows[event])
+
+
+def first_repeat(
+    tables: Sequence[EventTable], keys: Iterable[Iterable[Hashable]]
+) -> tuple[EventTable, int, EventTable] | None:
+    """The first table and row whose event's key is in an earlier table, and that table."""
+    seen: dict[Hashable, EventTable] = {}
+    for table, own in zip(tables, keys, strict=True) if len(tables) > 1 else ():
+        for row, key in zip(table.rows.tolist(), own, strict=True):
+            if seen.setdefault(key, table) is not table:
+                return table, row, seen[key]
+    return None
+
+
+def _has_birdnets_band(sheet: Sheet, bounds: Floats) -> bool:
+    """BirdNET gives every window the band that it analysed, which says nothing of the call."""
+    names = len(sheet.find(["common name", "species code", "scientific name"]))
+    is_constant = len(bounds) > 1 and bool((bounds[:, 1::2] == bounds[0, 1::2]).all())
+    has_both = len(sheet.find(["common name", "species code"])) == 2
+    return bool(sheet.find(["confidence"])) and (has_both or (names > 0 and is_constant))
+
+
+def _check_bounds(sheet: Sheet, rows: Ints, bounds: Floats) -> None:
+    starts, lows, ends, highs = bounds.T
+    has_band = ((lows >= 0) & (lows <= highs)) | (np.isnan(lows) & np.isnan(highs))
+    at = first_of(~((starts <= ends) & has_band))
+    if at is None:
+        return
+    start, low, end, high = bounds[at]
+    if np.isnan(start) or np.isnan(end):
+        raise sheet.error(rows[at], "needs both a start and an end")
+    if end < start:
+        raise sheet.error(rows[at], f"has its end, {end:.12g}, before its start, {start:.12g}")
+    raise sheet.error(
+        rows[at], f"has the frequencies {low:g} and {high:g}: it takes 0 <= low <= high"
+    )
+
+
+def _silent_rows(sheet: Sheet, bounds: Floats) -> Bools:
+    """Those with no times and no label, and those where BirdNET says that it heard nothing."""
+    columns, silent = sheet.find(_LABEL), np.zeros(len(bounds), np.bool_)
+    for row in np.flatnonzero(np.isnan(bounds[:, ::2]).all(axis=1)).tolist():
+        silent[row] = all(sheet.columns[at][row] in ("", "NA") for at in columns)
+    for at in columns if sheet.find(_SCORE) else ():
+        silent |= np.array([cell.lower() in _NO_CALL for cell in sheet.columns[at]], np.bool_)
+    return silent
+
+
+def _offsets_in_files(sheet: Sheet, names: Sequence[str], starts: Floats, silent: Bools) -> Floats:
+    """Where each selection starts in its own file. Raven's times run on through several."""
+    if not any(sheet.texts(FILE) or ()):
+        return starts
+    if not sheet.find(["file offset"]):
+        if sheet.find(["begin path", "begin file"]) and len(set(names)) > 1:
+            raise InputError(
+                f"{sheet.path}: its times run on through {listed(dict.fromkeys(names), 3)}: add "
+                "the measurement 'File Offset (s)' in Raven"
+            )
+        return starts
+    offsets = sheet.numbers(["file offset"])
+    if (row := first_of(np.isnan(offsets) & ~silent)) is not None:
+        raise sheet.error(row, "has no file offset")
+    # Raven writes an offset with fewer digits than a time.
+    return np.where(abs(offsets - starts) < _CLOSE, starts, offsets)
+
+
+def _distinct_selections(sheet: Sheet) -> list[int]:
+    """Raven lists a selection once for each view and channel. Its first spectrogram is kept."""
+    views = sheet.texts(["view"])
+    if views is None or not sheet.find(["selection"]):
+        return list(range(len(sheet.lines)))
+    columns = (sheet.columns[at] for at in sheet.find(["selection", *FILE, *START, *END]))
+    shown_in = zip(views, sheet.texts(["channel"]) or views, strict=True)
+    selections: dict[tuple[str, ...], dict[tuple[str, str], list[int]]] = {}
+    for row, (key, view) in enumerate(zip(zip(*columns, strict=True), shown_in, strict=True)):
+        selections.setdefault(key, {}).setdefault(view, []).append(row)
+    return sorted(
+        row
+        for own in selections.values()
+        for row in own[min(own, key=lambda view: not view[0].lower().startswith("spectrogram"))]
+    )

@@ -1,0 +1,257 @@
+"""Reads annotated recordings as a test case."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truthset._io.class_lists import Classes, read_classes
+from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
+from truthset._io.spelling import class_respellings, lookalikes
+from truthset._tasks.sound.aoef import Document
+from truthset._tasks.sound.columns import Placed
+from truthset._tasks.sound.labels import LabelMap, Rename, renamer, true_labels
+from truthset._tasks.sound.recordings import (
+    ends_with,
+    known_as,
+    read_durations,
+    read_metadata,
+    short_ids,
+    stem,
+)
+from truthset._tasks.sound.sheets import first_of
+from truthset._tasks.sound.tables import (
+    EventTable,
+    files_at,
+    first_repeat,
+    place_among,
+    read_event_table,
+)
+from truthset_native import Floats
+from truthset_schemas.cases import CaseContent, Provenance
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.sound.clips import Clip, ClipAnnotation, EvaluationSet, Recording
+from truthset_schemas.sound.tags import Tag, short_key
+
+TABLE_KEY = "label"
+
+
+def read_sound_events(
+    path: StrPath,
+    *,
+    name: str | None = None,
+    label_column: str | None = None,
+    label_map: LabelMap | None = None,
+    classes: Classes | None = None,
+    durations: StrPath | None = None,
+    metadata: StrPath | None = None,
+) -> EvaluationSet:
+    """Read AOEF, or the tables of Raven, Audacity or DCASE, from a file or a folder.
+
+    Parameters
+    ----------
+    label_column
+        The column of the classes or, in AOEF, the key of their tags.
+    label_map
+        A new name for some labels: a dict, or a file of JSON or of two columns.
+    classes
+        The only classes to score: a list, or a file. A table's other rows are left out.
+    durations
+        A table of `filename` and `duration`, which PSDS needs. A recording that only it has is
+        silent.
+    metadata
+        A table with a row for each recording, by `filename`, whose other columns can be sliced by.
+    """
+    root, rename = checked_path(path), renamer(label_map)
+    files = files_at(root, (durations, metadata, label_map, classes))
+    wanted = [rename(one) for one in (read_classes(classes) or {}).values()]
+    seconds = {} if durations is None else read_durations(checked_path(durations))
+    warnings: list[str] = []
+    title, description = stem_of(root.resolve() if root.is_dir() else root), ""
+    if are_aoef(files):
+        documents = [Document(one, "clip_annotations", rename) for one in files]
+        clips, truths, tags = _from_aoef(documents, label_column, wanted, warnings)
+        if durations is not None:
+            clips = _with_durations(clips, seconds, durations)
+        title = documents[0].name or title
+        description = str(documents[0].data.get("description") or "")
+    else:
+        labelling = label_column, rename, wanted
+        clips, truths = _from_tables(files, root, labelling, (seconds, durations), warnings)
+        tags = [Tag(TABLE_KEY, one) for one in wanted]
+    if not clips:
+        raise InputError(f"{root}: it has no annotated recording")
+    if metadata is not None:
+        recordings = list(dict.fromkeys(clip.recording.path for clip in clips))
+        rows = read_metadata(checked_path(metadata), recordings, warnings)
+        clips = [
+            replace(one, metadata={**one.metadata, **rows.get(one.recording.path, {})})
+            for one in clips
+        ]
+    case = EvaluationSet(title if name is None else name, (), description=description, tags=tags)
+    origin = Provenance(os.path.abspath(root), tuple(warnings))
+    case._content = CaseContent(
+        FrozenList(str(one.id) for one in clips), Column.of(clips), truths, origin
+    )
+    return case
+
+
+def are_aoef(files: Sequence[Path]) -> bool:
+    """Whether the files are AOEF, and not tables."""
+    found = [one for one in files if kind_of_file(one) == "json"]
+    if 0 < len(found) < len(files):
+        raise InputError(
+            f"{found[0]}: it is JSON, and {next(one for one in files if one not in found)} is a "
+            "table: name one file, or a folder of one kind"
+        )
+    return bool(found)
+
+
+def _from_aoef(
+    documents: Sequence[Document], key: str | None, wanted: Sequence[str], warnings: list[str]
+) -> tuple[list[Clip], Column, list[Tag]]:
+    found: dict[Any, tuple[Clip, ClipAnnotation]] = {}
+    for place, clip, truth in (one for document in documents for one in document.annotations()):
+        if found.setdefault(clip.id, (clip, truth))[1] is not truth:
+            raise InputError(
+                f"{place} annotates the clip {clip.id} again: keep one annotation of it"
+            )
+    truths = [truth for _, truth in found.values()]
+    tags = [tag for document in documents for tag in document.evaluation_tags()]
+    if key is not None or wanted:
+        owners: list[Any] = [one for truth in truths for one in (*truth.sound_events, truth)]
+        used = list(dict.fromkeys([*tags, *(tag for one in owners for tag in one.tags)]))
+        tags = [
+            tag
+            for tag in used
+            if (key is None or tag.key == short_key(key)) and (not wanted or tag.value in wanted)
+        ]
+        if not tags:
+            raise InputError(
+                f"{documents[0].path}: it has no tag {listed(filter(None, [key, *wanted]))}, but "
+                f"{listed(f'{tag.key}={tag.value}' for tag in used)}"
+            )
+        tags += [Tag(tags[0].key, one) for one in wanted if all(tag.value != one for tag in tags)]
+    warnings += [one for document in documents for one in document.warnings]
+    return [clip for clip, _ in found.values()], Column.of(truths), tags
+
+
+def _from_tables(
+    files: Sequence[Path],
+    root: Path,
+    labelling: tuple[str | None, Rename, Sequence[str]],
+    durations: tuple[Mapping[str, float], StrPath | None],
+    warnings: list[str],
+) -> tuple[list[Clip], Column]:
+    (column, rename, wanted), (seconds, source) = labelling, durations
+    tables = [read_event_table(one, root, predicted=False) for one in files]
+    stems = _stems(tables)
+    names: dict[str, str] = {}
+    for name, key in stems.items():
+        names[key] = max(names.get(key, ""), name, key=len)
+    annotated = known_as(list(seconds), list(names.values()))
+    if silent := [name for name in seconds if name not in annotated]:
+        warnings.append(
+            f"{root}: it lacks {counted(len(silent), 'recording')} of the durations table, taken "
+            f"as silent: {listed(silent)}"
+        )
+        names |= {stem(name): name for name in silent}
+    numbers = {key: number for number, key in enumerate(names)}
+    paths, labels = list(names.values()), true_labels(tables, column, rename)
+    lengths = {} if source is None else _durations_of(paths, seconds, source)
+    ends = np.array([lengths.get(path, np.inf) for path in paths])
+    warnings += [one for table in tables for one in table.sheet.warnings]
+    spelt = class_respellings(set[str]().union(*labels), wanted, root, warnings) if wanted else {}
+    if spelt:
+        labels = [[spelt.get(one, one) for one in own] for own in labels]
+    warnings += lookalikes(sorted(set[str]().union(*labels)), root)
+    placed = Placed.of(
+        tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
+    )
+    if unused := sorted(set(wanted).difference(*labels)):
+        warnings.append(f"{root}: it has no event of the classes {listed(unused)}")
+    warnings += _doubts(tables, placed, ends)
+    if wanted:
+        placed = placed.take(placed.is_among(set(wanted)))
+    clips = [
+        Clip(Recording(path, duration=lengths.get(path)), id=own)
+        for path, own in zip(paths, short_ids(paths), strict=True)
+    ]
+    fields = {
+        "sound_events": placed.events(len(clips), lambda _: TABLE_KEY, predicted=False),
+        "tags": placed.clip_tags(len(clips), lambda _: TABLE_KEY, predicted=False),
+    }
+    return clips, build.objects(ClipAnnotation, fields)
+
+
+def _stems(tables: Sequence[EventTable]) -> dict[str, str]:
+    """What tells recordings apart. A table that names none may be of one that another names."""
+    rows = [item for table in tables for item in table.recordings.items()]
+    named = [name for name, row in rows if row >= 0]
+    same = known_as([name for name, row in rows if row < 0], named)
+    same = {name: other for name, other in same.items() if ends_with(stem(other), stem(name))}
+    return {name: stem(same.get(name, name)) for name, _ in rows}
+
+
+def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Iterator[str]:
+    """Warnings of rows that are likely to be mistakes. `ends` has each clip's duration."""
+    blank, late = placed.labels == "", placed.bounds[:, 0] > ends[placed.clips]
+    if (at := first_of(blank)) is not None:
+        yield (
+            f"{place_among(tables, at)} has no label, and {counted(int(blank.sum()), 'such row')} "
+            "in all will count for no class"
+        )
+    if (at := first_of(late)) is not None:
+        yield (
+            f"{place_among(tables, at)} starts after its recording's {ends[placed.clips[at]]:g} s, "
+            f"with {counted(int(late.sum()), 'such row')} in all: check that durations are seconds"
+        )
+    for table in tables:
+        quiet = table.recordings.keys() - set(table.names)
+        odd = [name for name in quiet if stem(name) == name and table.recordings[name] >= 0]
+        if odd and len(table) and all(stem(name) != name for name in set(table.names)):
+            name = min(odd, key=table.recordings.__getitem__)
+            yield (
+                f"{table.place(table.recordings[name])} was taken as a silent recording, but "
+                f"{name!r} is not the name of an audio file"
+            )
+    if len(tables) > 1:
+        bounds = np.nan_to_num(placed.bounds).T.tolist()
+        keys = zip(placed.clips.tolist(), placed.labels.tolist(), *bounds, strict=True)
+        if repeat := first_repeat(tables, (itertools.islice(keys, len(one)) for one in tables)):
+            table, row, earlier = repeat
+            yield (
+                f"{table.place(row)} repeats an event of {earlier.sheet.path}, and both count: if "
+                "one file is a copy, remove it"
+            )
+
+
+def _durations_of(
+    recordings: Sequence[str], seconds: Mapping[str, float], source: StrPath
+) -> dict[str, float]:
+    own = {target: seconds[name] for name, target in known_as(list(seconds), recordings).items()}
+    if missing := [name for name in recordings if name not in own]:
+        raise InputError(
+            f"{source}: it has no duration for {counted(len(missing), 'recording')}: "
+            f"{listed(missing)}"
+        )
+    return own
+
+
+def _with_durations(
+    clips: Sequence[Clip], seconds: Mapping[str, float], source: StrPath
+) -> list[Clip]:
+    own = _durations_of(list(dict.fromkeys(one.recording.path for one in clips)), seconds, source)
+    return [
+        replace(one, recording=replace(one.recording, duration=own[one.recording.path]))
+        for one in clips
+    ]

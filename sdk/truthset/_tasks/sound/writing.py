@@ -1,0 +1,25 @@
+"""What the writers of sound files share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from truthset._io.files import written_whole
+from truthset_schemas.errors import UsageError, shown
+from truthset_schemas.sound.clips import Clip, ClipAnnotation, ClipPrediction
+
+
+def require_clips(writer: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Refuse samples, ground truths and any inferences of other types."""
+    for row in rows:
+        for value, cls in zip(row, (Clip, ClipAnnotation, ClipPrediction), strict=False):
+            if not isinstance(value, cls):
+                raise UsageError(f"{writer} needs a {cls.__name__}, and not {shown(value)}")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The file appears whole, or not at all."""
+    with written_whole(path) as partial:
+        partial.write_bytes(text.encode())
