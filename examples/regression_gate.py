@@ -1,6 +1,6 @@
 """A gate for CI: the model on this branch may not ship if it is worse than the released one.
 
-A CI job runs the command at the end, and fails with it. docs/gates.md has such a job.
+A CI job runs the command at the end, and fails with it. docs/guides/gates.md has such a job.
 """
 
 import random

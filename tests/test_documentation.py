@@ -18,7 +18,10 @@ PUBLIC = [
     "truthset",
     *(f"truthset.{name}" for name in dir(ts) if inspect.ismodule(getattr(ts, name))),
 ]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(page for page in (ROOT / "docs").rglob("*.md") if page.parent.name != "api"),
+]
 
 
 def blocks(page, language):

@@ -3,17 +3,20 @@
 import gzip
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import ledger
 import pytest
-import reference
 from surface import PINNED, is_kept, surface
 from write_store import BLIND_TEST, OWN, contents, take_round
 
 import truthset as ts
 from support import truthset_json
 from truthset._core.store.folder import FORMAT_VERSION
+
+sys.path.append(str(Path(__file__).parents[2] / "scripts"))
+import api_reference
 
 HERE = Path(__file__).parent
 
@@ -42,9 +45,9 @@ def test_a_signature_may_only_gain_options(now, is_fine):
 
 
 def test_the_api_reference_is_the_docstrings():
-    written = {(page.name, page.read_text()) for page in reference.FOLDER.iterdir()}
-    stale = {name for name, _ in written ^ set(reference.pages())}
-    assert not stale, "run tests/released/reference.py"
+    written = {(page.name, page.read_text()) for page in api_reference.FOLDER.iterdir()}
+    stale = {name for name, _ in written ^ set(api_reference.pages())}
+    assert not stale, "run scripts/api_reference.py"
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
