@@ -1,4 +1,8 @@
-"""Loads a module's machine code from the cache, compiling and saving it first if need be."""
+"""Loads a module's kernels from the disk cache, compiling and saving them on a miss.
+
+Numba's own cache needs Numba to be imported and started, which takes longer than scoring half a
+million detections. This cache holds object files, which llvmlite loads on its own.
+"""
 
 from __future__ import annotations
 
@@ -10,38 +14,42 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from truthset_native import KERNELS
+Functions = tuple[Callable[..., Any], ...]
+Compiled = tuple[bytes, list[str], list[str]]  # Object file, entry points, undefined symbols.
 
 _ENGINES: list[Any] = []  # They own the loaded code, so they must live as long as the process.
 _ABORT = ctypes.CFUNCTYPE(None)(os.abort)
 
 
-def load_module(module: str) -> None:
-    """Bind every kernel of the module to its machine code."""
+def load_kernels(module: str, kernels: Functions, inlined: Functions) -> list[int]:
+    """Return the address of the machine code of each of a module's kernels."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     source = Path(str(sys.modules[module].__file__))
     name = f"{module}.{_fingerprint(source)}.kernels"
-    saved = (_read(folder / name) for folder in _cache_folders(source))
-    code, entries, imports = next(filter(None, saved), None) or _compile(module, source, name)
+    cached = (_read(folder / name) for folder in _cache_folders(source))
+    compiled = next(filter(None, cached), None)
+    if compiled is None:
+        compiled = _compile(kernels, inlined)
+        _write(compiled, source, name)
+    code, entry_points, undefined = compiled
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    for symbol in imports:
-        # Numba's C wrapper names helpers for reporting exceptions, which kernels never raise.
+    for symbol in undefined:
+        # Numba's C wrapper refers to helpers that report exceptions, which kernels never raise.
         if not llvm.address_of_symbol(symbol):
             llvm.add_symbol(symbol, ctypes.cast(_ABORT, ctypes.c_void_p).value)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _ENGINES.append(engine)
-    for kernel, entry in zip(KERNELS[module], entries, strict=True):
-        kernel.bind(engine.get_function_address(entry))
+    return [engine.get_function_address(symbol) for symbol in entry_points]
 
 
 @functools.cache
@@ -64,7 +72,7 @@ def _target_machine() -> Any:
 
 
 def _fingerprint(source: Path) -> str:
-    """Changes with anything that the machine code depends on."""
+    """Return a hash of everything that the machine code depends on."""
     digest = hashlib.sha256(repr((llvmlite.__version__, sys.platform, _processor())).encode())
     for path in (source, *sorted(Path(__file__).parent.glob("*.py"))):
         digest.update(path.read_bytes())
@@ -72,7 +80,7 @@ def _fingerprint(source: Path) -> str:
 
 
 def _cache_folders(source: Path) -> Iterator[Path]:
-    """Where machine code may be kept, best first. The later ones serve read-only installs."""
+    """Yield the cache folders in order of preference. The later ones serve read-only installs."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen) / "truthset"
     else:
@@ -90,7 +98,7 @@ def _cache_folders(source: Path) -> Iterator[Path]:
                 yield private
 
 
-def _read(path: Path) -> tuple[bytes, list[str], list[str]] | None:
+def _read(path: Path) -> Compiled | None:
     try:
         content = path.read_bytes()
     except OSError:
@@ -99,24 +107,27 @@ def _read(path: Path) -> tuple[bytes, list[str], list[str]] | None:
     if hashlib.sha256(body).digest() != checksum:
         return None
     header, _, code = body.partition(b"\n")
-    entries, imports = json.loads(header)
-    return code, entries, imports
+    entry_points, undefined = json.loads(header)
+    return code, entry_points, undefined
 
 
-def _compile(module: str, source: Path, name: str) -> tuple[bytes, list[str], list[str]]:
-    _announce()
-    from truthset_native.compiler import compile_module
-
-    code, entries, imports = compile_module(module, _target_machine())
-    body = json.dumps([entries, imports]).encode() + b"\n" + code
+def _write(compiled: Compiled, source: Path, name: str) -> None:
+    code, entry_points, undefined = compiled
+    body = json.dumps([entry_points, undefined]).encode() + b"\n" + code
     for folder in _cache_folders(source):
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             partial = folder / f"{name}.{os.getpid()}"
             partial.write_bytes(hashlib.sha256(body).digest() + body)
             partial.replace(folder / name)
-            break
-    return code, entries, imports
+            return
+
+
+def _compile(kernels: Functions, inlined: Functions) -> Compiled:
+    _announce()
+    from truthset_native.compiler import compile_kernels  # Numba is slow to import.
+
+    return compile_kernels(kernels, inlined, _target_machine())
 
 
 @functools.cache
