@@ -1,1 +1,13 @@
-"""The built-in tasks: a folder for each, with its readers, writers and command options."""
+"""The built-in tasks: a folder for each, with its `Task`, readers, writers and command options."""
+
+BUILT_IN = {
+    "detection": "truthset._tasks.detection.task:TASK",
+    "classification": "truthset._tasks.classification.task:TASK",
+    "segmentation": "truthset._tasks.segmentation.task:TASK",
+    "sound": "truthset._tasks.sound.task:TASK",
+    "scene-graph": "truthset._tasks.scene_graph.task:TASK",
+    "novelty": "truthset._tasks.novelty.task:TASK",
+}
+
+# A command has its task's name, unless it is listed here.
+COMMAND_NAMES = {"sound": "sound-events"}
