@@ -110,4 +110,4 @@ _lazy.provide("predictions_from_table", "truthset._core.from_table.objects:predi
 _lazy.provide("plot_display", "truthset._viewer.figures:notebook_bundle")
 _lazy.provide("evaluation_display", "truthset._viewer.notebook")
 _lazy.provide("derived_views", "truthset.analysis._views:Derived")
-_lazy.provide("workflow_evaluator", "truthset.workflow._slices:adapted")
+_lazy.provide("workflow_evaluator", "truthset._kolena.evaluator_adapter:adapt_stored")

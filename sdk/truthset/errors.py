@@ -1,6 +1,14 @@
 """The errors that Kolena's programs catch, under its names. Each is a `TruthsetError`."""
 
-from truthset_schemas.errors import InputError, NotFoundError, TruthsetError, UsageError
+from truthset._kolena.errors import (
+    FrozenObjectError,
+    IncorrectUsageError,
+    InputValidationError,
+    KolenaError,
+    NameConflictError,
+    WorkflowMismatchError,
+)
+from truthset_schemas.errors import NotFoundError
 
 __all__ = [
     "FrozenObjectError",
@@ -11,22 +19,3 @@ __all__ = [
     "NotFoundError",
     "WorkflowMismatchError",
 ]
-
-KolenaError = TruthsetError
-InputValidationError = InputError
-
-
-class IncorrectUsageError(UsageError, RuntimeError):
-    """A workflow's class or function is used in a way that cannot work."""
-
-
-class NameConflictError(InputError):
-    """The store already has something else under that name."""
-
-
-class WorkflowMismatchError(UsageError):
-    """Things of different workflows are used together."""
-
-
-class FrozenObjectError(UsageError, AttributeError, RuntimeError):
-    """An attribute of a stored case, suite or model was assigned to."""

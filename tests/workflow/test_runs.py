@@ -273,7 +273,7 @@ def test_a_run_can_be_taken_in_steps_with_inferences_made_elsewhere(suite):
     assert list(run.iter_test_samples()) == rest
     with pytest.raises(ValueError, match="no inference for 3 samples"):
         run.evaluate()
-    with pytest.raises(ValueError, match="is no sample of 'release'"):
+    with pytest.raises(ValueError, match="is not a sample of 'release'"):
         run.upload_inferences([(pairs(9)[0][0], Reply(0))])
     run.upload_inferences([(sample, Reply(0)) for sample in rest])
     run.run()

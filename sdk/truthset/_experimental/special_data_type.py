@@ -1,5 +1,5 @@
 """Kolena's path to `Timestamp`."""
 
-from truthset_schemas.timestamp import Timestamp
+from truthset._kolena.timestamp import Timestamp
 
 __all__ = ["Timestamp"]

@@ -1,5 +1,5 @@
 """Kolena's path to `ThresholdedMetrics`."""
 
-from truthset.workflow.evaluator import ThresholdedMetrics
+from truthset._kolena.evaluator import ThresholdedMetrics
 
 __all__ = ["ThresholdedMetrics"]

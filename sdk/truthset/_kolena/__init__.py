@@ -1,1 +1,1 @@
-"""What `truthset.metrics` and `truthset.io` offer to programs written for Kolena."""
+"""All that imitates Kolena. `workflow`, `io`, `metrics` and `errors` re-export it."""

@@ -9,18 +9,17 @@ from typing import Any
 
 import truthset_schemas.annotation
 import truthset_schemas.plot
-import truthset_schemas.sample
-import truthset_schemas.timestamp  # noqa: F401  These define the tagged classes.
+import truthset_schemas.sample  # noqa: F401  These define the tagged classes.
 from truthset_schemas.classes import family
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.declarations import field_types
+from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, shown
 from truthset_schemas.extensible import Extensible
 
 NOT_JSON: Any = object()
 
 
-def to_text(value: Any) -> str:
+def to_json_text(value: Any) -> str:
     """A value as JSON text."""
     return json.dumps(value, default=_as_json)
 
@@ -33,18 +32,18 @@ def _as_json(value: Any) -> Any:
     raise InputError(f"{shown(value)} has no JSON form")
 
 
-def parsed(text: str) -> Any:
-    """What some JSON text says, or `NOT_JSON`."""
+def parse_json(text: str) -> Any:
+    """Parse JSON text, or return `NOT_JSON`."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         return NOT_JSON
 
 
-def revived(data: Any) -> Any:
-    """JSON values with each tagged dict as an object, unless that would lose some of its keys."""
+def decode_objects(data: Any) -> Any:
+    """Turn each dict that has a `data_type` into an object, unless that would lose keys."""
     if isinstance(data, list):
-        return list(map(revived, data))
+        return list(map(decode_objects, data))
     if not isinstance(data, dict):
         return data
     tag = data.get("data_type")
@@ -53,19 +52,19 @@ def revived(data: Any) -> Any:
             return _extensible(base, data)
         if data.keys() == {*field_types(base), "data_type"}:
             return base.from_dict(data)
-    return {key: revived(item) for key, item in data.items()}
+    return {key: decode_objects(item) for key, item in data.items()}
 
 
 def _extensible(base: Any, data: dict[str, Any]) -> Any:
     try:
         return base.from_dict(data)
     except TruthsetError:
-        # Kolena takes any label and score. Where no variant does, the base has them as extras.
-        spare = {
+        # Kolena accepts any label and score. If no subclass does, keep them as the base's extras.
+        extras = {
             key: data[key] for key in ("label", "score") if key in data.keys() - field_types(base)
         }
-        found = base.from_dict({key: item for key, item in data.items() if key not in spare})
-        return dataclasses.replace(found, extras={**found.extras, **spare})
+        found = base.from_dict({key: item for key, item in data.items() if key not in extras})
+        return dataclasses.replace(found, extras={**found.extras, **extras})
 
 
 @functools.cache
@@ -73,6 +72,6 @@ def _tagged_bases() -> dict[str, list[Any]]:
     """The built-in classes of each tag, the most general first."""
     found: dict[str, list[Any]] = {}
     for cls in family(DataObject):
-        if cls._data_type and cls.__module__.startswith("truthset_schemas."):
+        if cls._data_type and is_built_in(cls):
             found.setdefault(cls._data_type, []).append(cls)
     return found

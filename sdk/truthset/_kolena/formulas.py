@@ -10,12 +10,12 @@ def _share(part: float, rest: float) -> float:
 def accuracy(
     true_positives: int, false_positives: int, false_negatives: int, true_negatives: int
 ) -> float:
-    """The share of all decisions that are right, or 0 if there are none."""
+    """The share of all decisions that are correct, or 0 if there are none."""
     return _share(true_positives + true_negatives, false_positives + false_negatives)
 
 
 def precision(true_positives: int, false_positives: int) -> float:
-    """The share of positive predictions that are right, or 0 if there are none."""
+    """The share of positive predictions that are correct, or 0 if there are none."""
     return _share(true_positives, false_positives)
 
 
@@ -33,18 +33,16 @@ def f1_score(true_positives: int, false_positives: int, false_negatives: int) ->
     0.5
     """
     # 2tp / (2tp + fp + fn) would differ from Kolena's in the last bit, which can break a tie.
-    exact, found = (
-        precision(true_positives, false_positives),
-        recall(true_positives, false_negatives),
-    )
-    return 2 * exact * found / (exact + found) if exact + found > 0 else 0.0
+    p = precision(true_positives, false_positives)
+    r = recall(true_positives, false_negatives)
+    return 2 * p * r / (p + r) if p + r > 0 else 0.0
 
 
 def fpr(true_negatives: int, false_positives: int) -> float:
-    """The share of negatives that are taken for positives, or 0 if there are none."""
+    """The share of negatives that are predicted positive, or 0 if there are none."""
     return _share(false_positives, true_negatives)
 
 
 def specificity(true_negatives: int, false_positives: int) -> float:
-    """The share of negatives that are recognised, or 0 if there are none."""
+    """The share of negatives that are predicted negative, or 0 if there are none."""
     return _share(true_negatives, false_positives)

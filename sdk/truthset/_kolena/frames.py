@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from truthset._io.extras import optional_module
-from truthset._kolena.cells import NOT_JSON, parsed, revived, to_text
+from truthset._kolena.cells import NOT_JSON, decode_objects, parse_json, to_json_text
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.plain import is_missing
@@ -28,7 +28,7 @@ def dataframe_to_csv(df: pandas.DataFrame, *args: Any, **kwargs: Any) -> str | N
 
     Text that could be taken for something else, such as `"123"` or `"NA"`, is written as JSON too.
     """
-    written: str | None = _converted(df, _csv_cells).to_csv(*args, **kwargs)
+    written: str | None = _convert_columns(df, _csv_cells).to_csv(*args, **kwargs)
     return written
 
 
@@ -51,17 +51,17 @@ def dataframe_from_csv(*args: Any, **kwargs: Any) -> pandas.DataFrame:
         if kwargs.get("engine", "c") == "c" and not is_exact:
             kwargs.setdefault("float_precision", "round_trip")
         if "dtype" in kwargs:  # The caller has said which columns are text.
-            return _converted(
-                _whole(read(**kwargs)), functools.partial(_from_csv_cells, bare=False)
+            return _convert_columns(
+                _require_frame(read(**kwargs)), functools.partial(_from_csv_cells, bare=False)
             )
-        raw = _whole(read(**kwargs, dtype=str))
-        padded = {name: str for name in raw if _any_padded(raw[name].tolist())}
-        return _converted(read(**kwargs, dtype=padded), _from_csv_cells)
+        raw = _require_frame(read(**kwargs, dtype=str))
+        padded = {name: str for name in raw if _has_leading_zeros(raw[name].tolist())}
+        return _convert_columns(read(**kwargs, dtype=padded), _from_csv_cells)
 
 
 def dataframe_to_parquet(df: pandas.DataFrame, *args: Any, **kwargs: Any) -> bytes | None:
     """`DataFrame.to_parquet`, with JSON in columns that hold more than plain text or numbers."""
-    written: bytes | None = _converted(df, _parquet_cells).to_parquet(*args, **kwargs)
+    written: bytes | None = _convert_columns(df, _parquet_cells).to_parquet(*args, **kwargs)
     return written
 
 
@@ -69,7 +69,7 @@ def dataframe_from_parquet(*args: Any, **kwargs: Any) -> pandas.DataFrame:
     """`pandas.read_parquet`, decoding each column whose cells are all JSON."""
     read_parquet = optional_module("pandas", "pandas").read_parquet
     with _reading(args[0] if args else kwargs.get("path")):
-        return _converted(read_parquet(*args, **kwargs), _from_parquet_cells)
+        return _convert_columns(read_parquet(*args, **kwargs), _from_parquet_cells)
 
 
 def dataframe_from_json(*args: Any, **kwargs: Any) -> pandas.DataFrame:
@@ -77,10 +77,12 @@ def dataframe_from_json(*args: Any, **kwargs: Any) -> pandas.DataFrame:
     read_json = optional_module("pandas", "pandas").read_json
     with _reading(args[0] if args else kwargs.get("path_or_buf")):
         table = read_json(*args, **{"dtype": False, "precise_float": True} | kwargs)
-        return _converted(_whole(table), lambda cells: _each(revived, cells))
+        return _convert_columns(
+            _require_frame(table), lambda cells: _convert_cells(decode_objects, cells)
+        )
 
 
-def _whole(table: Any) -> Any:
+def _require_frame(table: Any) -> Any:
     if not hasattr(table, "columns"):
         raise UsageError("only a whole DataFrame can be read, not a Series or chunks")
     return table
@@ -97,7 +99,7 @@ def _reading(source: object) -> Iterator[None]:
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _converted(table: Any, convert: Callable[[list[Any]], list[Any]]) -> Any:
+def _convert_columns(table: Any, convert: Callable[[list[Any]], list[Any]]) -> Any:
     """A copy with each column of objects or text converted."""
     pandas = optional_module("pandas", "pandas")
     if not isinstance(table, pandas.DataFrame):
@@ -112,16 +114,18 @@ def _converted(table: Any, convert: Callable[[list[Any]], list[Any]]) -> Any:
                 raise InputError(f"column {name!r}, {error}") from None
             if any(old is not new for old, new in zip(cells, converted, strict=True)):
                 values = pandas.Series(converted, index=table.index, dtype=object)
-                table.isetitem(position, values.infer_objects() if _one_kind(converted) else values)
+                table.isetitem(
+                    position, values.infer_objects() if _has_one_type(converted) else values
+                )
     return table
 
 
-def _one_kind(cells: Sequence[Any]) -> bool:
+def _has_one_type(cells: Sequence[Any]) -> bool:
     kinds = set(map(type, cells))
     return len(kinds) == 1 or kinds == {int, float}
 
 
-def _each(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
+def _convert_cells(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
     converted = []
     for row, cell in enumerate(cells):
         try:
@@ -131,7 +135,7 @@ def _each(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
     return converted
 
 
-def _is_absent(cell: Any) -> bool:
+def _is_null(cell: Any) -> bool:
     return cell is None or is_missing(cell) or (isinstance(cell, float) and cell != cell)
 
 
@@ -139,12 +143,12 @@ def _is_nested(cell: Any) -> bool:
     return isinstance(cell, DataObject | list | tuple | dict) or bool(getattr(cell, "ndim", 0))
 
 
-def _any_padded(cells: Sequence[Any]) -> bool:
+def _has_leading_zeros(cells: Sequence[Any]) -> bool:
     return any(isinstance(cell, str) and _PADDED_NUMBER.fullmatch(cell) for cell in cells)
 
 
-def _scalar(text: str) -> Any:
-    """The number, truth value or absence that bare text may stand for, or `NOT_JSON`."""
+def _parse_scalar(text: str) -> Any:
+    """Parse unquoted text as a number, a boolean or NaN, or return `NOT_JSON`."""
     if text in _MISSING:
         return float("nan")
     if _PADDED_NUMBER.fullmatch(text) or "_" in text:
@@ -156,44 +160,48 @@ def _scalar(text: str) -> Any:
 
 
 def _csv_cells(cells: list[Any]) -> list[Any]:
-    # Beside numbers, bare text would make text of them too.
-    mixed = not all(isinstance(one, str) or _is_nested(one) or _is_absent(one) for one in cells)
+    # Unquoted text would cause the numbers in its column to be read back as text.
+    mixed = not all(isinstance(cell, str) or _is_nested(cell) or _is_null(cell) for cell in cells)
 
     def write(cell: Any) -> Any:
         if not isinstance(cell, str):
-            return to_text(cell) if _is_nested(cell) else cell
-        plain = cell.strip() and parsed(cell) is NOT_JSON and _scalar(cell) is NOT_JSON
-        return cell if plain and not mixed and "\r" not in cell else to_text(cell)
+            return to_json_text(cell) if _is_nested(cell) else cell
+        plain = cell.strip() and parse_json(cell) is NOT_JSON and _parse_scalar(cell) is NOT_JSON
+        return cell if plain and not mixed and "\r" not in cell else to_json_text(cell)
 
-    return _each(write, cells)
+    return _convert_cells(write, cells)
 
 
 def _from_csv_cells(cells: list[Any], *, bare: bool = True) -> list[Any]:
     """Decode JSON cells and, if no other text is in the column, the `bare` numbers beside them."""
     texts = {cell for cell in cells if isinstance(cell, str)}
-    found = {text: parsed(text) for text in texts if text.startswith(("[", "{", '"'))}
+    found = {text: parse_json(text) for text in texts if text.startswith(("[", "{", '"'))}
     structured = {text for text, value in found.items() if value is not NOT_JSON}
-    scalars = {text: _scalar(text) for text in texts - structured} if bare else {}
+    scalars = {text: _parse_scalar(text) for text in texts - structured} if bare else {}
     if texts <= _MISSING or any(value is NOT_JSON for value in scalars.values()):
         scalars = {}
 
     def read(cell: Any) -> Any:
         if not isinstance(cell, str):
-            return None if structured and _is_absent(cell) else cell
-        return revived(found[cell]) if cell in structured else scalars.get(cell, cell)
+            return None if structured and _is_null(cell) else cell
+        return decode_objects(found[cell]) if cell in structured else scalars.get(cell, cell)
 
-    return _each(read, cells)
+    return _convert_cells(read, cells)
 
 
 def _parquet_cells(cells: list[Any]) -> list[Any]:
-    present = [cell for cell in cells if not _is_absent(cell)]
-    if all(isinstance(cell, str) and parsed(cell) is NOT_JSON for cell in present):
+    present = [cell for cell in cells if not _is_null(cell)]
+    if all(isinstance(cell, str) and parse_json(cell) is NOT_JSON for cell in present):
         return cells
     if not any(isinstance(cell, str | int | float) or _is_nested(cell) for cell in present):
         return cells  # Such as dates and bytes, which Parquet holds itself.
-    return _each(lambda cell: to_text(None if _is_absent(cell) else cell), cells)
+    return _convert_cells(lambda cell: to_json_text(None if _is_null(cell) else cell), cells)
 
 
 def _from_parquet_cells(cells: list[Any]) -> list[Any]:
-    values = [parsed(cell) if isinstance(cell, str) else cell for cell in cells]
-    return cells if any(value is NOT_JSON for value in values) else _each(revived, values)
+    values = [parse_json(cell) if isinstance(cell, str) else cell for cell in cells]
+    return (
+        cells
+        if any(value is NOT_JSON for value in values)
+        else _convert_cells(decode_objects, values)
+    )

@@ -1,5 +1,6 @@
 """Kolena's `kolena.workflow`, over the default store. The modules here have Kolena's names too."""
 
+from truthset._kolena.timestamp import Timestamp
 from truthset.workflow import annotation as annotation
 from truthset.workflow import asset as asset
 from truthset.workflow import io as io
@@ -51,7 +52,6 @@ from truthset_schemas.sample import (
     Text,
     Video,
 )
-from truthset_schemas.timestamp import Timestamp
 
 __all__ = [
     "Audio",

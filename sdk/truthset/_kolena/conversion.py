@@ -1,4 +1,4 @@
-"""Gives stored objects the workflow's types, where those have moved or gained fields since."""
+"""Converts stored objects to the workflow's types, which may have moved or gained fields."""
 
 from __future__ import annotations
 
@@ -12,27 +12,29 @@ from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.field_types import FieldType
 
 
-def conformed(value: Any, cls: Any) -> Any:
-    """An instance of the class: the value itself if it fits, or else one made from its fields."""
+def convert(value: Any, cls: Any) -> Any:
+    """Return the value if it is a valid instance of the class, or else one built from it."""
     try:
-        return _conformed(value, FieldType("object", cls=cls))
+        return _convert(value, FieldType("object", cls=cls))
     except TruthsetError as error:
         raise InputError(
             f"the stored {shown(value)} does not fit {cls.__name__} as it is now: {error}"
         ) from None
 
 
-def _conformed(value: Any, declared: FieldType) -> Any:
+def _convert(value: Any, declared: FieldType) -> Any:
     if isinstance(value, list | tuple):
-        member = next((one for one in declared.members if one.kind in ("list", "tuple")), None)
-        items = [_conformed(item, member.parts[0]) for item in value] if member else value
+        member = next(
+            (option for option in declared.members if option.kind in ("list", "tuple")), None
+        )
+        items = [_convert(item, member.parts[0]) for item in value] if member else value
         return value if _unchanged(value, items) else items
-    classes = [one.cls for one in declared.members if one.kind == "object"]
+    classes = [option.cls for option in declared.members if option.kind == "object"]
     if not isinstance(value, DataObject) or not classes:
         return value
     cls = type(value)
     if not isinstance(value, tuple(classes)):
-        cls = next((one for one in classes if one.__name__ == cls.__name__), classes[0])
+        cls = next((option for option in classes if option.__name__ == cls.__name__), classes[0])
     types = field_types(cls)
     if lost := [
         name
@@ -40,20 +42,22 @@ def _conformed(value: Any, declared: FieldType) -> Any:
         if name not in types and getattr(value, name) is not None
     ]:
         raise InputError(f"{cls.__name__} has no field {listed(lost)}, whose values would be lost")
-    names = [one.name for one in dataclasses.fields(cls) if one.init and hasattr(value, one.name)]
-    held = [getattr(value, name) for name in names]
-    fitted = [_conformed(item, types[name]) for name, item in zip(names, held, strict=True)]
-    if cls is type(value) and _unchanged(held, fitted):
+    names = [
+        field.name for field in dataclasses.fields(cls) if field.init and hasattr(value, field.name)
+    ]
+    values = [getattr(value, name) for name in names]
+    converted = [_convert(item, types[name]) for name, item in zip(names, values, strict=True)]
+    if cls is type(value) and _unchanged(values, converted):
         return value
-    return cls(**dict(zip(names, fitted, strict=True)))
+    return cls(**dict(zip(names, converted, strict=True)))
 
 
 def _unchanged(before: Any, after: Any) -> bool:
     return all(old is new for old, new in zip(before, after, strict=True))
 
 
-def conformed_column(column: Column, cls: Any) -> Column:
-    """A column that holds conformed objects."""
+def convert_column(column: Column, cls: Any) -> Column:
+    """Convert every value of a column."""
     if column.layout.is_defined() and column.layout.is_of(cls):
         return Column.of(list(column))
-    return Column.of([conformed(value, cls) for value in column])
+    return Column.of([convert(value, cls) for value in column])

@@ -12,7 +12,7 @@ from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.frozen import FrozenDict, freeze
 
-_NAMES_A_CLASS = re.compile(r"(^|_)(class|label|category)(_?(id|index|idx))?$|^id$", re.IGNORECASE)
+_CLASS_FIELD = re.compile(r"(^|_)(class|label|category)(_?(id|index|idx))?$|^id$", re.IGNORECASE)
 
 
 def fields_of(metrics: DataObject) -> dict[str, Any]:
@@ -21,11 +21,15 @@ def fields_of(metrics: DataObject) -> dict[str, Any]:
 
 
 def summary_of(metrics: DataObject | None) -> Summary:
-    """A case's or a suite's metrics. With several lists of rows, a name begins with its list's."""
+    """Flatten case or suite metrics. With several per-class lists, names get the list's prefix."""
     if metrics is None:
         return Summary()
     declared = field_types(type(metrics))
-    lists = [name for name, held in declared.items() if any(one.parts for one in held.members)]
+    lists = [
+        name
+        for name, field_type in declared.items()
+        if any(member.parts for member in field_type.members)
+    ]
     values = fields_of(metrics)
     labels: dict[str, dict[str, Any]] = {}
     for name in lists:
@@ -50,11 +54,14 @@ def _labelled(rows: Sequence[dict[str, Any]]) -> list[tuple[str, dict[str, Any]]
     """Name each row by its first text field or class number, and by its position if need be."""
     shared = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
     texts = [name for name in shared if any(isinstance(row[name], str) for row in rows)]
-    key = next(iter(texts or filter(_NAMES_A_CLASS.search, shared)), None)
+    key = next(iter(texts or filter(_CLASS_FIELD.search, shared)), None)
     if key is None:
         return [(f"#{position}", row) for position, row in enumerate(rows)]
     labels = [str(row[key]) for row in rows]
     if len(set(labels)) < len(labels):
         return [(f"{row[key]} #{position}", row) for position, row in enumerate(rows)]
-    rests = ({name: value for name, value in row.items() if name != key} for row in rows)
-    return [(label, rest or row) for label, rest, row in zip(labels, rests, rows, strict=True)]
+    remainders = ({name: value for name, value in row.items() if name != key} for row in rows)
+    return [
+        (label, remainder or row)
+        for label, remainder, row in zip(labels, remainders, rows, strict=True)
+    ]

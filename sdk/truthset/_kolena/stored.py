@@ -8,21 +8,23 @@ from typing import Any, ClassVar, TypeVar
 
 from truthset._core.store.history import History, Record, histories
 from truthset._core.store.store import Store
-from truthset.errors import (
+from truthset._kolena.errors import (
     FrozenObjectError,
     IncorrectUsageError,
     NameConflictError,
     WorkflowMismatchError,
 )
-from truthset.workflow.workflow import Workflow
+from truthset._kolena.workflow import Workflow
 from truthset_schemas.cases import checked_description
-from truthset_schemas.errors import InputError, UsageError, checked_name, shown
+from truthset_schemas.errors import UsageError, checked_name, shown
+from truthset_schemas.settings import Setting
 
 H = TypeVar("H", bound="Stored")
+_TAGS = Setting(set[str], "a set of text", then=sorted, strict=False)
 
 
 class Stored:
-    """A handle on one record. It moves on to the next only through its own `edit`."""
+    """A handle on one stored version. Only its own `edit` moves it to a later one."""
 
     __test__ = False
     workflow: ClassVar[Workflow]
@@ -32,7 +34,7 @@ class Stored:
 
     @property
     def name(self) -> str:
-        """What it is called, within its workflow."""
+        """The name, which is unique within the workflow."""
         return str(self._record["name"])
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -72,24 +74,24 @@ class Stored:
         return History(self._root, self._kind, self.workflow.name, self.name)
 
     @classmethod
-    def _at(cls: type[H], root: Path, record: Record) -> H:
+    def _from_record(cls: type[H], root: Path, record: Record) -> H:
         handle = cls.__new__(cls)
-        handle._point_at(root, record)
+        handle._set_record(root, record)
         return handle
 
     @classmethod
     def _load_all(cls, tags: object) -> list[Any]:
         workflow, root = cls._bound_workflow().name, Store().path
-        wanted = set(checked_tags(cls.__name__, tags or ()))
-        own = (one for one in histories(root, cls._kind) if one.workflow == workflow)
-        handles: list[Any] = [cls._at(root, history.read()) for history in own]
+        wanted = set(sorted_tags(cls.__name__, tags or ()))
+        own = (history for history in histories(root, cls._kind) if history.workflow == workflow)
+        handles: list[Any] = [cls._from_record(root, history.read()) for history in own]
         return [handle for handle in handles if wanted <= handle.tags]
 
-    def _point_at(self, root: Path, record: Record) -> None:
+    def _set_record(self, root: Path, record: Record) -> None:
         self._root, self._record = root, record
 
     @classmethod
-    def _begin(cls, history: History, record: Record) -> Record:
+    def _create_record(cls, history: History, record: Record) -> Record:
         """Write version 0 of a name that must be new."""
 
         def first(latest: Record | None) -> Record:
@@ -100,8 +102,8 @@ class Stored:
         return history.update(first, first=0)
 
     @classmethod
-    def _check_own(cls, other: object, wanted: type[Stored], root: Path) -> None:
-        """Refuse what is not of this workflow and this store."""
+    def _check_same_workflow(cls, other: object, wanted: type[Stored], root: Path) -> None:
+        """Raise unless `other` is a `wanted` of this workflow and this store."""
         if not isinstance(other, wanted):
             raise UsageError(f"a workflow's {wanted.__name__} is needed, not {shown(other)}")
         if other.workflow.name != cls.workflow.name:
@@ -121,7 +123,7 @@ class BaseEditor:
     _edits: list[Any]
     _reset: bool
     _description: str | None = None
-    _is_over = False
+    _is_closed = False
 
     def description(self, description: str) -> None:
         """Replace the description."""
@@ -129,18 +131,14 @@ class BaseEditor:
         self._description = checked_description("Editor", description)
 
     def _check_open(self) -> None:
-        if self._is_over:
+        if self._is_closed:
             raise IncorrectUsageError("this edit is over: make changes within its `with` block")
 
     def _has_changes(self) -> bool:
         return bool(self._edits or self._reset or self._description is not None)
 
 
-def checked_tags(owner: str, tags: object) -> list[str]:
-    """Return tags in order."""
-    given: list[Any] = (
-        list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [None]
-    )
-    if not all(isinstance(tag, str) for tag in given):
-        raise InputError(f"{owner}.tags cannot be {shown(tags)}: it takes a set of text")
-    return sorted(set(given))
+def sorted_tags(owner: str, tags: Any) -> list[str]:
+    """Validate a collection of tags. One string is refused, since Kolena would split it."""
+    tags = list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else tags
+    return [] if tags == [] else list(_TAGS.validate("tags", tags, owner))

@@ -1,4 +1,4 @@
-"""Finds the samples that an evaluator hands back among those that it was given."""
+"""Finds the samples that an evaluator returns among those that it was given."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from truthset_schemas.identity import without_metadata
 from truthset_schemas.sample import TestSample
 
 
-class Lookup:
-    """The rows at which each sample is."""
+class SampleLookup:
+    """An index from samples to their rows."""
 
     def __init__(self, samples: Sequence[Any]) -> None:
         self._samples = samples
