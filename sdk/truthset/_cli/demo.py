@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 import truthset as ts
 from truthset._cli.compare import comparison_json, print_headline
@@ -22,8 +26,20 @@ _QUERIES = (
 )
 
 
-def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
+def demo(
+    coco_folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--write-coco",
+            metavar="DIR",
+            help="Also write the images, their labels and both detectors' results as COCO files.",
+        ),
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Run two detectors on drawn images, and compare them."""
+    from truthset._cli.demo_data.coco import write_coco
     from truthset._cli.demo_data.detectors import MODELS
     from truthset._cli.demo_data.scenes import draw_case
     from truthset.analysis import compare, weak_slices
@@ -31,14 +47,16 @@ def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
     opened = ts.Store(store)
     case = draw_case(opened.path / "demo-images")
     evaluator = ts.evaluators.DetectionEvaluator()
-    first, second = (ts.evaluate(model, case, evaluator, store=opened) for model in MODELS)
-    comparison = compare(first, second, by=_FIELD, confidence=_CONFIDENCE)
-    weak = weak_slices(first, limit=3, confidence=_CONFIDENCE)
+    baseline, candidate = (ts.evaluate(model, case, evaluator, store=opened) for model in MODELS)
+    if coco_folder is not None:
+        write_coco(coco_folder, baseline, candidate)
+    comparison = compare(baseline, candidate, by=_FIELD, confidence=_CONFIDENCE)
+    weak = weak_slices(baseline, limit=3, confidence=_CONFIDENCE)
     if as_json:
         print_json(
             {
-                "evaluations": [build_report(one, None, [_FIELD]) for one in (first, second)],
-                "comparison": comparison_json(comparison, first, second),
+                "evaluations": [build_report(run, None, [_FIELD]) for run in (baseline, candidate)],
+                "comparison": comparison_json(comparison, baseline, candidate),
                 "weak_slices": list(map(dataclasses.asdict, weak)),
                 "queries": _QUERIES,
             }
@@ -46,27 +64,33 @@ def demo(store: StoreOption = None, as_json: JsonOption = False) -> None:
         return
 
     rows = [
-        [value, str(one.samples), rounded(one.baseline), rounded(one.candidate)]
-        for value, one in {"all": comparison, **comparison.slices[_FIELD]}.items()
+        [value, str(part.samples), rounded(part.baseline), rounded(part.candidate)]
+        for value, part in {"all": comparison, **comparison.slices[_FIELD]}.items()
     ]
     print(f"Drew {len(case)} images of balls and crates, and ran two detectors on their pixels.")
+    if coco_folder is not None:
+        print(
+            printable(f"Wrote instances.json, baseline.json and candidate.json to {coco_folder}.")
+        )
     print(printable(f"Both evaluations are in {opened.path}. Their mAP:") + "\n")
-    print_table([_FIELD, "images", first.model, second.model], rows, [False, True, True, True])
+    print_table(
+        [_FIELD, "images", baseline.model, candidate.model], rows, [False, True, True, True]
+    )
     print()
-    print_headline(comparison, first, second, _CONFIDENCE)
-    print(f"\nA search of every field finds where {first.model} fails:\n")
+    print_headline(comparison, baseline, candidate, _CONFIDENCE)
+    print(f"\nA search of every field finds where {baseline.model} fails:\n")
     print_slices(weak, comparison.metric)
 
     commands = [
-        f"compare {first.model} {second.model} --by camera",
-        f"weak-slices {first.model}",
-        f"check {second.model} --baseline {first.model} --max-regression 0.01 --min 0.5",
+        f"compare {baseline.model} {candidate.model} --by camera",
+        f"weak-slices {baseline.model}",
+        f"check {candidate.model} --baseline {baseline.model} --max-regression 0.01 --min 0.5",
     ]
-    for found in weak[:1]:
-        finding = bold(f"{first.model} is worse where {found.where}")
-        other = second.where(found.where).score
-        print(f"{finding}: {rounded(found.value)} against {rounded(other)}.\n")
-        commands.append(f'show {first.model} --where "{found.where}" --by camera')
+    for weakest in weak[:1]:
+        finding = bold(f"{baseline.model} is worse where {weakest.where}")
+        other = candidate.where(weakest.where).score
+        print(f"{finding}: {rounded(weakest.value)} against {rounded(other)}.\n")
+        commands.append(f'show {baseline.model} --where "{weakest.where}" --by camera')
     print("Try next:")
     option = "" if store is None else f" --store {printable(shlex.quote(str(store)))}"
     for command in [*commands, *(f'sql "{query}"' for query in _QUERIES)]:

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image as Picture
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
 import truthset as ts
 from truthset.annotation import LabeledBoundingBox
 from truthset_schemas.errors import StoreError
 
 IMAGES = 150
-_COLUMNS, _ROWS, _PLOT = 3, 2, 64  # Each object stands in a plot of its own.
-_GROUND = (70, 80, 70)
+_COLUMNS, _ROWS, _CELL = 3, 2, 64  # Each object has its own grid cell, so none overlap.
+WIDTH, HEIGHT = _COLUMNS * _CELL, _ROWS * _CELL
+_BACKGROUND = (70, 80, 70)
 _COLOURS = {"ball": (240, 170, 90), "crate": (150, 190, 240)}
-# What share of the contrast is left, what brightness is added, and how strong the noise is.
+CLASSES = list(_COLOURS)
+# Contrast factor, added brightness, and standard deviation of the noise.
 _WEATHER = {"clear": (1.0, 0, 6), "dusk": (0.78, 0, 10), "fog": (0.25, 108, 7)}
 
 
@@ -32,7 +33,7 @@ class DemoFrame(ts.Image):
 
 @dataclass(frozen=True)
 class DemoLabels(ts.GroundTruth):
-    """What was drawn."""
+    """The objects in a picture."""
 
     objects: list[LabeledBoundingBox]
 
@@ -55,25 +56,25 @@ def draw_case(folder: Path) -> ts.TestCase[DemoFrame, DemoLabels]:
             pairs.append((DemoFrame(str(path), weather, camera), DemoLabels(objects)))
     except OSError as error:
         raise StoreError(f"{folder} cannot be written: {error.strerror or error}") from error
-    return ts.TestCase("demo-yard", pairs, labels=list(_COLOURS))
+    return ts.TestCase("demo-yard", pairs, labels=CLASSES)
 
 
 def _draw(
     random: np.random.Generator, weather: str, sides: tuple[int, int]
-) -> tuple[Picture.Image, list[LabeledBoundingBox]]:
-    picture = Picture.new("RGB", (_COLUMNS * _PLOT, _ROWS * _PLOT), _GROUND)
-    pen = ImageDraw.Draw(picture)
+) -> tuple[Image.Image, list[LabeledBoundingBox]]:
+    picture = Image.new("RGB", (WIDTH, HEIGHT), _BACKGROUND)
+    canvas = ImageDraw.Draw(picture)
     objects = []
-    for plot in random.permutation(_COLUMNS * _ROWS)[: random.integers(1, 6)].tolist():
-        label = str(random.choice(list(_COLOURS)))
+    for cell in random.permutation(_COLUMNS * _ROWS)[: random.integers(1, 6)].tolist():
+        label = str(random.choice(CLASSES))
         side = int(random.integers(*sides))
-        left = plot % _COLUMNS * _PLOT + int(random.integers(2, _PLOT - side - 1))
-        top = plot // _COLUMNS * _PLOT + int(random.integers(2, _PLOT - side - 1))
-        shape = pen.ellipse if label == "ball" else pen.rectangle
+        left = cell % _COLUMNS * _CELL + int(random.integers(2, _CELL - side - 1))
+        top = cell // _COLUMNS * _CELL + int(random.integers(2, _CELL - side - 1))
+        shape = canvas.ellipse if label == "ball" else canvas.rectangle
         shape((left, top, left + side - 1, top + side - 1), _COLOURS[label])
         objects.append(LabeledBoundingBox((left, top), (left + side, top + side), label))
 
     contrast, haze, noise = _WEATHER[weather]
     pixels = np.asarray(picture) * contrast + haze * random.uniform(0.85, 1.1)
     pixels = pixels + random.normal(0, noise, pixels.shape[:2])[..., None]
-    return Picture.fromarray(pixels.clip(0, 255).astype(np.uint8)), objects
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), objects
