@@ -92,7 +92,7 @@ def validate_settings(**settings: Setting) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
         defaults = {name: signature.parameters[name].default for name in settings}
-        owner = function.__qualname__.rpartition(".__init__")[0] or None
+        is_constructor = function.__name__ == "__init__"
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -100,6 +100,7 @@ def validate_settings(**settings: Setting) -> Callable[[F], F]:
                 bound = signature.bind(*args, **kwargs)
             except TypeError:
                 return function(*args, **kwargs)  # Python's own message names the function.
+            owner = type(args[0]).__name__ if is_constructor else None
             for name, value in bound.arguments.items():
                 if name in settings and not _is_same(value, defaults[name]):
                     bound.arguments[name] = settings[name].validate(name, value, owner)

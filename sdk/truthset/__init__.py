@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from truthset._core.version import __version__ as __version__
 from truthset_schemas import lazy as _lazy
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import TruthsetError, TruthsetWarning
@@ -52,7 +53,6 @@ if TYPE_CHECKING:
     from truthset_schemas.cases import TestCase, TestSuite
     from truthset_schemas.models import Model, Predictions
 
-__version__ = "0.1.0"
 
 __all__ = [
     "Audio",

@@ -51,7 +51,7 @@ def as_state(loaded: Any, source: str) -> dict[str, Any]:
     if (
         not isinstance(loaded, Mapping)
         or not loaded
-        or not all(isinstance(one, torch.Tensor) for one in loaded.values())
+        or not all(isinstance(value, torch.Tensor) for value in loaded.values())
     ):
         found = listed(loaded) if isinstance(loaded, Mapping) else type(loaded).__name__
         raise InputError(
@@ -59,7 +59,7 @@ def as_state(loaded: Any, source: str) -> dict[str, Any]:
         )
     state = {str(key): tensor for key, tensor in loaded.items()}
     while prefix := next(
-        (one for one in _PREFIXES if all(key.startswith(one) for key in state)), None
+        (start for start in _PREFIXES if all(key.startswith(start) for key in state)), None
     ):
         state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}
     return state
@@ -73,9 +73,9 @@ def published_as(path: Path, choices: Any) -> Any:
             digest.update(chunk)
     return next(
         (
-            one
-            for one in choices
-            if digest.hexdigest().startswith(Path(one.url).stem.rpartition("-")[2])
+            weights
+            for weights in choices
+            if digest.hexdigest().startswith(Path(weights.url).stem.rpartition("-")[2])
         ),
         None,
     )

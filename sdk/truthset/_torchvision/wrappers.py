@@ -16,8 +16,9 @@ from truthset._io.images import as_rgb, checked_image
 from truthset._torchvision.building import build, task_of
 from truthset.maite._labels import BACKGROUND
 from truthset.maite._targets import DetectionTarget, as_mask, as_pose
-from truthset_schemas.errors import InputError, checked_count, shown
+from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.settings import COUNT, validate_settings
 
 if TYPE_CHECKING:
     from maite.protocols import ModelMetadata
@@ -47,8 +48,9 @@ class _Wrapper:
     """
 
     _task: str
-    _usual_batch_size: int
+    _default_batch_size: int
 
+    @validate_settings(batch_size=COUNT)
     def __init__(
         self,
         name: str,
@@ -63,38 +65,36 @@ class _Wrapper:
         if task_of(name) != self._task:
             raise InputError(f"{name} is a model for {task_of(name)}, and not for {self._task}")
         self.name = name
-        self.batch_size = checked_count(
-            "batch_size", self._usual_batch_size if batch_size is None else batch_size
-        )
+        self.batch_size = batch_size or self._default_batch_size
         given = read_classes(index2label)
         torch = optional_module("torch", "torch")
         try:
             self.device = torch.zeros(1, device=device).device
         except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-            raise InputError(
-                f"device cannot be {shown(device)}: {str(error).splitlines()[0]}"
+            raise ParameterError(
+                "device", f"cannot be {shown(device)}: {str(error).splitlines()[0]}"
             ) from None
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # Building draws numbers that the caller's seed is not for.
+        with torch.random.fork_rng(devices=[]):  # Leave the caller's random state alone.
             built = build(name, weights, preprocessing, options)
         self.model: Any = built.module.eval().to(self.device)
-        self._prepare = built.like.transforms()
-        self.index2label = self._names(given, built.like.meta["categories"], built.class_count)
+        self._prepare = built.reference_weights.transforms()
+        self.index2label = self._names(
+            given, built.reference_weights.meta["categories"], built.class_count
+        )
         self.metadata: ModelMetadata = {
             "id": "-".join(self._name_and_version()),
             "index2label": self.index2label,
         }
 
     def _names(
-        self, given: dict[int, str] | None, usual: Sequence[str], count: int
+        self, given: dict[int, str] | None, default: Sequence[str], count: int
     ) -> dict[int, str]:
         # RetinaNet and FCOS can use 0 for a class. The others keep it for the background.
         has_background = self._task == "detection" and not self.name.startswith(
             ("retinanet", "fcos")
         )
-        if given is None and count == len(usual):
-            return dict(enumerate(usual))
+        if given is None and count == len(default):
+            return dict(enumerate(default))
         if given is None:
             return {number: str(number) for number in range(count)} | (
                 {0: BACKGROUND} if has_background else {}
@@ -113,7 +113,7 @@ class _Wrapper:
         }
 
     def _name_and_version(self) -> tuple[str, str]:
-        """The version is a hash of all that decides the answers, as it is now."""
+        """The version is a hash of the current weights, classes and settings."""
         torch = optional_module("torch", "torch")
         settings = [
             (key, value)
@@ -122,7 +122,7 @@ class _Wrapper:
             if key in _FURTHER_SETTINGS
             or (isinstance(value, int | float | str | tuple) and not key.startswith("_"))
         ]
-        if self._task == "detection":  # A batch's padding changes the answers.
+        if self._task == "detection":  # A batch's padding changes the predictions.
             settings.append(("batch_size", self.batch_size))
         digest = hashlib.sha256(ascii([self.index2label, self._prepare, settings]).encode())
         for key, tensor in self.model.state_dict().items():
@@ -143,9 +143,9 @@ class _Wrapper:
             with torch.inference_mode():
                 inputs = [
                     self._prepare(
-                        torch.from_numpy(np.require(one, requirements=["C", "W"])).to(self.device)
+                        torch.from_numpy(np.require(image, requirements=["C", "W"])).to(self.device)
                     )
-                    for one in images
+                    for image in images
                 ]
                 outputs += self.model(torch.stack(inputs) if stacked else inputs)
         return outputs
@@ -154,7 +154,7 @@ class _Wrapper:
 class TorchvisionClassifier(_Wrapper):
     """Gives each image a probability for each class. See `torchvision` for the arguments."""
 
-    _task, _usual_batch_size = "classification", 16
+    _task, _default_batch_size = "classification", 16
 
     def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[NDArray[np.float32]]:
         return [
@@ -165,14 +165,13 @@ class TorchvisionClassifier(_Wrapper):
 class TorchvisionDetector(_Wrapper):
     """Gives each image a target, with any masks or keypoints. Arguments are `torchvision`'s."""
 
-    # A batch is padded to its largest image, which would make answers depend on their neighbours.
-    _task, _usual_batch_size = "detection", 1
+    # A batch is padded to its largest image, which would make predictions depend on their neighbours.
+    _task, _default_batch_size = "detection", 1
 
     def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[DetectionTarget]:
         targets: list[DetectionTarget] = []
-        for start in range(
-            0, len(batch), self.batch_size
-        ):  # Masks are large until they are encoded.
+        # One batch at a time, since masks are large until they are encoded.
+        for start in range(0, len(batch), self.batch_size):
             targets += map(
                 self._target, self._outputs(batch[start : start + self.batch_size], stacked=False)
             )
@@ -220,6 +219,11 @@ def torchvision(
         default, torchvision's default ones.
     options
         Further arguments of torchvision's builder, such as `box_score_thresh`.
+
+    Raises
+    ------
+    TruthsetError
+        If torch is missing, the name is unknown, or the weights do not fit the model.
     """
     cls = TorchvisionDetector if task_of(name) == "detection" else TorchvisionClassifier
     return cls(

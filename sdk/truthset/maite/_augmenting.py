@@ -1,6 +1,6 @@
-"""Runs a model on augmented images, and makes a test case of what it was shown.
+"""Runs a model on augmented images, and makes a test case of those images.
 
-An augmentation may be random, and may move the objects. So each ground truth is taken from the very
+An augmentation may be random, and may move the objects. So each ground truth is taken from the same
 call that made the image, and is saved with the inference.
 """
 
@@ -18,11 +18,11 @@ from truthset._io.class_lists import told_apart
 from truthset._io.held_images import copied
 from truthset._io.images import checked_input
 from truthset._tasks.detection.boxes import Boxes
-from truthset.maite._collecting import carried_over
+from truthset.maite._collecting import with_original_flags
 from truthset.maite._from_dataset import id_of
-from truthset.maite._metadata import Datum, kept
+from truthset.maite._metadata import Datum, as_plain_data
 from truthset.maite._prefetch import Prefetcher
-from truthset.maite._targets import DetectionTarget, checked, truth_column
+from truthset.maite._targets import DetectionTarget, parse_target, truth_column
 from truthset.maite._to_dataset import to_dataset
 from truthset.maite._to_model import infer_on_images
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
@@ -48,7 +48,7 @@ class Variant(TestSample):
 
 @dataclass(frozen=True)
 class Shown(Inference):
-    """What the model said, and what was true of the image if the augmentation changed that."""
+    """The model's inference, with the ground truth and metadata that the augmentation changed."""
 
     inference: Inference
     ground_truth: GroundTruth | None
@@ -56,21 +56,25 @@ class Shown(Inference):
 
 
 class Augmented:
-    """A test case under each of some augmentations, of which None leaves images as they are."""
+    """A test case under each of several augmentations. None leaves the images unchanged."""
 
     def __init__(self, case: TestCase[Any, Any], augmentations: Sequence[Any]) -> None:
-        for one in augmentations:
-            if one is not None and (isinstance(one, type) or not callable(one)):
+        for augmentation in augmentations:
+            if augmentation is not None and (
+                isinstance(augmentation, type) or not callable(augmentation)
+            ):
                 raise UsageError(
-                    f"an augmentation is a MAITE Augmentation or None, not {shown(one)}"
+                    f"an augmentation is a MAITE Augmentation or None, not {shown(augmentation)}"
                 )
         self._case, self._augmentations = case, list(augmentations)
         self._dataset = to_dataset(case)
         self._names = told_apart(self._dataset.index2label)
         self._settings = list(map(_settings_of, augmentations))
         titles = [
-            UNCHANGED if one is None else id_of(one, getattr(one, "__name__", type(one).__name__))
-            for one in augmentations
+            UNCHANGED
+            if augmentation is None
+            else id_of(augmentation, getattr(augmentation, "__name__", type(augmentation).__name__))
+            for augmentation in augmentations
         ]
         self._titles = [
             title if titles.count(title) == 1 else f"{title} #{titles[: at + 1].count(title)}"
@@ -79,7 +83,7 @@ class Augmented:
         self.name = f"{case.name} ({', '.join(self._titles)})"
 
     def scope(self) -> str:
-        """Changes with whatever an earlier, unfinished run must share to be resumed."""
+        """A hash that an unfinished run must share with this one to be resumed."""
         return digest(
             canonical(
                 [fingerprint(content_of(self._case).ground_truths), list(map(repr, self._settings))]
@@ -94,45 +98,53 @@ class Augmented:
             Variant(sample, row, number) for number in numbers for row, sample in enumerate(samples)
         ]
         return Inputs(
-            [f"{self._titles[one.augmentation]}/{content.sample_ids[one.row]}" for one in variants],
+            [
+                f"{self._titles[variant.augmentation]}/{content.sample_ids[variant.row]}"
+                for variant in variants
+            ],
             variants,
-            [f"{content.sample_keys[one.row]}/{one.augmentation}" for one in variants],
+            [f"{content.sample_keys[variant.row]}/{variant.augmentation}" for variant in variants],
         )
 
-    def around(self, model: Model) -> Model:
+    def wrap_model(self, model: Model) -> Model:
         """A model that takes `Variant`s, and gives a `Shown` for each."""
         images = Prefetcher()
 
         def infer(variants: Sequence[Variant]) -> list[Shown]:
-            data = [self._applied(one, images.image(one.sample)) for one in variants]
-            made = infer_on_images(
-                model, [one[0] for one in data], [one.sample for one in variants]
+            data = [self._augment(variant, images.image(variant.sample)) for variant in variants]
+            outputs = infer_on_images(
+                model, [datum[0] for datum in data], [variant.sample for variant in variants]
             )
-            return [Shown(inference, *one[1:]) for inference, one in zip(made, data, strict=True)]
+            return [
+                Shown(inference, *datum[1:]) for inference, datum in zip(outputs, data, strict=True)
+            ]
 
         class Prefetching(Model):
             def _expect(self, samples: Sequence[Any]) -> None:
-                images.expect([one.sample for one in samples])
+                images.expect([variant.sample for variant in samples])
 
         return Prefetching(model.name, infer, batch_size=model.batch_size or 1)
 
     def results(
-        self, name: str, inputs: Inputs, made: Sequence[Shown]
+        self, name: str, inputs: Inputs, outputs: Sequence[Shown]
     ) -> tuple[Predictions[Any], TestCase[Any, Any]]:
-        """The inferences, and the case of what they were made on."""
+        """The predictions, and the test case of the augmented images."""
         content = content_of(self._case)
         truths: Sequence[Any] = content.ground_truths[:]
-        if any(one.ground_truth for one in made):  # All rows must then be of the one type.
+        if any(output.ground_truth for output in outputs):  # All rows must then be of the one type.
             truths = truth_column(
-                [self._checked(self._dataset.get_target(row), "") for row in range(len(truths))],
+                [
+                    self._parse_target(self._dataset.get_target(row), "")
+                    for row in range(len(truths))
+                ],
                 self._names,
             )[:]
         metadata = [self._dataset.get_metadata(row) for row in range(len(self._case))]
         samples = []
-        for variant, own_id, one in zip(inputs.samples, inputs.ids, made, strict=True):
+        for variant, own_id, output in zip(inputs.samples, inputs.ids, outputs, strict=True):
             original, number = dict(metadata[variant.row]), variant.augmentation
-            facts = {"original_id": original.pop("id"), "augmentation": self._titles[number]}
-            changes = {**self._settings[number], **one.added}
+            details = {"original_id": original.pop("id"), "augmentation": self._titles[number]}
+            changes = {**self._settings[number], **output.added}
             # A setting such as `width` must not hide the sample's field.
             settings = {
                 f"augmentation_{key}"
@@ -140,10 +152,12 @@ class Augmented:
                 else key: value
                 for key, value in changes.items()
             }
-            samples.append(Datum(variant.sample.locator, own_id, kept(original | settings | facts)))
+            samples.append(
+                Datum(variant.sample.locator, own_id, as_plain_data(original | settings | details))
+            )
         rows = [
-            one.ground_truth or truths[variant.row]
-            for variant, one in zip(inputs.samples, made, strict=True)
+            output.ground_truth or truths[variant.row]
+            for variant, output in zip(inputs.samples, outputs, strict=True)
         ]
         augmented = CaseContent(
             FrozenList(inputs.ids),
@@ -152,9 +166,9 @@ class Augmented:
             replace(content.provenance, path=None),
         )
         case = case_from_content(self.name, augmented, self._case.labels, self._case.description)
-        return Predictions(name, [one.inference for one in made]), case
+        return Predictions(name, [output.inference for output in outputs]), case
 
-    def _applied(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
+    def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
         """The image, its ground truth if that has changed, and what was added to its metadata."""
         augmentation, title = (
             self._augmentations[variant.augmentation],
@@ -166,33 +180,33 @@ class Augmented:
             self._dataset.get_target(variant.row),
             self._dataset.get_metadata(variant.row),
         )
-        before = self._checked(target, "")
+        before = self._parse_target(target, "")
         image, target, after_metadata = _apply(augmentation, title, image, target, metadata)
-        after = self._checked(target, f"the target from the augmentation {title!r}")
+        after = self._parse_target(target, f"the target from the augmentation {title!r}")
         if isinstance(before, Boxes) and isinstance(after, Boxes):
-            after = carried_over(before, after)
+            after = with_original_flags(before, after)
         is_same = after is before or (
             not isinstance(after, Boxes) and np.array_equal(before, after)
         )
-        known = kept(metadata)
+        known = as_plain_data(metadata)
         added = {
             key: value
-            for key, value in kept(after_metadata).items()
+            for key, value in as_plain_data(after_metadata).items()
             if key != "id" and known.get(key) != value
         }
         truth = None if is_same else truth_column([after], self._names)[0]
         return (
             checked_input(image, f"the image from the augmentation {title!r}"),
             truth,
-            _lifted(added, known),
+            _with_nested_keys(added, known),
         )
 
-    def _checked(self, target: Any, place: str) -> Any:
-        return checked(target, place, self._dataset.index2label, predicted=False)
+    def _parse_target(self, target: Any, place: str) -> Any:
+        return parse_target(target, place, self._dataset.index2label, predicted=False)
 
 
 def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any) -> list[Any]:
-    """The image, the target and the metadata that an augmentation makes of one datum."""
+    """The image, the target and the metadata of one datum after an augmentation."""
     try:
         batch = augmentation(([copied(image)], [target], [copy.deepcopy(metadata)]))
     except Exception as error:
@@ -217,25 +231,25 @@ def _settings_of(augmentation: Any) -> dict[str, Any]:
     """Its public attributes that are numbers or text, and the further keys of its metadata."""
     attributes = getattr(augmentation, "__dict__", {})
     found = {
-        name: kept(value)
+        name: as_plain_data(value)
         for name, value in attributes.items()
         if not name.startswith("_") and isinstance(value, str | int | float | np.generic)
     }
     metadata = getattr(augmentation, "metadata", None)
     perturber: Any = attributes.get("augment")
     if hasattr(perturber, "get_config"):  # NRTK's.
-        found |= kept(perturber.get_config())
+        found |= as_plain_data(perturber.get_config())
     return {
         key: value
         for key, value in (
-            found | (kept(metadata) if isinstance(metadata, Mapping) else {})
+            found | (as_plain_data(metadata) if isinstance(metadata, Mapping) else {})
         ).items()
         if key != "id"
     }
 
 
-def _lifted(added: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
-    """The same keys, and beside them those of the dicts that they hold, such as NRTK's settings."""
+def _with_nested_keys(added: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the keys of nested dicts, such as NRTK's settings, at the top level."""
     inner: dict[str, Any] = {}
     for value in added.values():
         for item in value if isinstance(value, list) else [value]:

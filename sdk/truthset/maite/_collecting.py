@@ -12,15 +12,15 @@ import numpy as np
 from truthset._io.class_lists import told_apart
 from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._from_dataset import id_of
-from truthset.maite._labels import Names, agreed, index2label_of
+from truthset.maite._labels import Names, index2label_of, reconcile_labels
 from truthset.maite._metadata import Datum, datum_of, distinct_ids
 from truthset.maite._own_types import as_type, require_subclass
 from truthset.maite._targets import (
-    Checked,
-    checked,
+    Target,
     inference_column,
-    part_of,
+    parse_target,
     require_one_task,
+    target_field,
     task_of,
     truth_column,
     warn_of_unlabelled,
@@ -43,21 +43,21 @@ class Collector:
         require_subclass("ground_truth_type", types[0], GroundTruth)
         require_subclass("inference_type", types[1], Inference)
         self._dataset, self._types, self._shapes = dataset, types, shapes
-        self._titles = _title(dataset, "dataset"), _title(model, "model")
+        self._titles = _name_of(dataset, "dataset"), _name_of(model, "model")
         self._given = [
-            names or (None if isinstance(one, str) else index2label_of(one))
-            for one in (dataset, model)
+            names or (None if isinstance(component, str) else index2label_of(component))
+            for component in (dataset, model)
         ]
         self.reset()
         self.all_names()  # Maps that clash are refused before the model runs.
 
-    def facts(self) -> Any:
-        """What bears on the numbers."""
+    def cache_key(self) -> Any:
+        """Everything here that affects the metrics."""
         restores = (
             self._dataset.metadata["id"] if isinstance(self._dataset, DetectionDataset) else None
         )
         return [
-            [list((one or {}).items()) for one in self._given],
+            [list((mapping or {}).items()) for mapping in self._given],
             restores,
             list(map(repr, self._types)),
         ]
@@ -66,15 +66,16 @@ class Collector:
         """Forget the batches."""
         self._names = list(self._given)
         self._data: list[Datum] = []
-        self._true: list[Checked] = []
-        self._found: list[Checked] = []
+        self._true: list[Target] = []
+        self._found: list[Target] = []
 
     def add(
         self, predictions: Sequence[Any], targets: Sequence[Any], metadata: Sequence[Any]
     ) -> None:
-        """Keep a batch whole, or refuse it whole."""
+        """Add a batch. If any datum is invalid, none is added."""
         data = [
-            datum_of(one, f"datum number {len(self._data) + at}") for at, one in enumerate(metadata)
+            datum_of(item, f"datum number {len(self._data) + at}")
+            for at, item in enumerate(metadata)
         ]
         if not len(predictions) == len(targets) == len(data):
             raise InputError(
@@ -86,7 +87,7 @@ class Collector:
             if (
                 self._names[side] is None
                 and len(given)
-                and (names := part_of(given[0], "index2label"))
+                and (names := target_field(given[0], "index2label"))
             ):
                 self._names[side] = dict(names)
                 self.all_names()
@@ -97,16 +98,16 @@ class Collector:
                     f"datum {datum.id} has a target for {task_of(target)}, but a prediction for "
                     f"{task_of(prediction)}"
                 )
-            truth = checked(
+            truth = parse_target(
                 target,
                 f"the target of datum {datum.id}",
                 self._names[0],
                 predicted=False,
                 shapes=self._shapes,
             )
-            true.append(self._restored(truth, datum))
+            true.append(self._restore_flags(truth, datum))
             found.append(
-                checked(
+                parse_target(
                     prediction,
                     f"the prediction for datum {datum.id}",
                     self._names[1],
@@ -121,12 +122,16 @@ class Collector:
         """The dataset's classes and the model's."""
         true, found = self._names
         names = told_apart(true or {})
-        return agreed(names, found, f"the model {self._titles[1]!r}") | names if found else names
+        return (
+            reconcile_labels(names, found, f"the model {self._titles[1]!r}") | names
+            if found
+            else names
+        )
 
     def collected(self) -> tuple[Predictions[Any], TestCase[Any, Any]]:
-        """All the batches."""
+        """All the batches, as predictions and a test case."""
         if not self._data:
-            raise InputError("the metric has been given no batch to score")
+            raise InputError("the metric has no batches to score: call update first")
         ids, names = FrozenList(distinct_ids(self._data)), self.all_names()
         for side in (self._true, self._found):
             require_one_task(side, ids)
@@ -135,12 +140,14 @@ class Collector:
         if self._types[0]:
             truths = Column.of(
                 [
-                    as_type(self._types[0], one, names, datum.metadata)
-                    for one, datum in zip(truths, self._data, strict=True)
+                    as_type(self._types[0], truth, names, datum.metadata)
+                    for truth, datum in zip(truths, self._data, strict=True)
                 ]
             )
         if self._types[1]:
-            inferences = Column.of([as_type(self._types[1], one, names, {}) for one in inferences])
+            inferences = Column.of(
+                [as_type(self._types[1], inference, names, {}) for inference in inferences]
+            )
         if not isinstance(self._true[0], Boxes):
             width = max(len(self._true[0]), len(self._found[0]))
             names = {number: names.get(number, str(number)) for number in range(width)}
@@ -149,7 +156,7 @@ class Collector:
         )
         return predictions_from_content(self._titles[1], PredictionContent(inferences)), case
 
-    def _restored(self, truth: Checked, datum: Datum) -> Checked:
+    def _restore_flags(self, truth: Target, datum: Datum) -> Target:
         """Augmentations and caches copy only boxes, labels and scores, and so lose the crowds."""
         if (
             not isinstance(truth, Boxes)
@@ -157,9 +164,11 @@ class Collector:
             or (row := self._rows.get(str(datum.id))) is None
         ):
             return truth
-        own = checked(self._dataset.get_target(row), "", None, predicted=False, shapes=self._shapes)
+        own = parse_target(
+            self._dataset.get_target(row), "", None, predicted=False, shapes=self._shapes
+        )
         assert isinstance(own, Boxes)
-        return carried_over(own, truth)
+        return with_original_flags(own, truth)
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -171,18 +180,18 @@ class Collector:
         return {sample_id: row for row, sample_id in enumerate(ids)}
 
 
-def carried_over(before: Boxes, after: Boxes) -> Boxes:
-    """The earlier objects if nothing changed. Objects that only moved keep their flags."""
+def with_original_flags(before: Boxes, after: Boxes) -> Boxes:
+    """Copy crowd and ignore flags to boxes that have only moved. Unmoved boxes keep everything."""
     if not np.array_equal(before.numbers, after.numbers):
         return after
-    if np.allclose(before.corners, after.corners, rtol=1e-6, atol=1e-6):  # As 32 bits keep them.
+    if np.allclose(before.corners, after.corners, rtol=1e-6, atol=1e-6):  # float32 rounding.
         return before
     return replace(
         after, crowd=before.crowd, ignore=before.ignore, areas=None, masks=None, keypoints=None
     )
 
 
-def _title(thing: Any, default: str) -> str:
+def _name_of(thing: Any, default: str) -> str:
     if isinstance(thing, str):
         return thing
     if hasattr(thing, "test_case"):

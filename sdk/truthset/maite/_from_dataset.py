@@ -15,7 +15,7 @@ from truthset._io.progress import Activity
 from truthset.maite._labels import index2label_of
 from truthset.maite._metadata import datum_of, distinct_ids
 from truthset.maite._own_types import as_sample, as_type, require_subclass
-from truthset.maite._targets import checked, require_one_task, truth_column, warn_of_unlabelled
+from truthset.maite._targets import parse_target, require_one_task, truth_column, warn_of_unlabelled
 from truthset.maite._to_dataset import CaseDataset, Labels
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
@@ -36,7 +36,7 @@ def from_dataset(
 ) -> TestCase[Any, Any]:
     """Return a MAITE dataset as a test case. Its images stay in the dataset, for `load_image`.
 
-    Of a `FieldwiseDataset`, no image is read now. What `to_dataset` made gives its own case back.
+    No image of a `FieldwiseDataset` is read. A dataset from `to_dataset` gives its original case.
 
     Parameters
     ----------
@@ -45,6 +45,11 @@ def from_dataset(
     sample_type, ground_truth_type
         Your own types, in place of `Datum` and those of `truthset.formats`. Fields other than the
         one that holds the target are filled from each datum's metadata.
+
+    Raises
+    ------
+    TruthsetError
+        If the dataset is empty, or a target is malformed or has an undeclared class.
     """
     require_subclass("sample_type", sample_type, Image)
     require_subclass("ground_truth_type", ground_truth_type, GroundTruth)
@@ -73,7 +78,7 @@ def from_dataset(
             target, metadata, pixels = _item(dataset, index, title)
             data.append(datum_of(metadata, f"item {index} of {title!r}", locator=""))
             targets.append(
-                checked(target, f"datum {data[-1].id} of {title!r}", stated, predicted=False)
+                parse_target(target, f"datum {data[-1].id} of {title!r}", stated, predicted=False)
             )
             checksums.append(pixels)
     ids = FrozenList(distinct_ids(data))

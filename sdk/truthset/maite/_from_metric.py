@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from truthset.maite._from_dataset import id_of
-from truthset.maite._labels import Names, extended, index2label_of, numbered
+from truthset.maite._labels import Names, add_missing_labels, as_index2label, index2label_of
 from truthset.maite._metadata import metadata_of
 from truthset.maite._sources import source_of
 from truthset.maite._to_dataset import Labels
@@ -23,7 +23,7 @@ _ONE_AT_A_TIME = threading.RLock()  # A metric has state.
 
 
 class MetricEvaluator(Evaluator):
-    """Runs the metric from its `reset` on each subset that is asked for."""
+    """Resets the metric and runs it again for each subset of the samples."""
 
     def __init__(self, metric: Any, names: Names | None, return_key: str | None) -> None:
         self.metric, self._names = metric, names
@@ -32,7 +32,7 @@ class MetricEvaluator(Evaluator):
         self.configuration = {"metric": self.task, "index2label": names}
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
-        """Nothing: a MAITE metric has no result for one datum."""
+        """An empty result, since a MAITE metric has no result for one datum."""
         return SampleResult()
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
@@ -87,7 +87,9 @@ class MetricEvaluator(Evaluator):
     def _sources(self, batch: Batch) -> tuple[Any, Any, Names]:
         true = source_of(batch.ground_truths, batch.sample_ids, predicted=False)
         found = source_of(batch.inferences, batch.sample_ids, predicted=True, task=true.task)
-        names = self._names or extended(numbered(batch.label_names), [*true.labels, *found.labels])
+        names = self._names or add_missing_labels(
+            as_index2label(batch.label_names), [*true.labels, *found.labels]
+        )
         true.number_by(names)
         found.number_by(names)
         return true, found, names
@@ -117,6 +119,11 @@ def from_metric(
         The class numbers that the metric is given. By default, the test case's.
     return_key
         The result that is the evaluation's `score`. By default, the metric's own `return_key`.
+
+    Raises
+    ------
+    TruthsetError
+        If the metric lacks `reset`, `update` or `compute`.
     """
     if isinstance(metric, type) or not all(
         callable(getattr(metric, name, None)) for name in ("reset", "update", "compute")

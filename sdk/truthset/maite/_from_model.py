@@ -1,4 +1,4 @@
-"""A MAITE model as one of ours."""
+"""A MAITE model as a `truthset.Model`."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from truthset._io.progress import say
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import (
     Names,
-    agreed,
-    extended,
+    add_missing_labels,
+    as_index2label,
     index2label_of,
-    numbered,
-    remapped,
-    respelt,
+    match_spelling,
+    reconcile_labels,
+    remap_by_name,
 )
 from truthset.maite._own_types import as_type, require_subclass
 from truthset.maite._prefetch import Prefetcher
 from truthset.maite._sources import source_of
-from truthset.maite._targets import checked, inference_column, require_one_task, task_of
+from truthset.maite._targets import inference_column, parse_target, require_one_task, task_of
 from truthset.maite._to_dataset import Labels
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import TestCase, content_of, label_names
@@ -35,18 +35,18 @@ from truthset_schemas.sample import Inference
 
 
 @dataclass(frozen=True)
-class Caller:
+class ModelCaller:
     """Calls a MAITE model on samples, and names its class numbers.
 
     `declared` is the model's own map, and `names` what its classes are called in results. `task`
-    is the only kind of target that will do, if there is one.
+    is the kind of target that is required, if any.
     """
 
     model: Any
     declared: Names | None
     names: Names
     inference_type: type[Inference] | None
-    lacking: Sequence[str] = ()
+    missing_classes: Sequence[str] = ()
     task: str | None = None
     numbering: Names | None = None  # The dataset's, where classes are paired by name.
     images: Prefetcher = field(default_factory=Prefetcher, compare=False)
@@ -55,7 +55,7 @@ class Caller:
         return self.on_images(list(map(self.images.image, samples)))
 
     def on_images(self, images: list[Any]) -> list[Any]:
-        """An inference for each answer. Whoever asked checks that there is one for each image."""
+        """Return an inference for each prediction. The caller checks how many there are."""
         answer = self.model(images)
         if (
             not isinstance(answer, Iterable)
@@ -70,20 +70,24 @@ class Caller:
             raise InputError(
                 f"its prediction is for {others.pop()}, but the dataset is for {self.task}"
             )
-        # Vectors must all be as long as the first, so only that is held against the map.
+        # Vectors must all be as long as the first, so only that one is checked against the map.
         maps = [
-            self.declared if not at or task_of(one) == "detection" else None
-            for at, one in enumerate(answer)
+            self.declared if not at or task_of(prediction) == "detection" else None
+            for at, prediction in enumerate(answer)
         ]
         targets = [
-            checked(one, "its prediction", names, predicted=True)
-            for one, names in zip(answer, maps, strict=True)
+            parse_target(prediction, "its prediction", names, predicted=True)
+            for prediction, names in zip(answer, maps, strict=True)
         ]
         require_one_task(targets, [f"{position} of the batch" for position in range(len(targets))])
-        inferences = list(inference_column(targets, self.names, self.lacking)) if targets else []
+        inferences = (
+            list(inference_column(targets, self.names, self.missing_classes)) if targets else []
+        )
         if self.inference_type:
             numbering = self.numbering or self.names
-            return [as_type(self.inference_type, one, numbering, {}) for one in inferences]
+            return [
+                as_type(self.inference_type, inference, numbering, {}) for inference in inferences
+            ]
         return inferences
 
 
@@ -100,33 +104,35 @@ class MaiteModel(Model):
         return self._caller.model
 
     @property
-    def _caller(self) -> Caller:
-        assert isinstance(self.infer, Caller)
+    def _caller(self) -> ModelCaller:
+        assert isinstance(self.infer, ModelCaller)
         return self.infer
 
     def _for_cases(self, cases: Sequence[TestCase[Any, Any]]) -> tuple[Model, str]:
         caller, owner = self._caller, f"the model {self.name!r}"
-        known = numbered(label_names(cases)) or {}
+        known = as_index2label(label_names(cases)) or {}
         if not known:
             names = self._names_with_no_map(cases)
         elif caller.declared is None:
             names = known
         elif self.remap is not None:
-            names = remapped(known, caller.declared, self.remap, owner)
+            names = remap_by_name(known, caller.declared, self.remap, owner)
         else:
-            names = agreed(known, caller.declared, owner)
+            names = reconcile_labels(known, caller.declared, owner)
         named = set(names.values())
-        lacking = (
+        missing_classes = (
             [name for name in known.values() if name not in named] if self.remap is not None else []
         )
-        if lacking:
-            say(f"{owner} lacks {len(lacking)} of the dataset's classes: {listed(lacking)}")
+        if missing_classes:
+            say(
+                f"{owner} lacks {len(missing_classes)} of the dataset's classes: {listed(missing_classes)}"
+            )
         bound = replace(
             caller,
             declared=caller.declared or known or None,
             names=names,
-            lacking=lacking,
-            numbering=None if self.remap is None else extended(known, names.values()),
+            missing_classes=missing_classes,
+            numbering=None if self.remap is None else add_missing_labels(known, names.values()),
             images=Prefetcher(),
         )
         own_type = caller.inference_type and class_name(caller.inference_type)
@@ -134,7 +140,7 @@ class MaiteModel(Model):
             canonical(
                 [
                     list(names.items()),
-                    lacking,
+                    missing_classes,
                     own_type,
                     own_type and list(known.items()),
                     self.settings,
@@ -143,7 +149,7 @@ class MaiteModel(Model):
         )
 
     def _names_with_no_map(self, cases: Sequence[TestCase[Any, Any]]) -> Names:
-        """Labels that no map numbers are either class numbers themselves, or the model's names."""
+        """With no map, a case's labels are either class numbers or the model's class names."""
         declared, labels = self._caller.declared, dict[str, None]()
         for case in filter(len, cases):
             with contextlib.suppress(UsageError):  # A task of the user's own.
@@ -160,13 +166,13 @@ class MaiteModel(Model):
             return {}
         if self.remap is not None:
             owner = f"the model {self.name!r}"
-            return remapped(dict(enumerate(labels)), declared, self.remap, owner)
+            return remap_by_name(dict(enumerate(labels)), declared, self.remap, owner)
         # A model may name its classes by other numbers, but a MAITE target never holds a name.
         firsts = (content_of(case).samples[0] for case in filter(len, cases))
-        is_maite = any(getattr(one, "locator", "").startswith(SCHEME) for one in firsts)
+        is_maite = any(getattr(sample, "locator", "").startswith(SCHEME) for sample in firsts)
         if labels and are_numbers and (is_maite or not labels.keys() <= set(declared.values())):
             return {number: str(number) for number in declared}
-        return respelt(labels, declared)
+        return match_spelling(labels, declared)
 
     def _expect(self, samples: Sequence[Any]) -> None:
         self._caller.images.expect(samples)
@@ -199,6 +205,11 @@ def from_model(
         agree. A dict also renames some of the model's.
     inference_type
         Your own type, in place of those of `truthset.formats`.
+
+    Raises
+    ------
+    TruthsetError
+        If the model is not callable, or if `remap` is set and it has no class names.
     """
     if not callable(model) or isinstance(model, type):
         raise UsageError(f"from_model takes a MAITE model, which can be called, not {shown(model)}")
@@ -209,12 +220,12 @@ def from_model(
     if hasattr(model, "_name_and_version"):
         own_name, own_version = model._name_and_version()
         name, version = name or own_name, own_version if version is None else version
-    usual = getattr(model, "batch_size", None)
+    default = getattr(model, "batch_size", None)
     return MaiteModel(
         name or id_of(model, getattr(model, "__name__", type(model).__name__)),
-        Caller(model, declared, told_apart(declared or {}), inference_type),
+        ModelCaller(model, declared, told_apart(declared or {}), inference_type),
         version=version,
-        batch_size=(usual if isinstance(usual, int) and usual > 0 else 1)
+        batch_size=(default if isinstance(default, int) and default > 0 else 1)
         if batch_size is None
         else batch_size,
         remap=dict(remap) if isinstance(remap, Mapping) else {} if remap else None,

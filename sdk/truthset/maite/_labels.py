@@ -32,7 +32,7 @@ def index2label_of(thing: Any) -> Names | None:
     ):
         found = thing
     elif isinstance(thing, TestCase):
-        found = numbered(thing.labels)
+        found = as_index2label(thing.labels)
     else:
         metadata = getattr(thing, "metadata", None)
         found = metadata.get("index2label") if isinstance(metadata, Mapping) else None
@@ -41,7 +41,7 @@ def index2label_of(thing: Any) -> Names | None:
     return read_classes(found) if found else None
 
 
-def numbered(labels: Mapping[Any, str] | None) -> Names | None:
+def as_index2label(labels: Mapping[Any, str] | None) -> Names | None:
     """A test case's labels, numbered from 0 if their own keys are not numbers."""
     if not labels:
         return None
@@ -50,8 +50,8 @@ def numbered(labels: Mapping[Any, str] | None) -> Names | None:
     return dict(enumerate(labels.values()))
 
 
-def extended(names: Names | None, labels: Iterable[str]) -> Names:
-    """The map, with a number for each of these labels that it lacks: its own, or the next free."""
+def add_missing_labels(names: Names | None, labels: Iterable[str]) -> Names:
+    """Add the labels that the map lacks. A numeric label keeps its number, if that is free."""
     found = dict(names or {})
     known = numbers_by_name(found)
     for label in in_natural_order(label for label in labels if label not in known):
@@ -63,38 +63,42 @@ def extended(names: Names | None, labels: Iterable[str]) -> Names:
 def numbers_by_name(names: Names) -> dict[str, int]:
     """Each class's number, by its name, by its name as `told_apart` gives it, and by itself."""
     spellings = {str(number): number for number in names}
-    for one in (names, told_apart(names)):
-        spellings |= {name: number for number, name in one.items()}
+    for mapping in (names, told_apart(names)):
+        spellings |= {name: number for number, name in mapping.items()}
     return spellings
 
 
 def is_placeholder(name: str) -> bool:
-    """Whether a name stands for no class, or says nothing of which, as `N/A` and `LABEL_3` do."""
+    """Whether a name is only a placeholder, such as `N/A` or `LABEL_3`."""
     return bool(_PLACEHOLDER.fullmatch(name.strip()))
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", re.sub(r" \(\d+\)$", "", name)).strip().casefold()
 
 
-def agreed(dataset: Names, model: Names, owner: str) -> Names:
+def reconcile_labels(dataset: Names, model: Names, owner: str) -> Names:
     """The model's map in the dataset's spelling. Either may have classes that the other lacks.
 
     A number that both have must have one name, and a name that both have must have one number.
     """
-    theirs: dict[str, list[int]] = {}
+    numbers_of: dict[str, list[int]] = {}
     for number, name in dataset.items():
-        theirs.setdefault(_plain(name), []).append(number)
+        numbers_of.setdefault(_normalized(name), []).append(number)
     clashes = []
     for number, name in model.items():
         other = dataset.get(number)
         if is_placeholder(name):
             continue
-        if other is not None and not is_placeholder(other) and _plain(other) != _plain(name):
+        if (
+            other is not None
+            and not is_placeholder(other)
+            and _normalized(other) != _normalized(name)
+        ):
             clashes.append(f"{number} is {name!r} to the model and {other!r} to the dataset")
-        elif number not in theirs.get(_plain(name), [number]):
+        elif number not in numbers_of.get(_normalized(name), [number]):
             clashes.append(
-                f"{name!r} is {number} to the model and {theirs[_plain(name)][0]} to the dataset"
+                f"{name!r} is {number} to the model and {numbers_of[_normalized(name)][0]} to the dataset"
             )
     if clashes:
         raise InputError(
@@ -115,26 +119,26 @@ def agreed(dataset: Names, model: Names, owner: str) -> Names:
     return told_apart(model) | {number: dataset[number] for number in model.keys() & dataset.keys()}
 
 
-def respelt(labels: Iterable[str], model: Names) -> Names:
+def match_spelling(labels: Iterable[str], model: Names) -> Names:
     """The model's map, in the spelling of labels that have no numbers."""
     labels = list(labels)
-    spellings = {_plain(label): label for label in labels} | {label: label for label in labels}
-    uses = Counter(map(_plain, model.values()))
+    spellings = {_normalized(label): label for label in labels} | {label: label for label in labels}
+    uses = Counter(map(_normalized, model.values()))
     return told_apart(model) | {
-        number: spellings.get(name) or spellings.get(_plain(name), name)
+        number: spellings.get(name) or spellings.get(_normalized(name), name)
         for number, name in model.items()
-        if uses[_plain(name)] == 1
+        if uses[_normalized(name)] == 1
     }
 
 
-def remapped(dataset: Names, model: Names, renames: Mapping[str, str], owner: str) -> Names:
+def remap_by_name(dataset: Names, model: Names, renames: Mapping[str, str], owner: str) -> Names:
     """The model's map with each name as the dataset spells it, whatever their numbers."""
     if unknown := [name for name in renames if name not in model.values()]:
         raise InputError(
             f"{owner} has no class {listed(unknown)} to rename. It has {listed(model.values())}"
         )
-    spellings = {_plain(name): name for name in reversed(dataset.values())} | {
-        one: one for one in dataset.values()
+    spellings = {_normalized(name): name for name in reversed(dataset.values())} | {
+        name: name for name in dataset.values()
     }
     found = told_apart(model)
     for number, name in model.items():
@@ -142,7 +146,7 @@ def remapped(dataset: Names, model: Names, renames: Mapping[str, str], owner: st
         if not is_placeholder(wanted):
             found[number] = (
                 spellings.get(wanted)
-                or spellings.get(_plain(wanted))
+                or spellings.get(_normalized(wanted))
                 or renames.get(name, found[number])
             )
     if dataset and set(dataset.values()).isdisjoint(found.values()):

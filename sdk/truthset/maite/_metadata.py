@@ -31,18 +31,18 @@ def datum_of(metadata: Any, place: str, locator: str | None = None) -> Datum:
         raise InputError(
             f"{place}: its metadata is {shown(metadata)}, but needs an integer or text `id`"
         )
-    rest = {str(key): kept(value) for key, value in metadata.items() if key != "id"}
+    rest = {str(key): as_plain_data(value) for key, value in metadata.items() if key != "id"}
     if locator is None:
         locator = str(rest.pop("locator", None) or rest.get("file_name") or "")
-    return Datum(locator, kept(datum_id), rest)
+    return Datum(locator, as_plain_data(datum_id), rest)
 
 
-def kept(value: Any) -> Any:
-    """A value as plain data. MAITE allows any object, and one with no such form becomes text."""
+def as_plain_data(value: Any) -> Any:
+    """Convert a value to plain data. MAITE allows any object, so others become text."""
     if isinstance(value, Mapping):
-        return FrozenDict({str(key): kept(item) for key, item in value.items()})
+        return FrozenDict({str(key): as_plain_data(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
-        return FrozenList(map(kept, value))
+        return FrozenList(map(as_plain_data, value))
     with contextlib.suppress(InputError, AttributeError):
         return plain(value)
     return str(value)
@@ -60,27 +60,29 @@ def metadata_of(
     found = {
         "id": stated if isinstance(stated, int | str) and str(stated) == sample_id else sample_id
     }
-    facts = (
+    details = (
         {name: getattr(truth, name) for name in field_types(type(truth)) if name not in scored}
         if truth
         else {}
     )
-    scalars = {name: value for name, value in facts.items() if isinstance(value, str | int | float)}
+    scalars = {
+        name: value for name, value in details.items() if isinstance(value, str | int | float)
+    }
     for part in (fields, own, scalars):
         found |= {
-            key: _thawed(plain(value))
+            key: _mutable_copy(plain(value))
             for key, value in part.items()
             if key not in found and (value is not None or part is own)
         }
     return {key: _as_text(value) for key, value in found.items()} if as_text else found
 
 
-def _thawed(value: Any) -> Any:
+def _mutable_copy(value: Any) -> Any:
     """Plain lists and dicts, which MAITE's tools may change."""
     if isinstance(value, dict):
-        return {key: _thawed(item) for key, item in value.items()}
+        return {key: _mutable_copy(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_thawed, value))
+        return list(map(_mutable_copy, value))
     return value.to_dict() if hasattr(value, "to_dict") else value
 
 

@@ -50,25 +50,25 @@ def as_type(cls: Any, value: Any, names: Names, metadata: Mapping[str, Any]) -> 
     return cls(**{**others, chosen[0]: filler(names)})
 
 
-def _present(kind: FieldType) -> FieldType:
-    return next((one for one in kind.members if one.kind != "none"), kind)
+def _without_none(kind: FieldType) -> FieldType:
+    return next((member for member in kind.members if member.kind != "none"), kind)
 
 
 def _item_class(kind: FieldType) -> Any:
-    kind = _present(kind)
-    item = _present(kind.parts[0]) if kind.kind in ("list", "tuple") else kind
+    kind = _without_none(kind)
+    item = _without_none(kind.parts[0]) if kind.kind in ("list", "tuple") else kind
     return item.cls if item.kind == "object" and issubclass(item.cls, Extensible) else None
 
 
 def _filler(kind: FieldType, value: Any) -> Any:
     """A function that gives what a field of this type should hold, or None if it cannot hold it."""
-    kind, cls = _present(kind), _item_class(kind)
+    kind, cls = _without_none(kind), _item_class(kind)
     is_list = kind.kind in ("list", "tuple")
-    item = _present(kind.parts[0]) if is_list else kind
+    item = _without_none(kind.parts[0]) if is_list else kind
     if hasattr(value, "objects"):
         if not (is_list and cls and issubclass(cls, BoundingBox)):
             return None
-        return lambda names: [_box(cls, one) for one in value.objects]
+        return lambda names: [_box(cls, box) for box in value.objects]
     scores = getattr(value, "scores", None)
     if scores is not None:
         if is_list and item.kind == "float":

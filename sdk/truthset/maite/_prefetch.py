@@ -10,7 +10,7 @@ from truthset._io.images import image_for_model
 
 
 class Prefetcher:
-    """Holds only the images that were last announced. One thread reads, so a dataset sees one."""
+    """Reads ahead on a single thread, since a dataset may not be thread-safe."""
 
     def __init__(self) -> None:
         self._pool: ThreadPoolExecutor | None = None
@@ -20,7 +20,7 @@ class Prefetcher:
         return Prefetcher, ()
 
     def expect(self, samples: Sequence[Any]) -> None:
-        """Start on these, and drop any others."""
+        """Start reading these samples' images, and drop any others."""
         pool = self._pool = self._pool or ThreadPoolExecutor(1, "truthset-images")
         earlier, self._pending = self._pending, {}
         for key, sample in {id(sample): sample for sample in samples}.items():

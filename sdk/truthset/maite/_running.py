@@ -1,4 +1,4 @@
-"""One call from MAITE's components, or ours, to an evaluation."""
+"""Evaluates a model, a dataset and a metric, each of which may be MAITE's."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from truthset._core.store.store import Store
 from truthset.maite._augmenting import Augmented
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric
-from truthset.maite._from_model import Caller, from_model
+from truthset.maite._from_model import ModelCaller, from_model
 from truthset.maite._sources import source_of
 from truthset.maite._to_metric import StorePlace
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
@@ -53,14 +53,19 @@ def evaluate(
         MAITE augmentations, each of which is applied to every image on its own. None in the list
         stands for the images as they are. A sample then has `augmentation` and `original_id` in its
         metadata, beside the augmentation's settings and whatever it adds to a datum's metadata.
+
+    Returns
+    -------
+    Evaluation
+        With augmentations, it has a sample for each image under each augmentation.
     """
     case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
-    ours = model if isinstance(model, Model) else from_model(model)
+    wrapped = model if isinstance(model, Model) else from_model(model)
     if evaluator is None:
         evaluator = _BUILT_IN[task_of_case(case)]()
     task = next((name for name, cls in _BUILT_IN.items() if type(evaluator) is cls), None)
-    if isinstance(ours.infer, Caller):
-        ours = replace(ours, infer=replace(ours.infer, task=task))
+    if isinstance(wrapped.infer, ModelCaller):
+        wrapped = replace(wrapped, infer=replace(wrapped.infer, task=task))
     scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
     evaluating = functools.partial(
         core.evaluate,
@@ -70,7 +75,7 @@ def evaluate(
         progress=progress,
     )
     if augmentations is None:
-        return evaluating(ours, case, scorer, store=store, reset=reset)
+        return evaluating(wrapped, case, scorer, store=store, reset=reset)
     if not isinstance(augmentations, Sequence) or not augmentations:
         raise UsageError(
             f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
@@ -78,21 +83,26 @@ def evaluate(
 
     destination = store if store is None or isinstance(store, Store) else Store(store)
     augmented = Augmented(case, augmentations)
-    ours, variant = ours._for_cases([case])
-    version, inputs = None if ours.version is None else str(ours.version), augmented.inputs()
+    wrapped, variant = wrapped._for_cases([case])
+    version, inputs = None if wrapped.version is None else str(wrapped.version), augmented.inputs()
     with contextlib.ExitStack() as stack:
         cluster, saved = cluster_for(stack, executor, workers, gpus_per_worker), None
         if destination is not None:  # Augmentations may be random, so these serve only to resume.
             scope = f"{variant} {version} {augmented.scope()}"
             saved = stack.enter_context(
                 SavedInferences(
-                    destination.path, ours.name, None, tests=augmented.name, variant=scope
+                    destination.path, wrapped.name, None, tests=augmented.name, variant=scope
                 )
             )
-        made, reused = infer(
-            augmented.around(ours), inputs, saved, reset=reset, progress=progress, cluster=cluster
+        outputs, reused = infer(
+            augmented.wrap_model(wrapped),
+            inputs,
+            saved,
+            reset=reset,
+            progress=progress,
+            cluster=cluster,
         )
-        evaluation = evaluating(*augmented.results(ours.name, inputs, made), scorer)
+        evaluation = evaluating(*augmented.results(wrapped.name, inputs, outputs), scorer)
         run, _ = run_of(evaluation)
         run.info = replace(run.info, model_version=version, reused=reused)
         if destination is not None and saved is not None:

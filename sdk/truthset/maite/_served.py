@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from truthset._io.held_images import SCHEME, checksum
 from truthset._io.images import as_rgb
 
-# The sample and the checksum of each array that a dataset of ours has given out, while it lives.
+# The sample and the checksum of each live array that a `to_dataset` dataset has returned.
 _SERVED: dict[int, tuple[Any, str]] = {}
 
 
-def served(image: NDArray[Any], sample: Any) -> NDArray[Any]:
-    """Remember whose image this is."""
+def remember_sample(image: NDArray[Any], sample: Any) -> NDArray[Any]:
+    """Record which sample an image array came from."""
     if id(image) not in _SERVED:
         weakref.finalize(image, _SERVED.pop, id(image), None)
     _SERVED[id(image)] = sample, checksum(image)
@@ -30,7 +30,7 @@ def served(image: NDArray[Any], sample: Any) -> NDArray[Any]:
 
 @contextlib.contextmanager
 def as_samples(images: Sequence[NDArray[Any]], templates: Sequence[Any]) -> Iterator[list[Any]]:
-    """A sample for each image: its own if it is as it was served, or one with a temporary file.
+    """A sample for each image: the original if it is unchanged, or one with a temporary file.
 
     A template is the sample that an image was made from, or the class of sample to make.
     """
@@ -39,8 +39,8 @@ def as_samples(images: Sequence[NDArray[Any]], templates: Sequence[Any]) -> Iter
     with contextlib.ExitStack() as stack:
         samples, folder = [], None
         for position, (image, template) in enumerate(zip(images, templates, strict=True)):
-            sample, then = _SERVED.get(id(image), (template, None))
-            if then != checksum(image) or sample.locator.startswith(SCHEME):
+            sample, served_checksum = _SERVED.get(id(image), (template, None))
+            if served_checksum != checksum(image) or sample.locator.startswith(SCHEME):
                 folder = folder or stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="truthset-")
                 )
@@ -55,13 +55,13 @@ def as_samples(images: Sequence[NDArray[Any]], templates: Sequence[Any]) -> Iter
                 sample = (
                     sample(locator=path)
                     if isinstance(sample, type)
-                    else _moved(sample, path, image)
+                    else _with_locator(sample, path, image)
                 )
             samples.append(sample)
         yield samples
 
 
-def _moved(sample: Any, path: str, image: NDArray[Any]) -> Any:
+def _with_locator(sample: Any, path: str, image: NDArray[Any]) -> Any:
     sizes = {"height": image.shape[1], "width": image.shape[2]}
     names = {field.name for field in dataclasses.fields(sample)}
     return dataclasses.replace(

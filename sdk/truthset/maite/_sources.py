@@ -1,4 +1,4 @@
-"""Our ground truths and inferences, of any type, as MAITE's targets."""
+"""Ground truths and inferences, of any type, as MAITE's targets."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from truthset_evaluators.fields import NoSuchFieldError
 from truthset_native import Ints
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.settings import one_of
 
-TASKS = ("detection", "classification")
+TASK = one_of("detection", "classification")
 _UNLABELLED = "object"
 
 
@@ -32,9 +33,7 @@ def source_of(
     task: str | None = None,
     field: str | None = None,
 ) -> BoxSource | ClassSource:
-    """The boxes in some objects or, if they have none, their classes."""
-    if task not in (None, *TASKS):
-        raise InputError(f"task cannot be {shown(task)}: it takes {listed(TASKS)}")
+    """A source of detection targets if the objects have boxes, or else of class vectors."""
     if task != "classification":
         try:
             return BoxSource(owner, ids, predicted, field)
@@ -54,9 +53,9 @@ class _Source:
 
     def number_by(self, names: Names) -> None:
         known = numbers_by_name(names)
-        if strays := [label for label in self.labels if label not in known]:
+        if undeclared := [label for label in self.labels if label not in known]:
             raise InputError(
-                f"{self.place} has the class {listed(strays)}{self._where(strays[0])}, which "
+                f"{self.place} has the class {listed(undeclared)}{self._where(undeclared[0])}, which "
                 f"index2label does not declare. That has {listed(names.values(), 10)}"
             )
         self._names, self._known = FrozenDict(names), known
@@ -103,7 +102,9 @@ class BoxSource(_Source):
         start, stop = self._items.offsets[row : row + 2].tolist()
         boxes = self._corners[start:stop]
         crowd, ignore = (flags[start:stop].copy() for flags in self._flags)
-        masks, keypoints = (None if one is None else one[start:stop] for one in self._shapes)
+        masks, keypoints = (
+            None if column is None else column[start:stop] for column in self._shapes
+        )
         return DetectionTarget(
             np.rint(boxes).astype(np.int64) if whole_pixels else boxes.copy(),
             self._labels[start:stop].copy(),
@@ -148,7 +149,7 @@ class ClassSource(_Source):
             self.labels = list(map(str, sorted(names)))
         super().number_by(names)
         if min(names, default=0) < 0:
-            raise InputError(f"a class number is a place in an array, so it cannot be {min(names)}")
+            raise InputError(f"a class number is an array index, so it cannot be {min(names)}")
         self._places = self._numbers(self.labels if self._named is None else self._named.values)
 
     def target(self, row: int, *, whole_pixels: bool = False) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""MAITE's targets, checked and turned into our columns."""
+"""MAITE's targets, validated and converted to columns."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ from truthset_schemas.errors import InputError, TruthsetWarning, counted, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plain import as_array
 
-# One datum's checked target: its objects, or a number for each class.
-Checked = Boxes | NDArray[Any]
+# One datum's validated target: its objects, or a number for each class.
+Target = Boxes | NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class DetectionTarget:
     boxes, labels, scores
         Rows of x0, y0, x1, y1, and a class number and a score for each.
     crowd, ignore, area, masks, keypoints
-        What MAITE has no place for, with an entry for each box, or None. `to_metric` uses them.
+        Additions to MAITE, each with an entry for each box, or None. `to_metric` uses them.
     index2label
         The names of the class numbers.
     """
@@ -55,26 +55,26 @@ class DetectionTarget:
     index2label: Mapping[int, str] | None = field(default=None, repr=False)
 
 
-def part_of(target: Any, name: str) -> Any:
+def target_field(target: Any, name: str) -> Any:
     """An attribute, or a key of a dict such as torchvision gives."""
     return target.get(name) if isinstance(target, Mapping) else getattr(target, name, None)
 
 
 def task_of(target: Any) -> str:
     """`detection` or `classification`."""
-    return "classification" if part_of(target, "boxes") is None else "detection"
+    return "classification" if target_field(target, "boxes") is None else "detection"
 
 
-def checked(
+def parse_target(
     target: Any, place: str, names: Names | None, *, predicted: bool, shapes: bool = True
-) -> Checked:
-    """Refuse a target that is malformed, or has a class that `names` lacks.
+) -> Target:
+    """Validate a target and copy its arrays. Its classes must be in `names`.
 
     Without `shapes`, masks and keypoints are left out.
     """
     if task_of(target) == "classification":
-        return _checked_vector(target, place, names, predicted)
-    boxes, labels = (as_array(part_of(target, name)) for name in ("boxes", "labels"))
+        return _parse_class_vector(target, place, names, predicted)
+    boxes, labels = (as_array(target_field(target, name)) for name in ("boxes", "labels"))
     if not boxes.size and not labels.size:
         return Boxes.none()
     if boxes.dtype.kind not in "iuf" or boxes.shape[1:] != (4,) or labels.shape != boxes.shape[:1]:
@@ -83,13 +83,13 @@ def checked(
             f"{boxes.shape} and {labels.shape}"
         )
     corners = boxes.astype(np.float64)
-    for fine, fault in (
+    for is_valid, problem in (
         (np.isfinite(corners).all(axis=1), "is not finite"),
         ((corners[:, 2:] >= corners[:, :2]).all(axis=1), "is inverted, or is not x0, y0, x1, y1"),
     ):
-        if not fine.all():
+        if not is_valid.all():
             raise InputError(
-                f"{place}: box {fine.argmin()}, {corners[fine.argmin()].tolist()}, {fault}"
+                f"{place}: box {is_valid.argmin()}, {corners[is_valid.argmin()].tolist()}, {problem}"
             )
     if labels.dtype.kind not in "iu" and (labels.dtype.kind != "f" or (labels % 1 != 0).any()):
         raise InputError(f"{place}: labels are whole numbers, not {listed(labels.tolist())}")
@@ -97,16 +97,18 @@ def checked(
     _require_declared(set(numbers.tolist()), names, place)
 
     def each(name: str, kind: Any) -> Any:
-        values = part_of(target, name)
+        values = target_field(target, name)
         return (
             None if values is None or len(values) != len(numbers) else as_array(values).astype(kind)
         )
 
-    masks, poses = (part_of(target, name) if shapes else None for name in ("masks", "keypoints"))
+    masks, poses = (
+        target_field(target, name) if shapes else None for name in ("masks", "keypoints")
+    )
     return Boxes(
         corners,
         numbers,
-        _scores(part_of(target, "scores"), numbers, names, place, required=predicted),
+        _scores(target_field(target, "scores"), numbers, names, place, required=predicted),
         each("crowd", np.bool_),
         each("ignore", np.bool_),
         each("area", np.float64),
@@ -158,7 +160,9 @@ def _require_declared(numbers: set[int], names: Names | None, place: str) -> Non
         )
 
 
-def _checked_vector(target: Any, place: str, names: Names | None, predicted: bool) -> NDArray[Any]:
+def _parse_class_vector(
+    target: Any, place: str, names: Names | None, predicted: bool
+) -> NDArray[Any]:
     values = as_array(target)
     if values.ndim != 1 or values.dtype.kind not in "biuf" or not values.size:
         raise InputError(
@@ -183,10 +187,10 @@ def _checked_vector(target: Any, place: str, names: Names | None, predicted: boo
     return np.asarray(values, np.float64).copy()
 
 
-def require_one_task(targets: Sequence[Checked], ids: Sequence[str]) -> None:
+def require_one_task(targets: Sequence[Target], ids: Sequence[str]) -> None:
     """Refuse a mix of detection and classification, or of numbers of classes."""
 
-    def form(target: Checked) -> str:
+    def form(target: Target) -> str:
         return (
             "boxes" if isinstance(target, Boxes) else f"a value for each of {len(target)} classes"
         )
@@ -198,13 +202,13 @@ def require_one_task(targets: Sequence[Checked], ids: Sequence[str]) -> None:
             )
 
 
-def warn_of_unlabelled(truths: Sequence[Checked], ids: Sequence[str]) -> None:
-    """A few rows of zeros among one-hot ones change what every number means."""
-    counts = [np.count_nonzero(one) for one in truths if not isinstance(one, Boxes)]
+def warn_of_unlabelled(truths: Sequence[Target], ids: Sequence[str]) -> None:
+    """Warn of rows of zeros among one-hot rows, which make the task multilabel."""
+    counts = [np.count_nonzero(truth) for truth in truths if not isinstance(truth, Boxes)]
     if 0 in counts and max(counts) <= 1:
         empty = [datum_id for datum_id, count in zip(ids, counts, strict=True) if not count]
         warnings.warn(
-            f"no class is true of datum {listed(empty)}, so the task is taken as multilabel. "
+            f"no class is marked for datum {listed(empty)}, so the task is taken as multilabel. "
             "Leave out unlabelled data to score one class for each image",
             TruthsetWarning,
             stacklevel=3,
@@ -214,32 +218,34 @@ def warn_of_unlabelled(truths: Sequence[Checked], ids: Sequence[str]) -> None:
 def truth_column(targets: Sequence[Any], names: Names) -> Column:
     """A ground truth for each datum. A detection's score is kept as an extra, unless it is 1."""
     if isinstance(targets[0], Boxes):
-        return as_column([_with_scores_kept(one) for one in targets], names, predicted=False)
-    spelt = [names.get(number, str(number)) for number in range(len(targets[0]))]
-    labels = Labels.of_flags(np.stack(targets), spelt, multilabel=False)
+        return as_column([_scores_as_extras(target) for target in targets], names, predicted=False)
+    class_names = [names.get(number, str(number)) for number in range(len(targets[0]))]
+    labels = Labels.of_flags(np.stack(targets), class_names, multilabel=False)
     return build.objects(ClassificationGroundTruth, labels.fields())
 
 
-def _with_scores_kept(boxes: Boxes) -> Boxes:
+def _scores_as_extras(boxes: Boxes) -> Boxes:
     if boxes.scores is None or (boxes.scores == 1).all():
         return boxes
     return replace(boxes, extras=[FrozenDict(score=score) for score in boxes.scores.tolist()])
 
 
-def inference_column(targets: Sequence[Any], names: Names, lacking: Sequence[str] = ()) -> Column:
-    """An inference for each datum. A classifier ranks the classes that it is `lacking` last."""
+def inference_column(
+    targets: Sequence[Any], names: Names, missing_classes: Sequence[str] = ()
+) -> Column:
+    """An inference for each datum. A classifier ranks its `missing_classes` last."""
     if isinstance(targets[0], Boxes):
         return as_column(targets, names, predicted=True)
-    spelt = [names[at] if at in names else str(at) for at in range(len(targets[0]))]
-    keys = tuple(dict.fromkeys([*lacking, *spelt]))
+    class_names = [names[at] if at in names else str(at) for at in range(len(targets[0]))]
+    keys = tuple(dict.fromkeys([*missing_classes, *class_names]))
     table = np.stack(targets)
-    if list(keys) != spelt:  # Of several classes that are renamed to one, the best counts.
+    if list(keys) != class_names:  # Of several classes that are renamed to one, the best counts.
         places = {key: place for place, key in enumerate(keys)}
         given, table = table, np.full((len(targets), len(keys)), -np.inf)
-        np.maximum.at(table.T, [places[name] for name in spelt], given.T)
+        np.maximum.at(table.T, [places[name] for name in class_names], given.T)
     blank = ClassificationInference()
     inferences = [copy.copy(blank) for _ in targets]
     for inference, scores in zip(inferences, NamedVector.rows(keys, table), strict=True):
-        # `checked` has seen the scores, and validating each again would cost more than a model.
+        # `parse_target` has validated the scores, and doing so again would be slow.
         object.__setattr__(inference, "scores", scores)
     return Column.of(inferences)

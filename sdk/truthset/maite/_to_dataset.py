@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from truthset._core.running.sample_files import file_states
 from truthset._io.images import load_image
-from truthset.maite._labels import Names, extended, index2label_of, numbered
+from truthset.maite._labels import Names, add_missing_labels, as_index2label, index2label_of
 from truthset.maite._metadata import metadata_of
-from truthset.maite._served import served
-from truthset.maite._sources import BoxSource, ClassSource, source_of
+from truthset.maite._served import remember_sample
+from truthset.maite._sources import TASK, BoxSource, ClassSource, source_of
 from truthset.maite._targets import DetectionTarget
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.identity import canonical, digest
+from truthset_schemas.settings import one_of, validate_settings
 
 if TYPE_CHECKING:
     from maite.protocols import DatasetMetadata, DatumMetadata
@@ -43,9 +44,16 @@ class CaseDataset(Generic[T]):
         self.test_case, self.index2label = case, names
         self._content, self._source, self._written = content_of(case), source, written
         files = file_states(self._content.samples)
-        facts = [self._content.hash, files, list(names.items()), written, source.task, source.paths]
+        cache_key = [
+            self._content.hash,
+            files,
+            list(names.items()),
+            written,
+            source.task,
+            source.paths,
+        ]
         self.metadata: DatasetMetadata = {
-            "id": f"{case.name}-{digest(canonical(facts))}",
+            "id": f"{case.name}-{digest(canonical(cache_key))}",
             "index2label": names,
         }
 
@@ -62,7 +70,7 @@ class CaseDataset(Generic[T]):
         """The image, as (channels, height, width)."""
         sample = self._content.samples[index]
         try:
-            return served(load_image(sample), sample)
+            return remember_sample(load_image(sample), sample)
         except InputError as error:
             raise InputError(f"datum {self._content.sample_ids[index]}: {error}") from None
 
@@ -75,7 +83,7 @@ class CaseDataset(Generic[T]):
     def get_metadata(self, index: int, /) -> DatumMetadata:
         """The sample's id, fields and metadata. No image is decoded."""
         content = self._content
-        truth = content.ground_truths[index] if self._has_facts else None
+        truth = content.ground_truths[index] if self._has_other_fields else None
         metadata: DatumMetadata = metadata_of(
             content.samples[index],
             content.sample_ids[index],
@@ -86,8 +94,8 @@ class CaseDataset(Generic[T]):
         return metadata
 
     @property
-    def _has_facts(self) -> bool:
-        """Whether the ground truth has more than the target, and so is worth making objects of."""
+    def _has_other_fields(self) -> bool:
+        """Whether the ground truth has fields besides the target, which go into the metadata."""
         return not set(self._content.ground_truths.layout.names) <= set(self._source.paths)
 
 
@@ -126,6 +134,7 @@ def to_dataset(
     convention: Convention = ...,
     field: str | None = ...,
 ) -> Any: ...
+@validate_settings(task=TASK, convention=one_of("lossless", "written"))
 def to_dataset(
     case: TestCase[Any, Any],
     *,
@@ -146,17 +155,22 @@ def to_dataset(
         `written` gives integer boxes and text metadata, as CheckMAITE's conventions ask.
     field
         The ground truth's field to use. Needed only if several could be meant.
+
+    Raises
+    ------
+    TruthsetError
+        If the case is empty, or has neither boxes nor labels, or a class that has no number.
     """
     if not isinstance(case, TestCase) or not len(case):
         raise UsageError(f"to_dataset takes a TestCase that has samples, not {shown(case)}")
-    if convention not in ("lossless", "written"):
-        raise InputError(
-            f"convention cannot be {shown(convention)}: it takes 'lossless' or 'written'"
-        )
     source = source_of(
         content_of(case).ground_truths, case.sample_ids, predicted=False, task=task, field=field
     )
-    names = index2label_of(index2label) or numbered(case.labels) or extended(None, source.labels)
+    names = (
+        index2label_of(index2label)
+        or as_index2label(case.labels)
+        or add_missing_labels(None, source.labels)
+    )
     source.number_by(names)
     cls: Any = DetectionDataset if source.task == "detection" else ClassificationDataset
     return cls(case, source, names, convention == "written")

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import truthset
 from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration
 from truthset._core.running.evaluate import evaluate
 from truthset._core.store.store import Store
+from truthset._core.version import __version__
 from truthset.maite._collecting import Collector
 from truthset.maite._labels import index2label_of, numbers_by_name
 from truthset.maite._to_dataset import Labels
@@ -56,7 +56,7 @@ class MetricAdapter(Generic[T]):
     return_key
         The name of the headline result.
     evaluation
-        What `compute` last made, with every match, or None.
+        The evaluation from the last `compute`, with every match, or None.
     """
 
     def __init__(
@@ -71,14 +71,14 @@ class MetricAdapter(Generic[T]):
         self._store = store if store is None or isinstance(store, Store) else Store(store)
         self.return_key = return_key
         self.evaluation: Evaluation | None = None
-        facts = [
+        cache_key = [
             _code_of(evaluator),
             recorded_configuration(evaluator),
             return_key,
             per_class,
-            collector.facts(),
+            collector.cache_key(),
         ]
-        self.metadata: MetricMetadata = {"id": f"{evaluator.task}-{digest(canonical(facts))}"}
+        self.metadata: MetricMetadata = {"id": f"{evaluator.task}-{digest(canonical(cache_key))}"}
 
     def reset(self) -> None:
         """Forget the batches."""
@@ -88,12 +88,12 @@ class MetricAdapter(Generic[T]):
     def update(
         self, predictions: Sequence[T], targets: Sequence[T], metadata: Sequence[DatumMetadata], /
     ) -> None:
-        """Check a batch, and keep its numbers. No image is kept."""
+        """Validate a batch and keep its targets. No image is kept."""
         self._collector.add(predictions, targets, metadata)
         self.evaluation = None
 
     def compute(self) -> dict[str, Any]:
-        """Score all the batches, and store the evaluation. An undefined number is left out."""
+        """Score all the batches, store the evaluation, and return the defined metrics by name."""
         if self.evaluation is None:
             self.evaluation = evaluate(
                 *self._collector.collected(), self._evaluator, store=self._store
@@ -114,14 +114,14 @@ class MetricAdapter(Generic[T]):
     def _by_class(self, evaluation: Evaluation) -> dict[str, Any]:
         name = re.sub(r"(_ovr)?_(macro|micro|weighted)$", "", self.return_key)
         name = "recall" if name in ("accuracy", "balanced_accuracy") else name
-        if not any(name in one for one in evaluation.labels.values()):
+        if not any(name in metrics for metrics in evaluation.labels.values()):
             raise InputError(
                 f"{self.return_key!r} is not given for each class: choose another return_key"
             )
         numbers = numbers_by_name(self._collector.all_names())
         return {
-            str(numbers.get(label, label)): one.get(name)
-            for label, one in evaluation.labels.items()
+            str(numbers.get(label, label)): metrics.get(name)
+            for label, metrics in evaluation.labels.items()
         }
 
 
@@ -134,14 +134,17 @@ class ClassificationMetric(MetricAdapter[ArrayLike]):
 
 
 def _code_of(evaluator: Evaluator) -> list[str]:
-    """What decides an evaluator's numbers, beside its settings."""
-    code = [truthset.__version__]
+    """The code that determines an evaluator's metrics, for the metric's id."""
+    code = [__version__]
     for cls in type(evaluator).__mro__[:-1]:
         code.append(class_name(cls))
         if not is_built_in(cls):
             try:
                 code.append(inspect.getsource(inspect.getmodule(cls) or cls))
-            except (OSError, TypeError):  # Its code cannot be read, so it is like no other.
+            except (
+                OSError,
+                TypeError,
+            ):  # Its code cannot be read, so it must never match a cache entry.
                 code.append(os.urandom(8).hex())
     return code
 
@@ -214,6 +217,19 @@ def to_metric(
         Give CheckMAITE's per-class form: the headline, its value by class number, and a flag.
     ground_truth_type, inference_type
         The types that a custom evaluator takes, in place of those of `truthset.formats`.
+
+    Raises
+    ------
+    TruthsetError
+        If the dataset and the model number their classes differently.
+
+    Examples
+    --------
+    >>> from truthset.evaluators import ClassificationEvaluator
+    >>> metric = to_metric(ClassificationEvaluator(), index2label=["cat", "dog"])
+    >>> metric.update([[0.9, 0.1], [0.8, 0.2]], [[1, 0], [0, 1]], [{"id": 0}, {"id": 1}])
+    >>> metric.compute()["accuracy"]
+    0.5
     """
     if not isinstance(evaluator, Evaluator):
         raise UsageError(f"to_metric takes an instance of an Evaluator, not {shown(evaluator)}")

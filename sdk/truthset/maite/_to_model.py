@@ -1,4 +1,4 @@
-"""One of our models as a MAITE model."""
+"""A `truthset.Model` as a MAITE model."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from numpy.typing import ArrayLike, NDArray
 
 from truthset._io.images import checked_input
-from truthset.maite._from_model import Caller
-from truthset.maite._labels import Names, extended, index2label_of
+from truthset.maite._from_model import ModelCaller
+from truthset.maite._labels import Names, add_missing_labels, index2label_of
 from truthset.maite._own_types import require_subclass
 from truthset.maite._served import as_samples
-from truthset.maite._sources import TASKS, source_of
+from truthset.maite._sources import TASK, source_of
 from truthset.maite._targets import DetectionTarget
 from truthset_schemas.cases import TestCase
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.errors import UsageError, counted, shown
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.models import Model
 from truthset_schemas.plain import as_array
 from truthset_schemas.sample import Image, Inference
+from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
     from maite.protocols import ModelMetadata
@@ -35,7 +36,7 @@ class ModelAdapter(Generic[T]):
     Attributes
     ----------
     model
-        What does the work: the model's `infer`, or the `model` that this has.
+        The underlying model: `infer.model` if there is one, or else `infer`.
     index2label
         The name of each class number. It is in `metadata` too.
     """
@@ -51,11 +52,11 @@ class ModelAdapter(Generic[T]):
         self._model, self._task, self._sample_type, self._field = model, task, sample_type, field
         self.index2label = names
         self.model: Any = getattr(model.infer, "model", model.infer)
-        # What an unversioned function does cannot be known, so no cache may take it for another.
+        # An unversioned function may have changed, so it must never match a cache entry.
         version = secrets.token_hex(8) if model.version is None else str(model.version)
-        facts = [version, list(names.items()), task, field]
+        cache_key = [version, list(names.items()), task, field]
         self.metadata: ModelMetadata = {
-            "id": f"{model.name}-{digest(canonical(facts))}",
+            "id": f"{model.name}-{digest(canonical(cache_key))}",
             "index2label": names,
         }
 
@@ -88,7 +89,7 @@ def _numbered_as(model: Any, names: Names) -> tuple[Model, Names]:
     """A model from `from_model`, checked against a map, and the map with its further classes."""
     bound = model._for_cases([TestCase("dataset", (), labels=names)])[0]
     own = bound.infer.names
-    return bound, own | names if model.remap is None else extended(names, own.values())
+    return bound, own | names if model.remap is None else add_missing_labels(names, own.values())
 
 
 def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -> list[Any]:
@@ -96,17 +97,19 @@ def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -
     size, inferences = model.batch_size or 1, []
     for start in range(0, len(images), size):
         some = images[start : start + size]
-        if isinstance(model.infer, Caller):
-            made = model.infer.on_images(some)
+        if isinstance(model.infer, ModelCaller):
+            outputs = model.infer.on_images(some)
         else:
             with as_samples(list(map(as_array, some)), templates[start : start + size]) as samples:
-                made = list(model.infer(samples)) if model.batch_size else [model.infer(samples[0])]
-        if len(made) != len(some) or not all(isinstance(one, Inference) for one in made):
+                outputs = (
+                    list(model.infer(samples)) if model.batch_size else [model.infer(samples[0])]
+                )
+        if len(outputs) != len(some) or not all(isinstance(item, Inference) for item in outputs):
             raise UsageError(
                 f"the model {model.name!r} must return an Inference for each of "
-                f"{counted(len(some), 'image')}, but it returned {shown(made)}"
+                f"{counted(len(some), 'image')}, but it returned {shown(outputs)}"
             )
-        inferences += made
+        inferences += outputs
     return inferences
 
 
@@ -137,6 +140,7 @@ def to_model(
     sample_type: type[Image] = ...,
     field: str | None = ...,
 ) -> Any: ...
+@validate_settings(task=TASK)
 def to_model(
     model: Model,
     index2label: Any = None,
@@ -158,14 +162,17 @@ def to_model(
         `detection` or `classification`. By default, detection if the inferences have boxes.
     field
         The inference's field to use. Needed only if several could be meant.
+
+    Raises
+    ------
+    TruthsetError
+        If neither `index2label` nor the model gives the class numbers.
     """
     if not isinstance(model, Model):
         raise UsageError(f"to_model takes a truthset.Model, not {shown(model)}")
-    if task not in (None, *TASKS):
-        raise InputError(f"task cannot be {shown(task)}: it takes {listed(TASKS)}")
     require_subclass("sample_type", sample_type, Image)
     names = index2label_of(index2label)
-    if isinstance(model.infer, Caller):
+    if isinstance(model.infer, ModelCaller):
         model, names = _numbered_as(model, names) if names else (model, model.infer.declared)
     if not names:
         raise UsageError(
