@@ -1,4 +1,4 @@
-"""Pairs predictions with the truth, by any measure of affinity."""
+"""Matches predictions to ground truth by any affinity or distance."""
 
 from truthset_evaluators.matching.affinities import iou, mask_iou, oks
 from truthset_evaluators.matching.functions import vectorized

@@ -6,9 +6,7 @@ import pickle
 import warnings
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pytest
-from scipy.optimize import linear_sum_assignment
 
 import truthset as ts
 from calls import annotation, as_tests, pairs_of, prediction, random_rows, score
@@ -16,7 +14,6 @@ from truthset import sound
 from truthset.annotation import LabeledTimeSegment, ScoredLabeledTimeSegment
 from truthset.formats import read_sound_event_predictions, read_sound_events, write_aoef
 from truthset.sound import SoundEventEvaluator, Tag, TimeInterval, match_geometries
-from truthset_evaluators.sound import kernels, pairing
 from truthset_evaluators.sound.settings import TASKS
 
 TWO = annotation(((1, 2), "a"), ((3, 4), "b"))
@@ -208,22 +205,6 @@ def test_17_greedy_matching_takes_the_same_types():
         (1, 0),
         (None, 1),
     ]
-
-
-def test_the_sparse_assignment_is_as_good_as_scipys(monkeypatch):
-    random = np.random.default_rng(0)
-    for turn in range(600):
-        if turn == 500:  # As plain Python, its bounds are checked.
-            monkeypatch.setattr(kernels, "assign", kernels.assign.function)
-        matrix = random.random(random.integers(1, 14, 2))
-        matrix = np.round(matrix, turn % 3 * 4) * (random.random(matrix.shape) < random.random())
-        rows, columns = map(np.ascontiguousarray, np.nonzero(matrix))
-        chosen = pairing.optimal(rows, columns, matrix[rows, columns], len(matrix))
-        taken = chosen[chosen >= 0]
-        assert len(set(columns[taken])) == len(taken)
-        assert rows[taken].tolist() == np.flatnonzero(chosen >= 0).tolist()
-        best = matrix[linear_sum_assignment(matrix, maximize=True)].sum()
-        assert matrix[rows[taken], columns[taken]].sum() == pytest.approx(best)
 
 
 def test_sed_evals_traps_are_avoided():

@@ -1,4 +1,4 @@
-"""How alike two annotations are in geometry, from 0 to 1."""
+"""Geometric similarity of two annotations, from 0 to 1."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import overlap, shared_length
-from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, checked_sigmas, similarities
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, SIGMAS, Poses, similarities
 from truthset_native import Bools, FloatGrid
 from truthset_schemas.annotation import (
     BoundingBox,
@@ -28,9 +28,19 @@ Affinity = Callable[[Any, Any], float]
 def iou(source: Any, target: Any) -> float:
     """Intersection over union of boxes, polygons, masks, time segments or text segments.
 
-    Boxes and polygons are continuous, with no +1 pixel, and mix freely. Against a mask, either is
-    filled as COCO would. If the target is a `crowd`, the intersection is divided by the source's
-    size alone. Shapes of no size give 0.
+    Boxes and polygons are continuous, with no +1 pixel, and mix freely. Against a mask, they are
+    rasterised as in COCO. If the target is a `crowd`, the intersection is divided by the source's
+    size instead of the union.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is 0 if either shape is empty.
+
+    Raises
+    ------
+    TruthsetError
+        If the two types cannot be compared, or two masks differ in size.
 
     Examples
     --------
@@ -49,15 +59,15 @@ def _iou(source: Any, target: Any, crowd: bool) -> float:
         width = shared_length(left, right, target.top_left[0], target.bottom_right[0])
         height = shared_length(top, bottom, target.top_left[1], target.bottom_right[1])
         return overlap(width * height, source.area, target.area, crowd)
-    if any(all(isinstance(one, kind) for one in pair) for kind in (TimeSegment, TextSegment)):
+    if any(all(isinstance(item, kind) for item in pair) for kind in (TimeSegment, TextSegment)):
         if isinstance(source, TextSegment) and source.text_field != target.text_field:
             return 0.0
         shared = shared_length(source.start, source.end, target.start, target.end)
         return overlap(shared, source.end - source.start, target.end - target.start, crowd)
-    if all(isinstance(one, BoundingBox | Polygon) for one in pair):
+    if all(isinstance(item, BoundingBox | Polygon) for item in pair):
         first, second = map(_shape, pair)
         return overlap(first.intersection(second).area, first.area, second.area, crowd)
-    if all(isinstance(one, BoundingBox | Polygon | Mask) for one in pair):
+    if all(isinstance(item, BoundingBox | Polygon | Mask) for item in pair):
         return float(_mask_matrix([source], [target], np.array([crowd]))[0, 0])
     raise UsageError(
         f"iou cannot compare {shown(source)} with {shown(target)}: it takes boxes, polygons and "
@@ -66,7 +76,11 @@ def _iou(source: Any, target: Any, crowd: bool) -> float:
 
 
 def mask_iou(source: Any, target: Any) -> float:
-    """Like `iou`, in pixels. An `Instance` is compared by its mask, where `iou` uses its box."""
+    """Return the intersection over union in pixels, from 0 to 1.
+
+    An `Instance` is compared by its mask, whereas `iou` uses its box. Raises `TruthsetError` if
+    neither side has a mask, or if two masks differ in size.
+    """
     return float(_mask_matrix([source], [target], _crowds([target]))[0, 0])
 
 
@@ -76,64 +90,73 @@ def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> f
     Only the target's labelled points count. Distances are scaled by the target's `stated_area` or
     `area`, or else by the rectangle around its labelled points. `sigmas` holds one tolerance for
     each point, by default those of COCO's 17 human keypoints.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Raises
+    ------
+    TruthsetError
+        If a side has no keypoints, or does not have one point for each sigma.
     """
-    spreads = HUMAN_SIGMAS if sigmas is None else checked_sigmas("oks", sigmas)
-    found, true = (_held(one, Keypoints, "keypoints") for one in (source, target))
-    for one, keypoints in ((source, found), (target, true)):
-        if keypoints is None:
-            raise UsageError(f"oks takes Keypoints or an object that has some, not {shown(one)}")
-        if len(keypoints.points) != len(spreads):
-            raise InputError(
-                f"oks has {len(spreads)} sigmas, but {shown(one)} has {len(keypoints.points)} "
-                "points: pass sigmas, with one for each point"
-            )
-    sources, targets = _poses(found), _poses(true)
+    sigmas = HUMAN_SIGMAS if sigmas is None else SIGMAS.validate("sigmas", sigmas, "oks")
+    sources, targets = _poses(source, len(sigmas)), _poses(target, len(sigmas))
     if isinstance(target, BoundingBox):
         box = [*target.top_left, target.width, target.height]
     else:
         box = targets.labelled_extents()[0].tolist()
-    stated = (getattr(target, name, None) for name in ("stated_area", "area"))
-    area = next((one for one in stated if one is not None), box[2] * box[3])
+    areas = (getattr(target, name, None) for name in ("stated_area", "area"))
+    area = next((area for area in areas if area is not None), box[2] * box[3])
     zero, boxes = np.zeros(1, np.int64), np.array([[*box, area]], np.float64)
-    cell, skeleton = Cells.single(1, 1), np.array([[0, len(spreads)]])
+    cell, skeleton = Cells.single(1, 1), np.array([[0, len(sigmas)]])
     return float(
-        similarities(cell, sources, zero, targets, zero, boxes, np.array(spreads), skeleton)[0]
+        similarities(cell, sources, zero, targets, zero, boxes, np.array(sigmas), skeleton)[0]
     )
 
 
 def affinity_matrix(
     affinity: Affinity, sources: Sequence[Any], targets: Sequence[Any]
 ) -> FloatGrid | None:
-    """All pairs at once, if the affinity is built in and has a kernel for these annotations."""
-    if affinity is iou and all(isinstance(one, BoundingBox) for one in (*sources, *targets)):
+    """The affinity of all pairs, or None if no kernel computes it for these annotations."""
+    if affinity is iou and all(isinstance(item, BoundingBox) for item in (*sources, *targets)):
         return _box_matrix(sources, targets, _crowds(targets))
-    only_masks = affinity is iou and all(isinstance(one, Mask) for one in (*sources, *targets))
+    only_masks = affinity is iou and all(isinstance(item, Mask) for item in (*sources, *targets))
     if only_masks or affinity is mask_iou:
         return _mask_matrix(sources, targets, _crowds(targets))
     return None
 
 
 def plain_iou(source: Any, target: Any) -> float:
-    """Like `iou`, with no regard to `crowd`."""
+    """Like `iou`, but ignores `crowd`."""
     return _iou(source, target, False)
 
 
 def plain_ious(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
-    """`plain_iou` of all pairs."""
+    """The `plain_iou` of all pairs, with a row for each source."""
     matrix = np.zeros((len(sources), len(targets)))
-    if matrix.size and all(isinstance(one, BoundingBox) for one in (*sources, *targets)):
+    if matrix.size and all(isinstance(item, BoundingBox) for item in (*sources, *targets)):
         return _box_matrix(sources, targets, np.zeros(len(targets), np.bool_))
     for row, column in np.ndindex(matrix.shape):
         matrix[row, column] = plain_iou(sources[row], targets[column])
     return matrix
 
 
-def _held(item: Any, cls: type, name: str) -> Any:
-    held = item if isinstance(item, cls) else getattr(item, name, None)
-    return held if isinstance(held, cls) else None
+def _self_or_attribute(item: Any, cls: type, name: str) -> Any:
+    value = item if isinstance(item, cls) else getattr(item, name, None)
+    return value if isinstance(value, cls) else None
 
 
-def _poses(keypoints: Keypoints) -> Poses:
+def _poses(item: Any, n_sigmas: int) -> Poses:
+    keypoints = _self_or_attribute(item, Keypoints, "keypoints")
+    if keypoints is None:
+        raise UsageError(f"oks takes Keypoints or an object that has some, not {shown(item)}")
+    if len(keypoints.points) != n_sigmas:
+        raise InputError(
+            f"oks has {n_sigmas} sigmas, but {shown(item)} has {len(keypoints.points)} "
+            "points: pass sigmas, with one for each point"
+        )
     points = np.array(keypoints.points)
     labelled = np.array(keypoints.visibility or np.ones(len(points))) > 0
     return Poses(points, labelled, np.array([0, len(points)]))
@@ -171,7 +194,7 @@ def _shape(region: BoundingBox | Polygon) -> Any:
 
 def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -> FloatGrid:
     items = [*sources, *targets]
-    masks = [_held(one, Mask, "mask") for one in items]
+    masks = [_self_or_attribute(item, Mask, "mask") for item in items]
     sizes = list({mask.size: None for mask in masks if mask is not None})
     if len(sizes) > 1:
         raise InputError(f"masks of different sizes cannot be compared: {listed(sizes)}")
@@ -180,6 +203,6 @@ def _mask_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) 
             if not sizes or not isinstance(item, BoundingBox | Polygon):
                 raise UsageError(f"{shown(item)} has no mask to compare")
             masks[position] = Mask(sizes[0], polygons=[_outline(item)])
-    found, true = spans_of(masks[: len(sources)]), spans_of(masks[len(sources) :])
-    blocks = Cells.single(len(sources), len(targets)).mask_overlaps(found, true, crowds)
+    spans = spans_of(masks[: len(sources)]), spans_of(masks[len(sources) :])
+    blocks = Cells.single(len(sources), len(targets)).mask_overlaps(*spans, crowds)
     return blocks.reshape(len(sources), len(targets))

@@ -1,4 +1,4 @@
-"""Runs the matching kernels on a table of cells."""
+"""Runs the overlap and matching kernels on many small affinity matrices at once."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from truthset_schemas.pixels.spans import Spans
 
 
 class Outcome(NamedTuple):
-    """What each source took. See `kernels.match_greedily`."""
+    """The target that each source took. See `kernels.match_greedily`."""
 
     hits: IntGrid
     excused: IntGrid
@@ -23,20 +23,20 @@ class Outcome(NamedTuple):
 
 
 def words_for(lanes: int) -> int:
-    """How many words hold one bit for each lane."""
+    """The number of integers needed to hold one bit for each lane."""
     return -(-lanes // kernels.LANES_PER_WORD)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Cells whose sources lie end to end, as do their targets."""
+    """A table of cells, as `kernels` describes them, and their total number of pairs."""
 
     table: IntGrid
     pairs: int
 
     @classmethod
     def of(cls, source_counts: Ints, target_counts: Ints) -> Cells:
-        """Lay out cells of the given sizes."""
+        """Consecutive cells with these numbers of sources and targets."""
         sources, targets, blocks = map(
             arrays.offsets_of, (source_counts, target_counts, source_counts * target_counts)
         )
@@ -48,14 +48,21 @@ class Cells:
         """One cell, whose block is a whole matrix."""
         return cls(np.array([[0, sources, 0, targets, 0]], np.int64), sources * targets)
 
+    def pairs_at(self, positions: Ints) -> tuple[Ints, Ints]:
+        """The source and the target at these positions of the concatenated blocks."""
+        source_starts, _, target_starts, target_stops, blocks = self.table.T
+        cells = np.searchsorted(blocks, positions, side="right") - 1
+        rows, columns = np.divmod(positions - blocks[cells], (target_stops - target_starts)[cells])
+        return source_starts[cells] + rows, target_starts[cells] + columns
+
     def box_overlaps(self, sources: FloatGrid, targets: FloatGrid, crowd: Bools) -> Floats:
-        """Boxes are rows of left, top, right, bottom and area."""
+        """The IoU of every pair. Boxes are rows of left, top, right, bottom and area."""
         blocks = np.empty(self.pairs)
         kernels.box_overlaps(self.table, sources, targets, crowd, blocks)
         return blocks
 
     def mask_overlaps(self, sources: Spans, targets: Spans, crowd: Bools) -> Floats:
-        """The masks of a cell must be of one size."""
+        """The IoU of every pair. The masks in a cell must have the same size."""
         source_rows, target_rows = (
             np.stack([side.starts, side.stops, side.areas()], axis=1) for side in (sources, targets)
         )
@@ -68,7 +75,7 @@ class Cells:
     def match_greedily(
         self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
     ) -> Outcome:
-        """Match sources, which are in falling order of confidence within each cell."""
+        """Apply COCO's rule. In each cell, sources must be in decreasing order of confidence."""
         sources = int(self.table[-1, kernels.SOURCE_STOP])
         words = words_for(views * len(thresholds))
         taken = np.zeros((len(counted), words), np.int64)

@@ -22,25 +22,30 @@ from truthset_schemas.scalars import unwrapped
 def vectorized(function: Callable[[Sequence[Any], Sequence[Any]], Any]) -> Callable[..., Any]:
     """Mark an affinity or a distance function as one that compares all pairs at once.
 
-    It is given one sample's list of sources and its list of targets, neither of them empty. It
-    returns an array or a tensor with a row for each source and a column for each target.
+    The function receives one sample's list of sources and its list of targets, neither of them
+    empty. It must return an array or a tensor of shape (n_sources, n_targets).
+
+    Returns
+    -------
+    callable
+        A wrapper to pass as `affinity` or `distance`.
 
     Examples
     --------
     >>> from truthset.matching import match
     >>> @vectorized
-    ... def apart(sources, targets):
+    ... def gap(sources, targets):
     ...     return abs(np.subtract.outer(sources, targets))
-    >>> [one.status for one in match([1.0, 7.0], [1.5], distance=apart, threshold=1)]
+    >>> [pair.status for pair in match([1.0, 7.0], [1.5], distance=gap, threshold=1)]
     ['matched', 'false_positive']
     """
 
     @functools.wraps(function)
-    def marked(*arguments: Any, **options: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
         return function(*arguments, **options)
 
-    vars(marked)["is_vectorized"] = True
-    return marked
+    vars(wrapper)["is_vectorized"] = True
+    return wrapper
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,13 @@ class PairFunction:
 
     @property
     def noun(self) -> str:
-        """What the user calls it."""
+        """The name of the parameter that the function was passed as."""
         return "distance" if self.is_distance else "affinity"
 
     def similarities(
         self, sources: Sequence[Any], targets: Sequence[Any], allowed: Bools
     ) -> FloatGrid:
-        """A row for each source. A pair that is not allowed has minus infinity."""
+        """The similarity matrix, with minus infinity for pairs that are not `allowed`."""
         if not allowed.any():
             return np.full(allowed.shape, -np.inf)
         matrix = None if self.is_distance else affinity_matrix(self.function, sources, targets)
@@ -68,56 +73,56 @@ class PairFunction:
         while isinstance(inner, functools.partial):
             inner = inner.func
         if getattr(inner, "is_vectorized", False) is True:
-            matrix = self._at_once(sources, targets)
+            matrix = self._call_vectorized(sources, targets)
         else:
-            matrix = self._pair_by_pair(sources, targets, allowed)
-        is_fine = matrix >= 0 if self.is_distance else matrix < math.inf
-        for row, column in np.argwhere(allowed & ~is_fine)[:1].tolist():
-            raise self._refusal(sources[row], targets[column], matrix[row, column].item())
+            matrix = self._call_pairwise(sources, targets, allowed)
+        is_valid = matrix >= 0 if self.is_distance else matrix < math.inf
+        for row, column in np.argwhere(allowed & ~is_valid)[:1].tolist():
+            raise self._invalid_value(sources[row], targets[column], matrix[row, column].item())
         return np.where(allowed, -matrix if self.is_distance else matrix, -np.inf)
 
-    def _at_once(self, sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
-        given = self.function(list(sources), list(targets))
-        matrix, shape = as_array(given), (len(sources), len(targets))
+    def _call_vectorized(self, sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
+        result = self.function(list(sources), list(targets))
+        matrix, shape = as_array(result), (len(sources), len(targets))
         if matrix.shape != shape or matrix.dtype.kind not in "biuf":
-            got = f"the shape {matrix.shape}" if matrix.dtype.kind in "biuf" else shown(given)
+            got = f"the shape {matrix.shape}" if matrix.dtype.kind in "biuf" else shown(result)
             raise InputError(
                 f"a vectorized {self.noun} must give numbers of the shape {shape}, with a row for "
                 f"each source, but it gave {got}"
             )
         return np.asarray(matrix, np.float64)
 
-    def _pair_by_pair(
+    def _call_pairwise(
         self, sources: Sequence[Any], targets: Sequence[Any], allowed: Bools
     ) -> FloatGrid:
         values = []
         for row, column in np.argwhere(allowed).tolist():
             value = self.function(sources[row], targets[column])
             if type(value) is not float and not isinstance(value := unwrapped(value), numbers.Real):
-                raise self._refusal(sources[row], targets[column], value)
+                raise self._invalid_value(sources[row], targets[column], value)
             values.append(value)
         matrix = np.zeros(allowed.shape)
         matrix[allowed] = values
         return matrix
 
-    def _refusal(self, source: Any, target: Any, value: Any) -> InputError:
-        wanted = "a number from 0 up" if self.is_distance else "a finite number"
+    def _invalid_value(self, source: Any, target: Any, value: Any) -> InputError:
+        expected = "a number from 0 up" if self.is_distance else "a finite number"
         return InputError(
             f"the {self.noun} of {shown(source)} and {shown(target)} is {shown(value)}, "
-            f"not {wanted}"
+            f"not {expected}"
         )
 
 
 def as_affinity(similarity: Any, is_distance: bool) -> Any:
-    """What a match reports: an affinity as it is, and a distance `d` as `1 / (1 + d)`."""
+    """Convert a similarity to the affinity that a match reports: `1 / (1 + d)` for a distance."""
     return 1 / (1 - similarity) if is_distance else similarity
 
 
-def pair_score(affinity: Any, least: float) -> Any:
-    """The score of a right pair, which must be above the 0 of a wrong one.
+def pair_score(affinity: Any, min_affinity: float) -> Any:
+    """The score of a correct pair. It is always positive, because a wrong pair scores 0.
 
-    It is the affinity, unless the `least` affinity of a pair allows one below 0.
+    It equals the affinity, unless `min_affinity` is negative.
     """
-    if least < 0:
+    if min_affinity < 0:
         return np.where(affinity < 0, 1 / (1 + abs(affinity)), 1 + affinity)
-    return affinity if least else np.maximum(affinity, sys.float_info.min)
+    return affinity if min_affinity else np.maximum(affinity, sys.float_info.min)

@@ -1,7 +1,7 @@
 """Kernels for overlap and for greedy matching.
 
-They work on *cells*. A cell is a run of sources and a run of targets that may pair, such as one
-class in one image. Its affinities are a block with a row for each source.
+They work on *cells*. A cell is a range of sources and a range of targets that may match, such as
+one class in one image. Its *block* is its affinity matrix, flattened, with a row for each source.
 """
 
 from __future__ import annotations
@@ -14,23 +14,24 @@ from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, ker
 
 # The columns of a table of cells.
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP, BLOCK = range(5)
-# A *lane* is one way of matching: `view * len(thresholds) + threshold`. It is one bit of a word.
+# A *view* is a choice of which targets count, such as one of COCO's area ranges. A *lane* is one
+# view at one threshold, numbered `view * len(thresholds) + threshold`, and is stored as one bit.
 LANES_PER_WORD = 60
 EPSILON = 2.0**-52
 
 
 @inline
 def overlap(shared: float, source_size: float, target_size: float, crowd: bool) -> float:
-    """Intersection over union or, against a crowd, over the source alone."""
+    """Intersection over union, or over the source's size if the target is a crowd."""
     if shared <= 0:
         return 0.0
-    whole = source_size if crowd else source_size + target_size - shared
-    return shared / whole if whole > 0 else 0.0
+    union = source_size if crowd else source_size + target_size - shared
+    return shared / union if union > 0 else 0.0
 
 
 @inline
 def shared_length(start: float, stop: float, other_start: float, other_stop: float) -> float:
-    """How much two intervals have in common."""
+    """The length of the intersection of two intervals."""
     return max(min(stop, other_stop) - max(start, other_start), 0.0)
 
 
@@ -50,8 +51,8 @@ def box_overlaps(
 
 
 @inline
-def _first_past(spans: IntGrid, low: int, high: int, pixel: int) -> int:
-    """The first of some spans that stops after a pixel, by bisection."""
+def _first_span_after(spans: IntGrid, low: int, high: int, pixel: int) -> int:
+    """Binary search for the first span in `low:high` that stops after `pixel`."""
     while low < high:
         middle = (low + high) >> 1
         low, high = (low, middle) if spans[middle, 1] > pixel else (middle + 1, high)
@@ -68,7 +69,7 @@ def mask_overlaps(
     crowd: Bools,
     blocks: Floats,
 ) -> None:
-    """A mask is a row of its first span, the one after its last, and its number of pixels."""
+    """A mask is a row of the start and stop index of its spans, and its number of pixels."""
     for cell in range(len(cells)):
         at = cells[cell, BLOCK]
         for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
@@ -81,12 +82,12 @@ def mask_overlaps(
                     and source_spans[i, 0] < target_spans[j_stop - 1, 1]
                     and target_spans[j, 0] < source_spans[i_stop - 1, 1]
                 ):
-                    i = _first_past(source_spans, i, i_stop, target_spans[j, 0])
-                    j = _first_past(target_spans, j, j_stop, source_spans[i, 0])
+                    i = _first_span_after(source_spans, i, i_stop, target_spans[j, 0])
+                    j = _first_span_after(target_spans, j, j_stop, source_spans[i, 0])
                     while i < i_stop and j < j_stop:
-                        # Unsigned indexes spare Numba's check for negative ones.
-                        ours, theirs = source_spans[np.uint64(i)], target_spans[np.uint64(j)]
-                        start, stop, other_stop = max(ours[0], theirs[0]), ours[1], theirs[1]
+                        # Unsigned indexes avoid Numba's check for negative ones.
+                        span, other = source_spans[np.uint64(i)], target_spans[np.uint64(j)]
+                        start, stop, other_stop = max(span[0], other[0]), span[1], other[1]
                         shared += max(min(stop, other_stop) - start, 0)
                         i += stop <= other_stop
                         j += other_stop <= stop
@@ -106,7 +107,7 @@ def keypoint_similarities(
     sigmas: Floats,
     blocks: Floats,
 ) -> None:
-    """COCO's OKS. A target is a row of where its points start and stop, and then its sigmas.
+    """COCO's OKS. A target is a row of the start and stop index of its points, then of its sigmas.
 
     Its box is x, y, width, height and area. With no labelled point, distances are measured from
     that box grown by its own size on every side.
@@ -116,16 +117,16 @@ def keypoint_similarities(
         for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
             for t in range(cells[cell, TARGET_START], cells[cell, TARGET_STOP]):
                 first, count = targets[t, 0], targets[t, 3] - targets[t, 2]
-                known = 0
+                n_labelled = 0
                 for point in range(first, targets[t, 1]):
-                    known += labelled[point]
+                    n_labelled += labelled[point]
                 left, top = target_boxes[t, 0], target_boxes[t, 1]
                 width, height = target_boxes[t, 2], target_boxes[t, 3]
                 total = 0.0
                 for k in range(count):
                     x = source_points[source_starts[s] + k, 0]
                     y = source_points[source_starts[s] + k, 1]
-                    if not known:
+                    if not n_labelled:
                         dx = max(left - width - x, 0.0) + max(x - (left + width * 2), 0.0)
                         dy = max(top - height - y, 0.0) + max(y - (top + height * 2), 0.0)
                     elif labelled[first + k]:
@@ -136,7 +137,7 @@ def keypoint_similarities(
                     scale = 2 * spread * spread * (target_boxes[t, 4] + EPSILON)
                     if dx * dx + dy * dy < 45 * scale:  # Farther points add less than 1e-19.
                         total += math.exp(-(dx * dx + dy * dy) / scale)
-                blocks[at] = total / (known or count or 1)
+                blocks[at] = total / (n_labelled or count or 1)
                 at += 1
 
 
@@ -154,13 +155,15 @@ def match_greedily(
     chosen: Ints,
     affinities: Floats,
 ) -> None:
-    """COCO's rule, for every view and threshold at once. Thresholds rise, and outputs start clear.
+    """COCO's rule, for every view and threshold at once. Thresholds must be increasing.
 
-    Each source in turn takes the free target of highest affinity, the later one on ties, if that
-    is at least the threshold. A target counts in the views whose bit is set in `counted`, and one
-    that does not count is taken only if no other qualifies. A source's lane is set in `hits` if it
-    took a target that counts, and in `excused` if it took another. `chosen` and `affinities`
-    describe the first lane.
+    Each source in turn takes the free target of highest affinity, the last one on ties, if that is
+    at least the threshold. A target counts in the views whose bit is set in `counted`. In the other
+    views it is ignored, and is taken only if no counted target reaches the threshold.
+
+    A source's lane is set in `hits` if it took a counted target, and in `excused` if it took an
+    ignored one. `chosen` and `affinities` describe the first lane. `chosen` starts at -1, and the
+    other outputs at 0.
     """
     for cell in range(len(cells)):
         first, stop = cells[cell, TARGET_START], cells[cell, TARGET_STOP]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,44 +13,28 @@ from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, shown
 from truthset_schemas.pixels.spans import extents, points_of
+from truthset_schemas.settings import Setting
 
-# COCO's 17 human keypoints, nose to ankles. pycocotools divides so, and the last digit shows.
-_TENFOLD = (
-    0.26,
-    0.25,
-    0.25,
-    0.35,
-    0.35,
-    0.79,
-    0.79,
-    0.72,
-    0.72,
-    0.62,
-    0.62,
-    1.07,
-    1.07,
-    0.87,
-    0.87,
-    0.89,
-    0.89,
+# COCO's 17 human keypoints: the nose, then left and right from the eyes to the ankles. They are
+# divided by 10 as in pycocotools, since that affects the last bit.
+_PAIRED = (0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89)
+HUMAN_SIGMAS = (0.26 / 10, *(sigma / 10 for sigma in _PAIRED for _ in ("left", "right")))
+
+
+def _positive(sigmas: Sequence[float]) -> tuple[float, ...]:
+    if not sigmas or not all(0 < sigma < math.inf for sigma in sigmas):
+        raise ValueError
+    return tuple(sigmas)
+
+
+SIGMAS = Setting(
+    Sequence[float], "one positive number for each keypoint", then=_positive, strict=None
 )
-HUMAN_SIGMAS = tuple(value / 10 for value in _TENFOLD)
 
 
 def checked_sigmas(owner: str, sigmas: object) -> tuple[float, ...]:
-    """Return sigmas as floats, or refuse them."""
-    try:
-        values = np.asarray(sigmas, np.float64)
-    except (TypeError, ValueError):
-        values = np.zeros(0)
-    if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values > 0)).all():
-        raise InputError(
-            f"{owner}: sigmas cannot be {shown(sigmas)}: "
-            "it takes one positive number for each keypoint"
-        )
-    return tuple(values.tolist())
+    return SIGMAS.validate("sigmas", sigmas, owner)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -66,15 +52,15 @@ class Poses:
         points, offsets = fields["points"].items()
         labelled = np.ones(len(points), np.bool_)
         if "visibility" in fields and fields["visibility"].valid().any():
-            stated = np.repeat(fields["visibility"].valid(), np.diff(offsets))
-            labelled[stated] = arrays.to_numpy(fields["visibility"].items()[0].array) > 0
+            has_visibility = np.repeat(fields["visibility"].valid(), np.diff(offsets))
+            labelled[has_visibility] = arrays.to_numpy(fields["visibility"].items()[0].array) > 0
         return cls(points_of(points), labelled, offsets)
 
     def any_labelled(self) -> Bools:
-        """Which objects have a labelled point."""
-        filled = np.diff(self.offsets) > 0
-        filled[filled] = np.logical_or.reduceat(self.labelled, self.offsets[:-1][filled])
-        return filled
+        """Boolean mask of the objects that have a labelled point."""
+        mask = np.diff(self.offsets) > 0
+        mask[mask] = np.logical_or.reduceat(self.labelled, self.offsets[:-1][mask])
+        return mask
 
     def labelled_extents(self) -> FloatGrid:
         """The rectangle around each object's labelled points, as x, y, width, height."""
@@ -91,10 +77,11 @@ def similarities(
     sigmas: Floats,
     skeletons: IntGrid,
 ) -> Floats:
-    """OKS for each cell.
+    """The OKS of every pair in the cells.
 
-    For each target, `boxes` has x, y, width, height and area, and `skeletons` where its sigmas
-    start and stop. It has a point for each sigma, or none. Its cell's sources have one for each.
+    For each target, `boxes` has x, y, width, height and area, and `skeletons` has the start and
+    stop index of its sigmas. A target has one point for each sigma, or none at all. The sources in
+    its cell must have one point for each sigma.
     """
     points = targets.offsets[target_rows], targets.offsets[target_rows + 1]
     table = np.column_stack([*points, skeletons])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truthset_evaluators.sound import pairing
+from truthset_evaluators.matching import sparse
 from truthset_evaluators.sound.counts import Numbers, error_rates, tally
 from truthset_evaluators.sound.events import Classed, Scene
 from truthset_evaluators.sound.settings import Settings
@@ -58,10 +58,10 @@ def event_scores(scene: Scene, settings: Settings) -> Numbers:
     true, found = scene.true.classed(), scene.found.classed(settings.confidence_threshold)
     rows, columns = _fitting(true.spans, found.spans, settings)
     alike = np.flatnonzero(true.classes[rows] == found.classes[columns])
-    chosen = pairing.optimal(rows[alike], columns[alike], np.ones(len(alike)), len(true.classes))
+    chosen = sparse.optimal(rows[alike], columns[alike], np.ones(len(alike)), len(true.classes))
     hits = alike[chosen[chosen >= 0]]
     left = np.flatnonzero((chosen[rows] < 0) & ~np.isin(columns, columns[hits]))
-    substitutions = np.count_nonzero(pairing.first_come(rows, columns, left, len(chosen)) >= 0)
+    substitutions = np.count_nonzero(sparse.first_come(rows, columns, left, len(chosen)) >= 0)
     size = len(scene.classes)
     counts = (tally(one, size) for one in (true.classes[rows[hits]], true.classes, found.classes))
     return error_rates("event_", next(counts), next(counts), next(counts), int(substitutions))

@@ -12,8 +12,8 @@ import numpy as np
 
 from truthset_evaluators.confusion import confusion_plot
 from truthset_evaluators.fields import Items
+from truthset_evaluators.matching import sparse
 from truthset_evaluators.ratios import ratio
-from truthset_evaluators.sound import pairing
 from truthset_evaluators.sound.collars import event_scores, segment_scores
 from truthset_evaluators.sound.counts import Numbers, tally
 from truthset_evaluators.sound.events import NO_CLASS, Events, Scene
@@ -43,30 +43,15 @@ def _paired_by_affinity(scene: Scene, settings: Settings) -> tuple[Ints, Ints, F
     truths = true.tags.top_classes()[columns]
     weights = fits + _TIE * found.tags.probabilities(rows, truths)
     if settings.matching == "greedy":
-        chosen = pairing.greedy(rows, columns, weights, found.scores)
-        taken = chosen[chosen >= 0]
+        chosen = sparse.greedy(rows, columns, weights, found.scores)
     else:
-        chosen = pairing.optimal(rows, columns, weights, len(found))
+        chosen = sparse.optimal(rows, columns, weights, len(found))
         is_right = (found.tags.top_classes()[rows] == truths) & (truths != NO_CLASS)
-        taken = _with_takeovers(chosen, rows, columns, fits * found.scores[rows], is_right)
-    return rows[taken], columns[taken], fits[taken]
-
-
-def _with_takeovers(
-    chosen: Ints, rows: Ints, columns: Ints, merits: Floats, is_right: Bools
-) -> Ints:
-    """The pairs taken, once sources left alone have replaced wrong ones of less merit."""
+        chosen = sparse.replace_misclassified(
+            chosen, rows, columns, fits * found.scores[rows], is_right
+        )
     taken = chosen[chosen >= 0]
-    holders = np.full(columns.max(initial=0) + 1, -1)
-    holders[columns[taken]] = taken
-    held = holders[columns]
-    better = np.flatnonzero(
-        (chosen[rows] < 0) & is_right & ~is_right[held] & (merits > merits[held])
-    )
-    order = better[np.argsort(-merits[better], kind="stable")]
-    winners = pairing.first_come(rows, columns, order, len(chosen))
-    holders[columns[winners[winners >= 0]]] = winners[winners >= 0]
-    return holders[holders >= 0]
+    return rows[taken], columns[taken], fits[taken]
 
 
 def _identities(items: Items) -> list[list[Any]]:

@@ -10,39 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from truthset_evaluators.sound import kernels
+from truthset_evaluators.matching.sparse import greedy, optimal
 from truthset_evaluators.sound.settings import checked_choice, checked_number
 from truthset_evaluators.sound.shapes import Shapes, affinities, candidates
-from truthset_native import Floats, Ints
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.sound.geometry import Geometry
-
-
-def optimal(sources: Ints, targets: Ints, weights: Floats, count: int) -> Ints:
-    """The pairs of greatest total weight, for `count` sources."""
-    size = int(targets.max(initial=0)) + 1
-    marks, chosen = np.zeros((5, size), np.int64), np.full(count, -1)
-    marks[kernels.OWNER] = -1
-    offsets = np.searchsorted(sources, np.arange(count + 1))
-    kernels.assign(offsets, targets, weights, np.zeros(count), marks, np.zeros((2, size)), chosen)
-    return chosen
-
-
-def first_come(sources: Ints, targets: Ints, order: Ints, count: int) -> Ints:
-    """Each pair in this order, if both its ends are still free."""
-    chosen, taken = [-1] * count, set()
-    ends = sources[order].tolist(), targets[order].tolist()
-    for pair, source, target in zip(order.tolist(), *ends, strict=True):
-        if chosen[source] < 0 and target not in taken:
-            chosen[source] = pair
-            taken.add(target)
-    return np.array(chosen, np.int64)
-
-
-def greedy(sources: Ints, targets: Ints, weights: Floats, scores: Floats) -> Ints:
-    """From the highest score down, each source takes its best target that is still free."""
-    order = np.lexsort((-weights, sources, -scores[sources]))
-    return first_come(sources, targets, order, len(scores))
 
 
 def _grown(owner: str, geometries: Any, time: float, frequency: float) -> Shapes:

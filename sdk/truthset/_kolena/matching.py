@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 
 from truthset_evaluators.matching.affinities import plain_iou, plain_ious
-from truthset_evaluators.matching.rules import pascal
+from truthset_evaluators.matching.dense import pascal
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.annotation.base import Region
 from truthset_schemas.errors import InputError, shown

@@ -1,4 +1,4 @@
-"""One-to-one assignment on a sparse graph, so that a long recording needs no matrix."""
+"""The kernel of `sparse.optimal`: maximum-weight bipartite matching by augmenting paths."""
 
 from __future__ import annotations
 
@@ -20,21 +20,24 @@ def assign(
     costs: FloatGrid,
     chosen: Ints,
 ) -> None:
-    """Give each source the edge that makes the total weight greatest, or leave it at -1.
+    """Set `chosen` to the edge of each source, or -1, so that the total weight is greatest.
 
-    Source `i` has the edges from `offsets[i]` up to `offsets[i + 1]`. Each in turn takes the
-    shortest augmenting path, which ends at a free target or at a source that gives its own up.
+    Source `i` has the edges from `offsets[i]` up to `offsets[i + 1]`. Each source in turn takes the
+    shortest augmenting path, which ends at a free target or at a source that becomes unmatched.
+    `profits` and `costs[PRICE]` are the dual variables of the sources and the targets.
     `marks[OWNER]` and `chosen` start at -1, and all other scratch values at 0.
     """
     for source in range(len(chosen)):
         for edge in range(offsets[source], offsets[source + 1]):
             profits[source] = max(profits[source], weights[edge] - costs[PRICE, targets[edge]])
-        row, reach, best, loser, end = source, 0.0, profits[source], source, -1
+        row, row_distance, best, displaced, end = source, 0.0, profits[source], source, -1
         settled = seen = 0
         while True:
             for edge in range(offsets[row], offsets[row + 1]):
                 target = targets[edge]
-                distance = reach + max(0.0, profits[row] + costs[PRICE, target] - weights[edge])
+                distance = row_distance + max(
+                    0.0, profits[row] + costs[PRICE, target] - weights[edge]
+                )
                 if marks[STATE, target] == UNSEEN:
                     marks[STATE, target], marks[QUEUE, seen] = SEEN, target
                     seen += 1
@@ -43,24 +46,24 @@ def assign(
                 costs[DISTANCE, target] = distance
                 marks[VIA, target], marks[PARENT, target] = edge, row
 
-            place, nearest, is_free = -1, best, True
+            next_at, nearest, is_free = -1, best, True
             for at in range(settled, seen):
                 target = marks[QUEUE, at]
                 distance, free = costs[DISTANCE, target], marks[OWNER, target] < 0
                 if distance < nearest or (distance == nearest and free and not is_free):
-                    place, nearest, is_free = at, distance, free
-            if place < 0:
+                    next_at, nearest, is_free = at, distance, free
+            if next_at < 0:
                 break
-            target = marks[QUEUE, place]
+            target = marks[QUEUE, next_at]
             if is_free:
                 best, end = nearest, target
                 break
-            marks[QUEUE, place], marks[QUEUE, settled] = marks[QUEUE, settled], target
+            marks[QUEUE, next_at], marks[QUEUE, settled] = marks[QUEUE, settled], target
             marks[STATE, target] = SETTLED
             settled += 1
-            row, reach = marks[OWNER, target], nearest
-            if reach + profits[row] < best:
-                best, loser = reach + profits[row], row
+            row, row_distance = marks[OWNER, target], nearest
+            if row_distance + profits[row] < best:
+                best, displaced = row_distance + profits[row], row
 
         profits[source] -= best
         for at in range(seen):
@@ -69,10 +72,10 @@ def assign(
             if at < settled:
                 costs[PRICE, target] += best - costs[DISTANCE, target]
                 profits[marks[OWNER, target]] -= best - costs[DISTANCE, target]
-        if end < 0 and loser != source:
-            end, chosen[loser] = targets[chosen[loser]], -1
+        if end < 0 and displaced != source:
+            end, chosen[displaced] = targets[chosen[displaced]], -1
         while end >= 0:
             row = marks[PARENT, end]
-            earlier = chosen[row]
+            previous = chosen[row]
             chosen[row], marks[OWNER, end] = marks[VIA, end], row
-            end = targets[earlier] if earlier >= 0 else -1
+            end = targets[previous] if previous >= 0 else -1
