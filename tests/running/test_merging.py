@@ -140,9 +140,8 @@ def test_every_task_merges_exactly_in_memory_and_across_stores(task, tmp_path):
     read, evaluator = TASKS[task]
     case, found = read()
     whole = scored(case, evaluator, found)
-    whole._run.info = replace(
-        whole._run.info, warnings=[one for one in whole.warnings if "has no sample for" not in one]
-    )
+    kept = [note for note in whole.warnings if "has no sample for" not in note]
+    whole = ts.Evaluation(whole._run.with_info(warnings=kept))
     shards = [scored(case[rank::3], evaluator, found) for rank in (2, 0, 1) if rank < len(case)]
     assert_same(ts.merge(shards), whole)
     merged = ts.merge(through_stores(shards, tmp_path), store=ts.Store())

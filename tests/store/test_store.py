@@ -113,7 +113,7 @@ def test_a_class_that_has_changed_since_is_not_given_old_values(store):
 
 def test_an_evaluation_is_found_by_id_prefix_or_model(store, monkeypatch):
     ids = iter(["ab01", "ab02", "cd03"])
-    monkeypatch.setattr("truthset._core.running.plan.new_id", lambda: next(ids))
+    monkeypatch.setattr("truthset._core.running.assembly.new_id", lambda: next(ids))
     made = [add(store, model=model) for model in ("old", "old", "c")]
     assert [one.id for one in store.evaluations()] == [one.id for one in made]
     assert [store.evaluation(name).id for name in ("ab01", "old", "cd", "c")] == [

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
-from truthset._core.results.aggregator import PartialMetrics
-from truthset._core.results.run import PLAIN, Aggregation, CaseInfo, Failure, Numbers, Run, Summary
+from truthset._core.results import tables
+from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import PLAIN, Aggregation, CaseInfo, Failure, Numbers, Summary
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures.definitions import Measure
 from truthset_native import Ints
 from truthset_schemas.classes import short_name
-from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import UsageError, UserCodeError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.lazy import provided
 from truthset_schemas.match import SampleEvaluation
@@ -24,6 +27,8 @@ from truthset_schemas.results import Results
 
 if TYPE_CHECKING:
     import duckdb
+
+T = TypeVar("T")
 
 
 class Evaluation(Sequence[SampleEvaluation]):
@@ -187,7 +192,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         """Query the store's views, cut down to this evaluation or slice."""
         from truthset._core.results.querying import query_evaluation
 
-        return query_evaluation(self, query, params)
+        return query_evaluation(self, partial(view_table, self), query, params)
 
     def __len__(self) -> int:
         if self._picked is None:
@@ -260,10 +265,42 @@ def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
     return evaluation._run, evaluation._rows
 
 
-def checked(run: Run) -> Evaluation:
-    """The evaluation of a new run. A faulty evaluator fails here, and not at some later use."""
-    evaluation = Evaluation(run)
-    evaluation.score  # noqa: B018
-    if run.info.aggregation.overrides and run.info.aggregation.measures:
-        run.aggregator.check(evaluation._results, evaluation.metrics, evaluation.labels)
-    return evaluation
+def parts_of(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
+    """Return each test case's name and evaluation. A suite itself comes first, under None."""
+    cases: list[tuple[str | None, Evaluation]] = list(evaluation.cases.items())
+    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]
+
+
+def view_table(evaluation: Evaluation, view: str) -> Column:
+    """Return an evaluation's rows in one of the stored SQL views."""
+    run, rows = run_of(evaluation)
+    match view:
+        case "samples":
+            return tables.sample_table(evaluation.id, run.scored, rows)
+        case "matches":
+            return tables.match_table(evaluation.id, run.scored, rows)
+        case "metrics":
+            summaries = _by_case(evaluation, lambda part: Summary(part.metrics, part.labels))
+            return tables.metric_table(evaluation.id, summaries)
+        case "plots":
+            return tables.plot_table(evaluation.id, _by_case(evaluation, lambda part: part.plots))
+        case "failures":
+            return tables.failure_table(evaluation.id, evaluation.failures)
+    try:
+        score = evaluation.score
+    except (MissingEvaluatorError, UserCodeError):
+        score = None
+    return tables.evaluation_table([(run.info, score, len(evaluation))])
+
+
+def _by_case(evaluation: Evaluation, compute: Callable[[Evaluation], T]) -> dict[str | None, T]:
+    """Apply a function to each of `parts_of`, and name the test case in an evaluator's error."""
+    values = {}
+    for case, part in parts_of(evaluation):
+        try:
+            values[case] = compute(part)
+        except UserCodeError as error:
+            if case is None:
+                raise
+            raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
+    return values

@@ -1,20 +1,20 @@
-"""What all the slices of one evaluation share."""
+"""The state that an evaluation shares with its slices."""
 
 from __future__ import annotations
 
-import dataclasses
-import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from truthset._core.results import tables
+from truthset._core.results.run_data import HOOKS as HOOKS
+from truthset._core.results.run_data import PLAIN as PLAIN
+from truthset._core.results.run_data import Aggregation as Aggregation
+from truthset._core.results.run_data import Numbers as Numbers
+from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
+from truthset._core.results.run_data import new_id as new_id
 from truthset_evaluators.evaluator import Evaluator
-from truthset_evaluators.measures.definitions import KINDS, MatchMeasure, Measure
-from truthset_native import Ints
-from truthset_schemas.cases import TestCase, TestSuite, cases_of
-from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult
 
@@ -22,160 +22,9 @@ if TYPE_CHECKING:
     from truthset._core.results.aggregator import Aggregator
     from truthset._core.results.slicing import Slicer
 
-Numbers = Mapping[str, float | None]
-HOOKS = ("aggregate", "aggregate_labels", "plots")
-PLAIN = "mean"  # The `base` of an evaluator that extends no built-in task's.
-
-
-def new_id() -> str:
-    """An id that is unique to one run. It says nothing of the content."""
-    return os.urandom(8).hex()
-
-
-@dataclass(frozen=True)
-class CaseInfo:
-    """One test case of a run."""
-
-    name: str
-    version: int | None
-    sample_count: int
-
-
-@dataclass(frozen=True)
-class Aggregation:
-    """How a run's results become its numbers.
-
-    Attributes
-    ----------
-    base
-        The built-in evaluator that the run's is, or extends. It is None only if that is unknown.
-    overrides
-        Those of `HOOKS` that are a user's own, and so are not in a store.
-    code
-        A hash of the user's `aggregate` and `aggregate_labels`, if it is known.
-    measures
-        The JSON form of the measures that `base` does not declare, default means included.
-    """
-
-    base: str | None
-    overrides: tuple[str, ...] = ()
-    code: str | None = None
-    measures: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
-
-    @property
-    def is_built_in(self) -> bool:
-        """Whether a built-in task's evaluator gives all of the numbers."""
-        return self.base != PLAIN and not (self.overrides or self.measures)
-
-
-@dataclass(frozen=True)
-class RunInfo:
-    """The facts of a run.
-
-    `evaluator` names its class, which is never imported. `name` is its key, if it was one of a dict
-    of evaluators. `sample_count` leaves out the `failed` samples.
-    """
-
-    id: str
-    model: str
-    model_version: str | None
-    reused: int
-    tests: str
-    tests_version: int | None
-    is_suite: bool
-    cases: Sequence[CaseInfo]
-    workflow: str | None
-    task: str
-    evaluator: str
-    aggregation: Aggregation
-    score_metric: str | None
-    configuration: Mapping[str, Any]
-    sample_count: int
-    created_at: datetime
-    warnings: Sequence[str]
-    name: str | None = None
-    evaluator_version: str | None = None
-    failed: int = 0
-
-    @property
-    def keeps_plots(self) -> bool:
-        """Whether its plots are stored. A built-in evaluator can make them again when asked."""
-        kinds = (KINDS.get(one["kind"], Measure) for one in self.aggregation.measures.values())
-        return bool(self.aggregation.overrides) or any(
-            issubclass(one, MatchMeasure) for one in kinds
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        """The form in which a store keeps it."""
-        own = self.aggregation
-        # A release that knows no measures goes by `aggregator`, and must not slice without them.
-        aggregator = None if own.overrides or own.measures else own.base
-        written = {"created_at": self.created_at.isoformat(), "aggregator": aggregator}
-        return dataclasses.asdict(self) | written
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> RunInfo:
-        """Undo `to_json`. The first release wrote only `aggregator`."""
-        values = {one.name: data[one.name] for one in dataclasses.fields(cls) if one.name in data}
-        values["created_at"] = datetime.fromisoformat(values["created_at"])
-        values["cases"] = tuple(CaseInfo(**case) for case in values["cases"])
-        base = data["aggregator"]
-        own = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
-        values["aggregation"] = Aggregation(**own | {"overrides": tuple(own["overrides"])})
-        return cls(**values)
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A sample that is in no metric. `stage` is `model` or `evaluator`."""
-
-    sample_id: str
-    sample: Any
-    test_cases: Sequence[str]
-    stage: str
-    error: str
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Every sample's result, and where the sample is in the test cases. See `SampleIndex`."""
-
-    results: BatchResult
-    tests: TestCase[Any, Any] | TestSuite
-    case_numbers: Ints
-    case_rows: Ints
-    members: Mapping[str, Ints]
-    failures: Sequence[Failure] = ()
-
-    @property
-    def cases(self) -> list[TestCase[Any, Any]]:
-        """The test cases."""
-        return cases_of(self.tests)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The numbers of a whole run, or of one case of a suite. A workflow's may include text."""
-
-    metrics: Mapping[str, Any] = dataclasses.field(default_factory=FrozenDict)
-    labels: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=FrozenDict)
-
-
-@dataclass(frozen=True)
-class Reported:
-    """Results that need no evaluator, because they were stored or a workflow gave them.
-
-    Both mappings go by the name of a suite's case, or None for the whole run. The score is at hand,
-    so a listing reads no table.
-    """
-
-    score: float | None
-    load_summaries: Callable[[], Mapping[str | None, Summary]]
-    load_plots: Callable[[], Mapping[str | None, Sequence[Plot]]]
-
 
 class Run:
-    """One scoring of one model. A stored one is read only as far as it is used."""
+    """One model's results under one evaluator. A stored run loads each part on first use."""
 
     def __init__(
         self,
@@ -192,14 +41,32 @@ class Run:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "slicer"}
 
+    def with_info(self, **changes: Any) -> Run:
+        """Return a copy with some fields of `info` changed. It keeps the reported metrics."""
+        scored = vars(self).get("scored", self._scored)
+        return Run(replace(self.info, **changes), self._evaluator, scored, self.reported)
+
+    def recomputed(
+        self, evaluator: Evaluator | None, results: BatchResult | None = None, **changes: Any
+    ) -> Run:
+        """Return a copy whose metrics are all computed again, optionally from other results."""
+        scored = self.scored if results is None else replace(self.scored, results=results)
+        return Run(replace(self.info, **changes), evaluator, scored)
+
+    def set_versions(self, tests_version: int, case_versions: Sequence[int]) -> None:
+        """Record the versions that a store has given to the tests and to each of their cases."""
+        pairs = zip(self.info.cases, case_versions, strict=True)
+        cases = tuple(replace(case, version=version) for case, version in pairs)
+        self.info = replace(self.info, tests_version=tests_version, cases=cases)
+
     @cached_property
     def evaluator(self) -> Evaluator | None:
-        """What sums up the results, if it is at hand."""
+        """The evaluator, or None for a stored run whose custom evaluator was not passed in."""
         return self._evaluator() if isinstance(self._evaluator, partial) else self._evaluator
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        """Gives the numbers of any subset."""
+        """Computes the metrics of any subset of the samples."""
         from truthset._core.results.aggregator import Aggregator
 
         return Aggregator(self.info, self.evaluator)
@@ -211,18 +78,18 @@ class Run:
 
     @cached_property
     def summaries(self) -> Mapping[str | None, Summary] | None:
-        """The reported numbers, if there are any."""
+        """The reported metrics by test case, if there are any."""
         return self.reported.load_summaries() if self.reported else None
 
     @cached_property
     def plots(self) -> Mapping[str | None, Sequence[Plot]] | None:
-        """The reported plots, if they are kept."""
+        """The reported plots by test case, if the run stores its plots."""
         return self.reported.load_plots() if self.reported and self.info.keeps_plots else None
 
     @cached_property
     def slicer(self) -> Slicer:
-        """Answers `where` and `by`."""
-        from truthset._core.results import tables
+        """Evaluates the expressions of `where` and `by`."""
         from truthset._core.results.slicing import Slicer
 
-        return Slicer(tables.sample_table(self), lambda: tables.match_table(self))
+        matches = partial(tables.match_table, self.info.id, self.scored)
+        return Slicer(tables.sample_table(self.info.id, self.scored), matches)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
 import threading
@@ -14,8 +13,9 @@ import duckdb
 import numpy as np
 
 from truthset._core.sql import views
-from truthset._core.sql.engine import connect, first_line, quoted, register
+from truthset._core.sql.engine import connect, first_line, register
 from truthset._core.sql.projection import presented
+from truthset._core.sql.quoting import identifier, quote_name
 from truthset_native import Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -71,7 +71,7 @@ class Slicer:
 
     def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
         """The rows that have each combination of values, in sorted order."""
-        expressions = [self.expression("by", one, quoted) for one in fields]
+        expressions = [self.expression("by", one, quote_name) for one in fields]
         numbers, columns, _ = self._evaluate("by", expressions, rows)
         groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         for number, *values in zip(numbers.tolist(), *columns, strict=True):
@@ -85,7 +85,7 @@ class Slicer:
             return field  # `_evaluate` refuses it.
         # SQL would take a name such as `user` for one of its functions.
         if field.isidentifier() and field.lower() not in map(str.lower, self._columns):
-            raise InputError(f"{method}({field!r}): {self._no_field(quoted(field))}")
+            raise InputError(f"{method}({field!r}): {self._no_field(quote_name(field))}")
         return spell(field) if field in self._columns else field
 
     def given(self) -> list[tuple[str, Column]]:
@@ -95,7 +95,7 @@ class Slicer:
             for path, column in self._own
         ]
         paths += [((name,), self._columns[name]) for name in ("ground_truth", "test_cases")]
-        return [(".".join(map(as_name, path)), column) for path, column in paths if path[-1]]
+        return [(".".join(map(identifier, path)), column) for path, column in paths if path[-1]]
 
     def values(self, expressions: Sequence[str], rows: Ints | None) -> list[tuple[list[Any], str]]:
         """Each expression's value in each row, and its SQL type."""
@@ -145,7 +145,7 @@ class Slicer:
             views.create(self._connection, "matches", [matches])
             self._matches = None  # The view is there now.
         columns = [
-            f"{presented(column, fields[column].layout)} AS {quoted(name)}"
+            f"{presented(column, fields[column].layout)} AS {quote_name(name)}"
             for column, name in zip(fields, named.values(), strict=True)
         ]
         columns.append('"row" AS "#row"')
@@ -168,16 +168,7 @@ class Slicer:
         return message
 
 
-def as_name(name: str) -> str:
-    """A name in SQL, which is quoted only if it must be."""
-    is_plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _keywords()
-    return name if is_plain else quoted(name)
-
-
-@functools.cache
-def _keywords() -> frozenset[str]:
-    query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
-    return frozenset(word for (word,) in connect().sql(query).fetchall())
+as_name = identifier
 
 
 def _metadata(owner: Column) -> dict[str, Column]:

@@ -1,157 +1,170 @@
-"""An evaluation as tables. A store writes these same tables to Parquet."""
+"""Converts a run to the tables behind the SQL views, and back. A store writes the same tables."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from truthset._core.results.evaluation import Evaluation
-from truthset._core.results.run import Failure, Run, Scored, Summary
+from truthset._core.results.run_data import Failure, RunInfo, Scored, Summary
 from truthset_native import Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import UserCodeError
 from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.plot import Plot
 
 
 def repeated(text: str, count: int) -> Column:
-    """A column with one text in every row."""
+    """Return a column with the same text in every row."""
     return build.coded_texts(np.zeros(count, np.int32), [text])
 
 
-def case_names(scored: Scored) -> Column:
-    """For each sample, the names of the test cases that hold it."""
+def _table(evaluation_id: str, fields: Mapping[str, Column], count: int) -> Column:
+    return build.records({"evaluation_id": repeated(evaluation_id, count), **fields}, count)
+
+
+def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Column:
+    """Return the rows of `evaluations`, given each run's info, score and sample count."""
+    infos = [info for info, _, _ in runs]
+    cases = [case for info in infos for case in info.cases]
+    case_fields = {
+        "name": build.texts([case.name for case in cases]),
+        "version": _versions([case.version for case in cases]),
+    }
+    case_offsets = arrays.offsets_of([len(info.cases) for info in infos])
+    fields = {
+        "evaluation_id": build.texts([info.id for info in infos]),
+        "model": build.texts([info.model for info in infos]),
+        "tests": build.texts([info.tests for info in infos]),
+        "task": build.texts([info.task for info in infos]),
+        "configuration": build.texts([json.dumps(info.configuration) for info in infos]),
+        "score": build.numbers(np.array([score for _, score, _ in runs], np.float64)),
+        "created_at": build.texts(
+            [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
+        ),
+        "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
+        "evaluator_name": build.texts([info.name for info in infos]),
+        "failed_count": build.numbers(np.array([info.failed for info in infos], np.int64)),
+        "model_version": build.texts([info.model_version for info in infos]),
+        "tests_version": _versions([info.tests_version for info in infos]),
+        "case_versions": build.lists(build.records(case_fields, len(cases)), case_offsets),
+    }
+    return build.records(fields, len(runs))
+
+
+def _versions(versions: Sequence[int | None]) -> Column:
+    return build.numbers(np.array(versions, np.float64))  # The view casts them back to integers.
+
+
+def _case_names(scored: Scored) -> Column:
+    """For each sample, the names of the test cases that contain it."""
     rows = np.concatenate(list(scored.members.values()))
     cases = np.repeat(np.arange(len(scored.members)), list(map(len, scored.members.values())))
     names = build.coded_texts(cases[np.argsort(rows, kind="stable")], list(scored.members))
     return build.lists(names, arrays.offsets_of(np.bincount(rows, minlength=len(scored.results))))
 
 
-def result_fields(run: Run) -> dict[str, Column]:
-    """The columns of the `samples` view that do not come from the test case."""
-    results = run.scored.results
-    return {
-        "evaluation_id": repeated(run.info.id, len(results)),
+def result_table(evaluation_id: str, scored: Scored, **extra: Column) -> Column:
+    """Return the columns of `samples` that do not come from the test case, followed by `extra`."""
+    results = scored.results
+    fields = {
         "sample_id": build.texts(results.batch.sample_ids),
-        "test_cases": case_names(run.scored),
+        "test_cases": _case_names(scored),
         "inference": results.batch.inferences,
         "score": results.scores,
         "metrics": results.metrics,
     }
+    return _table(evaluation_id, fields | extra, len(results))
 
 
-def sample_table(run: Run) -> Column:
-    """A row for each sample, whole."""
-    batch = run.scored.results.batch
-    fields = result_fields(run) | {"sample": batch.samples, "ground_truth": batch.ground_truths}
-    return build.records(fields, len(batch))
+def sample_table(evaluation_id: str, scored: Scored, rows: Ints | None = None) -> Column:
+    """Return the rows of `samples`, by default for all samples."""
+    batch = scored.results.batch
+    table = result_table(
+        evaluation_id, scored, sample=batch.samples, ground_truth=batch.ground_truths
+    )
+    return table if rows is None else table.take(rows)
 
 
-def match_table(run: Run, rows: Ints | None = None) -> Column:
-    """A row for each match of some samples."""
-    results = run.scored.results
-    count = len(results.matches)
-    fields = {
-        "evaluation_id": repeated(run.info.id, count),
-        "sample_id": build.coded_texts(
-            arrays.owners_of(results.match_offsets), results.batch.sample_ids
-        ),
-    }
-    table = build.records(fields | results.matches.fields(), count)
+def match_table(evaluation_id: str, scored: Scored, rows: Ints | None = None) -> Column:
+    """Return the rows of `matches`, by default for all samples."""
+    results = scored.results
+    ids = build.coded_texts(arrays.owners_of(results.match_offsets), results.batch.sample_ids)
+    table = _table(evaluation_id, {"sample_id": ids} | results.matches.fields(), len(ids))
     return table if rows is None else table.take(results.match_rows(rows))
 
 
-def parts_of(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
-    """Each test case's results, after those of the whole suite, which have no test case."""
-    cases: list[tuple[str | None, Evaluation]] = list(evaluation.cases.items())
-    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]
-
-
-@contextlib.contextmanager
-def _within(case: str | None) -> Iterator[None]:
-    try:
-        yield
-    except UserCodeError as error:
-        if case is None:
-            raise
-        raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
-
-
-def metric_table(evaluation: Evaluation) -> Column:
-    """A row for each number, or for each piece of text that a workflow reports."""
-    entries: list[tuple[str | None, str | None, str, Any]] = []
-    for case, part in parts_of(evaluation):
-        with _within(case):
-            for label, numbers in [(None, part.metrics), *part.labels.items()]:
-                entries += [(case, label, name, value) for name, value in numbers.items()]
+def metric_table(evaluation_id: str, summaries: Mapping[str | None, Summary]) -> Column:
+    """Return the rows of `metrics`. A workflow's metric may be text."""
+    entries = [
+        (case, label, name, value)
+        for case, summary in summaries.items()
+        for label, metrics in [(None, summary.metrics), *summary.labels.items()]
+        for name, value in metrics.items()
+    ]
     values = [value for *_, value in entries]
-    numeric = [None if isinstance(one, str) else one for one in values]
+    numbers = [None if isinstance(value, str) else value for value in values]
     fields = {
-        "evaluation_id": repeated(evaluation.id, len(entries)),
         "test_case": build.texts([entry[0] for entry in entries]),
         "label": build.texts([entry[1] for entry in entries]),
         "name": build.texts([entry[2] for entry in entries]),
-        "value": build.numbers(np.array(numeric, np.float64)),
-        "text": build.texts([one if isinstance(one, str) else None for one in values]),
-        "is_integer": build.numbers(np.array([isinstance(one, int) for one in values], np.bool_)),
+        "value": build.numbers(np.array(numbers, np.float64)),
+        "text": build.texts([value if isinstance(value, str) else None for value in values]),
+        "is_integer": build.numbers(np.array([isinstance(value, int) for value in values], bool)),
     }
-    return build.records(fields, len(entries))
+    return _table(evaluation_id, fields, len(entries))
 
 
 def summaries_from(table: Column, is_suite: bool) -> dict[str | None, Summary]:
-    """Undo `metric_table`."""
-    found: dict[str | None, dict[str | None, dict[str, Any]]] = {}
+    """Inverse of `metric_table`."""
+    by_case: dict[str | None, dict[str | None, dict[str, Any]]] = {}
     for row in table.array.to_pylist():
         value = int(row["value"]) if row["is_integer"] else row["value"]
-        by_label = found.setdefault(row["test_case"] if is_suite else None, {})
+        by_label = by_case.setdefault(row["test_case"] if is_suite else None, {})
         by_label.setdefault(row["label"], {})[row["name"]] = row["text"] if value is None else value
     return {
         case: Summary(FrozenDict(by_label.pop(None, {})), freeze(by_label))
-        for case, by_label in found.items()
+        for case, by_label in by_case.items()
     }
 
 
-def plot_table(evaluation: Evaluation) -> Column:
-    """A row for each plot."""
+def plot_table(evaluation_id: str, plots: Mapping[str | None, Sequence[Plot]]) -> Column:
+    """Return the rows of `plots`, given the plots by test case."""
     from truthset._core.results.plot_rows import to_rows
 
-    entries: list[tuple[str | None, Plot]] = []
-    for case, part in parts_of(evaluation):
-        with _within(case):
-            entries += [(case, plot) for plot in part.plots]
-    fields = {
-        "evaluation_id": repeated(evaluation.id, len(entries)),
-        "test_case": build.texts([case for case, _ in entries]),
-    }
-    return build.records(fields | to_rows([plot for _, plot in entries]), len(entries))
+    cases = build.texts([case for case in plots for _ in plots[case]])
+    fields = to_rows([plot for case in plots for plot in plots[case]])
+    return _table(evaluation_id, {"test_case": cases} | fields, len(cases))
 
 
 def plots_from(table: Column, is_suite: bool) -> dict[str | None, list[Plot]]:
-    """Undo `plot_table`."""
+    """Inverse of `plot_table`."""
     fields = table.fields()
-    found: dict[str | None, list[Plot]] = {}
+    plots: dict[str | None, list[Plot]] = {}
     for case, text in zip(fields["test_case"], fields["plot"], strict=True):
-        found.setdefault(case if is_suite else None, []).append(Plot.from_json(text))
-    return found
+        plots.setdefault(case if is_suite else None, []).append(Plot.from_json(text))
+    return plots
 
 
-def failure_table(evaluation: Evaluation) -> Column:
-    """A row for each sample that failed."""
-    failures = evaluation.failures
+def failure_table(evaluation_id: str, failures: Sequence[Failure]) -> Column:
+    """Return the rows of `failures`."""
     fields = {
-        field.name: Column.of([getattr(one, field.name) for one in failures])
+        field.name: Column.of([getattr(failure, field.name) for failure in failures])
         for field in dataclasses.fields(Failure)
     }
-    ids = {"evaluation_id": repeated(evaluation.id, len(failures))}
-    return build.records(ids | fields, len(failures))
+    return _table(evaluation_id, fields, len(failures))
 
 
 def failures_from(table: Column) -> list[Failure]:
-    """Undo `failure_table`."""
+    """Inverse of `failure_table`."""
     columns = (table.fields()[field.name] for field in dataclasses.fields(Failure))
     return list(map(Failure, *columns))
+
+
+def parts_of(evaluation: Any) -> list[tuple[str | None, Any]]:
+    """Import `evaluation.parts_of` instead."""
+    cases = list(evaluation.cases.items())
+    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]

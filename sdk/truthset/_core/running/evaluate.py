@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 import numpy as np
 
-from truthset._core.results.evaluation import Evaluation, checked
+from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration, version_of
+from truthset._core.running.assembly import assemble
 from truthset._core.running.calls import Calls
 from truthset._core.running.evaluator_pass import EvaluatorPass, scores_each_sample
 from truthset._core.running.executors import Executor, cluster_for
@@ -120,7 +121,7 @@ def evaluate(
     calls = _checked_calls(concurrency, retries, on_failure, executor, workers)
     destination = store if store is None or isinstance(store, Store) else Store(store)
     plan = Plan(tests)
-    notes = list(plan.roster.warnings)
+    notes = list(plan.index.warnings)
     version, reused, saved = None, 0, None
     with contextlib.ExitStack() as stack:
         cluster = cluster_for(stack, executor, workers, gpus_per_worker)
@@ -164,9 +165,17 @@ def evaluate(
                 for stage, found in (("model", faults), ("evaluator", own_faults))
                 for row, fault in found.items()
             }
-            facts: dict[str, Any] = {"model_version": version, "reused": reused, "name": name}
-            run = plan.run(model.name, work.evaluator, scored, notes, failed=failed, **facts)
-            evaluations[name] = checked(run)
+            evaluations[name] = assemble(
+                plan,
+                work.evaluator,
+                scored,
+                model=model.name,
+                model_version=version,
+                reused=reused,
+                name=name,
+                warnings=notes,
+                failed=failed,
+            )
         if destination is not None:
             with Activity("storing", shown=progress):
                 for evaluation in evaluations.values():
@@ -240,9 +249,9 @@ def _previewer(plan: Plan, passes: Iterable[EvaluatorPass]) -> Callable[[int, An
 
     def preview(place: int, inference: Any) -> None:
         for work in tuple(wanting):
-            row = int(np.argmax(plan.roster.inputs == place))
+            row = int(np.argmax(plan.index.inputs == place))
             objects = plan.samples[row], plan.ground_truths[row], inference
-            work.preview(row, plan.roster.sample_ids[row], objects)
+            work.preview(row, plan.index.sample_ids[row], objects)
             if not work.wants_preview:
                 wanting.remove(work)
 

@@ -15,7 +15,7 @@ from truthset._core.running.backlog import (
 )
 from truthset._core.running.calls import Calls
 from truthset._core.running.faults import Fault
-from truthset._core.running.inference import InferenceRunner, Question
+from truthset._core.running.model_runner import InferenceRunner, Question
 from truthset._core.running.plan import Inputs
 from truthset._core.running.sample_files import InputStates
 from truthset._core.store.inferences import SavedInferences

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from truthset._core.results.evaluation import Evaluation, checked, run_of
-from truthset._core.results.evaluators import evaluator_for, overrides_of
-from truthset._core.results.run import PLAIN, Aggregation
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluators import aggregation_of, evaluator_for, overrides_of
+from truthset._core.results.run_data import PLAIN, Aggregation
 from truthset._core.running import parts
+from truthset._core.running.assembly import assemble
 from truthset._core.running.plan import Plan
 from truthset._core.running.predictions import is_about_spares
 from truthset._core.running.scoring import score, weighs_whole_batch
@@ -85,7 +86,7 @@ def merge(
     plan, sources = _plan_of(reunion, tests)
     scored = [run_of(shard)[0].scored.results for shard in shards]
     batch = plan.batch(concatenate([one.batch.inferences for one in scored]).take(sources))
-    notes = [*plan.roster.warnings, *reunion.warnings]
+    notes = [*plan.index.warnings, *reunion.warnings]
     # A stored subclass is opened as its built-in base, which sums up alike but may score otherwise.
     is_own = _identity(info.evaluator) == _identity(class_name(type(evaluator)))
     if (
@@ -104,35 +105,30 @@ def merge(
             notes += shard.warnings
         results = parts.joined(batch, list(map(parts.packed, scored)), sources)
 
-    run = plan.run(
-        info.model,
+    aggregation = aggregation_of(evaluator, results)
+    if not is_own:
+        aggregation = _stored_aggregation(shards, aggregation)
+        if (lost := info.aggregation.overrides) and not overrides_of(evaluator):
+            notes.append(
+                f"the merged evaluation lacks what {short_name(info.evaluator)} computes in its "
+                f"own {' and '.join(lost)}: to have that, pass the evaluator (--evaluator)"
+            )
+    merged = assemble(
+        plan,
         evaluator,
         results,
-        [note for note in notes if not is_about_spares(note)],
+        model=info.model,
         model_version=info.model_version,
         reused=sum({shard.id: shard.reused for shard in shards}.values()),
-    )
-    run.info = replace(
-        run.info,
+        warnings=[note for note in notes if not is_about_spares(note)],
         task=info.task,
         evaluator=info.evaluator,
-        configuration=info.configuration,
-        name=info.name,
         evaluator_version=info.evaluator_version,
+        name=info.name,
+        configuration=info.configuration,
+        aggregation=aggregation,
+        score_metric=evaluator.score_metric if is_own else info.score_metric,
     )
-    if not is_own and (lost := info.aggregation.overrides) and not overrides_of(evaluator):
-        note = (
-            f"the merged evaluation lacks what {short_name(info.evaluator)} computes in its own "
-            f"{' and '.join(lost)}: to have that, pass the evaluator (--evaluator)"
-        )
-        run.info = replace(run.info, warnings=(*run.info.warnings, note))
-    if not is_own:
-        run.info = replace(
-            run.info,
-            aggregation=_stored_aggregation(shards, run.info.aggregation),
-            score_metric=info.score_metric,
-        )
-    merged = checked(run)
     if destination is not None:
         destination.add(merged)
     for warning in merged.warnings:
@@ -237,15 +233,15 @@ def _plan_of(reunion: Reunion, tests: TestCase[Any, Any] | TestSuite | None) -> 
     held = Plan(reunion.tests)
     sources = np.empty(len(held.samples), np.int64)
     for case, own in reversed(list(zip(held.cases, reunion.sources, strict=True))):
-        sources[held.roster.places[case.name]] = own
+        sources[held.index.places[case.name]] = own
     if tests is None:
         return held, sources
 
-    plan, ids = Plan(tests), held.roster.sample_ids
-    wanted = plan.roster.sample_ids
+    plan, ids = Plan(tests), held.index.sample_ids
+    wanted = plan.index.sample_ids
     rows = _rows_of(wanted, ids)
     if (rows < 0).any():  # An `id` that repeats in the whole may tell a shard's samples apart.
-        keys = [[one.inputs.keys[at] for at in one.roster.inputs.tolist()] for one in (plan, held)]
+        keys = [[one.inputs.keys[at] for at in one.index.inputs.tolist()] for one in (plan, held)]
         rows = np.where(rows < 0, _rows_of(*keys), rows)
     for odd, names, fault in (
         (np.flatnonzero(rows < 0), wanted, "lack {} of"),

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.evaluators import aggregation_of, recorded_configuration, version_of
-from truthset._core.results.run import CaseInfo, Failure, Run, RunInfo, Scored, new_id
-from truthset._core.running.sample_index import gather, roster_of
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import CaseInfo, Failure, RunInfo, Scored, new_id
+from truthset._core.results.sample_index import gather, index_samples
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import Provenance, TestCase, TestSuite, cases_of, content_of
 from truthset_schemas.classes import class_name
@@ -32,7 +33,7 @@ class Inputs:
 
 
 class Plan:
-    """The rows to score for a case or a suite. `variants` is as in `roster_of`."""
+    """The rows to score for a case or a suite. `variants` is as in `index_samples`."""
 
     def __init__(
         self,
@@ -41,31 +42,31 @@ class Plan:
     ) -> None:
         self.tests = tests
         self.cases = cases_of(tests)
-        self.roster = roster_of(self.cases, variants)
-        if not self.roster.sample_ids:
+        self.index = self.roster = index_samples(self.cases, variants)
+        if not self.index.sample_ids:
             raise InputError(f"{tests.name!r} has no samples to evaluate")
         self._contents = list(map(content_of, self.cases))
         self.samples, self.ground_truths = gather(
-            self._contents, self.roster.cases, self.roster.case_rows
+            self._contents, self.index.cases, self.index.case_rows
         )
 
     @cached_property
     def inputs(self) -> Inputs:
-        """One for each of `roster.input_ids`."""
-        roster = self.roster
-        firsts = np.unique(roster.inputs, return_index=True)[1]
-        places = zip(roster.cases[firsts].tolist(), roster.case_rows[firsts].tolist(), strict=True)
+        """One for each of `index.input_ids`."""
+        index = self.index
+        firsts = np.unique(index.inputs, return_index=True)[1]
+        places = zip(index.cases[firsts].tolist(), index.case_rows[firsts].tolist(), strict=True)
         keys = [self._contents[case].sample_keys[row] for case, row in places]
-        return Inputs(roster.input_ids, self.samples.values_at(firsts), keys)
+        return Inputs(index.input_ids, self.samples.values_at(firsts), keys)
 
     def spread(self, inferences: Sequence[Any]) -> Column:
         """An inference for each row, given one for each input."""
-        return Column.of([inferences[number] for number in self.roster.inputs.tolist()])
+        return Column.of([inferences[number] for number in self.index.inputs.tolist()])
 
     def batch(self, inferences: Column, origin: Provenance | None = None) -> Batch:
         """The rows, with their inferences."""
         columns = self.samples, self.ground_truths, inferences
-        return batch_of(self.cases, self.roster.sample_ids, columns, origin)
+        return batch_of(self.cases, self.index.sample_ids, columns, origin)
 
     def run(
         self,
@@ -123,16 +124,16 @@ class Plan:
         return Run(info, evaluator, scored)
 
     def _scored(self, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:
-        roster = self.roster
+        index = self.index
         if not failed:
-            return Scored(results, self.tests, roster.cases, roster.case_rows, roster.members)
+            return Scored(results, self.tests, index.cases, index.case_rows, index.members)
         is_kept = np.ones(len(self.samples), np.bool_)
         is_kept[list(failed)] = False
-        places, members = np.cumsum(is_kept) - 1, roster.members
+        places, members = np.cumsum(is_kept) - 1, index.members
         lost = {name: set(rows[~is_kept[rows]].tolist()) for name, rows in members.items()}
         failures = [
             Failure(
-                roster.sample_ids[row],
+                index.sample_ids[row],
                 self.samples[row],
                 FrozenList(name for name, rows in lost.items() if row in rows),
                 *failed[row],
@@ -140,5 +141,5 @@ class Plan:
             for row in sorted(failed)
         ]
         members = {name: places[rows[is_kept[rows]]] for name, rows in members.items()}
-        origins = roster.cases[is_kept], roster.case_rows[is_kept]
+        origins = index.cases[is_kept], index.case_rows[is_kept]
         return Scored(results, self.tests, *origins, members, failures)

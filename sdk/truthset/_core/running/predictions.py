@@ -16,10 +16,10 @@ from truthset_schemas.sample import Composite
 
 
 def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Column:
-    """Put predictions in the roster's order, refusing a set that leaves any sample out."""
-    roster, samples, tests = plan.roster, plan.samples, plan.tests.name
-    content, wanted = predicted_content(predictions), roster.input_ids
-    rows = roster.inputs
+    """Put predictions in the index's order, refusing a set that leaves any sample out."""
+    index, samples, tests = plan.index, plan.samples, plan.tests.name
+    content, wanted = predicted_content(predictions), index.input_ids
+    rows = index.inputs
     if content.keys is None and len(predictions) != len(wanted):
         raise InputError(
             f"Predictions {predictions.name!r} has {counted(len(predictions), 'inference')}, but "

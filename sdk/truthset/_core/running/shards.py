@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.running.sample_index import roster_of
+from truthset._core.results.sample_index import index_samples
 from truthset_evaluators.class_names import in_natural_order
 from truthset_native import Ints
 from truthset_schemas.cases import (
@@ -173,7 +173,7 @@ def _is_suite(shard: Evaluation) -> bool:
 
 def _pieces(shard: Evaluation, start: int) -> Iterator[_Piece]:
     run, picked = run_of(shard)
-    places = roster_of(run.scored.cases).places
+    places = index_samples(run.scored.cases).places
     for case in run.scored.cases:
         if case.name not in shard.cases:
             continue

@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from truthset._core.sql.engine import literal, quoted
+from truthset._core.sql.quoting import quote_name, quote_text
 from truthset_schemas.columns.layout import TYPE, Layout
 
 _SCALARS = {
@@ -47,7 +47,9 @@ class SqlType:
 
     def __str__(self) -> str:
         if self.name == "STRUCT":
-            return f"STRUCT({', '.join(f'{quoted(one.name)} {one.type}' for one in self.fields)})"
+            return (
+                f"STRUCT({', '.join(f'{quote_name(one.name)} {one.type}' for one in self.fields)})"
+            )
         if self.name == "LIST":
             return f"{self.parts[0]}[]"
         if self.name == "MAP":
@@ -170,7 +172,7 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
         return f"struct_extract({column}, 'instant')"
     if layout.is_struct:
         children = {
-            name.lower(): (f"struct_extract({column}, {literal(name)})", part)
+            name.lower(): (f"struct_extract({column}, {quote_text(name)})", part)
             for name, part in _children(layout).items()
         }
         if own.name != "STRUCT":
@@ -178,7 +180,7 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
             return f"coalesce({', '.join(members)})"
         absent = "NULL", Layout("none")
         entries = (
-            f"{literal(one.name)}: "
+            f"{quote_text(one.name)}: "
             + projected(*children.get(one.stored, absent), one.type, depth + 1)
             for one in target.fields
         )

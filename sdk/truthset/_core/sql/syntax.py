@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from truthset._core.sql.engine import literal
+from truthset._core.sql.quoting import quote_text
 
 Node = dict[str, Any]
 
@@ -31,7 +31,7 @@ def _parser() -> duckdb.DuckDBPyConnection:
 def _call(function: str, text: str) -> str:
     with _parser().cursor() as cursor:
         # A parameter would make DuckDB import pandas.
-        return str(cursor.execute(f"SELECT {function}({literal(text)})").fetchall()[0][0])
+        return str(cursor.execute(f"SELECT {function}({quote_text(text)})").fetchall()[0][0])
 
 
 def nodes_in(tree: Any) -> Iterator[Node]:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from truthset._core.results.run import RunInfo
-from truthset._core.sql.engine import literal, quoted, register
+from truthset._core.sql.engine import register
 from truthset._core.sql.projection import NULL, SqlType, merged, projected, type_of
-from truthset_schemas.columns import arrays, build
+from truthset._core.sql.quoting import quote_name, quote_text
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
@@ -159,17 +156,17 @@ def create(
         for name, fixed in VIEWS[view].items():
             layout = source.layout.part(name) or _ABSENT
             if fixed is None:
-                value = projected(quoted(name), layout, types.get(name, NULL))
+                value = projected(quote_name(name), layout, types.get(name, NULL))
             else:
-                value = f"CAST({'NULL' if layout == _ABSENT else quoted(name)} AS {fixed})"
-            columns.append(f"{value} AS {quoted(name)}")
+                value = f"CAST({'NULL' if layout == _ABSENT else quote_name(name)} AS {fixed})"
+            columns.append(f"{value} AS {quote_name(name)}")
         selects.append(f"SELECT {', '.join(columns)} FROM {source.relation}")
     connection.execute(f"CREATE VIEW {view} AS {_union(selects)}")
 
 
 def declare(connection: duckdb.DuckDBPyConnection, view: str, types: Mapping[str, SqlType]) -> None:
     """Define a view that can be listed and described. Reading it is an error, and not no rows."""
-    message = literal(f"the view {view} has rows only in a query that spells out its name")
+    message = quote_text(f"the view {view} has rows only in a query that spells out its name")
     refusal = Source(f"range(1) WHERE error({message})", Layout("record"))
     create(connection, view, [refusal], types)
 
@@ -180,37 +177,3 @@ def _union(selects: list[str]) -> str:
         return selects[0]
     half = len(selects) // 2
     return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
-
-
-def evaluation_table(runs: Sequence[tuple[RunInfo, float | None, int]]) -> Column:
-    """The rows of `evaluations`, from each run's facts, its score and its number of samples."""
-    infos = [info for info, _, _ in runs]
-    cases = [case for info in infos for case in info.cases]
-    pinned = {
-        "name": build.texts([case.name for case in cases]),
-        "version": _versions([case.version for case in cases]),
-    }
-    fields = {
-        "evaluation_id": build.texts([info.id for info in infos]),
-        "model": build.texts([info.model for info in infos]),
-        "tests": build.texts([info.tests for info in infos]),
-        "task": build.texts([info.task for info in infos]),
-        "configuration": build.texts([json.dumps(info.configuration) for info in infos]),
-        "score": build.numbers(np.array([score for _, score, _ in runs], np.float64)),
-        "created_at": build.texts(
-            [info.created_at.replace(tzinfo=None).isoformat() for info in infos]
-        ),
-        "sample_count": build.numbers(np.array([count for _, _, count in runs], np.int64)),
-        "evaluator_name": build.texts([info.name for info in infos]),
-        "failed_count": build.numbers(np.array([info.failed for info in infos], np.int64)),
-        "model_version": build.texts([info.model_version for info in infos]),
-        "tests_version": _versions([info.tests_version for info in infos]),
-        "case_versions": build.lists(
-            build.records(pinned, len(cases)), arrays.offsets_of([len(one.cases) for one in infos])
-        ),
-    }
-    return build.records(fields, len(runs))
-
-
-def _versions(versions: Sequence[int | None]) -> Column:
-    return build.numbers(np.array(versions, np.float64))  # The view casts them back.

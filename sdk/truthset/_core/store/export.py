@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from truthset._core.sql.engine import literal, translated_errors
+from truthset._core.sql.engine import translated_errors
+from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.scope import Scope
 from truthset._core.sql.views import VIEWS
+from truthset._core.store.evaluations import StoredRun
 from truthset._core.store.querying import Reading
-from truthset._core.store.records import StoredRun
 from truthset_schemas.errors import InputError, StoreError
 
 _OLDEST_READER = "v1.2.0"
@@ -28,7 +29,7 @@ def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
             reading = Reading(runs, Scope.of_views(VIEWS), quiet=True)
             with translated_errors(), reading.open() as connection:
                 options = f"STORAGE_VERSION '{_OLDEST_READER}'"
-                connection.execute(f"ATTACH {literal(str(partial))} AS export ({options})")
+                connection.execute(f"ATTACH {quote_text(str(partial))} AS export ({options})")
                 for view in VIEWS:
                     connection.execute(f"CREATE TABLE export.{view} AS FROM memory.{view}")
                 connection.execute("DETACH export")

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import duckdb
 
+from truthset._core.results.tables import evaluation_table
 from truthset._core.sql import views
-from truthset._core.sql.engine import connect, literal, translated_errors
+from truthset._core.sql.engine import connect, translated_errors
 from truthset._core.sql.projection import SqlType
+from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.scope import FACTS, Scope
 from truthset._core.sql.views import DERIVED, VIEWS
-from truthset._core.store.records import StoredRun
+from truthset._core.store.evaluations import StoredRun
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import StoreError, TruthsetWarning, listed
@@ -72,7 +74,7 @@ class Reading:
                 sources = [views.registered(connection, view, *tables)] if tables else []
             elif view == "evaluations":
                 rows = [(run.info, run.score, run.info.sample_count) for run in runs]
-                sources = [views.registered(connection, view, views.evaluation_table(rows))]
+                sources = [views.registered(connection, view, evaluation_table(rows))]
             else:
                 sources = _sample_sources(runs) if view == "samples" else _sources(runs, view)
             views.create(connection, view, sources, (types or {}).get(view))
@@ -200,5 +202,5 @@ def _sample_sources(runs: Sequence[StoredRun]) -> list[views.Source]:
 
 def _scan(paths: Iterable[Path]) -> str:
     """DuckDB reads `*`, `?` and `[` in a path as a pattern, and `key=value` as a column."""
-    files = ", ".join(literal(glob.escape(str(path))) for path in dict.fromkeys(paths))
+    files = ", ".join(quote_text(glob.escape(str(path))) for path in dict.fromkeys(paths))
     return f"read_parquet([{files}], hive_partitioning = false)"

@@ -12,8 +12,8 @@ from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.store.cases import rows_entry
 from truthset._core.store.catalog import Catalog, Version
 from truthset._core.store.entry import Entry
+from truthset._core.store.evaluations import StoredRun, write_evaluation
 from truthset._core.store.folder import EVALUATIONS, check_format, names_in, withdraw
-from truthset._core.store.records import StoredRun, write_evaluation
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
     InputError,

@@ -14,7 +14,7 @@ import ray
 
 from truthset._core.running.backlog import Backlog, Outcome
 from truthset._core.running.faults import Fault, WorkerTraceback
-from truthset._core.running.inference import InferenceRunner, Question, Questions
+from truthset._core.running.model_runner import InferenceRunner, Question, Questions
 from truthset._core.running.on_ray.connecting import ClusterError, connection
 from truthset._core.running.on_ray.pool import Item, Pool, Surroundings
 from truthset._core.running.on_ray.serialization import Courier

@@ -60,7 +60,7 @@ def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tup
     return samples.take(rows), ground_truths.take(rows)
 
 
-def roster_of(
+def index_samples(
     cases: Sequence[TestCase[Any, Any]], variants: Sequence[Sequence[Hashable]] | None = None
 ) -> SampleIndex:
     """Merge cases. An id that two use for different things gets the case's name in front.

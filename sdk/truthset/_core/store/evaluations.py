@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results import tables
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, run_of, view_table
 from truthset._core.results.evaluators import evaluator_for
 from truthset._core.results.recomputing import with_evaluator
-from truthset._core.results.run import Reported, Run, RunInfo, Scored, Summary
-from truthset._core.running.sample_index import gather
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
+from truthset._core.results.sample_index import gather
 from truthset._core.store.cases import describe_case, missing_rows, read_case
 from truthset._core.store.catalog import Catalog
 from truthset._core.store.entry import MANIFEST, Entry
@@ -35,20 +35,20 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     run, _ = run_of(evaluation)
     scored = run.scored
     contents = [content_of(case) for case in scored.cases]
-    samples = tables.result_fields(run) | {
+    links = {
         "case_id": build.coded_texts(*_distinct([content.hash for content in contents], scored)),
         "case_row": build.numbers(np.ascontiguousarray(scored.case_rows)),
         "match_count": build.numbers(np.diff(scored.results.match_offsets)),
     }
     stored = {
-        "samples": build.records(samples, len(evaluation)),
-        "matches": tables.match_table(run),
-        "metrics": tables.metric_table(evaluation),
+        "samples": tables.result_table(evaluation.id, scored, **links),
+        "matches": view_table(evaluation, "matches"),
+        "metrics": view_table(evaluation, "metrics"),
     }
-    if run.info.keeps_plots and len(plots := tables.plot_table(evaluation)):
+    if run.info.keeps_plots and len(plots := view_table(evaluation, "plots")):
         stored["plots"] = plots
     if run.info.failed:
-        stored["failures"] = tables.failure_table(evaluation)
+        stored["failures"] = view_table(evaluation, "failures")
     facts = {
         "score": evaluation.score,
         "description": scored.tests.description,
@@ -56,13 +56,8 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     }
 
     def manifest() -> dict[str, Any]:
-        whole, *cases = Catalog(root).versions_used(scored.tests)
-        pinned = zip(run.info.cases, cases, strict=True)
-        run.info = replace(
-            run.info,
-            tests_version=whole,
-            cases=tuple(replace(case, version=version) for case, version in pinned),
-        )
+        tests_version, *case_versions = Catalog(root).versions_used(scored.tests)
+        run.set_versions(tests_version, case_versions)
         return {"run": run.info.to_json(), **facts}
 
     entry = NewEntry(root / EVALUATIONS / run.info.id, manifest, stored)

@@ -1,0 +1,122 @@
+"""Builds the `Evaluation` of newly scored samples. Every new run is made here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+import numpy as np
+
+from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.evaluators import aggregation_of, recorded_configuration, version_of
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import CaseInfo, Failure, Reported, RunInfo, Scored, new_id
+from truthset._core.running.plan import Plan
+from truthset_evaluators.evaluator import Evaluator
+from truthset_schemas.cases import TestSuite
+from truthset_schemas.classes import class_name
+from truthset_schemas.errors import counted
+from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.results import BatchResult, origins_of
+
+
+def assemble(
+    plan: Plan,
+    evaluator: Evaluator,
+    results: BatchResult,
+    /,
+    *,
+    model: str,
+    warnings: Sequence[str] = (),
+    failed: Mapping[int, tuple[str, str]] = FrozenDict(),
+    reported: Reported | None = None,
+    **overrides: Any,
+) -> Evaluation:
+    """Return the evaluation of a plan's results.
+
+    Parameters
+    ----------
+    warnings
+        Those of the file readers and of the evaluator are added to these.
+    failed
+        The stage and the error message of each row of the plan that `results` leaves out.
+    reported
+        Metrics and plots that are already known. Without them the metrics are computed here, so
+        that a faulty evaluator raises at once.
+    overrides
+        Fields of `RunInfo`, such as `model_version`, in place of the defaults.
+    """
+    scored = _scored(plan, results, failed)
+    cases = (CaseInfo(one.name, one.version, len(scored.members[one.name])) for one in plan.cases)
+    if "aggregation" not in overrides:
+        overrides["aggregation"] = aggregation_of(evaluator, results)
+    defaults: dict[str, Any] = {
+        "id": new_id(),
+        "model_version": None,
+        "reused": 0,
+        "workflow": None,
+        "task": evaluator.task,
+        "evaluator": class_name(type(evaluator)),
+        "evaluator_version": version_of(evaluator),
+        "score_metric": evaluator.score_metric,
+        "configuration": recorded_configuration(evaluator),
+    }
+    info = RunInfo(
+        model=model,
+        tests=plan.tests.name,
+        tests_version=plan.tests.version,
+        is_suite=isinstance(plan.tests, TestSuite),
+        cases=tuple(cases),
+        sample_count=len(results),
+        failed=len(failed),
+        created_at=datetime.now(timezone.utc),
+        warnings=tuple(dict.fromkeys([*warnings, *_warnings_of(scored)])),
+        **defaults | overrides,
+    )
+    run = Run(info, evaluator, scored, reported)
+    evaluation = Evaluation(run)
+    if reported is None:
+        evaluation.score  # noqa: B018
+        if info.aggregation.overrides and info.aggregation.measures:
+            run.aggregator.check(evaluation._results, evaluation.metrics, evaluation.labels)
+    return evaluation
+
+
+def _warnings_of(scored: Scored) -> list[str]:
+    warnings, failed = [], len(scored.failures)
+    if failed:
+        warnings.append(
+            f"{failed:,} of {counted(len(scored.results) + failed, 'sample')} failed, and "
+            f"{'is' if failed == 1 else 'are'} in no metric: see `failures`. First, "
+            f"{scored.failures[0].error}"
+        )
+    for origin in origins_of(scored.results.batch):
+        warnings += origin.warnings
+        warnings += [
+            f"{reason}. No {part} of that file is kept"
+            for part, reason in origin.unreadable.items()
+        ]
+    return [*warnings, *scored.results.warnings]
+
+
+def _scored(plan: Plan, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:
+    index, members = plan.index, plan.index.members
+    if not failed:
+        return Scored(results, plan.tests, index.cases, index.case_rows, members)
+    is_kept = np.ones(len(plan.samples), np.bool_)
+    is_kept[list(failed)] = False
+    failed_by_case = {name: set(rows[~is_kept[rows]].tolist()) for name, rows in members.items()}
+    failures = [
+        Failure(
+            index.sample_ids[row],
+            plan.samples[row],
+            FrozenList(name for name, rows in failed_by_case.items() if row in rows),
+            *failed[row],
+        )
+        for row in sorted(failed)
+    ]
+    new_rows = np.cumsum(is_kept) - 1
+    members = {name: new_rows[rows[is_kept[rows]]] for name, rows in members.items()}
+    origins = index.cases[is_kept], index.case_rows[is_kept]
+    return Scored(results, plan.tests, *origins, members, failures)
