@@ -26,6 +26,8 @@ class Setting:
         The same in words, which follow "it takes" in the error.
     many
         Accept one such value or several, and give a tuple.
+    bools
+        Take `True` and `False` as 1 and 0.
     then
         Converts the valid value. It may refuse it with a `ValueError`.
     constraints
@@ -38,10 +40,12 @@ class Setting:
         takes: str,
         *,
         many: bool = False,
+        bools: bool = False,
         then: Callable[[Any], Any] = lambda value: value,
         **constraints: Any,
     ) -> None:
         self._kind, self._takes, self._many, self._then = kind, takes, many, then
+        self._convert = _bool_as_int if bools else _from_array
         self._constraints: dict[str, Any] = {"strict": True} | constraints
 
     @functools.cached_property
@@ -51,7 +55,7 @@ class Setting:
         constraints = {
             name: value for name, value in self._constraints.items() if value is not None
         }
-        kind: Any = Annotated[self._kind, Field(**constraints), BeforeValidator(_from_array)]
+        kind: Any = Annotated[self._kind, Field(**constraints), BeforeValidator(self._convert)]
         return TypeAdapter(tuple[kind, ...] if self._many else kind).validate_python
 
     def validate(self, parameter: str, value: Any, owner: str | None = None) -> Any:
@@ -70,6 +74,11 @@ class Setting:
 def _from_array(value: Any) -> Any:
     """NumPy's and torch's numbers and arrays, as Python's."""
     return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+
+
+def _bool_as_int(value: Any) -> Any:
+    value = _from_array(value)
+    return int(value) if isinstance(value, bool) else value
 
 
 def one_of(*choices: Any) -> Setting:

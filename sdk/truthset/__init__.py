@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from truthset._core.running.merge import merge
     from truthset._core.running.stratify import stratify
     from truthset._core.store.store import Store
+    from truthset._core.tasks import Task
     from truthset_evaluators.evaluator import Evaluator
     from truthset_schemas.cases import TestCase, TestSuite
     from truthset_schemas.models import Model, Predictions
@@ -75,6 +76,7 @@ __all__ = [
     "SampleEvaluation",
     "SampleResult",
     "Store",
+    "Task",
     "TestCase",
     "TestSample",
     "TestSuite",
@@ -98,6 +100,7 @@ if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
         | _lazy.exports("truthset._core.running.merge", "merge")
         | _lazy.exports("truthset._core.running.stratify", "stratify")
         | _lazy.exports("truthset._core.store.store", "Store")
+        | _lazy.exports("truthset._core.tasks", "Task")
         | _lazy.exports("truthset_evaluators.evaluator", "Evaluator")
         | _lazy.exports("truthset_schemas.cases", "TestCase", "TestSuite")
         | _lazy.exports("truthset_schemas.models", "Model", "Predictions"),

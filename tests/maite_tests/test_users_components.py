@@ -88,7 +88,7 @@ def test_a_round_trip_with_no_map_keeps_classes_that_are_never_true():
 def test_an_unlabelled_datum_among_one_hot_ones_is_named():
     data = Colours()
     data.append((picture(0)[0], np.zeros(3), {"id": "blank"}))
-    with pytest.warns(TruthsetWarning, match="no class is true of datum 'blank'"):
+    with pytest.warns(TruthsetWarning, match="no class is marked for datum 'blank'"):
         from_dataset(data)
 
 

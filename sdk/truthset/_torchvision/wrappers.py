@@ -165,7 +165,7 @@ class TorchvisionClassifier(_Wrapper):
 class TorchvisionDetector(_Wrapper):
     """Gives each image a target, with any masks or keypoints. Arguments are `torchvision`'s."""
 
-    # A batch is padded to its largest image, which would make predictions depend on their neighbours.
+    # A batch is padded to its largest image, so predictions would depend on the other images.
     _task, _default_batch_size = "detection", 1
 
     def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[DetectionTarget]:

@@ -1,6 +1,6 @@
-"""Files that an inference names, such as masks, travel inside it.
+"""Files that an inference names, such as masks, are embedded in it.
 
-A locator that the server opened as it came could name the ground truth.
+The server never opens a posted path, since that could point at the ground truth.
 """
 
 from __future__ import annotations
@@ -17,24 +17,24 @@ from truthset._core.store.syncing import make_folder, write_synced
 from truthset._io.files import written_whole
 from truthset_schemas.errors import InputError, shown
 
-_ENDING = r"(?:\.[A-Za-z0-9]{1,8})?"
+_SUFFIX = r"(?:\.[A-Za-z0-9]{1,8})?"
 _ATTACHED = re.compile(rf"data:;ending=({_ENDING});base64,(.*)", re.DOTALL)
 
 
-def with_locators(data: Any, change: Callable[[str], str]) -> Any:
+def map_locators(data: Any, change: Callable[[str], str]) -> Any:
     """A JSON form, with each locator in it changed."""
     if isinstance(data, Mapping):
         return {
             key: change(item)
             if key == "locator" and isinstance(item, str)
-            else with_locators(item, change)
+            else map_locators(item, change)
             for key, item in data.items()
         }
-    return [with_locators(item, change) for item in data] if isinstance(data, list) else data
+    return [map_locators(item, change) for item in data] if isinstance(data, list) else data
 
 
-def attached(locator: str) -> str:
-    """The agent's file, as a locator that holds it."""
+def embed_file(locator: str) -> str:
+    """Return a `data:` locator with the contents of the agent's file."""
     path = Path(locator)
     try:
         content = base64.b64encode(path.read_bytes()).decode()
@@ -42,7 +42,7 @@ def attached(locator: str) -> str:
         raise InputError(
             f"an inference names {shown(locator)}, which cannot be sent: {error}"
         ) from None
-    ending = path.suffix if re.fullmatch(_ENDING, path.suffix) else ""
+    ending = path.suffix if re.fullmatch(_SUFFIX, path.suffix) else ""
     return f"data:;ending={ending};base64,{content}"
 
 
@@ -58,14 +58,14 @@ def _contents(locator: str) -> tuple[str, bytes]:
     )
 
 
-def checked(locator: str) -> str:
+def require_embedded(locator: str) -> str:
     """Refuse a locator that does not hold its file."""
     _contents(locator)
     return locator
 
 
-def detached(folder: Path, locator: str) -> str:
-    """Undo `attached`, into a folder of the operator's."""
+def extract_file(folder: Path, locator: str) -> str:
+    """Write an embedded file into the operator's folder, and return its path."""
     ending, content = _contents(locator)
     path = folder / (hashlib.sha256(content).hexdigest() + ending)
     if not path.is_file():

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from truthset._tasks.novelty.answers import Answers
-from truthset.harness._attachments import checked, detached, with_locators
+from truthset.harness._attachments import extract_file, map_locators, require_embedded
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.classes import class_name
@@ -25,13 +25,13 @@ from truthset_schemas.errors import (
     InputError,
     TruthsetError,
     UsageError,
-    checked_count,
     counted,
     listed,
     shown,
 )
 from truthset_schemas.json_form import required_keys
 from truthset_schemas.sample import Inference, TestSample
+from truthset_schemas.settings import COUNT
 
 BLIND = "BLIND"  # The protocol under which such cases are served.
 
@@ -73,7 +73,7 @@ class BlindCase:
                 value = shown(getattr(self, name))
                 raise UsageError(f"BlindCase.{name} cannot be {value}: it takes {wanted}")
         object.__setattr__(self, "hide", tuple(self.hide))
-        object.__setattr__(self, "round_size", checked_count("round_size", self.round_size))
+        object.__setattr__(self, "round_size", COUNT.validate("round_size", self.round_size))
         if self.hide:
             self._check_hidden()
 
@@ -94,7 +94,7 @@ def _metadata_of(data: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def describe_samples(blind: BlindCase, rows: slice) -> list[dict[str, Any]]:
-    """Each sample's JSON form, less what is hidden, with enough of its class to stand in for it."""
+    """Each sample as JSON without its hidden fields, with a description of its class."""
     described = []
     for sample in content_of(blind.case).samples[rows]:
         hidden = {*blind.hide, *getattr(sample, "_answers", ())}
@@ -107,13 +107,13 @@ def describe_samples(blind: BlindCase, rows: slice) -> list[dict[str, Any]]:
 
 
 def _described_class(cls: type, hidden: Set[str]) -> dict[str, Any]:
-    """A class that cannot do without a hidden field is served as another, which lacks it."""
+    """A class that requires a hidden field is served under another name, without that field."""
     record = ClassRecord.of(cls)
-    bases = (one for one in cls.__mro__[1:] if issubclass(one, TestSample))
+    bases = (base for base in cls.__mro__[1:] if issubclass(base, TestSample))
     is_whole = hidden.isdisjoint(required_keys(cls))
     return {
         "name": record.name if is_whole else f"served:{cls.__qualname__}",
-        "bases": [class_name(one) for one in bases if hidden.isdisjoint(required_keys(one))],
+        "bases": [class_name(base) for base in bases if hidden.isdisjoint(required_keys(base))],
         "fields": [name for name in record.fields if is_whole or name not in hidden],
     }
 
@@ -142,7 +142,7 @@ def parse_inferences(blind: BlindCase, posted: object, rows: slice, scope: str) 
             if type(inference) is not blind.inference_type:
                 raise InputError(f"it takes a {blind.inference_type.__name__}, not a subclass")
             check_mirror(sample, inference)
-            texts.append(json.dumps(with_locators(inference.to_dict(), checked)))
+            texts.append(json.dumps(map_locators(inference.to_dict(), require_embedded)))
         except (TruthsetError, ValueError, TypeError, RecursionError) as error:
             raise InputError(f"{scope}, row {number}: {error}") from None
     return Answers(np.arange(rows.start, rows.stop), build.texts(texts))
@@ -150,6 +150,6 @@ def parse_inferences(blind: BlindCase, posted: object, rows: slice, scope: str) 
 
 def inferences_from(blind: BlindCase, parts: Sequence[Answers], uploads: Path) -> Column:
     """Undo `parse_inferences`, for all the rounds. Files that they hold go into `uploads`."""
-    posted = [json.loads(text) for one in parts for text in one.values]
-    placed = with_locators(posted, functools.partial(detached, uploads))
+    posted = [json.loads(text) for part in parts for text in part.values]
+    placed = map_locators(posted, functools.partial(extract_file, uploads))
     return Column.of(list(map(blind.inference_type.from_dict, placed)))

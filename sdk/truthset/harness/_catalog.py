@@ -1,4 +1,4 @@
-"""Finds tests by name. A name is only ever compared with what a folder lists."""
+"""Finds tests by name. A requested name is looked up in a listing, never joined to a path."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ from truthset._tasks.novelty.truth import (
 from truthset.harness._blind import BLIND, BlindCase
 from truthset.harness._errors import ProtocolError
 from truthset.harness._rules import Rules
-from truthset.harness._tests import BlindTest, NoveltyTest, Served
+from truthset.harness._served_tests import BlindTest, NoveltyTest, ServedTest
 from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, listed, shown
 
-_TESTS_KEPT_READ = 128
+_CACHED_TESTS = 128
 
-Place = tuple[str, str, str]  # A protocol, a domain and a test.
+TestPath = tuple[str, str, str]  # A protocol, a domain and a test.
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Sources:
         if self.gt_config is not None and not self.gt_config.is_file():
             raise InputError(f"gt_config {self.gt_config} is not a file")
         if not isinstance(self.cases, list | tuple) or not all(
-            isinstance(one, BlindCase) for one in self.cases
+            isinstance(blind, BlindCase) for blind in self.cases
         ):
             raise UsageError(f"cases cannot be {shown(self.cases)}: it takes a list of BlindCase")
-        names = [one.case.name for one in self.cases]
+        names = [blind.case.name for blind in self.cases]
         if len(set(names)) < len(names):
-            raise InputError(f"the blind cases need a name each, but are {listed(names, 20)}")
+            raise InputError(f"the blind cases need distinct names, but are {listed(names, 20)}")
 
 
 class Catalog:
@@ -73,11 +73,13 @@ class Catalog:
             folder / "opaque-ids",
         )
         self._confined, self._lock = confined, threading.Lock()
-        self._blind = {one.case.name: BlindTest(one, folder / "uploads") for one in sources.cases}
-        self._files: dict[Place, list[Path | None]] = {}
-        self._read = functools.lru_cache(_TESTS_KEPT_READ)(self._read_anew)
+        self._blind = {
+            blind.case.name: BlindTest(blind, folder / "uploads") for blind in sources.cases
+        }
+        self._files: dict[TestPath, list[Path | None]] = {}
+        self._read = functools.lru_cache(_CACHED_TESTS)(self._read_test)
 
-    def places(self) -> Iterator[Place]:
+    def places(self) -> Iterator[TestPath]:
         """Every test."""
         for protocol, domain in self._domains():
             yield from ((protocol, domain, test) for test in self._tests_in(protocol, domain))
@@ -109,15 +111,15 @@ class Catalog:
                 f"domain {shown(domain)}",
             )
 
-    def test(self, place: Place) -> Served:
+    def test(self, place: TestPath) -> ServedTest:
         """A test, which is read again if one of its files has changed."""
         if place[0] == BLIND:
             self.require(*place[:2], [place[2]])
             return self._blind[place[2]]
         with self._lock:
-            if (stamps := _stamps(self._files.get(place))) is None:
+            if (stamps := _file_stamps(self._files.get(place))) is None:
                 self._files[place] = self._files_of(place)
-                stamps = _stamps(self._files[place])
+                stamps = _file_stamps(self._files[place])
             return self._read(place, stamps)
 
     def _domains(self) -> dict[tuple[str, str], Path]:
@@ -157,19 +159,19 @@ class Catalog:
             raise InputError(f"{path} is a link that leads out of {self._sources.data_dir}")
         return path
 
-    def _files_of(self, place: Place) -> list[Path | None]:
+    def _files_of(self, place: TestPath) -> list[Path | None]:
         protocol, domain, name = place
         self.require(protocol, domain, [name])
         served = truth = self._tests_in(protocol, domain)[name]
         if root := self._sources.gt_dir:
-            found = (_truths_in(one).get(name) for one in (root, root / protocol / domain))
+            found = (_truths_in(folder).get(name) for folder in (root, root / protocol / domain))
             if (own := next(filter(None, found), None)) is None:
                 raise InputError(f"gt_dir {root} has no {served.name}")
             truth = served if own.samefile(served) else own
         metadata, config = companions(served, self._sources.gt_config)
-        return [served, truth, *(one and self._inside(one) for one in (config, metadata))]
+        return [served, truth, *(path and self._inside(path) for path in (config, metadata))]
 
-    def _read_anew(self, place: Place, stamps: object) -> NoveltyTest:
+    def _read_test(self, place: TestPath, stamps: object) -> NoveltyTest:
         served, truth, config, _ = self._files[place] = self._files_of(place)
         assert served is not None
         test = NoveltyTest(read_test(served, truth or served, config), self._rules, self._secret)
@@ -190,7 +192,7 @@ def _truths_in(folder: Path) -> dict[str, Path]:
     }
 
 
-def _stamps(files: list[Path | None] | None) -> tuple[tuple[int, int], ...] | None:
+def _file_stamps(files: list[Path | None] | None) -> tuple[tuple[int, int], ...] | None:
     try:
         states = [path.stat() for path in files or () if path]
     except OSError:

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlencode
 
 import urllib3
 
-from truthset.harness._checks import check_size
 from truthset.harness._errors import ProtocolError, RoundError, ServerError
+from truthset.harness._parameters import check_size
 from truthset_schemas.errors import InputError, shown
 
 # The waits add up to 15 seconds, in which a server can restart.
@@ -86,8 +86,8 @@ class Client:
         self._send("POST", "/session/inferences", query, _as_json({"inferences": inferences}))
 
     def feedback(self, session_id: str, test_id: str, kind: str, ids: Sequence[str]) -> str:
-        asked = {"feedback_type": kind, "feedback_ids": "|".join(ids)}
-        return self._send("GET", "/session/feedback", _query(session_id, test_id) | asked)
+        requested = {"feedback_type": kind, "feedback_ids": "|".join(ids)}
+        return self._send("GET", "/session/feedback", _query(session_id, test_id) | requested)
 
     def round_scores(self, session_id: str, test_id: str, round_id: int | None) -> dict[str, Any]:
         query = _query(session_id, test_id, round_id)

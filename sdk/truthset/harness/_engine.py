@@ -1,7 +1,7 @@
 """The session engine behind both harnesses.
 
-It raises a `ProtocolError` for what the agent may be told. Any other error is the operator's, and
-may quote the ground truth.
+A `ProtocolError` is safe to send to the agent. Any other error may quote the ground truth, so only
+the operator sees it.
 """
 
 from __future__ import annotations
@@ -23,21 +23,21 @@ from truthset._core.store.syncing import make_folder, sync_folder, write_synced
 from truthset._tasks.novelty.answers import CLASSIFICATION, checked_kind
 from truthset.harness._blind import BLIND, describe_samples
 from truthset.harness._catalog import Catalog, Sources
-from truthset.harness._checks import (
-    check_size,
-    checked_round,
-    checked_text,
-    checked_texts,
-    checked_threshold,
-)
-from truthset.harness._errors import ProtocolError, blaming_client
+from truthset.harness._database import Key, SessionDatabase
+from truthset.harness._errors import ProtocolError, as_protocol_error
 from truthset.harness._feedback import Feedback
-from truthset.harness._ledger import Key, Ledger
+from truthset.harness._parameters import (
+    check_size,
+    parse_round,
+    parse_text,
+    parse_text_list,
+    parse_threshold,
+)
 from truthset.harness._posting import Post
 from truthset.harness._records import INFERENCES, Progress, Session
 from truthset.harness._rules import Rules, granted_hints
 from truthset.harness._scoring import evaluation_of, reply_of, scores_of
-from truthset.harness._tests import BlindTest, NoveltyTest, Served
+from truthset.harness._served_tests import BlindTest, NoveltyTest, ServedTest
 from truthset_evaluators.novelty.summary import round_accuracy
 from truthset_schemas.cases import content_of
 from truthset_schemas.errors import InputError, counted, shown
@@ -50,12 +50,12 @@ class Engine:
         self, sources: Sources, rules: Rules, store: Store | None, *, confined: bool = False
     ) -> None:
         self._rules, self._store, self._scoring = rules, store, threading.Lock()
-        self._folder = folder = scratch_for(self) if store is None else store.path / "harness"
-        self._ledger = Ledger(None if store is None else folder / "sessions.sqlite")
-        self.catalog = Catalog(sources, rules, self._ledger.secret, folder, confined=confined)
+        self._folder = folder = temporary_folder(self) if store is None else store.path / "harness"
+        self._database = SessionDatabase(None if store is None else folder / "sessions.sqlite")
+        self.catalog = Catalog(sources, rules, self._database.secret, folder, confined=confined)
 
     def test_ids(self, protocol: str, domain: str) -> list[str]:
-        return self.catalog.listed_ids(*_checked_place(protocol, domain))
+        return self.catalog.listed_ids(*_parse_protocol_and_domain(protocol, domain))
 
     def open_session(
         self,
@@ -66,26 +66,30 @@ class Engine:
         hints: Sequence[str],
         threshold: float,
     ) -> str:
-        protocol, domain = _checked_place(protocol, domain)
-        tests = list(filter(None, (one.strip() for one in checked_texts("test_ids", test_ids))))
+        protocol, domain = _parse_protocol_and_domain(protocol, domain)
+        tests = list(
+            filter(None, (test_id.strip() for test_id in parse_text_list("test_ids", test_ids)))
+        )
         if not tests:
             raise ProtocolError("EmptyFile", "a session needs one or more test ids")
         self.catalog.require(protocol, domain, tests)
         session = Session(
             str(uuid.uuid4()),
-            checked_text("novelty_detector_version", agent),
+            parse_text("novelty_detector_version", agent),
             protocol,
             domain,
-            granted_hints(self._rules, checked_texts("hints", hints)),
-            checked_threshold(threshold),
+            granted_hints(self._rules, parse_text_list("hints", hints)),
+            parse_threshold(threshold),
         )
-        with self._ledger.transaction():
-            self._ledger.add_session(session, {one: f"{protocol}/{domain}/{one}" for one in tests})
+        with self._database.transaction():
+            self._database.add_session(
+                session, {test_id: f"{protocol}/{domain}/{test_id}" for test_id in tests}
+            )
         return session.id
 
     def finished_tests(self, session_id: str) -> list[str]:
-        with self._ledger.transaction():
-            begun = self._ledger.begun(self._session(session_id).id)
+        with self._database.transaction():
+            begun = self._database.begun(self._session(session_id).id)
         return [test for test, progress in begun.items() if progress.completed]
 
     def metadata(self, session_id: str, test_id: str) -> dict[str, Any]:
@@ -106,7 +110,7 @@ class Engine:
         self, session_id: str, test_id: str, round_id: int | None, texts: Mapping[str, str]
     ) -> None:
         check_size(sum(map(len, texts.values())))
-        with blaming_client("BadParameter"):
+        with as_protocol_error("BadParameter"):
             posted = {checked_kind(kind): text for kind, text in texts.items()}
         if not posted or len(posted) < len(texts):
             raise ProtocolError(
@@ -120,25 +124,25 @@ class Engine:
         self._post((session_id, test_id), round_id, {INFERENCES: inferences})
 
     def feedback(self, session_id: str, test_id: str, kind: str, ids: Sequence[str]) -> str:
-        key, ids = (session_id, test_id), checked_texts("feedback_ids", ids)
+        key, ids = (session_id, test_id), parse_text_list("feedback_ids", ids)
         session, test = self._novelty_test(key)
-        # A power cut can undo only this round's grants, since the next post syncs them.
+        # The next post syncs this, so a power cut can lose only one round's feedback log.
         with self._running(key, test, synced=False) as progress:
-            feedback = Feedback(self._ledger, self._rules, session, key, test, progress)
-            return feedback.give(checked_text("feedback_type", kind), ids)
+            feedback = Feedback(self._database, self._rules, session, key, test, progress)
+            return feedback.give(parse_text("feedback_type", kind), ids)
 
     def round_scores(self, session_id: str, test_id: str, round_id: int | None) -> dict[str, Any]:
-        key, number = (session_id, test_id), checked_round(round_id) or 0
-        test = self._novelty_test(key, or_ended=True)[1]
+        key, number = (session_id, test_id), parse_round(round_id) or 0
+        test = self._novelty_test(key, allow_ended=True)[1]
         if self._rules.scores != "rounds":
             raise ProtocolError("ScoresWithheld", "the operator gives no scores for rounds")
-        with self._ledger.transaction():
+        with self._database.transaction():
             progress = self._progress(key, test)
             progress.require_served(number)
             progress.require_posted(number, [CLASSIFICATION])
-            progress.seal(number)
-            self._ledger.save_progress(key, progress)
-            classified = self._ledger.post(key, number, CLASSIFICATION)
+            progress.mark_feedback_given(number)
+            self._database.save_progress(key, progress)
+            classified = self._database.post(key, number, CLASSIFICATION)
         if classified is None or test.labels is None:
             return {}
         return {f"m_acc_round_{number}": round_accuracy(number, test.ranks(classified))}
@@ -146,12 +150,12 @@ class Engine:
     def complete(self, session_id: str, test_id: str) -> None:
         key = session_id, test_id
         test = self._test(key)[1]
-        with self._ledger.transaction():
+        with self._database.transaction():
             progress = self._progress(key, test)
             if not progress.completed and not progress.unfinished():
                 progress.evaluation_id = new_id()
             progress.completed = True
-            self._ledger.save_progress(key, progress)
+            self._database.save_progress(key, progress)
         if progress.evaluation_id:
             self._scores(key)
 
@@ -164,59 +168,59 @@ class Engine:
     def terminate(self, session_id: str, logs: str | None) -> None:
         content = None if logs is None else logs.encode(errors="backslashreplace")
         check_size(len(content or b""))
-        with self._ledger.transaction():
-            session = self._session(session_id, or_ended=True)
+        with self._database.transaction():
+            session = self._session(session_id, allow_ended=True)
             if content is not None:
-                self._keep_logs(session, content)
+                self._save_logs(session, content)
             session.ended = True
-            self._ledger.save_session(session)
+            self._database.save_session(session)
 
     def unscored(self) -> list[Key]:
         """The tests that were completed, but whose scoring failed or was cut off."""
-        with self._ledger.transaction():
-            return self._ledger.unscored()
+        with self._database.transaction():
+            return self._database.unscored()
 
     def evaluation(self, session_id: str, test_id: str) -> Evaluation:
         """For the operator alone: it holds the ground truth."""
         key = session_id, test_id
         self._scores(key)
-        with self._ledger.transaction():
+        with self._database.transaction():
             progress = self._finished(key)
         if self._store is None:
             return self._evaluate(key)[1]
-        evaluator = self._test(key, or_ended=True)[1].evaluator
+        evaluator = self._test(key, allow_ended=True)[1].evaluator
         return self._store.evaluation(str(progress.evaluation_id), evaluator=evaluator)
 
-    def _session(self, session_id: str, *, or_ended: bool = False) -> Session:
-        session = self._ledger.session(checked_text("session_id", session_id))
+    def _session(self, session_id: str, *, allow_ended: bool = False) -> Session:
+        session = self._database.session(parse_text("session_id", session_id))
         if session is None:
             raise ProtocolError("session_id_invalid", f"there is no session {shown(session_id)}")
-        if session.ended and not or_ended:
+        if session.ended and not allow_ended:
             raise ProtocolError("SessionEnded", f"the session {session_id} was terminated")
         return session
 
-    def _owner(self, key: Key, *, or_ended: bool) -> Session:
-        session = self._session(key[0], or_ended=or_ended)
-        if not self._ledger.has_test((session.id, checked_text("test_id", key[1]))):
+    def _owner(self, key: Key, *, allow_ended: bool) -> Session:
+        session = self._session(key[0], allow_ended=allow_ended)
+        if not self._database.has_test((session.id, parse_text("test_id", key[1]))):
             raise ProtocolError("test_id_invalid", f"the session did not name {shown(key[1])}")
         return session
 
-    def _test(self, key: Key, *, or_ended: bool = False) -> tuple[Session, Served]:
-        with self._ledger.transaction():
-            session = self._owner(key, or_ended=or_ended)
+    def _test(self, key: Key, *, allow_ended: bool = False) -> tuple[Session, ServedTest]:
+        with self._database.transaction():
+            session = self._owner(key, allow_ended=allow_ended)
         return session, self.catalog.test((session.protocol, session.domain, key[1]))
 
-    def _novelty_test(self, key: Key, *, or_ended: bool = False) -> tuple[Session, NoveltyTest]:
-        session, test = self._test(key, or_ended=or_ended)
+    def _novelty_test(self, key: Key, *, allow_ended: bool = False) -> tuple[Session, NoveltyTest]:
+        session, test = self._test(key, allow_ended=allow_ended)
         if not isinstance(test, NoveltyTest):
             raise ProtocolError("WrongProtocol", "a blind case gives its final score alone")
         return session, test
 
-    def _progress(self, key: Key, test: Served) -> Progress:
-        """What is stored, or else the start of a test."""
-        progress, fingerprint = self._ledger.progress(key), content_of(test.case).hash
+    def _progress(self, key: Key, test: ServedTest) -> Progress:
+        """The stored progress, or that of a test that has not begun."""
+        progress, fingerprint = self._database.progress(key), content_of(test.case).hash
         if progress is None:
-            size = self._session(key[0], or_ended=True).hints.get("round_size", test.round_size)
+            size = self._session(key[0], allow_ended=True).hints.get("round_size", test.round_size)
             return Progress(fingerprint, len(test.case), size)
         if progress.fingerprint != fingerprint:
             raise InputError(
@@ -226,21 +230,21 @@ class Engine:
         return progress
 
     @contextlib.contextmanager
-    def _running(self, key: Key, test: Served, *, synced: bool = True) -> Iterator[Progress]:
+    def _running(self, key: Key, test: ServedTest, *, synced: bool = True) -> Iterator[Progress]:
         """A transaction on a test that is not over. Changes to its progress are kept."""
-        with self._ledger.transaction(synced=synced):
+        with self._database.transaction(synced=synced):
             self._session(key[0])
             progress = self._progress(key, test)
             if progress.completed:
                 raise ProtocolError("TestCompleted", f"the test {key[1]} was completed")
             yield progress
-            self._ledger.save_progress(key, progress)
+            self._database.save_progress(key, progress)
 
-    def _serve(self, key: Key, test: Served, round_id: int | None) -> slice:
-        number, most = checked_round(round_id), self._rules.attempts
+    def _serve(self, key: Key, test: ServedTest, round_id: int | None) -> slice:
+        number, most = parse_round(round_id), self._rules.attempts
         # If a power cut undoes this, the round is just fetched again.
         with self._running(key, test, synced=False) as progress:
-            if progress.served < 0 and most is not None and self._ledger.attempts(key) >= most:
+            if progress.served < 0 and most is not None and self._database.attempts(key) >= most:
                 raise ProtocolError(
                     "NoAttemptsLeft",
                     f"{key[1]} may be taken by {counted(most, 'session')}, and has been",
@@ -251,53 +255,55 @@ class Engine:
             return progress.rows(number or 0)
 
     def _post(self, key: Key, round_id: int | None, posted: Mapping[str, Any]) -> None:
-        number = checked_round(round_id)
+        number = parse_round(round_id)
         session, test = self._test(key)
         with self._running(key, test) as progress:
             number = progress.round_posted(number)
         posts = []
         for kind, content in posted.items():
             place = progress.place_of(kind, number, session.protocol)
-            with blaming_client("MalformedResults"):
+            with as_protocol_error("MalformedResults"):
                 answers = test.parse(kind, content, progress.rows(place), place)
             posts.append(Post.of(test, kind, place, answers))
         with self._running(key, test) as progress:
             for post in posts:
-                post.record(self._ledger, session, key, test, progress)
+                post.record(self._database, session, key, test, progress)
 
     def _finished(self, key: Key) -> Progress:
-        self._owner(key, or_ended=True)
-        progress = self._ledger.progress(key)
+        self._owner(key, allow_ended=True)
+        progress = self._database.progress(key)
         if progress is None or not progress.completed:
             raise ProtocolError("TestInProcess", f"{key[1]} is scored once it has been completed")
-        if lack := progress.unfinished():
-            raise ProtocolError("TestAbandoned", f"{key[1]} was completed early, when {lack}")
+        if missing_results := progress.unfinished():
+            raise ProtocolError(
+                "TestAbandoned", f"{key[1]} was completed early, when {missing_results}"
+            )
         return progress
 
-    def _evaluate(self, key: Key) -> tuple[Served, Evaluation]:
-        session, test = self._test(key, or_ended=True)
-        with self._ledger.transaction():
-            progress, posts = self._progress(key, test), self._ledger.posts(key)
+    def _evaluate(self, key: Key) -> tuple[ServedTest, Evaluation]:
+        session, test = self._test(key, allow_ended=True)
+        with self._database.transaction():
+            progress, posts = self._progress(key, test), self._database.posts(key)
         return test, evaluation_of(test, session, progress, posts)
 
     def _scores(self, key: Key) -> dict[str, Any]:
         """Score and store a finished test, unless that is done."""
-        if (scores := self._kept_scores(key)) is not None:
+        if (scores := self._saved_scores(key)) is not None:
             return scores
         with self._scoring:  # One at a time bounds the memory.
-            if (scores := self._kept_scores(key)) is None:
+            if (scores := self._saved_scores(key)) is None:
                 test, evaluation = self._evaluate(key)
                 scores = scores_of(test, evaluation)
                 if self._store is not None:
                     self._store.add(evaluation)
-                with self._ledger.transaction():
-                    self._ledger.save_scores(key, scores)
+                with self._database.transaction():
+                    self._database.save_scores(key, scores)
         return scores
 
-    def _kept_scores(self, key: Key) -> dict[str, Any] | None:
-        with self._ledger.transaction():
+    def _saved_scores(self, key: Key) -> dict[str, Any] | None:
+        with self._database.transaction():
             self._finished(key)
-            return self._ledger.scores(key)
+            return self._database.scores(key)
 
     def _baseline(self, key: Key, baseline_id: str) -> dict[str, Any]:
         other = baseline_id, key[1]
@@ -305,7 +311,7 @@ class Engine:
             scores = self._scores(other)
         except ProtocolError as error:
             raise ProtocolError(error.reason, f"the baseline cannot be used: {error.msg}") from None
-        with self._ledger.transaction():
+        with self._database.transaction():
             is_same = self._finished(key).fingerprint == self._finished(other).fingerprint
         if not is_same or "m_acc/pre_top1" not in scores:
             raise ProtocolError(
@@ -313,7 +319,7 @@ class Engine:
             )
         return scores
 
-    def _keep_logs(self, session: Session, content: bytes) -> None:
+    def _save_logs(self, session: Session, content: bytes) -> None:
         path = self._folder / "logs" / f"{session.id}.log"
         if not session.ended:
             make_folder(path.parent)
@@ -323,13 +329,13 @@ class Engine:
             raise ProtocolError("SessionEnded", "the session was terminated, and takes no new logs")
 
 
-def scratch_for(owner: object) -> Path:
+def temporary_folder(owner: object) -> Path:
     """A temporary folder that lasts as long as its owner."""
     folder = tempfile.mkdtemp(prefix="truthset-")
     weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
-def _checked_place(protocol: object, domain: object) -> tuple[str, str]:
-    protocol = checked_text("protocol", protocol)
-    return protocol, "" if protocol == BLIND else checked_text("domain", domain)
+def _parse_protocol_and_domain(protocol: object, domain: object) -> tuple[str, str]:
+    protocol = parse_text("protocol", protocol)
+    return protocol, "" if protocol == BLIND else parse_text("domain", domain)

@@ -37,8 +37,8 @@ class RoundError(ApiError):
 
 
 @contextlib.contextmanager
-def blaming_client(reason: str) -> Iterator[None]:
-    """For code that reads only what the client sent, so that its messages are safe to send back."""
+def as_protocol_error(reason: str) -> Iterator[None]:
+    """Send errors to the client. Use it only around code that reads nothing but the request."""
     try:
         yield
     except ApiError:

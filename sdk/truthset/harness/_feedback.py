@@ -1,4 +1,4 @@
-"""What an agent is told of the truth, on request and within its budget."""
+"""Feedback: ground truth that an agent may request, within its budget."""
 
 from __future__ import annotations
 
@@ -17,52 +17,52 @@ from truthset._tasks.novelty.answers import (
     DETECTION,
     TRANSCRIPTION,
 )
+from truthset.harness._database import Key, SessionDatabase
 from truthset.harness._errors import ProtocolError
-from truthset.harness._ledger import Key, Ledger
-from truthset.harness._records import CLOSING, Progress, Session
+from truthset.harness._records import WHOLE_TEST, Progress, Session
 from truthset.harness._rules import RED_LIGHT, Rules
-from truthset.harness._tests import NoveltyTest, score_rows
+from truthset.harness._served_tests import NoveltyTest, score_rows
 from truthset_evaluators.novelty.clusters import normalized_mutual_information
 from truthset_schemas.errors import listed, shown
 
 LABELS, SCORE = "labels", "score"
 _SUMMARIES = (SCORE, CHARACTERIZATION)
-# The result that must come first, if not the type's own. An agent that does not classify may have
-# labels, and `Progress.seal` then keeps it from starting to.
-_ANSWERS_TO = {CLASSIFICATION: DETECTION, LABELS: DETECTION, SCORE: CLASSIFICATION}
+# The result that must be posted first, where it differs from the type of feedback. An agent that
+# gets labels without classifying can no longer classify that round.
+_REQUIRED_RESULT = {CLASSIFICATION: DETECTION, LABELS: DETECTION, SCORE: CLASSIFICATION}
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """Answers one request, inside a transaction of the ledger."""
+    """Answers one request, inside a database transaction."""
 
-    ledger: Ledger
+    database: SessionDatabase
     rules: Rules
     session: Session
     key: Key
     test: NoveltyTest
     progress: Progress
 
-    def give(self, asked: str, ids: Sequence[str]) -> str:
+    def give(self, requested: str, ids: Sequence[str]) -> str:
         """The reply, as CSV."""
-        kind, progress = self._kind(asked), self.progress
+        kind, progress = self._kind(requested), self.progress
         number = self._round(ids)
-        progress.require_posted(number, [_ANSWERS_TO.get(kind, kind), DETECTION])
-        rows = [] if kind in _SUMMARIES else self._wanted(number, ids)
+        progress.require_posted(number, [_REQUIRED_RESULT.get(kind, kind), DETECTION])
+        rows = [] if kind in _SUMMARIES else self._requested_rows(number, ids)
         if not self._is_open(kind, number):
             return ""
         if kind in _SUMMARIES:
-            lines = [self._accuracy(number) if kind == SCORE else self._agreement(number)]
+            lines = [self._accuracy(number) if kind == SCORE else self._mutual_information(number)]
         else:
             rows = self._within_budget(kind, number, rows)
             values = self._values(kind, number, rows)
             lines = [[self.test.ids[row], *own] for row, own in zip(rows, values, strict=True)]
-        progress.seal(number)
+        progress.mark_feedback_given(number)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(lines)
         return text.getvalue()
 
-    def _kind(self, asked: str) -> str:
+    def _kind(self, requested: str) -> str:
         test = self.test
         offered = [DETECTION]
         if test.labels is not None:
@@ -73,26 +73,26 @@ class Feedback:
             ]
         if "text" in test.truth:
             offered.append(TRANSCRIPTION)
-        kind = LABELS if asked == "label" else asked
+        kind = LABELS if requested == "label" else requested
         if kind not in offered:
             raise ProtocolError(
                 "InvalidFeedbackType",
-                f"there is no feedback of type {shown(asked)}: this test has {listed(offered, 9)}",
+                f"there is no feedback of type {shown(requested)}: this test has {listed(offered, 9)}",
             )
         return CLASSIFICATION if kind == LABELS and not test.domain.nearest else kind
 
     def _round(self, ids: Sequence[str]) -> int:
-        """The round last posted. The wire does not say which one is meant."""
+        """The round last posted. The protocol does not say which one is meant."""
         progress = self.progress
         is_replay = 0 <= progress.last_posted < progress.answered and (
             not ids or not set(ids).isdisjoint(self.test.ids[progress.rows(progress.last_posted)])
         )
         return progress.last_posted if is_replay else progress.answered
 
-    def _wanted(self, number: int, ids: Sequence[str]) -> list[int]:
-        span, asked = self.progress.rows(number), set(ids)
+    def _requested_rows(self, number: int, ids: Sequence[str]) -> list[int]:
+        span, requested = self.progress.rows(number), set(ids)
         own = enumerate(self.test.ids[span], span.start)
-        rows = [row for row, one in own if one in asked or not ids]
+        rows = [row for row, sample_id in own if sample_id in requested or not ids]
         if not rows:
             raise ProtocolError(
                 "FeedbackOutsideRound",
@@ -119,10 +119,10 @@ class Feedback:
             budget = metadata.get("max_detection_feedback_ids", budget)
         if kind == LABELS and not all(self.test.nearest[self.progress.rows(number)]):
             kind = CLASSIFICATION  # Both give the true class, and must not make two budgets.
-        granted = self.ledger.granted(self.key, number, kind)
+        granted = self.database.granted(self.key, number, kind)
         left = max(budget - len(granted), 0) if number == self.progress.answered else 0
         new = [row for row in rows if row not in granted][:left]
-        self.ledger.grant(self.key, number, kind, new)
+        self.database.grant(self.key, number, kind, new)
         if not (given := sorted(granted.union(new).intersection(rows))):
             raise ProtocolError(
                 "FeedbackBudgetExceeded",
@@ -148,20 +148,24 @@ class Feedback:
         ]
 
     def _distances(self, number: int, rows: list[int]) -> list[int]:
-        posted = self.ledger.post(self.key, number, TRANSCRIPTION)
+        posted = self.database.post(self.key, number, TRANSCRIPTION)
         if posted is None:
             raise ProtocolError("ResultsRequired", f"round {number} has no transcription yet")
-        said = posted.values.values_at(np.searchsorted(posted.rows, rows))
+        predicted = posted.values.values_at(np.searchsorted(posted.rows, rows))
         true = self.test.truth["text"].values_at(np.array(rows))
-        return list(map(edit_distance, map(_respaced, true), map(_respaced, said)))
+        return list(
+            map(edit_distance, map(_sail_on_spacing, true), map(_sail_on_spacing, predicted))
+        )
 
     def _accuracy(self, number: int) -> list[Any]:
-        hits = self.ledger.hits(self.key, number, CLASSIFICATION)
+        hits = self.database.hits(self.key, number, CLASSIFICATION)
         return ["accuracy", hits / self.progress.rows(number).stop]
 
-    def _agreement(self, number: int) -> list[Any]:
+    def _mutual_information(self, number: int) -> list[Any]:
         """Each cluster's purity is withheld: with small clusters it would spell out the classes."""
-        posts = (self.ledger.post(self.key, one, CHARACTERIZATION) for one in (CLOSING, number))
+        posts = (
+            self.database.post(self.key, place, CHARACTERIZATION) for place in (WHOLE_TEST, number)
+        )
         posted = next(filter(None, posts), None)
         if posted is None or self.test.labels is None:
             raise ProtocolError("ResultsRequired", f"round {number} has no characterization yet")
@@ -169,14 +173,14 @@ class Feedback:
         return ["nmi", normalized_mutual_information(self.test.labels[posted.rows], clusters)]
 
 
-def _respaced(text: str) -> str:
+def _sail_on_spacing(text: str) -> str:
     """SAIL-ON's spacing: every run of word characters, or of others, is set off by a space."""
     kept = re.sub('[;"|]', "", text.strip(" \"'"))
     return " ".join(run.strip() for run in re.split(r"(\W+)", kept.replace("  ", " ")))
 
 
 def edit_distance(first: str, second: str) -> int:
-    """How many characters must be put in, taken out or replaced."""
+    """The Levenshtein distance between two strings."""
     codes, steps = np.array(list(map(ord, second)), np.int64), np.arange(len(second) + 1)
     costs = steps
     for letter in first:

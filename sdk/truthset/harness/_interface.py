@@ -11,10 +11,10 @@ from urllib.parse import quote
 from truthset._core.running.inferring import infer
 from truthset._core.running.plan import Inputs
 from truthset._io.files import StrPath, checked_path, read_string
-from truthset.harness._attachments import attached, with_locators
+from truthset.harness._attachments import embed_file, map_locators
 from truthset.harness._blind import BLIND, restore_sample
-from truthset.harness._checks import checked_round, checked_text, checked_texts, checked_threshold
-from truthset.harness._errors import ProtocolError, RoundError, blaming_client
+from truthset.harness._errors import ProtocolError, RoundError, as_protocol_error
+from truthset.harness._parameters import parse_round, parse_text, parse_text_list, parse_threshold
 from truthset.harness._service import Service
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.models import Model
@@ -24,8 +24,8 @@ from truthset_schemas.sample import Inference
 class TestAndEvaluationHarness:
     """Serves tests to an agent in rounds, takes its results, and scores them.
 
-    Use a `LocalHarness` or a `ParHarness`. A request that is refused raises `ProtocolError` and
-    changes nothing. One that is repeated is harmless.
+    Use a `LocalHarness` or a `ParHarness`. A refused request raises `ProtocolError` and changes
+    nothing. Repeating a request is safe.
     """
 
     __test__ = False
@@ -37,7 +37,7 @@ class TestAndEvaluationHarness:
         protocol: str,
         domain: str,
         detector_seed: object,
-        test_assumptions: object = "{}",  # noqa: PT028  It is no test.
+        test_assumptions: object = "{}",  # noqa: PT028  Not a pytest test.
     ) -> str:
         """Return the path of a file that has a test's id on each line.
 
@@ -55,7 +55,7 @@ class TestAndEvaluationHarness:
         hints: Iterable[str] = (),
         detection_threshold: float = 0.5,
     ) -> str:
-        """Start a session, and return its id, which is all that guards it.
+        """Start a session, and return its id, which is its only credential.
 
         Parameters
         ----------
@@ -67,16 +67,16 @@ class TestAndEvaluationHarness:
             Feedback starts once a posted detection is above this.
         """
         return self._service.open_session(
-            checked_texts("test_ids", test_ids),
+            parse_text_list("test_ids", test_ids),
             *_place(protocol, domain),
-            checked_text("novelty_detector_version", novelty_detector_version),
-            checked_texts("hints", hints),
-            checked_threshold(detection_threshold),
+            parse_text("novelty_detector_version", novelty_detector_version),
+            parse_text_list("hints", hints),
+            parse_threshold(detection_threshold),
         )
 
     def resume_session(self, session_id: str) -> list[str]:
         """Return the session's completed tests. The others go on, or repeat from round 0."""
-        return self._service.finished_tests(checked_text("session_id", session_id))
+        return self._service.finished_tests(parse_text("session_id", session_id))
 
     def get_test_metadata(self, session_id: str, test_id: str) -> dict[str, Any]:
         """Return what the agent may know of a test, such as `round_size` and `known_classes`."""
@@ -87,7 +87,7 @@ class TestAndEvaluationHarness:
 
         Rounds count from 0, and None is the whole test. Past the last one, it raises `RoundError`.
         """
-        ids = self._service.dataset(*_key(session_id, test_id), checked_round(round_id))
+        ids = self._service.dataset(*_key(session_id, test_id), parse_round(round_id))
         return self._save(f"{session_id}.{test_id}.{round_id or 0}", _as_lines(ids))
 
     def post_results(
@@ -97,17 +97,17 @@ class TestAndEvaluationHarness:
         round_id: int | None,
         session_id: str,
     ) -> None:
-        """Hand in a round's files, by their type of result. All are kept, or none."""
+        """Post a round's files, by their type of result. All are kept, or none."""
         if not isinstance(result_files, Mapping):
             raise UsageError(
                 f"result_files cannot be {shown(result_files)}: it takes paths by type"
             )
-        with blaming_client("MalformedResults"):
+        with as_protocol_error("MalformedResults"):
             texts = {
-                checked_text("a type of result", kind): read_string(checked_path(path))[0]
+                parse_text("a type of result", kind): read_string(checked_path(path))[0]
                 for kind, path in result_files.items()
             }
-        self._service.post_files(*_key(session_id, test_id), checked_round(round_id), texts)
+        self._service.post_files(*_key(session_id, test_id), parse_round(round_id), texts)
 
     def get_feedback_request(
         self,
@@ -122,8 +122,8 @@ class TestAndEvaluationHarness:
         With no ids, it is for as much of the round as the budget allows. As in SAIL-ON, `round_id`
         only names the file.
         """
-        kind = checked_text("feedback_type", feedback_type)
-        ids = checked_texts("feedback_ids", feedback_ids)
+        kind = parse_text("feedback_type", feedback_type)
+        ids = parse_text_list("feedback_ids", feedback_ids)
         text = self._service.feedback(*_key(session_id, test_id), kind, list(filter(None, ids)))
         return self._save(f"{session_id}.{test_id}.{round_id or 0}_{kind}", text)
 
@@ -131,10 +131,10 @@ class TestAndEvaluationHarness:
         self, test_id: str, round_id: int | None, session_id: str
     ) -> dict[str, Any]:
         """Return `m_acc_round_<round_id>`, the top-1 and top-3 accuracy within a posted round."""
-        return self._service.round_scores(*_key(session_id, test_id), checked_round(round_id))
+        return self._service.round_scores(*_key(session_id, test_id), parse_round(round_id))
 
     def complete_test(self, session_id: str, test_id: str) -> None:
-        """End a test, and have it scored and stored. One that lacks a round is given up."""
+        """End a test, and have it scored and stored. One that lacks a round is not scored."""
         self._service.complete(*_key(session_id, test_id))
 
     def evaluate(
@@ -149,18 +149,18 @@ class TestAndEvaluationHarness:
         A baseline session that has completed the same test adds `m_nrp`.
         """
         if baseline_session_id is not None:
-            checked_text("baseline_session_id", baseline_session_id)
+            parse_text("baseline_session_id", baseline_session_id)
         return self._service.scores(*_key(session_id, test_id), baseline_session_id)
 
     def terminate_session(self, session_id: str, logs: str | None = None) -> None:
         """End a session, and leave the text of its logs with the operator. Its scores remain."""
         if not isinstance(logs, str | None):
             raise ProtocolError("BadParameter", f"logs cannot be {shown(logs)}: it takes text")
-        self._service.terminate(checked_text("session_id", session_id), logs)
+        self._service.terminate(parse_text("session_id", session_id), logs)
 
     def samples_request(self, test_id: str, round_id: int | None, session_id: str) -> list[Any]:
         """Like `dataset_request`, for the `TestSample`s of a blind case."""
-        described = self._service.samples(*_key(session_id, test_id), checked_round(round_id))
+        described = self._service.samples(*_key(session_id, test_id), parse_round(round_id))
         return list(map(restore_sample, described))
 
     def post_inferences(
@@ -171,12 +171,12 @@ class TestAndEvaluationHarness:
         A file that an inference names by its `locator`, such as a mask, is sent with it.
         """
         given = list(inferences) if isinstance(inferences, Iterable) else [None]
-        if not all(isinstance(one, Inference) for one in given):
+        if not all(isinstance(item, Inference) for item in given):
             raise UsageError(
                 f"inferences cannot be {shown(inferences)}: it takes Inference objects"
             )
-        posted = with_locators([one.to_dict() for one in given], attached)
-        self._service.post_inferences(*_key(session_id, test_id), checked_round(round_id), posted)
+        posted = map_locators([item.to_dict() for item in given], embed_file)
+        self._service.post_inferences(*_key(session_id, test_id), parse_round(round_id), posted)
 
     def evaluate_model(self, model: Model, test_id: str) -> float | None:
         """Run a model on a blind case, in a session of its own, and return its score."""
@@ -189,8 +189,10 @@ class TestAndEvaluationHarness:
             except RoundError:
                 break
             ids = list(map(str, range(done, done := done + len(samples))))
-            made = infer(model, Inputs(ids, samples, ids), None, reset=False, progress=False)[0]
-            self.post_inferences(made, test_id, number, session)
+            inferences = infer(model, Inputs(ids, samples, ids), None, reset=False, progress=False)[
+                0
+            ]
+            self.post_inferences(inferences, test_id, number, session)
         self.complete_test(session, test_id)
         self.terminate_session(session)
         return self.evaluate(test_id, None, session).get("score")
@@ -207,12 +209,12 @@ class TestAndEvaluationHarness:
 
 
 def _key(session_id: object, test_id: object) -> tuple[str, str]:
-    return checked_text("session_id", session_id), checked_text("test_id", test_id)
+    return parse_text("session_id", session_id), parse_text("test_id", test_id)
 
 
 def _place(protocol: object, domain: object) -> tuple[str, str]:
-    return checked_text("protocol", protocol), checked_text("domain", domain, blank=True)
+    return parse_text("protocol", protocol), parse_text("domain", domain, blank=True)
 
 
 def _as_lines(ids: Iterable[str]) -> str:
-    return "".join(f"{one}\n" for one in ids)
+    return "".join(f"{sample_id}\n" for sample_id in ids)

@@ -9,14 +9,14 @@ from truthset._core.store.store import Store
 from truthset._io.files import StrPath, checked_path
 from truthset.harness._blind import BlindCase
 from truthset.harness._catalog import Sources
-from truthset.harness._engine import Engine, scratch_for
+from truthset.harness._engine import Engine, temporary_folder
 from truthset.harness._interface import TestAndEvaluationHarness
 from truthset.harness._rules import Rules
 from truthset_schemas.errors import InputError, UsageError, shown
 
 
 class LocalHarness(TestAndEvaluationHarness):
-    """Runs the server's own engine in this process. It keeps an honest agent honest, and no other.
+    """Runs the server's engine in this process, where a dishonest agent could read the answers.
 
     Parameters
     ----------
@@ -45,7 +45,8 @@ class LocalHarness(TestAndEvaluationHarness):
         if not isinstance(rules, Rules | None):
             raise UsageError(f"rules cannot be {shown(rules)}: it takes Rules")
         data, truth, config = (
-            checked_path(one).absolute() if one else None for one in (data_dir, gt_dir, gt_config)
+            checked_path(path).absolute() if path else None
+            for path in (data_dir, gt_dir, gt_config)
         )
         if config is not None and config.is_dir():
             raise InputError(
@@ -57,7 +58,7 @@ class LocalHarness(TestAndEvaluationHarness):
             store = result_dir if isinstance(result_dir, Store) else Store(result_dir)
         self._engine = Engine(sources, rules or Rules(), store)
         self._service = self._engine
-        self._folder = scratch_for(self)
+        self._folder = temporary_folder(self)
 
     def evaluation(self, test_id: str, session_id: str) -> Evaluation:
         """Return a completed test as an `Evaluation`, with its ground truth, to slice and query."""

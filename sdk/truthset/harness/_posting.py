@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from truthset._tasks.novelty.answers import CLASSIFICATION, DETECTION, Answers
+from truthset.harness._database import Key, SessionDatabase, pack
 from truthset.harness._errors import ProtocolError
-from truthset.harness._ledger import Key, Ledger, pack
-from truthset.harness._records import CLOSING, Progress, Session
-from truthset.harness._tests import NoveltyTest, Served
+from truthset.harness._records import WHOLE_TEST, Progress, Session
+from truthset.harness._served_tests import NoveltyTest, ServedTest
 from truthset_schemas.errors import counted, shown
 
 
 @dataclass(frozen=True)
 class Post:
-    """Results that are read and checked. That is the slow part, and needs no transaction."""
+    """Parsed results. Parsing is slow, so it happens outside the transaction."""
 
     kind: str
     number: int
@@ -25,32 +25,37 @@ class Post:
     hits: int | None
 
     @classmethod
-    def of(cls, test: Served, kind: str, number: int, answers: Answers) -> Post:
+    def of(cls, test: ServedTest, kind: str, number: int, answers: Answers) -> Post:
         hits = None
         if kind == CLASSIFICATION and isinstance(test, NoveltyTest) and test.labels is not None:
             hits = int(np.count_nonzero(test.ranks(answers) == 1))
         return cls(kind, number, answers, pack(answers), hits)
 
     def record(
-        self, ledger: Ledger, session: Session, key: Key, test: Served, progress: Progress
+        self,
+        database: SessionDatabase,
+        session: Session,
+        key: Key,
+        test: ServedTest,
+        progress: Progress,
     ) -> None:
-        """Add them, unless they are there. Results never change, so they cannot be tried out."""
+        """Store the results. A repost must be identical, so that an agent cannot probe the score."""
         kind, number = self.kind, self.number
-        if (earlier := ledger.post(key, number, kind)) is not None:
+        if (earlier := database.post(key, number, kind)) is not None:
             if not _same(earlier, self.answers):
-                raise self._repost(earlier, test)
-        elif number == CLOSING and _same(ledger.post(key, 0, kind), self.answers):
+                raise self._repost_error(earlier, test)
+        elif number == WHOLE_TEST and _same(database.post(key, 0, kind), self.answers):
             number = 0  # A resumed run has begun again.
         else:
             progress.accept(kind, number)
-            self._note(session, progress)
+            self._update_progress(session, progress)
             hits = self.hits
             if hits is not None:
-                hits += ledger.hits(key, number - 1, kind)
-            ledger.add_post(key, number, kind, self.packed, hits)
-        progress.last_posted = progress.answered if number == CLOSING else number
+                hits += database.hits(key, number - 1, kind)
+            database.add_post(key, number, kind, self.packed, hits)
+        progress.last_posted = progress.answered if number == WHOLE_TEST else number
 
-    def _note(self, session: Session, progress: Progress) -> None:
+    def _update_progress(self, session: Session, progress: Progress) -> None:
         if self.kind == DETECTION and progress.alarm is None:
             is_raised = self.answers.scores[:, 0].max() > session.threshold
             progress.alarm = self.number if is_raised else None
@@ -64,12 +69,13 @@ class Post:
                     f"but those of round 0 have {progress.classes:,}",
                 )
 
-    def _repost(self, earlier: Answers, test: Served) -> ProtocolError:
+    def _repost_error(self, earlier: Answers, test: ServedTest) -> ProtocolError:
         before, now = (
-            dict(zip(one.rows.tolist(), one.values, strict=True)) for one in (earlier, self.answers)
+            dict(zip(post.rows.tolist(), post.values, strict=True))
+            for post in (earlier, self.answers)
         )
         row = min(row for row in before.keys() | now.keys() if before.get(row) != now.get(row))
-        scope = "the test" if self.number == CLOSING else f"round {self.number}"
+        scope = "the test" if self.number == WHOLE_TEST else f"round {self.number}"
         return ProtocolError(
             "DetectionRepost" if self.kind == DETECTION else "ResultsRepost",
             f"{scope} already has its {self.kind.lstrip('$')}, which cannot be changed: the row "

@@ -1,4 +1,4 @@
-"""What is remembered of a session, and the order that its requests must keep."""
+"""The stored state of a session, and the rules for the order of its requests."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from truthset._tasks.novelty.answers import CHARACTERIZATION, CLASSIFICATION, DETECTION, SCORED
 from truthset.harness._errors import ProtocolError, RoundError
-from truthset.harness._rules import MOST_KINDS
+from truthset.harness._rules import MAX_RESULT_TYPES
 from truthset_schemas.errors import listed
 
 INFERENCES = "$inferences"  # The one type of result of a blind case. No file can have its name.
-CLOSING = -1  # The round under which results for the whole test are kept.
+WHOLE_TEST = -1  # The round under which results for the whole test are kept.
 _EVERY_ROUND = (DETECTION, CLASSIFICATION, INFERENCES)
 _COUNTED = (*SCORED, INFERENCES)
 
@@ -36,7 +36,7 @@ class Progress:
     Attributes
     ----------
     fingerprint
-        Of the test's content when it was begun, since results are kept by row number.
+        A hash of the test when it was begun, since results are kept by row number.
     served, answered, told
         The highest round that was fetched, that has a scored result, and that had feedback.
     last_posted
@@ -71,13 +71,13 @@ class Progress:
 
     def rows(self, number: int) -> slice:
         """The rows of a round."""
-        if number == CLOSING:
+        if number == WHOLE_TEST:
             return slice(0, self.count)
         return slice(number * self.round_size, min((number + 1) * self.round_size, self.count))
 
-    def lack(self) -> str | None:
-        """What the round that was served last still needs. Round 0 sets what each one takes."""
-        missing = [one for one in self.kinds if one in _EVERY_ROUND and one not in self.current]
+    def missing_results(self) -> str | None:
+        """Why the current round is incomplete, if it is. Each round needs the types of round 0."""
+        missing = [kind for kind in self.kinds if kind in _EVERY_ROUND and kind not in self.current]
         if self.answered < self.served:
             return f"round {self.served} has no results yet"
         return f"round {self.served} has no {' and no '.join(missing)} yet" if missing else None
@@ -85,8 +85,8 @@ class Progress:
     def unfinished(self) -> str | None:
         """Why the test cannot be scored."""
         if self.served < self.last_round:
-            return self.lack() or f"round {self.served + 1} was not fetched"
-        return self.lack()
+            return self.missing_results() or f"round {self.served + 1} was not fetched"
+        return self.missing_results()
 
     def serve(self, number: int) -> None:
         """Open the next round, which closes the one before. An earlier one stays as it is."""
@@ -94,8 +94,8 @@ class Progress:
             return
         if number > self.last_round and not self.unfinished():
             raise RoundError
-        if number > self.served + 1 or self.lack():  # The words do not say how long the test is.
-            why = self.lack() or f"round {self.served + 1} comes first"
+        if number > self.served + 1 or self.missing_results():  # Hide the test's length.
+            why = self.missing_results() or f"round {self.served + 1} comes first"
             raise ProtocolError("RoundOutOfOrder", f"round {number} is not next: {why}")
         self.served, self.current = number, []
 
@@ -123,16 +123,16 @@ class Progress:
         is_over = number == 0 and protocol.upper() != "CONDDA" and not self.unfinished()
         is_new = self.last_round and kind not in (*_COUNTED, *self.kinds)
         is_whole = kind in (CHARACTERIZATION, *self.closing) or is_new
-        return CLOSING if is_over and is_whole else number
+        return WHOLE_TEST if is_over and is_whole else number
 
     def accept(self, kind: str, number: int) -> None:
-        """Note a result that is new."""
-        if number not in (self.served, CLOSING):
+        """Record a new result, if the order of requests allows it."""
+        if number not in (self.served, WHOLE_TEST):
             raise ProtocolError(
                 "RoundOutOfOrder",
                 f"round {number} takes no more results, since round {self.served} was fetched",
             )
-        if kind in _COUNTED and number != CLOSING and self.told >= number:
+        if kind in _COUNTED and number != WHOLE_TEST and self.told >= number:
             raise ProtocolError(
                 "RoundOutOfOrder",
                 f"round {number} takes no {kind} now, since it has had feedback or a score: "
@@ -143,28 +143,32 @@ class Progress:
                 raise ProtocolError(
                     "RoundOutOfOrder", f"round 0 had no {kind}: post it in every round, or in none"
                 )
-            if len(self.kinds) == MOST_KINDS:
+            if len(self.kinds) == MAX_RESULT_TYPES:
                 raise ProtocolError(
                     "TooLarge",
-                    f"a test takes at most {MOST_KINDS} types of result, and has "
+                    f"a test takes at most {MAX_RESULT_TYPES} types of result, and has "
                     f"{listed(self.kinds)}",
                 )
             self.kinds.append(kind)
-        if number == CLOSING:
+        if number == WHOLE_TEST:
             self.closing.append(kind)
         else:
             self.current.append(kind)
             self.answered = number if kind in _COUNTED else self.answered
 
     def require_posted(self, number: int, kinds: Sequence[str]) -> None:
-        """Refuse to speak of a round that lacks one of these types, or one that it is due."""
-        lack = self.lack() if number == self.served else None
+        """Refuse feedback on a round that is incomplete, or lacks one of these types of result."""
+        missing_results = self.missing_results() if number == self.served else None
         for kind in kinds:
-            lack = lack if kind in self.kinds else f"no {kind} has been posted"
-        if lack:
-            reason = "DetectionPostRequired" if DETECTION in lack else "ResultsRequired"
-            raise ProtocolError(reason, f"{lack}: post a round's results before asking about it")
+            missing_results = (
+                missing_results if kind in self.kinds else f"no {kind} has been posted"
+            )
+        if missing_results:
+            reason = "DetectionPostRequired" if DETECTION in missing_results else "ResultsRequired"
+            raise ProtocolError(
+                reason, f"{missing_results}: post a round's results before asking about it"
+            )
 
-    def seal(self, number: int) -> None:
-        """Once anything is said of a round's truth, no answer may follow from it."""
+    def mark_feedback_given(self, number: int) -> None:
+        """Close a round to further results, since they could be copied from the feedback."""
         self.told = max(self.told, number)

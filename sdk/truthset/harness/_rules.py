@@ -9,10 +9,11 @@ from typing import Literal
 
 from truthset._tasks.novelty.settings import COUNTS
 from truthset.harness._errors import ProtocolError
-from truthset_schemas.errors import InputError, checked_count, listed, shown
+from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.settings import COUNT, one_of
 
-LARGEST_REQUEST = 64 * 2**20
-MOST_LINES, MOST_NAMES, MOST_KINDS, LONGEST_NAME = 1_000_000, 100_000, 16, 200
+MAX_REQUEST_BYTES = 64 * 2**20
+MAX_LINES, MAX_NAMES, MAX_RESULT_TYPES, MAX_NAME_LENGTH = 1_000_000, 100_000, 16, 200
 
 RED_LIGHT = "red_light"
 VISIBLE = (
@@ -26,7 +27,11 @@ VISIBLE = (
     "max_detection_feedback_ids",
 )
 _HINT = re.compile(rf"{RED_LIGHT}|({'|'.join(VISIBLE[1:])}) *= *([0-9]{{1,9}})")
-_SCORES = ("rounds", "final", "none")
+_SETTINGS = {
+    "scores": one_of("rounds", "final", "none"),
+    "attempts": COUNT,
+    "unknown_column": COUNT,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +44,7 @@ class Rules:
         The hints that a session may ask for: `red_light`, or a key of the metadata with the highest
         value allowed, as in `feedback_max_ids=50`. A `round_size` allows just that size.
     opaque_ids
-        Serve ids that say nothing of the true ones.
+        Serve hashed ids in place of the true ones.
     attempts
         How many sessions may take each test. By default, any number.
     scores
@@ -65,11 +70,9 @@ class Rules:
                 f"and of KEY=NUMBER for any of {listed(VISIBLE[1:], len(VISIBLE))}"
             )
         object.__setattr__(self, "hints", tuple(self.hints))
-        if self.scores not in _SCORES:
-            raise InputError(f"scores cannot be {shown(self.scores)}: it takes {listed(_SCORES)}")
-        for name in ("attempts", "unknown_column"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, checked_count(name, getattr(self, name)))
+        for name, setting in _SETTINGS.items():
+            if (value := getattr(self, name)) != getattr(Rules, name):
+                object.__setattr__(self, name, setting.validate(name, value))
 
 
 def _parsed(hint: object) -> tuple[str, int] | None:
@@ -79,13 +82,13 @@ def _parsed(hint: object) -> tuple[str, int] | None:
     return (found[1], int(found[2])) if int(found[2]) >= COUNTS.get(found[1], 0) else None
 
 
-def granted_hints(rules: Rules, asked: Sequence[str]) -> dict[str, int]:
-    """Each hint's value by its key. To ignore one that is not allowed would mislabel the run."""
+def granted_hints(rules: Rules, requested: Sequence[str]) -> dict[str, int]:
+    """Each hint's value by its key. One that is not allowed is refused, not ignored."""
     allowed = sorted(filter(None, map(_parsed, rules.hints)))
     # Smaller rounds would multiply the budget, so a size must be just one that is allowed.
     most = {key: value for key, value in allowed if key != "round_size"}
     granted = {}
-    for hint in asked:
+    for hint in requested:
         key, value = _parsed(hint) or ("", 0)
         if (key, value) not in allowed and value > most.get(key, -1):
             raise ProtocolError(

@@ -10,32 +10,32 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.running.plan import Plan
 from truthset._core.running.scoring import score
 from truthset._tasks.novelty.answers import Answers
-from truthset.harness._ledger import unpack
-from truthset.harness._records import CLOSING, Progress, Session
+from truthset.harness._database import unpack
+from truthset.harness._records import WHOLE_TEST, Progress, Session
 from truthset.harness._rules import RED_LIGHT
-from truthset.harness._tests import BlindTest, Served
+from truthset.harness._served_tests import BlindTest, ServedTest
 from truthset_evaluators.novelty.summary import reaction
 
 
 def evaluation_of(
-    test: Served, session: Session, progress: Progress, posts: Sequence[tuple[int, str, bytes]]
+    test: ServedTest, session: Session, progress: Progress, posts: Sequence[tuple[int, str, bytes]]
 ) -> Evaluation:
-    """Its id was chosen when the test was completed, so that it is stored once, crash or not."""
-    closing = {kind for number, kind, _ in posts if number == CLOSING}
+    """Score a test. Its id was fixed on completion, so a retry after a crash stores it once."""
+    closing = {kind for number, kind, _ in posts if number == WHOLE_TEST}
     answers: dict[str, list[Answers]] = {}
     for number, kind, packed in posts:
-        if number == CLOSING or kind not in closing:
+        if number == WHOLE_TEST or kind not in closing:
             answers.setdefault(kind, []).append(unpack(packed))
     plan = Plan(test.case)
     results = score(test.evaluator, plan.batch(test.inferences(answers)), progress=False)
-    notes = _advantages(session, progress)
+    notes = _run_warnings(session, progress)
     run = plan.run(session.agent, test.evaluator, results, notes, model_version=session.id)
     run.info = replace(run.info, id=progress.evaluation_id or run.info.id)
     return Evaluation(run)
 
 
-def _advantages(session: Session, progress: Progress) -> list[str]:
-    """What sets this run apart from a plain one, for whoever compares them."""
+def _run_warnings(session: Session, progress: Progress) -> list[str]:
+    """Warnings about advantages that this run had, for whoever compares runs."""
     hints = [key if key == RED_LIGHT else f"{key}={value}" for key, value in session.hints.items()]
     notes = [f"the agent had the hints {', '.join(hints)}"] if hints else []
     if progress.at_once:
@@ -43,7 +43,7 @@ def _advantages(session: Session, progress: Progress) -> list[str]:
     return notes
 
 
-def scores_of(test: Served, evaluation: Evaluation) -> dict[str, Any]:
+def scores_of(test: ServedTest, evaluation: Evaluation) -> dict[str, Any]:
     """All that the agent may ever be told: a blind case's score, or SAIL-ON's metrics."""
     if isinstance(test, BlindTest):
         return {"score": evaluation.score}

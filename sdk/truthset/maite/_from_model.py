@@ -125,7 +125,8 @@ class MaiteModel(Model):
         )
         if missing_classes:
             say(
-                f"{owner} lacks {len(missing_classes)} of the dataset's classes: {listed(missing_classes)}"
+                f"{owner} lacks {len(missing_classes)} of the dataset's classes: "
+                f"{listed(missing_classes)}"
             )
         bound = replace(
             caller,

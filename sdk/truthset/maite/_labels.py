@@ -98,7 +98,8 @@ def reconcile_labels(dataset: Names, model: Names, owner: str) -> Names:
             clashes.append(f"{number} is {name!r} to the model and {other!r} to the dataset")
         elif number not in numbers_of.get(_normalized(name), [number]):
             clashes.append(
-                f"{name!r} is {number} to the model and {numbers_of[_normalized(name)][0]} to the dataset"
+                f"{name!r} is {number} to the model and "
+                f"{numbers_of[_normalized(name)][0]} to the dataset"
             )
     if clashes:
         raise InputError(

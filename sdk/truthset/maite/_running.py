@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.running import evaluate as core
@@ -14,20 +14,17 @@ from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.inferring import infer
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
+from truthset._core.tasks import Task, find_task, task_of
 from truthset.maite._augmenting import Augmented
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import ModelCaller, from_model
-from truthset.maite._sources import source_of
+from truthset.maite._sources import TASKS, source_of
 from truthset.maite._to_metric import StorePlace
-from truthset_evaluators.classification.evaluator import ClassificationEvaluator
-from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.models import Model
-
-_BUILT_IN = {"detection": DetectionEvaluator, "classification": ClassificationEvaluator}
 
 
 def evaluate(
@@ -62,10 +59,12 @@ def evaluate(
     case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
     wrapped = model if isinstance(model, Model) else from_model(model)
     if evaluator is None:
-        evaluator = _BUILT_IN[task_of_case(case)]()
-    task = next((name for name, cls in _BUILT_IN.items() if type(evaluator) is cls), None)
-    if isinstance(wrapped.infer, ModelCaller):
-        wrapped = replace(wrapped, infer=replace(wrapped.infer, task=task))
+        evaluator = cast(Task, find_task(task_of_case(case))).evaluator()
+    task = task_of(evaluator)
+    # A subclass may score other kinds of prediction than its base does.
+    is_unchanged = task and task.name in TASKS and type(evaluator) is task.evaluator
+    if task and is_unchanged and isinstance(wrapped.infer, ModelCaller):
+        wrapped = replace(wrapped, infer=replace(wrapped.infer, task=task.name))
     scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
     evaluating = functools.partial(
         core.evaluate,

@@ -21,7 +21,8 @@ from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.settings import one_of
 
-TASK = one_of("detection", "classification")
+TASKS = ("detection", "classification")  # Those for which MAITE has protocols.
+TASK = one_of(*TASKS)
 _UNLABELLED = "object"
 
 
@@ -55,8 +56,8 @@ class _Source:
         known = numbers_by_name(names)
         if undeclared := [label for label in self.labels if label not in known]:
             raise InputError(
-                f"{self.place} has the class {listed(undeclared)}{self._where(undeclared[0])}, which "
-                f"index2label does not declare. That has {listed(names.values(), 10)}"
+                f"{self.place} has the class {listed(undeclared)}{self._where(undeclared[0])}, "
+                f"which index2label does not declare. That has {listed(names.values(), 10)}"
             )
         self._names, self._known = FrozenDict(names), known
 

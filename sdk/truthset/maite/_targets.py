@@ -88,9 +88,8 @@ def parse_target(
         ((corners[:, 2:] >= corners[:, :2]).all(axis=1), "is inverted, or is not x0, y0, x1, y1"),
     ):
         if not is_valid.all():
-            raise InputError(
-                f"{place}: box {is_valid.argmin()}, {corners[is_valid.argmin()].tolist()}, {problem}"
-            )
+            row = is_valid.argmin()
+            raise InputError(f"{place}: box {row}, {corners[row].tolist()}, {problem}")
     if labels.dtype.kind not in "iu" and (labels.dtype.kind != "f" or (labels % 1 != 0).any()):
         raise InputError(f"{place}: labels are whole numbers, not {listed(labels.tolist())}")
     numbers = labels.astype(np.int64)

@@ -16,6 +16,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration
 from truthset._core.running.evaluate import evaluate
 from truthset._core.store.store import Store
+from truthset._core.tasks import task_of
 from truthset._core.version import __version__
 from truthset.maite._collecting import Collector
 from truthset.maite._labels import index2label_of, numbers_by_name
@@ -133,6 +134,9 @@ class ClassificationMetric(MetricAdapter[ArrayLike]):
     """What `to_metric` gives for a `ClassificationEvaluator`."""
 
 
+_ADAPTERS = {"detection": DetectionMetric, "classification": ClassificationMetric}
+
+
 def _code_of(evaluator: Evaluator) -> list[str]:
     """The code that determines an evaluator's metrics, for the metric's id."""
     code = [__version__]
@@ -233,23 +237,15 @@ def to_metric(
     """
     if not isinstance(evaluator, Evaluator):
         raise UsageError(f"to_metric takes an instance of an Evaluator, not {shown(evaluator)}")
+    task = getattr(task_of(evaluator), "name", "")
     collector = Collector(
         dataset,
         model,
         index2label_of(index2label),
         (ground_truth_type, inference_type),
-        shapes=not (
-            isinstance(evaluator, DetectionEvaluator)
-            and evaluator.configuration.get("geometry") == "box"
-        ),
+        shapes=task != "detection" or evaluator.configuration.get("geometry") != "box",
     )
-    cls: Any = (
-        DetectionMetric
-        if isinstance(evaluator, DetectionEvaluator)
-        else ClassificationMetric
-        if isinstance(evaluator, ClassificationEvaluator)
-        else MetricAdapter
-    )
+    cls: Any = _ADAPTERS.get(task, MetricAdapter)
     metric: MetricAdapter[Any] = cls(
         evaluator, collector, store, return_key or evaluator.score_metric or "score", per_class
     )

@@ -11,8 +11,8 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from truthset._io.files import PADDING, as_text, padded
-from truthset.harness._errors import ProtocolError, blaming_client
-from truthset.harness._rules import LARGEST_REQUEST, MOST_KINDS
+from truthset.harness._errors import ProtocolError, as_protocol_error
+from truthset.harness._rules import MAX_REQUEST_BYTES, MAX_RESULT_TYPES
 from truthset_schemas.errors import shown
 
 JSON_BODY = ""  # The name under which a body that is not a form is its one part.
@@ -27,7 +27,7 @@ class Parts(dict[str, bytes]):
             raise ProtocolError("MissingParamsError", f"the request has no {name or 'body'}")
         if self[name].startswith(b"\x1f\x8b"):  # Unpacked, it would escape the limit on size.
             raise ProtocolError("MalformedResults", f"{name} is compressed: post it as text")
-        with blaming_client("MalformedResults"):
+        with as_protocol_error("MalformedResults"):
             return as_text(Path(name), padded(self[name]))[0][:-PADDING].tobytes().decode()
 
     def object(self, name: str) -> dict[str, Any]:
@@ -53,10 +53,10 @@ async def parts_of(request: Request) -> Parts:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         body = await request.body()
         return Parts({JSON_BODY: body} if body else {})
-    parts, most = Parts(), MOST_KINDS + 1
+    parts, most = Parts(), MAX_RESULT_TYPES + 1
     try:
         async with request.form(
-            max_files=most, max_fields=most, max_part_size=LARGEST_REQUEST
+            max_files=most, max_fields=most, max_part_size=MAX_REQUEST_BYTES
         ) as form:
             for name, part in form.multi_items():
                 if name in parts:
@@ -68,8 +68,8 @@ async def parts_of(request: Request) -> Parts:
     return parts
 
 
-def described(form: Mapping[str, str] | None = None, example: object = None) -> dict[str, Any]:
-    """OpenAPI's words for a form of files, and for a JSON body like the example."""
+def openapi_body(form: Mapping[str, str] | None = None, example: object = None) -> dict[str, Any]:
+    """The OpenAPI description of a form of files, and of a JSON body like the example."""
     content: dict[str, Any] = {}
     if form:
         files = {

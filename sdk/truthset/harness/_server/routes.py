@@ -8,12 +8,12 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-import truthset
-from truthset.harness._checks import checked_round, checked_texts
+from truthset._core.version import __version__
 from truthset.harness._engine import Engine
 from truthset.harness._errors import ProtocolError
-from truthset.harness._server.bodies import JSON_BODY, Parts, as_object, described, parts_of
-from truthset.harness._server.guard import Guard
+from truthset.harness._parameters import parse_round, parse_text_list
+from truthset.harness._server.bodies import JSON_BODY, Parts, as_object, openapi_body, parts_of
+from truthset.harness._server.middleware import AccessControl
 from truthset_schemas.errors import listed, shown
 
 
@@ -54,20 +54,20 @@ def application(engine: Engine, token: str | None, *, local: bool) -> FastAPI:
     app = FastAPI(
         title="truthset harness",
         description="Blind testing, by the protocol of DARPA SAIL-ON.",
-        version=truthset.__version__,
+        version=__version__,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _no_parameter},
     )
     app.state.engine = engine
     app.include_router(router)
-    app.add_middleware(Guard, token=token, local=local)
+    app.add_middleware(AccessControl, token=token, local=local)
     return app
 
 
 async def _no_route(request: Request, error: Any) -> NoReturn:
-    asked = shown(f"{request.method} {request.scope['path']}")
-    raise ProtocolError("UnknownRoute", f"there is no route {asked}: /docs lists them")
+    requested = shown(f"{request.method} {request.scope['path']}")
+    raise ProtocolError("UnknownRoute", f"there is no route {requested}: /docs lists them")
 
 
 async def _no_parameter(request: Request, error: Any) -> NoReturn:
@@ -76,32 +76,34 @@ async def _no_parameter(request: Request, error: Any) -> NoReturn:
 
 
 def _lines(ids: list[str]) -> Csv:
-    return Csv("".join(f"{one}\n" for one in ids))
+    return Csv("".join(f"{sample_id}\n" for sample_id in ids))
 
 
 @router.get("/test/ids", response_class=Csv)
 def list_tests(engine: Sessions, body: Body, protocol: str = "", domain: str = "") -> Csv:
     """The tests, one id on each line. A form's JSON `test_requirements` may replace the query."""
-    asked = body.object("test_requirements") if "test_requirements" in body else {}
-    return _lines(engine.test_ids(asked.get("protocol", protocol), asked.get("domain", domain)))
+    requested = body.object("test_requirements") if "test_requirements" in body else {}
+    return _lines(
+        engine.test_ids(requested.get("protocol", protocol), requested.get("domain", domain))
+    )
 
 
 @router.post(
     "/session",
-    openapi_extra=described(
+    openapi_extra=openapi_body(
         {"test_ids": "One id on each line.", "configuration": "JSON, as in the other form."},
         {"configuration": _CONFIGURATION},
     ),
 )
 def new_session(engine: Sessions, body: Body) -> dict[str, str]:
-    """Start a session. Its id is all that guards it."""
-    asked: Any
+    """Start a session. Its id is its only credential."""
+    requested: Any
     if JSON_BODY in body:
-        asked = as_object("configuration", body.object(JSON_BODY).get("configuration"))
+        requested = as_object("configuration", body.object(JSON_BODY).get("configuration"))
     else:
-        asked = body.object("configuration") | {"test_ids": body.text("test_ids").splitlines()}
+        requested = body.object("configuration") | {"test_ids": body.text("test_ids").splitlines()}
     names = "test_ids", "protocol", "domain", "novelty_detector_version", "hints"
-    values = [*map(asked.get, names), asked.get("detection_threshold", 0.5)]
+    values = [*map(requested.get, names), requested.get("detection_threshold", 0.5)]
     return {"session_id": engine.open_session(*values)}
 
 
@@ -120,13 +122,13 @@ def metadata(engine: Sessions, session_id: str, test_id: str) -> dict[str, Any]:
 @router.get("/session/dataset", response_class=Csv, responses=_END)
 def dataset(engine: Sessions, session_id: str, test_id: str, round_id: str | None = None) -> Csv:
     """A round's ids, one on each line, or with no round the whole test's."""
-    return _lines(engine.dataset(session_id, test_id, checked_round(round_id)))
+    return _lines(engine.dataset(session_id, test_id, parse_round(round_id)))
 
 
 @router.post(
     "/session/results",
     response_class=PlainTextResponse,
-    openapi_extra=described(
+    openapi_extra=openapi_body(
         {
             "test_identification": "JSON with session_id, test_id, round_id and result_types.",
             "detection_file": "CSV. Each of the result_types has a part `<type>_file`.",
@@ -135,13 +137,15 @@ def dataset(engine: Sessions, session_id: str, test_id: str, round_id: str | Non
     ),
 )
 def results(engine: Sessions, body: Body) -> str:
-    """Hand in results. Once this answers, they survive a crash."""
+    """Post results. They are on disk when this returns."""
     named: Any = body.object("test_identification")
     kinds = named.get("result_types")
-    kinds = checked_texts("result_types", kinds.split("|") if isinstance(kinds, str) else kinds)
+    kinds = parse_text_list("result_types", kinds.split("|") if isinstance(kinds, str) else kinds)
     texts = {kind: body.text(f"{kind}_file") for kind in kinds}
-    if spare := body.keys() - {"test_identification", *(f"{kind}_file" for kind in kinds)}:
-        raise ProtocolError("BadParameter", f"result_types does not name {listed(sorted(spare))}")
+    if unexpected := body.keys() - {"test_identification", *(f"{kind}_file" for kind in kinds)}:
+        raise ProtocolError(
+            "BadParameter", f"result_types does not name {listed(sorted(unexpected))}"
+        )
     engine.post_files(named.get("session_id"), named.get("test_id"), named.get("round_id"), texts)
     return "OK"
 
@@ -160,7 +164,7 @@ def round_evaluation(
     engine: Sessions, session_id: str, test_id: str, round_id: str | None = None
 ) -> dict[str, Any]:
     """The accuracy within a round that has been posted."""
-    return engine.round_scores(session_id, test_id, checked_round(round_id))
+    return engine.round_scores(session_id, test_id, parse_round(round_id))
 
 
 @router.delete("/test", response_class=PlainTextResponse)
@@ -179,7 +183,7 @@ def evaluation(
 
 
 @router.delete(
-    "/session", response_class=PlainTextResponse, openapi_extra=described({"logs": "Any text."})
+    "/session", response_class=PlainTextResponse, openapi_extra=openapi_body({"logs": "Any text."})
 )
 def terminate(engine: Sessions, body: Body, session_id: str) -> str:
     """End a session, and leave its logs with the operator."""
@@ -193,18 +197,18 @@ def samples(
     engine: Sessions, session_id: str, test_id: str, round_id: str | None = None
 ) -> dict[str, list[Any]]:
     """A round of a blind case: each sample's JSON form, and its class."""
-    return {"samples": engine.samples(session_id, test_id, checked_round(round_id))}
+    return {"samples": engine.samples(session_id, test_id, parse_round(round_id))}
 
 
 @router.post(
     "/session/inferences",
     response_class=PlainTextResponse,
-    openapi_extra=described(example={"inferences": [{"label": "cat"}]}),
+    openapi_extra=openapi_body(example={"inferences": [{"label": "cat"}]}),
 )
 def inferences(
     engine: Sessions, body: Body, session_id: str, test_id: str, round_id: str | None = None
 ) -> str:
-    """Hand in an inference for each sample, in order, as the metadata's `inference_schema` says."""
+    """Post an inference for each sample, in order, as the metadata's `inference_schema` says."""
     posted: Any = body.object(JSON_BODY).get("inferences")
-    engine.post_inferences(session_id, test_id, checked_round(round_id), posted)
+    engine.post_inferences(session_id, test_id, parse_round(round_id), posted)
     return "OK"

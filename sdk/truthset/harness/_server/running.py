@@ -13,11 +13,11 @@ from truthset._io.terminal import printable
 from truthset.harness._catalog import Sources
 from truthset.harness._engine import Engine
 from truthset.harness._rules import Rules
-from truthset.harness._server.guard import is_loopback
+from truthset.harness._server.middleware import is_loopback
 from truthset.harness._server.routes import application
 from truthset_schemas.errors import InputError, TruthsetError, TruthsetWarning, counted
 
-_LONGEST_HEAD = 2**23  # Feedback's ids are in the URL.
+_MAX_HEADER_BYTES = 2**23  # Feedback's ids are in the URL.
 
 
 def serve(
@@ -44,7 +44,7 @@ def serve(
             lifespan="off",
             log_level="warning",
             server_header=False,
-            h11_max_incomplete_event_size=_LONGEST_HEAD,
+            h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
             timeout_graceful_shutdown=10,
         )
         print(printable(f"serving {counted(count, 'test')}, into {store.path}"), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Stands before every route: checks the token and the size, and words each failure.
+"""Checks each request's token and size, and turns errors into responses."""
 
 sail-on-client takes any status but 400 and 500 for success, so there is no other.
 """
@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from truthset._io.terminal import printable
-from truthset.harness._checks import check_size
+from truthset.harness._parameters import check_size
 from truthset.harness._errors import ProtocolError, RoundError
 from truthset_schemas.errors import TruthsetError
 
@@ -33,7 +33,7 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-class Guard:
+class AccessControl:
     """ASGI middleware. With `local`, a web page cannot reach the server through a browser."""
 
     def __init__(self, app: ASGIApp, token: str | None, local: bool) -> None:
@@ -50,14 +50,14 @@ class Guard:
 
         try:
             if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
-                self._admit(Headers(scope=scope))
+                self._authorize(Headers(scope=scope))
             await self._app(scope, counting, send)
         except ClientDisconnect:
             return
         except Exception as error:
             await _reply_to(error)(scope, receive, send)
 
-    def _admit(self, headers: Headers) -> None:
+    def _authorize(self, headers: Headers) -> None:
         if self._token is not None:
             if not hmac.compare_digest(_token_in(headers), self._token.encode()):
                 raise ProtocolError(
@@ -96,7 +96,7 @@ def _reply_to(error: Exception) -> Response:
         return Response(status_code=204)
     if isinstance(error, ProtocolError):
         status, reason, message = 400, error.reason, printable(error.msg)
-    else:  # Its words may hold ground truth or paths, so only the operator sees them.
+    else:  # Its message may hold ground truth or paths, so only the operator sees them.
         trace = None if isinstance(error, TruthsetError) else error
         log.error("error: %s", printable(str(error)), exc_info=trace)
         status, reason, message = (

@@ -23,8 +23,8 @@ from truthset._tasks.novelty.predictions import inferences_of
 from truthset._tasks.novelty.truth import SailOnTest
 from truthset.harness._blind import BLIND, BlindCase, inferences_from, parse_inferences
 from truthset.harness._errors import ProtocolError
-from truthset.harness._records import CLOSING, INFERENCES
-from truthset.harness._rules import MOST_LINES, RED_LIGHT, VISIBLE, Rules
+from truthset.harness._records import INFERENCES, WHOLE_TEST
+from truthset.harness._rules import MAX_LINES, RED_LIGHT, VISIBLE, Rules
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
 from truthset_evaluators.novelty.ranking import ScoreRows
@@ -70,13 +70,13 @@ class NoveltyTest:
         return visible
 
     def parse(self, kind: str, posted: Any, rows: slice, number: int) -> Answers:
-        """The answers in a file, by row of the test. No message says anything of the truth."""
+        """The answers in a file, by row of the test. No error reveals any ground truth."""
         if kind == INFERENCES:
             raise ProtocolError("WrongProtocol", "a SAIL-ON test takes files: use post_results")
-        if max(posted.count("\n"), posted.count("\r")) > MOST_LINES:
-            raise ProtocolError("TooLarge", f"the {kind} file has more than {MOST_LINES:,} lines")
-        scope = self.case.name if number == CLOSING else f"round {number}"
-        whole = (kind, number) != (CHARACTERIZATION, CLOSING)
+        if max(posted.count("\n"), posted.count("\r")) > MAX_LINES:
+            raise ProtocolError("TooLarge", f"the {kind} file has more than {MAX_LINES:,} lines")
+        scope = self.case.name if number == WHOLE_TEST else f"round {number}"
+        whole = (kind, number) != (CHARACTERIZATION, WHOLE_TEST)
         found = parse_answers(posted, kind, self.ids[rows], f"the {kind} file", scope, whole=whole)
         if kind == CLASSIFICATION and (width := found.scores.shape[1]) < self._unknown_column:
             raise InputError(
@@ -120,7 +120,7 @@ class BlindTest:
         return inferences_from(self.blind, answers[INFERENCES], self._uploads)
 
 
-Served = NoveltyTest | BlindTest
+ServedTest = NoveltyTest | BlindTest
 
 
 def score_rows(answers: Answers) -> ScoreRows:
@@ -131,7 +131,7 @@ def score_rows(answers: Answers) -> ScoreRows:
 
 def _opaque(ids: Sequence[str], test: str, secret: bytes) -> list[str]:
     """Ids that differ from test to test. A file's ending stays only if every id has it."""
-    endings = {os.path.splitext(one)[1] for one in ids}
+    endings = {os.path.splitext(sample_id)[1] for sample_id in ids}
     ending = "".join(re.findall(r"^\.[A-Za-z][A-Za-z0-9]{0,4}$", endings.pop())) * (not endings)
-    digests = (hmac.digest(secret, f"{test}\n{one}".encode(), "sha256") for one in ids)
+    digests = (hmac.digest(secret, f"{test}\n{sample_id}".encode(), "sha256") for sample_id in ids)
     return [digest.hex()[:32] + ending for digest in digests]

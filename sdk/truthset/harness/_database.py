@@ -24,14 +24,14 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import StoreError
 
 FORMAT_VERSION = 1
-_PATIENCE = 60  # Seconds to wait for another process.
+_LOCK_TIMEOUT = 60  # Seconds to wait for another process.
 _TABLES = (
     "secret (key BLOB NOT NULL)",
     "sessions (id TEXT PRIMARY KEY, state TEXT NOT NULL, created_at DEFAULT CURRENT_TIMESTAMP)",
     # `place` names the test among all that are served. `state` is NULL until it is begun.
     "tests (session TEXT, test TEXT, place TEXT, state TEXT, scores TEXT,"
     " PRIMARY KEY (session, test))",
-    # `hits` counts the right top classes of this round and all before it.
+    # `hits` counts the correct top-1 predictions up to and including this round.
     "posts (session TEXT, test TEXT, round INTEGER, kind TEXT, hits INTEGER, answers BLOB,"
     " PRIMARY KEY (session, test, round, kind))",
     "grants (session TEXT, test TEXT, round INTEGER, kind TEXT, row INTEGER,"
@@ -42,21 +42,24 @@ _ONE_ROUND = "session = ? AND test = ? AND round = ? AND kind = ?"
 Key = tuple[str, str]  # A session's id and a test's.
 
 
-class Ledger:
+class SessionDatabase:
     """The database at `path`, or one in memory. Every other method needs a `transaction`."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._lock, self._synced = path, threading.Lock(), False
-        with self._explained():
+        with self._as_store_error():
             if path is not None:
                 make_folder(path.parent)
-                path.touch(0o600)  # A session's id is all that guards it.
+                path.touch(0o600)  # Session ids are credentials.
             self._db = sqlite3.connect(
-                path or ":memory:", timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+                path or ":memory:",
+                timeout=_LOCK_TIMEOUT,
+                isolation_level=None,
+                check_same_thread=False,
             )
             weakref.finalize(self, self._db.close)
             self._check_format()
-            self._use_log()
+            self._use_write_ahead_log()
         with self.transaction():
             if not self._check_format():
                 for table in _TABLES:
@@ -64,10 +67,10 @@ class Ledger:
                 self._db.execute("CREATE INDEX places ON tests (place)")
                 self._db.execute("INSERT INTO secret VALUES (?)", [secrets.token_bytes(32)])
                 self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            self.secret: bytes = self._one("SELECT key FROM secret")
+            self.secret: bytes = self._fetch_value("SELECT key FROM secret")
 
     def _check_format(self) -> int:
-        version: int = self._one("PRAGMA user_version")
+        version: int = self._fetch_value("PRAGMA user_version")
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"{self._path} holds sessions of format {version}, and this truthset reads up to "
@@ -75,7 +78,7 @@ class Ledger:
             )
         return version
 
-    def _use_log(self) -> None:
+    def _use_write_ahead_log(self) -> None:
         # SQLite does not wait here for another process that is doing the same.
         for _ in range(100):
             with contextlib.suppress(sqlite3.OperationalError):
@@ -84,7 +87,7 @@ class Ledger:
             time.sleep(0.05)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_error(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -92,11 +95,11 @@ class Ledger:
 
     @contextlib.contextmanager
     def transaction(self, *, synced: bool = True) -> Iterator[None]:
-        """All that is done inside is kept or, after any error, none of it.
+        """Commit on success, and roll back on any error.
 
-        One that is not `synced` outlives the process, but a power cut only once another has been.
+        Without `synced`, it survives a crash, but not a power cut before the next synced one.
         """
-        with self._lock, self._explained():
+        with self._lock, self._as_store_error():
             if synced != self._synced:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 self._synced = synced
@@ -107,7 +110,7 @@ class Ledger:
             finally:
                 self._db.rollback()
 
-    def _one(self, query: str, *values: object) -> Any:
+    def _fetch_value(self, query: str, *values: object) -> Any:
         rows = self._db.execute(query, values).fetchall()
         return rows[0][0] if rows else None
 
@@ -120,7 +123,7 @@ class Ledger:
         )
 
     def session(self, session_id: str) -> Session | None:
-        state = self._one("SELECT state FROM sessions WHERE id = ?", session_id)
+        state = self._fetch_value("SELECT state FROM sessions WHERE id = ?", session_id)
         return None if state is None else Session(**json.loads(state))
 
     def save_session(self, session: Session) -> None:
@@ -128,7 +131,7 @@ class Ledger:
         self._db.execute("UPDATE sessions SET state = ? WHERE id = ?", (state, session.id))
 
     def has_test(self, key: Key) -> bool:
-        return bool(self._one("SELECT 1 FROM tests WHERE session = ? AND test = ?", *key))
+        return bool(self._fetch_value("SELECT 1 FROM tests WHERE session = ? AND test = ?", *key))
 
     def begun(self, session_id: str) -> dict[str, Progress]:
         """The session's tests that it has begun, in the order that it named them."""
@@ -138,7 +141,7 @@ class Ledger:
 
     def attempts(self, key: Key) -> int:
         """How many sessions have been served any of this test."""
-        count: int = self._one(
+        count: int = self._fetch_value(
             "SELECT count(*) FROM tests WHERE json_extract(state, '$.served') >= 0"
             " AND place = (SELECT place FROM tests WHERE session = ? AND test = ?)",
             *key,
@@ -152,7 +155,7 @@ class Ledger:
         ).fetchall()
 
     def progress(self, key: Key) -> Progress | None:
-        state = self._one("SELECT state FROM tests WHERE session = ? AND test = ?", *key)
+        state = self._fetch_value("SELECT state FROM tests WHERE session = ? AND test = ?", *key)
         return None if state is None else Progress(**json.loads(state))
 
     def save_progress(self, key: Key, progress: Progress) -> None:
@@ -163,7 +166,7 @@ class Ledger:
         )
 
     def scores(self, key: Key) -> dict[str, Any] | None:
-        text = self._one("SELECT scores FROM tests WHERE session = ? AND test = ?", *key)
+        text = self._fetch_value("SELECT scores FROM tests WHERE session = ? AND test = ?", *key)
         return None if text is None else dict(json.loads(text))
 
     def save_scores(self, key: Key, scores: dict[str, Any]) -> None:
@@ -175,11 +178,15 @@ class Ledger:
         self._db.execute(query, (*key, number, kind, hits, packed))
 
     def post(self, key: Key, number: int, kind: str) -> Answers | None:
-        packed = self._one(f"SELECT answers FROM posts WHERE {_ONE_ROUND}", *key, number, kind)
+        packed = self._fetch_value(
+            f"SELECT answers FROM posts WHERE {_ONE_ROUND}", *key, number, kind
+        )
         return None if packed is None else unpack(packed)
 
     def hits(self, key: Key, number: int, kind: str) -> int:
-        return self._one(f"SELECT hits FROM posts WHERE {_ONE_ROUND}", *key, number, kind) or 0
+        return (
+            self._fetch_value(f"SELECT hits FROM posts WHERE {_ONE_ROUND}", *key, number, kind) or 0
+        )
 
     def posts(self, key: Key) -> list[tuple[int, str, bytes]]:
         """The round, the type and the packed answers of every post, by round."""
