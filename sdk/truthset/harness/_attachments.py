@@ -18,7 +18,7 @@ from truthset._io.files import written_whole
 from truthset_schemas.errors import InputError, shown
 
 _SUFFIX = r"(?:\.[A-Za-z0-9]{1,8})?"
-_ATTACHED = re.compile(rf"data:;ending=({_ENDING});base64,(.*)", re.DOTALL)
+_ATTACHED = re.compile(rf"data:;ending=({_SUFFIX});base64,(.*)", re.DOTALL)
 
 
 def map_locators(data: Any, change: Callable[[str], str]) -> Any:

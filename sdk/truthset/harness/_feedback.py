@@ -77,7 +77,8 @@ class Feedback:
         if kind not in offered:
             raise ProtocolError(
                 "InvalidFeedbackType",
-                f"there is no feedback of type {shown(requested)}: this test has {listed(offered, 9)}",
+                f"there is no feedback of type {shown(requested)}: "
+                f"this test has {listed(offered, 9)}",
             )
         return CLASSIFICATION if kind == LABELS and not test.domain.nearest else kind
 

@@ -39,7 +39,7 @@ class Post:
         test: ServedTest,
         progress: Progress,
     ) -> None:
-        """Store the results. A repost must be identical, so that an agent cannot probe the score."""
+        """Store the results. A repost must be identical, so an agent cannot probe the score."""
         kind, number = self.kind, self.number
         if (earlier := database.post(key, number, kind)) is not None:
             if not _same(earlier, self.answers):

@@ -1,4 +1,4 @@
-"""Checks each request's token and size, and turns errors into responses."""
+"""Checks each request's token and size, and turns errors into responses.
 
 sail-on-client takes any status but 400 and 500 for success, so there is no other.
 """
@@ -17,8 +17,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from truthset._io.terminal import printable
-from truthset.harness._parameters import check_size
 from truthset.harness._errors import ProtocolError, RoundError
+from truthset.harness._parameters import check_size
 from truthset_schemas.errors import TruthsetError
 
 _OPEN_PATHS = ("/docs", "/openapi.json")
