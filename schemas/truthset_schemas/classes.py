@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from truthset_schemas.declarations import is_built_in
+from truthset_schemas.field_types import Structured
 
 
 def class_name(cls: type) -> str:
@@ -15,6 +16,12 @@ def class_name(cls: type) -> str:
     if not is_built_in(cls):
         return f"{cls.__module__}:{cls.__qualname__}"
     return f"truthset:{getattr(cls, '_namespace', '')}{cls.__qualname__}"
+
+
+def class_names(cls: type) -> list[str]:
+    """Return the stored names of a data object's class and of its bases, nearest first."""
+    bases = [class_name(base) for base in cls.__mro__[1:] if Structured in base.__mro__[1:]]
+    return [class_name(cls), *vars(cls).get("_stored_bases", bases)]
 
 
 def short_name(name: str) -> str:

@@ -15,6 +15,7 @@ from truthset_schemas import declarations
 from truthset_schemas.errors import InputError
 from truthset_schemas.field_types import FieldType, Structured
 from truthset_schemas.frozen import freeze
+from truthset_schemas.lazy import provided
 from truthset_schemas.scalars import unwrapped
 
 D = TypeVar("D", bound="DataObject")
@@ -152,9 +153,8 @@ class DataObject(Structured, metaclass=DataObjectType):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON form, as plain dicts and lists."""
-        from truthset_schemas.json_form import write_object
-
-        return write_object(self)
+        data: dict[str, Any] = provided("json_form").write_object(self)
+        return data
 
     def to_json(self) -> str:
         """Return the JSON form, as text."""
@@ -163,9 +163,7 @@ class DataObject(Structured, metaclass=DataObjectType):
     @classmethod
     def from_dict(cls: type[D], data: Mapping[str, Any]) -> D:
         """Build and validate an object from its JSON form."""
-        from truthset_schemas.json_form import read_object
-
-        built: D = read_object(cls, data)
+        built: D = provided("json_form").read_object(cls, data)
         return built
 
     @classmethod
@@ -180,23 +178,19 @@ class DataObject(Structured, metaclass=DataObjectType):
     @classmethod
     def to_arrow(cls: type[D], objects: Iterable[D]) -> Any:
         """Return a `pyarrow.Table` with a row for each object and a column for each field."""
-        from truthset_schemas.columns.tables import objects_to_table
-
-        return objects_to_table(cls, objects)
+        return provided("arrow_form").objects_to_table(cls, objects)
 
     @classmethod
     def from_arrow(cls: type[D], table: Any) -> list[D]:
         """Return the objects in a table that `to_arrow` made, or in some of its rows."""
-        from truthset_schemas.columns.tables import objects_from_table
-
-        return objects_from_table(cls, table)
+        objects: list[D] = provided("arrow_form").objects_from_table(cls, table)
+        return objects
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
         """Return the JSON Schema (draft 2020-12) of the JSON form."""
-        from truthset_schemas.json_schema import schema_of
-
-        return schema_of(cls)
+        schema: dict[str, Any] = provided("json_schema").schema_of(cls)
+        return schema
 
     def _to_dict(self) -> dict[str, Any]:
         """Kolena's name for `to_dict`."""

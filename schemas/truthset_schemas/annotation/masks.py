@@ -45,7 +45,7 @@ class Mask(Region):
     def __post_init__(self) -> None:
         from truthset_schemas.pixels.single import check_mask
 
-        check_mask(self)
+        check_mask(type(self).__name__, self.size, self.counts, self.polygons)
 
     @classmethod
     def from_array(cls: type[M], array: ArrayLike, **fields: Any) -> M:
@@ -78,7 +78,7 @@ class Mask(Region):
         """Return the pixels, as a (height, width) array."""
         from truthset_schemas.pixels.single import decode_array
 
-        return decode_array(self)
+        return decode_array(self, *self.size)
 
     @property
     def area(self) -> int:

@@ -111,6 +111,13 @@ def raw_offsets(array: pa.Array) -> Ints:
     return offsets.astype(np.int64)
 
 
+def list_items(array: pa.Array) -> tuple[pa.Array, Ints]:
+    """Return the concatenated items of a list or map array, and offsets into them from 0."""
+    offsets = raw_offsets(array)
+    items = array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+    return items, offsets - offsets[0]
+
+
 def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
     """View strings as their bytes, end to end, and where each starts."""
     if array.null_count == len(array):

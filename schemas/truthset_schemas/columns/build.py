@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_native import Bools, Ints
-from truthset_schemas.columns import arrays
+from truthset_schemas.columns import arrays, nested
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import EMPTY, KEYS, ClassRecord, Layout
+from truthset_schemas.columns.layout import Layout
 
 TEXT = Layout("str")
 _KINDS = {"f": "float", "i": "int", "b": "bool"}
@@ -42,12 +42,8 @@ def coded_texts(codes: NDArray[Any], values: Sequence[str]) -> Column:
 
 
 def lists(items: Column, offsets: Ints, valid: Bools | None = None, kind: str = "list") -> Column:
-    """A column of lists or tuples. One that is not valid must be empty."""
-    buffers = [arrays.validity(valid), arrays.offsets_buffer(offsets)]
-    array = pa.Array.from_buffers(
-        pa.list_(items.array.type), len(offsets) - 1, buffers, children=[items.array]
-    )
-    return Column(array, Layout(kind, (items.layout,)))
+    """Return a column of lists or tuples. A row that is not `valid` must be empty."""
+    return Column(*nested.lists((items.array, items.layout), offsets, valid, kind))
 
 
 def pairs(values: NDArray[Any], valid: Bools | None = None) -> Column:
@@ -68,17 +64,9 @@ def struct(
     classes: Sequence[type] = (),
     bookkeeping: Mapping[str, pa.Array] | None = None,
 ) -> Column:
-    """A column of any of the kinds that Arrow holds as a struct."""
-    parts = tuple(column.layout for column in fields.values())
-    described = tuple(map(ClassRecord.of, classes))
-    layout = Layout(kind, parts, tuple(fields), described, KEYS in (bookkeeping or ()))
-    children = dict(zip(layout.column_names, (one.array for one in fields.values()), strict=True))
-    children = {**children, **(bookkeeping or {})}
-    children = children or {EMPTY: pa.nulls(length, pa.bool_())}
-    kinds = pa.struct([(name, child.type) for name, child in children.items()])
-    buffers = [arrays.validity(valid)]
-    array = pa.Array.from_buffers(kinds, length, buffers, children=list(children.values()))
-    return Column(array, layout)
+    """Return a column of any layout kind that Arrow holds as a struct."""
+    children = {name: (column.array, column.layout) for name, column in fields.items()}
+    return Column(*nested.struct(kind, children, length, valid, classes, bookkeeping))
 
 
 def records(fields: Mapping[str, Column], length: int) -> Column:

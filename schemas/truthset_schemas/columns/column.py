@@ -10,7 +10,10 @@ import pyarrow as pa
 
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
+from truthset_schemas.columns.decoding import decode
+from truthset_schemas.columns.encoding import encode
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.nested import Encoded
 from truthset_schemas.field_types import PLAIN, FieldType
 
 _OBJECTS_AT_ONCE = 256
@@ -20,7 +23,7 @@ class Column(Sequence[Any]):
     """Values held as objects or in Arrow. The other form is made only when it is asked for."""
 
     def __init__(self, array: pa.Array, layout: Layout) -> None:
-        self._encoded: tuple[pa.Array, Layout] | None = array, layout
+        self._encoded: Encoded | None = array, layout
         self._values: Sequence[Any] | None = None
         self._declared = PLAIN
 
@@ -31,11 +34,9 @@ class Column(Sequence[Any]):
         column._encoded, column._values, column._declared = None, values, declared
         return column
 
-    def _encode(self) -> tuple[pa.Array, Layout]:
+    def _encode(self) -> Encoded:
         if self._encoded is None:
-            from truthset_schemas.columns.encoding import encode
-
-            self._encoded = encode(list(self), self._declared)._encode()
+            self._encoded = encode(list(self), self._declared)
         return self._encoded
 
     @property
@@ -81,9 +82,7 @@ class Column(Sequence[Any]):
         """The values of some rows, as objects."""
         if self._values is not None:
             return [self._values[row] for row in rows.tolist()]
-        from truthset_schemas.columns.decoding import decode
-
-        return decode(self.take(rows))
+        return decode(self.take(rows).array, self.layout)
 
     def take(self, rows: Ints) -> Column:
         """A column of some rows."""
@@ -106,9 +105,8 @@ class Column(Sequence[Any]):
 
     def items(self) -> tuple[Column, Ints]:
         """The items of all the lists, end to end, and where each list starts."""
-        offsets = arrays.raw_offsets(self.array)
-        values = self.array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
-        return Column(values, self.layout.parts[0]), offsets - offsets[0]
+        items, offsets = arrays.list_items(self.array)
+        return Column(items, self.layout.parts[0]), offsets
 
 
 def concatenate(columns: Sequence[Column]) -> Column:

@@ -17,10 +17,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_native import Bools, Bytes, Ints
-from truthset_schemas.classes import class_name, short_name
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout
+from truthset_schemas.classes import class_name
+from truthset_schemas.columns import arrays, nested
+from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout, type_tags
+from truthset_schemas.columns.nested import Encoded
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, shown
@@ -55,7 +55,9 @@ class NamedVector(FrozenDict[str, float]):
         return made
 
 
-def encode(values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()) -> Column:
+def encode(
+    values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()
+) -> Encoded:
     """Encode values of a declared type. `within` holds the enclosing classes."""
     classes: set[type] = set(map(type, values)) - {type(None)}
     slots = {_slot_of_class(cls) for cls in classes}
@@ -103,9 +105,13 @@ def _valid(values: list[Any]) -> Bools:
     return np.array([value is not None for value in values], dtype=np.bool_)
 
 
+def _offsets(values: list[Any]) -> Ints:
+    return arrays.offsets_of([len(value) if value else 0 for value in values])
+
+
 def _one_slot(
     values: list[Any], slot: Slot, declared: FieldType, within: tuple[type, ...]
-) -> Column:
+) -> Encoded:
     if slot in SCALAR_FORMS:
         return _scalars(values, slot)
     if not isinstance(slot, str):
@@ -119,17 +125,16 @@ def _one_slot(
     if len(members) == 1 and members[0].kind == "fixed" and len(set(members[0].parts)) > 1:
         return _rows(values, members[0], within)
     item_type = union_of([part for one in members for part in one.parts] or [PLAIN])
-    offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
     items = encode(list(chain.from_iterable(filter(None, values))), item_type, within)
-    return build.lists(items, offsets, _valid(values), slot)
+    return nested.lists(items, _offsets(values), _valid(values), slot)
 
 
-def _scalars(values: list[Any], kind: str) -> Column:
+def _scalars(values: list[Any], kind: str) -> Encoded:
     form = SCALAR_FORMS[kind]
     if form.write:
         values = [None if value is None else form.write(value) for value in values]
     try:
-        return Column(_array(values, kind, form.type), Layout(kind))
+        return _array(values, kind, form.type), Layout(kind)
     except UnicodeEncodeError as error:
         raise InputError(f"{shown(error.object)} is not valid Unicode") from None
     except OverflowError:
@@ -151,19 +156,17 @@ def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
     return arrays.to_arrow(np.array(filled, _DTYPES[kind]), _valid(values))
 
 
-def _enums(values: list[Any], cls: Any) -> Column:
+def _enums(values: list[Any], cls: Any) -> Encoded:
     kinds = {type(member.value) for member in cls}
     attribute = "value" if kinds in ({str}, {int}) else "name"
     held = [None if value is None else getattr(value, attribute) for value in values]
-    column = _scalars(held, "int" if kinds == {int} else "str")
-    return Column(
-        column.array, Layout("enum", (column.layout,), (attribute,), (ClassRecord.of(cls),))
-    )
+    array, layout = _scalars(held, "int" if kinds == {int} else "str")
+    return array, Layout("enum", (layout,), (attribute,), (ClassRecord.of(cls),))
 
 
 def _union(
     values: list[Any], slots: list[Slot], declared: FieldType, within: tuple[type, ...]
-) -> Column:
+) -> Encoded:
     chosen = [-1 if value is None else slots.index(_slot_of(value)) for value in values]
     children = {}
     for position, slot in enumerate(slots):
@@ -172,18 +175,18 @@ def _union(
         ]
         children[_slot_name(slot)] = _one_slot(own, slot, declared, within)
     member = {MEMBER: arrays.to_arrow(np.array(chosen, np.int32))}
-    return build.struct("union", children, len(values), _valid(values), bookkeeping=member)
+    return nested.struct("union", children, len(values), _valid(values), bookkeeping=member)
 
 
-def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> Column:
+def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> Encoded:
     children = {
         f"v{position + 1}": encode([row and row[position] for row in values], part, within)
         for position, part in enumerate(declared.parts)
     }
-    return build.struct("row", children, len(values), _valid(values))
+    return nested.struct("row", children, len(values), _valid(values))
 
 
-def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Column:
+def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Encoded:
     key_type = union_of([one.parts[0] for one in members] or [FieldType("str", cls=str)])
     item_type = union_of([one.parts[1] for one in members] or [PLAIN])
     filled = [value for value in values if value]
@@ -192,8 +195,10 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         offsets = np.zeros(len(filled) * len(filled[0]) + 1, np.int64)
         rows = np.arange(len(filled))[:, None] * len(data)
         np.add(rows, starts[1:], out=offsets[1:].reshape(len(filled), -1))
-        names = Column(arrays.bytes_to_arrow(data.tobytes() * len(filled), offsets), build.TEXT)
-        return _maps(values, names, build.numbers(np.concatenate([one.vector for one in filled])))
+        names = arrays.bytes_to_arrow(data.tobytes() * len(filled), offsets)
+        flat = np.concatenate([value.vector for value in filled])
+        numbers = arrays.to_arrow(flat, ~np.isnan(flat))
+        return _maps(values, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
     if key_type.kind != "str" or len(keys) > (
         MOST_STRUCT_KEYS if item_type == PLAIN else _MOST_DECLARED_KEYS
@@ -211,13 +216,11 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     in_order = all(
         list(own) == sorted(own, key=places.__getitem__) for own in set(map(tuple, filled))
     )
-    held = sum(len(values) - child.array.null_count for child in children.values())
+    held = sum(len(values) - child.null_count for child, _ in children.values())
     if held < sum(map(len, filled)) or not in_order:
-        bookkeeping[KEYS] = build.lists(
-            build.texts(list(chain.from_iterable(filled))),
-            arrays.offsets_of([len(value or ()) for value in values]),
-        ).array
-    return build.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
+        row_keys = _scalars(list(chain.from_iterable(filled)), "str")
+        bookkeeping[KEYS], _ = nested.lists(row_keys, _offsets(values), None, "list")
+    return nested.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
 
 
 def _are_long_vectors(dicts: list[Any]) -> bool:
@@ -234,18 +237,16 @@ def _as_bytes(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
     return arrays.bytes_of(arrays.text_to_arrow(names))
 
 
-def _maps(values: list[Any], keys: Column, items: Column) -> Column:
-    offsets = arrays.offsets_of([len(value) if value else 0 for value in values])
-    starts = arrays.to_arrow(offsets.astype(np.int32), np.append(_valid(values), True))
-    array = pa.MapArray.from_arrays(starts, keys.array, items.array)
-    return Column(array, Layout("map", (keys.layout, items.layout)))
+def _maps(values: list[Any], keys: Encoded, items: Encoded) -> Encoded:
+    starts = arrays.to_arrow(_offsets(values).astype(np.int32), np.append(_valid(values), True))
+    return pa.MapArray.from_arrays(starts, keys[0], items[0]), Layout("map", (keys[1], items[1]))
 
 
-def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Column:
+def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Encoded:
     classes = [cls for cls in dict.fromkeys(map(type, values)) if cls is not type(None)]
     classes = classes or [cls for cls in declared if cls not in within]
     if not classes:  # A type that holds itself, with no more values to follow.
-        return build.nulls(len(values))
+        return _scalars(values, "none")
 
     owners: dict[str, list[Any]] = {}
     for cls in classes:
@@ -263,9 +264,9 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
             raise InputError(f"{having[0].__name__}.{name}: {error}") from None
     bookkeeping = {}
     if len(classes) > 1:
-        names = dict(zip(classes, type_names(list(map(class_name, classes))), strict=True))
+        names = dict(zip(classes, type_tags(list(map(class_name, classes))), strict=True))
         bookkeeping[TYPE] = arrays.text_to_arrow([names.get(type(value)) for value in values])
-    return build.struct("object", children, len(values), _valid(values), classes, bookkeeping)
+    return nested.struct("object", children, len(values), _valid(values), classes, bookkeeping)
 
 
 def _is_optional_part(cls: Any, name: str) -> bool:
@@ -273,12 +274,3 @@ def _is_optional_part(cls: Any, name: str) -> bool:
     field = next(one for one in dataclasses.fields(cls) if one.name == name)
     kinds = {member.kind for member in field_types(cls)[name].members}
     return "truthset_quiet" in field.metadata and bool(kinds & {"dict", "object"})
-
-
-def type_names(class_names: list[str]) -> list[str]:
-    """What the `_type` child says for each class: its own name, numbered if that repeats."""
-    short = list(map(short_name, class_names))
-    return [
-        f"{name}#{position}" if name in short[:position] else name
-        for position, name in enumerate(short)
-    ]

@@ -40,9 +40,9 @@ def _add(digest: Any, array: pa.Array) -> None:
         digest.update(data[arrays.ranges(offsets[codes], lengths)])
         digest.update(arrays.offsets_of(lengths))
     elif pa.types.is_nested(array.type):
-        offsets = arrays.raw_offsets(array)
+        items, offsets = arrays.list_items(array)
         digest.update(np.diff(offsets).astype(np.int32))
-        _add(digest, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0])))
+        _add(digest, items)
     elif array.type in (pa.string(), pa.binary()):
         for part in arrays.bytes_of(array):
             digest.update(part)

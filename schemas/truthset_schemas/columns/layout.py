@@ -13,6 +13,7 @@ from truthset_schemas.classes import class_name, find_class, short_name
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.evolution import History, can_read, history_of
+from truthset_schemas.lazy import provided
 
 # Bookkeeping children of a struct. They come after the ones that hold values.
 TYPE = "_type"  # In an object column of several classes: the row's class.
@@ -49,13 +50,8 @@ class ClassRecord:
     @property
     def object_class(self) -> Any:
         """The class, or a stand-in with its name and fields if this process has not defined it."""
-        import truthset_schemas.annotation  # Defines the built-in classes.
-        import truthset_schemas.sample
-
         if self.known is None:
-            import truthset_schemas.scene_graph
-            import truthset_schemas.sound  # noqa: F401
-
+            provided("built_in_types")
         return (
             self._find(DataObject, lambda cls: is_built_in(cls) or can_read(cls, self.fields))
             or self._find(DataObject, self._has_same_fields)  # Of several namesakes that can.
@@ -88,7 +84,11 @@ class ClassRecord:
                 for name in self.fields
                 if name not in inherited
             ]
-            namespace = {"_stands_in_for": self.name, "_history": self.history}
+            namespace = {
+                "_stands_in_for": self.name,
+                "_stored_bases": self.bases,
+                "_history": self.history,
+            }
             name = short_name(self.name)
             _STAND_INS[key] = make_dataclass(
                 name, own, bases=(base,), namespace=namespace, frozen=True
@@ -98,6 +98,15 @@ class ClassRecord:
 
 
 _STAND_INS: dict[tuple[ClassRecord, History], type] = {}
+
+
+def type_tags(class_names: list[str]) -> list[str]:
+    """Return each class's value in the `TYPE` child: its short name, numbered if that repeats."""
+    short = list(map(short_name, class_names))
+    return [
+        f"{name}#{position}" if name in short[:position] else name
+        for position, name in enumerate(short)
+    ]
 
 
 @dataclass(frozen=True)

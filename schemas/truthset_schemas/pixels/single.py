@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_schemas.annotation.masks import Mask
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.pixels.spans import (
@@ -24,29 +23,28 @@ from truthset_schemas.plain import as_array
 _MOST_PIXELS = 2**31
 
 
-def check_mask(mask: Mask) -> None:
-    """Refuse a mask whose parts disagree."""
-    name = type(mask).__name__
-    if not all(0 < side <= LONGEST_SIDE for side in mask.size):
+def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: object) -> None:
+    """Raise `InputError` unless the fields of a `Mask` are consistent with each other."""
+    if not all(0 < side <= LONGEST_SIDE for side in size):
         raise InputError(
-            f"{name}.size cannot be {mask.size}: it takes a height and a width "
+            f"{owner}.size cannot be {size}: it takes a height and a width "
             f"from 1 to {LONGEST_SIDE:,}"
         )
-    if (mask.counts is None) == (mask.polygons is None):
-        raise InputError(f"{name} takes exactly one of counts and polygons")
-    if mask.counts is not None:
-        text = np.frombuffer(mask.counts.encode(errors="replace"), np.uint8)
+    if (counts is None) == (polygons is None):
+        raise InputError(f"{owner} takes exactly one of counts and polygons")
+    if counts is not None:
+        text = np.frombuffer(counts.encode(errors="replace"), np.uint8)
         ends = np.array([0, len(text)])
         try:
-            decode_counts(text, ends[:1], ends[1:], np.array([mask.size]))
+            decode_counts(text, ends[:1], ends[1:], np.array([size]))
         except FaultyCountsError:
             raise InputError(
-                f"{name}.counts cannot be {shown(mask.counts)}: it takes COCO run lengths that "
-                f"add up to the {mask.size[0]} x {mask.size[1]} pixels of size"
+                f"{owner}.counts cannot be {shown(counts)}: it takes COCO run lengths that "
+                f"add up to the {size[0]} x {size[1]} pixels of size"
             ) from None
 
 
-def spans_of(masks: Sequence[Mask]) -> Spans:
+def spans_of(masks: Sequence[object]) -> Spans:
     """The pixels of some masks."""
     return MaskSet.of(Column.of(masks)).spans(np.arange(len(masks)))
 
@@ -80,9 +78,8 @@ def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
     return (inside.shape[0], inside.shape[1]), encode_runs(owner, runs)
 
 
-def decode_array(mask: Mask) -> NDArray[np.bool_]:
+def decode_array(mask: object, height: int, width: int) -> NDArray[np.bool_]:
     """Return a mask's pixels."""
-    height, width = mask.size
     if height * width > _MOST_PIXELS:
         raise InputError(
             f"a mask of {height:,} x {width:,} pixels is too large for an array: the limit is "

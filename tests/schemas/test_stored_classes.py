@@ -1,0 +1,40 @@
+"""Stored columns name their classes, and another process finds them by those names."""
+
+import dataclasses
+
+import truthset as ts
+from support import Frame, python
+from truthset import harness, scene_graph, sound
+from truthset_schemas.classes import class_name, class_names, family
+from truthset_schemas.columns.layout import ClassRecord
+
+
+def test_a_fresh_process_finds_every_built_in_class():
+    public = [
+        thing
+        for module in (ts, ts.annotation, ts.asset, harness, scene_graph, sound)
+        for thing in (getattr(module, name) for name in module.__all__)
+    ]
+    names = [class_name(cls) for cls in family(ts.DataObject) if cls in public]
+    assert {"truthset:NoveltySample", "truthset:sound.Point", "truthset:Relation"} <= set(names)
+    program = (
+        "from truthset_schemas.columns.layout import ClassRecord; "
+        f"print([name for name in {names} if not ClassRecord(name).is_defined])"
+    )
+    assert python("-c", program).stdout == "[]\n"
+
+
+def test_a_stand_in_keeps_the_names_of_its_bases():
+    @dataclasses.dataclass(frozen=True)
+    class NightFrame(Frame):
+        pass
+
+    names = class_names(NightFrame)
+    assert names[1:] == [
+        "support:Frame",
+        "truthset:Image",
+        "truthset:TestSample",
+        "truthset:DataObject",
+    ]
+    record = dataclasses.replace(ClassRecord.of(NightFrame), name="elsewhere:Gone", known=None)
+    assert class_names(record.object_class) == ["elsewhere:Gone", *names[1:]]
