@@ -4,18 +4,15 @@ import dataclasses
 
 import truthset as ts
 from support import Frame, python
-from truthset import harness, scene_graph, sound
+from truthset_schemas import novelty
 from truthset_schemas.classes import class_name, class_names, family
 from truthset_schemas.columns.layout import ClassRecord
 
 
 def test_a_fresh_process_finds_every_built_in_class():
-    public = [
-        thing
-        for module in (ts, ts.annotation, ts.asset, harness, scene_graph, sound)
-        for thing in (getattr(module, name) for name in module.__all__)
-    ]
-    names = [class_name(cls) for cls in family(ts.DataObject) if cls in public]
+    modules = ts, ts.annotation, ts.asset, ts.scene_graph, ts.sound, novelty
+    defined = [thing for module in modules for thing in vars(module).values()]
+    names = [class_name(cls) for cls in family(ts.DataObject) if cls in defined]
     assert {"truthset:NoveltySample", "truthset:sound.Point", "truthset:Relation"} <= set(names)
     program = (
         "from truthset_schemas.columns.layout import ClassRecord; "
