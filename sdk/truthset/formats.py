@@ -24,8 +24,8 @@ from truthset_schemas.lazy import exports, load_on_use
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference, NoveltySample
 
 if TYPE_CHECKING:
+    from truthset._tasks.classification.folders import read_yolo_classification
     from truthset._tasks.detection.voc import read_voc, read_voc_predictions
-    from truthset._tasks.detection.yolo.folders import read_yolo_classification
     from truthset._tasks.detection.yolo.predictions import read_yolo_predictions
     from truthset._tasks.detection.yolo.truth import read_yolo
     from truthset._tasks.novelty.predictions import read_sail_on_predictions
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 load_on_use(
     globals(),
     exports("truthset._tasks.detection.voc", "read_voc", "read_voc_predictions")
-    | exports("truthset._tasks.detection.yolo.folders", "read_yolo_classification")
+    | exports("truthset._tasks.classification.folders", "read_yolo_classification")
     | exports("truthset._tasks.detection.yolo.predictions", "read_yolo_predictions")
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
     | exports("truthset._tasks.novelty.predictions", "read_sail_on_predictions")

@@ -14,7 +14,6 @@ from specimens import ARCHIVED, FINCH, OWL, SPECIMENS, contents, save, table, ta
 
 import truthset as ts
 from support import truthset
-from truthset._cli.flags import flagged
 from truthset._io.class_lists import read_classes
 from truthset._io.numbers import numbers_on
 from truthset._io.tables.table import read_table
@@ -437,18 +436,3 @@ def test_the_command_line_names_its_flags(title, arguments, words):
     save(SPECIMENS[title].files)
     done = truthset("evaluate", *arguments.split())
     assert (done.returncode, done.stderr.splitlines()[-1][7:][: len(words)]) == (2, words)
-
-
-@pytest.mark.parametrize(
-    ("message", "worded"),
-    [
-        ("XEvaluator: area_ranges cannot be 1", "--area-range cannot be 1"),
-        ("to decide, pass top_k=3", "to decide, pass --top-k 3"),
-        ("XEvaluator: threshold needs a top_k, or", "--threshold needs a --top-k, or"),
-        ("pass top_k=True (--top-k)", "pass --top-k"),
-        ("nothing (top_k=None, --top-k none)", "nothing (--top-k none)"),
-        ("top_k.csv: the class 'a top_k b' is below the threshold", None),
-    ],
-)
-def test_only_the_names_of_arguments_become_flags(message, worded):
-    assert flagged(message, ["area_range", "top_k", "threshold"]) == (worded or message)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import truthset as ts
 from support import VISION, needs_shared, truthset, truthset_json, write_json
-from truthset._tasks.detection.recognising import format_of
+from truthset._tasks.detection.any_format import format_of
 from truthset.evaluators import DetectionEvaluator
 from truthset.formats import (
     read_coco,

@@ -1,4 +1,4 @@
-"""The commands, and how they end.
+"""The table of commands, and the entry point.
 
 Commands import what they need when they run, so that `--help` stays quick.
 """
@@ -20,21 +20,17 @@ from truthset._cli import (
     check,
     compare,
     demo,
+    evaluate,
     harness,
     merge,
-    plugins,
     results,
     run,
     versions,
     viewer,
     weak_slices,
 )
+from truthset._cli.command import Command
 from truthset._io.terminal import printable
-from truthset._tasks.classification import command as classification
-from truthset._tasks.detection import command as detection
-from truthset._tasks.scene_graph import command as scene_graph
-from truthset._tasks.segmentation import command as segmentation
-from truthset._tasks.sound import command as sound
 
 BAD_INPUT = 2
 
@@ -47,49 +43,48 @@ _STYLE: dict[str, Any] = {
 }
 
 
-class _Commands(TyperGroup):
-    """Lists the commands to start with first. Typer would put every group last."""
+class _RootGroup(TyperGroup):
+    """Lists `demo` and `evaluate` first. Typer would put every group last."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(dict.fromkeys(["demo", "evaluate", *super().list_commands(ctx)]))
 
 
-app = typer.Typer(cls=_Commands, **_STYLE)
-tasks = typer.Typer(
-    cls=plugins.Tasks,
+app = typer.Typer(cls=_RootGroup, **_STYLE)
+for _name, _function in {
+    "run": run.run,
+    "demo": demo.demo,
+    "list": results.list_evaluations,
+    "show": results.show,
+    "sql": results.sql,
+    "compare": compare.compare,
+    "weak-slices": weak_slices.weak_slices,
+    "check": check.check,
+    "view": viewer.view,
+    "report": viewer.report,
+    "merge": merge.merge,
+    "export": results.export,
+    "delete": results.delete,
+    "versions": versions.versions,
+    "diff": versions.diff,
+}.items():
+    app.command(_name, cls=Command)(_function)
+
+_evaluate = typer.Typer(
+    cls=evaluate.EvaluateGroup,
     help="Score predictions against ground truth, from files.",
     epilog="For an evaluator of your own, the command is module:Class or file.py:Class.",
     **_STYLE,
 )
+app.add_typer(_evaluate, name="evaluate")
 
-tasks.command("detection")(detection.detection)
-tasks.command("classification")(classification.classification)
-tasks.command("segmentation")(segmentation.segmentation)
-tasks.command("sound-events")(sound.sound_events)
-tasks.command("scene-graph")(scene_graph.scene_graph)
-app.add_typer(tasks, name="evaluate")
-app.command("run")(run.run)
-app.command("demo")(demo.demo)
-app.command("list")(results.list_evaluations)
-app.command("show")(results.show)
-app.command("sql")(results.sql)
-app.command("compare")(compare.compare)
-app.command("weak-slices")(weak_slices.weak_slices)
-app.command("check")(check.check)
-app.command("view")(viewer.view)
-app.command("report")(viewer.report)
-app.command("merge")(merge.merge)
-app.command("export")(results.export)
-app.command("delete")(results.delete)
-app.command("versions")(versions.versions)
-app.command("diff")(versions.diff)
-blind = typer.Typer(help="Test models whose makers may not see the ground truth.", **_STYLE)
-blind.command("serve")(harness.serve)
-app.add_typer(blind, name="harness")
+_harness = typer.Typer(help="Test models whose makers may not see the ground truth.", **_STYLE)
+_harness.command("serve", cls=Command)(harness.serve)
+app.add_typer(_harness, name="harness")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         print(f"truthset {truthset.__version__}")
         raise typer.Exit
 
@@ -112,7 +107,7 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 def main() -> None:
     """Run the command line. Bad input ends it with one message and status 2."""
-    if sys.argv[1:2] != ["run"]:  # A user's model may need both.
+    if sys.argv[1:2] != ["run"]:  # A user's model may need BLAS threads and garbage collection.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads slow importing NumPy.
         gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
     for stream in ("stdout", "stderr"):
@@ -128,4 +123,4 @@ def main() -> None:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
-        gc.freeze()  # Spares the collections that Python makes as it exits.
+        gc.freeze()  # Skips the garbage collection at exit.

@@ -8,16 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from truthset._cli import analysis_options as asking
-from truthset._cli.options import (
-    EvaluationArgument,
-    EvaluatorOption,
-    JsonOption,
-    SetOption,
-    StoreOption,
-)
+from truthset._cli import options
 from truthset._cli.output import bold, print_json, print_table
+from truthset._cli.stored import open_evaluations, suggests_evaluator
 from truthset._io.terminal import printable
+from truthset._tasks.options import SetOption
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,9 +25,9 @@ def _limit_option(name: str, text: str) -> Any:
     return typer.Option(name, metavar="[METRIC=]NUMBER", help=f"{text} Repeatable.")
 
 
-@asking.naming_the_option
+@suggests_evaluator
 def check(
-    reference: EvaluationArgument,
+    reference: options.EvaluationArgument,
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="[GATES.toml]...", help="Files of gates.")
     ] = None,
@@ -45,18 +40,21 @@ def check(
     baseline: Annotated[
         str | None,
         typer.Option(
-            metavar="EVALUATION", help="With no other gate, the score must be no worse than its."
+            metavar="EVALUATION",
+            help="The evaluation to compare with. With no other gate, the score may not be worse.",
         ),
     ] = None,
     where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="The slice that the flags' gates are on.")
+        str | None, typer.Option(metavar="SQL", help="Apply the flags' gates to this slice.")
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="FIELD", help="Apply them to each value of this field. Repeatable."),
+        typer.Option(
+            metavar="FIELD", help="Apply the flags' gates to each value of a field. Repeatable."
+        ),
     ] = None,
-    case: asking.CaseOption = None,
-    label: asking.LabelOption = None,
+    case: options.CaseOption = None,
+    label: options.LabelOption = None,
     min_samples: Annotated[
         int | None, typer.Option(metavar="N", help="Fail a slice of fewer samples.")
     ] = None,
@@ -67,8 +65,8 @@ def check(
             help="What must pass: the value (the default), all of its interval, or some of it.",
         ),
     ] = None,
-    lower_is_better: asking.DirectionOption = None,
-    group_by: asking.GroupOption = None,
+    lower_is_better: options.DirectionOption = None,
+    group_by: options.GroupOption = None,
     max_failures: Annotated[
         int, typer.Option(metavar="N", help="How many recorded failed samples are allowed.")
     ] = 0,
@@ -76,13 +74,13 @@ def check(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
     ] = None,
-    draws: asking.DrawsOption = 1000,
-    confidence: asking.ConfidenceOption = 0.95,
-    seed: asking.SeedOption = 0,
-    evaluator: EvaluatorOption = None,
+    draws: options.DrawsOption = 1000,
+    confidence: options.ConfidenceOption = 0.95,
+    seed: options.SeedOption = 0,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Apply gates from TOML files and flags. The status is 1 if any fails."""
     from truthset._cli import gate_reports
@@ -94,11 +92,10 @@ def check(
     scope = {"where": where, "case": case, "label": label, "min_samples": min_samples}
     scope |= {"mode": mode, "lower_is_better": lower_is_better, "group_by": group_by}
     gates = [gate for file in files or () for gate in _gates.read_gates(file)]
-    gates += _from_flags(limits, scope, by)
+    gates += _gates_from_flags(limits, scope, by)
     if not gates:
         raise InputError("there is no gate: name a TOML file, or give --min, --max or --baseline")
-    references = [reference] if baseline is None else [reference, baseline]
-    evaluation, *others = asking.opened(store, references, evaluator, settings)
+    evaluation, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
     before = others[0] if others else None
     verdict = _gates.check(
         evaluation,
@@ -120,14 +117,16 @@ def check(
                 "passed": verdict.passed,
                 "evaluation_id": evaluation.id,
                 "baseline_id": None if before is None else before.id,
-                "outcomes": [vars(one) | {"gate": vars(one.gate)} for one in verdict.outcomes],
+                "outcomes": [
+                    vars(outcome) | {"gate": vars(outcome.gate)} for outcome in verdict.outcomes
+                ],
                 "warnings": verdict.warnings,
             }
         )
     else:
         rows = [
-            ["passed" if one.passed else "FAILED", one.name, one.message]
-            for one in verdict.outcomes
+            ["passed" if outcome.passed else "FAILED", outcome.name, outcome.message]
+            for outcome in verdict.outcomes
         ]
         against = "" if before is None else f", against {before.model}"
         print_table(["result", "gate", "measured"], rows, [False] * 3)
@@ -138,27 +137,27 @@ def check(
     raise typer.Exit(0 if verdict else FAILED_GATE)
 
 
-def _from_flags(
+def _gates_from_flags(
     limits: dict[str, list[str] | None], scope: dict[str, Any], by: list[str] | None
 ) -> list[Gate]:
     from truthset.analysis import Gate
 
-    stated = {name: value for name, value in scope.items() if value is not None}
-    if not any(limits.values()) and (stated or by):
+    given = {name: value for name, value in scope.items() if value is not None}
+    if not any(limits.values()) and (given or by):
         raise InputError(
-            f"--{next(iter(stated), 'by').replace('_', '-')} goes with --min, --max or "
+            f"--{next(iter(given), 'by').replace('_', '-')} goes with --min, --max or "
             "--max-regression. A gate in a file has a key for it"
         )
     fields: list[str | None] = [*by] if by else [None]
     return [
-        Gate(**_limit(name, text), by=field, **stated)
+        Gate(**_parse_limit(name, text), by=field, **given)
         for name, texts in limits.items()
         for text in texts or ()
         for field in fields
     ]
 
 
-def _limit(name: str, text: str) -> dict[str, Any]:
+def _parse_limit(name: str, text: str) -> dict[str, Any]:
     metric, _, written = text.rpartition("=")
     try:
         number = float(written)
@@ -173,7 +172,7 @@ def _limit(name: str, text: str) -> dict[str, Any]:
 
 
 def _write(path: Path, text: str) -> None:
-    """In place, since a CI server may name a pipe or a file that it has mounted."""
+    """Write in place, not by renaming, since the path may be a pipe or a mounted file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")

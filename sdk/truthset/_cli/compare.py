@@ -9,24 +9,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from truthset._cli import analysis_options as asking
-from truthset._cli.options import (
-    ByOption,
-    EvaluatorOption,
-    JsonOption,
-    SetOption,
-    StoreOption,
-    WhereOption,
+from truthset._cli import options
+from truthset._cli.output import (
+    bold,
+    format_change,
+    format_interval,
+    print_json,
+    print_table,
+    rounded,
 )
-from truthset._cli.output import as_text, bold, print_json, print_table, rounded
+from truthset._cli.stored import open_evaluations, select, suggests_evaluator
 from truthset._io.terminal import printable
+from truthset._io.values import as_text
+from truthset._tasks.options import SetOption
 from truthset_schemas.errors import counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation
     from truthset.analysis._comparing import Comparison, Difference
 
-_MOST_NAMED = 5
+_MAX_LISTED = 5
 _VERDICTS = {
     "better": "better than",
     "worse": "worse than",
@@ -34,32 +36,34 @@ _VERDICTS = {
 }
 
 
-@asking.naming_the_option
+@suggests_evaluator
 def compare(
     baseline: Annotated[
-        str, typer.Argument(metavar="BASELINE", help="An id, the start of one, or a model.")
+        str, typer.Argument(metavar="BASELINE", help="An id, a prefix of one, or a model's name.")
     ],
-    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="Likewise.")],
-    metric: asking.MetricOption = None,
-    where: WhereOption = None,
-    by: ByOption = None,
-    case: asking.CaseOption = None,
-    lower_is_better: asking.DirectionOption = None,
-    group_by: asking.GroupOption = None,
-    draws: asking.DrawsOption = 1000,
-    confidence: asking.ConfidenceOption = 0.95,
-    seed: asking.SeedOption = 0,
-    evaluator: EvaluatorOption = None,
+    candidate: Annotated[
+        str, typer.Argument(metavar="CANDIDATE", help="The evaluation to compare with it.")
+    ],
+    metric: options.MetricOption = None,
+    where: options.WhereOption = None,
+    by: options.ByOption = None,
+    case: options.CaseOption = None,
+    lower_is_better: options.DirectionOption = None,
+    group_by: options.GroupOption = None,
+    draws: options.DrawsOption = 1000,
+    confidence: options.ConfidenceOption = 0.95,
+    seed: options.SeedOption = 0,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
-    """Say whether a model is really better than another, and where."""
+    """Say whether a model is significantly better than another, and where."""
     from truthset.analysis import _comparing
 
-    before, after = asking.opened(store, [baseline, candidate], evaluator, settings)
-    before, after = (asking.narrowed(one, case, where) for one in (before, after))
-    found = _comparing.compare(
+    before, after = open_evaluations(store, [baseline, candidate], evaluator, settings)
+    before, after = select(before, case, where), select(after, case, where)
+    comparison = _comparing.compare(
         before,
         after,
         metric,
@@ -72,40 +76,44 @@ def compare(
     )
     if as_json:
         method = {"confidence": confidence, "draws": draws, "seed": seed, "group_by": group_by}
-        print_json(comparison_json(found, before, after) | {"where": where, **method})
+        print_json(comparison_json(comparison, before, after) | {"where": where, **method})
         return
-    _print_table("class", found.labels)
-    for field, parts in found.slices.items():
+    _print_table("class", comparison.labels)
+    for field, parts in comparison.slices.items():
         _print_table(field, parts, with_sizes=True)
-    _print_changes(found)
-    print_headline(found, before, after, confidence)
+    _print_changes(comparison)
+    print_headline(comparison, before, after, confidence)
 
 
-def _numbers(one: Difference) -> dict[str, Any]:
+def _difference_json(difference: Difference) -> dict[str, Any]:
     from truthset.analysis._comparing import Difference
 
-    return {field.name: getattr(one, field.name) for field in dataclasses.fields(Difference)}
+    return {field.name: getattr(difference, field.name) for field in dataclasses.fields(Difference)}
 
 
-def comparison_json(found: Comparison, before: Evaluation, after: Evaluation) -> dict[str, Any]:
-    """What `--json` prints of a comparison."""
-    return _numbers(found) | {
-        "lower_is_better": found.lower_is_better,
+def comparison_json(
+    comparison: Comparison, before: Evaluation, after: Evaluation
+) -> dict[str, Any]:
+    """Return the JSON form of a comparison."""
+    return _difference_json(comparison) | {
+        "lower_is_better": comparison.lower_is_better,
         "baseline_id": before.id,
         "candidate_id": after.id,
         "baseline_model": before.model,
         "candidate_model": after.model,
-        "labels": {label: _numbers(one) for label, one in found.labels.items()},
+        "labels": {
+            label: _difference_json(difference) for label, difference in comparison.labels.items()
+        },
         "slices": [
-            {"field": field, "value": value, **_numbers(one)}
-            for field, parts in found.slices.items()
-            for value, one in parts.items()
+            {"field": field, "value": value, **_difference_json(difference)}
+            for field, parts in comparison.slices.items()
+            for value, difference in parts.items()
         ],
-        "fixed": found.fixed,
-        "broken": found.broken,
-        "fixed_objects": [one._asdict() for one in found.fixed_objects],
-        "broken_objects": [one._asdict() for one in found.broken_objects],
-        "warnings": found.warnings,
+        "fixed": comparison.fixed,
+        "broken": comparison.broken,
+        "fixed_objects": [item._asdict() for item in comparison.fixed_objects],
+        "broken_objects": [item._asdict() for item in comparison.broken_objects],
+        "warnings": comparison.warnings,
     }
 
 
@@ -116,13 +124,13 @@ def _print_table(title: str, parts: Mapping[Any, Difference], *, with_sizes: boo
     rows = [
         [
             as_text(value),
-            *(str(one.samples) for _ in sizes),
-            *map(rounded, (one.baseline, one.candidate)),
-            asking.signed(one.difference),
-            asking.span(one.interval, of_change=True),
-            "" if one.verdict == "unclear" else one.verdict,
+            *(str(difference.samples) for _ in sizes),
+            *map(rounded, (difference.baseline, difference.candidate)),
+            format_change(difference.difference),
+            format_interval(difference.interval, signed=True),
+            "" if difference.verdict == "unclear" else difference.verdict,
         ]
-        for value, one in parts.items()
+        for value, difference in parts.items()
     ]
     metric = next(iter(parts.values())).metric
     header = [title, *sizes, f"baseline {metric}", "candidate", "difference", "interval", "verdict"]
@@ -130,15 +138,17 @@ def _print_table(title: str, parts: Mapping[Any, Difference], *, with_sizes: boo
     print()
 
 
-def _print_changes(found: Comparison) -> None:
+def _print_changes(comparison: Comparison) -> None:
     for verb, ids, objects in (
-        ("Fixed", found.fixed, found.fixed_objects),
-        ("Broken", found.broken, found.broken_objects),
+        ("Fixed", comparison.fixed, comparison.fixed_objects),
+        ("Broken", comparison.broken, comparison.broken_objects),
     ):
         line = f"{verb}: {counted(len(ids), 'sample')}"
-        line += f" ({_first_few(list(ids[: _MOST_NAMED + 1]))})" if ids else ""
-        if found.fixed_objects or found.broken_objects:
-            classes = Counter(one.label for one in objects if one.label is not None).most_common()
+        line += f" ({_first_few(list(ids[: _MAX_LISTED + 1]))})" if ids else ""
+        if comparison.fixed_objects or comparison.broken_objects:
+            classes = Counter(
+                item.label for item in objects if item.label is not None
+            ).most_common()
             named = _first_few([f"{count:,} {label}" for label, count in classes])
             line += f" and {counted(len(objects), 'object')}" + (f" ({named})" if named else "")
         print(printable(line))
@@ -146,19 +156,21 @@ def _print_changes(found: Comparison) -> None:
 
 
 def _first_few(items: list[str]) -> str:
-    return ", ".join(items[:_MOST_NAMED] + ["..."] * (len(items) > _MOST_NAMED))
+    return ", ".join(items[:_MAX_LISTED] + ["..."] * (len(items) > _MAX_LISTED))
 
 
-def print_headline(found: Comparison, before: Evaluation, after: Evaluation, level: float) -> None:
-    """The verdict, and the numbers behind it."""
-    names = [one.model if before.model != after.model else one.id for one in (after, before)]
-    print(bold(printable(f"{names[0]} is {_VERDICTS[found.verdict]} {names[1]}")))
-    ends = f"{100 * level:.4g}% interval {asking.span(found.interval, of_change=True)}"
+def print_headline(
+    comparison: Comparison, before: Evaluation, after: Evaluation, level: float
+) -> None:
+    """Print the verdict, the two values and the interval of their difference."""
+    names = [side.model if before.model != after.model else side.id for side in (after, before)]
+    print(bold(printable(f"{names[0]} is {_VERDICTS[comparison.verdict]} {names[1]}")))
+    ends = f"{100 * level:.4g}% interval {format_interval(comparison.interval, signed=True)}"
     print(
         printable(
-            f"{found.metric} {rounded(found.candidate)} against {rounded(found.baseline)} on "
-            f"{counted(found.samples, 'sample')}: {asking.signed(found.difference)} "
-            f"({ends if found.interval else 'no interval'}; "
-            f"{'lower' if found.lower_is_better else 'higher'} is better)"
+            f"{comparison.metric} {rounded(comparison.candidate)} against {rounded(comparison.baseline)} on "
+            f"{counted(comparison.samples, 'sample')}: {format_change(comparison.difference)} "
+            f"({ends if comparison.interval else 'no interval'}; "
+            f"{'lower' if comparison.lower_is_better else 'higher'} is better)"
         )
     )

@@ -14,40 +14,42 @@ if TYPE_CHECKING:
 
 
 def junit(verdict: Verdict, evaluation: Evaluation) -> str:
-    """A test case for each outcome."""
+    """Return JUnit XML with a test case for each outcome."""
     counts = {"tests": len(verdict.outcomes), "failures": len(verdict.failures), "errors": 0}
     totals = {name: str(count) for name, count in counts.items()}
-    title = _in_xml(f"{evaluation.model} on {evaluation.tests}")
+    title = _xml_safe(f"{evaluation.model} on {evaluation.tests}")
     root = ElementTree.Element("testsuites", totals, name="truthset")
     suite = ElementTree.SubElement(root, "testsuite", totals, name=title, skipped="0", time="0")
-    for one in verdict.outcomes:
+    for outcome in verdict.outcomes:
         case = ElementTree.SubElement(
-            suite, "testcase", classname=title, name=_in_xml(one.name), time="0"
+            suite, "testcase", classname=title, name=_xml_safe(outcome.name), time="0"
         )
-        if not one.passed:
-            failure = ElementTree.SubElement(case, "failure", message=_in_xml(one.message))
-            failure.text = _in_xml(f"{one.name}: {one.message}")
-        ElementTree.SubElement(case, "system-out").text = _in_xml(one.message)
+        if not outcome.passed:
+            failure = ElementTree.SubElement(case, "failure", message=_xml_safe(outcome.message))
+            failure.text = _xml_safe(f"{outcome.name}: {outcome.message}")
+        ElementTree.SubElement(case, "system-out").text = _xml_safe(outcome.message)
     if verdict.warnings:
-        ElementTree.SubElement(suite, "system-err").text = "\n".join(map(_in_xml, verdict.warnings))
+        ElementTree.SubElement(suite, "system-err").text = "\n".join(
+            map(_xml_safe, verdict.warnings)
+        )
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _in_xml(text: str) -> str:
-    """XML has no way to write some characters."""
+def _xml_safe(text: str) -> str:
+    """Escape the characters that XML cannot hold."""
     return re.sub("[\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], printable(text))
 
 
 def markdown(verdict: Verdict, evaluation: Evaluation, baseline: Evaluation | None) -> str:
-    """A heading and a table, with the failures first."""
+    """Return a Markdown heading and table, with the failures first."""
     subject = f"{_code(evaluation.model)} ({evaluation.id}) on {_code(evaluation.tests)}"
     against = "" if baseline is None else f", against {_code(baseline.model)} ({baseline.id})"
     lines = [f"### {_mark(verdict.passed)} {verdict.summary}", "", f"Checked {subject}{against}."]
     lines += ["", "| Result | Gate | Measured |", "|---|---|---|"]
-    for one in sorted(verdict.outcomes, key=lambda one: one.passed):
-        cells = (_code(text).replace("|", "\\|") for text in (one.name, one.message))
-        result = f"{_mark(one.passed)} {'passed' if one.passed else 'failed'}"
+    for outcome in sorted(verdict.outcomes, key=lambda outcome: outcome.passed):
+        cells = (_code(text).replace("|", "\\|") for text in (outcome.name, outcome.message))
+        result = f"{_mark(outcome.passed)} {'passed' if outcome.passed else 'failed'}"
         lines.append(f"| {result} | {' | '.join(cells)} |")
     for note in verdict.warnings:
         lines += ["", f"Warning: {_code(note)}"]
@@ -59,7 +61,7 @@ def _mark(passed: bool) -> str:
 
 
 def _code(text: str) -> str:
-    """In a code span nothing is markup, and no `@name` or `#1` is a mention."""
+    """Wrap text in a code span, so that it is not read as markup or as a mention."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     gap = " " * ("`" in text)
     return f"{fence}{gap}{printable(text)}{gap}{fence}"

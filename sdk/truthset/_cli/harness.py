@@ -10,23 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import truthset as ts
-from truthset._cli.options import SetOption, StoreOption
-from truthset._cli.plugins import parsed_settings
+from truthset._cli import loading
+from truthset._cli.options import StoreOption
+from truthset._core.tasks import task_of
 from truthset._io.extras import optional_module
+from truthset._tasks.options import SetOption, parse_settings
 from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:
     from truthset.harness import BlindCase
-
-# For each built-in task: its evaluator, and the module and the name of its usual inference.
-_TASKS = {
-    "classification": ("ClassificationEvaluator", "formats", "ClassificationInference"),
-    "detection": ("DetectionEvaluator", "formats", "CocoInference"),
-    "novelty": ("NoveltyEvaluator", "formats", "NoveltyInference"),
-    "scene-graph": ("SceneGraphEvaluator", "scene_graph", "SceneGraphPrediction"),
-    "segmentation": ("SegmentationEvaluator", "formats", "SegmentationInference"),
-    "sound-events": ("SoundEventEvaluator", "sound", "ClipPrediction"),
-}
 
 
 def serve(
@@ -34,13 +26,15 @@ def serve(
         Path | None,
         typer.Argument(metavar="DATA_DIR", help="Holds <protocol>/<domain>/<test>_single_df.csv."),
     ] = None,
-    port: Annotated[int, typer.Option(metavar="N", help="0 takes any that is free.")] = 8340,
+    port: Annotated[int, typer.Option(metavar="N", help="The port. 0 picks a free one.")] = 8340,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     store: StoreOption = None,
     token: Annotated[
         str | None,
         typer.Option(
-            metavar="TEXT", envvar="TRUTHSET_HARNESS_TOKEN", help="Every request must carry this."
+            metavar="TEXT",
+            envvar="TRUTHSET_HARNESS_TOKEN",
+            help="A token that every request must carry.",
         ),
     ] = None,
     allow_hint: Annotated[
@@ -48,7 +42,7 @@ def serve(
         typer.Option(metavar="HINT", help="red_light, or KEY=MOST. Repeatable."),
     ] = None,
     opaque_ids: Annotated[
-        bool, typer.Option("--opaque-ids", help="Serve ids that say nothing of the true ones.")
+        bool, typer.Option("--opaque-ids", help="Serve ids that do not reveal the true ones.")
     ] = False,
     attempts: Annotated[
         int | None, typer.Option(metavar="N", help="How many sessions may take each test.")
@@ -61,29 +55,29 @@ def serve(
     ] = False,
     unknown_column: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The classification's column for unknown, the id being 0."),
+        typer.Option(metavar="N", help="The column of the unknown class. The id is column 0."),
     ] = None,
     case: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Serve blind a stored case, or a BlindCase as module:object. Repeatable.",
+            help="A stored test case to serve, or a BlindCase as module:object. Repeatable.",
         ),
     ] = None,
     evaluator: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="What scores the stored cases: a task, or module:object."
-        ),
+        typer.Option(metavar="NAME", help="The stored cases' evaluator: a task, or module:object."),
     ] = None,
     settings: SetOption = None,
     inference: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:CLASS", help="What agents post. By default, the evaluator's."),
+        typer.Option(
+            metavar="MODULE:CLASS", help="The type that agents post. By default, the evaluator's."
+        ),
     ] = None,
     hide: Annotated[
         list[str] | None,
-        typer.Option(metavar="FIELD", help="A field of their samples to withhold. Repeatable."),
+        typer.Option(metavar="FIELD", help="A field of the samples to withhold. Repeatable."),
     ] = None,
 ) -> None:
     """Serve tests over SAIL-ON's protocol, and store each finished one as an evaluation."""
@@ -104,13 +98,13 @@ def serve(
         whole_set=not rounds_only,
         unknown_column=unknown_column,
     )
-    kept = ts.Store(store)
+    opened = ts.Store(store)
     cases = [
-        _blind_case(name, kept, evaluator, parsed_settings(settings), inference, hide or [])
+        _blind_case(name, opened, evaluator, parse_settings(settings), inference, hide or [])
         for name in case or ()
     ]
     sources = Sources(data_dir and data_dir.absolute(), cases=cases)
-    running.serve(sources, rules, kept, host, port, token)
+    running.serve(sources, rules, opened, host, port, token)
 
 
 def _blind_case(
@@ -121,36 +115,35 @@ def _blind_case(
     inference: str | None,
     hide: list[str],
 ) -> BlindCase:
-    from truthset._cli.objects import import_object, load_object, names_an_object
-
-    if names_an_object(name) and not store.versions(name):
-        blind: BlindCase = load_object(name, "--case")
-        return blind
+    if loading.is_object_path(name) and not store.versions(name):
+        case: BlindCase = loading.load_object(name, "--case")
+        return case
     if evaluator is None:
-        raise InputError(f"--case {name} needs --evaluator: {', '.join(_TASKS)}, or module:object")
-    scorer, posted = _scorer(evaluator, settings)
-    if inference is not None:
-        posted = import_object(inference, "--inference")
+        tasks = ", ".join(loading.BUILT_IN_COMMANDS)
+        raise InputError(f"--case {name} needs --evaluator: {tasks}, or module:object")
+    task = loading.task_for_command(evaluator)
+    if task is None:
+        instance = loading.load_evaluator(evaluator, settings)
+    else:
+        instance = loading.task_evaluator(task, settings)
+    if inference is None:
+        posted = (task and task.inference) or _inference_class(instance)
+    else:
+        posted = loading.import_object(inference, "--inference")
     if posted is None:
         raise InputError(
             f"--evaluator {evaluator} does not say what agents post: annotate the inference of its "
             "evaluate_sample, or give --inference module:Class"
         )
-    return ts.harness.BlindCase(store.test_case(name), scorer, posted, hide=hide)
+    return ts.harness.BlindCase(store.test_case(name), instance, posted, hide=hide)
 
 
-def _scorer(name: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
-    """The evaluator, and the class of inference that it names, if any."""
-    from truthset._cli.objects import load_evaluator
-
-    if name in _TASKS:
-        cls, module, posted = _TASKS[name]
-        scorer = load_evaluator(f"truthset.evaluators:{cls}", settings)
-        return scorer, getattr(getattr(ts, module), posted)
-    scorer = load_evaluator(name, settings)
+def _inference_class(evaluator: Any) -> Any:
+    """The class of inference that `evaluate_sample` is annotated with, or else its task's."""
     try:
-        hints = list(typing.get_type_hints(scorer.evaluate_sample).values())
+        hints = list(typing.get_type_hints(evaluator.evaluate_sample).values())
     except (NameError, AttributeError):
         hints = []
-    named = (one for one in hints if isinstance(one, type) and issubclass(one, ts.Inference))
-    return scorer, next(named, None)
+    classes = (hint for hint in hints if isinstance(hint, type) and issubclass(hint, ts.Inference))
+    task = task_of(evaluator)
+    return next(classes, task and task.inference)

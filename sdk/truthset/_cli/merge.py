@@ -8,28 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import truthset as ts
-from truthset._cli.flags import with_flags
-from truthset._cli.options import (
-    ByOption,
-    EvaluatorOption,
-    JsonOption,
-    NoStoreOption,
-    PlotsOption,
-    SetOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.plugins import named_evaluator
-from truthset._cli.results import existing_store
-from truthset._cli.scoring import Output
+from truthset._cli import options
+from truthset._cli.loading import optional_evaluator
+from truthset._cli.report import store_and_print
+from truthset._cli.stored import existing_store
 from truthset._io.progress import Activity
+from truthset._tasks.options import SetOption
 from truthset_schemas.errors import NotFoundError
 
 if TYPE_CHECKING:
     from truthset import Evaluation, Store
 
 
-@with_flags
 def merge(
     references: Annotated[
         list[str],
@@ -56,49 +46,49 @@ def merge(
     drop_repeats: Annotated[
         bool, typer.Option("--drop-repeats", help="Count a sample that several shards hold once.")
     ] = False,
-    evaluator: EvaluatorOption = None,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
-    where: WhereOption = None,
-    by: ByOption = None,
-    plots: PlotsOption = False,
-    store: StoreOption = None,
-    no_store: NoStoreOption = False,
-    as_json: JsonOption = False,
+    where: options.WhereOption = None,
+    by: options.ByOption = None,
+    plots: options.PlotsOption = False,
+    store: options.StoreOption = None,
+    no_store: options.NoStoreOption = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Join evaluations of disjoint shards, with exact metrics."""
-    holders = list(map(existing_store, sources)) if sources else [existing_store(store)]
+    stores = list(map(existing_store, sources)) if sources else [existing_store(store)]
     destination = ts.Store(store)
-    given = named_evaluator(evaluator, settings)
+    given = optional_evaluator(evaluator, settings)
     with Activity("merging"):
         merged = ts.merge(
-            [shard for reference in references for shard in _shards(holders, reference)],
-            tests=None if tests is None else _stored_tests([destination, *holders], tests),
+            [shard for reference in references for shard in _find_shards(stores, reference)],
+            tests=None if tests is None else _stored_tests([destination, *stores], tests),
             name=name,
             interleaved=interleaved,
             drop_repeats=drop_repeats,
             evaluator=given,
         )
-    Output(store, no_store, where, by, plots, as_json).report(
-        merged, None if no_store else destination, is_stored=False
+    store_and_print(
+        merged, None if no_store else destination, where, by, plots, as_json, is_stored=False
     )
 
 
-def _shards(stores: list[Store], reference: str) -> list[Evaluation]:
-    """What a reference names in each store that has it. Copies of one evaluation count once."""
-    found, misses = dict[str, "Evaluation"](), []
+def _find_shards(stores: list[Store], reference: str) -> list[Evaluation]:
+    """Look a reference up in each store. Copies of one evaluation count once."""
+    found, errors = dict[str, "Evaluation"](), []
     for store in stores:
         try:
             shard = store.evaluation(reference)
             found.setdefault(shard.id, shard)
         except NotFoundError as error:
-            misses.append(error)
+            errors.append(error)
     # An id is in one store, but a model's name that one lacks means that a shard is missing.
-    if not found or (misses and any(one.model == reference for one in found.values())):
-        raise misses[0]
+    if not found or (errors and any(shard.model == reference for shard in found.values())):
+        raise errors[0]
     return list(found.values())
 
 
 def _stored_tests(stores: list[Store], name: str) -> Any:
-    store = next((one for one in stores if one.versions(name)), stores[0])
+    store = next((store for store in stores if store.versions(name)), stores[0])
     is_suite = any(version.kind == "suite" for version in store.versions(name))
     return store.test_suite(name) if is_suite else store.test_case(name)

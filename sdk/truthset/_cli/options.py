@@ -27,40 +27,47 @@ ByOption = Annotated[
 EvaluationArgument = Annotated[
     str,
     typer.Argument(
-        metavar="EVALUATION", help="An id, the start of one, or a model for its latest."
+        metavar="EVALUATION", help="An id, a prefix of one, or a model's name for its latest."
     ),
 ]
 PlotsOption = Annotated[
     bool, typer.Option("--plots", help="Also print the data of plots, such as a confusion matrix.")
 ]
-ModelOption = Annotated[
-    str | None,
-    typer.Option("--model", metavar="NAME", help="The model's name. By default, the predictions'."),
-]
-NoStoreOption = Annotated[bool, typer.Option("--no-store", help="Keep nothing.")]
-ClassesOption = Annotated[
-    str | None,
-    typer.Option(
-        "--classes",
-        metavar="LIST|FILE",
-        help="The name of each class number, as in cat,dog or 1=cat,5=dog, or a file of them.",
-    ),
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="NAME=VALUE", help="An argument of the evaluator or the model. Repeatable."
-    ),
-]
-SplitOption = Annotated[
-    str | None,
-    typer.Option("--split", metavar="NAME", help="By default the first of val, test and train."),
-]
+NoStoreOption = Annotated[bool, typer.Option("--no-store", help="Do not store the evaluation.")]
 EvaluatorOption = Annotated[
     str | None,
     typer.Option(
         "--evaluator",
         metavar="NAME",
-        help="Your own evaluator that scored it: its registered name, or module:object.",
+        help="The custom evaluator that scored it: its registered name, or module:object.",
     ),
 ]
+MetricOption = Annotated[
+    str | None,
+    typer.Option("--metric", metavar="NAME", help="By default, the evaluation's score."),
+]
+LabelOption = Annotated[
+    str | None, typer.Option("--label", metavar="CLASS", help="Use the metric of one class.")
+]
+CaseOption = Annotated[
+    str | None, typer.Option("--case", metavar="NAME", help="Use one test case of a suite.")
+]
+DirectionOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--lower-is-better/--higher-is-better",
+        help="By default as the evaluator declares, or else guessed from the name, with a warning.",
+        show_default=False,
+    ),
+]
+GroupOption = Annotated[
+    str | None,
+    typer.Option(
+        "--group-by", metavar="FIELD", help="Resample whole groups, such as a video's frames."
+    ),
+]
+DrawsOption = Annotated[int, typer.Option("--draws", metavar="N", help="Bootstrap resamples.")]
+ConfidenceOption = Annotated[
+    float, typer.Option("--confidence", metavar="LEVEL", help="The confidence level of intervals.")
+]
+SeedOption = Annotated[int, typer.Option("--seed", metavar="N", help="The random seed.")]

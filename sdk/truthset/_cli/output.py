@@ -3,70 +3,55 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import signal
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Sequence
 from typing import Any
 
 from truthset._io.terminal import printable
+from truthset._io.values import jsonable
 
-_WIDEST_CELL_ON_A_TERMINAL = 100
-
-
-def jsonable(value: Any) -> Any:
-    """A value as strict JSON. NaN is null, and infinities and times are text."""
-    if isinstance(value, Decimal):
-        value = int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else json.dumps(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(jsonable, value))
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+_MAX_TERMINAL_CELL_WIDTH = 100
 
 
 def print_json(value: Any) -> None:
     """Print one JSON document."""
-    _end_quietly_if_the_pipe_closes()
+    _exit_on_closed_pipe()
     print(json.dumps(jsonable(value)), flush=True)
 
 
 def bold(text: str) -> str:
-    """Text in bold, if it is going to a terminal."""
+    """Make text bold if standard output is a terminal."""
     return (
         f"\x1b[1m{text}\x1b[0m" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
     )
 
 
 def rounded(value: float | str | None) -> str:
-    """A metric: counts whole, other numbers to four places, and a dash if it is undefined."""
+    """Format a metric: an integer in full, a float to four places, and None as a dash."""
     if value is None:
         return "-"
     return str(value) if isinstance(value, int | str) else f"{value:.4f}"
 
 
-def as_text(value: Any) -> str:
-    """A value from SQL."""
-    if value is None:
-        return "NULL"
-    if isinstance(value, bool | list | dict):
-        return json.dumps(jsonable(value), ensure_ascii=False)
-    return str(value)
+def format_change(value: float | None) -> str:
+    """Format a change in a metric, with its sign."""
+    return rounded(value) if value is None or value < 0 else f"+{rounded(value)}"
+
+
+def format_interval(ends: tuple[float, float] | None, *, signed: bool = False) -> str:
+    """Format a confidence interval, or a dash if there is none."""
+    return "-" if ends is None else " to ".join(map(format_change if signed else rounded, ends))
 
 
 def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
 ) -> None:
-    """Print aligned columns. Output that is piped is never cut."""
-    _end_quietly_if_the_pipe_closes()
-    cells = [[_fitted(printable(cell)) for cell in row] for row in (header, *rows)]
+    """Print aligned columns. Wide cells are truncated only on a terminal."""
+    _exit_on_closed_pipe()
+    cells = [[_truncate(printable(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
     for number, row in enumerate(cells):
@@ -76,15 +61,15 @@ def print_table(
         print(line if number else bold(line))
 
 
-def _end_quietly_if_the_pipe_closes() -> None:
-    """As other tools do under `head`. Otherwise the status would be 1, which is a failed gate's."""
+def _exit_on_closed_pipe() -> None:
+    """Exit quietly under `head`. Python would exit with status 1, which means a failed gate."""
     if hasattr(signal, "SIGPIPE") and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
-def _fitted(cell: str) -> str:
-    too_wide = len(cell) > _WIDEST_CELL_ON_A_TERMINAL and sys.stdout.isatty()
-    return cell[: _WIDEST_CELL_ON_A_TERMINAL - 3] + "..." if too_wide else cell
+def _truncate(cell: str) -> str:
+    too_wide = len(cell) > _MAX_TERMINAL_CELL_WIDTH and sys.stdout.isatty()
+    return cell[: _MAX_TERMINAL_CELL_WIDTH - 3] + "..." if too_wide else cell
 
 
 def _width(cell: str) -> int:

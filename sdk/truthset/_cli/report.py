@@ -1,31 +1,56 @@
-"""What `evaluate` and `show` print."""
+"""The report of an evaluation, as `evaluate`, `run`, `merge` and `show` print it."""
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from truthset._cli.output import as_text, bold, print_json, print_table, rounded
+from truthset._cli.output import bold, print_json, print_table, rounded
+from truthset._io.progress import Activity
 from truthset._io.terminal import printable
+from truthset._io.values import as_text
 from truthset_schemas.errors import TruthsetWarning, counted
 
 if TYPE_CHECKING:
-    from truthset import Evaluation
+    from truthset import Evaluation, Store
     from truthset._core.results.run import RunInfo
 
 Row = tuple[list[str], Mapping[str, Any]]
 
-_MOST_COLUMNS = 6
-_MOST_ROWS, _MAIN_ROWS = 60, 12
+_MAX_COLUMNS = 6
+_MAX_ROWS, _MAIN_ROWS = 60, 12
 _PREFERRED_COLUMNS = ("precision", "recall", "f1")
-_SPELLINGS = {"map": "mAP", "mean_iou": "mIoU"}
+_DISPLAY_NAMES = {"map": "mAP", "mean_iou": "mIoU"}
+
+
+def store_and_print(
+    evaluation: Evaluation,
+    store: Store | None,
+    where: str | None,
+    by: Sequence[str] | None,
+    plots: bool,
+    as_json: bool,
+    *,
+    is_stored: bool,
+) -> None:
+    """Print a new evaluation. It is stored whole, once `where` and `by` have proved valid."""
+    report = build_report(evaluation, where, by, plots=plots)
+    if store is not None and not is_stored:
+        with Activity("storing"):
+            store.add(evaluation)
+        report["tests_version"] = evaluation.tests_version
+    print_report(report, evaluation, plots=plots, as_json=as_json)
+    if store is not None and not as_json:
+        sys.stdout.flush()
+        print(printable(f"stored as {evaluation.id} in {store.path}"), file=sys.stderr)
 
 
 def build_report(
     whole: Evaluation, where: str | None, by: Sequence[str] | None, *, plots: bool = False
 ) -> dict[str, Any]:
-    """The numbers of an evaluation, or of one slice of it, and of its slices by some fields.
+    """Return the metrics of an evaluation, or of its `where` slice, and of its `by` slices.
 
     A built-in evaluator's plots are made only if they are asked for.
     """
@@ -52,20 +77,20 @@ def build_report(
         )
         warnings.warn(notes[-1], TruthsetWarning, stacklevel=1)
 
-    def available(part: Evaluation, name: str, otherwise: Any) -> Any:
+    def available(part: Evaluation, name: str, default: Any) -> Any:
         try:
             return getattr(part, name)
         except MissingEvaluatorError:
-            return otherwise
+            return default
 
     def results_of(part: Evaluation) -> dict[str, Any]:
-        drawn = available(part, "plots", ()) if plots or info.keeps_plots else ()
+        figures = available(part, "plots", ()) if plots or info.keeps_plots else ()
         return {
             "samples": len(part),
             "score": available(part, "score", None),
             "metrics": part.metrics,
             "labels": available(part, "labels", {}),
-            "plots": [plot.to_dict() for plot in drawn],
+            "plots": [plot.to_dict() for plot in figures],
         }
 
     return {
@@ -88,10 +113,10 @@ def build_report(
             for field in dict.fromkeys(by or ())
             for value, part in evaluation.by(field).items()
         ],
-        "measures": {name: to_json(one) for name, one in whole.measures.items()},
+        "measures": {name: to_json(measure) for name, measure in whole.measures.items()},
         "failures": [
-            {"sample_id": one.sample_id, "stage": one.stage, "error": one.error}
-            for one in whole.failures
+            {"sample_id": failure.sample_id, "stage": failure.stage, "error": failure.error}
+            for failure in whole.failures
         ],
         "warnings": notes,
     }
@@ -130,7 +155,7 @@ def print_report(
 
     headline = "Results"
     if info.workflow is None:
-        name = _SPELLINGS.get(info.score_metric or "", info.score_metric or "score")
+        name = _DISPLAY_NAMES.get(info.score_metric or "", info.score_metric or "score")
         headline = f"{name} {rounded(report['score'])}"
     elif info.configuration["display_name"] is not None:
         headline = f"Results of {info.configuration['display_name']}"
@@ -161,13 +186,13 @@ def _print_plots(parts: Sequence[Mapping[str, Any]], *, data: bool) -> None:
 
 
 def _print_metrics(metrics: Mapping[str, Any], measures: Mapping[str, Any], in_full: bool) -> None:
-    """All of them, or of very many the main ones, which a built-in evaluator puts first."""
+    """Print the metrics. A long list of a built-in evaluator's is cut to the first few."""
     rows = [
         [name, rounded(value), measures.get(name, {}).get("description", "")]
         for name, value in metrics.items()
     ]
     width = 3 if any(row[2] for row in rows) else 2
-    shown = rows if in_full or len(rows) <= _MOST_ROWS else rows[:_MAIN_ROWS]
+    shown = rows if in_full or len(rows) <= _MAX_ROWS else rows[:_MAIN_ROWS]
     if shown:
         header, is_numeric = ["metric", "value", "description"], [False, True, False]
         print_table(header[:width], [row[:width] for row in shown], is_numeric[:width])
@@ -177,15 +202,15 @@ def _print_metrics(metrics: Mapping[str, Any], measures: Mapping[str, Any], in_f
 
 
 def _print_rows(header: list[str], rows: list[Row], in_full: bool) -> None:
-    """Tables of as many metrics as fit on a line: all of them in several, or else the main ones."""
+    """Print one table of the main metrics or, with `in_full`, as many tables as all need."""
     names = list(dict.fromkeys(name for _, metrics in rows for name in metrics))
-    if len(names) > _MOST_COLUMNS and not in_full:
+    if len(names) > _MAX_COLUMNS and not in_full:
         preferred = [name for name in _PREFERRED_COLUMNS if name in names]
         others = [name for name in names if name not in preferred]
-        chosen = {*others[: _MOST_COLUMNS - len(preferred)], *preferred}
+        chosen = {*others[: _MAX_COLUMNS - len(preferred)], *preferred}
         names = [name for name in names if name in chosen]
-    for start in range(0, max(len(names), 1), _MOST_COLUMNS) if rows else ():
-        shown = names[start : start + _MOST_COLUMNS]
+    for start in range(0, max(len(names), 1), _MAX_COLUMNS) if rows else ():
+        shown = names[start : start + _MAX_COLUMNS]
         cells = [
             [*first, *(rounded(metrics.get(name)) for name in shown)] for first, metrics in rows
         ]

@@ -15,40 +15,24 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 import truthset as ts
-from truthset._cli.options import (
-    ByOption,
-    EvaluationArgument,
-    EvaluatorOption,
-    JsonOption,
-    PlotsOption,
-    SetOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.output import as_text, print_json, print_table, rounded
-from truthset._cli.plugins import named_evaluator
+from truthset._cli import options
+from truthset._cli.output import print_json, print_table, rounded
 from truthset._cli.report import build_report, print_report
+from truthset._cli.stored import EMPTY_STORE_ADVICE, existing_store, open_evaluations, select
 from truthset._io.progress import Activity
 from truthset._io.terminal import printable
-from truthset_schemas.errors import InputError, listed
+from truthset._io.values import as_text
+from truthset._tasks.options import SetOption
+from truthset_schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from truthset import Store
+    pass
 
 T = TypeVar("T")
-_HOW_TO_FILL = "Run `truthset demo` or `truthset evaluate`, or name another with --store"
-
-
-def existing_store(path: Path | None) -> Store:
-    """The store, which must be there."""
-    store = ts.Store(path)
-    if not store.path.is_dir():
-        raise InputError(f"there is no store at {store.path}. {_HOW_TO_FILL}")
-    return store
 
 
 def _interruptibly(description: str, work: Callable[[], T]) -> T:
-    """DuckDB does not always stop at Ctrl-C, so it works on a thread that is left behind."""
+    """Run `work` on a thread and exit at Ctrl-C, which DuckDB does not always obey."""
     try:
         with Activity(description):
             return ThreadPoolExecutor(1).submit(work).result()
@@ -56,22 +40,25 @@ def _interruptibly(description: str, work: Callable[[], T]) -> T:
         os._exit(128 + signal.SIGINT)
 
 
-def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> None:
+def list_evaluations(
+    store: options.StoreOption = None, as_json: options.JsonOption = False
+) -> None:
     """List the stored evaluations, oldest first."""
     opened = ts.Store(store)
     rows: list[dict[str, Any]] = [
         {
-            "evaluation_id": one.id,
-            "created_at": one.created_at,
-            "model": one.model,
-            "tests": one.tests,
-            "task": one.task,
-            "configuration": one.configuration.get("display_name") or one._run.info.name,
-            "samples": len(one),
-            "score": one.score,
-            "failed": one._run.info.failed,
+            "evaluation_id": evaluation.id,
+            "created_at": evaluation.created_at,
+            "model": evaluation.model,
+            "tests": evaluation.tests,
+            "task": evaluation.task,
+            "configuration": evaluation.configuration.get("display_name")
+            or evaluation._run.info.name,
+            "samples": len(evaluation),
+            "score": evaluation.score,
+            "failed": evaluation._run.info.failed,
         }
-        for one in opened.evaluations()
+        for evaluation in opened.evaluations()
     ]
     if as_json:
         print_json(rows)
@@ -92,32 +79,25 @@ def list_evaluations(store: StoreOption = None, as_json: JsonOption = False) -> 
             list(rows[0]), cells, [name in ("samples", "score", "failed") for name in rows[0]]
         )
     else:
-        print(printable(f"The store {opened.path} is empty. {_HOW_TO_FILL}."), file=sys.stderr)
+        print(
+            printable(f"The store {opened.path} is empty. {EMPTY_STORE_ADVICE}."), file=sys.stderr
+        )
 
 
 def show(
-    reference: EvaluationArgument,
-    where: WhereOption = None,
-    by: ByOption = None,
-    case: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Report one case of a suite.")
-    ] = None,
-    plots: PlotsOption = False,
-    evaluator: EvaluatorOption = None,
+    reference: options.EvaluationArgument,
+    where: options.WhereOption = None,
+    by: options.ByOption = None,
+    case: options.CaseOption = None,
+    plots: options.PlotsOption = False,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
-    """Print a stored evaluation's numbers, whole or in slices."""
-    given = named_evaluator(evaluator, settings)
-    evaluation = existing_store(store).evaluation(reference, evaluator=given)
-    if case is not None:
-        if case not in evaluation.cases:
-            raise InputError(
-                f"{evaluation.tests!r} has no test case {case!r}, but "
-                f"{listed(evaluation.cases, 12)}"
-            )
-        evaluation = evaluation.cases[case]
+    """Print a stored evaluation's metrics, whole or in slices."""
+    (whole,) = open_evaluations(store, [reference], evaluator, settings)
+    evaluation = select(whole, case, None)
     report = _interruptibly("slicing", lambda: build_report(evaluation, where, by, plots=plots))
     for warning in evaluation.warnings:
         warnings.warn(warning, ts.TruthsetWarning, stacklevel=1)
@@ -135,8 +115,8 @@ def sql(
     query: Annotated[
         str, typer.Argument(metavar="QUERY", help="DuckDB SQL, or - to read it from stdin.")
     ],
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Query views such as metrics, samples, matches and errors."""
     from truthset._core.sql.engine import translated_errors
@@ -156,15 +136,16 @@ def sql(
     if as_json:
         keys: list[str] = []
         for name in names:
-            spellings = (f"{name}_{number}" for number in range(1, len(names) + 1))
-            spare = (one for one in spellings if one not in names and one not in keys)
-            keys.append(next(spare) if name in keys else name)
+            candidates = (f"{name}_{number}" for number in range(1, len(names) + 1))
+            unused = (key for key in candidates if key not in names and key not in keys)
+            keys.append(next(unused) if name in keys else name)
         print_json([dict(zip(keys, row, strict=True)) for row in rows])
     elif names == ["explain_key", "explain_value"]:
         print("\n".join(printable(line) for _, plan in rows for line in plan.splitlines()))
     elif names:
         numeric = [
-            any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(names))
+            any(type(row[column]) in (int, float, Decimal) for row in rows)
+            for column in range(len(names))
         ]
         print_table(names, [list(map(as_text, row)) for row in rows], numeric)
 
@@ -173,18 +154,18 @@ def delete(
     references: Annotated[
         list[str],
         typer.Argument(
-            metavar="EVALUATION...", help="Ids, the starts of some, or models for their latest."
+            metavar="EVALUATION...", help="Ids, prefixes of ids, or models' names for their latest."
         ),
     ],
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
-    """Remove evaluations for good. Their test cases stay."""
+    """Delete evaluations permanently. Their test cases stay."""
     deleted = existing_store(store).delete(*references)
     if as_json:
         print_json({"deleted": deleted})
     else:
-        print("\n".join(f"deleted {one}" for one in deleted))
+        print("\n".join(f"deleted {evaluation_id}" for evaluation_id in deleted))
 
 
 def export(
@@ -192,8 +173,8 @@ def export(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the file if it exists.")
     ] = False,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
+    store: options.StoreOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Write the views to a file that plain DuckDB opens."""
     with Activity(f"writing {file}"):

@@ -12,23 +12,20 @@ from typing import Annotated, Any
 import typer
 
 import truthset as ts
-from truthset._cli.flags import with_flags
-from truthset._cli.options import (
-    ByOption,
-    ClassesOption,
-    JsonOption,
-    NoStoreOption,
-    PlotsOption,
-    SetOption,
-    SplitOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.plugins import parsed_settings
-from truthset._cli.scoring import Output, class_names
+from truthset._cli import options
+from truthset._cli.loading import is_object_path, load_object
+from truthset._cli.report import store_and_print
 from truthset._io.extras import optional_module
 from truthset._io.progress import Activity
 from truthset._tasks.detection.command import Geometry
+from truthset._tasks.options import (
+    ClassesOption,
+    SetOption,
+    SplitOption,
+    parse_classes,
+    parse_pairs,
+    parse_settings,
+)
 from truthset_schemas.errors import InputError
 
 _TORCHVISION = "torchvision:"
@@ -41,7 +38,6 @@ class Executor(str, enum.Enum):
     ray = "ray"
 
 
-@with_flags
 def run(
     dataset: Annotated[
         str,
@@ -91,7 +87,7 @@ def run(
         Geometry, typer.Option(help="What detections are compared by.")
     ] = Geometry.box,
     batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Images for the model at once.")
+        int | None, typer.Option(metavar="N", help="Images in each batch.")
     ] = None,
     device: Annotated[
         str | None,
@@ -99,7 +95,7 @@ def run(
             "--device", metavar="DEVICE", help="For torchvision, such as cuda. By default cpu."
         ),
     ] = None,
-    reset: Annotated[bool, typer.Option("--reset", help="Reuse no saved inference.")] = False,
+    reset: Annotated[bool, typer.Option("--reset", help="Do not reuse saved inferences.")] = False,
     executor: Annotated[
         Executor, typer.Option(help="With ray: the cluster at $RAY_ADDRESS, or a local one.")
     ] = Executor.local,
@@ -110,20 +106,19 @@ def run(
         float | None,
         typer.Option(metavar="N", help="For each Ray worker. By default 1 with --device cuda."),
     ] = None,
-    where: WhereOption = None,
-    by: ByOption = None,
-    plots: PlotsOption = False,
-    store: StoreOption = None,
-    no_store: NoStoreOption = False,
-    as_json: JsonOption = False,
+    where: options.WhereOption = None,
+    by: options.ByOption = None,
+    plots: options.PlotsOption = False,
+    store: options.StoreOption = None,
+    no_store: options.NoStoreOption = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Run a torchvision or MAITE model on a dataset, and score it. The same command resumes."""
-    from truthset._cli.objects import load_object
     from truthset.maite._from_model import MaiteModel
     from truthset.maite._running import task_of_case
 
     if executor is Executor.ray:
-        optional_module("ray", "ray")  # If this fails, it should before anything slow is loaded.
+        optional_module("ray", "ray")  # Fails before the model is loaded.
         if gpus_per_worker is None and str(device).startswith("cuda"):
             gpus_per_worker = 1
     elif workers is not None or gpus_per_worker is not None:
@@ -131,28 +126,28 @@ def run(
     destination = None if no_store else ts.Store(store)
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
         with Activity(f"reading {dataset}"):
-            case = _case(dataset, split, images)
-        task, options = task_of_case(case), parsed_settings(settings)
+            case = _load_dataset(dataset, split, images)
+        task, arguments = task_of_case(case), parse_settings(settings)
         if task != "detection" and geometry is not Geometry.box:
             raise InputError(f"--geometry is for detection, but the dataset is for {task}")
         with Activity(f"loading {model}"):
             if model.startswith(_TORCHVISION):
-                loaded = _torchvision(
+                loaded = _load_torchvision(
                     model.removeprefix(_TORCHVISION),
                     task,
                     weights,
                     classes,
                     device,
                     batch_size,
-                    options,
+                    arguments,
                 )
             elif weights or device:
                 raise InputError(
-                    "--weights and --device are for torchvision's models. Pass others theirs with "
+                    "--weights and --device are for torchvision's models. For another model, use "
                     "--set"
                 )
             else:
-                loaded = load_object(model, "--model", options)
+                loaded = load_object(model, "--model", arguments)
         if isinstance(loaded, ts.Model):
             if classes or remap or rename or (batch_size and loaded.batch_size is None):
                 raise InputError(
@@ -164,7 +159,9 @@ def run(
                 "version": model_version,
                 "batch_size": batch_size,
             }
-            loaded = replace(loaded, **{key: one for key, one in given.items() if one is not None})
+            loaded = replace(
+                loaded, **{key: value for key, value in given.items() if value is not None}
+            )
         else:
             from truthset._io.class_lists import read_classes
 
@@ -175,15 +172,16 @@ def run(
                 batch_size=batch_size,
                 index2label=None
                 if model.startswith(_TORCHVISION)
-                else read_classes(class_names(classes)),
-                remap=_renames(rename) or remap,
+                else read_classes(parse_classes(classes)),
+                remap=parse_pairs("--rename", rename, "OLD=NEW, as in motorcycle=motorbike")
+                or remap,
             )
-        if isinstance(loaded, MaiteModel) and options:
-            loaded = replace(loaded, settings=ascii(sorted(options.items())))
+        if isinstance(loaded, MaiteModel) and arguments:
+            loaded = replace(loaded, settings=ascii(sorted(arguments.items())))
         evaluator = (
             ts.evaluators.DetectionEvaluator(geometry.value) if task == "detection" else None
         )
-        augmentations = augment and [one for text in augment for one in _augmentations(text)]
+        augmentations = augment and [item for text in augment for item in _load_augmentations(text)]
         evaluation = ts.maite.evaluate(
             loaded,
             case,
@@ -195,63 +193,49 @@ def run(
             workers=workers,
             gpus_per_worker=gpus_per_worker or 0,
         )
-    Output(store, no_store, where, by, plots, as_json).report(
-        evaluation, destination, is_stored=True
-    )
+    store_and_print(evaluation, destination, where, by, plots, as_json, is_stored=True)
 
 
-def _case(dataset: str, split: str | None, images: Path | None) -> Any:
-    from truthset._cli.objects import load_object, names_an_object
-    from truthset._tasks.detection.recognising import format_of, image_folder, read_dataset
+def _load_dataset(dataset: str, split: str | None, images: Path | None) -> Any:
+    from truthset._tasks.detection import any_format
 
     path = Path(dataset)
-    if not path.exists() and names_an_object(dataset):
+    if not path.exists() and is_object_path(dataset):
         if split or images:
             raise InputError(f"--split and --images are for files, and {dataset} is an object")
         loaded = load_object(dataset, "DATASET")
         return loaded if isinstance(loaded, ts.TestCase) else ts.maite.from_dataset(loaded)
-    kind = format_of(path)
-    if kind == "coco":
-        images = (
-            image_folder(path, read_dataset(path, kind, split=split))
-            if images is None
-            else images.absolute()
-        )
-    return read_dataset(path, kind, split=split, images=images)
+    kind, read = any_format.format_of(path), any_format.read_detection_dataset
+    if images is not None and kind != "coco":
+        raise InputError(f"{path}: --images applies only to a COCO file")
+    if kind == "folders":
+        return ts.formats.read_yolo_classification(path, split=split)
+    if kind == "coco" and images is None:
+        images = any_format.find_image_folder(path, read(path, split=split))
+    return read(path, split=split, images=images and images.absolute())
 
 
-def _torchvision(
+def _load_torchvision(
     name: str,
     task: str,
     weights: str | None,
     classes: str | None,
     device: str | None,
     batch_size: int | None,
-    options: dict[str, Any],
+    arguments: dict[str, Any],
 ) -> Any:
     from truthset._torchvision.building import task_of
 
     if task_of(name) != task:
         raise InputError(f"{name} is a model for {task_of(name)}, but the dataset is for {task}")
-    options = {
-        "index2label": class_names(classes),
+    arguments = {
+        "index2label": parse_classes(classes),
         "device": device or "cpu",
         "batch_size": batch_size,
-    } | options
-    return ts.models.torchvision(name, weights, **options)
+    } | arguments
+    return ts.models.torchvision(name, weights, **arguments)
 
 
-def _renames(given: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given or ()]
-    if wrong := [old for old, equals, _ in pairs if not equals]:
-        raise InputError(
-            f"--rename cannot be {wrong[0]!r}: it takes OLD=NEW, as in motorcycle=motorbike"
-        )
-    return {old: new for old, _, new in pairs}
-
-
-def _augmentations(text: str) -> list[Any]:
-    from truthset._cli.objects import load_object
-
+def _load_augmentations(text: str) -> list[Any]:
     loaded = None if text == "none" else load_object(text, "--augment")
     return list(loaded) if isinstance(loaded, list | tuple) else [loaded]

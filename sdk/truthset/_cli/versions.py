@@ -1,4 +1,4 @@
-"""The commands about versions of test cases and suites."""
+"""`truthset versions` and `truthset diff`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from truthset._cli.options import JsonOption, StoreOption
-from truthset._cli.output import as_text, print_json, print_table
-from truthset._cli.results import existing_store
+from truthset._cli.output import print_json, print_table
+from truthset._cli.stored import existing_store
 from truthset._io.terminal import printable
+from truthset._io.values import as_text
 from truthset_schemas.errors import NotFoundError
 
 _KINDS = ("added", "removed", "relabelled", "changed")
-_MOST_ROWS_OF_A_KIND = 10
+_MAX_ROWS_PER_KIND = 10
 
 
 def versions(
@@ -44,7 +45,7 @@ def diff(
         int | None, typer.Argument(metavar="[NEW]", help="By default, the latest.")
     ] = None,
     suite: Annotated[
-        bool, typer.Option("--suite", help="NAME is the suite, if a case has it too.")
+        bool, typer.Option("--suite", help="Use the suite, if a test case has the same name.")
     ] = False,
     workflow: Annotated[
         str | None, typer.Option(metavar="NAME", help="The workflow, if several use the name.")
@@ -54,30 +55,30 @@ def diff(
 ) -> None:
     """Print what a later version added, removed or relabelled."""
     opened = existing_store(store)
-    suite = suite or {one.kind for one in opened.versions(name)} == {"suite"}
+    suite = suite or {version.kind for version in opened.versions(name)} == {"suite"}
     read: Any = opened.test_suite if suite else opened.test_case
     before, after = (read(name, version, workflow=workflow) for version in (old, new))
     by_case = before.diff(after) if suite else {name: before.diff(after)}
-    found = {
+    by_kind = {
         kind: [
-            {"test_case": case, **_entry(kind, one)}
+            {"test_case": case, **_entry(kind, change)}
             for case, changes in by_case.items()
-            for one in getattr(changes, kind)
+            for change in getattr(changes, kind)
         ]
         for kind in _KINDS
     }
     if as_json:
-        print_json({"name": name, "old": before.version, "new": after.version, **found})
+        print_json({"name": name, "old": before.version, "new": after.version, **by_kind})
         return
     rows = [
-        [kind, one["test_case"], as_text(one["sample"])]
+        [kind, change["test_case"], as_text(change["sample"])]
         for kind in _KINDS
-        for one in found[kind][:_MOST_ROWS_OF_A_KIND]
+        for change in by_kind[kind][:_MAX_ROWS_PER_KIND]
     ]
     if rows:
         print_table(["change", "test case", "sample"], rows, [False] * 3)
-        print("" if len(rows) == sum(map(len, found.values())) else "--json has them all.\n")
-    counts = ", ".join(f"{len(found[kind]):,} {kind}" for kind in _KINDS)
+        print("" if len(rows) == sum(map(len, by_kind.values())) else "--json has them all.\n")
+    counts = ", ".join(f"{len(by_kind[kind]):,} {kind}" for kind in _KINDS)
     print(printable(f"{name}, version {before.version} to {after.version}: {counts}"))
 
 
@@ -86,4 +87,4 @@ def _entry(kind: str, objects: tuple[Any, ...]) -> dict[str, Any]:
         "relabelled": ("sample", "old_ground_truth", "ground_truth"),
         "changed": ("old_sample", "sample"),
     }.get(kind, ("sample", "ground_truth"))
-    return {name: one.to_dict() for name, one in zip(names, objects, strict=True)}
+    return {name: value.to_dict() for name, value in zip(names, objects, strict=True)}

@@ -10,18 +10,13 @@ from typing import Annotated
 import typer
 
 import truthset as ts
-from truthset._cli import analysis_options as asking
-from truthset._cli.options import (
-    EvaluationArgument,
-    EvaluatorOption,
-    SetOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.plugins import named_evaluator
+from truthset._cli import options
+from truthset._cli.loading import optional_evaluator
+from truthset._cli.stored import open_evaluations, select
 from truthset._io.extras import optional_module
 from truthset._io.terminal import printable
-from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, counted
+from truthset._tasks.options import SetOption
+from truthset_schemas.errors import InputError, TruthsetWarning, counted
 
 MediaOption = Annotated[
     list[Path] | None,
@@ -34,7 +29,7 @@ MediaOption = Annotated[
 
 
 def view(
-    store: StoreOption = None,
+    store: options.StoreOption = None,
     media: MediaOption = None,
     port: Annotated[
         int | None,
@@ -46,7 +41,7 @@ def view(
     time_limit: Annotated[
         float, typer.Option(metavar="SECONDS", help="How long a filter or a query may run.")
     ] = 10,
-    evaluator: EvaluatorOption = None,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
 ) -> None:
     """Look at evaluations and their failures in a browser."""
@@ -56,9 +51,9 @@ def view(
     from truthset._viewer.server import listening, serve
 
     if not 0 < time_limit <= 86_400:
-        raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day's")
+        raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day")
     library = Library(
-        ts.Store(store), media or (), named_evaluator(evaluator, settings), time_limit
+        ts.Store(store), media or (), optional_evaluator(evaluator, settings), time_limit
     )
     with listening(port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
@@ -72,35 +67,35 @@ def view(
 
 
 def report(
-    reference: EvaluationArgument,
+    reference: options.EvaluationArgument,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")
     ],
     baseline: Annotated[
         str | None, typer.Option(metavar="EVALUATION", help="Also compare it with this one.")
     ] = None,
-    where: WhereOption = None,
+    where: options.WhereOption = None,
     samples: Annotated[
         int, typer.Option(metavar="N", help="How many of the worst samples to show.")
     ] = 24,
     media: MediaOption = None,
-    evaluator: EvaluatorOption = None,
+    evaluator: options.EvaluatorOption = None,
     settings: SetOption = None,
-    store: StoreOption = None,
+    store: options.StoreOption = None,
 ) -> None:
-    """Write numbers, plots and the worst samples as one HTML file."""
+    """Write metrics, plots and the worst samples as one HTML file."""
     from truthset._io.files import written_whole
     from truthset._viewer.media import Roots
     from truthset._viewer.report import report_of
 
-    checked_count("--samples", samples, 0)
+    if samples < 0:
+        raise InputError(f"--samples cannot be {samples}: it takes a whole number from 0 up")
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"--output cannot be {output}: it takes a file, such as report.html")
-    references = [reference] if baseline is None else [reference, baseline]
-    whole, *others = asking.opened(store, references, evaluator, settings)
+    whole, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
     roots = Roots(ts.Store(store).path, media or ())
     with written_whole(output) as partial:
-        part = asking.narrowed(whole, None, where)
+        part = select(whole, None, where)
         page, notes = report_of(whole, part, where, next(iter(others), None), roots, samples)
         partial.write_bytes(page.encode())
     if notes:

@@ -1,4 +1,4 @@
-"""Converts the values of a SQL result to JSON and to text."""
+"""Converts the values that SQL returns to JSON and to text."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 
 def jsonable(value: Any) -> Any:
-    """Convert a value to strict JSON. NaN becomes null, and infinities and times become text."""
+    """Return a value as strict JSON. NaN becomes null, and infinities and times become text."""
     if isinstance(value, Decimal):
         value = int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -25,7 +25,7 @@ def jsonable(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """Format a value for a table cell."""
+    """Format a value for a cell of a table."""
     if value is None:
         return "NULL"
     if isinstance(value, bool | list | dict):

@@ -9,21 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-import truthset as ts
-from truthset._cli.flags import with_flags
-from truthset._cli.options import (
-    ByOption,
+from truthset._tasks.options import (
     ClassesOption,
-    JsonOption,
-    ModelOption,
-    NoStoreOption,
-    PlotsOption,
     SplitOption,
-    StoreOption,
-    WhereOption,
+    parse_classes,
+    parse_numbers,
+    parse_pairs,
 )
-from truthset._cli.scoring import Output, class_names, numbers
-from truthset_schemas.errors import InputError
 
 
 class Geometry(str, enum.Enum):
@@ -34,14 +26,13 @@ class Geometry(str, enum.Enum):
     keypoints = "keypoints"
 
 
-class Column(str, enum.Enum):
+class ConfidenceColumn(str, enum.Enum):
     """Where a row of YOLO predictions has its confidence."""
 
     last = "last"
     second = "second"
 
 
-@with_flags
 def detection(
     truth: Annotated[
         Path,
@@ -56,28 +47,27 @@ def detection(
         ),
     ],
     geometry: Annotated[Geometry, typer.Option(help="What overlap is measured on.")] = Geometry.box,
-    model: ModelOption = None,
-    where: WhereOption = None,
-    by: ByOption = None,
     thresholds: Annotated[
         str | None, typer.Option(metavar="LIST", help="Overlap thresholds, as in 0.5,0.75.")
     ] = None,
-    area_range: Annotated[
+    area_ranges: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=LOW,HIGH", help="An area range, in place of COCO's. Repeatable."
+            "--area-range",
+            metavar="NAME=LOW,HIGH",
+            help="An area range, in place of COCO's. Repeatable.",
         ),
     ] = None,
     max_detections: Annotated[
         str | None,
-        typer.Option(metavar="LIST", help="Caps for each image and class, as in 1,10,100."),
+        typer.Option(metavar="LIST", help="Limits per image and class, as in 1,10,100."),
     ] = None,
     sigmas: Annotated[
         str | None, typer.Option(metavar="LIST", help="One OKS sigma for each keypoint.")
     ] = None,
     confidence_threshold: Annotated[
         float,
-        typer.Option(metavar="SCORE", help="The least score for counts, precision and recall."),
+        typer.Option(metavar="SCORE", help="The minimum score for counts, precision and recall."),
     ] = 0.5,
     split: SplitOption = None,
     classes: ClassesOption = None,
@@ -92,57 +82,39 @@ def detection(
         int | None, typer.Option(metavar="N", help="The predictions' number for the first class.")
     ] = None,
     confidence_column: Annotated[
-        Column | None, typer.Option(help="Where YOLO prediction rows have their confidence.")
+        ConfidenceColumn | None,
+        typer.Option(help="Where YOLO prediction rows have their confidence."),
     ] = None,
-    plots: PlotsOption = False,
-    store: StoreOption = None,
-    no_store: NoStoreOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> tuple[Any, ...]:
     """COCO's average precision and recall, for boxes, masks or keypoints."""
-    evaluator = ts.evaluators.DetectionEvaluator(
+    from truthset._tasks.detection.any_format import read_detection_dataset, read_detections
+    from truthset_evaluators.detection.evaluator import DetectionEvaluator
+
+    ranges = parse_pairs("--area-range", area_ranges, "NAME=LOW,HIGH, as in tiny=0,256")
+    evaluator = DetectionEvaluator(
         geometry.value,
-        thresholds=numbers("--thresholds", thresholds),
-        area_ranges=_area_ranges(area_range),
-        max_detections=numbers("--max-detections", max_detections),
-        sigmas=numbers("--sigmas", sigmas),
+        thresholds=parse_numbers("thresholds", thresholds),
+        area_ranges={name: parse_numbers("area_ranges", ends) for name, ends in ranges.items()}
+        or None,
+        max_detections=parse_numbers("max_detections", max_detections),
+        sigmas=parse_numbers("sigmas", sigmas),
         confidence_threshold=confidence_threshold,
     )
-
-    def read() -> Any:
-        from truthset._tasks.detection.recognising import format_of, read_dataset, read_detections
-
-        kind, names = format_of(truth), class_names(classes)
-        if kind == "folders":
-            raise InputError(f"{truth}: it has no data.yaml, YOLO labels or VOC files")
-        case = read_dataset(
-            truth, kind, split=split, classes=names, image_sizes=_sizes(image_sizes)
-        )
-        return case, read_detections(
-            predictions,
-            case,
-            kind,
-            name=model,
-            classes=names if kind == "coco" else None,  # A COCO file names its own.
-            first_class=first_class,
-            confidence=confidence_column and confidence_column.value,
-        )
-
-    Output(store, no_store, where, by, plots, as_json).evaluate(read, evaluator)
+    names = parse_classes(classes)
+    case = read_detection_dataset(
+        truth, split=split, classes=names, image_sizes=_parse_size(image_sizes)
+    )
+    detections = read_detections(
+        predictions,
+        case,
+        classes=names,
+        first_class=first_class,
+        confidence=confidence_column and confidence_column.value,
+    )
+    return case, detections, evaluator
 
 
-def _sizes(text: str | None) -> Any:
+def _parse_size(text: str | None) -> Any:
+    """Parse `WxH`. Any other text is a path."""
     size = re.fullmatch(r"(\d+)[xX,](\d+)", text or "")
     return (int(size[1]), int(size[2])) if size else text
-
-
-def _area_ranges(given: list[str] | None) -> dict[str, Any] | None:
-    ranges = {}
-    for text in given or ():
-        name, equals, ends = text.partition("=")
-        if not equals:
-            raise InputError(
-                f"--area-range cannot be {text!r}: it takes NAME=LOW,HIGH, as in tiny=0,256"
-            )
-        ranges[name] = numbers("--area-range", ends)
-    return ranges or None

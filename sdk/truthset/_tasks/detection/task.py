@@ -5,8 +5,8 @@ from truthset._core.tasks import Task
 TASK = Task(
     "detection",
     evaluator="truthset_evaluators.detection.evaluator:DetectionEvaluator",
-    read_ground_truth="truthset._tasks.detection.recognising:read_dataset",
-    read_predictions="truthset._tasks.detection.recognising:read_detections",
+    read_ground_truth="truthset._tasks.detection.any_format:read_detection_dataset",
+    read_predictions="truthset._tasks.detection.any_format:read_detections",
     inference="truthset._tasks.detection.coco.types:CocoInference",
     command="truthset._tasks.detection.command:detection",
 )

@@ -7,21 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-import truthset as ts
-from truthset._cli.flags import with_flags
-from truthset._cli.options import (
-    ByOption,
-    JsonOption,
-    ModelOption,
-    NoStoreOption,
-    PlotsOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.scoring import Output, numbers
+from truthset._tasks.options import parse_numbers
 
 
-@with_flags
 def scene_graph(
     annotation: Annotated[Path, typer.Argument(metavar="ANNOTATION", help="An OpenPSG file.")],
     prediction: Annotated[
@@ -34,44 +22,33 @@ def scene_graph(
     ] = None,
     workers: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Images to decode at once. By default, one a core."),
+        typer.Option(metavar="N", help="Images to decode at once. By default, one per core."),
     ] = None,
-    model: ModelOption = None,
-    where: WhereOption = None,
-    by: ByOption = None,
     k: Annotated[
-        str, typer.Option("--k", metavar="LIST", help="How many triplets count.")
+        str, typer.Option("--k", metavar="LIST", help="How many of the top triplets count.")
     ] = "20,50,100",
     relative_k: Annotated[
-        str, typer.Option(metavar="LIST", help="The same, for each true triplet.")
+        str, typer.Option(metavar="LIST", help="Values of k per true triplet.")
     ] = "1,2,10",
     iou_threshold: Annotated[
-        float, typer.Option(metavar="IOU", help="The least at which instances match.")
+        float, typer.Option(metavar="IOU", help="The minimum IoU at which instances match.")
     ] = 0.5,
     graph_constraint: Annotated[
         bool,
         typer.Option("--graph-constraint", help="Count only a matched pair's first predicate."),
     ] = False,
-    plots: PlotsOption = False,
-    store: StoreOption = None,
-    no_store: NoStoreOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> tuple[Any, ...]:
     """Recall and mean recall of ranked triplets, on boxes or masks."""
-    evaluator = ts.scene_graph.SceneGraphEvaluator(
-        k=numbers("--k", k, int),
-        relative_k=numbers("--relative-k", relative_k),
+    from truthset._tasks.scene_graph.predictions import is_archive, read_scene_graph_predictions
+    from truthset._tasks.scene_graph.truth import read_scene_graphs
+    from truthset_evaluators.scene_graph.evaluator import SceneGraphEvaluator
+
+    evaluator = SceneGraphEvaluator(
+        k=parse_numbers("k", k, int),
+        relative_k=parse_numbers("relative_k", relative_k),
         iou_threshold=iou_threshold,
         graph_constraint=graph_constraint,
     )
-
-    def read() -> Any:
-        from truthset._tasks.scene_graph.predictions import is_archive
-
-        masks = gt_masks if is_archive(prediction) else None
-        case = ts.formats.read_scene_graphs(annotation, gt_masks=masks, workers=workers)
-        return case, ts.formats.read_scene_graph_predictions(
-            prediction, case, name=model, workers=workers
-        )
-
-    Output(store, no_store, where, by, plots, as_json).evaluate(read, evaluator)
+    masks = gt_masks if is_archive(prediction) else None
+    case = read_scene_graphs(annotation, gt_masks=masks, workers=workers)
+    return case, read_scene_graph_predictions(prediction, case, workers=workers), evaluator

@@ -9,25 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-import truthset as ts
-from truthset._cli.flags import with_flags
-from truthset._cli.options import (
-    ByOption,
-    JsonOption,
-    ModelOption,
-    NoStoreOption,
-    PlotsOption,
-    SetOption,
-    StoreOption,
-    WhereOption,
-)
-from truthset._cli.plugins import parsed_settings
-from truthset._cli.scoring import Output, class_names
-from truthset._io.progress import Activity
+from truthset._tasks.options import SetOption, parse_classes, parse_settings
 from truthset_schemas.errors import InputError, listed
 
 
-class Task(str, enum.Enum):
+class SoundTask(str, enum.Enum):
     """What is scored."""
 
     sound_event_detection = "sound_event_detection"
@@ -40,7 +26,6 @@ def _file(about: str, *names: str) -> Any:
     return typer.Option(*names, metavar="FILE", help=about)
 
 
-@with_flags
 def sound_events(
     truth: Annotated[
         Path,
@@ -51,9 +36,6 @@ def sound_events(
     predictions: Annotated[
         Path, typer.Argument(metavar="PREDICTIONS", help="The same, or BirdNET's tables.")
     ],
-    model: ModelOption = None,
-    where: WhereOption = None,
-    by: ByOption = None,
     durations: Annotated[Path | None, _file("A table of filename and duration, for PSDS.")] = None,
     metadata: Annotated[
         Path | None, _file("A table of fields to slice by, with each filename.")
@@ -73,11 +55,11 @@ def sound_events(
         list[Path] | None, _file("Predictions at another threshold, for PSDS. Repeatable.")
     ] = None,
     task: Annotated[
-        Task, typer.Option("--task", metavar="TASK", help=f"One of {', '.join(Task)}.")
-    ] = Task.sound_event_detection,
+        SoundTask, typer.Option("--task", metavar="TASK", help=f"One of {', '.join(SoundTask)}.")
+    ] = SoundTask.sound_event_detection,
     confidence_threshold: Annotated[
         float | None,
-        typer.Option(metavar="SCORE", help="The least score that names a class. By default 0."),
+        typer.Option(metavar="SCORE", help="The minimum score of a predicted class. By default 0."),
     ] = None,
     window: Annotated[
         float | None,
@@ -91,61 +73,59 @@ def sound_events(
     write_errors: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE|DIR", help="Also write the errors as a Raven table, or one a recording."
+            metavar="FILE|DIR", help="Also write the errors as a Raven table, or one per recording."
         ),
     ] = None,
-    plots: PlotsOption = False,
-    store: StoreOption = None,
-    no_store: NoStoreOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> tuple[Any, ...]:
     """Matches, segment, event and window scores, and PSDS, of sounds in recordings."""
     from truthset._tasks.sound.grids import window_grid
+    from truthset._tasks.sound.predictions import read_sound_event_predictions
+    from truthset._tasks.sound.truth import read_sound_events
+    from truthset_evaluators.sound.evaluator import SoundEventEvaluator
 
     given = {"task": task.value, "confidence_threshold": confidence_threshold, "window": window}
-    options: dict[str, Any] = given | parsed_settings(settings)
-    known = inspect.signature(ts.sound.SoundEventEvaluator).parameters
+    options: dict[str, Any] = given | parse_settings(settings)
+    known = inspect.signature(SoundEventEvaluator).parameters
     if unknown := options.keys() - known.keys():
         raise InputError(f"--set has no {listed(sorted(unknown))}: it takes {listed(known, 30)}")
     if write_errors is not None and options["task"] in (
-        Task.clip_classification,
-        Task.clip_multilabel_classification,
+        SoundTask.clip_classification,
+        SoundTask.clip_multilabel_classification,
     ):
         raise InputError(f"--write-errors lists events, and {options['task']} scores whole clips")
-    sides = durations, metadata, label_map, Path(classes) if classes else None
-    inputs = {
-        one.resolve() for one in (truth, predictions, *sides, *(operating_point or ())) if one
-    }
+    others = durations, metadata, label_map, Path(classes) if classes else None
+    paths = truth, predictions, *others, *(operating_point or ())
+    inputs = {path.resolve() for path in paths if path}
     for output in filter(None, (write_aoef, write_errors)):
         if inputs & {output.resolve(), *output.resolve().parents}:
             raise InputError(f"{output}: it is among the files that are read: write somewhere else")
-    destination = None if no_store else ts.Store(store)
-    with Activity("reading"):
-        case = ts.formats.read_sound_events(
-            truth,
-            label_column=label_column,
-            label_map=label_map,
-            classes=class_names(classes),
-            durations=durations,
-            metadata=metadata,
-        )
-        found = ts.formats.read_sound_event_predictions(
-            predictions,
-            case,
-            name=model,
-            label_column=prediction_column,
-            label_map=label_map,
-            operating_points=operating_point or (),
-        )
-    if options["window"] is None and task is Task.sound_event_detection:
-        usual = window_grid(found, case)
-        if usual is not None:
-            options |= {"window": usual[0], "window_hop": options.get("window_hop", usual[1])}
-    evaluation = ts.evaluate(found, case, ts.sound.SoundEventEvaluator(**options))
-    Output(store, no_store, where, by, plots, as_json).report(
-        evaluation, destination, is_stored=False
+    case = read_sound_events(
+        truth,
+        label_column=label_column,
+        label_map=label_map,
+        classes=parse_classes(classes),
+        durations=durations,
+        metadata=metadata,
     )
-    if write_aoef is not None:
-        ts.formats.write_aoef(evaluation, write_aoef)
-    if write_errors is not None:
-        ts.formats.write_raven_errors(evaluation, write_errors)
+    events = read_sound_event_predictions(
+        predictions,
+        case,
+        label_column=prediction_column,
+        label_map=label_map,
+        operating_points=operating_point or (),
+    )
+    needs_window = options["window"] is None and task is SoundTask.sound_event_detection
+    if needs_window and (grid := window_grid(events, case)):
+        options |= {"window": grid[0], "window_hop": options.get("window_hop", grid[1])}
+
+    def write(evaluation: Any) -> None:
+        if write_aoef is not None:
+            from truthset._tasks.sound.aoef_writer import write_aoef as write_evaluation
+
+            write_evaluation(evaluation, write_aoef)
+        if write_errors is not None:
+            from truthset._tasks.sound.raven_writer import write_raven_errors
+
+            write_raven_errors(evaluation, write_errors)
+
+    return case, events, SoundEventEvaluator(**options), write

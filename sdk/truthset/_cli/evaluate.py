@@ -1,0 +1,188 @@
+"""`truthset evaluate`: a command for each task, registered evaluator and `module:Class`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import truthset as ts
+from truthset._cli import options
+from truthset._cli.command import Command
+from truthset._cli.loading import (
+    BUILT_IN_COMMANDS,
+    EVALUATOR_GROUP,
+    is_object_path,
+    load_evaluator,
+    task_evaluator,
+    task_for_command,
+)
+from truthset._cli.report import store_and_print
+from truthset._core.tasks import Task, entry_points, installed_tasks
+from truthset._io.progress import Activity
+from truthset._io.terminal import printable
+from truthset._tasks.options import SetOption, parse_settings
+from truthset_schemas.errors import UsageError, listed, shown
+
+# Only the generic command has these options, which are passed on to `truthset.evaluate`.
+_RUN_OPTIONS = ("workers", "concurrency", "retries", "on_failure", "reset")
+
+
+class EvaluateGroup(TyperGroup):
+    """Builds a command when it is asked for, so that running one task imports no other."""
+
+    def __init__(self, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        del self.commands
+
+    @functools.cached_property
+    def commands(self) -> dict[str, Any]:  # type: ignore[override]
+        """The built-in tasks' commands."""
+        return {name: self.get_command(None, name) for name in BUILT_IN_COMMANDS}
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """Return the command of this name, or None."""
+        if is_object_path(cmd_name):
+            return _generic_command(cmd_name, cmd_name)
+        if task := task_for_command(cmd_name):
+            if task.command is None:
+                return _generic_command(cmd_name, f"the {task.name} task's evaluator", task)
+            return _build_command(cmd_name, task.command, inspect.getdoc(task.command))
+        places = entry_points(EVALUATOR_GROUP).get(cmd_name)
+        return _generic_command(cmd_name, places[0]) if places else None
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands in the help. Other packages are not imported for this."""
+        rows = {name: command.get_short_help_str(100) for name, command in self.commands.items()}
+        for name, places in (*installed_tasks().items(), *entry_points(EVALUATOR_GROUP).items()):
+            rows.setdefault(printable(name), printable(f"Score with {places[0]}."))
+        with formatter.section("Commands"):
+            formatter.write_dl(list(rows.items()))
+
+
+def _generic_command(name: str, origin: str, task: Task | None = None) -> Any:
+    def prepare(
+        truth: Annotated[Path, typer.Argument(metavar="TRUTH")],
+        predictions: Annotated[Path, typer.Argument(metavar="PREDICTIONS")],
+        settings: SetOption = None,
+    ) -> tuple[Any, ...]:
+        from truthset._cli.reading import read_files
+
+        arguments = parse_settings(settings)
+        if task is None:
+            evaluator = load_evaluator(name, arguments, "the evaluator")
+        else:
+            evaluator = task_evaluator(task, arguments)
+        if not isinstance(evaluator, ts.Evaluator):
+            raise UsageError(f"{name} gives {shown(evaluator)}, not a truthset.Evaluator")
+        return *read_files(evaluator, truth, predictions, task), evaluator
+
+    return _build_command(name, prepare, printable(f"Score with {origin}."), is_generic=True)
+
+
+def _build_command(
+    name: str, prepare: Callable[..., Any], summary: str | None, *, is_generic: bool = False
+) -> Any:
+    """Make a command that has the parameters of `prepare` and the shared options."""
+    own, shared = _parameters(prepare), _parameters(_evaluate)
+    for unused in ("prepare", *(() if is_generic else _RUN_OPTIONS)):
+        del shared[unused]
+    if repeated := own.keys() & shared.keys():
+        raise UsageError(
+            f"the command {name!r} declares {listed(sorted(repeated))}, which truthset adds itself"
+        )
+
+    def command(**values: Any) -> None:
+        arguments = {key: values.pop(key) for key in own}
+        _evaluate(functools.partial(_call_command, name, prepare, arguments), **values)
+
+    parameters = own | shared
+    vars(command)["__signature__"] = inspect.Signature(list(parameters.values()))
+    command.__annotations__ = {key: value.annotation for key, value in parameters.items()}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name, cls=Command, help=summary)(command)
+    return typer.main.get_command(app)
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """A function's parameters, made keyword-only and with their annotations resolved."""
+    hints = typing.get_type_hints(function, include_extras=True)
+    return {
+        name: parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints.get(name, str))
+        for name, parameter in inspect.signature(function).parameters.items()
+    }
+
+
+def _call_command(name: str, prepare: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    result = prepare(**arguments)
+    kinds = ts.TestCase, ts.Predictions, ts.Evaluator
+    if not (isinstance(result, tuple) and len(result) > 2 and all(map(isinstance, result, kinds))):
+        raise UsageError(
+            f"the command {name!r} must return a TestCase, Predictions and an Evaluator, not "
+            f"{shown(result)}"
+        )
+    return result
+
+
+def _evaluate(
+    prepare: Callable[[], tuple[Any, ...]],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The model's name. By default, that of the predictions' file."
+        ),
+    ] = None,
+    where: options.WhereOption = None,
+    by: options.ByOption = None,
+    workers: Annotated[int, typer.Option(metavar="N", help="Processes to score with.")] = 1,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", help="Calls of the evaluator to run at once.")
+    ] = 1,
+    retries: Annotated[
+        int, typer.Option(metavar="N", help="How often to retry a call that raises.")
+    ] = 0,
+    on_failure: Annotated[
+        str,
+        typer.Option(metavar="raise|record", help="With record, continue after a failed sample."),
+    ] = "raise",
+    reset: Annotated[bool, typer.Option("--reset", help="Do not reuse saved results.")] = False,
+    plots: options.PlotsOption = False,
+    store: options.StoreOption = None,
+    no_store: options.NoStoreOption = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Read, score, store and print. Its parameters, but the first, are the shared options."""
+    from truthset._core.results.evaluators import version_of
+    from truthset_schemas.models import predicted_content, predictions_from_content
+
+    destination = None if no_store else ts.Store(store)
+    with contextlib.redirect_stdout(sys.stderr):  # Keeps users' prints out of the report.
+        with Activity("reading"):
+            case, predictions, evaluator, *callbacks = prepare()
+        if model is not None:
+            predictions = predictions_from_content(model, predicted_content(predictions))
+        # A versioned evaluator saves its results as it goes. Any other evaluation is stored
+        # later, once --where and --by have proved valid.
+        is_stored = version_of(evaluator) is not None
+        evaluation = ts.evaluate(
+            predictions,
+            case,
+            evaluator,
+            store=destination if is_stored else None,
+            workers=workers,
+            concurrency=concurrency,
+            retries=retries,
+            on_failure=typing.cast(Any, on_failure),
+            reset=reset,
+        )
+    store_and_print(evaluation, destination, where, by, plots, as_json, is_stored=is_stored)
+    for callback in callbacks:
+        callback(evaluation)

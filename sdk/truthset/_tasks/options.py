@@ -1,0 +1,80 @@
+"""Command-line options that several tasks declare, and the parsers of their values."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from truthset_schemas.errors import InputError, ParameterError
+
+ClassesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--classes",
+        metavar="LIST|FILE",
+        help="The name of each class number, as in cat,dog or 1=cat,5=dog, or a file of them.",
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="An argument of the evaluator or the model. Repeatable."
+    ),
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option(
+        "--split",
+        metavar="NAME",
+        help="The split to read. By default, the first of val, test and train.",
+    ),
+]
+
+
+def parse_numbers(parameter: str, text: str | None, kind: Callable[[str], Any] = float) -> Any:
+    """Parse a comma-separated list of numbers. None stays None."""
+    if text is None:
+        return None
+    try:
+        return [kind(part) for part in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        expected = "whole numbers" if kind is int else "numbers"
+        problem = f"cannot be {text!r}: it takes {expected} separated by commas"
+        raise ParameterError(parameter, problem) from None
+
+
+def parse_pairs(flag: str, texts: list[str] | None, form: str) -> dict[str, str]:
+    """Parse a repeatable `KEY=VALUE` option. `form` describes it in the error."""
+    pairs = {}
+    for text in texts or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{flag} cannot be {text!r}: it takes {form}")
+        pairs[key] = value
+    return pairs
+
+
+def parse_settings(texts: list[str] | None) -> dict[str, Any]:
+    """Parse `--set`. A value that is not JSON is taken as text."""
+    settings = parse_pairs("--set", texts, "NAME=VALUE, as in threshold=0.7")
+    for name, value in settings.items():
+        with contextlib.suppress(ValueError):
+            settings[name] = json.loads(value)
+    return settings
+
+
+def parse_classes(text: str | None) -> Any:
+    """Parse `--classes`, which is a path or a comma-separated list of names."""
+    if text is None:
+        return None
+    from truthset._io.class_lists import from_lines
+
+    is_list = "," in text or not re.search(r"/|\.\w+$", text)
+    return from_lines(text.split(",")) if is_list and not os.path.exists(text) else Path(text)
