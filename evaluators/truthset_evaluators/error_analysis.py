@@ -1,222 +1,268 @@
-"""What can be said of a model's errors, beyond the metrics."""
+"""The base class through which an evaluator explains a model's errors."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from truthset_evaluators.confusion import NO_CLASS
-from truthset_evaluators.findings import Findings, are_within
+from truthset_evaluators.match_arrays import MatchArrays, are_within, pair_rows, read_matches
 from truthset_evaluators.scored_predictions import (
     Bins,
     ScoredPredictions,
     are_probabilities,
-    binned,
+    calibration_counts,
 )
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.match_columns import as_column
 from truthset_schemas.places import without_subscripts
 from truthset_schemas.results import BatchResult, Results
-
-T = TypeVar("T")
 
 ERROR_TYPES = ("class", "location", "both", "duplicate", "background", "missed")
 LABEL_ERRORS = ("wrong_class", "missing", "misplaced", "spurious")
 _UNLABELLED = "object"
-_LEAST_POSITIVE = math.ulp(0)
+_SMALLEST_POSITIVE = math.ulp(0)
 
 
 class NotApplicableError(UsageError):
-    """Results of this kind have no such thing."""
+    """The analysis does not apply to this kind of results."""
 
 
 class UnsuitableError(NotApplicableError):
-    """Results of this kind have such a thing, but something in these rules it out."""
+    """The analysis applies to this kind of results, but something in these rules it out."""
 
 
 @dataclass(frozen=True)
 class ObjectFields:
-    """One side's objects: the sample of each, and a column for each field.
-
-    The fields that are named in `measured` mean the same on both sides.
-    """
-
-    samples: Ints
-    columns: dict[str, Column]
-    measured: frozenset[str]
-
-
-class ErrorAnalysis:
-    """Explains some results. This one knows only their matches, and a task may know more.
+    """The predicted or the true objects of all samples, as `where_objects` queries them.
 
     Attributes
     ----------
-    nothing
-        What a confusion matrix calls the absent side.
-    bins
-        The usual number of calibration bins.
-    threshold
-        The confidence from which the evaluator's own counts keep a prediction, if that is known.
+    samples
+        Each object's position in `Results.whole`.
+    columns
+        An array for each field, with a row for each object.
+    measured
+        The fields that mean the same for predicted and true objects, such as `area`.
     """
 
-    nothing = NO_CLASS
-    bins = 10
-    threshold = -math.inf
+    samples: Ints
+    columns: Mapping[str, Any]
+    measured: frozenset[str]
+
+    def __post_init__(self) -> None:
+        columns = {name: as_column(values) for name, values in self.columns.items()}
+        object.__setattr__(self, "columns", columns)
+
+
+class ErrorAnalysis:
+    """Supplies the data behind the error analysis in `truthset.analysis`, SQL and the viewer.
+
+    This class uses only the matches. An evaluator that knows more returns a subclass from
+    `explain_errors`. One is created for each slice, so cache shared work in `results.whole`.
+
+    Attributes
+    ----------
+    absent_label
+        The name of a confusion matrix's row and column for an absent side.
+    calibration_bins
+        The default number of calibration bins.
+    confidence_threshold
+        The confidence from which the evaluator's own counts include a prediction.
+    has_all_predictions
+        True if no prediction is ever left out of the matches, which skips the checks for that.
+    """
+
+    absent_label = NO_CLASS
+    calibration_bins = 10
+    confidence_threshold = -math.inf
+    has_all_predictions = False
 
     def __init__(self, results: Results) -> None:
         self.results = results
 
-    def errors(self) -> Findings:
-        """Each error, with one of `ERROR_TYPES` as its kind."""
+    @property
+    def matches(self) -> MatchArrays:
+        """The matches of all samples, including those outside `results`."""
+        whole = self.results.whole
+        return whole.cached(read_matches, lambda: read_matches(whole))
+
+    def true_positives(self) -> Bools:
+        """Return the mask of all samples' matches that are pairs with the correct label."""
+        matches = read_matches(self.results.whole)
+        predicted, true = matches.source_labels, matches.target_labels
+        # A prediction of none of the classes has no label, so only the pair's score can tell.
+        agree: Bools = (predicted == true) | ((predicted < 0) & (matches.scores != 0)) | (true < 0)
+        return matches.has_kind("matched") & agree
+
+    def match_classes(self) -> tuple[Ints, Ints]:
+        """Return the class that each source and target of `matches` counts under.
+
+        A class indexes `matches.names`, and `len(matches.names)` is no class.
+        """
+        matches = self.matches
+        predicted, true = matches.source_labels, matches.target_labels
+        # An unlabelled object takes its partner's class, unless the pair scored 0.
+        paired = matches.has_kind("matched") & (matches.scores != 0)
+        return (
+            np.where(paired & (predicted < 0), true, predicted) % (len(matches.names) + 1),
+            np.where(paired & (true < 0), predicted, true) % (len(matches.names) + 1),
+        )
+
+    def errors(self) -> MatchArrays:
+        """Return a row for each error in `results`, with the error's type as its kind."""
         _refuse("error types")
 
     def gains(self) -> list[tuple[int, float | None]]:
-        """For each of `ERROR_TYPES`, its count and the average precision that a fix would gain."""
+        """Return each error type's count, and the score that fixing it would gain, or None.
+
+        The types are the `kind_names` of `errors`, in the same order.
+        """
         _refuse("error types")
 
-    def confusion(self, confidence: float | None = None) -> Findings:
-        """What the cells of the confusion matrix count. A label of -1 is the absent side."""
-        self._check_matches()
-        matches = self.matches
-        kept = matches.are("matched", "false_positive")
-        if confidence is not None:
-            self._check_confidences(kept)
-            self.check_above(confidence)
-            kept &= matches.confidences >= confidence
-        is_target = matches.are("matched", "false_negative")
-        rows = np.flatnonzero(kept | is_target)
-        sources, targets = (np.where(side[rows], rows, -1) for side in (kept, is_target))
-        found = all_labelled(matches).pairing(sources, targets, matches.affinities[rows])
-        return found.within(self.results)
+    def label_errors(self) -> MatchArrays:
+        """Return the annotations in `results` that may be wrong, in descending order of score.
 
-    def label_errors(self) -> Findings:
-        """Annotations that may be wrong, the likeliest first, with kinds from `LABEL_ERRORS`."""
+        Their kinds are `wrong_class`, `missing`, `misplaced` and `spurious`.
+        """
         _refuse("label errors", "DetectionEvaluator and ClassificationEvaluator")
 
-    def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
-        """The predicted objects of all samples, and the true ones."""
-        _refuse("object slices")
+    def confusion(self, confidence: float | None = None) -> MatchArrays:
+        """Return the pairs that the confusion matrix counts, from a minimum confidence."""
+        _check_matches(self)
+        matches = self.matches
+        kept = matches.has_kind("matched", "false_positive")
+        if confidence is not None:
+            _check_confidences(self, kept)
+            check_predictions_kept(self, confidence)
+            kept &= matches.confidences >= confidence
+        is_target = matches.has_kind("matched", "false_negative")
+        rows = np.flatnonzero(kept | is_target)
+        sources, targets = (np.where(side[rows], rows, -1) for side in (kept, is_target))
+        pairs = pair_rows(fill_labels(matches), sources, targets, matches.affinities[rows])
+        return pairs.within(self.results)
 
-    def restricted(self, sources: Bools, targets: Bools) -> BatchResult:
-        """All samples scored again, with the objects of `object_fields` outside these ignored."""
-        _refuse("object slices")
-
-    def claims(self) -> ScoredPredictions:
-        """The predictions that count. A pair of different classes is wrong on both sides."""
-        samples, claims, is_source, target_labels = self._once("claims", self._all_claims)
-        rows = are_within(samples, self.results)
-        kept = np.flatnonzero(rows & is_source)
-        support = np.bincount(target_labels[rows] + 1, minlength=len(claims.names) + 1)[1:]
-        return replace(
-            claims,
-            labels=claims.labels[kept],
-            confidences=claims.confidences[kept],
-            right=claims.right[kept],
-            support=support,
+    def scored_predictions(self) -> ScoredPredictions:
+        """Return the predictions in `results`. A pair of different classes is incorrect."""
+        matches, names = self.matches, [*self.matches.names, None]
+        is_source, predicted, correct, true = self.results.whole.cached(
+            (type(self), _prediction_outcomes), lambda: _prediction_outcomes(self)
+        )
+        inside = are_within(matches.samples, self.results)
+        kept = np.flatnonzero(inside & is_source)
+        support = np.bincount(true[inside] + 1, minlength=len(names) + 1)[1:]
+        return ScoredPredictions(
+            names, predicted[kept], matches.confidences[kept], correct[kept], support
         )
 
-    def check_above(self, confidence: float = _LEAST_POSITIVE) -> None:
-        """Refuse unless `claims` has every prediction from this confidence up."""
-        if -math.inf < (floor := self._once("floor", self._floor)) >= confidence:
-            raise UnsuitableError(
-                f"its evaluator set aside predictions with a confidence up to {floor:g}: "
-                "evaluate again with a confidence threshold of 0"
-            )
-
     def calibration(self, bins: int) -> Bins:
-        """How often the predictions of each range of confidence are right."""
-        claims = self.claims()
-        self.check_above()
-        if not are_probabilities(claims.confidences):
-            low, high = claims.confidences.min(), claims.confidences.max()
+        """Return each bin's number of predictions, sum of confidences and number correct."""
+        predictions = self.scored_predictions()
+        check_predictions_kept(self)
+        if not are_probabilities(predictions.confidences):
+            low, high = predictions.confidences.min(), predictions.confidences.max()
             raise UnsuitableError(
                 f"calibration needs confidences from 0 to 1, and these go from {low:g} to {high:g}"
             )
-        return binned(claims.confidences, claims.right, bins)
+        return calibration_counts(predictions.confidences, predictions.correct, bins)
 
-    @property
-    def matches(self) -> Findings:
-        """The matches of all samples, whichever are among the results."""
-        return self._once("matches", lambda: Findings.of(self.results.whole))
+    def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
+        """Return the predicted and the true objects of all samples, for `where_objects`."""
+        _refuse("object slices")
 
-    def classes_of_matches(self) -> tuple[Ints, Ints]:
-        """The class of each side of each match, where `len(names)` is no class."""
-        matches = self.matches
-        found, true = matches.source_labels, matches.target_labels
-        # An item with no label goes with any, unless the evaluator gave the pair nothing.
-        paired = matches.are("matched") & (matches.scores != 0)
-        return (
-            np.where(paired & (found < 0), true, found) % (len(matches.names) + 1),
-            np.where(paired & (true < 0), found, true) % (len(matches.names) + 1),
+    def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
+        """Score all samples again, ignoring the objects of `object_fields` outside these masks."""
+        _refuse("object slices")
+
+    # OLD
+    nothing = property(lambda self: self.absent_label)
+    bins = property(lambda self: self.calibration_bins)
+    threshold = property(lambda self: self.confidence_threshold)
+    claims = property(lambda self: self.scored_predictions)
+    restricted = property(lambda self: self.restrict)
+    check_above = property(lambda self: lambda *rest: check_predictions_kept(self, *rest))
+
+
+def check_predictions_kept(analysis: ErrorAnalysis, confidence: float = _SMALLEST_POSITIVE) -> None:
+    """Raise `UnsuitableError` if the evaluator dropped predictions at or above this confidence."""
+    if analysis.has_all_predictions:
+        return
+    highest = analysis.results.whole.cached(
+        _highest_dropped, lambda: _highest_dropped(analysis.matches)
+    )
+    if -math.inf < highest >= confidence:
+        raise UnsuitableError(
+            f"its evaluator set aside predictions with a confidence up to {highest:g}: "
+            "evaluate again with a confidence threshold of 0"
         )
 
-    def _floor(self) -> float:
-        """The highest confidence among predictions that seem to have been dropped for it."""
-        matches = self.matches
-        confidences, is_alone = matches.confidences, matches.target_labels < 0
-        dropped = matches.are("ignored") & is_alone & (matches.target_indexes < 0)
-        dropped = (dropped | matches.are("false_negative")) & ~np.isnan(confidences)
-        highest = confidences[dropped].max(initial=-np.inf)
-        is_outranked = (confidences[matches.are("false_positive")] > highest).all()
-        return float(highest) if is_outranked else -np.inf
 
-    def _all_claims(self) -> tuple[Ints, ScoredPredictions, Bools, Ints]:
-        self._check_matches()
-        matches, (found, true) = self.matches, self.classes_of_matches()
-        is_source = matches.are("matched", "false_positive")
-        self._check_confidences(is_source)
-        right = matches.are("matched") & (found == true)
-        names = [*matches.names, None]
-        claims = ScoredPredictions(names, found, matches.confidences, right, found[:0])
-        is_target = matches.are("matched", "false_negative")
-        return matches.samples, claims, is_source, np.where(is_target, true, -1)
-
-    def _check_confidences(self, is_source: Bools) -> None:
-        if (unsure := is_source & np.isnan(self.matches.confidences)).any():
-            sample_id = self.results.whole.batch.sample_ids[self.matches.samples[unsure.argmax()]]
-            raise NotApplicableError(
-                f"a prediction in sample {sample_id} has no confidence: "
-                "the source of each match needs a `score`"
-            )
-
-    def _check_matches(self) -> None:
-        whole = self.results.whole
-        if not whole.match_offsets[-1]:
-            raise NotApplicableError("its evaluator gave no matches")
-        codes, paths = arrays.codes_of(whole.matches.fields()["source_field"].array)
-        used = np.flatnonzero(np.bincount(codes + 1, minlength=len(paths) + 1)[1:])
-        has_sources = self.matches.are("matched", "false_positive").any()
-        if has_sources and not len(used) and np.isnan(self.matches.confidences).all():
-            raise NotApplicableError(
-                "its matches are not of single predictions: see its `labels` and `plots`"
-            )
-        if len(kinds := dict.fromkeys(without_subscripts(paths[n]) for n in used)) > 1:
-            raise NotApplicableError(
-                f"its matches are of several kinds of prediction, {listed(kinds)}"
-                ", whose counts do not add up: query the view `matches` by source_field"
-            )
-
-    def _once(self, name: str, make: Callable[[], T]) -> T:
-        """Work on all samples, which every slice shares."""
-        memo, key = self.results.whole.memo, f"{type(self).__name__}.{name}"
-        if key not in memo:
-            memo[key] = make()
-        made: T = memo[key]
-        return made
+def _highest_dropped(matches: MatchArrays) -> float:
+    """Return the highest confidence among predictions that seem to be below a threshold."""
+    confidences, is_unpaired = matches.confidences, matches.target_labels < 0
+    dropped = matches.has_kind("ignored") & is_unpaired & (matches.target_indexes < 0)
+    dropped = (dropped | matches.has_kind("false_negative")) & ~np.isnan(confidences)
+    highest = confidences[dropped].max(initial=-np.inf)
+    is_threshold = (confidences[matches.has_kind("false_positive")] > highest).all()
+    return float(highest) if is_threshold else -np.inf
 
 
-def all_labelled(matches: Findings) -> Findings:
-    """Give a label to the objects that have none, to tell them from the absent side."""
+def _prediction_outcomes(analysis: ErrorAnalysis) -> tuple[Bools, Ints, Bools, Ints]:
+    """For each match: whether it predicts, which class, whether correctly, and the true class."""
+    _check_matches(analysis)
+    matches, (predicted, true) = analysis.matches, analysis.match_classes()
+    is_source = matches.has_kind("matched", "false_positive")
+    _check_confidences(analysis, is_source)
+    correct = matches.has_kind("matched") & (predicted == true)
+    is_target = matches.has_kind("matched", "false_negative")
+    return is_source, predicted, correct, np.where(is_target, true, -1)
+
+
+def _check_confidences(analysis: ErrorAnalysis, is_source: Bools) -> None:
+    matches = analysis.matches
+    if (missing := is_source & np.isnan(matches.confidences)).any():
+        sample_id = analysis.results.whole.batch.sample_ids[matches.samples[missing.argmax()]]
+        raise NotApplicableError(
+            f"a prediction in sample {sample_id} has no confidence: "
+            "the source of each match needs a `score`"
+        )
+
+
+def _check_matches(analysis: ErrorAnalysis) -> None:
+    """Raise `NotApplicableError` unless there is a match for each prediction of one field."""
+    if analysis.has_all_predictions:
+        return
+    whole = analysis.results.whole
+    if not whole.match_offsets[-1]:
+        raise NotApplicableError("its evaluator gave no matches")
+    codes, paths = arrays.codes_of(whole.matches.fields()["source_field"].array)
+    used = np.flatnonzero(np.bincount(codes + 1, minlength=len(paths) + 1)[1:])
+    has_sources = analysis.matches.has_kind("matched", "false_positive").any()
+    if has_sources and not len(used) and np.isnan(analysis.matches.confidences).all():
+        raise NotApplicableError(
+            "its matches are not of single predictions: see its `labels` and `plots`"
+        )
+    if len(kinds := dict.fromkeys(without_subscripts(paths[code]) for code in used)) > 1:
+        raise NotApplicableError(
+            f"its matches are of several kinds of prediction, {listed(kinds)}"
+            ", whose counts do not add up: query the view `matches` by source_field"
+        )
+
+
+def fill_labels(matches: MatchArrays) -> MatchArrays:
+    """Give unlabelled objects a placeholder class, to tell them from an absent side."""
     names = list(dict.fromkeys([*matches.names, _UNLABELLED]))
     sources, targets = (
-        np.where((labels < 0) & matches.are("matched", alone), names.index(_UNLABELLED), labels)
-        for labels, alone in (
+        np.where(
+            (labels < 0) & matches.has_kind("matched", unpaired), names.index(_UNLABELLED), labels
+        )
+        for labels, unpaired in (
             (matches.source_labels, "false_positive"),
             (matches.target_labels, "false_negative"),
         )

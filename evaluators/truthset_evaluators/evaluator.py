@@ -1,16 +1,15 @@
-"""The contract of an evaluator."""
+"""The base class of all evaluators."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from truthset_evaluators.awaiting import call
 from truthset_evaluators.measures import computing
@@ -18,7 +17,7 @@ from truthset_evaluators.measures.declared import declared_measures
 from truthset_native import Bools
 from truthset_schemas.columns import arrays
 from truthset_schemas.declarations import is_built_in
-from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, shown
+from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, listed, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
@@ -29,6 +28,10 @@ if TYPE_CHECKING:
 
 Metrics = Mapping[str, float | None]
 Caller = Callable[..., Any]  # Takes a function and its arguments, as `call` does.
+BatchSplitting = Literal["always", "across_machines", "never"]
+E = TypeVar("E", bound="Evaluator")
+Aggregate = Callable[[E, Sequence[SampleEvaluation]], Metrics]
+_SCORING_METHODS = ("evaluate_sample", "evaluate_batch")
 
 
 class Evaluator:
@@ -45,19 +48,32 @@ class Evaluator:
     score_metric
         The metric that is an evaluation's `score`. By default, the mean of the samples' scores.
     task
-        What results are filed under. By default, the name of the class.
+        The name that results are filed under. By default, the name of the class.
     version
         Text or a number that changes when the results of `evaluate_sample` may. With it, a store
         saves those results as they come, and reuses them.
+    batch_splitting
+        Whether a batch may be split among workers: `always`, only `across_machines` for an
+        evaluator that already uses every core, or `never` for one whose results depend on the
+        whole batch. A subclass that overrides `evaluate_sample` does not inherit it.
+
+    Examples
+    --------
+    >>> class Exact(Evaluator):
+    ...     def evaluate_sample(self, sample, ground_truth, inference):
+    ...         return SampleResult(score=ground_truth == inference)
+    >>> Exact().evaluate_sample("2 + 2", "4", "4").score
+    1.0
     """
 
     # `measures` and `version` have no default here: a dataclass's field would inherit it.
     task: str = "Evaluator"
     score_metric: str | None = None
+    batch_splitting: BatchSplitting = "always"
     _configuration: Mapping[str, Any] | None = None
-    _sample_metrics: tuple[str, ...] = ()  # A built-in one's own, which are not averaged.
-    _aggregation_code: str | None = None  # A hash of the code that an adapter runs.
-    _can_score = True  # False for a built-in one that a store has made without a user's function.
+    _sample_metrics: tuple[str, ...] = ()  # OLD
+    _aggregation_code: str | None = None  # OLD
+    _can_score = True  # OLD
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -65,27 +81,27 @@ class Evaluator:
             cls.task = cls.__name__
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
-        """Score one sample. It runs once a sample, however many test cases hold it."""
+        """Score one sample. It runs once for each sample, however many test cases hold it."""
         raise UsageError(f"{type(self).__name__} must define evaluate_sample or evaluate_batch")
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Score many samples, returning one result for each, in order."""
+        """Score many samples. Return a `SampleResult` for each, in order, or a `BatchResult`."""
         return list(score_each(self, batch))
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Sum up any subset of the results, where no measure can.
+        """Return the metrics of any subset of the results. Override it where no measure fits.
 
-        By default, it gives the measures, and the mean of each numeric sample metric that no
+        By default, it returns the measures, and the mean of each numeric sample metric that no
         measure reads.
         """
-        return self._measured(results)
+        return _measure_values(self, results, not_averaged=())
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """Sum up any subset of the results for each class. By default, nothing."""
+        """Return the metrics of each class in any subset of the results. By default, none."""
         return {}
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """Plot any subset of the results. By default, nothing."""
+        """Return plots of any subset of the results. By default, none."""
         return ()
 
     @property
@@ -93,69 +109,112 @@ class Evaluator:
         """The settings to record. By default, the attributes named as `__init__`'s arguments."""
         settings = self._configuration
         if settings is None:
-            names = [
-                one for one in inspect.signature(type(self)).parameters if one != "configuration"
-            ]
+            names = (
+                name for name in inspect.signature(type(self)).parameters if name != "configuration"
+            )
             settings = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return {**settings_as_json(settings), **self._fixed_settings()}
+        return settings_as_json(settings) | settings_as_json(self.required_configuration())
 
     @configuration.setter
     def configuration(self, settings: Mapping[str, Any]) -> None:
         self._configuration = settings
 
-    def _measured(self, results: Sequence[SampleEvaluation], taken: Iterable[str] = ()) -> Metrics:
-        subset, declared = Results.of(results), declared_measures(self)
-        metrics = subset.whole.metrics.values_at(subset.rows) if is_custom(self) else ()
-        return computing.overall(
-            declared | computing.default_means(declared, metrics, taken), subset
-        )
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return the settings that `from_configuration` needs. By default, none.
 
-    def _with_measures(self, numbers: Metrics, results: Sequence[SampleEvaluation]) -> Metrics:
-        """A built-in's numbers and what its subclass adds, for the subclass's own `aggregate`."""
-        if is_built_in(definer_of(self, "aggregate")):
-            return numbers  # They are added from the stored measures.
-        return {**numbers, **self._measured(results, (*numbers, *self._sample_metrics))}
-
-    def _fixed_settings(self) -> Mapping[str, Any]:
-        """What a built-in evaluator needs recorded, to be made again from a store."""
-        return {}
+        They are recorded even if a subclass has other arguments, or sets its own `configuration`.
+        """
+        return getattr(self, "_fixed_settings", dict)()  # OLD
 
     @classmethod
     def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
-        """A built-in evaluator made again from what a store has recorded."""
+        """Recreate an evaluator from its recorded settings, which have been through JSON.
+
+        A store calls this on the evaluator of a registered `Task`. By default, it passes the
+        settings that `__init__` accepts.
+        """
         accepted = inspect.signature(cls).parameters
         return cls(**{name: value for name, value in configuration.items() if name in accepted})
 
     def explain_errors(self, results: Results) -> ErrorAnalysis | None:
-        """What explains the errors in some results, if this task knows more than its matches."""
+        """Return an `ErrorAnalysis` of these results, or None to use only their matches."""
         return None
 
-    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler | None:
-        """A faster way than `aggregate` to some numbers of many draws, if there is one.
+    def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler | None:
+        """Return a fast function for bootstrap draws, or None to call `aggregate` on each draw.
 
-        It is not used for a subclass that has its own `aggregate`.
+        The function takes an integer array of shape (n_draws, len(results)), which counts each
+        sample in each draw. It returns the metrics as an array of shape (n_draws, len(metrics)),
+        with NaN where one is undefined. Several threads may call it at once. It is not used for a
+        subclass that overrides `aggregate` and inherits this method.
         """
         return None
 
-    def _is_found(self, whole: BatchResult) -> Bools:
-        """Which matches give their target its due: they are paired, under the same label."""
-        sides = (whole.matches.fields()[f"{side}_label"].array for side in ("source", "target"))
-        (said, said_names), (true, true_names) = map(arrays.codes_of, sides)
-        numbers = {name: number for number, name in enumerate(true_names)}
-        as_true = np.array([*(numbers.get(name, -2) for name in said_names), -1])[said]
-        # A prediction of none of the classes has no label, and then only its score tells.
-        scores = arrays.to_numpy(whole.matches.fields()["score"].array, np.nan)
-        is_alike: Bools = (as_true == true) | ((said < 0) & (scores != 0)) | (true < 0)
-        return has_status(whole, "matched") & is_alike
+    def _with_measures(
+        self, numbers: Metrics, results: Sequence[SampleEvaluation]
+    ) -> Metrics:  # OLD
+        if is_built_in(definer_of(self, "aggregate")):
+            return numbers
+        taken = (*numbers, *self._sample_metrics) if is_custom(self) else None
+        return {**numbers, **_measure_values(self, results, taken)}
+
+    def _is_found(self, whole: BatchResult) -> Bools:  # OLD
+        from truthset_evaluators.error_analysis import ErrorAnalysis
+
+        results = Results(whole)
+        return (self.explain_errors(results) or ErrorAnalysis(results)).true_positives()
+
+
+def with_subclass_measures(
+    *, not_averaged: Sequence[str] = ()
+) -> Callable[[Aggregate[E]], Aggregate[E]]:
+    """Decorate the `aggregate` of an evaluator that others will extend.
+
+    A subclass that calls `super().aggregate(results)` then also gets the values of its own
+    measures, and the means of the sample metrics that it adds, as it would from `Evaluator`.
+
+    Parameters
+    ----------
+    not_averaged
+        This class's own sample metrics, so that they are not mistaken for a subclass's.
+    """
+
+    def decorate(method: Aggregate[E]) -> Aggregate[E]:
+        @functools.wraps(method)
+        def aggregate(self: E, results: Sequence[SampleEvaluation]) -> Metrics:
+            metrics = method(self, results)
+            if type(self).aggregate is aggregate:
+                return metrics  # The runner adds the stored measures itself.
+            owner = next(
+                cls for cls in type(self).__mro__ if vars(cls).get("aggregate") is aggregate
+            )
+            skipped = (*metrics, *not_averaged) if overrides_scoring(self, owner) else None
+            return {**metrics, **_measure_values(self, results, skipped)}
+
+        vars(aggregate)["not_averaged"] = tuple(not_averaged)
+        return aggregate
+
+    return decorate
+
+
+def _measure_values(
+    evaluator: Evaluator, results: Sequence[SampleEvaluation], not_averaged: Iterable[str] | None
+) -> Metrics:
+    """Compute the declared measures and, unless `not_averaged` is None, the default means."""
+    subset, measures = Results.of(results), declared_measures(evaluator)
+    if not_averaged is not None:
+        sample_metrics = subset.whole.metrics.values_at(subset.rows)
+        measures |= computing.default_means(measures, sample_metrics, not_averaged)
+    return computing.overall(measures, subset)
 
 
 def has_status(whole: BatchResult, *statuses: str) -> Bools:
-    """Which matches have one of these statuses."""
+    """Return the mask of the matches that have one of these statuses."""
     return arrays.is_among(whole.matches.fields()["status"].array, *statuses)
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """The mean of the values that are defined, whatever their order."""
+    """Return the mean of the values that are not None. It does not depend on their order."""
     defined = [value for value in values if value is not None]
     try:
         return math.fsum(defined) / len(defined) if defined else None
@@ -164,7 +223,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def settings_as_json(settings: object) -> dict[str, Any]:
-    """Settings by name. Something that has no names is recorded under one."""
+    """Convert settings to a JSON object. A bare value goes under the key `configuration`."""
     recorded = as_setting(settings)
     return recorded if isinstance(recorded, dict) else {"configuration": recorded}
 
@@ -174,7 +233,7 @@ def _name_of(value: object) -> str:
 
 
 def as_setting(value: Any, unknown: Callable[[Any], str] = _name_of) -> Any:
-    """A setting as JSON. What has no such form is described by `unknown`, by default by name."""
+    """Convert a setting to JSON. A value with no JSON form is replaced by `unknown(value)`."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, enum.Enum):
@@ -194,20 +253,47 @@ def as_setting(value: Any, unknown: Callable[[Any], str] = _name_of) -> Any:
     return unknown(value)
 
 
-def definer_of(evaluator: Evaluator, *methods: str) -> type:
-    """The most derived of the evaluator's classes that defines one of these methods."""
-    return next(cls for cls in type(evaluator).__mro__ if vars(cls).keys() & set(methods))
+def definer_of(evaluator: Evaluator, *names: str) -> type:
+    """Return the first class in the evaluator's MRO that defines one of these attributes."""
+    return next(cls for cls in type(evaluator).__mro__ if vars(cls).keys() & set(names))
 
 
-def is_custom(evaluator: Evaluator) -> bool:
-    """Whether a user's code scores each sample."""
-    return not is_built_in(definer_of(evaluator, "evaluate_sample", "evaluate_batch"))
+def is_custom(evaluator: Evaluator) -> bool:  # OLD
+    return not is_built_in(definer_of(evaluator, *_SCORING_METHODS))
+
+
+def overrides_scoring(evaluator: Evaluator, base: type) -> bool:
+    """Whether the evaluator scores samples with a method that `base` does not have."""
+    return definer_of(evaluator, *_SCORING_METHODS) not in base.__mro__
 
 
 def works_on_batches(evaluator: Evaluator) -> bool:
-    """False if `evaluate_sample` is overridden below `evaluate_batch`, which would bypass it."""
-    definer = definer_of(evaluator, "evaluate_sample", "evaluate_batch")
+    """Whether to call `evaluate_batch`. That would bypass a subclass's own `evaluate_sample`."""
+    definer = definer_of(evaluator, *_SCORING_METHODS)
     return definer is not Evaluator and "evaluate_batch" in vars(definer)
+
+
+def batch_splitting_of(evaluator: Evaluator) -> BatchSplitting:
+    """Return the evaluator's `batch_splitting`, unless a subclass scores sample by sample."""
+    splitting = evaluator.batch_splitting
+    if splitting not in get_args(BatchSplitting):
+        raise UsageError(
+            f"{type(evaluator).__name__}.batch_splitting cannot be {shown(splitting)}: it takes "
+            f"one of {listed(get_args(BatchSplitting))}"
+        )
+    definer = definer_of(evaluator, "evaluate_sample", "batch_splitting")
+    is_declared = "batch_splitting" in vars(evaluator).keys() | vars(definer).keys()
+    return splitting if is_declared or works_on_batches(evaluator) else "always"
+
+
+def is_rescored_on_merge(evaluator: Evaluator) -> bool:
+    """Whether `merge` scores the whole batch again, instead of joining the shards' results.
+
+    A subclass's own `evaluate_batch` may be costly, so it must declare `never` itself.
+    """
+    definer = definer_of(evaluator, *_SCORING_METHODS, "batch_splitting")
+    is_declared = "batch_splitting" in vars(evaluator).keys() | vars(definer).keys()
+    return is_declared and works_on_batches(evaluator) and evaluator.batch_splitting == "never"
 
 
 def score_each(evaluator: Evaluator, batch: Batch, call: Caller = call) -> Iterator[SampleResult]:
@@ -234,6 +320,6 @@ def score_one(
 
 
 def failure(what: str, sample_id: str, sample: Any, error: Exception) -> TruthsetError:
-    """The error for a user's function that raised on a sample."""
+    """Return the error to report when a user's function raises on a sample."""
     cause = str(error) if isinstance(error, TruthsetError) else f"{type(error).__name__}: {error}"
     return UserCodeError(f"{what} failed on sample {sample_id}, {shown(sample)}: {cause}")

@@ -17,7 +17,7 @@ Resampler = Callable[[IntGrid], FloatGrid]
 
 
 class MetricKey(NamedTuple):
-    """One number: a metric of all classes together, or of the class `label`."""
+    """A metric that a resampler is asked for: overall, or for the class `label`."""
 
     name: str
     label: str | None = None

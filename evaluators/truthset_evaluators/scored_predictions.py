@@ -1,4 +1,4 @@
-"""Predictions that a threshold keeps or drops: their counts, best thresholds and calibration."""
+"""Predictions with confidences: their counts at a threshold, best thresholds and calibration."""
 
 from __future__ import annotations
 
@@ -17,61 +17,88 @@ _ROUNDING = 1e-6  # A probability in 32 bits can come out just above 1.
 
 @dataclass(frozen=True)
 class ScoredPredictions:
-    """A row for each prediction. Labels index `names`, in which None stands for no class.
+    """The predictions that a confidence threshold keeps or drops, with a row for each.
 
-    `support` is the number of true objects in each class.
+    Attributes
+    ----------
+    names
+        The classes, which `labels` indexes. None stands for no class.
+    correct
+        Whether each prediction is a true positive.
+    support
+        The number of true objects in each class.
     """
 
     names: Sequence[str | None]
     labels: Ints
     confidences: Floats
-    right: Bools
+    correct: Bools
     support: Ints
 
-    def occurring(self) -> Ints:
-        """The classes that have a prediction or a true object."""
-        return np.flatnonzero(self.support + np.bincount(self.labels, minlength=len(self.names)))
+    def occurring(self) -> Ints:  # OLD
+        return occurring_classes(self)
 
-    def counts(self, thresholds: Floats) -> ClassCounts:
-        """Each class's counts, from its threshold up."""
-        kept = self.confidences >= thresholds[self.labels]
-        hits, predicted = (
-            np.bincount(self.labels[flags], minlength=len(self.names))
-            for flags in (kept & self.right, kept)
+    def counts(self, thresholds: Floats) -> ClassCounts:  # OLD
+        return counts_at(self, thresholds)
+
+    def best_thresholds(self, precision: float | None) -> list[float | None]:  # OLD
+        return best_thresholds(self, precision)
+
+
+def occurring_classes(predictions: ScoredPredictions) -> Ints:
+    """Return the classes that have a prediction or a true object."""
+    predicted = np.bincount(predictions.labels, minlength=len(predictions.names))
+    return np.flatnonzero(predictions.support + predicted)
+
+
+def counts_at(predictions: ScoredPredictions, thresholds: Floats) -> ClassCounts:
+    """Return each class's counts, keeping the predictions at or above that class's threshold."""
+    kept = predictions.confidences >= thresholds[predictions.labels]
+    hits, predicted = (
+        np.bincount(predictions.labels[mask], minlength=len(predictions.names))
+        for mask in (kept & predictions.correct, kept)
+    )
+    return ClassCounts(hits, predicted, predictions.support)
+
+
+def best_thresholds(predictions: ScoredPredictions, precision: float | None) -> list[float | None]:
+    """Return each class's highest threshold with the best F1, or the best recall at a precision."""
+    order = np.lexsort((-predictions.confidences, predictions.labels))
+    confidences, correct = predictions.confidences[order], predictions.correct[order]
+    offsets = np.searchsorted(predictions.labels[order], np.arange(len(predictions.names) + 1))
+    return [
+        _best_threshold(confidences[start:stop], correct[start:stop], support, precision)
+        for (start, stop), support in zip(
+            pairwise(offsets), predictions.support.tolist(), strict=True
         )
-        return ClassCounts(hits, predicted, self.support)
-
-    def best_thresholds(self, precision: float | None) -> list[float | None]:
-        """For each class, the highest threshold of best F1, or of best recall at a precision."""
-        order = np.lexsort((-self.confidences, self.labels))
-        offsets = np.searchsorted(self.labels[order], np.arange(len(self.names) + 1))
-        return [
-            _best(self.confidences[order[start:stop]], self.right[order[start:stop]], n, precision)
-            for (start, stop), n in zip(pairwise(offsets), self.support.tolist(), strict=True)
-        ]
+    ]
 
 
-def _best(falling: Floats, right: Bools, support: int, precision: float | None) -> float | None:
-    if not right.any():
+def _best_threshold(
+    descending: Floats, correct: Bools, support: int, precision: float | None
+) -> float | None:
+    if not correct.any():
         return None
-    ends = np.flatnonzero(np.append(falling[1:] != falling[:-1], True))  # Ties pass together.
-    true, kept = np.cumsum(right)[ends], ends + 1
-    merits = true / (kept + support) if precision is None else true * (true / kept >= precision)
-    return float(falling[ends[merits.argmax()]]) if merits.any() else None
+    ends = np.flatnonzero(np.append(descending[1:] != descending[:-1], True))  # Ties go together.
+    hits, kept = np.cumsum(correct)[ends], ends + 1
+    quality = hits / (kept + support) if precision is None else hits * (hits / kept >= precision)
+    return float(descending[ends[quality.argmax()]]) if quality.any() else None
 
 
 def are_probabilities(scores: Floats) -> bool:
-    """Whether all scores are from 0 to 1. Those that are NaN or minus infinity are absent."""
+    """Whether all scores are from 0 to 1, apart from missing ones (NaN or minus infinity)."""
     given = scores > -np.inf
     highest = scores.max(initial=0, where=given) - _ROUNDING
     return bool(highest <= 1 and scores.min(initial=0, where=given) >= 0)
 
 
-def binned(confidences: Floats, right: Bools, bins: int) -> Bins:
-    """For each equal bin, its number of predictions, their summed confidence, and the right.
+def calibration_counts(confidences: Floats, correct: Bools, bins: int) -> Bins:
+    """Return each bin's number of predictions, sum of confidences and number of correct ones.
 
-    A bin includes its upper edge.
+    The bins are equally wide, and each includes its upper edge.
     """
-    places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidences)
-    counts, sums, true = (np.bincount(places, one, bins) for one in (None, confidences, right))
-    return counts, sums.astype(np.float64), true.astype(np.float64)
+    indexes = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidences)
+    counts, sums, hits = (
+        np.bincount(indexes, weights, bins) for weights in (None, confidences, correct)
+    )
+    return counts, sums.astype(np.float64), hits.astype(np.float64)

@@ -1,24 +1,33 @@
 """The Arrow form of matches.
 
-A match does not repeat its source and target. It names the field of the inference or ground truth
-that holds each, and the index there. Only one that is in no field is kept in the match's own row.
+A row refers to its source and target by field name and index in the inference or ground truth.
+Only a source or target that is in no field is stored in the row itself.
 """
 
 from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from truthset_schemas.columns import build
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from truthset_native import Bools, Floats, Ints, together
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
+from truthset_schemas.errors import UsageError
 from truthset_schemas.extensible import Extensible
 from truthset_schemas.field_types import PLAIN, FieldType
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.match import Match, SampleResult
+from truthset_schemas.match import STATUSES, Match, SampleResult
 from truthset_schemas.places import Finder, fetch
+from truthset_schemas.plain import plain
 
 _TEXT, _INT, _FLOAT = FieldType("str"), FieldType("int"), FieldType("float")
 FIELDS = {
@@ -38,16 +47,183 @@ FIELDS = {
     "state": FieldType("bytes"),
 }
 _ABSENT = object()
+_MATCHED, _FALSE_POSITIVE, _FALSE_NEGATIVE, _IGNORED = map(np.int8, range(len(STATUSES)))
+_ARROW_KINDS = {
+    pa.bool_(): "bool",
+    pa.int32(): "int",
+    pa.int64(): "int",
+    pa.float64(): "float",
+    pa.string(): "str",
+    pa.dictionary(pa.int32(), pa.string()): "str",
+    pa.binary(): "bytes",
+}
+
+Values = Any  # A NumPy array, an Arrow array or a list. See `as_column`.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MatchColumns:
+    """The matches of a batch as arrays, with a row for each match, ordered by sample.
+
+    Each array may be a NumPy array, an Arrow array or a list, and NaN stands for None. A side is
+    present in a row if it has an index or a value there, which determines the row's status.
+
+    Attributes
+    ----------
+    affinity, score, metrics, ignored
+        As in `Match`. Only `affinity` is required.
+    source_field, target_field
+        The field of the inference, or of the ground truth, that holds the objects. Give one name,
+        dotted if the field is nested, or a name for each row.
+    source_index, target_index
+        The object's position in that field, or -1 if there is none. A field that is not a list has
+        only position 0.
+    source_value, target_value
+        The object itself, in rows where it is in no field.
+    source_label, target_label
+        The object's class, as text or as an index into `label_names`, where -1 is no class.
+    confidence
+        The source's score.
+    state
+        Bytes that the evaluator keeps for `aggregate`, such as the rows of a 2-D array.
+    """
+
+    affinity: Values
+    score: Values = None
+    confidence: Values = None
+    ignored: Values = None
+    source_field: Values = None
+    source_index: Values = None
+    source_value: Values = None
+    source_label: Values = None
+    target_field: Values = None
+    target_index: Values = None
+    target_value: Values = None
+    target_label: Values = None
+    label_names: Sequence[str] | None = None
+    metrics: Mapping[str, Values] = field(default_factory=dict)
+    state: Values = None
+
+
+def as_column(values: Values) -> Column:
+    """Wrap an array without copying it, or convert it if a store has no such type."""
+    if isinstance(values, Column):
+        return values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        kind = _ARROW_KINDS.get(values.type) if isinstance(values, pa.Array) else None
+        if kind is None:
+            return as_column(values.to_pylist())
+        if kind != "float":
+            return Column(values, Layout(kind))
+        values = arrays.to_numpy(values, np.nan)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
+        if values.dtype not in (np.bool_, np.int32):
+            values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64, copy=False)
+        return build.numbers(values)
+    return Column.of([plain(value) for value in values])
+
+
+def float_column(values: Values, count: int) -> Column:
+    """Convert numbers to floats. With no values, return `count` nulls."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = values.to_pylist()
+    floats: Floats = np.full(count, np.nan) if values is None else np.asarray(values, np.float64)
+    return build.numbers(floats)
+
+
+def check_lengths(owner: str, columns: Mapping[str, Any], count: int, unit: str) -> None:
+    """Raise `UsageError` unless every array that is given has `count` rows."""
+    for name, values in columns.items():
+        if values is not None and not isinstance(values, str) and len(values) != count:
+            raise UsageError(
+                f"{owner}: {name} must have a row for each {unit}, which is {count:,}, "
+                f"but it has {len(values):,}"
+            )
+
+
+def build_match_table(matches: MatchColumns, count: int) -> Column:
+    """Convert `count` matches to records with the fields of `FIELDS`."""
+    given = {name: getattr(matches, name, None) for name in (*FIELDS, "ignored")}
+    check_lengths("MatchColumns", given | {"metrics": None}, count, "match")
+    check_lengths("MatchColumns.metrics", matches.metrics, count, "match")
+    (sources, has_source), (targets, has_target), numbers = together(
+        lambda: _side_columns(matches, "source", count),
+        lambda: _side_columns(matches, "target", count),
+        lambda: {
+            name: float_column(given[name], count) for name in ("confidence", "affinity", "score")
+        },
+        size=count,
+    )
+    if not (has_side := has_source | has_target).all():
+        raise UsageError(f"MatchColumns: row {has_side.argmin()} has no source and no target")
+    if numbers["affinity"].array.null_count:
+        raise UsageError("MatchColumns: affinity must be a number in every row, such as 0")
+    status = np.where(has_target, np.where(has_source, _MATCHED, _FALSE_NEGATIVE), _FALSE_POSITIVE)
+    if matches.ignored is not None:
+        status[np.asarray(matches.ignored, np.bool_)] = _IGNORED
+    columns = sources | targets | numbers | {"status": build.coded_texts(status, STATUSES)}
+    if matches.metrics:
+        metrics = {name: as_column(values) for name, values in matches.metrics.items()}
+        columns["metrics"] = build.records(metrics, count)
+    if matches.state is not None:
+        columns["state"] = _state_column(matches.state)
+    return build.records({name: columns[name] for name in FIELDS if name in columns}, count)
+
+
+def _side_columns(matches: MatchColumns, side: str, count: int) -> tuple[dict[str, Column], Bools]:
+    """Return the columns of the sources or the targets, and the mask of rows that have one."""
+    path, given, values, labels = (
+        getattr(matches, f"{side}_{part}") for part in ("field", "index", "value", "label")
+    )
+    indexes = np.full(count, -1) if given is None else _integers(given)
+    present = indexes >= 0
+    if path is None and present.any():
+        raise UsageError(f"MatchColumns: {side}_index needs {side}_field")
+    columns = {"index": build.numbers(indexes, present)}
+    if path is None or isinstance(path, str):
+        columns["field"] = build.coded_texts(present.view(np.int8) - 1, [path or ""])
+    else:
+        codes, paths = arrays.codes_of(as_column(path).array)
+        columns["field"] = build.coded_texts(np.where(present, codes, -1), paths)
+    if labels is None:
+        columns["label"] = build.coded_texts(np.full(count, -1), [])
+    elif matches.label_names is None:
+        columns["label"] = as_column(labels)
+        if columns["label"].layout.kind not in ("str", "none"):
+            raise UsageError(f"MatchColumns: {side}_label must be text, or come with label_names")
+    else:
+        codes = _integers(labels)
+        if codes.max(initial=-1) >= len(matches.label_names):
+            raise UsageError(f"MatchColumns: {side}_label {codes.max()} is beyond label_names")
+        columns["label"] = build.coded_texts(codes, matches.label_names)
+    if values is not None:
+        columns["value"] = as_column(values)
+        present = present | columns["value"].valid()
+    return {f"{side}_{part}": column for part, column in columns.items()}, present
+
+
+def _integers(values: Values) -> Ints:
+    if isinstance(values, np.ndarray) and values.dtype in (np.int32, np.int64):
+        return values
+    return arrays.to_numpy(as_column(values).array, -1).astype(np.int64)
+
+
+def _state_column(state: Values) -> Column:
+    if isinstance(state, np.ndarray) and state.ndim == 2:
+        data: NDArray[Any] = np.ascontiguousarray(state).reshape(-1).view(np.uint8)
+        offsets = np.arange(len(state) + 1) * state.shape[1] * state.itemsize
+        state = arrays.bytes_to_arrow(data, offsets, text=False)
+    return as_column(state) if isinstance(state, pa.Array) else Column.of(state, FIELDS["state"])
 
 
 def attribute_of(item: Any, name: str, default: Any = None) -> Any:
-    """An item's attribute or, if it only wraps an annotation, the annotation's."""
+    """Return an item's attribute, falling back to that of an annotation that it wraps."""
     value = getattr(item, name, _ABSENT)
     if value is _ABSENT and isinstance(item, DataObject) and not isinstance(item, Extensible):
-        for field in field_types(type(item)):
-            held = getattr(item, field, None)
-            if isinstance(held, Extensible) and hasattr(held, name):
-                return getattr(held, name)
+        for field_name in field_types(type(item)):
+            wrapped = getattr(item, field_name, None)
+            if isinstance(wrapped, Extensible) and hasattr(wrapped, name):
+                return getattr(wrapped, name)
     return default if value is _ABSENT else value
 
 
@@ -68,7 +244,7 @@ def confidence_of(item: Any) -> float | None:
 def matches_to_column(
     ground_truths: Iterable[Any], inferences: Iterable[Any], results: Sequence[SampleResult]
 ) -> Column:
-    """Lay the matches of all samples end to end."""
+    """Convert the `Match` objects of all samples to one column of records."""
     rows: list[tuple[Any, ...]] = []
     if any(result.matches for result in results):
         for truth, inference, result in zip(ground_truths, inferences, results, strict=True):
@@ -81,7 +257,7 @@ def matches_to_column(
 
 
 def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[tuple[Any, ...]]:
-    """One sample's matches, each as the values of `FIELDS`."""
+    """Return one sample's matches as tuples, in the order of `FIELDS`."""
     if not matches:
         return []
     sources = Finder(inference, "source", [match.source for match in matches])

@@ -1,4 +1,4 @@
-"""A batch of samples, and what an evaluator found in it, as columns."""
+"""A batch of samples, and an evaluator's results for it, as columns."""
 
 from __future__ import annotations
 
@@ -12,15 +12,25 @@ import numpy as np
 
 from truthset_native import Ints
 from truthset_schemas.cases import Provenance, TestCase, content_of, label_names
-from truthset_schemas.columns import arrays
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import shown
 from truthset_schemas.field_types import FieldType
-from truthset_schemas.frozen import FrozenList
+from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.match_columns import matches_from_rows, matches_to_column
+from truthset_schemas.match_columns import (
+    MatchColumns,
+    Values,
+    as_column,
+    build_match_table,
+    check_lengths,
+    float_column,
+    matches_from_rows,
+    matches_to_column,
+)
 
 T = TypeVar("T")
+R = TypeVar("R")
 _SAMPLES_AT_ONCE = 256
 
 
@@ -33,9 +43,9 @@ class Batch:
     samples, ground_truths, inferences
         Sequences of objects. The `array` of each is the same values as an Arrow struct array.
     labels
-        The classes that the test cases are labelled for, if they all say.
+        The classes of the test cases, or None unless all of them declare their classes.
     label_names
-        The same classes by number, if the test cases also agree on the numbers.
+        The same classes by number, or None unless the test cases also agree on the numbers.
     """
 
     sample_ids: Sequence[str]
@@ -48,6 +58,13 @@ class Batch:
         default=(Provenance(), Provenance()), repr=False
     )
 
+    @classmethod
+    def from_sample(cls, sample: Any, ground_truth: Any, inference: Any) -> Batch:
+        """Return a batch of one sample, for an `evaluate_sample` that works on columns."""
+        return cls(
+            [shown(sample)], *(Column.of([value]) for value in (sample, ground_truth, inference))
+        )
+
     def __len__(self) -> int:
         return len(self.sample_ids)
 
@@ -56,12 +73,12 @@ class Batch:
 
 
 def part_of(batch: Batch, start: int, stop: int) -> Batch:
-    """A run of a batch's samples."""
+    """Return the samples from `start` up to `stop`."""
     return rows_of(batch, np.arange(start, stop))
 
 
 def rows_of(batch: Batch, rows: Ints) -> Batch:
-    """Some of a batch's samples."""
+    """Return the samples at these positions."""
     return replace(
         batch,
         sample_ids=[batch.sample_ids[row] for row in rows.tolist()],
@@ -77,7 +94,7 @@ def batch_of(
     columns: tuple[Column, Column, Column],
     predicted: Provenance | None = None,
 ) -> Batch:
-    """A batch of samples, ground truths and inferences, with what their cases say of them."""
+    """Return a batch of these columns, with the labels and provenance of their test cases."""
     declared = [case.labels for case in cases if case.labels is not None]
     labels = frozenset(label for names in declared for label in names.values())
     origin = Provenance.of_all([content_of(case).provenance for case in cases])
@@ -90,20 +107,25 @@ def batch_of(
     )
 
 
-def batch_of_one(sample: Any, ground_truth: Any, inference: Any) -> Batch:
-    """A batch for an evaluator that is given one sample, and works on columns."""
-    return Batch(
-        [shown(sample)], Column.of([sample]), Column.of([ground_truth]), Column.of([inference])
-    )
+batch_of_one = Batch.from_sample
 
 
 def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
-    """What readers said of the ground truths, and of the inferences."""
+    """Return the provenance of the ground truths and of the inferences."""
     return batch._origins
 
 
 class _Lazy(Sequence[T]):
-    """A sequence whose items are made when asked for, a few at a time."""
+    """A sequence whose items are created on access, in chunks."""
+
+    memo: dict[Hashable, Any]
+
+    def cached(self, key: Hashable, compute: Callable[[], R]) -> R:
+        """Return `compute()`, calling it only once for each key while this object lives."""
+        if key not in self.memo:
+            self.memo[key] = compute()
+        value: R = self.memo[key]
+        return value
 
     def _make(self, positions: Ints) -> list[T]:
         raise NotImplementedError
@@ -123,9 +145,20 @@ class _Lazy(Sequence[T]):
 
 
 class BatchResult(_Lazy[SampleResult]):
-    """One `SampleResult` for each sample of a batch.
+    """A `SampleResult` for each sample of a batch, held as columns.
 
-    Sample `i` has the rows of `matches` from `match_offsets[i]` up to `match_offsets[i + 1]`.
+    `Evaluator.evaluate_batch` may return one. Create it with `from_arrays` or `of`.
+
+    Attributes
+    ----------
+    batch
+        The samples that were scored.
+    scores, metrics
+        Sequences with an item for each sample. The `array` of each is the same values in Arrow.
+    match_offsets
+        Sample `i` has the rows of `matches` from `match_offsets[i]` up to `match_offsets[i + 1]`.
+    warnings
+        Messages about the input, which become warnings of the evaluation.
     """
 
     def __init__(
@@ -144,28 +177,84 @@ class BatchResult(_Lazy[SampleResult]):
         self.warnings = warnings
         self._matches = matches
         self._results: Sequence[SampleResult] | None = None
-        self.memo: dict[Hashable, Any] = {}  # For work that every slice can share.
+        self.memo = {}
 
     @classmethod
-    def of(cls, batch: Batch, results: Sequence[SampleResult]) -> BatchResult:
-        """Hold results that were made as objects."""
-        held = cls(
+    def from_arrays(
+        cls,
+        batch: Batch,
+        *,
+        scores: Values = None,
+        metrics: Mapping[str, Values] = FrozenDict(),
+        matches: MatchColumns | Callable[[], MatchColumns] | None = None,
+        match_counts: Values = None,
+        warnings: Sequence[str] = (),
+    ) -> BatchResult:
+        """Return the results of a batch, without creating an object for any sample or match.
+
+        Parameters
+        ----------
+        scores, metrics
+            As in `SampleResult`, with a row for each sample. Each may be a NumPy array, an Arrow
+            array or a list. NaN stands for None.
+        matches
+            The matches of all samples, or a function that returns them when they are first needed.
+        match_counts
+            The number of matches in each sample. By default, one if there are `matches`.
+
+        Raises
+        ------
+        TruthsetError
+            If an array has the wrong length.
+
+        Examples
+        --------
+        >>> batch = Batch.from_sample("sample", "cat", "cat")
+        >>> BatchResult.from_arrays(batch, scores=[1], metrics={"edits": np.array([0])})[0].metrics
+        {'edits': 0}
+        """
+        owner, count = "BatchResult.from_arrays", len(batch)
+        check_lengths(owner, {"scores": scores, "match_counts": match_counts}, count, "sample")
+        check_lengths(owner, metrics, count, "sample")
+        if match_counts is None:
+            match_counts = np.full(count, matches is not None)
+        offsets = arrays.offsets_of(match_counts)
+        table = functools.partial(_match_table, matches, int(offsets[-1]))
+        return cls(
+            batch,
+            float_column(scores, count),
+            build.records({name: as_column(values) for name, values in metrics.items()}, count),
+            offsets,
+            table if callable(matches) else table(),
+            warnings,
+        )
+
+    @classmethod
+    def of(
+        cls, batch: Batch, results: Sequence[SampleResult], *, warnings: Sequence[str] = ()
+    ) -> BatchResult:
+        """Return the results of a batch, given a `SampleResult` for each sample."""
+        combined = cls(
             batch,
             Column.of([result.score for result in results], FieldType("float", cls=float)),
             Column.of([result.metrics for result in results]),
             arrays.offsets_of([len(result.matches) for result in results]),
             functools.partial(matches_to_column, batch.ground_truths, batch.inferences, results),
+            warnings,
         )
-        held._results = results
-        return held
+        combined._results = results
+        return combined
 
     @functools.cached_property
     def matches(self) -> Column:
-        """A record for each match, with the fields of `match_columns.FIELDS`."""
+        """A record for each match. Its `array` is an Arrow struct with `MatchColumns`' fields.
+
+        It has `status` in place of `ignored`, and its labels are text.
+        """
         return self._matches() if callable(self._matches) else self._matches
 
     def match_rows(self, rows: Ints) -> Ints:
-        """The positions in `matches` of the matches of some samples."""
+        """Return the rows of `matches` that belong to these samples."""
         starts = self.match_offsets[rows]
         return arrays.ranges(starts, self.match_offsets[rows + 1] - starts)
 
@@ -173,10 +262,12 @@ class BatchResult(_Lazy[SampleResult]):
         return len(self.batch)
 
     def _make(self, positions: Ints) -> list[SampleResult]:
-        return [SampleResult(one.matches, one.score, one.metrics) for one in self.at(positions)]
+        return list(map(_sample_result, self._evaluations(positions)))
 
     def at(self, rows: Ints) -> list[SampleEvaluation]:
-        """Everything about some samples, as objects."""
+        return self._evaluations(rows)
+
+    def _evaluations(self, rows: Ints) -> list[SampleEvaluation]:
         batch = self.batch
         ground_truths, inferences = (
             batch.ground_truths.values_at(rows),
@@ -205,40 +296,61 @@ class BatchResult(_Lazy[SampleResult]):
         )
 
 
-class Results(_Lazy[SampleEvaluation]):
-    """Some rows of a `BatchResult`, in their order there. This is what `aggregate` is given.
+def _match_table(matches: MatchColumns | Callable[[], MatchColumns] | None, count: int) -> Column:
+    columns = matches() if callable(matches) else matches
+    return build_match_table(columns or MatchColumns(affinity=[]), count)
 
-    In a bootstrap draw, a row can come several times in a row.
+
+def _sample_result(evaluation: SampleEvaluation) -> SampleResult:
+    return SampleResult(evaluation.matches, evaluation.score, evaluation.metrics)
+
+
+class Results(_Lazy[SampleEvaluation]):
+    """The results of a subset of the samples, which is what `Evaluator.aggregate` is given.
+
+    Attributes
+    ----------
+    whole
+        The `BatchResult` of all samples. Cache work that every subset can share there.
+    rows
+        The subset's positions in `whole`, in ascending order. They repeat in a bootstrap draw.
+    is_whole
+        True if no rows were given, so that the subset is all of `whole`.
     """
 
     def __init__(self, whole: BatchResult, rows: Ints | None = None) -> None:
         self.whole = whole
         self.is_whole = rows is None
         self.rows = np.arange(len(whole)) if rows is None else rows
-        self.memo: dict[Hashable, Any] = {}  # For work that an evaluator's hooks can share.
+        self.memo = {}
 
     @classmethod
     def of(cls, results: Sequence[SampleEvaluation]) -> Results:
-        """Give any sequence of results its columns, such as one that a user has filtered."""
+        """Return any sequence of results as `Results`, such as a list that a subclass filtered."""
         if isinstance(results, Results):
             return results
         results = list(results)
         batch = Batch(
-            [one.sample_id for one in results],
-            Column.of([one.sample for one in results]),
-            Column.of([one.ground_truth for one in results]),
-            Column.of([one.inference for one in results]),
+            [result.sample_id for result in results],
+            Column.of([result.sample for result in results]),
+            Column.of([result.ground_truth for result in results]),
+            Column.of([result.inference for result in results]),
         )
-        scored = [SampleResult(one.matches, one.score, one.metrics) for one in results]
-        return cls(BatchResult.of(batch, scored))
-
-    @property
-    def has_repeats(self) -> bool:
-        """Whether any row comes more than once."""
-        return bool((self.rows[1:] == self.rows[:-1]).any())
+        return cls(BatchResult.of(batch, list(map(_sample_result, results))))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def _make(self, positions: Ints) -> list[SampleEvaluation]:
-        return self.whole.at(self.rows[positions])
+        return self.whole._evaluations(self.rows[positions])
+
+
+class DrawnResults(Results):
+    """A bootstrap draw. Each sample's objects are created once, and shared by all draws."""
+
+    def _make(self, positions: Ints) -> list[SampleEvaluation]:
+        created: dict[int, SampleEvaluation] = self.whole.cached(DrawnResults, dict)
+        rows = self.rows[positions].tolist()
+        if new := sorted({row for row in rows if row not in created}):
+            created.update(zip(new, self.whole._evaluations(np.array(new)), strict=True))
+        return [created[row] for row in rows]

@@ -16,7 +16,12 @@ from truthset_evaluators.error_analysis import (
     NotApplicableError,
     UnsuitableError,
 )
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+    read_matches,
+    recode,
+    sort_by_score,
+)
 from truthset_evaluators.scored_predictions import Bins, ScoredPredictions, are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results
@@ -28,21 +33,23 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
     Otherwise it is on the score of the predicted class, below which the model names none.
     """
 
+    has_all_predictions = True
+
     def __init__(self, results: Results, settings: Settings) -> None:
         super().__init__(results)
-        self._settings, self.bins = settings, settings.calibration_bins
-        memo = results.whole.memo
-        if settings not in memo:
-            memo[settings] = decide(results.whole.batch, settings)
-        self._all: Decisions = memo[settings]
-        if self._all.is_multilabel or self._all.positive is not None:
-            self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+        self._settings, self.calibration_bins = settings, settings.calibration_bins
 
     @property
-    def matches(self) -> Findings:
-        return self._once("matches", self._matches_in_order_of_classes)
+    def confidence_threshold(self) -> float:  # type: ignore[override]
+        if not self._all.is_multilabel and self._all.positive is None:
+            return -np.inf
+        return DEFAULT_THRESHOLD if self._settings.threshold is None else self._settings.threshold
 
-    def confusion(self, confidence: float | None = None) -> Findings:
+    @property
+    def matches(self) -> MatchArrays:
+        return self.results.whole.cached((self._settings, "matches"), self._matches_in_class_order)
+
+    def confusion(self, confidence: float | None = None) -> MatchArrays:
         if self._all.is_multilabel:
             raise NotApplicableError(
                 "a confusion matrix needs one class a sample, and this task is multilabel: "
@@ -59,10 +66,12 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
             said = np.where(scores[positive] >= confidence, positive, 1 - positive)
         return replace(found, source_labels=said)
 
-    def label_errors(self) -> Findings:
-        return self._once("suspects", self._suspects).within(self.results)
+    def label_errors(self) -> MatchArrays:
+        return self.results.whole.cached((self._settings, "label errors"), self._suspects).within(
+            self.results
+        )
 
-    def claims(self) -> ScoredPredictions:
+    def scored_predictions(self) -> ScoredPredictions:
         decisions = self._scored_decisions()
         scores, names, positive = decisions.scores, decisions.classes, decisions.positive
         if scores is not None and (decisions.is_multilabel or positive is not None):
@@ -90,8 +99,10 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
             raise UnsuitableError("calibration needs scores from 0 to 1, and not logits")
         return found
 
-    def _floor(self) -> float:
-        return -np.inf  # The claims are made from all the scores.
+    @property
+    def _all(self) -> Decisions:
+        whole = self.results.whole
+        return whole.cached(self._settings, lambda: decide(whole.batch, self._settings))
 
     def _scored_decisions(self) -> Decisions:
         self._check_scores()
@@ -101,18 +112,17 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
         if self._all.scores is None and self._all.confidence is None:
             raise NotApplicableError("its predictions have no scores")
 
-    def _matches_in_order_of_classes(self) -> Findings:
-        found = Findings.of(batch_result(self.results.whole.batch, self._all))
-        numbers = {name: number for number, name in enumerate(self._all.classes)}
-        codes = np.array([*map(numbers.__getitem__, found.names), -1])
+    def _matches_in_class_order(self) -> MatchArrays:
+        matches = read_matches(batch_result(self.results.whole.batch, self._all))
+        names = self._all.classes
         return replace(
-            found,
-            names=self._all.classes,
-            source_labels=codes[found.source_labels],
-            target_labels=codes[found.target_labels],
+            matches,
+            names=names,
+            source_labels=recode(matches.source_labels, matches.names, names),
+            target_labels=recode(matches.target_labels, matches.names, names),
         )
 
-    def _suspects(self) -> Findings:
+    def _suspects(self) -> MatchArrays:
         """The score is by how much the model prefers its answer to the annotation."""
         self._check_scores()
         decisions, matches = self._all, self.matches
@@ -134,7 +144,7 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
                 own = np.exp(own - own.max(axis=0, initial=-np.finfo(float).max))
                 own /= own.sum(axis=0).clip(1)
             margins = (own[said, columns].clip(0) - own[true, columns].clip(0)) * (said >= 0)
-        return found.ranked(LABEL_ERRORS, kinds, margins)
+        return sort_by_score(replace(found, kind_names=LABEL_ERRORS, kinds=kinds, scores=margins))
 
 
 def _shares(some: Floats, scores: Floats) -> Floats:

@@ -10,12 +10,17 @@ from truthset_evaluators.classification.decisions import decide
 from truthset_evaluators.classification.match_rows import batch_result
 from truthset_evaluators.classification.plots import plots_of
 from truthset_evaluators.classification.summary import Summary, measures_for
-from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.evaluator import (
+    Evaluator,
+    Metrics,
+    settings_as_json,
+    with_subclass_measures,
+)
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.errors import checked_count
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+from truthset_schemas.results import Batch, BatchResult, Results
 
 if TYPE_CHECKING:
     from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -51,7 +56,7 @@ class ClassificationEvaluator(Evaluator):
 
     task = "classification"
     score_metric = "accuracy"
-    _sample_metrics = ("rank", "true_positives", "false_positives", "false_negatives")
+    batch_splitting = "never"
 
     def __init__(
         self,
@@ -81,7 +86,8 @@ class ClassificationEvaluator(Evaluator):
         """The definition and the direction of each metric."""
         return measures_for(self._settings)
 
-    def _fixed_settings(self) -> Mapping[str, Any]:
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return every setting, with its default filled in."""
         return settings_as_json(self._settings)
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
@@ -89,23 +95,25 @@ class ClassificationEvaluator(Evaluator):
 
         return ClassificationErrorAnalysis(results, self._settings)
 
-    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
+    def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         from truthset_evaluators.classification.draws import resampler
 
-        return resampler(self._summary(results), self._settings, wanted)
+        return resampler(self._summary(results), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""
-        return self._judge(batch_of_one(sample, ground_truth, inference))[0]
+        return self._judge(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
         """Score many samples, without making an object for any."""
         return self._judge(batch)
 
+    @with_subclass_measures(
+        not_averaged=("rank", "true_positives", "false_positives", "false_negatives")
+    )
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Accuracy, and the macro, micro and weighted means over the classes."""
-        numbers = self._summary(results).overall() if len(results) else {}
-        return self._with_measures(numbers, results)
+        return self._summary(results).overall() if len(results) else {}
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The numbers of each class against the rest."""
@@ -118,16 +126,15 @@ class ClassificationEvaluator(Evaluator):
     def _judge(self, batch: Batch) -> BatchResult:
         decisions = decide(batch, self._settings)
         results = batch_result(batch, decisions)
-        results.memo[self._settings] = decisions
+        results.cached(self._settings, lambda: decisions)
         return results
 
     def _summary(self, results: Sequence[SampleEvaluation]) -> Summary:
         subset = Results.of(results)
-        whole, key = subset.whole, self._settings
-        if key not in subset.memo:
-            if key not in whole.memo:
-                whole.memo[key] = decide(whole.batch, key)
-            decisions = whole.memo[key] if subset.is_whole else whole.memo[key].take(subset.rows)
-            subset.memo[key] = Summary(decisions, key)
-        summary: Summary = subset.memo[key]
-        return summary
+        whole, settings = subset.whole, self._settings
+
+        def summarize() -> Summary:
+            decisions = whole.cached(settings, lambda: decide(whole.batch, settings))
+            return Summary(decisions if subset.is_whole else decisions.take(subset.rows), settings)
+
+        return subset.cached(settings, summarize)

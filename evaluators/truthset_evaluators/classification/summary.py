@@ -25,7 +25,7 @@ from truthset_evaluators.ratios import (
     share,
     without_nan,
 )
-from truthset_evaluators.scored_predictions import Bins, are_probabilities, binned
+from truthset_evaluators.scored_predictions import Bins, are_probabilities, calibration_counts
 from truthset_native import Bools, in_threads
 
 _DEFAULT_TOP_K = (5,)
@@ -125,7 +125,7 @@ class Summary:
             return None
         given = scores > -np.inf
         scores, came_true = scores[given], came_true[given]
-        return binned(scores, came_true, bins) if are_probabilities(scores) else None
+        return calibration_counts(scores, came_true, bins) if are_probabilities(scores) else None
 
     def _calibration_error(self) -> float:
         if self.calibration is None:

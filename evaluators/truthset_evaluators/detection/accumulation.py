@@ -101,7 +101,11 @@ def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints
 
 
 def _in_order(ranked: _Ranking, results: Results) -> tuple[Ints, Ints]:
-    whole, rows, has_repeats = results.whole, results.rows, results.has_repeats
+    whole, rows, has_repeats = (
+        results.whole,
+        results.rows,
+        (results.rows[1:] == results.rows[:-1]).any(),
+    )
     if len(results) == len(whole) and not has_repeats:
         return ranked.order, ranked.offsets
     matches = whole.match_rows(rows)

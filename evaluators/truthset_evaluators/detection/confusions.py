@@ -5,14 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from truthset_evaluators.detection.neighbours import Neighbours
-from truthset_evaluators.error_analysis import all_labelled
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.error_analysis import fill_labels
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+    pair_rows,
+)
 
 
-def confusions(matches: Findings, close: Neighbours, confidence: float) -> Findings:
+def confusions(matches: MatchArrays, close: Neighbours, confidence: float) -> MatchArrays:
     """The matches from a confidence up. False positives then take objects that are left."""
-    kept, is_matched = matches.confidences >= confidence, matches.are("matched")
-    is_target = matches.are("matched", "false_negative")
+    kept, is_matched = matches.confidences >= confidence, matches.has_kind("matched")
+    is_target = matches.has_kind("matched", "false_negative")
     rows = np.arange(len(matches))
     partners = np.where(is_matched & kept, rows, -1)
     affinities, free = matches.affinities.copy(), is_target & (partners < 0)
@@ -24,8 +27,8 @@ def confusions(matches: Findings, close: Neighbours, confidence: float) -> Findi
         if partners[source] < 0 and free[target]:
             partners[source], affinities[source], free[target] = target, overlap, False
 
-    is_source = kept & matches.are("matched", "false_positive")
+    is_source = kept & matches.has_kind("matched", "false_positive")
     shown = np.flatnonzero(is_source | free)
     sources = np.where(is_source[shown], shown, -1)
     targets = np.where(is_source[shown], partners[shown], shown)
-    return all_labelled(matches).pairing(sources, targets, affinities[shown])
+    return pair_rows(fill_labels(matches), sources, targets, affinities[shown])

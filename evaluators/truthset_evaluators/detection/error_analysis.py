@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,36 +17,45 @@ from truthset_evaluators.detection.neighbours import Neighbours, neighbours_of
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.detection.stored_matches import Recalled, recall
 from truthset_evaluators.error_analysis import ERROR_TYPES, ErrorAnalysis, ObjectFields
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+    pair_rows,
+)
 from truthset_native import Bools, Ints
 from truthset_schemas.results import BatchResult, Results
 
+T = TypeVar("T")
 _INSIDE = "objects inside the slice"
 
 
 class DetectionErrorAnalysis(ErrorAnalysis):
     """Overlaps across classes are measured once, for all samples."""
 
-    nothing = "(background)"
+    absent_label = "(background)"
+    has_all_predictions = True
 
     def __init__(self, results: Results, settings: Settings) -> None:
         super().__init__(results)
         self._settings = settings
         self._overlap = settings.as_affinity(float(settings.least_similarities[0]))
-        self.threshold = settings.confidence_threshold
+        self.confidence_threshold = settings.confidence_threshold
 
-    def errors(self) -> Findings:
-        return self._once("errors", self._all_errors).within(self.results)
+    def true_positives(self) -> Bools:
+        return has_status(self.results.whole, "matched")  # Labels differ only without `by_label`.
+
+    def errors(self) -> MatchArrays:
+        return self._cached("errors", self._all_errors).within(self.results)
 
     def gains(self) -> list[tuple[int, float | None]]:
-        fixes = self._once(
-            "fixes", lambda: error_types.Fixes(self.matches, self.classes_of_matches(), self._typed)
+        fixes = self._cached(
+            "fixes", lambda: error_types.Fixes(self.matches, self.match_classes(), self._typed)
         )
         return fixes.gains(self.results)
 
-    def confusion(self, confidence: float | None = None) -> Findings:
-        least = self.threshold if confidence is None else confidence
-        latest: dict[float, Findings] = self._once("confusion", dict)
+    def confusion(self, confidence: float | None = None) -> MatchArrays:
+        least = self.confidence_threshold if confidence is None else confidence
+        latest: dict[float, MatchArrays] = self._cached("confusion", dict)
         if (found := latest.get(least)) is None:
             near = self._near
             found = confusions(self.matches, near.where(near.overlaps >= self._overlap), least)
@@ -52,20 +63,20 @@ class DetectionErrorAnalysis(ErrorAnalysis):
             latest[least] = found
         return found.within(self.results)
 
-    def label_errors(self) -> Findings:
+    def label_errors(self) -> MatchArrays:
         def found() -> Suspects:
             typed = self._typed
             if self._settings.is_custom:  # Suspects are weighed by overlaps from 0 to 1.
                 typed = replace(typed, overlaps=self._settings.score_of(typed.overlaps).clip(0, 1))
-            return Suspects(self.matches, typed, self._near, self.threshold)
+            return Suspects(self.matches, typed, self._near, self.confidence_threshold)
 
-        suspects = self._once("suspects", found)
+        suspects = self._cached("suspects", found)
         return suspects.ranked(self.results)
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
-        return self._once("fields", lambda: object_fields.of(self._recalled, self._settings))
+        return self._cached("fields", lambda: object_fields.of(self._recalled, self._settings))
 
-    def restricted(self, sources: Bools, targets: Bools) -> BatchResult:
+    def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
         whole, objects = self.results.whole, self._recalled.objects
         if _INSIDE in whole.memo:
             sources, targets = sources & whole.memo[_INSIDE][0], targets & whole.memo[_INSIDE][1]
@@ -74,31 +85,28 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         results.memo[_INSIDE] = sources, targets
         return results
 
-    def classes_of_matches(self) -> tuple[Ints, Ints]:
+    def match_classes(self) -> tuple[Ints, Ints]:
         matches, none = self.matches, len(self.matches.names)
         if self._settings.by_label:
             return matches.source_labels % (none + 1), matches.target_labels % (none + 1)
         return np.full(len(matches), none), np.full(len(matches), none)
 
-    def _floor(self) -> float:
-        return -np.inf  # Dropping the least confident leaves the others' matches and ranks alone.
+    def _cached(self, name: str, compute: Callable[[], T]) -> T:
+        return self.results.whole.cached((DetectionErrorAnalysis, name), compute)
 
-    def _check_matches(self) -> None:
-        """With no objects there are no matches, and the counts are 0."""
-
-    def _all_errors(self) -> Findings:
+    def _all_errors(self) -> MatchArrays:
         typed = self._typed
         rows = np.flatnonzero(typed.types >= 0)
         types = typed.types[rows]
         sources = np.where(types == error_types.MISSED, -1, rows)
-        found = self.matches.pairing(sources, typed.targets[rows], typed.overlaps[rows])
+        found = pair_rows(self.matches, sources, typed.targets[rows], typed.overlaps[rows])
         return replace(found, kind_names=ERROR_TYPES, kinds=types)
 
     @property
     def _recalled(self) -> Recalled:
         whole = self.results.whole
         _, inside = whole.memo.get(_INSIDE, (True, True))
-        return self._once("objects", lambda: recall(whole, self.matches, self._settings, inside))
+        return self._cached("objects", lambda: recall(whole, self.matches, self._settings, inside))
 
     @property
     def _near(self) -> Neighbours:
@@ -109,15 +117,15 @@ class DetectionErrorAnalysis(ErrorAnalysis):
             near = neighbours_of(self._recalled, self.matches, least)
             return replace(near, overlaps=settings.as_affinity(near.overlaps))
 
-        return self._once("near", measured)
+        return self._cached("near", measured)
 
     @property
     def _typed(self) -> error_types.Typed:
-        return self._once(
+        return self._cached(
             "typed",
             lambda: error_types.type_errors(
                 self.matches,
-                self.classes_of_matches(),
+                self.match_classes(),
                 self._near,
                 self._overlap,
                 self._settings.as_affinity(self._settings.background),

@@ -11,7 +11,10 @@ from truthset_evaluators.detection import kernels, ranking
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS
 from truthset_evaluators.detection.neighbours import Neighbours
 from truthset_evaluators.error_analysis import ERROR_TYPES
-from truthset_evaluators.findings import Findings, are_within
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+    are_within,
+)
 from truthset_evaluators.ratios import defined_mean
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.results import Results
@@ -37,7 +40,7 @@ class Typed:
 
 
 def type_errors(
-    matches: Findings,
+    matches: MatchArrays,
     classes: tuple[Ints, Ints],
     near: Neighbours,
     threshold: float,
@@ -52,13 +55,13 @@ def type_errors(
         CLASS: (other >= 0) & (other_overlap >= threshold),
         DUPLICATE: same >= 0,
         BOTH: (other >= 0) & (other_overlap > background),
-        BACKGROUND: matches.are("false_positive"),
+        BACKGROUND: matches.has_kind("false_positive"),
     }
     types = np.select(list(rules.values()), list(rules), -1)
     own_class = (types == LOCATION) | (types == DUPLICATE)
     targets = np.where(own_class, same, np.where(types == BACKGROUND, -1, other))
 
-    unfound = matches.are("false_negative")
+    unfound = matches.has_kind("false_negative")
     hopeful = np.flatnonzero(((types == CLASS) | (types == LOCATION)) & unfound[targets])
     hopeful = hopeful[np.argsort(-matches.confidences[hopeful], kind="stable")]
     reached, firsts = np.unique(targets[hopeful], return_index=True)
@@ -72,12 +75,12 @@ def type_errors(
 class Fixes:
     """The matches by class and falling confidence, as they would be with each type fixed."""
 
-    def __init__(self, matches: Findings, classes: tuple[Ints, Ints], typed: Typed) -> None:
-        types, is_false = typed.types, matches.are("false_positive")
+    def __init__(self, matches: MatchArrays, classes: tuple[Ints, Ints], typed: Typed) -> None:
+        types, is_false = typed.types, matches.has_kind("false_positive")
         unfixed = _ALL_LANES & ~np.where(types >= 0, 1 << types.clip(0), 0)
         states = np.empty((len(matches), 3), np.int64)
-        states[:, 0] = matches.are("matched", "false_negative") * unfixed << kernels.RANK_BITS
-        states[:, 1] = matches.are("matched") * _ALL_LANES
+        states[:, 0] = matches.has_kind("matched", "false_negative") * unfixed << kernels.RANK_BITS
+        states[:, 1] = matches.has_kind("matched") * _ALL_LANES
         states[typed.mends & (types == LOCATION), 1] = 1 << LOCATION
         states[:, 2] = is_false * unfixed
         labels = np.where(is_false, *classes)

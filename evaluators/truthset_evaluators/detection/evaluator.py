@@ -11,13 +11,17 @@ from truthset_evaluators.detection.accumulation import Totals, totals_of
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.matching import geometry_of, judge
 from truthset_evaluators.detection.objects import read_objects
-from truthset_evaluators.evaluator import Evaluator, Metrics, has_status, settings_as_json
+from truthset_evaluators.evaluator import (
+    Evaluator,
+    Metrics,
+    settings_as_json,
+    with_subclass_measures,
+)
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_native import Bools
 from truthset_schemas.errors import UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+from truthset_schemas.results import Batch, BatchResult, Results
 
 if TYPE_CHECKING:
     from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -60,6 +64,7 @@ class DetectionEvaluator(Evaluator):
 
     task = "detection"
     score_metric = "map"
+    batch_splitting = "never"
 
     def __init__(
         self,
@@ -99,7 +104,8 @@ class DetectionEvaluator(Evaluator):
         """The definition and the direction of each metric."""
         return summary.measures_for(self._settings)
 
-    def _fixed_settings(self) -> Mapping[str, Any]:
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return every setting, with its default filled in."""
         return settings_as_json(self._settings) | self._function_settings
 
     @classmethod
@@ -112,7 +118,8 @@ class DetectionEvaluator(Evaluator):
         restored = super().from_configuration(own | {"geometry": "box", kind: _missing_function})
         assert isinstance(restored, cls)
         restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
-        restored._can_score = False
+        restored._can_score = False  # OLD
+        restored.batch_splitting = "always"  # It cannot score, so `merge` must join its shards.
         return restored
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
@@ -120,26 +127,23 @@ class DetectionEvaluator(Evaluator):
 
         return DetectionErrorAnalysis(results, self._settings)
 
-    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler | None:
+    def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler | None:
         from truthset_evaluators.detection.draws import resampler
 
-        return resampler(results, self._settings, wanted)
-
-    def _is_found(self, whole: BatchResult) -> Bools:
-        return has_status(whole, "matched")  # Labels differ in a match only if they do not count.
+        return resampler(results, self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Match one sample's predictions."""
-        return self._match(batch_of_one(sample, ground_truth, inference))[0]
+        return self._match(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
         """Match the predictions of many samples, without making an object for any."""
         return self._match(batch)
 
+    @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """COCO's summary numbers, then counts, precision, recall and F1."""
-        numbers = summary.overall(self._totals(results), self._settings)
-        return self._with_measures(numbers, results)
+        return summary.overall(self._totals(results), self._settings)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """The same numbers for each class that has an object or a prediction."""
@@ -166,10 +170,7 @@ class DetectionEvaluator(Evaluator):
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:
         subset = Results.of(results)
-        if self._settings not in subset.memo:
-            subset.memo[self._settings] = totals_of(subset, self._settings)
-        totals: Totals = subset.memo[self._settings]
-        return totals
+        return subset.cached(self._settings, lambda: totals_of(subset, self._settings))
 
 
 def _missing_function(source: Any, target: Any) -> NoReturn:

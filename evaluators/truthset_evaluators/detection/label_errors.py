@@ -9,7 +9,11 @@ import numpy as np
 from truthset_evaluators.detection.error_types import BACKGROUND, CLASS, LOCATION, Typed
 from truthset_evaluators.detection.neighbours import Neighbours
 from truthset_evaluators.error_analysis import LABEL_ERRORS
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+    pair_rows,
+    sort_by_score,
+)
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results
@@ -20,12 +24,12 @@ WRONG_CLASS, MISSING, MISPLACED, SPURIOUS = range(len(LABEL_ERRORS))
 class Suspects:
     """The confident false positives and the unfound objects of all samples, each with a score."""
 
-    def __init__(self, matches: Findings, typed: Typed, near: Neighbours, confidence: float):
+    def __init__(self, matches: MatchArrays, typed: Typed, near: Neighbours, confidence: float):
         belief, is_sure = _beliefs(matches.confidences), matches.confidences >= confidence
         strongest_nearby = np.zeros(len(matches))
         np.maximum.at(strongest_nearby, near.targets, belief[near.sources])
 
-        types, is_unfound = typed.types, matches.are("false_negative")
+        types, is_unfound = typed.types, matches.has_kind("false_negative")
         is_telling = is_sure & ((types == CLASS) | (types == BACKGROUND) | typed.mends)
         rows = np.flatnonzero(is_telling | is_unfound)
         types, unfound, overlaps = types[rows], is_unfound[rows], typed.overlaps[rows]
@@ -38,14 +42,14 @@ class Suspects:
         }
         fits, scores = zip(*rules.values(), strict=True)
         self._suspects = replace(
-            matches.pairing(np.where(unfound, -1, rows), targets, overlaps),
+            pair_rows(matches, np.where(unfound, -1, rows), targets, overlaps),
             kinds=np.select(fits, list(rules)),
             scores=np.select(fits, scores),
         )
-        objects = np.flatnonzero(matches.are("matched", "false_negative"))
+        objects = np.flatnonzero(matches.has_kind("matched", "false_negative"))
         self._objects = replace(matches.take(objects), scores=is_sure[objects].astype(float))
 
-    def ranked(self, results: Results) -> Findings:
+    def ranked(self, results: Results) -> MatchArrays:
         """Those of some samples, the likeliest first. An annotation is named only once."""
         found, objects = self._suspects.within(results), self._objects.within(results)
         counts, hits = (
@@ -55,7 +59,7 @@ class Suspects:
         # A miss says little of the annotation if the model seldom finds that class.
         recall = (hits / counts.clip(1))[found.target_labels + 1]
         scores = found.scores * np.where(found.kinds == SPURIOUS, recall, 1)
-        ranked = found.ranked(LABEL_ERRORS, found.kinds, scores)
+        ranked = sort_by_score(replace(found, kind_names=LABEL_ERRORS, scores=scores))
         keys = (ranked.samples << 32) + ranked.target_indexes
         keys = np.where(ranked.target_indexes < 0, -1 - np.arange(len(ranked)), keys)
         return ranked.take(np.sort(np.unique(keys, return_index=True)[1]))

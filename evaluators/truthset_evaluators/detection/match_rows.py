@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection.geometry import Pairs
@@ -14,13 +15,9 @@ from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.ratios import f1
 from truthset_native import Bools, IntGrid, Ints, together
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import Layout
-from truthset_schemas.match import STATUSES
+from truthset_schemas.columns import arrays
+from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.results import Batch, BatchResult
-
-MATCHED, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = range(len(STATUSES))
 
 
 def batch_result(
@@ -46,15 +43,19 @@ def batch_result(
         for lanes in (verdicts.hits, verdicts.misses)
     )
     lost = per_sample(objects.targets.samples, verdicts.counted & 1 == 1) - true
-    counts = {"true_positives": true, "false_positives": false, "false_negatives": lost}
-    metrics = build.records({name: build.numbers(one) for name, one in counts.items()}, len(batch))
-    scores = build.numbers(f1(true, false, lost))
-    return BatchResult(batch, scores, metrics, offsets, matches, objects.warnings)
+    return BatchResult.from_arrays(
+        batch,
+        scores=f1(true, false, lost),
+        metrics={"true_positives": true, "false_positives": false, "false_negatives": lost},
+        matches=matches,
+        match_counts=np.diff(offsets),
+        warnings=objects.warnings,
+    )
 
 
 def _matches(
     objects: Objects, verdicts: Verdicts, has_source: Bools, missed: Ints, settings: Settings
-) -> Column:
+) -> MatchColumns:
     count = len(has_source)
 
     def spread(of_sources: NDArray[Any], of_missed: Any, dtype: Any = None) -> NDArray[Any]:
@@ -68,68 +69,60 @@ def _matches(
     paired = np.flatnonzero(has_target)
     targets = target[paired]
 
-    def of_targets(values: Ints, absent: int, dtype: Any) -> NDArray[Any]:
-        rows = np.full(count, absent, dtype)
+    def of_targets(values: Ints) -> NDArray[Any]:
+        rows = np.full(count, -1, np.int32)
         rows[paired] = values[targets]
         return rows
 
-    def labels(codes: NDArray[Any]) -> Column:
+    def labels(codes: NDArray[Any]) -> NDArray[Any]:
         codes[codes == len(objects.names)] = -1
-        return build.coded_texts(codes, objects.names)
+        return codes
 
-    def sides() -> dict[str, Column]:
-        found, true = objects.sources, objects.targets
+    def sides() -> dict[str, Any]:
         return {
-            "source_field": build.coded_texts(has_source.view(np.int8) - 1, [found.path]),
-            "source_index": build.numbers(spread(found.indexes, 0, np.int32), has_source),
-            "target_field": build.coded_texts(has_target.view(np.int8) - 1, [true.path]),
-            "target_index": build.numbers(of_targets(true.indexes, 0, np.int32), has_target),
+            "source_field": objects.sources.path,
+            "source_index": spread(objects.sources.indexes, -1, np.int32),
             "source_label": labels(spread(objects.source_labels, -1, np.int32)),
-            "target_label": labels(of_targets(objects.target_labels, -1, np.int32)),
-            "confidence": build.numbers(spread(objects.scores, 0), has_source),
+            "target_field": objects.targets.path,
+            "target_index": of_targets(objects.targets.indexes),
+            "target_label": labels(of_targets(objects.target_labels)),
+            "confidence": spread(objects.scores, np.nan),
         }
 
-    def outcomes() -> dict[str, Column]:
+    def outcomes() -> dict[str, Any]:
         words = verdicts.hits.shape[1]
         states = np.empty((count, 1 + 2 * words), np.int64)
         states[:, 0] = spread(verdicts.ranks, 0)
         states[paired, 0] |= verdicts.counted[targets] << RANK_BITS
         for word, lanes in enumerate([*verdicts.hits.T, *verdicts.misses.T], start=1):
             states[:, word] = spread(lanes, 0)
-        flat, offsets = states.reshape(-1), np.arange(count + 1) * states.shape[1]
+        columns: dict[str, Any] = {"state": states}
         if verdicts.pairs is not None:
-            flat, offsets = _with_pairs(states, np.flatnonzero(has_source), verdicts.pairs, objects)
-        state = arrays.bytes_to_arrow(flat.view(np.uint8), offsets * 8, text=False)
+            columns["state"] = _with_pairs(
+                states, np.flatnonzero(has_source), verdicts.pairs, objects
+            )
 
-        status = np.where(states[:, 1 + words] & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
-        counted = paired[verdicts.counted[targets] & 1 == 1]
-        status[counted] = np.where(has_source[counted], MATCHED, FALSE_NEGATIVE)
+        ignored = states[:, 1 + words] & 1 == 0
+        ignored[paired[verdicts.counted[targets] & 1 == 1]] = False
         affinities = scores = spread(verdicts.affinities, 0)
-        more = {}
         if settings.is_custom or not settings.thresholds[0]:
             is_pair, similarities = has_source & has_target, affinities
             affinities = np.where(is_pair, settings.as_affinity(similarities), 0)
             scores = np.where(is_pair, settings.score_of(affinities), 0)
             if settings.geometry == "distance":
-                distances = build.numbers(np.abs(similarities), is_pair)
-                more["metrics"] = build.records({"distance": distances}, count)
-        return more | {
-            "affinity": build.numbers(affinities),
-            "score": build.numbers(scores, status != IGNORED),
-            "status": build.coded_texts(status, STATUSES),
-            "state": Column(state, Layout("bytes")),
-        }
+                columns["metrics"] = {"distance": np.where(is_pair, np.abs(similarities), np.nan)}
+        scores = np.where(ignored, np.nan, scores)
+        return columns | {"affinity": affinities, "score": scores, "ignored": ignored}
 
-    first, last = together(sides, outcomes, size=count)
-    return build.records(first | last, count)
+    side_columns, outcome_columns = together(sides, outcomes, size=count)
+    return MatchColumns(label_names=objects.names, **side_columns, **outcome_columns)
 
 
-def _with_pairs(
-    states: IntGrid, source_rows: Ints, pairs: Pairs, objects: Objects
-) -> tuple[Ints, Ints]:
-    """The states end to end, each followed by its source's pairs, and where each starts."""
+def _with_pairs(states: IntGrid, source_rows: Ints, pairs: Pairs, objects: Objects) -> pa.Array:
+    """Return the states as bytes, each followed by the similarities of its source's pairs."""
     width, rows = states.shape[1], source_rows[pairs.sources]
     places = pairs.targets - objects.targets.offsets[objects.targets.samples[pairs.targets]]
     words = np.column_stack([places, pairs.similarities.view(np.int64)]).reshape(-1)
     flat = np.insert(states.reshape(-1), np.repeat((rows + 1) * width, 2), words)
-    return flat, arrays.offsets_of(width + 2 * np.bincount(rows, minlength=len(states)))
+    offsets = arrays.offsets_of(width + 2 * np.bincount(rows, minlength=len(states)))
+    return arrays.bytes_to_arrow(flat.view(np.uint8), offsets * 8, text=False)

@@ -8,7 +8,9 @@ import numpy as np
 
 from truthset_evaluators.detection.matching import Groups, never_counted
 from truthset_evaluators.detection.stored_matches import Recalled
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+)
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
@@ -37,10 +39,10 @@ class Neighbours:
         return targets, np.where(targets < 0, -1.0, highest)
 
 
-def neighbours_of(recalled: Recalled, matches: Findings, least: float) -> Neighbours:
+def neighbours_of(recalled: Recalled, matches: MatchArrays, least: float) -> Neighbours:
     """The pairs that overlap by `least` or more. Crowds and the like are nobody's neighbours."""
     objects, geometry = recalled.objects, recalled.geometry
-    sources = np.flatnonzero(matches.are("false_positive")[recalled.source_rows])
+    sources = np.flatnonzero(matches.has_kind("false_positive")[recalled.source_rows])
     targets = np.flatnonzero(~never_counted(objects, geometry))
     source_forms, target_forms = geometry.forms()
     count = len(objects.sources.sample_ids)

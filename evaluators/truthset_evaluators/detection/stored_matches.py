@@ -13,7 +13,9 @@ from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.error_analysis import UnsuitableError
 from truthset_evaluators.fields import Items
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import (
+    MatchArrays,
+)
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.results import BatchResult
@@ -30,7 +32,7 @@ class Recalled:
 
 
 def recall(
-    whole: BatchResult, matches: Findings, settings: Settings, inside: Bools | bool
+    whole: BatchResult, matches: MatchArrays, settings: Settings, inside: Bools | bool
 ) -> Recalled:
     """Labels are the matches', since a class that computed them may no longer be defined.
 
@@ -53,7 +55,7 @@ def recall(
         geometry = geometry_of(objects, whole.batch.samples, settings)
     (low, high), areas = settings.area_ranges["all"], geometry.target_areas
     counts = ~never_counted(objects, geometry) & (areas >= low) & (areas <= high) & inside
-    if (changed := counts == matches.are("ignored")[target_rows]).any():
+    if (changed := counts == matches.has_kind("ignored")[target_rows]).any():
         raise UnsuitableError(
             f"{objects.targets.place(int(changed.argmax()))} is not ignored or counted as it was "
             "when it was scored: if its class computes `crowd` or `ignore`, import that class"

@@ -15,10 +15,10 @@ Measures = Mapping[str, Measure]
 
 
 class AggregateMeasures:
-    """Decorates a `measures` method that lists what the class's own `aggregate` returns.
+    """Decorator for a `measures` method that describes what the class's own `aggregate` returns.
 
-    A subclass that replaces `aggregate` therefore drops those metrics. Unlike a property, this
-    lets a subclass have an attribute of the same name.
+    Unlike a `measures` dict, these declarations may depend on the settings, and are neither stored
+    nor computed. A subclass that replaces `aggregate` is therefore free to drop those metrics.
     """
 
     def __init__(self, make: Callable[[Any], Measures]) -> None:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from truthset_evaluators.curves import thinned_curve
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import (
+    read_matches,
+)
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
 from truthset_evaluators.ratios import defined_mean
@@ -131,15 +133,15 @@ class Outcomes:
 
 
 def _all_outcomes(whole: BatchResult) -> Outcomes:
-    matches = Findings.of(whole)
+    matches = read_matches(whole)
     said, true, scores = matches.source_labels, matches.target_labels, matches.scores
     # `match` compares bare words by affinity alone. Then labels that differ take nothing off.
     labels_fit = (said == true) | (said < 0) | (true < 0) | (scores == matches.affinities)
-    is_hit = matches.are("matched") & labels_fit & (scores != 0)
+    is_hit = matches.has_kind("matched") & labels_fit & (scores != 0)
     size = len(matches.names) + 1
     shared = np.where(true < 0, said, true)
     predicted, actual = (
-        np.where(matches.are("matched", alone), np.where(is_hit, shared, side) % size, -1)
+        np.where(matches.has_kind("matched", alone), np.where(is_hit, shared, side) % size, -1)
         for side, alone in ((said, "false_positive"), (true, "false_negative"))
     )
     names = [*matches.names, None]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
-from truthset._core.results.evaluators import aggregation_code, base_of
+from truthset._core.results.evaluators import aggregation_code, recreate_base
 from truthset._core.results.run import PLAIN, Numbers, RunInfo
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures import computing
@@ -49,7 +49,7 @@ class Aggregator:
     def __init__(self, info: RunInfo, evaluator: Evaluator | None) -> None:
         self._info, own = info, info.aggregation
         self._lacking = own.overrides if evaluator is None else ()
-        self.rules = (base_of(info) or Evaluator()) if evaluator is None else evaluator
+        self.rules = (recreate_base(info) or Evaluator()) if evaluator is None else evaluator
         self.measures = {name: from_json(data) for name, data in own.measures.items()}
         self._code = None if evaluator is None or info.workflow else own.code
         self._whole: tuple[Results, Numbers] | None = None

@@ -9,20 +9,29 @@ import numpy as np
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.evaluators import BUILT_IN
 from truthset._core.results.run import HOOKS
+from truthset._core.tasks import find_task
 from truthset_evaluators.error_analysis import ErrorAnalysis
-from truthset_native import Ints
+from truthset_native import Bools, Ints
 from truthset_schemas.errors import UsageError, shown
 
 
 def error_analysis_of(evaluation: Evaluation) -> ErrorAnalysis:
-    """It costs nothing to make. Work that does not depend on the slice is kept with the run."""
+    """Return the evaluation's error analysis. Work that all slices share is cached with the run."""
     run, _ = run_of(evaluation)
-    if run.info.aggregation.base is None and run.info.task in BUILT_IN:
-        run.aggregator.require(*HOOKS)  # The store does not say whether it extended a built-in one.
-    results = evaluation._results
-    return run.aggregator.rules.explain_errors(results) or ErrorAnalysis(results)
+    if run.info.aggregation.base is None and find_task(run.info.task):
+        run.aggregator.require(*HOOKS)
+    return _analysis_of(evaluation)
+
+
+def true_positives_of(evaluation: Evaluation) -> Bools:
+    """Return the mask of true positives among the matches of the evaluation's whole run."""
+    return _analysis_of(evaluation).true_positives()
+
+
+def _analysis_of(evaluation: Evaluation) -> ErrorAnalysis:
+    evaluator, results = run_of(evaluation)[0].aggregator.rules, evaluation._results
+    return evaluator.explain_errors(results) or ErrorAnalysis(results)
 
 
 @contextlib.contextmanager

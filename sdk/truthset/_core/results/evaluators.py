@@ -1,14 +1,15 @@
-"""What a run records of its evaluator, and the evaluator that a stored run can have again."""
+"""Records an evaluator in a run, and recreates it for a stored run."""
 
 from __future__ import annotations
 
-import importlib
+import functools
 import warnings
 from typing import Any
 
-from truthset._core.results.run import HOOKS, PLAIN, Aggregation, RunInfo
+from truthset._core.results.run import HOOKS, Aggregation, RunInfo
+from truthset._core.tasks import NO_TASK, find_task, task_of
 from truthset_evaluators.code_hash import FUNCTION_CODE, Code
-from truthset_evaluators.evaluator import Evaluator, definer_of, is_custom, settings_as_json
+from truthset_evaluators.evaluator import Evaluator, definer_of, overrides_scoring, settings_as_json
 from truthset_evaluators.measures.checking import check_inputs
 from truthset_evaluators.measures.computing import default_means
 from truthset_evaluators.measures.declared import (
@@ -22,37 +23,30 @@ from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.lazy import provided
 from truthset_schemas.results import BatchResult, Results
 
-# The only classes that a name in a store can bring to life, and their modules.
-BUILT_IN = {
-    PLAIN: ("evaluator", "Evaluator"),
-    "classification": ("classification.evaluator", "ClassificationEvaluator"),
-    "detection": ("detection.evaluator", "DetectionEvaluator"),
-    "novelty": ("novelty.evaluator", "NoveltyEvaluator"),
-    "scene-graph": ("scene_graph.evaluator", "SceneGraphEvaluator"),
-    "segmentation": ("segmentation.evaluator", "PixelEvaluator"),
-    "sound": ("sound.evaluator", "SoundEventEvaluator"),
-}
 
-
-def _built_in_name(cls: type) -> str | None:
-    place = cls.__module__.partition("truthset_evaluators.")[2], cls.__name__
-    return next((name for name, home in BUILT_IN.items() if home == place), None)
+def base_class_of(evaluator: Evaluator) -> type[Evaluator]:
+    """Return the nearest of the evaluator's classes that a store can recreate."""
+    task = task_of(evaluator)
+    return Evaluator if task is None else task.evaluator
 
 
 def overrides_of(evaluator: Evaluator) -> tuple[str, ...]:
-    """Those of `HOOKS` that are not a built-in evaluator's."""
+    """Return the names in `HOOKS` whose code a store cannot recreate."""
+    registered = base_class_of(evaluator).__mro__
     return tuple(
         hook
         for hook in HOOKS
-        if hook in vars(evaluator) or _built_in_name(definer_of(evaluator, hook)) is None
+        if hook in vars(evaluator) or definer_of(evaluator, hook) not in registered
     )
 
 
 def check_measures(evaluator: Evaluator) -> dict[str, Measure]:
-    """Return the declared measures. Refuse those that no samples could make right."""
+    """Return the declared measures. Raise `UsageError` for a `Computed` that nothing computes."""
     declared, title = declared_measures(evaluator), type(evaluator).__name__
-    if declared and not {"aggregate", "aggregate_labels"}.intersection(overrides_of(evaluator)):
+    aggregates = {"aggregate", "aggregate_labels"}
+    if declared and not aggregates.intersection(overrides_of(evaluator)):
         inherited = aggregate_measures(evaluator)
+        inherited |= declared_measures(definer_of(evaluator, *aggregates))
         for name, measure in declared.items():
             if isinstance(measure, Computed) and measure_named(inherited, name) is None:
                 raise UsageError(
@@ -63,30 +57,35 @@ def check_measures(evaluator: Evaluator) -> dict[str, Measure]:
 
 
 def aggregation_of(evaluator: Evaluator, whole: BatchResult) -> Aggregation:
-    """Describe how an evaluator sums up these results. Measures that do not fit are refused."""
+    """Describe how the evaluator aggregates these results.
+
+    Raises `UsageError` if a measure reads something that the results lack.
+    """
     measures, overrides = check_measures(evaluator), overrides_of(evaluator)
-    base = next(filter(None, map(_built_in_name, type(evaluator).__mro__)))
     check_inputs(type(evaluator).__name__, measures, whole)
-    if "aggregate" not in overrides and is_custom(evaluator):
-        taken = set(evaluator._sample_metrics)
-        if base != PLAIN:
-            taken.update(evaluator.aggregate(Results(whole)))
-        measures |= default_means(measures, whole.metrics, taken)
+    aggregator = definer_of(evaluator, "aggregate")
+    if "aggregate" not in overrides and overrides_scoring(evaluator, aggregator):
+        skipped = {*getattr(evaluator.aggregate, "not_averaged", ()), *evaluator._sample_metrics}
+        if aggregator is not Evaluator:
+            skipped.update(evaluator.aggregate(Results(whole)))
+        measures |= default_means(measures, whole.metrics, skipped)
+    task = task_of(evaluator)
     return Aggregation(
-        base,
+        NO_TASK if task is None else task.name,
         overrides,
         aggregation_code(evaluator) if overrides else None,
         {name: to_json(measure) for name, measure in measures.items()},
     )
 
 
+@functools.singledispatch
 def aggregation_code(evaluator: Evaluator) -> str:
-    """A hash of the user's own `aggregate` and `aggregate_labels`."""
+    """Hash the user's `aggregate` and `aggregate_labels`. An adapter registers its own hash."""
     return evaluator._aggregation_code or Code(evaluator, "aggregate", "aggregate_labels").hash()
 
 
 def version_of(evaluator: Evaluator) -> str | None:
-    """Its `version` as text. An attribute of that name with another kind of value is none."""
+    """Return the evaluator's `version` as text, or None unless it is text or a number."""
     try:
         version = getattr(evaluator, "version", None)
     except Exception:  # A property with another purpose may fail before the first run.
@@ -96,30 +95,30 @@ def version_of(evaluator: Evaluator) -> str | None:
 
 
 def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
-    """The evaluator's settings, as JSON."""
-    return {**settings_as_json(evaluator.configuration), **evaluator._fixed_settings()}
+    """Return the evaluator's settings as JSON."""
+    required = settings_as_json(evaluator.required_configuration())
+    return settings_as_json(evaluator.configuration) | required
 
 
 def evaluator_for(info: RunInfo, given: object) -> Evaluator | None:
-    """The evaluator that the user gave, or else the built-in one that the run names."""
+    """Return the given evaluator, or recreate the run's. None if that needs a user's code."""
     if given is not None and info.workflow is not None:
         adapted: Evaluator = provided("workflow_evaluator")(given, info)
         return adapted
     if given is not None:
-        return _checked_same(info, given)
-    return None if info.aggregation.overrides else base_of(info)
+        return _require_same_settings(info, given)
+    return None if info.aggregation.overrides else recreate_base(info)
 
 
-def base_of(info: RunInfo) -> Evaluator | None:
-    """The built-in evaluator that a run's was or extended, with the same settings."""
-    if info.aggregation.base not in BUILT_IN:
-        return None
-    module, title = BUILT_IN[info.aggregation.base]
-    cls: type[Evaluator] = getattr(importlib.import_module(f"truthset_evaluators.{module}"), title)
-    return cls.from_configuration(info.configuration)
+def recreate_base(info: RunInfo) -> Evaluator | None:
+    """Recreate the registered evaluator that the run used or extended, if it is installed."""
+    if (base := info.aggregation.base) == NO_TASK:
+        return Evaluator()
+    task = None if base is None else find_task(base)
+    return None if task is None else task.evaluator.from_configuration(info.configuration)
 
 
-def _checked_same(info: RunInfo, given: object) -> Evaluator:
+def _require_same_settings(info: RunInfo, given: object) -> Evaluator:
     if not isinstance(given, Evaluator):
         raise UsageError(
             f"evaluator cannot be {shown(given)}: it takes an instance of an Evaluator"
@@ -135,7 +134,7 @@ def _checked_same(info: RunInfo, given: object) -> Evaluator:
     if not differences:
         return given
     message = f"evaluation {info.id} was scored by another evaluator: {'; '.join(differences)}"
-    if any(_built_in_name(cls) not in (None, PLAIN) for cls in type(given).__mro__):
-        raise UsageError(f"{message}. Its matches hold only for its own settings")
+    if task_of(given) is not None:
+        raise UsageError(f"{message}. Its matches are valid only for the original settings")
     warnings.warn(message, TruthsetWarning, stacklevel=4)
     return given

@@ -1,0 +1,141 @@
+"""Matches, errors and likely label errors, as NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset_evaluators.class_names import in_natural_order
+from truthset_native import Bools, Floats, Ints
+from truthset_schemas.columns import arrays
+from truthset_schemas.match import STATUSES
+from truthset_schemas.results import BatchResult, Results
+
+
+@dataclass(frozen=True)
+class MatchArrays:
+    """Pairs of a prediction and a true object, with a row in each array for each pair.
+
+    An absent index or label is -1, and an absent number is NaN. Derive one from
+    `ErrorAnalysis.matches` with `take` and `dataclasses.replace`.
+
+    Attributes
+    ----------
+    names
+        The classes, which `source_labels` and `target_labels` index.
+    kind_names
+        The categories of row, which `kinds` indexes. For matches, these are the statuses.
+    samples
+        Each row's position in `Results.whole`.
+    source_indexes, target_indexes
+        The objects' positions in their fields.
+    """
+
+    names: Sequence[str]
+    kind_names: Sequence[str]
+    samples: Ints
+    source_indexes: Ints
+    target_indexes: Ints
+    source_labels: Ints
+    target_labels: Ints
+    confidences: Floats
+    affinities: Floats
+    kinds: Ints
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def has_kind(self, *kinds: str) -> Bools:
+        """Return the mask of the rows that are of one of these kinds."""
+        mask: Bools = np.array([name in kinds for name in self.kind_names], np.bool_)[self.kinds]
+        return mask
+
+    are = has_kind  # OLD
+
+    def take(self, rows: Ints | Bools) -> MatchArrays:
+        """Return the rows at these positions, or those where a mask is true."""
+        taken: dict[str, Any] = {
+            name: values[rows]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
+        }
+        return replace(self, **taken)
+
+    def within(self, results: Results) -> MatchArrays:
+        """Return the rows whose samples are among the results, in the same order."""
+        if results.is_whole:
+            return self
+        return self.take(np.flatnonzero(are_within(self.samples, results)))
+
+
+def read_matches(whole: BatchResult) -> MatchArrays:
+    """Return the matches of all samples, with the classes in natural order."""
+    fields = whole.matches.fields()
+    predicted, true = (
+        arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
+    )
+    names = in_natural_order([*predicted[1], *true[1]])
+
+    def numbers(name: str, absent: Any) -> NDArray[Any]:
+        return arrays.to_numpy(fields[name].array, absent).astype(type(absent), copy=False)
+
+    return MatchArrays(
+        names,
+        STATUSES,
+        arrays.owners_of(whole.match_offsets),
+        numbers("source_index", -1),
+        numbers("target_index", -1),
+        recode(*predicted, names),
+        recode(*true, names),
+        numbers("confidence", np.nan),
+        numbers("affinity", np.nan),
+        recode(*arrays.codes_of(fields["status"].array), STATUSES),
+        numbers("score", np.nan),
+    )
+
+
+def pair_rows(
+    matches: MatchArrays, sources: Ints, targets: Ints, affinities: Floats
+) -> MatchArrays:
+    """Pair the source of each row in `sources` with the target of the row in `targets`.
+
+    A row of -1 leaves that side absent.
+    """
+
+    def side(values: NDArray[Any], rows: Ints, absent: float = -1) -> NDArray[Any]:
+        return np.where(rows >= 0, values[rows], absent)
+
+    return replace(
+        matches.take(np.where(sources >= 0, sources, targets)),
+        source_indexes=side(matches.source_indexes, sources),
+        target_indexes=side(matches.target_indexes, targets),
+        source_labels=side(matches.source_labels, sources),
+        target_labels=side(matches.target_labels, targets),
+        confidences=side(matches.confidences, sources, np.nan),
+        affinities=np.where((sources >= 0) & (targets >= 0), affinities, np.nan),
+    )
+
+
+def sort_by_score(matches: MatchArrays) -> MatchArrays:
+    """Return the rows that have a positive score, from the highest score down."""
+    kept = np.flatnonzero(matches.scores > 0)
+    return matches.take(kept[np.argsort(-matches.scores[kept], kind="stable")])
+
+
+def are_within(samples: Ints, results: Results) -> Bools:
+    """Return the mask of the samples that are among the results."""
+    inside = np.zeros(len(results.whole), np.bool_)
+    inside[results.rows] = True
+    return inside[samples]
+
+
+def recode(codes: Ints, old_names: Sequence[str], new_names: Sequence[str]) -> Ints:
+    """Convert indexes into `old_names` to indexes into `new_names`. -1 stays -1."""
+    positions = {name: position for position, name in enumerate(new_names)}
+    recoded: Ints = np.array([*map(positions.__getitem__, old_names), -1], np.int64)[codes]
+    return recoded
