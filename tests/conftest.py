@@ -18,9 +18,17 @@ def _default_store_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TRUTHSET_STORE", str(tmp_path / "default-store"))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A module of full tests may import what the quick tests do not install."""
+    if config.option.markexpr == "not full" and collection_path.match("test_*.py"):
+        return "\npytestmark = pytest.mark.full\n" in collection_path.read_text("utf-8") or None
+    return None
+
+
 def pytest_sessionfinish(session):
-    """In CI everything that a test needs is there, so a skip is a failure."""
+    """With the public data, CI has everything that a test needs, so a skip is a failure."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter.stats.get("skipped"):
+    has_data = (session.config.rootpath.parent / "shared").is_dir()
+    if os.environ.get("CI") and has_data and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nskipped tests fail in CI", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
