@@ -4,7 +4,7 @@ import pytest
 import shown_store
 
 import truthset as ts
-from support import SHARED
+from support import SHARED, python
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +28,65 @@ def url(store, folder):
     media = "--media", folder / "media", "--media", shown_store.COCO / "images"
     with shown_store.viewer(store.path, *media, cwd=folder) as address:
         yield address
+
+
+DISC_SCRIPT = f"""
+from dataclasses import dataclass
+import truthset as ts
+from disc_drawing import evaluator
+
+@dataclass(frozen=True)
+class Disc(ts.DataObject):
+    x: float
+    label: str
+
+@dataclass(frozen=True)
+class ScoredDisc(Disc):
+    score: float
+
+@dataclass(frozen=True)
+class Discs(ts.GroundTruth):
+    objects: list[Disc]
+
+@dataclass(frozen=True)
+class FoundDiscs(ts.Inference):
+    objects: list[ScoredDisc]
+
+label = {shown_store.MARKUP!r}
+case = ts.TestCase("slides", [(ts.Image("a.png"), Discs([Disc(10, label)]))])
+found = [FoundDiscs([ScoredDisc(11, label, 0.75), ScoredDisc(-1, label, 0.6)])]
+ts.evaluate(ts.Predictions("discs", found), case, evaluator, store=ts.Store("store"))
+"""
+DISC_DRAWING = """
+import truthset as ts
+from truthset.drawing import register
+
+evaluator = ts.evaluators.DetectionEvaluator(distance=lambda a, b: abs(a.x - b.x), thresholds=[2])
+
+@register("Disc")
+def draw(disc):
+    if disc.x < 0:
+        raise ValueError(disc.label)
+    return ts.annotation.BoundingBox((disc.x, 0), (disc.x + 20, 20))
+"""
+
+
+@pytest.fixture(scope="session")
+def discs(tmp_path_factory):
+    """A folder with a store of a script's own types, and a module that draws all but one object.
+
+    With `site` on the path, that module and a missing one are also entry points.
+    """
+    folder = tmp_path_factory.mktemp("discs")
+    (folder / "disc_drawing.py").write_text(DISC_DRAWING)
+    (package := folder / "site" / "discs-1.dist-info").mkdir(parents=True)
+    (package / "METADATA").write_text("Name: discs\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(
+        "[truthset.drawing]\nbroken = no_such_module\ndiscs = disc_drawing\n"
+    )
+    done = python("-c", DISC_SCRIPT, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import pytest
 from shown_store import COCO, FORMULA, MARKUP, settle, viewer
@@ -121,7 +122,7 @@ def test_a_bad_filter_shows_its_error_and_keeps_the_page(page, url):
         assert page.input_value("#where") == predicate
     filter_by(page, "false")
     assert not page.is_visible("#problem")
-    assert "No sample fits" in page.inner_text("#samples")
+    assert "No sample matches" in page.inner_text("#samples")
 
     visit(page, f"{url}/evaluations/own-aggregate?where=wether")
     assert "no field" in page.inner_text("#problem")
@@ -309,6 +310,25 @@ def test_markup_and_formulas_stay_text(page, url, store, tmp_path):
     page.fill("#query", "SELECT nothing_here FROM metrics")
     page.click("#run")
     page.wait_for_selector("#problem:has-text('nothing_here')")
+
+
+def test_a_users_type_is_drawn_and_its_error_is_shown_as_text(page, discs, monkeypatch):
+    path = os.pathsep.join([str(discs), str(discs / "site")])
+    monkeypatch.setenv("PYTHONPATH", path, prepend=os.pathsep)
+    with viewer(discs / "store") as address:
+        visit(page, f"{address}/evaluations/discs")
+        assert page.locator(".thumb .matched .box").count() == 2
+        after(page, page.locator(".thumb").click)
+        plugin, function = page.locator(".notice.error").all_text_contents()
+        assert "no_such_module" in plugin
+        assert function.endswith(f"ValueError: {MARKUP}")
+        assert page.text_content(".tags .prediction").split()[1] == "<img"
+        assert not page.locator("main img, main b").count()
+        assert page.locator("tr.matched, tr.false_positive").count() == 2
+        assert page.is_visible(".plane .prediction.matched")
+        page.fill("#confidence", "0.8")
+        assert not page.is_visible(".plane .prediction")
+        assert page.is_visible(".plane .truth.false_negative")
 
 
 def test_a_weak_slice_is_a_link_to_its_filter_and_an_empty_store_says_what_to_run(page, tmp_path):

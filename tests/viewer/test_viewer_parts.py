@@ -17,15 +17,16 @@ from shown_store import MARKUP, awkward
 import truthset as ts
 from support import BLANK, WorstCountError, highway
 from truthset import sound
-from truthset._viewer.charts import charts_of
+from truthset._viewer.charts import make_charts
 from truthset._viewer.drawing.outlines import outlines
-from truthset._viewer.drawing.scene import Placed
-from truthset._viewer.drawing.times import time_canvas
-from truthset._viewer.facets import facets_of
-from truthset._viewer.figures import figure_of
+from truthset._viewer.drawing.registry import drawing_functions
+from truthset._viewer.drawing.scene import Drawable
+from truthset._viewer.drawing.timeline import time_canvas
+from truthset._viewer.facets import find_facets
+from truthset._viewer.figures import make_figure
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import Roots
-from truthset._viewer.selection import conditions_in
+from truthset._viewer.selection import split_conditions
 from truthset.evaluators import DetectionEvaluator, SoundEventEvaluator
 from truthset.plot import AxisConfig, BarPlot, ConfusionMatrix, Curve, CurvePlot, Histogram
 
@@ -58,7 +59,7 @@ PREDICATES = st.recursive(
 @given(PREDICATES, st.sampled_from(["", " -- or so", " /* OR */"]))
 def test_a_click_narrows_whatever_filter_was_typed(predicate, comment):
     rows = "FROM (VALUES (true), (false)) x(a), (VALUES (true), (false)) y(b), range(4) z(n)"
-    joined = " AND ".join([*conditions_in(predicate + comment), "n != 1"])
+    joined = " AND ".join([*split_conditions(predicate + comment), "n != 1"])
     query = f"SELECT bool_and(({joined}) IS NOT DISTINCT FROM (({predicate}) AND n != 1)) {rows}"
     assert duckdb.sql(query).fetchall() == [(True,)]
 
@@ -67,7 +68,7 @@ def test_a_click_narrows_whatever_filter_was_typed(predicate, comment):
 def test_each_value_of_a_field_has_sql_that_picks_its_samples(kind):
     case, found = highway() if kind == "plain" else awkward(None)[:2]
     evaluation = ts.evaluate(ts.Predictions("model", list(found)), case, BLANK)
-    facets = facets_of(evaluation)
+    facets = find_facets(evaluation)
     assert len(facets) == {"plain": 4, "awkward": 3}[kind]
     for value in (value for values in facets.values() for value in values):
         picked = [one.sample_id for one in evaluation.where(value.condition)]
@@ -88,7 +89,9 @@ def test_every_sound_geometry_is_drawn_at_its_time():
         sound.MultiPolygon([[ring]]),
         ts.annotation.TimeSegment(2, 4),
     ]
-    events = [Placed(one, "truth", "", None, None, None, None) for one in shapes]
+    events = [
+        Drawable(one, "truth", primitive=drawing_functions(type(one))[0](one)) for one in shapes
+    ]
     canvas = time_canvas("", events, 1, 5, 400)
     _, _, width, height = canvas.view
     assert [mark.bounds[0] / width for mark in canvas.marks] == [0.25] * len(shapes)
@@ -109,13 +112,13 @@ def test_a_sound_taken_for_none_of_the_classes_is_not_marked_as_found():
     evaluation = ts.evaluate(ts.Predictions("model", found), case, SoundEventEvaluator())
     assert evaluation.metrics["recall"] == 0.5
     scenes = Gallery(evaluation, Roots(None)).thumbnails(np.arange(2), None)
-    shown = [(pair.status, pair.predicted) for scene in scenes for pair in scene.pairs]
+    shown = [(pair.status, pair.predicted) for scene in scenes for pair in scene.matches]
     assert shown == [("matched", "wren"), ("wrong", "owl")]
 
 
 def test_a_classifiers_calibration_has_its_diagonal_and_its_error(store):
     evaluation = store.evaluation("classes")
-    (chart,) = [one for one in charts_of(evaluation) if one.title == "Calibration"]
+    (chart,) = [one for one in make_charts(evaluation) if one.title == "Calibration"]
     assert [one["name"] for one in chart.figure["data"]] == ["model", "calibrated"]
     assert chart.note.endswith(f"{evaluation.metrics['calibration_error']:.3f}")
 
@@ -125,7 +128,7 @@ def test_a_curve_keeps_its_values_and_its_figure_is_strict_json(values):
     curve = Curve(values, values)
     assert curve.x == [None if one != one else one for one in values]
     hash(curve)
-    (trace,) = json.loads(json.dumps(figure_of(CurvePlot("", "", "", [curve])), allow_nan=False))[
+    (trace,) = json.loads(json.dumps(make_figure(CurvePlot("", "", "", [curve])), allow_nan=False))[
         "data"
     ]
     kept = [one if one is not None and math.isfinite(one) else None for one in values]

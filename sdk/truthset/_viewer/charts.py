@@ -1,4 +1,4 @@
-"""The plots of a page: the evaluator's own, and those that explain its errors."""
+"""Collects a page's plots: the evaluator's own, calibration and the confusion matrix."""
 
 from __future__ import annotations
 
@@ -9,33 +9,33 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from truthset import analysis
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.error_analysis import error_analysis_of
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.figures import (
-    MOST_CLASSES,
+    MAX_CLASSES,
     Figure,
-    figure_of,
     heatmap,
+    make_figure,
     most_confused,
-    omission_in,
+    truncation_note,
 )
-from truthset._viewer.numbers import least_confidence
+from truthset._viewer.tables import confidence_threshold
+from truthset.analysis._error_analysis import calibration, confusion_matrix
 from truthset_evaluators.confusion import NO_CLASS
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_schemas.plot import ConfusionMatrix, CurvePlot, Plot
 
 Cell = tuple[str | None, str | None]
-_MOST_CONFUSIONS = 8
+_MAX_CONFUSIONS = 8
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure, with the titles of any others that it stands for.
+    """A figure, with the titles of the `variants` that can be shown in its place.
 
-    A confusion matrix also has its `classes`, in which None is called `nothing`, and its largest
-    `confusions`.
+    A confusion matrix also has its `classes`, in which None is shown as `none_label`, and its
+    largest `confusions`.
     """
 
     title: str
@@ -43,101 +43,106 @@ class Chart:
     note: str | None = None
     variants: Sequence[str] = ()
     classes: Sequence[str | None] = ()
-    nothing: str = NO_CLASS
+    none_label: str = NO_CLASS
     confusions: Mapping[Cell, float] = field(default_factory=dict)
 
 
-def charts_of(evaluation: Evaluation, chosen: str | None = None) -> list[Chart]:
-    """Of a built-in evaluator's plots that differ only in a number, the first or the chosen one."""
-    own, run = list(evaluation.plots), run_of(evaluation)[0]
-    if not own and run.info.workflow is not None:  # A workflow plots each case, and not the suite.
-        cases = [(name, one) for name, one in evaluation.cases.items() if one is not evaluation]
-        own = [
+def make_charts(evaluation: Evaluation, chosen: str | None = None) -> list[Chart]:
+    """Return the charts. Computed plots whose titles differ only in a number are variants."""
+    plots, run = list(evaluation.plots), run_of(evaluation)[0]
+    if (
+        not plots and run.info.workflow is not None
+    ):  # A workflow plots each case, and not the suite.
+        cases = [(name, case) for name, case in evaluation.cases.items() if case is not evaluation]
+        plots = [
             replace(plot, title=f"{name}: {plot.title}")
-            for name, one in cases
-            for plot in one.plots
+            for name, case in cases
+            for plot in case.plots
         ]
     families: dict[object, list[Plot]] = {}
-    for number, plot in enumerate(own):
+    for number, plot in enumerate(plots):
         key = number if run.info.keeps_plots else re.sub(r"[\d.]+", "", plot.title)
         families.setdefault(key, []).append(plot)
     charts = []
     for family in families.values():
-        plot = next((one for one in family if one.title == chosen), family[0])
+        plot = next((variant for variant in family if variant.title == chosen), family[0])
         if chart := _chart(plot):
-            charts.append(replace(chart, variants=[one.title for one in family]))
-    rest = [chart for chart in charts if chart.title != "Calibration"]
-    if len(evaluation) and (len(rest) == len(charts) or not run.info.keeps_plots):
-        # A built-in evaluator's own has neither the diagonal nor the error.
-        charts = rest + found if (found := list(_calibration(evaluation))) else charts
+            charts.append(replace(chart, variants=[variant.title for variant in family]))
+    others = [chart for chart in charts if chart.title != "Calibration"]
+    # This plot adds the diagonal and the calibration error, but must not replace a stored one.
+    can_add = len(evaluation) and (len(others) == len(charts) or not run.info.keeps_plots)
+    if can_add and (calibrated := list(_calibration(evaluation))):
+        charts = others + calibrated
     if len(evaluation) and not any(chart.classes for chart in charts):
         charts += _confusion(evaluation)
     return sorted(charts, key=lambda chart: bool(chart.classes))
 
 
-def charts_over(evaluation: Evaluation, name: str, value: float) -> list[Chart]:
-    """The curves that run along one field of the samples, with a line at one value of it."""
+def charts_along(evaluation: Evaluation, name: str, value: float) -> list[Chart]:
+    """Return the curves whose x axis is the field `name`, with a vertical line at `value`."""
     charts = []
     for plot in evaluation.plots:
         if isinstance(plot, CurvePlot) and plot.x_label.lower() == name and (chart := _chart(plot)):
             line = {"type": "line", "x0": value, "x1": value, "y0": 0, "y1": 1, "yref": "paper"}
             chart.figure["layout"]["shapes"] = [line | {"line": {"color": "#8a8f98", "width": 2}}]
-            charts.append(replace(chart, note=f"The upright line is this sample's {name}"))
+            charts.append(replace(chart, note=f"The vertical line is this sample's {name}"))
     return charts
 
 
 def _chart(plot: Plot) -> Chart | None:
-    if (figure := figure_of(plot)) is None:
+    if (figure := make_figure(plot)) is None:
         return None
-    chart = Chart(plot.title, figure, omission_in(plot))
+    chart = Chart(plot.title, figure, truncation_note(plot))
     if not isinstance(plot, ConfusionMatrix):
         return chart
     classes = [None if label == NO_CLASS else label for label in plot.labels]
     counts = np.nan_to_num(np.array(plot.matrix, np.float64), posinf=0, neginf=0)
     cells = {(classes[a], classes[b]): float(counts[a, b]) for a, b in np.argwhere(counts).tolist()}
     return replace(
-        chart, classes=[classes[at] for at in most_confused(plot)], confusions=_largest(cells)
+        chart,
+        classes=[classes[index] for index in most_confused(plot)],
+        confusions=_top_confusions(cells),
     )
 
 
 def _calibration(evaluation: Evaluation) -> Iterator[Chart]:
     with contextlib.suppress(NotApplicableError, MissingEvaluatorError):
-        found = analysis.calibration(evaluation)
-        if found.error is not None and (chart := _chart(found.plot)):
-            yield replace(chart, note=f"Expected calibration error {found.error:.3f}")
+        result = calibration(evaluation)
+        if result.error is not None and (chart := _chart(result.plot)):
+            yield replace(chart, note=f"Expected calibration error {result.error:.3f}")
 
 
 def _confusion(evaluation: Evaluation) -> Iterator[Chart]:
-    """Made from its cells, since a thousand classes would make a million."""
+    """Built from the non-zero cells, because a thousand classes would make a million."""
     with contextlib.suppress(NotApplicableError, MissingEvaluatorError):
-        found, diagnosis = analysis.confusion_matrix(evaluation), error_analysis_of(evaluation)
-        errors = dict.fromkeys(found.labels, 0)
-        for (true, said), count in found.cells.items():
-            errors[true] += count * (true != said)
-            errors[said] += count * (true != said)
-        kept = set(sorted(errors, key=lambda label: -errors[label])[:MOST_CLASSES])
-        places = {label: at for at, label in enumerate(one for one in errors if one in kept)}
-        matrix = np.zeros((len(places), len(places)))
-        for (true, said), count in found.cells.items():
-            if true in places and said in places:
-                matrix[places[true], places[said]] = count
-        least = least_confidence(evaluation)
-        notes = [] if least is None else [f"From confidence {least:g}"]
+        result, error_analysis = confusion_matrix(evaluation), error_analysis_of(evaluation)
+        errors = dict.fromkeys(result.labels, 0)
+        for (true, predicted), count in result.cells.items():
+            errors[true] += count * (true != predicted)
+            errors[predicted] += count * (true != predicted)
+        kept = set(sorted(errors, key=lambda label: -errors[label])[:MAX_CLASSES])
+        indexes = {label: index for index, label in enumerate(filter(kept.__contains__, errors))}
+        matrix = np.zeros((len(indexes), len(indexes)))
+        for (true, predicted), count in result.cells.items():
+            if true in indexes and predicted in indexes:
+                matrix[indexes[true], indexes[predicted]] = count
+        threshold = confidence_threshold(evaluation)
+        notes = [] if threshold is None else [f"From confidence {threshold:g}"]
         if len(kept) < len(errors):
             notes.append(f"The {len(kept)} most confused of {len(errors):,} classes")
-        if places:
-            names = [diagnosis.nothing if label is None else label for label in places]
+        if indexes:
+            names = [error_analysis.absent_label if label is None else label for label in indexes]
             yield Chart(
                 "Confusion matrix",
                 heatmap(names, matrix, "Predicted", "Actual"),
                 ". ".join(notes),
-                classes=list(places),
-                nothing=diagnosis.nothing,
-                confusions=_largest(found.cells),
+                classes=list(indexes),
+                none_label=error_analysis.absent_label,
+                confusions=_top_confusions(result.cells),
             )
 
 
-def _largest(cells: Mapping[Cell, float]) -> dict[Cell, float]:
+def _top_confusions(cells: Mapping[Cell, float]) -> dict[Cell, float]:
     wrong = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cells[cell])
-    counts = {cell: cells[cell] for cell in wrong[:_MOST_CONFUSIONS]}
+    counts = {cell: cells[cell] for cell in wrong[:_MAX_CONFUSIONS]}
     return {cell: int(count) if count == int(count) else count for cell, count in counts.items()}

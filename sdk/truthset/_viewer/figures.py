@@ -1,4 +1,4 @@
-"""Plots as Plotly's figures: plain dicts, for notebooks, the viewer and reports alike."""
+"""Converts plots to Plotly figures, as plain dicts, for notebooks, the viewer and reports."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from truthset_schemas.plot import AxisConfig, BarPlot, ConfusionMatrix, CurvePlo
 
 Figure = dict[str, Any]
 
-COLOURS = ("#3b7dd8", "#e8833a", "#2ca58d", "#d65780", "#9270d0", "#b89b1e", "#45b1d6", "#8a8f98")
-MOST_CURVES, MOST_CLASSES = 100, 100
+_COLOURS = ("#3b7dd8", "#e8833a", "#2ca58d", "#d65780", "#9270d0", "#b89b1e", "#45b1d6", "#8a8f98")
+_MAX_CURVES, MAX_CLASSES = 100, 100
 _DASHES = ("solid", "dash", "dot", "dashdot")
-_MOST_POINTS = 2000
-_MOST_CURVES_AT_FIRST = 10
-_MOST_CLASSES_WITH_NUMBERS = 12
-_LONGEST_TICK = 22
+_MAX_POINTS = 2000
+_MAX_VISIBLE_CURVES = 10
+_MAX_ANNOTATED_CLASSES = 12
+_MAX_TICK_LENGTH = 22
 
 
-def as_text(text: object) -> str:
-    """Text that Plotly will not take for HTML, for LaTeX or for a template."""
+def _escape(text: object) -> str:
+    """Escape text so that Plotly does not read it as HTML, LaTeX or a template."""
     escaped = html.escape(str(text), quote=False)
     return escaped.replace("$", "&#36;").replace("%{", "&#37;{")
 
 
-def figure_of(plot: Plot) -> Figure | None:
-    """A figure with no title, or None for a kind of plot that is not known."""
+def make_figure(plot: Plot) -> Figure | None:
+    """Return a figure with no title, or None for an unknown kind of plot."""
     if isinstance(plot, CurvePlot):
         return _curves(plot)
     if isinstance(plot, Histogram):
@@ -41,36 +41,36 @@ def figure_of(plot: Plot) -> Figure | None:
     if isinstance(plot, ConfusionMatrix):
         kept = most_confused(plot)
         matrix = np.array(plot.matrix, np.float64)[np.ix_(kept, kept)]
-        return heatmap([plot.labels[at] for at in kept], matrix, plot.x_label, plot.y_label)
+        return heatmap([plot.labels[index] for index in kept], matrix, plot.x_label, plot.y_label)
     return None
 
 
-def omission_in(plot: Plot) -> str | None:
-    """What the figure leaves out, so as to stay readable."""
-    if isinstance(plot, CurvePlot) and len(plot.curves) > MOST_CURVES:
-        return f"The first {MOST_CURVES} of {len(plot.curves):,} curves"
-    if isinstance(plot, ConfusionMatrix) and len(plot.labels) > MOST_CLASSES:
-        return f"The {MOST_CLASSES} most confused of {len(plot.labels):,} classes"
+def truncation_note(plot: Plot) -> str | None:
+    """Describe what the figure leaves out to stay readable, if anything."""
+    if isinstance(plot, CurvePlot) and len(plot.curves) > _MAX_CURVES:
+        return f"The first {_MAX_CURVES} of {len(plot.curves):,} curves"
+    if isinstance(plot, ConfusionMatrix) and len(plot.labels) > MAX_CLASSES:
+        return f"The {MAX_CLASSES} most confused of {len(plot.labels):,} classes"
     return None
 
 
 def most_confused(plot: ConfusionMatrix) -> list[int]:
-    """The positions of the classes that are drawn, in order."""
+    """Return the sorted indexes of the classes that are drawn."""
     errors = np.nan_to_num(np.array(plot.matrix, np.float64), posinf=0, neginf=0)
     np.fill_diagonal(errors, 0)
     order = np.argsort(-(errors.sum(axis=0) + errors.sum(axis=1)), kind="stable")
-    return sorted(order[:MOST_CLASSES].tolist())
+    return sorted(order[:MAX_CLASSES].tolist())
 
 
 def notebook_bundle(plot: Plot) -> dict[str, Any]:
-    """Plotly's own type of output. Its default would add 5 MB of script to each, and a link out."""
-    figure = figure_of(plot)
+    """Return a MIME bundle. Plotly's default renderer would add 5 MB of script to each output."""
+    figure = make_figure(plot)
     if figure is None:
         return {}
     import plotly.io
 
-    title = " \N{MIDDLE DOT} ".join(filter(None, [plot.title, omission_in(plot)]))
-    figure["layout"] |= {"title": {"text": as_text(title)}, "margin": {"t": 48, "b": 48}}
+    title = " \N{MIDDLE DOT} ".join(filter(None, [plot.title, truncation_note(plot)]))
+    figure["layout"] |= {"title": {"text": _escape(title)}, "margin": {"t": 48, "b": 48}}
     bundle = {"application/vnd.plotly.v1+json": figure}
     if "plotly_mimetype" not in (plotly.io.renderers.default or ""):  # Such as on Colab.
         import plotly.graph_objects
@@ -80,8 +80,8 @@ def notebook_bundle(plot: Plot) -> dict[str, Any]:
 
 
 def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> Figure:
-    """Shades go by the logarithm, or the diagonal would outshine every error."""
-    names, is_large = _categories(labels), len(labels) > _MOST_CLASSES_WITH_NUMBERS
+    """Draw a confusion matrix. Colours are on a log scale, or the diagonal would hide errors."""
+    names, is_large = _categories(labels), len(labels) > _MAX_ANNOTATED_CLASSES
     positive = np.where(np.isfinite(counts) & (counts > 0), counts, np.inf)
     shades = np.log1p(np.where(np.isinf(positive), 0, positive) / positive.min(initial=np.inf))
     trace = {
@@ -99,7 +99,7 @@ def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> F
         "ygap": 1,
     }
     if not is_large:
-        texts = [[_short(count) for count in row] for row in counts.tolist()]
+        texts = [[_abbreviate(count) for count in row] for row in counts.tolist()]
         trace |= {"text": texts, "texttemplate": "%{text}"}
     axis = _category_axis(labels) | {
         "showgrid": False,
@@ -112,20 +112,21 @@ def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> F
 
 
 def _curves(plot: CurvePlot) -> Figure:
-    is_crowded, traces = len(plot.curves) > _MOST_CURVES_AT_FIRST, []
-    for number, curve in enumerate(plot.curves[:MOST_CURVES]):
-        kept = np.linspace(0, len(curve.x) - 1, min(len(curve.x), _MOST_POINTS)).round().astype(int)
+    is_crowded, traces = len(plot.curves) > _MAX_VISIBLE_CURVES, []
+    for number, curve in enumerate(plot.curves[:_MAX_CURVES]):
+        kept = np.linspace(0, len(curve.x) - 1, min(len(curve.x), _MAX_POINTS)).round().astype(int)
         extra = curve.extra or {}
         x, y, *more = (
-            np.array(one, np.float64)[kept] for one in (curve.x, curve.y, *extra.values())
+            np.array(values, np.float64)[kept] for values in (curve.x, curve.y, *extra.values())
         )
         lines = (
-            f"<br>{as_text(name)}: %{{customdata[{at}]:.4~g}}" for at, name in enumerate(extra)
+            f"<br>{_escape(name)}: %{{customdata[{index}]:.4~g}}"
+            for index, name in enumerate(extra)
         )
         trace = {
             "type": "scatter",
             "mode": "lines+markers" if len(x) <= 20 else "lines",
-            "name": as_text(curve.label or ""),
+            "name": _escape(curve.label or ""),
             "x": _numbers(x),
             "y": _numbers(y),
             "line": {"dash": _DASHES[number % len(_DASHES)], "width": 1.6 if number else 2.6},
@@ -141,15 +142,15 @@ def _curves(plot: CurvePlot) -> Figure:
 
 
 def _histogram(plot: Histogram) -> Figure:
-    several: list[Any] = [one for one in plot.frequency if isinstance(one, list)] or [
+    all_series: list[Any] = [row for row in plot.frequency if isinstance(row, list)] or [
         plot.frequency
     ]
     spans, x_axis = list(pairwise(plot.buckets)), _axis(plot.x_label, plot.x_config)
     names = [f"{low:g} to {high:g}" for low, high in spans]
-    places: dict[str, Any] = {"x": _categories(names)}
+    geometry: dict[str, Any] = {"x": _categories(names)}
     if all(map(math.isfinite, plot.buckets)):
-        places = {
-            "x": [sum(one) / 2 for one in spans],
+        geometry = {
+            "x": [sum(span) / 2 for span in spans],
             "width": [high - low for low, high in spans],
         }
     else:
@@ -157,14 +158,14 @@ def _histogram(plot: Histogram) -> Figure:
     traces = [
         {
             "type": "bar",
-            "name": as_text(label),
+            "name": _escape(label),
             "y": _numbers(series),
             "customdata": names,
-            "opacity": 0.6 if len(several) > 1 else 0.9,
+            "opacity": 0.6 if len(all_series) > 1 else 0.9,
             "hovertemplate": "%{customdata}: %{y:,}",
-            **places,
+            **geometry,
         }
-        for label, series in zip(plot.labels or [""], several, strict=False)
+        for label, series in zip(plot.labels or [""], all_series, strict=False)
     ]
     return _figure(traces, x_axis, _axis(plot.y_label, plot.y_config), barmode="overlay")
 
@@ -181,22 +182,22 @@ def _bars(plot: BarPlot) -> Figure:
 
 
 def _figure(traces: list[Any], x_axis: Figure, y_axis: Figure, **more: Any) -> Figure:
-    layout = {"xaxis": x_axis, "yaxis": y_axis, "colorway": list(COLOURS), **more}
+    layout = {"xaxis": x_axis, "yaxis": y_axis, "colorway": list(_COLOURS), **more}
     return {"data": traces, "layout": layout}
 
 
 def _axis(title: str, config: AxisConfig | None = None) -> Figure:
     scale = config.type if config else "linear"
-    return {"title": {"text": as_text(title)}, "type": scale, "automargin": True}
+    return {"title": {"text": _escape(title)}, "type": scale, "automargin": True}
 
 
 def _category_axis(labels: Sequence[object]) -> Figure:
-    """Long labels are cut on the axis, and whole under the pointer."""
+    """Long labels are truncated on the axis, and shown in full on hover."""
     texts = list(map(str, labels))
     aliases = {
-        name: as_text(text[: _LONGEST_TICK - 1] + "\N{HORIZONTAL ELLIPSIS}")
+        name: _escape(text[: _MAX_TICK_LENGTH - 1] + "\N{HORIZONTAL ELLIPSIS}")
         for name, text in zip(_categories(texts), texts, strict=True)
-        if len(text) > _LONGEST_TICK
+        if len(text) > _MAX_TICK_LENGTH
     }
     if not aliases:
         return {"type": "category"}
@@ -205,7 +206,7 @@ def _category_axis(labels: Sequence[object]) -> Figure:
     return {"type": "category", "tickvals": names[::step], "ticktext": ticks}
 
 
-def _short(count: float) -> str:
+def _abbreviate(count: float) -> str:
     if not math.isfinite(count) or not count:
         return ""
     for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
@@ -215,17 +216,17 @@ def _short(count: float) -> str:
 
 
 def _categories(labels: Iterable[object]) -> list[str]:
-    """Plotly merges equal labels, so repeats get spaces that cannot be seen."""
-    uses: Counter[str] = Counter()
+    """Plotly merges equal labels, so duplicates get zero-width spaces."""
+    seen: Counter[str] = Counter()
     names = []
-    for name in map(as_text, labels):
-        names.append(name + "\N{ZERO WIDTH SPACE}" * (uses[name] + (not name)))
-        uses[name] += 1
+    for name in map(_escape, labels):
+        names.append(name + "\N{ZERO WIDTH SPACE}" * (seen[name] + (not name)))
+        seen[name] += 1
     return names
 
 
 def _numbers(values: Any) -> list[Any]:
-    """Rounded where that cannot be seen, to keep pages small. Gaps are None."""
+    """Round values imperceptibly to keep pages small, and turn non-finite ones into None."""
     numbers = np.array(values, np.float64)
     is_finite = np.isfinite(numbers)
     sizes = np.abs(numbers[is_finite & (numbers != 0)])
@@ -234,5 +235,5 @@ def _numbers(values: Any) -> list[Any]:
     if not is_finite.all():
         numbers = numbers.astype(object)
         numbers[~is_finite] = None
-    listed: list[Any] = numbers.tolist()
-    return listed
+    result: list[Any] = numbers.tolist()
+    return result

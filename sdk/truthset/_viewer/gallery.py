@@ -1,22 +1,22 @@
-"""A run's samples, as scenes."""
+"""Builds the scenes of a run's samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._viewer.drawing.label_maps import Naming
-from truthset._viewer.drawing.scene import Pair, Scene
-from truthset._viewer.drawing.staging import THUMBNAIL, Stage
-from truthset._viewer.drawing.subjects import subjects_of
+from truthset._viewer.drawing.registry import load_plugins
+from truthset._viewer.drawing.renderer import THUMBNAIL, MediaUrl, Renderer
+from truthset._viewer.drawing.scene import MatchRow, Scene
+from truthset._viewer.drawing.subjects import find_subjects
 from truthset._viewer.media import Roots
-from truthset._viewer.numbers import least_confidence
-from truthset._viewer.picking import Picker
+from truthset._viewer.sample_order import SampleOrder
+from truthset._viewer.tables import confidence_threshold
 from truthset_native import Ints
+from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 
 
@@ -24,53 +24,56 @@ class Gallery:
     """The samples of one run."""
 
     def __init__(self, evaluation: Evaluation, roots: Roots) -> None:
+        self._plugin_errors = load_plugins()  # First, since plugins may define stored classes.
         self._evaluation, self._roots = evaluation, roots
-        self._whole = run_of(evaluation)[0].scored.results
-        self.picker = Picker(evaluation)
+        self._results = run_of(evaluation)[0].scored.results
+        self.samples = SampleOrder(evaluation)
 
-    def stage(self, longest: int, link: Callable[[int, int], str] | None) -> Stage:
-        """How this run's samples are drawn at one size."""
+    def renderer(self, size: int, media_url: MediaUrl | None) -> Renderer:
+        """Return a renderer for this run's samples."""
         ignored = self._evaluation.configuration.get("ignore_value")
-        naming = Naming(
-            self._whole.batch.label_names or {}, ignored if type(ignored) is int else None
-        )
-        return Stage(self._roots, naming, longest, link)
+        ignore_value = ignored if type(ignored) is int else None
+        labels = self._results.batch.label_names or {}
+        return Renderer(self._roots, labels, ignore_value, size, media_url)
 
-    def scenes(self, rows: Ints, stage: Stage) -> list[Scene]:
-        """Some samples, ready to draw. Thumbnails have no slider, so they lack what it hides."""
-        whole, batch, least = self._whole, self._whole.batch, least_confidence(self._evaluation)
-        matches = whole.match_rows(rows)
-        owners = np.repeat(np.arange(len(rows)), np.diff(whole.match_offsets)[rows])
-        if stage.longest == THUMBNAIL and len(matches):
-            kept = ~self.picker.is_hidden[matches]
-            matches, owners = matches[kept], owners[kept]
-        records, found = whole.matches.values_at(matches), self.picker.is_found[matches].tolist()
+    def scenes(self, rows: Ints, size: int, media_url: MediaUrl | None) -> list[Scene]:
+        """Draw some samples. Thumbnails have no slider, so they omit hidden predictions."""
+        results, batch = self._results, self._results.batch
+        match_rows = results.match_rows(rows)
+        owners = np.repeat(np.arange(len(rows)), np.diff(results.match_offsets)[rows])
+        if size == THUMBNAIL and len(match_rows):
+            kept = ~self.samples.is_hidden[match_rows]
+            match_rows, owners = match_rows[kept], owners[kept]
+        records = results.matches.values_at(match_rows)
+        is_correct = self.samples.is_correct[match_rows].tolist()
         spans = pairwise(np.searchsorted(owners, np.arange(len(rows) + 1)).tolist())
-        columns = whole.scores, batch.samples, batch.ground_truths, batch.inferences, whole.metrics
-        values = zip(*(column.values_at(rows) for column in columns), strict=True)
+        objects = batch.samples, batch.ground_truths, batch.inferences
+        columns = [column.values_at(rows) for column in (results.scores, *objects, results.metrics)]
+        renderer, threshold = self.renderer(size, media_url), confidence_threshold(self._evaluation)
         scenes = []
-        for row, (start, stop), parts in zip(rows.tolist(), spans, values, strict=True):
-            score, sample, truth, inference, metrics = parts
-            own, sample_id = records[start:stop], batch.sample_ids[row]
-            made = matches_from_rows(own, truth, inference)
-            pairs = list(map(_pair, count(), own, made, found[start:stop]))
-            named = row, sample_id, _name(sample, sample_id)
-            scenes.append(
-                Scene(*named, score, sample, truth, inference, metrics or {}, pairs, least)
-            )
-            stage.draw(scenes[-1])
+        for row, (start, stop), score, sample, truth, inference, metrics in zip(
+            rows.tolist(), spans, *columns, strict=True
+        ):
+            matches = matches_from_rows(records[start:stop], truth, inference)
+            table = map(_match_row, count(), records[start:stop], matches, is_correct[start:stop])
+            sample_id = batch.sample_ids[row]
+            header = row, sample_id, _file_name(sample) or sample_id, score
+            scene = Scene(*header, sample, truth, inference, metrics or {}, list(table), threshold)
+            scene.errors += self._plugin_errors
+            renderer.draw(scene)
+            scenes.append(scene)
         return scenes
 
-    def thumbnails(self, rows: Ints, link: Callable[[int, int], str] | None) -> list[Scene]:
-        """Some samples, small."""
-        return self.scenes(rows, self.stage(THUMBNAIL, link))
+    def thumbnails(self, rows: Ints, media_url: MediaUrl | None) -> list[Scene]:
+        """Draw some samples at thumbnail size."""
+        return self.scenes(rows, THUMBNAIL, media_url)
 
 
-def _pair(number: int, record: Any, match: Any, is_found: bool) -> Pair:
+def _match_row(number: int, record: Any, match: Match, is_correct: bool) -> MatchRow:
     is_paired = match.source is not None and match.target is not None
-    return Pair(
+    return MatchRow(
         number,
-        "wrong" if match.status == "matched" and not is_found else match.status,
+        "wrong" if match.status == "matched" and not is_correct else match.status,
         match.source,
         match.target,
         record.get("source_label"),
@@ -82,7 +85,6 @@ def _pair(number: int, record: Any, match: Any, is_found: bool) -> Pair:
     )
 
 
-def _name(sample: Any, sample_id: str) -> str:
-    """What its owner would know it by."""
-    locator = next((one.locator for one in subjects_of(sample) if one.locator), None)
-    return (locator or "").replace("\\", "/").rpartition("/")[2] or sample_id
+def _file_name(sample: Any) -> str:
+    locator = next((subject.locator for subject in find_subjects(sample) if subject.locator), "")
+    return locator.replace("\\", "/").rpartition("/")[2]

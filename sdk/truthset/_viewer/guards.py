@@ -1,4 +1,4 @@
-"""Keeps other websites, which the same browser has open, away from the viewer."""
+"""Security headers and request checks that keep other websites away from the viewer."""
 
 from __future__ import annotations
 
@@ -20,19 +20,19 @@ HEADERS = {
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
-def refusal(headers: Mapping[str, str]) -> str | None:
-    """Why a request is refused, if it is. Any port will do, since a tunnel may change it."""
+def rejection_reason(headers: Mapping[str, str]) -> str | None:
+    """Return why a request is rejected, or None. Any port is accepted, for the sake of tunnels."""
     host = headers.get("host", "").lower()
     name, _, port = host.rpartition(":")
     if host not in _LOOPBACK and not (name in _LOOPBACK and port.isdecimal()):
-        return "the viewer answers only to the names 127.0.0.1 and localhost"
+        return "the viewer accepts only the host names 127.0.0.1 and localhost"
     if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
-        return "the viewer answers only to its own pages"
+        return "the viewer accepts requests only from its own pages"
     # Browsers send no Origin for images and frames. A link that the user follows is fine.
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     if is_foreign and (headers.get("sec-fetch-dest"), headers.get("sec-fetch-user")) != (
         "document",
         "?1",
     ):
-        return "the viewer answers only to its own pages"
+        return "the viewer accepts requests only from its own pages"
     return None

@@ -1,4 +1,4 @@
-"""The store as the viewer holds it: open evaluations, and the slices last looked at."""
+"""The viewer's state: the store, and caches of open evaluations and their slices."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from markupsafe import Markup
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.store.store import Store
 from truthset._viewer import user_sql
-from truthset._viewer.comparing import Duel
-from truthset._viewer.facets import Value, facets_of
+from truthset._viewer.comparison import PairedEvaluations
+from truthset._viewer.facets import FacetValue, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import Roots
 from truthset._viewer.panels import Panels
@@ -26,15 +26,15 @@ from truthset.analysis._measuring import rows_of
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
 
-_MOST_OPEN, _MOST_SLICES = 4, 8
+_MAX_OPEN, _MAX_SLICES = 4, 8
 
 
 class FilterError(InputError):
-    """The filter is at fault, and not the rest of the request."""
+    """The filter is invalid, but the rest of the request is fine."""
 
 
-def _opened_with(store: Store, reference: str, evaluator: object) -> Evaluation:
-    """An evaluation, with the user's evaluator if that is what scored it."""
+def _open_with_evaluator(store: Store, reference: str, evaluator: object) -> Evaluation:
+    """Open an evaluation, attaching the user's evaluator if its class produced it."""
     evaluation = store.evaluation(reference)
     name = getattr(evaluator, "__name__", type(evaluator).__name__)
     if evaluator is None or name != short_name(run_of(evaluation)[0].info.evaluator):
@@ -42,24 +42,24 @@ def _opened_with(store: Store, reference: str, evaluator: object) -> Evaluation:
     return store.evaluation(evaluation.id, evaluator=evaluator)
 
 
-class Opened:
-    """One evaluation."""
+class OpenEvaluation:
+    """An evaluation, with caches of its recent slices, panels and comparisons."""
 
     def __init__(self, evaluation: Evaluation, library: Library) -> None:
         self.evaluation = evaluation
         self.gallery = Gallery(evaluation, library.roots)
         self._library = library
-        self.sliced = functools.lru_cache(_MOST_SLICES)(self._sliced)
-        self.slow_panel = functools.lru_cache(8 * _MOST_SLICES)(self._slow_panel)
-        self.against = functools.lru_cache(_MOST_SLICES)(self._against)
+        self.sliced = functools.lru_cache(_MAX_SLICES)(self._sliced)
+        self.slow_panel = functools.lru_cache(8 * _MAX_SLICES)(self._slow_panel)
+        self.against = functools.lru_cache(_MAX_SLICES)(self._against)
 
     @cached_property
-    def facets(self) -> dict[str, list[Value]]:
+    def facets(self) -> dict[str, list[FacetValue]]:
         """The fields to filter by with a click."""
-        return facets_of(self.evaluation)
+        return find_facets(self.evaluation)
 
-    def link(self, row: int, number: int) -> str:
-        """Where the media of a sample's numbered subject are served."""
+    def media_url(self, row: int, number: int) -> str:
+        """Return the URL of a sample's image or recording."""
         return f"/evaluations/{self.evaluation.id}/samples/{row}/media/{number}"
 
     def _sliced(self, selection: Selection) -> Evaluation:
@@ -74,7 +74,7 @@ class Opened:
             return part
         try:
             rows = self._library.filters.run(
-                user_sql.filtering, self._library.store.path, part.id, selection.where
+                user_sql.prepare_filter, self._library.store.path, part.id, selection.where
             )
         except InputError as error:
             raise FilterError(str(error)) from None
@@ -86,14 +86,14 @@ class Opened:
         panel: Markup = getattr(Panels(self.sliced(selection.slice), selection), name)()
         return panel
 
-    def _against(self, baseline: str, selection: Selection) -> Duel:
+    def _against(self, baseline: str, selection: Selection) -> PairedEvaluations:
         if selection == Selection():
-            return Duel.of(self._library.open(baseline).evaluation, self.evaluation)
+            return PairedEvaluations.pair(self._library.open(baseline).evaluation, self.evaluation)
         return self.against(baseline, Selection()).within(self.sliced(selection))
 
 
 class Library:
-    """Everything that requests share. Filters and queries wait in different lines."""
+    """The state that requests share. Filters and queries run in separate sandboxes."""
 
     def __init__(
         self,
@@ -105,34 +105,36 @@ class Library:
         self.store, self.roots = store, Roots(store.path, media)
         self.filters, self.queries = Sandbox(seconds), Sandbox(seconds)
         self._evaluator, self._lock = evaluator, threading.Lock()
-        self._open = functools.lru_cache(_MOST_OPEN)(self._opened)
+        self._open = functools.lru_cache(_MAX_OPEN)(self._load)
 
-    def open(self, reference: str) -> Opened:
-        """An evaluation, by any name that the store knows it by."""
+    def open(self, reference: str) -> OpenEvaluation:
+        """Open an evaluation by any reference that the store accepts."""
         with self._lock:
             return self._open(self.store.evaluation(reference).id)
 
     def damaged(self) -> list[str]:
-        """Why each evaluation that the store leaves out of its list is left out."""
+        """Return a message for each evaluation that cannot be read."""
         reasons = []
-        for one in self.store._ids():
+        for evaluation_id in self.store._ids():
             try:
-                self.store._run(one)
+                self.store._run(evaluation_id)
             except StoreError as error:
-                reasons.append(f"evaluation {one} is left out, because {error}")
+                reasons.append(f"evaluation {evaluation_id} is left out, because {error}")
         return reasons
 
     def close(self) -> None:
-        """End the processes that run SQL."""
+        """Stop the processes that run SQL."""
         self.filters.close()
         self.queries.close()
 
-    def _opened(self, evaluation_id: str) -> Opened:
-        opened = Opened(_opened_with(self.store, evaluation_id, self._evaluator), self)
-        threading.Thread(target=self._get_ready, args=(evaluation_id,), daemon=True).start()
+    def _load(self, evaluation_id: str) -> OpenEvaluation:
+        opened = OpenEvaluation(
+            _open_with_evaluator(self.store, evaluation_id, self._evaluator), self
+        )
+        threading.Thread(target=self._warm_up, args=(evaluation_id,), daemon=True).start()
         return opened
 
-    def _get_ready(self, evaluation_id: str) -> None:
-        """Have the sandbox read the samples while the user is still looking at the page."""
+    def _warm_up(self, evaluation_id: str) -> None:
+        """Load the samples in the sandbox, so that the first filter is fast."""
         with contextlib.suppress(InputError):
-            self.filters.run(user_sql.filtering, self.store.path, evaluation_id, "true")
+            self.filters.run(user_sql.prepare_filter, self.store.path, evaluation_id, "true")

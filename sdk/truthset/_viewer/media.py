@@ -1,4 +1,4 @@
-"""Finds the files that samples name, within the folders that the user allows."""
+"""Finds and loads the files that samples name, within the folders that the user allows."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from truthset_schemas.errors import InputError
 Size = tuple[int, int]
 
 
-class AbsentError(InputError):
+class MediaNotFoundError(InputError):
     """A file is not in any allowed folder."""
 
 
 class Roots:
-    """The folders that media may come from. A link is followed only to a file within them."""
+    """The folders that media may come from. Symbolic links must resolve to a file within them."""
 
     def __init__(self, store: Path | None, folders: Iterable[Path] = ()) -> None:
         given = [Path(os.path.expanduser(folder)) for folder in folders]
@@ -33,15 +33,15 @@ class Roots:
         self._folders = [folder.resolve() for folder in (*given, *filter(None, [store]))]
 
     def find(self, locator: str) -> Path:
-        """The file. A relative path starts from an allowed folder, or from the current one."""
+        """Return a locator's file. Relative paths start from an allowed or the current folder."""
         name = locator.removeprefix("file://")
         if "://" in name:
-            raise AbsentError(f"{locator} is not a local file, and nothing is fetched")
+            raise MediaNotFoundError(f"{locator} is not a local file, and nothing is fetched")
         outside = None
         for start in (*self._folders, Path()):
-            for spelling in dict.fromkeys([name, name.replace("\\", "/")]):
+            for variant in dict.fromkeys([name, name.replace("\\", "/")]):
                 try:
-                    path = (start / spelling).resolve()
+                    path = (start / variant).resolve()
                     if not path.is_file():
                         continue
                     if any(map(path.is_relative_to, self._folders)):
@@ -49,46 +49,49 @@ class Roots:
                     outside = outside or path
                 except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
                     continue
-        raise AbsentError(_advice(locator, PurePath(name.replace("\\", "/")), outside))
+        raise MediaNotFoundError(
+            _not_found_message(locator, PurePath(name.replace("\\", "/")), outside)
+        )
 
 
-def _advice(locator: str, named: PurePath, outside: Path | None) -> str:
+def _not_found_message(locator: str, path: PurePath, outside: Path | None) -> str:
     if outside:
         option = f"--media {shlex.quote(str(outside.parent))}"
         return f"{locator} is outside the allowed folders. To show it, run again with {option}"
-    if named.is_absolute() or not named.parts:
+    if path.is_absolute() or not path.parts:
         return f"{locator} is not on this computer"
-    held = f"{named.parts[0]}/" if len(named.parts) > 1 else "it"
+    needed = f"{path.parts[0]}/" if len(path.parts) > 1 else "it"
     return (
         f"{locator} was not found. To show it, run again with --media DIR, "
-        f"where DIR is the folder that holds {held}"
+        f"where DIR is the folder that holds {needed}"
     )
 
 
-def picture_size(path: Path, stated: Size | None) -> Size:
-    """The width and height that annotations are measured in."""
+def annotated_size(path: Path, declared: Size | None) -> Size:
+    """Return the (width, height) that annotations refer to, checked against the file."""
     upright = image_size(path)
     if (
-        stated
-        and abs(stated[0] / stated[1] - upright[0] / upright[1]) > 0.02 * upright[0] / upright[1]
+        declared
+        and abs(declared[0] / declared[1] - upright[0] / upright[1])
+        > 0.02 * upright[0] / upright[1]
     ):
         with opened(path) as image:
-            if image.size != stated:
+            if image.size != declared:
                 raise InputError(
                     f"{path} is {upright[0]}x{upright[1]} pixels, but its annotations are for "
-                    f"{stated[0]}x{stated[1]}"
+                    f"{declared[0]}x{declared[1]}"
                 )
-    return stated or upright
+    return declared or upright
 
 
-def picture(path: Path, stated: Size | None, longest: int) -> bytes:
-    """A JPEG of the pixels alone, turned as `load_image` turns them."""
+def load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
+    """Return a downscaled JPEG with no metadata, oriented as `load_image` orients it."""
     from PIL import Image, ImageOps
 
     with opened(path) as image:
-        is_unturned = image.size == stated and image_size(path) != stated
-        image.draft("RGB", (longest, longest))
-        if not is_unturned:
+        ignores_exif = image.size == declared and image_size(path) != declared
+        image.draft("RGB", (max_side, max_side))
+        if not ignores_exif:
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255.
             levels = np.nan_to_num(np.asarray(image, np.float32))
@@ -96,17 +99,17 @@ def picture(path: Path, stated: Size | None, longest: int) -> bytes:
                 ((levels - levels.min()) * (255 / (np.ptp(levels) or 1))).astype(np.uint8)
             )
         image = image.convert("RGB")
-        image.thumbnail((longest, longest))
+        image.thumbnail((max_side, max_side))
         image.info.clear()
-        return encoded(image, "JPEG", quality=90 if longest > 1000 else 75)
+        return encode_image(image, "JPEG", quality=90 if max_side > 1000 else 75)
 
 
-def encoded(image: Any, kind: str, **options: Any) -> bytes:
-    """A Pillow image as the bytes of a file."""
+def encode_image(image: Any, kind: str, **options: Any) -> bytes:
+    """Return a Pillow image as the bytes of a file."""
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
 
 
 def data_url(content: bytes, kind: str) -> str:
-    """An image that needs no request."""
+    """Return an image as a `data:` URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,4 +1,4 @@
-"""The viewer's pages, as HTML."""
+"""Renders the viewer's pages."""
 
 from __future__ import annotations
 
@@ -13,16 +13,15 @@ import numpy as np
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.sql.views import VIEWS
 from truthset._viewer import user_sql
-from truthset._viewer.charts import charts_over
-from truthset._viewer.drawing.staging import FULL
-from truthset._viewer.library import FilterError, Library, Opened
-from truthset._viewer.panels import Panels, attempted
+from truthset._viewer.charts import charts_along
+from truthset._viewer.drawing.renderer import FULL
+from truthset._viewer.library import FilterError, Library, OpenEvaluation
+from truthset._viewer.panels import Panels, render_or_notice
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._measuring import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, NotFoundError
-from truthset_schemas.novelty import NoveltySample
 
 PER_PAGE = 12
 _FIRST_QUERY = """SELECT model, target_label, count(*) AS missed
@@ -41,17 +40,17 @@ class Paging:
     pages: int
 
     @classmethod
-    def of(cls, rows: Ints, asked: str | None, size: int = PER_PAGE) -> Paging:
-        """The page that is asked for, or the nearest that there is."""
+    def select(cls, rows: Ints, requested: str | None, size: int = PER_PAGE) -> Paging:
+        """Return the requested page, or the nearest one that exists."""
         pages = max(1, math.ceil(len(rows) / size))
-        page = min(max(1, int(asked[:18])), pages) if asked and asked.isdecimal() else 1
+        page = min(max(1, int(requested[:18])), pages) if requested and requested.isdecimal() else 1
         return cls(rows[(page - 1) * size : page * size], len(rows), page, pages)
 
 
 def index(library: Library) -> str:
-    """Every evaluation, the newest first."""
+    """Render the list of evaluations, newest first."""
     evaluations = library.store.evaluations()[::-1]
-    names = {one.id: run_of(one)[0].info.score_metric for one in evaluations}
+    names = {entry.id: run_of(entry)[0].info.score_metric for entry in evaluations}
     path = library.store.path
     option = f"--store {shlex.quote(str(path))}"
     return render(
@@ -64,8 +63,8 @@ def index(library: Library) -> str:
     )
 
 
-def evaluation(library: Library, opened: Opened, selection: Selection) -> str:
-    """One evaluation, or with a baseline two. Slow panels are left for the browser to ask for."""
+def evaluation(library: Library, opened: OpenEvaluation, selection: Selection) -> str:
+    """Render an evaluation, or a comparison. The browser fetches slow panels separately."""
     typed, problem = selection.where, None
     try:
         part = opened.sliced(selection.slice)
@@ -79,59 +78,61 @@ def evaluation(library: Library, opened: Opened, selection: Selection) -> str:
         "selection": selection,
         "typed": typed,
         "problem": problem,
-        "facets": _counted(opened, part),
-        "rivals": _rivals(library, whole),
+        "facets": _facet_counts(opened, part),
+        "baselines": _baselines(library, whole),
     }
     if selection.baseline is not None:
         return _comparison(library.open(selection.baseline), opened, selection, values)
-    paging = Paging.of(opened.gallery.picker.rows(part, selection), selection.page)
-    scenes = opened.gallery.thumbnails(paging.rows, opened.link)
+    paging = Paging.select(opened.gallery.samples.rows(part, selection), selection.page)
+    scenes = opened.gallery.thumbnails(paging.rows, opened.media_url)
     return render(
         "evaluation.html",
         panels=Panels(part, selection),
-        orders=opened.gallery.picker.orders,
+        orders=opened.gallery.samples.orders,
         paging=paging,
         scenes=scenes,
         **values,
     )
 
 
-def sample(library: Library, opened: Opened, row: int, selection: Selection) -> str:
-    """One sample, with the way to its neighbours in the gallery."""
+def sample(library: Library, opened: OpenEvaluation, row: int, selection: Selection) -> str:
+    """Render one sample, with links to its neighbours in the gallery."""
     if not 0 <= row < len(opened.evaluation):
         raise NotFoundError(f"evaluation {opened.evaluation.id} has no sample number {row}")
     sides = [(opened, row)]
     if selection.baseline is None:
-        rows = opened.gallery.picker.rows(opened.sliced(selection.slice), selection)
+        rows = opened.gallery.samples.rows(opened.sliced(selection.slice), selection)
     else:
         baseline = library.open(selection.baseline)
-        duel = opened.against(baseline.evaluation.id, selection.slice)
-        rows = duel.changes["fixed" if selection.change == "fixed" else "broken"]
-        if row in duel.pairs.candidate_rows:
-            sides.insert(0, (baseline, int(duel.baseline_rows(np.array([row]))[0])))
+        comparison = opened.against(baseline.evaluation.id, selection.slice)
+        rows = comparison.changes["fixed" if selection.change == "fixed" else "broken"]
+        if row in comparison.pairs.candidate_rows:
+            sides.insert(0, (baseline, int(comparison.baseline_rows(np.array([row]))[0])))
     scenes = [
-        (one.evaluation, one.gallery.scenes(np.array([at]), one.gallery.stage(FULL, one.link))[0])
-        for one, at in sides
+        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL, side.media_url)[0])
+        for side, side_row in sides
     ]
-    place = int(np.flatnonzero(rows == row)[0]) if row in rows else None
+    position = int(np.flatnonzero(rows == row)[0]) if row in rows else None
     return render(
         "sample.html",
         evaluation=opened.evaluation,
         selection=selection,
         scenes=scenes,
         rows=rows,
-        place=place,
-        page=1 + (place or 0) // (PER_PAGE // len(sides)),
-        rounds=attempted(lambda: _rounds(opened.evaluation, scenes[-1][1].sample), quietly=True),
+        position=position,
+        page=1 + (position or 0) // (PER_PAGE // len(sides)),
+        rounds=render_or_notice(
+            lambda: _rounds(opened.evaluation, scenes[-1][1].sample), quiet=True
+        ),
     )
 
 
 def sql(library: Library, query: str | None, problem: str | None = None) -> str:
-    """The SQL box, and a query's first rows."""
+    """Render the SQL editor, and a query's first rows."""
     table = None
     if query and query.strip() and problem is None:
         try:
-            table = library.queries.run(user_sql.showing, library.store.path, query)
+            table = library.queries.run(user_sql.prepare_preview, library.store.path, query)
         except InputError as error:
             problem = str(error)
     return render(
@@ -140,17 +141,17 @@ def sql(library: Library, query: str | None, problem: str | None = None) -> str:
 
 
 def _comparison(
-    baseline: Opened, opened: Opened, selection: Selection, values: dict[str, Any]
+    baseline: OpenEvaluation, opened: OpenEvaluation, selection: Selection, values: dict[str, Any]
 ) -> str:
-    duel = opened.against(baseline.evaluation.id, selection.slice)
+    comparison = opened.against(baseline.evaluation.id, selection.slice)
     change = "fixed" if selection.change == "fixed" else "broken"
-    paging = Paging.of(duel.changes[change], selection.page, PER_PAGE // 2)
-    before = baseline.gallery.thumbnails(duel.baseline_rows(paging.rows), baseline.link)
-    after = opened.gallery.thumbnails(paging.rows, opened.link)
+    paging = Paging.select(comparison.changes[change], selection.page, PER_PAGE // 2)
+    before = baseline.gallery.thumbnails(comparison.baseline_rows(paging.rows), baseline.media_url)
+    after = opened.gallery.thumbnails(paging.rows, opened.media_url)
     return render(
         "comparison.html",
         baseline=baseline.evaluation,
-        duel=duel,
+        comparison=comparison,
         change=change,
         paging=paging,
         scenes=list(zip(before, after, strict=True)),
@@ -158,31 +159,37 @@ def _comparison(
     )
 
 
-def _rivals(library: Library, one: Evaluation) -> list[Evaluation]:
-    """The other evaluations of its task: first those on the same tests, and the newest first."""
-    others = [each for each in library.store.evaluations()[::-1] if each.id != one.id]
-    alike = [each for each in others if each.task == one.task]
+def _baselines(library: Library, current: Evaluation) -> list[Evaluation]:
+    """List the other evaluations of the task, those on the same tests first, then newest first."""
+    others = [other for other in library.store.evaluations()[::-1] if other.id != current.id]
+    same_task = [other for other in others if other.task == current.task]
     return sorted(
-        alike, key=lambda each: (each.tests != one.tests, each.configuration != one.configuration)
+        same_task,
+        key=lambda other: (
+            other.tests != current.tests,
+            other.configuration != current.configuration,
+        ),
     )
 
 
-def _counted(opened: Opened, part: Evaluation) -> dict[str, list[tuple[str, str, int]]]:
-    """Each field's values that occur in a slice, as text, SQL and count."""
+def _facet_counts(
+    opened: OpenEvaluation, part: Evaluation
+) -> dict[str, list[tuple[str, str, int]]]:
+    """Return (text, SQL, count) for each value of each field that occurs in a slice."""
     inside = np.zeros(len(opened.evaluation), np.bool_)
     inside[rows_of(part)] = True
     return {
         name: [
-            (one.text, one.condition, count)
-            for one in values
-            if (count := int(inside[one.rows].sum()))
+            (value.text, value.condition, count)
+            for value in values
+            if (count := int(inside[value.rows].sum()))
         ]
         for name, values in opened.facets.items()
     }
 
 
 def _rounds(evaluation: Evaluation, sample: Any) -> str:
-    charts = (
-        charts_over(evaluation, "round", sample.round) if isinstance(sample, NoveltySample) else []
-    )
+    """If a sample has a `round`, mark it on the plots whose x axis is the round."""
+    number = getattr(sample, "round", None)
+    charts = charts_along(evaluation, "round", number) if isinstance(number, int) else []
     return render("panels/plots.html", charts=charts, selection=None, is_linked=False)

@@ -1,4 +1,4 @@
-"""The templates, and the files that their pages need."""
+"""Loads templates and static files."""
 
 from __future__ import annotations
 
@@ -13,25 +13,25 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from truthset._viewer import wording
+from truthset._viewer import formatting
 from truthset._viewer.drawing.scene import STATUSES
 from truthset_schemas.errors import counted
 
 _HERE = Path(__file__).parent
 STATIC = ("viewer.css", "plotly.js", "plots.js", "tables.js", "sample.js", "navigation.js")
-# Plotly adds an empty style element, whose hash this is, and then fills it through the DOM.
+# The hash of the empty style element that Plotly adds, and then fills through the DOM.
 EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 
 
 def render(template: str, /, **values: Any) -> str:
-    """A page or a part of one. Every value is escaped."""
+    """Render a template. Every value is escaped."""
     page = _environment().get_template(template).render(values)
     return page if page.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", page)
 
 
 @functools.cache
 def static(name: str) -> str:
-    """One of `STATIC`. Plotly's script comes with its Python package."""
+    """Return one of the `STATIC` files. Plotly's script comes from its Python package."""
     path = _HERE / "static" / name
     if name == "plotly.js":
         package: Any = importlib.util.find_spec("plotly")
@@ -40,16 +40,16 @@ def static(name: str) -> str:
 
 
 @functools.cache
-def _unwanted_styles() -> list[str]:
-    """Plotly adds a style sheet for maps, which the policy blocks, unless its id is taken."""
+def _plotly_style_ids() -> list[str]:
+    """Plotly adds map styles, which our policy blocks, unless elements with these ids exist."""
     return re.findall(r'getElementById\("([0-9a-f]{64})"\)', static("plotly.js"))
 
 
 def _cells(row: Mapping[str, Any], columns: Sequence[str]) -> Markup:
-    """As the macro `cell`, which is too slow for a thousand classes."""
+    """Render a row of cells. The macro `cell` is too slow for a thousand classes."""
     cells = []
     for value in map(row.get, columns):
-        text = wording.number(value)
+        text = formatting.format_number(value)
         if not isinstance(value, int | float | None):
             value, text = escape(value), escape(text)
         cells.append(f'<td class="number" data-value="{value}">{text}</td>')
@@ -69,11 +69,10 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_function"] = json.dumps
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
-        "number": wording.number,
-        "brief": wording.brief,
-        "described": lambda value: list(wording.described(value)),
+        "number": formatting.format_number,
+        "fields": lambda value: list(formatting.flatten_fields(value)),
         "counted": counted,
         "cells": _cells,
     }
-    environment.globals |= {"STATUSES": STATUSES, "unwanted_styles": _unwanted_styles}
+    environment.globals |= {"STATUSES": STATUSES, "plotly_style_ids": _plotly_style_ids}
     return environment

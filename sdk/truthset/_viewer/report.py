@@ -1,30 +1,30 @@
-"""An evaluation as one HTML file that needs nothing else."""
+"""Renders an evaluation as one self-contained HTML file."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 import re
-from collections.abc import Iterable
+import warnings
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from truthset._core.results.evaluation import Evaluation
-from truthset._viewer.comparing import Duel
-from truthset._viewer.drawing.scene import Scene
-from truthset._viewer.facets import facets_of
+from truthset._viewer.comparison import PairedEvaluations
+from truthset._viewer.facets import find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import Roots
-from truthset._viewer.numbers import NumberTable, headlines, metrics_of
-from truthset._viewer.panels import Panels, attempted
+from truthset._viewer.panels import Panels, render_or_notice
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
+from truthset._viewer.tables import NumberTable, displayed_metrics, headline_metrics
 from truthset.analysis._directions import direction_of
 from truthset.analysis._measuring import UnknownMetricError, part_of, resolved, rows_of
+from truthset_schemas.errors import TruthsetWarning
 
-_MOST_VALUES = 20
+_MAX_VALUES = 20
 
 
 def report_of(
@@ -35,21 +35,27 @@ def report_of(
     roots: Roots,
     samples: int,
 ) -> tuple[str, list[str]]:
-    """The page about one part of an evaluation, and why any picture is missing from it."""
+    """Return the report on a slice of an evaluation, and a message for each missing media file."""
     gallery = Gallery(whole, roots)
-    duel, changes = None, {}
+    comparison, changes = None, {}
     if baseline is not None:
-        duel, before = Duel.of(baseline, whole).within(part), Gallery(baseline, roots)
-        for change, every in duel.changes.items():
-            rows = every[: (samples + 3) // 4]
+        comparison, before = (
+            PairedEvaluations.pair(baseline, whole).within(part),
+            Gallery(baseline, roots),
+        )
+        for change, changed_rows in comparison.changes.items():
+            rows = changed_rows[: (samples + 3) // 4]
             sides = (
-                before.thumbnails(duel.baseline_rows(rows), None),
+                before.thumbnails(comparison.baseline_rows(rows), None),
                 gallery.thumbnails(rows, None),
             )
             changes[change] = list(zip(*sides, strict=True))
-    scenes = gallery.thumbnails(gallery.picker.rows(part, Selection())[:samples], None)
+    scenes = gallery.thumbnails(gallery.samples.rows(part, Selection())[:samples], None)
+    drawn = [*scenes, *(after for pairs in changes.values() for _, after in pairs)]
+    for error in list(dict.fromkeys(error for scene in drawn for error in scene.errors))[:3]:
+        warnings.warn(error, TruthsetWarning, stacklevel=2)
     style = static("viewer.css")
-    scripts = [_inert(static(name)) for name in ("plotly.js", "plots.js", "tables.js")]
+    scripts = [_escape_script(static(name)) for name in ("plotly.js", "plots.js", "tables.js")]
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_hash, scripts))}; "
         f"style-src {_hash(style)} {EMPTY_STYLE}; img-src data: blob:; base-uri 'none'; "
@@ -61,21 +67,22 @@ def report_of(
         part=part,
         where=where,
         baseline=baseline,
-        duel=duel,
-        assumed=_assumed(part),
+        comparison=comparison,
+        direction_warnings=_direction_warnings(part),
         changes=changes,
         panels=Panels(part),
-        fields=attempted(lambda: _by_field(whole, part), quietly=True),
+        fields=render_or_notice(lambda: _by_field(whole, part), quiet=True),
         scenes=scenes,
         policy=policy,
         style=Markup(style),
         scripts=list(map(Markup, scripts)),
     )
-    return page, _notes([*scenes, *(pair[1] for pairs in changes.values() for pair in pairs)])
+    notes = (canvas.note for scene in drawn for canvas in scene.canvases if canvas.note)
+    return page, list(dict.fromkeys(notes))
 
 
-def _assumed(evaluation: Evaluation) -> list[str]:
-    """A warning if the worst samples and the weak slices go by a guessed direction."""
+def _direction_warnings(evaluation: Evaluation) -> list[str]:
+    """Return a warning if the direction of the score metric is guessed."""
     try:
         return direction_of(resolved(evaluation, None).name, None, evaluation).warnings
     except UnknownMetricError:
@@ -83,25 +90,23 @@ def _assumed(evaluation: Evaluation) -> list[str]:
 
 
 def _by_field(whole: Evaluation, part: Evaluation) -> str:
-    """What the viewer leaves to clicks: the headline numbers for each value of each field."""
-    names, tables = headlines(metrics_of(part)), {}
-    for field, values in facets_of(whole).items():
+    """Render the headline metrics for each value of each field that has few values."""
+    names, tables = headline_metrics(displayed_metrics(part)), {}
+    for field, values in find_facets(whole).items():
         rows: dict[str, Any] = {}
-        for value in values if len(values) <= _MOST_VALUES else ():
-            if len(own := np.intersect1d(value.rows, rows_of(part))):
-                metrics = metrics_of(part_of(whole, own))
-                rows[value.text] = {"samples": len(own)} | {one: metrics.get(one) for one in names}
+        for value in values if len(values) <= _MAX_VALUES else ():
+            if len(selected := np.intersect1d(value.rows, rows_of(part))):
+                metrics = displayed_metrics(part_of(whole, selected))
+                rows[value.text] = {"samples": len(selected)} | {
+                    name: metrics.get(name) for name in names
+                }
         if len(rows) > 1:
             tables[field] = NumberTable(rows)
     return render("panels/fields.html", tables=tables)
 
 
-def _notes(scenes: Iterable[Scene]) -> list[str]:
-    return list(dict.fromkeys(one.note for scene in scenes for one in scene.canvases if one.note))
-
-
-def _inert(script: str) -> str:
-    """Inside a page, these would end the script or change how the rest is parsed."""
+def _escape_script(script: str) -> str:
+    """Escape the sequences that would end an inline script or change how it is parsed."""
     return re.sub(r"<(?=/script|script|!--)", r"\\x3c", script, flags=re.IGNORECASE)
 
 

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Sandbox:
-    """One process, which is started when it is needed and does one job at a time."""
+    """One worker process, which starts on demand and runs one job at a time."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -42,14 +42,16 @@ class Sandbox:
                     outcome, value = pipe.recv()
             except (EOFError, OSError):
                 self.close()
-                raise InputError("it ended the process that ran it, as if out of memory") from None
+                raise InputError(
+                    "the process that ran it died, perhaps for lack of memory"
+                ) from None
         if outcome == "failed":
             raise InputError(value)
         result: T = value
         return result
 
     def close(self) -> None:
-        """End the process. The next job starts another."""
+        """Kill the process. The next job starts another."""
         worker, self._worker = self._worker, None
         if worker:
             worker[0].kill()
@@ -58,19 +60,19 @@ class Sandbox:
     def _pipe(self) -> Any:
         if self._worker is None or not self._worker[0].is_alive():
             context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs,), daemon=True)
+            parent_end, child_end = context.Pipe()
+            process = context.Process(target=_serve_jobs, args=(child_end,), daemon=True)
             process.start()
-            theirs.close()
-            self._worker = process, ours
+            child_end.close()
+            self._worker = process, parent_end
         return self._worker[1]
 
 
-def _work(pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
-    warnings.simplefilter("ignore")  # The server has shown the store's already.
-    os.chdir(tempfile.gettempdir())  # Short of memory, DuckDB would spill into the user's folder.
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
+def _serve_jobs(pipe: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server handles Ctrl-C and stops this.
+    warnings.simplefilter("ignore")  # The server has already shown the store's warnings.
+    os.chdir(tempfile.gettempdir())  # DuckDB would otherwise spill into the user's folder.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     while True:
         try:
             prepare, arguments = pipe.recv()
@@ -86,7 +88,7 @@ def _work(pipe: Any) -> None:
             pipe.send(("failed", f"{type(error).__name__}: {error}"))
 
 
-def _end_with_the_server() -> None:
+def _exit_with_parent() -> None:
     if server := multiprocessing.parent_process():
         server.join()
         os._exit(0)

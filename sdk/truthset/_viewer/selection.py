@@ -1,4 +1,4 @@
-"""What a page is about, which is all in its URL."""
+"""The state of a page, which is all in its URL."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Selection:
-    """A URL's parameters.
+    """A URL's query parameters.
 
-    `where` and `case` slice everything. `label`, `true`, `predicted`, `error` and `change` narrow
+    `where` and `case` slice everything. `label`, `true`, `predicted`, `error` and `change` filter
     only the gallery. In a cell of a confusion matrix, the side that is None is the background.
     """
 
@@ -35,53 +35,53 @@ class Selection:
     plot: str | None = None
 
     @classmethod
-    def of(cls, query: Mapping[str, str]) -> Selection:
-        """Read a URL's parameters."""
-        given = {one.name: query.get(one.name) for one in dataclasses.fields(cls)}
-        given["where"] = (given["where"] or "").strip() or None
-        return cls(**given)
+    def from_query(cls, query: Mapping[str, str]) -> Selection:
+        """Read a URL's query parameters."""
+        values = {field.name: query.get(field.name) for field in dataclasses.fields(cls)}
+        values["where"] = (values["where"] or "").strip() or None
+        return cls(**values)
 
     @property
     def slice(self) -> Selection:
-        """The part that every number depends on."""
+        """Only the parameters that affect metrics."""
         return Selection(self.where, self.case)
 
     @property
     def parameters(self) -> dict[str, str]:
-        """What is set."""
+        """The parameters that are set."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def query(self, **changes: Any) -> str:
-        """The end of a URL, after some changes. The gallery goes back to its first page."""
+        """Return the query string with some changes. The gallery returns to its first page."""
         changed = dataclasses.replace(self, **{"page": None, **changes})
         return f"?{urlencode(changed.parameters, quote_via=quote, errors='replace')}"
 
-    def showing(self, **wanted: str | None) -> str:
-        """The end of the URL whose gallery has the samples of one class, cell or type of error."""
+    def gallery_query(self, **filters: str | None) -> str:
+        """Return the link to the samples of one class, confusion cell or error type."""
         cleared = dict.fromkeys(("label", "true", "predicted", "error"))
-        return f"{self.query(**cleared | wanted)}#samples"
+        return f"{self.query(**cleared | filters)}#samples"
 
     @property
-    def narrowing(self) -> str | None:
-        """In words, what the gallery is narrowed to."""
+    def gallery_filter(self) -> str | None:
+        """The gallery's filter in words, if it has one."""
         if self.error is not None:
             return f"{self.error} errors"
         if self.true is not None or self.predicted is not None:
-            ends = ("nothing" if one is None else one for one in (self.true, self.predicted))
+            ends = ("nothing" if end is None else end for end in (self.true, self.predicted))
             return " taken for ".join(ends)
         return None if self.label is None else f"class {self.label}"
 
-    def narrowed(self, predicate: str) -> str:
-        """The end of the URL whose filter has a predicate added."""
-        conditions = dict.fromkeys([*self._conditions(), *conditions_in(predicate)])
+    def with_predicate(self, predicate: str) -> str:
+        """Return the query string with a predicate added to the filter."""
+        conditions = dict.fromkeys([*self._conditions(), *split_conditions(predicate)])
         return self.query(where=" AND ".join(conditions))
 
     def has(self, condition: str) -> bool:
-        """Whether a condition is one of those that clicks have joined."""
+        """Return whether a condition is one of those that the filter joins with AND."""
         return condition in self._conditions()
 
     def toggled(self, condition: str) -> str:
-        """The end of the URL whose filter has a condition added, or taken out if it is there."""
+        """Return the query string with a condition added to the filter, or removed from it."""
         conditions = self._conditions()
         if condition in conditions:
             conditions.remove(condition)
@@ -90,20 +90,20 @@ class Selection:
         return self.query(where=" AND ".join(conditions) or None)
 
     def _conditions(self) -> list[str]:
-        return conditions_in(self.where) if self.where else []
+        return split_conditions(self.where) if self.where else []
 
 
-def conditions_in(predicate: str) -> list[str]:
-    """The parts that AND joins. What cannot be split safely is one part, in brackets."""
-    parts, start, depth, is_plain = [], 0, 0, True
+def split_conditions(predicate: str) -> list[str]:
+    """Split a predicate at its top-level ANDs. If that is unsafe, bracket it as one condition."""
+    parts, start, depth, can_split = [], 0, 0, True
     for token in _TOKEN.finditer(predicate):
         word = token[0].upper()
         depth += (word in ("(", "[", "CASE")) - (word in (")", "]", "END"))
-        if word.startswith("--"):  # The box has one line, so this would hide what is added.
-            return conditions_in(predicate[: token.start()].strip() or "true")
+        if word.startswith("--"):  # The filter is one line, so a comment would swallow additions.
+            return split_conditions(predicate[: token.start()].strip() or "true")
         if not depth and word in ("OR", "BETWEEN"):
-            is_plain = False
+            can_split = False
         if not depth and word == "AND":
             parts.append(predicate[start : token.start()].strip())
             start = token.end()
-    return [*parts, predicate[start:].strip()] if is_plain else [f"({predicate})"]
+    return [*parts, predicate[start:].strip()] if can_split else [f"({predicate})"]

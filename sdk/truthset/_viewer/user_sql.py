@@ -1,4 +1,4 @@
-"""The sandbox's jobs: a filter, and a query. They read the store, and can write nothing."""
+"""The jobs that run users' SQL in the sandbox. They can only read the store."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from typing import Any
 import duckdb
 
 from truthset._core.results.evaluation import Evaluation
-from truthset._core.sql.engine import connect, literal, translated_errors
+from truthset._core.sql.engine import connect, translated_errors
+from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.syntax import nodes_in, parsed
 from truthset._core.store.querying import _clashes_in, open_views
 from truthset._core.store.store import Store
@@ -24,12 +25,12 @@ from truthset.analysis._measuring import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, TruthsetWarning
 
-_MOST_ROWS_SHOWN = 500
-_MOST_ROWS_SAVED = 1_000_000
-_ONLY_READS = "the viewer only reads: write one SELECT statement"
+_MAX_ROWS_SHOWN = 500
+_MAX_ROWS_SAVED = 1_000_000
+_READ_ONLY = "the viewer only reads: write one SELECT statement"
 _NUMERIC = re.compile(r"\w*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*\)")
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
-# Others open files, change settings, or run SQL that is hidden in a string.
+# Other table functions open files, change settings, or run SQL that is hidden in a string.
 _TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
@@ -41,69 +42,69 @@ class Table:
     columns: list[str]
     numeric: list[bool]
     rows: list[list[str | None]]
-    is_cut: bool
+    is_truncated: bool
     warnings: list[str]
 
 
-def filtering(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints]:
-    """The rows for which a predicate is true."""
-    evaluation = _ready_to_filter(root, evaluation_id)
+def prepare_filter(root: Path, evaluation_id: str, predicate: str) -> Callable[[], Ints]:
+    """Return a job that finds the rows for which a predicate is true."""
+    evaluation = _filterable(root, evaluation_id)
 
-    def pick() -> Ints:
+    def run() -> Ints:
         try:
             duckdb.SQLExpression(predicate)
         except duckdb.Error:
-            pass  # `where` refuses the same, and explains it better.
+            pass  # `where` rejects it too, with a better message.
         else:
-            _check_reads_only(f"SELECT (\n{predicate}\n)")
+            _check_read_only(f"SELECT (\n{predicate}\n)")
         return rows_of(evaluation.where(predicate))
 
-    return pick
+    return run
 
 
-def showing(root: Path, query: str) -> Callable[[], Table]:
-    """A query's first rows, and what `Store.sql` would warn of."""
+def prepare_preview(root: Path, query: str) -> Callable[[], Table]:
+    """Return a job that gives a query's first rows, and the warnings that `Store.sql` would."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TruthsetWarning)
         connection = _open(root, query)
-    notes = [str(one.message) for one in caught]
+    notes = [str(warning.message) for warning in caught]
     notes += [
         f"evaluations give {name} different types, so it is NULL in some unless the query picks "
         f"them by evaluation_id or model. Each type also has a name, such as {name}__varchar"
         for name in _clashes_in(dict.fromkeys(("samples", "matches"), _store(root)._runs()), query)
     ]
 
-    def show() -> Table:
+    def run() -> Table:
         with translated_errors():
             relation = _relation(connection, query)
-            rows = relation.limit(_MOST_ROWS_SHOWN + 1).fetchall()
+            rows = relation.limit(_MAX_ROWS_SHOWN + 1).fetchall()
         return Table(
             relation.columns,
-            [bool(_NUMERIC.fullmatch(str(one))) for one in relation.types],
-            [list(map(_cell, row)) for row in rows[:_MOST_ROWS_SHOWN]],
-            len(rows) > _MOST_ROWS_SHOWN,
+            [bool(_NUMERIC.fullmatch(str(sql_type))) for sql_type in relation.types],
+            [list(map(_cell, row)) for row in rows[:_MAX_ROWS_SHOWN]],
+            len(rows) > _MAX_ROWS_SHOWN,
             notes,
         )
 
-    return show
+    return run
 
 
-def downloading(root: Path, query: str) -> Callable[[], str]:
-    """All of a query's rows, as CSV."""
+def prepare_csv(root: Path, query: str) -> Callable[[], str]:
+    """Return a job that gives all of a query's rows as CSV."""
     connection = _open(root, query)
 
-    def download() -> str:
+    def run() -> str:
         with translated_errors():
             relation = _relation(connection, query)
-            rows = relation.limit(_MOST_ROWS_SAVED + 1).fetchall()
-        if len(rows) > _MOST_ROWS_SAVED:
+            rows = relation.limit(_MAX_ROWS_SAVED + 1).fetchall()
+        if len(rows) > _MAX_ROWS_SAVED:
             raise InputError("it gives over a million rows: for so many, use truthset export")
         # Text is always quoted, or a spreadsheet that splits at semicolons would find cells in it.
         writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows(map(_inert, row) for row in (relation.columns, *rows))
+        writer.writerows(map(_escape_formula, row) for row in (relation.columns, *rows))
         return text.getvalue()
 
-    return download
+    return run
 
 
 @functools.cache
@@ -112,18 +113,18 @@ def _store(root: Path) -> Store:
 
 
 @functools.lru_cache(maxsize=2)
-def _ready_to_filter(root: Path, evaluation_id: str) -> Evaluation:
+def _filterable(root: Path, evaluation_id: str) -> Evaluation:
     evaluation = _store(root).evaluation(evaluation_id)
     evaluation.where("true")
     return evaluation
 
 
 def _open(root: Path, query: str) -> duckdb.DuckDBPyConnection:
-    """The views, in a database that can open only the files behind them."""
+    """Open the views in a database that can read only their files."""
     runs = _store(root)._runs()
     connection = open_views(runs, query)
     entries = {entry.folder: entry for run in runs for entry in (run.entry, *run.cases.values())}
-    folders = ", ".join(literal(str(folder)) for folder in entries)
+    folders = ", ".join(quote_text(str(folder)) for folder in entries)
     connection.execute(
         f"SET temp_directory = ''; SET allowed_directories = [{folders}]; "
         "SET enable_external_access = false; SET lock_configuration = true"
@@ -132,7 +133,7 @@ def _open(root: Path, query: str) -> duckdb.DuckDBPyConnection:
 
 
 def _relation(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
-    _check_reads_only(query)
+    _check_read_only(query)
     return connection.sql(query)
 
 
@@ -141,17 +142,17 @@ def _parser() -> duckdb.DuckDBPyConnection:
     return connect(sealed=True)
 
 
-def _check_reads_only(query: str) -> None:
-    """Refuse all but one SELECT of tables. DuckDB lets SQL write wherever it may read."""
+def _check_read_only(query: str) -> None:
+    """Reject all but a single SELECT on tables. DuckDB lets SQL write wherever it may read."""
     tree = parsed(query)
     if tree is None:
         with translated_errors():
-            _parser().extract_statements(query)  # Explains a slip in the syntax.
-        raise InputError(_ONLY_READS)
+            _parser().extract_statements(query)  # Raises a better message for a syntax error.
+        raise InputError(_READ_ONLY)
     for node in nodes_in(tree):
         kind = node.get("type")
         if isinstance(kind, str) and kind.endswith("_NODE") and kind not in _READING_NODES:
-            raise InputError(_ONLY_READS)
+            raise InputError(_READ_ONLY)
         if kind == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "")
             if name.lower() not in _TABLE_FUNCTIONS:
@@ -165,8 +166,8 @@ def _cell(value: Any) -> str | None:
     return None if value is None else text if len(text) <= 1000 else f"{text[:1000]}…"
 
 
-def _inert(value: Any) -> Any:
-    """A value that a spreadsheet will not run. An apostrophe first makes a cell text."""
+def _escape_formula(value: Any) -> Any:
+    """Prefix text with an apostrophe if a spreadsheet would run it as a formula."""
     if value is None or (hasattr(value, "as_integer_ratio") and not isinstance(value, bool)):
         return value
     text = as_text(value)

@@ -1,1 +1,1 @@
-"""Turns a sample into things to draw, going by the types of its annotations."""
+"""Turns a sample and its annotations into canvases and passages for the templates."""

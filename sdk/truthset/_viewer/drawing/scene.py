@@ -1,4 +1,4 @@
-"""What the templates draw."""
+"""The data that the templates render for one sample."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from truthset_schemas.scene_graph import Relation
+from truthset._viewer.drawing.primitives import Shape
 
-# Each status with its sign and its name. The style sheet gives it a colour and a kind of line.
+# The sign and the name of each status. The style sheet gives it a colour and a line style.
 STATUSES = {
     "matched": ("\N{CHECK MARK}", "matched"),
     "wrong": ("\N{NOT EQUAL TO}", "wrong label"),
@@ -17,12 +17,12 @@ STATUSES = {
     "ignored": ("\N{EN DASH}", "ignored"),
     "unscored": ("\N{MIDDLE DOT}", "not scored"),
 }
-ERRORS = ("wrong", "false_positive", "false_negative")
+_COUNTED_STATUSES = ("matched", "wrong", "false_positive", "false_negative")
 
 
 @dataclass
-class Pair:
-    """A match. `is_drawn` says whether it has an annotation that can be drawn."""
+class MatchRow:
+    """A match, as a row of a sample's table. `predicted` and `true` are the texts of its sides."""
 
     number: int
     status: str
@@ -35,58 +35,69 @@ class Pair:
     score: float | None
     metrics: Mapping[str, Any]
     is_drawn: bool = False
+    is_relation: bool = False
 
-    def status_from(self, least: float | None) -> str | None:
-        """Its status once predictions below a confidence are dropped, or None if it is gone."""
-        return _once_dropped(self.status, self.confidence, least, self.target is not None)
+    def status_at(self, threshold: float | None) -> str | None:
+        """Return its status at a confidence threshold, or None if that hides it."""
+        return _status_at(threshold, self.status, self.confidence, self.target is not None)
 
 
-def _once_dropped(
-    status: str, confidence: float | None, least: float | None, has_truth: bool
+def _status_at(
+    threshold: float | None, status: str, confidence: float | None, has_truth: bool
 ) -> str | None:
-    if least is None or confidence is None or confidence >= least:
+    """`statusOf` in sample.js has the same rule."""
+    if threshold is None or confidence is None or confidence >= threshold:
         return status
     if not has_truth:
         return None
     return status if status == "ignored" else "false_negative"
 
 
-class Placed(NamedTuple):
-    """An annotation, with the side that it is on and the match that it is in.
+class Drawable(NamedTuple):
+    """An annotation, with its primitive and its context.
 
-    `member` is the top field that holds it, and `owner` the object that holds it directly.
+    Attributes
+    ----------
+    side
+        `truth` or `prediction`.
+    member, owner
+        The top-level field that holds `item`, and the object that holds it or is drawn as it.
+    parts
+        The shapes of its `mask` and `keypoints`, which can be switched on and off.
     """
 
     item: Any
     side: str
-    member: str
-    owner: Any
-    label: str | None
-    confidence: float | None
-    pair: Pair | None
+    member: str = ""
+    owner: Any = None
+    label: str | None = None
+    confidence: float | None = None
+    match: MatchRow | None = None
+    primitive: Any = None
+    parts: Mapping[str, Shape] = {}
 
 
 class Stroke(NamedTuple):
-    """An SVG path. `kind` is `box`, `area`, `line` or `dots`, and `part` names an optional one."""
+    """An SVG path. `style` is that of an `Outline`, and `part` names the toggle that hides it."""
 
-    kind: str
+    style: str
     path: str
     part: str = ""
 
 
 @dataclass
 class Mark:
-    """One annotation on a canvas. Its tag goes at the top left of its bounds."""
+    """One annotation on a canvas. `bounds` are (left, top, right, bottom)."""
 
-    placed: Placed
+    drawable: Drawable
     strokes: list[Stroke]
     bounds: tuple[float, float, float, float]
-    is_quiet: bool = False  # It is shown only while its match is pointed at.
+    on_hover_only: bool = False
 
 
 @dataclass
 class Canvas:
-    """A picture or a plane, and what is drawn over it. `layers` are the URLs of images."""
+    """An image or a blank plane, with its marks. `layers` are image URLs, `view` a view box."""
 
     title: str
     view: tuple[float, float, float, float]
@@ -96,20 +107,23 @@ class Canvas:
     ticks: list[tuple[str, float, str]] = field(default_factory=list)
     note: str | None = None
     audio: str | None = None
-    is_detail: bool = False  # A thumbnail leaves it out.
+    is_detail: bool = False  # Thumbnails leave it out.
 
 
 @dataclass
 class Passage:
-    """Text in pieces, each with the annotations that cover it and those that end with it."""
+    """A text in pieces, each with the annotations that cover it and those that end with it."""
 
     title: str
-    pieces: list[tuple[str, list[Placed], list[Placed]]]
+    pieces: list[tuple[str, list[Drawable], list[Drawable]]]
 
 
 @dataclass
 class Scene:
-    """One sample's result. Predictions less confident than `least` start out hidden."""
+    """One sample's result. Predictions with a confidence below `threshold` start out hidden.
+
+    `toggles` has the initial state of each checkbox, and `errors` those of drawing functions.
+    """
 
     row: int
     sample_id: str
@@ -119,42 +133,41 @@ class Scene:
     ground_truth: Any
     inference: Any
     metrics: Mapping[str, Any]
-    pairs: list[Pair]
-    least: float | None = None
+    matches: list[MatchRow]
+    threshold: float | None = None
     canvases: list[Canvas] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
-    parts: dict[str, bool] = field(default_factory=dict)
+    toggles: dict[str, bool] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
 
-    def status_of(self, placed: Placed) -> str | None:
-        """An annotation's status at first, or None if it is hidden. sample.js has the same rule."""
-        status = placed.pair.status if placed.pair else "unscored"
-        return _once_dropped(status, placed.confidence, self.least, placed.side == "truth")
-
-    @property
-    def is_marked(self) -> bool:
-        """Whether any annotation is drawn as a shape or a span."""
-        spans = (covering for one in self.passages for _, covering, _ in one.pieces)
-        return any(one.marks for one in self.canvases) or any(spans)
+    def status_of(self, drawable: Drawable) -> str | None:
+        """Return an annotation's initial status, or None if it starts out hidden."""
+        status = drawable.match.status if drawable.match else "unscored"
+        return _status_at(self.threshold, status, drawable.confidence, drawable.side == "truth")
 
     @property
-    def listed(self) -> list[Pair]:
-        """The matches: relations first, then those with a truth, and then by confidence."""
+    def has_marks(self) -> bool:
+        """Whether any annotation is drawn as a shape or a text span."""
+        spans = (covering for passage in self.passages for _, covering, _ in passage.pieces)
+        return any(canvas.marks for canvas in self.canvases) or any(spans)
 
-        def place(pair: Pair) -> tuple[bool, bool, float]:
-            is_relation = isinstance(pair.target or pair.source, Relation)
-            return not is_relation, pair.target is None, -(pair.confidence or 0)
-
-        return sorted(self.pairs, key=place)
+    @property
+    def sorted_matches(self) -> list[MatchRow]:
+        """Relations first, then matches with a truth, each by falling confidence."""
+        return sorted(
+            self.matches,
+            key=lambda row: (not row.is_relation, row.target is None, -(row.confidence or 0)),
+        )
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many matches have each status that counts."""
-        statuses = [pair.status_from(self.least) for pair in self.pairs]
-        return {one: statuses.count(one) for one in ("matched", *ERRORS) if one in statuses}
+        """The number of matches of each status, leaving out ignored ones."""
+        statuses = [match.status_at(self.threshold) for match in self.matches]
+        return {name: statuses.count(name) for name in _COUNTED_STATUSES if name in statuses}
 
     @property
     def confidences(self) -> list[float]:
-        """Those of the predictions, whether they are in a match or only drawn."""
-        drawn = (mark.placed for canvas in self.canvases for mark in canvas.marks)
-        every = [one.confidence for one in drawn] + [one.confidence for one in self.pairs]
-        return [one for one in every if one is not None]
+        """The confidences of all predictions that are drawn or matched."""
+        drawn = [mark.drawable.confidence for canvas in self.canvases for mark in canvas.marks]
+        matched = [match.confidence for match in self.matches]
+        return [confidence for confidence in drawn + matched if confidence is not None]

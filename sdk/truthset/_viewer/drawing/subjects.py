@@ -1,4 +1,4 @@
-"""The pictures, recordings and texts in a sample."""
+"""Finds the images, recordings and texts in a sample."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._viewer.audio import Span
+from truthset._viewer.audio import AudioSegment
+from truthset._viewer.formatting import visible_fields
 from truthset._viewer.media import Roots, Size
-from truthset._viewer.wording import fields_of
 from truthset_schemas import asset
 from truthset_schemas.sample import Audio, BaseVideo, Image, TestSample, Text
 from truthset_schemas.sound.clips import Clip
@@ -16,19 +16,24 @@ from truthset_schemas.sound.clips import Clip
 
 @dataclass(frozen=True)
 class Subject:
-    """Something to draw on: an `image`, a `sound`, a `text`, or just a span of `time`.
+    """Something to draw on. `surface` is that of the primitives that it takes.
 
-    `member` is the sample's top field that holds it, and is empty for the sample itself.
+    `member` is the sample's top-level field that holds it, and is empty for the sample itself.
     """
 
-    kind: str
+    surface: str
     member: str
     value: Any
     locator: str | None = None
 
     @property
+    def is_audio(self) -> bool:
+        """Whether it is a recording. A video is only a blank time axis."""
+        return self.surface == "time" and self.locator is not None
+
+    @property
     def size(self) -> Size | None:
-        """An image's width and height, if it states them."""
+        """An image's (width, height), if it has those fields."""
         width, height = (getattr(self.value, name, None) for name in ("width", "height"))
         if isinstance(width, int) and isinstance(height, int) and min(width, height) > 0:
             return width, height
@@ -36,7 +41,7 @@ class Subject:
 
     @property
     def times(self) -> tuple[float, float | None]:
-        """When it starts, and when it ends if it says."""
+        """Its start and end in seconds. The end is None if it is unknown."""
         if isinstance(clip := self.value, Clip):
             return (
                 clip.start_time,
@@ -45,27 +50,29 @@ class Subject:
         start, end = (getattr(self.value, name, None) for name in ("start", "end"))
         return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
 
-    def span(self, roots: Roots) -> Span:
-        """A sound's part of its file."""
+    def audio(self, roots: Roots) -> AudioSegment:
+        """Return a recording's segment of its file."""
         expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
-        return Span(roots.find(self.locator or ""), *self.times, expansion if expansion > 0 else 1)
+        return AudioSegment(
+            roots.find(self.locator or ""), *self.times, expansion if expansion > 0 else 1
+        )
 
 
-def subjects_of(value: Any, member: str = "") -> Iterator[Subject]:
-    """The sample itself, and then its members and assets, in the order of its fields."""
+def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
+    """Yield the sample itself, and then its members and assets, in field order."""
     if isinstance(value, Image | asset.ImageAsset):
         yield Subject("image", member, value, value.locator)
     elif isinstance(value, Audio | asset.AudioAsset):
-        yield Subject("sound", member, value, value.locator)
+        yield Subject("time", member, value, value.locator)
     elif isinstance(value, Clip):
-        yield Subject("sound", member, value, value.recording.path)
+        yield Subject("time", member, value, value.recording.path)
     elif isinstance(value, BaseVideo | asset.BaseVideoAsset):
         yield Subject("time", member, value)
     elif isinstance(value, Text):
         yield Subject("text", member, value)
     if isinstance(value, list | tuple):
         for item in value:
-            yield from subjects_of(item, member)
+            yield from find_subjects(item, member)
     elif isinstance(value, TestSample | asset.Asset):
-        for name, item in fields_of(value):
-            yield from subjects_of(item, member or name)
+        for name, item in visible_fields(value):
+            yield from find_subjects(item, member or name)

@@ -1,4 +1,4 @@
-"""Texts, with their marked spans."""
+"""Splits texts at the boundaries of their annotated spans."""
 
 from __future__ import annotations
 
@@ -6,39 +6,41 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from truthset._viewer.drawing.scene import Passage, Placed
+from truthset._viewer.drawing.scene import Drawable, Passage
 from truthset_schemas.sample import Text
 
 
-def passages_of(member: str, owner: Any, segments: Sequence[Placed]) -> Iterator[Passage]:
-    """A text's own words, and each field that segments name: once for each side that marks it."""
-    own = ["text"] if isinstance(owner, Text) else []
-    for name in dict.fromkeys([*own, *(one.item.text_field for one in segments)]):
+def make_passages(member: str, owner: Any, spans: Sequence[Drawable]) -> Iterator[Passage]:
+    """Yield a `Text`'s content and each field that the spans name, once a side if it has spans."""
+    default = ["text"] if isinstance(owner, Text) else []
+    for name in dict.fromkeys([*default, *(span.primitive.field for span in spans)]):
         text = owner
-        for step in name.split("."):
-            text = getattr(text, step, None)
+        for attribute in name.split("."):
+            text = getattr(text, attribute, None)
         if not isinstance(text := getattr(text, "text", text), str):
             continue
         title = member if member and name == "text" else ".".join(filter(None, [member, name]))
-        marking = [one for one in segments if one.item.text_field == name]
-        for side in ("truth", "prediction") if marking else ():
-            yield _passage(f"{title}: {side}", text, [one for one in marking if one.side == side])
-        if not marking:
+        in_field = [span for span in spans if span.primitive.field == name]
+        if not in_field:
             yield Passage(title, [(text, [], [])])
+            continue
+        for side in ("truth", "prediction"):
+            yield _split(f"{title}: {side}", text, [span for span in in_field if span.side == side])
 
 
-def _passage(title: str, text: str, segments: Sequence[Placed]) -> Passage:
-    spans = [
-        (min(one.item.start, len(text)), min(one.item.end, len(text)), one) for one in segments
+def _split(title: str, text: str, spans: Sequence[Drawable]) -> Passage:
+    clipped = [
+        (min(span.primitive.start, len(text)), min(span.primitive.end, len(text)), span)
+        for span in spans
     ]
-    cuts = sorted({0, len(text), *(at for start, end, _ in spans for at in (start, end))})
+    cuts = sorted({0, len(text), *(cut for start, end, _ in clipped for cut in (start, end))})
     return Passage(
         title,
         [
             (
                 text[left:right],
-                [one for start, end, one in spans if start <= left and right <= end],
-                [one for start, end, one in spans if start < end == right],
+                [span for start, end, span in clipped if start <= left and right <= end],
+                [span for start, end, span in clipped if start < end == right],
             )
             for left, right in pairwise(cuts)
         ],

@@ -4,60 +4,60 @@
 (() => {
   const main = document.getElementById("main");
   const byId = (id) => document.getElementById(id);
-  const announce = (element, name) => element.dispatchEvent(new Event(name, { bubbles: true }));
-  const FAULT = `<p id="problem" class="problem">The viewer failed. Its terminal says why.</p>`;
+  const emit = (element, name) => element.dispatchEvent(new Event(name, { bubbles: true }));
+  const SERVER_ERROR = `<p id="problem" class="problem">The viewer hit an error. See its terminal for details.</p>`;
   let latest = new AbortController();
   let shown = location.pathname + location.search;
 
-  async function fetched(url, signal) {
+  async function fetchPage(url, signal) {
     const response = await fetch(url, { signal });
-    const text = response.status < 500 ? await response.text() : FAULT;
+    const text = response.status < 500 ? await response.text() : SERVER_ERROR;
     return new DOMParser().parseFromString(text, "text/html");
   }
 
   async function fillPanels(signal) {
     const waiting = ["plots", "errors", "intervals", "verdict", "slices"].map(byId);
-    for (const panel of waiting.filter((one) => one?.ariaBusy === "true")) {
-      const page = await fetched(panel.dataset.source, signal);
+    for (const panel of waiting.filter((panel) => panel?.ariaBusy === "true")) {
+      const page = await fetchPage(panel.dataset.source, signal);
       const problem = page.getElementById("problem");
-      keepingState(() => {
-        announce(panel, "emptying");
+      preservingState(() => {
+        emit(panel, "emptying");
         panel.replaceChildren(...(problem ? [problem] : page.body.childNodes));
       });
       problem?.removeAttribute("id");
       panel.ariaBusy = "false";
-      announce(panel, "filled");
+      emit(panel, "filled");
     }
   }
 
-  function keepingState(change) {
+  function preservingState(change) {
     const focused = document.activeElement;
-    const opened = [...main.querySelectorAll("details[open][id]")].map((one) => one.id);
+    const opened = [...main.querySelectorAll("details[open][id]")].map((details) => details.id);
     change();
     for (const id of opened) byId(id)?.setAttribute("open", "");
     if (focused === document.activeElement) return;
-    const heir = focused.isConnected ? focused : byId(focused.id);
-    (heir ?? main).focus({ preventScroll: true });
-    if (heir?.selectionStart === 0) heir.selectionStart = focused.selectionStart;
+    const successor = focused.isConnected ? focused : byId(focused.id);
+    (successor ?? main).focus({ preventScroll: true });
+    if (successor?.selectionStart === 0) successor.selectionStart = focused.selectionStart;
   }
 
-  // A panel stays as it is if nothing that it depends on has changed, and is dimmed until then.
+  // A panel is kept if its source URL is unchanged. Otherwise it is dimmed until it reloads.
   function show(page, isSamePage) {
     const next = document.adoptNode(page.getElementById("main"));
     for (const panel of isSamePage ? next.querySelectorAll("[data-source]") : []) {
       const old = byId(panel.id);
       const isCurrent = old?.dataset.source === panel.dataset.source && old.ariaBusy === "false";
-      if (!old || (!isCurrent && "standIn" in panel.dataset)) continue;
+      if (!old || (!isCurrent && "placeholder" in panel.dataset)) continue;
       old.dataset.source = panel.dataset.source;
       old.ariaBusy = String(!isCurrent);
       panel.replaceWith(old);
     }
-    announce(main, "emptying");
+    emit(main, "emptying");
     main.replaceChildren(...next.childNodes);
     document.title = page.title;
   }
 
-  function complain(text, isAboutInput) {
+  function showProblem(text, isAboutInput) {
     if (!byId("problem")) {
       main.prepend(Object.assign(document.createElement("p"), { id: "problem", className: "problem" }));
     }
@@ -70,19 +70,19 @@
     const { signal } = (latest = new AbortController());
     main.ariaBusy = "true";
     try {
-      const page = await fetched(url, signal);
+      const page = await fetchPage(url, signal);
       const problem = page.getElementById("problem")?.textContent;
       const isSamePage = url.pathname === new URL(shown, location).pathname;
       if (!page.getElementById("main")) {
-        complain(problem, false);
+        showProblem(problem, false);
       } else if (problem && isNew && isSamePage) {
-        complain(problem, Boolean(page.getElementById("where")));
+        showProblem(problem, Boolean(page.getElementById("where")));
       } else {
         const scrolled = scrollY;
         if (isNew) history.pushState(null, "", url);
         shown = url.pathname + url.search;
-        keepingState(() => show(page, isSamePage));
-        announce(main, "filled");
+        preservingState(() => show(page, isSamePage));
+        emit(main, "filled");
         const target = isNew && byId(url.hash.slice(1));
         if (target) target.focus({ preventScroll: true });
         if (target) target.scrollIntoView();
@@ -91,25 +91,25 @@
       main.ariaBusy = "false";
       await fillPanels(signal);
     } catch (error) {
-      failed(error);
+      onFetchError(error);
     }
   }
 
-  function failed(error) {
+  function onFetchError(error) {
     if (error.name === "AbortError") return;
     main.ariaBusy = "false";
-    complain("The viewer does not answer. Is truthset view still running?", false);
+    showProblem("The viewer is not responding. Is truthset view still running?", false);
   }
 
   async function download(url) {
     const response = await fetch(url);
     if (!response.ok) {
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      return complain(page.getElementById("problem").textContent, true);
+      return showProblem(page.getElementById("problem").textContent, true);
     }
     const href = URL.createObjectURL(await response.blob());
     Object.assign(document.createElement("a"), { href, download: "truthset.csv" }).click();
-    complain("", false);
+    showProblem("", false);
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
 
@@ -127,7 +127,7 @@
     const url = new URL(action ?? location.pathname, location);
     url.search = new URLSearchParams(new FormData(form));
     if (!url.searchParams.get("where")) url.searchParams.delete("where");
-    if (submitter && "downloads" in submitter.dataset) download(url).catch(failed);
+    if (submitter && "downloads" in submitter.dataset) download(url).catch(onFetchError);
     else go(url);
   });
 
@@ -142,8 +142,8 @@
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
-    const isTaken = target.closest("input, select, textarea, audio, .scroll");
-    if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isInControl = target.closest("input, select, textarea, audio, .scroll");
+    if (isInControl || event.ctrlKey || event.metaKey || event.altKey) return;
     if (key === "/" && byId("where")) {
       event.preventDefault();
       byId("where").focus();
@@ -156,5 +156,5 @@
   addEventListener("popstate", () => {
     if (shown !== location.pathname + location.search) go(new URL(location), { isNew: false });
   });
-  fillPanels(latest.signal).catch(failed);
+  fillPanels(latest.signal).catch(onFetchError);
 })();

@@ -5,7 +5,7 @@
   const plotlySource = document.currentScript.dataset.plotly;
   let loading;
 
-  // A report has Plotly in it. The viewer loads it when a page first has a plot.
+  // A report embeds Plotly. The viewer loads it when a page first has a plot.
   function plotly() {
     if (window.Plotly) return Promise.resolve();
     loading ??= new Promise((loaded) => {
@@ -50,7 +50,7 @@
 
   function showCell(plot, event) {
     const classes = JSON.parse(plot.dataset.classes);
-    const [truth, predicted] = event.points[0].pointIndex.map((at) => classes[at]);
+    const [truth, predicted] = event.points[0].pointIndex.map((index) => classes[index]);
     const url = new URL(plot.dataset.query, location);
     if (truth !== null) url.searchParams.set("true", truth);
     if (predicted !== null) url.searchParams.set("predicted", predicted);

@@ -1,13 +1,13 @@
-// A sample's page: the confidence slider, the layers, and pointing at a match.
+// A sample's page: the confidence slider, the layers, and highlighting a match.
 "use strict";
 
 (() => {
-  const chosen = new Map(); // What the user has set, which lasts from one sample to the next.
+  const chosen = new Map(); // The user's settings, which persist from one sample to the next.
 
-  // The same rule as Pair.status_from.
-  function statusOf(element, least) {
+  // The same rule as _status_at in scene.py.
+  function statusOf(element, threshold) {
     const { status, confidence } = element.dataset;
-    if (!(Number(confidence) < least)) return status;
+    if (!(Number(confidence) < threshold)) return status;
     if (!element.matches(".truth, [data-true]")) return "gone";
     return status === "ignored" ? status : "false_negative";
   }
@@ -22,29 +22,29 @@
     const slider = document.getElementById("confidence");
     if (!slider || !chosen.has("confidence")) return;
     slider.value = chosen.get("confidence");
-    const least = slider.valueAsNumber;
+    const threshold = slider.valueAsNumber;
     const statuses = JSON.parse(document.getElementById("statuses").textContent);
-    document.getElementById("least").textContent = least.toFixed(2);
+    document.getElementById("threshold").textContent = threshold.toFixed(2);
     for (const element of stage.querySelectorAll("[data-confidence]")) {
-      const status = statusOf(element, least);
+      const status = statusOf(element, threshold);
       element.classList.remove("gone", ...Object.keys(statuses));
       element.classList.add(status);
-      for (const [at, name] of [".sign", ".named"].entries()) {
+      for (const [index, name] of [".sign", ".named"].entries()) {
         const text = element.querySelector(`:scope > ${name}, :scope > :is(text, td) > ${name}`);
-        if (text && status !== "gone") text.textContent = statuses[status][at];
+        if (text && status !== "gone") text.textContent = statuses[status][index];
       }
     }
   }
 
-  function point(event) {
+  function highlight(event) {
     const match = event.target.closest?.("[data-match]");
-    for (const one of document.querySelectorAll(".pointed, .pointing")) {
-      one.classList.remove("pointed", "pointing");
+    for (const element of document.querySelectorAll(".pointed, .pointing")) {
+      element.classList.remove("pointed", "pointing");
     }
     const scene = match?.closest(".scene");
     if (!scene) return;
     const same = scene.querySelectorAll(`[data-match="${match.dataset.match}"]`);
-    for (const one of same) one.classList.add("pointed");
+    for (const element of same) element.classList.add("pointed");
     scene.classList.toggle("pointing", same.length > 1);
   }
 
@@ -54,8 +54,8 @@
     else return;
     update();
   });
-  document.addEventListener("pointerover", point);
-  document.addEventListener("focusin", point);
+  document.addEventListener("pointerover", highlight);
+  document.addEventListener("focusin", highlight);
   document.addEventListener("DOMContentLoaded", update);
   document.addEventListener("filled", update);
 })();

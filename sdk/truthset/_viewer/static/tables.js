@@ -36,7 +36,7 @@
   document.addEventListener("filled", () => {
     for (const [id, [name, direction]] of orders) {
       const headings = [...(document.getElementById(id)?.tHead.rows[0].cells ?? [])];
-      const heading = headings.find((one) => one.textContent === name);
+      const heading = headings.find((cell) => cell.textContent === name);
       if (heading && !heading.hasAttribute("aria-sort")) sort(heading, direction);
     }
   });

@@ -1,4 +1,4 @@
-"""Two evaluations side by side."""
+"""The panels that compare two evaluations."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 from markupsafe import Markup
 
-from truthset import analysis
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
-from truthset._viewer.numbers import metrics_of
-from truthset._viewer.panels import attempted
+from truthset._viewer.panels import render_or_notice
 from truthset._viewer.rendering import render
+from truthset._viewer.tables import displayed_metrics
 from truthset.analysis._changes import changed_samples
-from truthset.analysis._comparing import gap_between
+from truthset.analysis._comparing import compare, gap_between
 from truthset.analysis._definitions import under_one_definition
 from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._measuring import (
@@ -28,74 +27,78 @@ from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints
 
 
-class Duel:
-    """A baseline and a candidate, on samples that they share."""
+class PairedEvaluations:
+    """A baseline and a candidate, restricted to the samples that they share."""
 
     def __init__(self, pairs: Pairs, warnings: list[str]) -> None:
         self.pairs, self.warnings = pairs, warnings
 
     @classmethod
-    def of(cls, baseline: Evaluation, candidate: Evaluation) -> Duel:
-        """Line them up. What cannot be compared is refused."""
+    def pair(cls, baseline: Evaluation, candidate: Evaluation) -> PairedEvaluations:
+        """Pair their samples. Raises `InputError` if they cannot be compared."""
         pairs, notes = paired(baseline, candidate)
         try:
             pairs, changed = under_one_definition(pairs, *map(MetricKey, metric_names(candidate)))
             notes += changed
         except MissingEvaluatorError as error:
             notes.append(str(error))
-        duel = cls(pairs, notes)
-        duel.warnings += duel._direction.warnings
-        return duel
+        comparison = cls(pairs, notes)
+        comparison.warnings += comparison._direction.warnings
+        return comparison
 
-    def within(self, part: Evaluation) -> Duel:
-        """The samples in a slice of the candidate, so that both sides have the same ones."""
-        return Duel(self.pairs.take(self.pairs.places_of(part)), self.warnings)
+    def within(self, part: Evaluation) -> PairedEvaluations:
+        """Restrict both sides to the samples in a slice of the candidate."""
+        return PairedEvaluations(self.pairs.take(self.pairs.places_of(part)), self.warnings)
 
     @cached_property
     def changes(self) -> dict[str, Ints]:
         """The candidate's rows that are `broken` and `fixed`, the largest change first."""
         candidate, name = self.pairs.candidate, self._metric or "score"
         fixed, broken = changed_samples(self.pairs, name, self._direction.lower_is_better)
-        rows = {one: row for row, one in enumerate(whole_of(candidate).batch.sample_ids)}
+        rows = {
+            sample_id: row for row, sample_id in enumerate(whole_of(candidate).batch.sample_ids)
+        }
         return {
-            change: np.array([rows[one] for one in ids], np.int64)
+            change: np.array([rows[sample_id] for sample_id in ids], np.int64)
             for change, ids in (("broken", broken), ("fixed", fixed))
         }
 
     def baseline_rows(self, rows: Ints) -> Ints:
-        """The baseline's rows for some of the candidate's."""
+        """Map rows of the candidate to rows of the baseline."""
         return self.pairs.baseline_rows[np.searchsorted(self.pairs.candidate_rows, rows)]
 
     def metrics(self) -> Markup:
-        """Every number of both."""
+        """Render every metric of both sides."""
 
-        def made() -> str:
-            before, after = map(metrics_of, (self.pairs.baseline, self.pairs.candidate))
+        def build() -> str:
+            before, after = map(displayed_metrics, (self.pairs.baseline, self.pairs.candidate))
             rows = {}
             for name in after | before:
-                a, b = before.get(name), after.get(name)
-                gap = None if isinstance(a, str) or isinstance(b, str) else gap_between(a, b)
-                if (a, b) != (None, None):
-                    rows[name] = a, b, gap
-            return render("panels/both.html", rows=rows, **self._sides)
+                old, new = before.get(name), after.get(name)
+                change = (
+                    None if isinstance(old, str) or isinstance(new, str) else gap_between(old, new)
+                )
+                if (old, new) != (None, None):
+                    rows[name] = old, new, change
+            return render("panels/differences.html", rows=rows, **self._sides)
 
-        return attempted(made)
+        return render_or_notice(build)
 
     def verdict(self) -> Markup:
-        """The difference in the score, and in each class, with intervals."""
+        """Render the difference in the score, overall and by class, with intervals."""
 
-        def made() -> str:
+        def build() -> str:
             pairs, is_lower = self.pairs, self._direction.lower_is_better
-            found = analysis.compare(
+            result = compare(
                 pairs.baseline,
                 pairs.candidate,
                 self._metric,
                 lower_is_better=is_lower,
                 progress=False,
             )
-            return render("panels/verdict.html", found=found, **self._sides)
+            return render("panels/verdict.html", result=result, **self._sides)
 
-        return attempted(made, quietly=True) if len(self.pairs) else Markup()
+        return render_or_notice(build, quiet=True) if len(self.pairs) else Markup()
 
     @property
     def _sides(self) -> dict[str, Evaluation]:

@@ -1,0 +1,127 @@
+"""The drawing functions of the built-in annotations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truthset._io.images import opened
+from truthset._io.masks import read_mask
+from truthset._viewer.drawing.outlines import outlines
+from truthset._viewer.drawing.primitives import Arrow, Outline, Points, Raster, Shape, TextSpan
+from truthset._viewer.drawing.registry import register
+from truthset_schemas import annotation
+from truthset_schemas.annotation.label_map import class_numbers
+from truthset_schemas.scene_graph import Relation
+from truthset_schemas.sound import geometry as sound
+
+# The skeleton of COCO's 17 human keypoints, which OKS also assumes.
+_LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11), (6, 12))
+_HUMAN_KEYPOINTS = 17
+
+
+def _shape(surface: str, style: str, paths: Sequence[Points]) -> Shape:
+    return Shape(surface, lambda side, resolution: [Outline(style, paths)])
+
+
+def _corners(left: float, top: float, right: float, bottom: float) -> Points:
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def _skeleton(surface: str, item: Any) -> Shape:
+    def trace(side: str, resolution: int) -> list[Outline]:
+        visibility = getattr(item, "visibility", None) if side == "truth" else None
+        points = {i: xy for i, xy in enumerate(item.points) if not visibility or visibility[i]}
+        dots = Outline("dots", [list(points.values())])
+        if len(item.points) != _HUMAN_KEYPOINTS:
+            return [dots]
+        bones = (bone for limb in _LIMBS for bone in pairwise(limb))
+        lines = [[points[a], points[b]] for a, b in bones if a in points and b in points]
+        return [Outline("line", lines), dots]
+
+    return Shape(surface, trace)
+
+
+register(annotation.Polygon)(lambda item: _shape("image", "area", [item.points]))
+register(annotation.Polyline)(lambda item: _shape("image", "line", [item.points]))
+register(annotation.Polyline3D)(lambda item: _shape("space", "line", [item.points]))
+register(annotation.Keypoints)(lambda item: _skeleton("image", item))
+register(annotation.Keypoints3D)(lambda item: _skeleton("space", item))
+register(annotation.LabelMap)(lambda item: Raster(lambda find: item.to_array(), item.labels))
+register(annotation.TextSegment)(lambda item: TextSpan(item.text_field, item.start, item.end))
+register(Relation)(lambda item: Arrow(item.subject, item.object, item.predicate))
+
+
+@register(annotation.BoundingBox)
+def _box(box: annotation.BoundingBox) -> Shape:
+    return _shape("image", "box", [_corners(*box.top_left, *box.bottom_right)])
+
+
+@register(annotation.BoundingBox3D)
+def _box_from_above(box: annotation.BoundingBox3D) -> Shape:
+    (x, y, _), (length, width, _) = box.center, box.dimensions
+    cos, sin = math.cos(box.rotations[2]) / 2, math.sin(box.rotations[2]) / 2
+    offsets = (length, width), (length, -width), (-length, -width), (-length, width)
+    corners = [(x + dx * cos - dy * sin, y + dx * sin + dy * cos) for dx, dy in offsets]
+    return _shape("space", "box", [corners])
+
+
+@register(annotation.Mask)
+def _mask(mask: annotation.Mask) -> Shape:
+    def trace(side: str, resolution: int) -> list[Outline]:
+        step = 1 + max(mask.size) // resolution
+        return [Outline("area", mask.polygons or outlines(mask.to_array(), step))]
+
+    return Shape("image", trace, (mask.size[1], mask.size[0]))
+
+
+@register(annotation.SegmentationMask)
+def _segmentation_file(mask: annotation.SegmentationMask) -> Raster:
+    return Raster(
+        lambda find: class_numbers(mask.locator, read_mask(str(find(mask.locator)))), mask.labels
+    )
+
+
+@register(annotation.BitmapMask)
+def _bitmap_file(mask: annotation.BitmapMask) -> Raster:
+    def load(find: Callable[[str], Path]) -> NDArray[Any]:
+        with opened(find(mask.locator)) as image:
+            rgba = np.asarray(image.convert("RGBA"))
+        pixels: NDArray[Any] = rgba[..., :3].any(axis=2) & (rgba[..., 3] > 0)
+        return pixels.astype(np.uint8)
+
+    return Raster(load, None)
+
+
+def _time_box(start: float, low: float, end: float, high: float) -> Shape:
+    return _shape("time", "area", [_corners(start, high, end, low)])
+
+
+def _time_span(start: float, end: float) -> Shape:
+    return _time_box(start, -math.inf, end, math.inf)
+
+
+register(annotation.TimeSegment)(lambda item: _time_span(item.start, item.end))
+register(sound.TimeInterval)(lambda item: _time_span(*item.coordinates))
+register(sound.BoundingBox)(lambda item: _time_box(*item.coordinates))
+register(sound.Point)(lambda item: _shape("time", "dots", [[item.coordinates]]))
+register(sound.MultiPoint)(lambda item: _shape("time", "dots", [item.coordinates]))
+register(sound.LineString)(lambda item: _shape("time", "line", [item.coordinates]))
+register(sound.MultiLineString)(lambda item: _shape("time", "line", item.coordinates))
+register(sound.Polygon)(lambda item: _shape("time", "area", item.coordinates))
+
+
+@register(sound.MultiPolygon)
+def _time_polygons(item: sound.MultiPolygon) -> Shape:
+    return _shape("time", "area", [ring for polygon in item.coordinates for ring in polygon])
+
+
+@register(sound.TimeStamp)
+def _time_stamp(item: sound.TimeStamp) -> Shape:
+    return _shape("time", "line", [[(item.coordinates, math.inf), (item.coordinates, -math.inf)]])

@@ -1,0 +1,198 @@
+"""Assigns each annotation to the image, recording or text that it belongs to, and draws it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from truthset._viewer import media
+from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
+from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
+from truthset._viewer.drawing.marks import arrow_mark, shape_mark
+from truthset._viewer.drawing.primitives import Arrow, Raster, Shape
+from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Scene
+from truthset._viewer.drawing.subjects import Subject, find_subjects
+from truthset._viewer.drawing.texts import make_passages
+from truthset._viewer.drawing.timeline import time_canvas
+from truthset_schemas.errors import TruthsetError
+
+THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
+_MAX_THUMBNAIL_MARKS, _MAX_TAGS = 150, 50
+
+MediaUrl = Callable[[int, int], str]  # Takes a sample's row and the index of a subject in it.
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """Draws scenes at one size. Without `media_url`, images are embedded in the page.
+
+    `labels` and `ignore_value` apply to the class numbers of segmentation masks.
+    """
+
+    roots: media.Roots
+    labels: Mapping[Any, str]
+    ignore_value: int | None
+    size: int
+    media_url: MediaUrl | None
+
+    def draw(self, scene: Scene) -> None:
+        """Fill in a scene's canvases, passages and toggles."""
+        drawables = list(collect_drawables(scene, with_hidden=self.size == FULL))
+        label_matches(scene.matches, drawables)
+        scene.toggles = _initial_toggles(drawables)
+        visible = _initially_visible(scene, drawables)
+        scene.toggles["tags"] = len(visible) <= _MAX_TAGS
+        groups = _group_by_subject(scene, visible if self.size == THUMBNAIL else drawables)
+        for index, (subject, group) in enumerate(groups):
+            if subject.surface == "text":
+                scene.passages += make_passages(subject.member, subject.value, group)
+            elif subject.surface != "time":
+                scene.canvases += self._planes(scene, index, subject, group)
+            elif group or subject.is_audio:
+                scene.canvases.append(self._timeline(scene, index, subject, group))
+
+    def jpeg(self, subject: Subject) -> bytes:
+        """Return a subject's image or spectrogram."""
+        if subject.is_audio:
+            return subject.audio(self.roots).spectrogram(min(self.size, 1200))
+        return media.load_jpeg(self.roots.find(subject.locator or ""), subject.size, self.size)
+
+    def _url(self, scene: Scene, index: int, subject: Subject) -> str:
+        if self.media_url:
+            return f"{self.media_url(scene.row, index)}/{'full' if self.size == FULL else 'small'}"
+        return media.data_url(self.jpeg(subject), "jpeg")
+
+    def _planes(
+        self, scene: Scene, index: int, subject: Subject, drawables: list[Drawable]
+    ) -> list[Canvas]:
+        title = "From above" if subject.surface == "space" else subject.member
+        shapes, size = _with_primitive(drawables, Shape), subject.size
+        canvas = Canvas(title, (0, 0, 0, 0), self._marks(scene, drawables))
+        overlays: list[Overlay] = []
+        try:
+            if subject.locator is not None:
+                size = media.annotated_size(self.roots.find(subject.locator), size)
+                canvas.layers.append(self._url(scene, index, subject))
+        except TruthsetError as error:
+            canvas.note = str(error)
+        try:
+            rasters = _with_primitive(drawables, Raster)
+            overlays = load_overlays(
+                rasters, self.roots, self.labels, self.ignore_value, self.size // 2
+            )
+        except TruthsetError as error:
+            canvas.note = str(error)
+        sizes = [size, *(overlay.size for overlay in overlays)]
+        sizes += [part.image_size for s in shapes for part in (s.primitive, *s.parts.values())]
+        size = next((known for known in sizes if known and min(known) > 0), None)
+        canvas.view = (0, 0, *size) if size else _fit_view(canvas.marks, subject.surface == "image")
+        return overlay_canvases(canvas, overlays, captions=self.size == FULL) or [canvas]
+
+    def _marks(self, scene: Scene, drawables: Sequence[Drawable]) -> list[Mark]:
+        parts = "box", *PARTS
+        visible = [name for name in parts if scene.toggles.get(name, True)]
+        included = visible if self.size == THUMBNAIL else parts
+        marks = [
+            mark
+            for drawable in _with_primitive(drawables, Shape)
+            if (mark := shape_mark(drawable, included, visible, self.size // 2))
+        ]
+        by_object = {id(mark.drawable.owner): mark for mark in marks}
+        by_object |= {id(mark.drawable.item): mark for mark in marks}
+        for arrow in _with_primitive(drawables, Arrow):
+            ends = [by_object[id(end)] for end in arrow_ends(arrow) if id(end) in by_object]
+            if arrow.match and len(ends) == 2:
+                marks.append(arrow_mark(arrow, *ends))
+        return marks
+
+    def _timeline(
+        self, scene: Scene, index: int, subject: Subject, events: list[Drawable]
+    ) -> Canvas:
+        (start, end), max_hertz, layers, note = subject.times, None, [], None
+        try:
+            if subject.is_audio:
+                end, max_hertz = subject.audio(self.roots).extent()
+                layers.append(self._url(scene, index, subject))
+        except TruthsetError as error:
+            note = str(error)
+        canvas = time_canvas(subject.member, events, start, end, max_hertz)
+        canvas.layers, canvas.note = layers, note
+        if layers and self.media_url:
+            canvas.audio = f"{self.media_url(scene.row, index)}/audio"
+        return canvas
+
+
+def _with_primitive(drawables: Sequence[Drawable], cls: type) -> list[Drawable]:
+    return [drawable for drawable in drawables if isinstance(drawable.primitive, cls)]
+
+
+def _group_by_subject(
+    scene: Scene, drawables: Sequence[Drawable]
+) -> list[tuple[Subject, list[Drawable]]]:
+    """Pair each subject with its annotations. Those that fit none get a blank one, at the end."""
+    groups: list[tuple[Subject, list[Drawable]]] = [
+        (subject, []) for subject in find_subjects(scene.sample)
+    ]
+    for drawable in drawables:
+        surface = drawable.primitive.surface
+        fitting = [group for group in groups if group[0].surface == surface]
+        same_member = [group for group in fitting if group[0].member == drawable.member]
+        if surface == "text" and hasattr(scene.sample, drawable.primitive.field.partition(".")[0]):
+            fitting = [group for group in fitting if not group[0].member]  # The sample's own field.
+        if not (same_member or fitting):
+            groups.append((Subject(surface, "", scene.sample), []))
+        (same_member or fitting or groups[-1:])[0][1].append(drawable)
+    return groups
+
+
+def _initial_toggles(drawables: Sequence[Drawable]) -> dict[str, bool]:
+    """Return the checkboxes of a sample's page, and whether each starts out checked.
+
+    Masks and keypoints are on only if the model predicts them, and then boxes are off. Unmatched
+    annotations are off if predictions of one type are both in matches and outside them.
+    """
+    toggles: dict[str, bool] = {}
+    for drawable in drawables:
+        for name in drawable.parts:
+            toggles[name] = toggles.get(name) or drawable.side == "prediction"
+        if isinstance(drawable.primitive, Arrow):
+            toggles["relations"] = True
+    if any(map(toggles.get, PARTS)):
+        toggles["box"] = False
+    marks = [mark for mark in drawables if not isinstance(mark.primitive, Arrow | Raster)]
+    if any(mark.match is None for mark in marks):
+        predictions = [mark for mark in marks if mark.side == "prediction"]
+        scored = {type(mark.item) for mark in predictions if mark.match}
+        unscored = {type(mark.item) for mark in predictions if not mark.match}
+        toggles["unscored"] = not scored & unscored
+    return toggles
+
+
+def _initially_visible(scene: Scene, drawables: Sequence[Drawable]) -> list[Drawable]:
+    def is_visible(drawable: Drawable) -> bool:
+        if isinstance(drawable.primitive, Arrow):
+            return drawable.side == "truth"
+        if drawable.match is None:
+            return scene.toggles.get("unscored", True) or isinstance(drawable.primitive, Raster)
+        return scene.status_of(drawable) is not None
+
+    visible = list(filter(is_visible, drawables))
+    truths = [drawable for drawable in visible if drawable.side == "truth"]
+    predictions = [drawable for drawable in visible if drawable.side == "prediction"]
+    return truths[:_MAX_THUMBNAIL_MARKS] + predictions[:_MAX_THUMBNAIL_MARKS]
+
+
+def _fit_view(marks: Sequence[Mark], from_origin: bool) -> tuple[float, float, float, float]:
+    """Return a view box that holds all the marks, with a margin."""
+    bounds = [mark.bounds for mark in marks] or [(0, 0, 4, 3)]
+    lefts, tops, rights, bottoms = zip(*bounds, strict=True)
+    left, top = (min(*lefts, 0), min(*tops, 0)) if from_origin else (min(lefts), min(tops))
+    width, height = max(rights) - left, max(bottoms) - top
+    margin = max(width, height) / 25 or 1
+    return (
+        left - margin,
+        top - margin,
+        max(width, height / 2) + 2 * margin,
+        max(height, width / 3) + 2 * margin,
+    )
