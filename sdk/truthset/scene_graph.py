@@ -5,7 +5,7 @@ Importing this loads nothing heavier than NumPy.
 
 from typing import TYPE_CHECKING
 
-from truthset._io.instance_masks import (
+from truthset._tasks.scene_graph.masks import (
     load_layered_seg_mask,
     load_rgb_seg_mask,
     rgb2id,

@@ -107,17 +107,17 @@ def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
 @pytest.mark.parametrize(
     ("module", "title", "files"),
     [
-        ("_json.parser", "coco", {}),
-        ("_json.values", "coco", {"found.json": json.dumps([{n: 0} for n in range(12)])}),
+        ("json.parser", "coco", {}),
+        ("json.values", "coco", {"found.json": json.dumps([{n: 0} for n in range(12)])}),
         (
-            "_tables.arrow",
+            "tables.arrow",
             "parquet",
             {"truth.parquet": pa.table({"id": range(99), "y": range(99)})},
         ),
     ],
 )
 def test_values_are_counted_before_room_is_made_for_them(module, title, files, monkeypatch):
-    monkeypatch.setattr(f"truthset.formats.{module}.MOST_VALUES", 100)
+    monkeypatch.setattr(f"truthset._io.{module}.MOST_VALUES", 100)
     for name, table in files.items():
         if isinstance(table, pa.Table):
             files = {name: as_bytes(lambda file, t=table: pyarrow.parquet.write_table(t, file))}

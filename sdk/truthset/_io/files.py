@@ -1,4 +1,4 @@
-"""Opens text files as people save them: compressed or not, and in any common encoding."""
+"""Reads text files, compressed or not and in any common encoding, and writes files atomically."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import json
 import os
 import tempfile
 import zlib
@@ -24,23 +25,17 @@ StrPath = str | os.PathLike[str]
 PADDING = 16  # Zero bytes after the text, so that a kernel can look ahead without a bounds check.
 
 _CHUNK = 2**22
-_TRUSTED_BYTES = 2**28  # Past this, a gzip file is measured before more of it is kept.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_TRUSTED_BYTES = 2**28  # Past this, a gzip file's size is checked before more of it is kept.
 
 
 def checked_path(path: object) -> Path:
-    """Refuse what is not a path."""
+    """Convert a string or a path-like object to a `Path`, or raise `InputError`."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"{shown(path)} is not a file's path")
     return Path(path)
 
 
-def read_text(path: Path) -> tuple[Bytes, list[str]]:
+def read_utf8(path: Path) -> tuple[Bytes, list[str]]:
     """Return a file's text as UTF-8 followed by `PADDING`, and any warnings."""
     try:
         data = _read_bytes(path)
@@ -50,9 +45,9 @@ def read_text(path: Path) -> tuple[Bytes, list[str]]:
 
 
 def as_text(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
-    """The same for a file's bytes, which are `padded`."""
+    """Decompress and convert padded bytes to padded UTF-8, and return any warnings too."""
     if data[:2].tobytes() == b"\x1f\x8b":
-        data = _unzipped(path, data[:-PADDING].tobytes())
+        data = _gunzip(path, data[:-PADDING].tobytes())
     head = data[:-PADDING][:4].tobytes()
     if head.startswith(b"PK\x03\x04"):
         if path.suffix.lower() in (".xlsx", ".xlsm", ".ods"):
@@ -60,27 +55,41 @@ def as_text(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
         raise InputError(f"{path}: this is a ZIP archive: unpack it, and name the file inside")
     if head == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{path}: this is a workbook or an Office document: save it as CSV")
-    if encoding := _wide_encoding(head):
-        try:
-            return padded(data[:-PADDING].tobytes().decode(encoding).encode()), []
-        except UnicodeError:
-            raise InputError(f"{path}: this is not a text file, or it is cut short") from None
-    if head.startswith(codecs.BOM_UTF8):
-        data = data[len(codecs.BOM_UTF8) :]
-    if data.max() < 128:
-        return data, []
-    try:
-        codecs.decode(data.data, "utf-8")
-    except UnicodeDecodeError as error:
-        text = data[:-PADDING].tobytes().decode("cp1252", errors="replace")
-        warning = f"{path}: byte {error.start:,} is not UTF-8, so the file was read as Windows-1252"
-        return padded(text.encode()), [warning]
-    return data, []
+    # UTF-8 needs no conversion. Skipping it saves two copies of the file and a 60 ms import.
+    encoding = json.detect_encoding(head)
+    if encoding.startswith("utf-8") and _is_utf8(data):
+        return data[len(codecs.BOM_UTF8) :] if encoding == "utf-8-sig" else data, []
+    text, warnings = _decode(path, data[:-PADDING].tobytes(), encoding)
+    return padded(text.encode(errors="replace")), warnings
+
+
+def _is_utf8(data: Bytes) -> bool:
+    with contextlib.suppress(UnicodeDecodeError):
+        return bool(data.max() < 128 or codecs.decode(data.data, "utf-8"))
+    return False
+
+
+def _decode(path: Path, data: bytes, unicode_encoding: str) -> tuple[str, list[str]]:
+    """Decode with the first encoding that fits: Unicode, an XML declaration's, or Windows-1252."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    encodings = [unicode_encoding]
+    declared = EncodingDetector.find_declared_encoding(data)
+    if declared and not declared.startswith("utf"):  # XML writers often declare these wrongly.
+        encodings.append(declared)
+    # Latin-1 accepts any bytes, so the library never goes on to a statistical guess.
+    result = UnicodeDammit(data, user_encodings=[*encodings, "windows-1252", "latin-1"])
+    text, encoding = result.unicode_markup or "", str(result.original_encoding)
+    if "\0" in text:
+        raise InputError(f"{path}: this is not a text file, or it is cut short")
+    if encoding.startswith("utf") or encoding == declared:
+        return text, []
+    return text, [f"{path}: it is not UTF-8, so it was read as {encoding.title()}"]
 
 
 def read_string(path: Path) -> tuple[str, list[str]]:
-    """Like `read_text`, as a Python string with one kind of line end and of accent."""
-    data, warnings = read_text(path)
+    """Return a file's text with `\\n` line ends and NFC accents, and any warnings."""
+    data, warnings = read_utf8(path)
     text = codecs.decode(data[:-PADDING].data, "utf-8")
     if "\0" in text:
         raise InputError(f"{path}: this is not a text file")
@@ -91,7 +100,7 @@ def read_string(path: Path) -> tuple[str, list[str]]:
 
 
 def kind_of_file(path: Path) -> str:
-    """`npy`, `parquet`, `json` or `text`, by its first bytes. A pipe goes by its name, unread."""
+    """Detect `npy`, `parquet`, `json` or `text` from the first bytes, or from a pipe's name."""
     head = b""
     if path.is_file():
         with contextlib.suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
@@ -99,14 +108,14 @@ def kind_of_file(path: Path) -> str:
             if head.startswith(b"\x1f\x8b"):
                 file.seek(0)
                 head = gzip.GzipFile(fileobj=file).read(256)
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if head.startswith(b"\x93NUMPY") or ending in (".npy", ".npz"):
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if head.startswith(b"\x93NUMPY") or suffix in (".npy", ".npz"):
         return "npy"
-    if head.startswith(b"PAR1") or ending == ".parquet":
+    if head.startswith(b"PAR1") or suffix == ".parquet":
         return "parquet"
     first = head.translate(None, b"\0\xef\xbb\xbf\xfe\xff \t\r\n")[:2]
     is_json = first in (b'{"', b"[{") or (
-        ending in (".json", ".jsonl", ".ndjson") and first[:1] in b"[{/`"
+        suffix in (".json", ".jsonl", ".ndjson") and first[:1] in b"[{/`"
     )
     return "json" if is_json else "text"
 
@@ -116,7 +125,7 @@ def _read_bytes(path: Path) -> Bytes:
         size = os.fstat(file.fileno()).st_size
         _check_size(path, size)
         data = np.zeros(size + PADDING, np.uint8)
-        length = _fill(file, data[:size])
+        length = _read_into(file, data[:size])
         rest = file.read(1)  # A pipe has no size.
         if not rest:
             return data[: length + PADDING]
@@ -127,21 +136,21 @@ def _read_bytes(path: Path) -> Bytes:
         return padded(b"".join(chunks))
 
 
-def _fill(file: io.BufferedReader, data: Bytes) -> int:
-    """Read on all cores, since touching fresh memory is most of the work."""
+def _read_into(file: io.BufferedReader, data: Bytes) -> int:
+    """Fill `data` and return the length read. Page faults dominate, so large reads use threads."""
 
-    def is_read(start: int) -> bool:
+    def read_chunk(start: int) -> bool:
         piece = data[start : start + _CHUNK]
         return os.preadv(file.fileno(), [piece.data], start) == len(piece)
 
     is_large = len(data) > _CHUNK and hasattr(os, "preadv")
-    if is_large and all(in_threads(is_read, range(0, len(data), _CHUNK))):
+    if is_large and all(in_threads(read_chunk, range(0, len(data), _CHUNK))):
         return file.seek(len(data))
     return file.readinto(data.data)
 
 
-def _unzipped(path: Path, packed: bytes) -> Bytes:
-    source = io.BytesIO(packed)
+def _gunzip(path: Path, compressed: bytes) -> Bytes:
+    source = io.BytesIO(compressed)
     try:
         with gzip.GzipFile(fileobj=source) as file:
             text = bytearray()
@@ -169,29 +178,20 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path}: it holds more than 2 GiB of text, which is the limit: split it")
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the zero bytes of the first characters.
-    zeros = "".join("x" if byte else "0" for byte in head)
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
-
-
 def padded(data: bytes) -> Bytes:
-    """The bytes, and `PADDING` after them."""
+    """Return the bytes as an array, followed by `PADDING` zeros."""
     return np.frombuffer(data + bytes(PADDING), np.uint8)
 
 
 def stem_of(path: Path) -> str:
-    """A file's name without its endings, such as `.json.gz`."""
+    """A file's name without its suffixes, such as `.json.gz`."""
     stem = Path(path.name.removesuffix(".gz")).stem
     return stem.encode(errors="replace").decode() if stem.strip() else "unnamed"
 
 
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A place to write a file, which then appears at `path` whole, or not at all."""
+    """Yield a temporary path to write to, which then replaces `path` atomically."""
     try:
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.absolute().parent) as folder:
             yield Path(folder, "partial")

@@ -71,6 +71,11 @@ def lookalikes(names: Collection[str], source: object) -> list[str]:
     return [warning] if alike else []
 
 
+def qualified(name: str, class_id: object) -> str:
+    """The label of a class that shares its name with another, such as `crane (134)`."""
+    return f"{name} ({class_id})"
+
+
 def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):

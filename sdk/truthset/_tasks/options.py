@@ -74,7 +74,7 @@ def parse_classes(text: str | None) -> Any:
     """Parse `--classes`, which is a path or a comma-separated list of names."""
     if text is None:
         return None
-    from truthset._io.class_lists import from_lines
+    from truthset._io.name_lists import parse_names
 
     is_list = "," in text or not re.search(r"/|\.\w+$", text)
-    return from_lines(text.split(",")) if is_list and not os.path.exists(text) else Path(text)
+    return parse_names(text.split(",")) if is_list and not os.path.exists(text) else Path(text)

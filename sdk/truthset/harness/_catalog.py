@@ -14,7 +14,7 @@ from pathlib import Path
 from truthset._io.files import read_string, written_whole
 from truthset._io.folders import folders_in, is_clutter
 from truthset._io.spelling import composed
-from truthset._tasks.novelty.cells import lines_of
+from truthset._io.tables.rows import lines_of
 from truthset._tasks.novelty.truth import (
     TRUTH_ENDING,
     companions,

@@ -1,4 +1,4 @@
-"""JSON as Python values, for files that are small or are not records."""
+"""Reads a JSON document as Python values, for files that are small or are not records."""
 
 from __future__ import annotations
 
@@ -6,16 +6,47 @@ import json
 from pathlib import Path
 from typing import Any
 
-from truthset._io.files import PADDING
-from truthset._io.json.parser import parse
-from truthset._io.spelling import composed
+from truthset._io.files import read_string
+from truthset._io.limits import DEEPEST, MOST_VALUES, require_within
 from truthset_schemas.errors import InputError
+
+TOO_DEEP = f"it is nested more than {DEEPEST} deep"
 
 
 def read_document(path: Path) -> tuple[Any, list[str]]:
-    """A file's one value, and any warnings. Its faults and limits are those of all JSON here."""
-    tape = parse(path)
+    """Return a file's single JSON value, and any warnings."""
+    text, warnings = read_string(path)
+    require_within(path, text.count(","), MOST_VALUES, "values")
     try:
-        return json.loads(composed(tape.text[:-PADDING].tobytes().decode())), tape.warnings
-    except ValueError as error:  # Several values, or an integer of thousands of digits.
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = error.msg.lower().removesuffix(" at").removesuffix(" starting")
+        raise syntax_error(path, text[: error.pos], text[error.pos :], cause) from None
+    except RecursionError:
+        raise InputError(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:  # An integer of thousands of digits.
         raise InputError(f"{path}: not valid JSON: {error}") from None
+    level = [[document]]
+    for _ in range(DEEPEST + 1):
+        children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
+        level = [child for values in children for child in values if type(child) in (dict, list)]
+    if level:
+        raise InputError(f"{path}: {TOO_DEEP}")
+    return document, warnings
+
+
+def syntax_error(path: Path, before: str, after: str, cause: str) -> InputError:
+    """The error for invalid JSON, given the text before and after the position of the error."""
+    if not before.strip() and not after.strip():
+        return InputError(f"{path}: the file is empty")
+    if after.startswith("version https://git-lfs"):
+        return InputError(f"{path}: this is a Git LFS pointer, not the data: run `git lfs pull`")
+    line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+    place = f"line {line}, column {column}"
+    if not after.strip():
+        return InputError(f"{path}: the JSON breaks off at {place}: the file is cut short")
+    if after.startswith(("//", "/*", "#")):
+        cause = "JSON cannot have comments"
+    elif after.startswith(("]", "}")) and before.rstrip().endswith(","):
+        cause = f"{cause}, or the comma before it should go"
+    return InputError(f"{path}: not valid JSON at {place}, at {after[:20]!r}: {cause}")

@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import truthset_native.loader  # noqa: F401  Every read needs it.
-from truthset._io.files import PADDING, read_text
+from truthset._io.files import PADDING, read_utf8
 from truthset._io.json import kernels
+from truthset._io.json.documents import TOO_DEEP, syntax_error
 from truthset._io.json.kernels import (
     CHILDREN,
     CLOSED,
@@ -36,7 +37,6 @@ from truthset._io.json.tape import Tape, long_number, unescape
 from truthset._io.limits import DEEPEST, MOST_VALUES, require_within
 from truthset_native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError
 
 PIECE_BYTES = 2_000_000
 
@@ -52,7 +52,7 @@ _FAULTS = {
     kernels.BAD_STRING: "a string cannot hold a control character or a lone backslash",
     kernels.BAD_NUMBER: "this number is malformed",
     kernels.TRAILING_TEXT: "more text follows the end of the data",
-    kernels.TOO_DEEP: f"it is nested more than {DEEPEST} deep",
+    kernels.TOO_DEEP: TOO_DEEP,
     kernels.TOO_MANY_KEYS: f"it has more than {_MOST_KEYS:,} different keys",
 }
 
@@ -92,7 +92,7 @@ class _Parse:
 
 def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
     """Read a file or its `contents`, or refuse it with the line and column of its first fault."""
-    text, warnings = contents or read_text(path)
+    text, warnings = contents or read_utf8(path)
     cuts = _cuts(text)
     counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
     firsts = arrays.offsets_of(counts).tolist()
@@ -108,7 +108,9 @@ def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
         fault = _run(parses, cuts, firsts)
     state = parses[0].state
     if fault:
-        raise _syntax_error(path, text[:-PADDING].tobytes(), int(state[POSITION]), fault)
+        parts = np.split(text[:-PADDING], [state[POSITION]])
+        before, after = (part.tobytes().decode(errors="replace") for part in parts)
+        raise syntax_error(path, before, after, _FAULTS[fault])
     if state[LONGS]:
         _convert_long_numbers(text, tags, payloads)
     return Tape(path, text, tags, payloads, *_names(text, keys), int(state[CHILDREN]), warnings)
@@ -168,22 +170,3 @@ def _convert_long_numbers(text: Bytes, tags: Int32s, payloads: Ints) -> None:
         elif abs(value) < 2**63:
             payloads[node] = value
             tags[node] += INT - LONG
-
-
-def _syntax_error(path: Path, text: bytes, position: int, fault: int) -> InputError:
-    if not text.strip():
-        return InputError(f"{path}: the file is empty")
-    if text.startswith(b"version https://git-lfs"):
-        return InputError(f"{path}: this is a Git LFS pointer, not the data: run `git lfs pull`")
-    line_start = text.rfind(b"\n", 0, position) + 1
-    line = text.count(b"\n", 0, position) + 1
-    place = f"line {line}, column {len(text[line_start:position].decode(errors='replace')) + 1}"
-    if not text[position:].strip():
-        return InputError(f"{path}: the JSON breaks off at {place}: the file is cut short")
-    found = text[position : position + 20].decode(errors="replace")
-    cause = _FAULTS[fault]
-    if found.startswith(("//", "/*", "#")):
-        cause = "JSON cannot have comments"
-    elif found.startswith(("]", "}")) and text[:position].rstrip().endswith(b","):
-        cause = f"{cause}, or the comma before it should go"
-    return InputError(f"{path}: not valid JSON at {place}, at {found!r}: {cause}")

@@ -1,15 +1,15 @@
-"""Reads CSV as spreadsheets and people save it."""
+"""Reads a rectangular CSV file in bulk with Arrow, and infers the types of its columns."""
 
 from __future__ import annotations
 
 import ast
-import csv
+import contextlib
 import itertools
 import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from truthset._io.files import PADDING, read_text
+from truthset._io.files import PADDING, read_utf8
 from truthset._io.limits import DEEPEST, MOST_COLUMNS, require_within
 from truthset._io.numbers import as_number
 from truthset._io.spelling import all_composed
 from truthset._io.tables.arrow import require_named_once
-from truthset._io.tables.lines import ABSENT, SEPARATORS
 from truthset._io.tables.notation import Notation, could_be_numbers, matches, only
-from truthset._io.tables.table import ID_NAMES, simplified
+from truthset._io.tables.rows import ABSENT, COMMENT, SEPARATORS, Row, split_rows
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
@@ -38,22 +37,25 @@ _COMMENTED_HEADER = re.compile(r"# id([,;\t]\w+)+", re.IGNORECASE)  # As `np.sav
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""")
 _ABSENT = "|".join([*ABSENT, "None"])
 
-_Row = tuple[list[str], int]  # Its cells, and the position after it.
+IsHeader = Callable[[Sequence[str]], bool]
 
 
-def read_delimited(path: Path) -> tuple[dict[str, pa.Array], list[str], Notation]:
+def read_delimited(
+    path: Path, is_header: IsHeader
+) -> tuple[dict[str, pa.Array], list[str], Notation]:
     """Return each column's text by name, any warnings, and how the file writes numbers.
 
-    Cells are trimmed, and a blank one is null.
+    Cells are trimmed, and a blank one is null. `is_header` recognises the header's cells, where
+    notes above it have the same width.
     """
-    data, warnings = read_text(path)
+    data, warnings = read_utf8(path)
     text = pa.py_buffer(data[:-PADDING])
-    separator, header, start = _find_header(path, text[:_HEAD_BYTES].to_pybytes())
+    separator, header, start = _find_header(path, text[:_HEAD_BYTES].to_pybytes(), is_header)
     require_within(path, len(header), MOST_COLUMNS, "columns")
     ragged: list[Any] = []
 
     def skip_if_blank(row: Any) -> str:
-        if row.text.strip(f" \t\x1a`{separator}") and not row.text.startswith("# "):
+        if row.text.strip(f" \t\x1a`{separator}") and not row.text.startswith(COMMENT):
             ragged.append(row)
         return "error" if ragged else "skip"
 
@@ -75,7 +77,9 @@ def read_delimited(path: Path) -> tuple[dict[str, pa.Array], list[str], Notation
         if ragged:
             raise _ragged_error(path, text.to_pybytes(), ragged[0], separator) from None
         raise InputError(f"{path}: not a CSV file: {error}") from None
-    texts = _named(path, header, [_trimmed(column.combine_chunks()) for column in table.columns])
+    texts = _name_columns(
+        path, header, [_trim(column.combine_chunks()) for column in table.columns]
+    )
     return texts, warnings, Notation(texts.values, separator)
 
 
@@ -92,74 +96,66 @@ def _ragged_error(path: Path, text: bytes, row: Any, separator: str) -> InputErr
     )
 
 
-def _find_header(path: Path, head: bytes) -> tuple[str, list[str], int]:
-    """The separator that gives most rows one width, the header, and where that ends."""
+def _find_header(path: Path, head: bytes, is_header: IsHeader) -> tuple[str, list[str], int]:
+    """Return the separator that gives the most rows one width, the header, and where that ends."""
     if b"\0" in head:
         raise InputError(f"{path}: this is not a text file. Tables are CSV, Parquet or JSON Lines")
-    best: tuple[tuple[int, int], str, list[_Row]] | None = None
-    for separator in (one for one in SEPARATORS if one.encode() in head):
-        # A title, or Excel's `sep=;`, has nothing after its first cell.
-        rows = (row for row in _rows(head, separator) if any(row[0][1:]))
-        sample = list(itertools.islice(rows, _HEAD_ROWS))
-        for width, uses in Counter(len(cells) for cells, _ in sample).most_common(1):
-            if best is None or (uses, width) > best[0]:
-                best = (uses, width), separator, sample
+    best: tuple[tuple[int, int], str, list[Row]] | None = None
+    for separator in (option for option in SEPARATORS if option.encode() in head):
+        sample = _first_rows(head, separator)
+        for width, count in Counter(row.width for row in sample).most_common(1):
+            if best is None or (count, width) > best[0]:
+                best = (count, width), separator, sample
     if best is None:
-        fault = "it needs a header and two or more columns" if head.strip() else "the file is empty"
-        raise InputError(f"{path}: {fault}")
+        cause = "it needs a header and two or more columns" if head.strip() else "the file is empty"
+        raise InputError(f"{path}: {cause}")
     (_, width), separator, sample = best
-    return separator, *_header_among(sample, width)
+    header = _choose_header(sample, width, is_header)
+    end = next(itertools.islice(_LINE.finditer(head), header.last_line - 1, None)).end()
+    return separator, header.cells + [""] * (header.width - len(header.cells)), end
 
 
-def _header_among(rows: list[_Row], width: int) -> _Row:
-    """The first row of the usual width, unless it is plainly not one and another names an id."""
-    first = next(at for at, (cells, _) in enumerate(rows) if len(cells) == width)
-    cells = rows[first][0]
+def _choose_header(rows: list[Row], width: int, is_header: IsHeader) -> Row:
+    """The first row of the usual width, unless it is plainly data or a note and another fits."""
+    index, first = next(item for item in enumerate(rows) if item[1].width == width)
+    if is_header(first.cells):
+        return first
+    has_numbers = not all(math.isnan(as_number(cell)) for cell in first.cells)
+    if index and has_numbers and is_header(rows[index - 1].cells):  # The data is ragged.
+        return rows[index - 1]
 
-    def has_numbers(cells: list[str]) -> bool:
-        return not all(math.isnan(as_number(cell)) for cell in cells)
+    def is_note(row: Row) -> bool:
+        # A spreadsheet pads notes, and the names of groups of columns, to the table's width.
+        return len(row.cells) < width or "" in row.cells[1:] or row.cells[0].endswith(":")
 
-    def names_an_id(row: _Row) -> bool:
-        return any(simplified(cell) in ID_NAMES for cell in row[0])
-
-    if names_an_id(rows[first]):
-        return rows[first]
-    if first and has_numbers(cells) and names_an_id(rows[first - 1]):  # Its rows are ragged.
-        return rows[first - 1]
-    # A spreadsheet pads its notes, and the names of groups of columns, to the table's width.
-    is_padded = "" in cells[1:] or cells[0].endswith(":")
-    later = (row for row in rows[first + 1 :] if len(row[0]) == width and all(row[0][1:]))
-    below = next((row for row in later if not row[0][0].endswith(":")), None)
-    return below if is_padded and below and names_an_id(below) else rows[first]
+    below = next(
+        (row for row in rows[index + 1 :] if row.width == width and not is_note(row)), None
+    )
+    return below if is_note(first) and below and is_header(below.cells) else first
 
 
-def _rows(head: bytes, separator: str) -> Iterator[_Row]:
-    """Each row that is not a comment, with the position after it."""
-    end = 0
+def _first_rows(head: bytes, separator: str) -> list[Row]:
+    """The first rows with two or more cells, which leaves out titles and Excel's `sep=;`."""
 
-    def lines() -> Iterator[str]:
-        nonlocal end
-        for line in _LINE.finditer(head):
-            end = line.end()
-            text = line[0].decode(errors="replace")
-            if _COMMENTED_HEADER.fullmatch(text.rstrip()) and not line.start():
-                yield text[2:]
-            elif not text.startswith("# "):
-                yield text
+    def text_of(line: re.Match[bytes]) -> str:
+        text = line[0].decode(errors="replace").rstrip("\r\n")
+        if not line.start() and _COMMENTED_HEADER.fullmatch(text.rstrip()):
+            return text.removeprefix(COMMENT)
+        return "" if text.startswith(COMMENT) else text
 
-    try:
-        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-            yield [cell.strip() for cell in cells], end
-    except csv.Error:  # Such as an endless quoted cell, under the wrong separator.
-        return
+    rows = split_rows("", map(text_of, _LINE.finditer(head)), separator)
+    sample: list[Row] = []
+    with contextlib.suppress(InputError):  # Under the wrong separator, a quote may never close.
+        sample.extend(itertools.islice((row for row in rows if len(row.cells) > 1), _HEAD_ROWS))
+    return sample
 
 
-def _trimmed(texts: pa.Array) -> pa.Array:
+def _trim(texts: pa.Array) -> pa.Array:
     texts = all_composed(pc.utf8_trim_whitespace(texts))
     return only(texts, arrays.to_numpy(pc.binary_length(texts)) > 0)
 
 
-def _named(path: Path, header: list[str], columns: list[pa.Array]) -> dict[str, pa.Array]:
+def _name_columns(path: Path, header: list[str], columns: list[pa.Array]) -> dict[str, pa.Array]:
     filled = arrays.valid_rows(columns[0])
     for column in columns[1:]:
         filled = filled | arrays.valid_rows(column)
@@ -176,9 +172,9 @@ def _named(path: Path, header: list[str], columns: list[pa.Array]) -> dict[str, 
 
 
 def typed(texts: pa.Array, notation: Notation | None = None) -> Column:
-    """Numbers, truth values, or lists and dicts if every cell is one, and otherwise the text."""
+    """Convert text to numbers, booleans, or lists and dicts, if every cell is of that type."""
     notation = notation or Notation(lambda: [texts])
-    if (numbers := _numbers(texts)) is not None and notation.is_plain(texts):
+    if (numbers := _as_numbers(texts)) is not None and notation.is_plain(texts):
         return numbers
     present = only(texts, ~matches(texts, _ABSENT))
     valid = arrays.valid_rows(present)
@@ -192,13 +188,16 @@ def typed(texts: pa.Array, notation: Notation | None = None) -> Column:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
             return Column(texts, Layout("str"))
     if could_be_numbers(present):
-        spelt = notation.read(present)[0]
-        if spelt.null_count == present.null_count and (numbers := _numbers(spelt)) is not None:
+        normalized = notation.read(present)[0]
+        if (
+            normalized.null_count == present.null_count
+            and (numbers := _as_numbers(normalized)) is not None
+        ):
             return numbers
     return Column(texts, Layout("str"))
 
 
-def _numbers(texts: pa.Array) -> Column | None:
+def _as_numbers(texts: pa.Array) -> Column | None:
     try:
         floats = texts.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -215,13 +214,15 @@ def _numbers(texts: pa.Array) -> Column | None:
 
 
 def literal_value(text: str) -> Any:
-    """JSON, or Python's form, in which pandas writes a list or, without commas, an array."""
-    steps = (1 if one in "[{(" else -1 for one in re.findall(r"[][{}()]", text))
+    """Parse JSON, a Python literal, or the comma-less form in which pandas writes an array."""
+    steps = (1 if bracket in "[{(" else -1 for bracket in re.findall(r"[][{}()]", text))
     if max(itertools.accumulate(steps)) > DEEPEST:
         raise ValueError("it is nested too deeply")
     try:
         return json.loads(text)
     except ValueError:
-        spelt = re.sub(r"(?<=[\d.])\s+(?=[-\d])", ",", text) if "," not in text else text
-        # Python would join the texts of an array, which have no commas between them, into one.
-        return ast.literal_eval(_QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), spelt))
+        normalized = re.sub(r"(?<=[\d.])\s+(?=[-\d])", ",", text) if "," not in text else text
+        # Python would concatenate an array's strings, which have no commas between them.
+        return ast.literal_eval(
+            _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), normalized)
+        )

@@ -203,9 +203,13 @@ def read_table(path: Path) -> Table:
         return _read_records(path)
     from truthset._io.tables.delimited import read_delimited, typed
 
-    texts, warnings, notation = read_delimited(path)
+    texts, warnings, notation = read_delimited(path, _has_id_column)
     columns = {name: typed(one, notation) for name, one in texts.items()}
     return Table(path, columns, warnings, texts, notation)
+
+
+def _has_id_column(header: Sequence[str]) -> bool:
+    return any(simplified(name) in ID_NAMES for name in header)
 
 
 def _read_records(path: Path) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset._io.spelling import class_respellings
-from truthset._io.tables.lines import ABSENT
+from truthset._io.tables.rows import ABSENT
 from truthset._io.tables.table import Table, as_label, simplified
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays, build

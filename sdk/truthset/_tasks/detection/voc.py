@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import re
@@ -196,13 +195,8 @@ def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
 
 
 def _parse(file: Path) -> Any:
-    text, not_utf8 = read_string(file)
+    text = read_string(file)[0]
     require_within(file, len(text), MOST_MARKUP_BYTES["XML"], "characters of XML")
-    declared = re.match(r"\s*<\?xml[^>]*encoding=[\"']([\w-]+)", text)
-    if not_utf8 and declared:
-        with contextlib.suppress(LookupError, ValueError):
-            own = file.read_bytes().decode(declared[1])
-            text = own if own.lstrip().startswith("<") else text
     if "<!ENTITY" in text:
         raise InputError(f"{file}: it declares XML entities, which are not read")
     try:

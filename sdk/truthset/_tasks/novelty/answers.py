@@ -14,15 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truthset._io.spelling import folded
+from truthset._io.tables.rows import lines_of, split_rows
 from truthset._io.tables.table import as_label, simplified
-from truthset._tasks.novelty.cells import (
-    counts_up,
-    head_of,
-    lines_of,
-    number_in,
-    rows_of,
+from truthset._tasks.novelty.dialect import (
+    finite_number,
+    is_range_header,
+    sample_lines,
 )
-from truthset._tasks.novelty.splitting import split_cells
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -79,12 +77,12 @@ def parse_answers(
     """Join a file's rows to `ids`, which messages call `scope`. `whole` asks for all of them."""
     find = _finder(ids)
     text_lines = lines_of(text, source)
-    head, separators = head_of(text_lines, _LINES_TO_JUDGE_BY)
+    head, separators = sample_lines(text_lines, _LINES_TO_JUDGE_BY)
     separator = max(separators, key=lambda one: _known_ids(head, one, find))
     if kind in SCORED and '"' not in text:
         lines = _plain_lines(text_lines, separator)
     else:
-        rows = rows_of(text_lines, separator, source)
+        rows = split_rows(source, text_lines, separator)
         lines = [_Line(row.line, row.cells[0], row.cells[1:]) for row in rows]
     lines = lines[_heading_count(lines, separator, kind, find) :]
 
@@ -155,9 +153,9 @@ def _heading_count(
         if find(line.id) is not None:
             return count
         cells = _cells(line, separator)
-        is_wordy = kind in SCORED and all(number_in(cell) is None for cell in cells)
+        is_wordy = kind in SCORED and all(finite_number(cell) is None for cell in cells)
         is_header = _HEADING.fullmatch(simplified(line.id)) and (
-            kind not in SCORED or counts_up(cells) or cells in (["0"], ["1"])
+            kind not in SCORED or is_range_header(cells) or cells in (["0"], ["1"])
         )
         if cells and not (is_wordy or is_header):
             return count
@@ -208,7 +206,9 @@ def _annotations(lines: list[_Line], at: Ints) -> Answers:
 def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Floats:
     joined = [line.rest if isinstance(line.rest, str) else "\0".join(line.rest) for line in lines]
     joint = separator if isinstance(lines[0].rest, str) else "\0"
-    widths = [text.count(joint) + bool(text) for text in joined]
+    split = pc.split_pattern(arrays.text_to_arrow(joined), joint)
+    lengths = arrays.to_numpy(split.value_lengths()).tolist()
+    widths = [length if text else 0 for text, length in zip(joined, lengths, strict=True)]
     width = Counter(widths).most_common(1)[0][0]
     for line, own in zip(lines, widths, strict=True):
         fault = (
@@ -227,7 +227,7 @@ def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Float
                 f"{shown(line.id)}, but {fault}"
             )
 
-    cells = split_cells(joint.join(joined), joint, len(lines) * width)
+    cells = split.flatten()
     values = _as_numbers(cells)
     is_probability = kind != CHARACTERIZATION
     if values.min() >= 0 and values.max() <= 1:

@@ -9,7 +9,7 @@ from typing import Any
 
 from truthset._io.json.documents import read_document
 from truthset._io.tables.table import simplified
-from truthset._tasks.novelty.cells import number_in
+from truthset._tasks.novelty.dialect import finite_number
 from truthset_schemas.errors import InputError, listed, shown
 
 # The keys of metadata that hold a count, and the least that each may be.
@@ -68,7 +68,7 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 
 def _count(path: Path, key: str, value: object, least: int, most: int = 2**31) -> int:
-    number = number_in(str(value)) if isinstance(value, str | int | float) else None
+    number = finite_number(str(value)) if isinstance(value, str | int | float) else None
     if number is None or not number.is_integer() or not least <= number <= most:
         raise InputError(
             f"{path}: {key} cannot be {shown(value)}: it takes a whole number from {least} "

@@ -16,13 +16,11 @@ from truthset._io.folders import is_clutter
 from truthset._io.joining import require_distinct, rows_by_id
 from truthset._io.spelling import composed
 from truthset._io.tables.delimited import typed
-from truthset._tasks.novelty.cells import (
-    Row,
-    counts_up,
-    head_of,
-    lines_of,
-    number_in,
-    rows_of,
+from truthset._io.tables.rows import Row, column_at, lines_of, split_rows
+from truthset._tasks.novelty.dialect import (
+    finite_number,
+    is_range_header,
+    sample_lines,
 )
 from truthset._tasks.novelty.settings import Domain, domain_named, read_columns, read_metadata
 from truthset_native import Ints
@@ -117,7 +115,7 @@ def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
     if "detection" in numbers:
         fields["world_changed"] = build.numbers(numbers["detection"] == 1)
     if "text" in columns:
-        fields["text"] = build.texts(_cells(rows, columns["text"]))
+        fields["text"] = build.texts(column_at(rows, columns["text"]))
     if unknown := _unknown_column(metadata, domain):
         fields["unknown_column"] = build.numbers(np.full(len(ids), unknown))
     fields["metadata"] = build.records(_other_columns(rows, columns), len(ids))
@@ -141,13 +139,9 @@ def _unknown_column(metadata: Mapping[str, Any], domain: Domain) -> int | None:
     return column
 
 
-def _cells(rows: list[Row], column: int) -> list[str]:
-    return [row.cells[column] if column < len(row.cells) else "" for row in rows]
-
-
 def _whole_number(name: str, cell: str) -> int | None:
     number = _FLAGS.get(cell.lower()) if name != "classification" else None
-    value = number_in(cell) if number is None else float(number)
+    value = finite_number(cell) if number is None else float(number)
     if value is None or not value.is_integer():
         return None
     fits = abs(value) < 2**31 if name == "classification" else value in (0, 1)
@@ -157,21 +151,21 @@ def _whole_number(name: str, cell: str) -> int | None:
 def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
     """Whether each of the row's numbers can be read."""
     return [
-        _whole_number(name, _cells([row], columns[name])[0]) is not None
+        _whole_number(name, column_at([row], columns[name])[0]) is not None
         for name in columns.keys() & _NUMBERS
     ]
 
 
 def _dialects(path: Path, lines: list[str], separator: str) -> list[list[Row]]:
     """The rows as quoted by SAIL-ON, with `|`, and by a spreadsheet. The likelier is first."""
-    readings = [rows_of(lines, separator, path, "|")]
+    readings = [list(split_rows(path, lines, separator, quote="|"))]
     if not any('"' in line for line in lines):
         return readings
     # A text may merely begin with a `"`, so that reading must be flawless.
     with contextlib.suppress(InputError):
-        rows = rows_of(lines, separator, path, strict=True)
+        rows = list(split_rows(path, lines, separator, strict=True))
         if not any("\n" in cell for row in rows for cell in row.cells):
-            unwrapped = [Row(row.line, list(map(_without_bars, row.cells))) for row in rows]
+            unwrapped = [row._replace(cells=list(map(_without_bars, row.cells))) for row in rows]
             opens_with_bar = any(cell[:1] == "|" for row in rows for cell in row.cells)
             opens_row = any(line.startswith('"') for line in lines[1:])
             readings.insert(opens_with_bar and not opens_row, unwrapped)
@@ -190,7 +184,7 @@ def _data_rows(
     def sound(rows: list[Row]) -> int:
         return sum(all(_readable(row, columns)) for row in rows)
 
-    head, separators = head_of(lines, _ROWS_TO_JUDGE_BY)
+    head, separators = sample_lines(lines, _ROWS_TO_JUDGE_BY)
     separator = separators[0]
     if len(separators) > 1:
         separator = max(separators, key=lambda one: max(map(sound, _dialects(path, head, one))))
@@ -199,7 +193,7 @@ def _data_rows(
     needed = max(columns[name] for name in columns.keys() & _NUMBERS)
     start = 0
     for row in rows:
-        if any(_readable(row, columns)) and not counts_up(row.cells):
+        if any(_readable(row, columns)) and not is_range_header(row.cells):
             if not start:
                 warnings.append(f"{path}: it has no header, so its first row is read as a sample")
             break
@@ -229,7 +223,7 @@ def _check_widths(path: Path, rows: list[Row], declared: int) -> None:
 
 
 def _ids(path: Path, rows: list[Row], column: int) -> list[str]:
-    ids = _cells(rows, column)
+    ids = column_at(rows, column)
     for row, one in zip(rows, ids, strict=True):
         if not one or "\n" in one or "|" in one:
             raise InputError(
@@ -244,16 +238,18 @@ def _served_ids(path: Path, column: int, known: set[str]) -> list[str]:
     """The ids of a file that need hold nothing else."""
     lines = lines_of(read_string(path)[0], path)
     readings = [
-        rows for one in head_of(lines, _ROWS_TO_JUDGE_BY)[1] for rows in _dialects(path, lines, one)
+        rows
+        for one in sample_lines(lines, _ROWS_TO_JUDGE_BY)[1]
+        for rows in _dialects(path, lines, one)
     ]
-    ids = max((_cells(rows, column) for rows in readings), key=lambda one: len(known & set(one)))
+    ids = max((column_at(rows, column) for rows in readings), key=lambda one: len(known & set(one)))
     ids = ids[next((at for at, one in enumerate(ids) if one in known), 1) :]
     require_distinct(ids, str(path))
     return ids
 
 
 def _numbers(path: Path, rows: list[Row], name: str, column: int) -> Ints:
-    cells = _cells(rows, column)
+    cells = column_at(rows, column)
     numbers = {cell: _whole_number(name, cell) for cell in set(cells)}
     for row, cell in zip(rows, cells, strict=True):
         if numbers[cell] is None:
@@ -266,7 +262,7 @@ def _numbers(path: Path, rows: list[Row], name: str, column: int) -> Ints:
 
 def _other_columns(rows: list[Row], columns: Mapping[str, int]) -> dict[str, Column]:
     return {
-        name: typed(arrays.text_to_arrow([cell or None for cell in _cells(rows, column)]))
+        name: typed(arrays.text_to_arrow([cell or None for cell in column_at(rows, column)]))
         for name, column in columns.items()
         if name not in ("id", "text", *_NUMBERS)
     }

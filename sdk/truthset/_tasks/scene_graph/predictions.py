@@ -15,12 +15,12 @@ import numpy as np
 from truthset._io.archives import unpacked
 from truthset._io.files import StrPath, as_text, checked_path, padded, stem_of
 from truthset._io.folders import is_clutter
-from truthset._io.instance_masks import MOST_UNPACKED, read_layers
 from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values, read_json
 from truthset._io.spelling import composed
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
+from truthset._tasks.scene_graph.masks import MOST_UNPACKED, read_layers
 from truthset_evaluators.class_names import is_number
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes

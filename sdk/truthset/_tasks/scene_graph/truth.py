@@ -12,13 +12,13 @@ import numpy as np
 from truthset._io.class_lists import told_apart
 from truthset._io.files import StrPath, checked_path, stem_of
 from truthset._io.images import on_disk
-from truthset._io.instance_masks import read_ids
 from truthset._io.joining import require_distinct
 from truthset._io.json.inference import typed_column
 from truthset._io.json.kernels import ARRAY, NULL, STRING
 from truthset._io.json.values import Members, Values, read_json
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
+from truthset._tasks.scene_graph.masks import read_ids
 from truthset_native import IntGrid, Ints
 from truthset_schemas.annotation import Instance, LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content

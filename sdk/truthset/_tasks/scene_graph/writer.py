@@ -13,7 +13,7 @@ import numpy as np
 from truthset._core.running.plan import Plan
 from truthset._core.running.predictions import align
 from truthset._io.files import StrPath, checked_path, written_whole
-from truthset._io.instance_masks import write_layered_seg_mask
+from truthset._tasks.scene_graph.masks import write_layered_seg_mask
 from truthset._tasks.scene_graph.predictions import INDEX, VERSION, names_in
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.annotation import BoundingBox, Mask

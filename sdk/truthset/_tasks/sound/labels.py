@@ -9,8 +9,8 @@ from pathlib import Path
 
 from truthset._io.files import StrPath, read_string
 from truthset._io.json.documents import read_document
+from truthset._io.name_lists import parse_name_table
 from truthset._io.spelling import composed
-from truthset._io.tables.lines import list_of_names
 from truthset._tasks.sound.tables import EventTable
 from truthset_evaluators.sound.reading import UNLABELLED
 from truthset_schemas.errors import InputError, listed, shown
@@ -35,16 +35,16 @@ def _in_file(path: Path) -> object:
     if text.lstrip().startswith("{"):
         return read_document(path)[0]
     names: dict[str, str] = {}
-    for number, row in list_of_names(path, text)[1]:
-        cells = list(filter(None, row))
+    for row in parse_name_table(path, text)[1]:
+        cells = list(filter(None, row.cells))
         if len(cells) != 2:
             raise InputError(
-                f"{path}: row {number} is {shown(cells)}, but should be a label and its name"
+                f"{path}: row {row.line} is {shown(cells)}, but should be a label and its name"
             )
         if names.setdefault(cells[0], cells[1]) != cells[1]:
             raise InputError(
-                f"{path}: row {number} maps {cells[0]!r} to {cells[1]!r}, but an earlier one maps "
-                f"it to {names[cells[0]]!r}"
+                f"{path}: row {row.line} maps {cells[0]!r} to {cells[1]!r}, but an earlier one "
+                f"maps it to {names[cells[0]]!r}"
             )
     return names
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from truthset._io.files import StrPath, checked_path, stem_of
 from truthset._io.spelling import class_respellings
+from truthset._io.tables.ragged import first_true
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import Placed, as_operating_points
 from truthset._tasks.sound.labels import LabelMap, Rename, predicted_labels, renamer
 from truthset._tasks.sound.placing import ClipFinder
 from truthset._tasks.sound.recordings import stem
-from truthset._tasks.sound.sheets import first_of
 from truthset._tasks.sound.tables import (
     EventTable,
     files_at,
@@ -194,7 +194,7 @@ class _TableReader:
         firsts: dict[str, str] = {}
         for table, own in zip(tables, labels, strict=True):
             self._warnings += table.sheet.warnings
-            if (at := first_of(~((table.scores >= 0) & (table.scores <= 1)))) is not None:
+            if (at := first_true(~((table.scores >= 0) & (table.scores <= 1)))) is not None:
                 raise table.sheet.error(
                     table.rows[at],
                     f"has the confidence {table.scores[at]:g}, which should be from 0 to 1",

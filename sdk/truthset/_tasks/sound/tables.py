@@ -12,8 +12,9 @@ import numpy as np
 
 from truthset._io.folders import files_under
 from truthset._io.spelling import composed
+from truthset._io.tables.ragged import RaggedTable, column_key, first_true, read_ragged_table
 from truthset._io.tables.table import as_label
-from truthset._tasks.sound.sheets import END, START, Sheet, first_of, plain_name, read_sheet
+from truthset._tasks.sound.headers import END, START, infer_header, is_header
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, listed
 
@@ -64,7 +65,7 @@ class EventTable:
     high. A frequency that is not given is NaN.
     """
 
-    sheet: Sheet
+    sheet: RaggedTable
     recordings: dict[str, int]
     rows: Ints
     names: list[str]
@@ -84,11 +85,11 @@ class EventTable:
         found = [sheet.header[at] for at in sheet.find(_LABEL if given is None else [given])]
         if found or not len(self):
             return found
-        known = set(map(plain_name, (*START, *END, *FILE, *_SCORE, *_LOW, *_HIGH, *_RAVEN)))
+        known = set(map(column_key, (*START, *END, *FILE, *_SCORE, *_LOW, *_HIGH, *_RAVEN)))
         others = [
             name
             for name in sheet.header
-            if name and plain_name(name) not in known and not _MEASUREMENT.search(name)
+            if name and column_key(name) not in known and not _MEASUREMENT.search(name)
         ]
         if given is not None:
             raise InputError(
@@ -125,7 +126,7 @@ def files_at(path: Path, others: Iterable[object] = ()) -> list[Path]:
 
 def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
     """A table with no column for its recordings is of the one that it is named after."""
-    sheet = read_sheet(path)
+    sheet = read_ragged_table(path, is_header, infer_header)
     relative = path.relative_to(root).as_posix() if root.is_dir() else path.name
     own = composed(_TABLE_ENDING.sub("", relative) or relative)
     named = sheet.texts(FILE)
@@ -180,7 +181,7 @@ def first_repeat(
     return None
 
 
-def _has_birdnets_band(sheet: Sheet, bounds: Floats) -> bool:
+def _has_birdnets_band(sheet: RaggedTable, bounds: Floats) -> bool:
     """BirdNET gives every window the band that it analysed, which says nothing of the call."""
     names = len(sheet.find(["common name", "species code", "scientific name"]))
     is_constant = len(bounds) > 1 and bool((bounds[:, 1::2] == bounds[0, 1::2]).all())
@@ -188,10 +189,10 @@ def _has_birdnets_band(sheet: Sheet, bounds: Floats) -> bool:
     return bool(sheet.find(["confidence"])) and (has_both or (names > 0 and is_constant))
 
 
-def _check_bounds(sheet: Sheet, rows: Ints, bounds: Floats) -> None:
+def _check_bounds(sheet: RaggedTable, rows: Ints, bounds: Floats) -> None:
     starts, lows, ends, highs = bounds.T
     has_band = ((lows >= 0) & (lows <= highs)) | (np.isnan(lows) & np.isnan(highs))
-    at = first_of(~((starts <= ends) & has_band))
+    at = first_true(~((starts <= ends) & has_band))
     if at is None:
         return
     start, low, end, high = bounds[at]
@@ -204,7 +205,7 @@ def _check_bounds(sheet: Sheet, rows: Ints, bounds: Floats) -> None:
     )
 
 
-def _silent_rows(sheet: Sheet, bounds: Floats) -> Bools:
+def _silent_rows(sheet: RaggedTable, bounds: Floats) -> Bools:
     """Those with no times and no label, and those where BirdNET says that it heard nothing."""
     columns, silent = sheet.find(_LABEL), np.zeros(len(bounds), np.bool_)
     for row in np.flatnonzero(np.isnan(bounds[:, ::2]).all(axis=1)).tolist():
@@ -214,7 +215,9 @@ def _silent_rows(sheet: Sheet, bounds: Floats) -> Bools:
     return silent
 
 
-def _offsets_in_files(sheet: Sheet, names: Sequence[str], starts: Floats, silent: Bools) -> Floats:
+def _offsets_in_files(
+    sheet: RaggedTable, names: Sequence[str], starts: Floats, silent: Bools
+) -> Floats:
     """Where each selection starts in its own file. Raven's times run on through several."""
     if not any(sheet.texts(FILE) or ()):
         return starts
@@ -226,13 +229,13 @@ def _offsets_in_files(sheet: Sheet, names: Sequence[str], starts: Floats, silent
             )
         return starts
     offsets = sheet.numbers(["file offset"])
-    if (row := first_of(np.isnan(offsets) & ~silent)) is not None:
+    if (row := first_true(np.isnan(offsets) & ~silent)) is not None:
         raise sheet.error(row, "has no file offset")
     # Raven writes an offset with fewer digits than a time.
     return np.where(abs(offsets - starts) < _CLOSE, starts, offsets)
 
 
-def _distinct_selections(sheet: Sheet) -> list[int]:
+def _distinct_selections(sheet: RaggedTable) -> list[int]:
     """Raven lists a selection once for each view and channel. Its first spectrogram is kept."""
     views = sheet.texts(["view"])
     if views is None or not sheet.find(["selection"]):

@@ -14,6 +14,7 @@ import numpy as np
 from truthset._io.class_lists import Classes, read_classes
 from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
 from truthset._io.spelling import class_respellings, lookalikes
+from truthset._io.tables.ragged import first_true
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import Placed
 from truthset._tasks.sound.labels import LabelMap, Rename, renamer, true_labels
@@ -25,7 +26,6 @@ from truthset._tasks.sound.recordings import (
     short_ids,
     stem,
 )
-from truthset._tasks.sound.sheets import first_of
 from truthset._tasks.sound.tables import (
     EventTable,
     files_at,
@@ -205,12 +205,12 @@ def _stems(tables: Sequence[EventTable]) -> dict[str, str]:
 def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Iterator[str]:
     """Warnings of rows that are likely to be mistakes. `ends` has each clip's duration."""
     blank, late = placed.labels == "", placed.bounds[:, 0] > ends[placed.clips]
-    if (at := first_of(blank)) is not None:
+    if (at := first_true(blank)) is not None:
         yield (
             f"{place_among(tables, at)} has no label, and {counted(int(blank.sum()), 'such row')} "
             "in all will count for no class"
         )
-    if (at := first_of(late)) is not None:
+    if (at := first_true(late)) is not None:
         yield (
             f"{place_among(tables, at)} starts after its recording's {ends[placed.clips[at]]:g} s, "
             f"with {counted(int(late.sum()), 'such row')} in all: check that durations are seconds"

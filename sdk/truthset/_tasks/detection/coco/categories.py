@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from truthset._io.json.values import Values
-from truthset._io.spelling import composed
+from truthset._io.spelling import composed, qualified
 from truthset._tasks.detection.coco.ids import Id, distinct_entries
 
 
@@ -20,11 +20,6 @@ def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], 
         composed(str(one if name in (None, "") else name))
         for one, name in zip(ids, stated, strict=True)
     ]
-
-
-def qualified(name: str, category: Id) -> str:
-    """The label of a category whose name another one has too."""
-    return f"{name} ({category})"
 
 
 def distinct_labels(ids: Sequence[Id], names: Sequence[str], used: Collection[int]) -> list[str]:

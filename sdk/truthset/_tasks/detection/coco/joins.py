@@ -10,8 +10,8 @@ import numpy as np
 
 from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values
-from truthset._io.spelling import class_respellings, composed, respellings
-from truthset._tasks.detection.coco.categories import qualified, read_categories, unused_label
+from truthset._io.spelling import class_respellings, composed, qualified, respellings
+from truthset._tasks.detection.coco.categories import read_categories, unused_label
 from truthset._tasks.detection.coco.ids import Id, positions_of, read_ids, read_images
 from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from truthset._io.class_lists import names_of_dataset
 from truthset._io.files import read_string
 from truthset._io.folders import is_clutter, split_of
 from truthset._io.limits import DEEPEST, MOST_ALIASES, MOST_MARKUP_BYTES, require_within
+from truthset._io.name_lists import read_zero_based_names
 from truthset._io.spelling import composed
 from truthset._tasks.detection.yolo.rows import has_rows
 from truthset_evaluators.class_names import is_number
@@ -85,7 +85,7 @@ def _described_in(folder: Path) -> Description | None:
     for file in [*usual, *(one for one in files if one.suffix.lower() == ".data")][:1]:
         return describe(file)
     named = name_file_in(folder) or name_file_in(folder / "labels")
-    return Description(named, names_of_dataset(named)) if named else None
+    return Description(named, read_zero_based_names(named)) if named else None
 
 
 def name_file_in(folder: Path) -> Path | None:
@@ -187,7 +187,9 @@ def _from_darknet(path: Path) -> Description:
     splits = {key: [_checked(one, path)] for key, one in data.items() if one and split_of(key)}
     places = candidates(data.get("names", "obj.names"), [path.parent])
     names = next(filter(os.path.isfile, places), None)
-    return Description(path, names_of_dataset(names) if names else None, splits, (path.parent,))
+    return Description(
+        path, read_zero_based_names(names) if names else None, splits, (path.parent,)
+    )
 
 
 def _checked(entry: str, source: Path) -> str:

@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from truthset._io.class_lists import Classes, names_of_dataset, read_classes, told_apart
+from truthset._io.class_lists import Classes, read_classes, told_apart
 from truthset._io.files import StrPath, checked_path, kind_of_file, read_string, stem_of
 from truthset._io.folders import files_under
 from truthset._io.joining import by_file_name, require_distinct
+from truthset._io.name_lists import read_zero_based_names
 from truthset._io.spelling import class_respellings, composed, respellings
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
@@ -108,7 +109,7 @@ def _classes_in(
 ) -> dict[int, str] | None:
     """The model's classes, if a list of them lies among its predictions."""
     file = name_file_in(folder) or name_file_in(folder / "labels")
-    names = names_of_dataset(file) if file else None
+    names = read_zero_based_names(file) if file else None
     if not names:
         return None
     names, known = told_apart(names), list(labels.values())

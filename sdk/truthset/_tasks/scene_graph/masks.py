@@ -1,9 +1,9 @@
-"""Panoptic PNG files and layered TIFF files, as arrays."""
+"""Reads panoptic PNG files with Pillow, and reads and writes layered TIFF files with tifffile."""
 
 from __future__ import annotations
 
-import contextlib
 import io
+import json
 import os
 from pathlib import Path
 from typing import IO, Any
@@ -23,20 +23,19 @@ _OLD_DEFLATE = 32946
 
 
 def rgb2id(color: ArrayLike) -> Any:
-    """The segment id of a colour, or of each pixel of an (H, W, 3) image: R + 256 G + 65536 B."""
+    """Convert panoptic colours to segment ids, which are R + 256 G + 65536 B.
+
+    Returns an `int` for one colour, and an (H, W) array for an (H, W, 3) image.
+    """
     channels = as_array(color).astype(np.int32)
     ids = channels[..., 0] + 256 * channels[..., 1] + 65536 * channels[..., 2]
     return ids if ids.ndim else int(ids)
 
 
 def read_ids(path: Path) -> NDArray[np.uint32]:
-    """Each pixel's segment id."""
-    from truthset._io.images import on_disk, opened
-    from truthset._io.plain_masks import plain_ids
+    """Return the segment id of each pixel of a panoptic PNG file."""
+    from truthset._io.images import opened
 
-    with contextlib.suppress(OSError, ValueError):  # Pillow says why it cannot be read.
-        if (plain := plain_ids(Path(on_disk(path)).read_bytes())) is not None:
-            return plain
     with opened(path) as image:
         pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
         ids: NDArray[np.uint32] = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
@@ -44,27 +43,30 @@ def read_ids(path: Path) -> NDArray[np.uint32]:
 
 
 def load_rgb_seg_mask(path: str | os.PathLike[str], seg_ids: ArrayLike) -> NDArray[np.bool_]:
-    """An (N, H, W) mask for each of some segment ids, from a panoptic PNG."""
+    """Read a panoptic PNG file as an (N, H, W) boolean array, with a mask for each segment id.
+
+    Raises `TruthsetError` if the file cannot be read as an image.
+    """
     masks: NDArray[np.bool_] = read_ids(Path(path)) == as_array(seg_ids).reshape(-1, 1, 1)
     return masks
 
 
 def read_layers(source: Source, place: str) -> NDArray[Any]:
-    """A TIFF's pages, or its channels if it was saved as a colour image, as (N, H, W)."""
-    from truthset._io.plain_masks import plain_layers
-
+    """Return a TIFF file's pages, or its channels if it is a colour image, as (N, H, W)."""
     tifffile = optional_module("tifffile", "tiff")
     try:
         data = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.read()
-        if (plain := plain_layers(data, MOST_UNPACKED)) is not None:
-            return plain
         with tifffile.TiffFile(io.BytesIO(data)) as file:
             pages, first = file.pages, file.pages[0]
             if len(pages) * first.nbytes > MOST_UNPACKED:
                 raise InputError(
                     f"{place}: its masks unpack to more than 1 GiB, which is the limit"
                 )
-            layers = np.empty((len(pages), *first.shape), first.dtype)
+            # The pages of a file that was written from one array are alike, so tifffile need not
+            # parse the tags of each.
+            shape = [len(pages), *first.shape]
+            pages.useframes = first.shaped_description == json.dumps({"shape": shape})
+            layers = np.empty(shape, first.dtype)
             for layer, page in zip(layers, pages, strict=True):
                 if (page.shape, page.dtype) != (first.shape, first.dtype):
                     raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
@@ -79,7 +81,10 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
 
 
 def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:
-    """The (N, H, W) masks in a TIFF file. What is not 0 is inside."""
+    """Read a TIFF file's pages as an (N, H, W) boolean array, in which non-zero pixels are true.
+
+    Raises `TruthsetError` if the file is damaged, or if its masks take more than 1 GiB.
+    """
     masks: NDArray[np.bool_] = read_layers(path, str(path)) != 0
     return masks
 
