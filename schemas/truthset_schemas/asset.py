@@ -10,7 +10,7 @@ from truthset_schemas.scalars import NonNegative
 
 
 def check_order(owner: object, start: float | None, end: float | None) -> None:
-    """Refuse a span that ends before it starts."""
+    """Raise `InputError` if a span ends before it starts."""
     if start is not None and end is not None and end < start:
         raise InputError(f"{type(owner).__name__}.end cannot be {end}: it is before start, {start}")
 

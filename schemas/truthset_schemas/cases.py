@@ -16,7 +16,7 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.composite import check_mirror
-from truthset_schemas.errors import InputError, checked_name, listed, shown
+from truthset_schemas.errors import InputError, ParameterError, checked_name, listed, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.identity import content_key, stated_ids
 from truthset_schemas.lazy import provided
@@ -31,7 +31,7 @@ G1 = TypeVar("G1", bound=GroundTruth)
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a reader has to say about the file behind a test case or a set of predictions.
+    """The source file of a test case or of predictions, and what its reader reported.
 
     `unreadable` maps an annotation's optional part, such as `mask`, to why it could not be read.
     That is an error only for an evaluator that needs the part.
@@ -40,16 +40,20 @@ class Provenance:
     path: str | None = None
     warnings: tuple[str, ...] = ()
     unreadable: Mapping[str, str] = field(default_factory=FrozenDict)
-    source: object = field(default=None, compare=False)  # Kept alive, for the samples' sake.
+    source: object = field(default=None, compare=False)  # Keeps the samples' data alive.
 
     @classmethod
-    def of_all(cls, several: Sequence[Provenance]) -> Provenance:
-        """All that was said of several files. It has a path only if they share one."""
-        paths = {one.path for one in several}
+    def of_all(cls, provenances: Sequence[Provenance]) -> Provenance:
+        """Return the combined provenance of several files, with a path only if they share it."""
+        paths = {provenance.path for provenance in provenances}
         return cls(
             paths.pop() if len(paths) == 1 else None,
-            tuple(warning for one in several for warning in one.warnings),
-            {part: why for one in several for part, why in one.unreadable.items()},
+            tuple(warning for provenance in provenances for warning in provenance.warnings),
+            {
+                part: reason
+                for provenance in provenances
+                for part, reason in provenance.unreadable.items()
+            },
         )
 
 
@@ -64,7 +68,7 @@ class CaseContent:
 
     @functools.cached_property
     def hash(self) -> str:
-        """Identifies the rows, whatever the case is called."""
+        """A hash of the rows, which does not depend on the case's name."""
         return fingerprint(build.texts(self.sample_ids), self.samples, self.ground_truths)
 
     @functools.cached_property
@@ -73,7 +77,7 @@ class CaseContent:
         return list(map(content_key, self.samples))
 
     def take(self, rows: Ints) -> CaseContent:
-        """Some of the rows."""
+        """Return the content of these rows."""
         return replace(
             self,
             sample_ids=FrozenList(self.sample_ids[row] for row in rows.tolist()),
@@ -83,26 +87,40 @@ class CaseContent:
 
 
 class Stamp(NamedTuple):
-    """Which version in a store a case or a suite is. Each workflow has its own names."""
+    """The stored version of a case or a suite. Names are unique only within a workflow."""
 
     workflow: str | None
     version: int
 
 
 class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
-    """A named, immutable sequence of `(sample, ground_truth)` pairs. Making one does no I/O.
+    """A named, immutable sequence of `(sample, ground_truth)` pairs. Creating one does no I/O.
+
+    Indexing gives a pair, and slicing gives a test case.
 
     Parameters
     ----------
+    name
+        The case's name in results and in a store.
+    test_samples
+        `(TestSample, GroundTruth)` pairs, or a dict from sample to ground truth.
+    description
+        What the case is for.
     labels
-        The classes that the case is labelled for, by the numbers that files and models use, or as
-        a list that counts from 0.
+        The class names that the case is labelled for: a dict by the class numbers that files and
+        models use, or a list that counts from 0.
+
+    Raises
+    ------
+    TruthsetError
+        If the name is blank, an item is not such a pair, or a sample appears twice.
 
     Examples
     --------
-    >>> from truthset_schemas.sample import Text
-    >>> len(TestCase("greetings", [(Text("hi"), GroundTruth()), (Text("yo"), GroundTruth())]))
-    2
+    >>> from truthset import GroundTruth, Text
+    >>> case = TestCase("greetings", [(Text("hi"), GroundTruth()), (Text("yo"), GroundTruth())])
+    >>> case[1]
+    (Text(text='yo'), GroundTruth())
     """
 
     __test__ = False
@@ -144,8 +162,15 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         table
             A pandas or Polars DataFrame, an Arrow table, a DuckDB relation, a list of dicts, or the
             path of a CSV, Parquet or JSON Lines file.
+        sample, ground_truth
+            The classes to build from each row.
         columns
             The column to read for a field, or for `id`, where the names differ.
+
+        Raises
+        ------
+        TruthsetError
+            If the table cannot be read, a required field has no column, or a cell is invalid.
 
         Examples
         --------
@@ -163,7 +188,7 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
 
     @property
     def name(self) -> str:
-        """What the case is called in results."""
+        """The case's name in results and in a store."""
         return self._name
 
     @property
@@ -173,21 +198,33 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
 
     @property
     def version(self) -> int | None:
-        """Its version in the store that it came from, or None."""
+        """The version in the store that it was saved to or loaded from, or None."""
         return self._stamp.version if self._stamp else None
 
     @property
     def labels(self) -> Mapping[int | str, str] | None:
-        """Each class's name by its number, if they were given."""
+        """The class names by class number, or None if none were given."""
         return self._labels
 
     @property
     def sample_ids(self) -> Sequence[str]:
-        """Each sample's `id` field as text if that tells them apart, or else a hash of it."""
+        """Each sample's `id` field as text if those are unique, or else a hash of the sample."""
         return self._content.sample_ids
 
     def diff(self, newer: TestCase[Any, Any]) -> Changes:
-        """Return the samples that `newer` adds, removes, relabels or otherwise changes."""
+        """Return the samples that `newer` adds, removes, relabels or otherwise changes.
+
+        Returns
+        -------
+        Changes
+            It has the lists `added`, `removed`, `relabelled` and `changed`, and is falsy if all
+            are empty.
+
+        Raises
+        ------
+        TruthsetError
+            If `newer` is not a `TestCase`.
+        """
         if not isinstance(newer, TestCase):
             raise InputError(f"TestCase.diff takes a TestCase, not {shown(newer)}")
         return changes_between(self, newer)
@@ -206,7 +243,7 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         content = self._content
         if not isinstance(index, slice):
             return content.samples[index], content.ground_truths[index]
-        # Under the same name, a store would take the part for the case's next version.
+        # Under the same name, a store would save the slice as the case's next version.
         start, stop, step = index.indices(len(self))
         name = f"{self.name}[{start}:{stop}{'' if step == 1 else f':{step}'}]"
         part = content.take(np.arange(start, stop, step))
@@ -215,7 +252,9 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TestCase):
             return NotImplemented
-        mine, theirs = ((one.name, one.description, one.labels, len(one)) for one in (self, other))
+        mine, theirs = (
+            (case.name, case.description, case.labels, len(case)) for case in (self, other)
+        )
         return mine == theirs and all(a == b for a, b in zip(self, other, strict=True))
 
     def __hash__(self) -> int:
@@ -233,47 +272,59 @@ def case_from_content(
     description: str = "",
     stamp: Stamp | None = None,
 ) -> TestCase[Any, Any]:
-    """Wrap rows that a reader has already checked."""
+    """Return a test case around content that a reader has already validated."""
     case: TestCase[Any, Any] = TestCase(name, (), description=description, labels=labels)
     case._content, case._stamp = content, stamp
     return case
 
 
 def content_of(case: TestCase[Any, Any]) -> CaseContent:
-    """The columns behind a case."""
+    """Return the columns of a case."""
     return case._content
 
 
 def cases_of(tests: TestCase[Any, Any] | TestSuite) -> list[TestCase[Any, Any]]:
-    """A suite's cases, or a case alone."""
+    """Return a suite's cases, or a single case in a list."""
     return [tests] if isinstance(tests, TestCase) else list(tests)
 
 
 def stamp_of(tests: TestCase[Any, Any] | TestSuite) -> Stamp | None:
-    """Where in a store a case or a suite came from."""
+    """Return the stored version of a case or a suite, or None."""
     return tests._stamp
 
 
 def stamped_suite(suite: TestSuite, stamp: Stamp) -> TestSuite:
-    """Mark a suite that was just made as a stored version."""
+    """Set the stored version of a newly created suite, and return it."""
     object.__setattr__(suite, "_stamp", stamp)
     return suite
 
 
 def label_names(cases: Sequence[TestCase[Any, Any]]) -> Mapping[int | str, str] | None:
-    """The cases' classes by number, if they all have some and agree on what each number is."""
+    """Return the cases' merged class names, or None if a case has none or two disagree."""
     names: dict[int | str, str] = {}
     for case in cases:
-        if case.labels is None or any(
-            names.setdefault(*one) != one[1] for one in case.labels.items()
-        ):
+        if case.labels is None:
+            return None
+        if any(names.setdefault(number, name) != name for number, name in case.labels.items()):
             return None
     return FrozenDict(names)
 
 
 @dataclass(frozen=True)
 class TestSuite:
-    """Test cases that are evaluated together. A sample that several hold is scored once."""
+    """Test cases that are evaluated together. A sample that is in several is scored once.
+
+    Raises
+    ------
+    TruthsetError
+        If the name is blank, `test_cases` is not a list of `TestCase`, or two cases share a name.
+
+    Examples
+    --------
+    >>> suite = TestSuite("roads", [TestCase("day", []), TestCase("night", [])])
+    >>> [case.name for case in suite]
+    ['day', 'night']
+    """
 
     __test__ = False
 
@@ -287,11 +338,10 @@ class TestSuite:
         checked_description("TestSuite", self.description)
         given = self.test_cases
         cases = FrozenList(given if isinstance(given, Iterable) else [given])
-        if isinstance(given, TestCase) or not all(isinstance(one, TestCase) for one in cases):
-            raise InputError(
-                f"TestSuite.test_cases cannot be {shown(given)}: it takes a list of TestCase"
-            )
-        if repeated := [name for name, n in Counter(one.name for one in cases).items() if n > 1]:
+        if isinstance(given, TestCase) or not all(isinstance(case, TestCase) for case in cases):
+            problem = f"cannot be {shown(given)}: it takes a list of TestCase"
+            raise ParameterError("test_cases", problem, "TestSuite")
+        if repeated := [name for name, n in Counter(case.name for case in cases).items() if n > 1]:
             raise InputError(
                 f"TestSuite {self.name!r} has more than one case named {listed(repeated)}: "
                 "give each its own name"
@@ -300,11 +350,17 @@ class TestSuite:
 
     @property
     def version(self) -> int | None:
-        """Its version in the store that it came from, or None."""
+        """The version in the store that it was saved to or loaded from, or None."""
         return self._stamp.version if self._stamp else None
 
     def diff(self, newer: TestSuite) -> dict[str, Changes]:
-        """Return the changes to each case that has any. A case that one suite lacks is empty."""
+        """Return the `Changes` of each case that has any, by name. A missing case counts as empty.
+
+        Raises
+        ------
+        TruthsetError
+            If `newer` is not a `TestSuite`.
+        """
         if not isinstance(newer, TestSuite):
             raise InputError(f"TestSuite.diff takes a TestSuite, not {shown(newer)}")
         old, new = ({case.name: case for case in suite} for suite in (self, newer))
@@ -321,19 +377,19 @@ class TestSuite:
 def checked_description(owner: str, description: object) -> str:
     """Return the description of a case or a suite, which must be text."""
     if not isinstance(description, str):
-        raise InputError(f"{owner}.description cannot be {shown(description)}: it takes text")
+        raise ParameterError("description", f"cannot be {shown(description)}: it takes text", owner)
     return description
 
 
 def checked_labels(owner: str, labels: Any) -> FrozenDict[int | str, str] | None:
-    """Return class names by number, given as that or as a list that counts from 0."""
+    """Return class names by number, from such a mapping or a list that counts from 0."""
     if labels is None:
         return None
     if isinstance(labels, Iterable) and not isinstance(labels, str):
         entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
-        checked = FrozenDict((unwrapped(key), label) for key, label in entries)
-        if all(type(key) in (int, str) and isinstance(text, str) for key, text in checked.items()):
-            return checked
+        names = FrozenDict((unwrapped(key), label) for key, label in entries)
+        if all(type(key) in (int, str) and isinstance(text, str) for key, text in names.items()):
+            return names
     raise InputError(
         f"{owner}: labels cannot be {shown(labels)}: "
         "it takes a list of class names, or a dict of them by number"
@@ -355,14 +411,14 @@ def _content_of_pairs(name: str, pairs: Any) -> CaseContent:
         samples.append(sample)
         ground_truths.append(truth)
     stated = stated_ids(samples)
-    ids = FrozenList(_keys_of_distinct(name, samples) if stated is None else stated)
+    ids = FrozenList(_unique_content_keys(name, samples) if stated is None else stated)
     content = CaseContent(ids, Column.of(samples), Column.of(ground_truths))
     if stated is None:
         vars(content)["sample_keys"] = ids
     return content
 
 
-def _keys_of_distinct(name: str, samples: list[TestSample]) -> list[str]:
+def _unique_content_keys(name: str, samples: list[TestSample]) -> list[str]:
     keys = list(map(content_key, samples))
     first: dict[str, int] = {}
     for position, key in enumerate(keys):

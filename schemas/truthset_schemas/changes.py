@@ -1,4 +1,4 @@
-"""How one version of a test case differs from another."""
+"""The differences between two versions of a test case."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ Pair = tuple[Any, Any]
 
 @dataclass(frozen=True)
 class Changes:
-    """What `TestCase.diff` finds. It is false if nothing changed.
+    """The result of `TestCase.diff`. It is falsy if nothing changed.
 
-    Samples are told apart by their `id` field if they have one, and otherwise by all their fields
-    but `metadata`.
+    Samples are identified by their `id` field if they have one, and otherwise by all their fields
+    except `metadata`.
 
     Attributes
     ----------
@@ -40,19 +40,20 @@ class Changes:
 
 
 def changes_between(older: Iterable[Pair], newer: Iterable[Pair]) -> Changes:
-    """Compare two sets of `(sample, ground_truth)` pairs. Their order plays no part."""
+    """Compare two collections of `(sample, ground_truth)` pairs, ignoring their order."""
     sides = list(older), list(newer)
-    samples, truths = (Comparer(pair[at] for pair in (*sides[1], *sides[0])) for at in (0, 1))
-    ids = [_given_ids(*one) for one in zip((older, newer), sides, strict=True)]
-    keys = [one for one in ids if one is not None]
+    newest_first = [*sides[1], *sides[0]]
+    samples = Comparer(sample for sample, _ in newest_first)
+    truths = Comparer(truth for _, truth in newest_first)
+    keys = [ids for ids in map(_given_ids, (older, newer), sides) if ids is not None]
     if len(keys) < len(sides):
         keys = content_keys(samples, *([sample for sample, _ in side] for side in sides))
     old, new = (dict(zip(*side, strict=True)) for side in zip(keys, sides, strict=True))
     kept = [(old[key], new[key]) for key in new if key in old]
 
-    def differ(comparer: Comparer, one: Any, other: Any) -> bool:
-        # Objects of two definitions of a class are never equal, but may say the same.
-        return bool(one != other and comparer.comparable(one) != comparer.comparable(other))
+    def differ(comparer: Comparer, a: Any, b: Any) -> bool:
+        # Instances of two definitions of a class are never equal, even with the same content.
+        return bool(a != b and comparer.comparable(a) != comparer.comparable(b))
 
     return Changes(
         [pair for key, pair in new.items() if key not in old],
@@ -63,17 +64,17 @@ def changes_between(older: Iterable[Pair], newer: Iterable[Pair]) -> Changes:
 
 
 def _given_ids(case: object, pairs: list[Pair]) -> Sequence[str] | None:
-    """The samples' `id` fields, or else the ids of the table that the case was read from."""
+    """Return the samples' `id` fields, or else the ids from the case's source table, or None."""
     ids = getattr(case, "sample_ids", ())
     stated = stated_ids([sample for sample, _ in pairs])
     return ids if stated is None and not all(map(is_content_key, ids)) else stated
 
 
 def content_keys(comparer: Comparer, *sides: Sequence[Any]) -> list[Sequence[str]]:
-    """For each sample of each side, text that stays the same while its metadata is edited."""
+    """Return a key for each sample of each side, which does not depend on its metadata."""
     forms = [list(map(comparer.comparable, side)) for side in sides]
     keys = [[canonical(form | {"metadata": None}) for form in side] for side in forms]
-    # Where only the metadata tells samples apart, it is part of what they are.
+    # Samples that differ only in their metadata keep it in their key.
     shared = {key for side in keys for key, uses in Counter(side).items() if uses > 1}
     return [
         [canonical(form) if key in shared else key for key, form in zip(*side, strict=True)]

@@ -1,4 +1,4 @@
-"""Finds classes by name among those already defined. Nothing is ever imported."""
+"""Names classes for storage, and finds them by name among those defined. It imports nothing."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from truthset_schemas.field_types import Structured
 
 
 def class_name(cls: type) -> str:
-    """The name under which a class is written. Built-in names survive moves between modules."""
-    if stood_for := vars(cls).get("_stands_in_for"):
-        return str(stood_for)
+    """Return a class's stored name. A built-in's has no module, so that the class can move."""
+    if original := vars(cls).get("_stands_in_for"):
+        return str(original)
     if not is_built_in(cls):
         return f"{cls.__module__}:{cls.__qualname__}"
     return f"truthset:{getattr(cls, '_namespace', '')}{cls.__qualname__}"
@@ -25,12 +25,12 @@ def class_names(cls: type) -> list[str]:
 
 
 def short_name(name: str) -> str:
-    """A written name without its module or its enclosing scopes."""
+    """Return a stored name without its module and enclosing scopes."""
     return name.replace(":", ".").rpartition(".")[2]
 
 
 def family(root: type) -> list[Any]:
-    """A class and all its subclasses, the later defined last among siblings."""
+    """Return a class and all its subclasses, siblings in order of definition. Skips stand-ins."""
     found = [root]
     for cls in found:
         found += type.__subclasses__(cls)
@@ -38,17 +38,17 @@ def family(root: type) -> list[Any]:
 
 
 def find_class(root: type, name: str, fits: Callable[[Any], bool] = lambda cls: True) -> Any:
-    """The subclass of `root` with this name, or None.
+    """Return the subclass of `root` that has this stored name and satisfies `fits`, or None.
 
-    A script's classes are in `__main__` for itself and in a named module for its importers, so a
-    user's class of the same name in another module will do, if it is the only one.
+    A script's classes are in `__main__` when it runs, and in a named module when it is imported.
+    So a user's class of the same name in another module also matches, if there is only one.
     """
     module, _, qualified = name.partition(":")
-    namesakes = [
+    candidates = [
         cls for cls in family(root) if class_name(cls).partition(":")[2] == qualified and fits(cls)
     ]
-    exact = [cls for cls in namesakes if class_name(cls) == name]
+    exact = [cls for cls in candidates if class_name(cls) == name]
     if exact:
         return exact[-1]
-    moved = [cls for cls in namesakes if not is_built_in(cls)]
+    moved = [cls for cls in candidates if not is_built_in(cls)]
     return moved[0] if len(moved) == 1 and module != "truthset" else None

@@ -1,4 +1,4 @@
-"""The rule that ties a ground truth or an inference to the members of a `Composite`."""
+"""Checks that a ground truth or an inference mirrors the members of a `Composite` sample."""
 
 from __future__ import annotations
 
@@ -13,26 +13,26 @@ from truthset_schemas.field_types import FieldType
 from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
 
 
-def check_mirror(sample: TestSample, describing: GroundTruth | Inference) -> None:
-    """Refuse a nested description whose name is no member's, since it would describe nothing."""
+def check_mirror(sample: TestSample, description: GroundTruth | Inference) -> None:
+    """Raise if a field describes a member that the composite sample does not have."""
     if isinstance(sample, Composite):
-        classes: tuple[type, type] = type(sample), type(describing)
+        classes: tuple[type, type] = type(sample), type(description)
         check_mirrored_classes(*classes)
 
 
 @functools.lru_cache(maxsize=1024)
-def check_mirrored_classes(sample: type, describing: type) -> None:
-    """`check_mirror`, for the class of a `Composite`."""
+def check_mirrored_classes(sample: type, description: type) -> None:
+    """Apply `check_mirror` to classes. `sample` is a subclass of `Composite`."""
     members = [
         name
         for name, declared in field_types(sample).items()
         if any(issubclass(cls, TestSample) for cls in _classes_in(declared))
     ]
-    for name, declared in field_types(describing).items():
+    for name, declared in field_types(description).items():
         nested = (member.cls for member in declared.members if member.kind == "object")
         if name not in members and any(map(_describes_a_sample, nested)):
             raise DeclarationError(
-                f"{describing.__name__}.{name} describes a sample, but {sample.__name__} has no "
+                f"{description.__name__}.{name} describes a sample, but {sample.__name__} has no "
                 f"member named {name!r}. Its members are: {', '.join(members) or 'none'}"
             )
 
@@ -40,9 +40,9 @@ def check_mirrored_classes(sample: type, describing: type) -> None:
 def _describes_a_sample(cls: type) -> bool:
     if issubclass(cls, Extensible | TestSample):
         return False
-    held = (one for declared in field_types(cls).values() for one in _classes_in(declared))
+    nested = (inner for declared in field_types(cls).values() for inner in _classes_in(declared))
     return issubclass(cls, GroundTruth | Inference) or any(
-        issubclass(one, Annotation) for one in held
+        issubclass(inner, Annotation) for inner in nested
     )
 
 

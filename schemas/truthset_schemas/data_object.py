@@ -1,4 +1,4 @@
-"""The base of every value type."""
+"""The base class of every data type."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from truthset_schemas.scalars import unwrapped
 D = TypeVar("D", bound="DataObject")
 Method = Callable[..., None]
 
-# Marks a field that Kolena lacks. It is left out of JSON and `repr` while it has its default.
-QUIET = {"truthset_quiet": True}
+# Metadata for a field that Kolena lacks: JSON and `repr` omit it while it has its default.
+OMIT_DEFAULT = {"truthset_omit_default": True}
 
 
 class DataObjectType(abc.ABCMeta):
-    """Gives each class a validating constructor, whichever decorator made it a dataclass."""
+    """Metaclass that makes `__init__` validate, under either dataclass decorator."""
 
     # ABCMeta's checks are several times slower, and no class is registered as a virtual subclass.
     __instancecheck__ = type.__instancecheck__
@@ -35,56 +35,56 @@ class DataObjectType(abc.ABCMeta):
     def __init__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any):
         super().__init__(name, bases, body, **options)
         if "__repr__" not in body:
-            type.__setattr__(cls, "__repr__", cls.__repr__)  # Keeps the decorator's one out.
+            type.__setattr__(cls, "__repr__", cls.__repr__)  # Stops the decorator replacing it.
         if declarations.is_built_in(cls):
-            return
+            return  # Checking declarations would slow down the import.
         if "_defining_scope" not in body:
             frame = sys._getframe(1)
             local = {} if frame.f_locals is frame.f_globals else frame.f_locals
-            cls._defining_scope = declarations.names_in_use(cls, local)
+            cls._defining_scope = declarations.annotation_scope(cls, local)
         declarations.check_declaration(cls)
         if "__post_init__" in body:
             cls.__post_init__ = _with_built_in_checks(cls, body["__post_init__"])
-        if hasattr(body.get("__init__"), "validates"):  # `slots=True` makes the class anew.
-            type.__setattr__(cls, "__init__", _constructor(cls, body["__init__"].__wrapped__))
+        if hasattr(body.get("__init__"), "validates"):  # `slots=True` recreates the class.
+            type.__setattr__(cls, "__init__", _lazy_constructor(cls, body["__init__"].__wrapped__))
         elif "__init__" in body:
-            type.__setattr__(cls, "__init__", _checked_afterwards(cls, body["__init__"]))
+            type.__setattr__(cls, "__init__", _validated_after(cls, body["__init__"]))
 
     def __setattr__(cls, name: str, value: Any) -> None:
         if name == "__init__":  # Both decorators install their constructor this way.
-            value = _constructor(cls, cls.__dict__.get("__init__", value))
+            value = _lazy_constructor(cls, cls.__dict__.get("__init__", value))
         super().__setattr__(name, value)
 
 
-def _constructor(cls: type, generated: Method) -> Method:
-    """A constructor with the generated one's signature. Pydantic is loaded by its first call."""
+def _lazy_constructor(cls: type, generated: Method) -> Method:
+    """Return a validating `__init__` like `generated`. Its first call imports pydantic."""
 
-    def labelled(function: Method) -> Method:
+    def marked(function: Method) -> Method:
         vars(functools.update_wrapper(function, generated))["validates"] = True
         return function
 
     @functools.cache
-    def ready() -> Method:
+    def constructor() -> Method:
         from truthset_schemas.validation import validating_constructor
 
-        return labelled(validating_constructor(cls))
+        return marked(validating_constructor(cls))
 
-    @labelled
+    @marked
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         if vars(cls).get("__init__") is __init__:
-            type.__setattr__(cls, "__init__", ready())  # Later calls skip this step.
-        ready()(self, *args, **kwargs)
+            type.__setattr__(cls, "__init__", constructor())  # Later calls skip this step.
+        constructor()(self, *args, **kwargs)
 
     return __init__
 
 
-def _checked_afterwards(cls: type, written: Method) -> Method:
-    """Validate what a hand-written `__init__` has set."""
-    validate = _constructor(cls, written)
+def _validated_after(cls: type, user_method: Method) -> Method:
+    """Wrap a user's own `__init__`, so that the fields it sets are validated."""
+    validate = _lazy_constructor(cls, user_method)
 
-    @functools.wraps(written)
+    @functools.wraps(user_method)
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        written(self, *args, **kwargs)
+        user_method(self, *args, **kwargs)
         names = [field.name for field in dataclasses.fields(cls) if field.init]
         before = dict(vars(self))
         validate(self, **{name: getattr(self, name) for name in names if hasattr(self, name)})
@@ -93,18 +93,18 @@ def _checked_afterwards(cls: type, written: Method) -> Method:
     return __init__
 
 
-def _with_built_in_checks(cls: type, written: Method) -> Method:
-    """Keep a box's own checks when a user's `__post_init__` does not call `super()`."""
+def _with_built_in_checks(cls: type, user_method: Method) -> Method:
+    """Wrap a user's `__post_init__`, so that built-in checks run without `super()`."""
     checks = next(
         vars(base)["__post_init__"]
         for base in cls.__mro__
         if "__post_init__" in vars(base) and declarations.is_built_in(base)
     )
 
-    @functools.wraps(written)
+    @functools.wraps(user_method)
     def __post_init__(self: Any, *init_vars: Any) -> None:
         checks(self)
-        written(self, *init_vars)
+        user_method(self, *init_vars)
         for field in dataclasses.fields(self):
             if hasattr(self, field.name):
                 object.__setattr__(self, field.name, freeze(unwrapped(getattr(self, field.name))))
@@ -113,15 +113,24 @@ def _with_built_in_checks(cls: type, written: Method) -> Method:
 
 
 def is_unsaid(field: dataclasses.Field[Any], value: object) -> bool:
-    """Whether a quiet field is at its default."""
-    return "truthset_quiet" in field.metadata and (value is None or value is False or value == {})
+    """Return whether an `OMIT_DEFAULT` field has its default value."""
+    return "truthset_omit_default" in field.metadata and (
+        value is None or value is False or value == {}
+    )
 
 
 @dataclass(frozen=True)
 class DataObject(Structured, metaclass=DataObjectType):
-    """A frozen, hashable, validated value.
+    """Base class of frozen, hashable values whose fields are validated on construction.
 
     Subclass it under `dataclasses.dataclass(frozen=True)` or pydantic's decorator of that name.
+    Lists and dicts in its fields are frozen too, and NumPy or torch numbers become Python's.
+
+    Raises
+    ------
+    TruthsetError
+        When a subclass declares an unsupported field type, and when an argument is missing,
+        unknown or invalid. The message names the class and the field.
 
     Examples
     --------
@@ -130,20 +139,22 @@ class DataObject(Structured, metaclass=DataObjectType):
     ...     gains: list[float]
     >>> Camera((1, 2)).to_json()
     '{"gains": [1.0, 2.0]}'
+    >>> Camera.from_dict({"gains": [3]})
+    Camera(gains=[3.0])
     """
 
     __test__ = False  # pytest would collect the subclasses that are named Test*.
     __pydantic_config__: ClassVar[Any] = {"validate_by_name": True}
     _data_type: ClassVar[str | None] = None  # Kolena's tag in the JSON form.
     _derived: ClassVar[tuple[str, ...]] = ()  # Properties that the JSON form includes.
-    _takes_nan: ClassVar[bool] = False  # For results, where NaN is a usual mark of "undefined".
+    _takes_nan: ClassVar[bool] = False  # For results, where NaN means "undefined".
 
     @classmethod
     def _check_field(cls, name: str, declared: FieldType) -> None:
-        """Refuse a field type that is fine elsewhere, but not in this kind of object."""
+        """Raise if this class does not allow a field type that others do."""
 
     def __post_init__(self) -> None:
-        """Check what no single field can. Fields are already validated."""
+        """Check rules between fields. Each field has already been validated."""
 
     def __repr__(self) -> str:
         fields = sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
@@ -152,23 +163,35 @@ class DataObject(Structured, metaclass=DataObjectType):
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the JSON form, as plain dicts and lists."""
+        """Return the JSON form as plain dicts and lists, which `from_dict` reads back."""
         data: dict[str, Any] = provided("json_form").write_object(self)
         return data
 
     def to_json(self) -> str:
-        """Return the JSON form, as text."""
+        """Return the JSON form as text, which `from_json` reads back."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
     @classmethod
     def from_dict(cls: type[D], data: Mapping[str, Any]) -> D:
-        """Build and validate an object from its JSON form."""
+        """Return the object that a JSON form describes. It may be of a subclass.
+
+        Raises
+        ------
+        TruthsetError
+            If a field is missing or invalid, or the data names a class that is not defined.
+        """
         built: D = provided("json_form").read_object(cls, data)
         return built
 
     @classmethod
     def from_json(cls: type[D], text: str | bytes) -> D:
-        """Build and validate an object from JSON text."""
+        """Return the object that JSON text describes. It may be of a subclass.
+
+        Raises
+        ------
+        TruthsetError
+            If the text is not JSON, or `from_dict` rejects its content.
+        """
         try:
             data = json.loads(text)
         except (ValueError, RecursionError) as error:
@@ -177,12 +200,24 @@ class DataObject(Structured, metaclass=DataObjectType):
 
     @classmethod
     def to_arrow(cls: type[D], objects: Iterable[D]) -> Any:
-        """Return a `pyarrow.Table` with a row for each object and a column for each field."""
+        """Return a `pyarrow.Table` with a row for each object and a column for each field.
+
+        Raises
+        ------
+        TruthsetError
+            If an object is not an instance of this class.
+        """
         return provided("arrow_form").objects_to_table(cls, objects)
 
     @classmethod
     def from_arrow(cls: type[D], table: Any) -> list[D]:
-        """Return the objects in a table that `to_arrow` made, or in some of its rows."""
+        """Return the objects in a table that `to_arrow` made, or in some of its rows.
+
+        Raises
+        ------
+        TruthsetError
+            If the table has lost its schema metadata or a column, or holds an invalid value.
+        """
         objects: list[D] = provided("arrow_form").objects_from_table(cls, table)
         return objects
 

@@ -22,7 +22,7 @@ from truthset_schemas.field_types import (
 
 
 def is_built_in(cls: type) -> bool:
-    """Whether truthset itself defines the class."""
+    """Return whether truthset itself defines the class."""
     return cls.__module__.partition(".")[0] in (
         "truthset",
         "truthset_schemas",
@@ -32,18 +32,18 @@ def is_built_in(cls: type) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def has_slots(cls: type) -> bool:
-    """Whether instances keep some of their fields outside `__dict__`."""
+    """Return whether instances keep some of their fields outside `__dict__`."""
     return any(vars(base).get("__slots__") for base in cls.__mro__)
 
 
-def names_in_use(cls: type, scope: Mapping[str, Any]) -> dict[str, Any]:
-    """The local names that postponed annotations need, which vanish when their function ends."""
+def annotation_scope(cls: type, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the local variables that the class's string annotations refer to."""
     words = set(re.findall(r"\w+", repr(list(inspect.get_annotations(cls).values()))))
     return {name: scope[name] for name in words if name in scope}
 
 
 def check_declaration(cls: type) -> None:
-    """Refuse a new class's unsupported fields, as far as their types can be resolved yet."""
+    """Raise if a new class has an unsupported field, skipping forward references."""
     for name, annotation in inspect.get_annotations(cls).items():
         try:
             resolved = _resolve(cls, annotation)
@@ -52,19 +52,19 @@ def check_declaration(cls: type) -> None:
         if _is_field(resolved):
             if vars(cls).get(name, ...) is None and resolved is not Any:
                 resolved = typing.Optional[resolved]  # noqa: UP045  Older code writes `x: int = None`.
-            _read(cls, name, resolved)
+            _read_field(cls, name, resolved)
             cls.__annotations__[name] = resolved  # Pydantic's decorator cannot see local names.
 
 
 def field_types(cls: Any) -> dict[str, FieldType]:
-    """The type of each field: positional ones first, in order, and then keyword-only ones."""
-    known: dict[str, FieldType] | None = cls.__dict__.get("_field_types")
-    if known is not None:
-        return known
+    """Return each field's type: positional fields in order, then keyword-only ones."""
+    types: dict[str, FieldType] | None = cls.__dict__.get("_field_types")
+    if types is not None:
+        return types
     for owner in cls.__mro__:
         if "__dataclass_fields__" not in vars(owner) and isinstance(owner, type(cls)):
-            _refuse_undecorated(owner)
-    known = {}
+            _check_has_no_fields(owner)
+    types = {}
     for field in sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True):
         owner = next(base for base in cls.__mro__ if field.name in inspect.get_annotations(base))
         try:
@@ -73,13 +73,13 @@ def field_types(cls: Any) -> dict[str, FieldType]:
             raise UsageError(
                 f"{cls.__name__}.{field.name} has the type {field.type!r}, but {error}"
             ) from None
-        field.type = resolved  # Spares pydantic from resolving names that only we captured.
-        known[field.name] = _read(cls, field.name, resolved)
-    cls._field_types = known
-    return known
+        field.type = resolved  # Pydantic cannot resolve the local names that we captured.
+        types[field.name] = _read_field(cls, field.name, resolved)
+    cls._field_types = types
+    return types
 
 
-def _refuse_undecorated(cls: type) -> None:
+def _check_has_no_fields(cls: type) -> None:
     names = [
         name
         for name, annotation in inspect.get_annotations(cls).items()
@@ -113,15 +113,15 @@ def _is_field(annotation: Any) -> bool:
     )
 
 
-def _read(cls: Any, name: str, annotation: Any) -> FieldType:
-    place = f"{cls.__name__}.{name}"
+def _read_field(cls: Any, name: str, annotation: Any) -> FieldType:
+    label = f"{cls.__name__}.{name}"
     if annotation is Any and hasattr(cls, "_stands_in_for"):
         return PLAIN  # A stand-in for a stored class does not know its fields' types.
     if name == "data_type" or name.startswith("_"):
-        raise DeclarationError(f"{place}: 'data_type' and names that begin with '_' are reserved")
+        raise DeclarationError(f"{label}: 'data_type' and names that begin with '_' are reserved")
     if name in cls._derived:
         raise DeclarationError(
-            f"{place}: {name!r} is computed from the other fields, so pick another name"
+            f"{label}: {name!r} is computed from the other fields, so pick another name"
         )
     try:
         declared = read_annotation(annotation)
@@ -130,7 +130,7 @@ def _read(cls: Any, name: str, annotation: Any) -> FieldType:
         whole = inspect.formatannotation(annotation)
         within = "" if part == whole else f" (in {whole})"
         raise DeclarationError(
-            f"{place} has the unsupported type {part}{within}. A field can be {SUPPORTED}"
+            f"{label} has the unsupported type {part}{within}. A field can be {SUPPORTED}"
         ) from None
     cls._check_field(name, declared)
     return declared

@@ -1,6 +1,7 @@
-"""What lets objects that were stored under one definition of a class be read under the next.
+"""Schema evolution: reads and compares objects stored under an earlier definition of their class.
 
-A class may gain fields that have defaults, and may say `field(metadata={"renamed_from": "old"})`.
+A class may gain fields that have defaults, and may rename a field by declaring it with
+`field(metadata={"renamed_from": "old"})`.
 """
 
 from __future__ import annotations
@@ -19,14 +20,14 @@ from truthset_schemas.errors import DeclarationError, shown
 from truthset_schemas.field_types import kind_of
 from truthset_schemas.frozen import freeze
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 class History(NamedTuple):
-    """What a class says of its earlier definitions. A store keeps it, for want of the class.
+    """A class's defaults and renamed fields. A store keeps them for readers that lack the class.
 
-    `defaults` has each field's default in `comparable` form, as JSON text. `renamed` has each old
-    name, and the field that has taken its place.
+    `defaults` pairs each field with its default in `comparable` form, as JSON text. `renamed` pairs
+    each old name with the current one.
     """
 
     defaults: tuple[tuple[str, str], ...] = ()
@@ -34,14 +35,14 @@ class History(NamedTuple):
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:
-    """A field's default, or `dataclasses.MISSING`."""
+    """Return a field's default, or `dataclasses.MISSING`."""
     factory = field.default_factory
     return freeze(field.default if factory is dataclasses.MISSING else factory())
 
 
 @functools.lru_cache(maxsize=1024)
 def history_of(cls: Any) -> History:
-    """The history of a data object's class, or of a stand-in for one."""
+    """Return the history of a data object's class, or of a stand-in for one."""
     if is_built_in(cls) or "_history" in vars(cls):
         return History(*vars(cls).get("_history", ()))
     defaults, renamed = [], []
@@ -61,26 +62,26 @@ def history_of(cls: Any) -> History:
 
 
 def _stable_default(field: dataclasses.Field[Any]) -> str | None:
-    """None unless there is one, and it is always the same, as a new UUID is not."""
+    """Return the default as JSON text, or None if it has none or it varies, as `uuid4` does."""
     try:
         default = default_of(field)
         is_stable = kind_of(type(default)) is not None and default == default_of(field)
         if is_stable and not is_unsaid(field, default):
             return json.dumps(Comparer().comparable(default))
-    except (TypeError, ValueError):  # The constructor will refuse it.
+    except (TypeError, ValueError):  # The constructor will reject it.
         pass
     return None
 
 
 def current_name(cls: Any, name: str) -> str:
-    """What a stored field is called in the class now."""
+    """Return the class's current name for a stored field."""
     if name in getattr(cls, "__dataclass_fields__", (name,)):
         return name
     return dict(history_of(cls).renamed).get(name, name)
 
 
 def can_read(cls: Any, stored: Collection[str]) -> bool:
-    """Whether the class has a field for each stored one, and a default for each other field."""
+    """Return whether the class has every stored field, and a default for each of its others."""
     names = {current_name(cls, name) for name in stored}
     fields = {field.name for field in dataclasses.fields(cls)}
     has_all = len(names) == len(stored) and names <= fields
@@ -94,25 +95,30 @@ class Fields(dict[str, Any]):
 
 
 class Comparer:
-    """Puts objects in a form that is equal if they say the same, whichever definition made them.
+    """Normalizes objects, so that equal content compares equal across definitions of a class.
 
-    It learns the classes' histories from `objects`, the newest first. Classes go by where they are
-    in the objects, so their own names play no part. Unless it `fills`, an object lacks the
-    fields that were added after it.
+    Classes are identified by their field path within the objects, not by name.
+
+    Parameters
+    ----------
+    objects
+        The objects whose classes supply defaults and renames, newest first.
+    fills
+        Whether to add the defaults of fields that an object's own class lacks.
     """
 
     def __init__(self, objects: Iterable[Any] = (), *, fills: bool = True) -> None:
         self._fills = fills
-        self._defaults: dict[Path, dict[str, Any]] = {}
-        self._renamed: dict[Path, dict[str, str]] = {}
-        self._seen: set[tuple[Path, type]] = set()
-        for one in objects:
-            self._learn(one, ())
+        self._defaults: dict[FieldPath, dict[str, Any]] = {}
+        self._renamed: dict[FieldPath, dict[str, str]] = {}
+        self._seen: set[tuple[FieldPath, type]] = set()
+        for value in objects:
+            self._collect_histories(value, ())
 
-    def _learn(self, value: Any, path: Path) -> None:
+    def _collect_histories(self, value: Any, path: FieldPath) -> None:
         if isinstance(value, list | tuple | dict):
             for item in value.values() if isinstance(value, dict) else value:
-                self._learn(item, path)
+                self._collect_histories(item, path)
         elif isinstance(value, DataObject) and not is_built_in(cls := type(value)):
             if (path, cls) not in self._seen:
                 self._seen.add((path, cls))
@@ -121,23 +127,23 @@ class Comparer:
                 defaults = {name: json.loads(text) for name, text in history.defaults}
                 self._defaults[path] = defaults | self._defaults.get(path, {})
             for name, item in self._fields(value, path).items():
-                self._learn(item, (*path, name))
+                self._collect_histories(item, (*path, name))
 
-    def _fields(self, value: DataObject, path: Path) -> dict[str, Any]:
-        pairs = ((one, getattr(value, one.name, None)) for one in dataclasses.fields(value))
-        said: dict[str, Any] = {
+    def _fields(self, value: DataObject, path: FieldPath) -> dict[str, Any]:
+        pairs = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+        values: dict[str, Any] = {
             field.name: item for field, item in pairs if not is_unsaid(field, item)
         }
         if hasattr(value, "_gather_extras"):
-            said = {**said.pop("extras", {}), **said}
+            values = {**values.pop("extras", {}), **values}
         renamed = self._renamed.get(path, {})
         return {
-            name if renamed.get(name) in said else renamed.get(name, name): item
-            for name, item in said.items()
+            name if renamed.get(name) in values else renamed.get(name, name): item
+            for name, item in values.items()
         }
 
-    def comparable(self, value: Any, path: Path = ()) -> Any:
-        """The value as JSON, with fields under their latest names."""
+    def comparable(self, value: Any, path: FieldPath = ()) -> Any:
+        """Return the value as JSON data, with fields under their latest names."""
         if value is None or type(value) in (str, int, bool):
             return value
         if isinstance(value, float):
@@ -146,12 +152,13 @@ class Comparer:
             return [self.comparable(item, path) for item in value]
         if isinstance(value, dict):
             return {
-                str(self.comparable(key)): self.comparable(one, path) for key, one in value.items()
+                str(self.comparable(key)): self.comparable(item, path)
+                for key, item in value.items()
             }
         if isinstance(value, DataObject):
             renamed = self._renamed.get(path, {})
             defaults = {
-                renamed.get(key, key): one for key, one in self._defaults.get(path, {}).items()
+                renamed.get(key, key): item for key, item in self._defaults.get(path, {}).items()
             }
             form = Fields(defaults if self._fills else {})
             form.defaults = None if is_built_in(type(value)) else defaults

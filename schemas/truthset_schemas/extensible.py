@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from truthset_schemas.data_object import QUIET, DataObject
+from truthset_schemas.data_object import OMIT_DEFAULT, DataObject
 from truthset_schemas.declarations import field_types, has_slots
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.frozen import FrozenDict
@@ -17,25 +17,25 @@ X = TypeVar("X", bound="Extensible")
 
 @dataclass(frozen=True)
 class Extensible(DataObject):
-    """Further keyword arguments go to `extras`, and read back as attributes.
+    """A data object that keeps unknown keyword arguments in `extras`, readable as attributes.
 
     `extras` is an ordinary field, so `==`, `hash`, `repr` and `dataclasses.replace` all see it.
     """
 
-    extras: dict[str, Any] = field(default_factory=FrozenDict, kw_only=True, metadata=QUIET)
+    extras: dict[str, Any] = field(default_factory=FrozenDict, kw_only=True, metadata=OMIT_DEFAULT)
 
     @classmethod
     def _gather_extras(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
         fields = field_types(cls)
         declared = {name: value for name, value in kwargs.items() if name in fields}
-        further = {name: value for name, value in kwargs.items() if name not in fields}
-        for name, value in further.items():
+        unknown = {name: value for name, value in kwargs.items() if name not in fields}
+        for name, value in unknown.items():
             if name in cls._derived or name == "data_type":
                 raise UsageError(
                     f"{cls.__name__}.{name} cannot be set to {shown(value)}: it is computed"
                 )
         given = declared.get("extras", {})
-        return declared | {"extras": {**given, **further} if isinstance(given, Mapping) else given}
+        return declared | {"extras": {**given, **unknown} if isinstance(given, Mapping) else given}
 
     if not TYPE_CHECKING:  # Type checkers should still catch misspelt attributes.
 

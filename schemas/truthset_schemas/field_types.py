@@ -31,13 +31,13 @@ SUPPORTED = (
 
 
 class Structured:
-    """Marks data objects for this module, which `DataObject` itself depends on."""
+    """A base of `DataObject`, for the modules below it to recognize data objects by."""
 
     __slots__ = ()
 
 
 class UnsupportedTypeError(Exception):
-    """Carries the part of an annotation that is not supported."""
+    """An annotation is not supported. `args[0]` is the offending part."""
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ class FieldType:
         return self.parts if self.kind == "union" else (self,)
 
     def holds(self, value: object) -> bool:
-        """Whether a validated value is of this type."""
+        """Return whether a validated value is of this type."""
         if self.kind == "union":
             return any(member.holds(value) for member in self.parts)
         if self.kind in ("object", "enum"):
             return isinstance(value, self.cls)
         if self.kind == "literal":
-            return any(type(value) is type(one) and value == one for one in self.choices)
+            return any(type(value) is type(choice) and value == choice for choice in self.choices)
         if self.kind == "fixed" and isinstance(value, tuple):
             same_length = len(value) == len(self.parts)
             return same_length and all(map(FieldType.holds, self.parts, value))
@@ -96,7 +96,7 @@ PLAIN = FieldType("plain")
 
 
 def kind_of(cls: type) -> str | None:
-    """The kind of the values of a Python class, or None if it is not supported."""
+    """Return the `FieldType.kind` for a Python class, or None if it is not supported."""
     for base, kind in _KINDS:
         if issubclass(cls, base):
             return kind
@@ -116,7 +116,7 @@ _KINDS: list[tuple[type, str]] = [
 
 
 def union_of(members: collections.abc.Iterable[FieldType]) -> FieldType:
-    """Join types, flattening unions and dropping repeats."""
+    """Return the union of types, flattened and without duplicates."""
     flat = tuple(dict.fromkeys(part for member in members for part in member.members))
     return flat[0] if len(flat) == 1 else FieldType("union", flat)
 
@@ -160,7 +160,7 @@ def read_annotation(annotation: Any) -> FieldType:
 
 
 def _is_key(keys: FieldType) -> bool:
-    """JSON keys are text, so a dict's keys must all be of one type that text can spell."""
+    """Return whether a dict can have such keys. JSON writes them as text, so only one type."""
     if keys.kind == "literal":
         return {type(choice) for choice in keys.choices} in ({str}, {int})
     return keys.kind in ("str", "int", "enum")

@@ -1,4 +1,4 @@
-"""A list and a dict that cannot change, so the objects that hold them can be hashed."""
+"""An immutable list and dict, which make the objects that hold them hashable."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def _refuse(self: object, *args: Any, **kwargs: Any) -> NoReturn:
+def _raise_frozen(self: object, *args: Any, **kwargs: Any) -> NoReturn:
     raise UsageError("a data object's contents are frozen: make a copy with dataclasses.replace")
 
 
 class FrozenList(list[V]):
-    """Equal to a plain list with the same items."""
+    """An immutable, hashable list. It equals a plain list with the same items."""
 
     __slots__ = ()
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _raise_frozen
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _raise_frozen
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self))
@@ -29,11 +29,11 @@ class FrozenList(list[V]):
 
 
 class FrozenDict(dict[K, V]):
-    """Equal to a plain dict with the same items."""
+    """An immutable, hashable dict. It equals a plain dict with the same items."""
 
     __slots__ = ()
-    clear = pop = popitem = setdefault = update = _refuse
-    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _raise_frozen
+    __setitem__ = __delitem__ = __ior__ = _raise_frozen
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -43,7 +43,7 @@ class FrozenDict(dict[K, V]):
 
 
 def freeze(value: Any) -> Any:
-    """Freeze the lists and dicts in a value, at any depth."""
+    """Return the value with its lists and dicts frozen, at any depth."""
     if type(value) is list:
         return FrozenList(map(freeze, value))
     if type(value) is dict:

@@ -1,4 +1,4 @@
-"""What makes two samples the same."""
+"""Hashes and ids that identify samples."""
 
 from __future__ import annotations
 
@@ -14,22 +14,22 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 def canonical(data: Any) -> str:
-    """JSON text that does not depend on the order of keys."""
+    """Return compact JSON text with sorted keys."""
     return _CANONICAL.encode(data)
 
 
 def digest(text: str, length: int = 16) -> str:
-    """Some hexadecimal digits that change with the text."""
+    """Return the first `length` hexadecimal digits of the text's SHA-256."""
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def content_key(sample: TestSample) -> str:
-    """A hash of the whole sample."""
+    """Return a hash of the sample's class name and all its fields."""
     return digest(type(sample).__name__ + canonical(sample.to_dict()))
 
 
 def is_content_key(sample_id: str) -> bool:
-    """Whether an id has the form of a `content_key`."""
+    """Return whether an id has the form of a `content_key`."""
     return bool(re.fullmatch("[0-9a-f]{16}", sample_id))
 
 
@@ -39,7 +39,7 @@ def without_metadata(sample: TestSample) -> str:
 
 
 def stated_ids(samples: Sequence[TestSample]) -> list[str] | None:
-    """The samples' `id` fields as text, if all have one and no two share it."""
+    """Return the samples' `id` fields as text, or None unless all have one and all differ."""
     if samples and getattr(samples[0], "id", None) is None:
         return None
     stated = [getattr(sample, "id", None) for sample in samples]

@@ -39,11 +39,11 @@ _PLAIN_MEMBERS = (
 
 
 def write_object(value: DataObject) -> dict[str, Any]:
-    """Declared fields, derived ones, extras, and then Kolena's tag."""
+    """Return the JSON form: declared fields, derived ones, extras, then Kolena's tag."""
     cls = type(value)
     declared = field_types(cls)
     data = {}
-    for name, field in _layout(cls):
+    for name, field in _key_order(cls):
         item = getattr(value, name)
         if field is None:
             data[name] = _write(item, PLAIN)
@@ -61,7 +61,7 @@ def write_object(value: DataObject) -> dict[str, Any]:
 
 
 def read_object(declared: Any, data: Any) -> Any:
-    """Build the subclass of `declared` that the data describes."""
+    """Return an instance of the subclass of `declared` that the data describes."""
     if not isinstance(data, Mapping):
         raise InputError(f"{declared.__name__} is read from a JSON object, not from {shown(data)}")
     cls = _class_for(declared, data)
@@ -85,14 +85,14 @@ def _takes_extras(cls: type) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _layout(cls: Any) -> list[tuple[str, dataclasses.Field[Any] | None]]:
-    """The keys in order. Derived ones have no field, and follow the fields they derive from."""
+def _key_order(cls: Any) -> list[tuple[str, dataclasses.Field[Any] | None]]:
+    """Return (key, field) pairs. A derived key has no field, and follows its class's fields."""
     fields = {field.name: field for field in dataclasses.fields(cls)}
-    layout: list[tuple[str, Any]] = [(name, fields[name]) for name in field_types(cls)]
+    keys: list[tuple[str, Any]] = [(name, fields[name]) for name in field_types(cls)]
     owner = next(base for base in cls.__mro__ if "_derived" in vars(base))
     position = sum(not field.kw_only for field in dataclasses.fields(owner))
-    layout[position:position] = [(name, None) for name in cls._derived]
-    return layout
+    keys[position:position] = [(name, None) for name in cls._derived]
+    return keys
 
 
 def _class_for(declared: Any, data: Mapping[str, Any]) -> Any:
@@ -126,8 +126,8 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
     return TypeAdapter(_SCALAR_CLASSES[kind])
 
 
-def members_of(declared: FieldType) -> tuple[FieldType, ...]:
-    """The alternatives of a union or of plain data."""
+def _members_of(declared: FieldType) -> tuple[FieldType, ...]:
+    """Return the alternatives of a union or of plain data."""
     return _PLAIN_MEMBERS if declared.kind == "plain" else declared.members
 
 
@@ -136,7 +136,7 @@ def _write(value: Any, declared: FieldType) -> Any:
     if value is None or (type(value) in (str, int, bool) and kind in (*_NATIVE, "plain")):
         return value
     if kind in ("union", "plain"):
-        return _write_member(value, members_of(declared))
+        return _write_member(value, _members_of(declared))
     if kind == "object":
         data = write_object(value)
         if _class_for(declared.cls, data) is not type(value):
@@ -159,11 +159,10 @@ def _write(value: Any, declared: FieldType) -> Any:
 
 
 def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
-    if kind_of(type(value)) == "object":  # The class itself before any of its bases.
-        member = next((one for one in members if one.cls is type(value)), None)
-    else:
-        member = None
-    member = member or next((one for one in members if one.holds(value)), None)
+    member = None
+    if kind_of(type(value)) == "object":  # Prefer the exact class to its bases.
+        member = next((option for option in members if option.cls is type(value)), None)
+    member = member or next((option for option in members if option.holds(value)), None)
     if member is None:
         raise InputError(f"{shown(value)} is none of: {', '.join(map(str, members))}")
     data = _write(value, member)
@@ -181,14 +180,14 @@ def _is_wrapped(data: Any) -> bool:
 
 
 def _member_for(data: Any, members: tuple[FieldType, ...]) -> FieldType | None:
-    """The first member that the JSON value can be."""
-    return next((member for member in members if _can_be(data, member)), None)
+    """Return the first member that the JSON value matches, or None."""
+    return next((member for member in members if _matches(data, member)), None)
 
 
-def _can_be(data: Any, declared: FieldType) -> bool:
+def _matches(data: Any, declared: FieldType) -> bool:
     kind = declared.kind
     if kind in ("union", "plain"):
-        return _is_wrapped(data) or _member_for(data, members_of(declared)) is not None
+        return _is_wrapped(data) or _member_for(data, _members_of(declared)) is not None
     if kind == "object":
         cls = isinstance(data, Mapping) and _class_for(declared.cls, data)
         if not cls or not _required(cls) <= data.keys():
@@ -196,35 +195,37 @@ def _can_be(data: Any, declared: FieldType) -> bool:
         known = {*field_types(cls), *cls._derived, TYPE_KEY, "data_type"}
         return _takes_extras(cls) or data.keys() <= known
     if kind in ("list", "tuple"):
-        return isinstance(data, list) and all(_can_be(item, declared.parts[0]) for item in data)
+        return isinstance(data, list) and all(_matches(item, declared.parts[0]) for item in data)
     if kind == "fixed":
         same_length = isinstance(data, list) and len(data) == len(declared.parts)
-        return same_length and all(map(_can_be, data, declared.parts))
+        return same_length and all(map(_matches, data, declared.parts))
     if kind == "dict":
         if not isinstance(data, Mapping) or TYPE_KEY in data:
             return False
-        return all(_can_be(item, declared.parts[1]) for item in data.values())
+        return all(_matches(item, declared.parts[1]) for item in data.values())
     if kind in ("enum", "literal"):
-        return any(_spells(data, choice, declared) for choice in declared.choices or declared.cls)
+        return any(
+            _is_written_as(data, choice, declared) for choice in declared.choices or declared.cls
+        )
     if kind in (*_NATIVE, "none"):
         return kind_of(type(data)) == kind
     return isinstance(data, str) and not isinstance(_read(data, declared), str)
 
 
-def _spells(data: Any, choice: Any, declared: FieldType) -> bool:
+def _is_written_as(data: Any, choice: Any, declared: FieldType) -> bool:
     written = _write(choice, declared)
     return bool(type(written) is type(data) and written == data)
 
 
 def _read(data: Any, declared: FieldType) -> Any:
-    """Undo `_write`. What does not fit is passed on, for the constructor to refuse."""
+    """Invert `_write`. Data of the wrong type is returned as is, for the constructor to reject."""
     kind = declared.kind
     if kind in ("union", "plain"):
-        members = members_of(declared)
+        members = _members_of(declared)
         if _is_wrapped(data):
-            member = next((one for one in members if str(one) == data[MEMBER_KEY]), None)
+            member = next((option for option in members if str(option) == data[MEMBER_KEY]), None)
             return _read(data["value"], member) if member else data
-        present = [one for one in members if one.kind != "none"]
+        present = [option for option in members if option.kind != "none"]
         member = _member_for(data, members) or (present[0] if len(present) == 1 else None)
         return _read(data, member) if member else data
     if kind == "object" and isinstance(data, Mapping):
@@ -239,7 +240,7 @@ def _read(data: Any, declared: FieldType) -> Any:
         return {_read_key(key, keys): _read(item, values) for key, item in data.items()}
     if kind in ("enum", "literal"):
         choices = declared.choices or declared.cls
-        return next((choice for choice in choices if _spells(data, choice, declared)), data)
+        return next((choice for choice in choices if _is_written_as(data, choice, declared)), data)
     if kind in _SCALAR_CLASSES and kind not in ("str", "int", "bool") and isinstance(data, str):
         try:
             return _adapter(kind).validate_python(data)
@@ -257,10 +258,10 @@ def _read_key(key: Any, declared: FieldType) -> Any:
 
 
 def written_choices(declared: FieldType) -> list[Any]:
-    """How each choice of an enum or a Literal is written."""
+    """Return the JSON value of each choice of an enum or a Literal."""
     return [_write(choice, declared) for choice in declared.choices or declared.cls]
 
 
 def required_keys(cls: type) -> list[str]:
-    """The keys without which the JSON form does not load."""
+    """Return the names of the fields that have no default, in order."""
     return [name for name in field_types(cls) if name in _required(cls)]

@@ -25,7 +25,7 @@ _SCALARS: dict[str, dict[str, Any]] = {
 
 
 def schema_of(cls: type) -> dict[str, Any]:
-    """Describe a class. Further keys are allowed everywhere, for subclasses and extras."""
+    """Return a class's schema. It allows additional keys, for subclasses and extras."""
     writer = _SchemaWriter()
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **writer.of_class(cls)}
     return schema | ({"$defs": writer.definitions} if writer.definitions else {})

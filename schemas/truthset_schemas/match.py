@@ -1,4 +1,4 @@
-"""What an evaluator finds in one sample."""
+"""The results of evaluating one sample."""
 
 from __future__ import annotations
 
@@ -45,24 +45,31 @@ def _set_metrics(owner: Any) -> None:
 
 @dataclass(frozen=True)
 class Match:
-    """A prediction with the truth it found, or either one alone.
+    """A prediction paired with a ground-truth object, or either one left unpaired.
 
     Attributes
     ----------
     source
-        What was predicted, or None for a miss.
+        The prediction, or None for a false negative.
     target
-        What is true, or None for a false alarm.
+        The ground-truth object, or None for a false positive.
     affinity
-        How alike the two are in geometry alone. It is 0 when one is absent.
+        The geometric similarity of the two, such as their IoU. It is 0 when one is absent.
     score
-        How good the match is, label included. None if it is not scored.
+        The quality of the match, including its label. None if it is not scored.
     metrics
         Further values, by name.
     ignored
-        It counts neither for nor against the model.
+        Whether the match counts neither for nor against the model.
     state
-        What the evaluator keeps of this match for `aggregate`. It is stored, but is not in SQL.
+        Bytes that the evaluator keeps with the match for `aggregate`. They are stored, but are not
+        visible in SQL.
+
+    Raises
+    ------
+    TruthsetError
+        If `source` and `target` are both None, `affinity` or `score` is not a finite number, or
+        `metrics` is not a dict of plain data. A score of NaN becomes None.
 
     Examples
     --------
@@ -98,7 +105,28 @@ class Match:
 
 @dataclass(frozen=True)
 class SampleResult:
-    """What `Evaluator.evaluate_sample` returns. A score or a metric that is NaN becomes None."""
+    """The return value of `Evaluator.evaluate_sample`. A score or metric of NaN becomes None.
+
+    Attributes
+    ----------
+    matches
+        The sample's matches, if the evaluator makes any.
+    score
+        One number that summarizes the sample, or None.
+    metrics
+        The sample's metrics, by name.
+
+    Raises
+    ------
+    TruthsetError
+        If an item is not a `Match`, `score` is infinite or not a number, or `metrics` is not a dict
+        of plain data.
+
+    Examples
+    --------
+    >>> SampleResult(score=float("nan"), metrics={"edits": 2})
+    SampleResult(matches=[], score=None, metrics={'edits': 2})
+    """
 
     matches: Sequence[Match] = ()
     score: float | None = None
@@ -117,7 +145,7 @@ class SampleResult:
 
 @dataclass(frozen=True)
 class SampleEvaluation:
-    """One sample, its ground truth, the model's inference, and what the evaluator made of them."""
+    """One sample with its ground truth, its inference and the evaluator's result for it."""
 
     sample: Any
     ground_truth: Any
@@ -129,10 +157,10 @@ class SampleEvaluation:
 
     @property
     def annotations(self) -> Any:
-        """Bioacoustics' name for `ground_truth`."""
+        """An alias of `ground_truth`, as soundevent names it."""
         return self.ground_truth
 
     @property
     def predictions(self) -> Any:
-        """Bioacoustics' name for `inference`."""
+        """An alias of `inference`, as soundevent names it."""
         return self.inference

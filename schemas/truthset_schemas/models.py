@@ -1,4 +1,4 @@
-"""Where inferences come from: a model to call, or predictions already made."""
+"""Sources of inferences: a model to call, or predictions that were already made."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar, overload
 
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, checked_count, checked_name, shown
+from truthset_schemas.errors import InputError, ParameterError, checked_name, shown
 from truthset_schemas.lazy import provided
 from truthset_schemas.sample import Inference, TestSample
+from truthset_schemas.settings import COUNT
 
 I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
 I1 = TypeVar("I1", bound=Inference)
@@ -18,16 +19,36 @@ I1 = TypeVar("I1", bound=Inference)
 
 @dataclass(frozen=True)
 class Model:
-    """A name, and a function from one sample to one inference. It may be `async`.
+    """A named function from one sample to one inference.
 
     Attributes
     ----------
+    name
+        The model's name in results and in a store.
+    infer
+        Takes a sample and returns an `Inference`. It may be `async`.
     version
-        Anything that changes when the answers may, such as a hash of the weights. A store keeps a
-        versioned model's inferences for later evaluations. Without a version, it keeps them only
-        to resume an evaluation that did not finish.
+        Text or an integer that changes whenever the inferences may, such as a hash of the weights.
+        A store keeps a versioned model's inferences for later evaluations. Without a version, it
+        keeps them only to resume an evaluation that did not finish.
     batch_size
         If given, `infer` takes a list of up to this many samples, and returns one inference each.
+
+    Raises
+    ------
+    TruthsetError
+        If the name or version is blank, `infer` is not callable, or `batch_size` is not a positive
+        integer.
+
+    Examples
+    --------
+    >>> from truthset import Inference, Text
+    >>> @dataclass(frozen=True)
+    ... class Length(Inference):
+    ...     characters: int
+    >>> model = Model("counter", lambda sample: Length(len(sample.text)), version=1)
+    >>> model.infer(Text("hello"))
+    Length(characters=5)
     """
 
     name: str
@@ -39,28 +60,28 @@ class Model:
     def __post_init__(self) -> None:
         checked_name("Model", self.name)
         if not callable(self.infer):
-            raise InputError(
-                f"Model.infer cannot be {shown(self.infer)}: it takes a function of one sample. "
+            problem = (
+                f"cannot be {shown(self.infer)}: it takes a function of one sample. "
                 "For inferences already made, use Predictions"
             )
+            raise ParameterError("infer", problem, "Model")
         if not isinstance(self.version, int | None):
             checked_name("Model", self.version, "version")
         if self.batch_size is not None:
-            object.__setattr__(
-                self, "batch_size", checked_count("Model.batch_size", self.batch_size)
-            )
+            batch_size = COUNT.validate("batch_size", self.batch_size, "Model")
+            object.__setattr__(self, "batch_size", batch_size)
 
     def _for_cases(self, cases: Sequence[TestCase[Any, Any]]) -> tuple[Model, str]:
-        """The model as it will answer on these cases, and text that changes with its answers."""
+        """Return the model adapted to these cases, and a cache key for that adaptation."""
         return self, ""
 
     def _expect(self, samples: Sequence[Any]) -> None:
-        """These are asked about next, so what they need can be loaded meanwhile."""
+        """Announce the samples that come next, so that a subclass can prefetch their data."""
 
 
 @dataclass(frozen=True)
 class PredictionContent:
-    """Inferences, and the sample or the sample id of each, unless they go by position."""
+    """Inferences, with each one's sample or sample id in `keys` unless they are in order."""
 
     inferences: Column
     keys: Sequence[str | TestSample] | None = None
@@ -68,12 +89,25 @@ class PredictionContent:
 
 
 class Predictions(Sequence[I], Generic[I]):
-    """A model's name, and the inferences that it has already made.
+    """The inferences that a model has already made, as an immutable sequence.
 
     Parameters
     ----------
+    name
+        The model's name in results and in a store.
     inferences
         A list in the order of the test case's samples, or a dict by sample or by sample id.
+
+    Raises
+    ------
+    TruthsetError
+        If the name is blank or an item is not an `Inference`.
+
+    Examples
+    --------
+    >>> from truthset import Inference
+    >>> Predictions("baseline", {"a": Inference(), "b": Inference()})
+    <Predictions 'baseline': 2 inferences>
     """
 
     def __init__(self, name: str, inferences: Iterable[I] | Mapping[Any, I]) -> None:
@@ -101,6 +135,11 @@ class Predictions(Sequence[I], Generic[I]):
         """Return an inference for each row of a table, to be joined to samples by the column `id`.
 
         `table` and `columns` are as for `TestCase.from_table`.
+
+        Raises
+        ------
+        TruthsetError
+            If the table cannot be read, a required field has no column, or a cell is invalid.
         """
         read = provided("predictions_from_table")
         return predictions_from_content(name, read(name, table, inference, columns))
@@ -129,12 +168,12 @@ class Predictions(Sequence[I], Generic[I]):
 
 
 def predictions_from_content(name: str, content: PredictionContent) -> Predictions[Any]:
-    """Wrap inferences that a reader has already checked."""
+    """Return predictions around content that a reader has already validated."""
     predictions: Predictions[Any] = Predictions(name, ())
     predictions._content = content
     return predictions
 
 
 def predicted_content(predictions: Predictions[Any]) -> PredictionContent:
-    """The column behind a set of predictions."""
+    """Return the column of inferences and its keys."""
     return predictions._content

@@ -1,4 +1,4 @@
-"""A stream of samples in which the world changes, and what an agent says of each."""
+"""Types for SAIL-ON novelty detection, where novel samples begin to appear partway through."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from truthset_schemas.scalars import Confidence
 
 @dataclass(frozen=True)
 class NoveltySample(TestSample):
-    """One id of a test, and the round that it is served in, counted from 0.
+    """One sample of a test, and the round that it is served in, counted from 0.
 
-    `novelty` repeats the ground truth's `novel`, to slice by. A harness never serves it.
+    `novelty` copies the ground truth's `novel`, for slicing. A harness hides it from the agent.
     """
 
     _answers: ClassVar[tuple[str, ...]] = ("novelty",)
@@ -32,7 +32,7 @@ class NoveltyGroundTruth(GroundTruth):
     label
         The class, counted from 0. A negative one is a novel class that has no column.
     world_changed
-        Whether the world has changed by this sample, which may still be of a known class.
+        Whether novelty has begun by this sample, which may itself be of a known class.
     unknown_column
         The column of a classification file that means "unknown". By default, the last.
     metadata
@@ -49,16 +49,16 @@ class NoveltyGroundTruth(GroundTruth):
 
 @dataclass(frozen=True)
 class NoveltyInference(Inference):
-    """Whichever of SAIL-ON's results were given for a sample.
+    """An agent's SAIL-ON results for one sample. Each is optional.
 
     Attributes
     ----------
     detection
-        The probability that the world has changed by now.
+        The probability that novelty has begun by this sample.
     classification, characterization
         A score for each class, and one for each cluster.
     novelty
-        The probability that this sample is novel. It is kept, and not scored.
+        The probability that this sample is novel. It is stored but not scored.
     annotations
         The sample's rows in each other type of result, such as time spans, as cells of text.
     """

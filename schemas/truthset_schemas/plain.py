@@ -1,4 +1,4 @@
-"""Plain data: what metadata, extras and metrics hold, where no type is declared."""
+"""Plain data: the JSON-like values of metadata, extras and metrics, whose types are undeclared."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ INT_LIMIT = 2**63
 
 
 def is_missing(value: object) -> bool:
-    """Whether it is one of pandas' marks for a missing value."""
+    """Return whether the value is `pandas.NA` or `pandas.NaT`, without importing pandas."""
     return type(value).__name__ in ("NaTType", "NAType")
 
 
 def as_array(value: Any) -> Any:
-    """A list, an array or a tensor on any device as a NumPy array. A ragged one holds None."""
+    """Convert a list, array or tensor on any device to NumPy. Ragged input gives `array(None)`."""
     import numpy as np
 
     if hasattr(value, "detach"):
@@ -33,7 +33,7 @@ def as_array(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Return a value as frozen plain data. Arrays become lists, and NaN becomes None."""
+    """Convert to frozen plain data, or raise `InputError`. Arrays become lists, and NaN None."""
     cls = type(value)
     if cls is str or cls is bool or value is None:
         return value
@@ -62,7 +62,7 @@ def plain(value: Any) -> Any:
 
 
 def plain_dict(mapping: Mapping[Any, Any]) -> FrozenDict[str, Any]:
-    """Return a mapping with text keys as frozen plain data."""
+    """Convert a mapping with string keys to frozen plain data, or raise `InputError`."""
     entries = {}
     for key, value in mapping.items():
         if not isinstance(key, str):

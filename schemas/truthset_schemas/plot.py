@@ -1,4 +1,4 @@
-"""Plots, as data, which a notebook draws. A value that is None or NaN leaves a gap."""
+"""Plots as data, which a notebook can display. A value that is None or NaN leaves a gap."""
 
 from __future__ import annotations
 
@@ -16,24 +16,24 @@ from truthset_schemas.scalars import LabelText, Plotted
 
 
 @dataclass(frozen=True)
-class _CheckedAtOnce:
-    """Spares a list of plain floats its checks one by one: a detector's curves have 160,000."""
+class _FastFloatList:
+    """Validates a list of finite floats in one step. A detector's curves have 160,000."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
 
-        def checked(values: Any, one_by_one: Callable[[Any], Any]) -> Any:
+        def validate(values: Any, validate_items: Callable[[Any], Any]) -> Any:
             is_plain = type(values) is list and set(map(type, values)) == {float}
             return (
                 FrozenList(values)
                 if is_plain and math.isfinite(sum(values))
-                else one_by_one(values)
+                else validate_items(values)
             )
 
-        return core_schema.no_info_wrap_validator_function(checked, handler(source))
+        return core_schema.no_info_wrap_validator_function(validate, handler(source))
 
 
-_Series = Annotated[list[Plotted], _CheckedAtOnce()]
+_Series = Annotated[list[Plotted], _FastFloatList()]
 
 
 def _check_length(owner: DataObject, name: str, values: Sized, length: int, reason: str) -> None:
@@ -53,7 +53,7 @@ class AxisConfig(DataObject):
 
 @dataclass(frozen=True)
 class Plot(DataObject):
-    """The base of all plots."""
+    """Base class of plots."""
 
     title: str
 
@@ -63,7 +63,7 @@ class Plot(DataObject):
 
 @dataclass(frozen=True)
 class Curve(DataObject):
-    """One line of a `CurvePlot`. `extra` holds further series, with one value a point."""
+    """One line of a `CurvePlot`. `extra` holds further series, with one value per point."""
 
     x: _Series
     y: _Series
@@ -78,7 +78,14 @@ class Curve(DataObject):
 
 @dataclass(frozen=True)
 class CurvePlot(Plot):
-    """Lines on shared axes."""
+    """Lines on shared axes.
+
+    Examples
+    --------
+    >>> curve = Curve(x=[0, 0.5, 1], y=[1, 0.8, 0.4], label="car")
+    >>> CurvePlot("Precision and recall", "Recall", "Precision", [curve]).curves[0].y
+    [1.0, 0.8, 0.4]
+    """
 
     _data_type = "PLOT/CURVE"
     x_label: str
@@ -90,7 +97,7 @@ class CurvePlot(Plot):
 
 @dataclass(frozen=True)
 class Histogram(Plot):
-    """Counts between rising bucket edges. Several series need one label each."""
+    """Counts between increasing bucket edges. Several series need one label each."""
 
     _data_type = "PLOT/HISTOGRAM"
     x_label: str
@@ -107,11 +114,11 @@ class Histogram(Plot):
                 f"Histogram.buckets cannot be {shown(self.buckets)}: it takes 2 or more rising "
                 "edges"
             )
-        several: list[Sized] = [series for series in self.frequency if isinstance(series, list)]
-        for series in several or [self.frequency]:
+        all_series: list[Sized] = [series for series in self.frequency if isinstance(series, list)]
+        for series in all_series or [self.frequency]:
             _check_length(self, "frequency", series, len(self.buckets) - 1, "one for each bucket")
-        if len(several) > 1:
-            _check_length(self, "labels", self.labels or [], len(several), "one for each series")
+        if len(all_series) > 1:
+            _check_length(self, "labels", self.labels or [], len(all_series), "one for each series")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a model is given, what is true of it, and what the model answers."""
+"""Base classes for a model's inputs, their ground truths and the model's inferences."""
 
 from __future__ import annotations
 
@@ -15,12 +15,25 @@ Metadata = dict[str, Any]
 
 @dataclass(frozen=True)
 class TestSample(DataObject):
-    """One input to a model, with any fields to slice results by."""
+    """Base class of a model's inputs. Results can be sliced by any field that a subclass adds.
+
+    A field named `id` identifies the sample. A field named `metadata`, of the type `Metadata`,
+    holds values that need no declaration.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Question(TestSample):
+    ...     text: str
+    ...     topic: str = "general"
+    >>> Question("Why is the sky blue?", topic="physics").topic
+    'physics'
+    """
 
     _data_type = "TEST_SAMPLE/CUSTOM"
 
     def _to_dict(self) -> dict[str, Any]:
-        """As in Kolena, this leaves the metadata out."""
+        """Return the JSON form without the metadata, as Kolena does."""
         return {key: value for key, value in self.to_dict().items() if key != "metadata"}
 
     def _to_metadata_dict(self) -> dict[str, Any]:
@@ -89,10 +102,10 @@ class Text(TestSample):
 
 @dataclass(frozen=True)
 class Composite(TestSample):
-    """A sample made of others: each field that holds a sample is a member.
+    """A sample made of other samples. Each field that holds a sample is a member.
 
-    A ground truth or an inference describes one member in a nested data object, under that
-    member's name.
+    A ground truth or an inference describes a member in a nested data object, in a field that has
+    the member's name.
     """
 
     _data_type = "TEST_SAMPLE/COMPOSITE"
@@ -116,9 +129,28 @@ class ImageText(Composite):
 
 @dataclass(frozen=True)
 class GroundTruth(DataObject):
-    """What is true of a sample."""
+    """Base class of a sample's correct answer. Subclass it with the fields that you need.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Answer(GroundTruth):
+    ...     accepted: list[str]
+    >>> Answer(["Paris"])
+    Answer(accepted=['Paris'])
+    """
 
 
 @dataclass(frozen=True)
 class Inference(DataObject):
-    """What a model says of a sample."""
+    """Base class of a model's output for one sample. Subclass it with the fields that you need.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Reply(Inference):
+    ...     text: str
+    ...     seconds: float
+    >>> Reply("Paris", seconds=1)
+    Reply(text='Paris', seconds=1.0)
+    """

@@ -21,7 +21,7 @@ class Range:
 
 @dataclass(frozen=True)
 class TextOrNumber:
-    """Lets a class number stand for its text, so `label=3` is `"3"`."""
+    """Accepts a class number in place of text, so that `label=3` becomes `"3"`."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
@@ -51,7 +51,7 @@ def _none_for_nan(value: Any) -> Any:
 
 
 def unwrapped(value: Any) -> Any:
-    """Turn a NumPy or torch number into Python's, and leave anything else alone."""
+    """Convert a NumPy or torch scalar to Python's. Other values are returned unchanged."""
     if getattr(value, "ndim", None) != 0:
         return value
     if getattr(value.dtype, "kind", None) == "M":  # Finer units would come out as an integer.

@@ -16,7 +16,7 @@ from truthset_schemas.scalars import LabelText
 
 @dataclass(frozen=True)
 class Relation(DataObject):
-    """A triplet. `subject` and `object` are places in its graph's `instances`."""
+    """A triplet. `subject` and `object` are indexes into its graph's `instances`."""
 
     subject: int
     object: int
@@ -38,25 +38,31 @@ class SceneGraphImage(Image):
     metadata: Metadata = field(default_factory=FrozenDict)
 
 
-def _check_ends(graph: Any, name: str, relations: Sequence[Relation]) -> None:
+def _check_indexes(graph: Any, name: str, relations: Sequence[Relation]) -> None:
     count = len(graph.instances)
-    for at, one in enumerate(relations):
-        if not (0 <= one.subject < count and 0 <= one.object < count):
+    for index, relation in enumerate(relations):
+        if not (0 <= relation.subject < count and 0 <= relation.object < count):
             raise InputError(
-                f"{type(graph).__name__}.{name}[{at}] joins the instances {one.subject} and "
-                f"{one.object}, but there are {count}, which count from 0"
+                f"{type(graph).__name__}.{name}[{index}] joins the instances {relation.subject} "
+                f"and {relation.object}, but there are {count}, which count from 0"
             )
 
 
 @dataclass(frozen=True)
 class SceneGraph(GroundTruth):
-    """Labelled boxes or masks, and the relations that are true of them."""
+    """An image's ground truth: labelled boxes or masks, and the relations between them.
+
+    Raises
+    ------
+    TruthsetError
+        If a relation refers to an instance that does not exist.
+    """
 
     instances: list[BoundingBox | Mask]
     relations: list[Relation]
 
     def __post_init__(self) -> None:
-        _check_ends(self, "relations", self.relations)
+        _check_indexes(self, "relations", self.relations)
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,11 @@ class SceneGraphPrediction(Inference):
         The ranking with one predicate for each pair.
     ng_triplets
         The ranking with no graph constraint, which `PRank` and `ngR` need.
+
+    Raises
+    ------
+    TruthsetError
+        If a relation refers to an instance that does not exist.
     """
 
     instances: list[BoundingBox | Mask]
@@ -76,5 +87,5 @@ class SceneGraphPrediction(Inference):
     ng_triplets: list[Relation] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_ends(self, "triplets", self.triplets)
-        _check_ends(self, "ng_triplets", self.ng_triplets or ())
+        _check_indexes(self, "triplets", self.triplets)
+        _check_indexes(self, "ng_triplets", self.ng_triplets or ())

@@ -1,4 +1,4 @@
-"""Validates data objects with pydantic, and words its complaints."""
+"""Validates data objects with pydantic, and turns its errors into truthset's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _CALL_ERRORS = (
 
 
 def validating_constructor(cls: Any) -> Callable[..., None]:
-    """Make the `__init__` that validates its arguments and fills the instance."""
+    """Return an `__init__` that validates its arguments and sets the fields."""
     names = frozenset(field_types(cls))
     try:
         validate = TypeAdapter(cls).validator.validate_python
@@ -39,19 +39,19 @@ def validating_constructor(cls: Any) -> Callable[..., None]:
 
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         if type(self) is not cls:
-            field_types(type(self))  # Refuses a subclass that forgot its decorator.
+            field_types(type(self))  # Raises for a subclass that lacks the decorator.
         if kwargs and gather_extras and not names.issuperset(kwargs):
             kwargs = gather_extras(kwargs)
         try:
             validate(ArgsKwargs(args, kwargs) if args else kwargs, self_instance=self)
         except ValidationError as error:
-            raise _explain(cls, error) from None
+            raise _convert_error(cls, error) from None
 
     return __init__
 
 
 def core_schema_of(cls: Any, source: Any, handler: Any) -> Schema:
-    """Pydantic's schema for the dataclass, with its fields adapted to our rules."""
+    """Return pydantic's schema for the dataclass, with `_adapt` applied to each field."""
     try:
         field_types(cls)
     except UsageError:
@@ -72,7 +72,7 @@ def core_schema_of(cls: Any, source: Any, handler: Any) -> Schema:
 
 
 def _adapt(schema: Schema, handler: Any, takes_nan: bool) -> Schema:
-    """Accept NumPy and torch numbers, refuse NaN, and freeze containers, at any depth."""
+    """Make a schema accept NumPy and torch numbers, reject NaN and freeze containers."""
     if isinstance(schema, list):
         return [_adapt(item, handler, takes_nan) for item in schema]
     if isinstance(schema, tuple):  # A union's choice with its label.
@@ -120,32 +120,34 @@ def _python_value(value: Any) -> Any:
     return value.tolist() if getattr(value, "ndim", 0) else unwrapped(value)
 
 
-def _explain(cls: Any, error: ValidationError) -> TruthsetError:
-    """Word the first problem, naming the class, the field and the value."""
+def _convert_error(cls: Any, error: ValidationError) -> TruthsetError:
+    """Return an error for the first problem, naming the class, the field and the value."""
     problems = error.errors(include_url=False)
-    problem = next((one for one in problems if one["type"] in _CALL_ERRORS), problems[0])
+    problem = next((entry for entry in problems if entry["type"] in _CALL_ERRORS), problems[0])
     cause = problem.get("ctx", {}).get("error")
     if not problem["loc"]:
         return cause if isinstance(cause, TruthsetError) else InputError(f"{cls.__name__}: {cause}")
 
     declared = field_types(cls)
     where, *steps = problem["loc"]
-    positional = [f.name for f in dataclasses.fields(cls) if f.init and not f.kw_only]
+    positional = [
+        field.name for field in dataclasses.fields(cls) if field.init and not field.kw_only
+    ]
     name = positional[where] if isinstance(where, int) and where < len(positional) else str(where)
     if problem["type"] in _CALL_ERRORS and not steps:
-        wrong = {
+        message = {
             "unexpected_keyword_argument": f"has no field {name!r} to set",
             "unexpected_positional_argument": f"takes {len(positional)} positional values",
             "multiple_argument_values": f"got {name!r} twice",
         }[problem["type"]]
         return UsageError(
-            f"{cls.__name__} {wrong} (given {shown(problem['input'])}). "
+            f"{cls.__name__} {message} (given {shown(problem['input'])}). "
             f"Its fields are: {', '.join(declared) or 'none'}"
         )
     if problem["type"] == "missing" and not steps:
         return UsageError(f"{cls.__name__}.{name} is missing: it takes {declared.get(name)}")
 
-    path, expected = _follow(declared.get(name), steps)
+    path, expected = _error_path(declared.get(name), steps)
     if cause is not None:
         reason = str(cause)
     elif problem["type"] == "missing":
@@ -161,14 +163,14 @@ def _explain(cls: Any, error: ValidationError) -> TruthsetError:
     return InputError(f"{cls.__name__}.{name}{path} cannot be {shown(problem['input'])}: {reason}")
 
 
-def _follow(declared: FieldType | None, steps: list[int | str]) -> tuple[str, FieldType | None]:
-    """Spell pydantic's location as Python indexing, stopping where a union has several choices."""
+def _error_path(declared: FieldType | None, steps: list[int | str]) -> tuple[str, FieldType | None]:
+    """Return pydantic's error location as Python indexing, and the type that is expected there."""
     path = ""
     for step in [*steps, None]:
         if declared is None:
             break
         present = [member for member in declared.members if member.kind != "none"]
-        if len(present) != 1:
+        if len(present) != 1:  # Past a union, the location names pydantic's attempts.
             break
         declared = present[0]
         if step is None:

@@ -41,7 +41,9 @@ def test_an_id_field_names_samples_if_it_tells_them_apart():
         (lambda: TestCase("c", [], labels=3), "labels cannot be 3"),
         (lambda: TestSuite("s", [TestCase("c", [])] * 2), "more than one case named 'c'"),
         (lambda: TestSuite("s", TestCase("c", [])), "a list of TestCase"),
-        (lambda: ts.Model("m", [1]), r"Model\.infer cannot be \[1\]"),
+        (lambda: ts.Model("m", [1]), r"Model: infer cannot be \[1\]"),
+        (lambda: ts.Model("m", len, batch_size=True), "Model: batch_size cannot be True"),
+        (lambda: TestCase("c", [], description=1), "TestCase: description cannot be 1"),
         (lambda: ts.Predictions("m", [TRUTH]), r"item 0 is GroundTruth\(\)"),
     ],
 )

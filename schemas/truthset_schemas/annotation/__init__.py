@@ -1,4 +1,4 @@
-"""Things marked on a sample."""
+"""Annotations: boxes, masks, points, segments and labels."""
 
 from truthset_schemas.annotation.base import Annotation
 from truthset_schemas.annotation.boxes import (

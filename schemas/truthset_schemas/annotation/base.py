@@ -1,29 +1,30 @@
-"""The bases of all annotations."""
+"""The base classes of annotations."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from truthset_schemas.data_object import QUIET
+from truthset_schemas.data_object import OMIT_DEFAULT
 from truthset_schemas.extensible import Extensible
 
 
 @dataclass(frozen=True)
 class Annotation(Extensible):
-    """Something marked on a sample. Further keyword arguments are kept in `extras`."""
+    """Base class of annotations. Unknown keyword arguments are kept in `extras`."""
 
 
 @dataclass(frozen=True)
 class Region(Annotation):
-    """An annotation with a place, which can therefore be matched by overlap.
+    """An annotation with a location, which can be matched by overlap.
 
     Attributes
     ----------
     crowd
-        It covers many objects. Any number of predictions may fall on it, and none of them counts.
+        Whether it covers many objects. Any number of predictions may match it, and all of them are
+        ignored.
     ignore
-        Neither finding it nor missing it counts.
+        Whether to count it neither as found nor as missed.
     """
 
-    crowd: bool = field(default=False, kw_only=True, metadata=QUIET)
-    ignore: bool = field(default=False, kw_only=True, metadata=QUIET)
+    crowd: bool = field(default=False, kw_only=True, metadata=OMIT_DEFAULT)
+    ignore: bool = field(default=False, kw_only=True, metadata=OMIT_DEFAULT)

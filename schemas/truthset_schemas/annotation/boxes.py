@@ -12,7 +12,12 @@ from truthset_schemas.scalars import Confidence, LabelText, NonNegative, Point, 
 
 @dataclass(frozen=True)
 class BoundingBox(Region):
-    """An upright rectangle. Corners are (x, y) in pixels, continuous, with y growing downwards.
+    """An axis-aligned box. Corners are continuous (x, y) pixel coordinates, with y pointing down.
+
+    Raises
+    ------
+    TruthsetError
+        If a coordinate is not finite, or `bottom_right` is left of or above `top_left`.
 
     Examples
     --------

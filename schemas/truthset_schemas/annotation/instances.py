@@ -11,18 +11,18 @@ from truthset_schemas.annotation.boxes import (
 )
 from truthset_schemas.annotation.masks import Mask
 from truthset_schemas.annotation.points import Keypoints
-from truthset_schemas.data_object import QUIET
+from truthset_schemas.data_object import OMIT_DEFAULT
 from truthset_schemas.scalars import Finite, NonNegative
 
 
 @dataclass(frozen=True)
 class _InstanceParts(BoundingBox):
-    mask: Mask | None = field(default=None, kw_only=True, metadata=QUIET)
-    keypoints: Keypoints | None = field(default=None, kw_only=True, metadata=QUIET)
-    stated_area: NonNegative | None = field(default=None, kw_only=True, metadata=QUIET)
-    # (x + width) - x is not always width in floating point, and that can tip a threshold.
+    mask: Mask | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    keypoints: Keypoints | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    stated_area: NonNegative | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    # (x + width) - x is not always width in floating point, which can move an IoU past a threshold.
     stated_size: tuple[NonNegative, NonNegative] | None = field(
-        default=None, kw_only=True, repr=False, metadata=QUIET
+        default=None, kw_only=True, repr=False, metadata=OMIT_DEFAULT
     )
 
     def __post_init__(self) -> None:
@@ -49,15 +49,15 @@ class Instance(LabeledBoundingBox, _InstanceParts):
     Attributes
     ----------
     stated_area
-        The area that sorts it into small, medium or large, and scales keypoint similarity. If
+        The area that classifies it as small, medium or large, and scales keypoint similarity. If
         None, the area of the geometry being scored is used.
     stated_size
-        The box's (width, height) exactly as a file gave them.
+        The box's (width, height) exactly as its file gave them.
     """
 
 
 @dataclass(frozen=True)
 class ScoredInstance(ScoredLabeledBoundingBox, _InstanceParts):
-    """A predicted `Instance`. Its score only ranks it, so any finite number will do."""
+    """A predicted `Instance`. Its score only ranks it, so it may be any finite number."""
 
     score: Finite

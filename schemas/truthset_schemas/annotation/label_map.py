@@ -1,4 +1,4 @@
-"""A semantic mask that holds its pixels."""
+"""A semantic segmentation mask that holds its pixels."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ M = TypeVar("M", bound="LabelMap")
 
 @dataclass(frozen=True)
 class LabelMap(Annotation):
-    """A class number for each pixel. Unlike a `SegmentationMask`, it names no file.
+    """A class number for each pixel. Unlike a `SegmentationMask`, it needs no file.
 
     Attributes
     ----------
@@ -49,7 +49,15 @@ class LabelMap(Annotation):
         labels: Mapping[int, str] | Sequence[str] = (),
         **fields: Any,
     ) -> M:
-        """Make one from a (height, width) array of integers. A list of labels counts from 0."""
+        """Return a label map from a (height, width) array of class numbers.
+
+        `labels` is a dict of names by number, or a list that counts from 0.
+
+        Raises
+        ------
+        TruthsetError
+            If the array has another shape, or a value is not a 32-bit integer.
+        """
         values = class_numbers(f"{cls.__name__}.from_array", array)
         small = not values.size or (values.min() >= 0 and values.max() < 256)
         packed = zlib.compress(values.astype("u1" if small else "<i4").tobytes(), 1)
@@ -58,7 +66,13 @@ class LabelMap(Annotation):
         return cls(names, (height, width), base64.b64encode(packed).decode(), **fields)
 
     def to_array(self) -> NDArray[Any]:
-        """Return the numbers, as a (height, width) array."""
+        """Return the class numbers as a (height, width) array.
+
+        Raises
+        ------
+        TruthsetError
+            If `pixels` does not decode to an image of `size`.
+        """
         import numpy as np
 
         count = self.size[0] * self.size[1]
@@ -74,7 +88,7 @@ class LabelMap(Annotation):
 
 
 def class_numbers(place: str, array: Any) -> NDArray[Any]:
-    """Return an image of whole numbers that fit in 32 bits. An axis of length 1 may be spare."""
+    """Return a 2-D array of integers that fit in 32 bits, dropping a channel axis of length 1."""
     import numpy as np
 
     values: NDArray[Any] = as_array(array)
@@ -83,16 +97,16 @@ def class_numbers(place: str, array: Any) -> NDArray[Any]:
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError(
             f"{place}: a mask is a (height, width) array of class numbers, but this has the shape "
-            f"{values.shape} and the type {values.dtype}. Of class scores, take the argmax"
+            f"{values.shape} and the type {values.dtype}. For class scores, take the argmax"
         )
     if values.dtype.kind == "b":
         return values.astype(np.uint8)
     if values.dtype.kind == "f" or values.dtype.itemsize > 2:
         with np.errstate(invalid="ignore"):
-            whole = values.astype(np.int32)
-        if (wrong := values[whole != values]).size:
+            integers = values.astype(np.int32)
+        if (invalid := values[integers != values]).size:
             raise InputError(
-                f"{place}: {wrong[0]} is not a class number, which is a 32-bit integer"
+                f"{place}: {invalid[0]} is not a class number, which is a 32-bit integer"
             )
-        return whole
+        return integers
     return values

@@ -10,7 +10,7 @@ from truthset_schemas.scalars import Confidence, LabelText
 
 @dataclass(frozen=True)
 class Label(Annotation):
-    """A class."""
+    """A class label for a whole sample."""
 
     _data_type = "ANNOTATION/LABEL"
     label: LabelText
@@ -18,7 +18,7 @@ class Label(Annotation):
 
 @dataclass(frozen=True)
 class ScoredLabel(Label):
-    """A class with a confidence, from 0 to 1."""
+    """A class label with a confidence, from 0 to 1."""
 
     score: Confidence
 

@@ -1,4 +1,4 @@
-"""Masks: those that hold their pixels, and those that name an image file."""
+"""Masks that hold their pixels, and masks that refer to an image file."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from truthset_schemas.annotation.base import Annotation, Region
-from truthset_schemas.data_object import QUIET
+from truthset_schemas.data_object import OMIT_DEFAULT
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.scalars import Confidence, LabelText, Point
 
@@ -29,7 +29,12 @@ class Mask(Region):
     counts
         COCO's compressed run lengths. Give either these or `polygons`.
     polygons
-        Outlines of (x, y) points, which are united. They cover the same pixels as in pycocotools.
+        Outlines of (x, y) points. The mask is their union, rasterized as pycocotools does it.
+
+    Raises
+    ------
+    TruthsetError
+        Unless exactly one of `counts` and `polygons` is given, and `counts` adds up to `size`.
 
     Examples
     --------
@@ -39,8 +44,8 @@ class Mask(Region):
 
     _data_type = "ANNOTATION/MASK"
     size: tuple[int, int]
-    counts: str | None = field(default=None, kw_only=True, metadata=QUIET)
-    polygons: list[list[Point]] | None = field(default=None, kw_only=True, metadata=QUIET)
+    counts: str | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    polygons: list[list[Point]] | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
         from truthset_schemas.pixels.single import check_mask
@@ -49,7 +54,15 @@ class Mask(Region):
 
     @classmethod
     def from_array(cls: type[M], array: ArrayLike, **fields: Any) -> M:
-        """Make a mask from a (height, width) array of booleans, or of 0 and one other integer."""
+        """Return a mask from a (height, width) array of booleans, or of 0 and one other integer.
+
+        `fields` are the class's other fields, such as `label`.
+
+        Raises
+        ------
+        TruthsetError
+            If the array has another shape or other values, such as probabilities.
+        """
         from truthset_schemas.pixels.single import encode_array
 
         size, counts = encode_array(cls.__name__, array)
@@ -57,7 +70,13 @@ class Mask(Region):
 
     @classmethod
     def from_rle(cls: type[M], rle: Mapping[str, Any], **fields: Any) -> M:
-        """Make a mask from COCO's `{"size": ..., "counts": ...}`, compressed or not."""
+        """Return a mask from COCO's `{"size": ..., "counts": ...}`, compressed or not.
+
+        Raises
+        ------
+        TruthsetError
+            If a key is missing, or the run lengths do not add up to the size.
+        """
         from truthset_schemas.pixels.single import encode_runs
 
         if not isinstance(rle, Mapping) or not {"size", "counts"} <= rle.keys():
@@ -69,13 +88,25 @@ class Mask(Region):
 
     @classmethod
     def from_polygons(cls: type[M], polygons: Sequence[Any], size: Any, **fields: Any) -> M:
-        """Make a mask from outlines, each a list of (x, y) points or COCO's flat x, y list."""
+        """Return a mask from outlines, in an image whose `size` is (height, width).
+
+        Raises
+        ------
+        TruthsetError
+            If an outline is neither a list of (x, y) points nor COCO's flat x, y list.
+        """
         from truthset_schemas.pixels.single import as_points
 
         return cls(size, polygons=as_points(cls.__name__, polygons), **fields)
 
     def to_array(self) -> NDArray[np.bool_]:
-        """Return the pixels, as a (height, width) array."""
+        """Return the pixels as a (height, width) array of booleans.
+
+        Raises
+        ------
+        TruthsetError
+            If the image has more than 2**31 pixels.
+        """
         from truthset_schemas.pixels.single import decode_array
 
         return decode_array(self, *self.size)
@@ -121,7 +152,7 @@ class SegmentationMask(Annotation):
 
 @dataclass(frozen=True)
 class BitmapMask(Annotation):
-    """An image file to lay over the sample."""
+    """An image file to overlay on the sample."""
 
     _data_type = "ANNOTATION/BITMAP_MASK"
     locator: str

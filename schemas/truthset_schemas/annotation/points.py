@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from truthset_schemas.annotation.base import Annotation, Region
-from truthset_schemas.data_object import QUIET
+from truthset_schemas.data_object import OMIT_DEFAULT
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.scalars import Confidence, Finite, LabelText, Point, Point3D
 
@@ -54,13 +54,13 @@ class Keypoints(Region):
     Attributes
     ----------
     visibility
-        One number a point. In a ground truth, as in COCO: 0 is unlabelled, 1 hidden, 2 visible,
-        and None means that all are labelled. In a prediction it is kept but not scored.
+        One number per point. In a ground truth, as in COCO, 0 is unlabelled, 1 hidden and 2
+        visible. None means that all are labelled. In a prediction it is kept but not scored.
     """
 
     _data_type = "ANNOTATION/KEYPOINTS"
     points: list[Point]
-    visibility: list[Finite] | None = field(default=None, kw_only=True, metadata=QUIET)
+    visibility: list[Finite] | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
         if self.visibility is not None and len(self.visibility) != len(self.points):

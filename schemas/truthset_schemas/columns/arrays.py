@@ -23,10 +23,10 @@ def _bitmap(flags: Bools) -> pa.Buffer:
 
 
 def arrow_stream(data: Any) -> pa.BufferReader:
-    """A copy of some bytes for Arrow's readers, in memory of its own.
+    """Return a reader over a copy of some bytes, in memory that Arrow owns.
 
-    Their threads may let go of a source late. If it is Python's, and Python is exiting by then, the
-    process aborts.
+    Arrow's reader threads may release their source late. Releasing a Python buffer while the
+    interpreter exits aborts the process.
     """
     source = memoryview(data).cast("B")
     buffer = pa.allocate_buffer(len(source))
@@ -35,7 +35,7 @@ def arrow_stream(data: Any) -> pa.BufferReader:
 
 
 def validity(valid: Bools | None) -> pa.Buffer | None:
-    """Arrow's record of which rows are not null."""
+    """Return Arrow's validity bitmap, or None if no row is null."""
     return None if valid is None or valid.all() else _bitmap(valid)
 
 
@@ -48,7 +48,7 @@ def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
 
 
 def offsets_buffer(offsets: NDArray[Any]) -> pa.Buffer:
-    """Arrow's 32-bit offsets."""
+    """Return offsets as Arrow's 32-bit buffer, or raise `InputError` if they overflow it."""
     if offsets[-1] >= 2**31:
         raise InputError("one field holds more than 2 GiB of text or 2**31 items: split the data")
     return pa.py_buffer(np.ascontiguousarray(offsets, dtype=np.int32))
@@ -57,7 +57,7 @@ def offsets_buffer(offsets: NDArray[Any]) -> pa.Buffer:
 def bytes_to_arrow(
     data: Bytes | bytes, offsets: NDArray[Any], valid: Bools | None = None, *, text: bool = True
 ) -> pa.Array:
-    """Wrap strings that lie end to end."""
+    """Wrap concatenated strings and their offsets."""
     buffers = [validity(valid), offsets_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string() if text else pa.binary(), len(offsets) - 1, buffers)
 
@@ -73,7 +73,7 @@ def text_to_arrow(texts: Sequence[str | None]) -> pa.Array:
 
 
 def coded_text(codes: NDArray[Any], texts: Sequence[str]) -> pa.Array:
-    """Text that repeats, as indexes into `texts`. A negative code is null."""
+    """Return a dictionary array: `codes` index `texts`, and a negative one is null."""
     indexes = to_arrow(codes.astype(np.int32, copy=False), codes >= 0)
     return pa.DictionaryArray.from_arrays(indexes, text_to_arrow(texts), safe=False)
 
@@ -84,7 +84,7 @@ def _bits(buffer: pa.Buffer, array: pa.Array) -> Bools:
 
 
 def valid_rows(array: pa.Array) -> Bools:
-    """Which rows are not null."""
+    """Return a boolean mask of the rows that are not null."""
     if array.null_count in (0, len(array)):
         return np.full(len(array), not array.null_count)
     return _bits(array.buffers()[0], array)
@@ -104,7 +104,7 @@ def to_numpy(array: pa.Array, fill: Any = 0) -> NDArray[Any]:
 
 
 def raw_offsets(array: pa.Array) -> Ints:
-    """Where each row of a list or string array starts in its underlying values."""
+    """Return the offsets of a list or string array into its unsliced values."""
     if not len(array):
         return np.zeros(1, np.int64)
     offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
@@ -119,7 +119,7 @@ def list_items(array: pa.Array) -> tuple[pa.Array, Ints]:
 
 
 def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
-    """View strings as their bytes, end to end, and where each starts."""
+    """Return a view of the strings' concatenated bytes, and offsets into it from 0."""
     if array.null_count == len(array):
         return np.zeros(0, np.uint8), np.zeros(len(array) + 1, np.int64)
     offsets = raw_offsets(array)
@@ -128,7 +128,7 @@ def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
 
 
 def codes_of(array: pa.Array) -> tuple[Ints, list[Any]]:
-    """Number the distinct values. Returns each row's number, -1 for null, and the values."""
+    """Dictionary-encode an array. Return each row's code, -1 for null, and the values."""
     if array.null_count == len(array):
         return np.full(len(array), -1), []
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
@@ -136,25 +136,25 @@ def codes_of(array: pa.Array) -> tuple[Ints, list[Any]]:
 
 
 def is_among(array: pa.Array, *wanted: Any) -> Bools:
-    """Which rows have one of some values. None stands for null."""
+    """Return a boolean mask of the rows whose value is in `wanted`. None matches null."""
     codes, values = codes_of(array)
     flags: Bools = np.array([value in wanted for value in (*values, None)])[codes]
     return flags
 
 
 def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Ints:
-    """The running total of lengths, starting at 0."""
+    """Return the cumulative sum of lengths, starting at 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(np.asarray(lengths, np.int64), out=offsets[1:])
     return offsets
 
 
 def owners_of(offsets: Ints) -> Ints:
-    """For each item, the row that it belongs to."""
+    """Return the row that each item belongs to, given the rows' offsets."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The integers of several ranges, end to end."""
+    """Return the concatenation of `arange(start, start + length)` for each start and length."""
     offsets = offsets_of(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])

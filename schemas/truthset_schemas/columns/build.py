@@ -19,12 +19,12 @@ _KINDS = {"f": "float", "i": "int", "b": "bool"}
 
 
 def nulls(length: int) -> Column:
-    """A column of None."""
+    """Return a column of None."""
     return Column(pa.nulls(length), Layout("none"))
 
 
 def numbers(values: NDArray[Any], valid: Bools | None = None) -> Column:
-    """A column of floats, integers or booleans. A NaN is None."""
+    """Return a column of floats, integers or booleans. NaN becomes None unless `valid` is given."""
     kind = _KINDS[values.dtype.kind]
     if kind == "float" and valid is None:
         valid = ~np.isnan(values)
@@ -32,12 +32,12 @@ def numbers(values: NDArray[Any], valid: Bools | None = None) -> Column:
 
 
 def texts(values: Sequence[str | None]) -> Column:
-    """A column of text."""
+    """Return a column of strings."""
     return Column(arrays.text_to_arrow(values), TEXT)
 
 
 def coded_texts(codes: NDArray[Any], values: Sequence[str]) -> Column:
-    """A column of text that repeats, given as indexes into `values`. A negative one is None."""
+    """Return a dictionary-encoded column: `codes` index `values`, and a negative one is None."""
     return Column(arrays.coded_text(codes, values), TEXT)
 
 
@@ -47,7 +47,7 @@ def lists(items: Column, offsets: Ints, valid: Bools | None = None, kind: str = 
 
 
 def pairs(values: NDArray[Any], valid: Bools | None = None) -> Column:
-    """A column of 2-tuples, such as points, from an (n, 2) array."""
+    """Return a column of 2-tuples, such as points, from an (n, 2) array."""
     if valid is None or valid.all():
         offsets: NDArray[Any] = np.arange(0, 2 * len(values) + 1, 2, dtype=np.int32)
     else:
@@ -70,10 +70,10 @@ def struct(
 
 
 def records(fields: Mapping[str, Column], length: int) -> Column:
-    """A column of dicts. A row's dict lacks the keys whose value there is None."""
+    """Return a column of dicts. Each row's dict omits the keys whose value is None."""
     return struct("record", fields, length)
 
 
 def objects(cls: type, fields: Mapping[str, Column], valid: Bools | None = None) -> Column:
-    """A column of one class of data object. Fields that are left out have their defaults."""
+    """Return a column of one class of data object. Omitted fields take their defaults."""
     return struct("object", fields, len(next(iter(fields.values()))), valid, [cls])

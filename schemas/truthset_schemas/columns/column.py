@@ -16,11 +16,11 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.nested import Encoded
 from truthset_schemas.field_types import PLAIN, FieldType
 
-_OBJECTS_AT_ONCE = 256
+_DECODE_BATCH_SIZE = 256
 
 
 class Column(Sequence[Any]):
-    """Values held as objects or in Arrow. The other form is made only when it is asked for."""
+    """A sequence held as Python objects or as an Arrow array, converted only on demand."""
 
     def __init__(self, array: pa.Array, layout: Layout) -> None:
         self._encoded: Encoded | None = array, layout
@@ -29,7 +29,7 @@ class Column(Sequence[Any]):
 
     @classmethod
     def of(cls, values: Sequence[Any], declared: FieldType = PLAIN) -> Column:
-        """Hold validated values."""
+        """Return a column of values that are already validated."""
         column = cls.__new__(cls)
         column._encoded, column._values, column._declared = None, values, declared
         return column
@@ -41,7 +41,7 @@ class Column(Sequence[Any]):
 
     @property
     def is_encoded(self) -> bool:
-        """Whether `array` is at hand, and need not be made from objects."""
+        """Whether `array` already exists, so that reading it costs nothing."""
         return self._encoded is not None
 
     @property
@@ -55,7 +55,7 @@ class Column(Sequence[Any]):
         return self._encode()[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A slice of an array would take the whole array's buffers into a pickle."""
+        """Copy the array, since pickling a slice would include its parent's whole buffers."""
         if self._encoded is None:
             return vars(self)
         return vars(self) | {"_encoded": (pa.concat_arrays([self.array]), self.layout)}
@@ -66,8 +66,8 @@ class Column(Sequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         if self._values is not None:
             return iter(self._values)
-        starts = range(0, len(self), _OBJECTS_AT_ONCE)
-        return (value for start in starts for value in self[start : start + _OBJECTS_AT_ONCE])
+        starts = range(0, len(self), _DECODE_BATCH_SIZE)
+        return (value for start in starts for value in self[start : start + _DECODE_BATCH_SIZE])
 
     @overload
     def __getitem__(self, index: int) -> Any: ...
@@ -79,13 +79,13 @@ class Column(Sequence[Any]):
         return self.values_at(np.array([range(len(self))[index]]))[0]
 
     def values_at(self, rows: Ints) -> list[Any]:
-        """The values of some rows, as objects."""
+        """Return the values of these rows as objects."""
         if self._values is not None:
             return [self._values[row] for row in rows.tolist()]
         return decode(self.take(rows).array, self.layout)
 
     def take(self, rows: Ints) -> Column:
-        """A column of some rows."""
+        """Return a column of these rows."""
         if self._encoded is None:
             return Column.of(self.values_at(rows), self._declared)
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
@@ -93,27 +93,29 @@ class Column(Sequence[Any]):
         return Column(self.array.take(arrays.to_arrow(rows)), self.layout)
 
     def valid(self) -> Bools:
-        """Which rows are not None."""
+        """Return a boolean mask of the rows that are not None."""
         return arrays.valid_rows(self.array)
 
     def fields(self) -> dict[str, Column]:
-        """The children of a struct. Where the struct is null, so are they."""
+        """Return the children of a struct by name. They are null where the struct is."""
         if not self.layout.is_struct:
             return {}
         children = map(Column, self.array.flatten(), self.layout.parts)
         return dict(zip(self.layout.names, children, strict=True))
 
     def items(self) -> tuple[Column, Ints]:
-        """The items of all the lists, end to end, and where each list starts."""
+        """Return the concatenated items of a column of lists, and each list's offset."""
         items, offsets = arrays.list_items(self.array)
         return Column(items, self.layout.parts[0]), offsets
 
 
 def concatenate(columns: Sequence[Column]) -> Column:
-    """Join columns end to end, in Arrow if they are laid out alike."""
+    """Concatenate columns, in Arrow if their layouts are equal and otherwise as objects."""
     first = columns[0]
     if len(columns) == 1:
         return first
-    if all(one.layout == first.layout and one.array.type == first.array.type for one in columns):
-        return Column(pa.concat_arrays([one.array for one in columns]), first.layout)
+    if all(
+        other.layout == first.layout and other.array.type == first.array.type for other in columns
+    ):
+        return Column(pa.concat_arrays([other.array for other in columns]), first.layout)
     return Column.of([value for column in columns for value in column])

@@ -1,12 +1,11 @@
-"""Turns validated values into a typed Arrow column.
+"""Encodes validated values as a typed Arrow array and its layout.
 
-The values decide the column's type, so subclasses bring their fields along. The declared type
-stands in where there are no values to go by.
+The values decide the Arrow type, so the fields of subclasses are kept. The declared type is used
+only where there are no values.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from itertools import chain
@@ -28,7 +27,7 @@ from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
 from truthset_schemas.frozen import FrozenDict
 
 MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
-_MOST_DECLARED_KEYS = 100  # So do these, if their values have one type, such as a score a class.
+_MAX_TYPED_STRUCT_KEYS = 100  # The limit if the values' type is declared, as for class scores.
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
 Slot = Any
@@ -37,7 +36,7 @@ _DTYPES = {"bool": np.bool_, "int": np.int64, "float": np.float64}
 
 
 class NamedVector(FrozenDict[str, float]):
-    """A dict that keeps the array it was made from, so that encoding need not visit each item."""
+    """A dict that keeps its source array, so that encoding need not visit each item."""
 
     __slots__ = ("names", "vector")
 
@@ -46,13 +45,13 @@ class NamedVector(FrozenDict[str, float]):
 
     @classmethod
     def rows(cls, names: tuple[str, ...], table: NDArray[np.float64]) -> list[NamedVector]:
-        """One for each row. The names are distinct."""
+        """Return a dict for each row of `table`. The names must be distinct."""
         blank = dict.fromkeys(names, 0.0)
-        made = [cls(blank) for _ in table]  # Filling a copy is quicker than growing a dict.
-        for one, vector in zip(made, table, strict=True):
-            dict.update(one, zip(names, vector.tolist(), strict=True))
-            one.names, one.vector = names, vector
-        return made
+        dicts = [cls(blank) for _ in table]  # Filling a copy is quicker than growing a dict.
+        for row, vector in zip(dicts, table, strict=True):
+            dict.update(row, zip(names, vector.tolist(), strict=True))
+            row.names, row.vector = names, vector
+        return dicts
 
 
 def encode(
@@ -62,15 +61,15 @@ def encode(
     classes: set[type] = set(map(type, values)) - {type(None)}
     slots = {_slot_of_class(cls) for cls in classes}
     if None in slots:
-        stray = next(one for one in values if _slot_of(one) is None)
-        raise InputError(f"{shown(stray)} has no Arrow form")
+        unsupported = next(value for value in values if _slot_of(value) is None)
+        raise InputError(f"{shown(unsupported)} has no Arrow form")
     if slots & {"datetime", "time"}:
         slots = {_slot_of(value) for value in values if value is not None}
     if slots == {"int", "float"} and declared == PLAIN and _exact_as_floats(values):
         slots = {"float"}
     if len(slots) > 1:
         return _union(values, sorted(slots, key=_slot_name), declared, within)
-    return _one_slot(values, slots.pop() if slots else _first_slot(declared), declared, within)
+    return _encode_slot(values, slots.pop() if slots else _first_slot(declared), declared, within)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,7 +90,7 @@ def _slot_name(slot: Slot) -> str:
 
 
 def _first_slot(declared: FieldType) -> Slot:
-    first = next((one for one in declared.members if one.kind != "none"), PLAIN)
+    first = next((member for member in declared.members if member.kind != "none"), PLAIN)
     if first.kind == "literal":
         return _slot_of(first.choices[0]) if first.choices else "none"
     return {"plain": "none", "fixed": "tuple", "enum": first.cls}.get(first.kind, first.kind)
@@ -109,7 +108,7 @@ def _offsets(values: list[Any]) -> Ints:
     return arrays.offsets_of([len(value) if value else 0 for value in values])
 
 
-def _one_slot(
+def _encode_slot(
     values: list[Any], slot: Slot, declared: FieldType, within: tuple[type, ...]
 ) -> Encoded:
     if slot in SCALAR_FORMS:
@@ -117,14 +116,14 @@ def _one_slot(
     if not isinstance(slot, str):
         return _enums(values, slot)
     kinds = ("tuple", "fixed") if slot == "tuple" else (slot,)
-    members = [one for one in declared.members if one.kind in kinds]
+    members = [member for member in declared.members if member.kind in kinds]
     if slot == "object":
-        return _objects(values, [one.cls for one in members], within)
+        return _objects(values, [member.cls for member in members], within)
     if slot == "dict":
         return _dicts(values, members, within)
     if len(members) == 1 and members[0].kind == "fixed" and len(set(members[0].parts)) > 1:
         return _rows(values, members[0], within)
-    item_type = union_of([part for one in members for part in one.parts] or [PLAIN])
+    item_type = union_of([part for member in members for part in member.parts] or [PLAIN])
     items = encode(list(chain.from_iterable(filter(None, values))), item_type, within)
     return nested.lists(items, _offsets(values), _valid(values), slot)
 
@@ -143,7 +142,7 @@ def _scalars(values: list[Any], kind: str) -> Encoded:
 
 
 def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
-    """The usual kinds avoid `pa.array`, which imports pandas."""
+    """Return an Arrow array. The common kinds avoid `pa.array`, which imports pandas."""
     if kind == "none":
         return pa.nulls(len(values))
     if arrow_type == pa.string():
@@ -159,8 +158,8 @@ def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
 def _enums(values: list[Any], cls: Any) -> Encoded:
     kinds = {type(member.value) for member in cls}
     attribute = "value" if kinds in ({str}, {int}) else "name"
-    held = [None if value is None else getattr(value, attribute) for value in values]
-    array, layout = _scalars(held, "int" if kinds == {int} else "str")
+    stored = [None if value is None else getattr(value, attribute) for value in values]
+    array, layout = _scalars(stored, "int" if kinds == {int} else "str")
     return array, Layout("enum", (layout,), (attribute,), (ClassRecord.of(cls),))
 
 
@@ -173,7 +172,7 @@ def _union(
         own = [
             value if pick == position else None for value, pick in zip(values, chosen, strict=True)
         ]
-        children[_slot_name(slot)] = _one_slot(own, slot, declared, within)
+        children[_slot_name(slot)] = _encode_slot(own, slot, declared, within)
     member = {MEMBER: arrays.to_arrow(np.array(chosen, np.int32))}
     return nested.struct("union", children, len(values), _valid(values), bookkeeping=member)
 
@@ -187,8 +186,8 @@ def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> E
 
 
 def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Encoded:
-    key_type = union_of([one.parts[0] for one in members] or [FieldType("str", cls=str)])
-    item_type = union_of([one.parts[1] for one in members] or [PLAIN])
+    key_type = union_of([member.parts[0] for member in members] or [FieldType("str", cls=str)])
+    item_type = union_of([member.parts[1] for member in members] or [PLAIN])
     filled = [value for value in values if value]
     if _are_long_vectors(filled):
         data, starts = _as_bytes(filled[0].names)
@@ -201,23 +200,23 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         return _maps(values, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
     if key_type.kind != "str" or len(keys) > (
-        MOST_STRUCT_KEYS if item_type == PLAIN else _MOST_DECLARED_KEYS
+        MOST_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
     ):
-        key_column = encode(list(chain.from_iterable(filled)), key_type)
+        encoded_keys = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
-        return _maps(values, key_column, items)
+        return _maps(values, encoded_keys, items)
 
     children = {
         key: encode([value.get(key) if value else None for value in values], item_type, within)
         for key in keys
     }
     bookkeeping = {}
-    places = {key: place for place, key in enumerate(keys)}
+    positions = {key: position for position, key in enumerate(keys)}
     in_order = all(
-        list(own) == sorted(own, key=places.__getitem__) for own in set(map(tuple, filled))
+        list(order) == sorted(order, key=positions.__getitem__) for order in set(map(tuple, filled))
     )
-    held = sum(len(values) - child.null_count for child, _ in children.values())
-    if held < sum(map(len, filled)) or not in_order:
+    non_null = sum(len(values) - child.null_count for child, _ in children.values())
+    if non_null < sum(map(len, filled)) or not in_order:
         row_keys = _scalars(list(chain.from_iterable(filled)), "str")
         bookkeeping[KEYS], _ = nested.lists(row_keys, _offsets(values), None, "list")
     return nested.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
@@ -226,9 +225,9 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
 def _are_long_vectors(dicts: list[Any]) -> bool:
     return (
         set(map(type, dicts)) == {NamedVector}
-        and all(hasattr(one, "vector") for one in dicts)  # `dataclasses.asdict` copies only items.
-        and len(dicts[0]) > _MOST_DECLARED_KEYS
-        and all(one.names is dicts[0].names or one.names == dicts[0].names for one in dicts)
+        and all(hasattr(row, "vector") for row in dicts)  # `dataclasses.asdict` copies only items.
+        and len(dicts[0]) > _MAX_TYPED_STRUCT_KEYS
+        and all(row.names is dicts[0].names or row.names == dicts[0].names for row in dicts)
     )
 
 
@@ -245,7 +244,7 @@ def _maps(values: list[Any], keys: Encoded, items: Encoded) -> Encoded:
 def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Encoded:
     classes = [cls for cls in dict.fromkeys(map(type, values)) if cls is not type(None)]
     classes = classes or [cls for cls in declared if cls not in within]
-    if not classes:  # A type that holds itself, with no more values to follow.
+    if not classes:  # The end of a recursive type.
         return _scalars(values, "none")
 
     owners: dict[str, list[Any]] = {}
@@ -253,15 +252,17 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
         for name in field_types(cls):
             owners.setdefault(name, []).append(cls)
     children = {}
-    for name, having in owners.items():
-        held = [getattr(value, name, None) if type(value) in having else None for value in values]
-        if not any(held) and all(_is_optional_part(cls, name) for cls in having):
+    for name, field_owners in owners.items():
+        field_values = [
+            getattr(value, name, None) if type(value) in field_owners else None for value in values
+        ]
+        if not any(field_values) and all(_is_omitted_if_empty(cls, name) for cls in field_owners):
             continue
-        field_type = union_of(field_types(cls)[name] for cls in having)
+        field_type = union_of(field_types(cls)[name] for cls in field_owners)
         try:
-            children[name] = encode(held, field_type, (*within, *classes))
+            children[name] = encode(field_values, field_type, (*within, *classes))
         except InputError as error:
-            raise InputError(f"{having[0].__name__}.{name}: {error}") from None
+            raise InputError(f"{field_owners[0].__name__}.{name}: {error}") from None
     bookkeeping = {}
     if len(classes) > 1:
         names = dict(zip(classes, type_tags(list(map(class_name, classes))), strict=True))
@@ -269,8 +270,8 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
     return nested.struct("object", children, len(values), _valid(values), classes, bookkeeping)
 
 
-def _is_optional_part(cls: Any, name: str) -> bool:
-    """Whether a field is left out while it is empty in every row: extras, an instance's mask."""
-    field = next(one for one in dataclasses.fields(cls) if one.name == name)
+def _is_omitted_if_empty(cls: Any, name: str) -> bool:
+    """Return whether the field gets no column if it is empty in every row, like `extras`."""
+    field = cls.__dataclass_fields__[name]
     kinds = {member.kind for member in field_types(cls)[name].members}
-    return "truthset_quiet" in field.metadata and bool(kinds & {"dict", "object"})
+    return "truthset_omit_default" in field.metadata and bool(kinds & {"dict", "object"})

@@ -1,4 +1,4 @@
-"""Hashes what columns hold, however Arrow happens to have arranged it in memory."""
+"""Hashes the content of columns, independently of how Arrow lays it out in memory."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _add(digest: Any, array: pa.Array) -> None:
     if pa.types.is_struct(array.type):
         for child in array.flatten():
             _add(digest, child)
-    elif pa.types.is_dictionary(array.type):  # As if it were plain text.
+    elif pa.types.is_dictionary(array.type):  # Hashed as the equivalent string array.
         data, offsets = arrays.bytes_of(array.dictionary)
         codes = arrays.to_numpy(array.indices)
         lengths = np.diff(offsets)[codes] * valid

@@ -1,4 +1,4 @@
-"""Describes an Arrow column well enough to turn it back into the values it was made from."""
+"""Layouts: the metadata that turns an Arrow column back into the values it was made from."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from truthset_schemas.lazy import provided
 TYPE = "_type"  # In an object column of several classes: the row's class.
 KEYS = "_keys"  # In a record: the row's keys, if some are None or in another order.
 MEMBER = "_member"  # In a union: the position of the child that holds the row's value.
-EMPTY = "_empty"  # In a struct with nothing else, which Parquet cannot store.
+EMPTY = "_empty"  # Pads a struct with no other child, which Parquet cannot store.
 
 
 @dataclass(frozen=True)
 class ClassRecord:
-    """A class's name, its ancestors' names, and its fields or, for an enum, its members."""
+    """A stored class: its name, its bases' names, and its fields or enum members."""
 
     name: str
     bases: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class ClassRecord:
             return cls(class_name(known), fields=tuple(known.__members__), known=known)
         assert issubclass(known, DataObject)
         bases = [class_name(base) for base in known.__mro__[1:] if issubclass(base, DataObject)]
-        names = [one.name for one in dataclasses.fields(known)]
+        names = [spec.name for spec in dataclasses.fields(known)]
         return cls(class_name(known), tuple(bases), tuple(names), known, history_of(known))
 
     @property
@@ -49,36 +49,40 @@ class ClassRecord:
 
     @property
     def object_class(self) -> Any:
-        """The class, or a stand-in with its name and fields if this process has not defined it."""
+        """The class, or a stand-in with its name and fields if this process lacks it."""
         if self.known is None:
             provided("built_in_types")
         return (
             self._find(DataObject, lambda cls: is_built_in(cls) or can_read(cls, self.fields))
-            or self._find(DataObject, self._has_same_fields)  # Of several namesakes that can.
+            or self._find(DataObject, self._has_same_fields)  # If several of that name can read it.
             or self._stand_in()
         )
 
     @property
     def is_defined(self) -> bool:
-        """Whether this process defines the class with the very same fields."""
+        """Whether this process defines the class with exactly the stored fields."""
         cls = self.object_class
         return "_stands_in_for" not in vars(cls) and self._has_same_fields(cls)
 
     def _find(self, root: type, fits: Callable[[Any], bool]) -> Any:
-        # A miss is not remembered, since the class may be defined later.
+        # A miss is not cached, since the class may be defined later.
         if self.known is None:
             object.__setattr__(self, "known", find_class(root, self.name, fits))
         return self.known
 
     def _has_same_fields(self, cls: Any) -> bool:
-        return is_built_in(cls) or {one.name for one in dataclasses.fields(cls)} == set(self.fields)
+        return is_built_in(cls) or {spec.name for spec in dataclasses.fields(cls)} == set(
+            self.fields
+        )
 
     def _stand_in(self) -> type:
         key = self, self.history
         if key not in _STAND_INS:
-            built_in = (find_class(DataObject, n) for n in self.bases if n.startswith("truthset:"))
-            base = next(filter(None, built_in), DataObject)
-            inherited = {one.name for one in dataclasses.fields(base)}
+            built_in = (name for name in self.bases if name.startswith("truthset:"))
+            base = next(
+                filter(None, (find_class(DataObject, name) for name in built_in)), DataObject
+            )
+            inherited = {spec.name for spec in dataclasses.fields(base)}
             own = [
                 (name, Any, field(default=None, kw_only=True))
                 for name in self.fields
@@ -133,10 +137,10 @@ class Layout:
 
     @cached_property
     def column_names(self) -> tuple[str, ...]:
-        """The children's names in Arrow. SQL ignores case, so they differ in more than that."""
+        """The children's names in Arrow, made unique regardless of case, since SQL ignores it."""
         taken = {TYPE, KEYS, MEMBER, EMPTY, ""}
         unique = {}
-        for name in sorted(self.names, reverse=True):  # Whatever order the fields came in.
+        for name in sorted(self.names, reverse=True):  # Independent of the fields' order.
             stem = candidate = name.replace("\0", " ")
             number = 1
             while candidate.lower() in taken:
@@ -147,52 +151,52 @@ class Layout:
         return tuple(unique[name] for name in self.names)
 
     def part(self, name: str) -> Layout | None:
-        """The layout of a struct's child, if it has one of that name."""
+        """Return the layout of a struct's child, or None if it has none of that name."""
         return self.parts[self.names.index(name)] if name in self.names else None
 
     def is_of(self, base: type | tuple[type, ...]) -> bool:
-        """Whether the column holds objects, all of this class or its subclasses."""
+        """Return whether the column holds objects, all of which are instances of `base`."""
         classes = self.classes if self.kind == "object" else ()
-        return bool(classes) and all(issubclass(one.object_class, base) for one in classes)
+        return bool(classes) and all(issubclass(record.object_class, base) for record in classes)
 
     def is_defined(self) -> bool:
-        """Whether this process defines every class in the column as it was, so none is stood in."""
+        """Return whether this process defines every class in the column as it was stored."""
         if self.kind == "enum":
             return self.classes[0].enum_class is not None
-        found = all(one.is_defined for one in self.classes)
+        found = all(record.is_defined for record in self.classes)
         return found and all(part.is_defined() for part in self.parts)
 
     def as_stored(self) -> Layout:
-        """The layout with stand-ins for the classes that have since gained or renamed fields."""
+        """Return the layout with stand-ins for classes that have gained or renamed fields."""
         classes = tuple(
-            one
-            if self.kind == "enum" or one.is_defined
-            else dataclasses.replace(one, known=one._stand_in())
-            for one in self.classes
+            record
+            if self.kind == "enum" or record.is_defined
+            else dataclasses.replace(record, known=record._stand_in())
+            for record in self.classes
         )
         return dataclasses.replace(
-            self, parts=tuple(one.as_stored() for one in self.parts), classes=classes
+            self, parts=tuple(part.as_stored() for part in self.parts), classes=classes
         )
 
     def renamed(self) -> dict[str, str]:
-        """The new name of each field that a class in the column says it has renamed."""
+        """Return the renamed fields of all classes in the column, from old name to new."""
         found = {old: new for part in self.parts for old, new in part.renamed().items()}
-        return found | {old: new for one in self.classes for old, new in one.history.renamed}
+        return found | {old: new for record in self.classes for old, new in record.history.renamed}
 
     def to_json(self, *, histories: bool = True) -> dict[str, Any]:
-        """The form in which a store keeps the layout. Histories say nothing of the values."""
+        """Return the stored form. Fingerprints omit `histories`, which change no value."""
         described = {
             "kind": self.kind,
             "parts": [part.to_json(histories=histories) for part in self.parts],
             "names": list(self.names),
             "classes": [
-                {"name": one.name, "bases": list(one.bases), "fields": list(one.fields)}
+                {"name": record.name, "bases": list(record.bases), "fields": list(record.fields)}
                 | {
                     name: dict(pairs)
-                    for name, pairs in one.history._asdict().items()
+                    for name, pairs in record.history._asdict().items()
                     if pairs and histories
                 }
-                for one in self.classes
+                for record in self.classes
             ],
             "has_keys": self.has_keys,
         }
@@ -200,20 +204,20 @@ class Layout:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Layout:
-        """Undo `to_json`."""
+        """Return the layout that `to_json` wrote."""
         return cls(
             data["kind"],
             tuple(map(cls.from_json, data.get("parts", ()))),
             tuple(data.get("names", ())),
             tuple(
                 ClassRecord(
-                    one["name"],
-                    tuple(one["bases"]),
-                    tuple(one["fields"]),
+                    record["name"],
+                    tuple(record["bases"]),
+                    tuple(record["fields"]),
                     None,
-                    History(*(tuple(one.get(name, {}).items()) for name in History._fields)),
+                    History(*(tuple(record.get(name, {}).items()) for name in History._fields)),
                 )
-                for one in data.get("classes", ())
+                for record in data.get("classes", ())
             ),
             data.get("has_keys", False),
         )

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 
 class ScalarForm(NamedTuple):
-    """An Arrow type, and the conversions to and from it where Arrow's own will not do."""
+    """An Arrow type, with conversion functions where Arrow's own are missing or lossy."""
 
     type: pa.DataType
     write: Callable[[Any], Any] | None = None
@@ -31,8 +31,8 @@ SCALAR_FORMS = {
     "datetime": ScalarForm(pa.timestamp("us")),
     "zoned_datetime": ScalarForm(
         pa.struct({"instant": pa.timestamp("us", "UTC"), "offset": pa.float64()}),
-        lambda at: {"instant": at, "offset": at.utcoffset().total_seconds()},
-        lambda held: held["instant"].astimezone(timezone(timedelta(seconds=held["offset"]))),
+        lambda moment: {"instant": moment, "offset": moment.utcoffset().total_seconds()},
+        lambda stored: stored["instant"].astimezone(timezone(timedelta(seconds=stored["offset"]))),
     ),
     "zoned_time": ScalarForm(pa.string(), time.isoformat, time.fromisoformat),
     # Parquet has no type for durations. Seconds are exact to the microsecond for 270 years.

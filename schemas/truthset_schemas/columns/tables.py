@@ -1,4 +1,4 @@
-"""Columns of structs as Arrow tables."""
+"""Converts between struct columns and Arrow tables."""
 
 from __future__ import annotations
 
@@ -17,20 +17,21 @@ _LAYOUT_KEY = b"truthset.layout"
 
 
 def as_table(column: Column) -> pa.Table:
-    """A table with a column for each child."""
+    """Return a table with a column for each child of the struct."""
     return pa.Table.from_arrays(column.array.flatten(), [child.name for child in column.array.type])
 
 
 def from_table(table: pa.Table, layout: Layout) -> Column:
-    """Undo `as_table`."""
+    """Return the struct column that `as_table` flattened."""
     children = [
-        one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for column in table.columns
     ]
     return Column(pa.StructArray.from_arrays(children, table.column_names), layout)
 
 
 def objects_to_table(cls: type, objects: Iterable[Any]) -> pa.Table:
-    """A table that carries its own layout."""
+    """Return a table of the objects, with its layout in the schema's metadata."""
     values = list(objects)
     for position, value in enumerate(values):
         if not isinstance(value, cls):
@@ -42,7 +43,7 @@ def objects_to_table(cls: type, objects: Iterable[Any]) -> pa.Table:
 
 
 def objects_from_table(cls: Any, table: Any) -> list[Any]:
-    """Undo `objects_to_table`, checking the values, since the table may have been edited."""
+    """Invert `objects_to_table`. Values are validated, since the table may have been edited."""
     method = f"{cls.__name__}.from_arrow"
     if not isinstance(table, pa.Table) or _LAYOUT_KEY not in (table.schema.metadata or {}):
         raise InputError(f"{method} takes a table made by to_arrow, with its schema's metadata")

@@ -1,1 +1,1 @@
-"""The pixels of masks: COCO's run-length code and its way of filling polygons."""
+"""The pixels of masks: COCO's run-length encoding and polygon rasterization."""

@@ -1,7 +1,7 @@
-"""Kernels that decode, encode, fill and measure masks.
+"""Kernels that decode, encode, rasterize and measure masks.
 
-Pixels are numbered down the columns, as in COCO. A mask is a sorted list of spans, each the
-numbers from a start up to, but not including, a stop.
+Pixels are numbered in column-major order, as in COCO. A mask is a sorted list of spans, each a
+half-open range of pixel numbers.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ POSITION_BITS = 36  # A mask has fewer than 2**36 pixels.
 def decode_counts(
     text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid, spans: IntGrid, offsets: Ints
 ) -> int:
-    """Decode run-length strings into spans. Returns the first faulty string's position, or -1.
+    """Decode run-length strings into spans. Return the first invalid string's index, or -1.
 
     `spans` needs a row for every two characters, or no rows if the strings are only to be checked.
     """
@@ -33,7 +33,7 @@ def decode_counts(
         while at < stop:
             run = group = int(np.int64(text[np.uint64(at)])) - 48
             shift, at = 5, at + 1
-            if group >> 5:  # More groups follow, or the character is not of the code.
+            if group >> 5:  # More groups follow, or the character is invalid.
                 run &= 31
                 while group >> 5:
                     if group >> 6 or at == stop or shift > 40:
@@ -79,13 +79,13 @@ def encode_counts(runs: Ints, run_offsets: Ints, text: Bytes, offsets: Ints) -> 
 
 @inline
 def _fine(coordinate: float) -> int:
-    """A coordinate on COCO's grid, which is five times finer than the pixels."""
+    """Return a coordinate on COCO's grid, which is five times finer than the pixels."""
     return int(5 * min(max(coordinate, -4e8), 4e8) + 0.5)
 
 
 @inline
 def _crossing(x0: int, y0: int, x1: int, y1: int, left: int) -> int:
-    """The fine y at which an edge steps between the fine columns `left` and `left + 1`.
+    """Return the fine y at which an edge steps between the fine columns `left` and `left + 1`.
 
     COCO walks the edge along its longer axis, from the lower end, and rounds the other axis.
     """
@@ -108,12 +108,12 @@ def _crossing(x0: int, y0: int, x1: int, y1: int, left: int) -> int:
 
 @kernel
 def trace_outlines(
-    points: FloatGrid, starts: Ints, stops: Ints, sizes: IntGrid, switches: Ints
+    points: FloatGrid, starts: Ints, stops: Ints, sizes: IntGrid, crossings: Ints
 ) -> int:
-    """Note where each outline crosses the middle of a pixel column, and return how often.
+    """Record where each outline crosses the middle of a pixel column, and return the count.
 
-    A switch is the outline's position above `POSITION_BITS` and the pixel's number below. They are
-    only counted if `switches` is empty.
+    A crossing packs the outline's index above `POSITION_BITS` and the pixel's number below. If
+    `crossings` is empty, they are only counted.
     """
     count = 0
     for outline in range(len(starts)):
@@ -124,20 +124,20 @@ def trace_outlines(
             x1, y1 = _fine(points[following, 0]), _fine(points[following, 1])
             first = max((min(x0, x1) + 2) // 5, 0)
             stop = min((max(x0, x1) + 2) // 5, width)
-            if len(switches) == 0:
+            if len(crossings) == 0:
                 count += max(stop - first, 0)
                 continue
             for column in range(first, stop):
                 row = math.ceil((_crossing(x0, y0, x1, y1, 5 * column + 2) + 0.5) / 5 - 0.5)
                 pixel = column * height + min(max(row, 0), height)
-                switches[count] = (outline << POSITION_BITS) + pixel
+                crossings[count] = (outline << POSITION_BITS) + pixel
                 count += 1
     return count
 
 
 @kernel
 def count_pixels(spans: IntGrid, starts: Ints, stops: Ints, areas: Ints) -> None:
-    """Add up each mask's spans."""
+    """Write each mask's area."""
     for mask in range(len(starts)):
         area = 0
         for span in range(starts[mask], stops[mask]):
@@ -174,15 +174,15 @@ def bound_pixels(
 
 @kernel
 def bound_points(points: FloatGrid, offsets: Ints, kept: Bools, boxes: FloatGrid) -> None:
-    """Write the rectangle around each run of points as x, y, width, height, unless it has none.
+    """Write the bounding box of each group of points as x, y, width, height, if it has any.
 
-    Only the points that are `kept` count, or all of them if that is empty.
+    Only the points that are `kept` count, or all of them if that array is empty.
     """
-    for run in range(len(boxes)):
+    for group in range(len(boxes)):
         for axis in range(2):
             low, high = math.inf, -math.inf
-            for point in range(offsets[run], offsets[run + 1]):
+            for point in range(offsets[group], offsets[group + 1]):
                 if len(kept) == 0 or kept[point]:
                     low, high = min(low, points[point, axis]), max(high, points[point, axis])
             if low <= high:
-                boxes[run, axis], boxes[run, axis + 2] = low, high - low
+                boxes[group, axis], boxes[group, axis + 2] = low, high - low

@@ -1,4 +1,4 @@
-"""The work behind the methods of one `Mask`."""
+"""Validates and converts the pixels of a single `Mask`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from truthset_schemas.pixels.spans import (
 )
 from truthset_schemas.plain import as_array
 
-_MOST_PIXELS = 2**31
+_MAX_PIXELS = 2**31
 
 
 def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: object) -> None:
@@ -45,12 +45,12 @@ def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: 
 
 
 def spans_of(masks: Sequence[object]) -> Spans:
-    """The pixels of some masks."""
+    """Return the pixels of `Mask` objects."""
     return MaskSet.of(Column.of(masks)).spans(np.arange(len(masks)))
 
 
 def encode_runs(owner: str, counts: Any) -> str:
-    """Compress a list of run lengths."""
+    """Return a list of run lengths as COCO's compressed string."""
     runs = as_array(counts)
     if runs.ndim != 1 or runs.dtype.kind not in "iu":
         raise InputError(f"{owner}.counts cannot be {shown(counts)}: it takes text or integers")
@@ -73,24 +73,24 @@ def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
             f"{owner}.from_array takes 0 and one other integer, not "
             f"{shown(np.unique(pixels).tolist())}: compare first, as in array > 0.5 or array == 3"
         )
-    switches = np.flatnonzero(np.diff(inside.ravel(order="F"), prepend=False))
-    runs = np.diff(switches, prepend=0, append=inside.size)
+    edges = np.flatnonzero(np.diff(inside.ravel(order="F"), prepend=False))
+    runs = np.diff(edges, prepend=0, append=inside.size)
     return (inside.shape[0], inside.shape[1]), encode_runs(owner, runs)
 
 
 def decode_array(mask: object, height: int, width: int) -> NDArray[np.bool_]:
     """Return a mask's pixels."""
-    if height * width > _MOST_PIXELS:
+    if height * width > _MAX_PIXELS:
         raise InputError(
             f"a mask of {height:,} x {width:,} pixels is too large for an array: the limit is "
-            f"{_MOST_PIXELS:,} pixels"
+            f"{_MAX_PIXELS:,} pixels"
         )
     runs = np.diff(spans_of([mask]).spans.ravel(), prepend=0, append=height * width)
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T.copy()
 
 
 def as_points(owner: str, polygons: Any) -> list[Any]:
-    """Return outlines as lists of points, whether they came as such or flat."""
+    """Return outlines as lists of points, from such lists or from flat x, y lists."""
     outlines = []
     for position, polygon in enumerate(polygons):
         points = as_array(getattr(polygon, "points", polygon))

@@ -1,4 +1,4 @@
-"""Many masks at once, in their stored form and as spans of pixels."""
+"""Batches of masks, in their stored form and as spans of pixels."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ from truthset_schemas.pixels.kernels import POSITION_BITS
 
 LONGEST_SIDE = 2 ** (POSITION_BITS // 2) - 1
 # Filling takes 8 bytes for each column that an edge crosses, and a short file can ask for billions.
-_MOST_CROSSINGS, _CROSSINGS_PER_POLYGON = 100_000_000, 20_000
+_MAX_CROSSINGS, _CROSSINGS_PER_POLYGON = 100_000_000, 20_000
 _POSITION = 2**POSITION_BITS - 1
 _CHARACTERS_PER_JOB = 1_000_000
-_CHARACTERS_PER_OUTLINE = 400  # About as much work to fill.
+_CHARACTERS_PER_OUTLINE = 400  # Filling one costs about as much as decoding these.
 
 
 class FaultyCountsError(Exception):
-    """A run-length string is malformed or does not fill its image. Carries the mask's position."""
+    """A run-length string is malformed or does not fill its image. `args[0]` is its index."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,19 @@ class Spans:
     stops: Ints
 
     def areas(self) -> Ints:
-        """Each mask's number of pixels."""
+        """Return each mask's number of pixels."""
         areas = np.empty(len(self.starts), np.int64)
         kernels.count_pixels(self.spans, self.starts, self.stops, areas)
         return areas
 
     def boxes(self, sizes: IntGrid) -> FloatGrid:
-        """Each mask's tight box as x, y, width, height, or zeros if it is empty."""
+        """Return each mask's tight box as x, y, width, height, or zeros if it is empty."""
         boxes = np.zeros((len(self.starts), 4))
         kernels.bound_pixels(self.spans, self.starts, self.stops, sizes, boxes)
         return boxes
 
     def filled_from(self, other: Spans) -> Spans:
-        """These masks, with the other's in place of the empty ones."""
+        """Return these masks, with each empty one replaced by the same row of `other`."""
         if not len(self.spans) or not len(other.spans):
             return self if len(self.spans) else other
         empty, shift = self.starts == self.stops, len(self.spans)
@@ -73,15 +73,15 @@ def decode_counts(
     """Decode run-length strings, or raise `FaultyCountsError`. Without `keep`, only check them."""
     spans = np.empty((int((stops - starts).sum()) // 2 + 1 if keep else 0, 2), np.int64)
     offsets = np.empty(len(starts) + 1, np.int64)
-    faulty = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
-    if faulty >= 0:
-        raise FaultyCountsError(faulty)
+    invalid = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
+    if invalid >= 0:
+        raise FaultyCountsError(invalid)
     return Spans(spans[: offsets[-1]], offsets[:-1], offsets[1:])
 
 
 def encode_counts(runs: Ints, run_offsets: Ints) -> tuple[Bytes, Ints]:
-    """Write run lengths as strings. Returns their bytes, end to end, and where each starts."""
-    # A run out of range stays out of range, and is refused when it is decoded.
+    """Encode run lengths as strings. Return their concatenated bytes and their offsets."""
+    # A run out of range stays out of range, and is rejected when it is decoded.
     runs = np.clip(runs, -1, 2**POSITION_BITS)
     text, offsets = np.empty(8 * len(runs), np.uint8), np.empty_like(run_offsets)
     kernels.encode_counts(runs, run_offsets, text, offsets)
@@ -90,14 +90,14 @@ def encode_counts(runs: Ints, run_offsets: Ints) -> tuple[Bytes, Ints]:
 
 @dataclass(frozen=True)
 class Outlines:
-    """Polygons of several parts: points, where each part starts, and where each polygon starts."""
+    """Multi-part polygons: the points, each part's offset in them, and each polygon's parts."""
 
     points: FloatGrid
     part_offsets: Ints
     offsets: Ints
 
     def fill(self, rows: Ints, sizes: IntGrid) -> Spans:
-        """The pixels of some polygons, each in an image of the given (height, width)."""
+        """Rasterize the polygons in `rows`, each in an image of the given (height, width)."""
         part_counts = self.offsets[rows + 1] - self.offsets[rows]
         parts = arrays.ranges(self.offsets[rows], part_counts)
         owners = np.repeat(np.arange(len(rows)), part_counts)
@@ -108,25 +108,25 @@ class Outlines:
             sizes[owners],
         )
         count = kernels.trace_outlines(*outlines, np.empty(0, np.int64))
-        if count > max(_MOST_CROSSINGS, _CROSSINGS_PER_POLYGON * len(rows)):
+        if count > max(_MAX_CROSSINGS, _CROSSINGS_PER_POLYGON * len(rows)):
             raise InputError(
                 f"the edges of {counted(len(rows), 'polygon')} cross {count:,} columns of pixels, "
                 "which is past the limit: give such masks as run lengths"
             )
-        switches = np.empty(count, np.int64)
-        kernels.trace_outlines(*outlines, switches)
-        switches.sort()
-        edges = switches.reshape(-1, 2)  # An outline is closed, so its switches pair up.
+        crossings = np.empty(count, np.int64)
+        kernels.trace_outlines(*outlines, crossings)
+        crossings.sort()
+        edges = crossings.reshape(-1, 2)  # An outline is closed, so its crossings pair up.
         if (part_counts != 1).any():
             edges = (owners[edges >> POSITION_BITS] << POSITION_BITS) | (edges & _POSITION)
         if (part_counts > 1).any():
-            edges = _united(edges)
+            edges = _union(edges)
         edges = edges.compress(edges[:, 0] != edges[:, 1], axis=0)
         offsets = np.searchsorted(edges[:, 0], np.arange(len(rows) + 1) << POSITION_BITS)
         return Spans(edges & _POSITION, offsets[:-1], offsets[1:])
 
 
-def _united(edges: IntGrid) -> IntGrid:
+def _union(edges: IntGrid) -> IntGrid:
     """Merge overlapping spans. With both ends sorted, a gap is a start past the stop before it."""
     starts, stops = np.sort(edges[:, 0]), np.sort(edges[:, 1])
     gaps = starts[1:] > stops[:-1]
@@ -135,7 +135,7 @@ def _united(edges: IntGrid) -> IntGrid:
 
 
 def points_of(column: Column) -> NDArray[Any]:
-    """A column of (x, y) tuples as an (n, 2) array, with zeros for None."""
+    """Return a column of (x, y) tuples as an (n, 2) array, with zeros for None."""
     flat = arrays.to_numpy(column.items()[0].array).reshape(-1, 2)
     if len(flat) == len(column):
         return flat
@@ -145,7 +145,7 @@ def points_of(column: Column) -> NDArray[Any]:
 
 
 def image_sizes(samples: Column) -> IntGrid:
-    """Each sample's `height` and `width`, with 0 where it states none."""
+    """Return each sample's `height` and `width`, with 0 where it has none."""
     fields = samples.fields()
     sizes = np.zeros((len(samples), 2), np.int64)
     for axis, name in enumerate(("height", "width")):
@@ -156,7 +156,7 @@ def image_sizes(samples: Column) -> IntGrid:
 
 @dataclass(frozen=True)
 class MaskSet:
-    """A column of `Mask`s, taken apart. A row that is None has no pixels."""
+    """The arrays of a column of `Mask` objects. A row that is None has no pixels."""
 
     sizes: IntGrid
     encoded: Bools
@@ -178,11 +178,11 @@ class MaskSet:
         return cls(sizes, counts.valid(), *arrays.bytes_of(counts.array), outlines)
 
     def check(self) -> None:
-        """Raise `FaultyCountsError` for the first faulty run-length string."""
+        """Raise an error with the index of the first invalid run-length string."""
         in_threads(lambda rows: self._decode(rows, keep=False), self._jobs(self.text_offsets))
 
     def measure(self) -> tuple[Ints, FloatGrid]:
-        """Every mask's number of pixels, and its tight box."""
+        """Return every mask's area and tight box."""
         areas, boxes = np.zeros(len(self.sizes), np.int64), np.zeros((len(self.sizes), 4))
 
         def measure(rows: Ints) -> None:
@@ -194,7 +194,7 @@ class MaskSet:
         return areas, boxes
 
     def spans(self, rows: Ints) -> Spans:
-        """The pixels of some rows."""
+        """Return the pixels of these rows."""
         spans = self._decode(rows, keep=True)
         return (
             spans.filled_from(self.outlines.fill(rows, self.sizes[rows]))
@@ -215,7 +215,7 @@ class MaskSet:
 
 
 def extents(points: FloatGrid, offsets: Ints, kept: Bools | None = None) -> FloatGrid:
-    """The rectangle around each run's `kept` points as x, y, width, height, or zeros if none."""
+    """Return each group of `kept` points' bounding box as x, y, width, height, or zeros."""
     boxes = np.zeros((len(offsets) - 1, 4))
     kernels.bound_points(points, offsets, np.zeros(0, np.bool_) if kept is None else kept, boxes)
     return boxes

@@ -10,7 +10,7 @@ from typing import Any
 from truthset_schemas.asset import check_order
 from truthset_schemas.cases import TestCase
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.errors import InputError, shown
+from truthset_schemas.errors import ParameterError, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
 from truthset_schemas.scalars import Confidence, Finite, NonNegative
@@ -59,7 +59,7 @@ class Clip(TestSample):
 
 @dataclass(frozen=True)
 class SoundEvent(DataObject):
-    """A sound's place, with no class. Its times count from the start of the recording."""
+    """A sound's location, with no class. Its times count from the start of the recording."""
 
     geometry: Geometry
     _: KW_ONLY
@@ -69,7 +69,7 @@ class SoundEvent(DataObject):
 
 @dataclass(frozen=True)
 class SoundEventAnnotation(DataObject):
-    """A sound that is there, and its tags."""
+    """A ground-truth sound event and its tags."""
 
     sound_event: SoundEvent
     tags: list[Tag]
@@ -82,7 +82,7 @@ class SoundEventAnnotation(DataObject):
 
 @dataclass(frozen=True)
 class SoundEventPrediction(DataObject):
-    """A sound that a model found, its confidence that it is there, and its scored tags."""
+    """A predicted sound event, with a detection confidence and scored tags."""
 
     sound_event: SoundEvent
     score: Confidence
@@ -91,12 +91,12 @@ class SoundEventPrediction(DataObject):
     @property
     def label(self) -> str | None:
         """The value of its most confident tag."""
-        return max(self.tags, key=lambda one: one.score).label if self.tags else None
+        return max(self.tags, key=lambda tag: tag.score).label if self.tags else None
 
 
 @dataclass(frozen=True)
 class OperatingPoint(DataObject):
-    """The events that a model gives at one setting, such as one threshold."""
+    """The events that a model predicts at one setting, such as one threshold."""
 
     name: str
     sound_events: list[SoundEventPrediction]
@@ -104,7 +104,7 @@ class OperatingPoint(DataObject):
 
 @dataclass(frozen=True, kw_only=True)
 class ClipAnnotation(GroundTruth):
-    """All the sounds in a clip, and the tags of the clip as a whole."""
+    """A clip's ground truth: all its sound events, and tags for the clip as a whole."""
 
     sound_events: list[SoundEventAnnotation] = field(default_factory=FrozenList)
     tags: list[Tag] = field(default_factory=FrozenList)
@@ -112,7 +112,7 @@ class ClipAnnotation(GroundTruth):
 
 @dataclass(frozen=True, kw_only=True)
 class ClipPrediction(Inference):
-    """What a model says of a clip. PSDS is of the `operating_points`, if there are any."""
+    """A model's output for a clip. PSDS uses the `operating_points`, if there are any."""
 
     sound_events: list[SoundEventPrediction] = field(default_factory=FrozenList)
     tags: list[PredictedTag] = field(default_factory=FrozenList)
@@ -127,6 +127,11 @@ class EvaluationSet(TestCase[Any, Any]):
     ----------
     tags
         The classes to score. By default, an annotation's class is the value of its first tag.
+
+    Raises
+    ------
+    TruthsetError
+        If `tags` holds anything but `Tag` objects, or for the reasons that `TestCase` does.
     """
 
     def __init__(
@@ -139,7 +144,8 @@ class EvaluationSet(TestCase[Any, Any]):
     ) -> None:
         given = FrozenList(tags if isinstance(tags, Iterable) else [] if tags is None else [tags])
         if not all(isinstance(tag, Tag) for tag in given):
-            raise InputError(f"EvaluationSet.tags cannot be {shown(tags)}: it takes a list of Tag")
+            problem = f"cannot be {shown(tags)}: it takes a list of Tag"
+            raise ParameterError("tags", problem, "EvaluationSet")
         labels = as_labels(given) or None
         super().__init__(name, test_samples, description=description, labels=labels)
         self._tags = given

@@ -1,4 +1,4 @@
-"""Places in a recording. Times are seconds from its start, and frequencies are in hertz."""
+"""Regions of a recording. Times are in seconds from its start, and frequencies in hertz."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.scalars import Finite, NonNegative
 
-Place = tuple[Finite, NonNegative]
+TimeFrequency = tuple[Finite, NonNegative]
 
 
 @dataclass(frozen=True)
@@ -21,25 +21,25 @@ class Geometry(DataObject):
 
     @property
     def type(self) -> str:
-        """Which of the nine it is, such as `TimeInterval`."""
+        """The name of the built-in geometry, such as `TimeInterval`."""
         return next(name for name, cls in GEOMETRIES.items() if isinstance(self, cls))
 
 
-def _require(geometry: Any, fine: bool, wanted: str) -> None:
-    if not fine:
+def _require(geometry: Any, is_valid: bool, wanted: str) -> None:
+    if not is_valid:
         raise InputError(
             f"{type(geometry).__name__}.coordinates cannot be {shown(geometry.coordinates)}: "
             f"it takes {wanted}"
         )
 
 
-def _has_parts(parts: Sequence[Sequence[Any]], least: int) -> bool:
-    return min(map(len, parts), default=0) >= least
+def _has_parts(parts: Sequence[Sequence[Any]], min_length: int) -> bool:
+    return min(map(len, parts), default=0) >= min_length
 
 
 @dataclass(frozen=True)
 class TimeStamp(Geometry):
-    """A moment."""
+    """A point in time."""
 
     _data_type = "GEOMETRY/TIME_STAMP"
     coordinates: Finite
@@ -47,7 +47,7 @@ class TimeStamp(Geometry):
 
 @dataclass(frozen=True)
 class TimeInterval(Geometry):
-    """A start and an end."""
+    """A time interval, as (start, end)."""
 
     _data_type = "GEOMETRY/TIME_INTERVAL"
     coordinates: tuple[Finite, Finite]
@@ -59,7 +59,7 @@ class TimeInterval(Geometry):
 
 @dataclass(frozen=True)
 class BoundingBox(Geometry):
-    """A start, a low frequency, an end and a high frequency."""
+    """A box in time and frequency, as (start, low, end, high)."""
 
     _data_type = "GEOMETRY/BOUNDING_BOX"
     coordinates: tuple[Finite, Finite, Finite, Finite]
@@ -72,10 +72,10 @@ class BoundingBox(Geometry):
 
 @dataclass(frozen=True)
 class Point(Geometry):
-    """A time and a frequency."""
+    """A point, as (time, frequency)."""
 
     _data_type = "GEOMETRY/POINT"
-    coordinates: Place
+    coordinates: TimeFrequency
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class LineString(Geometry):
     """Points that are joined by lines, such as a whistle's contour."""
 
     _data_type = "GEOMETRY/LINE_STRING"
-    coordinates: list[Place]
+    coordinates: list[TimeFrequency]
 
     def __post_init__(self) -> None:
         _require(self, len(self.coordinates) >= 2, "two or more points")
@@ -94,7 +94,7 @@ class Polygon(Geometry):
     """Rings of points: the outline, and then any holes."""
 
     _data_type = "GEOMETRY/POLYGON"
-    coordinates: list[list[Place]]
+    coordinates: list[list[TimeFrequency]]
 
     def __post_init__(self) -> None:
         _require(self, _has_parts(self.coordinates, 3), "rings of three or more points")
@@ -105,7 +105,7 @@ class MultiPoint(Geometry):
     """Several points."""
 
     _data_type = "GEOMETRY/MULTI_POINT"
-    coordinates: list[Place]
+    coordinates: list[TimeFrequency]
 
     def __post_init__(self) -> None:
         _require(self, bool(self.coordinates), "one or more points")
@@ -116,7 +116,7 @@ class MultiLineString(Geometry):
     """Several lines, such as harmonics."""
 
     _data_type = "GEOMETRY/MULTI_LINE_STRING"
-    coordinates: list[list[Place]]
+    coordinates: list[list[TimeFrequency]]
 
     def __post_init__(self) -> None:
         _require(self, _has_parts(self.coordinates, 2), "lines of two or more points")
@@ -127,11 +127,13 @@ class MultiPolygon(Geometry):
     """Several polygons."""
 
     _data_type = "GEOMETRY/MULTI_POLYGON"
-    coordinates: list[list[list[Place]]]
+    coordinates: list[list[list[TimeFrequency]]]
 
     def __post_init__(self) -> None:
-        fine = bool(self.coordinates) and all(_has_parts(one, 3) for one in self.coordinates)
-        _require(self, fine, "polygons, each of rings of three or more points")
+        is_valid = bool(self.coordinates) and all(
+            _has_parts(polygon, 3) for polygon in self.coordinates
+        )
+        _require(self, is_valid, "polygons, each of rings of three or more points")
 
 
 GEOMETRIES: dict[str, Any] = {cls.__name__: cls for cls in Geometry.__subclasses__()}

@@ -1,4 +1,4 @@
-"""What is said of a sound, a clip or a recording."""
+"""Tags and features of sounds, clips and recordings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from truthset_schemas.data_object import QUIET, DataObject
+from truthset_schemas.data_object import OMIT_DEFAULT, DataObject
 from truthset_schemas.scalars import Confidence, Finite, LabelText
 
 # AOEF files have either spelling of these keys.
@@ -21,7 +21,7 @@ _SHORT_KEYS = {
 
 @dataclass(frozen=True)
 class Term(DataObject):
-    """What a tag's key or a feature's name means."""
+    """The definition of a tag's key or of a feature's name."""
 
     name: str
     label: str = ""
@@ -31,11 +31,11 @@ class Term(DataObject):
 
 @dataclass(frozen=True)
 class Tag(DataObject):
-    """A key and a value, such as a species. Two tags with the same ones are one class."""
+    """A key and a value, such as a species. Tags with equal keys and values are one class."""
 
     key: str
     value: LabelText
-    term: Term | None = field(default=None, kw_only=True, metadata=QUIET)
+    term: Term | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
 
     @property
     def label(self) -> str:
@@ -62,21 +62,21 @@ class Feature(DataObject):
 
     name: str
     value: Finite
-    term: Term | None = field(default=None, kw_only=True, metadata=QUIET)
+    term: Term | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
 
 
 def short_key(key: str) -> str:
-    """One spelling for a key that has two."""
+    """Return the short spelling of a Darwin Core key. Other keys are returned unchanged."""
     return _SHORT_KEYS.get(key, key)
 
 
 def class_key(key: str, value: str) -> str:
-    """What stands for a tag among a test case's `labels`, in place of a class number."""
+    """Return the tag's key in a test case's `labels`, where other tasks have a class number."""
     return f"{short_key(key)}={value}"
 
 
 def as_labels(tags: Iterable[Tag]) -> dict[str, str]:
-    """Tags as a test case's `labels`. A class is named by its value, unless another has it too."""
+    """Return tags as `labels`. A class is named by its value, or `key=value` if that repeats."""
     values = {class_key(tag.key, tag.value): tag.value for tag in tags}
     uses = Counter(values.values())
     return {key: value if uses[value] == 1 else key for key, value in values.items()}
