@@ -22,7 +22,8 @@ D = TypeVar("D", bound="DataObject")
 Method = Callable[..., None]
 
 # Metadata for a field that Kolena lacks: JSON and `repr` omit it while it has its default.
-OMIT_DEFAULT = {"truthset_omit_default": True}
+OMIT_KEY = "truthset_omit_default"
+OMIT_DEFAULT = {OMIT_KEY: True}
 
 
 class DataObjectType(abc.ABCMeta):
@@ -114,9 +115,7 @@ def _with_built_in_checks(cls: type, user_method: Method) -> Method:
 
 def is_unsaid(field: dataclasses.Field[Any], value: object) -> bool:
     """Return whether an `OMIT_DEFAULT` field has its default value."""
-    return "truthset_omit_default" in field.metadata and (
-        value is None or value is False or value == {}
-    )
+    return OMIT_KEY in field.metadata and (value is None or value is False or value == {})
 
 
 @dataclass(frozen=True)

@@ -100,10 +100,8 @@ class Finder:
         hits = Counter(fields[path] for item, (path, _) in contents if id(item) in wanted)
         # For an item in several fields, prefer the one with most wanted items, then the smallest.
         ranks = {path: (-hits[field], sizes[field]) for path, field in fields.items()}
-        self._fields, self._contents = (
-            fields,
-            sorted(contents, key=lambda entry: ranks[entry[1][0]]),
-        )
+        self._fields = fields
+        self._contents = sorted(contents, key=lambda entry: ranks[entry[1][0]])
         self._by_identity: dict[int, list[Location]] = {}
         for item, location in self._contents:
             self._by_identity.setdefault(id(item), []).append(location)
@@ -123,9 +121,8 @@ class Finder:
         if locations is None:
             return None, None, item
         # Duplicates take successive locations. A crowd region reuses its single one.
-        repeats = (
-            len(locations) > 1 and self._fields[locations[1][0]] == self._fields[locations[0][0]]
-        )
+        fields = self._fields
+        repeats = len(locations) > 1 and fields[locations[1][0]] == fields[locations[0][0]]
         return (*(locations.pop(0) if repeats else locations[0]), None)
 
     def _equal_to(self, item: Any) -> list[Location] | None:

@@ -21,6 +21,7 @@ from truthset_schemas.columns import arrays, nested
 from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout, type_tags
 from truthset_schemas.columns.nested import Encoded
 from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.data_object import OMIT_KEY
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
@@ -274,4 +275,4 @@ def _is_omitted_if_empty(cls: Any, name: str) -> bool:
     """Return whether the field gets no column if it is empty in every row, like `extras`."""
     field = cls.__dataclass_fields__[name]
     kinds = {member.kind for member in field_types(cls)[name].members}
-    return "truthset_omit_default" in field.metadata and bool(kinds & {"dict", "object"})
+    return OMIT_KEY in field.metadata and bool(kinds & {"dict", "object"})

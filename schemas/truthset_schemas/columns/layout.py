@@ -39,8 +39,7 @@ class ClassRecord:
             return cls(class_name(known), fields=tuple(known.__members__), known=known)
         assert issubclass(known, DataObject)
         bases = [class_name(base) for base in known.__mro__[1:] if issubclass(base, DataObject)]
-        names = [spec.name for spec in dataclasses.fields(known)]
-        return cls(class_name(known), tuple(bases), tuple(names), known, history_of(known))
+        return cls(class_name(known), tuple(bases), _field_names(known), known, history_of(known))
 
     @property
     def enum_class(self) -> Any:
@@ -71,18 +70,15 @@ class ClassRecord:
         return self.known
 
     def _has_same_fields(self, cls: Any) -> bool:
-        return is_built_in(cls) or {spec.name for spec in dataclasses.fields(cls)} == set(
-            self.fields
-        )
+        return is_built_in(cls) or set(_field_names(cls)) == set(self.fields)
 
     def _stand_in(self) -> type:
         key = self, self.history
         if key not in _STAND_INS:
             built_in = (name for name in self.bases if name.startswith("truthset:"))
-            base = next(
-                filter(None, (find_class(DataObject, name) for name in built_in)), DataObject
-            )
-            inherited = {spec.name for spec in dataclasses.fields(base)}
+            bases = (find_class(DataObject, name) for name in built_in)
+            base = next(filter(None, bases), DataObject)
+            inherited = _field_names(base)
             own = [
                 (name, Any, field(default=None, kw_only=True))
                 for name in self.fields
@@ -102,6 +98,10 @@ class ClassRecord:
 
 
 _STAND_INS: dict[tuple[ClassRecord, History], type] = {}
+
+
+def _field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls))
 
 
 def type_tags(class_names: list[str]) -> list[str]:
