@@ -6,7 +6,7 @@ an `EvaluationSet` a `TestCase` and a `ClipEvaluation` a `SampleEvaluation`.
 
 from truthset._core.results.evaluation import Evaluation
 from truthset_evaluators.sound.evaluator import SoundEventEvaluator
-from truthset_evaluators.sound.pairing import compute_affinity, match_geometries
+from truthset_evaluators.sound.functions import compute_affinity, match_geometries
 from truthset_schemas.match import Match, SampleEvaluation
 from truthset_schemas.sound.clips import (
     Clip,

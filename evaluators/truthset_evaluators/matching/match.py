@@ -16,13 +16,16 @@ from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import attribute_of, confidence_of, label_of
-from truthset_schemas.settings import NUMBER, Setting, one_of, validate_settings
+from truthset_schemas.settings import Setting, one_of, validate_settings
 
 _NO_METRICS = FrozenDict[str, float]()
+THRESHOLD = Setting(float, "a finite number", allow_inf_nan=False, bools=True)
 _FUNCTION = Setting(Callable, "a function of a source and a target, such as iou", strict=None)
 
 
-@validate_settings(affinity=_FUNCTION, threshold=NUMBER, method=one_of(*RULES), distance=_FUNCTION)
+@validate_settings(
+    affinity=_FUNCTION, threshold=THRESHOLD, method=one_of(*RULES), distance=_FUNCTION
+)
 def match(
     sources: Iterable[Any],
     targets: Iterable[Any],

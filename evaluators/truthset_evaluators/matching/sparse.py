@@ -76,3 +76,13 @@ def replace_misclassified(
     taken, updated = by_target[by_target >= 0], np.full(len(chosen), -1)
     updated[sources[taken]] = taken
     return updated
+
+
+def with_unmatched(matched_targets: Ints, n_targets: int) -> tuple[Ints, Ints]:
+    """List the source and target of every match, given each source's target. -1 is an absent side.
+
+    Every source comes first, in order, and then each target that no source took.
+    """
+    missed = np.flatnonzero(np.bincount(matched_targets + 1, minlength=n_targets + 1)[1:] == 0)
+    sources = np.append(np.arange(len(matched_targets)), np.full(len(missed), -1))
+    return sources, np.append(matched_targets, missed)

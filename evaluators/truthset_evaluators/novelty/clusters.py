@@ -1,4 +1,4 @@
-"""How well clusters follow the true classes."""
+"""Agreement between clusters and true classes."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from truthset_native import Ints
 
 
 def _entropy(codes: Ints) -> float:
-    shares = np.unique(codes, return_counts=True)[1] / len(codes)
-    return -math.fsum((shares * np.log(shares)).tolist())
+    proportions = np.unique(codes, return_counts=True)[1] / len(codes)
+    return -math.fsum((proportions * np.log(proportions)).tolist())
 
 
 def normalized_mutual_information(labels: Ints, clusters: Ints) -> float | None:
@@ -19,8 +19,8 @@ def normalized_mutual_information(labels: Ints, clusters: Ints) -> float | None:
     if not len(labels):
         return None
     codes = np.unique(labels, return_inverse=True)[1]
-    apart = _entropy(codes) + _entropy(clusters)
-    if not apart:
-        return 1.0  # One class and one cluster agree.
-    together = _entropy(codes * (clusters.max() + 1) + clusters)
-    return min(1.0, max(0.0, 2 * (apart - together) / apart))
+    entropies = _entropy(codes) + _entropy(clusters)
+    if not entropies:
+        return 1.0  # A single class and a single cluster.
+    joint_entropy = _entropy(codes * (clusters.max() + 1) + clusters)
+    return min(1.0, max(0.0, 2 * (entropies - joint_entropy) / entropies))

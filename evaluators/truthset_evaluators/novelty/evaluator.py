@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.evaluator import Evaluator, Metrics
+from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.measures.shorthand import higher, lower
 from truthset_evaluators.novelty.outcomes import Outcomes, outcomes_of
 from truthset_evaluators.novelty.plots import plots_of
 from truthset_evaluators.novelty.ranking import NO_RANK
 from truthset_evaluators.novelty.summary import TOP_K, summarize
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, checked_count, counted, shown
+from truthset_native import Ints
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import ParameterError, counted, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.settings import COUNT, validate_settings
 
 
 class NoveltyEvaluator(Evaluator):
@@ -38,80 +40,79 @@ class NoveltyEvaluator(Evaluator):
         is column `c + 1`. By default the ground truth's `unknown_column`, or else the last.
     baseline
         A baseline agent's evaluation on the same test, or its metrics. It adds `m_nrp`.
+
+    Raises
+    ------
+    TruthsetError
+        If a setting is invalid.
     """
 
     task = "novelty"
     score_metric = "m_acc/full_top1"
-    _sample_metrics = ("rank", "unknown_score", "cluster")
+    batch_splitting = "never"
 
+    @validate_settings(unknown_column=COUNT)
     def __init__(self, *, unknown_column: int | None = None, baseline: Any = None) -> None:
-        if unknown_column is not None:
-            unknown_column = checked_count("NoveltyEvaluator: unknown_column", unknown_column)
         self._unknown_column = unknown_column
         self._baseline = None if baseline is None else _baseline_accuracy(baseline)
 
     @AggregateMeasures
     def measures(self) -> Measures:
-        """The direction of each family of metrics. Those that are listed later take precedence."""
+        """The direction of each family of metrics. Later patterns take precedence."""
         errors = [
             f"{family}{kind}_*"
             for family in ("m_ndp*/", "m_acc_failed/*_")
             for kind in ("FP", "FN")
         ]
         delays = "m_num/*", "m_num_stats/P_indx_*", "m_is_cdt_and_is_early/Is Early"
-        unwanted = lower(*errors, *delays, "m_acc/*_std_*", "rank")
-        return higher("m_*/*", "nmi", "nmi_samples", "unknown_score", "cluster") | unwanted
+        lower_is_better = lower(*errors, *delays, "m_acc/*_std_*", "rank")
+        return higher("m_*/*", "nmi", "nmi_samples", "unknown_score", "cluster") | lower_is_better
 
-    def _fixed_settings(self) -> Mapping[str, Any]:
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return every setting, with its default filled in."""
         return {"unknown_column": self._unknown_column, "baseline": self._baseline}
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
-        """Score one sample: 1 if its class has the highest score, and otherwise 0."""
-        return self._judge(batch_of_one(sample, ground_truth, inference))[0]
+        """Return one sample's result. It scores 1 if its class has the top score, or else 0."""
+        return self._evaluate(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Score many samples, without making an object for any."""
-        return self._judge(batch)
+        """Return the results of many samples, without creating an object for any."""
+        return self._evaluate(batch)
 
+    @with_subclass_measures(not_averaged=("rank", "unknown_score", "cluster"))
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Every metric. A slice is scored as a stream of its own, so positions count within it."""
-        numbers = summarize(self._outcomes(results), self._baseline) if len(results) else {}
-        return self._with_measures(numbers, results)
+        """Return every metric. A slice is a stream of its own, so positions count within it."""
+        return summarize(self._outcomes(results), self._baseline) if len(results) else {}
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """Novelty and accuracy over the rounds."""
+        """Return plots of novelty and accuracy over the rounds."""
         return plots_of(self._outcomes(results)) if len(results) else []
 
-    @property
-    def _key(self) -> tuple[str, int | None]:
-        return "novelty", self._unknown_column
-
-    def _judge(self, batch: Batch) -> BatchResult:
-        outcomes, count = outcomes_of(batch, self._unknown_column), len(batch)
+    def _evaluate(self, batch: Batch) -> BatchResult:
+        outcomes = outcomes_of(batch, self._unknown_column)
         ranks, metrics = outcomes.ranks, {}
         if ranks is not None:
-            metrics["rank"] = build.numbers(ranks, ranks != NO_RANK)
+            metrics["rank"] = arrays.to_arrow(ranks, ranks != NO_RANK)
         if outcomes.unknown is not None:
-            metrics["unknown_score"] = build.numbers(outcomes.unknown)
+            metrics["unknown_score"] = outcomes.unknown
         if (characterized := outcomes.clusters >= 0).any():
-            metrics["cluster"] = build.numbers(outcomes.clusters, characterized)
-        results = BatchResult(
+            metrics["cluster"] = arrays.to_arrow(outcomes.clusters, characterized)
+        results = BatchResult.from_arrays(
             batch,
-            build.numbers(np.full(count, np.nan) if ranks is None else (ranks == 1) * 1.0),
-            build.records(metrics, count),
-            arrays.offsets_of(np.full(count, ranks is not None)),
-            functools.partial(_matches, outcomes),
-            _warnings(outcomes),
+            scores=None if ranks is None else ranks == 1,
+            metrics=metrics,
+            matches=functools.partial(_matches, outcomes),
+            match_counts=np.full(len(batch), ranks is not None),
+            warnings=_warnings(outcomes),
         )
-        results.memo[self._key] = outcomes
+        results.cached((Outcomes, self._unknown_column), lambda: outcomes)
         return results
 
     def _outcomes(self, results: Sequence[SampleEvaluation]) -> Outcomes:
-        subset = Results.of(results)
+        subset, column = Results.of(results), self._unknown_column
         whole = subset.whole
-        if self._key not in whole.memo:
-            whole.memo[self._key] = outcomes_of(whole.batch, self._unknown_column)
-        outcomes: Outcomes = whole.memo[self._key]
+        outcomes = whole.cached((Outcomes, column), lambda: outcomes_of(whole.batch, column))
         return outcomes if subset.is_whole else outcomes.take(subset.rows)
 
 
@@ -120,10 +121,11 @@ def _baseline_accuracy(baseline: Any) -> dict[str, float | None]:
     if not isinstance(metrics, Mapping) or not all(
         isinstance(metrics.get(name, ""), int | float | None) for name in names
     ):
-        raise InputError(
-            f"NoveltyEvaluator: baseline cannot be {shown(baseline)}: it takes a novelty "
-            f"evaluation that has classification, or a dict with {' and '.join(names)}"
+        problem = (
+            f"cannot be {shown(baseline)}: it takes a novelty evaluation that has classification, "
+            f"or a dict with {' and '.join(names)}"
         )
+        raise ParameterError("baseline", problem, "NoveltyEvaluator")
     return {name: metrics[name] for name in names}
 
 
@@ -131,34 +133,33 @@ def _warnings(outcomes: Outcomes) -> list[str]:
     if outcomes.ranks is None or outcomes.labels is None:
         return []
     # A negative label is SAIL-ON's way to say that a novel class has no column.
-    beyond = outcomes.labels[(outcomes.ranks == NO_RANK) & (outcomes.labels >= 0)]
-    if not len(beyond):
+    unscored = outcomes.labels[(outcomes.ranks == NO_RANK) & (outcomes.labels >= 0)]
+    if not len(unscored):
         return []
     return [
-        f"the classification has no score for the true class of {counted(len(beyond), 'sample')}, "
-        f"which count as wrong: the classes go up to {beyond.max()}, counted from 0"
+        f"the classification has no score for the true class of "
+        f"{counted(len(unscored), 'sample')}, which count as wrong: "
+        f"the classes go up to {unscored.max()}, counted from 0"
     ]
 
 
-def _matches(outcomes: Outcomes) -> Column:
-    """A match for each sample, of its highest class with its true one."""
-    labels, predicted, confidence = outcomes.labels, outcomes.predicted, outcomes.confidence
-    if labels is None or predicted is None or confidence is None:
-        labels = predicted = np.zeros(0, np.int64)
-        confidence = np.zeros(0)
-    zeros = np.zeros(len(labels), np.int64)
-    fields = {
-        "source_field": build.coded_texts(zeros - 1, []),  # Only its score implies the class.
-        "source_index": build.numbers(zeros, zeros > 0),
-        "source_value": build.numbers(predicted),
-        "target_field": build.coded_texts(zeros, ["label"]),
-        "target_index": build.numbers(zeros),
-        "confidence": build.numbers(confidence),
-        "affinity": build.numbers(zeros + 1.0),
-        "score": build.numbers((predicted == labels) * 1.0),
-        "status": build.coded_texts(zeros, ["matched"]),
-    }
-    for side, classes in ("source", predicted), ("target", labels):
-        distinct, codes = np.unique(classes, return_inverse=True)
-        fields[f"{side}_label"] = build.coded_texts(codes, list(map(str, distinct.tolist())))
-    return build.records(fields, len(labels))
+def _matches(outcomes: Outcomes) -> MatchColumns:
+    """A match for each sample, between its top-scoring class and its true class."""
+    labels, predicted = outcomes.labels, outcomes.predicted
+    if labels is None or predicted is None:
+        return MatchColumns(affinity=[], source_value=np.zeros(0, np.int64))
+    return MatchColumns(
+        source_value=predicted,  # The class is in no field of the inference, only its score.
+        source_label=_as_text(predicted),
+        target_field="label",
+        target_index=np.zeros(len(labels), np.int64),
+        target_label=_as_text(labels),
+        confidence=outcomes.confidence,
+        affinity=np.ones(len(labels)),
+        score=predicted == labels,
+    )
+
+
+def _as_text(classes: Ints) -> Any:
+    unique, codes = np.unique(classes, return_inverse=True)
+    return arrays.coded_text(codes, list(map(str, unique.tolist())))

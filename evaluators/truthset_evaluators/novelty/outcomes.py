@@ -1,4 +1,4 @@
-"""The few numbers of each sample from which every novelty metric follows."""
+"""Reduces each sample to the few numbers that the novelty metrics need."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _NUMERIC = ("bool", "int", "float")
 
 @dataclass(frozen=True)
 class Outcomes:
-    """An array for each fact, in the order of the stream. What no sample has is None."""
+    """Arrays of shape (n_samples,), in stream order. A field that no sample has is None."""
 
     rounds: Ints | None
     novel: Bools
@@ -35,77 +35,79 @@ class Outcomes:
     clusters: Ints  # -1 for a sample that was not characterized.
 
     def take(self, rows: Ints) -> Outcomes:
-        """The outcomes of some rows, which may repeat."""
-        kept: list[Any] = [None if one is None else one[rows] for one in vars(self).values()]
+        """Select rows, which may repeat."""
+        kept: list[Any] = [None if array is None else array[rows] for array in vars(self).values()]
         return Outcomes(*kept)
 
 
 class _Fields:
-    """Reads fields by name, so that a user's own types will do."""
+    """Reads fields by name, so that users' own types work too."""
 
     def __init__(self, owner: Column, sample_ids: Sequence[str]) -> None:
         self.title, self._ids = title_of(owner), sample_ids
-        self._fields = {name: one for name, one in owner.fields().items() if one.valid().any()}
+        self._fields = {
+            name: field for name, field in owner.fields().items() if field.valid().any()
+        }
 
-    def check(self, name: str, fine: Bools, wanted: str) -> None:
-        if not fine.all():
-            row = int(fine.argmin())
+    def check(self, name: str, is_valid: Bools, expected: str) -> None:
+        if not is_valid.all():
+            row = int(is_valid.argmin())
             raise InputError(
                 f"{self.title}.{name} of sample {self._ids[row]} cannot be "
-                f"{shown(self._fields[name][row])}: it takes {wanted}"
+                f"{shown(self._fields[name][row])}: it takes {expected}"
             )
 
-    def numbers(self, name: str, wanted: str, kinds: Sequence[str]) -> NDArray[Any] | None:
+    def numbers(self, name: str, expected: str, kinds: Sequence[str]) -> NDArray[Any] | None:
         if (column := self._fields.get(name)) is None:
             return None
-        self.check(name, np.full(len(column), column.layout.kind in kinds), wanted)
-        self.check(name, column.valid(), f"{wanted}, since other samples have one")
+        self.check(name, np.full(len(column), column.layout.kind in kinds), expected)
+        self.check(name, column.valid(), f"{expected}, since other samples have one")
         return arrays.to_numpy(column.array)
 
     def score_rows(self, name: str) -> tuple[ScoreRows, Bools] | None:
-        """The rows that are there, and which samples they belong to."""
+        """The rows that are not empty, and a Boolean mask of the samples that have one."""
         if (column := self._fields.get(name)) is None:
             return None
-        layout, wanted = column.layout, "a list of finite numbers"
+        layout, expected = column.layout, "a list of finite numbers"
         numeric = layout.kind in ("list", "tuple") and layout.parts[0].kind in (*_NUMERIC, "none")
-        self.check(name, np.full(len(column), numeric), wanted)
+        self.check(name, np.full(len(column), numeric), expected)
         items, offsets = column.items()
         values = arrays.to_numpy(items.array, np.nan).astype(np.float64, copy=False)
         if not (finite := np.isfinite(values)).all():
             owner = arrays.owners_of(offsets)[finite.argmin()]
-            self.check(name, np.arange(len(column)) != owner, wanted)
-        given = np.diff(offsets) > 0
-        rows = ScoreRows(values, np.append(offsets[:-1][given], offsets[-1]))
-        return (rows, given) if given.any() else None
+            self.check(name, np.arange(len(column)) != owner, expected)
+        has_scores = np.diff(offsets) > 0
+        rows = ScoreRows(values, np.append(offsets[:-1][has_scores], offsets[-1]))
+        return (rows, has_scores) if has_scores.any() else None
 
 
 def outcomes_of(batch: Batch, unknown_column: int | None) -> Outcomes:
-    """Read a batch, and refuse what cannot be scored."""
-    samples, truth, answers = (
-        _Fields(one, batch.sample_ids)
-        for one in (batch.samples, batch.ground_truths, batch.inferences)
+    """Read and validate a batch."""
+    samples, truth, inference = (
+        _Fields(column, batch.sample_ids)
+        for column in (batch.samples, batch.ground_truths, batch.inferences)
     )
     novel = truth.numbers("novel", "True or False", _NUMERIC)
     if novel is None:
         raise UsageError(f"{truth.title} needs a field `novel`, as NoveltyGroundTruth has")
     truth.check("novel", (novel == 0) | (novel == 1), "True or False")
     labels = truth.numbers("label", "a class's number", ["int"])
-    detection = answers.numbers("detection", "a probability", _NUMERIC)
+    detection = inference.numbers("detection", "a probability", _NUMERIC)
     if detection is not None:
-        answers.check("detection", (detection >= 0) & (detection <= 1), "a number from 0 to 1")
+        inference.check("detection", (detection >= 0) & (detection <= 1), "a number from 0 to 1")
 
     clusters = np.full(len(batch), -1)
-    if characterized := answers.score_rows("characterization"):
+    if characterized := inference.score_rows("characterization"):
         clusters[characterized[1]] = characterized[0].highest()
     unknown = predicted = confidence = ranks = None
-    if classified := answers.score_rows("classification"):
-        scores, given = classified
-        answers.check("classification", given, "a score a class, since other samples have them")
+    if classified := inference.score_rows("classification"):
+        scores, has_scores = classified
+        inference.check("classification", has_scores, "class scores, since other samples have them")
         starts, widths = scores.offsets[:-1], np.diff(scores.offsets)
         columns = unknown_column or truth.numbers("unknown_column", "a whole number", ["int"])
         columns = np.broadcast_to(widths if columns is None else columns, widths.shape)
-        if not (fine := (columns >= 1) & (columns <= widths)).all():
-            row = int(fine.argmin())
+        if not (is_valid := (columns >= 1) & (columns <= widths)).all():
+            row = int(is_valid.argmin())
             raise InputError(
                 f"sample {batch.sample_ids[row]} has {counted(int(widths[row]), 'class score')}, "
                 f"but the unknown column is {columns[row]}, counted from 1: set unknown_column"
@@ -115,7 +117,7 @@ def outcomes_of(batch: Batch, unknown_column: int | None) -> Outcomes:
         ranks = None if labels is None else scores.ranks(labels)
     elif detection is None and characterized is None:
         raise UsageError(
-            f"{answers.title} has no detection, classification or characterization to score: "
+            f"{inference.title} has no detection, classification or characterization to score: "
             "it needs one of these fields, as NoveltyInference has"
         )
     return Outcomes(

@@ -1,4 +1,4 @@
-"""Each round's means, as curves."""
+"""Plots the mean scores of each round."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 
 def plots_of(outcomes: Outcomes) -> list[Plot]:
-    """The agent's novelty scores beside the truth, and its accuracy."""
+    """Plot the agent's novelty scores against the truth, and its accuracy."""
     if outcomes.rounds is None:
         return []
-    rounds, places, sizes = np.unique(outcomes.rounds, return_inverse=True, return_counts=True)
+    rounds, inverse, sizes = np.unique(outcomes.rounds, return_inverse=True, return_counts=True)
 
     def plot(title: str, y_label: str, series: dict[str, NDArray[Any] | None]) -> Plot:
         curves = [
-            Curve(rounds.tolist(), (np.bincount(places, values) / sizes).tolist(), label)
+            Curve(rounds.tolist(), (np.bincount(inverse, values) / sizes).tolist(), label)
             for label, values in series.items()
             if values is not None
         ]

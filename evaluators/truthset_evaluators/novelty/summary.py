@@ -14,10 +14,10 @@ from truthset_native import Bools, Floats, Ints
 THRESHOLDS = (0.175, 0.225, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MEASURES = ("accuracy", "precision", "recall", "f1_score", "TP", "FP", "TN", "FN")
 TOP_K = (1, 3)
-_PLACES, _WINDOW, _SHORTEST_TAIL = 5, 100, 500
+_DECIMALS, _WINDOW, _SHORTEST_TAIL = 5, 100, 500
 _LEVELS = np.array(THRESHOLDS)[:, None]
-_DECISION_KEYS = [f"{measure}_{level}" for level in THRESHOLDS for measure in MEASURES]
-# These come first, since a table shows only the first of so many.
+_BINARY_KEYS = [f"{measure}_{level}" for level in THRESHOLDS for measure in MEASURES]
+# Listed first, because a printed table shows only the first few metrics.
 _MAIN = (
     "m_acc/full_top1",
     "m_acc/full_top3",
@@ -40,7 +40,7 @@ def summarize(outcomes: Outcomes, baseline: Mapping[str, float | None] | None) -
     if outcomes.detection is not None:
         groups |= _first_detections(outcomes.detection, outcomes.novel)
     if outcomes.unknown is not None:
-        groups |= _unknown_decisions(outcomes.unknown, outcomes.novel)
+        groups |= _novelty_metrics(outcomes.unknown, outcomes.novel)
     if outcomes.ranks is not None:
         groups |= _classification(outcomes, outcomes.ranks)
     metrics = {"m_acc/full_top1": None} | {
@@ -48,24 +48,24 @@ def summarize(outcomes: Outcomes, baseline: Mapping[str, float | None] | None) -
     }
     if baseline is not None:
         metrics |= reaction(metrics, baseline)
-    given = outcomes.clusters >= 0
+    is_clustered = outcomes.clusters >= 0
     metrics["nmi"] = None
     if outcomes.labels is not None:
-        labels, clusters = outcomes.labels[given], outcomes.clusters[given]
+        labels, clusters = outcomes.labels[is_clustered], outcomes.clusters[is_clustered]
         metrics["nmi"] = normalized_mutual_information(labels, clusters)
-    metrics["nmi_samples"] = int(given.sum())
+    metrics["nmi_samples"] = int(is_clustered.sum())
     return {name: metrics[name] for name in _MAIN if name in metrics} | metrics
 
 
 def reaction(metrics: Mapping[str, float | None], baseline: Mapping[str, float | None]) -> Numbers:
     """Accuracy after the first novel sample, as a percentage of the baseline's before it."""
-    found: Numbers = {}
+    percentages: Numbers = {}
     for k in TOP_K:
         after, before = metrics.get(f"m_acc/post_top{k}"), baseline.get(f"m_acc/pre_top{k}")
-        found[f"m_nrp/M_nrp_post_top{k}"] = (
+        percentages[f"m_nrp/M_nrp_post_top{k}"] = (
             100 * after / before if before and after is not None else None
         )
-    return found
+    return percentages
 
 
 def round_accuracy(number: int, ranks: Ints) -> Numbers:
@@ -79,55 +79,53 @@ def _first(flags: Bools) -> int:
 
 
 def _first_detections(detection: Floats, novel: Bools) -> dict[str, Numbers]:
-    raised = dict(zip(THRESHOLDS, detection >= _LEVELS, strict=True))
-    change, alarm = _first(novel), _first(raised[0.5])
+    detected = dict(zip(THRESHOLDS, detection >= _LEVELS, strict=True))
+    change, first_detection = _first(novel), _first(detected[0.5])
     return {
         "m_num": {
             str(level): _first(flags[novel]) if change <= len(novel) else None
-            for level, flags in raised.items()
+            for level, flags in detected.items()
         },
         "m_num_stats": {"GT_indx": change}
-        | {f"P_indx_{level}": _first(flags) for level, flags in raised.items()},
+        | {f"P_indx_{level}": _first(flags) for level, flags in detected.items()},
         "m_is_cdt_and_is_early": {
-            "Is CDT": change <= alarm < len(novel),
-            "Is Early": alarm < change,
+            "Is CDT": change <= first_detection < len(novel),
+            "Is Early": first_detection < change,
         },
     }
 
 
-def _decisions(scores: Floats, novel: Bools) -> Numbers:
-    """A score above each threshold, taken as a claim that the sample is novel."""
-    claimed = scores > _LEVELS
-    hits = np.count_nonzero(claimed[:, novel], axis=1)
-    alarms, misses = np.count_nonzero(claimed, axis=1) - hits, np.count_nonzero(novel) - hits
-    passes = len(novel) - hits - alarms - misses
+def _binary_metrics(scores: Floats, novel: Bools) -> Numbers:
+    """Binary metrics at each threshold, where a score above it predicts a novel sample."""
+    predicted = scores > _LEVELS
+    tp = np.count_nonzero(predicted[:, novel], axis=1)
+    fp, fn = np.count_nonzero(predicted, axis=1) - tp, np.count_nonzero(novel) - tp
+    tn = len(novel) - tp - fp - fn
     rates = [
-        ratio(hits + passes, np.array(len(novel))),
+        ratio(tp + tn, np.array(len(novel))),
         # SAIL-ON publishes 0 for these where they are undefined.
-        *np.nan_to_num(
-            [ratio(hits, hits + alarms), ratio(hits, hits + misses), f1(hits, alarms, misses)]
-        ),
+        *np.nan_to_num([ratio(tp, tp + fp), ratio(tp, tp + fn), f1(tp, fp, fn)]),
     ]
-    columns = [*map(as_numbers, np.round(rates, _PLACES))]
-    columns += [counts.tolist() for counts in (hits, alarms, passes, misses)]
+    columns = [*map(as_numbers, np.round(rates, _DECIMALS))]
+    columns += [counts.tolist() for counts in (tp, fp, tn, fn)]
     values = (value for row in zip(*columns, strict=True) for value in row)
-    return dict(zip(_DECISION_KEYS, values, strict=True))
+    return dict(zip(_BINARY_KEYS, values, strict=True))
 
 
-def _unknown_decisions(unknown: Floats, novel: Bools) -> dict[str, Numbers]:
+def _novelty_metrics(unknown: Floats, novel: Bools) -> dict[str, Numbers]:
     start = _first(novel) - 1
     stop = len(novel) if novel.all() else start
     return {
-        "m_ndp": _decisions(unknown, novel),
-        "m_ndp_pre": _decisions(unknown[:stop], novel[:stop]),
-        "m_ndp_post": _decisions(unknown[start:], novel[start:])
+        "m_ndp": _binary_metrics(unknown, novel),
+        "m_ndp_pre": _binary_metrics(unknown[:stop], novel[:stop]),
+        "m_ndp_post": _binary_metrics(unknown[start:], novel[start:])
         if novel.any()
-        else dict.fromkeys(_DECISION_KEYS),
+        else dict.fromkeys(_BINARY_KEYS),
     }
 
 
-def _accuracy(right: Bools) -> float | None:
-    return round(int(np.count_nonzero(right)) / len(right), _PLACES) if len(right) else None
+def _accuracy(correct: Bools) -> float | None:
+    return round(int(np.count_nonzero(correct)) / len(correct), _DECIMALS) if len(correct) else None
 
 
 def _accuracies(ranks: Ints, change: int) -> Numbers:
@@ -138,25 +136,25 @@ def _accuracies(ranks: Ints, change: int) -> Numbers:
         spans[f"asymptotic_{length}"] = count - length, count
     starts, stops = np.array(list(spans.values())).T
     windows = np.maximum(stops - starts - _WINDOW + 1, 0)
-    found: Numbers = {f"full_top{k}": _accuracy(ranks <= k) for k in TOP_K}
+    metrics: Numbers = {f"full_top{k}": _accuracy(ranks <= k) for k in TOP_K}
     for k in TOP_K:
-        # Running totals of whole numbers make each span exact, and one subtraction.
-        right = np.append(0, np.cumsum(ranks <= k))
-        sliding = np.pad(right[_WINDOW:] - right[:-_WINDOW], (1, _WINDOW))
+        # With integer running totals, the sum over a span is one exact subtraction.
+        correct = np.append(0, np.cumsum(ranks <= k))
+        sliding = np.pad(correct[_WINDOW:] - correct[:-_WINDOW], (1, _WINDOW))
         sums, squares = (
             (total[starts + windows] - total[starts]).tolist()
             for total in (np.cumsum(sliding), np.cumsum(sliding**2))
         )
-        hits, sizes = (right[stops] - right[starts]).tolist(), (stops - starts).tolist()
+        hits, sizes = (correct[stops] - correct[starts]).tolist(), (stops - starts).tolist()
         for name, hit, size, n, total, square in zip(
             spans, hits, sizes, windows.tolist(), sums, squares, strict=True
         ):
-            found[f"{name}_top{k}"] = round(hit / size, _PLACES) if size else None
-            found[f"{name}_mean_top{k}"] = total / n / _WINDOW if n else None
-            found[f"{name}_std_top{k}"] = (
+            metrics[f"{name}_top{k}"] = round(hit / size, _DECIMALS) if size else None
+            metrics[f"{name}_mean_top{k}"] = total / n / _WINDOW if n else None
+            metrics[f"{name}_std_top{k}"] = (
                 ((n * square - total**2) / (n * (n - 1))) ** 0.5 / _WINDOW if n > 1 else None
             )
-    return found
+    return metrics
 
 
 def _classification(outcomes: Outcomes, ranks: Ints) -> dict[str, Numbers]:
@@ -171,8 +169,8 @@ def _classification(outcomes: Outcomes, ranks: Ints) -> dict[str, Numbers]:
         failed = groups["m_acc_failed"] = {}
         for k in TOP_K:
             wrong = ranks > k
-            found = _decisions(detection[wrong], novel[wrong])
-            failed |= {f"top{k}_{key}": found[key] if wrong.any() else None for key in found}
+            metrics = _binary_metrics(detection[wrong], novel[wrong])
+            failed |= {f"top{k}_{key}": metrics[key] if wrong.any() else None for key in metrics}
     if outcomes.rounds is not None:
         order = np.argsort(outcomes.rounds, kind="stable")
         numbers, starts = np.unique(outcomes.rounds[order], return_index=True)

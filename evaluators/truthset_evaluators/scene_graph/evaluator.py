@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
+from truthset_evaluators.evaluator import (
+    Evaluator,
+    Metrics,
+    settings_as_json,
+    with_subclass_measures,
+)
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import MetricKey, Resampler
-from truthset_evaluators.scene_graph.functions import checked_threshold
+from truthset_evaluators.scene_graph.functions import IOU_THRESHOLD
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
-from truthset_evaluators.scene_graph.match_rows import match_rows
-from truthset_evaluators.scene_graph.matching import Judgement
+from truthset_evaluators.scene_graph.match_rows import match_columns
+from truthset_evaluators.scene_graph.ranking import TripletMatches
 from truthset_evaluators.scene_graph.summary import Summary, measures_for
 from truthset_native import Ints
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.errors import InputError, checked_count, shown
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import option
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import BarPlot, Plot
-from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.settings import Setting, one_of, validate_settings
 
-_OWNER = "SceneGraphEvaluator"
+
+def _not_empty(values: tuple[int, ...]) -> tuple[int, ...]:
+    if not values:
+        raise ValueError
+    return values
+
+
+_K = Setting(int, "one or more whole numbers from 1 up", many=True, then=_not_empty, ge=1)
+_RELATIVE_K = Setting(float, "numbers above 0", many=True, bools=True, gt=0, allow_inf_nan=False)
 
 
 @dataclass(frozen=True)
@@ -37,32 +51,42 @@ class _Settings:
     inference_field: str | None
 
 
-def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
 class SceneGraphEvaluator(Evaluator):
     """Recall and mean recall of ranked triplets, instance recall and predicate rank, as in SGBench.
 
     Parameters
     ----------
     k
-        How many triplets of an image count. The score is `R@50`, or else that of the largest.
+        How many top triplets of each image count. The score is `R@50`, or else `R@` the largest k.
     relative_k
         The same, as multiples of an image's number of true triplets.
     iou_threshold
-        The least IoU at which a predicted instance is a true one.
+        The minimum IoU at which a predicted instance matches a true one.
     graph_constraint
-        Whether only the first predicate for a matched pair can be right. Published numbers do not
-        enforce that, so by default further ones count, with a warning.
+        If True, only the first predicate for a matched pair can be correct. Published results do
+        not enforce this, so by default the others count too, with a warning.
     geometry
         `box` or `mask`. By default, masks if both sides have them.
     ground_truth_field, inference_field
-        The field of the relations. Needed only if several could be meant.
+        The field that holds the relations. Needed only if several fields qualify.
+
+    Raises
+    ------
+    TruthsetError
+        If a setting is invalid.
+
+    Examples
+    --------
+    >>> SceneGraphEvaluator(k=[10, 20]).score_metric
+    'R@20'
     """
 
     task = "scene-graph"
+    batch_splitting = "never"
 
+    @validate_settings(
+        k=_K, relative_k=_RELATIVE_K, iou_threshold=IOU_THRESHOLD, geometry=one_of("box", "mask")
+    )
     def __init__(
         self,
         *,
@@ -74,21 +98,12 @@ class SceneGraphEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
-        counts = sorted({checked_count(f"{_OWNER}: k", one) for one in _several(k) or [k]})
-        factors = _several(relative_k)
-        if not all(isinstance(one, int | float) and 0 < one < np.inf for one in factors):
-            raise InputError(
-                f"{_OWNER}: relative_k cannot be {shown(relative_k)}: it takes numbers above 0"
-            )
-        if geometry not in (None, "box", "mask"):
-            raise InputError(
-                f"{_OWNER}: geometry cannot be {shown(geometry)}: it takes 'box' or 'mask'"
-            )
-        self.score_metric = f"R@{50 if 50 in counts else counts[-1]}"
+        ks, factors = cast(Sequence[int], k), cast(Sequence[float], relative_k)
+        self.score_metric = f"R@{50 if 50 in ks else max(ks)}"
         self._settings = _Settings(
-            tuple(counts),
-            tuple(sorted(set(map(float, factors)))),
-            checked_threshold(f"{_OWNER}: iou_threshold", iou_threshold),
+            tuple(sorted(set(ks))),
+            tuple(sorted(set(factors))),
+            iou_threshold,
             bool(graph_constraint),
             geometry,
             ground_truth_field,
@@ -100,74 +115,83 @@ class SceneGraphEvaluator(Evaluator):
         """The definition and the direction of each metric."""
         return measures_for(self._settings.k + self._settings.relative_k)
 
-    def _fixed_settings(self) -> Mapping[str, Any]:
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return every setting, with its default filled in."""
         return settings_as_json(self._settings)
 
-    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
-        return self._summary(results.whole).resampler(results.rows, wanted)
+    def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
+        return self._summary(results.whole).resampler(results.rows, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
-        """Score one image."""
-        return self._judge(batch_of_one(sample, ground_truth, inference))[0]
+        """Return the matches, score and metrics of one image."""
+        return self._evaluate(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Score many images, without making an object for any triplet."""
-        return self._judge(batch)
+        """Return the results of many images, without creating an object for any triplet."""
+        return self._evaluate(batch)
 
+    @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """The recalls, and the number of `predicates` that the mean recalls are over."""
+        """Return the recalls, and the number of `predicates` that the mean recalls average."""
         subset = Results.of(results)
-        numbers = self._summary(subset.whole).overall(subset.rows) if len(subset) else {}
-        return self._with_measures(numbers, results)
+        return self._summary(subset.whole).overall(subset.rows) if len(subset) else {}
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """The numbers of each predicate that is true somewhere."""
+        """Return the metrics of each predicate that occurs in the ground truth."""
         subset = Results.of(results)
         return self._summary(subset.whole).per_predicate(subset.rows) if len(subset) else {}
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """Each predicate's recall, the most frequent first."""
-        each, name = self.aggregate_labels(results), str(self.score_metric)
-        labels: list[Any] = sorted(each, key=lambda label: -(each[label]["support"] or 0))
-        values = [each[label][name] for label in labels]
+        """Return a bar plot of each predicate's recall, with the most frequent first."""
+        metrics, name = self.aggregate_labels(results), str(self.score_metric)
+        labels: list[Any] = sorted(metrics, key=lambda label: -(metrics[label]["support"] or 0))
+        values = [metrics[label][name] for label in labels]
         return [BarPlot("Recall by predicate", "Predicate", name, labels, values)] if labels else []
 
-    def _judge(self, batch: Batch) -> BatchResult:
+    def _evaluate(self, batch: Batch) -> BatchResult:
         settings = self._settings
         graphs = read_graphs(batch, settings.ground_truth_field, settings.inference_field)
-        partners, overlaps = graphs.matched(settings.geometry, settings.iou_threshold)
-        judged = Judgement(graphs, partners, settings.graph_constraint)
-        summary, warnings = Summary(judged, settings.k + settings.relative_k), []
-        if not settings.graph_constraint and (extra := int(judged.is_extra_guess.sum())):
+        pred2gt, ious = graphs.match_instances(settings.geometry, settings.iou_threshold)
+        matches = TripletMatches(graphs, pred2gt, settings.graph_constraint)
+        summary, warnings = Summary(matches, settings.k + settings.relative_k), []
+        if not settings.graph_constraint and (extra := int(matches.breaks_constraint.sum())):
             warnings.append(
-                f"{extra:,} of {len(graphs.found.items):,} triplets give a matched pair a further "
-                "predicate, against the graph constraint. They count, as in published numbers: to "
-                "void them, pass graph_constraint=True (--graph-constraint)"
+                f"{extra:,} of {len(graphs.predicted.items):,} triplets give a matched pair a "
+                "second predicate, against the graph constraint. They count, as in published "
+                f"results: to exclude them, set {option('graph_constraint')}"
             )
-        metrics = {name: build.numbers(values) for name, values in summary.per_image().items()}
-        scores, records = metrics[str(self.score_metric)], build.records(metrics, len(batch))
-        results = BatchResult(batch, scores, records, *match_rows(judged, overlaps), warnings)
-        results.memo[settings] = summary
+        metrics, (columns, counts) = summary.per_image(), match_columns(matches, ious)
+        results = BatchResult.from_arrays(
+            batch,
+            scores=metrics[str(self.score_metric)],
+            metrics=metrics,
+            matches=columns,
+            match_counts=counts,
+            warnings=warnings,
+        )
+        results.cached(settings, lambda: summary)
         return results
 
     def _summary(self, whole: BatchResult) -> Summary:
         settings = self._settings
-        if settings not in whole.memo:
+
+        def from_stored() -> Summary:
             graphs = read_graphs(whole.batch, settings.ground_truth_field, settings.inference_field)
-            judged = Judgement(graphs, _stored_partners(whole, graphs), settings.graph_constraint)
-            whole.memo[settings] = Summary(judged, settings.k + settings.relative_k)
-        summary: Summary = whole.memo[settings]
-        return summary
+            pred2gt = _stored_pred2gt(whole, graphs)
+            matches = TripletMatches(graphs, pred2gt, settings.graph_constraint)
+            return Summary(matches, settings.k + settings.relative_k)
+
+        return whole.cached(settings, from_stored)
 
 
-def _stored_partners(whole: BatchResult, graphs: Graphs) -> Ints:
-    """Each predicted instance's true one, as it was matched earlier."""
+def _stored_pred2gt(whole: BatchResult, graphs: Graphs) -> Ints:
+    """The true instance of each predicted one, or -1, read from stored matches."""
     fields, images = whole.matches.fields(), arrays.owners_of(whole.match_offsets)
     sources, targets = (
         arrays.to_numpy(fields[f"{side}_index"].array, -1) for side in ("source", "target")
     )
-    is_instance = arrays.is_among(fields["source_field"].array, graphs.found_instances.path)
-    kept, partners = is_instance & (targets >= 0), np.full(len(graphs.found_instances), -1)
-    rows = graphs.found_instances.offsets[images[kept]] + sources[kept]
-    partners[rows] = graphs.true_instances.offsets[images[kept]] + targets[kept]
-    return partners
+    predicted, true = graphs.predicted_instances, graphs.true_instances
+    kept = arrays.is_among(fields["source_field"].array, predicted.path) & (targets >= 0)
+    pred2gt, images = np.full(len(predicted), -1), images[kept]
+    pred2gt[predicted.offsets[images] + sources[kept]] = true.offsets[images] + targets[kept]
+    return pred2gt

@@ -1,4 +1,4 @@
-"""The instances and the relations of a batch, found among the fields of users' types."""
+"""Finds the instances and the relations in the columns of a batch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.fields import Items, find_items
-from truthset_evaluators.scene_graph.instances import best_matches, of_boxes, of_masks
+from truthset_evaluators.scene_graph.instances import match_by_box, match_by_mask
 from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.annotation import Mask
 from truthset_schemas.columns import arrays
@@ -20,13 +20,13 @@ from truthset_schemas.pixels.spans import MaskSet
 from truthset_schemas.results import Batch
 from truthset_schemas.scene_graph import Relation
 
-_MASKS_AT_ONCE = 500
+_MASKS_PER_JOB = 500
 _UNCONSTRAINED = "ng_triplets"
 
 
 @dataclass(frozen=True)
 class Relations:
-    """Relations whose ends are rows of all the batch's instances."""
+    """Relations whose subjects and objects index the instances of the whole batch."""
 
     items: Items
     subjects: Ints
@@ -36,46 +36,52 @@ class Relations:
 
 @dataclass(frozen=True)
 class Graphs:
-    """Both sides of a batch. `is_ranked` tells which images have `unconstrained` triplets."""
+    """The true and predicted graphs. `has_unconstrained` has a flag for each image."""
 
     true_instances: Items
-    found_instances: Items
+    predicted_instances: Items
     classes: list[str]
     true_classes: Ints
-    found_classes: Ints
+    predicted_classes: Ints
     predicates: list[str]
     true: Relations
-    found: Relations
+    predicted: Relations
     unconstrained: Relations | None
-    is_ranked: Bools
+    has_unconstrained: Bools
 
-    def matched(self, geometry: str | None, threshold: float) -> tuple[Ints, Floats]:
-        """Each predicted instance's true one, or -1, and their IoU."""
-        found, true, size = self.found_instances, self.true_instances, len(self.classes) + 1
-        keys = found.samples * size + self.found_classes, true.samples * size + self.true_classes
-        if not len(found) or not len(true):
-            return np.full(len(found), -1), np.zeros(len(found))
-        if geometry == "box" or (geometry is None and None in (found.part(Mask), true.part(Mask))):
-            return best_matches(*keys, of_boxes(_boxes(found), _boxes(true)), threshold)
-        masks = _masks(found), _masks(true)
+    def match_instances(self, geometry: str | None, threshold: float) -> tuple[Ints, Floats]:
+        """The true instance of each predicted one, or -1, and their IoU."""
+        predicted, true, size = self.predicted_instances, self.true_instances, len(self.classes) + 1
+        keys = (
+            predicted.samples * size + self.predicted_classes,
+            true.samples * size + self.true_classes,
+        )
+        if not len(predicted) or not len(true):
+            return np.full(len(predicted), -1), np.zeros(len(predicted))
+        if geometry == "box" or (
+            geometry is None and None in (predicted.part(Mask), true.part(Mask))
+        ):
+            return match_by_box(*keys, _boxes(predicted), _boxes(true), threshold)
+        masks = _masks(predicted), _masks(true)
         sizes = np.zeros((len(true.sample_ids), 2), np.int64)
         sizes[true.samples] = masks[1].sizes
-        for items, own in zip((true, found), masks[::-1], strict=True):
-            wanted = sizes[items.samples]
-            if len(odd := np.flatnonzero(((own.sizes != wanted) & (wanted > 0)).any(axis=1))):
+        for items, actual in ((true, masks[1].sizes), (predicted, masks[0].sizes)):
+            expected = sizes[items.samples]
+            for row in np.flatnonzero(((actual != expected) & (expected > 0)).any(axis=1))[:1]:
                 raise InputError(
-                    f"{items.place(odd[0])} has a mask of size {own.sizes[odd[0]].tolist()}, but a "
-                    f"true mask of that image has {wanted[odd[0]].tolist()}"
+                    f"{items.place(row)} has a mask of size {actual[row].tolist()}, but a true "
+                    f"mask of that image has {expected[row].tolist()}"
                 )
 
         def match(images: tuple[int, int]) -> tuple[Ints, Floats]:
-            rows, columns = (np.arange(*side.offsets[list(images)]) for side in (found, true))
-            overlaps = of_masks(masks[0].spans(rows), masks[1].spans(columns))
-            chosen, fits = best_matches(keys[0][rows], keys[1][columns], overlaps, threshold)
-            return np.append(columns, -1)[chosen], fits
+            rows, columns = (np.arange(*side.offsets[list(images)]) for side in (predicted, true))
+            spans = masks[0].spans(rows), masks[1].spans(columns)
+            chosen, ious = match_by_mask(keys[0][rows], keys[1][columns], *spans, threshold)
+            return np.append(columns, -1)[chosen], ious
 
-        parts = in_threads(match, split_by_cost(found.offsets + true.offsets, _MASKS_AT_ONCE))
-        return np.concatenate([one for one, _ in parts]), np.concatenate([one for _, one in parts])
+        parts = in_threads(match, split_by_cost(predicted.offsets + true.offsets, _MASKS_PER_JOB))
+        chosen, ious = map(np.concatenate, zip(*parts, strict=True))
+        return chosen, ious
 
 
 def _boxes(items: Items) -> Floats:
@@ -95,46 +101,45 @@ def _masks(items: Items) -> MaskSet:
 
 
 def _find_relations(
-    owner: Column, batch: Batch, name: str | None, option: str, usual: str
+    owner: Column, batch: Batch, name: str | None, option: str, default: str
 ) -> Items:
     return find_items(
         owner,
         batch.sample_ids,
         [lambda layout: layout.is_of(Relation)],
         wanted="relations",
-        name=name or (usual if usual in owner.fields() else None),
+        name=name or (default if default in owner.fields() else None),
         option=option,
         file=None,
     )
 
 
-def _ends(relations: Items, instances: Items, name: str) -> Ints:
-    places, counts = relations.numbers(name, 0), np.diff(instances.offsets)[relations.samples]
-    if len(wrong := np.flatnonzero((places < 0) | (places >= counts))):
+def _instance_rows(relations: Items, instances: Items, name: str) -> Ints:
+    indexes, counts = relations.numbers(name, 0), np.diff(instances.offsets)[relations.samples]
+    if len(wrong := np.flatnonzero((indexes < 0) | (indexes >= counts))):
         raise InputError(
-            f"{relations.place(wrong[0])} has the {name} {places[wrong[0]]}, but there are "
+            f"{relations.place(wrong[0])} has the {name} {indexes[wrong[0]]}, but there are "
             f"{counts[wrong[0]]} instances, which count from 0"
         )
-    rows: Ints = instances.offsets[relations.samples] + places
+    rows: Ints = instances.offsets[relations.samples] + indexes
     return rows
 
 
 def read_graphs(
     batch: Batch, ground_truth_field: str | None, inference_field: str | None
 ) -> Graphs:
-    """The two fields name each side's relations."""
-    true, found = (
+    """Read a batch. The two names choose the field of relations on each side."""
+    true, predicted = (
         find_boxes(side, batch.sample_ids, "instances" if "instances" in side.fields() else None)
         for side in (batch.ground_truths, batch.inferences)
     )
-    (true_classes, found_classes), classes = shared_codes(true.labels(), found.labels())
-    unlabelled = [own == len(classes) for own in (true_classes, found_classes)]
-    for items, lacking in zip((true, found), unlabelled, strict=True):
-        if classes and lacking.any():
-            raise InputError(f"{items.place(int(lacking.argmax()))} has no label, but others do")
+    (true_classes, predicted_classes), classes = shared_codes(true.labels(), predicted.labels())
+    for items, codes in ((true, true_classes), (predicted, predicted_classes)):
+        if classes and (unlabelled := codes == len(classes)).any():
+            raise InputError(f"{items.place(int(unlabelled.argmax()))} has no label, but others do")
         if (items.indexes != np.arange(len(items)) - items.offsets[items.samples]).any():
             raise InputError(
-                f"{items.owner}.{items.path} cannot hold None, since relations count in it"
+                f"{items.owner}.{items.path} cannot hold None, since relations index it"
             )
     sides = [
         _find_relations(
@@ -143,34 +148,35 @@ def read_graphs(
         _find_relations(batch.inferences, batch, inference_field, "inference_field", "triplets"),
     ]
     ranking = batch.inferences.fields().get(_UNCONSTRAINED)
-    is_ranked = np.zeros(len(batch), np.bool_) if ranking is None else ranking.valid()
-    if is_ranked.any():
+    has_unconstrained = np.zeros(len(batch), np.bool_) if ranking is None else ranking.valid()
+    if has_unconstrained.any():
         sides.append(
             _find_relations(batch.inferences, batch, _UNCONSTRAINED, "inference_field", "")
         )
-    coded = [arrays.codes_of(one.fields["predicate"].array) for one in sides]
+    coded = [arrays.codes_of(side.fields["predicate"].array) for side in sides]
     declared = [name for key, name in (batch.label_names or {}).items() if isinstance(key, int)]
-    names = list(dict.fromkeys([*declared, *sorted(name for _, own in coded for name in own)]))
+    names = list(dict.fromkeys([*declared, *sorted(name for _, used in coded for name in used)]))
     numbers = {name: number for number, name in enumerate(names)}
+    owners = true, predicted, predicted
     relations = [
         Relations(
             items,
-            _ends(items, instances, "subject"),
-            _ends(items, instances, "object"),
-            np.array([numbers[name] for name in own], np.int64)[codes],
+            _instance_rows(items, instances, "subject"),
+            _instance_rows(items, instances, "object"),
+            np.array([numbers[name] for name in used], np.int64)[codes],
         )
-        for items, instances, (codes, own) in zip(sides, (true, found, found), coded, strict=False)
+        for items, instances, (codes, used) in zip(sides, owners, coded, strict=False)
     ]
     unconstrained = relations[2] if len(relations) > 2 else None
     return Graphs(
         true,
-        found,
+        predicted,
         classes,
         true_classes,
-        found_classes,
+        predicted_classes,
         names,
         relations[0],
         relations[1],
         unconstrained,
-        is_ranked,
+        has_unconstrained,
     )

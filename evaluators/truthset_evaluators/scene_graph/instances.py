@@ -1,4 +1,9 @@
-"""Each predicted instance takes the true one of its class that it overlaps most."""
+"""Matches each predicted instance to the true instance of its class with the highest IoU.
+
+An instance's key identifies its class and its image. Several predictions can take the same true
+instance, the first one wins ties, and the threshold is inclusive. Both functions return the true
+instance of each prediction, or -1, and their IoU.
+"""
 
 from __future__ import annotations
 
@@ -6,47 +11,50 @@ from collections.abc import Callable
 
 import numpy as np
 
+from truthset_evaluators.matching import sparse
 from truthset_evaluators.matching.cells import Cells
-from truthset_native import Floats, Ints
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.pixels.spans import Spans
 
-# The overlaps in some cells, given the true instances in the order that the cells have them.
-Overlaps = Callable[[Cells, Ints], Floats]
 
-
-def best_matches(
-    found: Ints, true: Ints, overlaps: Overlaps, threshold: float
+def match_by_box(
+    predicted_keys: Ints, true_keys: Ints, predicted: Floats, true: Floats, threshold: float
 ) -> tuple[Ints, Floats]:
-    """Each prediction's true instance of an equal key, or -1, and their overlap.
+    """Boxes are rows of left, top, right, bottom and area."""
 
-    Several may take the same one. Of equal overlaps, the first wins.
-    """
-    order, rows = np.argsort(true, kind="stable"), np.arange(len(found))
-    first, stop = np.searchsorted(true[order], found), np.searchsorted(true[order], found, "right")
+    def ious(cells: Cells, order: Ints, crowd: Bools) -> Floats:
+        return cells.box_overlaps(predicted, true[order], crowd)
+
+    return _match(predicted_keys, true_keys, ious, threshold)
+
+
+def match_by_mask(
+    predicted_keys: Ints, true_keys: Ints, predicted: Spans, true: Spans, threshold: float
+) -> tuple[Ints, Floats]:
+    """The masks of an image must have the same size."""
+
+    def ious(cells: Cells, order: Ints, crowd: Bools) -> Floats:
+        ordered = Spans(true.spans, true.starts[order], true.stops[order])
+        return cells.mask_overlaps(predicted, ordered, crowd)
+
+    return _match(predicted_keys, true_keys, ious, threshold)
+
+
+def _match(
+    predicted: Ints, true: Ints, compute: Callable[[Cells, Ints, Bools], Floats], threshold: float
+) -> tuple[Ints, Floats]:
+    """Each prediction is a cell, whose targets are the true instances with the same key."""
+    order, rows = np.argsort(true, kind="stable"), np.arange(len(predicted))
+    sorted_keys = true[order]
+    first = np.searchsorted(sorted_keys, predicted)
+    stop = np.searchsorted(sorted_keys, predicted, "right")
     offsets = arrays.offsets_of(stop - first)
     cells = Cells(np.stack([rows, rows + 1, first, stop, offsets[:-1]], axis=1), int(offsets[-1]))
-    values, owners = overlaps(cells, order), arrays.owners_of(offsets)
-    best, chosen = np.zeros(len(found)), np.full(len(found), len(true))
-    np.maximum.at(best, owners, values)
-    pairs = np.flatnonzero((values == best[owners]) & (values >= threshold))
-    np.minimum.at(chosen, owners[pairs], order[(first - offsets[:-1])[owners[pairs]] + pairs])
-    is_matched = chosen < len(true)
-    return np.where(is_matched, chosen, -1), best * is_matched
-
-
-def of_boxes(found: Floats, true: Floats) -> Overlaps:
-    """Boxes are rows of left, top, right, bottom and area."""
-    return lambda cells, order: cells.box_overlaps(
-        found, true[order], np.zeros(len(true), np.bool_)
-    )
-
-
-def of_masks(found: Spans, true: Spans) -> Overlaps:
-    """The masks of one image must be of one size."""
-
-    def overlaps(cells: Cells, order: Ints) -> Floats:
-        ordered = Spans(true.spans, true.starts[order], true.stops[order])
-        return cells.mask_overlaps(found, ordered, np.zeros(len(order), np.bool_))
-
-    return overlaps
+    ious = compute(cells, order, np.zeros(len(true), np.bool_))
+    pairs = np.flatnonzero(ious >= threshold)
+    best = np.append(pairs, -1)[
+        sparse.best(arrays.owners_of(offsets)[pairs], ious[pairs], len(rows))
+    ]
+    positions = np.where(best < 0, -1, first - offsets[:-1] + best)
+    return np.append(order, -1)[positions], np.append(ious, 0)[best]

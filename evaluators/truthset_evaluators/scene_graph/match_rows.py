@@ -1,130 +1,121 @@
-"""A judgement as matches: in each image those of the instances, and then those of the triplets."""
+"""Lists the matches of each image: first those of its instances, then those of its triplets."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from truthset_evaluators.scene_graph.graphs import Relations
-from truthset_evaluators.scene_graph.matching import Judgement
+from truthset_evaluators.fields import Items
+from truthset_evaluators.matching.sparse import with_unmatched
+from truthset_evaluators.scene_graph.ranking import TripletMatches
 from truthset_native import Floats, Ints
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
-from truthset_schemas.match import STATUSES
+from truthset_schemas.columns import arrays
+from truthset_schemas.match_columns import MatchColumns
 
-KINDS = ("instance", "triplet")
-_CAUSES = ("instance", "pair", "predicate")
-_MATCHED, _FALSE, _MISSED, _IGNORED = range(4)
+_KINDS = ("instance", "triplet")
+_CAUSES = ("instance", "pair", "predicate")  # What a missed triplet lacks first.
 
-
-def _at(values: Ints, rows: Ints) -> Ints:
-    """The values in some rows, where -1 gives -1."""
-    return np.append(values, -1)[rows]
+Rows = dict[str, NDArray[Any]]
 
 
-def _with_the_rest(targets: Ints, count: int) -> tuple[Ints, Ints]:
-    """Every source with its target, and then each of `count` targets that none has."""
-    rest = np.flatnonzero(np.bincount(targets + 1, minlength=count + 1)[1:] == 0)
-    return np.append(np.arange(len(targets)), np.full(len(rest), -1)), np.append(targets, rest)
+def _take(values: NDArray[Any], rows: Ints, absent: float = -1) -> NDArray[Any]:
+    return np.append(values, absent)[rows]
 
 
-def _statuses(sources: Ints, targets: Ints) -> Ints:
-    return np.where(sources < 0, _MISSED, np.where(targets < 0, _FALSE, _MATCHED))
-
-
-def _instances(judged: Judgement, overlaps: Floats) -> dict[str, Any]:
-    graphs = judged.graphs
-    found, true = graphs.found_instances, graphs.true_instances
-    sources, targets = _with_the_rest(judged.partners, len(true))
-    labelled = 1 if graphs.classes else 0
+def _common(predicted: Items, true: Items, sources: Ints, targets: Ints, kind: str) -> Rows:
     return {
-        "image": np.maximum(_at(found.samples, sources), _at(true.samples, targets)),
-        "source": _at(found.indexes, sources),
-        "target": _at(true.indexes, targets),
-        "source_label": _at(graphs.found_classes, sources * labelled + labelled - 1),
-        "target_label": _at(graphs.true_classes, targets * labelled + labelled - 1),
-        "affinity": np.append(overlaps, 0)[sources],
-        "confidence": np.append(found.numbers("score", np.nan), np.nan)[sources],
-        "status": _statuses(sources, targets),
-        "kind": np.zeros(len(sources), np.int64),
+        "image": np.maximum(_take(predicted.samples, sources), _take(true.samples, targets)),
+        "source": _take(predicted.indexes, sources),
+        "target": _take(true.indexes, targets),
+        "confidence": _take(predicted.numbers("score", np.nan), sources, np.nan),
+        "kind": np.full(len(sources), _KINDS.index(kind)),
     }
 
 
-def _triplets(judged: Judgement, overlaps: Floats) -> dict[str, Any]:
-    graphs, ranking, finders = judged.graphs, judged.ranking, judged.finders
-    found, true, shift = graphs.found, graphs.true, len(graphs.classes)
-    partners, places = np.full((2, len(found.items)), -1)
-    partners[ranking.rows[finders[finders >= 0]]] = judged.distinct[finders >= 0]
-    places[ranking.rows] = ranking.places + 1
-    sources, targets = _with_the_rest(partners, len(true.items))
+def _classes(matches: TripletMatches) -> tuple[Ints, Ints]:
+    """The class of each predicted and each true instance, or -1 if instances are unlabelled."""
+    graphs = matches.graphs
+    if graphs.classes:
+        return graphs.predicted_classes, graphs.true_classes
+    return np.full_like(graphs.predicted_classes, -1), np.full_like(graphs.true_classes, -1)
+
+
+def _instance_rows(matches: TripletMatches, ious: Floats) -> Rows:
+    predicted, true = matches.graphs.predicted_instances, matches.graphs.true_instances
+    sources, targets = with_unmatched(matches.pred2gt, len(true))
+    predicted_classes, true_classes = _classes(matches)
+    return _common(predicted, true, sources, targets, "instance") | {
+        "source_label": _take(predicted_classes, sources),
+        "target_label": _take(true_classes, targets),
+        "affinity": _take(ious, sources, 0),
+        "ignored": np.zeros(len(sources), np.bool_),
+    }
+
+
+def _triplet_rows(matches: TripletMatches, ious: Floats) -> Rows:
+    graphs, ranking, hits = matches.graphs, matches.ranking, matches.hits
+    predicted, true = graphs.predicted, graphs.true
+    chosen, ranks = np.full((2, len(predicted.items)), -1)
+    chosen[ranking.rows[hits[hits >= 0]]] = matches.true_rows[hits >= 0]
+    ranks[ranking.rows] = ranking.ranks + 1
+    sources, targets = with_unmatched(chosen, len(true.items))
     causes = np.full(len(true.items), -1)
-    causes[judged.distinct] = judged.has_both_ends(judged.taken()) * (
-        1 + np.isfinite(judged.pair_places)
-    )
-    causes, ranks = np.where(sources < 0, _at(causes, targets), -1), _at(places, sources)
-    fits = np.append(np.minimum(overlaps[found.subjects], overlaps[found.objects]), 0)[sources]
+    has_instances = matches.has_both_ends(matches.matched_instances())
+    causes[matches.true_rows] = has_instances * (1 + np.isfinite(matches.pair_ranks))
+    causes, ranks = np.where(sources < 0, _take(causes, targets), -1), _take(ranks, sources)
+    lower_ious = np.minimum(ious[predicted.subjects], ious[predicted.objects])
+    predicted_classes, true_classes = _classes(matches)
 
-    def classes_of(end: str) -> Ints:
-        def of(side: Relations, classes: Ints, rows: Ints) -> Ints:
-            return _at(classes[getattr(side, end)], rows) if shift else np.full(len(rows), -1)
+    def end_classes(predicted_ends: Ints, true_ends: Ints) -> Ints:
+        of_sources = _take(predicted_classes[predicted_ends], sources)
+        return np.maximum(of_sources, _take(true_classes[true_ends], targets))
 
-        return np.maximum(
-            of(true, graphs.true_classes, targets), of(found, graphs.found_classes, sources)
-        )
-
-    return {
-        "image": np.maximum(_at(found.items.samples, sources), _at(true.items.samples, targets)),
-        "source": _at(found.items.indexes, sources),
-        "target": _at(true.items.indexes, targets),
-        "source_label": _at(found.predicates + shift, sources),
-        "target_label": _at(true.predicates + shift, targets),
-        "affinity": fits * (targets >= 0),
-        "confidence": np.append(found.items.numbers("score", np.nan), np.nan)[sources],
-        "status": np.where((ranks < 0) & (causes < 0), _IGNORED, _statuses(sources, targets)),
-        "kind": np.ones(len(sources), np.int64),
+    return _common(predicted.items, true.items, sources, targets, "triplet") | {
+        "source_label": _take(predicted.predicates + len(graphs.classes), sources),
+        "target_label": _take(true.predicates + len(graphs.classes), targets),
+        "affinity": _take(lower_ious, sources, 0) * (targets >= 0),
+        "ignored": (ranks < 0) & (causes < 0),  # A duplicate.
         "rank": ranks,
         "cause": causes,
-        "subject": classes_of("subjects"),
-        "object": classes_of("objects"),
+        "subject": end_classes(predicted.subjects, true.subjects),
+        "object": end_classes(predicted.objects, true.objects),
     }
 
 
-def match_rows(judged: Judgement, overlaps: Floats) -> tuple[Ints, Column]:
-    """Where each image's matches start, and the records of `match_columns`."""
-    graphs, first, second = judged.graphs, _instances(judged, overlaps), _triplets(judged, overlaps)
-    absent = np.full(len(first["image"]), -1)
-    order = np.argsort(np.append(first["image"], second["image"]), kind="stable")
+def match_columns(matches: TripletMatches, ious: Floats) -> tuple[MatchColumns, Ints]:
+    """Return all matches, and the number of them in each image."""
+    graphs = matches.graphs
+    instances, triplets = _instance_rows(matches, ious), _triplet_rows(matches, ious)
+    absent = np.full(len(instances["image"]), -1)
+    order = np.argsort(np.append(instances["image"], triplets["image"]), kind="stable")
     rows = {
-        name: np.append(first.get(name, absent), values)[order] for name, values in second.items()
+        name: np.append(instances.get(name, absent), triplets[name])[order] for name in triplets
     }
-    # Arrow's dictionaries hold a text once, and a class may have a predicate's name.
-    names, codes = np.unique(
-        np.array([*graphs.classes, *graphs.predicates], object), return_inverse=True
+    # Label names must be unique, and a class may have the same name as a predicate.
+    names = np.array([*graphs.classes, *graphs.predicates], object)
+    names, codes = np.unique(names, return_inverse=True)
+    source_fields = graphs.predicted_instances.path, graphs.predicted.items.path
+    target_fields = graphs.true_instances.path, graphs.true.items.path
+    columns = MatchColumns(
+        source_field=arrays.coded_text(rows["kind"], source_fields),
+        source_index=rows["source"],
+        source_label=_take(codes, rows["source_label"]),
+        target_field=arrays.coded_text(rows["kind"], target_fields),
+        target_index=rows["target"],
+        target_label=_take(codes, rows["target_label"]),
+        label_names=names.tolist(),
+        confidence=rows["confidence"],
+        affinity=rows["affinity"],
+        score=np.where(rows["ignored"], np.nan, (rows["source"] >= 0) & (rows["target"] >= 0)),
+        ignored=rows["ignored"],
+        metrics={
+            "kind": arrays.coded_text(rows["kind"], _KINDS),
+            "rank": arrays.to_arrow(rows["rank"], rows["rank"] >= 0),
+            "cause": arrays.coded_text(rows["cause"], _CAUSES),
+            "subject": arrays.coded_text(rows["subject"], graphs.classes),
+            "object": arrays.coded_text(rows["object"], graphs.classes),
+        },
     )
-    metrics = {
-        "kind": build.coded_texts(rows["kind"], KINDS),
-        "rank": build.numbers(rows["rank"], rows["rank"] >= 0),
-        "cause": build.coded_texts(rows["cause"], _CAUSES),
-        **{end: build.coded_texts(rows[end], graphs.classes) for end in ("subject", "object")},
-    }
-    fields = {
-        "confidence": build.numbers(rows["confidence"]),
-        "affinity": build.numbers(rows["affinity"]),
-        "score": build.numbers((rows["status"] == _MATCHED) * 1.0, rows["status"] != _IGNORED),
-        "status": build.coded_texts(rows["status"], STATUSES),
-        "metrics": build.records(metrics, len(order)),
-    }
-    for side, paths in (
-        ("source", [graphs.found_instances.path, graphs.found.items.path]),
-        ("target", [graphs.true_instances.path, graphs.true.items.path]),
-    ):
-        fields[f"{side}_field"] = build.coded_texts(
-            np.where(rows[side] >= 0, rows["kind"], -1), paths
-        )
-        fields[f"{side}_index"] = build.numbers(rows[side], rows[side] >= 0)
-        fields[f"{side}_label"] = build.coded_texts(
-            _at(codes, rows[f"{side}_label"]), names.tolist()
-        )
-    offsets = arrays.offsets_of(np.bincount(rows["image"], minlength=len(graphs.is_ranked)))
-    return offsets, build.records(fields, len(order))
+    return columns, np.bincount(rows["image"], minlength=len(graphs.has_unconstrained))

@@ -1,21 +1,25 @@
-"""Scores semantic masks. Reading files is left to the subclass that users are given."""
+"""Scores semantic masks. The public subclass, `SegmentationEvaluator`, adds reading files."""
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
-from truthset_evaluators.fields import Items, find_items
+from truthset_evaluators.evaluator import (
+    Evaluator,
+    Metrics,
+    settings_as_json,
+    with_subclass_measures,
+)
+from truthset_evaluators.fields import find_items
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.measures.shorthand import higher
-from truthset_evaluators.segmentation.checks import Counted, check_all
 from truthset_evaluators.segmentation.counting import pair_counts
 from truthset_evaluators.segmentation.summary import Summary
+from truthset_evaluators.segmentation.validation import ValueCounts, count_by_class
 from truthset_native import in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
 from truthset_schemas.annotation.label_map import class_numbers
@@ -31,7 +35,8 @@ from truthset_schemas.errors import (
 )
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results, batch_of_one
+from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.settings import Setting, validate_settings
 
 if TYPE_CHECKING:
     from truthset_evaluators.resampling import MetricKey, Resampler
@@ -45,11 +50,13 @@ class _Settings:
 
 
 class PixelEvaluator(Evaluator):
-    """`SegmentationEvaluator`, without its way to read files."""
+    """The base of `SegmentationEvaluator`, which works only on masks in memory."""
 
     task = "segmentation"
     score_metric = "mean_iou"
+    batch_splitting = "across_machines"
 
+    @validate_settings(ignore_value=Setting(int | None, "a whole number or None", bools=True))
     def __init__(
         self,
         *,
@@ -57,13 +64,7 @@ class PixelEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
-        if not isinstance(ignore_value, numbers.Integral | None):
-            raise InputError(
-                f"{type(self).__name__}: ignore_value cannot be {shown(ignore_value)}: "
-                "it takes a whole number or None"
-            )
-        ignored = None if ignore_value is None else int(ignore_value)
-        self._settings = _Settings(ignored, ground_truth_field, inference_field)
+        self._settings = _Settings(ignore_value, ground_truth_field, inference_field)
 
     @AggregateMeasures
     def measures(self) -> Measures:
@@ -75,57 +76,55 @@ class PixelEvaluator(Evaluator):
             | higher("pixel_accuracy", "mean_accuracy", per_class="recall")
         )
 
-    def _fixed_settings(self) -> Mapping[str, Any]:
+    def required_configuration(self) -> Mapping[str, Any]:
+        """Return every setting, with its default filled in."""
         return settings_as_json(self._settings)
 
-    def make_resampler(self, results: Results, wanted: Sequence[MetricKey]) -> Resampler:
-        return _summary(results).resampler(wanted)
+    def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
+        return _summary(results).resampler(metrics)
 
     def read_mask(self, locator: str) -> ArrayLike:
         """Return the class numbers in the file that a `SegmentationMask` names."""
         raise UsageError(f"{type(self).__name__} reads no files, such as {shown(locator)}")
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
-        """Count one sample's pixels. It has a match for each class that either mask has."""
-        return self._count(batch_of_one(sample, ground_truth, inference))[0]
+        """Return one sample's result, with a match for each class that is in either mask."""
+        return self._evaluate(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Count the pixels of many samples on all cores, holding few masks at a time."""
-        return self._count(batch)
+        """Return the results of many samples. It uses all cores, and few masks are in memory."""
+        return self._evaluate(batch)
 
+    @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Mean IoU, mean Dice and pixel accuracy."""
-        numbers = _summary(results).overall()
-        return self._with_measures(numbers, results)
+        """Return the mean IoU, mean Dice and pixel accuracy."""
+        return _summary(results).overall()
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """IoU, Dice, precision and recall for each class."""
+        """Return the IoU, Dice, precision and recall of each class."""
         return _summary(results).per_label()
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """The confusion matrix in pixels, and each class's IoU."""
+        """Return the confusion matrix in pixels, and each class's IoU."""
         return _summary(results).plots()
 
-    def _count(self, batch: Batch) -> BatchResult:
-        truths = _masks(
-            batch, batch.ground_truths, self._settings.ground_truth_field, "ground_truth_field"
-        )
-        found = _masks(batch, batch.inferences, self._settings.inference_field, "inference_field")
+    def _evaluate(self, batch: Batch) -> BatchResult:
+        settings = self._settings
+        true_masks = _masks(batch, batch.ground_truths, settings, "ground_truth_field")
+        predicted_masks = _masks(batch, batch.inferences, settings, "inference_field")
 
-        def count(row: int) -> Counted:
-            sample_id, truth, said = batch.sample_ids[row], truths[row], found[row]
-            true, predicted = self._pixels(truth, sample_id), self._pixels(said, sample_id)
+        def count(row: int) -> ValueCounts:
+            sample_id, masks = batch.sample_ids[row], (true_masks[row], predicted_masks[row])
+            true, predicted = (self._pixels(mask, sample_id) for mask in masks)
             pairs = pair_counts(true, predicted) if true.shape == predicted.shape else {}
-            labels = truth.labels or batch.label_names or {}
-            own = said.labels or batch.label_names or labels
-            return Counted(sample_id, (true.shape, predicted.shape), (labels, own), pairs)
+            true_labels = masks[0].labels or batch.label_names or {}
+            labels = true_labels, masks[1].labels or batch.label_names or true_labels
+            return ValueCounts(sample_id, (true.shape, predicted.shape), labels, pairs)
 
-        tallies, warnings = check_all(
-            in_threads(count, range(len(batch))), self._settings.ignore_value, batch.labels
-        )
-        results = BatchResult.of(batch, [tally.result() for tally in tallies])
-        results.warnings = warnings
-        return results
+        counts = in_threads(count, range(len(batch)))
+        confusions, warnings = count_by_class(counts, settings.ignore_value, batch.labels)
+        results = [confusion.result() for confusion in confusions]
+        return BatchResult.of(batch, results, warnings=warnings)
 
     def _pixels(self, mask: Any, sample_id: str) -> NDArray[Any]:
         try:
@@ -141,28 +140,26 @@ class PixelEvaluator(Evaluator):
             ) from error
 
 
-def _masks(batch: Batch, owner: Column, name: str | None, option: str) -> Column:
-    items: Items = find_items(
+def _masks(batch: Batch, owner: Column, settings: _Settings, option: str) -> Column:
+    items = find_items(
         owner,
         batch.sample_ids,
         [lambda layout: layout.is_of((SegmentationMask, LabelMap))],
         wanted="SegmentationMask or LabelMap",
-        name=name,
+        name=getattr(settings, option),
         option=option,
         file=None,
     )
     counts = (items.offsets[1:] - items.offsets[:-1]).tolist()
-    if odd := [sample_id for sample_id, n in zip(batch.sample_ids, counts, strict=True) if n != 1]:
+    wrong = [sample_id for sample_id, n in zip(batch.sample_ids, counts, strict=True) if n != 1]
+    if wrong:
         raise InputError(
             f"{items.owner}.{items.path} must hold one mask, but does not in "
-            f"{counted(len(odd), 'sample')}: {listed(odd)}"
+            f"{counted(len(wrong), 'sample')}: {listed(wrong)}"
         )
     return items.column
 
 
 def _summary(results: Sequence[SampleEvaluation]) -> Summary:
     subset = Results.of(results)
-    if Summary not in subset.memo:
-        subset.memo[Summary] = Summary(subset)
-    summary: Summary = subset.memo[Summary]
-    return summary
+    return subset.cached(Summary, lambda: Summary(subset))

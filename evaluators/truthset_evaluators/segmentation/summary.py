@@ -31,7 +31,7 @@ _COUNTS = ("shared_pixels", "true_pixels", "predicted_pixels")
 
 
 class Summary:
-    """Pixels are pooled over the samples first, and each class's ratios are taken after."""
+    """Pixels are pooled over the samples before each class's ratios are computed."""
 
     def __init__(self, results: Results) -> None:
         whole = results.whole
@@ -45,48 +45,48 @@ class Summary:
         )
         self._labels = np.maximum(*(self._positions(*side) for side in sides))
         self._counts = self._matches["metrics"].fields()
-        self._shared, self._true, self._found = (self._summed(name) for name in _COUNTS)
+        self._shared, self._true, self._predicted = (self._summed(name) for name in _COUNTS)
 
     def overall(self) -> Numbers:
         """Each mean is over the classes for which its ratio is defined."""
-        return without_nan(_overall(self._columns, self._shared))
+        return without_nan(_overall(self._class_metrics, self._shared))
 
     def per_label(self) -> dict[str, Numbers]:
-        """The numbers of each class that either side has."""
-        return by_label(self._classes, self._columns)
+        """The metrics of each class that is true or predicted."""
+        return by_label(self._classes, self._class_metrics)
 
-    def resampler(self, wanted: Sequence[MetricKey]) -> Resampler:
-        """The same numbers for draws of these samples."""
+    def resampler(self, metrics: Sequence[MetricKey]) -> Resampler:
+        """Computes the same metrics for bootstrap draws of these samples."""
         samples, size = np.repeat(np.arange(len(self._sizes)), self._sizes), len(self._classes)
         tallies = [Tally(samples, self._labels, size, self._pixels(name)) for name in _COUNTS]
-        pick = Picker(wanted, self._classes)
+        pick = Picker(metrics, self._classes)
 
-        def measure(shared: Floats, true: Floats, found: Floats) -> FloatGrid:
-            columns = _columns(shared, true, found)
-            return pick(1, _overall(columns, shared), columns)
+        def measure(shared: Floats, true: Floats, predicted: Floats) -> FloatGrid:
+            by_class = _class_metrics(shared, true, predicted)
+            return pick(1, _overall(by_class, shared), by_class)
 
-        return lambda weights: np.vstack(list(map(measure, *(one(weights) for one in tallies))))
+        return lambda weights: np.vstack(list(map(measure, *(tally(weights) for tally in tallies))))
 
     def plots(self) -> list[Plot]:
         """The confusion matrix in pixels, and each class's IoU."""
         if not self._classes:
             return []
-        right = np.flatnonzero(self._shared)
-        true, found, pixels = [right], [right], [self._shared[right]]
+        correct = np.flatnonzero(self._shared)
+        true, predicted, pixels = [correct], [correct], [self._shared[correct]]
         confusions, offsets = self._counts["confused_with"].items()
         if fields := confusions.fields():
             true.append(self._labels[arrays.owners_of(offsets)])
-            found.append(self._positions(*arrays.codes_of(fields["label"].array)))
+            predicted.append(self._positions(*arrays.codes_of(fields["label"].array)))
             pixels.append(arrays.to_numpy(fields["pixels"].array))
-        matrix = confusion_plot(self._classes, *map(np.concatenate, (true, found, pixels)))
+        matrix = confusion_plot(self._classes, *map(np.concatenate, (true, predicted, pixels)))
         return [
             *matrix,
-            BarPlot("IoU", "Class", "IoU", [*self._classes], self._columns["iou"].tolist()),
+            BarPlot("IoU", "Class", "IoU", [*self._classes], self._class_metrics["iou"].tolist()),
         ]
 
     @cached_property
-    def _columns(self) -> dict[str, NDArray[Any]]:
-        return _columns(self._shared, self._true, self._found)
+    def _class_metrics(self) -> dict[str, NDArray[Any]]:
+        return _class_metrics(self._shared, self._true, self._predicted)
 
     def _positions(self, codes: Ints, names: list[str]) -> Ints:
         known = {name: position for position, name in enumerate(self._classes)}
@@ -101,19 +101,19 @@ class Summary:
         return sums
 
 
-def _columns(shared: Counts, true: Counts, found: Counts) -> dict[str, NDArray[Any]]:
-    rates = ClassCounts(shared, found, true).rates()
-    overlaps = {"iou": ratio(shared, true + found - shared), "dice": rates.pop("f1")}
+def _class_metrics(shared: Counts, true: Counts, predicted: Counts) -> dict[str, NDArray[Any]]:
+    rates = ClassCounts(shared, predicted, true).rates()
+    overlaps = {"iou": ratio(shared, true + predicted - shared), "dice": rates.pop("f1")}
     return overlaps | rates | {"pixels": true}
 
 
-def _overall(columns: dict[str, NDArray[Any]], shared: Counts) -> dict[str, float]:
-    true, pixels = columns["pixels"], int(columns["pixels"].sum())
+def _overall(by_class: dict[str, NDArray[Any]], shared: Counts) -> dict[str, float]:
+    true, pixels = by_class["pixels"], int(by_class["pixels"].sum())
     return {
-        "mean_iou": defined_mean(columns["iou"]),
-        "mean_dice": defined_mean(columns["dice"]),
+        "mean_iou": defined_mean(by_class["iou"]),
+        "mean_dice": defined_mean(by_class["dice"]),
         "pixel_accuracy": share(int(shared.sum()), pixels),
-        "mean_accuracy": defined_mean(columns["recall"]),
-        "frequency_weighted_iou": share(float(np.nansum(columns["iou"] * true)), pixels),
+        "mean_accuracy": defined_mean(by_class["recall"]),
+        "frequency_weighted_iou": share(float(np.nansum(by_class["iou"] * true)), pixels),
         "pixels": pixels,
     }

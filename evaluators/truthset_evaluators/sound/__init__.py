@@ -1,1 +1,1 @@
-"""Sound events: pairing by affinity, and the segment, event, intersection and window scores."""
+"""Detection and classification of sound events, and classification of clips."""

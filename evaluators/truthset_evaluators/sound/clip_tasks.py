@@ -11,147 +11,134 @@ import numpy as np
 from truthset_evaluators.classification.ranking import Ranking
 from truthset_evaluators.confusion import confusion_plot
 from truthset_evaluators.ratios import defined_mean, ratio
-from truthset_evaluators.sound.counts import Numbers, tally
-from truthset_evaluators.sound.events import NO_CLASS, Tags
-from truthset_evaluators.sound.outcomes import Outcomes
+from truthset_evaluators.sound.counts import MetricValues
+from truthset_evaluators.sound.events import NO_CLASS
+from truthset_evaluators.sound.matches import Matches
 from truthset_evaluators.sound.reading import ClipTags, read_clip_tags
 from truthset_evaluators.sound.settings import MULTILABEL, Settings
-from truthset_native import Bools, Floats
-from truthset_schemas.columns import arrays, build
+from truthset_native import Floats, Ints
 from truthset_schemas.plot import Plot
-from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.results import Batch, BatchResult
 
-_LEAST_LIKELY = 2.0**-23  # Keeps one sure mistake from making every clip's score equal.
+_EPSILON = 2.0**-23  # Probabilities are clipped, so that one certain mistake does not score 0.
 
 
-def _one_each(tags: ClipTags, threshold: float) -> Outcomes:
-    """A row for each clip, which is no match if neither side names a class."""
-    true, found = tags.true, tags.found
-    sources, targets = (np.append(side.indexes, -1)[side.best] for side in (found, true))
-    confidences = np.where(sources >= 0, found.top_scores, np.nan)
+def _single_label_matches(tags: ClipTags, threshold: float) -> Matches:
+    """A row for each clip, even if neither side has a class."""
+    true, predicted = tags.true, tags.predicted
+    sources, targets = (np.append(side.indexes, -1)[side.best] for side in (predicted, true))
+    confidences = np.where(sources >= 0, predicted.top_scores, np.nan)
     affinities = ((sources >= 0) & (targets >= 0)).astype(np.float64)
     clips = np.arange(true.count)
-    return Outcomes(
-        clips, sources, targets, affinities, confidences, true.top_classes(), found, threshold
+    return Matches(
+        clips, sources, targets, affinities, confidences, true.top_classes(), predicted, threshold
     )
 
 
-def _one_for_each_tag(tags: ClipTags, threshold: float) -> Outcomes:
-    """A row for each class that is true of a clip or is scored there."""
-    true, found, size = tags.true, tags.found, max(len(tags.classes), 1)
-    both = np.append(true.owners * size + true.classes, found.owners * size + found.classes)
-    cells, places = np.unique(both, return_inverse=True)
-    annotated, scored = np.split(places, [len(true.owners)])
-    clips, classes = np.divmod(cells, size)
-    (sources, targets), confidences = np.full((2, len(cells)), -1), np.full(len(cells), np.nan)
-    targets[annotated], sources[scored], confidences[scored] = (
-        true.indexes,
-        found.indexes,
-        found.scores,
-    )
+def _multilabel_matches(tags: ClipTags, threshold: float) -> Matches:
+    """A row for each class that is annotated or scored in each clip."""
+    true, predicted, size = tags.true, tags.predicted, max(len(tags.classes), 1)
+    keys = np.append(true.owners * size + true.classes, predicted.owners * size + predicted.classes)
+    keys, inverse = np.unique(keys, return_inverse=True)
+    annotated, scored = np.split(inverse, [len(true.owners)])
+    clips, classes = np.divmod(keys, size)
+    (sources, targets), confidences = np.full((2, len(keys)), -1), np.full(len(keys), np.nan)
+    targets[annotated] = true.indexes
+    sources[scored], confidences[scored] = predicted.indexes, predicted.scores
     sources[(targets >= 0) & (confidences < threshold)] = -1
-    guesses = Tags(len(cells), scored, found.classes, found.scores, found.indexes)
+    by_row = replace(predicted, count=len(keys), owners=scored)
     affinities = ((sources >= 0) & (targets >= 0)).astype(np.float64)
-    truths = np.where(targets >= 0, classes, NO_CLASS)
-    return Outcomes(clips, sources, targets, affinities, confidences, truths, guesses, threshold)
+    classes = np.where(targets >= 0, classes, NO_CLASS)
+    return Matches(clips, sources, targets, affinities, confidences, classes, by_row, threshold)
 
 
 @dataclass(frozen=True)
 class ClipTask:
-    """The tags of some clips."""
+    """The tags of some clips. It has the same methods as `EventTask`."""
 
     tags: ClipTags
     settings: Settings
 
     @classmethod
-    def judge(cls, batch: Batch, settings: Settings) -> tuple[ClipTask, BatchResult]:
-        """A clip's score is the probability that its prediction gives to what is true of it."""
+    def evaluate(cls, batch: Batch, settings: Settings) -> tuple[ClipTask, BatchResult]:
+        """A clip's score is the probability that its prediction gives to its true labels."""
         tags, warnings = read_clip_tags(batch, settings)
-        task, count = cls(tags, settings), len(batch)
-        rows = task._outcomes
+        task = cls(tags, settings)
+        rows = task.matches
         if settings.task == MULTILABEL:
-            likely = np.where(rows.targets >= 0, rows.probabilities, 1 - rows.guesses.top_scores)
-            scores = np.ones(count)
-            np.multiply.at(scores, rows.clips, likely.clip(_LEAST_LIKELY, 1 - _LEAST_LIKELY))
-            metrics = {"jaccard": task._jaccards(), "average_precision": task._precisions()}
-            kept = np.flatnonzero(~rows.ignored)
+            likelihoods = np.where(rows.targets >= 0, rows.probabilities, 1 - rows.tags.top_scores)
+            scores = np.ones(len(batch))
+            np.multiply.at(scores, rows.clips, likelihoods.clip(_EPSILON, 1 - _EPSILON))
+            metrics = {"jaccard": task._jaccards(), "average_precision": task._average_precisions()}
+            matches = rows.take(np.flatnonzero(~rows.ignored))
         else:
             scores, metrics = rows.probabilities, {"true_class_probability": rows.probabilities}
-            kept = np.flatnonzero((rows.sources >= 0) | (rows.targets >= 0))
-        matches = rows.take(kept)
-        own = np.where(matches.paired, matches.probabilities, 0)
-        return task, BatchResult(
+            matches = rows.take(np.flatnonzero((rows.sources >= 0) | (rows.targets >= 0)))
+        return task, BatchResult.from_arrays(
             batch,
-            build.numbers(scores.astype(np.float64)),
-            build.records({name: build.numbers(one) for name, one in metrics.items()}, count),
-            arrays.offsets_of(np.bincount(matches.clips, minlength=count)),
-            functools.partial(matches.as_column, tags.classes, tags.paths, own),
-            warnings,
+            scores=scores,
+            metrics=metrics,
+            matches=functools.partial(matches.columns, tags.classes, tags.fields, matches.scores()),
+            match_counts=np.bincount(matches.clips, minlength=len(batch)),
+            warnings=warnings,
         )
 
     @classmethod
-    def recall(cls, whole: BatchResult, settings: Settings) -> ClipTask:
-        """From results that were stored."""
+    def from_stored(cls, whole: BatchResult, settings: Settings) -> ClipTask:
         return cls(read_clip_tags(whole.batch, settings)[0], settings)
 
-    def of(self, subset: Results) -> ClipTask:
-        """A slice."""
-        true, found = (side.take(subset.rows) for side in (self.tags.true, self.tags.found))
-        return ClipTask(replace(self.tags, true=true, found=found), self.settings)
+    def take(self, clips: Ints) -> ClipTask:
+        true, predicted = self.tags.true.take(clips), self.tags.predicted.take(clips)
+        return ClipTask(replace(self.tags, true=true, predicted=predicted), self.settings)
 
-    def narrowed(self, names: Collection[str]) -> ClipTask:
-        """The same, since all its metrics are quick."""
+    def limited_to(self, names: Collection[str]) -> ClipTask:
+        """Nothing is skipped, since every metric is cheap."""
         return self
 
     @property
     def classes(self) -> list[str]:
-        """The name of each class number."""
         return self.tags.classes
 
     @property
-    def occurring(self) -> Bools:
-        """Which classes are true or are named."""
-        return tally(np.append(self._outcomes.truths, self._outcomes.named), len(self.classes)) > 0
+    def predicted_classes(self) -> Ints:
+        return self.matches.predicted_classes
 
     @functools.cached_property
-    def numbers(self) -> Numbers:
-        """The task's metrics."""
-        rows, size = self._outcomes, len(self.classes)
+    def matches(self) -> Matches:
+        threshold = self.settings.confidence_threshold
+        if self.settings.task == MULTILABEL:  # Here the threshold is exclusive.
+            return _multilabel_matches(self.tags, float(np.nextafter(threshold, 2)))
+        return _single_label_matches(self.tags, threshold)
+
+    @functools.cached_property
+    def metrics(self) -> MetricValues:
+        matches, n_classes = self.matches, len(self.classes)
+        ranking, by_class = matches.ranking_metrics(n_classes), matches.class_metrics(n_classes)
         if self.settings.task == MULTILABEL:
-            jaccard = Numbers({"jaccard": defined_mean(self._jaccards())})
-            return rows.ranking(size) | jaccard | rows.naming(size)
-        # A clip counts also when both sides are right that it has no class.
-        every = replace(rows, targets=np.zeros_like(rows.targets))
-        return every.accuracies(size) | rows.ranking(size) | rows.naming(size)
+            return ranking | MetricValues({"jaccard": defined_mean(self._jaccards())}) | by_class
+        # No clip is ignored: predicting no class for a clip that has none is correct.
+        unignored = replace(matches, targets=np.zeros_like(matches.targets))
+        return unignored.accuracies(n_classes) | ranking | by_class
 
     def plots(self) -> list[Plot]:
-        """The confusion matrix, where a clip has one class."""
+        """The confusion matrix, unless the task is multilabel."""
         if self.settings.task == MULTILABEL:
             return []
-        return confusion_plot(self.classes, self._outcomes.truths, self._outcomes.named)
-
-    @functools.cached_property
-    def _outcomes(self) -> Outcomes:
-        threshold = self.settings.confidence_threshold
-        if self.settings.task == MULTILABEL:  # There, a tag must score above the threshold.
-            return _one_for_each_tag(self.tags, float(np.nextafter(threshold, 2)))
-        return _one_each(self.tags, threshold)
+        return confusion_plot(self.classes, self.matches.true_classes, self.predicted_classes)
 
     def _jaccards(self) -> Floats:
-        rows, count = self._outcomes, self.tags.true.count
-        shared, either = (
-            np.bincount(rows.clips, one, count) for one in (rows.paired, ~rows.ignored)
-        )
-        return ratio(shared, either)
+        matches, n_clips = self.matches, self.tags.true.count
+        intersection = np.bincount(matches.clips, matches.paired, n_clips)
+        return ratio(intersection, np.bincount(matches.clips, ~matches.ignored, n_clips))
 
-    def _precisions(self) -> Floats:
-        """How well each clip's scores rank its own tags."""
-        rows, found = self._outcomes, np.full(self.tags.true.count, np.nan)
-        bounds = np.searchsorted(rows.clips, np.arange(len(found) + 1))
+    def _average_precisions(self) -> Floats:
+        """The average precision of each clip's ranking of the classes."""
+        matches, precisions = self.matches, np.full(self.tags.true.count, np.nan)
+        bounds = np.searchsorted(matches.clips, np.arange(len(precisions) + 1))
         for clip in np.unique(self.tags.true.owners).tolist():
-            own = slice(bounds[clip], bounds[clip + 1])
-            scores, is_true = rows.guesses.top_scores[own], rows.targets[own] >= 0
+            rows = slice(bounds[clip], bounds[clip + 1])
+            scores, is_true = matches.tags.top_scores[rows], matches.targets[rows] >= 0
             ranking = Ranking.of(scores[scores > 0], is_true[scores > 0])
-            reached = len(ranking.positives) / is_true.sum()
-            found[clip] = reached and reached * ranking.average_precision()
-        return found
+            recall = len(ranking.positives) / is_true.sum()
+            precisions[clip] = recall and recall * ranking.average_precision()
+        return precisions

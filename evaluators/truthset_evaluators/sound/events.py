@@ -9,14 +9,14 @@ import numpy as np
 
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_evaluators.sound.spans import Spans
-from truthset_native import Bools, Floats, Ints
+from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 
 NO_CLASS = -1
 
 
-def _renumbered(owners: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """The items whose sorted `owners` are among `rows`, and their owners' places there."""
+def select_owned(owners: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The items whose owner is in `rows`, and its index in `rows`. `owners` must be sorted."""
     first = np.searchsorted(owners, rows)
     counts = np.searchsorted(owners, rows, "right") - first
     return arrays.ranges(first, counts), np.repeat(np.arange(len(rows)), counts)
@@ -24,9 +24,9 @@ def _renumbered(owners: Ints, rows: Ints) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Tags:
-    """The classes of `count` events or clips, which are their `owners`, in order.
+    """The tags of `count` events or clips, which are called their owners, sorted by owner.
 
-    An owner has a class once. `indexes` has each tag's place in its owner's list.
+    An owner has each class at most once. `indexes` has each tag's index in its owner's list.
     """
 
     count: int
@@ -37,11 +37,11 @@ class Tags:
 
     @cached_property
     def best(self) -> Ints:
-        """Each owner's highest scored tag, or the first of several, or -1."""
-        tops = np.flatnonzero(self.scores == self.top_scores[self.owners])[::-1]
-        best = np.full(self.count, -1)
-        np.maximum.at(best, self.owners[tops], len(self.owners) - tops)
-        return np.where(best > 0, len(self.owners) - best, -1)
+        """Each owner's top-scoring tag, the first on ties, or -1 if it has none."""
+        tied = np.flatnonzero(self.scores == self.top_scores[self.owners])
+        best = np.full(self.count, len(self.owners))
+        np.minimum.at(best, self.owners[tied], tied)
+        return np.where(best < len(self.owners), best, -1)
 
     @cached_property
     def top_scores(self) -> Floats:
@@ -51,27 +51,27 @@ class Tags:
         return scores
 
     def top_classes(self, threshold: float = 0) -> Ints:
-        """Each owner's class, if it has one that scores at least the threshold."""
+        """Each owner's top-scoring class, or `NO_CLASS` if that scores below the threshold."""
         classes = np.append(self.classes, NO_CLASS)[self.best]
         return np.where(self.top_scores >= threshold, classes, NO_CLASS)
 
     def probabilities(self, owners: Ints, classes: Ints) -> Floats:
-        """Some owners' scores for a class each. That of no class is what the others leave of 1."""
-        own, places = _renumbered(self.owners, owners)
-        scores, size = self.scores[own], len(owners)
-        rest = np.maximum(1 - np.bincount(places, scores, size), 0)
-        named = np.bincount(places, scores * (self.classes[own] == classes[places]), size)
-        return np.where(classes == NO_CLASS, rest, named)
+        """The score that each owner gives to one class. `NO_CLASS` gets 1 minus their sum."""
+        tags, rows = select_owned(self.owners, owners)
+        scores, size = self.scores[tags], len(owners)
+        remainder = np.maximum(1 - np.bincount(rows, scores, size), 0)
+        of_class = np.bincount(rows, scores * (self.classes[tags] == classes[rows]), size)
+        return np.where(classes == NO_CLASS, remainder, of_class)
 
     def take(self, rows: Ints) -> Tags:
-        """The tags of some owners. One that is -1 has none."""
-        own, owners = _renumbered(self.owners, rows)
-        return Tags(len(rows), owners, self.classes[own], self.scores[own], self.indexes[own])
+        """Select the tags of these owners. An owner of -1 has no tags."""
+        tags, owners = select_owned(self.owners, rows)
+        return Tags(len(rows), owners, self.classes[tags], self.scores[tags], self.indexes[tags])
 
 
 @dataclass(frozen=True)
 class Events:
-    """Events in the order of their clips. `indexes` has each one's place in the field `path`."""
+    """Events sorted by clip. `indexes` has each event's index in the field `path`."""
 
     clips: Ints
     indexes: Ints
@@ -84,53 +84,47 @@ class Events:
         return len(self.clips)
 
     def of_clips(self, clips: Ints) -> Events:
-        """The events of some clips, which are numbered anew."""
-        rows, places = _renumbered(self.clips, clips)
-        return replace(self.take(rows), clips=places)
-
-    def take(self, rows: Ints) -> Events:
-        """Some of the events."""
+        """Select the events of these clips, and renumber the clips from 0."""
+        rows, renumbered = select_owned(self.clips, clips)
         parts = self.shapes.take(rows), self.scores[rows], self.tags.take(rows)
-        return Events(self.clips[rows], self.indexes[rows], *parts, self.path)
+        return Events(renumbered, self.indexes[rows], *parts, self.path)
 
-    def classed(self, threshold: float = 0) -> Classed:
-        """Those that have a class at this threshold."""
+    def labelled(self, threshold: float = 0) -> LabelledSpans:
+        """The events whose top class scores at least the threshold."""
         classes = self.tags.top_classes(threshold)
-        whole = Classed(self.shapes.spans(self.clips), classes, self.tags.top_scores)
-        return whole.take(classes != NO_CLASS)
+        spans, kept = self.shapes.spans(self.clips), classes != NO_CLASS
+        return LabelledSpans(spans.take(kept), classes[kept], self.tags.top_scores[kept])
 
 
 @dataclass(frozen=True)
-class Classed:
-    """Events as spans whose groups are their clips, each with one class and its score."""
+class LabelledSpans:
+    """Time spans grouped by clip, each with one class and its score."""
 
     spans: Spans
     classes: Ints
     scores: Floats
 
-    def take(self, rows: Bools | Ints) -> Classed:
-        """Some of the events."""
-        return Classed(self.spans.take(rows), self.classes[rows], self.scores[rows])
-
-    def by_class(self, size: int) -> Spans:
-        """The spans in a group for each of `size` classes in each clip."""
-        return replace(self.spans, groups=self.spans.groups * size + self.classes)
+    def by_class(self, n_classes: int) -> Spans:
+        """The spans, grouped by clip and class."""
+        return replace(self.spans, groups=self.spans.groups * n_classes + self.classes)
 
 
 @dataclass(frozen=True)
-class Scene:
-    """All that the event tasks need of some clips. A duration that is not known is NaN."""
+class ClipEvents:
+    """The true and predicted events of some clips. An unknown duration is NaN."""
 
     classes: list[str]
     starts: Floats
     durations: Floats
     true: Events
-    found: Events
+    predicted: Events
     operating_points: list[Events]
 
-    def of_clips(self, clips: Ints) -> Scene:
-        """Some of the clips."""
-        true, found, *points = (
-            one.of_clips(clips) for one in (self.true, self.found, *self.operating_points)
+    def of_clips(self, clips: Ints) -> ClipEvents:
+        """Select clips."""
+        true, predicted, *points = (
+            events.of_clips(clips) for events in (self.true, self.predicted, *self.operating_points)
         )
-        return Scene(self.classes, self.starts[clips], self.durations[clips], true, found, points)
+        return ClipEvents(
+            self.classes, self.starts[clips], self.durations[clips], true, predicted, points
+        )

@@ -1,4 +1,4 @@
-"""Finds events and tags in the columns of users' types, and gives each tag its class."""
+"""Finds events and tags in the columns of a batch, and maps each tag to a class."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.fields import Items, find_items, flatten
-from truthset_evaluators.sound.events import NO_CLASS, Events, Scene, Tags
+from truthset_evaluators.sound.events import NO_CLASS, ClipEvents, Events, Tags
 from truthset_evaluators.sound.settings import Settings
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_native import Floats, Ints
@@ -28,36 +28,35 @@ UNLABELLED = "event"
 
 
 @dataclass(frozen=True)
-class Written:
-    """Tags as they are written. `codes` index `distinct`, whose pairs are a key and a value."""
+class RawTags:
+    """Tags before they are mapped to classes. `tags.classes` indexes the (key, value) `pairs`."""
 
     tags: Tags
-    distinct: list[tuple[str | None, str]]
+    pairs: list[tuple[str | None, str]]
 
 
-class Classes:
-    """The test case's classes. Without any, each value of a tag is one."""
+class ClassMap:
+    """The test case's classes. If it declares none, each tag value is a class."""
 
-    def __init__(self, batch: Batch, written: Sequence[Written]) -> None:
+    def __init__(self, batch: Batch, raw_tags: Sequence[RawTags]) -> None:
         declared: Mapping[Any, str] = batch.label_names or {}
-        values = {value for one in written for _, value in one.distinct}
-        self.names = list(dict.fromkeys(declared.values())) or in_natural_order(
-            batch.labels or values
-        )
+        values = {value for raw in raw_tags for _, value in raw.pairs}
+        names = dict.fromkeys(declared.values())
+        self.names = list(names) or in_natural_order(batch.labels or values)
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._by_tag = {key: name for key, name in declared.items() if "=" in str(key)}
 
-    def of(self, written: Written, *, predicted: bool) -> Tags:
-        """The tags that are classes. Of repeats, the highest scored or else the first is kept."""
-        numbers = [self._number(*one) for one in written.distinct]
-        tags = written.tags
+    def of(self, raw_tags: RawTags, *, is_predicted: bool) -> Tags:
+        """Keep the tags that are classes. Of duplicates, keep the first with the top score."""
+        numbers = [self._number(*pair) for pair in raw_tags.pairs]
+        tags = raw_tags.tags
         classes = np.array([*numbers, NO_CLASS])[tags.classes]
         kept = np.flatnonzero(classes != NO_CLASS)
         if (np.diff(tags.owners[kept]) == 0).any():
             kept = kept[np.argsort(-tags.scores[kept], kind="stable")]
             cells = tags.owners[kept] * len(self.names) + classes[kept]
             kept = kept[np.unique(cells, return_index=True)[1]]
-            kept = kept if predicted else np.sort(kept)  # Of equal scores, the first class wins.
+            kept = kept if is_predicted else np.sort(kept)  # Predicted ties go to the first class.
         return Tags(
             tags.count, tags.owners[kept], classes[kept], tags.scores[kept], tags.indexes[kept]
         )
@@ -68,10 +67,10 @@ class Classes:
         return NO_CLASS if name is None else self._numbers.get(name, NO_CLASS)
 
 
-def _find(batch: Batch, settings: Settings, predicted: bool, kinds: Sequence[type]) -> Items:
-    option = "inference_field" if predicted else "ground_truth_field"
+def _find(batch: Batch, settings: Settings, is_predicted: bool, kinds: Sequence[type]) -> Items:
+    option = "inference_field" if is_predicted else "ground_truth_field"
     return find_items(
-        batch.inferences if predicted else batch.ground_truths,
+        batch.inferences if is_predicted else batch.ground_truths,
         batch.sample_ids,
         [functools.partial(Layout.is_of, base=cls) for cls in kinds],
         wanted=" or ".join(cls.__name__ for cls in kinds),
@@ -81,43 +80,43 @@ def _find(batch: Batch, settings: Settings, predicted: bool, kinds: Sequence[typ
     )
 
 
-def _written(tags: Column, offsets: Ints, indexes: Ints) -> Written:
+def _raw_tags(tags: Column, offsets: Ints, indexes: Ints) -> RawTags:
     fields, scores = tags.fields(), np.ones(len(tags))
     if tags.layout.is_of(PredictedTag):
         fields, scores = fields["tag"].fields(), arrays.to_numpy(fields["score"].array, 0.0)
-    distinct: list[tuple[str | None, str]] = []
+    pairs: list[tuple[str | None, str]] = []
     codes = np.zeros(0, np.int64)
     if len(tags):
         (key_codes, keys), (value_codes, values) = (
             arrays.codes_of(fields[name].array) for name in ("key", "value")
         )
-        pairs, codes = np.unique(key_codes * len(values) + value_codes, return_inverse=True)
-        distinct = [
-            (keys[pair // len(values)], values[pair % len(values)]) for pair in pairs.tolist()
+        unique, codes = np.unique(key_codes * len(values) + value_codes, return_inverse=True)
+        pairs = [
+            (keys[pair // len(values)], values[pair % len(values)]) for pair in unique.tolist()
         ]
     owners = arrays.owners_of(offsets)
-    return Written(Tags(len(offsets) - 1, owners, codes, scores, indexes), distinct)
+    return RawTags(Tags(len(offsets) - 1, owners, codes, scores, indexes), pairs)
 
 
-def _events(items: Items) -> tuple[Events, Written]:
-    """The events, whose tags are not yet classes."""
+def _events(items: Items) -> tuple[Events, RawTags]:
+    """Read events. Their tags are not yet mapped to classes."""
     scores, count = items.numbers("score", 1.0), len(items)
     if items.column.layout.is_of(TimeSegment):
         for flag in ("crowd", "ignore"):
             if (marked := items.numbers(flag, False)).any():
                 place = items.place(int(marked.argmax()))
-                raise InputError(f"{place} is marked {flag}, which no sound metric has a rule for")
-        shapes = Shapes.in_time(items.numbers("start", 0.0), items.numbers("end", 0.0))
+                raise InputError(f"{place} is marked {flag}, which sound metrics do not support")
+        shapes = Shapes.intervals(items.numbers("start", 0.0), items.numbers("end", 0.0))
         codes, names = items.labels()
         names += [UNLABELLED] * bool((codes < 0).any())
         tags = Tags(
             count, np.arange(count), codes % max(len(names), 1), scores, np.zeros_like(codes)
         )
-        written = Written(tags, [(None, name) for name in names])
+        raw_tags = RawTags(tags, [(None, name) for name in names])
     else:
         shapes = Shapes.of_column(items.fields["sound_event"].fields()["geometry"])
-        written = _written(*flatten(items.fields["tags"]))
-    return Events(items.samples, items.indexes, shapes, scores, written.tags, items.path), written
+        raw_tags = _raw_tags(*flatten(items.fields["tags"]))
+    return Events(items.samples, items.indexes, shapes, scores, raw_tags.tags, items.path), raw_tags
 
 
 def find_events(batch: Batch, settings: Settings) -> tuple[Items, Items]:
@@ -128,8 +127,8 @@ def find_events(batch: Batch, settings: Settings) -> tuple[Items, Items]:
     )
 
 
-def _operating_points(batch: Batch, found: Items) -> list[Items]:
-    """The events of each point. A clip that lacks a point has no event there."""
+def _operating_points(batch: Batch, predicted: Items) -> list[Items]:
+    """The events of each operating point. A clip that lacks a point has no events at it."""
     field = batch.inferences.fields().get("operating_points")
     points, offsets, _ = flatten(field) if field is not None else (Column.of([]), None, None)
     if offsets is None or not len(points) or "sound_events" not in points.fields():
@@ -137,78 +136,80 @@ def _operating_points(batch: Batch, found: Items) -> list[Items]:
     codes, names = arrays.codes_of(points.fields()["name"].array)
     events, starts, indexes = flatten(points.fields()["sound_events"])
     owners = arrays.owners_of(starts)
-    clips, each = arrays.owners_of(offsets)[owners], []
+    clips, per_point = arrays.owners_of(offsets)[owners], []
     for code in range(len(names)):
         rows = np.flatnonzero(codes[owners] == code)
-        own = np.searchsorted(clips[rows], np.arange(len(batch) + 1))
-        each.append(replace(found, column=events.take(rows), offsets=own, indexes=indexes[rows]))
-    return each
+        bounds = np.searchsorted(clips[rows], np.arange(len(batch) + 1))
+        column = events.take(rows)
+        per_point.append(replace(predicted, column=column, offsets=bounds, indexes=indexes[rows]))
+    return per_point
 
 
-def _first_known(fields: Mapping[str, Column], names: Sequence[str], count: int) -> Floats:
-    known = np.full(count, np.nan)
+def _first_valid(fields: Mapping[str, Column], names: Sequence[str], count: int) -> Floats:
+    values = np.full(count, np.nan)
     for name in reversed(names):
         if name in fields and fields[name].layout.kind in ("int", "float"):
-            known = np.where(fields[name].valid(), arrays.to_numpy(fields[name].array), known)
-    return known
+            values = np.where(fields[name].valid(), arrays.to_numpy(fields[name].array), values)
+    return values
 
 
 def _clip_times(samples: Column) -> tuple[Floats, Floats]:
     fields = samples.fields()
-    for holder in ("recording", "metadata"):
-        inner = fields[holder].fields() if holder in fields else {}
-        fields |= {f"{holder}.{name}": column for name, column in inner.items()}
-    starts = np.nan_to_num(_first_known(fields, ["start_time"], len(samples)))
+    for parent in ("recording", "metadata"):
+        inner = fields[parent].fields() if parent in fields else {}
+        fields |= {f"{parent}.{name}": column for name, column in inner.items()}
+    starts = np.nan_to_num(_first_valid(fields, ["start_time"], len(samples)))
     ends = ["end_time", "recording.duration", "duration", "metadata.duration"]
-    return starts, _first_known(fields, ends, len(samples)) - starts
+    return starts, _first_valid(fields, ends, len(samples)) - starts
 
 
-def _warnings(classes: Classes, sides: Sequence[Written], what: str) -> list[str]:
-    """Says so if one side has tags, and none of them is a class that the other has."""
-    true, found = (classes.of(one, predicted=False).classes for one in sides[:2])
-    if not (sides[0].distinct and sides[1].distinct) or np.isin(found, true).any():
+def _warnings(classes: ClassMap, sides: Sequence[RawTags], what: str) -> list[str]:
+    """Warn if both sides have tags, but no class in common."""
+    true, predicted = (classes.of(raw, is_predicted=False).classes for raw in sides[:2])
+    if not (sides[0].pairs and sides[1].pairs) or np.isin(predicted, true).any():
         return []
-    given = [listed(dict.fromkeys(value for _, value in one.distinct)) for one in sides[:2]]
+    given = [listed(dict.fromkeys(value for _, value in raw.pairs)) for raw in sides[:2]]
     return [
         f"no predicted class is that of an annotated {what}: the annotations have {given[0]}, and "
         f"the predictions {given[1]}"
     ]
 
 
-def read_scene(batch: Batch, settings: Settings) -> tuple[Scene, list[str]]:
+def read_events(batch: Batch, settings: Settings) -> tuple[ClipEvents, list[str]]:
     """The events of a batch, and any warnings."""
     items = find_events(batch, settings)
     read = list(map(_events, [*items, *_operating_points(batch, items[1])]))
-    written = [one for _, one in read]
-    classes = Classes(batch, written)
-    true, found, *points = (
-        replace(events, tags=classes.of(tags, predicted=at > 0))
-        for at, (events, tags) in enumerate(read)
+    raw_tags = [raw for _, raw in read]
+    classes = ClassMap(batch, raw_tags)
+    true, predicted, *points = (
+        replace(events, tags=classes.of(tags, is_predicted=index > 0))
+        for index, (events, tags) in enumerate(read)
     )
-    scene = Scene(classes.names, *_clip_times(batch.samples), true, found, points)
-    return scene, _warnings(classes, written, "event")
+    clips = ClipEvents(classes.names, *_clip_times(batch.samples), true, predicted, points)
+    return clips, _warnings(classes, raw_tags, "event")
 
 
 @dataclass(frozen=True)
 class ClipTags:
-    """The classes of whole clips, and the fields that hold them."""
+    """The tags of whole clips. `fields` names the predicted field, and then the true one."""
 
     classes: list[str]
     true: Tags
-    found: Tags
-    paths: tuple[str, str]
+    predicted: Tags
+    fields: tuple[str, str]
 
 
 def read_clip_tags(batch: Batch, settings: Settings) -> tuple[ClipTags, list[str]]:
     """The tags of a batch's clips, and any warnings."""
     items = _find(batch, settings, False, [Tag]), _find(batch, settings, True, [PredictedTag])
-    written = [_written(one.column, one.offsets, one.indexes) for one in items]
-    classes = Classes(batch, written)
-    true, found = classes.of(written[0], predicted=False), classes.of(written[1], predicted=True)
-    warnings = _warnings(classes, written, "clip") + [
-        f"{settings.task} scores the tags of whole clips, but {one.owner}.{one.path} is always "
+    raw_tags = [_raw_tags(side.column, side.offsets, side.indexes) for side in items]
+    classes = ClassMap(batch, raw_tags)
+    true = classes.of(raw_tags[0], is_predicted=False)
+    predicted = classes.of(raw_tags[1], is_predicted=True)
+    warnings = _warnings(classes, raw_tags, "clip") + [
+        f"{settings.task} scores the tags of whole clips, but {side.owner}.{side.path} is always "
         "empty"
-        for one in items
-        if not len(one) and len(batch) > 1
+        for side in items
+        if not len(side) and len(batch) > 1
     ]
-    return ClipTags(classes.names, true, found, (items[0].path, items[1].path)), warnings
+    return ClipTags(classes.names, true, predicted, (items[1].path, items[0].path)), warnings

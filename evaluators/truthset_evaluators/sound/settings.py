@@ -1,16 +1,13 @@
-"""The sound evaluator's settings, and their checks."""
+"""The sound evaluator's settings."""
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.errors import listed
+from truthset_schemas.settings import Setting, one_of
 
-OWNER = "SoundEventEvaluator"
 DETECTION, EVENT_CLASSIFICATION, CLIP_CLASSIFICATION, MULTILABEL = TASKS = (
     "sound_event_detection",
     "sound_event_classification",
@@ -19,10 +16,19 @@ DETECTION, EVENT_CLASSIFICATION, CLIP_CLASSIFICATION, MULTILABEL = TASKS = (
 )
 FAMILIES = ("segment", "event", "intersection")
 
+NON_NEGATIVE = Setting(float, "a number from 0", ge=0, allow_inf_nan=False, bools=True)
+OPTIONAL_NON_NEGATIVE = Setting(
+    float | None, "a number from 0, or None", ge=0, allow_inf_nan=False, bools=True
+)
+POSITIVE = Setting(float, "a number above 0", gt=0, allow_inf_nan=False, bools=True)
+FRACTION = Setting(float, "a number from 0 to 1", ge=0, le=1, bools=True)
+MATCHING = one_of("optimal", "greedy")
+FAMILY_NAMES = Setting(Literal[FAMILIES], f"any of {listed(FAMILIES)}", many=True, strict=None)
+
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `SoundEventEvaluator`, checked."""
+    """The arguments of `SoundEventEvaluator`, after validation."""
 
     task: str
     time_buffer: float
@@ -44,28 +50,3 @@ class Settings:
     window_hop: float | None
     ground_truth_field: str | None
     inference_field: str | None
-
-
-def checked_number(
-    owner: str, name: str, value: Any, *, most: float = math.inf, positive: bool = False
-) -> float:
-    """Return a finite number from 0, or from above it, up to `most`."""
-    is_number = isinstance(value, numbers.Real) and math.isfinite(value)
-    if not is_number or not 0 <= value <= most or (positive and not value):
-        wanted = ("above 0" if positive else "from 0") + f" up to {most:g}" * (most < math.inf)
-        raise InputError(f"{owner}: {name} cannot be {shown(value)}: it takes a number {wanted}")
-    return float(value)
-
-
-def checked_choice(owner: str, name: str, value: Any, choices: Sequence[str]) -> str:
-    """Return one of some words."""
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{owner}: {name} cannot be {shown(value)}: it takes {listed(choices)}")
-    return value
-
-
-def checked_families(given: Any) -> tuple[str, ...]:
-    """Return some of `FAMILIES`, in their order."""
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    chosen = {checked_choice(OWNER, "families", one, FAMILIES) for one in several}
-    return tuple(one for one in FAMILIES if one in chosen)

@@ -15,15 +15,15 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.sound import geometry
 
-HIGHEST_FREQUENCY = 5e6
-_THINNEST = 1e-9  # The buffer that stands for none, since a line alone has no area.
+MAX_FREQUENCY = 5e6
+_MIN_BUFFER = 1e-9  # Replaces a buffer of 0, which would leave a line with no area.
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """The bounds of each geometry. One in time alone has NaN for its frequencies.
+    """The bounds of each geometry. Time stamps and intervals have NaN for their frequencies.
 
-    `outlines` has a shapely geometry for each that its bounds do not describe, and otherwise None.
+    `outlines` holds None for stamps, intervals and boxes, and a shapely geometry for the others.
     """
 
     starts: Floats
@@ -33,14 +33,14 @@ class Shapes:
     outlines: NDArray[np.object_]
 
     @classmethod
-    def in_time(cls, starts: Floats, ends: Floats) -> Shapes:
-        """Intervals."""
+    def intervals(cls, starts: Floats, ends: Floats) -> Shapes:
+        """Make time intervals."""
         absent = np.full(len(starts), np.nan)
         return cls(starts, absent, ends, absent, np.full(len(starts), None))
 
     @classmethod
     def of(cls, geometries: Sequence[Any]) -> Shapes:
-        """Geometries that are objects."""
+        """Convert geometry objects."""
         rows = list(map(_bounds_and_outline, geometries))
         starts, lows, ends, highs = np.array([row[0] for row in rows], np.float64).reshape(-1, 4).T
         outlines = np.full(len(rows), None)
@@ -49,101 +49,101 @@ class Shapes:
 
     @classmethod
     def of_column(cls, column: Column) -> Shapes:
-        """Intervals and boxes are read with no object made."""
+        """Convert a column. Intervals and boxes are read without creating objects."""
         if not len(column) or not column.layout.is_of(
             (geometry.TimeInterval, geometry.BoundingBox)
         ):
             return cls.of(column)
         items, offsets = column.fields()["coordinates"].items()
         values, first, is_box = arrays.to_numpy(items.array), offsets[:-1], np.diff(offsets) == 4
-        lows, highs = (np.where(is_box, values[at], np.nan) for at in (first + 1, offsets[1:] - 1))
+        lows, highs = (
+            np.where(is_box, values[index], np.nan) for index in (first + 1, offsets[1:] - 1)
+        )
         return cls(
             values[first], lows, values[first + 1 + is_box], highs, np.full(len(first), None)
         )
 
     def take(self, rows: NDArray[Any]) -> Shapes:
-        """Some of the shapes."""
+        """Select rows."""
         return Shapes(*(part[rows] for part in vars(self).values()))
 
     def spans(self, groups: Ints) -> Spans:
-        """Their times alone."""
+        """The time span of each shape."""
         return Spans(groups, self.starts, self.ends)
 
-    def grown(self, time: float, frequency: float) -> Shapes:
-        """Each with a buffer on every side, but not below 0 seconds or outside the spectrum."""
+    def buffered(self, time: float, frequency: float) -> Shapes:
+        """Add a buffer on every side, clipped at 0 seconds and to the frequency range."""
         starts = np.maximum(self.starts - time, 0)
         lows, ends = np.maximum(self.lows - frequency, 0), np.maximum(self.ends + time, starts)
-        highs, outlines = (
-            np.minimum(self.highs + frequency, HIGHEST_FREQUENCY),
-            self.outlines.copy(),
-        )
+        highs = np.minimum(self.highs + frequency, MAX_FREQUENCY)
+        outlines = self.outlines.copy()
         if len(rows := np.flatnonzero(self.has_outline())):
             import shapely
 
-            scale = 1 / np.array([time or _THINNEST, frequency or _THINNEST])
+            scale = 1 / np.array([time or _MIN_BUFFER, frequency or _MIN_BUFFER])
             scaled = shapely.transform(outlines[rows], lambda points: points * scale)
-            grown = shapely.buffer(scaled, 1, cap_style="round", join_style="mitre")
-            grown = shapely.transform(grown, lambda points: points / scale)
-            latest = np.nanmax(shapely.bounds(grown)[:, 2], initial=0)
-            outlines[rows] = shapely.clip_by_rect(grown, 0, 0, latest + 1, HIGHEST_FREQUENCY)
+            buffered = shapely.buffer(scaled, 1, cap_style="round", join_style="mitre")
+            buffered = shapely.transform(buffered, lambda points: points / scale)
+            latest = np.nanmax(shapely.bounds(buffered)[:, 2], initial=0)
+            outlines[rows] = shapely.clip_by_rect(buffered, 0, 0, latest + 1, MAX_FREQUENCY)
             bounds = np.nan_to_num(shapely.bounds(outlines[rows]))
             starts[rows], lows[rows], ends[rows], highs[rows] = bounds.T
         return Shapes(starts, lows, ends, highs, outlines)
 
     def has_outline(self) -> NDArray[np.bool_]:
-        """Which are neither stamps, intervals nor boxes."""
+        """Boolean mask of the shapes that are not stamps, intervals or boxes."""
         return self.outlines != None  # type: ignore[no-any-return]  # noqa: E711
 
     def as_shapely(self) -> Any:
-        """Shapes that all have frequencies."""
+        """Convert to shapely geometries. Every shape must have frequencies."""
         import shapely
 
         boxes = shapely.box(self.starts, self.lows, self.ends, self.highs)
         return shapely.make_valid(np.where(self.has_outline(), self.outlines, boxes))
 
 
-def _bounds_and_outline(one: Any) -> tuple[Sequence[float], Any]:
-    if isinstance(one, geometry.BoundingBox):
-        return one.coordinates, None
-    if isinstance(one, geometry.TimeInterval):
-        return (one.coordinates[0], np.nan, one.coordinates[1], np.nan), None
-    if isinstance(one, geometry.TimeStamp):
-        return (one.coordinates, np.nan, one.coordinates, np.nan), None
+def _bounds_and_outline(item: Any) -> tuple[Sequence[float], Any]:
+    if isinstance(item, geometry.BoundingBox):
+        return item.coordinates, None
+    if isinstance(item, geometry.TimeInterval):
+        return (item.coordinates[0], np.nan, item.coordinates[1], np.nan), None
+    if isinstance(item, geometry.TimeStamp):
+        return (item.coordinates, np.nan, item.coordinates, np.nan), None
     from shapely.geometry import shape
 
-    outline = shape({"type": one.type, "coordinates": one.coordinates})
+    outline = shape({"type": item.type, "coordinates": item.coordinates})
     return outline.bounds, outline
 
 
-def affinities(ones: Shapes, others: Shapes) -> Floats:
-    """Each shape's intersection over union with its counterpart: of areas if both have one."""
-    nowhere = np.zeros(0, np.int64)
-    shared = shared_length(ones.spans(nowhere), others.spans(nowhere))
-    band = shared_length(*(Spans(nowhere, side.lows, side.highs) for side in (ones, others)))
+def affinities(a: Shapes, b: Shapes) -> Floats:
+    """The IoU of the shapes in each row: of their areas if both have one, or else of time."""
+    no_groups = np.zeros(0, np.int64)
+    shared = shared_length(a.spans(no_groups), b.spans(no_groups))
+    band = shared_length(*(Spans(no_groups, side.lows, side.highs) for side in (a, b)))
     has_area = ~np.isnan(band)
     shared = np.where(has_area, shared * band, shared)
     total = np.add(
         *(
             (side.ends - side.starts) * np.where(has_area, side.highs - side.lows, 1)
-            for side in (ones, others)
+            for side in (a, b)
         )
     )
     rows = np.flatnonzero(has_area & (shared > 0))
-    if len(rows := rows[ones.take(rows).has_outline() | others.take(rows).has_outline()]):
+    if len(rows := rows[a.take(rows).has_outline() | b.take(rows).has_outline()]):
         import shapely
 
-        one, other = ones.take(rows).as_shapely(), others.take(rows).as_shapely()
-        shared[rows] = shapely.area(shapely.intersection(one, other))
-        total[rows] = shapely.area(one) + shapely.area(other)
-    found: Floats = np.minimum(shared / np.where(shared > 0, total - shared, 1), 1)
-    return found
+        first, second = a.take(rows).as_shapely(), b.take(rows).as_shapely()
+        shared[rows] = shapely.area(shapely.intersection(first, second))
+        total[rows] = shapely.area(first) + shapely.area(second)
+    ious: Floats = np.minimum(shared / np.where(shared > 0, total - shared, 1), 1)
+    return ious
 
 
 def candidates(
     sources: Shapes, targets: Shapes, groups: tuple[Ints, Ints], threshold: float
 ) -> tuple[Ints, Ints, Floats]:
-    """The pairs of grown shapes, within a group, whose affinity is above the threshold."""
+    """The source, target and affinity of each pair in a group that is above the threshold."""
     rows, columns = touching(sources.spans(groups[0]), targets.spans(groups[1]))
-    found = affinities(sources.take(rows), targets.take(columns))
-    kept = found > threshold
-    return rows[kept], columns[kept], found[kept]
+    ious = affinities(sources.take(rows), targets.take(columns))
+    kept = ious > threshold
+    return rows[kept], columns[kept], ious[kept]

@@ -1,4 +1,4 @@
-"""Spans of time in groups, such as one class in one clip. Work grows with what overlaps."""
+"""Time spans in groups, such as one class in one clip. No function compares all pairs."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 
-# Times that differ by less are the same, as 0.8 - 0.6 and 0.2 are.
-SLACK = 1e-9
+# Times that differ by less than this are equal, such as 0.8 - 0.6 and 0.2.
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Spans:
-    """Spans that include both their ends."""
+    """Closed intervals, each in a group."""
 
     groups: Ints
     starts: Floats
@@ -27,75 +27,73 @@ class Spans:
         return len(self.groups)
 
     def take(self, rows: NDArray[Any]) -> Spans:
-        """Some of the spans."""
+        """Select rows."""
         return Spans(self.groups[rows], self.starts[rows], self.ends[rows])
 
 
-def keys(groups: Ints, times: Floats) -> NDArray[np.complex128]:
-    """Numbers that sort by group and then by time, with no rounding."""
-    found = np.empty(len(groups), np.complex128)
-    found.real, found.imag = groups, times
-    return found
+def sort_keys(groups: Ints, times: Floats) -> NDArray[np.complex128]:
+    """Keys that sort by group and then by time. Complex numbers do so without rounding."""
+    result = np.empty(len(groups), np.complex128)
+    result.real, result.imag = groups, times
+    return result
 
 
 def _starting_within(outer: Spans, inner: Spans, side: Any) -> tuple[Ints, Ints]:
-    starts = keys(inner.groups, inner.starts)
+    starts = sort_keys(inner.groups, inner.starts)
     order = np.argsort(starts, kind="stable")
     starts = starts[order]
-    first = np.searchsorted(starts, keys(outer.groups, outer.starts), side)
-    counts = np.searchsorted(starts, keys(outer.groups, outer.ends), "right") - first
+    first = np.searchsorted(starts, sort_keys(outer.groups, outer.starts), side)
+    counts = np.searchsorted(starts, sort_keys(outer.groups, outer.ends), "right") - first
     return np.repeat(np.arange(len(outer)), counts), order[arrays.ranges(first, counts)]
 
 
-def touching(ones: Spans, others: Spans) -> tuple[Ints, Ints]:
-    """Each pair in one group that shares a moment, ordered by the first and then the second."""
-    early, later = _starting_within(ones, others, "left"), _starting_within(others, ones, "right")
-    size = max(len(others), 1)
-    pairs = np.concatenate([early[0] * size + early[1], later[1] * size + later[0]])
+def touching(a: Spans, b: Spans) -> tuple[Ints, Ints]:
+    """The index pairs of spans in the same group that overlap or touch, in sorted order."""
+    a_first, b_first = _starting_within(a, b, "left"), _starting_within(b, a, "right")
+    size = max(len(b), 1)
+    pairs = np.concatenate([a_first[0] * size + a_first[1], b_first[1] * size + b_first[0]])
     first, second = np.divmod(np.sort(pairs), size)
     return first, second
 
 
-def shared_length(ones: Spans, others: Spans) -> Floats:
-    """The time that each span shares with its counterpart."""
-    starts, ends = np.maximum(ones.starts, others.starts), np.minimum(ones.ends, others.ends)
+def shared_length(a: Spans, b: Spans) -> Floats:
+    """The length of the intersection of each span with the one in the same row."""
+    starts, ends = np.maximum(a.starts, b.starts), np.minimum(a.ends, b.ends)
     lengths: Floats = np.maximum(ends - starts, 0)
     return lengths
 
 
-def joined(ones: Spans, others: Spans) -> Spans:
-    """Two sets, end to end."""
-    return Spans(*map(np.concatenate, zip(vars(ones).values(), vars(others).values(), strict=True)))
-
-
 def merged(spans: Spans) -> Spans:
-    """The spans in order, with those of one group that touch made one."""
+    """Sort the spans, and merge those in the same group that overlap or touch."""
     if not len(spans):
         return spans
-    spans = spans.take(np.argsort(keys(spans.groups, spans.starts), kind="stable"))
-    reach = np.maximum.accumulate(keys(spans.groups, spans.ends))
-    is_first = np.append(True, keys(spans.groups, spans.starts)[1:] > reach[:-1])
+    spans = spans.take(np.argsort(sort_keys(spans.groups, spans.starts), kind="stable"))
+    latest_end = np.maximum.accumulate(sort_keys(spans.groups, spans.ends))
+    is_first = np.append(True, sort_keys(spans.groups, spans.starts)[1:] > latest_end[:-1])
     is_last = np.append(is_first[1:], True)
-    return Spans(spans.groups[is_first], spans.starts[is_first], reach.imag[is_last])
+    return Spans(spans.groups[is_first], spans.starts[is_first], latest_end.imag[is_last])
 
 
-def cut(spans: Spans) -> tuple[Spans, Ints, Ints]:
-    """Cut time at every start and end. Span `i` is the pieces from `first[i]` up to `stop[i]`."""
-    both = np.concatenate([keys(spans.groups, spans.starts), keys(spans.groups, spans.ends)])
-    edges, places = np.unique(both, return_inverse=True)
+def split(spans: Spans) -> tuple[Spans, Ints, Ints]:
+    """Split time at every start and end. Span `i` covers the pieces `first[i]:stop[i]`."""
+    both = np.concatenate(
+        [sort_keys(spans.groups, spans.starts), sort_keys(spans.groups, spans.ends)]
+    )
+    edges, inverse = np.unique(both, return_inverse=True)
     ends = np.where(np.roll(edges.real, -1) > edges.real, edges.imag, np.roll(edges.imag, -1))
     pieces = Spans(edges.real.astype(np.int64), edges.imag, np.maximum(ends, edges.imag))
-    return pieces, places[: len(spans)], places[len(spans) :]
+    return pieces, inverse[: len(spans)], inverse[len(spans) :]
 
 
-def depths(ones: Spans, others: Spans) -> tuple[Spans, Ints, Ints]:
-    """Pieces of time, and how many spans of each set cover each."""
-    pieces, first, stop = cut(joined(ones, others))
-    one, other = (
+def coverage(a: Spans, b: Spans) -> tuple[Spans, Ints, Ints]:
+    """Split time into pieces, and count the spans of each set that cover each piece."""
+    fields = zip(vars(a).values(), vars(b).values(), strict=True)
+    pieces, first, stop = split(Spans(*map(np.concatenate, fields)))
+    depth_a, depth_b = (
         np.cumsum(
             np.bincount(first[part], minlength=len(pieces))
             - np.bincount(stop[part], minlength=len(pieces))
         )
-        for part in (slice(len(ones)), slice(len(ones), None))
+        for part in (slice(len(a)), slice(len(a), None))
     )
-    return pieces, one, other
+    return pieces, depth_a, depth_b

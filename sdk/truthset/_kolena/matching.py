@@ -1,8 +1,8 @@
-"""Kolena's matchers: the core's Pascal VOC rule, with the outcome arranged as Kolena's is."""
+"""Kolena's matching functions: the Pascal VOC rule, with results in Kolena's form and order."""
 
 from __future__ import annotations
 
-import math
+import copy
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,22 @@ import numpy as np
 
 from truthset_evaluators.matching.affinities import plain_iou, plain_ious
 from truthset_evaluators.matching.dense import pascal
+from truthset_evaluators.matching.match import THRESHOLD
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.annotation.base import Region
+from truthset_schemas.declarations import has_slots
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.extensible import with_attribute
+from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.settings import one_of, validate_settings
 
 GT = TypeVar("GT", bound=Region)
 Inf = TypeVar("Inf", bound=Region)
+_validated = validate_settings(mode=one_of("pascal"), iou_threshold=THRESHOLD)
 
 
 @dataclass(frozen=True)
 class InferenceMatches(Generic[GT, Inf]):
-    """What `match_inferences` finds. Each inference is a copy that has an `iou`."""
+    """The result of `match_inferences`. Each inference is a copy that has an `iou`."""
 
     matched: list[tuple[GT, Inf]]
     unmatched_gt: list[GT]
@@ -32,9 +36,9 @@ class InferenceMatches(Generic[GT, Inf]):
 
 @dataclass(frozen=True)
 class MulticlassInferenceMatches(Generic[GT, Inf]):
-    """What `match_inferences_multiclass` finds. Each inference is a copy that has an `iou`.
+    """The result of `match_inferences_multiclass`. Each inference is a copy that has an `iou`.
 
-    A missed ground truth is paired with the inference of another label that lies on it, or None.
+    A missed ground truth is paired with the inference of another label that overlaps it, or None.
     Such an inference is in `unmatched_inf` too.
     """
 
@@ -44,10 +48,11 @@ class MulticlassInferenceMatches(Generic[GT, Inf]):
 
 
 def iou(a: Region, b: Region) -> float:
-    """Like `truthset.matching.iou`, but symmetric: `crowd` plays no part."""
+    """Return the IoU as `truthset.matching.iou` does, but ignoring `crowd`, so it is symmetric."""
     return plain_iou(a, b)
 
 
+@_validated
 def match_inferences(
     ground_truths: Iterable[GT],
     inferences: Iterable[Inf],
@@ -57,27 +62,39 @@ def match_inferences(
     iou_threshold: float = 0.5,
     required_match_fields: Sequence[str] | None = None,
 ) -> InferenceMatches[GT, Inf]:
-    """Match by Pascal VOC's rule, whatever the labels.
+    """Match inferences to ground truths by Pascal VOC's rule, whatever their labels.
 
-    By falling `score`, each inference wants the ground truth of highest IoU, the earliest on ties,
-    if that is at least `iou_threshold`. If it is taken, the inference is unmatched. If it is an
-    ignored one, the inference is left out. Only items that agree in `required_match_fields` match.
+    By decreasing `score`, each inference takes the ground truth of highest IoU, the first on ties,
+    if the IoU is at least `iou_threshold`. If that ground truth is already taken, the inference is
+    unmatched. If it is an ignored one, the inference is left out. Only items that are equal in
+    `required_match_fields` can match.
+
+    Returns
+    -------
+    InferenceMatches
+        The matched pairs, the unmatched ground truths and the unmatched inferences.
+
+    Raises
+    ------
+    TruthsetError
+        If an item is not a region, an inference has no numeric score, or a setting is invalid.
 
     Examples
     --------
     >>> from truthset.annotation import BoundingBox, ScoredBoundingBox
-    >>> truth, found = BoundingBox((0, 0), (2, 2)), ScoredBoundingBox((0, 0), (2, 1), 0.9)
-    >>> match_inferences([truth], [found]).matched[0][1].iou
+    >>> truth, box = BoundingBox((0, 0), (2, 2)), ScoredBoundingBox((0, 0), (2, 1), 0.9)
+    >>> match_inferences([truth], [box]).matched[0][1].iou
     0.5
     """
     result: InferenceMatches[GT, Inf] = InferenceMatches([], [], [])
     sides = ground_truths, inferences, ignored_ground_truths
-    for scene in _scenes("match_inferences", sides, mode, iou_threshold, required_match_fields):
-        missed, _ = scene.match(scene.overlaps, scene.by_score, result)
-        result.unmatched_gt.extend(scene.truths[column] for column in missed)
+    for group in _groups("match_inferences", sides, iou_threshold, required_match_fields):
+        missed, _ = group.match(group.overlaps, group.by_score, result)
+        result.unmatched_gt.extend(group.truths[column] for column in missed)
     return result
 
 
+@_validated
 def match_inferences_multiclass(
     ground_truths: Iterable[GT],
     inferences: Iterable[Inf],
@@ -87,85 +104,90 @@ def match_inferences_multiclass(
     iou_threshold: float = 0.5,
     required_match_fields: Sequence[str] | None = None,
 ) -> MulticlassInferenceMatches[GT, Inf]:
-    """Match within each `label` as `match_inferences` does, and then what is left across labels."""
+    """Match within each `label` as `match_inferences` does, and then the rest across labels.
+
+    Returns `MulticlassInferenceMatches`. Raises `TruthsetError` on invalid input.
+    """
     result: MulticlassInferenceMatches[GT, Inf] = MulticlassInferenceMatches([], [], [])
-    caller, sides = (
-        "match_inferences_multiclass",
-        (ground_truths, inferences, ignored_ground_truths),
-    )
-    for scene in _scenes(caller, sides, mode, iou_threshold, required_match_fields):
-        true, found = (_attributes(caller, side, "label") for side in (scene.truths, scene.found))
-        ranks = {label: rank for rank, label in enumerate(sorted({*true, *found}, key=str))}
-        true_ranks, found_ranks = (np.array([ranks[one] for one in side]) for side in (true, found))
-        alike = np.where(found_ranks[:, None] == true_ranks, scene.overlaps, -np.inf)
-        order = scene.by_score[np.argsort(found_ranks[scene.by_score], kind="stable")]
-        missed, unmatched = scene.match(alike, order, result)
+    caller = "match_inferences_multiclass"
+    sides = ground_truths, inferences, ignored_ground_truths
+    for group in _groups(caller, sides, iou_threshold, required_match_fields):
+        true, predicted = (
+            _attributes(caller, side, "label") for side in (group.truths, group.inferences)
+        )
+        ranks = {label: rank for rank, label in enumerate(sorted({*true, *predicted}, key=str))}
+        true_ranks, predicted_ranks = (
+            np.array([ranks[label] for label in side]) for side in (true, predicted)
+        )
+        same_label = np.where(predicted_ranks[:, None] == true_ranks, group.overlaps, -np.inf)
+        order = group.by_score[np.argsort(predicted_ranks[group.by_score], kind="stable")]
+        missed, unmatched = group.match(same_label, order, result)
 
         missed.sort(key=lambda column: ranks[true[column]])
         confused = {
-            column: with_attribute(scene.found[row], "iou", float(scene.overlaps[row, column]))
-            for row, column in scene.pair_leftovers(unmatched, missed)
-            if found[row] != true[column]
+            column: _with_iou(group.inferences[row], float(group.overlaps[row, column]))
+            for row, column in group.pair_leftovers(unmatched, missed)
+            if predicted[row] != true[column]
         }
         in_order = [*confused, *(column for column in missed if column not in confused)]
-        result.unmatched_gt.extend((scene.truths[at], confused.get(at)) for at in in_order)
+        result.unmatched_gt.extend(
+            (group.truths[column], confused.get(column)) for column in in_order
+        )
     return result
 
 
-class _Scene:
-    """Items that may match. `truths` has the real ground truths, and then the ignored ones."""
+class _Group:
+    """Items that may match each other. `truths` ends with the ignored ground truths."""
 
     def __init__(self, caller: str, sides: Sequence[list[Any]], threshold: float) -> None:
-        real, self.found, ignored = sides
+        real, self.inferences, ignored = sides
         self.truths = real + ignored
-        self.overlaps = plain_ious(self.found, self.truths)
-        self._real, self._threshold = len(real), threshold
-        self._scores = np.array(_attributes(caller, self.found, "score"))
+        self.overlaps = plain_ious(self.inferences, self.truths)
+        self._n_counted, self._threshold = len(real), threshold
+        self._scores = np.array(_attributes(caller, self.inferences, "score"))
         if self._scores.dtype.kind not in "biuf":
-            wrong = next(one for one in self.found if not isinstance(one.score, numbers.Real))
+            wrong = next(
+                item for item in self.inferences if not isinstance(item.score, numbers.Real)
+            )
             raise InputError(f"{caller}: the score of {shown(wrong)} is not a number")
         self._scores = self._scores.astype(np.float64)
         self.by_score = np.argsort(-self._scores, kind="stable")
-        self._heeded = [column for column, truth in enumerate(real) if truth not in ignored]
+        self._not_ignored = [column for column, truth in enumerate(real) if truth not in ignored]
 
     def match(self, overlaps: FloatGrid, order: Ints, result: Any) -> tuple[list[int], list[int]]:
-        """Add the inferences to a result, in order. Return the missed and the unmatched."""
-        chosen = self._choose(overlaps[order], self._real).tolist()
-        best = overlaps[:, self._heeded].max(axis=1, initial=0.0).tolist()
+        """Add the inferences to `result`, in `order`. Return the unmatched columns and rows."""
+        chosen = self._choose(overlaps[order], self._n_counted).tolist()
+        best = overlaps[:, self._not_ignored].max(axis=1, initial=0.0).tolist()
         unmatched = []
         for row, column in zip(order.tolist(), chosen, strict=True):
             if column < 0:
                 unmatched.append(row)
-                result.unmatched_inf.append(with_attribute(self.found[row], "iou", best[row]))
-            elif column < self._real:
-                inference = with_attribute(self.found[row], "iou", float(overlaps[row, column]))
+                result.unmatched_inf.append(_with_iou(self.inferences[row], best[row]))
+            elif column < self._n_counted:
+                inference = _with_iou(self.inferences[row], float(overlaps[row, column]))
                 result.matched.append((self.truths[column], inference))
-        return sorted(set(range(self._real)).difference(chosen)), unmatched
+        return sorted(set(range(self._n_counted)).difference(chosen)), unmatched
 
     def pair_leftovers(self, rows: list[int], columns: list[int]) -> list[tuple[int, int]]:
-        """Match some inferences with some ground truths, beside all the ignored ones."""
+        """Match these inferences to these ground truths. All ignored ones still take part."""
         if not rows or not columns:
             return []
         order = np.array(rows)[np.argsort(-self._scores[rows], kind="stable")]
-        candidates = [*columns, *range(self._real, len(self.truths))]
+        candidates = [*columns, *range(self._n_counted, len(self.truths))]
         chosen = self._choose(self.overlaps[order][:, candidates], len(columns))
         paired = np.flatnonzero((chosen >= 0) & (chosen < len(columns)))
-        return [(int(order[at]), columns[chosen[at]]) for at in paired]
+        return [(int(order[index]), columns[chosen[index]]) for index in paired]
 
-    def _choose(self, overlaps: FloatGrid, real: int) -> Ints:
+    def _choose(self, overlaps: FloatGrid, n_counted: int) -> Ints:
         if not overlaps.size:
             return np.full(len(overlaps), -1)
-        counted = np.arange(overlaps.shape[1]) < real
+        counted = np.arange(overlaps.shape[1]) < n_counted
         return pascal(overlaps, self._threshold, counted, ~counted)
 
 
-def _scenes(
-    caller: str, given: Sequence[Any], mode: object, threshold: Any, fields: Sequence[str] | None
-) -> Iterator[_Scene]:
-    if mode != "pascal":
-        raise InputError(f"{caller}: mode cannot be {shown(mode)}: it takes 'pascal'")
-    if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
-        raise InputError(f"{caller}: iou_threshold cannot be {shown(threshold)}: it takes a number")
+def _groups(
+    caller: str, given: Sequence[Any], threshold: float, fields: Sequence[str] | None
+) -> Iterator[_Group]:
     sides = [_regions(caller, () if side is None else side) for side in given]
     names = [fields] if isinstance(fields, str) else list(fields or ())
     items = [item for side in sides for item in side] if names else []
@@ -180,7 +202,7 @@ def _scenes(
         for item in side:
             key = tuple(getattr(item, name, None) for name in names)
             groups.setdefault(key, [[], [], []])[number].append(item)
-    return (_Scene(caller, group, float(threshold)) for group in groups.values())
+    return (_Group(caller, group, threshold) for group in groups.values())
 
 
 def _regions(caller: str, given: Any) -> list[Any]:
@@ -200,3 +222,17 @@ def _attributes(caller: str, items: list[Any], name: str) -> list[Any]:
     except AttributeError:
         lacking = next(item for item in items if not hasattr(item, name))
         raise InputError(f"{caller} needs a {name}, and {shown(lacking)} has none") from None
+
+
+def _with_iou(inference: Any, iou: float) -> Any:
+    """A copy that has this `iou`, as a field or else as an extra. It is not validated again."""
+    cls = type(inference)
+    name = "iou" if "iou" in cls.__dataclass_fields__ else "extras"
+    value = iou if name == "iou" else FrozenDict(inference.extras, iou=iou)
+    if has_slots(cls):
+        result = copy.copy(inference)
+        object.__setattr__(result, name, value)
+    else:  # Several times faster.
+        result = object.__new__(cls)
+        object.__setattr__(result, "__dict__", {**inference.__dict__, name: value})
+    return result

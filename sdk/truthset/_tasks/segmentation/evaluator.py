@@ -1,4 +1,4 @@
-"""The segmentation evaluator, which reads files and so is not with the other evaluators."""
+"""The segmentation evaluator. It reads files, so it belongs to the SDK."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class SegmentationEvaluator(PixelEvaluator):
     """
 
     def read_mask(self, locator: str) -> ArrayLike:
-        """Return the class numbers in a local image or `.npy` file. Override it for others."""
+        """Return the class numbers in a local image or `.npy` file. Override for other sources."""
         from truthset._io.masks import read_mask
 
         return read_mask(locator)

@@ -1,0 +1,222 @@
+"""Intersection-based F1 and the polyphonic sound detection score, of Bilen et al. (2020)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from truthset_evaluators.ratios import defined_mean, f1
+from truthset_evaluators.sound.counts import MetricValues, class_totals
+from truthset_evaluators.sound.events import ClipEvents, LabelledSpans
+from truthset_evaluators.sound.settings import Settings
+from truthset_evaluators.sound.spans import TOLERANCE, Spans, merged, shared_length, split, touching
+from truthset_native import Bools, FloatGrid, Floats, Ints
+from truthset_schemas.columns import arrays
+
+_STAMP_LENGTH = 1e-3  # The length given to a time stamp, so that it can overlap something.
+_HOUR = 3600
+_NEVER = -1.0  # The threshold of a true event that is never detected.
+
+
+class Criteria(NamedTuple):
+    """The parameters of one PSDS, named as in the paper."""
+
+    dtc: float
+    gtc: float
+    cttc: float
+    alpha_ct: float
+    alpha_st: float
+    max_efpr: float
+
+
+# The two scenarios of DCASE's task 4.
+SCENARIOS = {
+    "psds1": Criteria(0.7, 0.7, 1, 0, 1, 100),
+    "psds2": Criteria(0.1, 0.1, 0.3, 0.5, 1, 100),
+}
+
+
+def _with_length(events: LabelledSpans) -> LabelledSpans:
+    spans = events.spans
+    ends = np.where(spans.ends > spans.starts, spans.ends, spans.starts + _STAMP_LENGTH)
+    return replace(events, spans=replace(spans, ends=ends))
+
+
+def _is_covered(shared: Floats, lengths: Floats, min_share: float) -> Bools:
+    return (shared > 0) & (shared >= min_share * lengths - TOLERANCE)
+
+
+class Overlaps:
+    """The overlaps between a set of detections and the true events."""
+
+    def __init__(self, true: LabelledSpans, predicted: LabelledSpans, n_classes: int) -> None:
+        self.predicted, self._true, self._n_classes = _with_length(predicted), true, n_classes
+        spans = self.predicted.spans
+        self._lengths = spans.ends - spans.starts
+        self._rows, self._columns = touching(spans, true.spans)
+        self._shared = shared_length(spans.take(self._rows), true.spans.take(self._columns))
+        self._same_class = predicted.classes[self._rows] == true.classes[self._columns]
+
+    def passing(self, dtc: float) -> Bools:
+        """Boolean mask of the detections that meet the detection tolerance criterion."""
+        inside = np.bincount(self._rows, self._shared * self._same_class, len(self._lengths))
+        return _is_covered(inside.astype(np.float64), self._lengths, dtc)
+
+    def detected_at(self, passing: Bools, gtc: float) -> Floats:
+        """The highest threshold at which each true event meets the ground-truth criterion."""
+        pairs = np.flatnonzero(self._same_class & passing[self._rows] & (self._shared > 0))
+        rows, columns = self._rows[pairs], self._columns[pairs]
+        true, predicted = self._true.spans.take(columns), self.predicted.spans.take(rows)
+        # Detections may overlap one another, so each instant counts once, at its highest score.
+        starts = np.maximum(true.starts, predicted.starts)
+        ends = np.minimum(true.ends, predicted.ends)
+        pieces, first, stop = split(Spans(columns, starts, ends))
+        scores = np.full(len(pieces), _NEVER)
+        repeated = np.repeat(self.predicted.scores[rows], stop - first)
+        np.maximum.at(scores, arrays.ranges(first, stop - first), repeated)
+        order = np.lexsort((-scores, pieces.groups))
+        pieces, scores = pieces.take(order), scores[order]
+        # Integer nanoseconds sum exactly, so an event's total does not depend on earlier events.
+        lengths = np.rint((pieces.ends - pieces.starts) / TOLERANCE).astype(np.int64)
+        totals = np.cumsum(lengths)
+        covered = totals - (totals - lengths)[np.searchsorted(pieces.groups, pieces.groups)]
+        true_lengths = (self._true.spans.ends - self._true.spans.starts)[pieces.groups]
+        # The extra 10 ns make up for rounding the pieces.
+        enough = _is_covered((covered + 10) * TOLERANCE, true_lengths, gtc)
+        thresholds = np.full(len(self._true.classes), _NEVER)
+        np.maximum.at(thresholds, pieces.groups[enough], scores[enough])
+        return thresholds
+
+    def cross_triggers(self, cttc: float, weights: Floats) -> Floats:
+        """For each detection, the total weight of the other classes that it cross-triggers."""
+        other = ~self._same_class
+        cells = self._rows[other] * self._n_classes + self._true.classes[self._columns[other]]
+        cells, inverse = np.unique(cells, return_inverse=True)
+        rows, classes = np.divmod(cells, self._n_classes)
+        inside = np.bincount(inverse, self._shared[other], len(cells)).astype(np.float64)
+        triggers = _is_covered(inside, self._lengths[rows], cttc)
+        return np.bincount(rows, triggers * weights[classes], len(self._lengths)).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class IntersectionMetrics:
+    """The metrics of some clips. True events of the same class that touch are merged first."""
+
+    events: ClipEvents
+    settings: Settings
+
+    def metrics(self) -> MetricValues:
+        """F1 and the three PSDS. PSDS is undefined unless every clip has a duration."""
+        metrics = self._f1()
+        for name, criteria in {"psds": self.criteria, **SCENARIOS}.items():
+            metrics.overall[name] = math.nan
+            metrics.by_class[name] = np.full(self._n_classes, np.nan)
+            if self.is_defined:
+                rates, curves = self.curves(criteria)
+                widths = np.diff(rates, append=criteria.max_efpr) / criteria.max_efpr
+                metrics.overall[name] = float(effective_recall(curves, criteria) @ widths)
+                metrics.by_class[name][self._support > 0] = curves @ widths
+        return metrics
+
+    @property
+    def criteria(self) -> Criteria:
+        """The parameters that the evaluator was given."""
+        return Criteria(*(getattr(self.settings, name) for name in Criteria._fields))
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether there is a PSD-ROC curve."""
+        return bool(self.events.durations.sum() > 0 and self._support.any())
+
+    def curves(self, criteria: Criteria) -> tuple[Floats, FloatGrid]:
+        """Increasing effective false-positive rates, and each true class's best recall at each."""
+        labels = np.flatnonzero(self._support).tolist()
+        points = (self._at_points if self._points else self._sweep)(criteria, labels)
+        steps = np.unique(np.concatenate([[0], *(rates for rates, _ in points)]))
+        steps = steps[steps < criteria.max_efpr]
+        curves = np.zeros((len(labels), len(steps) + 1))
+        for curve, (rates, recalls) in zip(curves, points, strict=True):
+            np.maximum.at(curve, np.searchsorted(steps, rates), recalls)
+        return steps, np.maximum.accumulate(curves[:, :-1], axis=1)
+
+    def _evaluate(self, overlaps: Overlaps, criteria: Criteria) -> tuple[Bools, Floats, Floats]:
+        """The result of `passing`, each detection's cost if it fails, and `detected_at`."""
+        passing, n_others = overlaps.passing(criteria.dtc), np.count_nonzero(self._support) - 1
+        costs = np.full(len(passing), _HOUR / math.fsum(self.events.durations.tolist()))
+        if criteria.alpha_ct and n_others:
+            true = self._true.spans
+            hours = self._totals(self._true.classes, true.ends - true.starts) / _HOUR
+            weights = criteria.alpha_ct / n_others / np.where(hours > 0, hours, np.inf)
+            costs += overlaps.cross_triggers(criteria.cttc, weights)
+        return passing, costs, overlaps.detected_at(passing, criteria.gtc)
+
+    def _at_points(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+        """Each class's false-positive rate and recall at the given operating points."""
+        rates, hits = [], []
+        for overlaps in self._points:
+            passing, costs, thresholds = self._evaluate(overlaps, criteria)
+            rates.append(self._totals(overlaps.predicted.classes, costs * ~passing))
+            hits.append(self._totals(self._true.classes[thresholds > _NEVER]))
+        class_rates, class_hits = np.transpose(rates), np.transpose(hits)
+        return [(class_rates[label], class_hits[label] / self._support[label]) for label in labels]
+
+    def _sweep(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+        """Each class's false-positive rate and recall, at decreasing thresholds."""
+        passing, costs, thresholds = self._evaluate(self._overlaps, criteria)
+        predicted, sweeps = self._overlaps.predicted, []
+        for label in labels:
+            hits = np.sort(-thresholds[(self._true.classes == label) & (thresholds > _NEVER)])
+            false = np.flatnonzero((predicted.classes == label) & ~passing)
+            false = false[np.argsort(-predicted.scores[false], kind="stable")]
+            levels = np.append(np.unique(hits), 0)
+            reached = np.searchsorted(-predicted.scores[false], levels, "right")
+            recalls = np.searchsorted(hits, levels, "right") / self._support[label]
+            sweeps.append((np.append(0, np.cumsum(costs[false]))[reached], recalls))
+        return sweeps
+
+    def _f1(self) -> MetricValues:
+        overlaps, threshold = self._overlaps, self.settings.confidence_threshold
+        passing = overlaps.passing(self.settings.dtc)
+        is_detected = overlaps.detected_at(passing, self.settings.gtc) >= threshold
+        hits = self._totals(self._true.classes[is_detected])
+        is_false = ~passing & (overlaps.predicted.scores >= threshold)
+        false_positives = self._totals(overlaps.predicted.classes[is_false])
+        scores = f1(hits, false_positives, self._support - hits)
+        mean = defined_mean(scores[self._support > 0])
+        return MetricValues({"intersection_f1": mean}, {"intersection_f1": scores})
+
+    def _totals(self, classes: Ints, weights: Floats | None = None) -> Floats:
+        return class_totals(classes, self._n_classes, weights)
+
+    @property
+    def _n_classes(self) -> int:
+        return len(self.events.classes)
+
+    @cached_property
+    def _true(self) -> LabelledSpans:
+        spans = merged(_with_length(self.events.true.labelled()).by_class(self._n_classes))
+        clips, classes = np.divmod(spans.groups, max(self._n_classes, 1))
+        return LabelledSpans(replace(spans, groups=clips), classes, np.ones(len(spans)))
+
+    @cached_property
+    def _support(self) -> Floats:
+        return self._totals(self._true.classes)
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return Overlaps(self._true, self.events.predicted.labelled(), max(self._n_classes, 1))
+
+    @cached_property
+    def _points(self) -> list[Overlaps]:
+        n_classes, points = max(self._n_classes, 1), self.events.operating_points
+        return [Overlaps(self._true, point.labelled(), n_classes) for point in points]
+
+
+def effective_recall(curves: FloatGrid, criteria: Criteria) -> Floats:
+    """The mean recall over classes, minus `alpha_st` times its standard deviation."""
+    recall: Floats = np.maximum(curves.mean(axis=0) - criteria.alpha_st * curves.std(axis=0), 0)
+    return recall
