@@ -163,7 +163,7 @@ def test_pauses_double_up_to_a_limit(monkeypatch):
     monkeypatch.setattr(calls, "FIRST_PAUSE", 4)
     monkeypatch.setattr(calls._ABANDONED.get(), "wait", pauses.append)
     with pytest.raises(ZeroDivisionError):
-        calls.Calls(retries=5).call(lambda: 1 / 0)
+        calls.CallPolicy(retries=5).call(lambda: 1 / 0)
     for pause, most in zip(pauses, [4, 8, 16, 30, 30], strict=True):
         assert most / 2 <= pause <= most
 

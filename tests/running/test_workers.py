@@ -3,6 +3,10 @@
 import gc
 import multiprocessing
 import os
+import signal
+import subprocess
+import sys
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -37,8 +41,13 @@ def test_local_classes_work_and_the_work_is_spread():
     class Note(ts.DataObject):
         process: int
 
+    both_started, seen = multiprocessing.Barrier(2), set()
+
     class Where(ts.Evaluator):
         def evaluate_sample(self, sample, ground_truth, inference):
+            if os.getpid() not in seen:  # Otherwise the first worker might take all the work.
+                seen.add(os.getpid())
+                both_started.wait(60)
             rare = {"rare": 0.5} if sample.locator == "7.jpg" else {}
             return ts.SampleResult(
                 [ts.Match("word", None, metrics=rare)], metrics={"note": Note(os.getpid()), **rare}
@@ -53,7 +62,12 @@ def test_local_classes_work_and_the_work_is_spread():
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: os._exit(3), "ended with status 3")],
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: os._exit(3), "ended with status 3"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "ended with status -9"),
+        (lambda: sys.exit(3), r"SystemExit\(3\)"),
+    ],
 )
 def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message):
     class Faulty(ts.Evaluator):
@@ -65,6 +79,40 @@ def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message)
         ts.evaluate(predictions, case, Faulty(), workers=2)
     assert case.sample_ids[9] in str(raised.value)
     assert multiprocessing.active_children() == []
+
+
+def test_a_failure_stops_the_workers_that_are_still_busy():
+    class Slow(ts.Evaluator):
+        def evaluate_sample(self, sample, ground_truth, inference):
+            return 1 / 0 if sample.locator == "0.jpg" else time.sleep(3600)
+
+    with pytest.raises(ts.TruthsetError, match="ZeroDivisionError"):
+        ts.evaluate(*highway()[::-1], Slow(), workers=3)
+    assert multiprocessing.active_children() == []
+
+
+HANGING = """
+import os, signal, time
+import truthset as ts
+
+class Hanging(ts.Evaluator):
+    def evaluate_sample(self, *row):
+        os.write(1, b"started\\n")
+        time.sleep(3600)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+case = ts.TestCase("c", [(ts.Text(word), ts.GroundTruth()) for word in "abcdef"])
+ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Hanging(), workers=2)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_worker_outlives_an_interrupted_or_killed_parent(number):
+    with subprocess.Popen([sys.executable, "-c", HANGING], stdout=subprocess.PIPE) as parent:
+        assert [parent.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
+        parent.send_signal(number)
+        parent.communicate(timeout=60)  # The pipe stays open while any worker lives.
+    assert parent.returncode == -number
 
 
 def test_a_worker_leaves_its_parents_unreachable_databases_alone():

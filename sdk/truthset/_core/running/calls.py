@@ -1,4 +1,4 @@
-"""Calls a user's model or evaluator: several calls at once, each tried again if it raises."""
+"""Calls a model or an evaluator concurrently, with retries."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0  # In seconds.
-_JITTER = random.SystemRandom()  # Leaves the user's seeded generator alone.
+_JITTER = random.SystemRandom()  # Does not advance the user's seeded generator.
 _ABANDONED = contextvars.ContextVar("abandoned", default=threading.Event())  # noqa: B039
 
 
 @dataclass(frozen=True)
-class Calls:
-    """How calls are made, and whether a sample on which they fail is recorded and left out."""
+class CallPolicy:
+    """The `concurrency`, `retries` and `on_failure` options of `evaluate`."""
 
     concurrency: int = 1
     retries: int = 0
@@ -31,11 +31,11 @@ class Calls:
 
     @property
     def is_abandoned(self) -> bool:
-        """Whether nobody waits for this thread's results any more, as after Ctrl-C."""
+        """Whether this thread's results are no longer awaited, as after Ctrl-C."""
         return _ABANDONED.get().is_set()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return what the function gives. The pause before each retry is about twice the last."""
+        """Call a function, and retry with exponential backoff and jitter if it raises."""
         pause = FIRST_PAUSE
         for _ in range(self.retries):
             try:
@@ -46,18 +46,17 @@ class Calls:
             pause = min(2 * pause, LONGEST_PAUSE)
         return call(function, *arguments)
 
-    def each(self, work: Callable[[T], Iterable[R]], jobs: Iterable[T]) -> Iterator[R]:
-        """The results of all jobs, as they come. A job is taken only once there is room for it."""
-        waiting = iter(jobs)
+    def map_unordered(self, work: Callable[[T], Iterable[R]], jobs: Iterable[T]) -> Iterator[R]:
+        """Yield results in order of completion. A job is drawn only when a thread is free."""
         if self.concurrency == 1:
-            for job in waiting:
+            for job in jobs:
                 yield from work(job)
-            return
-        yield from _in_threads(work, waiting, self.concurrency)
+        else:
+            yield from _in_threads(work, iter(jobs), self.concurrency)
 
 
 def _in_threads(work: Callable[[T], Iterable[R]], jobs: Iterator[T], count: int) -> Iterator[R]:
-    """The threads are daemons, unlike a pool's, so a call that hangs does not outlast Ctrl-C."""
+    """Unlike a thread pool, this uses daemons, so that Ctrl-C ends a call that hangs."""
     abandoned, coroutines = threading.Event(), set[Any]()
     waiting, done = queue.SimpleQueue[list[T]](), queue.SimpleQueue[list[R] | BaseException]()
 

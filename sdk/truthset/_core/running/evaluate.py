@@ -1,4 +1,4 @@
-"""The main job: from a model and test cases to an evaluation."""
+"""`evaluate`, which scores a model on test cases."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration, version_of
 from truthset._core.running.assembly import assemble
-from truthset._core.running.calls import Calls
+from truthset._core.running.calls import CallPolicy
 from truthset._core.running.evaluator_pass import EvaluatorPass, scores_each_sample
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.faults import Fault
@@ -28,15 +28,16 @@ from truthset._io.progress import Activity
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
-    InputError,
+    ParameterError,
     TruthsetWarning,
     UsageError,
-    checked_count,
     checked_name,
+    option,
     shown,
 )
 from truthset_schemas.models import Model, Predictions, predicted_content
 from truthset_schemas.results import Batch, rows_of
+from truthset_schemas.settings import COUNT, COUNT_FROM_ZERO, one_of, validate_settings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -70,6 +71,9 @@ def evaluate(
     evaluator: Mapping[str, Evaluator],
     **options: Unpack[_Options],
 ) -> dict[str, Evaluation]: ...
+@validate_settings(
+    workers=COUNT, concurrency=COUNT, retries=COUNT_FROM_ZERO, on_failure=one_of("raise", "record")
+)
 def evaluate(
     model: Model | Predictions[Any],
     tests: TestCase[Any, Any] | TestSuite,
@@ -85,53 +89,87 @@ def evaluate(
     retries: int = 0,
     on_failure: OnFailure = "raise",
 ) -> Evaluation | dict[str, Evaluation]:
-    """Score a model, or its predictions, on a test case or a suite, and return the `Evaluation`.
+    """Score a model, or its predictions, on a test case or a suite.
 
     Parameters
     ----------
     evaluator
-        Or a dict of them by name. The model then runs once, and the result is a dict of
-        evaluations with the same names.
+        An evaluator, or a dict of evaluators by name. The model runs only once either way.
     store
-        Where to keep the evaluation. With none, it stays in memory, where it can do all the same.
-        With one, inferences are saved as they are made, and the same call resumes after a failure.
-        So are the sample results of an evaluator that has a `version`.
+        Where to keep the evaluation. By default it stays in memory, where slices and SQL work too.
+        With a store, inferences are saved as they are made, so the same call resumes after a
+        failure. So are the sample results of an evaluator that has a `version`.
     reset
-        Call the model and the evaluator on every sample, whatever the store has saved.
+        Call the model and the evaluator on every sample, ignoring what the store has saved.
     executor
-        `ray` spreads the model and a custom evaluator over the Ray cluster that this process has
-        joined, or else the one at `$RAY_ADDRESS`, or else a new one on this machine.
+        `ray` runs the model and a custom evaluator on the Ray cluster that this process has joined,
+        or else the one at `$RAY_ADDRESS`, or else a new one on this machine.
     workers
-        How many processes run a custom evaluator: by default one. Built-in ones use all cores in
-        any case. On Ray they also run the model, and are by default as many as fit.
+        The number of processes that run a custom evaluator, by default one. Built-in evaluators
+        always use all cores. On Ray, workers also run the model, and the default is as many as fit.
     gpus_per_worker
-        How many GPUs, or what share of one, Ray reserves for each worker.
+        The number of GPUs, or the share of one, that Ray reserves for each worker.
     progress
-        Whether long work is reported on standard error.
+        Whether to report long-running work on standard error.
     concurrency
-        How many calls of `infer`, and of `evaluate_sample`, may be under way at once. Plain
-        functions then run on threads. It cannot be combined with `workers` or Ray.
+        The number of calls to `infer`, and to `evaluate_sample`, that may run at once. Functions
+        that are not async then run on threads. It cannot be combined with `workers` or Ray.
     retries
-        How often a call that raises is tried again, after a pause that doubles each time.
+        How many times to retry a call that raises. The pause doubles each time.
     on_failure
         With `record`, a sample on which the model or `evaluate_sample` still raises is left out of
-        the metrics, and is listed in the evaluation's `failures`.
+        the metrics and listed in the evaluation's `failures`.
+
+    Returns
+    -------
+    Evaluation or dict
+        For a dict of evaluators, a dict of evaluations with the same keys.
+
+    Raises
+    ------
+    InputError
+        If a setting is invalid, there are no samples, or a sample has no prediction.
+    UsageError
+        If an argument, or a value that the model or the evaluator returns, has the wrong type.
+    UserCodeError
+        If the model or the evaluator raises. The original error is its `__cause__`.
+    StoreError
+        If the store cannot be read or written.
+
+    Examples
+    --------
+    >>> import truthset as ts
+    >>> class Length(ts.Evaluator):
+    ...     def evaluate_sample(self, sample, ground_truth, inference):
+    ...         return ts.SampleResult(metrics={"length": len(sample.text)})
+    >>> case = ts.TestCase("words", [(ts.Text(word), ts.GroundTruth()) for word in ("a", "bcd")])
+    >>> evaluation = ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Length())
+    >>> evaluation.metrics["length"]
+    2.0
+    >>> evaluation.where("text = 'bcd'").metrics["length"]
+    3.0
     """
-    evaluators = _checked_arguments(model, tests, evaluator)
-    calls = _checked_calls(concurrency, retries, on_failure, executor, workers)
+    evaluators = _evaluators_by_name(model, tests, evaluator)
+    if concurrency > 1 and (executor == "ray" or workers not in (None, 1)):
+        raise ParameterError(
+            "concurrency",
+            f"overlaps calls in one process, so it cannot be combined with {option('workers')} or "
+            "with executor='ray': choose one",
+        )
+    calls = CallPolicy(concurrency, retries, on_failure == "record")
     destination = store if store is None or isinstance(store, Store) else Store(store)
     plan = Plan(tests)
     notes = list(plan.index.warnings)
     version, reused, saved = None, 0, None
     with contextlib.ExitStack() as stack:
         cluster = cluster_for(stack, executor, workers, gpus_per_worker)
-        others, passes = Workers(workers or 1, cluster), {}
-        for name, one in evaluators.items():
-            if cluster is not None and others.suit(one):
-                cluster.require_sendable(one, type(one).__name__)
-            results = _saved_results(stack, destination, one, [model.name, tests.name, name])
+        pool, passes = Workers(workers or 1, cluster), {}
+        for name, scorer in evaluators.items():
+            if cluster is not None and pool.suit(scorer):
+                cluster.require_sendable(scorer, type(scorer).__name__)
+            results = _saved_results(stack, destination, scorer, [model.name, tests.name, name])
             passes[name] = EvaluatorPass(
-                one, calls, others, results, reset=reset, progress=progress
+                scorer, calls, pool, results, reset=reset, progress=progress
             )
 
         if isinstance(model, Model):
@@ -150,7 +188,7 @@ def evaluate(
                 progress=progress,
                 cluster=cluster,
                 calls=calls,
-                inferred=_previewer(plan, passes.values()),
+                on_inference=_preview_callback(plan, passes.values()),
             )
             batch, faults = _batch_of(plan, inferences)
         else:
@@ -158,16 +196,16 @@ def evaluate(
             faults = {}
 
         evaluations, numbers = {}, np.delete(np.arange(len(plan.samples)), list(faults))
-        for name, work in passes.items():
-            scored, own_faults = work.finish(batch, numbers)
+        for name, scoring in passes.items():
+            scored, evaluator_faults = scoring.finish(batch, numbers)
             failed = {
                 row: (stage, str(fault.error))
-                for stage, found in (("model", faults), ("evaluator", own_faults))
-                for row, fault in found.items()
+                for stage, stage_faults in (("model", faults), ("evaluator", evaluator_faults))
+                for row, fault in stage_faults.items()
             }
             evaluations[name] = assemble(
                 plan,
-                work.evaluator,
+                scoring.evaluator,
                 scored,
                 model=model.name,
                 model_version=version,
@@ -180,58 +218,40 @@ def evaluate(
             with Activity("storing", shown=progress):
                 for evaluation in evaluations.values():
                     destination.add(evaluation)
-        for work in passes.values():
-            if work.saved is not None:
-                work.saved.finish()
-        # After a failure, the same call is to repeat only what failed.
-        if saved is not None and not any(one.failures for one in evaluations.values()):
+        for scoring in passes.values():
+            if scoring.saved is not None:
+                scoring.saved.finish()
+        # After a failure, keep the inferences so that a rerun repeats only the failed samples.
+        if saved is not None and not any(result.failures for result in evaluations.values()):
             saved.discard()
-    for warning in dict.fromkeys(note for one in evaluations.values() for note in one.warnings):
-        warnings.warn(warning, TruthsetWarning, stacklevel=2)
+    for warning in dict.fromkeys(
+        note for result in evaluations.values() for note in result.warnings
+    ):
+        warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return evaluations[None] if isinstance(evaluator, Evaluator) else evaluations
 
 
-def _checked_arguments(model: object, tests: object, evaluator: Any) -> dict[Any, Evaluator]:
-    """The evaluators by name. One that was given alone is under None."""
+def _evaluators_by_name(model: object, tests: object, evaluator: Any) -> dict[Any, Evaluator]:
+    """Check the arguments' types, and return the evaluators. A single one has the key None."""
     is_dict = isinstance(evaluator, Mapping) and not isinstance(evaluator, Evaluator)
     evaluators = dict(evaluator) if is_dict and evaluator else {None: evaluator}
     arguments: list[tuple[str, object, Any, str]] = [
         ("model", model, Model | Predictions, "a Model or Predictions"),
         ("tests", tests, TestCase | TestSuite, "a TestCase or a TestSuite"),
     ]
-    for name, one in evaluators.items():
+    for name, item in evaluators.items():
         if is_dict and evaluator:
-            place = f"evaluator[{checked_name('evaluate: evaluator', name)!r}]"
-            arguments.append((place, one, Evaluator, "an instance of an Evaluator"))
+            parameter = f"evaluator[{checked_name('evaluate: evaluator', name)!r}]"
+            arguments.append((parameter, item, Evaluator, "an instance of an Evaluator"))
         else:
-            wanted = "an instance of an Evaluator, or a dict of them by name"
-            arguments.append(("evaluator", one, Evaluator, wanted))
-    for place, value, classes, wanted in arguments:
+            expected = "an instance of an Evaluator, or a dict of them by name"
+            arguments.append(("evaluator", item, Evaluator, expected))
+    for parameter, value, classes, expected in arguments:
         if not isinstance(value, classes):
-            raise UsageError(f"evaluate: {place} cannot be {shown(value)}: it takes {wanted}")
-    for one in evaluators.values():
-        recorded_configuration(one)  # If this fails, it should before the model runs.
+            raise UsageError(f"evaluate: {parameter} cannot be {shown(value)}: it takes {expected}")
+    for item in evaluators.values():
+        recorded_configuration(item)  # Any error should come before the model runs.
     return evaluators
-
-
-def _checked_calls(
-    concurrency: int, retries: int, on_failure: str, executor: str, workers: int | None
-) -> Calls:
-    if on_failure not in ("raise", "record"):
-        raise InputError(
-            f"evaluate: on_failure cannot be {shown(on_failure)}: it takes 'raise' or 'record'"
-        )
-    calls = Calls(
-        checked_count("evaluate: concurrency", concurrency),
-        checked_count("evaluate: retries", retries, 0),
-        on_failure == "record",
-    )
-    if calls.concurrency > 1 and (executor == "ray" or workers not in (None, 1)):
-        raise InputError(
-            "evaluate: concurrency overlaps calls in one process, so it cannot be combined with "
-            "workers or with executor='ray': choose one"
-        )
-    return calls
 
 
 def _saved_results(
@@ -243,25 +263,27 @@ def _saved_results(
     return SavedResults(stack, store.path, evaluator, version, ascii(scope))
 
 
-def _previewer(plan: Plan, passes: Iterable[EvaluatorPass]) -> Callable[[int, Any], None] | None:
-    """What shows the first inferences to the evaluators whose measures they may refute."""
-    wanting = [work for work in passes if work.wants_preview]
+def _preview_callback(
+    plan: Plan, passes: Iterable[EvaluatorPass]
+) -> Callable[[int, Any], None] | None:
+    """Return a function that scores the first inferences early, to catch wrong measures."""
+    previewing = [scoring for scoring in passes if scoring.wants_preview]
 
-    def preview(place: int, inference: Any) -> None:
-        for work in tuple(wanting):
-            row = int(np.argmax(plan.index.inputs == place))
+    def preview(position: int, inference: Any) -> None:
+        for scoring in tuple(previewing):
+            row = int(np.argmax(plan.index.inputs == position))
             objects = plan.samples[row], plan.ground_truths[row], inference
-            work.preview(row, plan.index.sample_ids[row], objects)
-            if not work.wants_preview:
-                wanting.remove(work)
+            scoring.preview(row, plan.index.sample_ids[row], objects)
+            if not scoring.wants_preview:
+                previewing.remove(scoring)
 
-    return preview if wanting else None
+    return preview if previewing else None
 
 
 def _batch_of(plan: Plan, inferences: Sequence[Any]) -> tuple[Batch, dict[int, Fault]]:
-    """The rows that have an inference, and the fault of each other row."""
+    """Return the batch of rows that have an inference, and the fault of every other row."""
     column = plan.spread(inferences)
-    faults = {row: one for row, one in enumerate(column) if isinstance(one, Fault)}
+    faults = {row: value for row, value in enumerate(column) if isinstance(value, Fault)}
     batch = plan.batch(column)
     if faults:
         batch = rows_of(batch, np.delete(np.arange(len(batch)), list(faults)))

@@ -1,14 +1,13 @@
-"""Where an evaluation's work is done."""
+"""Chooses between this machine and a Ray cluster."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-import numbers
 from typing import TYPE_CHECKING, Literal
 
 from truthset._io.extras import optional_module
-from truthset_schemas.errors import InputError, checked_count, shown
+from truthset_schemas.errors import ParameterError
+from truthset_schemas.settings import COUNT, Setting, one_of, validate_settings
 
 if TYPE_CHECKING:
     from truthset._core.running.on_ray.cluster import Cluster
@@ -16,26 +15,30 @@ if TYPE_CHECKING:
 Executor = Literal["local", "ray"]
 
 
+def _whole_above_one(gpus: float) -> float:
+    if gpus > 1 and not gpus.is_integer():
+        raise ValueError("Ray shares only a single GPU")
+    return gpus
+
+
+_GPUS = Setting(
+    float, "a share from 0 to 1, or a whole number", then=_whole_above_one, ge=0, strict=None
+)
+
+
+@validate_settings(executor=one_of("local", "ray"), workers=COUNT, gpus_per_worker=_GPUS)
 def cluster_for(
-    stack: contextlib.ExitStack, executor: Executor, workers: int | None, gpus_per_worker: float
+    stack: contextlib.ExitStack,
+    executor: Executor = "local",
+    workers: int | None = None,
+    gpus_per_worker: float = 0,
 ) -> Cluster | None:
-    """Check the options. A cluster lasts until `stack` closes, and None is this machine."""
-    if executor not in ("local", "ray"):
-        raise InputError(
-            f"evaluate: executor cannot be {shown(executor)}: it takes 'local' or 'ray'"
-        )
-    workers = None if workers is None else checked_count("evaluate: workers", workers)
-    gpus = float(gpus_per_worker) if isinstance(gpus_per_worker, numbers.Real) else math.nan
-    if not (0 <= gpus <= 1 or (gpus > 1 and gpus.is_integer())):
-        raise InputError(
-            f"evaluate: gpus_per_worker cannot be {shown(gpus_per_worker)}: it takes a share from "
-            "0 to 1, or a whole number"
-        )
+    """Return a cluster that lasts until `stack` closes, or None for the local executor."""
     if executor == "local":
-        if gpus:
-            raise InputError("evaluate: gpus_per_worker is for executor='ray'")
+        if gpus_per_worker:
+            raise ParameterError("gpus_per_worker", "is for executor='ray'")
         return None
     optional_module("ray", "ray")
     from truthset._core.running.on_ray.cluster import Cluster
 
-    return Cluster(stack, workers, gpus)
+    return Cluster(stack, workers, gpus_per_worker)

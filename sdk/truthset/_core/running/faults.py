@@ -1,7 +1,9 @@
-"""A worker's error, in a form that can be sent."""
+"""Errors from a model or an evaluator, in a form that a worker can send to its parent."""
 
 from __future__ import annotations
 
+import contextlib
+import pickle
 import traceback
 from typing import NamedTuple
 
@@ -9,23 +11,25 @@ from truthset_schemas.errors import TruthsetError, UserCodeError
 
 
 class WorkerTraceback(Exception):
-    """Shows where in a worker an error arose."""
+    """The traceback of an error in a worker."""
 
     @classmethod
     def of(cls, error: BaseException) -> WorkerTraceback:
-        """Only text is kept, since an exception may hold anything."""
+        """Keep only the text, since the exception may not be picklable."""
         return cls("".join(traceback.format_exception(error)))
 
 
 class Fault(NamedTuple):
-    """An error to raise, and what to raise it from."""
+    """An error to raise later, and its cause."""
 
     error: TruthsetError
     cause: BaseException
 
     @classmethod
-    def of(cls, error: Exception, title: str) -> Fault:
-        """`title` names whoever raised an error that is not ours."""
-        if isinstance(error, TruthsetError) and type(error).__module__ == TruthsetError.__module__:
-            return cls(error, WorkerTraceback.of(error))
-        return cls(UserCodeError(f"{title} failed: {error!r}"), WorkerTraceback.of(error))
+    def of(cls, error: BaseException, title: str) -> Fault:
+        """Keep a picklable `TruthsetError`. Wrap any other error in one that names `title`."""
+        cause = WorkerTraceback.of(error)
+        if isinstance(error, TruthsetError):
+            with contextlib.suppress(Exception):
+                return cls(pickle.loads(pickle.dumps(error)), cause)
+        return cls(UserCodeError(f"{title} failed: {error!r}"), cause)

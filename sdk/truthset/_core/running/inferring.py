@@ -1,4 +1,4 @@
-"""Gets an inference for each sample: a saved one, or else one from the model."""
+"""Gets an inference for each sample, from the store or else from the model."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from truthset._core.running.backlog import (
-    MOST_FAILURES_ANNOUNCED,
-    Backlog,
+from truthset._core.running.batch_queue import (
+    MAX_FAILURES_PRINTED,
+    BatchQueue,
     Outcome,
     failure_report,
-    work_through,
+    process_batches,
 )
-from truthset._core.running.calls import Calls
+from truthset._core.running.calls import CallPolicy
 from truthset._core.running.faults import Fault
-from truthset._core.running.model_runner import InferenceRunner, Question
+from truthset._core.running.model_runner import InferenceRunner, Request
 from truthset._core.running.plan import Inputs
 from truthset._core.running.sample_files import InputStates
 from truthset._core.store.inferences import SavedInferences
@@ -37,62 +37,71 @@ def infer(
     progress: bool,
     returns: type[Inference] = Inference,
     cluster: Cluster | None = None,
-    calls: Calls | None = None,
-    inferred: Callable[[int, Any], None] | None = None,
+    calls: CallPolicy | None = None,
+    on_inference: Callable[[int, Any], None] | None = None,
 ) -> tuple[list[Any], int]:
-    """Return an inference for each input, and how many of them had been saved.
+    """Return an inference for each input, and the number that were reused from the store.
 
-    If they are being saved, the model goes on past a sample on which it fails. If failures are
-    recorded, such a sample has its `Fault`. `inferred` is given each new one, with its place.
+    With `saved`, the model continues after a sample on which it fails. If failures are recorded,
+    such a sample's entry is its `Fault`. `on_inference` is called with the position and the value
+    of each new inference.
     """
-    calls = calls or Calls()
-    made: list[Any] = [None] * len(inputs.ids)
+    calls = calls or CallPolicy()
+    inferences: list[Any] = [None] * len(inputs.ids)
     files = InputStates(() if saved is None else inputs.samples)
     if saved is not None and reset:
         saved.withdraw(inputs.keys)
     elif saved is not None:
-        made = saved.find(inputs.keys, files)
-    wanted = [
-        Question(place, inputs.ids[place], inputs.samples[place])
-        for place, inference in enumerate(made)
+        inferences = saved.find(inputs.keys, files)
+    requests = [
+        Request(position, inputs.ids[position], inputs.samples[position])
+        for position, inference in enumerate(inferences)
         if inference is None
     ]
-    if reused := len(made) - len(wanted):
+    if reused := len(inferences) - len(requests):
         say(
-            f"reused {reused:,} of {counted(len(made), 'inference')} of {model.name!r}. "
+            f"reused {reused:,} of {counted(len(inferences), 'inference')} of {model.name!r}. "
             "If the model has changed since, pass reset=True"
         )
 
-    asker, faults = InferenceRunner(model, returns, saved is not None, calls), dict[str, Fault]()
+    runner, faults = InferenceRunner(model, returns, saved is not None, calls), dict[str, Fault]()
     with contextlib.ExitStack() as stack:
-        activity = stack.enter_context(Activity(f"running {model.name}", len(made), shown=progress))
+        activity = stack.enter_context(
+            Activity(f"running {model.name}", len(inferences), shown=progress)
+        )
         stack.callback(model._expect, ())
         activity.done = reused
-        ask: Callable[[Backlog], Iterator[Outcome]] = asker.outcomes
-        if cluster is not None and wanted:
-            ask = stack.enter_context(cluster.asking(asker, wanted))
+        process: Callable[[BatchQueue], Iterator[Outcome]] = runner.outcomes
+        if cluster is not None and requests:
+            process = stack.enter_context(cluster.inference_pool(runner, requests))
         size = model.batch_size or 1
-        for place, outcome in work_through(
-            ask,
-            (wanted[start : start + size] for start in range(0, len(wanted), size)),
-            goes_on=asker.goes_on,
+        for position, outcome in process_batches(
+            process,
+            (requests[start : start + size] for start in range(0, len(requests), size)),
+            keep_going=runner.keep_going,
             calls=calls,
             has_successes=bool(reused),
         ):
             if isinstance(outcome, Fault):
-                made[place] = faults[inputs.ids[place]] = outcome
-                if asker.goes_on and len(faults) <= MOST_FAILURES_ANNOUNCED:
+                inferences[position] = faults[inputs.ids[position]] = outcome
+                if runner.keep_going and len(faults) <= MAX_FAILURES_PRINTED:
                     say(str(outcome.error))
                 continue
-            made[place] = outcome.inference
+            inferences[position] = outcome.inference
             activity.done += 1
             if saved is not None:
-                saved.add((inputs.keys[place], files.given(place, outcome.held), outcome.inference))
-            if inferred is not None:
-                inferred(place, outcome.inference)
+                saved.add(
+                    (
+                        inputs.keys[position],
+                        files.with_held_state(position, outcome.held),
+                        outcome.inference,
+                    )
+                )
+            if on_inference is not None:
+                on_inference(position, outcome.inference)
     if saved is not None:
         saved.flush()
-    untried = len(made) - activity.done - len(faults) if asker.goes_on else 0
+    untried = len(inferences) - activity.done - len(faults) if runner.keep_going else 0
     if faults and (untried or not activity.done or not calls.records_failures):
         raise failure_report(faults, untried, activity.done if saved else 0, "inference", reset)
-    return made, reused
+    return inferences, reused

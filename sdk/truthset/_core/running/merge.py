@@ -1,4 +1,4 @@
-"""Joins the evaluations of disjoint shards."""
+"""`merge`, which joins the evaluations of disjoint shards."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from truthset._core.results.run_data import PLAIN, Aggregation
 from truthset._core.running import parts
 from truthset._core.running.assembly import assemble
 from truthset._core.running.plan import Plan
-from truthset._core.running.predictions import is_about_spares
+from truthset._core.running.predictions import is_unused_inference_warning
 from truthset._core.running.scoring import score, weighs_whole_batch
-from truthset._core.running.shards import Reunion, differing, title_of
+from truthset._core.running.shards import MergedTests, differing_rows, shard_name
 from truthset._core.store.store import Store
 from truthset_evaluators.evaluator import Evaluator, is_custom, works_on_batches
 from truthset_evaluators.measures.computing import gives
@@ -49,30 +49,54 @@ def merge(
     evaluator: Evaluator | None = None,
     store: Store | str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Join evaluations of one model on disjoint shards into the evaluation of all their samples.
+    """Join evaluations of one model on disjoint shards into one evaluation of all their samples.
 
     The order of samples breaks ties in confidence. Shards that were cut as `case[rank::count]` or
-    `case[start:stop]` go back into the case's order. Others follow one another as they are given.
+    `case[start:stop]` are put back in the case's order. Other shards are concatenated as given.
 
     Parameters
     ----------
     evaluations
         In memory or from a store. None stands for a shard that had no samples.
     tests
-        The whole test case or suite, which gives the order and the name. The shards must hold
+        The whole test case or suite, which gives the order and the name. The shards must contain
         exactly its samples.
     name
-        What the joined test case or suite is called, if there is no `tests`.
+        The name of the merged test case or suite, if `tests` is not given.
     interleaved
         Take a sample from each shard in turn, which undoes an unshuffled `DistributedSampler`.
     drop_repeats
-        Count a sample that several shards hold once, where otherwise that is an error.
+        Keep one copy of a sample that is in several shards. By default that is an error.
     evaluator
-        Needed only for stored evaluations, for what its own `aggregate` and `plots` give.
+        Needed only for stored evaluations whose evaluator has its own `aggregate` or `plots`.
     store
         Where to keep the result.
+
+    Returns
+    -------
+    Evaluation
+        A new evaluation. The shards are unchanged.
+
+    Raises
+    ------
+    InputError
+        If the shards overlap, have failed samples, or differ in model, evaluator or settings.
+    UsageError
+        If an argument has the wrong type, or `evaluator` is needed and not given.
+
+    Examples
+    --------
+    >>> import truthset as ts
+    >>> class Length(ts.Evaluator):
+    ...     def evaluate_sample(self, sample, ground_truth, inference):
+    ...         return ts.SampleResult(metrics={"length": len(sample.text)})
+    >>> case = ts.TestCase("words", [(ts.Text(word), ts.GroundTruth()) for word in ("a", "bcd")])
+    >>> model = ts.Model("m", lambda sample: ts.Inference())
+    >>> shards = [ts.evaluate(model, case[rank::2], Length()) for rank in range(2)]
+    >>> ts.merge(shards).metrics["length"]
+    2.0
     """
-    shards = _checked_shards(evaluations)
+    shards = _collect_shards(evaluations)
     if not isinstance(tests, TestCase | TestSuite | None):
         raise UsageError(
             f"merge: tests cannot be {shown(tests)}: it takes a TestCase or a TestSuite"
@@ -82,36 +106,36 @@ def merge(
     destination = store if store is None or isinstance(store, Store) else Store(store)
     info, evaluator = run_of(shards[0])[0].info, _evaluator_of(shards, evaluator)
 
-    reunion = Reunion(shards, name, interleaved, drop_repeats)
-    plan, sources = _plan_of(reunion, tests)
+    merged_tests = MergedTests(shards, name, interleaved, drop_repeats)
+    plan, sources = _plan_of(merged_tests, tests)
     scored = [run_of(shard)[0].scored.results for shard in shards]
-    batch = plan.batch(concatenate([one.batch.inferences for one in scored]).take(sources))
-    notes = [*plan.index.warnings, *reunion.warnings]
-    # A stored subclass is opened as its built-in base, which sums up alike but may score otherwise.
-    is_own = _identity(info.evaluator) == _identity(class_name(type(evaluator)))
+    batch = plan.batch(concatenate([result.batch.inferences for result in scored]).take(sources))
+    notes = [*plan.index.warnings, *merged_tests.warnings]
+    # A stored subclass is opened as its base class, which may score differently.
+    is_original = _evaluator_name(info.evaluator) == _evaluator_name(class_name(type(evaluator)))
     if (
-        is_own
+        is_original
         and weighs_whole_batch(evaluator)
         and not is_custom(evaluator)
         and evaluator._can_score
     ):
         for shard in shards:
-            notes += _lasting_warnings(shard, evaluator, batch)
+            notes += _input_warnings(shard, evaluator, batch)
         results = score(evaluator, batch, progress=False)
     else:
         for shard in shards:
-            if works_on_batches(evaluator):  # Only these are shown the labels.
-                _require_same_numbers(shard, batch)
+            if works_on_batches(evaluator):  # Only these evaluators see the labels.
+                _require_same_class_ids(shard, batch)
             notes += shard.warnings
         results = parts.joined(batch, list(map(parts.packed, scored)), sources)
 
     aggregation = aggregation_of(evaluator, results)
-    if not is_own:
+    if not is_original:
         aggregation = _stored_aggregation(shards, aggregation)
-        if (lost := info.aggregation.overrides) and not overrides_of(evaluator):
+        if (overrides := info.aggregation.overrides) and not overrides_of(evaluator):
             notes.append(
                 f"the merged evaluation lacks what {short_name(info.evaluator)} computes in its "
-                f"own {' and '.join(lost)}: to have that, pass the evaluator (--evaluator)"
+                f"own {' and '.join(overrides)}: to have that, pass the evaluator (--evaluator)"
             )
     merged = assemble(
         plan,
@@ -120,14 +144,14 @@ def merge(
         model=info.model,
         model_version=info.model_version,
         reused=sum({shard.id: shard.reused for shard in shards}.values()),
-        warnings=[note for note in notes if not is_about_spares(note)],
+        warnings=[note for note in notes if not is_unused_inference_warning(note)],
         task=info.task,
         evaluator=info.evaluator,
         evaluator_version=info.evaluator_version,
         name=info.name,
         configuration=info.configuration,
         aggregation=aggregation,
-        score_metric=evaluator.score_metric if is_own else info.score_metric,
+        score_metric=evaluator.score_metric if is_original else info.score_metric,
     )
     if destination is not None:
         destination.add(merged)
@@ -136,27 +160,29 @@ def merge(
     return merged
 
 
-def _checked_shards(evaluations: object) -> list[Evaluation]:
+def _collect_shards(evaluations: object) -> list[Evaluation]:
     if isinstance(evaluations, Mapping):
         evaluations = evaluations.values()
     if isinstance(evaluations, Evaluation | str) or not isinstance(evaluations, Iterable):
         raise UsageError(f"merge takes a list of Evaluation, not {shown(evaluations)}")
     shards = []
-    for position, one in enumerate(evaluations):
-        if not isinstance(one, Evaluation | None):
-            raise UsageError(f"merge takes Evaluation objects, but item {position} is {shown(one)}")
-        shards += [one] if one else []
+    for position, item in enumerate(evaluations):
+        if not isinstance(item, Evaluation | None):
+            raise UsageError(
+                f"merge takes Evaluation objects, but item {position} is {shown(item)}"
+            )
+        shards += [item] if item else []
     if not shards:
         raise InputError("merge has no samples to join: give it an evaluation that is not empty")
-    wanted = _facts(shards[0])
+    expected = _shared_fields(shards[0])
     for shard in shards:
-        facts = _facts(shard)
-        for fact in wanted | facts:
-            if wanted.get(fact) != facts.get(fact):
+        fields = _shared_fields(shard)
+        for field in expected | fields:
+            if expected.get(field) != fields.get(field):
                 raise InputError(
-                    f"the shards {title_of(shards[0])} and {title_of(shard)} differ in their "
-                    f"{fact}, {shown(wanted.get(fact))} and {shown(facts.get(fact))}: only "
-                    "evaluations of one model by one evaluator can be merged"
+                    f"the shards {shard_name(shards[0])} and {shard_name(shard)} differ in "
+                    f"their {field}, {shown(expected.get(field))} and {shown(fields.get(field))}: "
+                    "only evaluations of one model by one evaluator can be merged"
                 )
     versions = {run_of(shard)[0].info.evaluator_version for shard in shards} - {None}
     if len(versions) > 1:
@@ -166,61 +192,61 @@ def _checked_shards(evaluations: object) -> list[Evaluation]:
     return shards
 
 
-def _facts(shard: Evaluation) -> dict[str, Any]:
-    """What all shards must agree on."""
+def _shared_fields(shard: Evaluation) -> dict[str, Any]:
+    """Return the values on which all shards must agree. Raises if this one cannot be merged."""
     info = run_of(shard)[0].info
     if info.workflow is not None:
         raise InputError(
-            f"the shard {title_of(shard)} is of the workflow {info.workflow!r}, whose evaluator "
+            f"the shard {shard_name(shard)} is of the workflow {info.workflow!r}, whose evaluator "
             "scores a whole suite at once: test the model on the whole suite"
         )
     if info.failed:
         raise InputError(
-            f"the shard {title_of(shard)} has {counted(info.failed, 'failed sample')}: evaluate it "
+            f"the shard {shard_name(shard)} has {counted(info.failed, 'failed sample')}: evaluate it "
             "again, which with a store repeats only those, or leave them out of its test case"
         )
     return {
         "model": info.model,
         "model's version": info.model_version,
         "task": info.task,
-        "evaluator": _identity(info.evaluator),
+        "evaluator": _evaluator_name(info.evaluator),
         **{f"setting {name}": value for name, value in info.configuration.items()},
         "score_metric": info.score_metric,
     }
 
 
-def _stored_aggregation(shards: Sequence[Evaluation], at_hand: Aggregation) -> Aggregation:
-    """The measures of all shards, some of which may lack a default mean."""
+def _stored_aggregation(shards: Sequence[Evaluation], current: Aggregation) -> Aggregation:
+    """Combine the shards' stored measures, since a shard may lack a default mean."""
     stored = [run_of(shard)[0].info.aggregation for shard in shards]
     measures: dict[str, Any] = {}
-    for shard, own in zip(shards, stored, strict=True):
-        for name, measure in own.measures.items():
+    for shard, aggregation in zip(shards, stored, strict=True):
+        for name, measure in aggregation.measures.items():
             if measures.setdefault(name, measure) != measure:
                 raise InputError(
-                    f"the shard {title_of(shard)} defines the measure {name!r} otherwise than an "
-                    "earlier one: pass the evaluator whose definitions are to hold"
+                    f"the shard {shard_name(shard)} defines the measure {name!r} otherwise than an "
+                    "earlier one: pass the evaluator whose definitions should be used"
                 )
-    return replace(at_hand, measures=measures | dict(at_hand.measures))
+    return replace(current, measures=measures | dict(current.measures))
 
 
-def _identity(evaluator: str) -> str:
-    """A user's class goes by its short name, since a script has two names for its module."""
+def _evaluator_name(evaluator: str) -> str:
+    """A user's class is compared by its short name, since a script's module has two names."""
     return evaluator if evaluator.startswith("truthset:") else short_name(evaluator)
 
 
 def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Evaluator:
     runs = [run_of(shard)[0] for shard in shards]
-    found = (
+    candidates = (
         [run.evaluator for run in runs] if given is None else [evaluator_for(runs[0].info, given)]
     )
-    for evaluator in found:
+    for evaluator in candidates:
         if evaluator is not None:
             return evaluator
-    own, title = runs[0].info.aggregation, short_name(runs[0].info.evaluator)
+    aggregation, title = runs[0].info.aggregation, short_name(runs[0].info.evaluator)
     measures, name = runs[0].aggregator.measures, runs[0].info.score_metric
     has_score = name is None or gives(measures, MetricKey(name))
-    is_measured = has_score and any(gives(measures, MetricKey(one)) for one in measures)
-    if own.overrides == ("plots",) or (own.base == PLAIN and is_measured):
+    is_measured = has_score and any(gives(measures, MetricKey(key)) for key in measures)
+    if aggregation.overrides == ("plots",) or (aggregation.base == PLAIN and is_measured):
         return runs[0].aggregator.rules
     raise UsageError(
         f"the shards used your own {title}, whose code a store does not keep: pass "
@@ -228,58 +254,65 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
     )
 
 
-def _plan_of(reunion: Reunion, tests: TestCase[Any, Any] | TestSuite | None) -> tuple[Plan, Ints]:
-    """The rows of the whole, and where among the shards' rows each was scored."""
-    held = Plan(reunion.tests)
-    sources = np.empty(len(held.samples), np.int64)
-    for case, own in reversed(list(zip(held.cases, reunion.sources, strict=True))):
-        sources[held.index.places[case.name]] = own
+def _plan_of(
+    merged_tests: MergedTests, tests: TestCase[Any, Any] | TestSuite | None
+) -> tuple[Plan, Ints]:
+    """Return the merged plan, and for each of its rows the row in the concatenated shards."""
+    shard_plan = Plan(merged_tests.tests)
+    sources = np.empty(len(shard_plan.samples), np.int64)
+    for case, case_sources in reversed(
+        list(zip(shard_plan.cases, merged_tests.sources, strict=True))
+    ):
+        sources[shard_plan.index.places[case.name]] = case_sources
     if tests is None:
-        return held, sources
+        return shard_plan, sources
 
-    plan, ids = Plan(tests), held.index.sample_ids
-    wanted = plan.index.sample_ids
-    rows = _rows_of(wanted, ids)
-    if (rows < 0).any():  # An `id` that repeats in the whole may tell a shard's samples apart.
-        keys = [[one.inputs.keys[at] for at in one.index.inputs.tolist()] for one in (plan, held)]
+    plan, ids = Plan(tests), shard_plan.index.sample_ids
+    expected_ids = plan.index.sample_ids
+    rows = _rows_of(expected_ids, ids)
+    if (rows < 0).any():  # An `id` may be unique in a shard, but not in `tests`.
+        keys = [
+            [side.inputs.keys[number] for number in side.index.inputs.tolist()]
+            for side in (plan, shard_plan)
+        ]
         rows = np.where(rows < 0, _rows_of(*keys), rows)
-    for odd, names, fault in (
-        (np.flatnonzero(rows < 0), wanted, "lack {} of"),
+    for bad_rows, names, problem in (
+        (np.flatnonzero(rows < 0), expected_ids, "lack {} of"),
         (np.setdiff1d(np.arange(len(ids)), rows), ids, "have {} that are not in"),
         (
-            differing(plan.ground_truths, held.ground_truths.take(rows.clip(0))),
-            wanted,
+            differing_rows(plan.ground_truths, shard_plan.ground_truths.take(rows.clip(0))),
+            expected_ids,
             "have {} with another ground truth than in",
         ),
     ):
-        if len(odd):
+        if len(bad_rows):
             raise InputError(
-                f"the shards {fault.format(counted(len(odd), 'sample'))} {tests.name!r}: "
-                f"{listed(names[row] for row in odd)}"
+                f"the shards {problem.format(counted(len(bad_rows), 'sample'))} {tests.name!r}: "
+                f"{listed(names[row] for row in bad_rows)}"
             )
     return plan, sources[rows]
 
 
-def _rows_of(wanted: Sequence[str], held: Sequence[str]) -> Ints:
-    rows = {key: row for row, key in enumerate(held)}
-    return np.array([rows.get(key, -1) for key in wanted], np.int64)
+def _rows_of(keys: Sequence[str], available: Sequence[str]) -> Ints:
+    rows = {key: row for row, key in enumerate(available)}
+    return np.array([rows.get(key, -1) for key in keys], np.int64)
 
 
-def _lasting_warnings(shard: Evaluation, evaluator: Evaluator, whole: Batch) -> list[str]:
-    """Those that are not the evaluator's, which will speak again of the whole."""
+def _input_warnings(shard: Evaluation, evaluator: Evaluator, whole: Batch) -> list[str]:
+    """Return the shard's warnings, less the evaluator's, which rescoring gives again."""
     before = run_of(shard)[0].scored.results
     if before.batch.label_names not in (None, whole.label_names):
         _require_same_classes(shard, before, evaluator, whole)
     if not shard.warnings:
         return []
-    own = before.warnings or score(evaluator, before.batch, progress=False).warnings
-    return [note for note in shard.warnings if note not in own]
+    from_evaluator = before.warnings or score(evaluator, before.batch, progress=False).warnings
+    return [note for note in shard.warnings if note not in from_evaluator]
 
 
 def _require_same_classes(
     shard: Evaluation, before: BatchResult, evaluator: Evaluator, whole: Batch
 ) -> None:
-    """A shard may number its classes in its own way, unless its samples go by those numbers."""
+    """Raise if the merged class ids would change the labels of a shard's matches."""
     renumbered = replace(before.batch, labels=whole.labels, label_names=whole.label_names)
     try:
         after = score(evaluator, renumbered, progress=False).matches.fields()
@@ -289,20 +322,22 @@ def _require_same_classes(
         reason = "its numbers would stand for other classes"
     except InputError as error:
         reason = str(error)
-    raise _other_labels(shard, whole, reason)
+    raise _label_error(shard, whole, reason)
 
 
-def _require_same_numbers(shard: Evaluation, whole: Batch) -> None:
-    """Results that are joined as they are must have been made under the whole's numbers."""
-    own, names = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
-    if (own is None) != (names is None) or not (own or {}).items() <= (names or {}).items():
-        raise _other_labels(shard, whole, "its numbers would stand for other classes")
+def _require_same_class_ids(shard: Evaluation, whole: Batch) -> None:
+    """Raise unless a shard's class ids mean the same in the merged batch."""
+    shard_names, names = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
+    if (shard_names is None) != (names is None) or not (shard_names or {}).items() <= (
+        names or {}
+    ).items():
+        raise _label_error(shard, whole, "its numbers would stand for other classes")
 
 
-def _other_labels(shard: Evaluation, whole: Batch, reason: str) -> InputError:
-    own = run_of(shard)[0].scored.results.batch.label_names
+def _label_error(shard: Evaluation, whole: Batch, reason: str) -> InputError:
+    shard_names = run_of(shard)[0].scored.results.batch.label_names
     return InputError(
-        f"the shard {title_of(shard)} has the labels {shown(dict(own or {}))}, and under those of "
-        f"the whole, {shown(dict(whole.label_names or {}))}, {reason}. Give all "
-        "shards the same labels"
+        f"the shard {shard_name(shard)} has the labels {shown(dict(shard_names or {}))}, and under "
+        f"those of the whole, {shown(dict(whole.label_names or {}))}, {reason}. Give "
+        "all shards the same labels"
     )

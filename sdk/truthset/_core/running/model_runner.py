@@ -1,4 +1,4 @@
-"""Calls a model on batches of samples, and checks its answers."""
+"""Calls a model on batches of samples, and validates what it returns."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from truthset._core.running.backlog import Backlog, Outcome
-from truthset._core.running.calls import Calls
+from truthset._core.running.batch_queue import BatchQueue, Outcome
+from truthset._core.running.calls import CallPolicy
 from truthset._core.running.faults import Fault
 from truthset._core.running.sample_files import held_state
 from truthset._io.progress import say
@@ -19,97 +19,97 @@ from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
 
 
-class Question(NamedTuple):
-    """A sample, with its place among the inputs."""
+class Request(NamedTuple):
+    """A sample to infer, with its position among the inputs."""
 
-    place: int
+    position: int
     id: str
     sample: Any
 
 
-class Answer(NamedTuple):
-    """An inference, and the `held_state` of its sample if that is to be saved."""
+class Response(NamedTuple):
+    """An inference. `held` is the `held_state` of its sample, if inferences are being saved."""
 
     inference: Inference
     held: str
 
 
-Questions = Sequence[Question]
+Requests = Sequence[Request]
 
 
 @dataclass(frozen=True)
 class InferenceRunner:
-    """A model, the class that its inferences must be of, and whether they are being saved."""
+    """Runs a model. Its inferences must be instances of `returns`."""
 
     model: Model
     returns: type[Inference]
     is_saved: bool
-    calls: Calls
+    calls: CallPolicy
 
     @property
-    def goes_on(self) -> bool:
-        """Whether the samples after a failure are still worth trying."""
+    def keep_going(self) -> bool:
+        """Whether to try the remaining samples after a failure."""
         return self.is_saved or self.calls.records_failures
 
     @property
     def title(self) -> str:
-        """The model, as messages name it."""
+        """The model's name in error messages."""
         return f"the model {self.model.name!r}"
 
-    def outcomes(self, backlog: Backlog) -> Iterator[Outcome]:
-        """What becomes of each sample, until the backlog is empty or stuck."""
+    def outcomes(self, queue: BatchQueue) -> Iterator[Outcome]:
+        """Yield each sample's `Response` or `Fault`, until the queue is empty or gives up."""
 
-        def ask(batch: Questions) -> Iterator[Outcome]:
+        def infer(batch: Requests) -> Iterator[Outcome]:
             if self.calls.concurrency == 1:
-                self.model._expect([one.sample for one in (*batch, *backlog.coming())])
-            for outcome in self._ask(batch):
+                self.model._expect([request.sample for request in (*batch, *queue.peek())])
+            for outcome in self._infer(batch):
                 yield outcome
-                if backlog.is_stuck and self.calls.concurrency == 1:
+                if queue.has_given_up and self.calls.concurrency == 1:
                     return
 
-        return backlog.counting(self.calls.each(ask, backlog))
+        return queue.track(self.calls.map_unordered(infer, queue))
 
-    def _ask(self, batch: Questions) -> Iterator[Outcome]:
-        samples = [one.sample for one in batch]
+    def _infer(self, batch: Requests) -> Iterator[Outcome]:
+        samples = [request.sample for request in batch]
         batched = self.model.batch_size is not None
         try:
-            answer = self.calls.call(self.model.infer, samples if batched else samples[0])
+            output = self.calls.call(self.model.infer, samples if batched else samples[0])
             if batched:
-                answer = list(answer) if isinstance(answer, Iterable) else answer
+                output = list(output) if isinstance(output, Iterable) else output
         except Exception as error:
             if self.calls.is_abandoned:
                 raise
             if len(batch) == 1:
-                ((place, sample_id, sample),) = batch
-                yield place, Fault(failure(self.title, sample_id, sample, error), error)
+                ((position, sample_id, sample),) = batch
+                yield position, Fault(failure(self.title, sample_id, sample, error), error)
                 return
             say(f"{self.title} failed on a batch ({error!r}), so its samples go one at a time")
         else:
-            if any(map(operator.is_not, samples, (one.sample for one in batch))):
+            if any(map(operator.is_not, samples, (request.sample for request in batch))):
                 raise UsageError(
                     f"{self.title} reordered the list that it was given, so its answers cannot be "
-                    "told apart: sort a copy, and answer in the order given"
+                    "matched to the samples: sort a copy, and answer in the order given"
                 )
-            yield from self._checked(batch, answer if batched else [answer])
+            yield from self._validate(batch, output if batched else [output])
             return
-        for question in batch:
-            yield from self._ask([question])
+        for request in batch:
+            yield from self._infer([request])
 
-    def _checked(self, batch: Questions, answers: Any) -> Iterator[Outcome]:
+    def _validate(self, batch: Requests, outputs: Any) -> Iterator[Outcome]:
         returns = self.returns
-        wanted = "Inference" if returns is Inference else f"instance of {returns.__name__}"
-        if not isinstance(answers, list) or len(answers) != len(batch):
-            given = counted(len(answers), "value") if isinstance(answers, list) else shown(answers)
+        expected = "Inference" if returns is Inference else f"instance of {returns.__name__}"
+        if not isinstance(outputs, list) or len(outputs) != len(batch):
+            given = counted(len(outputs), "value") if isinstance(outputs, list) else shown(outputs)
             raise UsageError(
                 f"{self.title} must return one Inference for each sample of a batch, but it "
                 f"returned {given} for {counted(len(batch), 'sample')}: "
-                f"{listed(one.id for one in batch)}"
+                f"{listed(request.id for request in batch)}"
             )
-        for (place, sample_id, sample), inference in zip(batch, answers, strict=True):
+        for (position, sample_id, sample), inference in zip(batch, outputs, strict=True):
             if not isinstance(inference, returns):
                 raise UsageError(
-                    f"{self.title} must return an {wanted}, but for "
+                    f"{self.title} must return an {expected}, but for "
                     f"sample {sample_id}, {shown(sample)}, it returned {shown(inference)}"
                 )
             check_mirror(sample, inference)
-            yield place, Answer(inference, held_state(sample) if self.is_saved else "")
+            yield position, Response(inference, held_state(sample) if self.is_saved else "")

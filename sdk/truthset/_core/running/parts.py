@@ -1,4 +1,4 @@
-"""The results of a part of a batch, in a form that can be sent, and joined to those of others."""
+"""Splits a batch among workers, and joins their results."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from truthset_schemas.match_columns import FIELDS
 from truthset_schemas.results import Batch, BatchResult
 
 _PARTS_PER_WORKER = 16
-_LARGEST_PART = 2000
+_MAX_PART_SIZE = 2000
 
 Span = tuple[int, int]
 Scorer = Callable[[Batch], BatchResult]
 
 
 class Part(NamedTuple):
-    """Scores, metrics and match fields, each as an array and its layout's JSON.
+    """The results of some samples. Each column is an Arrow array with the JSON of its layout.
 
-    It names no class that must be importable or picklable.
+    It refers to no user class, so it can always be pickled.
     """
 
     columns: list[tuple[Any, dict[str, Any]]]
@@ -33,13 +33,13 @@ class Part(NamedTuple):
 
 
 def spans_for(count: int, workers: int) -> list[Span]:
-    """Runs of samples, short enough to keep all workers busy to the end."""
-    size = min(-(-count // (workers * _PARTS_PER_WORKER)), _LARGEST_PART)
+    """Split rows into `(start, stop)` spans, short enough to balance the workers' load."""
+    size = min(-(-count // (workers * _PARTS_PER_WORKER)), _MAX_PART_SIZE)
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def packed(results: BatchResult) -> Part:
-    """The results, without their batch."""
+    """Return results as a `Part`, without their batch."""
     fields = results.matches.fields()
     absent = build.nulls(len(results.matches))
     columns = [results.scores, results.metrics, *(fields.get(name, absent) for name in FIELDS)]
@@ -48,7 +48,7 @@ def packed(results: BatchResult) -> Part:
 
 
 def joined(batch: Batch, parts: Sequence[Part], rows: Ints | None = None) -> BatchResult:
-    """The parts end to end, or some `rows` of that, as the results of a batch."""
+    """Concatenate parts, and optionally take some `rows`, to make the results of a batch."""
     scores, metrics, *fields = (
         concatenate([Column(array, Layout.from_json(layout)) for array, layout in pieces])
         for pieces in zip(*(part.columns for part in parts), strict=True)

@@ -1,4 +1,4 @@
-"""The samples that an evaluation covers, and the evaluation once they are scored."""
+"""The samples that an evaluation covers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from truthset_schemas.results import Batch, BatchResult, batch_of, origins_of
 
 @dataclass(frozen=True)
 class Inputs:
-    """The distinct samples that a model is given, with their ids and their content's hashes."""
+    """The distinct samples that a model is given, with their ids and content hashes."""
 
     ids: Sequence[str]
     samples: Sequence[Any]
@@ -33,7 +33,7 @@ class Inputs:
 
 
 class Plan:
-    """The rows to score for a case or a suite. `variants` is as in `index_samples`."""
+    """The rows to score for a test case or a suite. See `index_samples` for `variants`."""
 
     def __init__(
         self,
@@ -52,19 +52,19 @@ class Plan:
 
     @cached_property
     def inputs(self) -> Inputs:
-        """One for each of `index.input_ids`."""
+        """The distinct samples, in the order of `index.input_ids`."""
         index = self.index
         firsts = np.unique(index.inputs, return_index=True)[1]
-        places = zip(index.cases[firsts].tolist(), index.case_rows[firsts].tolist(), strict=True)
-        keys = [self._contents[case].sample_keys[row] for case, row in places]
+        origins = zip(index.cases[firsts].tolist(), index.case_rows[firsts].tolist(), strict=True)
+        keys = [self._contents[case].sample_keys[row] for case, row in origins]
         return Inputs(index.input_ids, self.samples.values_at(firsts), keys)
 
     def spread(self, inferences: Sequence[Any]) -> Column:
-        """An inference for each row, given one for each input."""
+        """Expand one inference for each input to one for each row."""
         return Column.of([inferences[number] for number in self.index.inputs.tolist()])
 
     def batch(self, inferences: Column, origin: Provenance | None = None) -> Batch:
-        """The rows, with their inferences."""
+        """Return all the rows as a batch, with these inferences."""
         columns = self.samples, self.ground_truths, inferences
         return batch_of(self.cases, self.index.sample_ids, columns, origin)
 

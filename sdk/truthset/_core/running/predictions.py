@@ -1,4 +1,4 @@
-"""Lines up predictions that were already made with the samples."""
+"""Aligns precomputed predictions with the samples."""
 
 from __future__ import annotations
 
@@ -16,29 +16,32 @@ from truthset_schemas.sample import Composite
 
 
 def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Column:
-    """Put predictions in the index's order, refusing a set that leaves any sample out."""
+    """Return the inference for each row of the plan. Raises `InputError` if one is missing."""
     index, samples, tests = plan.index, plan.samples, plan.tests.name
-    content, wanted = predicted_content(predictions), index.input_ids
+    content, ids = predicted_content(predictions), index.input_ids
     rows = index.inputs
-    if content.keys is None and len(predictions) != len(wanted):
+    if content.keys is None and len(predictions) != len(ids):
         raise InputError(
             f"Predictions {predictions.name!r} has {counted(len(predictions), 'inference')}, but "
-            f"{tests!r} has {counted(len(wanted), 'sample')}: give one for each, in order"
+            f"{tests!r} has {counted(len(ids), 'sample')}: give one for each, in order"
         )
-    if content.keys is not None and content.keys != wanted:
+    if content.keys is not None and content.keys != ids:
         positions = {key: position for position, key in enumerate(content.keys)}
-        found = [positions.get(sample_id, -1) for sample_id in wanted]
+        found = [positions.get(sample_id, -1) for sample_id in ids]
         if not all(isinstance(key, str) for key in positions):
             by_id = zip(plan.inputs.samples, found, strict=True)
-            found = [positions.get(sample, at) for sample, at in by_id]
-        if missing := [sample_id for sample_id, at in zip(wanted, found, strict=True) if at < 0]:
+            found = [positions.get(sample, position) for sample, position in by_id]
+        if missing := [
+            sample_id for sample_id, position in zip(ids, found, strict=True) if position < 0
+        ]:
             raise InputError(
                 f"Predictions {predictions.name!r} has no inference for "
                 f"{counted(len(missing), 'sample')} of {tests!r}: {listed(missing)}"
             )
-        if spare := len(predictions) - len(set(found)):
+        if unused := len(predictions) - len(set(found)):
             warnings.append(
-                f"{tests!r} has no sample for {counted(spare, 'inference')} of {predictions.name!r}"
+                f"{tests!r} has no sample for {counted(unused, 'inference')} of "
+                f"{predictions.name!r}"
             )
         rows = np.array(found)[rows]
     in_order = len(rows) == len(predictions) and (rows == np.arange(len(rows))).all()
@@ -49,6 +52,6 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
     return inferences
 
 
-def is_about_spares(warning: str) -> bool:
-    """Whether it is `align`'s, of which each shard gets one if all are given all predictions."""
+def is_unused_inference_warning(warning: str) -> bool:
+    """Whether `align` gave this warning, as it does for a shard that is given all predictions."""
     return bool(re.search(r" has no sample for [\d,]+ inferences? of ", warning))

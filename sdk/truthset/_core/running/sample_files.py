@@ -1,4 +1,4 @@
-"""Notices when a file that a sample names has changed under the same name."""
+"""Detects changes to the files that samples refer to, so that stale results are not reused."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from truthset_schemas.identity import digest
 
 
 def file_states(samples: Sequence[Any]) -> list[str]:
-    """For each sample, the size and time of its local files, or "" if it has none."""
+    """Return the size and modification time of each sample's local files, or "" if it has none."""
     state = functools.lru_cache(maxsize=64)(_state)  # Many samples may name one folder.
     return [" ".join(filter(None, map(state, _paths(sample)))) for sample in samples]
 
 
 class InputStates(Sequence[str]):
-    """`file_states`, and the checksums of images that a dataset holds, which are read on demand."""
+    """`file_states`, plus the checksums of images in in-memory datasets, computed on demand."""
 
     def __init__(self, samples: Sequence[Any]) -> None:
         self._samples, self._files = samples, file_states(samples)
@@ -32,47 +32,47 @@ class InputStates(Sequence[str]):
     def __len__(self) -> int:
         return len(self._files)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self.given(place, held_state(self._samples[place]))
+    def __getitem__(self, position: Any) -> Any:
+        return self.with_held_state(position, held_state(self._samples[position]))
 
-    def given(self, place: int, held: str) -> str:
-        """A sample's state, when its `held_state` is already known."""
-        return self._files[place] + held
+    def with_held_state(self, position: int, held: str) -> str:
+        """Return a sample's state, given its `held_state`."""
+        return self._files[position] + held
 
 
 def held_state(sample: Any) -> str:
-    """The checksums of a sample's images that a dataset holds."""
+    """Return the checksums of those of a sample's images that are in an in-memory dataset."""
     return "".join(map(checksum_at, held_locators(sample)))
 
 
 def held_locators(sample: Any) -> list[str]:
-    """A sample's locators that a dataset in this process may answer for."""
+    """Return those of a sample's locators that may refer to an in-memory dataset."""
     paths = _paths(sample) if any_registered() else ()
-    return [one for one in paths if isinstance(one, str) and one.startswith(SCHEME)]
+    return [path for path in paths if isinstance(path, str) and path.startswith(SCHEME)]
 
 
 def _state(path: str | PurePath) -> str:
     try:
         local = path.removeprefix("file://") if isinstance(path, str) else path
-        found = os.stat(local)
-        if stat.S_ISDIR(found.st_mode):  # Such as the frames of a clip.
+        status = os.stat(local)
+        if stat.S_ISDIR(status.st_mode):  # Such as the frames of a clip.
             files = (entry for entry in os.scandir(local) if entry.is_file())
             return digest(ascii(sorted((entry.name, _state(entry.path)) for entry in files)))
     except (OSError, ValueError):  # A URL, or a file that the model finds some other way.
         return ""
-    return f"{found.st_size}@{found.st_mtime_ns}"
+    return f"{status.st_size}@{status.st_mtime_ns}"
 
 
 def _paths(value: Any) -> Iterator[str | PurePath]:
-    """Each `locator` and each `Path`, at any depth."""
+    """Yield each `locator` and each `Path`, at any depth."""
     if isinstance(value, DataObject):
         cls: type = type(value)
         for name in _fields_to_search(cls):
-            held = getattr(value, name, None)
-            if name == "locator" and isinstance(held, str):
-                yield held
+            attribute = getattr(value, name, None)
+            if name == "locator" and isinstance(attribute, str):
+                yield attribute
             else:
-                yield from _paths(held)
+                yield from _paths(attribute)
     elif isinstance(value, PurePath):
         yield value
     elif isinstance(value, list | tuple | dict):

@@ -1,4 +1,4 @@
-"""The sample results of an evaluator that has a `version`, saved as they come and reused."""
+"""Saves and reuses the sample results of an evaluator that has a `version`."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ Row = tuple[Any, Any, Any]  # A sample, its ground truth and its inference.
 
 
 class SavedResults:
-    """Two logs, which last as long as `stack`.
+    """The results of finished evaluations and of an unfinished one. Open until `stack` closes.
 
-    `version` may be an attribute with another purpose. So the results of finished evaluations are
-    reused only if nothing that looks like a setting has changed. Those of an unfinished one, which
-    `scope` names, also survive a change such as a longer timeout.
+    An evaluator's `version` attribute may have another purpose, so results of finished evaluations
+    are reused only if nothing that looks like a setting has changed. Results of the unfinished
+    evaluation, which `scope` names, also survive a change such as a longer timeout.
     """
 
     def __init__(
@@ -37,64 +37,66 @@ class SavedResults:
         version: str,
         scope: str,
     ) -> None:
-        def log(kept_as: str | None, variant: str) -> SavedInferences:
+        def log(saved_version: str | None, variant: str) -> SavedInferences:
             options: dict[str, Any] = {"tests": scope, "variant": variant, "folder": RESULTS}
             name = type(evaluator).__name__
-            return stack.enter_context(SavedInferences(root, name, kept_as, **options))
+            return stack.enter_context(SavedInferences(root, name, saved_version, **options))
 
-        self._finished = log(version, _identity(evaluator, strict=True))
-        self._unfinished = log(None, version + _identity(evaluator, strict=False))
+        self._finished = log(version, _evaluator_hash(evaluator, strict=True))
+        self._unfinished = log(None, version + _evaluator_hash(evaluator, strict=False))
         self._keys: dict[int, tuple[str, str]] = {}
         self._new: dict[int, Any] = {}
 
     def find(self, rows: Mapping[int, Row], *, reset: bool) -> dict[int, SampleResult]:
-        """The saved results of some rows, by number. With `reset`, they are withdrawn instead."""
-        keys, files = list(map(_key, rows.values())), file_states(list(rows.values()))
+        """Return the saved results of some rows, by number. With `reset`, withdraw them instead."""
+        keys, files = list(map(_row_key, rows.values())), file_states(list(rows.values()))
         self._keys.update(zip(rows, zip(keys, files, strict=True), strict=True))
         logs, found = (self._finished, self._unfinished), {}
         if reset:
             for log in logs:
                 log.withdraw(keys)
             return {}
-        for number, old, new in zip(rows, *(log.find(keys, files) for log in logs), strict=True):
-            if old is None and new is not None:
-                self._new[number] = new
-            if saved := old or new:
+        for number, finished, unfinished in zip(
+            rows, *(log.find(keys, files) for log in logs), strict=True
+        ):
+            if finished is None and unfinished is not None:
+                self._new[number] = unfinished
+            if saved := finished or unfinished:
                 matches = matches_from_rows(saved["matches"], *rows[number][1:])
                 found[number] = SampleResult(matches, saved["score"], saved["metrics"])
         return found
 
     def add(self, number: int, row: Row, result: SampleResult) -> None:
-        """Save the result of a row that `find` has been given."""
+        """Save the result of a row that was passed to `find`."""
         records = match_records(row[1], row[2], result.matches)
         matches = [dict(zip(FIELDS, record, strict=True)) for record in records]
         self._new[number] = {"score": result.score, "metrics": result.metrics, "matches": matches}
         self._unfinished.add((*self._keys[number], self._new[number]))
 
     def flush(self) -> None:
-        """Save what is waiting."""
+        """Write any buffered results."""
         self._unfinished.flush()
 
     def finish(self) -> None:
-        """Keep the results for good, now that their evaluation is stored."""
+        """Keep the results permanently. Call it once their evaluation is stored."""
         for number, saved in self._new.items():
             self._finished.add((*self._keys[number], saved))
         self._finished.flush()
         self._unfinished.discard()
 
 
-def _key(row: Row) -> str:
+def _row_key(row: Row) -> str:
     return digest(canonical([content_key(row[0]), row[1].to_dict(), row[2].to_dict()]), 32)
 
 
-def _identity(evaluator: Evaluator, *, strict: bool) -> str:
+def _evaluator_hash(evaluator: Evaluator, *, strict: bool) -> str:
     """A hash of its configuration, its code, and the attributes that scoring does not assign."""
     configuration = recorded_configuration(evaluator)
     has_hidden_arguments = bool(
         inspect.signature(type(evaluator)).parameters.keys() - configuration
     )
     state = Code(evaluator, "evaluate_sample").assigned
-    within = (str, float) if strict else (str,)  # A client's whole numbers are often counters.
+    setting_types = (str, float) if strict else (str,)  # A client's integers are often counters.
 
     def setting(value: Any) -> Any:
         if isinstance(value, SCALARS):
@@ -102,11 +104,13 @@ def _identity(evaluator: Evaluator, *, strict: bool) -> str:
         if isinstance(value, list | tuple | set | frozenset | dict):
             return as_setting(value) if strict and has_hidden_arguments else None
         if callable(value):
-            return described(value, within)
-        held = getattr(value, "__dict__", {}).items()
-        return sorted((name, one) for name, one in held if isinstance(one, within))
+            return described(value, setting_types)
+        members = getattr(value, "__dict__", {}).items()
+        return sorted((name, item) for name, item in members if isinstance(item, setting_types))
 
-    attributes = {name: setting(one) for name, one in vars(evaluator).items() if name not in state}
-    settings = sorted((name, one) for name, one in attributes.items() if one not in (None, []))
+    attributes = {
+        name: setting(item) for name, item in vars(evaluator).items() if name not in state
+    }
+    settings = sorted((name, item) for name, item in attributes.items() if item not in (None, []))
     code = Code(evaluator, "__init__", "evaluate_sample").hash(constants=strict)
     return digest(ascii([canonical(configuration), settings, code]))

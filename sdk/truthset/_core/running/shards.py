@@ -1,4 +1,4 @@
-"""Puts the test cases of shards together again, and notes where each row was scored."""
+"""Merges the test cases of shards, and tracks where each row was scored."""
 
 from __future__ import annotations
 
@@ -27,29 +27,29 @@ from truthset_schemas.columns.column import Column, concatenate
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import InputError, counted, listed
 
-_SLICE = re.compile(r"(.+)\[(\d+):(\d+)(?::([1-9]\d*))?\]", re.DOTALL)  # As `TestCase` names one.
-_MOST_NAMES_JOINED = 3
+_SLICE = re.compile(r"(.+)\[(\d+):(\d+)(?::([1-9]\d*))?\]", re.DOTALL)  # The name of `case[a:b:c]`.
+_MAX_NAMES_JOINED = 3
 
 
-def title_of(shard: Evaluation) -> str:
-    """A shard as messages name it."""
+def shard_name(shard: Evaluation) -> str:
+    """Return a shard's name for error messages."""
     return f"{shard.id} (on {shard.tests!r})"
 
 
-def differing(ours: Column, theirs: Column) -> list[int]:
-    """The rows at which two columns of data objects differ."""
-    if fingerprint(ours) == fingerprint(theirs):
+def differing_rows(left: Column, right: Column) -> list[int]:
+    """Return the rows at which two columns of data objects differ."""
+    if fingerprint(left) == fingerprint(right):
         return []
-    pairs = enumerate(zip(ours, theirs, strict=True))
+    pairs = enumerate(zip(left, right, strict=True))
     return [row for row, (a, b) in pairs if a != b and a.to_dict() != b.to_dict()]
 
 
 @dataclass(frozen=True)
 class _Piece:
-    """What one shard has of one test case.
+    """The samples that one shard has of one test case.
 
-    `sources` counts through the rows of all the shards' runs. `positions` are in the case that
-    this one was cut from, which is named `whole`, and `span` is the cut.
+    `sources` are their rows in the concatenated shards. The shard's case is the slice `span` of a
+    case named `whole`, and `positions` are the samples' rows in that case.
     """
 
     shard: Evaluation
@@ -61,13 +61,13 @@ class _Piece:
     span: range
 
 
-class Reunion:
-    """The case or the suite that some shards make up.
+class MergedTests:
+    """The test case or suite that some shards make up.
 
     Attributes
     ----------
     sources
-        For each sample of each case, its row in all the shards' runs, laid end to end.
+        For each sample of each case, its row in the concatenated shards.
     """
 
     def __init__(
@@ -85,51 +85,57 @@ class Reunion:
         for shard, start in zip(shards, starts.tolist(), strict=False):
             for piece in _pieces(shard, start):
                 groups.setdefault(piece.whole if is_suite else "", []).append(piece)
-        # A case that has all the samples and knows their order gives it to the parts beside it.
+        # If one case has all the samples in a known order, the other cases follow that order.
         for pieces in groups.values():
-            if _size(pieces) == sum(map(len, shards)) and _are_cuts(pieces):
+            if _size(pieces) == sum(map(len, shards)) and _are_slices(pieces):
                 for piece in pieces:
                     self._ranks[piece.sources] = piece.positions
                 break
 
-        joined = [self._joined(pieces, None if is_suite else name) for pieces in groups.values()]
+        joined = [
+            self._merge_pieces(pieces, None if is_suite else name) for pieces in groups.values()
+        ]
         self.sources = [sources for _, sources in joined]
         self.tests: TestCase[Any, Any] | TestSuite = joined[0][0]
         if is_suite:
             self.tests = TestSuite(
-                name or _one_name([_cut_from(shard.tests) for shard in shards]),
+                name or _combined_name([_unsliced_name(shard.tests) for shard in shards]),
                 [case for case, _ in joined],
                 description=run_of(shards[0])[0].scored.tests.description,
             )
 
-    def _joined(self, pieces: list[_Piece], name: str | None) -> tuple[TestCase[Any, Any], Ints]:
+    def _merge_pieces(
+        self, pieces: list[_Piece], name: str | None
+    ) -> tuple[TestCase[Any, Any], Ints]:
         contents = [piece.content for piece in pieces if len(piece.sources)] or [pieces[0].content]
         content = CaseContent(
-            [sample_id for one in contents for sample_id in one.sample_ids],
-            concatenate([one.samples for one in contents]),
-            concatenate([one.ground_truths for one in contents]),
-            Provenance.of_all([one.provenance for one in contents]),
+            [sample_id for part in contents for sample_id in part.sample_ids],
+            concatenate([part.samples for part in contents]),
+            concatenate([part.ground_truths for part in contents]),
+            Provenance.of_all([part.provenance for part in contents]),
         )
         sources = np.concatenate([piece.sources for piece in pieces])
         keys, names = self._ranks[sources], [piece.case.name for piece in pieces]
-        if _are_cuts(pieces):
+        if _are_slices(pieces):
             keys = np.concatenate([piece.positions for piece in pieces])
-            names = self._names_of_cuts(pieces, len(np.unique(keys)))
+            names = self._names_of_slices(pieces, len(np.unique(keys)))
         rows = self._without_repeats(pieces, content, np.argsort(keys, kind="stable"))
         cases = [piece.case for piece in pieces]
         case = case_from_content(
-            name or _one_name(names), content.take(rows), _labels(cases), cases[0].description
+            name or _combined_name(names), content.take(rows), _labels(cases), cases[0].description
         )
         return case, sources[rows]
 
-    def _names_of_cuts(self, pieces: list[_Piece], count: int) -> list[str]:
-        """A part must not take the name of the whole, or a store would make it the next version."""
-        least, whole = max(piece.span.stop for piece in pieces), pieces[0].whole
-        if count == least:  # Runs of samples do not tell whether more came after the last.
-            may_go_on = all(one.span.step == 1 and one.case.name != whole for one in pieces)
-            return [f"{whole}[0:{least}]" if may_go_on else whole]
+    def _names_of_slices(self, pieces: list[_Piece], count: int) -> list[str]:
+        """Only complete slices get the whole case's name, which a store would version."""
+        min_size, whole = max(piece.span.stop for piece in pieces), pieces[0].whole
+        if count == min_size:  # Contiguous slices do not show whether the case ends there.
+            may_be_prefix = all(
+                piece.span.step == 1 and piece.case.name != whole for piece in pieces
+            )
+            return [f"{whole}[0:{min_size}]" if may_be_prefix else whole]
         self.warnings.append(
-            f"the shards lack {least - count:,} of the first {counted(least, 'sample')} "
+            f"the shards lack {min_size - count:,} of the first {counted(min_size, 'sample')} "
             f"of {whole!r}"
         )
         names = [piece.case.name for piece in pieces]
@@ -143,25 +149,24 @@ class Reunion:
             return order
         owners = arrays.owners_of(arrays.offsets_of([len(piece.sources) for piece in pieces]))
 
-        def sharing(places: Sequence[int]) -> str:
+        def describe_overlap(places: Sequence[int]) -> str:
             pairs = np.sort([owners[originals[places]], owners[repeats[places]]], axis=0).T
             shared = repeats[places][(pairs == pairs[0]).all(axis=1)].tolist()
-            one, other = (title_of(pieces[number].shard) for number in pairs[0])
+            first, second = (shard_name(pieces[number].shard) for number in pairs[0])
             named = listed(ids[row] for row in shared)
-            return (
-                f"the shards {one} and {other} both have {counted(len(shared), 'sample')}, {named}"
-            )
+            count = counted(len(shared), "sample")
+            return f"the shards {first} and {second} both have {count}, {named}"
 
-        for column, fault in (
+        for column, problem in (
             (content.samples, "but their fields differ: an id must mean one sample in all shards"),
             (content.ground_truths, "but with other ground truths"),
         ):
-            if odd := differing(column.take(originals), column.take(repeats)):
-                raise InputError(f"{sharing(odd)}, {fault}")
+            if bad_rows := differing_rows(column.take(originals), column.take(repeats)):
+                raise InputError(f"{describe_overlap(bad_rows)}, {problem}")
         if not self._drop_repeats:
             raise InputError(
-                f"{sharing(range(len(repeats)))}. Shards must be disjoint: if a sampler padded "
-                "them, pass drop_repeats=True (--drop-repeats)"
+                f"{describe_overlap(range(len(repeats)))}. Shards must be disjoint: if a sampler "
+                "padded them, pass drop_repeats=True (--drop-repeats)"
             )
         kept: Ints = order[firsts == order]
         return kept
@@ -179,10 +184,10 @@ def _pieces(shard: Evaluation, start: int) -> Iterator[_Piece]:
             continue
         rows, content = places[case.name], content_of(case)
         whole, span = case.name, range(len(case))
-        if cut := _SLICE.fullmatch(case.name):
-            stated = range(int(cut[2]), int(cut[3]), int(cut[4] or 1))
+        if sliced := _SLICE.fullmatch(case.name):
+            stated = range(int(sliced[2]), int(sliced[3]), int(sliced[4] or 1))
             if len(stated) == len(case):
-                whole, span = cut[1], stated
+                whole, span = sliced[1], stated
         positions = np.array(span, np.int64)
         if picked is not None:
             kept = np.flatnonzero(np.isin(rows, picked))
@@ -194,13 +199,13 @@ def _size(pieces: list[_Piece]) -> int:
     return sum(len(piece.sources) for piece in pieces)
 
 
-def _are_cuts(pieces: list[_Piece]) -> bool:
-    """Whether they are slices of one test case, so that their order is known."""
+def _are_slices(pieces: list[_Piece]) -> bool:
+    """Whether the pieces are slices of one test case, so that their order is known."""
     if len({piece.whole for piece in pieces}) > 1:
         return False
-    at: dict[int, str] = {}  # Cases of one name may differ, as each rank's own does.
+    id_at: dict[int, str] = {}  # Each rank may have made its own case under the same name.
     return all(
-        at.setdefault(position, sample_id) == sample_id
+        id_at.setdefault(position, sample_id) == sample_id
         for piece in pieces
         for position, sample_id in zip(
             piece.positions.tolist(), piece.content.sample_ids, strict=True
@@ -208,19 +213,19 @@ def _are_cuts(pieces: list[_Piece]) -> bool:
     )
 
 
-def _cut_from(name: str) -> str:
-    return cut[1] if (cut := _SLICE.fullmatch(name)) else name
+def _unsliced_name(name: str) -> str:
+    return sliced[1] if (sliced := _SLICE.fullmatch(name)) else name
 
 
-def _one_name(names: Sequence[str]) -> str:
+def _combined_name(names: Sequence[str]) -> str:
     first, *others = dict.fromkeys(names)
-    if len(others) < _MOST_NAMES_JOINED:
+    if len(others) < _MAX_NAMES_JOINED:
         return " + ".join([first, *others])
     return f"{first} + {len(others)} more"
 
 
 def _labels(cases: Sequence[TestCase[Any, Any]]) -> Mapping[Any, str] | None:
-    """All the classes: by their numbers if the cases agree on those, and otherwise by name."""
+    """Combine the cases' classes: by id if the cases agree on the ids, and otherwise by name."""
     if all(case.labels == cases[0].labels for case in cases):
         return cases[0].labels
     if any(case.labels is None for case in cases):

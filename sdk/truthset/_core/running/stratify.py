@@ -19,21 +19,26 @@ def stratify(
     name: str | None = None,
     description: str = "",
 ) -> TestSuite:
-    """Return a suite of a test case and, after it, the part of it that each predicate picks.
+    """Return a suite of a test case, followed by the subset that each SQL predicate selects.
 
     Parameters
     ----------
     predicates
-        SQL by the name of the case to make. A bare name is a field of the sample or a key of its
-        metadata, and `ground_truth.x` and `sample_id` reach the rest.
+        SQL predicates, by the name of the case to make. A bare name is a field of the sample or a
+        key of its metadata. `ground_truth.x` and `sample_id` are also available.
     name
-        The suite's name. By default, the case's.
+        The suite's name. By default, the case's name.
+
+    Raises
+    ------
+    InputError
+        If a predicate is not valid SQL, or names an unknown field.
 
     Examples
     --------
     >>> from truthset import GroundTruth, Text
     >>> case = TestCase("all", [(Text("hi"), GroundTruth()), (Text("hello"), GroundTruth())])
-    >>> [(one.name, len(one)) for one in stratify(case, {"short": "length(text) < 3"})]
+    >>> [(part.name, len(part)) for part in stratify(case, {"short": "length(text) < 3"})]
     [('all', 2), ('short', 1)]
     """
     if not isinstance(case, TestCase) or not isinstance(predicates, Mapping):

@@ -1,1 +1,1 @@
-"""Spreads inference and scoring over a Ray cluster."""
+"""Runs inference and scoring on a Ray cluster."""

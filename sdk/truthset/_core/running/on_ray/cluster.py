@@ -12,12 +12,12 @@ from typing import Any
 
 import ray
 
-from truthset._core.running.backlog import Backlog, Outcome
+from truthset._core.running.batch_queue import BatchQueue, Outcome
 from truthset._core.running.faults import Fault, WorkerTraceback
-from truthset._core.running.model_runner import InferenceRunner, Question, Questions
+from truthset._core.running.model_runner import InferenceRunner, Request, Requests
 from truthset._core.running.on_ray.connecting import ClusterError, connection
-from truthset._core.running.on_ray.pool import Item, Pool, Surroundings
-from truthset._core.running.on_ray.serialization import Courier
+from truthset._core.running.on_ray.pool import DriverEnvironment, Item, Pool
+from truthset._core.running.on_ray.serialization import Serializer
 from truthset._core.running.parts import Part, Scorer, packed, spans_for
 from truthset._core.running.sample_files import held_locators
 from truthset._io import held_images as _held_images
@@ -26,33 +26,33 @@ from truthset_schemas.results import Batch, part_of
 
 
 class Cluster:
-    """The Ray cluster of one evaluation. It is joined on first use, until `stack` closes."""
+    """The Ray cluster of one evaluation. It connects on first use, until `stack` closes."""
 
     def __init__(self, stack: contextlib.ExitStack, workers: int | None, gpus: float) -> None:
         self._stack, self._workers, self._gpus = stack, workers, gpus
 
     def require_sendable(self, value: object, title: str) -> None:
-        """Refuse now what would be refused only after the model has run."""
-        Courier().introduction(value, title)
+        """Raise if a value cannot be pickled, so that the error comes before the model runs."""
+        Serializer().dump_job(value, title)
 
     @contextlib.contextmanager
-    def asking(
-        self, asker: InferenceRunner, wanted: Questions
-    ) -> Iterator[Callable[[Backlog], Iterator[Outcome]]]:
-        """Give what stands in for `asker.outcomes`."""
-        pool = Pool(asker.title, _Asking(asker, _datasets_of(wanted)), wanted[0])
+    def inference_pool(
+        self, runner: InferenceRunner, requests: Requests
+    ) -> Iterator[Callable[[BatchQueue], Iterator[Outcome]]]:
+        """Start workers, and yield a function that does `runner.outcomes` on them."""
+        pool = Pool(runner.title, _InferenceJob(runner, _datasets_of(requests)), requests[0])
 
-        def outcomes(backlog: Backlog) -> Iterator[Outcome]:
-            items = (Item(batch, [one.id for one in batch]) for batch in backlog)
-            return backlog.counting(pool.results(items))
+        def outcomes(queue: BatchQueue) -> Iterator[Outcome]:
+            items = (Item(batch, [request.id for request in batch]) for batch in queue)
+            return queue.track(pool.results(items))
 
-        with self._running(pool, math.ceil(len(wanted) / (asker.model.batch_size or 1))):
+        with self._running(pool, math.ceil(len(requests) / (runner.model.batch_size or 1))):
             yield outcomes
 
     def score(
         self, scorer: Scorer, title: str, batch: Batch, progress: bool
     ) -> Iterator[tuple[int, Part]]:
-        """What `scorer` gives for each part of a batch, as it comes, with the part's first row."""
+        """Yield the first row and the results of each part of a batch, in order of completion."""
         pool = Pool(title, functools.partial(_score, scorer), part_of(batch, 0, 1))
         with (
             Activity("scoring", len(batch), shown=progress) as activity,
@@ -67,42 +67,44 @@ class Cluster:
                 activity.done += len(part.match_counts)
 
     @functools.cached_property
-    def _is_users(self) -> bool:
+    def _is_external(self) -> bool:
         return self._stack.enter_context(connection())
 
     @contextlib.contextmanager
-    def _running(self, pool: Pool, most: int) -> Iterator[int]:
-        may_grow, held = self._is_users and self._workers, ray.cluster_resources()
-        if not held.get("GPU") and self._gpus and not may_grow:
+    def _running(self, pool: Pool, max_workers: int) -> Iterator[int]:
+        may_grow, available = self._is_external and self._workers, ray.cluster_resources()
+        if not available.get("GPU") and self._gpus and not may_grow:
             raise ClusterError(f"each worker is to have {self._gpus:g} GPU, but Ray has none")
         threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
         if self._gpus:
-            fitting = held.get("GPU", 0) / self._gpus
+            capacity = available.get("GPU", 0) / self._gpus
         else:  # A pickle names the modules that it needs.
-            fitting = held.get("CPU", 0) / (
-                threads if threads and b"torch" in pool.introduction else 1
+            capacity = available.get("CPU", 0) / (
+                threads if threads and b"torch" in pool.pickled_job else 1
             )
-        count = min(self._workers or max(1, int(fitting)), most)
+        count = min(self._workers or max(1, int(capacity)), max_workers)
         resources = {"num_cpus": 1, "num_gpus": self._gpus}
-        with pool.running(count, resources, Surroundings(torch_threads=threads)):
+        with pool.running(count, resources, DriverEnvironment(torch_threads=threads)):
             yield count
 
 
 @dataclass(frozen=True)
-class _Asking:
-    asker: InferenceRunner
+class _InferenceJob:
+    runner: InferenceRunner
     datasets: Mapping[str, Any]
 
-    def __call__(self, batches: list[Questions]) -> list[Outcome]:
+    def __call__(self, batches: list[Requests]) -> list[Outcome]:
         for name, dataset in self.datasets.items():
             _held_images.register(dataset, name)
-        # Where a run goes on past failures, it is the driver that decides when to give up.
-        outcomes = self.asker.outcomes(Backlog(batches, math.inf if self.asker.goes_on else 1))
+        # If the run continues after failures, the driver decides when to give up.
+        outcomes = self.runner.outcomes(
+            BatchQueue(batches, math.inf if self.runner.keep_going else 1)
+        )
         return [
-            (place, Fault(one.error, WorkerTraceback.of(one.cause)))
-            if isinstance(one, Fault)
-            else (place, one)
-            for place, one in outcomes
+            (position, Fault(result.error, WorkerTraceback.of(result.cause)))
+            if isinstance(result, Fault)
+            else (position, result)
+            for position, result in outcomes
         ]
 
 
@@ -110,11 +112,11 @@ def _score(scorer: Scorer, parts: list[tuple[int, Batch]]) -> list[tuple[int, Pa
     return [(start, packed(scorer(part))) for start, part in parts]
 
 
-def _datasets_of(questions: Sequence[Question]) -> dict[str, Any]:
-    """The MAITE datasets that hold these samples' images, by name."""
+def _datasets_of(requests: Sequence[Request]) -> dict[str, Any]:
+    """Return the in-memory datasets that contain these samples' images, by name."""
     names = {
         locator.removeprefix(_held_images.SCHEME).rpartition("/")[0]
-        for question in questions
-        for locator in held_locators(question.sample)
+        for request in requests
+        for locator in held_locators(request.sample)
     }
     return _held_images.registered(names)

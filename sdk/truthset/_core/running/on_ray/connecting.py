@@ -1,4 +1,4 @@
-"""Finds the user's Ray cluster, or starts an instance that keeps to this machine."""
+"""Connects to the user's Ray cluster, or starts an instance on loopback."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class ClusterError(TruthsetError, RuntimeError):
 
 @contextlib.contextmanager
 def connection() -> Iterator[bool]:
-    """Connect, and give whether the cluster is the user's. A connection they made is left open."""
+    """Connect, and yield whether the cluster is the user's. An existing connection is left open."""
     ray = optional_module("ray", "ray")
     if ray.is_initialized():
         yield True
@@ -43,9 +43,9 @@ def connection() -> Iterator[bool]:
 
 @contextlib.contextmanager
 def local_instance(**options: Any) -> Iterator[Any]:
-    """Run Ray on loopback, with nothing aimed at another host. `options` are for `ray.init`.
+    """Run Ray on loopback, without contacting any other host. `options` go to `ray.init`.
 
-    If a later Ray lacks one of the names that are patched, this fails before anything starts.
+    If a later version of Ray lacks one of the patched names, this fails before anything starts.
     """
     ray = optional_module("ray", "ray")
     from ray._private import node, ray_constants

@@ -1,7 +1,7 @@
-"""Pickles what passes between a driver and its workers.
+"""Pickles the messages between a driver and its workers.
 
-Classes of a script, a notebook or a function cannot be imported, so they go by value. That happens
-once, and then both ends name them by their place in a list.
+Classes defined in a script, a notebook or a function cannot be imported, so they are pickled by
+value. That happens once, with the job. Later messages refer to them by their index in a list.
 """
 
 from __future__ import annotations
@@ -23,14 +23,14 @@ from truthset_schemas.errors import UsageError
 _CACHED_FUNCTION: Any = type(functools.cache(print))
 
 
-class Courier:
-    """One end. The driver's makes an introduction, and each worker's accepts it."""
+class Serializer:
+    """One end of the exchange. The driver calls `dump_job`, and each worker calls `load_job`."""
 
     def __init__(self) -> None:
         self._classes: list[type] = []
 
-    def introduction(self, value: object, title: str) -> bytes:
-        """The first message. `title` names the value if it cannot be pickled."""
+    def dump_job(self, value: object, title: str) -> bytes:
+        """Pickle the first message. `title` names the value in an error."""
         stream = io.BytesIO()
         pickler = _Pickler(stream, [])
         try:
@@ -44,20 +44,20 @@ class Courier:
         pickler.dump(self._classes)
         return stream.getvalue()
 
-    def accept(self, introduction: bytes) -> Any:
-        """The value in the first message."""
-        unpickler = pickle.Unpickler(io.BytesIO(introduction))
+    def load_job(self, message: bytes) -> Any:
+        """Unpickle the first message."""
+        unpickler = pickle.Unpickler(io.BytesIO(message))
         value, self._classes = unpickler.load(), unpickler.load()
         return value
 
-    def packed(self, value: object) -> bytes:
-        """A later message."""
+    def dumps(self, value: object) -> bytes:
+        """Pickle a later message."""
         stream = io.BytesIO()
         _Pickler(stream, self._classes).dump(value)
         return stream.getvalue()
 
-    def unpacked(self, message: bytes) -> Any:
-        """Undo the other end's `packed`."""
+    def loads(self, message: bytes) -> Any:
+        """Unpickle a later message."""
         return _Unpickler(message, self._classes).load()
 
 
@@ -75,7 +75,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if value is dataclasses.MISSING:  # A copy would be taken for a field's default.
             return getattr, (dataclasses, "MISSING")
         if isinstance(value, Layout):
-            value.is_defined()  # Finds the classes that a store only names, so that they go too.
+            value.is_defined()  # Resolves the stored class names, so the classes are sent too.
         if type(value) is _CACHED_FUNCTION and not _is_importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
@@ -107,8 +107,8 @@ class _Unpickler(pickle.Unpickler):
         return self._shared.__getitem__ if found is _shared_class else found
 
 
-def _shared_class(place: int) -> type:
-    raise pickle.UnpicklingError("only the other end's Courier can unpack this")
+def _shared_class(index: int) -> type:
+    raise pickle.UnpicklingError("only the other end's Serializer can unpack this")
 
 
 def _is_importable(function: Any) -> bool:
@@ -120,9 +120,9 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
 
 
 def _fill_data_class(cls: Any, state: tuple[dict[str, Any], Any]) -> None:
-    """Only a generated constructor is given to the metaclass, which makes it validate."""
+    """Restore a class. A generated `__init__` is set through the metaclass, to add validation."""
     attributes, generated = state
-    if "__dataclass_fields__" in vars(cls):  # It has come back, or has come before.
+    if "__dataclass_fields__" in vars(cls):  # The class already exists in this process.
         return
     for name, value in attributes.items():
         if name != "_abc_impl":
