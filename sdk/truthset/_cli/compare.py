@@ -168,7 +168,8 @@ def print_headline(
     ends = f"{100 * level:.4g}% interval {format_interval(comparison.interval, signed=True)}"
     print(
         printable(
-            f"{comparison.metric} {rounded(comparison.candidate)} against {rounded(comparison.baseline)} on "
+            f"{comparison.metric} {rounded(comparison.candidate)} against "
+            f"{rounded(comparison.baseline)} on "
             f"{counted(comparison.samples, 'sample')}: {format_change(comparison.difference)} "
             f"({ends if comparison.interval else 'no interval'}; "
             f"{'lower' if comparison.lower_is_better else 'higher'} is better)"
