@@ -10,14 +10,13 @@ from typer.testing import CliRunner
 
 import truthset as ts
 from formats.specimens import SPECIMENS, save
-from harness.blind_support import server
+from harness.blind_support import IDS, TEST, answer, server, write_folder, write_rows
 from support import python, truthset, truthset_json
 from truthset._cli.command import Command
 from truthset._cli.reading import read_files
 from truthset._core.tasks import built_in_tasks, find_task, task_of
-from truthset.errors import UsageError
 from truthset.harness import ParHarness
-from truthset_schemas.errors import ParameterError
+from truthset_schemas.errors import ParameterError, UsageError
 
 PACKAGE = """
 from dataclasses import dataclass
@@ -169,11 +168,13 @@ def test_a_subclass_of_the_sound_evaluator_scores_as_its_task_does():
 
 
 def test_novelty_has_the_generic_command():
-    save(
-        {
-            "OND.1_single_df.csv": "NOVELTY_FILES",
-        }
-    )
+    truth = write_folder(Path("data")) / "OND" / "notes" / f"{TEST}_single_df.csv"
+    rows = [[sample_id, *answer("detection", row)] for row, sample_id in enumerate(IDS)]
+    write_rows(Path("agent", f"{TEST}_detection.csv"), rows)
+    case = ts.formats.read_sail_on(truth)
+    predictions = ts.formats.read_sail_on_predictions("agent", case)
+    expected = ts.evaluate(predictions, case, ts.evaluators.NoveltyEvaluator())
+    assert truthset_json("evaluate", "novelty", truth, "agent")["metrics"] == expected.metrics
 
 
 def test_help_lists_installed_tasks_and_imports_neither_them_nor_numpy(site):
