@@ -1,4 +1,4 @@
-"""Readers: each format has one for its ground truth and one for its predictions."""
+"""Readers and writers of file formats. Each has a reader of ground truth and of predictions."""
 
 from typing import TYPE_CHECKING
 

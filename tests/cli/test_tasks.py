@@ -185,11 +185,14 @@ def test_help_lists_installed_tasks_and_imports_neither_them_nor_numpy(site):
     assert "numpy" not in imported_by("--help")[1]
 
 
-def test_a_built_in_command_imports_no_other_task(site):
+def test_a_built_in_command_imports_only_the_records_of_other_tasks(site):
     save(SPECIMENS["coco"].files)
     modules = imported_by("evaluate", "detection", "truth.json", "found.json")[1]
     others = ("classification", "segmentation", "sound", "scene_graph", "novelty")
-    assert not modules & {"acme_tasks", *(f"truthset._tasks.{name}" for name in others)}
+    prefixes = [f"{root}.{name}." for name in others for root in ("_tasks", "truthset_evaluators")]
+    loaded = [module for module in modules if any(prefix in module for prefix in prefixes)]
+    assert [module for module in loaded if not module.endswith(".task")] == []
+    assert "acme_tasks" not in modules
 
 
 def test_an_installed_task_has_a_command_and_is_reopened_from_a_store(site):

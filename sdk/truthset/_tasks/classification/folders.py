@@ -20,15 +20,25 @@ def read_yolo_classification(
 ) -> TestCase[ClassificationImage, ClassificationGroundTruth]:
     """Read one split of `split/class/image` folders, or plain `class/image` ones.
 
-    Classes are numbered in the order of their names over all splits, so one that a split lacks
-    shifts no other. By default the split is the first of `val`, `test` and `train` that is there.
+    Classes are numbered by their sorted names over all splits, so every split has the same
+    numbers. By default the split is the first of `val`, `test` and `train` that exists.
+
+    Returns
+    -------
+    TestCase
+        A sample for each image.
+
+    Raises
+    ------
+    InputError
+        If the split is absent, or has no class folders with images.
     """
     given = Path(os.path.abspath(checked_path(folder)))
     root = given.parent if split_of(given.name) and not _splits_in(given) else given
     splits = _splits_in(root)
     chosen = given
     if split is not None or (root == given and splits):
-        offered = [one.name for one in (splits if root == given else [given])]
+        offered = [path.name for path in (splits if root == given else [given])]
         found = split_among(offered, split, folder)
         if found is None:
             raise InputError(
@@ -36,7 +46,7 @@ def read_yolo_classification(
             )
         chosen = root / found
     names = sorted(
-        {composed(one.name) for parent in splits or [root] for one in folders_in(parent)}
+        {composed(path.name) for parent in splits or [root] for path in folders_in(parent)}
     )
     if (
         (chosen / "images").is_dir()
@@ -47,28 +57,27 @@ def read_yolo_classification(
     pairs = [
         (
             ClassificationImage(str(image), composed(image.relative_to(chosen).as_posix())),
-            ClassificationGroundTruth(composed(one.name)),
+            ClassificationGroundTruth(composed(path.name)),
         )
-        for one in folders_in(chosen)
-        for image in files_under(one, SUFFIXES)
+        for path in folders_in(chosen)
+        for image in files_under(path, SUFFIXES)
     ]
     if not pairs:
         raise InputError(f"{chosen}: it has no folder of images, one for each class")
     title = (
         (stem_of(root) + ("" if chosen == root else f"-{chosen.name}")) if name is None else name
     )
-    loose = sorted(
-        one.name
-        for one in chosen.iterdir()
-        if one.suffix.lower() in SUFFIXES and one.is_file() and not is_clutter(one.name)
+    unsorted = sorted(
+        path.name
+        for path in chosen.iterdir()
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not is_clutter(path.name)
     )
-    note = (
-        f"{chosen}: left out {counted(len(loose), 'image')} in no class's folder: {listed(loose)}"
-    )
-    origin = Provenance(str(chosen), (note,) if loose else ())
+    count = counted(len(unsorted), "image")
+    warning = f"{chosen}: left out {count} in no class's folder: {listed(unsorted)}"
+    origin = Provenance(str(chosen), (warning,) if unsorted else ())
     content = replace(content_of(TestCase(title, pairs)), provenance=origin)
     return case_from_content(title, content, dict(enumerate(names)))
 
 
 def _splits_in(folder: Path) -> list[Path]:
-    return [one for one in folders_in(folder) if split_of(one.name) and folders_in(one)]
+    return [path for path in folders_in(folder) if split_of(path.name) and folders_in(path)]

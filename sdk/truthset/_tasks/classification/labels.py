@@ -23,8 +23,8 @@ _ABSENT = set(ABSENT) - {"n/a", "null"}  # Unless it is a declared class, as tho
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
-def spellings(known: Collection[str], numbers: Mapping[Any, str] | None) -> dict[str, str]:
-    """The class that each name and number stands for. True and false are 1 and 0."""
+def class_aliases(known: Collection[str], numbers: Mapping[Any, str] | None) -> dict[str, str]:
+    """Map each class name and number to its class. True and false are aliases of 1 and 0."""
     found = {str(number): name for number, name in (numbers or {}).items()}
     found |= {name: name for name in known}
     for word, digit in _BOOLEANS.items():
@@ -35,7 +35,7 @@ def spellings(known: Collection[str], numbers: Mapping[Any, str] | None) -> dict
 
 @dataclass(frozen=True)
 class Labels:
-    """Positions in `names`: one a sample or, with `offsets`, a list a sample."""
+    """Indices into `names`: one per sample or, with `offsets`, a list per sample."""
 
     codes: Ints
     names: Sequence[str]
@@ -43,14 +43,16 @@ class Labels:
 
     @classmethod
     def of(cls, codes: Ints, values: Sequence[Any], offsets: Ints | None = None) -> Labels:
-        """Merge the values that are one name, such as 3 and 3.0."""
+        """Build labels, merging values that have the same name, such as 3 and 3.0."""
         names: dict[Any, int] = {}
-        merged = np.array([names.setdefault(as_label(one), len(names)) for one in values], np.int64)
+        merged = np.array(
+            [names.setdefault(as_label(value), len(names)) for value in values], np.int64
+        )
         return cls(merged[codes], list(names), offsets)
 
     @classmethod
     def of_flags(cls, flags: Bools, names: Sequence[str], *, multilabel: bool) -> Labels:
-        """From a row of flags a sample. One-hot rows are not lists unless `multilabel`."""
+        """Build labels from an indicator matrix. One-hot rows give lists only if `multilabel`."""
         counts = np.count_nonzero(flags, axis=1)
         as_lists = multilabel or (counts != 1).any()
         return cls(np.nonzero(flags)[1], names, arrays.offsets_of(counts) if as_lists else None)
@@ -58,29 +60,31 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes) if self.offsets is None else len(self.offsets) - 1
 
-    def spelt_as(self, known: Collection[str], numbers: Mapping[Any, str] | None) -> Labels:
-        """The same labels, with each of the `spellings` as its class."""
-        meanings = spellings(known, numbers)
+    def canonical(self, known: Collection[str], numbers: Mapping[Any, str] | None) -> Labels:
+        """Replace class numbers and other aliases with class names."""
+        aliases = class_aliases(known, numbers)
+        return Labels.of(self.codes, [aliases.get(name, name) for name in self.names], self.offsets)
+
+    def normalized(self, known: Collection[str], source: object, warnings: list[str]) -> Labels:
+        """Replace names that differ from a known class only in case or spacing."""
+        variants = class_respellings(self.names, known, source, warnings)
         return Labels.of(
-            self.codes, [meanings.get(name, name) for name in self.names], self.offsets
+            self.codes, [variants.get(name, name) for name in self.names], self.offsets
         )
 
-    def respelt(self, known: Collection[str], source: object, warnings: list[str]) -> Labels:
-        """The same labels, as the known ones from which they differ only in case or spacing."""
-        spelt = class_respellings(self.names, known, source, warnings)
-        return Labels.of(self.codes, [spelt.get(one, one) for one in self.names], self.offsets)
-
-    def require(self, known: Collection[str], ids: Sequence[str], source: str, fault: str) -> None:
+    def require(
+        self, known: Collection[str], ids: Sequence[str], source: str, problem: str
+    ) -> None:
         """Refuse classes that are not known."""
-        strays = [code for code in np.unique(self.codes).tolist() if self.names[code] not in known]
-        if strays:
-            rows = np.flatnonzero(np.isin(self.codes, strays))
+        unknown = [code for code in np.unique(self.codes).tolist() if self.names[code] not in known]
+        if unknown:
+            rows = np.flatnonzero(np.isin(self.codes, unknown))
             rows = rows if self.offsets is None else np.unique(arrays.owners_of(self.offsets)[rows])
             raise InputError(
                 f"{source}: {counted(len(rows), 'sample')} "
                 f"({listed(ids[row] for row in rows.tolist())}) "
                 f"{'has' if len(rows) == 1 else 'have'} the class "
-                f"{listed(self.names[code] for code in strays)}, {fault}"
+                f"{listed(self.names[code] for code in unknown)}, {problem}"
             )
 
     def as_column(self) -> Column:
@@ -94,7 +98,7 @@ class Labels:
 
 
 def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
-    """A label for each row: whole numbers, truth values or text."""
+    """A label for each row: whole numbers, booleans or text."""
     if (
         array.dtype.kind == "f"
         and not (whole := np.isfinite(array) & (array == np.floor(array))).all()
@@ -108,7 +112,8 @@ def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
         raise InputError(f"{path}: its values are {array.dtype}, but labels are numbers or text")
     values, codes = np.unique(array, return_inverse=True)
     names = [
-        one.decode(errors="replace") if isinstance(one, bytes) else one for one in values.tolist()
+        value.decode(errors="replace") if isinstance(value, bytes) else value
+        for value in values.tolist()
     ]
     return Labels.of(codes.astype(np.int64), names)
 
@@ -116,7 +121,7 @@ def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
 def labels_in_table(
     table: Table, name: str, numbers: Mapping[Any, str] | None, *, multilabel: bool
 ) -> Labels:
-    """A column's labels. They are lists if `multilabel`, or if some row has other than one."""
+    """A column's labels. They are lists if `multilabel`, or if a row has none or several."""
     column, offsets = table.cells(name), None
     is_plural = simplified(name).endswith("labels")
     if (multilabel or is_plural) and column.layout.kind not in ("list", "tuple"):
@@ -131,7 +136,7 @@ def labels_in_table(
             return Labels.of_flags(flags, names, multilabel=multilabel)
     if column.layout.kind not in ("str", "int", "none"):
         column = build.texts(
-            [None if isinstance(one, list | dict) else as_label(one) for one in column]
+            [None if isinstance(cell, list | dict) else as_label(cell) for cell in column]
         )
     codes, values = arrays.codes_of(column.array)
     absent = [
@@ -139,15 +144,17 @@ def labels_in_table(
         for code, value in enumerate(values)
         if value in _ABSENT - set((numbers or {}).values())
     ]
-    lacking, fine = np.isin(codes, [-1, *absent]), np.ones(table.rows, np.bool_)
-    fine[np.flatnonzero(lacking) if offsets is None else arrays.owners_of(offsets)[lacking]] = False
-    table.check(fine, name, "a label")
-    one_each = offsets is not None and not multilabel and (np.diff(offsets) == 1).all()
-    return Labels.of(codes, values, None if one_each else offsets)
+    missing, valid = np.isin(codes, [-1, *absent]), np.ones(table.rows, np.bool_)
+    valid[np.flatnonzero(missing) if offsets is None else arrays.owners_of(offsets)[missing]] = (
+        False
+    )
+    table.check(valid, name, "a label")
+    is_single = offsets is not None and not multilabel and (np.diff(offsets) == 1).all()
+    return Labels.of(codes, values, None if is_single else offsets)
 
 
 def _as_flags(items: Column, offsets: Ints) -> Bools | None:
-    """Lists of one length that hold only 0 and 1 are flags, and not class numbers."""
+    """Return an indicator matrix if the lists have equal lengths and hold only 0 and 1."""
     width = int(offsets[1])
     if (
         items.layout.kind not in ("int", "float", "bool")

@@ -14,9 +14,9 @@ from truthset._io.joining import by_file_name, rows_by_id
 from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.classification.labels import (
     Labels,
+    class_aliases,
     labels_in_array,
     labels_in_table,
-    spellings,
 )
 from truthset._tasks.classification.score_columns import score_columns
 from truthset._tasks.classification.truth import LABEL_NAMES, read_rows
@@ -85,6 +85,16 @@ def read_classification_predictions(
     id_column, label_column, score_column
         Needed only if a table does not use the usual names, such as `id`, `prediction`, and `score`
         or `prob_cat`. A `*` in `score_column` stands for each class.
+
+    Returns
+    -------
+    Predictions
+        An inference for each sample of `case`. `name` is the file's by default.
+
+    Raises
+    ------
+    InputError
+        If the rows or the classes do not match the case's, or the columns are ambiguous.
     """
     file = checked_path(path)
     reader = _Reader(file, case)
@@ -101,7 +111,7 @@ def read_classification_predictions(
         reader.ids = table.ids(key)
         source = f"{file}, by its column {key!r}"
         rows = reader.rows = rows_by_id(
-            _as_in(case, reader.ids), case.sample_ids, source, repr(case.name), "row"
+            _as_case_ids(case, reader.ids), case.sample_ids, source, repr(case.name), "row"
         )
         fields = reader.from_table(table, key, label_column, score_column)
         inferences, warnings = (
@@ -127,7 +137,7 @@ class _Reader:
         declared = dict.fromkeys((self.numbers or {}).values())
         self.true = Labels.of(
             named.codes, named.values, offsets if named.is_list else None
-        ).spelt_as(declared, self.numbers)
+        ).canonical(declared, self.numbers)
         self.known = declared or dict.fromkeys(in_natural_order(self.true.names))
         self.is_binary = not named.is_list and len(self.known) <= 2
 
@@ -166,7 +176,9 @@ class _Reader:
         elif single and table[single].layout.kind in ("list", "tuple", "record", "map"):
             fields, used = self._nested(table, single), [key, single]
 
-        label = stated or (None if fields else self._plain_label(table, key, single, score_column))
+        label = stated or (
+            None if fields else self._generic_label_column(table, key, single, score_column)
+        )
         if single and not fields:
             scores = table.numbers(single)
             meaning = {"positive": "positive_score", "confidence": "confidence"}.get(
@@ -197,72 +209,77 @@ class _Reader:
 
     def _labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
         known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
-        labels = labels.spelt_as(known, self.numbers).respelt(known, self.path, self.warnings)
-        fault = f"which is not among the classes, {listed(known, 10)}"
+        labels = labels.canonical(known, self.numbers).normalized(known, self.path, self.warnings)
+        problem = f"which is not among the classes, {listed(known, 10)}"
         if not self.numbers:
-            fault = (
+            problem = (
                 f"but {self.case.name!r} has only {listed(known, 10)}. If it is a class, give all "
                 "the classes (--classes). If it is several, the task is multilabel (--multilabel)"
             )
-        labels.require(known, self.ids, str(self.path), fault)
+        labels.require(known, self.ids, str(self.path), problem)
         return labels.fields()
 
-    def _plain_label(
+    def _generic_label_column(
         self, table: Table, key: str, score: str | None, score_given: str | None
     ) -> str | None:
-        """A column that is only called `label`, unless it is a copy of the truth."""
+        """Find a column with a generic name such as `label`, unless it copies the ground truth."""
         name = table.find(None, LABEL_NAMES)
-        if name is None or not self._is_the_truth(table, name):
+        if name is None or not self._equals_truth(table, name):
             return name
         if score and self.is_binary and meaning_by_name(score) != "confidence":
             values = table.numbers(score)
             if score_given or meaning_by_name(score) or ((values < 0.5) | (values > 1)).any():
                 return None
-            rival: str | None = score
+            alternative: str | None = score
         else:
             metadata = content_of(self.case).samples.fields().get("metadata")
             taken = {key, name, score, *(metadata.fields() if metadata else ())}
-            rival = next(
-                (one for one in table if one not in taken and self._could_answer(table, one)), None
+            alternative = next(
+                (
+                    column
+                    for column in table
+                    if column not in taken and self._may_be_predictions(table, column)
+                ),
+                None,
             )
-        if rival is not None:
+        if alternative is not None:
             raise InputError(
-                f"{self.path}: the column {name!r} equals the truth in every row, so the answers "
-                f"may be in {rival!r}. Name the column of predicted labels "
+                f"{self.path}: the column {name!r} equals the truth in every row, so predictions "
+                f"may be in {alternative!r}. Name the column of predicted labels "
                 "(--prediction-column) or of scores (--score-column)"
             )
         return name
 
-    def _is_the_truth(self, table: Table, name: str) -> bool:
+    def _equals_truth(self, table: Table, name: str) -> bool:
         labels = labels_in_table(
             table, name, self.numbers, multilabel=self.true.offsets is not None
         )
-        said = labels.spelt_as(self.known, self.numbers).as_column().values_at(self.rows)
-        return said == self.true.as_column()[:]
+        stated = labels.canonical(self.known, self.numbers).as_column().values_at(self.rows)
+        return stated == self.true.as_column()[:]
 
-    def _could_answer(self, table: Table, name: str) -> bool:
+    def _may_be_predictions(self, table: Table, name: str) -> bool:
         if table[name].layout.kind not in ("str", "int", "bool"):
             return self.is_binary and table[name].layout.kind == "float"
-        meanings = spellings(self.known, self.numbers)
-        return all(as_label(one) in meanings for one in set(table[name][:]) - {None})
+        aliases = class_aliases(self.known, self.numbers)
+        return all(as_label(value) in aliases for value in set(table[name][:]) - {None})
 
     def _nested(self, table: Table, name: str) -> Fields:
         column = table[name]
         if column.layout.kind == "record":
             parts = Table(self.path, column.fields(), [])
-            if not all(one.layout.kind in ("float", "int") for one in parts.values()):
+            if not all(part.layout.kind in ("float", "int") for part in parts.values()):
                 raise InputError(
                     f"{self.path}: the column {name!r} should have a number for each class"
                 )
             return self._by_name(
-                {key: arrays.to_numpy(one.array, np.nan) for key, one in parts.items()}
+                {key: arrays.to_numpy(part.array, np.nan) for key, part in parts.items()}
             )
         if column.layout.kind == "map":
             return {"scores": column}
         items, offsets = column.items()
-        if {"label", "score"} == items.fields().keys():  # As Hugging Face's pipelines answer.
+        if {"label", "score"} == items.fields().keys():  # The output of Hugging Face pipelines.
             rows = [
-                {str(as_label(one.get("label"))): one.get("score") for one in row or ()}
+                {str(as_label(item.get("label"))): item.get("score") for item in row or ()}
                 for row in column
             ]
             return self._nested(
@@ -276,7 +293,7 @@ class _Reader:
         return self._by_position(arrays.to_numpy(items.array, np.nan).reshape(-1, width))
 
     def _by_position(self, scores: NDArray[Any]) -> Fields:
-        """Scores in the order of the class numbers, or one for the positive class."""
+        """Read scores in the order of the class numbers, or one score for the positive class."""
         if (rows := np.flatnonzero(np.isnan(scores).any(axis=1))).size:
             raise InputError(
                 f"{self.path}: a score is NaN in {counted(len(rows), 'sample')}: "
@@ -286,7 +303,7 @@ class _Reader:
         columns = np.ascontiguousarray(scores.T, np.float64)
         if width == 1 and not self.is_binary:
             raise InputError(
-                f"{self.path}: it has one score a sample, but the classes are "
+                f"{self.path}: it has one score per sample, but the classes are "
                 f"{listed(self.known)}: "
                 "give a score for each, or the predicted label"
             )
@@ -294,40 +311,41 @@ class _Reader:
             return {"score": build.numbers(columns[0])}
         if names and len(names) != width:
             raise InputError(
-                f"{self.path}: it has {width} scores a sample, but there are {len(names)} classes: "
-                f"{listed(names, 10)}"
+                f"{self.path}: it has {width} scores per sample, but there are {len(names)} "
+                f"classes: {listed(names, 10)}"
             )
         if not names and width == 2 and (pair := usual_pair(self.known)):
             names = list(pair)
         if not names and not all(map(is_number, self.known)):
             raise InputError(
-                f"{self.path}: its {width} scores a sample have no names, and the true classes are "
-                f"{listed(self.known)}: give the classes, in the order of the scores (--classes)"
+                f"{self.path}: its {width} scores per sample have no names, and the true classes "
+                f"are {listed(self.known)}: give the classes in the order of the scores "
+                "(--classes)"
             )
         return self._by_name(dict(zip(names or map(str, range(width)), columns, strict=True)))
 
     def _by_name(self, scores: dict[str, Floats]) -> Fields:
-        classes = Labels(np.arange(len(scores)), list(scores)).spelt_as(self.known, self.numbers)
-        names = classes.respelt(self.known, self.path, self.warnings).names
+        classes = Labels(np.arange(len(scores)), list(scores)).canonical(self.known, self.numbers)
+        names = classes.normalized(self.known, self.path, self.warnings).names
         if len(names) < len(scores):
             raise InputError(f"{self.path}: some of {listed(scores, 10)} name the same class")
-        if self.numbers and (strays := [name for name in names if name not in self.known]):
+        if self.numbers and (unknown := [name for name in names if name not in self.known]):
             raise InputError(
-                f"{self.path}: it has scores for {listed(strays)}, which is not among the classes, "
-                f"{listed(self.known, 10)}"
+                f"{self.path}: it has scores for {listed(unknown)}, which is not among the "
+                f"classes, {listed(self.known, 10)}"
             )
-        complete = not any(np.isnan(one).any() for one in scores.values())
+        complete = not any(np.isnan(values).any() for values in scores.values())
         if complete and not (self.is_binary and len(names) == 1 and names[0] in self.known):
-            fault = f"but {self.path} has scores only for {listed(names, 10)}"
+            problem = f"but {self.path} has scores only for {listed(names, 10)}"
             self.true.require(
                 set(names),
                 self.case.sample_ids,
                 content_of(self.case).provenance.path or self.case.name,
-                fault,
+                problem,
             )
         columns = {
-            name: build.numbers(one.astype(np.float64, copy=False))
-            for name, one in zip(names, scores.values(), strict=True)
+            name: build.numbers(values.astype(np.float64, copy=False))
+            for name, values in zip(names, scores.values(), strict=True)
         }
         return {"scores": build.records(columns, len(self.ids))}
 
@@ -341,8 +359,8 @@ def _is_shuffled(case: TestCase[Any, Any]) -> bool:
     return bool(np.ptp(numbers) == len(numbers) - 1 and (np.diff(numbers) < 0).any())
 
 
-def _as_in(case: TestCase[Any, Any], ids: Sequence[str]) -> Sequence[str]:
-    """Ids as the case spells them, where it has paths and these are other ways to write them."""
+def _as_case_ids(case: TestCase[Any, Any], ids: Sequence[str]) -> Sequence[str]:
+    """If the case's samples are images, match ids to theirs by file name."""
     return (
         by_file_name(ids, case.sample_ids) if content_of(case).samples.layout.is_of(Image) else ids
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from truthset._io.tables.table import Table
-from truthset._tasks.classification.labels import spellings
+from truthset._tasks.classification.labels import class_aliases
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed
@@ -31,21 +31,23 @@ def score_columns(
     numbers: Mapping[Any, str] | None,
     pattern: str | None,
 ) -> dict[str, str]:
-    """Each class's column among the free ones: as in `pattern`, or like `cat` or `prob_cat`."""
-    meanings = {name.casefold(): name for name in known} | spellings(known, numbers)
+    """Find each class's column among `free`, by `pattern` or by a name like `prob_cat`."""
+    aliases = {name.casefold(): name for name in known} | class_aliases(known, numbers)
 
     def class_of(text: str) -> str | None:
-        return meanings.get(text) or meanings.get(text.casefold())
+        return aliases.get(text) or aliases.get(text.casefold())
 
     patterns: Sequence[re.Pattern[str]] = _PATTERNS
     if pattern is not None:
         before, _, after = map(re.escape, pattern.partition("*"))
         patterns = [re.compile(f"({before})(.+)({after})")]
     families: dict[tuple[str, str], dict[str, str]] = {}
-    for found in (one.fullmatch(name) for one in patterns for name in free):
+    for found in (regex.fullmatch(name) for regex in patterns for name in free):
         if found:
             families.setdefault((found[1], found[3]), {})[found[2]] = found[0]
-    counts = {key: sum(class_of(text) is not None for text in one) for key, one in families.items()}
+    counts = {
+        key: sum(class_of(text) is not None for text in group) for key, group in families.items()
+    }
     best = [key for key, count in counts.items() if count == max(counts.values()) > 0]
     if pattern is not None and not families:
         raise InputError(
@@ -53,22 +55,22 @@ def score_columns(
         )
     if not best and pattern is None:
         return {}
-    # Probabilities serve for all that logits do.
+    # Prefer probabilities to logits.
     key = min(best or families, key=lambda key: "logit" in "".join(key).lower())
     columns = {class_of(text): name for text, name in families[key].items()}
     named: dict[str, str] = {label: name for label, name in columns.items() if label is not None}
     others = {text: name for text, name in families[key].items() if class_of(text) is None}
     if pattern is not None:
         return named | others
-    return named | _further_classes(
+    return named | _unseen_classes(
         table, named, others, bare=key == ("", ""), declared=bool(numbers)
     )
 
 
-def _further_classes(
+def _unseen_classes(
     table: Table, named: Mapping[str, str], others: Mapping[str, str], *, bare: bool, declared: bool
 ) -> dict[str, str]:
-    """Of the columns named like the known classes', those of classes that no sample is of."""
+    """Pick the columns in `others` that hold the scores of classes with no samples."""
     numeric = {
         text: name for text, name in others.items() if table[name].layout.kind in ("float", "int")
     }
@@ -77,22 +79,22 @@ def _further_classes(
     if not bare:
         return numeric
     if all(map(is_number, named)) and (
-        numbered := {one: numeric[one] for one in numeric if is_number(one)}
+        numbered := {text: numeric[text] for text in numeric if is_number(text)}
     ):
         return numbered
-    doubtful = {text: name for text, name in numeric.items() if table[name].layout.kind == "float"}
-    shares = {text: name for text, name in doubtful.items() if _is_share(table, name)}
-    if shares and _sums_to_one(table, [*named.values(), *shares.values()]):
-        return shares
-    if doubtful and not declared and len(named) > 1:
+    floats = {text: name for text, name in numeric.items() if table[name].layout.kind == "float"}
+    probabilities = {text: name for text, name in floats.items() if _is_probability(table, name)}
+    if probabilities and _sums_to_one(table, [*named.values(), *probabilities.values()]):
+        return probabilities
+    if floats and not declared and len(named) > 1:
         table.warnings.append(
-            f"{table.path}: the columns {listed(doubtful)} are not taken as class scores, since no "
-            "sample is of such a class. To settle this, give the classes"
+            f"{table.path}: the columns {listed(floats)} are not taken as class scores, since no "
+            "sample has such a class. If they are, give the classes (--classes)"
         )
     return {}
 
 
-def _is_share(table: Table, name: str) -> bool:
+def _is_probability(table: Table, name: str) -> bool:
     values = arrays.to_numpy(table[name].array, np.nan)
     return bool(((values >= 0) & (values <= 1)).all())
 

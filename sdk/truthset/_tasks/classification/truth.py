@@ -54,6 +54,21 @@ def read_classification(
         Whether to read one-hot rows, and text such as `cat;dog`, as lists of labels.
     id_column, label_column
         Needed only if a table does not use the usual names, such as `id` and `label`.
+
+    Returns
+    -------
+    TestCase
+        A sample for each row. A table's other columns are the samples' `metadata`.
+
+    Raises
+    ------
+    InputError
+        If no column of ids or labels is found, or a label is not among `classes`.
+
+    Examples
+    --------
+    >>> case = read_classification("labels.csv")  # doctest: +SKIP
+    >>> predictions = read_classification_predictions("scores.csv", case)  # doctest: +SKIP
     """
     file, numbers = checked_path(path), read_classes(classes)
     warnings: list[str] = []
@@ -74,7 +89,7 @@ def read_classification(
         fields = {"id": _as_ids(table[key], ids), "metadata": table.others([key, *used])}
     if numbers:
         known = dict.fromkeys(numbers.values())
-        labels = labels.spelt_as(known, numbers).respelt(known, file, warnings)
+        labels = labels.canonical(known, numbers).normalized(known, file, warnings)
         labels.require(
             known, ids, str(file), f"which is not among the classes, {listed(known, 10)}"
         )
@@ -90,14 +105,14 @@ def read_classification(
 
 
 def _as_ids(column: Column, ids: Sequence[str]) -> Column:
-    """Integers if the ids are, even where they were saved as 3.0."""
-    if column.layout.kind == "float" and all(is_number(one) and len(one) < 16 for one in ids):
+    """The ids as integers if they are whole numbers, even if saved as 3.0, and else as text."""
+    if column.layout.kind == "float" and all(is_number(text) and len(text) < 16 for text in ids):
         return build.numbers(np.array(list(map(int, ids)), np.int64))
     return column if column.layout.kind == "int" else build.texts(ids)
 
 
 def read_rows(path: Path) -> NDArray[Any]:
-    """An array with one value, or one row of several, for each sample."""
+    """Read an array of shape (samples,) or (samples, classes)."""
     array = read_npy(path)
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(
@@ -114,11 +129,11 @@ def _flags_in_array(
             f"{path}: it has {counted(array.shape[1], 'column')}, but there are {len(numbers)} "
             "classes"
         )
-    fine = np.isin(array, (0, 1)).all(axis=1) if array.dtype.kind in "biuf" else np.zeros(1, bool)
-    if not fine.all():
+    valid = np.isin(array, (0, 1)).all(axis=1) if array.dtype.kind in "biuf" else np.zeros(1, bool)
+    if not valid.all():
         raise InputError(
             f"{path}: with a column for each class, a true label is 0 or 1, but the rows "
-            f"{listed(np.flatnonzero(~fine).tolist())} have other values. Are these the "
+            f"{listed(np.flatnonzero(~valid).tolist())} have other values. Are these the "
             "predictions?"
         )
     return Labels.of_flags(array == 1, list(numbers.values()), multilabel=multilabel)

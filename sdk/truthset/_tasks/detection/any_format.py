@@ -31,14 +31,14 @@ def format_of(path: Path) -> str:
         )
     from truthset._tasks.detection.yolo.description import describe
 
-    described = describe(Path(os.path.abspath(path)))
-    if described.splits:
+    description = describe(Path(os.path.abspath(path)))
+    if description.splits:
         return "yolo"
     if files_under(path, [".xml"]):
         return "voc"
     folder = Path(os.path.abspath(path))
     if (
-        any(map(_is_a_label_file, files_under(folder, [".txt"])))
+        any(map(_is_label_file, files_under(folder, [".txt"])))
         or (folder.name == "images" and (folder.parent / "labels").is_dir())
         or (folder.parent.parent / "labels" / folder.name).is_dir()
     ):
@@ -48,7 +48,7 @@ def format_of(path: Path) -> str:
     return "folders"
 
 
-def _is_a_label_file(path: Path) -> bool:
+def _is_label_file(path: Path) -> bool:
     """Whether a text file's folder or first row shows that it holds YOLO labels."""
     from truthset._tasks.detection.yolo.rows import has_rows
 
@@ -121,18 +121,18 @@ def _has_voc_results(folder: Path, case: TestCase[Any, Any]) -> bool:
     labels = set(map(folded, (case.labels or {}).values())) - {""}
     return any(
         file.suffix.lower() == ".xml"
-        or (folded(class_of_results(file)) in labels and not _is_for_an_image(file, case))
+        or (folded(class_of_results(file)) in labels and not _is_named_after_image(file, case))
         for file in files_under(folder, [".xml", ".txt"])
     )
 
 
-def _is_for_an_image(file: Path, case: TestCase[Any, Any]) -> bool:
+def _is_named_after_image(file: Path, case: TestCase[Any, Any]) -> bool:
     """Whether `cat.txt` holds the predictions for `cat.jpg`, and not those of the class."""
-    from truthset._tasks.detection.yolo.predictions import samples_named
+    from truthset._tasks.detection.yolo.predictions import find_samples
     from truthset._tasks.detection.yolo.rows import read_rows
 
     try:
-        samples_named([file.stem], case, file)
+        find_samples([file.stem], case, file)
         return all(max(map(abs, row[2:-1]), default=0) <= 2 for row in read_rows(file).values)
     except InputError:
         return file.stem.isdigit()

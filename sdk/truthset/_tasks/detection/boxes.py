@@ -1,4 +1,4 @@
-"""One image's objects as arrays, and those of many as the columns that COCO files give."""
+"""Holds one image's objects as arrays, and builds COCO's columns from many images."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from truthset_schemas.frozen import FrozenDict
 
 @dataclass(frozen=True)
 class Boxes:
-    """Checked rows of left, top, right and bottom, each with a class number, and more."""
+    """One image's objects. `corners` is (left, top, right, bottom), and `numbers` the classes."""
 
     corners: FloatGrid
     numbers: Ints
@@ -40,17 +40,17 @@ class Boxes:
 
 
 def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: bool) -> Column:
-    """A `CocoInference` or a `CocoGroundTruth` for each image. An unnamed class is its number."""
+    """Build a column of `CocoInference` or `CocoGroundTruth`. Unnamed classes use their number."""
 
-    def joined(name: str, absent: Any) -> Any:
-        parts = (getattr(one, name) for one in images)
+    def joined(name: str, default: Any) -> Any:
+        parts = (getattr(boxes, name) for boxes in images)
         filled = [
-            np.full(len(one), absent) if part is None else part
-            for one, part in zip(images, parts, strict=True)
+            np.full(len(boxes), default) if part is None else part
+            for boxes, part in zip(images, parts, strict=True)
         ]
-        return np.concatenate([np.full(0, absent), *filled])
+        return np.concatenate([np.full(0, default), *filled])
 
-    corners = np.concatenate([np.zeros((0, 4)), *(one.corners for one in images)])
+    corners = np.concatenate([np.zeros((0, 4)), *(boxes.corners for boxes in images)])
     numbers, codes = np.unique(joined("numbers", 0), return_inverse=True)
     labels = [names.get(number, str(number)) for number in numbers.tolist()]
     distinct = {label: code for code, label in enumerate(dict.fromkeys(labels))}
@@ -58,7 +58,7 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
         "top_left": build.pairs(corners[:, :2]),
         "bottom_right": build.pairs(corners[:, 2:]),
         "label": build.coded_texts(
-            np.array([distinct[one] for one in labels], np.int64)[codes], list(distinct)
+            np.array([distinct[label] for label in labels], np.int64)[codes], list(distinct)
         ),
     }
     if predicted:
@@ -66,14 +66,14 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
     else:
         fields |= {name: build.numbers(joined(name, False)) for name in ("crowd", "ignore")}
         fields["stated_area"] = build.numbers(joined("areas", np.nan))
-    for name, part, absent in (
+    for name, part, default in (
         ("mask", "masks", None),
         ("keypoints", "keypoints", None),
         ("extras", "extras", FrozenDict()),
     ):
         values = (
-            [item for one in images for item in getattr(one, part) or [absent] * len(one)]
-            if any(getattr(one, part) for one in images)
+            [item for boxes in images for item in getattr(boxes, part) or [default] * len(boxes)]
+            if any(getattr(boxes, part) for boxes in images)
             else ()
         )
         if any(values):

@@ -26,8 +26,8 @@ from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import require_labels
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.image_sets import detection_case, short_names
-from truthset._tasks.detection.yolo.description import is_a_note
-from truthset._tasks.detection.yolo.predictions import samples_named
+from truthset._tasks.detection.yolo.description import is_auxiliary_file
+from truthset._tasks.detection.yolo.predictions import find_samples
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
@@ -63,39 +63,54 @@ def read_voc(
         A list in `ImageSets/Main`, or a subfolder. By default the first of `val`, `test` and
         `train` that is there, or else all files.
     classes
-        The name of each class number. By default, the names of all splits in order, from 1.
+        The name of each class number. By default, the sorted names of all splits, from 1.
+
+    Returns
+    -------
+    TestCase
+        A sample for each XML file, sorted by id.
+
+    Raises
+    ------
+    InputError
+        If a file is not valid VOC, or the split is absent.
     """
     given = Path(os.path.abspath(checked_path(folder)))
-    years = [one for one in folders_in(given) if (one / "ImageSets").is_dir()]
-    if len(years) > 1 and not any(split_of(one.name) for one in years):
+    years = [path for path in folders_in(given) if (path / "ImageSets").is_dir()]
+    if len(years) > 1 and not any(split_of(path.name) for path in years):
         raise InputError(
-            f"{given}: it has {listed(one.name for one in years)}: name the one to read"
+            f"{given}: it has {listed(path.name for path in years)}: name the one to read"
         )
     if len(years) == 1 and not (given / "Annotations").is_dir() and not split_of(years[0].name):
         given = years[0]  # As in VOCdevkit/VOC2007.
     root = given.parent if split_of(given.name) else given
     parsed = {file: _parse(file) for file in _xml_files(given)}
-    files, split_name = _split(given, list(parsed), split)
+    files, split_name = _select_split(given, list(parsed), split)
     labels, warnings = read_classes(classes), list[str]()
     if labels is None:
         siblings = (
-            [one for one in folders_in(root) if split_of(one.name) and one != given]
+            [path for path in folders_in(root) if split_of(path.name) and path != given]
             if root != given
             else []
         )
-        others = [_parse(file) for one in siblings for file in files_under(one, [".xml"])]
+        others = [_parse(file) for path in siblings for file in files_under(path, [".xml"])]
         names = {
-            composed(_text(one, "name"))
+            composed(_text(element, "name"))
             for tree in (*parsed.values(), *others)
-            for one in tree.iterfind(".//object")
+            for element in tree.iterfind(".//object")
         }
         labels = dict(enumerate(sorted(names - {""}), 1))
         warnings += lookalikes(labels.values(), given)
     objects = [_objects(file, parsed[file]) for file in files]
-    numbers = _numbers(objects, {name: at for at, name in labels.items()}, given, warnings)
+    numbers = _class_numbers(
+        objects, {name: number for number, name in labels.items()}, given, warnings
+    )
     images = [
-        (_image(file, parsed[file], os.path.splitext(short)[0]), _boxes(own, numbers, file))
-        for file, short, own in zip(files, short_names(files), objects, strict=True)
+        (
+            _image(file, parsed[file], os.path.splitext(short)[0]),
+            _boxes(image_objects, numbers, file),
+        )
+        for file, short, image_objects in zip(files, short_names(files), objects, strict=True)
     ]
     title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
     return detection_case(title, images, labels, Provenance(str(given), tuple(warnings)))
@@ -104,47 +119,63 @@ def read_voc(
 def read_voc_predictions(
     folder: StrPath, case: TestCase[Any, Any], *, name: str | None = None
 ) -> Predictions[Any]:
-    """Read a text file for each class, of `image score xmin ymin xmax ymax`, or XML with scores."""
+    """Read a folder of VOC results.
+
+    It holds either a text file for each class, with rows of `image score xmin ymin xmax ymax`, or
+    an XML file for each image, with a score for each object.
+
+    Returns
+    -------
+    Predictions
+        A `CocoInference` for each sample of `case`. `name` is the folder's by default.
+
+    Raises
+    ------
+    InputError
+        If a file is malformed, or names an image or a class that `case` lacks.
+    """
     given = checked_path(folder)
     numbers = {
         label: number
         for number, label in enumerate(require_labels("read_voc_predictions", case).values())
     }
-    found: dict[str, list[_Object]] = {}
+    by_image: dict[str, list[_Object]] = {}
     if files := files_under(given, [".xml"]):
         names = [composed(file.relative_to(given).with_suffix("").as_posix()) for file in files]
         require_distinct(
-            [case.sample_ids[sample] for sample in samples_named(names, case, given)], str(given)
+            [case.sample_ids[sample] for sample in find_samples(names, case, given)], str(given)
         )
         for image, file in zip(names, files, strict=True):
-            found[image] = _objects(file, _parse(file), scored=True)
+            by_image[image] = _objects(file, _parse(file), scored=True)
     by_class: dict[str, Path] = {}
-    for file in () if files else filterfalse(is_a_note, files_under(given, [".txt"])):
+    for file in () if files else filterfalse(is_auxiliary_file, files_under(given, [".txt"])):
         if (other := by_class.setdefault(class_of_results(file), file)) != file:
             raise InputError(f"{file}: {other} has results of the same class: keep one of them")
         files.append(file)
-        _add_results(file, found)
+        _add_results(file, by_image)
     if not files:
         raise InputError(f"{given}: it has no .txt or .xml file of predictions")
     objects: list[list[_Object]] = [[] for _ in range(len(case))]
-    for sample, own in zip(samples_named(list(found), case, given), found.values(), strict=True):
-        objects[sample] += own
+    for sample, image_objects in zip(
+        find_samples(list(by_image), case, given), by_image.values(), strict=True
+    ):
+        objects[sample] += image_objects
     warnings: list[str] = []
-    spellings = _numbers(objects, numbers, given, warnings)
-    boxes = [_boxes(own, spellings, given) for own in objects]
-    column = as_column(boxes, {at: name for name, at in numbers.items()}, predicted=True)
+    spellings = _class_numbers(objects, numbers, given, warnings)
+    boxes = [_boxes(image_objects, spellings, given) for image_objects in objects]
+    column = as_column(boxes, {number: name for name, number in numbers.items()}, predicted=True)
     origin = Provenance(os.path.abspath(given), tuple(warnings))
     content = PredictionContent(column, case.sample_ids, origin)
     return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
 
 
 def class_of_results(file: Path) -> str:
-    """The class that a file of results is named for."""
+    """Return the class that a results file is named after."""
     named = _DEVKIT_NAME.fullmatch(file.stem)
     return composed(named[1] if named else file.stem)
 
 
-def _add_results(file: Path, found: dict[str, list[_Object]]) -> None:
+def _add_results(file: Path, by_image: dict[str, list[_Object]]) -> None:
     label = class_of_results(file)
     for number, line in enumerate(read_string(file)[0].splitlines(), 1):
         row = line.strip().rstrip(",;")
@@ -156,42 +187,44 @@ def _add_results(file: Path, found: dict[str, list[_Object]]) -> None:
             if len(cells) == 5:
                 break
         score, *corners = numbers_on(" ".join(cells))
-        _check(corners, score, f"{file}: line {number}, {shown(line)},")
-        found.setdefault(image.strip(' ,"\t'), []).append(_Object(label, corners, score=score))
+        _check_object(corners, score, f"{file}: line {number}, {shown(line)},")
+        by_image.setdefault(image.strip(' ,"\t'), []).append(_Object(label, corners, score=score))
 
 
 def _xml_files(folder: Path) -> list[Path]:
-    inner = [one for one in folders_in(folder) if one.name.lower() == "annotations"]
+    inner = [path for path in folders_in(folder) if path.name.lower() == "annotations"]
     files = files_under(inner[0] if inner else folder, [".xml"])
     if not files:
         raise InputError(f"{folder}: it has no .xml file")
     return files
 
 
-def _split(folder: Path, files: list[Path], wanted: str | None) -> tuple[list[Path], str | None]:
+def _select_split(
+    folder: Path, files: list[Path], split: str | None
+) -> tuple[list[Path], str | None]:
     main = folder / "ImageSets" / "Main"
-    lists = {one.stem: one for one in files_under(main, [".txt"])} if main.is_dir() else {}
-    lists = {name: one for name, one in lists.items() if one.stat().st_size}
-    if name := split_among(list(lists), wanted, main):
-        return _in_list(lists[name], files), name
+    lists = {file.stem: file for file in files_under(main, [".txt"])} if main.is_dir() else {}
+    lists = {name: file for name, file in lists.items() if file.stat().st_size}
+    if name := split_among(list(lists), split, main):
+        return _listed_files(lists[name], files), name
     folders = {file: file.relative_to(folder).parts[:-1] for file in files}
-    if name := split_among(sorted(set().union(*folders.values())), wanted, folder):
+    if name := split_among(sorted(set().union(*folders.values())), split, folder):
         inside = [file for file in files if name in folders[file]]
-        return inside, split_of(name) if name.isalpha() and wanted is None else name
-    if wanted is not None and not split_among([folder.name], wanted, folder):
-        raise InputError(f"{folder}: it has no split {wanted!r}, in ImageSets/Main or as a folder")
+        return inside, split_of(name) if name.isalpha() and split is None else name
+    if split is not None and not split_among([folder.name], split, folder):
+        raise InputError(f"{folder}: it has no split {split!r}, in ImageSets/Main or as a folder")
     return files, None
 
 
-def _in_list(listing: Path, files: Sequence[Path]) -> list[Path]:
+def _listed_files(listing: Path, files: Sequence[Path]) -> list[Path]:
     known = {composed(file.with_suffix("").as_posix()): file for file in files}
     lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
     found = by_file_name(lines, list(known))
-    if missing := [one for one in found if one not in known]:
+    if missing := [name for name in found if name not in known]:
         raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
     if not found:
         raise InputError(f"{listing}: it lists no image")
-    return [known[one] for one in dict.fromkeys(found)]
+    return [known[name] for name in dict.fromkeys(found)]
 
 
 def _parse(file: Path) -> Any:
@@ -228,17 +261,17 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
     folders = [
         file.parent,
         *(
-            up / name / inner
-            for up, inner in zip(file.parents[:3], ("", "", file.parent.name), strict=False)
+            parent / name / inner
+            for parent, inner in zip(file.parents[:3], ("", "", file.parent.name), strict=False)
             for name in ("JPEGImages", "images")
         ),
     ]
     # Files are often renamed after they were labelled, so the XML's own name comes first.
     names = [
-        *(file.stem + spelt for suffix in SUFFIXES[:7] for spelt in (suffix, suffix.upper())),
+        *(file.stem + variant for suffix in SUFFIXES[:7] for variant in (suffix, suffix.upper())),
         stated or file.stem,
     ]
-    places = (one / name for one in filter(Path.is_dir, folders) for name in names)
+    places = (place / name for place in filter(Path.is_dir, folders) for name in names)
     path = next(filter(os.path.isfile, places), None)
     file_name = (
         path.name if path else stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
@@ -254,32 +287,32 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
 
 def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
     objects = []
-    for number, one in enumerate(tree.iterfind(".//object"), 1):
-        corners = [_number(one, f"bndbox/{corner}") for corner in _CORNERS]
+    for number, element in enumerate(tree.iterfind(".//object"), 1):
+        corners = [_number(element, f"bndbox/{corner}") for corner in _CORNERS]
         score = (
-            _number(one, "score" if one.find("score") is not None else "confidence")
+            _number(element, "score" if element.find("score") is not None else "confidence")
             if scored
             else 1.0
         )
         place = f"{file}: object {number}"
-        if not _text(one, "name"):
+        if not _text(element, "name"):
             raise InputError(f"{place} has no name")
-        _check(corners, score, place)
+        _check_object(corners, score, place)
         flags = {
-            key: _text(one, key).lower() in ("1", "1.0", "true", "yes")
+            key: _text(element, key).lower() in ("1", "1.0", "true", "yes")
             for key in ("difficult", "truncated", "occluded")
-            if _text(one, key)
+            if _text(element, key)
         }
         difficult = flags.pop("difficult", False)
         extras = FrozenDict[str, Any](
-            flags | ({"pose": _text(one, "pose")} if _text(one, "pose") else {})
+            flags | ({"pose": _text(element, "pose")} if _text(element, "pose") else {})
         )
-        objects.append(_Object(composed(_text(one, "name")), corners, difficult, score, extras))
+        objects.append(_Object(composed(_text(element, "name")), corners, difficult, score, extras))
     return objects
 
 
-def _check(corners: Sequence[float], score: float, place: str) -> None:
-    if len(corners) != 4 or not all(abs(one) < FARTHEST for one in corners):
+def _check_object(corners: Sequence[float], score: float, place: str) -> None:
+    if len(corners) != 4 or not all(abs(corner) < FARTHEST for corner in corners):
         raise InputError(f"{place} needs a number for each of {', '.join(_CORNERS)}")
     if corners[2] < corners[0] or corners[3] < corners[1]:
         raise InputError(f"{place} has the corners {corners}, whose maximum is below its minimum")
@@ -287,25 +320,28 @@ def _check(corners: Sequence[float], score: float, place: str) -> None:
         raise InputError(f"{place} needs a score")
 
 
-def _numbers(
-    objects: Sequence[Sequence[_Object]], known: Mapping[str, int], source: Path, notes: list[str]
+def _class_numbers(
+    objects: Sequence[Sequence[_Object]],
+    known: Mapping[str, int],
+    source: Path,
+    warnings: list[str],
 ) -> dict[str, int]:
-    """The number of each class, under the objects' spellings of it too."""
-    used = sorted({one.label for own in objects for one in own})
-    spelt = class_respellings(used, known, source, notes)
-    return {**known, **{name: known[other] for name, other in spelt.items()}}
+    """Map each class name, and each variant spelling of it, to its number."""
+    used = sorted({item.label for image_objects in objects for item in image_objects})
+    variants = class_respellings(used, known, source, warnings)
+    return {**known, **{name: known[other] for name, other in variants.items()}}
 
 
 def _boxes(objects: Sequence[_Object], numbers: Mapping[str, int], source: Path) -> Boxes:
-    if strays := sorted({one.label for one in objects} - numbers.keys()):
+    if unknown := sorted({item.label for item in objects} - numbers.keys()):
         raise InputError(
-            f"{source}: it has {listed(strays)}, which is not among the classes, "
+            f"{source}: it has {listed(unknown)}, which is not among the classes, "
             f"{listed(numbers, 10)}. Name them all (--classes)"
         )
     return Boxes(
-        np.reshape([one.corners for one in objects], (-1, 4)).astype(np.float64),
-        np.array([numbers[one.label] for one in objects], np.int64),
-        np.array([one.score for one in objects], np.float64),
-        ignore=np.array([one.difficult for one in objects], np.bool_),
-        extras=[one.extras for one in objects],
+        np.reshape([item.corners for item in objects], (-1, 4)).astype(np.float64),
+        np.array([numbers[item.label] for item in objects], np.int64),
+        np.array([item.score for item in objects], np.float64),
+        ignore=np.array([item.difficult for item in objects], np.bool_),
+        extras=[item.extras for item in objects],
     )

@@ -24,7 +24,7 @@ from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
 
 @dataclass(frozen=True)
 class SegmentationSample(TestSample):
-    """A mask's path within its folder, without the ending, and the subfolder in that."""
+    """A mask's path within its folder, without the suffix, and its subfolder."""
 
     id: str
     folder: str
@@ -60,13 +60,23 @@ def read_segmentation(
         The name of each pixel value: a list that counts from 0, a dict, or a file of either.
     metadata
         A table with a row for each mask, by `id`, whose other columns can be sliced by.
+
+    Returns
+    -------
+    TestCase
+        A sample for each mask, sorted by path.
+
+    Raises
+    ------
+    InputError
+        If the folder has no masks, or two masks differ only in their suffix.
     """
     root, labels = checked_path(folder), read_classes(classes)
-    files = _masks_in(root)
+    files = _find_masks(root)
     rows, notes = (
         ([{}] * len(files), [])
         if metadata is None
-        else _metadata(checked_path(metadata), files, root)
+        else _read_metadata(checked_path(metadata), files, root)
     )
     pairs = [
         (
@@ -87,9 +97,20 @@ def read_segmentation(
 def read_segmentation_predictions(
     folder: StrPath, case: TestCase[Any, Any], *, name: str | None = None
 ) -> Predictions[SegmentationInference]:
-    """Read a folder of predicted masks, which have the true ones' paths and class numbers."""
+    """Read a folder of predicted masks, which have the true masks' paths and class numbers.
+
+    Returns
+    -------
+    Predictions
+        An inference for each sample of `case`. `name` is the folder's by default.
+
+    Raises
+    ------
+    InputError
+        If the masks' paths differ from the case's.
+    """
     root = checked_path(folder)
-    files = _masks_in(root)
+    files = _find_masks(root)
     paths = list(files.values())
     rows = rows_by_id(list(files), case.sample_ids, str(root), repr(case.name), "mask")
     inferences = {
@@ -99,7 +120,7 @@ def read_segmentation_predictions(
     return Predictions(stem_of(root.resolve()) if name is None else name, inferences)
 
 
-def _masks_in(root: Path) -> dict[str, Path]:
+def _find_masks(root: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in files_under(root.absolute(), SUFFIXES):
         key = composed(path.relative_to(root.absolute()).with_suffix("").as_posix())
@@ -117,7 +138,9 @@ def _digest(path: Path) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def _metadata(path: Path, files: Mapping[str, Path], root: Path) -> tuple[Sequence[Any], list[str]]:
+def _read_metadata(
+    path: Path, files: Mapping[str, Path], root: Path
+) -> tuple[Sequence[Any], list[str]]:
     from truthset._io.tables.table import read_table
 
     table = read_table(path)

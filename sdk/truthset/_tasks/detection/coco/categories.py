@@ -11,14 +11,14 @@ from truthset._tasks.detection.coco.ids import Id, distinct_entries
 
 
 def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], list[str]]:
-    """Each category's id and name. One with no name goes by its id."""
+    """Return the categories' ids and names. A category with no name uses its id."""
     records = categories.records("a category, with an id and a name")
     entries, ids = distinct_entries(records, ("name",), warnings)
     names = entries["name"]
     stated = (names.value(row) for row in range(len(ids)))
     return ids, [
-        composed(str(one if name in (None, "") else name))
-        for one, name in zip(ids, stated, strict=True)
+        composed(str(category_id if name in (None, "") else name))
+        for category_id, name in zip(ids, stated, strict=True)
     ]
 
 
@@ -27,17 +27,17 @@ def distinct_labels(ids: Sequence[Id], names: Sequence[str], used: Collection[in
 
     If only one of them has objects, as with Roboflow's unused parent, that one keeps the name.
     """
-    everywhere, in_use = Counter(names), Counter(names[position] for position in used)
+    counts, used_counts = Counter(names), Counter(names[position] for position in used)
     labels: list[str] = []
     taken = set(names)
     for position, (category, name) in enumerate(zip(ids, names, strict=True)):
-        keeps_name = everywhere[name] == 1 or (position in used and in_use[name] == 1)
+        keeps_name = counts[name] == 1 or (position in used and used_counts[name] == 1)
         labels.append(name if keeps_name else unused_label(qualified(name, category), taken))
     return labels
 
 
 def unused_label(label: str, taken: set[str]) -> str:
-    """Return the label, primed until no other class has it, and note it as taken."""
+    """Append `'` to a label until it is unique, and add it to `taken`."""
     while label in taken:
         label += "'"
     taken.add(label)

@@ -35,13 +35,28 @@ def read_coco(
         The case's name. By default, the file's.
     image_root
         The folder that each image's `file_name` is joined to, to make its `locator`.
+
+    Returns
+    -------
+    TestCase
+        A sample for each image. Its `labels` has the class names by category id.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read or is not a COCO dataset. The message gives the place.
+
+    Examples
+    --------
+    >>> case = read_coco("instances.json")  # doctest: +SKIP
+    >>> predictions = read_coco_predictions("results.json", case)  # doctest: +SKIP
     """
     path = checked_path(path)
     roots = read_json(path)
-    wanted = "a COCO dataset: an object with images, annotations and categories"
+    expected = "a COCO dataset: an object with images, annotations and categories"
     if len(roots) != 1 or roots.kinds[0] != OBJECT:
         raise InputError(
-            f"{path}: the ground truth should be {wanted}, but this is not one. "
+            f"{path}: the ground truth should be {expected}, but this is not one. "
             "If these are predictions, give the ground truth first"
         )
     dataset, warnings = roots.members(), list(roots.tape.warnings)
@@ -56,24 +71,24 @@ def read_coco(
     labels = distinct_labels(category_ids, names, set(categories[rows].tolist()))
 
     sizes = np.stack([_side(images["height"]), _side(images["width"])], axis=1)
-    drawn = shapes.read_shapes(annotations, sizes, offsets, predicted=False)
+    geometry = shapes.read_shapes(annotations, sizes, offsets, predicted=False)
     areas = annotations["area"].numbers("an area in square pixels", optional=True)
     annotations["area"].require(~(areas < 0), "an area in square pixels")
-    fields = drawn.fields() | {
+    fields = geometry.fields() | {
         "label": build.coded_texts(categories[rows], labels),
         "crowd": build.numbers(_flags(annotations["iscrowd"])),
         "ignore": build.numbers(np.zeros(len(rows), np.bool_)),
         "stated_area": build.numbers(areas),
         "extras": _annotation_extras(annotations),
     }
-    if len(areas) and not areas.any() and drawn.sizes.all():
+    if len(areas) and not areas.any() and geometry.sizes.all():
         warnings.append(f"{path}: every area is 0, so every object counts as small")
     if marked := np.count_nonzero(
         (annotations["ignore"].floats()[0] > 0) | (annotations["ignore"].kinds == TRUE)
     ):
         warnings.append(
             f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
-            "in COCO's scoring: only `iscrowd` has"
+            "in COCO's scoring: only `iscrowd` does"
         )
 
     objects = build.lists(build.objects(Instance, fields), offsets)
@@ -81,7 +96,7 @@ def read_coco(
         FrozenList(map(str, image_ids)),
         _samples(images, image_ids, sizes, image_root),
         build.objects(CocoGroundTruth, {"objects": objects}),
-        Provenance(os.path.abspath(path), tuple(warnings), drawn.unreadable),
+        Provenance(os.path.abspath(path), tuple(warnings), geometry.unreadable),
     )
     by_id = dict(zip(category_ids, labels, strict=True))
     return case_from_content(stem_of(path) if name is None else name, content, by_id)
@@ -95,7 +110,7 @@ def list_in(dataset: Members, key: str) -> Values:
 
 
 def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str]) -> Ints:
-    """Where each annotation's image or category is listed. COCO scores only those that are."""
+    """The position of each annotation's image or category, or -1 if the dataset omits it."""
     codes, ids = read_ids(values)
     positions = positions_of(ids, known)
     rows = positions[codes]
@@ -129,7 +144,7 @@ def _annotation_extras(annotations: Members) -> Column:
 
 
 def _metadata(images: Members) -> Column:
-    """An image's further keys, and those of its own `metadata` unless they clash."""
+    """An image's other keys, with those of its `metadata` merged in unless they clash."""
     fields = remaining_keys(images, ("id", "file_name", "width", "height")).fields()
     if "metadata" in fields and fields["metadata"].layout.kind == "record":
         inner = fields["metadata"].fields()
@@ -149,11 +164,11 @@ def _flags(values: Values) -> Bools:
 
 def _samples(images: Members, ids: list[Id], sizes: IntGrid, root: StrPath | None) -> Column:
     file_names = images["file_name"].strings().to_pylist()
-    file_names = [name or str(one) for name, one in zip(file_names, ids, strict=True)]
+    file_names = [name or str(image_id) for name, image_id in zip(file_names, ids, strict=True)]
     locators = file_names
     if root is not None:
         locators = [os.path.join(root, name.replace("\\", "/")) for name in file_names]
-    if all(isinstance(one, int) and abs(one) < INT_LIMIT for one in ids):
+    if all(isinstance(image_id, int) and abs(image_id) < INT_LIMIT for image_id in ids):
         id_column = build.numbers(np.array(ids, np.int64))
     else:
         id_column = build.texts(list(map(str, ids)))

@@ -19,7 +19,7 @@ _WHOLE_NUMBER = re.compile(r"\s*(-?[0-9]{1,200})(?:\.0*)?\s*")
 
 
 def read_ids(values: Values) -> tuple[Ints, list[Id]]:
-    """Each value as an index into a list of the distinct ids."""
+    """Return the distinct ids, preceded by each value's index among them."""
     if (values.kinds == INT).all():
         return _distinct_integers(values.payloads())
     if (values.kinds == STRING).all():
@@ -54,7 +54,7 @@ def _id_at(values: Values, row: int) -> Id:
 
 
 def read_images(images: Values, warnings: list[str]) -> tuple[Members, list[Id]]:
-    """The entries of `images` by rising id, and their ids."""
+    """Return the entries of `images` sorted by id, and their ids."""
     entries = images.records("an image, with an id")
     return distinct_entries(entries, ("file_name", "width", "height"), warnings)
 
@@ -62,17 +62,17 @@ def read_images(images: Values, warnings: list[str]) -> tuple[Members, list[Id]]
 def distinct_entries(
     entries: Members, identity: Sequence[str], warnings: list[str]
 ) -> tuple[Members, list[Id]]:
-    """Entries by rising id. Repeats must agree in the `identity` keys, and the last is kept."""
+    """Sort entries by id. Repeats must agree in the `identity` keys, and the last is kept."""
     codes, distinct = read_ids(entries["id"])
     rows: dict[str, int] = {}
     ids = [distinct[code] for code in codes.tolist()]
     owners, differing = entries.owners, []
-    for row, one in enumerate(ids):
-        earlier, rows[str(one)] = rows.get(str(one), row), row
+    for row, entry_id in enumerate(ids):
+        earlier, rows[str(entry_id)] = rows.get(str(entry_id), row), row
         if earlier != row and owners.value(earlier) != owners.value(row):
             differing.append(
                 f"{owners.tape.path}: {owners.place(earlier)} and {owners.place(row)} differ, "
-                f"but both have the id {shown(one)}"
+                f"but both have the id {shown(entry_id)}"
             )
             if any(entries[key].value(earlier) != entries[key].value(row) for key in identity):
                 raise InputError(f"{differing[-1]}: give each its own")
@@ -82,22 +82,22 @@ def distinct_entries(
     return entries.take(np.array(order, np.int64)), [ids[row] for row in order]
 
 
-def _as_number(one: Id) -> Id:
-    whole = _WHOLE_NUMBER.fullmatch(one) if isinstance(one, str) else None
-    return int(whole[1]) if whole else one
+def _as_number(value: Id) -> Id:
+    whole = _WHOLE_NUMBER.fullmatch(value) if isinstance(value, str) else None
+    return int(whole[1]) if whole else value
 
 
-def positions_of(wanted: Sequence[Id], known: Sequence[Id]) -> Ints:
-    """Where each id is among the known ones, or -1.
+def positions_of(ids: Sequence[Id], known: Sequence[Id]) -> Ints:
+    """Return the position of each id among the known ones, or -1.
 
-    Failing an exact match, 7, "7" and "007" stand for one another if only one of them is known.
+    Without an exact match, 7, "7" and "007" match each other if only one of them is known.
     """
-    exact = {str(one): position for position, one in enumerate(known)}
-    positions = np.array([exact.get(str(one), -1) for one in wanted], np.int64)
+    exact = {str(value): position for position, value in enumerate(known)}
+    positions = np.array([exact.get(str(value), -1) for value in ids], np.int64)
     if (positions < 0).any():
         loose: dict[Id, int] = {}
         for position, number in enumerate(map(_as_number, known)):
             loose[number] = -1 if number in loose else position
         for row in np.flatnonzero(positions < 0).tolist():
-            positions[row] = loose.get(_as_number(wanted[row]), -1)
+            positions[row] = loose.get(_as_number(ids[row]), -1)
     return positions

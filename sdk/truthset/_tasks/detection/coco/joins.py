@@ -19,8 +19,8 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed, shown
 
 
-def own_list(dataset: Members | None, key: str) -> Values | None:
-    """The images or the categories that results come with, if any."""
+def embedded_list(dataset: Members | None, key: str) -> Values | None:
+    """Return the `images` or `categories` of a results file, if it has them."""
     return dataset[key].elements()[0] if dataset and dataset[key].lengths[0] else None
 
 
@@ -34,16 +34,16 @@ def image_rows(
 ) -> Ints:
     """The sample of each result: by file name if the results give names, and otherwise by id.
 
-    `numbered` is whether the caller settles how classes are numbered, as for Ultralytics.
+    `numbered` is whether the caller decides how classes are numbered, as for Ultralytics.
     """
     values = records["image_id"]
     codes, ids = read_ids(values)
     by_id = positions_of(ids, case.sample_ids)[codes]
     fields = content_of(case).samples.fields()
     column = fields.get("file_name") or fields.get("locator")
-    names = None if column is None else _own_file_names(values, codes, ids, dataset, warnings)
+    names = None if column is None else _embedded_file_names(values, codes, ids, dataset, warnings)
     has_own_ids = names is not None
-    if column is not None and names is None and _all_name_their_file(records):
+    if column is not None and names is None and _have_file_names(records):
         codes, names = arrays.codes_of(records["file_name"].strings())
     if column is not None and names is None and (numbered or (by_id < 0).any()):
         # Ultralytics gives the file's stem as the id.
@@ -51,13 +51,13 @@ def image_rows(
             posixpath.splitext(posixpath.basename((name or "").replace("\\", "/")))[0]
             for name in column.array.to_pylist()
         ]
-        places = _unique(stems)
+        places = _unique_positions(stems)
         by_stem = np.array([*places.values(), -1])[positions_of(ids, list(places))][codes]
         if (by_stem >= 0).all() and (by_id < 0).any():
             if not numbered:
                 warnings.append(
                     f"{values.tape.path}: its image ids were taken as file names, as Ultralytics "
-                    "writes them. If its classes are numbered otherwise than the ground truth's, "
+                    "writes them. If its classes are numbered unlike the ground truth's, "
                     "give the number of the first (--first-class)"
                 )
             return by_stem
@@ -67,7 +67,7 @@ def image_rows(
                 "are also the names of other images. To join by name, give each result a file_name"
             )
     if column is None or names is None:
-        _refuse_unknown(values, by_id, codes, None, case.sample_ids)
+        _require_known_images(values, by_id, codes, None, case.sample_ids)
         return by_id
 
     known = column.array.to_pylist()
@@ -82,19 +82,19 @@ def image_rows(
             )
         elif (by_id >= 0).all():
             return by_id
-    _refuse_unknown(values, by_name, codes, names, known)
+    _require_known_images(values, by_name, codes, names, known)
     warnings += notes
     return by_name
 
 
-def _all_name_their_file(records: Members) -> bool:
+def _have_file_names(records: Members) -> bool:
     return "file_name" in records and bool((records["file_name"].kinds == STRING).all())
 
 
-def _refuse_unknown(
+def _require_known_images(
     values: Values, rows: Ints, codes: Ints, names: list[str] | None, known: Sequence[str]
 ) -> None:
-    """`known` holds the case's file names if the join was by `names`, and otherwise its ids."""
+    """Raise if a result has no image. `known` holds file names if `names` is given, or ids."""
     if (rows < 0).any():
         row = int(rows.argmin())
         file, what = (f" ({names[codes[row]]!r})", "file names") if names else ("", "ids")
@@ -106,11 +106,11 @@ def _refuse_unknown(
         )
 
 
-def _own_file_names(
+def _embedded_file_names(
     values: Values, codes: Ints, ids: list[Id], dataset: Members | None, warnings: list[str]
 ) -> list[str] | None:
     """The file name of each id, if the results come with a list of images that has names."""
-    images = own_list(dataset, "images")
+    images = embedded_list(dataset, "images")
     if images is None:
         return None
     entries, own_ids = read_images(images, warnings)
@@ -131,36 +131,38 @@ def _rows_by_name(
     known: Sequence[str],
     warnings: list[str],
 ) -> Ints:
-    """Match whole names, or else names without their folders, where those tell images apart."""
-    ours, theirs = (
+    """Match images by full name, or else by base name where that is unique."""
+    result_names, case_names = (
         [composed(name or "").replace("\\", "/") for name in side] for side in (names, known)
     )
-    spelt = respellings(ours, theirs)
-    ours = [spelt.get(name, name) for name in ours]
-    positions = np.full(len(ours), -1)
-    for spell in (posixpath.basename, str):
-        places = _unique(list(map(spell, theirs)))
-        for name, code in _unique(list(map(spell, ours))).items():
+    variants = respellings(result_names, case_names)
+    result_names = [variants.get(name, name) for name in result_names]
+    positions = np.full(len(result_names), -1)
+    for shorten in (posixpath.basename, str):
+        places = _unique_positions(list(map(shorten, case_names)))
+        for name, code in _unique_positions(list(map(shorten, result_names))).items():
             positions[code] = places.get(name, positions[code])
-    for name, position in zip(ours, positions.tolist(), strict=True):
+    for name, position in zip(result_names, positions.tolist(), strict=True):
         shorter, longer = (
-            sorted((f"/{name}", f"/{theirs[position]}"), key=len) if position >= 0 else ("", "")
+            sorted((f"/{name}", f"/{case_names[position]}"), key=len) if position >= 0 else ("", "")
         )
         if not longer.endswith(shorter):
             warnings.append(
                 f"{values.tape.path}: folders were left out to join images by name, as with "
-                f"{name!r} and the ground truth's {theirs[position]!r}"
+                f"{name!r} and the ground truth's {case_names[position]!r}"
             )
             break
     # Where a name repeats, an id that agrees with it tells the images apart.
-    numbers = {name: number for number, name in enumerate(dict.fromkeys([*theirs, *ours]))}
-    our_numbers, their_numbers = (
-        np.array([*map(numbers.get, side), -1]) for side in (ours, theirs)
+    numbers = {
+        name: number for number, name in enumerate(dict.fromkeys([*case_names, *result_names]))
+    }
+    result_codes, case_codes = (
+        np.array([*map(numbers.get, side), -1]) for side in (result_names, case_names)
     )
-    return np.where(our_numbers[codes] == their_numbers[by_id], by_id, positions[codes])
+    return np.where(result_codes[codes] == case_codes[by_id], by_id, positions[codes])
 
 
-def _unique(names: list[str]) -> dict[str, int]:
+def _unique_positions(names: list[str]) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, name in enumerate(names):
         positions[name] = -1 if name in positions else position
@@ -176,25 +178,25 @@ def category_labels(
     """
     codes, ids = read_ids(values)
     listed_labels = known
-    if (categories := own_list(dataset, "categories")) is not None:
+    if (categories := embedded_list(dataset, "categories")) is not None:
         own_ids, names = read_categories(categories, warnings)
-        spelt = class_respellings(names, list(known.values()), values.tape.path, warnings)
+        variants = class_respellings(names, list(known.values()), values.tape.path, warnings)
         listed_labels = {
-            one: _label_by_name(one, spelt.get(name, name), known)
-            for one, name in zip(own_ids, names, strict=True)
+            category_id: _label_by_name(category_id, variants.get(name, name), known)
+            for category_id, name in zip(own_ids, names, strict=True)
         }
     labels = list(listed_labels.values())
     taken = {*labels, *known.values()}
     found = [
-        labels[position] if position >= 0 else unused_label(f"category {one}", taken)
-        for one, position in zip(ids, positions_of(ids, list(listed_labels)), strict=True)
+        labels[position] if position >= 0 else unused_label(f"category {category_id}", taken)
+        for category_id, position in zip(ids, positions_of(ids, list(listed_labels)), strict=True)
     ]
     distinct = {label: code for code, label in enumerate(dict.fromkeys(found))}
     return np.array([distinct[label] for label in found], np.int64)[codes], list(distinct)
 
 
 def _label_by_name(category: Id, name: str, known: Mapping[Id, str]) -> str:
-    """The name, unless it is no class's. Then the id will do, if the name is shared or absent."""
+    """A result category's label: its name, or the case's label for its id as a fallback."""
     same_id = known.get(category)
     by_id = name == str(category) or same_id == qualified(name, category)
     return same_id if same_id is not None and by_id and name not in known.values() else name

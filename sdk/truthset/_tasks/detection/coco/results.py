@@ -39,13 +39,23 @@ def read_coco_predictions(
     ----------
     name
         The model's name. By default, the file's.
+
+    Returns
+    -------
+    Predictions
+        A `CocoInference` for each sample of `case`, in its order.
+
+    Raises
+    ------
+    InputError
+        If the file is malformed, or has a result for an image that `case` lacks.
     """
     require_labels("read_coco_predictions", case)
     return read_results(checked_path(path), case, name)
 
 
 def require_labels(reader: str, case: object) -> Mapping[Any, str]:
-    """The classes of the case that a reader of predictions is given."""
+    """Return a test case's labels, which a reader of detections needs."""
     if not isinstance(case, TestCase) or case.labels is None:
         raise InputError(
             f"{reader} takes a TestCase that has labels by category id, as read_coco "
@@ -57,14 +67,14 @@ def require_labels(reader: str, case: object) -> Mapping[Any, str]:
 def read_results(
     path: Path, case: TestCase[Any, Any], name: str | None, numbering: Numberer | None = None
 ) -> Predictions[CocoInference]:
-    """`numbering` names the classes, given each result's category, sample and score."""
+    """Read COCO results. `numbering` picks class names from the categories, samples and scores."""
     roots = read_json(path)
     results, dataset = _results_in(roots)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
     warnings = list(roots.tape.warnings)
     images = joins.image_rows(records, dataset, case, warnings, numbered=bool(numbering))
     known: Mapping[Any, str] = case.labels or {}
-    if numbering and not joins.own_list(dataset, "categories"):
+    if numbering and not joins.embedded_list(dataset, "categories"):
         numbers = records["category_id"].numbers("a class number")
         records["category_id"].require(
             (numbers % 1 == 0) & (np.abs(numbers) < 2**31), "a class number"
@@ -82,17 +92,17 @@ def read_results(
     records, rows, offsets = shapes.in_image_order(records, images, len(case))
 
     sizes = image_sizes(content_of(case).samples)
-    scores, drawn = together(
+    scores, geometry = together(
         lambda: records["score"].numbers("a finite number, to rank the prediction by"),
         lambda: shapes.read_shapes(records, sizes, offsets, predicted=True),
         size=len(rows),
     )
-    fields = drawn.fields() | {
+    fields = geometry.fields() | {
         "label": build.coded_texts(categories[rows], labels),
         "score": build.numbers(scores),
     }
-    if drawn.masks or drawn.poses:
-        fields["stated_area"] = build.numbers(_areas(drawn, int(rows.argmin())))
+    if geometry.masks or geometry.poses:
+        fields["stated_area"] = build.numbers(_areas(geometry, int(rows.argmin())))
     extras = remaining_keys(records, (*shapes.KEYS, "score"))
     if extras.layout.names:
         fields["extras"] = extras
@@ -101,7 +111,7 @@ def read_results(
     content = PredictionContent(
         build.objects(CocoInference, {"objects": objects}),
         case.sample_ids,
-        Provenance(os.path.abspath(path), tuple(warnings), drawn.unreadable),
+        Provenance(os.path.abspath(path), tuple(warnings), geometry.unreadable),
     )
     return predictions_from_content(stem_of(path) if name is None else name, content)
 
@@ -119,15 +129,15 @@ def _results_in(roots: Values) -> tuple[Values, Members | None]:
     return roots, None
 
 
-def _areas(drawn: shapes.Shapes, first: int) -> Floats:
+def _areas(geometry: shapes.Shapes, first: int) -> Floats:
     """As in pycocotools, the file's first result decides what areas are measured on."""
-    areas = drawn.sizes[:, 0] * drawn.sizes[:, 1]
-    if drawn.has_box[first]:
+    areas = geometry.sizes[:, 0] * geometry.sizes[:, 1]
+    if geometry.has_box[first]:
         return areas
-    only_posed = drawn.poses and drawn.poses.present[first]
-    if drawn.masks and (drawn.masks.present[first] or not only_posed):
-        return np.where(drawn.masks.present, drawn.masks.areas, areas)
-    if drawn.poses:
-        around = shapes.pose_extents(drawn.poses, labelled_only=False)
-        return np.where(drawn.poses.present, around[:, 2] * around[:, 3], areas)
+    has_pose = geometry.poses and geometry.poses.present[first]
+    if geometry.masks and (geometry.masks.present[first] or not has_pose):
+        return np.where(geometry.masks.present, geometry.masks.areas, areas)
+    if geometry.poses:
+        extents = shapes.pose_extents(geometry.poses, labelled_only=False)
+        return np.where(geometry.poses.present, extents[:, 2] * extents[:, 3], areas)
     return areas

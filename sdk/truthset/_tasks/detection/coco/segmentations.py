@@ -34,13 +34,13 @@ def read_segmentations(
     values.require(
         encoded | (kinds == ARRAY) | (kinds == NULL), "a list of polygons, or an RLE object"
     )
-    polygons, outlined = _polygons(values)
-    present = encoded | outlined
+    polygons, has_polygon = _polygons(values)
+    present = encoded | has_polygon
     if not present.any():
         return None
     sized = (image_sizes > 0) & (image_sizes <= LONGEST_SIDE)
     values.require(
-        ~outlined | (sized[:, 0] & sized[:, 1]),
+        ~has_polygon | (sized[:, 0] & sized[:, 1]),
         "on an image that states its width and height, which filling a polygon needs",
     )
     members = values.members()
@@ -58,13 +58,13 @@ def read_segmentations(
             MaskSet.of(column).check()
     except FaultyCountsError as error:
         height, width = sizes[error.args[0]]
-        wanted = f"COCO run lengths that add up to the {height} x {width} pixels of its size"
-        raise members["counts"].error(error.args[0], wanted) from None
+        expected = f"COCO run lengths that add up to the {height} x {width} pixels of its size"
+        raise members["counts"].error(error.args[0], expected) from None
     return Segmentations(column, present, np.zeros(0, np.int64), np.zeros((0, 4)))
 
 
 def _polygons(values: Values) -> tuple[Column, Bools]:
-    """Each row's polygon, and whether it has one. One with no part of two points is none."""
+    """Each row's polygons, and whether it has any. That takes a part with at least two points."""
     tape = values.tape
     filled = values.lengths > 0
     firsts = Values(tape, (values.nodes + 1) * filled, values.place)
@@ -81,20 +81,20 @@ def _polygons(values: Values) -> tuple[Column, Bools]:
         )
     parts.require((parts.kinds == ARRAY) & (parts.lengths % 2 == 0), "a flat list of x, y pairs")
 
-    outlined = np.diff(arrays.offsets_of(parts.lengths >= 4)[offsets]) > 0
-    kept = np.flatnonzero(np.repeat(outlined, np.diff(offsets)))
+    has_polygon = np.diff(arrays.offsets_of(parts.lengths >= 4)[offsets]) > 0
+    kept = np.flatnonzero(np.repeat(has_polygon, np.diff(offsets)))
     points, _, part_offsets = parts.take(kept).number_rows(2, 0)
     outlines = build.lists(build.pairs(points), part_offsets)
-    return build.lists(outlines, np.searchsorted(kept, offsets), outlined), outlined
+    return build.lists(outlines, np.searchsorted(kept, offsets), has_polygon), has_polygon
 
 
 def _sizes(values: Values, encoded: Bools) -> IntGrid:
-    wanted = f"[height, width], each from 1 to {LONGEST_SIDE:,}"
-    values.require(~encoded | (values.lengths == 2), wanted)
+    expected = f"[height, width], each from 1 to {LONGEST_SIDE:,}"
+    values.require(~encoded | (values.lengths == 2), expected)
     sizes = values.number_rows(2, 0)[0]
     whole = np.clip(sizes, 1, LONGEST_SIDE).astype(np.int64)
-    fine = whole == sizes
-    values.take(np.flatnonzero(encoded)).require(fine[:, 0] & fine[:, 1], wanted)
+    valid = whole == sizes
+    values.take(np.flatnonzero(encoded)).require(valid[:, 0] & valid[:, 1], expected)
     return whole
 
 

@@ -45,7 +45,7 @@ class Shapes:
     unreadable: dict[str, str]
 
     def fields(self) -> dict[str, Column]:
-        """The columns of an `Instance` that these make up."""
+        """Return these shapes as fields of an `Instance`."""
         fields = {
             "top_left": build.pairs(self.corners),
             "bottom_right": build.pairs(self.corners + self.sizes),
@@ -67,7 +67,7 @@ def in_image_order(records: Members, images: Ints, count: int) -> tuple[Members,
 def read_shapes(
     records: Members, image_sizes: IntGrid, offsets: Ints, *, predicted: bool
 ) -> Shapes:
-    """A faulty mask or pose is noted as unreadable, if every row has a box to be scored by."""
+    """Read the shapes. If every row has a box, a bad mask or pose is only marked unreadable."""
     corners, sizes, has_box = _boxes(records["bbox"])
     all_boxed = bool(has_box.all())
     masks, poses, unreadable = None, None, {}
@@ -88,9 +88,9 @@ def read_shapes(
         if masks:
             boxes, known = np.where(known[:, None], boxes, masks.boxes), known | masks.present
         if poses:
-            around = pose_extents(poses, labelled_only=not predicted)
-            boxes, known = np.where(known[:, None], boxes, around), known | poses.present
-        if predicted and masks:  # A model may find an object and no pixel of it.
+            pose_boxes = pose_extents(poses, labelled_only=not predicted)
+            boxes, known = np.where(known[:, None], boxes, pose_boxes), known | poses.present
+        if predicted and masks:  # A predicted mask may be empty.
             known = known | (records["segmentation"].kinds == ARRAY)
         records["bbox"].require(known, f"{_BOX}, as there is no segmentation or keypoints either")
         corners, sizes = boxes[:, :2].copy(), boxes[:, 2:].copy()
@@ -122,7 +122,7 @@ def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
 
 
 def _unused(triples: FloatGrid, predicted: bool) -> NDArray[np.bool_]:
-    """What scoring never reads: a prediction's third values, and where an unlabelled point is."""
+    """Mask of values that are never scored: predicted visibility, and unlabelled x and y."""
     if predicted:
         return np.tile([False, False, True], (len(triples), 1))
     return np.outer(triples[:, 2] == 0, [True, True, False])

@@ -11,7 +11,7 @@ from truthset_schemas.sample import GroundTruth, Image, Inference, Metadata
 
 @dataclass(frozen=True)
 class CocoImage(Image):
-    """An entry of `images`. Its further keys are in `metadata`, and can be sliced by."""
+    """An entry of `images`. Its other keys are in `metadata`, and can be sliced by."""
 
     id: int | str
     file_name: str
@@ -22,7 +22,7 @@ class CocoImage(Image):
 
 @dataclass(frozen=True)
 class CocoGroundTruth(GroundTruth):
-    """An image's annotations, in file order. Further keys, such as `id`, are their `extras`."""
+    """An image's annotations, in file order. Other keys, such as `id`, are their `extras`."""
 
     objects: list[Instance]
 

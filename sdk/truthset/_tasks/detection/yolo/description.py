@@ -1,4 +1,4 @@
-"""What a YOLO dataset's `data.yaml`, `obj.data` or list of names says."""
+"""Reads a YOLO dataset's `data.yaml`, `obj.data` or list of class names."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _LONGEST_NAME = 255
 
 @dataclass(frozen=True)
 class Description:
-    """`splits` has the folders or lists of each split as they were written, relative to `roots`."""
+    """A dataset's settings. `splits` holds each split's paths as written, relative to `roots`."""
 
     file: Path | None = None
     names: dict[int, str] | None = None
@@ -55,48 +55,52 @@ def describe(path: Path) -> Description:
         return _from_darknet(path)
     start = path if path.is_dir() else path.parent
     for folder in (start, *start.parents[:2]):
-        if os.access(folder, os.R_OK) and (found := _described_in(folder)):
+        if os.access(folder, os.R_OK) and (found := _find_description(folder)):
             if folder == path:
                 return found
-            # One further up names the classes, but the user has pointed at the images.
-            is_its_own = all(map(_is_of_a_layout, start.relative_to(folder).parts))
-            doubt = f"{path}: its classes were taken from {found.file}. To be sure, give --classes"
-            return replace(found, splits={}, warnings=() if is_its_own else (doubt,))
+            # The user named a folder of images, so a parent's file gives only the classes.
+            is_same_dataset = all(map(_is_layout_folder, start.relative_to(folder).parts))
+            warning = (
+                f"{path}: its classes were taken from {found.file}. To be sure, give --classes"
+            )
+            return replace(found, splits={}, warnings=() if is_same_dataset else (warning,))
     return Description()
 
 
-def _is_of_a_layout(name: str) -> bool:
+def _is_layout_folder(name: str) -> bool:
     return name.lower() in ("images", "labels") or name.startswith("obj") or bool(split_of(name))
 
 
-def _described_in(folder: Path) -> Description | None:
-    files = sorted(one for one in folder.iterdir() if one.is_file() and not is_clutter(one.name))
+def _find_description(folder: Path) -> Description | None:
+    files = sorted(
+        path for path in folder.iterdir() if path.is_file() and not is_clutter(path.name)
+    )
     yamls = [
-        one
-        for one in files
-        if one.suffix.lower() in YAML_SUFFIXES
-        and re.search(r"(?im)^[^\w\n]*(names|nc)[^\w\n]*:", read_string(one)[0])
+        path
+        for path in files
+        if path.suffix.lower() in YAML_SUFFIXES
+        and re.search(r"(?im)^[^\w\n]*(names|nc)[^\w\n]*:", read_string(path)[0])
     ]
-    usual = [one for one in yamls if one.stem.lower() in ("data", "dataset")] or yamls
+    usual = [path for path in yamls if path.stem.lower() in ("data", "dataset")] or yamls
     if len(usual) > 1:
         raise InputError(
-            f"{folder}: it has {listed(one.name for one in usual)}: name the one to read"
+            f"{folder}: it has {listed(path.name for path in usual)}: name the one to read"
         )
-    for file in [*usual, *(one for one in files if one.suffix.lower() == ".data")][:1]:
+    for file in [*usual, *(path for path in files if path.suffix.lower() == ".data")][:1]:
         return describe(file)
-    named = name_file_in(folder) or name_file_in(folder / "labels")
+    named = find_name_file(folder) or find_name_file(folder / "labels")
     return Description(named, read_zero_based_names(named)) if named else None
 
 
-def name_file_in(folder: Path) -> Path | None:
-    """The list of classes that lies in a folder."""
+def find_name_file(folder: Path) -> Path | None:
+    """Find the list of class names in a folder."""
     names = {name.lower(): name for name in os.listdir(folder)} if os.path.isdir(folder) else {}
-    others = sorted(one for one in names if one.endswith(".names") and not is_clutter(one))
-    files = (folder / names[one] for one in (*NAME_FILES, *others) if one in names)
-    return next((one for one in files if one.is_file() and not has_rows(one)), None)
+    others = sorted(entry for entry in names if entry.endswith(".names") and not is_clutter(entry))
+    files = (folder / names[entry] for entry in (*NAME_FILES, *others) if entry in names)
+    return next((entry for entry in files if entry.is_file() and not has_rows(entry)), None)
 
 
-def is_a_note(path: Path) -> bool:
+def is_auxiliary_file(path: Path) -> bool:
     """Whether a text file among labels or predictions is a list of classes, or a README."""
     is_usual = path.name.lower() in NAME_FILES or path.name.upper().startswith("README")
     return is_usual and not has_rows(path)
@@ -111,20 +115,20 @@ def _from_yaml(path: Path) -> Description:
     for key, value in data.items():
         entries = value if isinstance(value, list) else [value]
         if split_of(key) and all(
-            isinstance(one, str) and one not in ("", "null", "None", "~") for one in entries
+            isinstance(item, str) and item not in ("", "null", "None", "~") for item in entries
         ):
-            splits[key] = [_checked(one, path) for one in entries]
+            splits[key] = [_as_path(item, path) for item in entries]
     stated = data.get("path")
     roots = []
     if isinstance(stated, str) and stated:
-        roots.append(path.parent.joinpath(_checked(stated, path).replace("\\", "/")))
-    if roots:  # It is often a path on someone else's computer, of which the end may be here.
+        roots.append(path.parent.joinpath(_as_path(stated, path).replace("\\", "/")))
+    if roots:  # It is often a path on another computer, so try its last folder too.
         roots.append(path.parent / roots[0].name)
     shape = data.get("kpt_shape")
     if shape is not None and not (
         isinstance(shape, list)
         and len(shape) == 2
-        and all(isinstance(one, str) and is_number(one) for one in shape)
+        and all(isinstance(item, str) and is_number(item) for item in shape)
         and 0 < int(shape[0]) < 10**6
         and shape[1] in ("2", "3")
     ):
@@ -136,7 +140,7 @@ def _from_yaml(path: Path) -> Description:
 
 
 def _load_yaml(path: Path) -> Any:
-    """Every value stays text, or a class called `no` or `007` would not."""
+    """Load every scalar as text, so that a class called `no` or `007` keeps its name."""
     import yaml
 
     text = read_string(path)[0].replace("\t", "  ").replace("\xa0", " ")
@@ -184,29 +188,31 @@ def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
 def _from_darknet(path: Path) -> Description:
     pairs = (line.partition("=") for line in read_string(path)[0].splitlines())
     data = {key.strip().lower(): value.strip() for key, _, value in pairs}
-    splits = {key: [_checked(one, path)] for key, one in data.items() if one and split_of(key)}
-    places = candidates(data.get("names", "obj.names"), [path.parent])
+    splits = {
+        key: [_as_path(entry, path)] for key, entry in data.items() if entry and split_of(key)
+    }
+    places = candidate_paths(data.get("names", "obj.names"), [path.parent])
     names = next(filter(os.path.isfile, places), None)
     return Description(
         path, read_zero_based_names(names) if names else None, splits, (path.parent,)
     )
 
 
-def _checked(entry: str, source: Path) -> str:
-    if not is_a_path(entry):
+def _as_path(entry: str, source: Path) -> str:
+    if not is_valid_path(entry):
         raise InputError(f"{source}: it has {shown(entry)}, which cannot be a path")
     return entry
 
 
-def is_a_path(entry: str) -> bool:
-    """Whether the system would look for it, and not fail."""
+def is_valid_path(entry: str) -> bool:
+    """Whether the operating system would accept this text as a path."""
     parts = entry.replace("\\", "/").encode(errors="replace").split(b"/")
     is_short = len(entry) < 1000 and max(map(len, parts)) <= _LONGEST_NAME
     return is_short and not re.search("[\0\ud800-\udfff]", entry)
 
 
-def candidates(entry: str, roots: Any) -> list[Path]:
-    """Where a path may be: as written, and then without more and more of its first folders.
+def candidate_paths(entry: str, roots: Any) -> list[Path]:
+    """List where a path may be: as written, and then with its leading folders dropped in turn.
 
     Roboflow's `../train/images` is beside the YAML, so leading `..` are dropped first.
     """

@@ -10,50 +10,55 @@ from pathlib import Path
 from truthset._io.files import read_string
 from truthset._io.folders import SPLITS, files_under, folders_in, split_among, split_of
 from truthset._io.images import SUFFIXES, on_disk
-from truthset._tasks.detection.yolo.description import Description, candidates, is_a_note, is_a_path
+from truthset._tasks.detection.yolo.description import (
+    Description,
+    candidate_paths,
+    is_auxiliary_file,
+    is_valid_path,
+)
 from truthset_schemas.errors import InputError, counted, listed, shown
 
-_ENDINGS = (".txt", ".TXT")
+_SUFFIXES = (".txt", ".TXT")
 _NOT_LABELS = {f"{name}.txt" for names in SPLITS.values() for name in names}
 
 
 @dataclass
 class Split:
-    """Each image's label file by the image's path. Either may be absent."""
+    """A split's name, and each image's label file by the image's path. Either may not exist."""
 
     name: str | None
     files: dict[Path, Path] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def find_split(path: Path, description: Description, wanted: str | None) -> Split:
-    """The split that is wanted, or else the first of `val`, `test` and `train` that is there."""
+def find_split(path: Path, description: Description, requested: str | None) -> Split:
+    """Find the requested split, or else the first of `val`, `test` and `train` that is there."""
     written = description.splits
-    options = {
-        split: [_locate(one, description.roots) for one in entries]
+    locations = {
+        split: [_locate(entry, description.roots) for entry in entries]
         for split, entries in written.items()
     }
     if not written:
         start = description.file.parent if description.file == path else path
-        options = _split_folders(start) if start.is_dir() else {}
-        if not options and (wanted is None or split_among([start.stem], wanted, path)):
-            return _read(Split(None), [start], description.roots)
-    present = [name for name, places in options.items() if places and None not in places]
-    name = split_among(present, wanted, path)
+        locations = _split_folders(start) if start.is_dir() else {}
+        if not locations and (requested is None or split_among([start.stem], requested, path)):
+            return _add_images(Split(None), [start], description.roots)
+    present = [name for name, places in locations.items() if places and None not in places]
+    name = split_among(present, requested, path)
     if name is None:
         named = (
-            f" It names {listed(one for entries in written.values() for one in entries)}."
+            f" It names {listed(entry for entries in written.values() for entry in entries)}."
             * bool(written)
         )
         raise InputError(
-            f"{path}: its {'images are' if wanted is None else f'split {wanted!r} is'} not "
+            f"{path}: its {'images are' if requested is None else f'split {requested!r} is'} not "
             f"here.{named} "
             f"The splits that are here: {listed(present) or 'none'}"
         )
     split = Split(split_of(name) if name.isalpha() else name)
-    if wanted is None and split_of(name) != "val" and "val" in map(split_of, written):
+    if requested is None and split_of(name) != "val" and "val" in map(split_of, written):
         split.warnings.append(f"{path}: the val split is not here, so {name} was read")
-    return _read(split, [place for place in options[name] if place], description.roots)
+    return _add_images(split, [place for place in locations[name] if place], description.roots)
 
 
 def _split_folders(root: Path) -> dict[str, list[Path | None]]:
@@ -66,17 +71,19 @@ def _split_folders(root: Path) -> dict[str, list[Path | None]]:
 
 
 def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
-    """A folder of images or a list of them. A folder whose labels alone are there will do."""
+    """Find a split's folder or list of images. It is enough that the folder's labels exist."""
     parts = [part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     spellings = [entry]
-    for one, other in (("val", "valid"), ("valid", "val")):
+    for name, other in (("val", "valid"), ("valid", "val")):
         written = entry.replace("\\", "/").split("/")
-        spellings += ["/".join(other if part == one else part for part in written)] * (one in parts)
+        spellings += ["/".join(other if part == name else part for part in written)] * (
+            name in parts
+        )
     own_split = [split for split in map(split_of, parts[-3:]) if split][-1:]
     group: tuple[Path, ...]
-    for group in zip(*(candidates(one, roots) for one in spellings), strict=True):
+    for group in zip(*(candidate_paths(spelling, roots) for spelling in spellings), strict=True):
         for place in group:
-            labels = _swapped(place, "images", "labels")
+            labels = _replace_folder(place, "images", "labels")
             # Dropping the split's own folder from the path would reach the images of all splits.
             if not set(own_split) <= set(map(split_of, place.parts[-3:])):
                 continue
@@ -88,8 +95,8 @@ def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
     return None
 
 
-def _swapped(path: Path, old: str, new: str) -> Path:
-    """The path with its last folder of one name called by the other."""
+def _replace_folder(path: Path, old: str, new: str) -> Path:
+    """Replace the last folder called `old` in a path with `new`."""
     parts = list(path.parts)
     for position in reversed(range(len(parts))):
         if parts[position].lower() == old:
@@ -102,14 +109,20 @@ def _swapped(path: Path, old: str, new: str) -> Path:
 
 
 def _label_file(image: Path) -> Path:
-    folder = _swapped(image.parent, "images", "labels")
-    places = [one / (image.stem + end) for one in (folder, image.parent) for end in _ENDINGS]
+    folder = _replace_folder(image.parent, "images", "labels")
+    places = [
+        parent / (image.stem + suffix) for parent in (folder, image.parent) for suffix in _SUFFIXES
+    ]
     return next(filter(os.path.exists, map(on_disk, places)), places[0])
 
 
-def _read(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
+def _add_images(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
     for place in places:
-        images = _in_list(place, roots) if place.is_file() else _in_folder(place, split.warnings)
+        images = (
+            _listed_images(place, roots)
+            if place.is_file()
+            else _folder_images(place, split.warnings)
+        )
         split.files |= {Path(os.path.abspath(image)): _label_file(image) for image in images}
     if not any(map(Path.exists, split.files.values())):
         example = f", such as {next(iter(split.files.values()))}" if split.files else ""
@@ -120,36 +133,38 @@ def _read(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
     return split
 
 
-def _in_list(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+def _listed_images(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     roots = list(dict.fromkeys([path.parent, *roots]))
     lines = (line.strip().strip('"') for line in read_string(path)[0].splitlines())
     for line in filter(None, lines):
-        if os.path.splitext(line)[1].lower() not in SUFFIXES or not is_a_path(line):
+        if os.path.splitext(line)[1].lower() not in SUFFIXES or not is_valid_path(line):
             raise InputError(f"{path}: it should list images, but has {shown(line)}")
-        places = list(map(on_disk, candidates(line, roots)))
-        there = (one for one in places if one.exists() or _label_file(one).exists())
-        yield next(there, None) or next((one for one in places if one.parent.is_dir()), places[0])
+        places = list(map(on_disk, candidate_paths(line, roots)))
+        existing = (place for place in places if place.exists() or _label_file(place).exists())
+        yield next(existing, None) or next(
+            (place for place in places if place.parent.is_dir()), places[0]
+        )
 
 
-def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
-    """Its images or, if it has none, a stand-in path for each label file."""
+def _folder_images(folder: Path, warnings: list[str]) -> list[Path]:
+    """List a folder's images or, if it has none, a placeholder path for each label file."""
     if (folder / "images").is_dir() or (folder / "labels").is_dir():
         folder = folder / "images"
     elif "labels" in (folder.name.lower(), folder.parent.name.lower()):
-        folder = _swapped(folder, "labels", "images")
-    apart = _swapped(folder, "images", "labels")
-    label_folder = apart if apart.is_dir() else folder
+        folder = _replace_folder(folder, "labels", "images")
+    separate = _replace_folder(folder, "images", "labels")
+    label_folder = separate if separate.is_dir() else folder
     images = files_under(folder, SUFFIXES) if folder.is_dir() else []
     texts = [
-        one
-        for one in files_under(label_folder, [".txt"])
-        if one.name not in _NOT_LABELS and not is_a_note(one)
+        file
+        for file in files_under(label_folder, [".txt"])
+        if file.name not in _NOT_LABELS and not is_auxiliary_file(file)
     ]
     if not images:
-        return [folder / one.relative_to(label_folder).with_suffix(".jpg") for one in texts]
+        return [folder / file.relative_to(label_folder).with_suffix(".jpg") for file in texts]
     if orphans := sorted(set(texts) - set(map(_label_file, images))):
         warnings.append(
             f"{label_folder}: left out {counted(len(orphans), 'label file')} with no image: "
-            f"{listed(one.name for one in orphans)}"
+            f"{listed(file.name for file in orphans)}"
         )
     return images

@@ -1,4 +1,4 @@
-"""Tells rows of poses from rows of polygons, which are as long, where no `kpt_shape` does."""
+"""Distinguishes rows of poses from rows of polygons, when there is no `kpt_shape`."""
 
 from __future__ import annotations
 
@@ -9,28 +9,28 @@ import numpy as np
 
 from truthset_native import FloatGrid
 
-_ROWS_TO_JUDGE_BY = 2000
+_MAX_SAMPLED_ROWS = 2000
 _MARGIN = 0.6  # Of a box's size, from its centre: annotators put points just past the edge.
 
 
 def pose_shape(shapes: Sequence[Sequence[float]]) -> tuple[int, int] | None:
-    """The points of a row and the numbers of a point, if the rows fit poses and not polygons.
+    """Return (points, values per point) if the rows look like poses, and otherwise None.
 
     `shapes` has each row's numbers, without its class and its confidence.
     """
-    longer = [one for one in shapes if len(one) > 4]
+    longer = [shape for shape in shapes if len(shape) > 4]
     if len(set(map(len, longer))) != 1:
         return None
-    rows = np.array(longer[:_ROWS_TO_JUDGE_BY]).clip(-10, 10)
-    for each in (3, 2):
-        count, spare = divmod(rows.shape[1] - 4, each)
-        if spare:
+    rows = np.array(longer[:_MAX_SAMPLED_ROWS]).clip(-10, 10)
+    for dimensions in (3, 2):
+        count, remainder = divmod(rows.shape[1] - 4, dimensions)
+        if remainder:
             continue
-        points = rows[:, 4:].reshape(len(rows), count, each)
-        if each == 3 and has_visibilities(points) and points[..., 2].max() == 2:
-            return count, each
-        if _are_in_their_boxes(rows[:, :2], rows[:, 2:4], points[..., :2]):
-            return count, each
+        points = rows[:, 4:].reshape(len(rows), count, dimensions)
+        if dimensions == 3 and has_visibilities(points) and points[..., 2].max() == 2:
+            return count, dimensions
+        if _points_fit_boxes(rows[:, :2], rows[:, 2:4], points[..., :2]):
+            return count, dimensions
     return None
 
 
@@ -39,18 +39,20 @@ def has_visibilities(points: FloatGrid) -> bool:
     return bool(np.isin(points[..., -1], (0, 1, 2)).all())
 
 
-def _are_in_their_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid) -> bool:
+def _points_fit_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid) -> bool:
     """Whether most rows' points lie in the box that their first four numbers would make.
 
-    So do a small polygon's. But then its second corner, here the size, lies there too, and its
-    first, here the centre, is not among the others. Some of the rows must differ from that.
+    A small polygon passes that test too, so some rows must also be unlike a polygon: their "size",
+    read as a vertex, is outside the box, or their points surround the "centre".
     """
-    placed: Any = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
-    offsets = (points - centres[:, None]) * placed
+    labelled: Any = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
+    offsets = (points - centres[:, None]) * labelled
     inside = (np.abs(offsets) <= _MARGIN * sizes[:, None]).all(axis=2).mean(axis=1) >= 0.8
-    size_is_elsewhere = (np.abs(sizes - centres) > _MARGIN * sizes).any(axis=1)
+    size_is_outside = (np.abs(sizes - centres) > _MARGIN * sizes).any(axis=1)
     low, high = offsets.min(axis=1), offsets.max(axis=1)
     surround = (np.minimum(-low, high) > sizes / 10).all(axis=1)
-    having = placed.any(axis=(1, 2))
-    telling = inside & (size_is_elsewhere | surround) & having
-    return bool(inside[having].sum() > 0.8 * having.sum() and telling.sum() > 0.2 * having.sum())
+    has_points = labelled.any(axis=(1, 2))
+    is_pose = inside & (size_is_outside | surround) & has_points
+    return bool(
+        inside[has_points].sum() > 0.8 * has_points.sum() and is_pose.sum() > 0.2 * has_points.sum()
+    )

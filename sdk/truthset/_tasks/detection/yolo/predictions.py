@@ -18,8 +18,13 @@ from truthset._io.name_lists import read_zero_based_names
 from truthset._io.spelling import class_respellings, composed, respellings
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
-from truthset._tasks.detection.numbering import Numbering, choose, is_from_coco, numberings_for
-from truthset._tasks.detection.yolo.description import is_a_note, name_file_in
+from truthset._tasks.detection.numbering import (
+    Numbering,
+    candidate_numberings,
+    choose_numbering,
+    is_from_coco,
+)
+from truthset._tasks.detection.yolo.description import find_name_file, is_auxiliary_file
 from truthset._tasks.detection.yolo.poses import pose_shape
 from truthset._tasks.detection.yolo.rows import Rows, has_rows, read_rows
 from truthset_evaluators.detection.boxes import BoxSet
@@ -27,12 +32,13 @@ from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.matching.cells import Cells
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.cases import Provenance, TestCase, content_of
-from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.spans import image_sizes
+from truthset_schemas.settings import one_of
 
 _SCORE_AT = {"last": -1, "second": 1}
-_IMAGES_TO_JUDGE_BY = 200
+_MAX_SAMPLED_IMAGES = 200
 
 
 def read_yolo_predictions(
@@ -51,19 +57,31 @@ def read_yolo_predictions(
     classes
         The model's own class names by number. By default it has the case's, in their order.
     first_class
-        The number of the first class. It is needed only if the files leave that open.
+        The number of the first class. Needed only if the files are ambiguous.
     confidence
-        Where a row of text has it. It is needed only if the files leave that open.
+        The column of the confidence in a row of text. Needed only if the files are ambiguous.
+
+    Returns
+    -------
+    Predictions
+        A `CocoInference` for each sample of `case`. `name` is the folder's or file's by default.
+
+    Raises
+    ------
+    InputError
+        If a file is malformed, names an unknown image, or numbers its classes ambiguously.
     """
     given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
-    own, warnings = read_classes(classes), list[str]()
-    if own is None and first_class is None and given.is_dir():
-        own = _classes_in(given, labels, warnings)
-    if own:
-        spelt = class_respellings(own.values(), list(labels.values()), given, warnings)
-        own = {number: spelt.get(one, one) for number, one in own.items()}
-    options: Mapping[str, Numbering] = (
-        {"as given": own} if own else numberings_for(case, first_class)
+    model_classes, warnings = read_classes(classes), list[str]()
+    if model_classes is None and first_class is None and given.is_dir():
+        model_classes = _read_model_classes(given, labels, warnings)
+    if model_classes:
+        variants = class_respellings(model_classes.values(), list(labels.values()), given, warnings)
+        model_classes = {
+            number: variants.get(label, label) for number, label in model_classes.items()
+        }
+    candidates: Mapping[str, Numbering] = (
+        {"as given": model_classes} if model_classes else candidate_numberings(case, first_class)
     )
     if (
         given.is_file()
@@ -75,40 +93,42 @@ def read_yolo_predictions(
 
         def numbering(found: Any, notes: list[str]) -> Numbering:
             notes += warnings
-            return choose(options, found, case, str(given), notes)
+            return choose_numbering(candidates, found, case, str(given), notes)
 
         return read_results(given, case, name, numbering)
     if confidence not in (None, *_SCORE_AT):
-        raise InputError(f"confidence cannot be {shown(confidence)}: it takes 'last' or 'second'")
+        one_of(*_SCORE_AT).validate("confidence", confidence)
 
     if (
-        not own
+        not model_classes
         and first_class is None
         and list(labels) == list(range(len(labels)))
         and not is_from_coco(case)
     ):
-        options = {"as the ground truth does": dict(enumerate(labels.values()))}
+        candidates = {"as the ground truth does": dict(enumerate(labels.values()))}
     files = _rows_by_sample(given, case, warnings)
-    for rows in files.values() if len(options) == 1 else ():
-        rows.require_classes(next(iter(options.values())))
+    for rows in files.values() if len(candidates) == 1 else ():
+        rows.require_classes(next(iter(candidates.values())))
     reader = _TextReader(case, files, given, warnings)
     found = reader.boxes(_SCORE_AT[confidence or reader.confidence_column()])
-    numbers = np.concatenate([one.numbers for one in found])
-    scores = np.concatenate([np.zeros(0), *(one.scores for one in found if one.scores is not None)])
+    numbers = np.concatenate([boxes.numbers for boxes in found])
+    scores = np.concatenate(
+        [np.zeros(0), *(boxes.scores for boxes in found if boxes.scores is not None)]
+    )
     samples = np.repeat(np.arange(len(found)), list(map(len, found)))
-    names = choose(options, (numbers, samples, scores), case, str(given), warnings)
+    names = choose_numbering(candidates, (numbers, samples, scores), case, str(given), warnings)
     provenance = Provenance(os.path.abspath(given), tuple(warnings))
     content = PredictionContent(
         as_column(found, names, predicted=True), case.sample_ids, provenance
     )
-    return predictions_from_content(folder_name(given) if name is None else name, content)
+    return predictions_from_content(_model_name(given) if name is None else name, content)
 
 
-def _classes_in(
+def _read_model_classes(
     folder: Path, labels: Mapping[Any, str], warnings: list[str]
 ) -> dict[int, str] | None:
-    """The model's classes, if a list of them lies among its predictions."""
-    file = name_file_in(folder) or name_file_in(folder / "labels")
+    """Read the model's classes, if its folder of predictions has a list of them."""
+    file = find_name_file(folder) or find_name_file(folder / "labels")
     names = read_zero_based_names(file) if file else None
     if not names:
         return None
@@ -122,24 +142,24 @@ def _classes_in(
     return names
 
 
-def folder_name(folder: Path) -> str:
-    """Ultralytics calls every such folder `labels`, so that one goes by its parent's name."""
+def _model_name(folder: Path) -> str:
+    """Name a model after its folder, or after the parent of Ultralytics' `labels` folder."""
     folder = Path(os.path.abspath(folder))
     return stem_of(folder.parent if folder.name == "labels" else folder)
 
 
-def samples_named(names: Sequence[str], case: TestCase[Any, Any], source: Path) -> list[int]:
-    """The sample whose image has each name."""
+def find_samples(names: Sequence[str], case: TestCase[Any, Any], source: Path) -> list[int]:
+    """Return the position of the sample for each image name. An unknown name is an error."""
     found = _by_name(names, case)
-    # Ids stand in for names only as a whole, or a stray `7.txt` would go to the image with id 7.
+    # Match by id for all files or for none, lest a stray `7.txt` go to the image with id 7.
     ids = {name: position for position, name in enumerate(case.sample_ids)}
     by_id = [ids.get(name, -1) for name in names]
-    if -1 in found and all(one in (-1, other) for one, other in zip(found, by_id, strict=True)):
+    if -1 in found and all(row in (-1, other) for row, other in zip(found, by_id, strict=True)):
         found = by_id
-    if strays := [name for name, position in zip(names, found, strict=True) if position < 0]:
+    if unknown := [name for name, position in zip(names, found, strict=True) if position < 0]:
         raise InputError(
-            f"{source}: it has predictions for {counted(len(strays), 'image')} that {case.name!r} "
-            f"lacks: {listed(strays)}. Its images are {listed(_image_names(case), 3)}"
+            f"{source}: it has predictions for {counted(len(unknown), 'image')} that {case.name!r} "
+            f"lacks: {listed(unknown)}. Its images are {listed(_image_names(case), 3)}"
         )
     return found
 
@@ -150,7 +170,7 @@ def _image_names(case: TestCase[Any, Any]) -> list[str]:
 
 
 def _by_name(names: Sequence[str], case: TestCase[Any, Any]) -> list[int]:
-    """The one sample whose image has each name, or -1."""
+    """The position of the only sample with each image name, or -1."""
     known = _image_names(case)
     uses = Counter(known)
     places = {name: position for position, name in enumerate(known) if uses[name] == 1}
@@ -159,20 +179,20 @@ def _by_name(names: Sequence[str], case: TestCase[Any, Any]) -> list[int]:
 
 def _rows_by_sample(folder: Path, case: TestCase[Any, Any], warnings: list[str]) -> dict[int, Rows]:
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
-    paths = [one for one in files_under(folder, [".txt"]) if not is_a_note(one)]
-    names = [composed(one.relative_to(folder).as_posix()[:-4]) for one in paths]
+    paths = [path for path in files_under(folder, [".txt"]) if not is_auxiliary_file(path)]
+    names = [composed(path.relative_to(folder).as_posix()[:-4]) for path in paths]
     require_distinct(names, str(folder))
     files = dict(zip(names, paths, strict=True))
     found, ids = zip(files, _by_name(list(files), case), strict=True), set(case.sample_ids)
-    strays = (name for name, sample in found if sample < 0 and name not in ids)
-    if notes := [name for name in strays if _has_words(files[name])]:
+    unknown = (name for name, sample in found if sample < 0 and name not in ids)
+    if skipped := [name for name in unknown if _has_words(files[name])]:
         warnings.append(
-            f"{folder}: left out {listed(files.pop(one).name for one in notes)}, with no rows of "
-            "numbers and no image of that name"
+            f"{folder}: left out {listed(files.pop(name).name for name in skipped)}, with no "
+            "rows of numbers and no image of that name"
         )
     if not files:
         raise InputError(f"{folder}: it has no .txt file of predictions")
-    samples = samples_named(list(files), case, folder)
+    samples = find_samples(list(files), case, folder)
     require_distinct([case.sample_ids[sample] for sample in samples], str(folder))
     return dict(zip(samples, map(read_rows, files.values()), strict=True))
 
@@ -201,15 +221,17 @@ class _TextReader:
         # A polygon may be as long as a pose, but then other rows have other lengths.
         lengths = {len(row) for rows in files.values() for row in rows.values} - {6}
         are_poses = len(lengths) == 1 and any(
-            5 + scored + points * each in lengths for each in (2, 3) for scored in (0, 1)
+            5 + scored + points * dimensions in lengths
+            for dimensions in (2, 3)
+            for scored in (0, 1)
         )
-        self._keypoint_shape = (points, 3) if points and are_poses else self._likely_poses()
+        self._keypoint_shape = (points, 3) if points and are_poses else self._infer_keypoint_shape()
 
-    def _likely_poses(self) -> tuple[int, int] | None:
-        """The shape of a pose model's rows, where the truth has neither poses nor masks to tell."""
+    def _infer_keypoint_shape(self) -> tuple[int, int] | None:
+        """Infer the keypoint shape from the rows alone, unless the ground truth has masks."""
         if self._truths.part(Mask) is not None:
             return None
-        shape = pose_shape([one for rows in self._files.values() for one in rows.shapes(-1)])
+        shape = pose_shape([row for rows in self._files.values() for row in rows.shapes(-1)])
         if shape:
             self._warnings.append(
                 f"{self._folder}: its rows were taken as poses of {counted(shape[0], 'point')}, "
@@ -221,7 +243,7 @@ class _TextReader:
         return [self._boxes(sample, score_at) for sample in range(len(self._case))]
 
     def confidence_column(self) -> str:
-        """Where rows have their confidence: last, unless only the other reading finds objects."""
+        """Infer the confidence's column: the last, unless the second matches far more objects."""
         truths, filled = (
             BoxSet(self._truths),
             [sample for sample, rows in self._files.items() if rows.values],
@@ -230,7 +252,8 @@ class _TextReader:
         for title, score_at in _SCORE_AT.items():
             try:
                 fits[title] = sum(
-                    self._fit(sample, score_at, truths) for sample in filled[:_IMAGES_TO_JUDGE_BY]
+                    self._count_hits(sample, score_at, truths)
+                    for sample in filled[:_MAX_SAMPLED_IMAGES]
                 )
             except InputError:
                 fits[title] = -1
@@ -254,8 +277,8 @@ class _TextReader:
         width, height = self._sizes[sample]
         return self._files[sample].boxes((width, height), self._keypoint_shape, score_at)
 
-    def _fit(self, sample: int, score_at: int, truths: BoxSet) -> int:
-        """How many of an image's objects some prediction overlaps by half."""
+    def _count_hits(self, sample: int, score_at: int, truths: BoxSet) -> int:
+        """Count an image's objects that have a prediction with an IoU of at least 0.5."""
         corners = self._boxes(sample, score_at).corners
         found = np.column_stack([corners, (corners[:, 2:] - corners[:, :2]).prod(axis=1)])
         true = truths.rows(np.arange(*self._truths.offsets[sample : sample + 2]))

@@ -1,4 +1,4 @@
-"""The rows of a YOLO label file: boxes, polygons and poses, as shares of the image's size."""
+"""The rows of a YOLO label file: boxes, polygons and poses, as fractions of the image's size."""
 
 from __future__ import annotations
 
@@ -16,21 +16,21 @@ from truthset._tasks.detection.boxes import Boxes
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, shown
 
-_FARTHEST = 2  # A box may reach past the edge, but a larger number is in pixels.
-_FARTHEST_POINT = 5
+_MAX_COORDINATE = 2  # A box may reach past the edge, but a larger number is in pixels.
+_MAX_POINT_COORDINATE = 5
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The numbers on each line of a file that has any, and the lines' own numbers."""
+    """The numbers on each non-empty line of a file, and those lines' numbers."""
 
     path: Path
     values: list[list[float]]
     lines: list[int]
 
-    def error(self, row: int, fault: str) -> InputError:
+    def error(self, row: int, problem: str) -> InputError:
         """The error for one row."""
-        return InputError(f"{self.path}: line {self.lines[row]} {fault}")
+        return InputError(f"{self.path}: line {self.lines[row]} {problem}")
 
     def require_classes(self, known: Collection[int]) -> None:
         """Refuse a class that is not declared."""
@@ -57,7 +57,7 @@ class Rows:
         keypoint_shape: tuple[int, int] | None = None,
         score_at: int | None = None,
     ) -> Boxes:
-        """The objects in pixels. `score_at` is where a row has its confidence, if it has one."""
+        """The objects in pixels. `score_at` is the column of the confidence, if there is one."""
         corners, masks, poses = [], [], []
         for row, shape in enumerate(self.shapes(score_at)):
             box, mask, pose = self._shape(row, shape, size, keypoint_shape, score_at is not None)
@@ -81,7 +81,7 @@ class Rows:
         scored: bool,
     ) -> tuple[Sequence[float], Any, Any]:
         is_pose = keypoint_shape is not None and len(shape) in (
-            4 + keypoint_shape[0] * each for each in (2, 3)
+            4 + keypoint_shape[0] * dimensions for dimensions in (2, 3)
         )
         if keypoint_shape and len(shape) != 4 and not is_pose:
             raise self.error(
@@ -90,15 +90,15 @@ class Rows:
                 f"{keypoint_shape[0]} points{', with a confidence' * scored}",
             )
         if len(shape) != 4 and not is_pose and (len(shape) < 6 or len(shape) % 2):
-            wanted = "class cx cy w h" + " confidence" * scored
+            expected = "class cx cy w h" + " confidence" * scored
             raise self.error(
-                row, f"has {len(self.values[row])} numbers, but a row is `{wanted}`, or a polygon"
+                row, f"has {len(self.values[row])} numbers, but a row is `{expected}`, or a polygon"
             )
-        if max(map(abs, shape[:4] if is_pose else shape)) > _FARTHEST:
+        if max(map(abs, shape[:4] if is_pose else shape)) > _MAX_COORDINATE:
             raise self.error(
                 row,
-                f"has {shown(shape[:4])}, but YOLO's numbers are shares of the image's size, not "
-                "pixels",
+                f"has {shown(shape[:4])}, but YOLO's numbers are fractions of the image's size, "
+                "not pixels",
             )
         if len(shape) != 4 and not is_pose:
             xs, ys = shape[::2], shape[1::2]
@@ -114,14 +114,14 @@ class Rows:
         if not (is_pose and keypoint_shape):
             return box, None, None
         points: Any = np.reshape(shape[4:], (keypoint_shape[0], -1))
-        if np.abs(points[:, :2]).max() > _FARTHEST_POINT:
-            raise self.error(row, "has points in pixels, but YOLO's are shares of the image's size")
+        if np.abs(points[:, :2]).max() > _MAX_POINT_COORDINATE:
+            raise self.error(row, "has points in pixels, not in fractions of the image's size")
         visibility = points[:, 2].tolist() if points.shape[1] == 3 else None
         return box, None, Keypoints((points[:, :2] * size).tolist(), visibility=visibility)
 
 
 def read_rows(path: Path) -> Rows:
-    """An absent file has no rows."""
+    """Read a label file. A missing file has no rows."""
     rows = Rows(path, [], [])
     text = read_string(path)[0] if path.exists() else ""
     for number, line in enumerate(text.splitlines(), 1):
@@ -139,7 +139,7 @@ def read_rows(path: Path) -> Rows:
 
 
 def has_rows(path: Path) -> bool:
-    """Whether a file begins with a row of numbers, as a note or a list of classes does not."""
+    """Whether a file begins with a row of numbers, unlike a README or a list of classes."""
     lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
     numbers = numbers_on(next(filter(None, lines), ""))
     return len(numbers) >= 5 and not math.isnan(numbers[-1])

@@ -16,8 +16,8 @@ from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.image_sets import (
     ImageSizes,
     detection_case,
-    ids_of,
-    look_up,
+    image_ids,
+    look_up_sizes,
     short_names,
 )
 from truthset._tasks.detection.yolo.description import Description, describe
@@ -36,7 +36,7 @@ def read_yolo(
     classes: Classes | None = None,
     image_sizes: ImageSizes | None = None,
 ) -> TestCase[CocoImage, CocoGroundTruth]:
-    """Read one split of a YOLO dataset into the types that COCO files give.
+    """Read one split of a YOLO dataset into the same types as `read_coco`.
 
     Parameters
     ----------
@@ -47,67 +47,75 @@ def read_yolo(
     classes
         The name of each class number, in place of the dataset's own.
     image_sizes
-        For images that are not here: one `(width, height)`, a dict of them by file name, a table
+        For missing images: one `(width, height)`, a dict of them by file name, a table
         with those columns, or a COCO file, whose image ids are then used too.
+
+    Returns
+    -------
+    TestCase
+        A sample for each image, sorted by id, with its boxes in pixels.
+
+    Raises
+    ------
+    InputError
+        If the split is absent, a label file is malformed, or an image's size is unknown.
     """
     given = Path(os.path.abspath(checked_path(path)))
     if not given.exists():
         raise InputError(f"{path}: cannot be read: No such file or directory")
     description = describe(given)
-    found = find_split(given, description, split)
+    chosen = find_split(given, description, split)
     names = read_classes(classes) or description.names
-    paths = list(found.files)
+    paths = list(chosen.files)
     file_names = short_names(paths)
-    known = look_up(image_sizes, file_names)
-    if isinstance(image_sizes, tuple | list):  # One size for all yields to an image's own.
-        known = [None if one.exists() else size for one, size in zip(paths, known, strict=True)]
+    infos = look_up_sizes(image_sizes, file_names)
+    if isinstance(image_sizes, tuple | list):  # An image's own size overrides a common one.
+        infos = [None if file.exists() else size for file, size in zip(paths, infos, strict=True)]
     if unsized := [
-        one.name
-        for one, stated in zip(paths, known, strict=True)
-        if not stated and not one.exists()
+        file.name for file, info in zip(paths, infos, strict=True) if not info and not file.exists()
     ]:
         raise InputError(
             f"{path}: YOLO's boxes need each image's size, but {counted(len(unsized), 'image')} in "
             f"{paths[0].parent} cannot be found: {listed(unsized)}. Give the sizes (--image-sizes)"
         )
     images = []
-    has_ids = all(stated and stated.id is not None for stated in known)
-    files = list(map(read_rows, found.files.values()))
+    has_ids = all(info and info.id is not None for info in infos)
+    files = list(map(read_rows, chosen.files.values()))
     keypoint_shape = _keypoint_shape(files, description)
-    for image, own_id, file_name, stated, rows in zip(
-        paths, ids_of(file_names), file_names, known, files, strict=True
+    for image, image_id, file_name, info, rows in zip(
+        paths, image_ids(file_names), file_names, infos, files, strict=True
     ):
-        size = stated.size if stated else image_size(image)
+        size = info.size if info else image_size(image)
         if names:
             rows.require_classes(names)
-        sample = CocoImage(str(image), own_id, file_name, *size)
-        if stated and stated.id is not None and has_ids:
-            sample = replace(sample, id=stated.id, file_name=stated.file_name or file_name)
+        sample = CocoImage(str(image), image_id, file_name, *size)
+        if info and info.id is not None and has_ids:
+            sample = replace(sample, id=info.id, file_name=info.file_name or file_name)
         images.append((sample, rows.boxes(size, keypoint_shape)))
     if not names:
         highest = max(int(boxes.numbers.max(initial=0)) for _, boxes in images)
         names = {number: str(number) for number in range(min(highest, 10**5) + 1)}
     folder = stem_of(given if given.is_dir() else given.parent)
-    title = "-".join(filter(None, [folder, found.name])) if name is None else name
+    title = "-".join(filter(None, [folder, chosen.name])) if name is None else name
     return detection_case(
         title,
         images,
         told_apart(names),
-        Provenance(str(given), (*found.warnings, *(() if classes else description.warnings))),
+        Provenance(str(given), (*chosen.warnings, *(() if classes else description.warnings))),
     )
 
 
 def _keypoint_shape(files: Sequence[Rows], description: Description) -> tuple[int, int] | None:
-    """The stated one, or the one that flags of visibility show. Other likely poses are refused."""
+    """The stated `kpt_shape`, or one inferred from visibility flags. Other poses are an error."""
     if description.keypoint_shape or description.has_polygons:
         return description.keypoint_shape
-    shapes = [one for rows in files for one in rows.shapes() if len(one) > 4]
+    shapes = [row for rows in files for row in rows.shapes() if len(row) > 4]
     shape = pose_shape(shapes)
     if shape is None:
         return None
-    if shape[1] == 3 and has_visibilities(np.reshape([one[4:] for one in shapes], (-1, 3))):
+    if shape[1] == 3 and has_visibilities(np.reshape([row[4:] for row in shapes], (-1, 3))):
         return shape
-    first = next(rows for rows in files if any(len(one) > 4 for one in rows.shapes()))
+    first = next(rows for rows in files if any(len(row) > 4 for row in rows.shapes()))
     raise InputError(
         f"{first.path}: its rows of {len(shapes[0]) + 1} numbers may be poses or polygons, and "
         f"look like poses. Say which in a data.yaml: `kpt_shape: {list(shape)}`, or `task: segment`"
