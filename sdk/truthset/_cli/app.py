@@ -51,7 +51,7 @@ class _RootGroup(TyperGroup):
 
 
 app = typer.Typer(cls=_RootGroup, **_STYLE)
-for _name, _function in {
+_COMMANDS: dict[str, Any] = {
     "run": run.run,
     "demo": demo.demo,
     "list": results.list_evaluations,
@@ -67,7 +67,8 @@ for _name, _function in {
     "delete": results.delete,
     "versions": versions.versions,
     "diff": versions.diff,
-}.items():
+}
+for _name, _function in _COMMANDS.items():
     app.command(_name, cls=Command)(_function)
 
 _evaluate = typer.Typer(

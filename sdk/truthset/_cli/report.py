@@ -15,7 +15,7 @@ from truthset_schemas.errors import TruthsetWarning, counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation, Store
-    from truthset._core.results.run import RunInfo
+    from truthset._core.results.run_data import RunInfo
 
 Row = tuple[list[str], Mapping[str, Any]]
 
@@ -56,7 +56,7 @@ def build_report(
     """
     from truthset._core.results.aggregator import MissingEvaluatorError
     from truthset._core.results.evaluation import run_of
-    from truthset._core.results.run import HOOKS
+    from truthset._core.results.run_data import HOOKS
     from truthset_evaluators.measures.definitions import to_json
     from truthset_schemas.classes import short_name
 

@@ -67,8 +67,13 @@ def read_classification(
 
     Examples
     --------
-    >>> case = read_classification("labels.csv")  # doctest: +SKIP
-    >>> predictions = read_classification_predictions("scores.csv", case)  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "labels.npy")
+    ...     np.save(path, [1, 0])
+    ...     case = read_classification(path, classes=["cat", "dog"])
+    >>> [truth.label for _, truth in case]
+    ['dog', 'cat']
     """
     file, numbers = checked_path(path), read_classes(classes)
     warnings: list[str] = []

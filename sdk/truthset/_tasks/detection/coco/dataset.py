@@ -48,8 +48,18 @@ def read_coco(
 
     Examples
     --------
-    >>> case = read_coco("instances.json")  # doctest: +SKIP
-    >>> predictions = read_coco_predictions("results.json", case)  # doctest: +SKIP
+    >>> import json, pathlib, tempfile
+    >>> dataset = {
+    ...     "images": [{"id": 7, "file_name": "yard.jpg"}],
+    ...     "annotations": [{"image_id": 7, "category_id": 1, "bbox": [10, 10, 40, 30]}],
+    ...     "categories": [{"id": 1, "name": "crate"}],
+    ... }
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "instances.json")
+    ...     _ = path.write_text(json.dumps(dataset))
+    ...     image, truth = read_coco(path)[0]
+    >>> image.file_name, truth.objects[0].label
+    ('yard.jpg', 'crate')
     """
     path = checked_path(path)
     roots = read_json(path)
