@@ -1,4 +1,4 @@
-"""Lets plain code call a user's `async` function."""
+"""Calls a user's `async` function from synchronous code."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import Any
 from truthset_schemas.errors import UsageError
 
 _STARTING = threading.Lock()
-# Whoever sets this is given the future of each coroutine while it runs, and can cancel it.
+# If set, this collects the futures of running coroutines, so that its owner can cancel them.
 UNDER_WAY: ContextVar[set[Any]] = ContextVar("under_way")
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Return what a function gives, waiting for it if it is awaitable."""
+    """Call a function and return its result, waiting for it if it is awaitable."""
     result = function(*arguments)
     return _wait_for(result) if inspect.isawaitable(result) else result
 
@@ -52,7 +52,7 @@ def _wait_for(awaitable: Awaitable[Any]) -> Any:
 
 @functools.cache
 def _event_loop(process_id: int) -> tuple[Any, threading.Thread]:
-    """One loop for each process, since clients and semaphores stay bound to their first.
+    """Return this process's one loop, since clients and semaphores bind to the first they see.
 
     It has its own thread, because the caller's may already run a loop, as a notebook's does.
     """

@@ -1,4 +1,4 @@
-"""The order of classes that nobody has put in order."""
+"""The default order of classes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Whole numbers by value, and then text. Any two keep their order whatever else is there."""
+    """Sort distinct names: whole numbers by value, then text alphabetically."""
     return sorted(
         set(names), key=lambda name: (0, int(name), name) if is_number(name) else (1, 0, name)
     )

@@ -1,4 +1,4 @@
-"""Tells whether a user's code has changed since it produced some stored numbers."""
+"""Hashes a user's code, to detect edits made since its results were stored."""
 
 from __future__ import annotations
 
@@ -15,29 +15,36 @@ from truthset_evaluators.evaluator import as_setting
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.identity import digest
 
-FUNCTION_CODE = "function_code"  # The setting that has the hash of a user's matching function.
+FUNCTION_CODE = "function_code"  # The setting that holds the hash of a user's matching function.
 SCALARS = (str, float, int)
 
 
 class Code:
-    """An object's methods or, with none named, a function.
+    """The bytecode of some of an object's methods or, if none is named, of a function.
 
-    It includes the methods that these name, and the functions and classes of the same module.
+    It includes the methods that these refer to, and the functions and classes of the same module.
+    It leaves out the methods of `base`, so that upgrading a library does not count as an edit.
 
     Attributes
     ----------
     assigned
-        The attributes and global variables that it assigns to, which are state and not settings.
+        The attributes and global variables that the code assigns to. These are state, not settings.
     """
 
-    def __init__(self, owner: object, *methods: str) -> None:
-        classes = [vars(cls) for cls in type(owner).__mro__ if not is_built_in(cls)]
-        holders = [getattr(owner, "__dict__", {}), *classes]
-        roots = [one[name] for name in methods or ["__call__"] for one in holders if name in one]
+    def __init__(self, owner: object, *methods: str, base: type = object) -> None:
+        classes = [
+            vars(cls)
+            for cls in type(owner).__mro__
+            if cls not in base.__mro__ and not is_built_in(cls)
+        ]  # OLD
+        scopes = [getattr(owner, "__dict__", {}), *classes]
+        roots = [
+            scope[name] for name in methods or ["__call__"] for scope in scopes if name in scope
+        ]
         functions = list(_functions(roots if methods else [owner, *roots]))
         self._steps: list[tuple[str, str]] = []
         self._constants: list[tuple[str, Any]] = []
-        for function in functions:  # It grows as names are followed.
+        for function in functions:  # The list grows as references are followed.
             steps, module = list(_instructions(function.__code__)), function.__globals__
             self._steps += steps
             defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -47,19 +54,23 @@ class Code:
                     named = values = [module.get(name)]
                     if isinstance(values[0], type):
                         named = list(vars(values[0]).values())
-                    found = [one for one in _functions(named) if one.__globals__ is module]
+                    callees = [
+                        callee for callee in _functions(named) if callee.__globals__ is module
+                    ]
                 else:
-                    values = [one[name] for one in classes if name in one]
-                    found = list(_functions([one[name] for one in holders if name in one]))
+                    values = [scope[name] for scope in classes if name in scope]
+                    callees = list(_functions([scope[name] for scope in scopes if name in scope]))
                 self._constants += [(name, value) for value in values]
-                functions += [one for one in dict.fromkeys(found) if one not in functions]
+                functions += [
+                    callee for callee in dict.fromkeys(callees) if callee not in functions
+                ]
         stores = ("STORE_ATTR", "STORE_GLOBAL")
         self.assigned = {name for operation, name in self._steps if operation in stores}
 
     def hash(self, *, constants: bool = True) -> str:
-        """Comments and docstrings play no part. Its prefix is Python's version, as bytecode's is.
+        """Return a hash that ignores comments and docstrings, prefixed with the Python version.
 
-        `constants` are the numbers and texts that it reads from defaults, globals and classes.
+        With `constants`, it covers the numbers and strings read from defaults, globals and classes.
         """
         values = [
             (name, value)
@@ -71,16 +82,16 @@ class Code:
 
 
 def has_changed(before: str | None, after: str | None) -> bool:
-    """Whether two hashes are known to be of different code."""
+    """Whether the code is known to differ. Hashes from different Python versions cannot tell."""
     if before is None or after is None:
         return False
     return before != after and before.partition(":")[0] == after.partition(":")[0]
 
 
 def described(function: Any, kinds: tuple[type, ...] = SCALARS) -> tuple[str, str]:
-    """A function's name, and a hash of its code, its partial arguments and its bound values.
+    """Return a function's name, and a hash of its code, partial arguments and bound values.
 
-    Of the values in its closure and in the object that it is a method of, only `kinds` count.
+    Values in its closure or on its instance count only if they are of one of `kinds`.
     """
     bound: list[Any] = []
     while isinstance(function, functools.partial):
@@ -88,7 +99,7 @@ def described(function: Any, kinds: tuple[type, ...] = SCALARS) -> tuple[str, st
     inner = inspect.unwrap(function)
     values = list(getattr(getattr(inner, "__self__", inner), "__dict__", {}).values())
     for cell in getattr(inner, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):  # It is still empty.
+        with contextlib.suppress(ValueError):  # The cell is still empty.
             values.append(cell.cell_contents)
     bound += [value for value in values if isinstance(value, kinds)]
     code = Code(function).hash(constants=kinds == SCALARS)

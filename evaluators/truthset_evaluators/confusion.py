@@ -10,21 +10,21 @@ import numpy as np
 from truthset_native import Ints
 from truthset_schemas.plot import ConfusionMatrix, Plot
 
-MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 NO_CLASS = "(none)"
 
 
 def confusion_plot(
     classes: Sequence[str], truth: Ints, predicted: Ints, weights: Ints | None = None
 ) -> list[Plot]:
-    """The plot of the classes that occur, unless they are too few or too many to draw.
+    """Return the matrix of the classes that occur, or [] if they are too few or too many.
 
-    A prediction of -1 is of no class.
+    A prediction of -1 is no class.
     """
     names = [*classes, NO_CLASS]
     used, codes = np.unique(np.concatenate([truth, predicted]) % len(names), return_inverse=True)
     size = len(used)
-    if not 2 <= size <= MOST_CLASSES:
+    if not 2 <= size <= _MAX_CLASSES:
         return []
     cells = np.bincount(codes[: len(truth)] * size + codes[len(truth) :], weights, size * size)
     labels = [names[code] for code in used.tolist()]

@@ -1,4 +1,4 @@
-"""Curves of many points, as plots."""
+"""Downsamples long curves for plotting."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import numpy as np
 from truthset_native import Floats
 from truthset_schemas.plot import Curve
 
-_MOST_POINTS = 200
+_MAX_POINTS = 200
 
 
 def thinned_curve(x: Floats, y: Floats, label: str) -> Curve:
-    """Some of the points, about evenly spaced along the line."""
+    """Return a curve of at most 200 of the points, about evenly spaced along the line."""
     kept = np.arange(len(x))
-    if len(x) > _MOST_POINTS:
+    if len(x) > _MAX_POINTS:
         along = np.append(0, np.cumsum(np.hypot(np.diff(x), np.diff(y))))
-        kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _MOST_POINTS)))
+        kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _MAX_POINTS)))
     return Curve(x[kept].tolist(), y[kept].tolist(), label)

@@ -131,10 +131,15 @@ class Evaluator:
         """Recreate an evaluator from its recorded settings, which have been through JSON.
 
         A store calls this on the evaluator of a registered `Task`. By default, it passes the
-        settings that `__init__` accepts.
+        settings that `__init__` accepts, unless they equal its defaults.
         """
-        accepted = inspect.signature(cls).parameters
-        return cls(**{name: value for name, value in configuration.items() if name in accepted})
+        parameters = inspect.signature(cls).parameters
+        arguments = {
+            name: value
+            for name, value in configuration.items()
+            if name in parameters and value != as_setting(parameters[name].default)
+        }
+        return cls(**arguments)
 
     def explain_errors(self, results: Results) -> ErrorAnalysis | None:
         """Return an `ErrorAnalysis` of these results, or None to use only their matches."""
@@ -264,7 +269,8 @@ def is_custom(evaluator: Evaluator) -> bool:  # OLD
 
 def overrides_scoring(evaluator: Evaluator, base: type) -> bool:
     """Whether the evaluator scores samples with a method that `base` does not have."""
-    return definer_of(evaluator, *_SCORING_METHODS) not in base.__mro__
+    is_on_instance = not vars(evaluator).keys().isdisjoint(_SCORING_METHODS)
+    return is_on_instance or definer_of(evaluator, *_SCORING_METHODS) not in base.__mro__
 
 
 def works_on_batches(evaluator: Evaluator) -> bool:

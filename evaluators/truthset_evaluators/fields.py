@@ -24,12 +24,12 @@ Test = Callable[[Layout], bool]
 
 
 class NoSuchFieldError(UsageError):
-    """None of a type's fields holds what is wanted."""
+    """None of a type's fields holds the required annotations."""
 
 
 @dataclass(frozen=True)
 class Items:
-    """The objects in one field of all samples, end to end.
+    """The objects in one field of all samples, concatenated.
 
     Sample `i` has the rows from `offsets[i]` up to `offsets[i + 1]`. `indexes` gives each row's
     position in its own list.
@@ -57,7 +57,7 @@ class Items:
         return self.column.fields()
 
     def place(self, row: int) -> str:
-        """Where a row is, for a message."""
+        """Describe where a row's object is, for a message."""
         sample_id = self.sample_ids[self.samples[row]]
         if self.file is None:
             return f"{self.owner}.{self.path}[{self.indexes[row]}] of sample {sample_id}"
@@ -66,22 +66,22 @@ class Items:
         return f"{self.file}: object {self.indexes[row] + 1}{own_id} of sample {sample_id}"
 
     def part(self, cls: type) -> Column | None:
-        """The objects themselves if some are of this class, or else their one field that is."""
+        """Return the objects if some are of this class, or else their only field of this class."""
         if is_partly(self.column.layout, cls):
             return self.column
         name = part_name(self.column.layout, cls)
         return None if name is None else self.fields[name]
 
     def attribute(self, name: str) -> Column | None:
-        """A field, extra or property of the objects, or else of an annotation that they wrap."""
-        if any(_is_in_no_column(one, name) for one in self.column.layout.classes):
+        """Return a field, extra or property of the objects, or else of a wrapped annotation."""
+        if any(_needs_objects(record, name) for record in self.column.layout.classes):
             return Column.of([plain(getattr(item, name, None)) for item in self.column])
         holders = [self.column]
         if not self.column.layout.is_of(Extensible):
-            holders += [one for one in self.fields.values() if one.layout.is_of(Extensible)]
+            holders += [part for part in self.fields.values() if part.layout.is_of(Extensible)]
         for holder in holders:
             fields = self.fields if holder is self.column else holder.fields()
-            declared = any(name in one.fields for one in holder.layout.classes)
+            declared = any(name in record.fields for record in holder.layout.classes)
             if not declared and "extras" in fields:
                 fields = fields["extras"].fields()
             if name in fields and fields[name].layout.kind != "none":
@@ -116,8 +116,8 @@ class Items:
         return codes, list(map(str, values))
 
 
-def _is_in_no_column(record: ClassRecord, name: str) -> bool:
-    """Whether a user's class has this as a property, or as a field that is newer than the rows."""
+def _needs_objects(record: ClassRecord, name: str) -> bool:
+    """Whether the attribute is a user's property, or a field added since the rows were stored."""
     cls = record.object_class
     if name in field_types(cls):
         return name not in record.fields and not is_built_in(cls)
@@ -128,7 +128,7 @@ def _is_in_no_column(record: ClassRecord, name: str) -> bool:
 def is_partly(layout: Layout, cls: type) -> bool:
     """Whether some of the objects' classes are this one or its subclasses."""
     return layout.kind == "object" and any(
-        issubclass(one.object_class, cls) for one in layout.classes
+        issubclass(record.object_class, cls) for record in layout.classes
     )
 
 
@@ -141,11 +141,11 @@ def part_name(layout: Layout, cls: type) -> str | None:
 
 def title_of(owner: Column) -> str:
     """The objects' class, for a message."""
-    return " | ".join(one.object_class.__name__ for one in owner.layout.classes)
+    return " | ".join(record.object_class.__name__ for record in owner.layout.classes)
 
 
 def fields_to_search(owner: Column, name: str | None, option: str) -> dict[str, Column]:
-    """Every field by its dotted path, or only the one that the user has named with `option`."""
+    """Return every field by dotted path, or only the one that the user named with `option`."""
     fields = dict(_fields(owner))
     if name is None:
         return fields
@@ -166,16 +166,20 @@ def find_items(
     option: str,
     file: str | None,
 ) -> Items:
-    """Pick the one field whose objects pass the first test that any field passes.
+    """Try each test in turn, and return the objects of the only field that passes it.
 
-    `name` narrows the search to one field, dotted if it is nested. The rest is for messages:
-    what the tests look for, the argument through which users give `name`, and the file read.
+    `name` limits the search to one field, dotted if it is nested. The rest is for messages:
+    `wanted` describes the objects, `option` is the argument behind `name`, and `file` their source.
     """
     title = title_of(owner)
     fields = fields_to_search(owner, name, option)
     for test in tests:
         found = [path for path, column in fields.items() if test(item_layout(column.layout))]
-        found = [path for path in found if not any(_wraps(path, other, fields) for other in found)]
+        found = [
+            path
+            for path in found
+            if not any(_is_worse_choice(path, other, fields) for other in found)
+        ]
         if len(found) > 1:
             raise UsageError(
                 f"{title} has {wanted} in several fields, {listed(found)}: "
@@ -189,8 +193,8 @@ def find_items(
     )
 
 
-def _wraps(path: str, other: str, fields: dict[str, Column]) -> bool:
-    """Whether the other is the better pick of a nested object and a field in it."""
+def _is_worse_choice(path: str, other: str, fields: dict[str, Column]) -> bool:
+    """Whether `other` is preferred, when one path is a nested object and the other its field."""
     if other.startswith(f"{path}."):
         return fields[path].layout.part("label") is None
     return path.startswith(f"{other}.") and fields[other].layout.part("label") is not None
@@ -218,7 +222,7 @@ def _check_all_have(layout: Layout, name: str) -> None:
 
 
 def flatten(column: Column) -> tuple[Column, Ints, Ints]:
-    """A field of lists or of single values as rows, without the ones that are None."""
+    """Return the items that are not None, each sample's offset, and each item's list index."""
     if column.layout.kind not in ("list", "tuple"):
         items, offsets = column, np.arange(len(column) + 1)
     else:

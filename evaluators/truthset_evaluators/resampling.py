@@ -1,4 +1,4 @@
-"""What an evaluator offers to have its metrics worked out for many draws of samples."""
+"""Building blocks for resamplers, which compute metrics for many bootstrap draws at once."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.ratios import ratio
 from truthset_native import FloatGrid, Floats, IntGrid, Ints, kernel
 
-# Takes a row of weights for each draw, which say how often it holds each of some results. Gives a
-# row of numbers for each draw, as `aggregate` would for those repeats, with NaN for undefined.
+# Maps each sample's count in each draw to the metrics. See `Evaluator.make_resampler`.
 Resampler = Callable[[IntGrid], FloatGrid]
 
 
@@ -24,34 +23,34 @@ class MetricKey(NamedTuple):
 
 
 class Picker:
-    """Takes the wanted numbers out of an overall value and an array by class for each metric."""
+    """Selects the requested metrics from each metric's overall value and per-class array."""
 
-    def __init__(self, wanted: Sequence[MetricKey], classes: Sequence[str | None]) -> None:
+    def __init__(self, metrics: Sequence[MetricKey], classes: Sequence[str | None]) -> None:
         numbers = {label: number for number, label in enumerate(classes)}
-        self._width = len(wanted)
-        self._overall = [(at, one.name) for at, one in enumerate(wanted) if one.label is None]
+        self._width = len(metrics)
+        self._overall = [(at, key.name) for at, key in enumerate(metrics) if key.label is None]
         self._by_class: dict[str, tuple[list[int], list[int]]] = {}
-        for at, (name, label) in enumerate(wanted):
+        for at, (name, label) in enumerate(metrics):
             if label is not None and label in numbers:
-                columns, places = self._by_class.setdefault(name, ([], []))
+                columns, indexes = self._by_class.setdefault(name, ([], []))
                 columns.append(at)
-                places.append(numbers[label])
+                indexes.append(numbers[label])
 
     def __call__(
         self, draws: int, overall: Mapping[str, Any], by_class: Mapping[str, NDArray[Any]]
     ) -> FloatGrid:
-        """With several draws, each value has a first axis for them."""
+        """Return shape (n_draws, n_metrics). With several draws, inputs have a draw axis first."""
         picked = np.full((draws, self._width), np.nan)
         for column, name in self._overall:
             picked[:, column] = overall.get(name)
-        for name, (columns, places) in self._by_class.items():
+        for name, (columns, indexes) in self._by_class.items():
             if name in by_class:
-                picked[:, columns] = by_class[name][..., places]
+                picked[:, columns] = by_class[name][..., indexes]
         return picked
 
 
 class Tally:
-    """Amounts that each belong to a sample and to one of `size` classes."""
+    """Weighted per-class totals of amounts that each belong to a sample and a class."""
 
     def __init__(self, samples: Ints, classes: Ints, size: int, amounts: NDArray[Any]) -> None:
         kept = np.flatnonzero(amounts)
@@ -59,7 +58,7 @@ class Tally:
         self._size = size
 
     def __call__(self, weights: IntGrid) -> FloatGrid:
-        """Each class's total in each draw."""
+        """Return each class's total in each draw."""
         totals = np.zeros((len(weights), self._size))
         _add_up(weights, *self._entries, totals)
         return totals
@@ -70,13 +69,13 @@ def _add_up(
     weights: IntGrid, samples: Ints, classes: Ints, amounts: Floats, totals: FloatGrid
 ) -> None:
     for draw in range(len(weights)):
-        times, sums = weights[draw], totals[draw]
+        counts, sums = weights[draw], totals[draw]
         for entry in range(len(samples)):
-            sums[classes[entry]] += times[samples[entry]] * amounts[entry]
+            sums[classes[entry]] += counts[samples[entry]] * amounts[entry]
 
 
 def sums_of(columns: Sequence[Floats]) -> Resampler:
-    """For each column, which has a value for each sample, the sum of those that are defined."""
+    """Return a resampler of each column's sum. Columns have a value, or NaN, for each sample."""
     values = np.array(columns, np.float64)
     finite = np.where(np.isfinite(values), values, 0)
     infinite = [(end, (values == end) * 1.0) for end in (np.inf, -np.inf) if (values == end).any()]
@@ -98,7 +97,7 @@ def sums_of(columns: Sequence[Floats]) -> Resampler:
 
 @kernel
 def _multiply(weights: IntGrid, amounts: FloatGrid, sums: FloatGrid) -> None:
-    """BLAS would need the weights as floats, and its threads would fight with the callers'."""
+    """BLAS would need the weights as floats, and its threads would compete with the callers'."""
     for draw in range(len(weights)):
         for column in range(len(amounts)):
             total = 0.0
@@ -108,25 +107,25 @@ def _multiply(weights: IntGrid, amounts: FloatGrid, sums: FloatGrid) -> None:
 
 
 @kernel
-def count_draws(drawn: Ints, times: Ints) -> None:
-    """Add up how often each number was drawn. Unlike `bincount`, this releases the GIL."""
+def count_draws(drawn: Ints, counts: Ints) -> None:
+    """Count how often each number was drawn. Unlike `bincount`, this releases the GIL."""
     for at in range(len(drawn)):
-        times[drawn[at]] += 1
+        counts[drawn[at]] += 1
 
 
 def means_of(columns: Sequence[Floats]) -> Resampler:
-    """As `sums_of`, divided by how many are defined."""
-    sums = sums_of([*columns, *(~np.isnan(one) * 1.0 for one in columns)])
+    """Return a resampler of each column's mean, leaving out NaN."""
+    sums = sums_of([*columns, *(~np.isnan(column) * 1.0 for column in columns)])
     return lambda weights: ratio(*np.hsplit(sums(weights), 2))
 
 
 def mean_over_classes(values: FloatGrid) -> Floats:
-    """For each draw, the mean of the classes whose value is defined."""
+    """Return each draw's mean over the classes whose value is defined."""
     with np.errstate(invalid="ignore"):
         means: Floats = np.nansum(values, axis=1) / np.count_nonzero(~np.isnan(values), axis=1)
     return means
 
 
 def draw_by_draw(rows: Ints, measure: Callable[[Ints], FloatGrid]) -> Resampler:
-    """A resampler of what measures one draw, given its rows in order, with repeats."""
-    return lambda weights: np.vstack([measure(np.repeat(rows, one)) for one in weights])
+    """Return a resampler that calls `measure` on each draw's rows, in order and with repeats."""
+    return lambda weights: np.vstack([measure(np.repeat(rows, counts)) for counts in weights])

@@ -62,7 +62,7 @@ class Batch:
     def from_sample(cls, sample: Any, ground_truth: Any, inference: Any) -> Batch:
         """Return a batch of one sample, for an `evaluate_sample` that works on columns."""
         return cls(
-            [shown(sample)], *(Column.of([value]) for value in (sample, ground_truth, inference))
+            [shown(sample)], Column.of([sample]), Column.of([ground_truth]), Column.of([inference])
         )
 
     def __len__(self) -> int:

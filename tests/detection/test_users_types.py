@@ -201,7 +201,7 @@ def mask(height, **fields):
         ([CAR], [HIT], {"geometry": "bbox"}, "geometry cannot be 'bbox'"),
         ([CAR], [HIT], {"thresholds": [50]}, r"thresholds cannot be \[50\]"),
         ([CAR], [HIT], {"max_detections": [0]}, r"max_detections cannot be \[0\]"),
-        ([CAR], [HIT], {"area_ranges": {"odd": (2, 1)}}, r"area_ranges\['odd'\]"),
+        ([CAR], [HIT], {"area_ranges": {"odd": (2, 1)}}, r"area_ranges 'odd' cannot be \(2, 1\)"),
         ([CAR], [HIT], {"sigmas": [0]}, r"sigmas cannot be \[0\]"),
         ([CAR], [HIT], {"confidence_threshold": "high"}, "confidence_threshold cannot be 'high'"),
     ],

@@ -1,4 +1,4 @@
-"""Finds the classes and the scores in a ground truth's or an inference's fields."""
+"""Finds the labels and the scores among the fields of a ground truth or an inference."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ _NUMBERS = ("float", "int", "none")
 
 @dataclass(frozen=True)
 class Named:
-    """The classes that samples name, end to end. `values` are what `codes` stand for.
+    """The labels of all samples, concatenated. `codes` index `values`.
 
-    `path` and `indexes` say where each is in its object. They have no path if they are dict keys.
+    `path` and `indexes` locate each label in its object. Labels that are dict keys have no path.
     """
 
     path: str | None
@@ -44,9 +44,16 @@ class Named:
 
 @dataclass
 class Answers:
-    """What one side says, in whichever forms it has.
+    """The labels and scores of the ground truths or the inferences, in whichever forms they have.
 
-    `table` has a row for each class, named by `columns` or else numbered, and a column a sample.
+    Attributes
+    ----------
+    named, scored
+        Plain labels, and lists of labels with scores.
+    score
+        One score for each sample.
+    table
+        Scores of shape (n_classes, n_samples). The classes are `columns`, or else numbered.
     """
 
     title: str
@@ -60,14 +67,14 @@ class Answers:
 
     @property
     def place(self) -> str:
-        """The fields, for a message."""
+        """The names of the fields, for a message."""
         return f"{self.title}.{' and .'.join(self.paths)}"
 
 
 def read_answers(
     owner: Column, sample_ids: Sequence[str], name: str | None, *, predicted: bool
 ) -> Answers:
-    """Read the one field of labels and, if they are predicted, the one of scores."""
+    """Read the field that holds the labels and, if `predicted`, the one that holds the scores."""
     answers = Answers(title_of(owner))
     for path, column in _pick(owner, name, predicted).items():
         answers.paths.append(path)
@@ -94,7 +101,7 @@ def _reader_of(layout: Layout, predicted: bool) -> Reader | None:
     if item.kind == "float":
         return _read_vectors
     values = {"record": layout.parts, "map": layout.parts[1:]}.get(layout.kind)
-    return _read_dicts if values and all(one.kind in _NUMBERS for one in values) else None
+    return _read_dicts if values and all(part.kind in _NUMBERS for part in values) else None
 
 
 def _pick(owner: Column, name: str | None, predicted: bool) -> dict[str, Column]:
@@ -145,7 +152,7 @@ def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Seque
     for lacking, what in ((codes < 0, "label"), (has_scores.any() & ~has_scores, "score")):
         if lacking.any():
             raise InputError(f"{items.place(int(lacking.argmax()))} has no {what}")
-    declared = any("score" in one.fields for one in items.column.layout.classes)
+    declared = any("score" in record.fields for record in items.column.layout.classes)
     is_scored = has_scores.any() or (declared and not len(items))
     named = Named(
         path,
@@ -202,7 +209,7 @@ def _read_dicts(answers: Answers, path: str, column: Column, sample_ids: Sequenc
 
 
 def _shared_keys(keys: pa.Array, lengths: Ints) -> list[str]:
-    """The keys, if they are text and every dict has the same ones in the same order."""
+    """Return the keys if they are text and every dict has the same ones in order, or else []."""
     if keys.type != pa.string() or not len(keys) or (lengths != lengths[0]).any():
         return []
     width = int(lengths[0])

@@ -1,4 +1,4 @@
-"""What is true of each sample and what the model decided, as arrays."""
+"""The true and the predicted classes of each sample, as arrays."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from truthset_evaluators.classification.classes import Classes, usual_pair
 from truthset_evaluators.classification.one_score import meaning_by_name, positive_scores
 from truthset_evaluators.classification.settings import OWNER, Settings
 from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.errors import InputError, ParameterError, counted, listed, option
 from truthset_schemas.results import Batch
 
 DEFAULT_THRESHOLD = 0.5
-_POSITIVE_OPTION = "positive_label (--positive-label)"
-MOST_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
+_POSITIVE_OPTION = option("positive_label")
+MAX_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """A class's position in `classes` for each sample or, if multilabel, a row of flags a class.
+    """An index into `classes` for each sample or, if multilabel, a (n_classes, n_samples) mask.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class Decisions:
     confidence: Floats | None = None
     positive: int | None = None
     true_items: tuple[Named, Ints] | None = None
-    found_items: tuple[Named, Ints] | None = None
+    predicted_items: tuple[Named, Ints] | None = None
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -54,23 +54,27 @@ class Decisions:
         return self.truth.ndim == 2
 
     def is_true(self, label: int) -> Bools:
-        """Which samples are of a class."""
+        """Return the mask of the samples that truly have this class."""
         flags: Bools = self.truth[label] if self.is_multilabel else self.truth == label
         return flags
 
     def take(self, rows: Ints) -> Decisions:
-        """Some of the samples."""
+        """Return the decisions for some of the samples."""
         arrays = {
             name: getattr(self, name) for name in ("truth", "predicted", "scores", "confidence")
         }
         return replace(
             self,
-            **{name: one.take(rows, axis=-1) for name, one in arrays.items() if one is not None},
+            **{
+                name: array.take(rows, axis=-1)
+                for name, array in arrays.items()
+                if array is not None
+            },
         )
 
 
 def decide(batch: Batch, settings: Settings) -> Decisions:
-    """Read both sides, check them against each other, and apply the threshold or the argmax."""
+    """Read the labels and scores, validate them, and apply the threshold or the argmax."""
     return _Decider(batch, settings).decisions()
 
 
@@ -81,58 +85,65 @@ class _Decider:
         self.truth = read_answers(
             batch.ground_truths, ids, settings.ground_truth_field, predicted=False
         )
-        self.found = read_answers(batch.inferences, ids, settings.inference_field, predicted=True)
-        if self.truth.scored:  # A true label's score says nothing.
+        self.inference = read_answers(
+            batch.inferences, ids, settings.inference_field, predicted=True
+        )
+        if self.truth.scored:  # Scores in the ground truth are not used.
             self.truth.named, self.truth.scored = self.truth.scored, None
         assert self.truth.named is not None
         self.true: Named = self.truth.named
         self.multilabel = self.true.is_list if settings.multilabel is None else settings.multilabel
-        self.classes = Classes(batch, self.truth, self.found)
+        self.classes = Classes(batch, self.truth, self.inference)
         self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
         self.warnings: list[str] = []
 
     def decisions(self) -> Decisions:
         positive = None if self.multilabel else self._positive()
         if self.multilabel:
-            made = self._multilabel()
+            decisions = self._multilabel()
         elif positive is not None:
-            made = self._binary(positive)
+            decisions = self._binary(positive)
         else:
-            made = self._multiclass()
-        items = self.found.named or self.found.scored
+            decisions = self._multiclass()
+        items = self.inference.named or self.inference.scored
         return replace(
-            made,
+            decisions,
             true_items=(self.true, self.classes.codes(self.true)),
-            found_items=(items, self.classes.codes(items)) if items and items.path else None,
+            predicted_items=(items, self.classes.codes(items)) if items and items.path else None,
             warnings=self.warnings,
         )
 
     def _multiclass(self) -> Decisions:
         if self.settings.threshold is not None:
-            raise InputError(
-                f"{OWNER}: threshold is for a binary task, which needs a positive_label, or a "
-                f"multilabel one. The classes here are {listed(self.classes.names)}"
+            raise ParameterError(
+                "threshold",
+                f"is for a binary task, which needs a {_POSITIVE_OPTION}, or a multilabel one. "
+                f"The classes here are {listed(self.classes.names)}",
+                OWNER,
             )
-        truth, scores = self._one_each(self.truth, self.true, required=True), self._scores()
-        if self.found.named:
-            predicted = self._one_each(self.found, self.found.named, required=False)
-            self._warn_of_strange_labels()
+        truth, scores = self._single_labels(self.truth, self.true, required=True), self._scores()
+        if self.inference.named:
+            predicted = self._single_labels(self.inference, self.inference.named, required=False)
+            self._warn_of_unexpected_labels()
         else:
             assert scores is not None
-            predicted = _best(scores)
+            predicted = _argmax(scores)
         confidence = self._stated_confidence() if scores is None else _scores_of(predicted, scores)
-        if scores is None and self.found.score is not None and len(self.classes.names) == 2:
-            meaning = meaning_by_name(self.found.score_path)
-            if meaning == "positive" or (meaning is None and (self.found.score < 0.5).any()):
+        if scores is None and self.inference.score is not None and len(self.classes.names) == 2:
+            meaning = meaning_by_name(self.inference.score_path)
+            if meaning == "positive" or (meaning is None and (self.inference.score < 0.5).any()):
                 raise InputError(
-                    f"{self.found.place} may be the score of one of {listed(self.classes.names)}: "
-                    f"say which with {_POSITIVE_OPTION}"
+                    f"{self.inference.place} may be the score of one of "
+                    f"{listed(self.classes.names)}: say which with {_POSITIVE_OPTION}"
                 )
         return Decisions(self.classes.names, truth, predicted, scores, confidence)
 
     def _binary(self, positive: int) -> Decisions:
-        truth, named = self._one_each(self.truth, self.true, required=True), self.found.named
-        stated = self._one_each(self.found, named, required=False) if named else None
+        truth, named = (
+            self._single_labels(self.truth, self.true, required=True),
+            self.inference.named,
+        )
+        stated = self._single_labels(self.inference, named, required=False) if named else None
         scores, single = self._scores(), self._stated_confidence()
         if scores is None and single is None:
             assert stated is not None
@@ -140,7 +151,7 @@ class _Decider:
 
         if scores is not None and len(self.classes.scored) == 2:
             by_threshold = self.settings.threshold is not None
-            predicted = _best(scores) if stated is None else stated
+            predicted = _argmax(scores) if stated is None else stated
             if by_threshold:
                 predicted = np.where(scores[positive] >= self.threshold, positive, 1 - positive)
             return Decisions(
@@ -158,11 +169,11 @@ class _Decider:
             score = scores[positive] if own == positive else 1 - scores[own]
         else:
             assert single is not None
-            self._require(~np.isnan(single), self.found, "no score")
+            self._require(~np.isnan(single), self.inference, "no score")
             score = (
                 single
                 if stated is None
-                else positive_scores(self.found, single, stated == positive)
+                else positive_scores(self.inference, single, stated == positive)
             )
         predicted = np.where(score >= self.threshold, positive, 1 - positive)
         if stated is None or self.settings.threshold is not None:
@@ -173,15 +184,18 @@ class _Decider:
         else:
             predicted = stated
         both = np.stack([-score, score] if positive else [score, -score])  # 1 - score would round.
-        is_share = (score >= 0) & (score <= 1)
-        confidence = np.where(is_share, np.where(predicted == positive, score, 1 - score), np.nan)
+        is_probability = (score >= 0) & (score <= 1)
+        confidence = np.where(
+            is_probability, np.where(predicted == positive, score, 1 - score), np.nan
+        )
         return Decisions(self.classes.names, truth, predicted, both, confidence, positive)
 
     def _multilabel(self) -> Decisions:
         if self.settings.positive_label is not None:
-            raise InputError(
-                f"{OWNER}: positive_label is for a binary task, but {self.truth.place} is "
-                "multilabel"
+            raise ParameterError(
+                "positive_label",
+                f"is for a binary task, but {self.truth.place} is multilabel",
+                OWNER,
             )
         values, codes = self.true.values, self.true.codes
         in_pairs = len(codes) == 2 * self.count and set(values) == {0, 1}
@@ -189,25 +203,30 @@ class _Decider:
             raise InputError(
                 f"{self.truth.place} seems to hold one-hot flags, but it takes classes"
             )
-        scores, named = self._scores(), self.found.named
+        scores, named = self._scores(), self.inference.named
         if scores is not None and (named is None or self.settings.threshold is not None):
             self._warn_if_not_probabilities(scores)
             predicted = scores >= self.threshold
         elif named is not None:
-            predicted = self._spread(self.found, named, True, False)
+            predicted = self._to_matrix(self.inference, named, True, False)
         else:
             raise InputError(
-                f"{self.found.place} is one score, but a multilabel task needs one a class"
+                f"{self.inference.place} is one score, but a multilabel task needs one a class"
             )
         return Decisions(
-            self.classes.names, self._spread(self.truth, self.true, True, False), predicted, scores
+            self.classes.names,
+            self._to_matrix(self.truth, self.true, True, False),
+            predicted,
+            scores,
         )
 
     def _positive(self) -> int | None:
-        """The positive class if the task is binary, having made sure that there are two."""
-        classes, found, given = self.classes, self.found, self.settings.positive_label
-        one_score = found.score is not None and found.named is None
-        one_column = found.table is not None and len(found.table) == 1 and len(classes.names) <= 2
+        """Return the positive class of a binary task, adding the other class if it is absent."""
+        classes, inference, given = self.classes, self.inference, self.settings.positive_label
+        one_score = inference.score is not None and inference.named is None
+        one_column = (
+            inference.table is not None and len(inference.table) == 1 and len(classes.names) <= 2
+        )
         pair = usual_pair(classes.names)
         if given is not None:
             name = classes.name_of(given)
@@ -219,18 +238,23 @@ class _Decider:
             name = classes.scored[0]
         elif not one_score:
             return None
-        elif len(classes.by_number) == 2 and all(isinstance(one, int) for one in self.true.values):
+        elif len(classes.by_number) == 2 and all(
+            isinstance(value, int) for value in self.true.values
+        ):
             name = classes.names[1]
         else:
             raise InputError(
-                f"{found.place} is one score, and the classes are {listed(classes.names)}: of two "
-                f"classes, say which it is for with {_POSITIVE_OPTION}. More need a score each"
+                f"{inference.place} is one score, and the classes are {listed(classes.names)}: "
+                f"of two classes, say which it is for with {_POSITIVE_OPTION}. "
+                "More need a score each"
             )
         names = set(classes.names) | {name}
         if len(names) > 2:
-            raise InputError(
-                f"{OWNER}: positive_label is {name!r}, but a binary task has that class and one "
-                f"other, and the classes are {listed(classes.names)}"
+            raise ParameterError(
+                "positive_label",
+                f"is {name!r}, but a binary task has that class and one other, and the classes "
+                f"are {listed(classes.names)}",
+                OWNER,
             )
         if len(classes.names) < 2:
             spare = (usual_pair(names) or (f"not {name}", name)) if len(names) == 1 else ()
@@ -238,34 +262,36 @@ class _Decider:
         return classes.names.index(name)
 
     def _scores(self) -> FloatGrid | None:
-        found, classes = self.found, self.classes
-        if found.table is not None:
+        inference, classes = self.inference, self.classes
+        if inference.table is not None:
             positions, shape = classes.positions(classes.scored), (len(classes.names), self.count)
             if np.array_equal(positions, np.arange(shape[0])):
-                scores = np.ascontiguousarray(found.table)
+                scores = np.ascontiguousarray(inference.table)
             else:
                 scores = np.full(shape, -np.inf)
-                scores[positions] = found.table
-            complete = found.columns is None or (self.count > 1 and (found.table > -np.inf).all())
-        elif found.scored is not None:
-            scores = self._spread(found, found.scored, found.scored.scores, -np.inf)
-            everywhere = len(found.scored.codes) == self.count * len(classes.scored)
+                scores[positions] = inference.table
+            complete = inference.columns is None or (
+                self.count > 1 and (inference.table > -np.inf).all()
+            )
+        elif inference.scored is not None:
+            scores = self._to_matrix(inference, inference.scored, inference.scored.scores, -np.inf)
+            everywhere = len(inference.scored.codes) == self.count * len(classes.scored)
             complete = everywhere and self.count > 1 and not self.multilabel
         else:
             return None
         if complete and len(classes.scored) > 1 and not classes.is_declared:
-            classes.require_scored(self.truth, found)
+            classes.require_scored(self.truth, inference)
         return scores
 
     def _stated_confidence(self) -> Floats | None:
-        named = self.found.named
+        named = self.inference.named
         if named is None or named.scores is None:
-            return self.found.score
+            return self.inference.score
         confidence = np.full(self.count, np.nan)
         confidence[named.samples] = named.scores
         return confidence
 
-    def _one_each(self, side: Answers, named: Named, *, required: bool) -> Ints:
+    def _single_labels(self, side: Answers, named: Named, *, required: bool) -> Ints:
         counts = np.bincount(named.samples, minlength=self.count)
         self._require(counts <= 1, side, "several labels, and the task is not multilabel,")
         self._require((counts == 1) | (not required), side, "no label")
@@ -273,12 +299,12 @@ class _Decider:
         codes[named.samples] = self.classes.codes(named)
         return codes
 
-    def _spread(self, side: Answers, named: Named, values: Any, absent: Any) -> NDArray[Any]:
-        """A row for each class, with a value where a sample names it."""
+    def _to_matrix(self, side: Answers, named: Named, values: Any, absent: Any) -> NDArray[Any]:
+        """Return a (n_classes, n_samples) array that has `values` where a sample has the label."""
         width = len(self.classes.names)
-        if width * self.count > MOST_CELLS:
+        if width * self.count > MAX_CELLS:
             raise InputError(
-                f"{width:,} classes times {self.count:,} samples is more than {MOST_CELLS:,}, "
+                f"{width:,} classes times {self.count:,} samples is more than {MAX_CELLS:,}, "
                 "which is the limit: evaluate fewer samples, or give one label a sample"
             )
         codes = self.classes.codes(named)
@@ -290,9 +316,9 @@ class _Decider:
         table[codes, named.samples] = values
         return table
 
-    def _require(self, fine: Bools, side: Answers, fault: str) -> None:
-        if not fine.all():
-            rows = np.flatnonzero(~fine).tolist()
+    def _require(self, valid: Bools, side: Answers, fault: str) -> None:
+        if not valid.all():
+            rows = np.flatnonzero(~valid).tolist()
             raise InputError(
                 f"{side.place} has {fault} in {counted(len(rows), 'sample')}: "
                 f"{listed(self.ids[row] for row in rows)}"
@@ -304,29 +330,29 @@ class _Decider:
             and ((scores > 1) | ((scores < 0) & (scores > -np.inf))).any()
         ):
             self.warnings.append(
-                f"{self.found.place} has scores outside 0 to 1, and the threshold is "
+                f"{self.inference.place} has scores outside 0 to 1, and the threshold is "
                 f"{DEFAULT_THRESHOLD} by default: for logits, set it to 0"
             )
 
-    def _warn_of_strange_labels(self) -> None:
+    def _warn_of_unexpected_labels(self) -> None:
         classes, confidence = self.classes, self._stated_confidence()
         if self.count < 2 or not classes.predicted:
             return
         if not classes.is_declared and set(classes.true).isdisjoint(classes.predicted):
             self.warnings.append(
-                f"{self.found.place} has {listed(classes.predicted)}, and {self.truth.place} has "
-                f"none of those, but {listed(classes.true)}"
+                f"{self.inference.place} has {listed(classes.predicted)}, "
+                f"and {self.truth.place} has none of those, but {listed(classes.true)}"
             )
         one_of_two = len(classes.predicted) == 1 and len(classes.names) == 2
         if one_of_two and confidence is not None and (confidence < DEFAULT_THRESHOLD).any():
             self.warnings.append(
                 f"every sample is taken as predicted to be {classes.predicted[0]!r}. If the scores "
-                f"are to decide, pass positive_label={classes.predicted[0]!r}"
+                f"are to decide, set {_POSITIVE_OPTION} to {classes.predicted[0]!r}"
             )
 
 
-def _best(scores: FloatGrid) -> Ints:
-    """The first class of highest score. This is `argmax`, which is slow across rows."""
+def _argmax(scores: FloatGrid) -> Ints:
+    """Return the first class with the highest score, or -1. NumPy's is slow across rows."""
     best, highest = np.full(scores.shape[1], -1), np.full(scores.shape[1], -np.inf)
     for label, row in enumerate(scores):
         np.putmask(best, row > highest, label)
@@ -335,5 +361,5 @@ def _best(scores: FloatGrid) -> Ints:
 
 
 def _scores_of(labels: Ints, scores: FloatGrid) -> Floats:
-    found = scores[labels, np.arange(len(labels))] if len(scores) else np.full(len(labels), np.nan)
-    return np.where((labels >= 0) & (found > -np.inf), found, np.nan)
+    picked = scores[labels, np.arange(len(labels))] if len(scores) else np.full(len(labels), np.nan)
+    return np.where((labels >= 0) & (picked > -np.inf), picked, np.nan)

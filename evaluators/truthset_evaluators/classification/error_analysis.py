@@ -1,4 +1,4 @@
-"""Explains a classifier's errors."""
+"""Error analysis for classification."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ from truthset_schemas.results import Results
 
 
 class ClassificationErrorAnalysis(ErrorAnalysis):
-    """A threshold is on each class's score if multilabel, and the positive one's if binary.
+    """A threshold applies to each class's score if multilabel, and to the positive's if binary.
 
-    Otherwise it is on the score of the predicted class, below which the model names none.
+    Otherwise it applies to the predicted class's score, below which no class is predicted.
     """
 
     has_all_predictions = True
@@ -61,15 +61,15 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
         decisions = self._scored_decisions()
         scores, positive = decisions.scores, decisions.positive
         if scores is None or positive is None:
-            said = np.where(found.confidences >= confidence, found.source_labels, -1)
+            predicted = np.where(found.confidences >= confidence, found.source_labels, -1)
         else:
-            said = np.where(scores[positive] >= confidence, positive, 1 - positive)
-        return replace(found, source_labels=said)
+            predicted = np.where(scores[positive] >= confidence, positive, 1 - positive)
+        return replace(found, source_labels=predicted)
 
     def label_errors(self) -> MatchArrays:
-        return self.results.whole.cached((self._settings, "label errors"), self._suspects).within(
-            self.results
-        )
+        return self.results.whole.cached(
+            (self._settings, "label errors"), self._all_label_errors
+        ).within(self.results)
 
     def scored_predictions(self) -> ScoredPredictions:
         decisions = self._scored_decisions()
@@ -77,20 +77,20 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
         if scores is not None and (decisions.is_multilabel or positive is not None):
             classes = range(len(names)) if positive is None else [positive]
             truth = np.array([decisions.is_true(label) for label in classes], np.bool_)
-            own = scores if positive is None else scores[[positive]]
-            truth, given = truth.reshape(own.shape), own > -np.inf
+            values = scores if positive is None else scores[[positive]]
+            truth, given = truth.reshape(values.shape), values > -np.inf
             kept = [names[label] for label in classes]
             return ScoredPredictions(
-                kept, np.nonzero(given)[0], own[given], truth[given], truth.sum(axis=1)
+                kept, np.nonzero(given)[0], values[given], truth[given], truth.sum(axis=1)
             )
         named = decisions.predicted >= 0
         assert decisions.confidence is not None
-        if (unsure := named & np.isnan(decisions.confidence)).any():
-            sample_id = self.results.whole.batch.sample_ids[self.results.rows[unsure.argmax()]]
+        if (unscored := named & np.isnan(decisions.confidence)).any():
+            sample_id = self.results.whole.batch.sample_ids[self.results.rows[unscored.argmax()]]
             raise UnsuitableError(f"the class predicted for sample {sample_id} has no score")
         labels, support = decisions.predicted[named], np.bincount(decisions.truth, None, len(names))
-        right = labels == decisions.truth[named]
-        return ScoredPredictions(names, labels, decisions.confidence[named], right, support)
+        correct = labels == decisions.truth[named]
+        return ScoredPredictions(names, labels, decisions.confidence[named], correct, support)
 
     def calibration(self, bins: int) -> Bins:
         settings = replace(self._settings, calibration_bins=bins)
@@ -122,41 +122,45 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
             target_labels=recode(matches.target_labels, matches.names, names),
         )
 
-    def _suspects(self) -> MatchArrays:
-        """The score is by how much the model prefers its answer to the annotation."""
+    def _all_label_errors(self) -> MatchArrays:
+        """Score each error by how much the model prefers its own answer to the annotation."""
         self._check_scores()
         decisions, matches = self._all, self.matches
         found = matches.take(np.flatnonzero(matches.source_labels != matches.target_labels))
-        said, true, scores = found.source_labels, found.target_labels, decisions.scores
+        predicted, true, scores = found.source_labels, found.target_labels, decisions.scores
         kinds = np.full(len(found), LABEL_ERRORS.index("wrong_class"))
         if scores is None:
             margins = found.confidences
         elif decisions.is_multilabel:
-            own = _shares(scores[np.maximum(said, true), found.samples], scores)
-            margins = np.where(true < 0, own, 1 - own)
+            values = _as_probabilities(scores[np.maximum(predicted, true), found.samples], scores)
+            margins = np.where(true < 0, values, 1 - values)
             kinds = np.where(true < 0, *map(LABEL_ERRORS.index, ("missing", "spurious")))
         elif decisions.positive is not None:
-            own = _positive_shares(scores, decisions.positive)[found.samples]
-            margins = np.where(said == decisions.positive, 2 * own - 1, 1 - 2 * own)
+            values = _positive_probabilities(scores, decisions.positive)[found.samples]
+            margins = np.where(predicted == decisions.positive, 2 * values - 1, 1 - 2 * values)
         else:
-            own, columns = scores[:, found.samples], np.arange(len(found))
+            values, columns = scores[:, found.samples], np.arange(len(found))
             if not are_probabilities(scores):
-                own = np.exp(own - own.max(axis=0, initial=-np.finfo(float).max))
-                own /= own.sum(axis=0).clip(1)
-            margins = (own[said, columns].clip(0) - own[true, columns].clip(0)) * (said >= 0)
+                values = np.exp(values - values.max(axis=0, initial=-np.finfo(float).max))
+                values /= values.sum(axis=0).clip(1)
+            margins = (values[predicted, columns].clip(0) - values[true, columns].clip(0)) * (
+                predicted >= 0
+            )
         return sort_by_score(replace(found, kind_names=LABEL_ERRORS, kinds=kinds, scores=margins))
 
 
-def _shares(some: Floats, scores: Floats) -> Floats:
-    """Some scores, from 0 to 1. They are taken as logits unless all are probabilities."""
-    shares: Floats = some.clip(0, 1) if are_probabilities(scores) else (1 + np.tanh(some / 2)) / 2
-    return shares
+def _as_probabilities(selected: Floats, scores: Floats) -> Floats:
+    """Return `selected` as probabilities. They are logits unless all `scores` are from 0 to 1."""
+    probabilities: Floats = (
+        selected.clip(0, 1) if are_probabilities(scores) else (1 + np.tanh(selected / 2)) / 2
+    )
+    return probabilities
 
 
-def _positive_shares(scores: Floats, positive: int) -> Floats:
-    own, other = scores[positive], scores[1 - positive]
-    is_one_score = np.array_equal(other, -own)  # As `decide` lays it out.
+def _positive_probabilities(scores: Floats, positive: int) -> Floats:
+    values, other = scores[positive], scores[1 - positive]
+    is_one_score = np.array_equal(other, -values)  # As `decide` lays it out.
     if is_one_score or are_probabilities(scores):
-        return _shares(own, own)
+        return _as_probabilities(values, values)
     with np.errstate(invalid="ignore"):  # A sample may have neither score.
-        return _shares(own - other, scores)
+        return _as_probabilities(values - other, scores)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from truthset_evaluators.classification import settings
 from truthset_evaluators.classification.decisions import decide
@@ -17,10 +17,10 @@ from truthset_evaluators.evaluator import (
     with_subclass_measures,
 )
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_schemas.errors import checked_count
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.settings import COUNT, validate_settings
 
 if TYPE_CHECKING:
     from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -52,12 +52,23 @@ class ClassificationEvaluator(Evaluator):
         The rates at which a binary task's false non-match rate is given.
     ground_truth_field, inference_field
         The field to score, dotted if it is nested. Needed only if several could be meant.
+
+    Examples
+    --------
+    >>> ClassificationEvaluator(positive_label="spam", threshold=0.9).configuration["threshold"]
+    0.9
     """
 
     task = "classification"
     score_metric = "accuracy"
     batch_splitting = "never"
 
+    @validate_settings(
+        threshold=settings.THRESHOLD,
+        top_k=settings.TOP_K,
+        calibration_bins=COUNT,
+        false_match_rates=settings.RATES,
+    )
     def __init__(
         self,
         *,
@@ -72,18 +83,18 @@ class ClassificationEvaluator(Evaluator):
     ) -> None:
         self._settings = settings.Settings(
             None if multilabel is None else bool(multilabel),
-            settings.checked_positive(positive_label),
-            settings.checked_threshold(threshold),
-            settings.checked_top_k(top_k),
-            checked_count(f"{settings.OWNER}: calibration_bins", calibration_bins),
-            settings.checked_rates(false_match_rates),
+            settings.resolve_label(positive_label),
+            threshold,
+            None if top_k is None else tuple(sorted(set(cast(Sequence[int], top_k)))),
+            calibration_bins,
+            tuple(sorted(set(false_match_rates), reverse=True)),
             ground_truth_field,
             inference_field,
         )
 
     @AggregateMeasures
     def measures(self) -> Measures:
-        """The definition and the direction of each metric."""
+        """Return the definition and the direction of each metric."""
         return measures_for(self._settings)
 
     def required_configuration(self) -> Mapping[str, Any]:
@@ -91,39 +102,41 @@ class ClassificationEvaluator(Evaluator):
         return settings_as_json(self._settings)
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
+        """Return the confusions, calibration, thresholds and label errors of the class scores."""
         from truthset_evaluators.classification.error_analysis import ClassificationErrorAnalysis
 
         return ClassificationErrorAnalysis(results, self._settings)
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
+        """Return a function that computes only the metrics that are asked for."""
         from truthset_evaluators.classification.draws import resampler
 
         return resampler(self._summary(results), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""
-        return self._judge(Batch.from_sample(sample, ground_truth, inference))[0]
+        return self._score(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Score many samples, without making an object for any."""
-        return self._judge(batch)
+        """Score many samples, and return a `BatchResult`."""
+        return self._score(batch)
 
     @with_subclass_measures(
         not_averaged=("rank", "true_positives", "false_positives", "false_negatives")
     )
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Accuracy, and the macro, micro and weighted means over the classes."""
+        """Return accuracy, and the macro, micro and weighted means over the classes."""
         return self._summary(results).overall() if len(results) else {}
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """The numbers of each class against the rest."""
+        """Return each class's one-vs-rest metrics."""
         return self._summary(results).per_label() if len(results) else {}
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """The confusion matrix, and the ROC, precision-recall and calibration curves."""
+        """Return the confusion matrix, and the ROC, precision-recall and calibration curves."""
         return plots_of(self._summary(results)) if len(results) else []
 
-    def _judge(self, batch: Batch) -> BatchResult:
+    def _score(self, batch: Batch) -> BatchResult:
         decisions = decide(batch, self._settings)
         results = batch_result(batch, decisions)
         results.cached(self._settings, lambda: decisions)

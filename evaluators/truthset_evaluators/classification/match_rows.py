@@ -9,7 +9,7 @@ import numpy as np
 from truthset_evaluators.classification.answers import Named
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import ranks
-from truthset_evaluators.classification.summary import is_right
+from truthset_evaluators.classification.summary import is_correct
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.match_columns import MatchColumns
@@ -41,7 +41,7 @@ def batch_result(batch: Batch, decisions: Decisions) -> BatchResult:
             metrics["rank"] = arrays.to_arrow(np.nan_to_num(rank).astype(np.int64), ~np.isnan(rank))
     return BatchResult.from_arrays(
         batch,
-        scores=is_right(decisions),
+        scores=is_correct(decisions),
         metrics=metrics,
         matches=functools.partial(_matches, decisions, samples, sources, targets, confidence),
         match_counts=np.bincount(samples, minlength=len(batch)),
@@ -53,7 +53,7 @@ def _matches(
     decisions: Decisions, samples: Ints, sources: Ints, targets: Ints, confidence: Floats | None
 ) -> MatchColumns:
     classes = decisions.classes
-    source_field, source_index = _locate(decisions.found_items, len(classes), samples, sources)
+    source_field, source_index = _locate(decisions.predicted_items, len(classes), samples, sources)
     target_field, target_index = _locate(decisions.true_items, len(classes), samples, targets)
     if confidence is not None:
         confidence = np.where(np.isfinite(confidence), confidence, np.nan)

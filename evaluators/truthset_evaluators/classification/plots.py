@@ -11,7 +11,7 @@ from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 
 def plots_of(summary: Summary) -> list[Plot]:
-    """Those that the decisions allow."""
+    """Return the plots that apply to these decisions."""
     decisions = summary.decisions
     plots: list[Plot] = []
     if not decisions.is_multilabel:
@@ -19,7 +19,7 @@ def plots_of(summary: Summary) -> list[Plot]:
     if decisions.scores is not None:
         plots += _ranking_plots(summary)
     if summary.calibration is not None and summary.calibration[0].any():
-        counts, sums, true = (one[summary.calibration[0] > 0] for one in summary.calibration)
+        counts, sums, true = (values[summary.calibration[0] > 0] for values in summary.calibration)
         curve = Curve(
             (sums / counts).tolist(), (true / counts).tolist(), extra={"count": counts.tolist()}
         )

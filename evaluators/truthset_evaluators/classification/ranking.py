@@ -1,4 +1,4 @@
-"""What the order of scores says, whatever the threshold. Equal scores share one threshold."""
+"""Metrics that depend only on the order of the scores. Equal scores share one threshold."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from truthset_native import Bools, FloatGrid, Floats, Ints
 
 @dataclass(frozen=True)
 class Ranking:
-    """The scores of a class's samples, and of all others, each in rising order."""
+    """The sorted scores of one class's positive samples, and of its negative samples."""
 
     positives: Floats
     negatives: Floats
@@ -29,7 +29,7 @@ class Ranking:
         return bool(len(self.positives) and len(self.negatives))
 
     def roc_auc(self) -> float:
-        """The chance that a positive outscores a negative, with half of the ties."""
+        """The probability that a positive outscores a negative, where a tie counts as half."""
         if not self.has_both:
             return math.nan
         not_above = np.searchsorted(self.negatives, self.positives, side="right")
@@ -45,7 +45,7 @@ class Ranking:
 
     @cached_property
     def accepted(self) -> tuple[Ints, Ints]:
-        """The positives and the negatives that pass each threshold, from none of them to all."""
+        """The true and the false positives at each threshold, from the highest threshold down."""
         thresholds = np.unique(np.concatenate([self.positives, self.negatives]))[::-1]
         true, false = (
             np.append(0, len(side) - np.searchsorted(side, thresholds))
@@ -59,14 +59,14 @@ class Ranking:
         return false / len(self.negatives), (len(self.positives) - true) / len(self.positives)
 
     def equal_error_rate(self) -> float:
-        """Where the two rates cross, on straight lines between thresholds."""
+        """The rate at which the two error rates cross, interpolated linearly."""
         if not self.has_both:
             return math.nan
         matched, missed = self.error_rates()
         return float(np.interp(0, matched - missed, matched))
 
     def false_non_match_rate_at(self, false_match_rate: float) -> float:
-        """The lowest at any threshold whose false match rate is at most this."""
+        """The lowest false non-match rate whose false match rate is at most this."""
         if not self.has_both:
             return math.nan
         matched, missed = self.error_rates()
@@ -78,7 +78,7 @@ class Ranking:
 
 
 def ranks(scores: FloatGrid, truth: Ints) -> Floats:
-    """The true class's place from 1, or NaN if it has no score.
+    """Return the true class's rank in each sample, counted from 1, or NaN if it has no score.
 
     Of equal scores the later class comes first, as in scikit-learn's top-k accuracy.
     """

@@ -1,4 +1,4 @@
-"""The metrics of some decisions."""
+"""Computes classification metrics from the decisions."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import Ranking, ranks
 from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
-from truthset_evaluators.measures.definitions import (
-    Measure,
-)
+from truthset_evaluators.measures.definitions import Measure
 from truthset_evaluators.measures.shorthand import average_precisions, higher, lower
 from truthset_evaluators.ratios import (
     Numbers,
@@ -29,7 +27,7 @@ from truthset_evaluators.scored_predictions import Bins, are_probabilities, cali
 from truthset_native import Bools, in_threads
 
 _DEFAULT_TOP_K = (5,)
-_SAMPLES_WORTH_THREADS = 20_000
+_MIN_SAMPLES_FOR_THREADS = 20_000
 _AVERAGES = {
     f"{name}_{average}": replace(measure, average=average)
     for average in ("macro", "micro")
@@ -38,8 +36,8 @@ _AVERAGES = {
 
 
 def measures_for(settings: Settings) -> dict[str, Measure]:
-    """Every metric that some data can give, overall, for a class or for a sample."""
-    found = (
+    """Declare every metric that can occur: overall, for a class or for a sample."""
+    measures = (
         higher("accuracy", "balanced_accuracy", per_class="recall")
         | higher(*(f"top_{k}_accuracy" for k in settings.top_k or _DEFAULT_TOP_K))
         | higher(*RATES, "roc_auc", "support", "true_positives", "true_negatives")
@@ -52,37 +50,39 @@ def measures_for(settings: Settings) -> dict[str, Measure]:
         | _AVERAGES
     )
     for name in RATES:
-        found |= higher(f"{name}_weighted", per_class=name)
-    return found
+        measures |= higher(f"{name}_weighted", per_class=name)
+    return measures
 
 
 class Summary:
-    """Sums up decisions. What several metrics need is worked out once."""
+    """The metrics of some decisions. Work that several metrics share is cached."""
 
     def __init__(self, decisions: Decisions, settings: Settings) -> None:
         self.decisions, self._settings = decisions, settings
         truth, predicted, width = decisions.truth, decisions.predicted, len(decisions.classes)
         if decisions.is_multilabel:
             self.hits = np.count_nonzero(truth & predicted, axis=1)
-            self.support, self.said = (np.count_nonzero(one, axis=1) for one in (truth, predicted))
+            self.support, self.predicted_counts = (
+                np.count_nonzero(mask, axis=1) for mask in (truth, predicted)
+            )
         else:
             self.hits = np.bincount(truth[truth == predicted], minlength=width)
             self.support = np.bincount(truth, minlength=width)
-            self.said = np.bincount(predicted + 1, minlength=width + 1)[1:]
-        self.occurring = np.flatnonzero(self.support + self.said)
-        self._counts = ClassCounts(self.hits, self.said, self.support)
+            self.predicted_counts = np.bincount(predicted + 1, minlength=width + 1)[1:]
+        self.occurring = np.flatnonzero(self.support + self.predicted_counts)
+        self._counts = ClassCounts(self.hits, self.predicted_counts, self.support)
 
     def overall(self) -> Numbers:
-        """The numbers of all classes together."""
+        """Return the metrics of all classes together."""
         decisions, columns = self.decisions, self.columns
-        right = is_right(decisions)
-        metrics = {"accuracy": share(np.count_nonzero(right), len(right))}
+        correct = is_correct(decisions)
+        metrics = {"accuracy": share(np.count_nonzero(correct), len(correct))}
         if not decisions.is_multilabel:
             metrics |= self._top_k()
             metrics["balanced_accuracy"] = defined_mean(columns["recall"])
         if decisions.positive is not None:
             metrics |= self._binary(decisions.positive)
-        metrics |= {name: float(self._counts.overall(one)) for name, one in _AVERAGES.items()}
+        metrics |= {name: float(self._counts.overall(rate)) for name, rate in _AVERAGES.items()}
         for name in RATES:
             weighted = np.nan_to_num(columns[name]) * self.support
             metrics[f"{name}_weighted"] = share(math.fsum(weighted.tolist()), self.support.sum())
@@ -94,38 +94,37 @@ class Summary:
         return without_nan(metrics)
 
     def per_label(self) -> dict[str, Numbers]:
-        """The numbers of each class that is true of some sample, or predicted for one."""
+        """Return the metrics of each class that is true or predicted in some sample."""
         names = [self.decisions.classes[label] for label in self.occurring]
-        return by_label(names, {name: one[self.occurring] for name, one in self.columns.items()})
+        return by_label(
+            names, {name: values[self.occurring] for name, values in self.columns.items()}
+        )
 
     def ranking(self, label: int) -> Ranking:
-        """One class against the rest."""
+        """Return one class's one-vs-rest ranking."""
         assert self.decisions.scores is not None
         return Ranking.of(self.decisions.scores[label], self.decisions.is_true(label))
 
     @cached_property
     def calibration(self) -> Bins | None:
-        """For each bin, its number of scores, their sum, and how many of them came true.
-
-        It is None unless all are probabilities.
-        """
+        """Each bin's count, sum of scores and positives. None unless scores are probabilities."""
         decisions, bins = self.decisions, self._settings.calibration_bins
         if decisions.scores is not None and decisions.is_multilabel:
-            scores, came_true = decisions.scores.ravel(), decisions.truth.ravel()
+            scores, is_positive = decisions.scores.ravel(), decisions.truth.ravel()
         elif decisions.scores is not None and decisions.positive is not None:
-            scores, came_true = (
+            scores, is_positive = (
                 decisions.scores[decisions.positive],
                 decisions.is_true(decisions.positive),
             )
         elif decisions.confidence is not None:
-            scores, came_true = decisions.confidence, is_right(decisions)
+            scores, is_positive = decisions.confidence, is_correct(decisions)
             if decisions.scores is not None and not are_probabilities(decisions.scores):
                 return None
         else:
             return None
         given = scores > -np.inf
-        scores, came_true = scores[given], came_true[given]
-        return calibration_counts(scores, came_true, bins) if are_probabilities(scores) else None
+        scores, is_positive = scores[given], is_positive[given]
+        return calibration_counts(scores, is_positive, bins) if are_probabilities(scores) else None
 
     def _calibration_error(self) -> float:
         if self.calibration is None:
@@ -135,14 +134,14 @@ class Summary:
 
     @cached_property
     def columns(self) -> dict[str, NDArray[Any]]:
-        """Each metric of every class."""
+        """An array for each metric, with a value for each class."""
         columns = self._counts.rates()
         if self.decisions.scores is not None:
-            having = np.flatnonzero(self.support).tolist()
-            large = self.decisions.scores.shape[1] >= _SAMPLES_WORTH_THREADS
+            present = np.flatnonzero(self.support).tolist()
+            large = self.decisions.scores.shape[1] >= _MIN_SAMPLES_FOR_THREADS
             areas = np.full((len(self.support), 2), np.nan)
-            found = in_threads(self._areas, having) if large else list(map(self._areas, having))
-            areas[having] = np.reshape(found, (-1, 2))
+            pairs = in_threads(self._areas, present) if large else list(map(self._areas, present))
+            areas[present] = np.reshape(pairs, (-1, 2))
             columns |= {"roc_auc": areas[:, 0], "average_precision": areas[:, 1]}
         return columns | {"support": self.support} | self._counts.outcomes()
 
@@ -160,18 +159,19 @@ class Summary:
             )
         if decisions.scores is None or not wanted:
             return {f"top_{k}_accuracy": math.nan for k in wanted}
-        places = ranks(decisions.scores, decisions.truth)
+        positions = ranks(decisions.scores, decisions.truth)
         return {
-            f"top_{k}_accuracy": share(np.count_nonzero(places <= k), len(places)) for k in wanted
+            f"top_{k}_accuracy": share(np.count_nonzero(positions <= k), len(positions))
+            for k in wanted
         }
 
     def _binary(self, positive: int) -> dict[str, float]:
-        own = {name: one[positive].item() for name, one in self.columns.items()}
-        positives, negatives = own.pop("support"), int(self.support[1 - positive])
-        metrics = own | {
-            "true_negatives": negatives - own["false_positives"],
-            "false_match_rate": share(own["false_positives"], negatives),
-            "false_non_match_rate": share(own["false_negatives"], positives),
+        of_class = {name: values[positive].item() for name, values in self.columns.items()}
+        positives, negatives = of_class.pop("support"), int(self.support[1 - positive])
+        metrics = of_class | {
+            "true_negatives": negatives - of_class["false_positives"],
+            "false_match_rate": share(of_class["false_positives"], negatives),
+            "false_non_match_rate": share(of_class["false_negatives"], positives),
         }
         if self.decisions.scores is not None:
             ranking = self.ranking(positive)
@@ -181,7 +181,7 @@ class Summary:
         return metrics
 
 
-def is_right(decisions: Decisions) -> Bools:
-    """Which samples are given exactly their classes."""
+def is_correct(decisions: Decisions) -> Bools:
+    """Return the mask of the samples whose predicted classes are exactly the true ones."""
     same: Bools = decisions.truth == decisions.predicted
     return np.asarray(same.all(axis=0)) if decisions.is_multilabel else same

@@ -1,4 +1,4 @@
-"""Precision and recall for any subset of samples, from their matches' states alone."""
+"""Accumulates precision and recall for any subset of the samples, from the matches' states."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import UsageError
 from truthset_schemas.results import BatchResult, Results
 
-# These very floats, as in pycocotools: ten of them lie just above a whole hundredth.
+# The same floats as pycocotools', unrounded: ten of them lie just above a whole hundredth.
 RECALL_LEVELS = np.linspace(0, 1, 101)
 _ROWS_PER_JOB = 100_000
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What each class that occurs in the subset has come to. A class with no name is None.
+    """The totals of each class that occurs in the subset. The class with no label is None.
 
     Attributes
     ----------
@@ -47,20 +47,24 @@ class Totals:
 
 
 class _Ranking:
-    """All matches by class and falling confidence. Ties go by sample, and then by input order."""
+    """All matches, sorted by class and descending confidence. Ties keep their input order."""
 
     def __init__(self, whole: BatchResult, settings: Settings) -> None:
         fields = whole.matches.fields()
         data, offsets = arrays.bytes_of(fields["state"].array)
         width = 1 + 2 * settings.words
-        spare = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
-        if ((spare < 0) | (spare % 16 > 0) if settings.is_custom else spare).any():
+        extra_bytes = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
+        if (
+            (extra_bytes < 0) | (extra_bytes % 16 > 0)
+            if settings.has_custom_geometry
+            else extra_bytes
+        ).any():
             raise UsageError(
-                "DetectionEvaluator can sum up only the matches that it made, with these same "
+                "DetectionEvaluator can aggregate only the matches that it made, with these same "
                 "settings: pass on those of super().evaluate_sample, or override aggregate too"
             )
         words = np.require(data.view(np.int64), requirements="A")
-        if settings.is_custom:
+        if settings.has_custom_geometry:
             words = words[offsets[:-1, None] // 8 + np.arange(width)]
         self.states = words.reshape(-1, width)
         confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
@@ -73,17 +77,17 @@ class _Ranking:
             sides = (
                 arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
             )
-            (found, true), names = ranking.shared_codes(*sides)
-            self.names, labels = [*names, None], np.minimum(found, true)
+            (predicted, true), names = ranking.shared_codes(*sides)
+            self.names, labels = [*names, None], np.minimum(predicted, true)
         self.order, self.offsets = ranking.group(labels, len(self.names))
         ranking.sort_runs(self.order, self.offsets, confidences)
 
     @cached_property
-    def places(self) -> Int32s:
+    def positions(self) -> Int32s:
         """Each match's position in `order`."""
-        places = np.empty(len(self.order), np.int32)  # Narrow integers sort faster.
-        places[self.order] = np.arange(len(self.order))
-        return places
+        positions = np.empty(len(self.order), np.int32)  # Narrow integers sort faster.
+        positions[self.order] = np.arange(len(self.order))
+        return positions
 
     @cached_property
     def owners(self) -> Ints:
@@ -92,36 +96,31 @@ class _Ranking:
 
 
 def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints, Ints]:
-    """The ranking that all subsets share, a subset's matches in its order, and each class's run."""
+    """Return the ranking of all matches, a subset's matches in that order, and class offsets."""
     whole = results.whole
-    if settings not in whole.memo:
-        whole.memo[settings] = _Ranking(whole, settings)
-    ranked: _Ranking = whole.memo[settings]
+    ranked = whole.cached(settings, lambda: _Ranking(whole, settings))
     return ranked, *_in_order(ranked, results)
 
 
 def _in_order(ranked: _Ranking, results: Results) -> tuple[Ints, Ints]:
-    whole, rows, has_repeats = (
-        results.whole,
-        results.rows,
-        (results.rows[1:] == results.rows[:-1]).any(),
-    )
+    whole, rows = results.whole, results.rows
+    has_repeats = (rows[1:] == rows[:-1]).any()
     if len(results) == len(whole) and not has_repeats:
         return ranked.order, ranked.offsets
     matches = whole.match_rows(rows)
-    places = np.sort(ranked.places[matches])
-    offsets = np.searchsorted(places, ranked.offsets.astype(places.dtype))
+    positions = np.sort(ranked.positions[matches])
+    offsets = np.searchsorted(positions, ranked.offsets.astype(positions.dtype))
     if not has_repeats:
-        return ranked.order[places], offsets
-    # Each copy of a sample has all its ties before the next copy has any, so sort afresh.
-    classes = np.searchsorted(ranked.offsets, ranked.places[matches], "right") - 1
+        return ranked.order[positions], offsets
+    # All tied matches of one copy of a sample come before the next copy's, so sort again.
+    classes = np.searchsorted(ranked.offsets, ranked.positions[matches], "right") - 1
     order = matches[ranking.group(classes, len(ranked.names))[0]]
     ranking.sort_runs(order, offsets, ranked.confidences)
     return order, offsets
 
 
 def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
-    """Accumulate a subset. The sorting is done once, and shared by all subsets."""
+    """Accumulate a subset. The matches are sorted once, and all subsets share that order."""
     ranked, order, offsets = ranked_matches(results, settings)
     present = np.flatnonzero(np.diff(offsets))
     offsets = np.append(offsets[present], offsets[-1])
@@ -141,10 +140,13 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
     def accumulate(bounds: tuple[int, int]) -> None:
         first, stop = bounds
         rows = order[offsets[first] : offsets[stop]]
-        states, own = ranked.states.take(rows, axis=0), offsets[first : stop + 1] - offsets[first]
+        states, bounds_in_job = (
+            ranked.states.take(rows, axis=0),
+            offsets[first : stop + 1] - offsets[first],
+        )
         kernels.accumulate(
             states,
-            own,
+            bounds_in_job,
             caps,
             RECALL_LEVELS,
             totals.objects[first:stop],
@@ -160,7 +162,7 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
             (totals.true_positives, 1),
             (totals.false_positives, 1 + settings.words),
         ):
-            counts[first:stop] = np.add.reduceat(states[:, word] & confident, own[:-1])
+            counts[first:stop] = np.add.reduceat(states[:, word] & confident, bounds_in_job[:-1])
 
     in_threads(accumulate, split_by_cost(offsets, _ROWS_PER_JOB))
     return totals

@@ -1,4 +1,4 @@
-"""Scoring by boxes."""
+"""Box geometry."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from truthset_schemas.pixels.spans import MaskSet, extents, points_of
 
 
 class BoxSet:
-    """The boxes of some objects. One with only a mask or a polygon has the box around that."""
+    """The boxes of some objects. An object with only a mask or a polygon gets its bounding box."""
 
     def __init__(self, items: Items) -> None:
         self.present: Bools = np.zeros(len(items), np.bool_)
@@ -43,19 +43,19 @@ class BoxSet:
         if stated is not None:
             self.size = np.where(stated.valid()[:, None], points_of(stated), self.size)
 
-    def _add(self, having: Bools, boxes: FloatGrid) -> None:
-        new = (having & ~self.present)[:, None]
+    def _add(self, has_shape: Bools, boxes: FloatGrid) -> None:
+        new = (has_shape & ~self.present)[:, None]
         self.top_left = np.where(new, boxes[:, :2], self.top_left)
         self.size = np.where(new, boxes[:, 2:], self.size)
         self.bottom_right = np.where(new, self.top_left + self.size, self.bottom_right)
-        self.present = self.present | having
+        self.present = self.present | has_shape
 
     def areas(self) -> Floats:
-        """Each box's width times its height."""
+        """Return each box's width times its height."""
         return self.size[:, 0] * self.size[:, 1]
 
     def rows(self, rows: Ints) -> FloatGrid:
-        """Some boxes as left, top, right, bottom and area."""
+        """Return some boxes as rows of left, top, right, bottom and area."""
         corners = self.top_left.take(rows, axis=0), self.bottom_right.take(rows, axis=0)
         size = self.size.take(rows, axis=0)
         return np.column_stack([*corners, size[:, 0] * size[:, 1]])
@@ -75,5 +75,5 @@ class BoxGeometry(Geometry):
         )
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        found, true = self._sources.rows(sources), self._targets.rows(targets)
-        return cells.box_overlaps(found, true, self._crowd[targets])
+        predicted, true = self._sources.rows(sources), self._targets.rows(targets)
+        return cells.box_overlaps(predicted, true, self._crowd[targets])

@@ -1,4 +1,4 @@
-"""What a detector took for what."""
+"""The pairs behind a detector's confusion matrix."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from truthset_evaluators.match_arrays import (
     MatchArrays,
     pair_rows,
 )
+from truthset_evaluators.matching import sparse
 
 
 def confusions(matches: MatchArrays, close: Neighbours, confidence: float) -> MatchArrays:
-    """The matches from a confidence up. False positives then take objects that are left."""
+    """Keep the matches from a confidence up, then pair false positives with unmatched objects."""
     kept, is_matched = matches.confidences >= confidence, matches.has_kind("matched")
     is_target = matches.has_kind("matched", "false_negative")
     rows = np.arange(len(matches))
@@ -21,14 +22,14 @@ def confusions(matches: MatchArrays, close: Neighbours, confidence: float) -> Ma
     affinities, free = matches.affinities.copy(), is_target & (partners < 0)
 
     close = close.where(kept[close.sources] & free[close.targets])
-    order = np.lexsort((-close.overlaps, close.sources, -matches.confidences[close.sources]))
-    pairs = (one[order].tolist() for one in (close.sources, close.targets, close.overlaps))
-    for source, target, overlap in zip(*pairs, strict=True):
-        if partners[source] < 0 and free[target]:
-            partners[source], affinities[source], free[target] = target, overlap, False
+    chosen = sparse.greedy(close.sources, close.targets, close.overlaps, matches.confidences)
+    taken = chosen[chosen >= 0]
+    partners[close.sources[taken]] = close.targets[taken]
+    affinities[close.sources[taken]] = close.overlaps[taken]
+    free[close.targets[taken]] = False
 
     is_source = kept & matches.has_kind("matched", "false_positive")
-    shown = np.flatnonzero(is_source | free)
-    sources = np.where(is_source[shown], shown, -1)
-    targets = np.where(is_source[shown], partners[shown], shown)
-    return pair_rows(fill_labels(matches), sources, targets, affinities[shown])
+    kept_rows = np.flatnonzero(is_source | free)
+    sources = np.where(is_source[kept_rows], kept_rows, -1)
+    targets = np.where(is_source[kept_rows], partners[kept_rows], kept_rows)
+    return pair_rows(fill_labels(matches), sources, targets, affinities[kept_rows])

@@ -1,7 +1,7 @@
-"""Scoring by a user's affinity or distance function.
+"""Geometry defined by a user's affinity or distance function.
 
-A store keeps no code. So each prediction's match keeps its similarity to every object near it, of
-any class, which is all that error types and object slices need.
+A store keeps no code, so each prediction's match keeps its similarity to every nearby object of any
+class. That is all that error types and object slices need.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings, has_area_ranges
 from truthset_evaluators.evaluator import failure
 from truthset_evaluators.fields import Items
-from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.functions import PairFunction
 from truthset_native import Floats, Ints
@@ -29,7 +28,7 @@ from truthset_schemas.results import Batch
 
 
 class CustomGeometry(Geometry):
-    """Looks up similarities that were measured earlier. A pair that is not there is far apart."""
+    """Looks up precomputed similarities. A pair that is not listed has minus infinity."""
 
     def __init__(self, objects: Objects, settings: Settings, pairs: Pairs) -> None:
         self._pairs, self._width = pairs, len(objects.targets)
@@ -37,26 +36,22 @@ class CustomGeometry(Geometry):
         self._values = np.append(pairs.similarities, -np.inf)
         sides = objects.sources, objects.targets
         areas = stated_areas(objects, *(functools.partial(_areas, items) for items in sides))
-        self.has_areas = not any(np.isnan(one).any() for one in areas)
-        for items, own in zip(sides, areas, strict=True):
-            if has_area_ranges(settings) and np.isnan(own).any():
+        self.has_areas = not any(np.isnan(values).any() for values in areas)
+        for items, values in zip(sides, areas, strict=True):
+            if has_area_ranges(settings) and np.isnan(values).any():
                 raise InputError(
-                    f"{items.place(int(np.isnan(own).argmax()))} has no `area` and no box, which "
-                    "area_ranges need"
+                    f"{items.place(int(np.isnan(values).argmax()))} has no `area` and no box, "
+                    f"which area_ranges need"
                 )
         self.source_areas, self.target_areas = (
-            own.clip(0, 1e10) if self.has_areas else np.zeros(len(own)) for own in areas
+            values.clip(0, 1e10) if self.has_areas else np.zeros(len(values)) for values in areas
         )
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        table = cells.table
-        own = arrays.owners_of(np.append(table[:, kernels.BLOCK], cells.pairs))
-        widths = table[own, kernels.TARGET_STOP] - table[own, kernels.TARGET_START]
-        down, across = np.divmod(np.arange(cells.pairs) - table[own, kernels.BLOCK], widths)
-        keys = sources[table[own, kernels.SOURCE_START] + down] * self._width
-        keys += targets[table[own, kernels.TARGET_START] + across]
-        places = np.searchsorted(self._keys, keys)
-        return np.where(self._keys[places] == keys, self._values[places], -np.inf)
+        source_at, target_at = cells.pairs_at(np.arange(cells.pairs))
+        keys = sources[source_at] * self._width + targets[target_at]
+        positions = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[positions] == keys, self._values[positions], -np.inf)
 
     def kept_pairs(self) -> Pairs:
         return self._pairs
@@ -72,32 +67,34 @@ def measured_pairs(
 ) -> Pairs:
     """Call the function on every prediction and true object of each sample."""
     compare = PairFunction(function, settings.geometry == "distance")
-    least = min(settings.background, settings.least_similarities[0])
+    minimum = min(settings.background, settings.min_similarities[0])
     sources, targets = objects.sources, objects.targets
     parts = [(sources.indexes[:0], targets.indexes[:0], np.zeros(0))]
     for sample in np.flatnonzero(np.diff(sources.offsets) * np.diff(targets.offsets)).tolist():
-        found, true = (
+        predicted, true = (
             side.column[side.offsets[sample] : side.offsets[sample + 1]]
             for side in (sources, targets)
         )
         try:
-            matrix = compare.similarities(found, true, np.ones((len(found), len(true)), np.bool_))
+            matrix = compare.similarities(
+                predicted, true, np.ones((len(predicted), len(true)), np.bool_)
+            )
         except Exception as error:
             title = f"DetectionEvaluator's {compare.noun}"
             raise failure(title, batch.sample_ids[sample], batch.samples[sample], error) from error
-        rows, columns = np.nonzero(matrix >= least)
-        places = rows + sources.offsets[sample], columns + targets.offsets[sample]
-        parts.append((*places, matrix[rows, columns]))
+        rows, columns = np.nonzero(matrix >= minimum)
+        positions = rows + sources.offsets[sample], columns + targets.offsets[sample]
+        parts.append((*positions, matrix[rows, columns]))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def stored_pairs(states: Column, objects: Objects, source_rows: Ints, settings: Settings) -> Pairs:
-    """Read the end of each source's state: pairs of a target's place and a similarity."""
+    """Read the (target index, similarity) pairs at the end of each source's state."""
     data, offsets = arrays.bytes_of(states.array)
     words = np.require(data.view(np.int64), requirements="A")
     starts = offsets[source_rows] // 8 + 1 + 2 * settings.words
     lengths = offsets[source_rows + 1] // 8 - starts
-    places, bits = words[arrays.ranges(starts, lengths)].reshape(-1, 2).T.copy()
+    positions, bits = words[arrays.ranges(starts, lengths)].reshape(-1, 2).T.copy()
     sources = np.repeat(np.arange(len(source_rows)), lengths // 2)
-    targets = objects.targets.offsets[objects.sources.samples[sources]] + places
+    targets = objects.targets.offsets[objects.sources.samples[sources]] + positions
     return Pairs(sources, targets, bits.view(np.float64))

@@ -1,4 +1,4 @@
-"""One metric of detection for many draws of samples, in one weighted pass over sorted bits each."""
+"""Detection metrics for bootstrap draws, each from one weighted pass over the sorted matches."""
 
 from __future__ import annotations
 
@@ -23,19 +23,19 @@ ByClass = Callable[[IntGrid], FloatGrid]
 
 
 def resampler(
-    results: Results, settings: Settings, wanted: Sequence[MetricKey]
+    results: Results, settings: Settings, metrics: Sequence[MetricKey]
 ) -> Resampler | None:
-    """None if there are more thresholds than a word has bits."""
+    """Return a resampler, or None if there are more thresholds than a word has bits."""
     if len(settings.thresholds) > LANES_PER_WORD:
         return None
-    matches, recipes = _Matches(results, settings), summary.recipes(settings)
-    names = dict.fromkeys(one.name for one in wanted)
-    means = {name: matches.by_class(recipes[name]) for name in names if name in recipes}
+    matches, specs = _Matches(results, settings), summary.metric_specs(settings)
+    names = dict.fromkeys(metric.name for metric in metrics)
+    means = {name: matches.by_class(specs[name]) for name in names if name in specs}
     counts = matches.counts() if len(means) < len(names) else None
-    pick = Picker(wanted, matches.names)
+    pick = Picker(metrics, matches.names)
 
     def draw(weights: IntGrid) -> FloatGrid:
-        by_class: dict[str, NDArray[Any]] = {name: one(weights) for name, one in means.items()}
+        by_class: dict[str, NDArray[Any]] = {name: mean(weights) for name, mean in means.items()}
         overall = {name: mean_over_classes(values) for name, values in by_class.items()}
         if counts:
             true, false, objects = (tally(weights) for tally in counts)
@@ -48,7 +48,7 @@ def resampler(
 
 
 class _Matches:
-    """The matches of some samples by class and falling confidence."""
+    """The matches of some samples, sorted by class and descending confidence."""
 
     def __init__(self, results: Results, settings: Settings) -> None:
         ranked, order, offsets = ranked_matches(results, settings)
@@ -60,37 +60,37 @@ class _Matches:
         self._classes = arrays.owners_of(offsets)
 
     def counts(self) -> list[Tally]:
-        """True and false positives at the confidence threshold, and objects."""
+        """Tally the true and false positives at the confidence threshold, and the objects."""
         confident = self._confidences >= self._settings.confidence_threshold
         flags = (self._bits(side, 0, [0]) * confident for side in (0, 1))
         return [*map(self._tally, flags), self._objects(0)]
 
-    def by_class(self, recipe: summary.Recipe) -> ByClass:
-        """A summary number of each class."""
-        if not recipe.levels:
+    def by_class(self, spec: summary.MetricSpec) -> ByClass:
+        """Return a function that computes one summary metric for each draw and class."""
+        if not spec.levels:
             return lambda weights: np.full((len(weights), len(self.names)), np.nan)
-        objects = self._objects(recipe.view)
-        if recipe.cap is None:
-            return self._average_precision(recipe, objects)
-        hits = sum(self._bits(0, recipe.view, [level]) for level in recipe.levels)
+        objects = self._objects(spec.area_range)
+        if spec.cap is None:
+            return self._average_precision(spec, objects)
+        hits = sum(self._bits(0, spec.area_range, [level]) for level in spec.levels)
         ranks = self._states[:, 0] & ((1 << RANK_BITS) - 1)
-        found = self._tally(hits * (ranks < self._settings.max_detections[recipe.cap]))
-        return lambda weights: ratio(found(weights), objects(weights) * len(recipe.levels))
+        found = self._tally(hits * (ranks < self._settings.max_detections[spec.cap]))
+        return lambda weights: ratio(found(weights), objects(weights) * len(spec.levels))
 
-    def _average_precision(self, recipe: summary.Recipe, objects: Tally) -> ByClass:
-        lanes, size = len(recipe.levels), len(self.names)
-        hits, misses = (self._bits(side, recipe.view, recipe.levels) for side in (0, 1))
+    def _average_precision(self, spec: summary.MetricSpec, objects: Tally) -> ByClass:
+        lanes, size = len(spec.levels), len(self.names)
+        hits, misses = (self._bits(side, spec.area_range, spec.levels) for side in (0, 1))
         kept = np.flatnonzero(hits | misses)
         hits, misses = hits[kept], misses[kept]
         samples, classes = self._samples[kept], self._classes[kept]
-        changes = (np.diff(one, prepend=-np.inf) != 0 for one in (samples, classes))
+        changes = (np.diff(values, prepend=-np.inf) != 0 for values in (samples, classes))
         is_new = np.logical_or(*changes) | (np.diff(self._confidences[kept], prepend=np.nan) != 0)
         ties = np.cumsum(is_new) - 1
-        # A tie that holds an event is all events, since a repeat interleaves them.
+        # Ties with an event count as events too, since repeating a sample interleaves them.
         is_event = (np.bincount(ties, misses != (1 << lanes) - 1) > 0)[ties]
         runs = ranking.run_offsets(ties[is_event])
         tied = np.repeat(np.diff(runs), np.diff(runs))
-        columns = (one[is_event] for one in (samples, hits, misses, np.cumsum(~is_event)))
+        columns = (values[is_event] for values in (samples, hits, misses, np.cumsum(~is_event)))
         events, plain = np.column_stack([*columns, tied]), samples[~is_event].astype(np.int32)
         event_counts, plain_counts = (
             np.bincount(classes[flags], minlength=size) for flags in (is_event, ~is_event)
@@ -120,16 +120,16 @@ class _Matches:
 
         return draw
 
-    def _bits(self, side: int, view: int, levels: Sequence[int]) -> Ints:
-        """A bit for each of some thresholds: whether it is a true positive or, on side 1, false."""
+    def _bits(self, side: int, area_range: int, levels: Sequence[int]) -> Ints:
+        """Return a bit for each threshold: true positive if `side` is 0, or false positive if 1."""
         settings, bits = self._settings, np.zeros(len(self._states), np.int64)
         for place, level in enumerate(levels):
-            word, bit = divmod(view * len(settings.thresholds) + level, LANES_PER_WORD)
+            word, bit = divmod(area_range * len(settings.thresholds) + level, LANES_PER_WORD)
             bits |= ((self._states[:, 1 + side * settings.words + word] >> bit) & 1) << place
         return bits
 
-    def _objects(self, view: int) -> Tally:
-        return self._tally((self._states[:, 0] >> (RANK_BITS + view)) & 1)
+    def _objects(self, area_range: int) -> Tally:
+        return self._tally((self._states[:, 0] >> (RANK_BITS + area_range)) & 1)
 
     def _tally(self, amounts: NDArray[Any]) -> Tally:
         return Tally(self._samples, self._classes, len(self.names), amounts)

@@ -1,4 +1,4 @@
-"""Explains a detector's errors, at the lowest overlap threshold."""
+"""Error analysis for detection, at the easiest overlap threshold."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from truthset_evaluators.detection import error_types, object_fields
 from truthset_evaluators.detection.confusions import confusions
-from truthset_evaluators.detection.label_errors import Suspects
+from truthset_evaluators.detection.label_errors import LabelErrors
 from truthset_evaluators.detection.match_rows import batch_result
-from truthset_evaluators.detection.matching import judge
+from truthset_evaluators.detection.matching import match_objects
 from truthset_evaluators.detection.neighbours import Neighbours, neighbours_of
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.stored_matches import Recalled, recall
+from truthset_evaluators.detection.stored_matches import StoredObjects, load_objects
 from truthset_evaluators.error_analysis import ERROR_TYPES, ErrorAnalysis, ObjectFields
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.match_arrays import (
@@ -30,7 +30,7 @@ _INSIDE = "objects inside the slice"
 
 
 class DetectionErrorAnalysis(ErrorAnalysis):
-    """Overlaps across classes are measured once, for all samples."""
+    """Overlaps across classes are computed once, for all samples, and shared by every slice."""
 
     absent_label = "(background)"
     has_all_predictions = True
@@ -38,7 +38,7 @@ class DetectionErrorAnalysis(ErrorAnalysis):
     def __init__(self, results: Results, settings: Settings) -> None:
         super().__init__(results)
         self._settings = settings
-        self._overlap = settings.as_affinity(float(settings.least_similarities[0]))
+        self._overlap = settings.as_affinity(float(settings.min_similarities[0]))
         self.confidence_threshold = settings.confidence_threshold
 
     def true_positives(self) -> Bools:
@@ -49,40 +49,41 @@ class DetectionErrorAnalysis(ErrorAnalysis):
 
     def gains(self) -> list[tuple[int, float | None]]:
         fixes = self._cached(
-            "fixes", lambda: error_types.Fixes(self.matches, self.match_classes(), self._typed)
+            "fixes",
+            lambda: error_types.Fixes(self.matches, self.match_classes(), self._error_types),
         )
         return fixes.gains(self.results)
 
     def confusion(self, confidence: float | None = None) -> MatchArrays:
-        least = self.confidence_threshold if confidence is None else confidence
+        minimum = self.confidence_threshold if confidence is None else confidence
         latest: dict[float, MatchArrays] = self._cached("confusion", dict)
-        if (found := latest.get(least)) is None:
+        if (pairs := latest.get(minimum)) is None:
             near = self._near
-            found = confusions(self.matches, near.where(near.overlaps >= self._overlap), least)
+            pairs = confusions(self.matches, near.where(near.overlaps >= self._overlap), minimum)
             latest.clear()
-            latest[least] = found
-        return found.within(self.results)
+            latest[minimum] = pairs
+        return pairs.within(self.results)
 
     def label_errors(self) -> MatchArrays:
-        def found() -> Suspects:
-            typed = self._typed
-            if self._settings.is_custom:  # Suspects are weighed by overlaps from 0 to 1.
-                typed = replace(typed, overlaps=self._settings.score_of(typed.overlaps).clip(0, 1))
-            return Suspects(self.matches, typed, self._near, self.confidence_threshold)
+        def find() -> LabelErrors:
+            assigned = self._error_types
+            if self._settings.has_custom_geometry:  # The scores need overlaps from 0 to 1.
+                assigned = replace(
+                    assigned, overlaps=self._settings.score_of(assigned.overlaps).clip(0, 1)
+                )
+            return LabelErrors(self.matches, assigned, self._near, self.confidence_threshold)
 
-        suspects = self._cached("suspects", found)
-        return suspects.ranked(self.results)
+        return self._cached("label errors", find).ranked(self.results)
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
-        return self._cached("fields", lambda: object_fields.of(self._recalled, self._settings))
+        return self._cached("fields", lambda: object_fields.of(self._stored, self._settings))
 
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
-        whole, objects = self.results.whole, self._recalled.objects
-        if _INSIDE in whole.memo:
-            sources, targets = sources & whole.memo[_INSIDE][0], targets & whole.memo[_INSIDE][1]
-        verdicts = judge(objects, self._recalled.geometry, self._settings, (sources, targets))
-        results = batch_result(whole.batch, objects, verdicts, self._settings)
-        results.memo[_INSIDE] = sources, targets
+        whole, objects = self.results.whole, self._stored.objects
+        sources, targets = sources & self._inside[0], targets & self._inside[1]
+        outcomes = match_objects(objects, self._stored.geometry, self._settings, (sources, targets))
+        results = batch_result(whole.batch, objects, outcomes, self._settings)
+        results.cached(_INSIDE, lambda: (sources, targets))
         return results
 
     def match_classes(self) -> tuple[Ints, Ints]:
@@ -95,35 +96,41 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         return self.results.whole.cached((DetectionErrorAnalysis, name), compute)
 
     def _all_errors(self) -> MatchArrays:
-        typed = self._typed
-        rows = np.flatnonzero(typed.types >= 0)
-        types = typed.types[rows]
+        assigned = self._error_types
+        rows = np.flatnonzero(assigned.types >= 0)
+        types = assigned.types[rows]
         sources = np.where(types == error_types.MISSED, -1, rows)
-        found = pair_rows(self.matches, sources, typed.targets[rows], typed.overlaps[rows])
-        return replace(found, kind_names=ERROR_TYPES, kinds=types)
+        pairs = pair_rows(self.matches, sources, assigned.targets[rows], assigned.overlaps[rows])
+        return replace(pairs, kind_names=ERROR_TYPES, kinds=types)
 
     @property
-    def _recalled(self) -> Recalled:
-        whole = self.results.whole
-        _, inside = whole.memo.get(_INSIDE, (True, True))
-        return self._cached("objects", lambda: recall(whole, self.matches, self._settings, inside))
+    def _inside(self) -> tuple[Bools | bool, Bools | bool]:
+        """Masks of the sources and targets in the object slice that these results are of."""
+        return self.results.whole.cached(_INSIDE, lambda: (True, True))
+
+    @property
+    def _stored(self) -> StoredObjects:
+        whole, inside = self.results.whole, self._inside[1]
+        return self._cached(
+            "objects", lambda: load_objects(whole, self.matches, self._settings, inside)
+        )
 
     @property
     def _near(self) -> Neighbours:
         settings = self._settings
 
-        def measured() -> Neighbours:
-            least = min(settings.background, settings.least_similarities[0])
-            near = neighbours_of(self._recalled, self.matches, least)
+        def measure() -> Neighbours:
+            minimum = min(settings.background, settings.min_similarities[0])
+            near = neighbours_of(self._stored, self.matches, minimum)
             return replace(near, overlaps=settings.as_affinity(near.overlaps))
 
-        return self._cached("near", measured)
+        return self._cached("near", measure)
 
     @property
-    def _typed(self) -> error_types.Typed:
+    def _error_types(self) -> error_types.ErrorTypes:
         return self._cached(
             "typed",
-            lambda: error_types.type_errors(
+            lambda: error_types.assign_error_types(
                 self.matches,
                 self.match_classes(),
                 self._near,

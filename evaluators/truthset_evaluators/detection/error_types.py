@@ -26,30 +26,30 @@ _ALL_LANES = 2**_LANES - 1
 
 
 @dataclass(frozen=True)
-class Typed:
-    """For each match: its type or -1, and the row and overlap of the target that decided that.
+class ErrorTypes:
+    """For each match: its error type or -1, and the row and overlap of the deciding target.
 
-    `mends` marks, for each object that was not found, the most confident of its class and location
-    errors. A fix turns that one into a true positive, and drops the others.
+    For each missed object, `is_fixable` marks the most confident of its class and location errors.
+    A fix turns that error into a true positive, and drops the others.
     """
 
     types: Ints
     targets: Ints
     overlaps: Floats
-    mends: Bools
+    is_fixable: Bools
 
 
-def type_errors(
+def assign_error_types(
     matches: MatchArrays,
     classes: tuple[Ints, Ints],
     near: Neighbours,
     threshold: float,
     background: float,
-) -> Typed:
-    """The first rule that fits a false positive gives its type."""
-    alike = classes[0][near.sources] == classes[1][near.targets]
-    same, same_overlap = near.where(alike).nearest(len(matches))
-    other, other_overlap = near.where(~alike).nearest(len(matches))
+) -> ErrorTypes:
+    """Give each false positive the type of the first rule that applies to it."""
+    same_class = classes[0][near.sources] == classes[1][near.targets]
+    same, same_overlap = near.where(same_class).nearest(len(matches))
+    other, other_overlap = near.where(~same_class).nearest(len(matches))
     rules = {
         LOCATION: (same >= 0) & (same_overlap <= threshold),
         CLASS: (other >= 0) & (other_overlap >= threshold),
@@ -58,45 +58,49 @@ def type_errors(
         BACKGROUND: matches.has_kind("false_positive"),
     }
     types = np.select(list(rules.values()), list(rules), -1)
-    own_class = (types == LOCATION) | (types == DUPLICATE)
-    targets = np.where(own_class, same, np.where(types == BACKGROUND, -1, other))
+    is_same_class = (types == LOCATION) | (types == DUPLICATE)
+    targets = np.where(is_same_class, same, np.where(types == BACKGROUND, -1, other))
 
-    unfound = matches.has_kind("false_negative")
-    hopeful = np.flatnonzero(((types == CLASS) | (types == LOCATION)) & unfound[targets])
-    hopeful = hopeful[np.argsort(-matches.confidences[hopeful], kind="stable")]
-    reached, firsts = np.unique(targets[hopeful], return_index=True)
-    mends = np.zeros(len(matches), np.bool_)
-    mends[hopeful[firsts]] = True
-    unfound[reached] = False
-    types[unfound], targets[unfound] = MISSED, np.flatnonzero(unfound)
-    return Typed(types, targets, np.where(own_class, same_overlap, other_overlap), mends)
+    missed = matches.has_kind("false_negative")
+    candidates = np.flatnonzero(((types == CLASS) | (types == LOCATION)) & missed[targets])
+    candidates = candidates[np.argsort(-matches.confidences[candidates], kind="stable")]
+    reached, firsts = np.unique(targets[candidates], return_index=True)
+    is_fixable = np.zeros(len(matches), np.bool_)
+    is_fixable[candidates[firsts]] = True
+    missed[reached] = False
+    types[missed], targets[missed] = MISSED, np.flatnonzero(missed)
+    return ErrorTypes(
+        types, targets, np.where(is_same_class, same_overlap, other_overlap), is_fixable
+    )
 
 
 class Fixes:
-    """The matches by class and falling confidence, as they would be with each type fixed."""
+    """The matches by class and descending confidence, as they would be with each type fixed."""
 
-    def __init__(self, matches: MatchArrays, classes: tuple[Ints, Ints], typed: Typed) -> None:
-        types, is_false = typed.types, matches.has_kind("false_positive")
+    def __init__(
+        self, matches: MatchArrays, classes: tuple[Ints, Ints], assigned: ErrorTypes
+    ) -> None:
+        types, is_false = assigned.types, matches.has_kind("false_positive")
         unfixed = _ALL_LANES & ~np.where(types >= 0, 1 << types.clip(0), 0)
         states = np.empty((len(matches), 3), np.int64)
         states[:, 0] = matches.has_kind("matched", "false_negative") * unfixed << kernels.RANK_BITS
         states[:, 1] = matches.has_kind("matched") * _ALL_LANES
-        states[typed.mends & (types == LOCATION), 1] = 1 << LOCATION
+        states[assigned.is_fixable & (types == LOCATION), 1] = 1 << LOCATION
         states[:, 2] = is_false * unfixed
         labels = np.where(is_false, *classes)
 
-        # A prediction whose class is mended has a second row, among those of its new class.
-        moved = np.flatnonzero(typed.mends & (types == CLASS))
+        # A prediction whose class is corrected has a second row, among those of its new class.
+        moved = np.flatnonzero(assigned.is_fixable & (types == CLASS))
         rows = np.insert(np.arange(len(matches)), moved, moved)
         states = np.insert(states, moved, [0, 1 << CLASS, 0], axis=0)
-        labels = np.insert(labels, moved, classes[1][typed.targets[moved]])
+        labels = np.insert(labels, moved, classes[1][assigned.targets[moved]])
         order, self._offsets = ranking.group(labels, len(matches.names) + 1)
         ranking.sort_runs(order, self._offsets, np.nan_to_num(matches.confidences[rows]))
         self._states, self._samples = states.take(order, axis=0), matches.samples[rows[order]]
         self._types = np.insert(types, moved, -1)[order].astype(np.int8)
 
     def gains(self, results: Results) -> list[tuple[int, float | None]]:
-        """Each type's count and gain in some samples."""
+        """Return each type's count and gain in average precision, in some samples."""
         rows = np.flatnonzero(are_within(self._samples, results))
         count = len(self._offsets) - 1
         objects, precision = np.zeros((count, _LANES), np.int64), np.zeros((count, _LANES))
@@ -116,5 +120,5 @@ class Fixes:
         # As in TIDE, a class stays in the mean, at 0, when a fix leaves it no objects.
         *fixed, unfixed = map(defined_mean, precision[objects[:, -1] > 0].T)
         counts = np.bincount(self._types[rows] + 1, minlength=_LANES)[1:].tolist()
-        gains = [None if math.isnan(one) else max(one - unfixed, 0.0) for one in fixed]
+        gains = [None if math.isnan(value) else max(value - unfixed, 0.0) for value in fixed]
         return list(zip(counts, gains, strict=True))

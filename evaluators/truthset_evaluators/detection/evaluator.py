@@ -9,7 +9,7 @@ from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.accumulation import Totals, totals_of
 from truthset_evaluators.detection.match_rows import batch_result
-from truthset_evaluators.detection.matching import geometry_of, judge
+from truthset_evaluators.detection.matching import geometry_of, match_objects
 from truthset_evaluators.detection.objects import read_objects
 from truthset_evaluators.evaluator import (
     Evaluator,
@@ -22,6 +22,7 @@ from truthset_schemas.errors import UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
     from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -60,12 +61,20 @@ class DetectionEvaluator(Evaluator):
         In place of `geometry`: your own function of a predicted and a true object, as for `match`.
         It is called on all pairs in a sample, whatever their classes. The thresholds are then in
         its units, and a distance needs them stated. There are no area ranges by default.
+
+    Examples
+    --------
+    >>> DetectionEvaluator("mask", thresholds=[0.75, 0.5]).configuration["thresholds"]
+    [0.5, 0.75]
     """
 
     task = "detection"
     score_metric = "map"
     batch_splitting = "never"
 
+    @validate_settings(
+        max_detections=settings.MAX_DETECTIONS, confidence_threshold=settings.CONFIDENCE
+    )
     def __init__(
         self,
         geometry: Literal["box", "mask", "keypoints"] = "box",
@@ -81,7 +90,7 @@ class DetectionEvaluator(Evaluator):
         affinity: Callable[[Any, Any], Any] | None = None,
         distance: Callable[[Any, Any], Any] | None = None,
     ) -> None:
-        kind = settings.checked_geometry(geometry, affinity, distance, sigmas)
+        kind = settings.resolve_geometry(geometry, affinity, distance, sigmas)
         self._pair_function = distance if affinity is None else affinity
         self._function_settings: dict[str, Any] = {}
         if self._pair_function is not None:
@@ -89,11 +98,11 @@ class DetectionEvaluator(Evaluator):
             self._function_settings = {kind: name, FUNCTION_CODE: code}
         self._settings = settings.Settings(
             kind,
-            settings.checked_thresholds(thresholds, kind),
-            settings.checked_area_ranges(area_ranges, kind),
-            settings.checked_caps(max_detections, kind),
-            settings.checked_skeletons(sigmas),
-            settings.checked_confidence(confidence_threshold),
+            settings.resolve_thresholds(thresholds, kind),
+            settings.resolve_area_ranges(area_ranges, kind),
+            tuple(max_detections or ([20] if kind == "keypoints" else [1, 10, 100])),
+            settings.resolve_sigmas(sigmas),
+            confidence_threshold,
             bool(by_label),
             ground_truth_field,
             inference_field,
@@ -101,7 +110,7 @@ class DetectionEvaluator(Evaluator):
 
     @AggregateMeasures
     def measures(self) -> Measures:
-        """The definition and the direction of each metric."""
+        """Return the definition and the direction of each metric."""
         return summary.measures_for(self._settings)
 
     def required_configuration(self) -> Mapping[str, Any]:
@@ -110,12 +119,16 @@ class DetectionEvaluator(Evaluator):
 
     @classmethod
     def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
+        """Recreate the evaluator. Without a user's function, it can aggregate but not score."""
         kind = configuration.get("geometry", "box")
-        # A subclass may have had arguments of these names, which were then not this class's.
-        own = {**configuration, "affinity": None, "distance": None}
+        # A subclass may have had its own arguments with these names.
+        given = {**configuration, "affinity": None, "distance": None}
         if kind in settings.GEOMETRIES:
-            return super().from_configuration(own)
-        restored = super().from_configuration(own | {"geometry": "box", kind: _missing_function})
+            defaults = cls(kind).required_configuration()
+            # Leaving defaults out spares the import of pydantic.
+            given = {name: value for name, value in given.items() if value != defaults.get(name)}
+            return super().from_configuration(given | {"geometry": kind})
+        restored = super().from_configuration(given | {"geometry": "box", kind: _missing_function})
         assert isinstance(restored, cls)
         restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
         restored._can_score = False  # OLD
@@ -123,11 +136,13 @@ class DetectionEvaluator(Evaluator):
         return restored
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
+        """Return TIDE's error types, confusions across classes, label errors and object slices."""
         from truthset_evaluators.detection.error_analysis import DetectionErrorAnalysis
 
         return DetectionErrorAnalysis(results, self._settings)
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler | None:
+        """Return a function that reweights the sorted matches, without sorting them again."""
         from truthset_evaluators.detection.draws import resampler
 
         return resampler(results, self._settings, metrics)
@@ -137,20 +152,20 @@ class DetectionEvaluator(Evaluator):
         return self._match(Batch.from_sample(sample, ground_truth, inference))[0]
 
     def evaluate_batch(self, batch: Batch) -> Sequence[SampleResult]:
-        """Match the predictions of many samples, without making an object for any."""
+        """Match the predictions of many samples, and return a `BatchResult`."""
         return self._match(batch)
 
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """COCO's summary numbers, then counts, precision, recall and F1."""
+        """Return COCO's summary metrics, then precision, recall, F1 and the counts."""
         return summary.overall(self._totals(results), self._settings)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """The same numbers for each class that has an object or a prediction."""
+        """Return the same metrics for each class that has an object or a prediction."""
         return summary.per_label(self._totals(results), self._settings)
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
-        """One plot of precision-recall curves for each overlap threshold."""
+        """Return a plot of precision-recall curves for each overlap threshold."""
         return summary.curves(
             totals_of(Results.of(results), self._settings, curves=True), self._settings
         )
@@ -165,7 +180,7 @@ class DetectionEvaluator(Evaluator):
             pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
             geometry = CustomGeometry(objects, self._settings, pairs)
         return batch_result(
-            batch, objects, judge(objects, geometry, self._settings), self._settings
+            batch, objects, match_objects(objects, geometry, self._settings), self._settings
         )
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:

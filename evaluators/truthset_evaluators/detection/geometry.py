@@ -1,4 +1,4 @@
-"""What matching needs to know of boxes, masks or keypoints."""
+"""The interface through which matching sees boxes, masks, keypoints or a user's geometry."""
 
 from __future__ import annotations
 
@@ -26,29 +26,29 @@ class Pairs(NamedTuple):
 
 
 class Geometry(abc.ABC):
-    """The shapes of a batch's objects. Areas sort them into the area ranges."""
+    """The shapes of a batch's objects. Their areas assign them to the area ranges."""
 
     source_areas: Floats
     target_areas: Floats
-    unscorable: Bools | None = None  # Targets that the geometry says nothing about.
+    unscorable: Bools | None = None  # Targets that have no shape to compare.
     has_areas = True  # If not, the areas are all 0.
     pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
 
     @abc.abstractmethod
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        """The cells' blocks. `sources` and `targets` are the objects that the cells refer to."""
+        """Return the cells' concatenated overlap matrices, given the objects that they index."""
 
     def kept_pairs(self) -> Pairs | None:
-        """The similarities that matches must keep, since they cannot be measured again."""
+        """Return the similarities that matches must store, since they cannot be recomputed."""
         return None
 
-    def forms(self) -> tuple[Ints, Ints]:
-        """A number for each source and target. Only shapes of equal number can be compared."""
+    def comparable_groups(self) -> tuple[Ints, Ints]:
+        """Return a group for each source and target. Only shapes in one group can be compared."""
         return np.zeros_like(self.source_areas, int), np.zeros_like(self.target_areas, int)
 
 
 def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
-    """Each side's stated areas, measured where there is none. A prediction's `area` is unused."""
+    """Return each side's stated areas, or else measured ones. A prediction's `area` is unused."""
     return (
         _areas(objects.sources, ("stated_area",), sources),
         _areas(objects.targets, ("stated_area", "area"), targets),

@@ -7,25 +7,26 @@ from truthset_native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
 LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
 EPSILON = 2.0**-52
 
-# A match's state is a row of words. The first holds the prediction's rank in its image and class
-# and, above `RANK_BITS`, a bit for each area range that its target counts in. Then come the lanes
-# in which it is a true positive, and then those in which it is a false one.
+# A match's state is a row of 64-bit words. The first holds the prediction's rank in its image and
+# class and, above `RANK_BITS`, a bit for each area range in which its target counts. Then come the
+# words with a bit for each lane (an area range and a threshold) in which it is a true positive, and
+# then the same for false positives.
 RANK_BITS = 32
 
 
 @kernel
 def group_stably(codes: Ints, cursors: Ints, order: Ints) -> None:
-    """List the positions of each code together. `cursors` begins as where each list starts."""
+    """Counting sort: write the positions of each code to `order`, starting at its cursor."""
     for position in range(len(codes)):
         order[cursors[codes[position]]] = position
         cursors[codes[position]] += 1
 
 
 @kernel
-def sort_by_falling_score(
+def sort_descending(
     score_bits: Ints, offsets: Ints, order: Ints, scratch: IntGrid, bins: Ints
 ) -> None:
-    """Sort each run of `order` stably. `scratch` has 3 rows as long as a run, `bins` 257 items."""
+    """Stably sort each run of `order`. `scratch` is (3, longest run), and `bins` has 257 items."""
     for run in range(len(offsets) - 1):
         start, length = offsets[run], offsets[run + 1] - offsets[run]
         if length < 2:
@@ -81,17 +82,17 @@ def accumulate(
     step_levels: IntGrid,
     step_heights: FloatGrid,
 ) -> None:
-    """One pass over each class's matches, which are in falling order of confidence.
+    """Accumulate each class's matches, which are in descending order of confidence, in one pass.
 
-    The outputs start at zero. `objects` counts the targets by class and area range. `found` (true
-    positives under each cap), `average_precision` and `curves` (precision at each recall level, if
-    it has rows at all) go by class and lane.
+    The outputs must start at zero. `objects` counts the targets by class and area range. `found`
+    (true positives under each cap), `average_precision` and `curves` (precision at each recall
+    level, unless it has no rows) are indexed by class and lane.
 
-    The rest is scratch: `running` has 3 rows and a column for each lane, and the steps have a row
-    for each lane and a column for each level. They hold the lane's interpolated curve so far, which
-    is a falling staircase, as the last level and the height of each step.
+    The rest is scratch space. `running` is (3, n_lanes), and the two step arrays are (n_lanes,
+    n_levels). They hold each lane's interpolated curve so far, which is a descending staircase, as
+    the last level and the height of each step.
     """
-    views, lanes, words = objects.shape[1], running.shape[1], states.shape[1] // 2
+    range_count, lanes, words = objects.shape[1], running.shape[1], states.shape[1] // 2
     true, false, steps = running[0], running[1], running[2]
     for label in range(len(offsets) - 1):
         start, stop = offsets[label], offsets[label + 1]
@@ -99,8 +100,8 @@ def accumulate(
         for row in range(start, stop):
             if states[row, 0] >> RANK_BITS:
                 total += 1
-                for view in range(views):
-                    objects[label, view] += (states[row, 0] >> (RANK_BITS + view)) & 1
+                for area_range in range(range_count):
+                    objects[label, area_range] += (states[row, 0] >> (RANK_BITS + area_range)) & 1
         if not total:
             continue
         for lane in range(lanes):
@@ -124,7 +125,7 @@ def accumulate(
                     for cap in range(len(caps)):
                         found[label * lanes + lane, cap] += rank < caps[cap]
                     level = _level_reached(
-                        true[lane] / objects[label, lane * views // lanes], levels
+                        true[lane] / objects[label, lane * range_count // lanes], levels
                     )
                     height = true[lane] / (false[lane] + true[lane] + EPSILON)
                     step = steps[lane]

@@ -1,4 +1,4 @@
-"""Scoring by keypoints."""
+"""Keypoint geometry."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import Keypoints
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError, counted
+from truthset_schemas.errors import InputError, counted, option
 from truthset_schemas.pixels.spans import extents
 
 
@@ -27,7 +27,7 @@ def _poses_of(items: Items) -> Poses:
 
 
 def _check_absent(objects: Objects, absent: Bools, stated: Floats) -> None:
-    """An object with no keypoints is ignored, which is news unless it says that it has none."""
+    """Warn that objects without keypoints are ignored, unless `num_keypoints` is 0."""
     absent = absent & ~objects.crowd
     if (absent & (stated > 0)).any():
         row = int((absent & (stated > 0)).argmax())
@@ -35,10 +35,10 @@ def _check_absent(objects: Objects, absent: Bools, stated: Floats) -> None:
             f"{objects.targets.place(row)} has no keypoints, "
             f"but its num_keypoints is {stated[row]:g}"
         )
-    if (unsaid := absent & np.isnan(stated)).any():
+    if (unstated := absent & np.isnan(stated)).any():
         objects.warnings.append(
-            f"{objects.targets.place(int(unsaid.argmax()))} has no keypoints, so it is ignored "
-            f"({counted(int(unsaid.sum()), 'object')} in all)"
+            f"{objects.targets.place(int(unstated.argmax()))} has no keypoints, so it is ignored "
+            f"({counted(int(unstated.sum()), 'object')} in all)"
         )
 
 
@@ -49,12 +49,12 @@ class KeypointGeometry(Geometry):
 
     def __init__(self, objects: Objects, settings: Settings) -> None:
         sources, targets = objects.sources, objects.targets
-        found, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
+        predicted, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
         if len(targets) and not len(true.points):
             raise InputError(f"{targets.place(0)} has no keypoints, and nor has any other object")
-        if not np.diff(found.offsets).all():
+        if not np.diff(predicted.offsets).all():
             raise InputError(
-                f"{sources.place(int(np.diff(found.offsets).argmin()))} has no keypoints"
+                f"{sources.place(int(np.diff(predicted.offsets).argmin()))} has no keypoints"
             )
         self._check_skeletons(objects, settings)
 
@@ -76,7 +76,7 @@ class KeypointGeometry(Geometry):
         return np.where(boxes.present, boxes.areas(), around[:, 2] * around[:, 3])
 
     def _check_skeletons(self, objects: Objects, settings: Settings) -> None:
-        """Give each class its sigmas, and refuse objects with another number of points."""
+        """Assign each class its sigmas, and refuse objects with a different number of points."""
         sigmas, names = settings.sigmas, [*objects.names, ""]
         if isinstance(sigmas, Mapping):
             if not settings.by_label:
@@ -94,17 +94,17 @@ class KeypointGeometry(Geometry):
             (objects.sources, self._sources, objects.source_labels),
         ):
             points, expected = np.diff(poses.offsets), np.diff(offsets)[labels]
-            odd = (points != expected) & (points > 0) & compared[labels]
-            if odd.any():
-                row = int(odd.argmax())
+            mismatched = (points != expected) & (points > 0) & compared[labels]
+            if mismatched.any():
+                row = int(mismatched.argmax())
                 given = "COCO's human skeleton has" if sigmas is None else "its class was given"
                 raise InputError(
                     f"{items.place(row)} has {counted(int(points[row]), 'keypoint')}, but {given} "
-                    f"{counted(int(expected[row]), 'OKS sigma')}: pass sigmas (--sigmas on the "
-                    "command line), with one for each keypoint"
+                    f"{counted(int(expected[row]), 'OKS sigma')}: pass {option('sigmas')}, with "
+                    "one for each keypoint"
                 )
 
-    def forms(self) -> tuple[Ints, Ints]:
+    def comparable_groups(self) -> tuple[Ints, Ints]:
         return np.diff(self._sources.offsets), np.diff(self._skeletons)[:, 0]
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:

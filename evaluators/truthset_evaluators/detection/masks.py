@@ -1,4 +1,4 @@
-"""Scoring by masks."""
+"""Mask geometry."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from truthset_schemas.pixels.spans import (
 _MASKS_AT_ONCE = 2000
 
 
-class _Side:
-    """One side's masks, and outlines to fill for the objects that have none."""
+class _Masks:
+    """The masks of the sources or the targets, with polygons to fill for objects that have none."""
 
     def __init__(self, items: Items) -> None:
         self.items = items
@@ -40,27 +40,27 @@ class _Side:
         self._outlines: list[Outlines] = []
         if (polygons := items.part(Polygon)) is not None:
             points, offsets = polygons.fields()["points"].items()
-            having = self.missing & (np.diff(offsets) > 0)
-            kept = np.repeat(having, np.diff(offsets))
-            self._add(having, points_of(points)[kept], np.diff(offsets)[having])
+            present = self.missing & (np.diff(offsets) > 0)
+            kept = np.repeat(present, np.diff(offsets))
+            self._add(present, points_of(points)[kept], np.diff(offsets)[present])
 
-    def _add(self, having: Bools, points: Floats, lengths: Ints) -> None:
+    def _add(self, present: Bools, points: Floats, lengths: Ints) -> None:
         self._outlines.append(
-            Outlines(points, arrays.offsets_of(lengths), arrays.offsets_of(having))
+            Outlines(points, arrays.offsets_of(lengths), arrays.offsets_of(present))
         )
-        self.missing = self.missing & ~having
+        self.missing = self.missing & ~present
 
     def add_rectangles(self) -> int:
-        """Let each box stand in for a missing mask. Returns how many did."""
+        """Use the box of each object that has no mask. Return the number of such objects."""
         boxes = BoxSet(self.items)
-        having = self.missing & boxes.present
-        corners = np.hstack([boxes.top_left[having], boxes.bottom_right[having]])
+        present = self.missing & boxes.present
+        corners = np.hstack([boxes.top_left[present], boxes.bottom_right[present]])
         points = corners.take([0, 1, 0, 3, 2, 3, 2, 1], axis=1).reshape(-1, 2)
-        self._add(having, points, np.full(len(corners), 4))
+        self._add(present, points, np.full(len(corners), 4))
         return len(corners)
 
     def spans(self, rows: Ints, canvases: IntGrid) -> Spans:
-        """The pixels of some objects. `canvases` has each sample's (height, width)."""
+        """Return the pixels of some objects. `canvases` has each sample's (height, width)."""
         sizes = canvases[self.items.samples[rows]]
         layers = [] if self.masks is None else [self.masks.spans(rows)]
         layers += [outlines.fill(rows, sizes) for outlines in self._outlines]
@@ -70,7 +70,7 @@ class _Side:
         return spans
 
     def areas(self, canvases: IntGrid) -> Ints:
-        """Each object's number of pixels."""
+        """Return each object's number of pixels."""
         rows = np.arange(len(self.items))
         parts = (rows[start : start + _MASKS_AT_ONCE] for start in rows[::_MASKS_AT_ONCE])
         return np.concatenate([rows[:0], *(self.spans(part, canvases).areas() for part in parts)])
@@ -84,8 +84,8 @@ class MaskGeometry(Geometry):
     def __init__(self, objects: Objects, samples: Column) -> None:
         self._crowd = objects.crowd
         sources, targets = self._sources, self._targets = (
-            _Side(objects.sources),
-            _Side(objects.targets),
+            _Masks(objects.sources),
+            _Masks(objects.targets),
         )
         boxes = sources.add_rectangles() if sources.missing.any() else 0
         for side in (targets, sources):
@@ -105,7 +105,7 @@ class MaskGeometry(Geometry):
         )
 
     def _find_canvases(self, samples: Column) -> IntGrid:
-        """Each sample's size: its masks', else its own `height` and `width`, else no limit."""
+        """Return each sample's size: its masks', else its `height` and `width`, else unlimited."""
         stated = image_sizes(samples)
         canvases = np.where((stated > 0) & (stated < LONGEST_SIDE), stated, LONGEST_SIDE)
         for side in (self._sources, self._targets):
@@ -115,9 +115,9 @@ class MaskGeometry(Geometry):
         for side in (self._targets, self._sources):
             expected = canvases.take(side.items.samples, axis=0)
             differs = side.sizes != expected
-            odd = side.has_mask & (differs[:, 0] | differs[:, 1])
-            if odd.any():
-                row = int(odd.argmax())
+            mismatched = side.has_mask & (differs[:, 0] | differs[:, 1])
+            if mismatched.any():
+                row = int(mismatched.argmax())
                 raise InputError(
                     f"{side.items.place(row)} has a mask of size {side.sizes[row].tolist()}, but "
                     f"another mask of that sample has {expected[row].tolist()}. Sizes are "
@@ -126,6 +126,6 @@ class MaskGeometry(Geometry):
         return canvases
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        found = self._sources.spans(sources, self._canvases)
+        predicted = self._sources.spans(sources, self._canvases)
         true = self._targets.spans(targets, self._canvases)
-        return cells.mask_overlaps(found, true, self._crowd[targets])
+        return cells.mask_overlaps(predicted, true, self._crowd[targets])

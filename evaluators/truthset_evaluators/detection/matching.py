@@ -1,4 +1,4 @@
-"""Matches a batch's predictions once, for every overlap threshold and area range."""
+"""Matches a batch's predictions in one pass, for every overlap threshold and area range."""
 
 from __future__ import annotations
 
@@ -29,11 +29,21 @@ from truthset_schemas.columns.column import Column
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """How each prediction fared, and the area ranges that each target counts in, as bits.
+class MatchOutcomes:
+    """The result of matching.
 
-    `chosen` (the target, or -1) and `affinities` are at the lowest threshold, over all areas.
-    `pairs` are those that the matches must keep.
+    Attributes
+    ----------
+    ranks
+        Each prediction's rank in its image and class.
+    hits, misses
+        For each prediction, a bit for each lane in which it is a true, or a false, positive.
+    chosen, affinities
+        Each prediction's target, or -1, and their overlap, at the easiest threshold over all areas.
+    counted
+        For each target, a bit for each area range in which it counts.
+    pairs
+        The similarities that the matches must store, if any.
     """
 
     ranks: Ints
@@ -47,7 +57,7 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Groups:
-    """Objects ordered by class and sample, with the key and the start of each such group."""
+    """Objects sorted by class and sample, with the key and the offset of each such group."""
 
     order: Ints
     offsets: Ints
@@ -55,25 +65,25 @@ class Groups:
 
     @classmethod
     def of(cls, labels: Ints, samples: Ints, sample_count: int) -> Groups:
-        """Group objects that are in the order of their samples."""
+        """Group objects that are already sorted by sample."""
         order, _ = ranking.group(labels, 1)
         keys = (labels * sample_count + samples)[order]
         offsets = ranking.run_offsets(keys)
         return cls(order, offsets, keys[offsets[:-1]])
 
     def shared_with(self, other: Groups) -> tuple[Ints, Ints]:
-        """The groups whose key both have: their numbers here, and there."""
+        """Return the indexes, here and in `other`, of the groups that both have."""
         partners = np.searchsorted(self.keys, other.keys)
         shared = np.flatnonzero(np.append(self.keys, -1)[partners] == other.keys)
         return partners[shared], shared
 
     def members(self, groups: Ints, counts: Ints) -> Ints:
-        """The first `counts` objects of some groups, end to end."""
+        """Return the first `counts` objects of each of some groups, concatenated."""
         return self.order[arrays.ranges(self.offsets[groups], counts)]
 
 
 def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
-    """The shapes that the settings name."""
+    """Return the built-in geometry that the settings name."""
     if settings.geometry == "box":
         return BoxGeometry(objects)
     if settings.geometry == "mask":
@@ -81,25 +91,25 @@ def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geomet
     return KeypointGeometry(objects, settings)
 
 
-def never_counted(objects: Objects, geometry: Geometry) -> Bools:
-    """The targets that are ignored in every area range."""
+def always_ignored(objects: Objects, geometry: Geometry) -> Bools:
+    """Return the mask of the targets that are ignored in every area range."""
     ignored: Bools = objects.crowd | objects.targets.numbers("ignore", False)
     return ignored if geometry.unscorable is None else ignored | geometry.unscorable
 
 
-def judge(
+def match_objects(
     objects: Objects,
     geometry: Geometry,
     settings: Settings,
     inside: tuple[Bools, Bools] | None = None,
-) -> Verdicts:
+) -> MatchOutcomes:
     """Apply COCO's matching rule to each image and class.
 
     Sources and targets that are not `inside` are treated as being outside every area range.
     """
     sources, targets = objects.sources, objects.targets
     sample_count = len(sources.sample_ids)
-    found, true = (
+    predicted, true = (
         Groups.of(
             labels if settings.by_label else np.zeros_like(labels), items.samples, sample_count
         )
@@ -107,27 +117,27 @@ def judge(
     )
     skipped = sources.numbers("ignore", False)
     scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
-    ranking.sort_runs(found.order, found.offsets, scores)
+    ranking.sort_runs(predicted.order, predicted.offsets, scores)
     ranks = np.empty(len(sources), np.int64)
-    ranks[found.order] = np.arange(len(sources)) - np.repeat(
-        found.offsets[:-1], np.diff(found.offsets)
+    ranks[predicted.order] = np.arange(len(sources)) - np.repeat(
+        predicted.offsets[:-1], np.diff(predicted.offsets)
     )
     ranked = (ranks < settings.max_detections[-1]) & ~skipped
 
-    ignored, blamed = never_counted(objects, geometry), ranked
+    ignored, penalized = always_ignored(objects, geometry), ranked
     if inside is not None:
-        ignored, blamed = ignored | ~inside[1], ranked & inside[0]
+        ignored, penalized = ignored | ~inside[1], ranked & inside[0]
     counted = np.zeros(len(targets), np.int64)
-    for view, (low, high) in enumerate(settings.area_ranges.values()):
+    for area_range, (low, high) in enumerate(settings.area_ranges.values()):
         areas = geometry.target_areas
-        counted |= ((areas >= low) & (areas <= high) & ~ignored).astype(np.int64) << view
+        counted |= ((areas >= low) & (areas <= high) & ~ignored).astype(np.int64) << area_range
 
     misses, ranked_offsets = together(
-        lambda: _lanes_in_range(geometry.source_areas, settings) * blamed[:, None],
-        lambda: arrays.offsets_of(ranked[found.order])[found.offsets],
+        lambda: _lanes_in_range(geometry.source_areas, settings) * penalized[:, None],
+        lambda: arrays.offsets_of(ranked[predicted.order])[predicted.offsets],
         size=len(sources),
     )
-    verdicts = Verdicts(
+    outcomes = MatchOutcomes(
         ranks,
         np.zeros((len(sources), settings.words), np.int64),
         misses,
@@ -136,17 +146,17 @@ def judge(
         counted,
         geometry.kept_pairs(),
     )
-    _match_cells(found, np.diff(ranked_offsets), true, objects, geometry, settings, verdicts)
-    return verdicts
+    _match_cells(predicted, np.diff(ranked_offsets), true, objects, geometry, settings, outcomes)
+    return outcomes
 
 
 def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
-    """The lanes in which each prediction is a false positive unless it finds a target."""
+    """Return the lanes in which each prediction is a false positive unless it is matched."""
     words = np.zeros((len(areas), settings.words), np.int64)
     levels = len(settings.thresholds)
-    for view, (low, high) in enumerate(settings.area_ranges.values()):
+    for area_range, (low, high) in enumerate(settings.area_ranges.values()):
         inside = (areas >= low) & (areas <= high)
-        lanes = (2**levels - 1) << (view * levels)
+        lanes = (2**levels - 1) << (area_range * levels)
         for word in range(settings.words):
             words[:, word] |= inside * np.int64(
                 (lanes >> (word * LANES_PER_WORD)) % 2**LANES_PER_WORD
@@ -155,33 +165,36 @@ def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
 
 
 def _match_cells(
-    found: Groups,
+    predicted: Groups,
     ranked_counts: Ints,
     true: Groups,
     objects: Objects,
     geometry: Geometry,
     settings: Settings,
-    verdicts: Verdicts,
+    outcomes: MatchOutcomes,
 ) -> None:
-    """Match the groups that have both predictions and targets, and note the outcome."""
-    ours, theirs = found.shared_with(true)
-    source_counts, target_counts = ranked_counts[ours], np.diff(true.offsets)[theirs]
-    thresholds = settings.least_similarities
-    views = len(settings.area_ranges)
+    """Match the groups that have both predictions and targets, and write to `outcomes`."""
+    source_groups, target_groups = predicted.shared_with(true)
+    source_counts, target_counts = (
+        ranked_counts[source_groups],
+        np.diff(true.offsets)[target_groups],
+    )
+    thresholds = settings.min_similarities
+    range_count = len(settings.area_ranges)
 
     def match(bounds: tuple[int, int]) -> None:
         job = slice(*bounds)
-        sources = found.members(ours[job], source_counts[job])
-        targets = true.members(theirs[job], target_counts[job])
+        sources = predicted.members(source_groups[job], source_counts[job])
+        targets = true.members(target_groups[job], target_counts[job])
         cells = Cells.of(source_counts[job], target_counts[job])
         blocks = geometry.overlaps(cells, sources, targets)
         outcome = cells.match_greedily(
-            blocks, thresholds, views, verdicts.counted[targets], objects.crowd[targets]
+            blocks, thresholds, range_count, outcomes.counted[targets], objects.crowd[targets]
         )
-        verdicts.hits[sources] = outcome.hits
-        verdicts.misses[sources] &= ~(outcome.hits | outcome.excused)
-        verdicts.chosen[sources] = np.append(targets, -1)[outcome.chosen]
-        verdicts.affinities[sources] = outcome.affinities
+        outcomes.hits[sources] = outcome.hits
+        outcomes.misses[sources] &= ~(outcome.hits | outcome.excused)
+        outcomes.chosen[sources] = np.append(targets, -1)[outcome.chosen]
+        outcomes.affinities[sources] = outcome.affinities
 
     costs = arrays.offsets_of(source_counts * target_counts)
     in_threads(match, split_by_cost(costs, geometry.pairs_per_job))

@@ -1,4 +1,4 @@
-"""The fields by which objects can be picked."""
+"""The fields that `where_objects` can filter objects by."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.stored_matches import Recalled
+from truthset_evaluators.detection.stored_matches import StoredObjects
 from truthset_evaluators.error_analysis import ObjectFields
 from truthset_evaluators.fields import Items
 from truthset_evaluators.ratios import ratio
@@ -19,28 +19,32 @@ from truthset_schemas.extensible import Extensible
 _CORNERS = ("top_left", "bottom_right")
 
 
-def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFields]:
-    """Those of the predictions, and those of the true objects."""
-    objects, geometry = recalled.objects, recalled.geometry
+def of(stored: StoredObjects, settings: Settings) -> tuple[ObjectFields, ObjectFields]:
+    """Return the fields of the predictions and of the true objects."""
+    objects, geometry = stored.objects, stored.geometry
 
     def side(items: Items, labels: Ints, areas: Floats) -> ObjectFields:
         own = _own_fields(items)
         boxes = BoxSet(items)
-        measures = _measures(boxes) if boxes.present.any() or not settings.is_custom else {}
+        measures = (
+            _measures(boxes) if boxes.present.any() or not settings.has_custom_geometry else {}
+        )
         measures |= {
             name: build.numbers((areas >= low) & (areas <= high))
             for name, (low, high) in settings.area_ranges.items()
         }
         # A user's own `height` may be in metres. SQL ignores case.
         taken = {name.lower() for name in own}
-        measured = {name: one for name, one in measures.items() if name.lower() not in taken}
-        if settings.is_custom:  # Its geometry is in its own fields.
-            measured |= {name: one for name, one in own.items() if _is_geometry(name, one.layout)}
+        measured = {name: column for name, column in measures.items() if name.lower() not in taken}
+        if settings.has_custom_geometry:  # Its geometry is in its own fields.
+            measured |= {
+                name: column for name, column in own.items() if _is_geometry(name, column.layout)
+            }
         codes = np.where(labels < len(objects.names), labels, -1)
         measured["label"] = build.coded_texts(codes, objects.names)
         if geometry.has_areas:
             measured["area"] = build.numbers(areas)
-        columns = {name: one for name, one in own.items() if name.lower() not in measured}
+        columns = {name: column for name, column in own.items() if name.lower() not in measured}
         return ObjectFields(items.samples, columns | measured, frozenset(measured))
 
     return (
@@ -52,20 +56,22 @@ def of(recalled: Recalled, settings: Settings) -> tuple[ObjectFields, ObjectFiel
 def _is_geometry(name: str, layout: Layout) -> bool:
     """Whether a field holds coordinates or sizes: floats, at any depth."""
     return name != "score" and (
-        layout.kind == "float" or any(_is_geometry("", one) for one in layout.parts)
+        layout.kind == "float" or any(_is_geometry("", part) for part in layout.parts)
     )
 
 
 def _own_fields(items: Items) -> dict[str, Column]:
-    """An object's fields and extras, those of an annotation that it wraps, and their keys."""
+    """Return an object's fields and extras, a wrapped annotation's, and their dicts' keys."""
     holders = [items.fields]
     if not items.column.layout.is_of(Extensible):
-        holders += [one.fields() for one in items.fields.values() if one.layout.is_of(Extensible)]
-    found: dict[str, Column] = {}
+        holders += [
+            column.fields() for column in items.fields.values() if column.layout.is_of(Extensible)
+        ]
+    columns: dict[str, Column] = {}
     for fields in holders:
-        found = _keys_of(fields, "extras") | fields | found
-    found = _keys_of(found, "attributes") | _keys_of(found, "metadata") | found
-    return {name: one for name, one in found.items() if name not in _CORNERS}
+        columns = _keys_of(fields, "extras") | fields | columns
+    columns = _keys_of(columns, "attributes") | _keys_of(columns, "metadata") | columns
+    return {name: column for name, column in columns.items() if name not in _CORNERS}
 
 
 def _keys_of(fields: dict[str, Column], name: str) -> dict[str, Column]:

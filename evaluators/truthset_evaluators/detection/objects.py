@@ -18,7 +18,7 @@ from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.results import Batch, origins_of
 
-# What each geometry is taken from, best first.
+# The annotation classes that each geometry can use, in order of preference.
 _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "box": [(BoundingBox,), (BoundingBox, Mask, Polygon)],
     "mask": [(Mask,), (Mask, Polygon), (BoundingBox, Mask, Polygon)],
@@ -31,7 +31,7 @@ _PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
 
 @dataclass(frozen=True)
 class Objects:
-    """Both sides of a batch. Labels index `names`, and `len(names)` stands for no label."""
+    """The sources and targets of a batch. Labels index `names`, and `len(names)` is no label."""
 
     sources: Items
     targets: Items
@@ -45,8 +45,8 @@ class Objects:
 
 def read_objects(batch: Batch, settings: Settings) -> Objects:
     """Find both sides' fields, and check that they can be scored against each other."""
-    true_origin, found_origin = origins_of(batch)
-    for origin in (true_origin, found_origin):
+    true_origin, predicted_origin = origins_of(batch)
+    for origin in (true_origin, predicted_origin):
         if settings.geometry in origin.unreadable:
             raise InputError(origin.unreadable[settings.geometry])
     geometry, ids = settings.geometry, batch.sample_ids
@@ -63,7 +63,7 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
         settings.inference_field,
         geometry=geometry,
         predicted=True,
-        file=found_origin.path,
+        file=predicted_origin.path,
     )
 
     scores = sources.numbers("score", np.nan)
@@ -72,9 +72,9 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
             f"{sources.place(int(np.isnan(scores).argmax()))} has no score to be ranked by: "
             "use a scored annotation, such as ScoredLabeledBoundingBox"
         )
-    (found, true), names = shared_codes(sources.labels(), targets.labels())
+    (predicted, true), names = shared_codes(sources.labels(), targets.labels())
     crowd = targets.numbers("crowd", False)
-    objects = Objects(sources, targets, names, found, true, scores, crowd, [])
+    objects = Objects(sources, targets, names, predicted, true, scores, crowd, [])
     if settings.by_label:
         _check_labels(objects, batch.labels)
     for name in ("iscrowd", "is_crowd"):
@@ -95,12 +95,12 @@ def find_boxes(
     predicted: bool = False,
     file: str | None = None,
 ) -> Items:
-    """One side's objects: in the field of that name, or else in the one with the geometry."""
+    """Return the objects in the field `name`, or else in the one field that has the geometry."""
     tests = [_holding(shapes) for shapes in _SHAPES[geometry]]
     return find_items(
         owner,
         sample_ids,
-        [one for test in tests for one in (_scored(test), test)] if predicted else tests,
+        [variant for test in tests for variant in (_scored(test), test)] if predicted else tests,
         wanted=_PLURALS.get(geometry, "objects"),
         name=name,
         option="inference_field" if predicted else "ground_truth_field",
@@ -109,7 +109,7 @@ def find_boxes(
 
 
 def _holding(shapes: tuple[type, ...]) -> Test:
-    return lambda layout: layout.is_of(shapes) or any(part_name(layout, one) for one in shapes)
+    return lambda layout: layout.is_of(shapes) or any(part_name(layout, cls) for cls in shapes)
 
 
 def _scored(test: Test) -> Test:
@@ -122,20 +122,23 @@ def _scored(test: Test) -> Test:
 def _possible_labels(items: Items) -> set[str]:
     fields = items.fields | (items.fields["extras"].fields() if "extras" in items.fields else {})
     kinds = ("str", "int", "enum")
-    return {name for name, one in fields.items() if one.layout.kind in kinds} - {"counts", "id"}
+    return {name for name, column in fields.items() if column.layout.kind in kinds} - {
+        "counts",
+        "id",
+    }
 
 
 def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> None:
-    """Refuse a mix of labelled and unlabelled objects, and warn of classes the truth lacks."""
+    """Refuse a mix of labelled and unlabelled objects, and warn of unknown predicted classes."""
     names = objects.names
-    found, true = (
+    predicted, true = (
         np.bincount(labels, minlength=len(names) + 1)
         for labels in (objects.source_labels, objects.target_labels)
     )
-    if (found[-1] or true[-1]) and (found[:-1].any() or true[:-1].any()):
+    if (predicted[-1] or true[-1]) and (predicted[:-1].any() or true[:-1].any()):
         items, labels = (
             (objects.sources, objects.source_labels)
-            if found[-1]
+            if predicted[-1]
             else (objects.targets, objects.target_labels)
         )
         raise InputError(
@@ -143,7 +146,7 @@ def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> Non
             "label them all, or pass by_label=False"
         )
     if (
-        found[-1]
+        predicted[-1]
         and true[-1]
         and (shared := _possible_labels(objects.sources) & _possible_labels(objects.targets))
     ):
@@ -152,9 +155,9 @@ def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> Non
             "class, name it `label`, and if not, pass by_label=False"
         )
     unknown = {
-        name: int(found[code])
+        name: int(predicted[code])
         for code, name in enumerate(names)
-        if found[code] and not true[code] and name not in (listed_labels or ())
+        if predicted[code] and not true[code] and name not in (listed_labels or ())
     }
     if unknown:
         objects.warnings.append(

@@ -1,4 +1,4 @@
-"""Refuses a measure that the samples' results cannot give."""
+"""Checks that the samples' results have what the measures read."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from truthset_schemas.results import BatchResult, Results
 
 
 class InputCheck:
-    """Looks for the metrics that some measures read, in one sample after another.
+    """Checks the measures' inputs one sample at a time, so that a mistake is reported early.
 
-    `score_metric` is given if it must be the default mean of one of the samples' metrics.
+    Pass `score_metric` if it must be the default mean of one of the samples' metrics.
 
     Attributes
     ----------
     unseen
         The metrics that no sample has had so far.
     ranking
-        A measure that goes by confidence, as messages name it, if there is one.
+        The name, for messages, of a measure that needs confidences, or None.
     """
 
     def __init__(self, title: str, measures: Measures, score_metric: str | None = None) -> None:
@@ -49,15 +49,15 @@ class InputCheck:
         self.has_seen_prediction = False
 
     def add_matches(self, sample_id: str, matches: Sequence[Match]) -> None:
-        """Refuse a prediction with no confidence, if a measure goes by that."""
-        for one in matches if self.ranking else ():
-            if one.source is not None and not one.ignored:
-                if confidence_of(one.source) is None:
+        """Raise `UsageError` for a prediction with no confidence, if a measure needs one."""
+        for match in matches if self.ranking else ():
+            if match.source is not None and not match.ignored:
+                if confidence_of(match.source) is None:
                     raise self.unranked(sample_id)
                 self.has_seen_prediction = True
 
     def unranked(self, sample_id: str) -> UsageError:
-        """The error for a sample that has a prediction with no confidence."""
+        """Return the error for a sample that has a prediction with no confidence."""
         return UsageError(
             f"{self.ranking} goes by confidence, but a prediction in sample {sample_id} has none: "
             "the source of each match needs a `score`"
@@ -65,11 +65,11 @@ class InputCheck:
 
     @property
     def is_open(self) -> bool:
-        """Whether the next sample may settle something."""
+        """Whether checking another sample could still reveal a mistake."""
         return bool(self.unseen or (self.ranking and not self.has_seen_prediction))
 
     def add(self, sample_id: str, metrics: Mapping[str, Any]) -> None:
-        """Refuse a value that is neither a number nor None."""
+        """Record a sample's metrics. Raise `UsageError` if an input is not a number or None."""
         for name, value in metrics.items():
             if name not in self._readers:
                 self._others[name] = None
@@ -82,27 +82,29 @@ class InputCheck:
                 )
 
     def misspelt(self) -> list[str]:
-        """The unseen metrics that are spelt almost as one that no measure reads."""
-        return [name for name in self.unseen if self._near(name)]
+        """Return the unseen metrics whose names are close to that of an unread metric."""
+        return [name for name in self.unseen if self._similar_names(name)]
 
     def complaint(self, name: str, lack: str) -> str:
-        """What to say of an unseen metric."""
-        had = [*(one for one in self._readers if one not in self.unseen), *self._others]
-        hint = "".join(f" Is it {one!r}?" for one in self._near(name))
+        """Return the message about an unseen metric."""
+        had = [*(other for other in self._readers if other not in self.unseen), *self._others]
+        hint = "".join(f" Is it {other!r}?" for other in self._similar_names(name))
         return (
             f"{self._place(name)}, which {lack}.{hint} The samples have "
             f"{listed(had, 12) or 'none'}. Where a metric is undefined, give it as None"
         )
 
-    def _near(self, name: str) -> Sequence[str]:
-        return [one for one in (*self._others, *self._measure_names) if _is_slip(name, one)][:1]
+    def _similar_names(self, name: str) -> Sequence[str]:
+        return [other for other in (*self._others, *self._measure_names) if _is_typo(name, other)][
+            :1
+        ]
 
     def _place(self, name: str) -> str:
         return f"{self._readers[name]} the metric {name!r}"
 
 
 def check_inputs(title: str, measures: Measures, whole: BatchResult) -> None:
-    """Refuse the first measure whose metric no sample has, or whose predictions lack a score."""
+    """Raise `UsageError` if no sample has a measure's metric, or a prediction lacks a score."""
     check = InputCheck(title, measures)
     if check.unseen:
         for sample_id, metrics in zip(whole.batch.sample_ids, whole.metrics, strict=True):
@@ -118,8 +120,8 @@ def _needs_confidence(measure: Measure) -> bool:
     return has_threshold or isinstance(measure, AveragePrecision)
 
 
-def _is_slip(name: str, other: str) -> bool:
-    """Whether they differ in case, in order or by a dropped letter. `gpu` for `cpu` is no slip."""
+def _is_typo(name: str, other: str) -> bool:
+    """Whether two names differ only in case, in order or by a dropped letter."""
     if re.findall(r"\d", name) != re.findall(r"\d", other):
         return False
     shorter, longer = sorted((name.lower(), other.lower()), key=len)

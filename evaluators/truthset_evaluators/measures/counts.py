@@ -1,4 +1,4 @@
-"""Precision, recall and F1 from each class's counts, whoever has counted."""
+"""Precision, recall and F1, from each class's counts."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class ClassCounts(NamedTuple):
     @property
     def pooled(self) -> ClassCounts:
         """The counts of all classes together."""
-        return ClassCounts(*(one.sum(axis=-1) for one in self))
+        return ClassCounts(*(counts.sum(axis=-1) for counts in self))
 
     def rate(self, measure: CountMeasure) -> NDArray[Any]:
         """The measure of each class, or NaN."""
@@ -58,4 +58,4 @@ class ClassCounts(NamedTuple):
 
     def pooled_numbers(self) -> Numbers:
         """The `table` of all classes together."""
-        return without_nan({name: one.item() for name, one in self.pooled.table().items()})
+        return without_nan({name: counts.item() for name, counts in self.pooled.table().items()})

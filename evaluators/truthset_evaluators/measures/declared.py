@@ -29,7 +29,7 @@ class AggregateMeasures:
 
 
 def _attributes(owner: object) -> Iterator[Any]:
-    """Each `measures` of an object or a class, from its furthest base down to its own."""
+    """Yield each `measures` attribute of an object or a class, from its most basic class down."""
     classes = (owner if isinstance(owner, type) else type(owner)).__mro__
     for holder in (*reversed(classes), owner):
         given = getattr(holder, "__dict__", {}).get("measures")
@@ -44,40 +44,42 @@ def _attributes(owner: object) -> Iterator[Any]:
 
 
 def declared_measures(owner: object) -> dict[str, Measure]:
-    """The measures of an evaluator and of its bases, but for their `AggregateMeasures`.
+    """Return the measures of an evaluator and of its bases, apart from `AggregateMeasures`.
 
-    An attribute `measures` that holds no measure has some other purpose, and is left alone.
+    An attribute `measures` that contains no measure is assumed to have another purpose.
     """
     title = f"{getattr(owner, '__name__', type(owner).__name__)}.measures"
-    found: dict[str, Measure] = {}
+    declared: dict[str, Measure] = {}
     for given in _attributes(owner):
         if isinstance(given, Mapping):  # None drops a measure that a base declares.
-            dropped = [name for name, one in given.items() if one is None and name in found]
-            found = {name: one for name, one in found.items() if name not in dropped}
-            given = {name: one for name, one in given.items() if one is not None}
-        if _holds_measures(given):
-            found |= _checked(title, given)
-    return found
+            dropped = [
+                name for name, measure in given.items() if measure is None and name in declared
+            ]
+            declared = {name: measure for name, measure in declared.items() if name not in dropped}
+            given = {name: measure for name, measure in given.items() if measure is not None}
+        if _contains_measures(given):
+            declared |= _validate(title, given)
+    return declared
 
 
-def _holds_measures(given: object, depth: int = 2) -> bool:
+def _contains_measures(given: object, depth: int = 2) -> bool:
     if isinstance(given, Mapping | list | tuple | set) and depth:
         items = given.values() if isinstance(given, Mapping) else given
-        return any(_holds_measures(one, depth - 1) for one in items)
-    return isinstance(given, Measure) or _is_a_kind(given)
+        return any(_contains_measures(item, depth - 1) for item in items)
+    return isinstance(given, Measure) or _is_measure_class(given)
 
 
-def _is_a_kind(value: object) -> bool:
+def _is_measure_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Measure)
 
 
-def _checked(title: str, given: Any) -> Measures:
+def _validate(title: str, given: Any) -> Measures:
     if not isinstance(given, Mapping):
         raise UsageError(f"{title} cannot be {shown(given)}: it takes a dict of measures by name")
     for name, measure in given.items():
         if not isinstance(name, str) or not name.strip():
             raise UsageError(f"{title} has the name {shown(name)}: it takes text that is not blank")
-        if _is_a_kind(measure):
+        if _is_measure_class(measure):
             raise UsageError(f"{title}[{name!r}] is a class: call it, as in {measure.__name__}()")
         if type(measure) not in KINDS.values():
             raise UsageError(
@@ -88,13 +90,15 @@ def _checked(title: str, given: Any) -> Measures:
 
 
 def aggregate_measures(evaluator: object) -> dict[str, Measure]:
-    """The measures that an evaluator's classes declare through `AggregateMeasures`."""
-    found = (one for one in _attributes(evaluator) if isinstance(one, AggregateMeasures))
-    return {name: measure for one in found for name, measure in one.make(evaluator).items()}
+    """Return the measures that an evaluator's classes declare through `AggregateMeasures`."""
+    declared = (item for item in _attributes(evaluator) if isinstance(item, AggregateMeasures))
+    return {
+        name: measure for method in declared for name, measure in method.make(evaluator).items()
+    }
 
 
 def measure_named(measures: Measures, name: str) -> Measure | None:
-    """The measure of that name, or else of the last family that the name is in."""
+    """Return the measure of that name, or else the last wildcard measure that matches it."""
     if name in measures:
         return measures[name]
     families = (key for key in reversed(list(measures)) if "*" in key)

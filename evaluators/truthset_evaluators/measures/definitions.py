@@ -214,23 +214,23 @@ def _inputs(measure: Measure) -> dict[str, Any]:
 
 
 def inputs_of(measure: Measure) -> list[str]:
-    """The names of the samples' metrics that a measure reads."""
+    """Return the names of the sample metrics that a measure reads."""
     return list(_inputs(measure).values())
 
 
 def formula_of(measure: Measure) -> Measure:
-    """The measure without what plays no part in its value."""
+    """Return the measure without its direction and description, which do not affect its value."""
     return dataclasses.replace(measure, lower_is_better=None, description="")
 
 
 def to_json(measure: Measure) -> dict[str, Any]:
-    """The form in which a store keeps a measure."""
+    """Return the form in which a store keeps a measure."""
     return {"kind": type(measure).__name__, **dataclasses.asdict(measure)}
 
 
 def from_json(data: Mapping[str, Any]) -> Measure:
     """Undo `to_json`."""
     try:
-        return KINDS[data["kind"]](**{key: one for key, one in data.items() if key != "kind"})
+        return KINDS[data["kind"]](**{key: value for key, value in data.items() if key != "kind"})
     except (KeyError, TypeError):
         raise StoreError(f"the stored measure {shown(data)} needs a later truthset") from None

@@ -26,7 +26,7 @@ ByClass = Callable[[IntGrid], tuple[Floats, FloatGrid]]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A row for each match. A class indexes `names`, and is -1 on a side that does not count."""
+    """A row for each match. Classes index `names`, and are -1 on a side that does not count."""
 
     names: list[str | None]
     samples: Ints
@@ -37,28 +37,27 @@ class Outcomes:
 
     @classmethod
     def of(cls, results: Results) -> Outcomes:
-        """The matches of some samples, which are numbered by their place among the results."""
+        """Return the matches of some samples, which are renumbered by position in the results."""
         whole = results.whole
-        if _all_outcomes not in whole.memo:
-            whole.memo[_all_outcomes] = _all_outcomes(whole)
-        every, rows = whole.memo[_all_outcomes], whole.match_rows(results.rows)
+        outcomes = whole.cached(_all_outcomes, lambda: _all_outcomes(whole))
+        rows = whole.match_rows(results.rows)
         sizes = whole.match_offsets[results.rows + 1] - whole.match_offsets[results.rows]
-        taken = {one.name: getattr(every, one.name)[rows] for one in fields(cls)[2:]}
-        return cls(every.names, arrays.owners_of(arrays.offsets_of(sizes)), **taken)
+        taken = {field.name: getattr(outcomes, field.name)[rows] for field in fields(cls)[2:]}
+        return cls(outcomes.names, arrays.owners_of(arrays.offsets_of(sizes)), **taken)
 
     @property
     def unranked(self) -> Bools:
-        """Which matches have a prediction with no confidence."""
-        flags: Bools = (self.predicted >= 0) & np.isnan(self.confidences)
-        return flags
+        """The mask of the matches whose prediction has no confidence."""
+        mask: Bools = (self.predicted >= 0) & np.isnan(self.confidences)
+        return mask
 
     def occurring(self) -> Ints:
         """The classes that have a prediction or a true object."""
         sides = np.append(self.predicted, self.true)
         return np.flatnonzero(np.bincount(sides[sides >= 0]))
 
-    def measuring(self, measure: MatchMeasure) -> ByClass:
-        """The measure on draws of these samples."""
+    def resampler(self, measure: MatchMeasure) -> ByClass:
+        """Return a function that computes the measure for bootstrap draws of these samples."""
         if isinstance(measure, CountMeasure):
             return self._counting(measure)
         by_class = self._average_precisions()
@@ -81,12 +80,12 @@ class Outcomes:
         predicted, true = (np.minimum(side, 0) for side in (self.predicted, self.true))
         return replace(self, names=["all classes"], predicted=predicted, true=true)
 
-    def _tally(self, classes: Ints, flags: Bools | bool = True) -> Tally:
-        return Tally(self.samples, classes, len(self.names), (classes >= 0) & flags)
+    def _tally(self, classes: Ints, mask: Bools | bool = True) -> Tally:
+        return Tally(self.samples, classes, len(self.names), (classes >= 0) & mask)
 
     def _counting(self, measure: CountMeasure) -> ByClass:
-        least = measure.confidence_threshold
-        kept = True if least is None else self.confidences >= least
+        threshold = measure.confidence_threshold
+        kept = True if threshold is None else self.confidences >= threshold
         tallies = (
             self._tally(self.predicted, self.is_hit & kept),
             self._tally(self.predicted, kept),
@@ -100,7 +99,7 @@ class Outcomes:
         return draw
 
     def _ranking(self) -> tuple[Ints, Ints, Bools]:
-        """Predictions by class and falling confidence, each class's start, and where ties end."""
+        """Sort predictions by class and descending confidence. Also return offsets and tie ends."""
         rows = np.flatnonzero(self.predicted >= 0)
         order = rows[np.lexsort((-self.confidences[rows], self.predicted[rows]))]
         classes, confidences = self.predicted[order], self.confidences[order]
@@ -125,24 +124,24 @@ class Outcomes:
         curves = []
         for label in np.flatnonzero(objects * np.diff(offsets)).tolist():
             if (name := self.names[label]) is not None:
-                own = slice(offsets[label], offsets[label + 1])
-                last = np.flatnonzero(ends[own])
-                hits = np.cumsum(self.is_hit[order[own]])[last]
+                rows = slice(offsets[label], offsets[label + 1])
+                last = np.flatnonzero(ends[rows])
+                hits = np.cumsum(self.is_hit[order[rows]])[last]
                 curves.append(thinned_curve(hits / objects[label], hits / (last + 1), name))
         return curves
 
 
 def _all_outcomes(whole: BatchResult) -> Outcomes:
     matches = read_matches(whole)
-    said, true, scores = matches.source_labels, matches.target_labels, matches.scores
-    # `match` compares bare words by affinity alone. Then labels that differ take nothing off.
-    labels_fit = (said == true) | (said < 0) | (true < 0) | (scores == matches.affinities)
+    source, target, scores = matches.source_labels, matches.target_labels, matches.scores
+    # `match` compares bare words by affinity alone. Different labels are then no error.
+    labels_fit = (source == target) | (source < 0) | (target < 0) | (scores == matches.affinities)
     is_hit = matches.has_kind("matched") & labels_fit & (scores != 0)
     size = len(matches.names) + 1
-    shared = np.where(true < 0, said, true)
+    shared = np.where(target < 0, source, target)
     predicted, actual = (
-        np.where(matches.has_kind("matched", alone), np.where(is_hit, shared, side) % size, -1)
-        for side, alone in ((said, "false_positive"), (true, "false_negative"))
+        np.where(matches.has_kind("matched", unpaired), np.where(is_hit, shared, side) % size, -1)
+        for side, unpaired in ((source, "false_positive"), (target, "false_negative"))
     )
     names = [*matches.names, None]
     return Outcomes(names, matches.samples, predicted, actual, is_hit, matches.confidences)
@@ -154,13 +153,13 @@ def _sum_precisions(
 ) -> None:
     """For each draw and class, add up the precision at each true positive's confidence."""
     for draw in range(len(weights)):
-        times = weights[draw]
+        counts = weights[draw]
         for label in range(len(offsets) - 1):
             hits = counted = kept = 0
             total = 0.0
             for row in range(offsets[label], offsets[label + 1]):
-                kept += times[samples[row]]
-                hits += times[samples[row]] * is_hit[row]
+                kept += counts[samples[row]]
+                hits += counts[samples[row]] * is_hit[row]
                 if ends[row] and hits > counted:
                     total += (hits - counted) * (hits / kept)
                     counted = hits

@@ -25,11 +25,7 @@ class MetricColumn(NamedTuple):
 
 def metric_column(whole: BatchResult, name: str) -> MetricColumn:
     """Read one of the samples' metrics, once for all slices."""
-    key = MetricColumn, name
-    if key not in whole.memo:
-        whole.memo[key] = _read(whole, name)
-    column: MetricColumn = whole.memo[key]
-    return column
+    return whole.cached((MetricColumn, name), lambda: _read(whole, name))
 
 
 def _read(whole: BatchResult, name: str) -> MetricColumn:
@@ -39,18 +35,18 @@ def _read(whole: BatchResult, name: str) -> MetricColumn:
         return MetricColumn(values, stored.layout.kind != "float")
     cells = (metrics.get(name) for metrics in whole.metrics)
     numbers = [cell if isinstance(cell, int | float) else None for cell in cells]
-    is_integer = not any(isinstance(one, float) for one in numbers)
+    is_integer = not any(isinstance(number, float) for number in numbers)
     return MetricColumn(np.array(numbers, np.float64), is_integer)
 
 
 def numeric_names(metrics: Iterable[Any]) -> list[str]:
-    """The names for which any of the samples' dicts has a number or None."""
-    cells = (cell for one in metrics for cell in one.items())
+    """Return the names for which any sample's metrics have a number or None."""
+    cells = (cell for row in metrics for cell in row.items())
     return list({name: 0 for name, value in cells if isinstance(value, int | float | None)})
 
 
 def _columns(measure: SampleMeasure, results: Results) -> FloatGrid:
-    """A row for each input. A sample that lacks one of them is NaN in all."""
+    """Return a row for each input. A sample that lacks one input is NaN in every row."""
     columns = (metric_column(results.whole, name).values for name in inputs_of(measure))
     values = np.array([column[results.rows] for column in columns])
     values[:, np.isnan(values).any(axis=0)] = np.nan
@@ -58,7 +54,7 @@ def _columns(measure: SampleMeasure, results: Results) -> FloatGrid:
 
 
 def value_of(measure: SampleMeasure, results: Results) -> float | None:
-    """The measure on some samples. It does not depend on their order."""
+    """Compute the measure on some samples. The result does not depend on their order."""
     columns = _columns(measure, results)
     columns = columns[:, ~np.isnan(columns[0])]
     if not (count := columns.shape[1]):
@@ -84,40 +80,42 @@ def _total(values: Floats) -> float:
 
 
 def per_sample(measure: SampleMeasure, whole: BatchResult) -> Floats:
-    """The measure on each sample alone."""
+    """Compute the measure on each sample alone."""
     columns = _columns(measure, Results(whole))
     with np.errstate(invalid="ignore"):
         return ratio(*columns) if isinstance(measure, Ratio) else np.asarray(columns[0])
 
 
 def resampler(measure: SampleMeasure, results: Results) -> Resampler:
-    """The measure on draws of some samples, in one column."""
+    """Return a resampler whose one column is the measure."""
     columns = _columns(measure, results)
     is_defined = ~np.isnan(columns[0])
     if isinstance(measure, Quantile):
         order = np.argsort(columns[0])[: np.count_nonzero(is_defined)]
-        rising, q = columns[0, order], measure.q
-        return lambda weights: _quantiles(rising, weights.take(order, axis=1), q)[:, None]
+        ascending, q = columns[0, order], measure.q
+        return lambda weights: _quantiles(ascending, weights.take(order, axis=1), q)[:, None]
     sums = sums_of([columns[0], columns[1] if isinstance(measure, Ratio) else is_defined * 1.0])
 
     def draw(weights: IntGrid) -> FloatGrid:
-        above, below = sums(weights).T[:, :, None]
+        numerators, denominators = sums(weights).T[:, :, None]
         if isinstance(measure, Mean | Ratio):
             with np.errstate(invalid="ignore"):
-                return ratio(above, below)
-        return np.where(below > 0, above, np.nan)
+                return ratio(numerators, denominators)
+        return np.where(denominators > 0, numerators, np.nan)
 
     return draw
 
 
-def _quantiles(rising: Floats, weights: IntGrid, q: float) -> Floats:
-    """For each row of weights, the quantile of the sorted values, each repeated so often."""
-    found = np.full(len(weights), np.nan)
-    for row, running in enumerate(weights.cumsum(axis=1) if len(rising) else ()):
+def _quantiles(ascending: Floats, weights: IntGrid, q: float) -> Floats:
+    """Return the quantile of the sorted values for each row of repeat counts."""
+    quantiles = np.full(len(weights), np.nan)
+    for row, running in enumerate(weights.cumsum(axis=1) if len(ascending) else ()):
         if total := int(running[-1]):
-            place, share = divmod((total - 1) * q, 1)
-            ends = np.searchsorted(running, [int(place), int(place) + (share > 0)], "right")
-            low, high = rising[ends].tolist()
+            position, fraction = divmod((total - 1) * q, 1)
+            ends = np.searchsorted(
+                running, [int(position), int(position) + (fraction > 0)], "right"
+            )
+            low, high = ascending[ends].tolist()
             is_exact = low == high or math.isinf(low)
-            found[row] = low if is_exact else low + (high - low) * share
-    return found
+            quantiles[row] = low if is_exact else low + (high - low) * fraction
+    return quantiles

@@ -1,4 +1,4 @@
-"""The numbers and plots of any subset of a run: from its measures, and from its evaluator."""
+"""Computes the metrics and plots of any subset of a run, from its measures and its evaluator."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from truthset._core.results.evaluators import aggregation_code, recreate_base
-from truthset._core.results.run import PLAIN, Numbers, RunInfo
+from truthset._core.results.run_data import Numbers, RunInfo
+from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures import computing
 from truthset_evaluators.measures.declared import Measures, aggregate_measures
@@ -27,53 +28,53 @@ class MissingEvaluatorError(UsageError):
 
 
 class PartialMetrics(FrozenDict[str, Any]):
-    """The measures of a slice whose other metrics need the evaluator. Asking for one says so."""
+    """A slice's measures. Looking up a metric that needs the missing evaluator raises an error."""
 
     reason = ""
 
     def __missing__(self, name: str) -> NoReturn:
-        raise MissingEvaluatorError(f"{name!r} is no stored measure, and {self.reason}")
+        raise MissingEvaluatorError(f"{name!r} is not a stored measure, and {self.reason}")
 
 
 class Aggregator:
-    """Sums up results. `evaluator` is None if the user's own is not at hand.
+    """Aggregates results. `evaluator` is None if a custom evaluator was not passed in.
 
     Attributes
     ----------
     measures
-        Those that are stored with the run. They take precedence over what the evaluator gives.
+        The measures stored with the run. They take precedence over the evaluator's metrics.
     rules
-        The evaluator, or else the built-in one that it extended.
+        The evaluator or, if it is missing, the registered evaluator that it extended.
     """
 
     def __init__(self, info: RunInfo, evaluator: Evaluator | None) -> None:
-        self._info, own = info, info.aggregation
-        self._lacking = own.overrides if evaluator is None else ()
+        self._info, stored = info, info.aggregation
+        self._unavailable = stored.overrides if evaluator is None else ()
         self.rules = (recreate_base(info) or Evaluator()) if evaluator is None else evaluator
-        self.measures = {name: from_json(data) for name, data in own.measures.items()}
-        self._code = None if evaluator is None or info.workflow else own.code
+        self.measures = {name: from_json(data) for name, data in stored.measures.items()}
+        self._code = None if evaluator is None or info.workflow else stored.code
         self._whole: tuple[Results, Numbers] | None = None
         # The default `aggregate` would only repeat the stored measures.
         self._is_all_measured = (
-            own.base == PLAIN and "aggregate" not in own.overrides and bool(self.measures)
+            stored.base == NO_TASK and "aggregate" not in stored.overrides and bool(self.measures)
         )
 
     @cached_property
     def declared(self) -> Measures:
-        """All that is known of the metrics' meanings, a built-in evaluator's included."""
+        """Every declared measure, including those that are not stored."""
         return aggregate_measures(self.rules) | self.measures
 
     def lacks(self, hook: str) -> bool:
-        """Whether this method is the user's own, and is not at hand."""
-        return hook in self._lacking
+        """Whether this method belongs to a custom evaluator that was not passed in."""
+        return hook in self._unavailable
 
     def require(self, *hooks: str) -> None:
-        """Refuse to go on without these methods of the evaluator."""
+        """Raise `MissingEvaluatorError` unless these methods of the evaluator are available."""
         if any(map(self.lacks, hooks)):
             raise MissingEvaluatorError(self._missing)
 
     def check_unedited(self) -> None:
-        """Refuse to go on if `aggregate` now gives other numbers, as after a notebook's reload."""
+        """Raise `UsageError` if `aggregate` gives other results, as after a notebook's reload."""
         if self._code is None or self._whole is None:
             return
         if (code := aggregation_code(self.rules)) != self._code:
@@ -88,7 +89,7 @@ class Aggregator:
             self._code = code
 
     def metrics(self, results: Results) -> Numbers:
-        """The overall numbers."""
+        """Return the overall metrics."""
         measured = computing.overall(self.measures, results)
         if measured and self.lacks("aggregate"):
             partial = PartialMetrics(measured)
@@ -97,30 +98,30 @@ class Aggregator:
         return FrozenDict({**self._aggregated(results), **measured})
 
     def labels(self, results: Results) -> Mapping[str, Numbers]:
-        """The numbers of each class."""
-        measured, found = computing.per_label(self.measures, results), {}
+        """Return the metrics of each class."""
+        measured, result = computing.per_label(self.measures, results), {}
         if not (computing.has_classes(self.measures) and self.lacks("aggregate_labels")):
             method = self._title("aggregate_labels")
             self.require("aggregate_labels")
             given = self._call("aggregate_labels", results) if len(results) else {}
             if not isinstance(given, Mapping):
                 raise UsageError(f"{method} must return a dict by label, not {shown(given)}")
-            found = {str(label): checked_metrics(method, one) for label, one in given.items()}
+            result = {str(label): _as_metrics(method, row) for label, row in given.items()}
         for label, row in measured.items():
-            found[label] = FrozenDict({**found.get(label, {}), **row})
-        return FrozenDict(found)
+            result[label] = FrozenDict({**result.get(label, {}), **row})
+        return FrozenDict(result)
 
     def plots(self, results: Results) -> list[Plot]:
-        """The evaluator's plots, and then the measures' curves."""
+        """Return the evaluator's plots, followed by the measures' curves."""
         if not len(results):
             return []
-        own = checked_plots(self._title("plots"), self._call("plots", results))
-        titles = {plot.title for plot in own}
+        custom = checked_plots(self._title("plots"), self._call("plots", results))
+        titles = {plot.title for plot in custom}
         curves = computing.plots(self.measures, results)
-        return own + [plot for plot in curves if plot.title not in titles]
+        return custom + [plot for plot in curves if plot.title not in titles]
 
     def check(self, results: Results, metrics: Numbers, labels: Mapping[str, Numbers]) -> None:
-        """Refuse declarations that the numbers of a whole run contradict."""
+        """Raise `UsageError` if the metrics of a whole run contradict the declared measures."""
         title, names = self._title("measures"), set(metrics).union(*labels.values())
         given = self._aggregated(results) if "aggregate" in self._info.aggregation.overrides else {}
         for name, measure in self.measures.items():
@@ -139,18 +140,19 @@ class Aggregator:
     def _aggregated(self, results: Results) -> Numbers:
         if self._is_all_measured:
             return {}
-        if self not in results.memo:
-            try:
-                given = self._call("aggregate", results)
-            except UserCodeError:
-                if len(results):
-                    raise
-                given = {}  # Such as max() of nothing: on an empty slice it is simply undefined.
-            results.memo[self] = checked_metrics(self._title("aggregate"), given)
-            if results.is_whole and self._whole is None:
-                self._whole = results, results.memo[self]
-        found: Numbers = results.memo[self]
-        return found
+        metrics = results.cached(self, lambda: self._call_aggregate(results))
+        if results.is_whole and self._whole is None:
+            self._whole = results, metrics
+        return metrics
+
+    def _call_aggregate(self, results: Results) -> Numbers:
+        try:
+            given = self._call("aggregate", results)
+        except UserCodeError:
+            if len(results):
+                raise
+            given = {}  # Such as max() of nothing: on an empty slice, the metrics are undefined.
+        return _as_metrics(self._title("aggregate"), given)
 
     def _title(self, member: str) -> str:
         return f"{type(self.rules).__name__}.{member}"
@@ -178,15 +180,15 @@ class Aggregator:
         )
 
 
-def are_close(one: Any, other: Any) -> bool:
+def are_close(first: Any, second: Any) -> bool:
     """Whether two metrics are equal but for rounding."""
-    if isinstance(one, int | float) and isinstance(other, int | float):
-        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
-    return bool(one == other)
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return math.isclose(first, second, rel_tol=1e-9, abs_tol=1e-12)
+    return bool(first == second)
 
 
-def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
-    """Return what `aggregate` gave as Python numbers, with None for NaN."""
+def _as_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
+    """Validate what `aggregate` returned, and convert it to Python numbers, with None for NaN."""
     if not isinstance(metrics, Mapping):
         raise UsageError(f"{method} must return a dict of numbers by name, not {shown(metrics)}")
     checked: dict[str, float | None] = {}
@@ -204,8 +206,8 @@ def checked_metrics(method: str, metrics: object) -> FrozenDict[str, float | Non
 
 
 def checked_plots(method: str, plots: object) -> list[Plot]:
-    """Return what `plots` gave as a list. None is no plots."""
-    found = list(plots) if isinstance(plots, Iterable) else [] if plots is None else None
-    if found is None or not all(isinstance(plot, Plot) for plot in found):
+    """Validate what `plots` returned, and convert it to a list. None means no plots."""
+    result = list(plots) if isinstance(plots, Iterable) else [] if plots is None else None
+    if result is None or not all(isinstance(plot, Plot) for plot in result):
         raise UsageError(f"{method} must give a list of plots, not {shown(plots)}")
-    return found
+    return result

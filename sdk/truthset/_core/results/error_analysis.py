@@ -1,4 +1,4 @@
-"""From an evaluation to what explains its errors, and back to its samples."""
+"""Connects an `Evaluation` to its evaluator's `ErrorAnalysis`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.run import HOOKS
-from truthset._core.tasks import find_task
+from truthset._core.results.run_data import HOOKS, RunInfo
+from truthset._core.tasks import built_in_tasks
 from truthset_evaluators.error_analysis import ErrorAnalysis
 from truthset_native import Bools, Ints
 from truthset_schemas.errors import UsageError, shown
@@ -19,7 +19,7 @@ from truthset_schemas.errors import UsageError, shown
 def error_analysis_of(evaluation: Evaluation) -> ErrorAnalysis:
     """Return the evaluation's error analysis. Work that all slices share is cached with the run."""
     run, _ = run_of(evaluation)
-    if run.info.aggregation.base is None and find_task(run.info.task):
+    if run.info.aggregation.base is None and _extended_its_task(run.info):
         run.aggregator.require(*HOOKS)
     return _analysis_of(evaluation)
 
@@ -29,6 +29,15 @@ def true_positives_of(evaluation: Evaluation) -> Bools:
     return _analysis_of(evaluation).true_positives()
 
 
+def _extended_its_task(info: RunInfo) -> bool:
+    """The first store format records no base class, but a subclass recorded its base's settings."""
+    return any(
+        task.evaluator().required_configuration().keys() <= info.configuration.keys()
+        for task in built_in_tasks()
+        if task.name == info.task
+    )
+
+
 def _analysis_of(evaluation: Evaluation) -> ErrorAnalysis:
     evaluator, results = run_of(evaluation)[0].aggregator.rules, evaluation._results
     return evaluator.explain_errors(results) or ErrorAnalysis(results)
@@ -36,7 +45,7 @@ def _analysis_of(evaluation: Evaluation) -> ErrorAnalysis:
 
 @contextlib.contextmanager
 def explaining(function: str, evaluation: Evaluation) -> Iterator[ErrorAnalysis]:
-    """An evaluation's diagnosis. What it refuses is said with the function and the evaluation."""
+    """Yield the evaluation's error analysis, and name the function and evaluation in its errors."""
     if not isinstance(evaluation, Evaluation):
         raise UsageError(f"{function} takes an Evaluation, not {shown(evaluation)}")
     try:
@@ -49,5 +58,5 @@ def explaining(function: str, evaluation: Evaluation) -> Iterator[ErrorAnalysis]
 
 
 def slice_of(evaluation: Evaluation, samples: Ints) -> Evaluation:
-    """The slice of some rows of the run, which may repeat."""
+    """Return the slice that has these rows of the run. Repeated rows count once."""
     return Evaluation(evaluation._run, np.flatnonzero(np.bincount(samples)), evaluation._case)

@@ -6,7 +6,7 @@ import functools
 import warnings
 from typing import Any
 
-from truthset._core.results.run import HOOKS, Aggregation, RunInfo
+from truthset._core.results.run_data import HOOKS, Aggregation, RunInfo
 from truthset._core.tasks import NO_TASK, find_task, task_of
 from truthset_evaluators.code_hash import FUNCTION_CODE, Code
 from truthset_evaluators.evaluator import Evaluator, definer_of, overrides_scoring, settings_as_json
@@ -81,7 +81,10 @@ def aggregation_of(evaluator: Evaluator, whole: BatchResult) -> Aggregation:
 @functools.singledispatch
 def aggregation_code(evaluator: Evaluator) -> str:
     """Hash the user's `aggregate` and `aggregate_labels`. An adapter registers its own hash."""
-    return evaluator._aggregation_code or Code(evaluator, "aggregate", "aggregate_labels").hash()
+    return (
+        evaluator._aggregation_code
+        or Code(evaluator, "aggregate", "aggregate_labels", base=base_class_of(evaluator)).hash()
+    )
 
 
 def version_of(evaluator: Evaluator) -> str | None:

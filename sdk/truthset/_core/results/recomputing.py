@@ -1,4 +1,4 @@
-"""Keeps a stored run's numbers from being mixed with those of an edited evaluator."""
+"""Recomputes a stored run's metrics if its evaluator was edited, so that old and new never mix."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from truthset._core.results.aggregator import are_close
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation, parts_of, run_of
 from truthset._core.results.evaluators import aggregation_code, aggregation_of, overrides_of
-from truthset._core.results.run import Aggregation, Run
-from truthset._core.results.tables import parts_of
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import Aggregation
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures.declared import declared_measures
@@ -20,41 +20,38 @@ from truthset_schemas.errors import UsageError
 
 def recomputed(run: Run, aggregation: Aggregation, evaluator: Evaluator | None) -> Run:
     """The same results under other definitions. None of its numbers is a stored one."""
-    return Run(replace(run.info, aggregation=aggregation), evaluator, run.scored)
+    return run.recomputed(evaluator, aggregation=aggregation)
 
 
 def with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:
-    """A stored run as the evaluator defines its metrics now, and a warning if any has changed.
+    """Return a stored run under the evaluator's current definitions, and a warning or None.
 
     Measures that the evaluator no longer declares are kept, unless it has its own `aggregate`.
     """
     stored = run.info.aggregation
-    declared = {name: to_json(one) for name, one in declared_measures(evaluator).items()}
+    declared = {name: to_json(measure) for name, measure in declared_measures(evaluator).items()}
     if run.info.workflow is not None:
         _check_workflow(run, code := aggregation_code(evaluator))
         measures = {**stored.measures, **declared}
-        run.info = replace(run.info, aggregation=replace(stored, code=code, measures=measures))
-        return run, None
+        return run.with_info(aggregation=replace(stored, code=code, measures=measures)), None
     has_code = bool(stored.overrides or overrides_of(evaluator))
     if not has_code and declared.items() <= stored.measures.items():
         return run, None
     current = aggregation_of(evaluator, run.scored.results)
     if "aggregate" not in current.overrides + stored.overrides:
         current = replace(current, measures={**current.measures, **stored.measures, **declared})
-    fresh = recomputed(run, current, evaluator)
-    fresh.info = replace(fresh.info, score_metric=evaluator.score_metric)
+    fresh = run.recomputed(evaluator, aggregation=current, score_metric=evaluator.score_metric)
     if (change := next(_changes(Evaluation(run), Evaluation(fresh)), None)) is None:
         return fresh, None
     note = (
         f"{short_name(run.info.evaluator)} has changed since evaluation {run.info.id} was stored: "
         f"{change}. All its numbers here are recomputed. The store and its SQL keep the old ones"
     )
-    fresh.info = replace(fresh.info, warnings=(*run.info.warnings, note))
-    return fresh, note
+    return fresh.with_info(warnings=(*run.info.warnings, note)), note
 
 
 def _check_workflow(run: Run, code: str) -> None:
-    """Its samples' and its suite's metrics cannot be recomputed, so a change is refused."""
+    """Raise `UsageError` if a case's metrics changed. Sample and suite metrics cannot follow."""
     if has_changed(run.info.aggregation.code, code):
         for name, case in Evaluation(run).cases.items():
             now = Evaluation(run, run_of(case)[1]).metrics
