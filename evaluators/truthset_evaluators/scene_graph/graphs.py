@@ -58,9 +58,9 @@ class Graphs:
         )
         if not len(predicted) or not len(true):
             return np.full(len(predicted), -1), np.zeros(len(predicted))
-        if geometry == "box" or (
-            geometry is None and None in (predicted.part(Mask), true.part(Mask))
-        ):
+        if geometry is None and None in (predicted.part(Mask), true.part(Mask)):
+            geometry = "box"
+        if geometry == "box":
             return match_by_box(*keys, _boxes(predicted), _boxes(true), threshold)
         masks = _masks(predicted), _masks(true)
         sizes = np.zeros((len(true.sample_ids), 2), np.int64)

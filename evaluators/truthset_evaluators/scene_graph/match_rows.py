@@ -70,7 +70,7 @@ def _triplet_rows(matches: TripletMatches, ious: Floats) -> Rows:
 
     def end_classes(predicted_ends: Ints, true_ends: Ints) -> Ints:
         of_sources = _take(predicted_classes[predicted_ends], sources)
-        return np.maximum(of_sources, _take(true_classes[true_ends], targets))
+        return np.where(targets < 0, of_sources, _take(true_classes[true_ends], targets))
 
     return _common(predicted.items, true.items, sources, targets, "triplet") | {
         "source_label": _take(predicted.predicates + len(graphs.classes), sources),

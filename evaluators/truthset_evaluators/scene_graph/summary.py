@@ -44,10 +44,8 @@ class Summary:
 
     def __init__(self, matches: TripletMatches, ks: Sequence[float]) -> None:
         graphs, n_predicates = matches.graphs, max(len(matches.graphs.predicates), 1)
-        images, n_images = (
-            graphs.true.items.samples[matches.true_rows],
-            len(graphs.has_unconstrained),
-        )
+        images = graphs.true.items.samples[matches.true_rows]
+        n_images = len(graphs.has_unconstrained)
         keys, cells = np.unique(
             images * n_predicates + graphs.true.predicates[matches.true_rows], return_inverse=True
         )

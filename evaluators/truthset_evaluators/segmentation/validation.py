@@ -71,12 +71,8 @@ def _warnings(
         pairs.update(sample.pairs)
     true, predicted = ({pair[side] for pair in pairs} for side in (0, 1))
     advice = f"If {ignored} is a class, ignore nothing (ignore_value=None, --ignore-value none)"
-    if (
-        ignored
-        and ignored in predicted
-        and predicted <= {0, ignored}
-        and len(true - {ignored}) <= 2
-    ):
+    looks_binary = predicted <= {0, ignored} and len(true - {ignored}) <= 2
+    if ignored and ignored in predicted and looks_binary:
         raise InputError(
             f"the predicted masks hold only 0 and {ignored}, which is the value to ignore, and the "
             f"true ones {listed(sorted(true))}. {advice}"

@@ -72,7 +72,7 @@ def _pair_by_identity(batch: Batch, settings: Settings) -> Pairing:
     chosen = np.full(len(predicted), -1)
     for source_keys, target_keys in zip(_identities(predicted), _identities(true), strict=True):
         chosen = keys.pair_equal(source_keys, target_keys, order, chosen)
-    return chosen, (chosen >= 0) * 1.0
+    return chosen, (chosen >= 0).astype(np.float64)
 
 
 def _stored_pairing(whole: BatchResult, events: ClipEvents) -> Pairing:

@@ -146,10 +146,8 @@ class _Group:
         self._n_counted, self._threshold = len(real), threshold
         self._scores = np.array(_attributes(caller, self.inferences, "score"))
         if self._scores.dtype.kind not in "biuf":
-            wrong = next(
-                item for item in self.inferences if not isinstance(item.score, numbers.Real)
-            )
-            raise InputError(f"{caller}: the score of {shown(wrong)} is not a number")
+            wrong = (item for item in self.inferences if not isinstance(item.score, numbers.Real))
+            raise InputError(f"{caller}: the score of {shown(next(wrong))} is not a number")
         self._scores = self._scores.astype(np.float64)
         self.by_score = np.argsort(-self._scores, kind="stable")
         self._not_ignored = [column for column, truth in enumerate(real) if truth not in ignored]
@@ -226,7 +224,7 @@ def _attributes(caller: str, items: list[Any], name: str) -> list[Any]:
 
 def _with_iou(inference: Any, iou: float) -> Any:
     """A copy that has this `iou`, as a field or else as an extra. It is not validated again."""
-    cls = type(inference)
+    cls: Any = type(inference)
     name = "iou" if "iou" in cls.__dataclass_fields__ else "extras"
     value = iou if name == "iou" else FrozenDict(inference.extras, iou=iou)
     if has_slots(cls):
