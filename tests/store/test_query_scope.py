@@ -10,7 +10,7 @@ import truthset as ts
 from support import BLANK, CountError, highway
 from truthset._core.sql.scope import Scope
 from truthset._core.sql.views import VIEWS
-from truthset._core.store.querying import Reading, query_store
+from truthset._core.store.querying import ViewBuilder, query_store
 from truthset.evaluators import DetectionEvaluator
 
 
@@ -168,7 +168,7 @@ def random_query(dice, ids):
 def test_leaving_evaluations_out_changes_no_answer(filled):
     """Each query runs on all rows, and on only those that its scope keeps."""
     runs, dice = filled._runs(), random.Random(0)
-    connection = Reading(runs, Scope.of_views(VIEWS), quiet=True).open()
+    connection = ViewBuilder(runs, Scope.of_views(VIEWS), quiet=True).open()
     connection.execute("CREATE SCHEMA whole; CREATE SCHEMA cut")
     kept = {"evaluations": "evaluation_id, model", "samples": "evaluation_id, sample_id"}
     for view, columns in kept.items():
@@ -181,11 +181,11 @@ def test_leaving_evaluations_out_changes_no_answer(filled):
             expected = connection.execute(f"USE whole; {query}").fetchall()
         except (duckdb.BinderException, duckdb.NotImplementedException):
             continue
-        limits = Scope.of(query).limits
-        if all(limit(one) for limit in limits.values() for one in facts):
+        filters = Scope.of(query).filters
+        if all(limit(one) for limit in filters.values() for one in facts):
             continue
         narrowed += 1
-        for view, limit in limits.items():
+        for view, limit in filters.items():
             ids = ["", *(one["evaluation_id"] for one in facts if limit(one))]
             rows = f"FROM whole.{view} WHERE evaluation_id IN {ids}"
             connection.execute(f"CREATE OR REPLACE VIEW cut.{view} AS {rows}")

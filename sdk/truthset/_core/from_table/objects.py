@@ -1,4 +1,4 @@
-"""Reads tables into a user's own types, a column for each field."""
+"""Reads tables into a user's own types, with a column for each field."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truthset._core.from_table.cells import filled, kinds_of, settable_fields
+from truthset._core.from_table.cells import convert_row, kinds_of, settable_fields
 from truthset._io.files import stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.tables.frames import table_of
@@ -27,11 +27,11 @@ from truthset_schemas.sample import GroundTruth, Inference, TestSample
 def case_from_table(
     name: str, source: Any, sample: Any, ground_truth: Any, columns: Mapping[str, str] | None
 ) -> CaseContent:
-    """What `TestCase.from_table` reads."""
+    """Implements `TestCase.from_table`."""
     _check_class("TestCase.from_table: sample", sample, TestSample)
     _check_class("TestCase.from_table: ground_truth", ground_truth, GroundTruth)
     table = table_of(source, f"the table of {name!r}")
-    names = _checked_columns(columns, sample, ground_truth)
+    names = _column_names(columns, sample, ground_truth)
     return _Reader(table, names, table.find(names.get("id"), ["id"])).case(
         name, sample, ground_truth
     )
@@ -40,9 +40,9 @@ def case_from_table(
 def predictions_from_table(
     name: str, source: Any, inference: Any, columns: Mapping[str, str] | None
 ) -> PredictionContent:
-    """What `Predictions.from_table` reads."""
+    """Implements `Predictions.from_table`."""
     _check_class("Predictions.from_table: inference", inference, Inference)
-    table, names = table_of(source, f"the table of {name!r}"), _checked_columns(columns, inference)
+    table, names = table_of(source, f"the table of {name!r}"), _column_names(columns, inference)
     id_column = table.require(names.get("id"), ["id"], "id", "columns={'id': ...}")
     return _Reader(table, names, id_column).predictions(inference)
 
@@ -50,28 +50,34 @@ def predictions_from_table(
 def read_typed_files(
     truth: Path, predictions: Path, classes: Sequence[Any], model: str | None
 ) -> tuple[TestCase[Any, Any], Predictions[Any]]:
-    """Read two files with the same ids. `classes` are the sample's, truth's and inference's."""
-    true, found = (table_of(path, "") for path in (truth, predictions))
+    """Read two files with the same ids. `classes` are those of sample, truth and inference."""
+    truth_table, prediction_table = (table_of(path, "") for path in (truth, predictions))
     name = stem_of(truth)
     case = case_from_content(
-        name, _Reader(true, {}, true.id_column(None)).case(name, *classes[:2]), None
+        name, _Reader(truth_table, {}, truth_table.id_column(None)).case(name, *classes[:2]), None
     )
-    content = _Reader(found, {}, found.id_column(None)).predictions(classes[2])
+    content = _Reader(prediction_table, {}, prediction_table.id_column(None)).predictions(
+        classes[2]
+    )
     ids: Any = content.keys
     rows = rows_by_id(ids, case.sample_ids, str(predictions), repr(name), "row")
     content = replace(content, inferences=content.inferences.take(rows), keys=case.sample_ids)
     return case, predictions_from_content(stem_of(predictions) if model is None else model, content)
 
 
-def _check_class(place: str, cls: object, base: type) -> None:
+def _check_class(parameter: str, cls: object, base: type) -> None:
     if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise UsageError(f"{place} cannot be {shown(cls)}: it takes a subclass of {base.__name__}")
+        raise UsageError(
+            f"{parameter} cannot be {shown(cls)}: it takes a subclass of {base.__name__}"
+        )
 
 
-def _checked_columns(columns: Any, *classes: type) -> Mapping[str, str]:
+def _column_names(columns: Any, *classes: type) -> Mapping[str, str]:
     if columns is None:
         return {}
-    if not (isinstance(columns, Mapping) and all(isinstance(one, str) for one in columns.values())):
+    if not (
+        isinstance(columns, Mapping) and all(isinstance(value, str) for value in columns.values())
+    ):
         raise UsageError(
             f"from_table: columns cannot be {shown(columns)}: it takes a dict of column names by "
             "field name"
@@ -86,20 +92,20 @@ def _checked_columns(columns: Any, *classes: type) -> Mapping[str, str]:
 
 
 def _is_within(column: str, path: str) -> bool:
-    """Whether a column is of a part of the field, as `pose.x` is of `pose`."""
+    """Whether a column belongs to a nested field, as `pose.x` does to `pose`."""
     steps, depth = column.split("."), path.count(".") + 1
     return len(steps) > depth and simplified(".".join(steps[:depth])) == simplified(path)
 
 
 class _Reader:
-    """Makes an object of each row. `names` has the columns that are not named as their fields."""
+    """Makes an object of each row. `names` maps fields to columns that are named differently."""
 
     def __init__(self, table: Table, names: Mapping[str, str], id_column: str | None) -> None:
         self._table, self._names, self._used = table, names, {id_column}
         self._ids = None if id_column is None else FrozenList(table.ids(id_column))
 
     def case(self, name: str, sample: Any, ground_truth: Any) -> CaseContent:
-        """The samples, whose metadata has the columns that neither class reads, and the truths."""
+        """Read the samples and truths. Columns that neither class uses become metadata."""
         cells = self._cells(sample), self._cells(ground_truth)
         samples, truths = map(self._objects, (sample, ground_truth), cells)
         if self._ids is None:
@@ -108,7 +114,7 @@ class _Reader:
         return CaseContent(self._ids, Column.of(samples), Column.of(truths), self._provenance)
 
     def predictions(self, inference: Any) -> PredictionContent:
-        """The inferences, with their ids."""
+        """Read the inferences and their ids."""
         objects = self._objects(inference, self._cells(inference))
         return PredictionContent(Column.of(objects), self._ids, self._provenance)
 
@@ -118,28 +124,30 @@ class _Reader:
         return Provenance(str(path) if isinstance(path, Path) else None, warnings)
 
     def _cells(self, cls: Any, prefix: str = "") -> dict[str, list[Any]]:
-        """Each field's cells. Those of a nested object may be in columns such as `pose.x`."""
-        table, found = self._table, {}
+        """Return each field's cells. A nested object's may be in columns such as `pose.x`."""
+        table, by_field = self._table, {}
         for name, declared in settable_fields(cls).items():
             path = prefix + name
-            earlier = [prefix + old for old, new in history_of(cls).renamed if new == name]
-            for column, why in table.unread.items():
+            old_names = [prefix + old for old, new in history_of(cls).renamed if new == name]
+            for column, reason in table.unread.items():
                 if simplified(column) == simplified(self._names.get(path, path)):
                     raise InputError(
-                        f"{table.path}: the column {column!r}, for {cls.__name__}.{name}, {why}"
+                        f"{table.path}: the column {column!r}, for {cls.__name__}.{name}, {reason}"
                     )
-            source = table.find(self._names.get(path), [path, *earlier])
+            source = table.find(self._names.get(path), [path, *old_names])
             classes = [member.cls for member in declared.members if member.kind == "object"]
             if source is not None:
                 self._used.add(source)
-                found[name] = self._column(source, declared)
-            elif len(classes) == 1 and any(_is_within(one, path) for one in (*table, *self._names)):
+                by_field[name] = self._column(source, declared)
+            elif len(classes) == 1 and any(
+                _is_within(item, path) for item in (*table, *self._names)
+            ):
                 parts = self._cells(classes[0], f"{path}.")
                 rows = (
                     dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)
                 )
-                found[name] = [
-                    row if any(one is not None for one in row.values()) else None for row in rows
+                by_field[name] = [
+                    row if any(item is not None for item in row.values()) else None for row in rows
                 ]
             elif name in required_keys(cls) and name != "metadata":
                 near = difflib.get_close_matches(path, list(table), 1) or ["..."]
@@ -148,7 +156,7 @@ class _Reader:
                     f"{listed(table, 12)}. In from_table, name one with "
                     f"columns={{{path!r}: {near[0]!r}}}"
                 )
-        return {name: cells for name, cells in found.items() if cells}
+        return {name: cells for name, cells in by_field.items() if cells}
 
     def _column(self, source: str, declared: FieldType) -> list[Any]:
         table, kinds = self._table, kinds_of(declared)
@@ -168,7 +176,9 @@ class _Reader:
         for row in range(table.rows):
             try:
                 objects.append(
-                    cls.from_dict(filled(cls, {name: one[row] for name, one in cells.items()}))
+                    cls.from_dict(
+                        convert_row(cls, {name: column[row] for name, column in cells.items()})
+                    )
                 )
             except TruthsetError as error:
                 place = (

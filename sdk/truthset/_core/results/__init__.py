@@ -1,1 +1,1 @@
-"""An evaluation: its numbers, its slices and its tables."""
+"""An evaluation, with its metrics, slices and tables."""

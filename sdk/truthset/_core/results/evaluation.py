@@ -32,9 +32,22 @@ T = TypeVar("T")
 
 
 class Evaluation(Sequence[SampleEvaluation]):
-    """A model's results on some samples: all that were scored, or a slice of them.
+    """A model's results on all the samples that were scored, or on a slice of them.
 
-    It is a sequence of `SampleEvaluation`s. Get one from `evaluate` or from a `Store`.
+    It is a sequence of `SampleEvaluation`. Get one from `evaluate`, `merge` or a `Store`.
+
+    Examples
+    --------
+    >>> import truthset as ts
+    >>> class Length(ts.Evaluator):
+    ...     def evaluate_sample(self, sample, ground_truth, inference):
+    ...         return ts.SampleResult(metrics={"length": len(sample.text)})
+    >>> case = ts.TestCase("words", [(ts.Text(word), ts.GroundTruth()) for word in ("a", "bcd")])
+    >>> evaluation = ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Length())
+    >>> {text: part.metrics["length"] for text, part in evaluation.by("text").items()}
+    {'a': 1.0, 'bcd': 3.0}
+    >>> evaluation.sql("SELECT max(metrics.length) FROM samples").fetchall()
+    [(3,)]
     """
 
     def __init__(self, run: Run, rows: Ints | None = None, case: CaseInfo | None = None) -> None:
@@ -44,7 +57,7 @@ class Evaluation(Sequence[SampleEvaluation]):
 
     @property
     def id(self) -> str:
-        """Unique to the run. Slices share it."""
+        """The id of the run. Slices share it."""
         return self._run.info.id
 
     @property
@@ -64,7 +77,7 @@ class Evaluation(Sequence[SampleEvaluation]):
 
     @property
     def reused(self) -> int:
-        """How many inferences were taken from the store, without calling the model."""
+        """The number of inferences that were taken from the store, without calling the model."""
         return self._run.info.reused
 
     @property
@@ -80,7 +93,7 @@ class Evaluation(Sequence[SampleEvaluation]):
 
     @property
     def cases(self) -> Mapping[str, Evaluation]:
-        """The results on each test case, by its name."""
+        """The evaluation of each test case, by name."""
         if self._case or not self._run.info.is_suite:
             return {self.tests: self}
         return self._suite_cases
@@ -97,17 +110,17 @@ class Evaluation(Sequence[SampleEvaluation]):
 
     @property
     def created_on(self) -> datetime:
-        """Bioacoustics' name for `created_at`."""
+        """An alias of `created_at`, as soundevent names it."""
         return self.created_at
 
     @property
     def evaluation_task(self) -> str:
-        """Bioacoustics' name for `task`."""
+        """An alias of `task`, as soundevent names it."""
         return self.task
 
     @property
     def warnings(self) -> Sequence[str]:
-        """What looked amiss in the input."""
+        """Warnings about the input."""
         return list(self._run.info.warnings)
 
     @property
@@ -117,36 +130,41 @@ class Evaluation(Sequence[SampleEvaluation]):
         They are in no metric and in no slice. Each has `sample_id`, `sample`, `test_cases`, `stage`
         (`model` or `evaluator`) and `error`.
         """
-        found = self._run.scored.failures if self._run.info.failed else ()
-        return [one for one in found if not self._case or self._case.name in one.test_cases]
+        failures = self._run.scored.failures if self._run.info.failed else ()
+        return [
+            failure
+            for failure in failures
+            if not self._case or self._case.name in failure.test_cases
+        ]
 
     @property
     def measures(self) -> Mapping[str, Measure]:
-        """The definition of each metric, as far as the evaluator has declared it."""
+        """The definition of each metric that the evaluator declares."""
         return FrozenDict(self._run.aggregator.declared)
 
     @cached_property
     def metrics(self) -> Mapping[str, Any]:
-        """Each number by name. One that is undefined is None.
+        """The metrics by name. An undefined metric is None.
 
-        A slice that was opened without its evaluator has only the measures that need no code.
+        A slice of a stored evaluation that was opened without its custom evaluator has only the
+        declared measures.
         """
         if self._summary:
             return self._summary.metrics
-        found = self._run.aggregator.metrics(self._results)
+        metrics = self._run.aggregator.metrics(self._results)
         is_mean = self._run.info.aggregation == Aggregation(PLAIN)
-        if self._is_whole or isinstance(found, PartialMetrics) or (len(self) and not is_mean):
-            return found
-        return FrozenDict({**dict.fromkeys(Evaluation(self._run).metrics), **found})
+        if self._is_whole or isinstance(metrics, PartialMetrics) or (len(self) and not is_mean):
+            return metrics
+        return FrozenDict({**dict.fromkeys(Evaluation(self._run).metrics), **metrics})
 
     @cached_property
     def labels(self) -> Mapping[str, Mapping[str, Any]]:
-        """The numbers of each class that occurs in these samples."""
+        """The metrics of each class that occurs in these samples."""
         return self._summary.labels if self._summary else self._run.aggregator.labels(self._results)
 
     @cached_property
     def score(self) -> float | None:
-        """The headline number: the evaluator's `score_metric`, or else the mean sample score."""
+        """The headline metric: the evaluator's `score_metric`, or else the mean sample score."""
         if self._run.reported and self._is_whole:
             return self._run.reported.score
         metrics: Numbers = self.metrics
@@ -168,19 +186,29 @@ class Evaluation(Sequence[SampleEvaluation]):
         return _Plots(self._run.aggregator.plots(self._results))
 
     def where(self, predicate: str) -> Evaluation:
-        """The slice of samples for which a SQL predicate is true. Nothing is matched again.
+        """Return the slice of samples for which a SQL predicate is true. Nothing is rescored.
 
         A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
-        `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` reach the rest.
+        `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` are also available.
+
+        Raises
+        ------
+        InputError
+            If the predicate is not a Boolean SQL expression, or names an unknown field.
         """
         self._check_unedited()
         return Evaluation(self._run, self._run.slicer.where(predicate, self._rows), self._case)
 
     def by(self, field: str, *more: str) -> Mapping[Any, Evaluation]:
-        """A slice for each value of a field or SQL expression, named as in `where`.
+        """Return a slice for each value of a field or SQL expression, named as in `where`.
 
-        Samples with no value are under None, last. A sample whose value is a list is in the slice
+        Samples with no value come last, under None. A sample whose value is a list is in the slice
         of each item. With several fields, the keys are tuples.
+
+        Raises
+        ------
+        InputError
+            If an expression is not valid SQL, or names an unknown field.
         """
         self._check_unedited()
         groups = self._run.slicer.by([field, *more], self._rows)
@@ -189,7 +217,10 @@ class Evaluation(Sequence[SampleEvaluation]):
         }
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        """Query the store's views, cut down to this evaluation or slice."""
+        """Run a query on the views of `Store.sql`, restricted to this evaluation or slice.
+
+        Returns a DuckDB relation, and raises `InputError` if the query is invalid.
+        """
         from truthset._core.results.querying import query_evaluation
 
         return query_evaluation(self, partial(view_table, self), query, params)
@@ -261,7 +292,7 @@ class _Plots(list[Plot]):
 
 
 def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
-    """The run behind an evaluation, and its rows there, or None for all."""
+    """Return the run behind an evaluation, and the evaluation's rows in it (None for all)."""
     return evaluation._run, evaluation._rows
 
 

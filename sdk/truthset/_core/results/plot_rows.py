@@ -1,4 +1,4 @@
-"""Every kind of plot in one shape, for SQL and the terminal."""
+"""Converts every kind of plot to one shape, for SQL and the terminal."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ class Flat(NamedTuple):
 
 
 def flattened(plot: Plot) -> Flat:
-    """Put a plot's data in the common shape."""
+    """Return a plot's data in the common shape."""
     if isinstance(plot, CurvePlot):
-        return Flat("curve", (), [Series(one.label, one.x, one.y) for one in plot.curves])
+        return Flat("curve", (), [Series(item.label, item.x, item.y) for item in plot.curves])
     if isinstance(plot, BarPlot):
         return Flat("bar", list(map(str, plot.labels)), [Series(None, (), plot.values)])
     if isinstance(plot, ConfusionMatrix):
@@ -43,18 +43,18 @@ def flattened(plot: Plot) -> Flat:
         counts: Any = plot.frequency if isinstance(plot.frequency[0], list) else [plot.frequency]
         names: Any = plot.labels or [None]
         named = zip(names, counts, strict=False)
-        return Flat("histogram", (), [Series(name, plot.buckets, one) for name, one in named])
+        return Flat("histogram", (), [Series(name, plot.buckets, item) for name, item in named])
     return Flat(None, (), ())
 
 
 def to_rows(plots: Sequence[Plot]) -> dict[str, Column]:
-    """The columns of the `plots` view that describe each plot."""
+    """Return the columns of the `plots` view that describe each plot."""
     flats = list(map(flattened, plots))
-    series = [one for flat in flats for one in flat.series]
+    series = [item for flat in flats for item in flat.series]
     parts = {
-        "label": build.texts([one.label for one in series]),
-        "x": _number_lists([one.x for one in series]),
-        "y": _number_lists([one.y for one in series]),
+        "label": build.texts([item.label for item in series]),
+        "x": _number_lists([item.x for item in series]),
+        "y": _number_lists([item.y for item in series]),
     }
     labels = build.texts([label for flat in flats for label in flat.labels])
     return {
@@ -72,14 +72,16 @@ def to_rows(plots: Sequence[Plot]) -> dict[str, Column]:
 
 
 def _number_lists(lists: Sequence[Sequence[float | None]]) -> Column:
-    values = np.array([value for one in lists for value in one], np.float64)
+    values = np.array([value for numbers in lists for value in numbers], np.float64)
     return build.lists(build.numbers(values), arrays.offsets_of(list(map(len, lists))))
 
 
 def _as_built_in(plot: Plot) -> Plot:
-    """A user's subclass as its base, so that reading it back needs none of their code."""
+    """Convert a user's subclass to its base, so that reading it back needs no user code."""
     base: Any = next(filter(is_built_in, type(plot).__mro__))
     if base is type(plot):
         return plot
-    plain: Plot = base(**{one.name: getattr(plot, one.name) for one in dataclasses.fields(base)})
+    plain: Plot = base(
+        **{field.name: getattr(plot, field.name) for field in dataclasses.fields(base)}
+    )
     return plain

@@ -1,4 +1,4 @@
-"""SQL over one evaluation or slice, from its tables in memory."""
+"""Runs SQL on one evaluation or slice, from its tables in memory."""
 
 from __future__ import annotations
 
@@ -23,30 +23,30 @@ def query_evaluation(
     """Run a query, building only the views that it names. `table_of` gives a stored view's rows."""
     scope, connection = Scope.of(query, params), connect()
     # A view's rows decide the types of users' fields, which a query may look up.
-    wanted = {*scope.limits, *(() if scope.is_complete else ("samples", "matches"))}
-    found: dict[str, list[Column]] = {}
-    if wanted & DERIVED:
+    needed = {*scope.limits, *(() if scope.is_complete else ("samples", "matches"))}
+    tables: dict[str, list[Column]] = {}
+    if needed & DERIVED:
         derived = provided("derived_views")()
-        derived.add(evaluation, wanted & DERIVED)
+        derived.add(evaluation, needed & DERIVED)
         derived.warn_if_empty()
-        found = {view: derived.tables[view] for view in wanted & DERIVED}
-    missing = None
-    for view in wanted - DERIVED:
+        tables = {view: derived.tables[view] for view in needed & DERIVED}
+    deferred = None
+    for view in needed - DERIVED:
         try:
-            found[view] = [table_of(view)]
+            tables[view] = [table_of(view)]
         except (MissingEvaluatorError, UserCodeError) as error:
             # The query may mean the column `metrics`, and not the view.
-            missing = error
+            deferred = error
 
     with translated_errors():
-        for view, some in found.items():
-            sources = [views.registered(connection, view, *some)] if some else []
+        for view, parts in tables.items():
+            sources = [views.registered(connection, view, *parts)] if parts else []
             views.create(connection, view, sources)
-        for view in () if scope.is_complete else VIEWS.keys() - wanted:
+        for view in () if scope.is_complete else VIEWS.keys() - needed:
             views.declare(connection, view, {})
         try:
             return connection.sql(query, params=params)
         except duckdb.CatalogException as error:
-            if missing and re.search(r"\bname (metrics|plots)\b", str(error), re.IGNORECASE):
-                raise missing from None
+            if deferred and re.search(r"\bname (metrics|plots)\b", str(error), re.IGNORECASE):
+                raise deferred from None
             raise

@@ -22,7 +22,7 @@ PLAIN = "mean"  # The `base` of an evaluator that extends no built-in task's.
 
 
 def new_id() -> str:
-    """An id that is unique to one run. It says nothing of the content."""
+    """Return a random id for a run."""
     return os.urandom(8).hex()
 
 
@@ -37,18 +37,18 @@ class CaseInfo:
 
 @dataclass(frozen=True)
 class Aggregation:
-    """How a run's results become its numbers.
+    """How a run's sample results are aggregated into metrics.
 
     Attributes
     ----------
     base
-        The built-in evaluator that the run's is, or extends. It is None only if that is unknown.
+        The task whose evaluator the run's evaluator is or extends. None if that is unknown.
     overrides
-        Those of `HOOKS` that are a user's own, and so are not in a store.
+        Those of `HOOKS` that the user overrides. A store does not keep their code.
     code
         A hash of the user's `aggregate` and `aggregate_labels`, if it is known.
     measures
-        The JSON form of the measures that `base` does not declare, default means included.
+        The JSON form of the measures that `base` does not declare, including default means.
     """
 
     base: str | None
@@ -58,16 +58,16 @@ class Aggregation:
 
     @property
     def is_built_in(self) -> bool:
-        """Whether a built-in task's evaluator gives all of the numbers."""
+        """Whether the task's own evaluator computes all the metrics."""
         return self.base != PLAIN and not (self.overrides or self.measures)
 
 
 @dataclass(frozen=True)
 class RunInfo:
-    """The facts of a run.
+    """The metadata of a run.
 
-    `evaluator` names its class, which is never imported. `name` is its key, if it was one of a dict
-    of evaluators. `sample_count` leaves out the `failed` samples.
+    `evaluator` is the name of a class, which is never imported. `name` is its key, if it was in a
+    dict of evaluators. `sample_count` excludes the `failed` samples.
     """
 
     id: str
@@ -93,35 +93,37 @@ class RunInfo:
 
     @property
     def keeps_plots(self) -> bool:
-        """Whether its plots are stored. A built-in evaluator can make them again when asked."""
-        kinds = (KINDS.get(one["kind"], Measure) for one in self.aggregation.measures.values())
+        """Whether its plots are stored. A built-in evaluator redraws them on demand instead."""
+        kinds = (KINDS.get(data["kind"], Measure) for data in self.aggregation.measures.values())
         return bool(self.aggregation.overrides) or any(
-            issubclass(one, MatchMeasure) for one in kinds
+            issubclass(kind, MatchMeasure) for kind in kinds
         )
 
     def to_json(self) -> dict[str, Any]:
-        """The form in which a store keeps it."""
-        own = self.aggregation
-        # A release that knows no measures goes by `aggregator`, and must not slice without them.
-        aggregator = None if own.overrides or own.measures else own.base
+        """Return the form in which a store keeps it."""
+        aggregation = self.aggregation
+        # Older releases read only `aggregator`. None stops them from slicing without the measures.
+        aggregator = None if aggregation.overrides or aggregation.measures else aggregation.base
         written = {"created_at": self.created_at.isoformat(), "aggregator": aggregator}
         return dataclasses.asdict(self) | written
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> RunInfo:
-        """Undo `to_json`. The first release wrote only `aggregator`."""
-        values = {one.name: data[one.name] for one in dataclasses.fields(cls) if one.name in data}
+        """Inverse of `to_json`. The first release wrote `aggregator` but no `aggregation`."""
+        values = {
+            field.name: data[field.name] for field in dataclasses.fields(cls) if field.name in data
+        }
         values["created_at"] = datetime.fromisoformat(values["created_at"])
         values["cases"] = tuple(CaseInfo(**case) for case in values["cases"])
         base = data["aggregator"]
-        own = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
-        values["aggregation"] = Aggregation(**own | {"overrides": tuple(own["overrides"])})
+        stored = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
+        values["aggregation"] = Aggregation(**stored | {"overrides": tuple(stored["overrides"])})
         return cls(**values)
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A sample that is in no metric. `stage` is `model` or `evaluator`."""
+    """A sample that failed, and so is in no metric. `stage` is `model` or `evaluator`."""
 
     sample_id: str
     sample: Any
@@ -132,7 +134,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Scored:
-    """Every sample's result, and where the sample is in the test cases. See `SampleIndex`."""
+    """Every sample's result, and its position in the test cases. See `SampleIndex`."""
 
     results: BatchResult
     tests: TestCase[Any, Any] | TestSuite
@@ -149,7 +151,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Summary:
-    """The numbers of a whole run, or of one case of a suite. A workflow's may include text."""
+    """The metrics of a whole run, or of one case of a suite. A workflow's may include text."""
 
     metrics: Mapping[str, Any] = dataclasses.field(default_factory=FrozenDict)
     labels: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=FrozenDict)
@@ -157,10 +159,10 @@ class Summary:
 
 @dataclass(frozen=True)
 class Reported:
-    """Results that need no evaluator, because they were stored or a workflow gave them.
+    """Metrics and plots that need no evaluator, because they were stored or a workflow gave them.
 
-    Both mappings go by the name of a suite's case, or None for the whole run. The score is at hand,
-    so a listing reads no table.
+    Both mappings are keyed by the name of a suite's case, or None for the whole run. The score is
+    held directly, so that listing a store reads no table.
     """
 
     score: float | None

@@ -25,12 +25,12 @@ class SampleIndex:
     Attributes
     ----------
     cases, case_rows
-        Where each row comes from: the first case that holds it, and the position there.
+        The origin of each row: the first case that contains it, and its position there.
     places
         The row of each sample of each case, by the case's name.
     inputs, input_ids
         Rows that differ only in ground truth share an inference. `inputs` numbers each row's sample
-        in the order the samples first appear, and `input_ids` names them.
+        in order of first appearance, and `input_ids` has their ids.
     """
 
     sample_ids: Sequence[str]
@@ -48,7 +48,7 @@ class SampleIndex:
 
 
 def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tuple[Column, Column]:
-    """The samples and the ground truths at some positions of some cases."""
+    """Return the samples and the ground truths at some rows of some cases."""
     used = [number for number, content in enumerate(contents) if (cases == number).any()]
     starts = np.zeros(len(contents), np.int64)
     starts[used] = arrays.offsets_of([len(contents[number].sample_ids) for number in used])[:-1]
@@ -63,9 +63,10 @@ def gather(contents: Sequence[CaseContent], cases: Ints, case_rows: Ints) -> tup
 def index_samples(
     cases: Sequence[TestCase[Any, Any]], variants: Sequence[Sequence[Hashable]] | None = None
 ) -> SampleIndex:
-    """Merge cases. An id that two use for different things gets the case's name in front.
+    """Index the cases' samples. An id that means two things is prefixed with the case's name.
 
-    `variants` has a value for each sample of each case. Samples merge only if it is equal too.
+    `variants` has a value for each sample of each case. Samples share a row only if that is equal
+    too.
     """
     if len(cases) == 1:
         (case,), rows = cases, np.arange(len(cases[0]))
@@ -73,8 +74,8 @@ def index_samples(
             case.sample_ids, np.zeros_like(rows), rows, {case.name: rows}, rows, case.sample_ids
         )
 
-    holders = Counter(sample_id for case in cases for sample_id in case.sample_ids)
-    # A reader's ids tell samples apart, which spares making objects of those that one case holds.
+    case_counts = Counter(sample_id for case in cases for sample_id in case.sample_ids)
+    # Ids read from files identify samples, so only those in several cases need to be compared.
     all_read = all(content_of(case).provenance.path for case in cases)
     inputs: dict[Any, int] = {}
     pairs: dict[tuple[int, Any, Hashable], int] = {}
@@ -84,7 +85,7 @@ def index_samples(
     for number, case in enumerate(cases):
         content = content_of(case)
         shared = np.flatnonzero(
-            [holders[sample_id] > 1 or not all_read for sample_id in case.sample_ids]
+            [case_counts[sample_id] > 1 or not all_read for sample_id in case.sample_ids]
         )
         compared = zip(
             content.samples.values_at(shared), content.ground_truths.values_at(shared), strict=True
@@ -105,51 +106,54 @@ def index_samples(
             if len(pairs) > len(origins):
                 origins.append((number, row, sample_number))
 
-    order, notes = _order_kept_by_all(list(members.values()), len(origins)), []
+    order, warnings = _topological_order(list(members.values()), len(origins)), []
     if len(order) < len(origins):
         order = list(range(len(origins)))
-        notes.append(
+        warnings.append(
             "the suite's cases list the samples that they share in different orders. Order breaks "
             "ties in ranking, so a case's numbers may differ from those of the case on its own"
         )
     case_numbers, case_rows, input_numbers = np.array(origins, np.int64).reshape(-1, 3)[order].T
-    names = [(cases[origins[at][0]].name, input_names[origins[at][2]][1]) for at in order]
+    names = [
+        (cases[origins[row_number][0]].name, input_names[origins[row_number][2]][1])
+        for row_number in order
+    ]
     places = np.argsort(order)
     rows_by_case = {name: places[rows] for name, rows in members.items()}
     return SampleIndex(
-        _unique(names),
+        _unique_ids(names),
         case_numbers,
         case_rows,
         rows_by_case,
         input_numbers,
-        _unique(input_names),
-        notes,
+        _unique_ids(input_names),
+        warnings,
     )
 
 
-def _unique(names: list[tuple[str, str]]) -> list[str]:
+def _unique_ids(names: list[tuple[str, str]]) -> list[str]:
     uses = Counter(sample_id for _, sample_id in names)
     return [
         sample_id if uses[sample_id] == 1 else f"{case}/{sample_id}" for case, sample_id in names
     ]
 
 
-def _order_kept_by_all(sequences: list[list[int]], count: int) -> list[int]:
-    """An order in which each case's samples keep their own, since order breaks ties in ranking.
+def _topological_order(sequences: list[list[int]], count: int) -> list[int]:
+    """Order the rows so that each case keeps its own order, which breaks ties in ranking.
 
-    If the cases contradict one another, it falls short of `count`.
+    If the cases' orders conflict, the result has fewer than `count` items.
     """
-    followers: dict[int, list[int]] = defaultdict(list)
-    waiting = [0] * count
+    successors: dict[int, list[int]] = defaultdict(list)
+    in_degree = [0] * count
     for before, after in {pair for sequence in sequences for pair in pairwise(sequence)}:
-        followers[before].append(after)
-        waiting[after] += 1
-    ready = [item for item in range(count) if not waiting[item]]
+        successors[before].append(after)
+        in_degree[after] += 1
+    ready = [item for item in range(count) if not in_degree[item]]
     order = []
     while ready:
         order.append(heapq.heappop(ready))
-        for after in followers[order[-1]]:
-            waiting[after] -= 1
-            if not waiting[after]:
+        for after in successors[order[-1]]:
+            in_degree[after] -= 1
+            if not in_degree[after]:
                 heapq.heappush(ready, after)
     return order

@@ -1,4 +1,4 @@
-"""Picks and groups samples by SQL expressions."""
+"""Filters and groups samples by SQL expressions."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _OTHERS = ("sample", "sample_id", "score", "test_cases")
 
 
 class Slicer:
-    """Evaluates expressions over a table of samples, in a database that can reach no file.
+    """Evaluates expressions on a table of samples, in a database with no file access.
 
     The table has the columns of the `samples` view, or those of them that a test case has.
     """
@@ -42,11 +42,13 @@ class Slicer:
         sample = row["sample"].fields()
         metadata = _metadata(row["sample"])
         predicted = _metadata(row["inference"]) if "inference" in row else {}
-        self._bare = list(dict.fromkeys([*sample, *metadata, *predicted]))
-        self._own: list[tuple[tuple[str, ...], Column]] = [
-            (("sample", name), one) for name, one in sample.items() if name != "metadata"
+        self._bare_names = list(dict.fromkeys([*sample, *metadata, *predicted]))
+        self._sample_fields: list[tuple[tuple[str, ...], Column]] = [
+            (("sample", name), column) for name, column in sample.items() if name != "metadata"
         ]
-        self._own += [(("sample", "metadata", name), one) for name, one in metadata.items()]
+        self._sample_fields += [
+            (("sample", "metadata", name), column) for name, column in metadata.items()
+        ]
         self._columns: dict[str, Column] = {}
         for source, names in (
             (row, _RESERVED),
@@ -59,7 +61,7 @@ class Slicer:
                 self._columns.setdefault(name, source[name])
 
     def where(self, predicate: str, rows: Ints | None) -> Ints:
-        """The rows for which the predicate is true."""
+        """Return the rows for which the predicate is true."""
         numbers, (values,), (kind,) = self._evaluate("where", [predicate], rows)
         if kind not in ("BOOLEAN", '"NULL"') and any(value is not None for value in values):
             raise InputError(
@@ -70,8 +72,8 @@ class Slicer:
         return np.unique(numbers[np.array([value is True for value in values], np.bool_)])
 
     def by(self, fields: Sequence[str], rows: Ints | None) -> list[tuple[tuple[Any, ...], Ints]]:
-        """The rows that have each combination of values, in sorted order."""
-        expressions = [self.expression("by", one, quote_name) for one in fields]
+        """Return the rows that have each combination of values, sorted by those values."""
+        expressions = [self.expression("by", field, quote_name) for field in fields]
         numbers, columns, _ = self._evaluate("by", expressions, rows)
         groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         for number, *values in zip(numbers.tolist(), *columns, strict=True):
@@ -79,71 +81,73 @@ class Slicer:
                 groups[key].append(number)
         return [(key, np.unique(groups[key])) for key in sorted(groups, key=_sort_key)]
 
-    def expression(self, method: str, field: str, spell: Callable[[str], str]) -> str:
-        """The SQL for what may be a field's bare name, however that is spelt."""
+    def expression(self, method: str, field: str, quote: Callable[[str], str]) -> str:
+        """Return the SQL for a field's name or an expression. `quote` writes a name."""
         if not isinstance(field, str):
             return field  # `_evaluate` refuses it.
         # SQL would take a name such as `user` for one of its functions.
         if field.isidentifier() and field.lower() not in map(str.lower, self._columns):
-            raise InputError(f"{method}({field!r}): {self._no_field(quote_name(field))}")
-        return spell(field) if field in self._columns else field
+            raise InputError(
+                f"{method}({field!r}): {self._unknown_field_message(quote_name(field))}"
+            )
+        return quote(field) if field in self._columns else field
 
     def given(self) -> list[tuple[str, Column]]:
-        """The SQL and the column of all that is known of a sample before a model sees it."""
+        """Return the SQL and the column of each field that does not depend on the model."""
         paths = [
             (path[-1:] if self._columns.get(path[-1]) is column else path, column)
-            for path, column in self._own
+            for path, column in self._sample_fields
         ]
         paths += [((name,), self._columns[name]) for name in ("ground_truth", "test_cases")]
         return [(".".join(map(identifier, path)), column) for path, column in paths if path[-1]]
 
     def values(self, expressions: Sequence[str], rows: Ints | None) -> list[tuple[list[Any], str]]:
-        """Each expression's value in each row, and its SQL type."""
-        numbers, columns, kinds = self._evaluate("fields", expressions, rows)
+        """Return each expression's value in each row, and its SQL type."""
+        numbers, columns, types = self._evaluate("fields", expressions, rows)
         if not np.array_equal(numbers, np.arange(self._count) if rows is None else rows):
             raise InputError(
                 f"{listed(expressions)} must give each sample one value, which may be a list"
             )
-        return list(zip(columns, kinds, strict=True))
+        return list(zip(columns, types, strict=True))
 
     def _evaluate(
         self, method: str, expressions: Sequence[str], rows: Ints | None
     ) -> tuple[Ints, list[list[Any]], list[str]]:
-        """Each expression's value in each row, and its SQL type."""
+        """Return the row numbers, each expression's values, and the expressions' SQL types."""
         call = f"{method}({', '.join(map(shown, expressions))})"
-        if not all(isinstance(one, str) and one.strip() for one in expressions):
+        if not all(isinstance(sql, str) and sql.strip() for sql in expressions):
             raise InputError(f"{call}: it takes SQL as text, such as \"weather = 'rain'\"")
         text = " ".join(expressions)
-        outputs = ", ".join(f"(\n{one}\n)" for one in expressions)
+        outputs = ", ".join(f"(\n{sql}\n)" for sql in expressions)
         with self._lock:
             try:
-                for one in expressions:
-                    duckdb.SQLExpression(one)  # Refuses anything but a single expression.
+                for sql in expressions:
+                    duckdb.SQLExpression(sql)  # Refuses anything but a single expression.
                 source = self._source(text, rows)
                 relation = self._connection.sql(
                     f'SELECT "#row", {outputs} FROM {source} ORDER BY 1'
                 )
-                found = relation.fetchall()
+                fetched = relation.fetchall()
             except duckdb.Error as error:
                 raise InputError(f"{call}: {self._explain(error)}") from None
-        columns = [[row[at] for row in found] for at in range(len(expressions) + 1)]
+        columns = [[row[index] for row in fetched] for index in range(len(expressions) + 1)]
         return np.array(columns[0], np.int64), columns[1:], list(map(str, relation.types[1:]))
 
     def _source(self, text: str, rows: Ints | None) -> str:
-        """A subquery with the columns that the text may be naming."""
+        """Return a subquery with the columns that the text may refer to."""
         count = self._count
         named: dict[str, str] = {}
         # SQL ignores case, so of two names that differ only so, the one that was written wins.
         for name in sorted(self._columns, key=lambda name: name not in text):
             if name and name.lower().replace('"', '""') in text.lower():
                 named.setdefault(name.lower(), name)
-        fields = {f"c{at}": self._columns[name] for at, name in enumerate(named.values())}
+        fields = {f"c{index}": self._columns[name] for index, name in enumerate(named.values())}
         table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
         register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
         if self._matches and re.search(r"\bmatches\b", text.lower()):
             matches = views.registered(self._connection, "matches", self._matches())
             views.create(self._connection, "matches", [matches])
-            self._matches = None  # The view is there now.
+            self._matches = None  # The view needs to be created only once.
         columns = [
             f"{presented(column, fields[column].layout)} AS {quote_name(name)}"
             for column, name in zip(fields, named.values(), strict=True)
@@ -151,18 +155,18 @@ class Slicer:
         columns.append('"row" AS "#row"')
         return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
 
-    def _no_field(self, name: str) -> str:
+    def _unknown_field_message(self, name: str) -> str:
+        names = ", ".join(self._bare_names[:40]) or "none"
         return (
-            f"the samples have no field {name}. They have: {', '.join(self._bare[:40]) or 'none'}. "
-            "ground_truth.x, inference.x and metrics.x reach the rest, and text goes in "
-            "'single quotes'"
+            f"the samples have no field {name}. They have: {names}. ground_truth.x, inference.x "
+            "and metrics.x are also available, and text goes in 'single quotes'"
         )
 
     def _explain(self, error: duckdb.Error) -> str:
         message = first_line(error)
         unknown = re.search(r'Referenced (?:column|table) ("[^"]*")', message)
         if unknown:
-            return self._no_field(unknown[1])
+            return self._unknown_field_message(unknown[1])
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
         return message
@@ -178,13 +182,13 @@ def _metadata(owner: Column) -> dict[str, Column]:
         return {}
     if metadata.layout.kind != "map":
         return metadata.fields()
-    dicts = [one or {} for one in metadata]
-    keys = dict.fromkeys(key for one in dicts for key in one if isinstance(key, str))
-    return {key: Column.of(_Looked(dicts, key)) for key in keys}
+    dicts = [item or {} for item in metadata]
+    keys = dict.fromkeys(key for item in dicts for key in item if isinstance(key, str))
+    return {key: Column.of(_KeyLookup(dicts, key)) for key in keys}
 
 
-class _Looked(Sequence[Any]):
-    """One key's value in each dict. A map has very many keys, and few are ever asked for."""
+class _KeyLookup(Sequence[Any]):
+    """One key's value in each dict, looked up lazily because a map may have very many keys."""
 
     def __init__(self, dicts: list[dict[str, Any]], key: str) -> None:
         self._dicts, self._key = dicts, key
@@ -202,4 +206,4 @@ def _keys_of(value: Any) -> Sequence[Any]:
 
 
 def _sort_key(key: tuple[Any, ...]) -> list[tuple[bool, Any]]:
-    return [(one is None, repr(one) if isinstance(one, list | dict) else one) for one in key]
+    return [(item is None, repr(item) if isinstance(item, list | dict) else item) for item in key]

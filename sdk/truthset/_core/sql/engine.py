@@ -1,4 +1,4 @@
-"""DuckDB connections, quoting, and DuckDB's errors as ours."""
+"""Opens DuckDB connections, and translates DuckDB's errors."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from truthset_schemas.errors import InputError
 
 
 def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:
-    """An empty database in memory that downloads nothing. A sealed one reads no file either."""
+    """Return an empty in-memory database that downloads nothing. `sealed` blocks file access."""
     config: dict[str, Any] = {"autoinstall_known_extensions": False}
     connection = duckdb.connect(config=config)
     connection.execute("SET TimeZone = 'UTC'; SET python_enable_replacements = false")
@@ -24,7 +24,7 @@ def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:
 
 
 class _Stream:
-    """Hides that a table is pyarrow's, or DuckDB would import pandas to scan it."""
+    """Wraps a pyarrow table, since DuckDB would import pandas to scan one directly."""
 
     def __init__(self, table: Any) -> None:
         self._table = table
@@ -49,12 +49,12 @@ def literal(text: str) -> str:
 
 
 def first_line(error: Exception) -> str:
-    """DuckDB's message without the copy of the query that it appends."""
+    """Return DuckDB's message without the copy of the query that it appends."""
     return " ".join(str(error).split("\nLINE ")[0].split())
 
 
 @functools.cache
-def _as_ours(cls: type) -> type[InputError]:
+def _with_input_error(cls: type) -> type[InputError]:
     # The class has no importable name, so it pickles as its first base.
     return type(
         cls.__name__, (InputError, cls), {"__reduce__": lambda self: (InputError, self.args)}
@@ -63,7 +63,7 @@ def _as_ours(cls: type) -> type[InputError]:
 
 @contextlib.contextmanager
 def translated_errors() -> Iterator[None]:
-    """Raise a faulty query's error as one that is both DuckDB's kind and a `TruthsetError`."""
+    """Re-raise a DuckDB error as one that is both its original class and an `InputError`."""
     try:
         yield
     except RuntimeError as error:
@@ -74,4 +74,4 @@ def translated_errors() -> Iterator[None]:
         if isinstance(error, InputError):
             raise
         cls: type = type(error)
-        raise _as_ours(cls)(first_line(error)) from None
+        raise _with_input_error(cls)(first_line(error)) from None

@@ -1,8 +1,8 @@
 """Presents stored columns in SQL, under one type even where workflows disagree.
 
-A union of scalars reads as one number or text column. Structs are merged by field name. Where the
-same name has clashing types, each type gets a field of its own, such as `visibility__varchar`, and
-the bare name has the type of the first layout that uses it.
+A union of scalars reads as one numeric or text column. Structs are merged by field name. Where a
+name has conflicting types, each type gets a field of its own, such as `visibility__varchar`, and
+the bare name has the type from the first layout that uses it.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _SCALARS = {
 
 @dataclass(frozen=True)
 class Field:
-    """A struct's field: what SQL calls it, and the lower-case name that it is stored under."""
+    """A struct's field: its name in SQL, and the lower-case name under which it is stored."""
 
     name: str
     stored: str
@@ -38,7 +38,7 @@ class Field:
 
 @dataclass(frozen=True)
 class SqlType:
-    """A scalar's name, NULL for a type that nothing has decided, or LIST, MAP or STRUCT."""
+    """A SQL type. `name` is a scalar type, LIST, MAP, STRUCT, or NULL if it is still unknown."""
 
     name: str
     parts: tuple[SqlType, ...] = ()
@@ -47,9 +47,8 @@ class SqlType:
 
     def __str__(self) -> str:
         if self.name == "STRUCT":
-            return (
-                f"STRUCT({', '.join(f'{quote_name(one.name)} {one.type}' for one in self.fields)})"
-            )
+            fields = (f"{quote_name(field.name)} {field.type}" for field in self.fields)
+            return f"STRUCT({', '.join(fields)})"
         if self.name == "LIST":
             return f"{self.parts[0]}[]"
         if self.name == "MAP":
@@ -57,14 +56,14 @@ class SqlType:
         return "INTEGER" if self is NULL else self.name
 
     def fixed(self) -> SqlType:
-        """The same type, whose integers will not turn into another workflow's floats."""
+        """Return the same type, marked so that merging does not widen its integers to floats."""
         if self is NULL:
             return self
-        fields = tuple(dataclasses.replace(one, type=one.type.fixed()) for one in self.fields)
+        fields = tuple(dataclasses.replace(field, type=field.type.fixed()) for field in self.fields)
         return SqlType(self.name, tuple(part.fixed() for part in self.parts), fields, is_fixed=True)
 
     def clashes(self) -> Iterator[str]:
-        """The stored names, at any depth, that have more than one type."""
+        """Yield the stored names, at any depth, that have more than one type."""
         for field in self.fields:
             if field.name.lower() != field.stored:
                 yield field.stored
@@ -86,7 +85,7 @@ def _children(layout: Layout) -> dict[str, Layout]:
 
 
 def type_of(layout: Layout) -> SqlType:
-    """How a column reads in SQL on its own."""
+    """Return the SQL type of a column, considered alone."""
     if layout.kind == "none":
         return NULL
     if layout.kind == "enum":
@@ -104,31 +103,33 @@ def type_of(layout: Layout) -> SqlType:
     return SqlType("STRUCT", fields=tuple(fields)) if fields else NULL
 
 
-def _compatible(one: SqlType, other: SqlType) -> bool:
-    if one is NULL or other is NULL:
+def _compatible(first: SqlType, second: SqlType) -> bool:
+    if first is NULL or second is NULL:
         return True
-    if {one.name, other.name} == {"BIGINT", "DOUBLE"}:
-        return not (one if one.name == "BIGINT" else other).is_fixed
-    return one.name == other.name and all(map(_compatible, one.parts, other.parts))
+    if {first.name, second.name} == {"BIGINT", "DOUBLE"}:
+        return not (first if first.name == "BIGINT" else second).is_fixed
+    return first.name == second.name and all(map(_compatible, first.parts, second.parts))
 
 
 def merged(types: Sequence[SqlType]) -> SqlType:
-    """The one type for several that are compatible. Structs always are."""
-    types = [one for one in dict.fromkeys(types) if one is not NULL]
+    """Return the common type of compatible types. Structs are always compatible."""
+    types = [item for item in dict.fromkeys(types) if item is not NULL]
     if len(types) < 2:
         return types[0] if types else NULL
     if types[0].name != "STRUCT":
-        parts = tuple(map(merged, zip(*(one.parts for one in types), strict=True)))
+        parts = tuple(map(merged, zip(*(item.parts for item in types), strict=True)))
         return SqlType(
-            "DOUBLE" if any(one.name == "DOUBLE" for one in types) else types[0].name, parts
+            "DOUBLE" if any(item.name == "DOUBLE" for item in types) else types[0].name, parts
         )
 
     spellings: dict[str, str] = {}
     variants: dict[str, list[list[SqlType]]] = {}
-    for field in (field for one in types for field in one.fields):
+    for field in (field for item in types for field in item.fields):
         spellings.setdefault(field.stored, field.name)
         groups = variants.setdefault(field.stored, [])
-        fitting = (group for group in groups if all(_compatible(field.type, one) for one in group))
+        fitting = (
+            group for group in groups if all(_compatible(field.type, item) for item in group)
+        )
         if (group := next(fitting, None)) is None:
             groups.append([field.type])
         else:
@@ -150,23 +151,23 @@ def _suffix(kind: SqlType) -> str:
     return "_".join([*map(_suffix, kind.parts), kind.name.lower()])
 
 
-def _is_as_presented(layout: Layout) -> bool:
-    """Whether SQL reads the column as `type_of` says, with no bookkeeping to hide."""
+def _needs_no_projection(layout: Layout) -> bool:
+    """Whether the stored column already has the type that `type_of` gives."""
     if (
         layout.kind in ("none", "union", "zoned_datetime")
         or type_of(layout) is NULL
         or layout.has_keys
     ):
         return False
-    return all(map(_is_as_presented, layout.parts))
+    return all(map(_needs_no_projection, layout.parts))
 
 
 def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> str:
-    """The SQL that reads a stored column as the target type. It is NULL if the types clash."""
-    own = type_of(layout)
-    if own is NULL or not _compatible(own, target):
+    """Return SQL that reads a stored column as the target type, or as NULL if they conflict."""
+    source = type_of(layout)
+    if source is NULL or not _compatible(source, target):
         return "NULL" if target is NULL else f"CAST(NULL AS {target})"
-    if own == target and _is_as_presented(layout):
+    if source == target and _needs_no_projection(layout):
         return column
     if layout.kind == "zoned_datetime":
         return f"struct_extract({column}, 'instant')"
@@ -175,28 +176,28 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
             name.lower(): (f"struct_extract({column}, {quote_text(name)})", part)
             for name, part in _children(layout).items()
         }
-        if own.name != "STRUCT":
+        if source.name != "STRUCT":
             members = (f"CAST({presented(*child)} AS {target})" for child in children.values())
             return f"coalesce({', '.join(members)})"
         absent = "NULL", Layout("none")
         entries = (
-            f"{quote_text(one.name)}: "
-            + projected(*children.get(one.stored, absent), one.type, depth + 1)
-            for one in target.fields
+            f"{quote_text(field.name)}: "
+            + projected(*children.get(field.stored, absent), field.type, depth + 1)
+            for field in target.fields
         )
         return f"CASE WHEN {column} IS NOT NULL THEN {{{', '.join(entries)}}} END"
 
-    def each(items: str, position: int) -> str:
+    def map_items(items: str, position: int) -> str:
         item = projected(f"item{depth}", layout.parts[position], target.parts[position], depth + 1)
         return f"list_transform({items}, lambda item{depth}: {item})"
 
-    if own.name == "LIST":
-        return each(column, 0)
-    if own.name == "MAP":
-        return f"map({each(f'map_keys({column})', 0)}, {each(f'map_values({column})', 1)})"
+    if source.name == "LIST":
+        return map_items(column, 0)
+    if source.name == "MAP":
+        return f"map({map_items(f'map_keys({column})', 0)}, {map_items(f'map_values({column})', 1)})"
     return f"CAST({column} AS {target})"
 
 
 def presented(column: str, layout: Layout) -> str:
-    """The SQL that reads a stored column on its own."""
+    """Return SQL that reads a stored column as its own type."""
     return projected(column, layout, type_of(layout))

@@ -1,7 +1,7 @@
-"""Which views a query reads, and which evaluations in them can bear on its result.
+"""Finds the views that a query reads, and the evaluations that can affect its result.
 
-An evaluation is left out only where the syntax proves that it makes no difference. Whatever is not
-understood here limits nothing.
+An evaluation is skipped only where the syntax proves that it makes no difference. Any construct
+that is not recognised here skips nothing.
 """
 
 from __future__ import annotations
@@ -15,55 +15,57 @@ from typing import Any
 from truthset._core.sql.syntax import Node, conditions_in, nodes_in, parsed, text_of
 from truthset._core.sql.views import DERIVED, VIEWS
 
-# Whether an evaluation may matter, given some of its `FACTS`.
-Limit = Callable[[Mapping[str, str]], bool]
+# Whether a query may need an evaluation, given the values of some of its `KEYS`.
+Filter = Callable[[Mapping[str, str]], bool]
 ID = "evaluation_id"
-FACTS = (ID, "model", "tests", "task")
+KEYS = (ID, "model", "tests", "task")
 _COPY = re.compile(r"\s*COPY\s*\((.*)\)\s*TO\b[^;]*;?\s*", re.IGNORECASE | re.DOTALL)
 _READS_NO_VIEW = re.compile(r"unnest|range|generate_series|json_each|json_tree|read_\w+")
 
 
 @dataclass(frozen=True)
 class Scope:
-    """A limit for each view that is named. Unless `is_complete`, the rest may be looked at too."""
+    """A filter for each view that a query names. Unless `is_complete`, it may use others too."""
 
-    limits: Mapping[str, Limit]
+    filters: Mapping[str, Filter]
     is_complete: bool = False
 
     def may_need(self, evaluation_id: str) -> bool:
-        """Whether an evaluation may matter, as far as its id tells."""
-        return not self.is_complete or any(one({ID: evaluation_id}) for one in self.limits.values())
+        """Whether the query may need an evaluation, judging by its id alone."""
+        return not self.is_complete or any(
+            accepts({ID: evaluation_id}) for accepts in self.filters.values()
+        )
 
     @classmethod
     def of_views(cls, views: Iterable[str]) -> Scope:
-        """All the rows of some views."""
-        return cls(dict.fromkeys(views, _unlimited))
+        """Return the scope of all the rows of some views."""
+        return cls(dict.fromkeys(views, _accept_all))
 
     @classmethod
     def of(cls, query: object, params: object = None) -> Scope:
-        """What a query reads."""
+        """Return the scope of a query."""
         if not isinstance(query, str):
             return cls.of_views(VIEWS.keys() - DERIVED)
         copied = _COPY.fullmatch(query)
         tree = parsed(copied[1] if copied else query)
         try:
-            scope = None if tree is None else _Analysis(tree, _by_name(params)).scope()
+            scope = None if tree is None else _Analyzer(tree, _by_name(params)).scope()
         except (LookupError, RecursionError):  # The tree's form varies with DuckDB's version.
             scope = None
-        texts = [query, *(one for one in _by_name(params).values() if isinstance(one, str))]
+        texts = [query, *(value for value in _by_name(params).values() if isinstance(value, str))]
         return scope or cls.of_views(VIEWS.keys() & re.findall(r"\w+", " ".join(texts).lower()))
 
 
-def _unlimited(facts: Mapping[str, str]) -> bool:
+def _accept_all(keys: Mapping[str, str]) -> bool:
     return True
 
 
-def _all_of(limits: Sequence[Limit]) -> Limit:
-    return lambda facts: all(limit(facts) for limit in limits)
+def _all_of(filters: Sequence[Filter]) -> Filter:
+    return lambda keys: all(accepts(keys) for accepts in filters)
 
 
-def _any_of(limits: Sequence[Limit]) -> Limit:
-    return lambda facts: any(limit(facts) for limit in limits)
+def _any_of(filters: Sequence[Filter]) -> Filter:
+    return lambda keys: any(accepts(keys) for accepts in filters)
 
 
 def _by_name(params: object) -> Mapping[Any, Any]:
@@ -72,92 +74,100 @@ def _by_name(params: object) -> Mapping[Any, Any]:
     return params if isinstance(params, Mapping) else {}
 
 
-class _Analysis:
-    """Tables are told apart by the identity of their nodes."""
+class _Analyzer:
+    """Derives a scope from a syntax tree. A table is identified by the `id` of its node."""
 
     def __init__(self, tree: Node, params: Mapping[Any, Any]) -> None:
         self._nodes, self._params = list(nodes_in(tree)), params
-        self._local = {id(table) for node in self._nodes for table in _named_by_with(node)}
-        self._limits: dict[int, dict[int, Limit]] = {}
+        self._cte_tables = {id(table) for node in self._nodes for table in _cte_references(node)}
+        self._filters: dict[int, dict[int, Filter]] = {}
 
     def scope(self) -> Scope | None:
-        """None if it may read views that its syntax does not show."""
-        functions = (node["function"]["function_name"] for node in self._all("TABLE_FUNCTION"))
+        """Return None if the query may read views that its syntax does not show."""
+        functions = (
+            node["function"]["function_name"] for node in self._nodes_of_type("TABLE_FUNCTION")
+        )
         if not all(_READS_NO_VIEW.fullmatch(name.lower()) for name in functions):
             return None
-        known: dict[int, Limit] = {}
-        for select in self._all("SELECT_NODE"):
-            known |= self._limits_in(select)
-        shown = list(self._all("SHOW_REF"))
-        described = set(map(id, nodes_in([one for one in shown if one["show_type"] == "DESCRIBE"])))
+        known: dict[int, Filter] = {}
+        for select in self._nodes_of_type("SELECT_NODE"):
+            known |= self._filters_in(select)
+        shown = list(self._nodes_of_type("SHOW_REF"))
+        described = set(
+            map(id, nodes_in([node for node in shown if node["show_type"] == "DESCRIBE"]))
+        )
 
-        limits: dict[str, list[Limit]] = defaultdict(list)
+        filters: dict[str, list[Filter]] = defaultdict(list)
         is_complete = not shown
-        for table in self._all("BASE_TABLE"):
+        for table in self._nodes_of_type("BASE_TABLE"):
             name = table["table_name"].lower()
-            if id(table) in self._local:
+            if id(table) in self._cte_tables:
                 continue
             is_complete &= name in VIEWS
             if name in VIEWS and id(table) not in described:
-                limits[name].append(known.get(id(table), _unlimited))
-        return Scope({view: _any_of(some) for view, some in limits.items()}, is_complete)
+                filters[name].append(known.get(id(table), _accept_all))
+        return Scope({view: _any_of(group) for view, group in filters.items()}, is_complete)
 
-    def _all(self, kind: str) -> Iterator[Node]:
+    def _nodes_of_type(self, kind: str) -> Iterator[Node]:
         return (node for node in self._nodes if node.get("type") == kind)
 
-    def _limits_in(self, select: Node) -> dict[int, Limit]:
-        """The limits on the tables in one SELECT's own FROM."""
-        if id(select) not in self._limits:
-            self._limits[id(select)] = self._find_limits(select)
-        return self._limits[id(select)]
+    def _filters_in(self, select: Node) -> dict[int, Filter]:
+        """Return the filters on the tables in one SELECT's own FROM clause."""
+        if id(select) not in self._filters:
+            self._filters[id(select)] = self._find_filters(select)
+        return self._filters[id(select)]
 
-    def _find_limits(self, select: Node) -> dict[int, Limit]:
+    def _find_filters(self, select: Node) -> dict[int, Filter]:
         source = select["from_table"]
         joins = [node for node in _parts_of(source) if node["type"] == "JOIN"]
-        if select.get("sample") or not all(map(_is_plain, joins)):
+        if select.get("sample") or not all(map(_is_simple_join, joins)):
             return {}
-        # What must hold of every row, with the tables that it can name.
-        demands = [(select.get("where_clause"), source)]
-        demands += [(one.get("condition"), one) for one in joins if one["join_type"] == "INNER"]
-        # From a table to one whose rows count only where they are of the same evaluation.
-        links = [link for join in joins for link in self._links_of(join)]
-        limits: dict[int, list[Limit]] = defaultdict(list)
-        for demand, tables in demands:
-            for condition in conditions_in(demand):
-                for table, limit in self._limits_by(condition, tables).items():
-                    limits[table].append(limit)
-                links += self._equated(condition, tables)
+        # Conditions that every row must meet, each with the tables that it can refer to.
+        constraints = [(select.get("where_clause"), source)]
+        constraints += [
+            (join.get("condition"), join) for join in joins if join["join_type"] == "INNER"
+        ]
+        # A link joins two tables on evaluation_id, so the first one's filters apply to the second.
+        links = [link for join in joins for link in self._join_links(join)]
+        filters: dict[int, list[Filter]] = defaultdict(list)
+        for constraint, tables in constraints:
+            for condition in conditions_in(constraint):
+                for table, accepts in self._filters_from(condition, tables).items():
+                    filters[table].append(accepts)
+                links += self._id_links(condition, tables)
         for _ in links:
-            for one, other in links:
-                limits[other] += [limit for limit in limits[one] if limit not in limits[other]]
-        return {table: _all_of(some) for table, some in limits.items()}
+            for first, second in links:
+                filters[second] += [
+                    accepts for accepts in filters[first] if accepts not in filters[second]
+                ]
+        return {table: _all_of(group) for table, group in filters.items()}
 
-    def _links_of(self, join: Node) -> list[tuple[int, int]]:
+    def _join_links(self, join: Node) -> list[tuple[int, int]]:
         left, right = (set(map(id, _parts_of(join[side]))) for side in ("left", "right"))
         pairs = [
             pair
             for condition in conditions_in(join.get("condition"))
-            for pair in self._equated(condition, join)
+            for pair in self._id_links(condition, join)
         ]
-        ends = [self._owner(join[side], ID) for side in ("left", "right")]
-        if ID in _merged_by(join) and ends[0] and ends[1]:
+        ends = [self._view_with_column(join[side], ID) for side in ("left", "right")]
+        if ID in _using_columns(join) and ends[0] and ends[1]:
             pairs += [(id(ends[0]), id(ends[1])), (id(ends[1]), id(ends[0]))]
         if join["join_type"] == "INNER":
             return pairs
-        return [(one, other) for one, other in pairs if one in left and other in right]
+        return [(first, second) for first, second in pairs if first in left and second in right]
 
-    def _equated(self, condition: Node, tables: Node) -> list[tuple[int, int]]:
+    def _id_links(self, condition: Node, tables: Node) -> list[tuple[int, int]]:
         if condition["type"] != "COMPARE_EQUAL":
             return []
-        one, other = (self._column(condition[side], tables) for side in ("left", "right"))
-        if one and other and one[1] == other[1] == ID:
-            return [(one[0], other[0]), (other[0], one[0])]
+        first, second = (self._column(condition[side], tables) for side in ("left", "right"))
+        if first and second and first[1] == second[1] == ID:
+            return [(first[0], second[0]), (second[0], first[0])]
         return []
 
-    def _limits_by(self, condition: Node, tables: Node) -> dict[int, Limit]:
+    def _filters_from(self, condition: Node, tables: Node) -> dict[int, Filter]:
         kind = condition["type"]
         if kind in ("CONJUNCTION_AND", "CONJUNCTION_OR"):
-            parts = [self._limits_by(child, tables) for child in condition["children"]]
+            parts = [self._filters_from(child, tables) for child in condition["children"]]
             if kind == "CONJUNCTION_AND":
                 return {
                     table: _all_of([part[table] for part in parts if table in part])
@@ -169,76 +179,82 @@ class _Analysis:
             }
         if kind == "COMPARE_EQUAL":
             left, right = condition["left"], condition["right"]
-            return self._among(left, [right], tables) or self._among(right, [left], tables)
+            return self._membership_filter(left, [right], tables) or self._membership_filter(
+                right, [left], tables
+            )
         if kind == "COMPARE_IN":
-            return self._among(condition["children"][0], condition["children"][1:], tables)
+            return self._membership_filter(
+                condition["children"][0], condition["children"][1:], tables
+            )
         if _is_subquery(condition, "ANY") and condition["comparison_type"] == "COMPARE_EQUAL":
-            return self._among(
+            return self._membership_filter(
                 condition["child"], [condition | {"subquery_type": "SCALAR"}], tables
             )
         return {}
 
-    def _among(self, subject: Node, values: list[Node], tables: Node) -> dict[int, Limit]:
+    def _membership_filter(
+        self, subject: Node, values: list[Node], tables: Node
+    ) -> dict[int, Filter]:
         if (column := self._column(subject, tables)) is None:
             return {}
-        table, fact = column
-        if fact == ID and len(values) == 1 and _is_subquery(values[0], "SCALAR"):
-            limit = self._limit_on_output(values[0]["subquery"]["node"])
-            return {} if limit is None else {table: limit}
+        table, key = column
+        if key == ID and len(values) == 1 and _is_subquery(values[0], "SCALAR"):
+            accepts = self._output_filter(values[0]["subquery"]["node"])
+            return {} if accepts is None else {table: accepts}
         texts = {text_of(value, self._params) for value in values}
         if None in texts:
             return {}
-        return {table: lambda facts: fact not in facts or facts[fact] in texts}
+        return {table: lambda keys: key not in keys or keys[key] in texts}
 
-    def _limit_on_output(self, select: Node) -> Limit | None:
+    def _output_filter(self, select: Node) -> Filter | None:
         if select["type"] != "SELECT_NODE" or len(select["select_list"]) != 1:
             return None
         column = self._column(select["select_list"][0], select["from_table"])
-        return self._limits_in(select).get(column[0]) if column and column[1] == ID else None
+        return self._filters_in(select).get(column[0]) if column and column[1] == ID else None
 
     def _column(self, expression: Node, tables: Node) -> tuple[int, str] | None:
-        """The table and the fact that an expression is, if it surely is one."""
+        """Return the table and the key that an expression refers to, or None if not certain."""
         if expression["type"] != "COLUMN_REF":
             return None
         *qualifiers, name = (part.lower() for part in expression["column_names"])
         if qualifiers:
-            named = [one for one in _visible_in(tables) if [_name_of(one)] == qualifiers]
-            table = self._owner(named[0], name) if len(named) == 1 else None
+            named = [node for node in _visible_in(tables) if [_name_of(node)] == qualifiers]
+            table = self._view_with_column(named[0], name) if len(named) == 1 else None
         else:
-            table = self._owner(tables, name)
-        return (id(table), name) if table and name in FACTS else None
+            table = self._view_with_column(tables, name)
+        return (id(table), name) if table and name in KEYS else None
 
-    def _owner(self, tables: Node, column: str) -> Node | None:
-        """The view whose column a bare name is, in any query in which it is not ambiguous."""
+    def _view_with_column(self, tables: Node, column: str) -> Node | None:
+        """Return the view that a bare column name belongs to, assuming the query is valid."""
         if tables["type"] != "JOIN":
             name = tables["table_name"].lower() if tables["type"] == "BASE_TABLE" else ""
             is_altered = tables.get("column_name_alias") or tables.get("sample")
-            is_view = id(tables) not in self._local and not is_altered
+            is_view = id(tables) not in self._cte_tables and not is_altered
             return tables if is_view and column in VIEWS.get(name, ()) else None
-        left, right = (self._owner(tables[side], column) for side in ("left", "right"))
+        left, right = (self._view_with_column(tables[side], column) for side in ("left", "right"))
         if _hides_right(tables):
             return left
-        if column in _merged_by(tables):
+        if column in _using_columns(tables):
             return left or (right if tables["join_type"] == "INNER" else None)
-        # A column that USING has merged goes before any other.
+        # A column that USING has merged takes precedence.
         owner, other = (left, tables["right"]) if left else (right, tables["left"])
-        is_merged = any(column in _merged_by(part) for part in _parts_of(other))
+        is_merged = any(column in _using_columns(part) for part in _parts_of(other))
         return None if is_merged or (left and right) else owner
 
 
-def _named_by_with(node: Node) -> Iterator[Node]:
-    """The tables that a node's WITH defines, where they are used. They hide views of their name."""
+def _cte_references(node: Node) -> Iterator[Node]:
+    """Yield the references to tables that a node's WITH defines. These shadow views."""
     entries = node.get("cte_map", {}).get("map", [])
     body = [part for name, part in node.items() if name != "cte_map"]
-    for at, entry in enumerate(entries):
-        for table in nodes_in([body, entries[at + 1 :]]):
+    for index, entry in enumerate(entries):
+        for table in nodes_in([body, entries[index + 1 :]]):
             is_bare = table.get("type") == "BASE_TABLE" and not table.get("schema_name")
             if is_bare and table["table_name"].lower() == entry["key"].lower():
                 yield table
 
 
 def _parts_of(tables: Node) -> list[Node]:
-    """The joins and the tables in a FROM, without looking into subqueries."""
+    """Return the joins and the tables in a FROM clause, without looking into subqueries."""
     if tables["type"] != "JOIN":
         return [tables]
     return [tables, *_parts_of(tables["left"]), *_parts_of(tables["right"])]
@@ -251,7 +267,7 @@ def _visible_in(tables: Node) -> list[Node]:
     return _visible_in(tables["left"]) + right
 
 
-def _is_plain(join: Node) -> bool:
+def _is_simple_join(join: Node) -> bool:
     return (
         join["ref_type"] in ("REGULAR", "CROSS")
         and join["join_type"] in ("INNER", "LEFT", "SEMI", "ANTI")
@@ -263,7 +279,7 @@ def _hides_right(join: Node) -> bool:
     return join["join_type"] in ("SEMI", "ANTI")
 
 
-def _merged_by(node: Node) -> list[str]:
+def _using_columns(node: Node) -> list[str]:
     return [name.lower() for name in node.get("using_columns", ())]
 
 

@@ -1,4 +1,4 @@
-"""SQL as DuckDB's parser sees it."""
+"""Helpers for the syntax trees that DuckDB's parser gives."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Node = dict[str, Any]
 
 
 def parsed(query: str) -> Node | None:
-    """The syntax tree of one SELECT, or None if the text is anything else."""
+    """Return the syntax tree of a single SELECT, or None if the text is anything else."""
     try:
         tree: Node = json.loads(_call("json_serialize_sql", query))
     except (duckdb.Error, TypeError, ValueError, RecursionError):
@@ -35,18 +35,18 @@ def _call(function: str, text: str) -> str:
 
 
 def nodes_in(tree: Any) -> Iterator[Node]:
-    """Every node, at any depth."""
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
+    """Yield every node, at any depth."""
+    stack = [tree]
+    while stack:
+        node = stack.pop()
         if isinstance(node, dict):
             yield node
         if isinstance(node, dict | list):
-            waiting.extend(node.values() if isinstance(node, dict) else node)
+            stack.extend(node.values() if isinstance(node, dict) else node)
 
 
 def conditions_in(condition: Node | None) -> list[Node]:
-    """The parts that AND joins."""
+    """Return the operands of a condition's top-level ANDs."""
     if condition is None:
         return []
     if condition["type"] != "CONJUNCTION_AND":
@@ -55,7 +55,7 @@ def conditions_in(condition: Node | None) -> list[Node]:
 
 
 def text_of(expression: Node, params: Mapping[Any, Any]) -> str | None:
-    """The value of a string or of a parameter, if it is text."""
+    """Return the value of a string literal or a parameter, or None if it is not text."""
     value = None
     if expression["type"] == "VALUE_PARAMETER":
         value = params.get(expression["identifier"])
@@ -67,7 +67,7 @@ def text_of(expression: Node, params: Mapping[Any, Any]) -> str | None:
 
 
 def split_at_and(predicate: str) -> list[str]:
-    """The parts of an expression that AND joins, as SQL."""
+    """Split a predicate at its top-level ANDs, and return each part as SQL."""
     tree = parsed(f"SELECT (\n{predicate}\n)")
     outputs = [] if tree is None else tree["statements"][0]["node"]["select_list"]
     if not outputs or len(parts := conditions_in(outputs[0])) == 1:

@@ -1,4 +1,4 @@
-"""The views, and their columns."""
+"""The SQL views and their columns."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
 
-_FINDING: dict[str, str | None] = {
+_MATCH_COLUMNS: dict[str, str | None] = {
     "evaluation_id": "VARCHAR",
     "sample_id": "VARCHAR",
     "source_index": "BIGINT",
@@ -25,7 +25,7 @@ _FINDING: dict[str, str | None] = {
     "confidence": "DOUBLE",
     "affinity": "DOUBLE",
 }
-_OF_CASE: dict[str, str | None] = {"evaluation_id": "VARCHAR", "test_case": "VARCHAR"}
+_CASE_COLUMNS: dict[str, str | None] = {"evaluation_id": "VARCHAR", "test_case": "VARCHAR"}
 # Each column's type, or None where users' own fields decide it.
 VIEWS: dict[str, dict[str, str | None]] = {
     "evaluations": {
@@ -44,7 +44,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "failed_count": "BIGINT",
     },
     "metrics": {
-        **_OF_CASE,
+        **_CASE_COLUMNS,
         "label": "VARCHAR",
         "name": "VARCHAR",
         "value": "DOUBLE",
@@ -61,7 +61,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "test_cases": "VARCHAR[]",
     },
     "matches": {
-        **_FINDING,
+        **_MATCH_COLUMNS,
         "score": "DOUBLE",
         "status": "VARCHAR",
         "metrics": None,
@@ -69,7 +69,7 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "target_field": "VARCHAR",
     },
     "plots": {
-        **_OF_CASE,
+        **_CASE_COLUMNS,
         "kind": "VARCHAR",
         "title": "VARCHAR",
         "x_label": "VARCHAR",
@@ -86,25 +86,25 @@ VIEWS: dict[str, dict[str, str | None]] = {
         "stage": "VARCHAR",
         "error": "VARCHAR",
     },
-    "errors": {**_FINDING, "type": "VARCHAR"},
-    "error_gains": {**_OF_CASE, "type": "VARCHAR", "count": "BIGINT", "gain": "DOUBLE"},
+    "errors": {**_MATCH_COLUMNS, "type": "VARCHAR"},
+    "error_gains": {**_CASE_COLUMNS, "type": "VARCHAR", "count": "BIGINT", "gain": "DOUBLE"},
     "confusion": {
-        **_OF_CASE,
+        **_CASE_COLUMNS,
         "source_label": "VARCHAR",
         "target_label": "VARCHAR",
         "count": "BIGINT",
     },
     "calibration": {
-        **_OF_CASE,
+        **_CASE_COLUMNS,
         "low": "DOUBLE",
         "high": "DOUBLE",
         "count": "BIGINT",
         "confidence": "DOUBLE",
         "observed": "DOUBLE",
     },
-    "label_errors": {**_FINDING, "type": "VARCHAR", "score": "DOUBLE", "rank": "BIGINT"},
+    "label_errors": {**_MATCH_COLUMNS, "type": "VARCHAR", "score": "DOUBLE", "rank": "BIGINT"},
 }
-# No store holds these. Their rows are worked out for the query that names them.
+# These are not stored. Their rows are computed when a query names them.
 DERIVED = frozenset(("errors", "error_gains", "confusion", "calibration", "label_errors"))
 _ABSENT = Layout("none")
 
@@ -118,7 +118,7 @@ class Source:
 
 
 def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> Source:
-    """Make like tables in memory one source for a view, under a name that no view has."""
+    """Register in-memory tables with the same layout as one source for a view."""
     register(connection, f"_{view}_table", pa.concat_tables(list(map(as_table, tables))))
     return Source(f"_{view}_table", tables[0].layout)
 
@@ -126,13 +126,13 @@ def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column
 def column_types(
     view: str, layouts: Sequence[Layout], chosen: Sequence[Layout] = ()
 ) -> dict[str, SqlType]:
-    """The types of the columns that hold users' fields, given the layouts of the rows.
+    """Return the types of the columns that hold users' fields, given the layouts of the rows.
 
-    The chosen layouts' fields keep their types. Where the rest clash, earlier layouts lead.
+    Fields of the `chosen` layouts keep their types. In other conflicts, the earlier layout wins.
     """
 
-    def types_in(some: Sequence[Layout], column: str) -> list[SqlType]:
-        return [type_of(layout.part(column) or _ABSENT) for layout in some]
+    def types_in(group: Sequence[Layout], column: str) -> list[SqlType]:
+        return [type_of(layout.part(column) or _ABSENT) for layout in group]
 
     return {
         name: merged([merged(types_in(chosen, name)).fixed(), *types_in(layouts, name)])
@@ -147,7 +147,7 @@ def create(
     sources: Sequence[Source],
     types: Mapping[str, SqlType] | None = None,
 ) -> None:
-    """Define a view as the rows of all the sources. By default, they decide its types."""
+    """Define a view as the union of the sources. By default, they determine its types."""
     if types is None:
         types = column_types(view, [source.layout for source in sources])
     selects = []
@@ -165,14 +165,14 @@ def create(
 
 
 def declare(connection: duckdb.DuckDBPyConnection, view: str, types: Mapping[str, SqlType]) -> None:
-    """Define a view that can be listed and described. Reading it is an error, and not no rows."""
+    """Define a view that can be listed and described, but raises an error if it is read."""
     message = quote_text(f"the view {view} has rows only in a query that spells out its name")
     refusal = Source(f"range(1) WHERE error({message})", Layout("record"))
     create(connection, view, [refusal], types)
 
 
 def _union(selects: list[str]) -> str:
-    """As a balanced tree, since DuckDB limits how deep a query may be."""
+    """Build a balanced tree of unions, since DuckDB limits the depth of a query."""
     if len(selects) == 1:
         return selects[0]
     half = len(selects) // 2

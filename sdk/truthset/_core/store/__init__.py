@@ -1,1 +1,1 @@
-"""A folder of immutable Parquet files. `docs/store.md` describes the format."""
+"""A folder of immutable Parquet files. `docs/reference/store.md` describes the format."""

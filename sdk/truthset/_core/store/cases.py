@@ -1,4 +1,4 @@
-"""The rows of test cases, each set stored once under its hash."""
+"""The rows of test cases. Each distinct set of rows is stored once, under its hash."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from truthset._core.results.tables import repeated
 from truthset._core.store.entry import Entry
 from truthset._core.store.folder import CASES, NewEntry
+from truthset._core.tasks import import_data_classes
 from truthset_schemas.cases import (
     CaseContent,
     Provenance,
@@ -26,19 +27,19 @@ from truthset_schemas.frozen import FrozenList
 
 
 def rows_entry(root: Path, case_id: str) -> Entry:
-    """Where some rows are. The id may come from a manifest, so it is checked first."""
+    """Return the entry of a case's rows. The id comes from a file, so it is validated first."""
     if not re.fullmatch("[0-9a-f]+", case_id):
         raise ValueError("a test case's id is not a hash")
     return Entry(root / CASES / case_id)
 
 
 def missing_rows(root: Path, cases: Sequence[TestCase[Any, Any]]) -> list[NewEntry]:
-    """The rows of these cases that the store lacks."""
+    """Return entries for those of the cases' rows that the store lacks."""
     contents = {content.hash: content for content in map(content_of, cases)}
     return [
         _new_entry(root / CASES / case_id, content)
         for case_id, content in contents.items()
-        if not rows_entry(root, case_id).is_whole()
+        if not rows_entry(root, case_id).is_intact()
     ]
 
 
@@ -55,7 +56,7 @@ def _new_entry(folder: Path, content: CaseContent) -> NewEntry:
 
 
 def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
-    """What a manifest says of a case: everything but its rows, which `id` names."""
+    """Return a manifest's description of a case. `id` refers to its rows."""
     content, stamp = content_of(case), stamp_of(case)
     return {
         "id": content.hash,
@@ -68,10 +69,12 @@ def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
 
 
 def read_case(root: Path, described: Mapping[str, Any]) -> TestCase[Any, Any]:
-    """Undo `describe_case`. A description that has a `version` gives a case that knows it."""
-    import truthset.formats  # noqa: F401  So that the types that files are read into are found.
-
-    fields = rows_entry(root, described["id"]).table("samples").fields()
+    """Inverse of `describe_case`. The case has a version if the description has one."""
+    entry = rows_entry(root, described["id"])
+    import_data_classes(
+        record.name for part in entry.layout("samples").parts for record in part.classes
+    )
+    fields = entry.table("samples").fields()
     sample_ids = FrozenList(fields["sample_id"].array.to_pylist())
     origin = Provenance(described["path"])
     content = CaseContent(sample_ids, fields["sample"], fields["ground_truth"], origin)

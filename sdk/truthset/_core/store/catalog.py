@@ -23,8 +23,8 @@ from truthset_schemas.cases import (
 )
 from truthset_schemas.errors import InputError, NotFoundError, checked_name, listed
 
-# What makes two versions differ. Where a file was read from does not.
-_SUBSTANCE = ("id", "description", "labels", "cases")
+# The fields that distinguish two versions. The path of the source file is not among them.
+_COMPARED_FIELDS = ("id", "description", "labels", "cases")
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ class Version:
 
 
 def case_record(case: TestCase[Any, Any]) -> Record:
-    """What a version of a case says."""
+    """Return the record of a version of a case."""
     return describe_case(case) | {"size": len(case)}
 
 
 def suite_record(description: str, cases: Iterable[Record]) -> Record:
-    """What a version of a suite says, given the versions of its cases."""
+    """Return the record of a version of a suite, given the records of its cases."""
     pins = [{key: case[key] for key in ("workflow", "name", "version")} for case in cases]
     return {"description": description, "cases": pins, "size": len(pins)}
 
 
-def says_the_same(one: Record | None, other: Record) -> bool:
+def says_the_same(first: Record | None, second: Record) -> bool:
     """Whether two records describe the same case or suite."""
-    return one is not None and all(one.get(key) == other.get(key) for key in _SUBSTANCE)
+    return first is not None and all(first.get(key) == second.get(key) for key in _COMPARED_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -63,25 +63,25 @@ class Catalog:
     root: Path
 
     def search(self, kind: str, name: str, workflow: str | None) -> History:
-        """The history of a name. With no workflow given, any workflow's will do."""
+        """Return the history of a name. If `workflow` is None, search all workflows."""
         checked_name("TestCase" if kind == "case" else "TestSuite", name)
         history = History(self.root, kind, workflow, name)
         if workflow is not None or history.numbers():
             return history
         known = histories(self.root, kind)
-        namesakes = [one for one in known if one.name == name]
-        if len(namesakes) > 1:
+        matching = [other for other in known if other.name == name]
+        if len(matching) > 1:
             raise InputError(
-                f"the workflows {listed(one.workflow for one in namesakes)} each have a "
+                f"the workflows {listed(other.workflow for other in matching)} each have a "
                 f"{history}: name the workflow"
             )
-        if not namesakes:
-            holds = listed(dict.fromkeys(one.name for one in known)) or "none"
-            raise NotFoundError(f"the store {self.root} has no {history}. It has {holds}")
-        return namesakes[0]
+        if not matching:
+            names = listed(dict.fromkeys(other.name for other in known)) or "none"
+            raise NotFoundError(f"the store {self.root} has no {history}. It has {names}")
+        return matching[0]
 
     def versions(self, name: str | None) -> list[Version]:
-        """Every version, or those of one name."""
+        """Return every version, or those of one name."""
         return [
             Version(
                 kind,
@@ -95,7 +95,7 @@ class Catalog:
             for kind in ("case", "suite")
             for history in histories(self.root, kind)
             if name in (None, history.name)
-            for record in map(history.read, history.numbers())
+            for record in map(history.record, history.numbers())
         ]
 
     def read_case(self, record: Record) -> TestCase[Any, Any]:
@@ -103,9 +103,9 @@ class Catalog:
         return read_case(self.root, record)
 
     def pinned(self, suite: Record) -> list[Record]:
-        """The versions of the cases that a version of a suite holds."""
+        """Return the records of the case versions that a version of a suite pins."""
         return [
-            History(self.root, "case", pin["workflow"], pin["name"]).read(pin["version"])
+            History(self.root, "case", pin["workflow"], pin["name"]).record(pin["version"])
             for pin in suite["cases"]
         ]
 
@@ -114,7 +114,7 @@ class Catalog:
         return as_suite(record, list(map(self.read_case, self.pinned(record))))
 
     def keep_rows(self, cases: Sequence[TestCase[Any, Any]]) -> None:
-        """Store the rows of cases, which must come before any version that names them."""
+        """Store the rows of cases. This must come before any version that refers to them."""
         if entries := missing_rows(self.root, cases):
             publish(self.root, entries)
 
@@ -123,21 +123,23 @@ class Catalog:
         cases = cases_of(tests)
         self.keep_rows(cases)
         if isinstance(tests, TestCase):
-            return _as_case(self._latest(tests, case_record(tests)), tests)
+            return _as_case(self._save_as_latest(tests, case_record(tests)), tests)
         # A suite that was opened from the store keeps the versions that it pins.
         records = [
-            (self._any if stamp_of(case) else self._latest)(case, case_record(case))
+            (self._matching_version if stamp_of(case) else self._save_as_latest)(
+                case, case_record(case)
+            )
             for case in cases
         ]
-        record = self._latest(tests, suite_record(tests.description, records))
+        record = self._save_as_latest(tests, suite_record(tests.description, records))
         return as_suite(record, list(map(_as_case, records, cases)))
 
     def versions_used(self, tests: TestCase[Any, Any] | TestSuite) -> list[int]:
-        """The version of a case or suite, and then of each case. Only what is new is added."""
-        records = [self._any(case, case_record(case)) for case in cases_of(tests)]
+        """Return the version of the tests, then of each case, adding any version that is new."""
+        records = [self._matching_version(case, case_record(case)) for case in cases_of(tests)]
         whole = records[0]
         if isinstance(tests, TestSuite):
-            whole = self._any(tests, suite_record(tests.description, records))
+            whole = self._matching_version(tests, suite_record(tests.description, records))
         return [record["version"] for record in (whole, *records)]
 
     def _history(self, tests: TestCase[Any, Any] | TestSuite) -> History:
@@ -145,27 +147,27 @@ class Catalog:
         kind = "case" if isinstance(tests, TestCase) else "suite"
         return History(self.root, kind, stamp.workflow if stamp else None, tests.name)
 
-    def _latest(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
+    def _save_as_latest(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
         return self._history(tests).update(unless_same(record))
 
-    def _any(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
-        """The version that it came from or the newest that is the same, or else a new one."""
+    def _matching_version(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
+        """Return its own version if unchanged, or else the newest equal one, or else a new one."""
         history = self._history(tests)
         if tests.version in history.numbers():
-            own = history.read(tests.version)
+            own = history.record(tests.version)
             if says_the_same(own, record):
                 return own
-        same = (one for one in history.newest_first() if says_the_same(one, record))
-        return next(same, None) or self._latest(tests, record)
+        same = (other for other in history.newest_first() if says_the_same(other, record))
+        return next(same, None) or self._save_as_latest(tests, record)
 
 
 def unless_same(record: Record) -> Callable[[Record | None], Record | None]:
-    """A revision that appends a record, unless the newest one says the same."""
+    """Return a function for `History.update` that appends a record unless it is the newest."""
     return lambda latest: None if says_the_same(latest, record) else record
 
 
 def as_suite(record: Record, cases: Sequence[TestCase[Any, Any]]) -> TestSuite:
-    """A version of a suite, given its cases."""
+    """Return a version of a suite, given its record and its cases."""
     suite = TestSuite(record["name"], cases, description=record["description"])
     return stamped_suite(suite, Stamp(record["workflow"], record["version"]))
 

@@ -1,6 +1,6 @@
-"""One thing in a store, such as an evaluation: a manifest, and the tables that it lists.
+"""An entry in a store, such as an evaluation: a manifest and the tables that it lists.
 
-DuckDB does not verify Parquet's own checksums, so the manifest has one for each whole file.
+DuckDB does not verify Parquet's own checksums, so the manifest has one for each file.
 """
 
 from __future__ import annotations
@@ -23,11 +23,11 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import StoreError
 
 MANIFEST = "manifest.json"
-_BYTES_AT_ONCE = 2**20
+_CHUNK_SIZE = 2**20
 
 
 class Entry:
-    """An entry's folder. Nothing is given out of it before it has been checked."""
+    """An entry's folder. Each file is verified before it is used."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -35,20 +35,20 @@ class Entry:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        """The manifest, once every table has been found at its recorded size."""
+        """The manifest. Reading it also checks the size of every table."""
         folder, file = str(self.folder), MANIFEST  # Listing a store does this for each evaluation.
         try:
             with open(os.path.join(folder, file), "rb", buffering=0) as stream:
                 content = stream.read().rstrip()
-            if content != _sealed(content[: -len(_sealed(b""))]):
+            if content != _with_checksum(content[: -len(_with_checksum(b""))]):
                 raise ValueError("its checksum is wrong")
             manifest: dict[str, Any] = json.loads(content)
             del manifest["crc32"]
             for name, table in manifest["tables"].items():
                 file = f"{name}.parquet"
-                if (found := os.stat(os.path.join(folder, file)).st_size) != table["bytes"]:
-                    raise ValueError(f"it has {found:,} bytes, not {table['bytes']:,}")
-        except _FAULTS as error:
+                if (size := os.stat(os.path.join(folder, file)).st_size) != table["bytes"]:
+                    raise ValueError(f"it has {size:,} bytes, not {table['bytes']:,}")
+        except _READ_ERRORS as error:
             raise self._damaged(file, error) from None
         return manifest
 
@@ -57,7 +57,7 @@ class Entry:
         return table in self.manifest["tables"]
 
     def path(self, table: str) -> Path:
-        """Where a table is, once it has been found as it was written."""
+        """Return a table's path, after verifying its checksum."""
         path = self.folder / f"{table}.parquet"
         if table not in self._verified:
             with self.reading(path.name):
@@ -67,7 +67,7 @@ class Entry:
         return path
 
     def layout(self, table: str) -> Layout:
-        """The layout of a table's rows."""
+        """Return the layout of a table's rows."""
         with self.reading(MANIFEST):
             return self._layouts[table]
 
@@ -85,16 +85,16 @@ class Entry:
 
     @contextlib.contextmanager
     def reading(self, file: str) -> Iterator[None]:
-        """Name the file in whatever goes wrong."""
+        """Re-raise an error as a `StoreError` that names the file."""
         try:
             yield
         except StoreError:
             raise
-        except _FAULTS as error:
+        except _READ_ERRORS as error:
             raise self._damaged(file, error) from None
 
-    def is_whole(self) -> bool:
-        """Whether it is there, with all its tables as they were written."""
+    def is_intact(self) -> bool:
+        """Whether the entry exists, and all its tables match their checksums."""
         try:
             return all(map(self.path, self.manifest["tables"]))
         except StoreError:
@@ -107,11 +107,11 @@ class Entry:
         return StoreError(f"{self.folder / file} is damaged or missing: {cause}")
 
 
-_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError)
+_READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
 def add_table(folder: Path, name: str, table: Column) -> dict[str, Any]:
-    """Write a table of a new entry, and return what its manifest must say of it."""
+    """Write a table of a new entry, and return its description for the manifest."""
     path = folder / f"{name}.parquet"
     with path.open("wb") as file:
         write_table(file, table)
@@ -121,20 +121,20 @@ def add_table(folder: Path, name: str, table: Column) -> dict[str, Any]:
     return {"bytes": size, "crc32": _checksum(path), "layout": table.layout.to_json()}
 
 
-def add_manifest(folder: Path, facts: Mapping[str, Any], tables: Mapping[str, Any]) -> None:
+def add_manifest(folder: Path, fields: Mapping[str, Any], tables: Mapping[str, Any]) -> None:
     """Write the manifest of a new entry."""
-    text = json.dumps({**facts, "tables": tables})
-    write_synced(folder / MANIFEST, _sealed(text.removesuffix("}").encode()))
+    text = json.dumps({**fields, "tables": tables})
+    write_synced(folder / MANIFEST, _with_checksum(text.removesuffix("}").encode()))
 
 
-def _sealed(members: bytes) -> bytes:
-    """End a JSON object with the checksum of all that comes before."""
+def _with_checksum(members: bytes) -> bytes:
+    """Close a JSON object with a last member that is the checksum of the bytes before it."""
     return b'%b, "crc32": "%08x"}' % (members, zlib.crc32(members))
 
 
 def _checksum(path: Path) -> str:
     checksum = 0
     with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_BYTES_AT_ONCE):
+        while chunk := file.read(_CHUNK_SIZE):
             checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"

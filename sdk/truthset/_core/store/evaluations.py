@@ -1,4 +1,4 @@
-"""What a store keeps of an evaluation, and how that is read back."""
+"""Writes an evaluation to a store, and reads it back."""
 
 from __future__ import annotations
 
@@ -36,7 +36,9 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     scored = run.scored
     contents = [content_of(case) for case in scored.cases]
     links = {
-        "case_id": build.coded_texts(*_distinct([content.hash for content in contents], scored)),
+        "case_id": build.coded_texts(
+            *_encode_case_ids([content.hash for content in contents], scored)
+        ),
         "case_row": build.numbers(np.ascontiguousarray(scored.case_rows)),
         "match_count": build.numbers(np.diff(scored.results.match_offsets)),
     }
@@ -49,7 +51,7 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
         stored["plots"] = plots
     if run.info.failed:
         stored["failures"] = view_table(evaluation, "failures")
-    facts = {
+    fields = {
         "score": evaluation.score,
         "description": scored.tests.description,
         "cases": list(map(describe_case, scored.cases)),
@@ -58,19 +60,19 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     def manifest() -> dict[str, Any]:
         tests_version, *case_versions = Catalog(root).versions_used(scored.tests)
         run.set_versions(tests_version, case_versions)
-        return {"run": run.info.to_json(), **facts}
+        return {"run": run.info.to_json(), **fields}
 
     entry = NewEntry(root / EVALUATIONS / run.info.id, manifest, stored)
     publish(root, [*missing_rows(root, scored.cases), entry])
 
 
-def _distinct(hashes: list[str], scored: Scored) -> tuple[Ints, list[str]]:
+def _encode_case_ids(hashes: list[str], scored: Scored) -> tuple[Ints, list[str]]:
     distinct = list(dict.fromkeys(hashes))
     return np.array(list(map(distinct.index, hashes)))[scored.case_numbers], distinct
 
 
 class StoredRun:
-    """An evaluation in a store. Making one reads only its manifest."""
+    """An evaluation in a store. Creating this object reads only the manifest."""
 
     def __init__(self, root: Path, evaluation_id: str, rows: Callable[[str], Entry]) -> None:
         self.entry = Entry(root / EVALUATIONS / evaluation_id)
@@ -83,7 +85,7 @@ class StoredRun:
         self._root = root
 
     def evaluation(self, evaluator: object) -> Evaluation:
-        """Open it. Its tables are read when they are first needed."""
+        """Open the evaluation. Its tables are read on first use."""
         reported = Reported(self.score, self._summaries, self._plots)
         find = partial(evaluator_for, self.info, evaluator)
         if evaluator is None:
@@ -115,9 +117,9 @@ class StoredRun:
 
         offsets = arrays.offsets_of(arrays.to_numpy(fields["match_count"].array))
         results = BatchResult(batch, fields["score"], fields["metrics"], offsets, self._matches)
-        holders, holder_offsets = fields["test_cases"].items()
-        codes, names = arrays.codes_of(holders.array)
-        rows = arrays.owners_of(holder_offsets)
+        case_names, name_offsets = fields["test_cases"].items()
+        codes, names = arrays.codes_of(case_names.array)
+        rows = arrays.owners_of(name_offsets)
         members = {
             case.name: rows[codes == names.index(case.name)] if case.name in names else rows[:0]
             for case in cases

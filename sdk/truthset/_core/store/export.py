@@ -11,14 +11,14 @@ from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.scope import Scope
 from truthset._core.sql.views import VIEWS
 from truthset._core.store.evaluations import StoredRun
-from truthset._core.store.querying import Reading
+from truthset._core.store.querying import ViewBuilder
 from truthset_schemas.errors import InputError, StoreError
 
 _OLDEST_READER = "v1.2.0"
 
 
 def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
-    """The file appears whole, or not at all."""
+    """Write the file atomically."""
     if path.is_dir():
         raise InputError(f"{path} is a folder: name the file to write, such as results.duckdb")
     if path.exists() and not overwrite:
@@ -26,8 +26,8 @@ def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
     try:
         with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as folder:
             partial = Path(folder) / "partial.duckdb"
-            reading = Reading(runs, Scope.of_views(VIEWS), quiet=True)
-            with translated_errors(), reading.open() as connection:
+            builder = ViewBuilder(runs, Scope.of_views(VIEWS), quiet=True)
+            with translated_errors(), builder.open() as connection:
                 options = f"STORAGE_VERSION '{_OLDEST_READER}'"
                 connection.execute(f"ATTACH {quote_text(str(partial))} AS export ({options})")
                 for view in VIEWS:

@@ -1,4 +1,4 @@
-"""The store's folder: its format marker, and entries that appear whole or not at all."""
+"""The store's folder: its format marker, and atomic writes of entries."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ INFERENCES, RESULTS, STAGING = "inferences", "results", "staging"
 
 
 def check_format(root: Path) -> None:
-    """Refuse what is not a store that this version can read. An absent one is empty."""
+    """Raise `StoreError` unless this version can read the store. A missing one counts as empty."""
     try:
         version = json.loads((root / MARKER).read_bytes())["format_version"]
         newer = version > FORMAT_VERSION
@@ -43,7 +43,7 @@ def check_format(root: Path) -> None:
 
 @dataclass(frozen=True)
 class NewEntry:
-    """What to write, and the folder that it should become.
+    """An entry to write, and its destination.
 
     `manifest` is called once the entries before this one are in place.
     """
@@ -54,50 +54,48 @@ class NewEntry:
 
 
 def publish(root: Path, entries: list[NewEntry]) -> None:
-    """Write entries aside and sync them, then move each into place, in order, by one rename."""
+    """Write entries to a staging folder and sync them, then rename each into place, in order."""
     with _staging(root) as staging:
         folders = [staging / str(number) for number in range(len(entries))]
         tables: dict[tuple[Path, str], Column] = {}
         for entry, folder in zip(entries, folders, strict=True):
             folder.mkdir()
             tables |= {(folder, name): table for name, table in entry.tables.items()}
-        largest_first = sorted(tables, key=lambda place: -tables[place].array.nbytes)
-        written = dict(
-            in_threads(lambda place: (place, add_table(*place, tables[place])), largest_first)
-        )
+        largest_first = sorted(tables, key=lambda key: -tables[key].array.nbytes)
+        written = dict(in_threads(lambda key: (key, add_table(*key, tables[key])), largest_first))
         for entry, folder in zip(entries, folders, strict=True):
             described = {name: written[folder, name] for name in entry.tables}
             add_manifest(folder, entry.manifest(), described)
             # Another writer may have stored the same content first, or left a damaged copy.
-            if not move_folder(folder, entry.folder) and not Entry(entry.folder).is_whole():
+            if not move_folder(folder, entry.folder) and not Entry(entry.folder).is_intact():
                 for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
                     file.replace(entry.folder / file.name)
                 sync_folder(entry.folder)
 
 
-def claim(root: Path, folder: Path, manifest: Mapping[str, Any]) -> bool:
-    """Publish an entry that has no tables, unless another writer has taken its place."""
+def publish_if_absent(root: Path, folder: Path, manifest: Mapping[str, Any]) -> bool:
+    """Publish an entry with no tables. Return False if another writer has published it first."""
     with _staging(root) as staging:
         (staging / "0").mkdir()
         add_manifest(staging / "0", manifest, {})
         return move_folder(staging / "0", folder)
 
 
-def withdraw(root: Path, folder: Path) -> None:
-    """Take an entry out by one rename, and then remove its files."""
+def remove_entry(root: Path, folder: Path) -> None:
+    """Remove an entry atomically, by renaming it before its files are deleted."""
     with _staging(root) as staging, contextlib.suppress(FileNotFoundError):
         folder.rename(staging / "0")
         sync_folder(folder.parent)
 
 
-def prepare(root: Path, folder: Path) -> None:
-    """Make the store if it is absent, and a folder in it."""
+def create_folder(root: Path, folder: Path) -> None:
+    """Create a folder in the store, and the store itself if it is missing."""
     with _staging(root):
         make_folder(folder)
 
 
 def names_in(folder: Path) -> list[str]:
-    """What a folder of the store holds, less what file managers leave. An absent one is empty."""
+    """Return the sorted names in a folder, without hidden files. A missing folder is empty."""
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
@@ -108,7 +106,7 @@ def names_in(folder: Path) -> list[str]:
 
 @contextlib.contextmanager
 def writing(root: Path) -> Iterator[None]:
-    """Name the store in whatever goes wrong."""
+    """Re-raise an `OSError` as a `StoreError` that names the store."""
     try:
         yield
     except OSError as error:

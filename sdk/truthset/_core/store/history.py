@@ -1,4 +1,4 @@
-"""The numbered records of one name. A record never changes, and writers never overwrite one."""
+"""The numbered records of one name. A record is never changed or overwritten."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.store.entry import MANIFEST, Entry
-from truthset._core.store.folder import CATALOG, claim, names_in
-from truthset_schemas.errors import NotFoundError, checked_count, shown
+from truthset._core.store.folder import CATALOG, names_in, publish_if_absent
+from truthset_schemas.errors import NotFoundError, shown
 from truthset_schemas.identity import canonical, digest
+from truthset_schemas.settings import COUNT_FROM_ZERO
 
 Record = Mapping[str, Any]
 _NOUNS = {"case": "test case", "suite": "test suite"}
@@ -31,32 +32,38 @@ class History:
 
     @property
     def _folder(self) -> Path:
-        # A name is any text, so it is no path.
+        # A name can be any text, so the folder is named by its hash.
         return self.root / CATALOG / self.kind / digest(canonical([self.workflow, self.name]), 32)
 
     def numbers(self) -> list[int]:
-        """The versions, oldest first."""
+        """Return the version numbers, oldest first."""
         return _numbers_in(self._folder)
 
     def newest_first(self) -> Iterator[Record]:
-        """Every record."""
+        """Yield every record, newest first."""
         return (_record(self._folder, number) for number in reversed(self.numbers()))
 
     def latest(self) -> Record | None:
-        """The newest record, if there is any."""
+        """Return the newest record, or None."""
         return next(self.newest_first(), None)
 
     def read(self, version: int | None = None) -> Record:
-        """One record, by default the newest."""
+        """Return the record of a version that a user asked for, by default the newest."""
+        if version is not None:
+            version = COUNT_FROM_ZERO.validate("version", version, f"the {self}")
+        return self.record(version)
+
+    def record(self, version: int | None) -> Record:
+        """Return one record, or the newest. Raises `NotFoundError` if there is none."""
         numbers = self.numbers()
         if not numbers:
             within = "" if self.workflow is None else f" in the workflow {self.workflow!r}"
             raise NotFoundError(f"the store {self.root} has no {self}{within}")
-        number = (
-            numbers[-1]
-            if version is None
-            else checked_count(f"The version of the {self}", version, 0)
-        )
+        number = numbers[-1] if version is None else version
+        if (
+            type(number) is not int or number < 0
+        ):  # Reading a pinned version need not load pydantic.
+            number = COUNT_FROM_ZERO.validate("version", number, f"the {self}")
         if number not in numbers:
             raise NotFoundError(
                 f"the {self} has no version {number}: it has {numbers[0]} to {numbers[-1]}"
@@ -64,9 +71,9 @@ class History:
         return _record(self._folder, number)
 
     def update(self, revise: Callable[[Record | None], Record | None], first: int = 1) -> Record:
-        """Append what `revise` makes of the newest record, unless that is None. Return the newest.
+        """Append `revise(latest)` unless that is None, and return the newest record.
 
-        If another writer appends first, `revise` is called again on what it wrote.
+        If another writer appends first, `revise` is called again on that writer's record.
         """
         while True:
             latest = self.latest()
@@ -81,12 +88,12 @@ class History:
                 "version": first if latest is None else latest["version"] + 1,
                 "created_at": datetime.now(timezone.utc).isoformat(),
             }
-            if claim(self.root, self._folder / str(record["version"]), record):
+            if publish_if_absent(self.root, self._folder / str(record["version"]), record):
                 return record
 
 
 def histories(root: Path, kind: str) -> list[History]:
-    """All that the store has of one kind, by name."""
+    """Return all of a store's histories of one kind, sorted by name."""
     found = []
     for key in names_in(root / CATALOG / kind):
         folder = root / CATALOG / kind / key

@@ -1,4 +1,4 @@
-"""A model's inferences, saved as they are made so that no work is done twice."""
+"""A model's inferences, saved as they are made so that no work is repeated."""
 
 from __future__ import annotations
 
@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from truthset._core.store.entry import Entry
-from truthset._core.store.folder import INFERENCES, NewEntry, names_in, prepare, publish, writing
+from truthset._core.store.folder import (
+    INFERENCES,
+    NewEntry,
+    create_folder,
+    names_in,
+    publish,
+    writing,
+)
 from truthset._core.store.log import Log, read_abandoned
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -21,18 +28,17 @@ from truthset_schemas.errors import StoreError, TruthsetWarning
 from truthset_schemas.identity import canonical, digest
 
 _SECONDS_BETWEEN_SAVES = 0.5
-_SAVED_PER_UNSAVED = 8  # Bounds the share of a fast model's work that a kill can cost.
+_SAVED_PER_UNSAVED = 8  # Bounds the share of a fast model's work that a crash can lose.
 
-# A sample's key, the state of its files, and its inference. An inference of None withdraws those
-# saved earlier.
+# A sample's key, the state of its files, and its inference. None withdraws earlier inferences.
 Row = tuple[str, str, Any]
 
 
 class SavedInferences:
-    """The inferences of one model. Use it as a context around whatever adds to them.
+    """The saved inferences of one model. Use it as a context manager while adding to it.
 
-    A model that has a version keeps them for good. One that has none keeps them for one set of
-    tests, until `discard`. Under another `folder`, it keeps an evaluator's results in the same way.
+    A model with a version keeps them permanently. A model without one keeps them for one set of
+    tests, until `discard`. With another `folder`, it saves an evaluator's results instead.
     """
 
     def __init__(
@@ -47,19 +53,19 @@ class SavedInferences:
         folder: str = INFERENCES,
     ) -> None:
         self._root = root
-        self._lasting = version is not None
-        scope = None if self._lasting else tests
-        self._owner = {
+        self._is_permanent = version is not None
+        scope = None if self._is_permanent else tests
+        self._identity = {
             "workflow": workflow,
             "model": model,
             "version": version,
             "tests": scope,
             "variant": variant,
         }
-        self._folder = root / folder / digest(canonical(self._owner), 32)
-        self._adopted: list[Path] = []
+        self._folder = root / folder / digest(canonical(self._identity), 32)
+        self._abandoned_logs: list[Path] = []
         self._rows: list[Row] = []
-        self._withdrawn = self._saved = self._due = 0
+        self._withdrawn = self._saved = self._next_save_at = 0
         self._log: Log | None = None
         self._saving = threading.Lock()
         self._paused = threading.Event()
@@ -69,40 +75,42 @@ class SavedInferences:
     def find(
         self, keys: Sequence[str], files: Sequence[str], *, stand_ins: bool = False
     ) -> list[Any]:
-        """The newest inference of each sample, or None.
+        """Return the newest inference of each sample, or None.
 
-        One is left out if the sample's `files` have changed and, unless `stand_ins` will do, if its
-        classes have.
+        An inference is not reused if the state of the sample's `files` has changed. Nor is it if
+        its classes have changed, unless `stand_ins` for those classes are acceptable.
         """
         tables = self._tables()
-        places = {key: place for place, key in enumerate(keys)} if tables else {}
+        positions = {key: position for position, key in enumerate(keys)} if tables else {}
         found: list[Any] = [None] * len(keys)
         for table in reversed(tables):
             fields = table.fields()
             rows = {key: row for row, key in enumerate(fields["key"].array.to_pylist())}
-            wanted = {places.pop(key): row for key, row in rows.items() if key in places}
+            wanted = {positions.pop(key): row for key, row in rows.items() if key in positions}
             if not (stand_ins or table.layout.is_defined()):
                 continue
-            then = fields["files"].array.to_pylist()
+            saved_files = fields["files"].array.to_pylist()
             wanted = {
-                place: row for place, row in wanted.items() if files[place] in (then[row], "")
+                position: row
+                for position, row in wanted.items()
+                if files[position] in (saved_files[row], "")
             }
             values = fields["inference"].values_at(np.array(list(wanted.values()), np.int64))
-            for place, inference in zip(wanted, values, strict=True):
-                found[place] = inference
+            for position, inference in zip(wanted, values, strict=True):
+                found[position] = inference
         return found
 
     def withdraw(self, keys: Sequence[str]) -> None:
-        """Set the samples' inferences aside, so that they never mix with new ones."""
+        """Invalidate the samples' saved inferences, so that they never mix with new ones."""
         if self._tables():
             self._rows += [(key, "", None) for key in keys]
             self._withdrawn = len(self._rows)
             self._save()
 
     def add(self, row: Row) -> None:
-        """Save an inference: at once, or within a moment."""
+        """Save an inference, either at once or within `_SECONDS_BETWEEN_SAVES`."""
         self._rows.append(row)
-        if len(self._rows) >= self._due or self._failure:
+        if len(self._rows) >= self._next_save_at or self._failure:
             self._save()
             if self._timer is None:
                 self._paused.clear()
@@ -110,18 +118,18 @@ class SavedInferences:
                 self._timer.start()
 
     def flush(self) -> None:
-        """Save what is waiting."""
+        """Write any buffered inferences."""
         self._paused.set()
         if self._timer:
             self._timer.join()
-        self._timer, self._due = None, 0
+        self._timer, self._next_save_at = None, 0
         self._save()
 
     def discard(self) -> None:
-        """Forget what an unversioned model made, now that its evaluation is stored."""
-        if not self._lasting:
+        """Delete an unversioned model's inferences. Call it once the evaluation is stored."""
+        if not self._is_permanent:
             with writing(self._root):
-                for path in [*self._adopted, *([self._log.path] if self._log else [])]:
+                for path in [*self._abandoned_logs, *([self._log.path] if self._log else [])]:
                     path.unlink(missing_ok=True)
 
     def __enter__(self) -> SavedInferences:
@@ -130,10 +138,11 @@ class SavedInferences:
     def __exit__(self, *exception: object) -> None:
         try:
             self.flush()
-            if self._log and self._lasting:
+            if self._log and self._is_permanent:
                 tables = {"inferences": _table(self._rows)}
                 publish(
-                    self._root, [NewEntry(self._log.path.with_suffix(""), self._owner.copy, tables)]
+                    self._root,
+                    [NewEntry(self._log.path.with_suffix(""), self._identity.copy, tables)],
                 )
                 with writing(self._root):
                     self._log.path.unlink()
@@ -142,7 +151,7 @@ class SavedInferences:
                 self._log.close()
 
     def _tables(self) -> list[Column]:
-        """Oldest first. Nothing older than a damaged one is given, since that may replace it."""
+        """Return the tables, oldest first, less those that a damaged later one may replace."""
         tables: list[Column] = []
         for name in names_in(self._folder):
             path = self._folder / name
@@ -150,7 +159,7 @@ class SavedInferences:
                 if path.suffix == ".log":
                     with Entry(self._folder).reading(name):
                         logged = read_abandoned(path)
-                    self._adopted += [path] * bool(logged)
+                    self._abandoned_logs += [path] * bool(logged)
                     tables += logged
                 elif path.is_dir():
                     tables.append(Entry(path).table("inferences"))
@@ -170,11 +179,11 @@ class SavedInferences:
             if count == self._saved:
                 return
             if self._log is None:
-                prepare(self._root, self._folder)
+                create_folder(self._root, self._folder)
                 self._log = Log(self._folder / f"{time.time_ns():020}-{secrets.token_hex(4)}.log")
             self._log.append(_table(self._rows[self._saved : count]))
             self._saved = count
-            self._due = count + (count - self._withdrawn) // _SAVED_PER_UNSAVED
+            self._next_save_at = count + (count - self._withdrawn) // _SAVED_PER_UNSAVED
 
     def _save_regularly(self) -> None:
         synced = 0

@@ -1,4 +1,4 @@
-"""A file that grows by whole tables, so that a crash costs at most the last one.
+"""An append-only file of tables. A crash loses at most the last one.
 
 Each frame is a header, the table's layout as JSON, and the table as Parquet.
 """
@@ -29,7 +29,7 @@ _OPEN_HERE: set[Path] = set()  # A process does not see its own locks.
 
 
 class Log:
-    """A new log. It is locked while it is open, and the system unlocks it if the process dies."""
+    """A new log. It is locked while open, and the system unlocks it if the process dies."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,11 +38,11 @@ class Log:
         _lock(self._file, exclusive=True)
 
     def append(self, table: Column) -> None:
-        """Once this returns, the table survives the process."""
+        """Append a table. Once this returns, it survives a crash of the process."""
         import pyarrow.parquet
 
         layout, stream = json.dumps(table.layout.to_json()).encode(), pa.BufferOutputStream()
-        # The model waits for this, and the log is short-lived, so nothing is done to shrink it.
+        # The model waits for this, and the log is short-lived, so it is not compressed.
         pyarrow.parquet.write_table(
             as_table(table),
             stream,
@@ -57,18 +57,18 @@ class Log:
         self._file.flush()
 
     def sync(self) -> None:
-        """Once this returns, what was appended survives the machine."""
+        """Sync the file. Once this returns, its tables survive a power cut."""
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        """Let other runs take the log over."""
+        """Close and unlock the log, so that other runs can read it."""
         with contextlib.suppress(OSError):  # A failed write has been reported by `append`.
             self._file.close()
         _OPEN_HERE.discard(self.path)
 
 
 def read_abandoned(path: Path) -> list[Column]:
-    """A log's tables up to the first torn one, or none while its writer has it open."""
+    """Return a log's tables up to the first incomplete one, or none if it is still open."""
     if path in _OPEN_HERE:
         return []
     try:
@@ -92,12 +92,12 @@ def _tables(data: bytes) -> Iterator[Column]:
 
 
 def _lock(file: BinaryIO, *, exclusive: bool) -> bool:
-    """False if a live process has the file. Where there are no locks, none has."""
+    """Return False if a live process has locked the file. Without lock support, return True."""
     if sys.platform == "win32":
         return True
     import fcntl
 
-    # Unlike `flock`, this lock does not live on in the children of a killed process.
+    # Unlike `flock`, this lock is not inherited by children that outlive a killed process.
     try:
         fcntl.lockf(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Tables to Parquet and back."""
+"""Writes and reads tables as Parquet."""
 
 from __future__ import annotations
 
@@ -21,21 +21,21 @@ def write_table(file: BinaryIO, table: Column) -> None:
         arrow,
         file,
         compression="snappy",
-        # Looking for repeats among coordinates and scores takes long and finds few.
+        # Dictionary encoding of coordinates and scores is slow, and saves little.
         use_dictionary=[
-            path for field in arrow.schema for path in _repetitive(field.type, field.name)
+            path for field in arrow.schema for path in _dictionary_columns(field.type, field.name)
         ],
         write_statistics=["evaluation_id"],
         store_schema=False,
     )
 
 
-def _repetitive(kind: pa.DataType, path: str) -> Iterator[str]:
+def _dictionary_columns(kind: pa.DataType, path: str) -> Iterator[str]:
     if pa.types.is_struct(kind):
         for field in kind:
-            yield from _repetitive(field.type, f"{path}.{field.name}")
+            yield from _dictionary_columns(field.type, f"{path}.{field.name}")
     elif pa.types.is_list(kind):
-        yield from _repetitive(kind.value_type, f"{path}.list.element")
+        yield from _dictionary_columns(kind.value_type, f"{path}.list.element")
     elif not pa.types.is_floating(kind):
         yield path
 

@@ -1,4 +1,4 @@
-"""SQL over all the evaluations in a store. A query opens only the files that it may need."""
+"""Runs SQL on all the evaluations in a store. A query opens only the files that it may need."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from truthset._core.sql import views
 from truthset._core.sql.engine import connect, translated_errors
 from truthset._core.sql.projection import SqlType
 from truthset._core.sql.quoting import quote_text
-from truthset._core.sql.scope import FACTS, Scope
+from truthset._core.sql.scope import KEYS, Scope
 from truthset._core.sql.views import DERIVED, VIEWS
 from truthset._core.store.evaluations import StoredRun
 from truthset_schemas.columns.column import Column
@@ -24,27 +24,27 @@ from truthset_schemas.errors import StoreError, TruthsetWarning, listed
 from truthset_schemas.lazy import provided
 
 Types = Mapping[str, dict[str, SqlType]]
-Picked = Mapping[str, Sequence[StoredRun]]
-# Opens the runs whose ids pass a test, or else all.
+RunsByView = Mapping[str, Sequence[StoredRun]]
+# Opens the runs whose ids satisfy a predicate, or all runs if it is None.
 Opener = Callable[[Callable[[str], bool] | None], Sequence[StoredRun]]
-_TYPED = [view for view, columns in VIEWS.items() if None in columns.values()]
+_VIEWS_WITH_USER_FIELDS = [view for view, columns in VIEWS.items() if None in columns.values()]
 
 
-class Reading:
-    """The rows that a scope needs. A run with a damaged file among them is named, and left out."""
+class ViewBuilder:
+    """Collects the rows in a scope. A run with a damaged file is skipped with a warning."""
 
     def __init__(self, runs: Sequence[StoredRun], scope: Scope, *, quiet: bool = False) -> None:
         self._runs, self._scope = runs, scope
-        self._held: dict[str, list[StoredRun]] = {view: [] for view in scope.limits}
+        self._runs_by_view: dict[str, list[StoredRun]] = {view: [] for view in scope.filters}
         self._derived: Mapping[str, list[Column]] = {}
         derived = None
-        if DERIVED & scope.limits.keys():
+        if DERIVED & scope.filters.keys():
             derived = provided("derived_views")()
             self._derived = derived.tables
         for run in runs:
             info = run.info
-            facts = dict(zip(FACTS, (info.id, info.model, info.tests, info.task), strict=True))
-            needed = [view for view, limit in scope.limits.items() if limit(facts)]
+            keys = dict(zip(KEYS, (info.id, info.model, info.tests, info.task), strict=True))
+            needed = [view for view, accepts in scope.filters.items() if accepts(keys)]
             try:
                 for view in needed:
                     _paths(run, view)
@@ -56,19 +56,23 @@ class Reading:
                     warnings.warn(message, TruthsetWarning, stacklevel=4)
                 continue
             for view in needed:
-                self._held[view].append(run)
+                self._runs_by_view[view].append(run)
         if derived and not quiet:
             derived.warn_if_empty()
 
     @property
-    def picked(self) -> Picked:
+    def selected(self) -> RunsByView:
         """The runs in each view that has users' fields."""
-        return {view: self._held[view] for view in _TYPED if view in self._held}
+        return {
+            view: self._runs_by_view[view]
+            for view in _VIEWS_WITH_USER_FIELDS
+            if view in self._runs_by_view
+        }
 
     def open(self, types: Types | None = None) -> duckdb.DuckDBPyConnection:
-        """A database with the views. By default, fields have the types of the runs in them."""
+        """Return a database with the views. By default, the selected runs determine the types."""
         connection = connect()
-        for view, runs in self._held.items():
+        for view, runs in self._runs_by_view.items():
             if view in DERIVED:
                 tables = self._derived[view]
                 sources = [views.registered(connection, view, *tables)] if tables else []
@@ -78,30 +82,31 @@ class Reading:
             else:
                 sources = _sample_sources(runs) if view == "samples" else _sources(runs, view)
             views.create(connection, view, sources, (types or {}).get(view))
-        if not self._scope.is_complete and (unread := VIEWS.keys() - self._held.keys()):
-            every = _types_of(self._runs, {}) if unread.intersection(_TYPED) else {}
+        if not self._scope.is_complete and (unread := VIEWS.keys() - self._runs_by_view.keys()):
+            has_user_fields = unread.intersection(_VIEWS_WITH_USER_FIELDS)
+            all_types = _types_of(self._runs, {}) if has_user_fields else {}
             for view in unread:
-                views.declare(connection, view, every.get(view, {}))
+                views.declare(connection, view, all_types.get(view, {}))
         return connection
 
 
 def open_views(runs: Sequence[StoredRun], query: str | None = None) -> duckdb.DuckDBPyConnection:
-    """A database in which to run one query, or else any query of the views that are stored."""
-    reading = Reading(runs, Scope.of(query))
-    return reading.open(_types_of(runs, reading.picked))
+    """Return a database in which to run one query, or by default any query of stored views."""
+    builder = ViewBuilder(runs, Scope.of(query))
+    return builder.open(_types_of(runs, builder.selected))
 
 
 def query_store(opener: Opener, query: str, params: object) -> duckdb.DuckDBPyRelation:
     """Run a query.
 
-    Two workflows may give one field name different types. The name then has the type that it has in
-    the evaluations that the query picks, or else in the oldest for which the query runs.
+    Two workflows may give one field name different types. The name then has its type from the
+    evaluations that the query selects, or else from the oldest one for which the query runs.
     """
     scope = Scope.of(query, params)
     with translated_errors():
-        reading = Reading(opener(scope.may_need), scope)
-        picked = reading.picked
-        if clashing := _clashes_in(picked, query):
+        builder = ViewBuilder(opener(scope.may_need), scope)
+        selected = builder.selected
+        if clashing := _clashes_in(selected, query):
             warnings.warn(
                 f"evaluations in this store give {listed(clashing)} different types, so it is NULL "
                 "in some of them. Pick some with evaluation_id = '...' or model = '...', or add "
@@ -109,26 +114,29 @@ def query_store(opener: Opener, query: str, params: object) -> duckdb.DuckDBPyRe
                 TruthsetWarning,
                 stacklevel=3,
             )
-            return _with_types_that_fit(reading, opener(None), query, params)
+            return _query_with_each_type(builder, opener(None), query, params)
         try:
-            return reading.open().sql(query, params=params)
+            return builder.open().sql(query, params=params)
         except duckdb.BinderException:
-            every = opener(None)
-            if all(len(some) == len(every) for some in picked.values()):
+            all_runs = opener(None)
+            if all(len(group) == len(all_runs) for group in selected.values()):
                 raise
             # It may name a field that only other evaluations have, which is NULL in these.
-            return reading.open(_types_of(every, picked)).sql(query, params=params)
+            return builder.open(_types_of(all_runs, selected)).sql(query, params=params)
 
 
-def _with_types_that_fit(
-    reading: Reading, runs: Sequence[StoredRun], query: str, params: object
+def _query_with_each_type(
+    builder: ViewBuilder, runs: Sequence[StoredRun], query: str, params: object
 ) -> duckdb.DuckDBPyRelation:
-    leads: dict[tuple[Layout, ...], StoredRun] = {}
-    for run in (run for some in reading.picked.values() for run in some):
-        leads.setdefault(tuple(one for view in _TYPED for one in _layouts([run], view)), run)
+    representatives: dict[tuple[Layout, ...], StoredRun] = {}
+    for run in (run for group in builder.selected.values() for run in group):
+        representatives.setdefault(
+            tuple(layout for view in _VIEWS_WITH_USER_FIELDS for layout in _layouts([run], view)),
+            run,
+        )
     failures = []
-    for lead in leads.values():
-        connection = reading.open(_types_of([lead, *runs], {}))
+    for first in representatives.values():
+        connection = builder.open(_types_of([first, *runs], {}))
         try:
             relation = connection.sql(query, params=params)
             if relation is None:  # A statement such as COPY has already run.
@@ -140,20 +148,20 @@ def _with_types_that_fit(
     raise failures[0]
 
 
-def _clashes_in(picked: Picked, query: str) -> list[str]:
-    """The names in the query that have several types among the runs that it reads."""
-    types = (views.column_types(view, _layouts(runs, view)) for view, runs in picked.items())
-    names = {name for columns in types for one in columns.values() for name in one.clashes()}
+def _clashes_in(selected: RunsByView, query: str) -> list[str]:
+    """Return the names in the query that have several types among the runs that it reads."""
+    types = (views.column_types(view, _layouts(runs, view)) for view, runs in selected.items())
+    names = {name for columns in types for kind in columns.values() for name in kind.clashes()}
     return sorted(
         name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(query).lower())
     )
 
 
-def _types_of(runs: Sequence[StoredRun], picked: Picked) -> Types:
-    """The types of users' fields. The picked runs' fields keep their own."""
+def _types_of(runs: Sequence[StoredRun], selected: RunsByView) -> Types:
+    """Return the types of users' fields. Fields of the selected runs keep their own types."""
     return {
-        view: views.column_types(view, _layouts(runs, view), _layouts(picked.get(view, ()), view))
-        for view in _TYPED
+        view: views.column_types(view, _layouts(runs, view), _layouts(selected.get(view, ()), view))
+        for view in _VIEWS_WITH_USER_FIELDS
     }
 
 
@@ -164,18 +172,23 @@ def _layouts(runs: Sequence[StoredRun], view: str) -> list[Layout]:
 
 
 def _sample_layouts(run: StoredRun) -> list[Layout]:
-    own, cases = run.entry.layout("samples"), (one.layout("samples") for one in run.cases.values())
-    return [Layout("record", own.parts + case.parts, own.names + case.names) for case in cases]
+    results, cases = (
+        run.entry.layout("samples"),
+        (entry.layout("samples") for entry in run.cases.values()),
+    )
+    return [
+        Layout("record", results.parts + case.parts, results.names + case.names) for case in cases
+    ]
 
 
 def _paths(run: StoredRun, view: str) -> list[Path]:
-    """The run's file behind a view, and then those of its cases, once they have been checked."""
+    """Return the verified path of the run's file for a view, and then those of its cases."""
     entries = [run.entry, *run.cases.values()] if view == "samples" else [run.entry]
     return [entry.path(view) for entry in entries if entry.has(view)]
 
 
 def _sources(runs: Sequence[StoredRun], view: str) -> list[views.Source]:
-    """One source for each group of files that are laid out alike."""
+    """Return one source for each group of files with the same layout."""
     groups: dict[Layout, list[Path]] = {}
     for run in (run for run in runs if run.entry.has(view)):
         groups.setdefault(run.entry.layout(view), []).append(run.entry.path(view))
@@ -185,11 +198,11 @@ def _sources(runs: Sequence[StoredRun], view: str) -> list[views.Source]:
 def _sample_sources(runs: Sequence[StoredRun]) -> list[views.Source]:
     joins: dict[Layout, tuple[list[Path], list[Path]]] = {}
     for run in runs:
-        own, *of_cases = _paths(run, "samples")
-        for layout, of_case in zip(_sample_layouts(run), of_cases, strict=True):
+        result_path, *case_paths = _paths(run, "samples")
+        for layout, case_path in zip(_sample_layouts(run), case_paths, strict=True):
             results, cases = joins.setdefault(layout, ([], []))
-            results.append(own)
-            cases.append(of_case)
+            results.append(result_path)
+            cases.append(case_path)
     return [
         views.Source(
             f"(SELECT results.*, cases.sample, cases.ground_truth FROM {_scan(results)} AS results "
@@ -201,6 +214,6 @@ def _sample_sources(runs: Sequence[StoredRun]) -> list[views.Source]:
 
 
 def _scan(paths: Iterable[Path]) -> str:
-    """DuckDB reads `*`, `?` and `[` in a path as a pattern, and `key=value` as a column."""
+    """Escape the paths: DuckDB reads `*`, `?` and `[` as a pattern, and `key=value` as a column."""
     files = ", ".join(quote_text(glob.escape(str(path))) for path in dict.fromkeys(paths))
     return f"read_parquet([{files}], hive_partitioning = false)"

@@ -1,7 +1,8 @@
-"""Folders for writes under way, and the removal of those that crashes leave.
+"""Temporary folders for writes in progress, and cleanup of those left by crashes.
 
 A writer locks `NAME.lock` before it makes the folder `NAME`, and the system unlocks it if the
-writer dies. Some shared file systems keep locks to one machine, so a name also tells its machine.
+writer dies. On some shared file systems a lock holds on one machine only, so each name also
+identifies its machine.
 """
 
 from __future__ import annotations
@@ -19,17 +20,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 _NAME = re.compile(r"([0-9a-f]{8})-[0-9a-f]{16}")
-_SECONDS_UNTIL_ABANDONED = 24 * 3600  # Where a lock cannot tell.
+_SECONDS_UNTIL_ABANDONED = 24 * 3600  # For folders whose lock proves nothing.
 
 
 @contextlib.contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A new folder, which is removed at the end. Those of dead writers are removed first."""
+    """Yield a new folder, and remove it afterwards. Dead writers' folders are removed first."""
     while True:
         folder = parent / f"{_machine()}-{os.urandom(8).hex()}"
         with _lock_of(folder).open("xb") as lock:
-            # Between the opening and the locking, another writer may have taken it for a leftover.
-            if _try_to_lock(lock) is False or not _is_at(lock, _lock_of(folder)):
+            # Another writer may have removed it as a leftover before it was locked.
+            if _try_to_lock(lock) is False or not _is_same_file(lock, _lock_of(folder)):
                 continue
             try:
                 folder.mkdir()
@@ -45,7 +46,7 @@ def staging_folder(parent: Path) -> Iterator[Path]:
 def _remove_leftovers(own: Path) -> None:
     for name in {name.removesuffix(".lock") for name in os.listdir(own.parent)} - {own.name}:
         if named := _NAME.fullmatch(name):
-            with contextlib.suppress(OSError):  # Another writer was quicker, or another user's.
+            with contextlib.suppress(OSError):  # Already removed, or owned by another user.
                 _remove_if_abandoned(own.parent / name, own, is_local=named[1] == _machine())
 
 
@@ -55,13 +56,13 @@ def _remove_if_abandoned(folder: Path, own: Path, *, is_local: bool) -> None:
         age = time.time() - os.fstat(lock.fileno()).st_mtime
         if locked is False or not ((locked and is_local) or age > _SECONDS_UNTIL_ABANDONED):
             return
-        # Were its writer alive after all, it would now fail, and not publish half an entry.
+        # Rename it first, so that a writer that is still alive cannot publish half an entry.
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(folder.rename(own / folder.name))
         _lock_of(folder).unlink()
 
 
-def _is_at(file: BinaryIO, path: Path) -> bool:
+def _is_same_file(file: BinaryIO, path: Path) -> bool:
     try:
         return os.path.samestat(os.fstat(file.fileno()), path.stat())
     except FileNotFoundError:
@@ -77,13 +78,13 @@ def _machine() -> str:
 
 
 def _try_to_lock(file: BinaryIO) -> bool | None:
-    """False if another has the lock, and None where there are no locks."""
+    """Return True if locked, False if another holds the lock, and None without lock support."""
     if sys.platform == "win32":
         return None
     import fcntl
 
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike `lockf`, it binds threads too.
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike `lockf`, it excludes threads too.
     except BlockingIOError:
         return False
     except OSError:

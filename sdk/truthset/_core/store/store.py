@@ -1,4 +1,4 @@
-"""Where evaluations are kept."""
+"""`Store`, a folder of evaluations and test cases."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from truthset._core.store.cases import rows_entry
 from truthset._core.store.catalog import Catalog, Version
 from truthset._core.store.entry import Entry
 from truthset._core.store.evaluations import StoredRun, write_evaluation
-from truthset._core.store.folder import EVALUATIONS, check_format, names_in, withdraw
+from truthset._core.store.folder import EVALUATIONS, check_format, names_in, remove_entry
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
     InputError,
@@ -34,8 +34,27 @@ Tests = TypeVar("Tests", TestCase[Any, Any], TestSuite)
 class Store:
     """A folder of evaluations and test cases. Many processes may write to it at once.
 
-    The folder is made by the first write. With no path it is `$TRUTHSET_STORE`, or else
-    `./truthset-store`.
+    Parameters
+    ----------
+    path
+        The folder, which the first write creates. By default it is `$TRUTHSET_STORE`, or else
+        `./truthset-store`.
+
+    Raises
+    ------
+    StoreError
+        If the path is a file, or a store in a newer format. Methods raise it if a file is damaged
+        or cannot be written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import truthset as ts
+    >>> case = ts.TestCase("words", [(ts.Text("hi"), ts.GroundTruth())])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     store = ts.Store(folder)
+    ...     store.save(case).version, len(store.test_case("words"))
+    (1, 1)
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
@@ -44,8 +63,8 @@ class Store:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Store takes a folder's path, not {shown(path)}")
         self._root = Path(os.path.abspath(os.path.expanduser(path)))
-        self._known: dict[str, StoredRun] = {}
-        self._known_rows: dict[str, Entry] = {}
+        self._run_cache: dict[str, StoredRun] = {}
+        self._case_cache: dict[str, Entry] = {}
         check_format(self._root)
 
     @property
@@ -54,13 +73,16 @@ class Store:
         return self._root
 
     def add(self, evaluation: Evaluation) -> None:
-        """Keep an evaluation. Once this returns, it survives a crash. A second add does nothing."""
+        """Store an evaluation durably. Adding it again does nothing.
+
+        Raises `UsageError` for a slice.
+        """
         if not isinstance(evaluation, Evaluation) or run_of(evaluation)[1] is not None:
             raise UsageError(f"Store.add takes a whole Evaluation, not {shown(evaluation)}")
         write_evaluation(self._root, evaluation)
 
     def save(self, tests: Tests) -> Tests:
-        """Keep a test case or a suite as the next version of its name, and return that version.
+        """Store a test case or a suite as the next version of its name, and return that version.
 
         If it is the same as the latest version, that one is returned.
         """
@@ -72,9 +94,10 @@ class Store:
     def test_case(
         self, name: str, version: int | None = None, *, workflow: str | None = None
     ) -> TestCase[Any, Any]:
-        """Open a version of a test case, by default the latest.
+        """Return a version of a test case, by default the latest.
 
-        `workflow` is needed only if several workflows use the name.
+        `workflow` is needed only if several workflows use the name. Raises `NotFoundError` if there
+        is no such name or version.
         """
         catalog = Catalog(self._root)
         return catalog.read_case(catalog.search("case", name, workflow).read(version))
@@ -82,12 +105,15 @@ class Store:
     def test_suite(
         self, name: str, version: int | None = None, *, workflow: str | None = None
     ) -> TestSuite:
-        """Open a version of a suite, by default the latest, with the case versions that it pins."""
+        """Return a version of a suite, by default the latest, with the case versions that it pins.
+
+        Raises `NotFoundError` if there is no such name or version.
+        """
         catalog = Catalog(self._root)
         return catalog.read_suite(catalog.search("suite", name, workflow).read(version))
 
     def versions(self, name: str | None = None) -> list[Version]:
-        """Every version of every test case and suite, or of those with one name.
+        """Return every version of every test case and suite, or of those with one name.
 
         Each has `kind` (`case` or `suite`), `name`, `version`, `description`, `workflow`,
         `created_at` and `size`, which counts a case's samples or a suite's cases.
@@ -95,55 +121,77 @@ class Store:
         return Catalog(self._root).versions(name)
 
     def evaluations(self) -> list[Evaluation]:
-        """Every evaluation, oldest first."""
+        """Return every evaluation, oldest first. A damaged one is skipped with a warning."""
         return [run.evaluation(None) for run in self._runs()]
 
     def evaluation(self, reference: str, *, evaluator: object = None) -> Evaluation:
-        """Open an evaluation by its id, a model's name for its latest, or the start of its id.
-
-        For one of a dict of evaluators, the reference can also be `model/name`.
+        """Return a stored evaluation. Its tables are read on first use.
 
         Parameters
         ----------
+        reference
+            Its id, a model's name for that model's latest evaluation, or the start of its id. For
+            one of a dict of evaluators, it can also be `model/name`.
         evaluator
-            The evaluator that scored it. Slices need this only for the metrics of its own
-            `aggregate`, or of a workflow. If it now gives other numbers than the stored ones, all
-            are recomputed, with a warning.
+            The evaluator that scored it. Slices need this only for the metrics of a custom
+            `aggregate`, or of a workflow. If it gives other metrics than the stored ones, all are
+            recomputed, with a warning.
+
+        Raises
+        ------
+        NotFoundError
+            If no evaluation matches.
+        InputError
+            If several ids start with the reference.
         """
         return self._run(self._find(reference)).evaluation(evaluator)
 
     def delete(self, *evaluations: Evaluation | str) -> list[str]:
-        """Remove evaluations for good, and return their ids. Their test cases stay.
+        """Delete evaluations permanently, and return their ids. Their test cases are kept.
 
-        Each is named as in `evaluation`, and may be damaged. If one is not found, none is removed.
+        Each is an `Evaluation` or a reference as in `evaluation`, and may be damaged. If one is not
+        found, this raises `NotFoundError` and deletes nothing.
         """
-        if any(isinstance(one, Evaluation) and run_of(one)[1] is not None for one in evaluations):
+        if any(
+            isinstance(item, Evaluation) and run_of(item)[1] is not None for item in evaluations
+        ):
             raise UsageError("Store.delete takes whole evaluations, not slices")
         ids = list(
             dict.fromkeys(
-                self._find(one.id if isinstance(one, Evaluation) else one) for one in evaluations
+                self._find(item.id if isinstance(item, Evaluation) else item)
+                for item in evaluations
             )
         )
         for evaluation_id in ids:
-            withdraw(self._root, self._root / EVALUATIONS / evaluation_id)
-            self._known.pop(evaluation_id, None)
+            remove_entry(self._root, self._root / EVALUATIONS / evaluation_id)
+            self._run_cache.pop(evaluation_id, None)
         return ids
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Query the views `evaluations`, `metrics`, `samples`, `matches`, `plots` and `failures`.
 
-        `errors`, `error_gains`, `confusion`, `calibration` and `label_errors` are worked out when a
-        query names them.
+        The views `errors`, `error_gains`, `confusion`, `calibration` and `label_errors` are
+        computed when a query names them. `params` fills `?` or `$name` placeholders.
 
-        `params` fills `?` or `$name` placeholders. The relation has DuckDB's own `fetchall`,
-        `df`, `pl` and `arrow`.
+        Returns
+        -------
+        duckdb.DuckDBPyRelation
+            It has DuckDB's `fetchall`, `df`, `pl` and `arrow`.
+
+        Raises
+        ------
+        InputError
+            If the query is invalid. It is also an instance of DuckDB's own error class.
         """
         from truthset._core.store.querying import query_store
 
         return query_store(self._runs, query, params)
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the views as tables of a file that plain DuckDB opens."""
+        """Write the views as the tables of a DuckDB file, which needs no truthset to read.
+
+        Raises `InputError` if the file exists, unless `overwrite` is true.
+        """
         from truthset._core.store.export import export
 
         export(self._runs(), Path(path), overwrite=overwrite)
@@ -155,16 +203,16 @@ class Store:
         return [name for name in names_in(self._root / EVALUATIONS) if name.isalnum()]
 
     def _run(self, evaluation_id: str) -> StoredRun:
-        if evaluation_id not in self._known:  # What is stored never changes.
-            self._known[evaluation_id] = StoredRun(self._root, evaluation_id, self._rows)
-        return self._known[evaluation_id]
+        if evaluation_id not in self._run_cache:  # A stored evaluation never changes.
+            self._run_cache[evaluation_id] = StoredRun(self._root, evaluation_id, self._case_entry)
+        return self._run_cache[evaluation_id]
 
-    def _rows(self, case_id: str) -> Entry:
-        if case_id not in self._known_rows:
+    def _case_entry(self, case_id: str) -> Entry:
+        if case_id not in self._case_cache:
             entry = rows_entry(self._root, case_id)
             entry.layout("samples")  # Fails here if the case is damaged.
-            self._known_rows[case_id] = entry
-        return self._known_rows[case_id]
+            self._case_cache[case_id] = entry
+        return self._case_cache[case_id]
 
     def _runs(self, wanted: Callable[[str], bool] | None = None) -> list[StoredRun]:
         runs = []
@@ -186,9 +234,9 @@ class Store:
         if reference in ids:
             return reference
         runs = self._runs()
-        if of_model := [run for run in runs if run.info.model == reference]:
-            latest = of_model[-1].info
-            names = dict.fromkeys(run.info.name for run in of_model if run.info.name)
+        if model_runs := [run for run in runs if run.info.model == reference]:
+            latest = model_runs[-1].info
+            names = dict.fromkeys(run.info.name for run in model_runs if run.info.name)
             if latest.name is not None and len(names) > 1:
                 warnings.warn(
                     f"{reference!r} was scored by the evaluators {listed(names)}, and this is the "
@@ -203,15 +251,15 @@ class Store:
             if run.info.name and f"{run.info.model}/{run.info.name}" == reference
         ]:
             return named[-1].info.id
-        starting = sorted(one for one in ids if one.startswith(reference))
-        if len(starting) == 1:
-            return starting[0]
-        if starting:
+        candidates = sorted(key for key in ids if key.startswith(reference))
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
             raise InputError(
-                f"{reference!r} starts several ids, {listed(starting)}: give more of it"
+                f"{reference!r} starts several ids, {listed(candidates)}: give more of it"
             )
         models = dict.fromkeys(run.info.model for run in reversed(runs))
-        holds = f"Its models are {listed(models)}" if runs else "It is empty"
+        contents = f"Its models are {listed(models)}" if runs else "It is empty"
         raise NotFoundError(
-            f"the store {self._root} has no evaluation or model {reference!r}. {holds}"
+            f"the store {self._root} has no evaluation or model {reference!r}. {contents}"
         )

@@ -1,4 +1,4 @@
-"""Changes to files and folders that survive a power cut."""
+"""File operations that survive a power cut."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def write_synced(path: Path, content: bytes) -> None:
-    """Write a file."""
+    """Write a file and sync it."""
     with path.open("wb") as file:
         file.write(content)
         file.flush()
@@ -16,7 +16,7 @@ def write_synced(path: Path, content: bytes) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """Make a folder and its parents, where they are absent."""
+    """Create a folder and any missing parents, and sync them."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -24,7 +24,7 @@ def make_folder(folder: Path) -> None:
 
 
 def move_folder(folder: Path, destination: Path) -> bool:
-    """Returns False, having done nothing, if the destination is taken."""
+    """Rename a folder. Return False, without moving it, if the destination exists."""
     sync_folder(folder)
     make_folder(destination.parent)
     try:
@@ -39,7 +39,7 @@ def move_folder(folder: Path, destination: Path) -> bool:
 
 
 def sync_folder(path: Path) -> None:
-    """Keep the names that a folder has now."""
+    """Sync a folder's list of names."""
     with contextlib.suppress(PermissionError):  # Windows cannot open a folder, and has no need to.
         descriptor = os.open(path, os.O_RDONLY)
         try:
