@@ -5,6 +5,7 @@ A place is written `module:name`, or `module` alone, as entry points write it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
@@ -34,6 +35,7 @@ def provide(name: str, place: str) -> None:
     _PROVIDERS[name] = place
 
 
+@functools.cache
 def provided(name: str) -> Any:
     """Import and return what was registered under this name."""
     return resolve_name(_PROVIDERS[name])

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from truthset import analysis as analysis
     from truthset import annotation as annotation
     from truthset import asset as asset
+    from truthset import drawing as drawing
     from truthset import errors as errors
     from truthset import evaluators as evaluators
     from truthset import formats as formats
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from truthset import plot as plot
     from truthset import scene_graph as scene_graph
     from truthset import sound as sound
+    from truthset import testing as testing
     from truthset import workflow as workflow
     from truthset._core.results.evaluation import Evaluation
     from truthset._core.running.evaluate import evaluate
@@ -90,8 +92,10 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
-    _MODULES = "analysis annotation asset errors evaluators formats harness io maite matching"
-    _MODULES += " measures metrics models plot scene_graph sound workflow"
+    _MODULES = (
+        "analysis annotation asset drawing errors evaluators formats harness io maite matching"
+    )
+    _MODULES += " measures metrics models plot scene_graph sound testing workflow"
     _lazy.load_on_use(
         globals(),
         {name: f"truthset.{name}" for name in _MODULES.split()}

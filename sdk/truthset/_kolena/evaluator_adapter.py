@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from truthset._core.results.run import RunInfo, Summary
+from truthset._core.results.evaluators import aggregation_code
+from truthset._core.results.run_data import RunInfo, Summary
 from truthset._kolena.evaluator import Evaluator as ClassStyle
 from truthset._kolena.evaluator_calls import (
     EvaluatorOutput,
@@ -37,7 +38,7 @@ class WorkflowEvaluator(Evaluator):
 
     def __init__(self, workflow: str, evaluator: Any, configuration: Any) -> None:
         self.task, self.measures = workflow, workflow_measures(evaluator)
-        self._aggregation_code = workflow_code(evaluator)
+        self.code_hash = _hash_code(evaluator)
         self._evaluator, self._workflow_configuration = fresh_copy(evaluator), configuration
         own = {} if configuration is None else settings_as_json(configuration)
         name = None if configuration is None else str(configuration.display_name())
@@ -60,20 +61,17 @@ class WorkflowEvaluator(Evaluator):
 
     def _output(self, results: Sequence[SampleEvaluation]) -> EvaluatorOutput:
         subset = Results.of(results)
-        memo = subset.memo
-        if self not in memo:
-            # Count a sample once across test cases, but keep the repeats of a bootstrap draw.
-            held = [(result.sample, result.ground_truth, result.inference) for result in results]
-            rows, firsts = zip(held, subset.rows.tolist(), strict=True), dict[Any, int]()
-            triples = [triple for triple, row in rows if firsts.setdefault(triple, row) == row]
-            members = [(_Slice(self.task, triples), triples)]
-            chosen = [] if self._workflow_configuration is None else [self._workflow_configuration]
-            memo[self] = next(
-                run_evaluator(fresh_copy(self._evaluator), chosen, members, None),
-                EvaluatorOutput(self._workflow_configuration),
-            )
-        output: EvaluatorOutput = memo[self]
-        return output
+        return subset.cached(self, lambda: self._run(subset))
+
+    def _run(self, subset: Results) -> EvaluatorOutput:
+        # Count a sample once across test cases, but keep the repeats of a bootstrap draw.
+        given = [(result.sample, result.ground_truth, result.inference) for result in subset]
+        rows, firsts = zip(given, subset.rows.tolist(), strict=True), dict[Any, int]()
+        triples = [triple for triple, row in rows if firsts.setdefault(triple, row) == row]
+        members = [(_Slice(self.task, triples), triples)]
+        chosen = self._workflow_configuration
+        outputs = run_evaluator(fresh_copy(self._evaluator), [chosen], members, None)
+        return next(outputs, EvaluatorOutput(chosen))
 
 
 def workflow_measures(evaluator: Any) -> dict[str, Measure]:
@@ -91,7 +89,12 @@ def workflow_measures(evaluator: Any) -> dict[str, Measure]:
     return declared
 
 
-def workflow_code(evaluator: Any) -> str:
+@aggregation_code.register
+def _(evaluator: WorkflowEvaluator) -> str:
+    return evaluator.code_hash
+
+
+def _hash_code(evaluator: Any) -> str:
     """A hash of the code that computes a workflow's metrics."""
     methods = (f"compute_test_{level}_metrics" for level in ("sample", "case", "suite"))
     return Code(evaluator, *methods if isinstance(evaluator, ClassStyle) else ()).hash(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from truthset._core.results.run import Summary
+from truthset._core.results.run_data import Summary
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.frozen import FrozenDict, freeze

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation
-from truthset._core.results.run import Reported, Run
+from truthset._core.results.run_data import Reported
+from truthset._core.running.assembly import assemble
 from truthset._core.running.inferring import infer
 from truthset._core.running.plan import Plan
 from truthset._core.running.sample_files import InputStates
@@ -151,10 +151,10 @@ class TestRun:
         return [place for place, item in enumerate(predicted) if item is None or stale[place]]
 
     def _evaluate(self, predicted: Sequence[Any], reused: int) -> None:
-        roster = self._plan.roster
+        index = self._plan.index
         inferences = {
-            name: [predicted[number] for number in roster.inputs[rows].tolist()]
-            for name, rows in roster.places.items()
+            name: [predicted[number] for number in index.inputs[rows].tolist()]
+            for name, rows in index.places.items()
         }
         members = [
             (
@@ -170,7 +170,7 @@ class TestRun:
         pristine, self.evaluations = fresh_copy(evaluator), []
         with Activity(f"evaluating with {evaluator_name(evaluator)}"):
             for output in run_evaluator(evaluator, self.configurations, members, self.test_suite):
-                evaluation = Evaluation(self._as_run(pristine, output, inferences, reused))
+                evaluation = self._assemble(pristine, output, inferences, reused)
                 Store(self.model._root).add(evaluation)
                 self.evaluations.append(evaluation)
         for evaluation in self.evaluations:
@@ -180,31 +180,32 @@ class TestRun:
             for warning in evaluation.warnings:
                 warnings.warn(warning, TruthsetWarning, stacklevel=4)
 
-    def _as_run(
+    def _assemble(
         self, evaluator: Any, output: EvaluatorOutput, inferences: dict[str, list[Any]], reused: int
-    ) -> Run:
+    ) -> Evaluation:
         # A sample whose metrics depend on the case has a row for each set of them.
         variants: Any = [output.samples[case.name] for case in self._cases]
         plan = Plan(self._plan.tests, variants)
-        origins = zip(plan.roster.cases.tolist(), plan.roster.case_rows.tolist(), strict=True)
+        origins = zip(plan.index.cases.tolist(), plan.index.case_rows.tolist(), strict=True)
         rows = [(self._cases[case].name, row) for case, row in origins]
         batch = plan.batch(Column.of([inferences[name][row] for name, row in rows]))
         results = [SampleResult(metrics=output.samples[name][row]) for name, row in rows]
         workflow = self.model.workflow.name
-        run = plan.run(
-            self.model.name,
-            WorkflowEvaluator(workflow, evaluator, output.configuration),
-            BatchResult.of(batch, results),
-            output.warnings,
-            model_version=self.model._version,
-            reused=reused,
-        )
-        run.info = replace(run.info, workflow=workflow, evaluator=evaluator_name(evaluator))
         summaries = {name: summary_of(metrics) for name, metrics in output.cases.items()}
         everything: Any = {None: summary_of(output.suite), **summaries}
         plots: Any = output.plots
-        run.reported = Reported(None, everything.copy, plots.copy)
-        return run
+        return assemble(
+            plan,
+            WorkflowEvaluator(workflow, evaluator, output.configuration),
+            BatchResult.of(batch, results),
+            model=self.model.name,
+            model_version=self.model._version,
+            reused=reused,
+            warnings=output.warnings,
+            reported=Reported(None, everything.copy, plots.copy),
+            workflow=workflow,
+            evaluator=evaluator_name(evaluator),
+        )
 
 
 def _configurations(evaluator: Any, given: Any) -> list[Any]:

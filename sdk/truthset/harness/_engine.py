@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation
-from truthset._core.results.run import new_id
+from truthset._core.results.run_data import new_id
 from truthset._core.store.store import Store
 from truthset._core.store.syncing import make_folder, sync_folder, write_synced
 from truthset._tasks.novelty.answers import CLASSIFICATION, checked_kind

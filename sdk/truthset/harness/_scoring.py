@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.run_data import new_id
+from truthset._core.running.assembly import assemble
 from truthset._core.running.plan import Plan
 from truthset._core.running.scoring import score
 from truthset._tasks.novelty.answers import Answers
@@ -28,10 +29,15 @@ def evaluation_of(
             answers.setdefault(kind, []).append(unpack(packed))
     plan = Plan(test.case)
     results = score(test.evaluator, plan.batch(test.inferences(answers)), progress=False)
-    notes = _run_warnings(session, progress)
-    run = plan.run(session.agent, test.evaluator, results, notes, model_version=session.id)
-    run.info = replace(run.info, id=progress.evaluation_id or run.info.id)
-    return Evaluation(run)
+    return assemble(
+        plan,
+        test.evaluator,
+        results,
+        model=session.agent,
+        model_version=session.id,
+        warnings=_run_warnings(session, progress),
+        id=progress.evaluation_id or new_id(),
+    )
 
 
 def _run_warnings(session: Session, progress: Progress) -> list[str]:

@@ -31,7 +31,7 @@ from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import InputError, UsageError, UserCodeError, shown
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
-from truthset_schemas.models import Model, Predictions
+from truthset_schemas.models import Model
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
 
 UNCHANGED = "none"
@@ -126,9 +126,9 @@ class Augmented:
         return Prefetching(model.name, infer, batch_size=model.batch_size or 1)
 
     def results(
-        self, name: str, inputs: Inputs, outputs: Sequence[Shown]
-    ) -> tuple[Predictions[Any], TestCase[Any, Any]]:
-        """The predictions, and the test case of the augmented images."""
+        self, inputs: Inputs, outputs: Sequence[Shown]
+    ) -> tuple[TestCase[Any, Any], Column]:
+        """The test case of the augmented images, and the inferences on them."""
         content = content_of(self._case)
         truths: Sequence[Any] = content.ground_truths[:]
         if any(output.ground_truth for output in outputs):  # All rows must then be of the one type.
@@ -166,7 +166,7 @@ class Augmented:
             replace(content.provenance, path=None),
         )
         case = case_from_content(self.name, augmented, self._case.labels, self._case.description)
-        return Predictions(name, [output.inference for output in outputs]), case
+        return case, Column.of([output.inference for output in outputs])
 
     def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
         """The image, its ground truth if that has changed, and what was added to its metadata."""

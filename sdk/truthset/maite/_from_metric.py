@@ -25,6 +25,8 @@ _ONE_AT_A_TIME = threading.RLock()  # A metric has state.
 class MetricEvaluator(Evaluator):
     """Resets the metric and runs it again for each subset of the samples."""
 
+    batch_splitting = "never"  # There is no work to share, and a metric may not be picklable.
+
     def __init__(self, metric: Any, names: Names | None, return_key: str | None) -> None:
         self.metric, self._names = metric, names
         self.task = id_of(metric, type(metric).__name__)
@@ -47,16 +49,11 @@ class MetricEvaluator(Evaluator):
         self, results: Sequence[SampleEvaluation]
     ) -> tuple[Metrics, Mapping[str, Metrics]]:
         subset = Results.of(results)
-        if self not in subset.memo:
-            subset.memo[self] = self._run(subset) if len(subset) else ({}, {})
-        computed: tuple[Metrics, Mapping[str, Metrics]] = subset.memo[self]
-        return computed
+        return subset.cached(self, lambda: self._run(subset) if len(subset) else ({}, {}))
 
     def _run(self, subset: Results) -> tuple[Metrics, Mapping[str, Metrics]]:
         batch = subset.whole.batch
-        if self not in subset.whole.memo:
-            subset.whole.memo[self] = self._sources(batch)
-        true, found, names = subset.whole.memo[self]
+        true, found, names = subset.whole.cached(self, lambda: self._sources(batch))
         with _ONE_AT_A_TIME:
             self.metric.reset()
             for start in range(0, len(subset), _BATCH_SIZE):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation
 from truthset._core.running import evaluate as core
+from truthset._core.running.assembly import assemble
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.inferring import infer
+from truthset._core.running.plan import Plan
+from truthset._core.running.scoring import Workers, score_with
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
 from truthset._core.tasks import Task, find_task, task_of
@@ -21,12 +24,15 @@ from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import ModelCaller, from_model
 from truthset.maite._sources import TASKS, source_of
 from truthset.maite._to_metric import StorePlace
+from truthset_evaluators.awaiting import call
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.errors import UsageError, shown
+from truthset_schemas.errors import TruthsetWarning, UsageError, shown
 from truthset_schemas.models import Model
+from truthset_schemas.settings import COUNT, validate_settings
 
 
+@validate_settings(workers=COUNT)
 def evaluate(
     model: Any,
     dataset: Any,
@@ -66,15 +72,18 @@ def evaluate(
     if task and is_unchanged and isinstance(wrapped.infer, ModelCaller):
         wrapped = replace(wrapped, infer=replace(wrapped.infer, task=task.name))
     scorer = evaluator if isinstance(evaluator, Evaluator) else from_metric(evaluator)
-    evaluating = functools.partial(
-        core.evaluate,
-        executor=executor,
-        workers=workers,
-        gpus_per_worker=gpus_per_worker,
-        progress=progress,
-    )
     if augmentations is None:
-        return evaluating(wrapped, case, scorer, store=store, reset=reset)
+        return core.evaluate(
+            wrapped,
+            case,
+            scorer,
+            store=store,
+            reset=reset,
+            executor=executor,
+            workers=workers,
+            gpus_per_worker=gpus_per_worker,
+            progress=progress,
+        )
     if not isinstance(augmentations, Sequence) or not augmentations:
         raise UsageError(
             f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
@@ -101,12 +110,24 @@ def evaluate(
             progress=progress,
             cluster=cluster,
         )
-        evaluation = evaluating(*augmented.results(wrapped.name, inputs, outputs), scorer)
-        run, _ = run_of(evaluation)
-        run.info = replace(run.info, model_version=version, reused=reused)
+        augmented_case, inferences = augmented.results(inputs, outputs)
+        plan, pool = Plan(augmented_case), Workers(workers or 1, cluster)
+        if cluster is not None and pool.suit(scorer):
+            cluster.require_sendable(scorer, type(scorer).__name__)
+        evaluation = assemble(
+            plan,
+            scorer,
+            score_with(pool, scorer, plan.batch(inferences), call=call, progress=progress),
+            model=wrapped.name,
+            model_version=version,
+            reused=reused,
+            warnings=plan.index.warnings,
+        )
         if destination is not None and saved is not None:
             destination.add(evaluation)
             saved.discard()
+    for warning in evaluation.warnings:
+        warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return evaluation
 
 
