@@ -10,7 +10,7 @@ import truthset
 
 # Users are handed these, so their constructors are not public.
 HANDED_OUT = re.compile(
-    r"truthset\.(Evaluation|analysis\.Confusion|maite\.\w+(Dataset|Metric|Model)"
+    r"truthset\.(Evaluation|analysis\.Confusion|evaluators\.BatchResult|maite\.\w+(Dataset|Metric|Model)"
     r"|workflow\.(TestCases|.*Editor))"
 )
 
