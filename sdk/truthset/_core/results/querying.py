@@ -23,7 +23,7 @@ def query_evaluation(
     """Run a query, building only the views that it names. `table_of` gives a stored view's rows."""
     scope, connection = Scope.of(query, params), connect()
     # A view's rows decide the types of users' fields, which a query may look up.
-    needed = {*scope.limits, *(() if scope.is_complete else ("samples", "matches"))}
+    needed = {*scope.filters, *(() if scope.is_complete else ("samples", "matches"))}
     tables: dict[str, list[Column]] = {}
     if needed & DERIVED:
         derived = provided("derived_views")()

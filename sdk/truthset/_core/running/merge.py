@@ -135,7 +135,7 @@ def merge(
         if (overrides := info.aggregation.overrides) and not overrides_of(evaluator):
             notes.append(
                 f"the merged evaluation lacks what {short_name(info.evaluator)} computes in its "
-                f"own {' and '.join(overrides)}: to have that, pass the evaluator (--evaluator)"
+                f"own {' and '.join(overrides)}: to include it, pass the evaluator (--evaluator)"
             )
     merged = assemble(
         plan,
@@ -202,8 +202,8 @@ def _shared_fields(shard: Evaluation) -> dict[str, Any]:
         )
     if info.failed:
         raise InputError(
-            f"the shard {shard_name(shard)} has {counted(info.failed, 'failed sample')}: evaluate it "
-            "again, which with a store repeats only those, or leave them out of its test case"
+            f"the shard {shard_name(shard)} has {counted(info.failed, 'failed sample')}: remove "
+            "them from its test case, or evaluate it again. With a store, only those are repeated"
         )
     return {
         "model": info.model,
@@ -223,8 +223,8 @@ def _stored_aggregation(shards: Sequence[Evaluation], current: Aggregation) -> A
         for name, measure in aggregation.measures.items():
             if measures.setdefault(name, measure) != measure:
                 raise InputError(
-                    f"the shard {shard_name(shard)} defines the measure {name!r} otherwise than an "
-                    "earlier one: pass the evaluator whose definitions should be used"
+                    f"the shard {shard_name(shard)} defines the measure {name!r} differently from "
+                    "an earlier one: pass the evaluator whose definitions should be used"
                 )
     return replace(current, measures=measures | dict(current.measures))
 
@@ -249,7 +249,7 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
     if aggregation.overrides == ("plots",) or (aggregation.base == PLAIN and is_measured):
         return runs[0].aggregator.rules
     raise UsageError(
-        f"the shards used your own {title}, whose code a store does not keep: pass "
+        f"the shards used the custom evaluator {title}, whose code is not stored: pass "
         f"evaluator={title}(...), or --evaluator module:object"
     )
 
@@ -260,10 +260,8 @@ def _plan_of(
     """Return the merged plan, and for each of its rows the row in the concatenated shards."""
     shard_plan = Plan(merged_tests.tests)
     sources = np.empty(len(shard_plan.samples), np.int64)
-    for case, case_sources in reversed(
-        list(zip(shard_plan.cases, merged_tests.sources, strict=True))
-    ):
-        sources[shard_plan.index.places[case.name]] = case_sources
+    for case, rows in reversed(list(zip(shard_plan.cases, merged_tests.sources, strict=True))):
+        sources[shard_plan.index.places[case.name]] = rows
     if tests is None:
         return shard_plan, sources
 
@@ -319,7 +317,7 @@ def _require_same_classes(
         sides = "source_label", "target_label"
         if all(after[side][:] == before.matches.fields()[side][:] for side in sides):
             return
-        reason = "its numbers would stand for other classes"
+        reason = "its class ids would mean other classes"
     except InputError as error:
         reason = str(error)
     raise _label_error(shard, whole, reason)
@@ -327,17 +325,14 @@ def _require_same_classes(
 
 def _require_same_class_ids(shard: Evaluation, whole: Batch) -> None:
     """Raise unless a shard's class ids mean the same in the merged batch."""
-    shard_names, names = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
-    if (shard_names is None) != (names is None) or not (shard_names or {}).items() <= (
-        names or {}
-    ).items():
-        raise _label_error(shard, whole, "its numbers would stand for other classes")
+    own, merged = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
+    if (own is None) != (merged is None) or not (own or {}).items() <= (merged or {}).items():
+        raise _label_error(shard, whole, "its class ids would mean other classes")
 
 
 def _label_error(shard: Evaluation, whole: Batch, reason: str) -> InputError:
-    shard_names = run_of(shard)[0].scored.results.batch.label_names
+    names = dict(run_of(shard)[0].scored.results.batch.label_names or {})
     return InputError(
-        f"the shard {shard_name(shard)} has the labels {shown(dict(shard_names or {}))}, and under "
-        f"those of the whole, {shown(dict(whole.label_names or {}))}, {reason}. Give "
-        "all shards the same labels"
+        f"the shard {shard_name(shard)} has the labels {shown(names)}, and under the merged "
+        f"labels, {shown(dict(whole.label_names or {}))}, {reason}. Give all shards the same labels"
     )

@@ -194,7 +194,9 @@ def projected(column: str, layout: Layout, target: SqlType, depth: int = 0) -> s
     if source.name == "LIST":
         return map_items(column, 0)
     if source.name == "MAP":
-        return f"map({map_items(f'map_keys({column})', 0)}, {map_items(f'map_values({column})', 1)})"
+        return (
+            f"map({map_items(f'map_keys({column})', 0)}, {map_items(f'map_values({column})', 1)})"
+        )
     return f"CAST({column} AS {target})"
 
 

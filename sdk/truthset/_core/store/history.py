@@ -60,10 +60,6 @@ class History:
             within = "" if self.workflow is None else f" in the workflow {self.workflow!r}"
             raise NotFoundError(f"the store {self.root} has no {self}{within}")
         number = numbers[-1] if version is None else version
-        if (
-            type(number) is not int or number < 0
-        ):  # Reading a pinned version need not load pydantic.
-            number = COUNT_FROM_ZERO.validate("version", number, f"the {self}")
         if number not in numbers:
             raise NotFoundError(
                 f"the {self} has no version {number}: it has {numbers[0]} to {numbers[-1]}"

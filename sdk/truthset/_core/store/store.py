@@ -228,7 +228,7 @@ class Store:
     def _find(self, reference: str) -> str:
         if not isinstance(reference, str) or not reference:
             raise InputError(
-                f"an evaluation is named by its id or its model, not by {shown(reference)}"
+                f"an evaluation is referred to by its id or its model, not {shown(reference)}"
             )
         ids = self._ids()
         if reference in ids:
@@ -240,7 +240,7 @@ class Store:
             if latest.name is not None and len(names) > 1:
                 warnings.warn(
                     f"{reference!r} was scored by the evaluators {listed(names)}, and this is the "
-                    f"latest, {reference}/{latest.name}: name one in that way",
+                    f"latest, {reference}/{latest.name}: use model/name to choose one",
                     TruthsetWarning,
                     stacklevel=3,
                 )
