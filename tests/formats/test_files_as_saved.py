@@ -15,6 +15,7 @@ from specimens import ARCHIVED, FINCH, OWL, SPECIMENS, contents, save, table, ta
 import truthset as ts
 from support import truthset
 from truthset._io.class_lists import read_classes
+from truthset._io.files import read_string
 from truthset._io.numbers import numbers_on
 from truthset._io.tables.table import read_table
 from truthset_schemas.cases import content_of
@@ -67,6 +68,39 @@ def test_any_text_file_may_have_any_encoding_and_line_end(title):
     for name, text in SPECIMENS[title].files.items():
         for variant, change in OF_ANY_TEXT.items() if isinstance(text, str) else ():
             assert contents(*read(title, {name: change(text)})) == clean, (name, variant)
+
+
+@pytest.mark.parametrize("text", ["", "a\n", "café", "€5", "ñu\n", "Größe", "a~{b~}", "BM“x”"])
+def test_a_short_file_has_the_same_text_in_every_encoding(text, caplog):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"):
+        Path("a.txt").write_bytes(text.encode(encoding))
+        decoded, warnings = read_string(Path("a.txt"))
+        assert decoded == text
+        assert bool(warnings) == (encoding == "cp1252" and not text.isascii())
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding", "name"),
+    [
+        ("GBK", "gbk", "猫"),
+        ("GBK", "utf-8", "猫"),
+        ("windows-1251", "cp1251", "кошка"),
+        ("UTF-16", "cp1252", "café"),
+        ("UTF-16", "cp1252", "búhos"),
+        ("unknown", "cp1252", "café"),
+    ],
+)
+def test_xml_that_is_not_unicode_has_the_encoding_that_it_declares(declared, encoding, name):
+    text = f'<?xml version="1.0" encoding="{declared}"?><name>{name}</name>'
+    Path("a.xml").write_bytes(text.encode(encoding))
+    assert read_string(Path("a.xml"))[0] == text
+
+
+def test_truncated_utf16_is_refused():
+    Path("a.txt").write_bytes("café\n".encode("utf-16")[:-1])
+    with pytest.raises(ts.TruthsetError, match="cut short"):
+        read_string(Path("a.txt"))
 
 
 def written(rows, separator=",", number=str, quote=""):

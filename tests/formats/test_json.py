@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import truthset as ts
 from truthset._io.json import kernels, parser
+from truthset._io.json.documents import read_document
 from truthset._io.json.inference import typed_column
 from truthset._io.json.values import read_json
 from truthset_native import Kernel
@@ -154,6 +155,28 @@ def test_damaged_text_is_refused_as_in_python_and_no_kernel_reads_out_of_bounds(
 def test_a_fault_is_placed(file, text, words):
     with pytest.raises(ts.TruthsetError, match=words):
         parsed(file, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (" ", "the file is empty"),
+        ('{"a": 1,\n "b"', "breaks off at line 2, column 5"),
+        ('{"a": 1,}', "line 1, column [89].*comma"),
+        ("// Notes\n{}", "JSON cannot have comments"),
+        ("[" * 33 + "]" * 33, "nested more than 32 deep"),
+        ("version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+    ],
+)
+def test_an_error_in_a_small_document_is_placed(tmp_path, text, words):
+    (path := tmp_path / "small.json").write_text(text)
+    with pytest.raises(ts.TruthsetError, match=words):
+        read_document(path)
+
+
+def test_a_small_document_may_be_nested_32_deep(tmp_path):
+    (path := tmp_path / "small.json").write_text(text := "[" * 32 + "]" * 32)
+    assert read_document(path) == (json.loads(text), [])
 
 
 @pytest.mark.parametrize(

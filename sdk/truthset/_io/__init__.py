@@ -1,1 +1,1 @@
-"""Text, tables, JSON, images and masks. Nothing here knows a task."""
+"""Reads text, tables, JSON, images and masks. Nothing here depends on a task."""

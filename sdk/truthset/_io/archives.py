@@ -1,4 +1,4 @@
-"""Reads a file in a ZIP archive, within a limit."""
+"""Reads a member of a ZIP archive, within a size limit."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _LZMA_STEP = 4096  # zipfile unpacks all the LZMA that it reads, so it is given 
 
 
 def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, limit: int) -> bytes:
-    """Its bytes. An error says what is wrong with it, and leaves the place to the caller."""
+    """Return a member's bytes. Errors do not name the archive, so callers should add that."""
     if entry.file_size > limit:
         raise InputError(f"it unpacks to more than {limit / 2**30:.0f} GiB, which is the limit")
     if entry.compress_type == zipfile.ZIP_BZIP2:  # A few bytes of it can unpack to gigabytes.

@@ -66,10 +66,10 @@ def _from_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]
     if len(rows) == 1 and not header and not is_number(rows[0][0]):
         return rows[0]
     columns = [list(map(_strip_zero_decimals, cells)) for cells in zip(*rows, strict=False)]
-    numbered = [at for at, cells in enumerate(columns) if all(map(is_number, cells))]
-    named = [at for at in range(len(columns)) if at not in numbered]
+    numbered = [index for index, cells in enumerate(columns) if all(map(is_number, cells))]
+    named = [index for index in range(len(columns)) if index not in numbered]
     if len(named) > 1:
-        named = [at for at in named if at < len(header) and is_heading(header[at])]
+        named = [index for index in named if index < len(header) and is_heading(header[index])]
     if len(numbered) != 1 or len(named) != 1 or len(set(columns[numbered[0]])) < len(rows):
         raise InputError(
             f"{path}: it should have one column of names, and may have one of their numbers, but "
@@ -84,8 +84,8 @@ def _strip_zero_decimals(cell: str) -> str:
 
 def told_apart(names: Mapping[int, str]) -> dict[int, str]:
     """Append the class number to each name that several classes share, as in `crane (134)`."""
-    uses = Counter(names.values())
+    counts = Counter(names.values())
     return {
-        number: name if uses[name] == 1 else qualified(name, number)
+        number: name if counts[name] == 1 else qualified(name, number)
         for number, name in names.items()
     }

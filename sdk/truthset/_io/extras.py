@@ -1,4 +1,4 @@
-"""Imports what only an extra installs."""
+"""Imports optional dependencies."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class MissingExtraError(TruthsetError, ImportError):
 
 
 def optional_module(name: str, extra: str) -> Any:
-    """Import a module, or say how to install it."""
+    """Import a module, or raise `MissingExtraError` with the command that installs it."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

@@ -73,6 +73,8 @@ def _decode(path: Path, data: bytes, unicode_encoding: str) -> tuple[str, list[s
     """Decode with the first encoding that fits: Unicode, an XML declaration's, or Windows-1252."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
+    if data in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
+        return "", []  # The library would log a warning about an empty result.
     encodings = [unicode_encoding]
     declared = EncodingDetector.find_declared_encoding(data)
     if declared and not declared.startswith("utf"):  # XML writers often declare these wrongly.

@@ -18,19 +18,21 @@ SPLITS = {
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a file manager or a tool left it there."""
+    """Whether a name is that of a hidden file, or of a folder that macOS or Python adds."""
     return name.startswith((".", "__MACOSX", "__pycache__"))
 
 
 def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files with these endings, in any case and at any depth, in order."""
+    """The sorted files with these suffixes, in any letter case and at any depth."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read as a folder: {error.strerror}")
 
     found = []
     for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        folders[:] = [one for one in folders if not (is_clutter(one) or _loops(Path(parent, one)))]
+        folders[:] = [
+            name for name in folders if not (is_clutter(name) or _is_link_loop(Path(parent, name)))
+        ]
         found += [
             Path(parent, name)
             for name in names
@@ -39,21 +41,21 @@ def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found)
 
 
-def _loops(folder: Path) -> bool:
-    """Whether it is a link to a folder that it lies in."""
+def _is_link_loop(folder: Path) -> bool:
+    """Whether a folder is a symbolic link to one of its own ancestors."""
     if not folder.is_symlink():
         return False
     above = Path(os.path.abspath(folder)).parents
-    return any(one.resolve().is_relative_to(folder.resolve()) for one in above)
+    return any(parent.resolve().is_relative_to(folder.resolve()) for parent in above)
 
 
 def folders_in(root: Path) -> list[Path]:
-    """A folder's own subfolders, by name."""
+    """A folder's direct subfolders, sorted by name."""
     try:
-        found = [one for one in root.iterdir() if one.is_dir() and not is_clutter(one.name)]
+        found = [path for path in root.iterdir() if path.is_dir() and not is_clutter(path.name)]
     except OSError as error:
         raise InputError(f"{root}: cannot be read as a folder: {error.strerror}") from None
-    return sorted(found, key=lambda one: composed(one.name))
+    return sorted(found, key=lambda path: composed(path.name))
 
 
 def split_of(name: str) -> str | None:
@@ -63,12 +65,12 @@ def split_of(name: str) -> str | None:
 
 
 def split_among(names: Sequence[str], wanted: str | None, source: object) -> str | None:
-    """The name that stands for a split, by default the first of `val`, `test` and `train`."""
-    for one in SPLITS if wanted is None else [wanted]:
-        if one in names:
-            return one
+    """Find the name of the wanted split, by default the first of `val`, `test` and `train`."""
+    for split in SPLITS if wanted is None else [wanted]:
+        if split in names:
+            return split
         # `val` may mean `val2017`, but `val2014` does not.
-        kind = split_of(one) if one.isalpha() else None
+        kind = split_of(split) if split.isalpha() else None
         found = [name for name in names if kind and split_of(name) == kind]
         if len(found) > 1:
             raise InputError(f"{source}: it has the splits {listed(found)}: name one (--split)")

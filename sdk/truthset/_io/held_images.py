@@ -1,4 +1,4 @@
-"""Images that a MAITE dataset in this process holds. Samples name them by `maite://` locators."""
+"""Images of the in-memory datasets in this process, which have `maite://` locators."""
 
 from __future__ import annotations
 
@@ -16,29 +16,29 @@ from truthset_schemas.plain import as_array
 
 SCHEME = "maite://"
 
-_MOST_REMEMBERED = 4096
+_MAX_CHECKSUMS = 4096
 _DATASETS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-_JUST_READ: OrderedDict[str, str] = OrderedDict()
+_RECENT_CHECKSUMS: OrderedDict[str, str] = OrderedDict()
 
 
 def register(dataset: Any, key: str) -> str:
-    """Return a name of the dataset's own, since two with the same labels may have other images."""
-    spellings = itertools.chain([key], (f"{key}-{number}" for number in itertools.count(2)))
-    return next(one for one in spellings if _DATASETS.setdefault(one, dataset) is dataset)
+    """Register a dataset under a unique name, since two with one key may have different images."""
+    candidates = itertools.chain([key], (f"{key}-{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if _DATASETS.setdefault(name, dataset) is dataset)
 
 
 def any_registered() -> bool:
-    """Whether this process holds any dataset."""
+    """Whether any dataset is registered."""
     return bool(_DATASETS)
 
 
 def registered(names: Collection[str]) -> dict[str, Any]:
-    """Those of the named datasets that this process holds."""
+    """The registered datasets among these names."""
     return {name: dataset for name, dataset in _DATASETS.items() if name in names}
 
 
 def held_image(locator: str) -> Any:
-    """Ask the dataset for an image. It is copied, since a dataset may use its buffer again."""
+    """Return a copy of a dataset's image, since the dataset may reuse its buffer."""
     name, _, index = locator.removeprefix(SCHEME).rpartition("/")
     dataset = _DATASETS.get(name)
     if dataset is None:
@@ -50,39 +50,39 @@ def held_image(locator: str) -> Any:
         dataset.get_input(int(index)) if hasattr(dataset, "get_input") else dataset[int(index)][0]
     )
     image = copied(given)
-    _JUST_READ[locator] = checksum(image)
-    if len(_JUST_READ) > _MOST_REMEMBERED:
-        _JUST_READ.popitem(last=False)
+    _RECENT_CHECKSUMS[locator] = checksum(image)
+    if len(_RECENT_CHECKSUMS) > _MAX_CHECKSUMS:
+        _RECENT_CHECKSUMS.popitem(last=False)
     return image
 
 
 def is_tensor(image: Any) -> bool:
-    """Whether it is torch's, which need not be installed."""
+    """Whether an image is a torch tensor. This does not import torch."""
     return hasattr(image, "detach") and hasattr(image, "clone")
 
 
 def copied(image: Any) -> Any:
-    """A tensor for a tensor, and otherwise an array."""
+    """Copy a tensor as a tensor, and anything else as an array."""
     return image.clone() if is_tensor(image) else as_array(image).copy(order="K")
 
 
 def checksum(given: Any) -> str:
-    """Text that changes with the pixels."""
+    """A checksum of an image's shape and pixels."""
     image = as_array(given)
     data = b"" if image.dtype.hasobject else np.ascontiguousarray(image).data
     return f"{image.shape}#{zlib.crc32(data):x}"
 
 
 def forget_checksums() -> None:
-    """A dataset may have changed since its images were last read."""
-    _JUST_READ.clear()
+    """Clear cached checksums, since a dataset may have changed."""
+    _RECENT_CHECKSUMS.clear()
 
 
 def checksum_at(locator: str) -> str:
-    """That of an image, which is read unless it just was. It is "" if its dataset is not here."""
+    """The checksum of a locator's image, or an empty string if its dataset is not registered."""
     if locator.removeprefix(SCHEME).rpartition("/")[0] not in _DATASETS:
         return ""
     try:
-        return _JUST_READ.get(locator) or checksum(held_image(locator))
-    except Exception:  # The model will be asked about it, and that reports the fault.
+        return _RECENT_CHECKSUMS.get(locator) or checksum(held_image(locator))
+    except Exception:  # Inference reads the image again, and reports the error then.
         return "unreadable"

@@ -1,4 +1,4 @@
-"""Images as arrays: read from files, or from a dataset in this process, and checked."""
+"""Loads images from files or from in-memory datasets, and validates image arrays."""
 
 from __future__ import annotations
 
@@ -36,15 +36,21 @@ _ORIENTATION = 0x0112
 def load_image(sample: Any) -> NDArray[Any]:
     """Return a sample's pixels as a (channels, height, width) array.
 
-    A file is decoded to 8-bit RGB, and turned as its EXIF says, unless the sample's `width` and
-    `height` fit only the unturned picture. A datum of a MAITE dataset keeps its values.
+    A file is decoded to 8-bit RGB and rotated by its EXIF orientation, unless the sample's `width`
+    and `height` fit only the unrotated image. An item of a MAITE dataset keeps its values.
+
+    Raises
+    ------
+    TruthsetError
+        If the sample has no local locator, the file cannot be decoded, or its size differs from
+        the sample's.
     """
     pixels: NDArray[Any] = as_array(image_for_model(sample))
     return pixels
 
 
 def image_for_model(sample: Any) -> Any:
-    """As `load_image`, but a dataset's tensor stays one, as its owner's model may expect."""
+    """Like `load_image`, but a dataset's tensor stays a tensor, which the model may expect."""
     locator = getattr(sample, "locator", None)
     if not isinstance(locator, str):
         raise UsageError(f"{shown(sample)} has no locator to read an image from")
@@ -54,15 +60,15 @@ def image_for_model(sample: Any) -> Any:
         )
     from PIL import ImageOps
 
-    stated = getattr(sample, "width", None), getattr(sample, "height", None)
+    declared = getattr(sample, "width", None), getattr(sample, "height", None)
     with opened(local_path(locator)) as image:
         upright = _upright_size(image)
-        if all(stated) and stated not in (upright, image.size):
+        if all(declared) and declared not in (upright, image.size):
             raise InputError(
                 f"{locator}: it is {upright[0]}x{upright[1]} pixels, but its annotations are for "
-                f"{stated[0]}x{stated[1]}"
+                f"{declared[0]}x{declared[1]}"
             )
-        if _orientation(image) > 1 and (stated == upright or not all(stated)):
+        if _orientation(image) > 1 and (declared == upright or not all(declared)):
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I;16"):  # Pillow would clip these at 255.
             pixels = np.dstack([np.asarray(image) >> 8] * 3).astype(np.uint8)
@@ -72,7 +78,7 @@ def image_for_model(sample: Any) -> Any:
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """The width and height of the upright picture, read without decoding it."""
+    """The width and height after EXIF rotation, read without decoding the pixels."""
     with opened(path) as image:
         return _upright_size(image)
 
@@ -86,17 +92,19 @@ def local_path(locator: str) -> Path:
 
 
 def on_disk(path: Path) -> Path:
-    """The path, with its name's accents as the disk has them. Readers compose them all."""
+    """Find the path in the Unicode form that the disk uses, since readers normalise to NFC."""
     if str(path).isascii() or os.path.exists(path):
         return path
-    spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFD", "NFC"))
-    others = (one for spelt in spellings for one in (path.parent / spelt.name, spelt))
+    variants = (Path(unicodedata.normalize(form, str(path))) for form in ("NFD", "NFC"))
+    others = (
+        candidate for variant in variants for candidate in (path.parent / variant.name, variant)
+    )
     return next(filter(os.path.exists, others), path)
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A Pillow image. Whatever goes wrong with it names the file."""
+    """Open an image with Pillow. Any error while it is open becomes an `InputError`."""
     from PIL import Image
 
     try:
@@ -110,7 +118,7 @@ def opened(path: Path) -> Iterator[Any]:
 
 
 def checked_image(image: Any, place: str) -> NDArray[Any]:
-    """Return an array whose channels come first, as MAITE has them."""
+    """Return an image as a (channels, height, width) array, or raise `InputError`."""
     pixels: NDArray[Any] = as_array(image)
     if pixels.ndim != 3 or pixels.dtype.kind not in "biuf" or not pixels.size:
         raise InputError(
@@ -126,13 +134,13 @@ def checked_image(image: Any, place: str) -> NDArray[Any]:
 
 
 def checked_input(image: Any, place: str) -> Any:
-    """As `checked_image`, but a tensor stays one."""
+    """Validate an image in the same way, but return a tensor unchanged."""
     pixels = checked_image(image, place)
     return image if is_tensor(image) else pixels
 
 
 def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:
-    """Three channels, as 8-bit integers or as floats from 0 to 1. Floats above 1 run to 255."""
+    """Convert to three channels of uint8, or of floats from 0 to 1. Floats above 1 are scaled."""
     if len(pixels) not in (1, 3, 4):
         raise InputError(f"{place}: the image has {len(pixels)} channels, and should have 1 or 3")
     pixels = pixels.repeat(3, axis=0) if len(pixels) == 1 else pixels[:3]
@@ -150,13 +158,13 @@ def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:
 
 
 def _orientation(image: Any) -> int:
-    if image.format == "PNG" and "exif" not in image.info:  # Asking would decode it.
+    if image.format == "PNG" and "exif" not in image.info:  # getexif() would decode the pixels.
         return 1
     found = image.getexif().get(_ORIENTATION)
     return found if found in range(1, 9) else 1
 
 
 def _upright_size(image: Any) -> tuple[int, int]:
-    # Pillow turns a TIFF itself.
-    is_on_its_side = image.format != "TIFF" and _orientation(image) > 4
-    return (image.height, image.width) if is_on_its_side else (image.width, image.height)
+    # Pillow rotates a TIFF itself.
+    is_rotated = image.format != "TIFF" and _orientation(image) > 4
+    return (image.height, image.width) if is_rotated else (image.width, image.height)

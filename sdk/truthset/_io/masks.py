@@ -1,4 +1,4 @@
-"""Reads one semantic mask."""
+"""Reads a semantic segmentation mask."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", *ARRAY_SUFFIXES)
 
 
 def read_mask(locator: str) -> NDArray[Any]:
-    """An array file's values, an image's grey levels, or the indexes into its palette."""
+    """Return an array file's values, an image's grey levels, or its palette indices."""
     if "://" in locator.removeprefix("file://"):
         raise InputError(f"{locator}: only local files are read. For others, override read_mask")
     path = local_path(locator)
@@ -32,7 +32,7 @@ def read_mask(locator: str) -> NDArray[Any]:
     if pages > 1:
         raise InputError(f"{path}: it has {pages} pages, and a mask is one: save each on its own")
     if pixels.ndim == 2:
-        return _through_palette(pixels, palette) if palette else pixels
+        return _resolve_palette(pixels, palette) if palette else pixels
     colours = pixels[..., :-1] if has_alpha else pixels
     if has_alpha and np.ptp(pixels[..., -1]) and not np.ptp(colours):
         raise InputError(f"{path}: only its transparency varies: save class numbers as grey levels")
@@ -44,8 +44,11 @@ def read_mask(locator: str) -> NDArray[Any]:
     return colours[..., 0]
 
 
-def _through_palette(indexes: NDArray[Any], palette: list[int]) -> NDArray[Any]:
-    """The indexes, unless a program has renumbered a grey mask, whose palette is then all dark."""
+def _resolve_palette(indexes: NDArray[Any], palette: list[int]) -> NDArray[Any]:
+    """Return the indices, or the grey levels if an optimiser made a grey mask a palette image.
+
+    Such a mask is recognised by its palette, whose used entries are all dark greys.
+    """
     colours = np.zeros((256, 3), np.uint8)
     colours[: len(palette) // 3] = np.reshape(palette, (-1, 3))
     used = colours[np.flatnonzero(np.bincount(indexes.ravel()))]

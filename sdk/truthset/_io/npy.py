@@ -1,4 +1,4 @@
-"""NumPy's array files. Nothing is unpickled."""
+"""Reads NumPy's array files, without unpickling anything."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ def read_npy(path: Path) -> NDArray[Any]:
     try:
         with path.open("rb") as file:
             if file.read(2) != b"PK":
-                return _array_in(file, os.fstat(file.fileno()).st_size)
+                return _read_array(file, os.fstat(file.fileno()).st_size)
             with zipfile.ZipFile(file) as archive:
                 entries = archive.infolist()
                 if len(entries) == 1:
                     data = unpacked(archive, entries[0], MOST_BYTES)
-                    return _array_in(io.BytesIO(data), len(data))
-        names = (one.filename.removesuffix(".npy") for one in entries)
+                    return _read_array(io.BytesIO(data), len(data))
+        names = (entry.filename.removesuffix(".npy") for entry in entries)
         reason = f"it holds the arrays {listed(names)}: save one on its own"
     except OSError as error:
         reason = error.strerror or str(error)
@@ -37,14 +37,18 @@ def read_npy(path: Path) -> NDArray[Any]:
     raise InputError(f"{path}: cannot be read: {reason}")
 
 
-def _array_in(file: IO[bytes], size: int) -> NDArray[Any]:
-    """The header is checked first, since NumPy makes room for whatever it declares."""
-    form: Any = np.lib.format
+def _read_array(file: IO[bytes], size: int) -> NDArray[Any]:
+    """Check the header before reading, since NumPy allocates whatever size it declares."""
+    npy_format: Any = np.lib.format
     file.seek(0)
-    is_array = file.read(len(form.MAGIC_PREFIX)) == form.MAGIC_PREFIX
+    is_array = file.read(len(npy_format.MAGIC_PREFIX)) == npy_format.MAGIC_PREFIX
     if is_array:
         is_first_version = file.read(2)[:1] == b"\1"
-        read_header = form.read_array_header_1_0 if is_first_version else form.read_array_header_2_0
+        read_header = (
+            npy_format.read_array_header_1_0
+            if is_first_version
+            else npy_format.read_array_header_2_0
+        )
         shape, _, dtype = read_header(file)
     if not is_array or dtype.hasobject:
         raise InputError(
@@ -54,4 +58,4 @@ def _array_in(file: IO[bytes], size: int) -> NDArray[Any]:
     if math.prod(shape) * max(dtype.itemsize, 1) > size - file.tell():
         raise InputError(f"it declares the shape {shape}, and is cut short at {size:,} bytes")
     file.seek(0)
-    return np.asarray(form.read_array(file, allow_pickle=False))
+    return np.asarray(npy_format.read_array(file, allow_pickle=False))

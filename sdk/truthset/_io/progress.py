@@ -17,13 +17,13 @@ _SECONDS_BETWEEN_LINES = 15.0
 
 
 def say(message: str) -> None:
-    """Tell the user something on standard error."""
+    """Print a message on standard error."""
     if sys.stderr is not None:
         print(f"truthset: {printable(message)}", file=sys.stderr, flush=True)
 
 
 class Activity:
-    """A context in which work is done: a bar on a terminal, and a line now and then in a log."""
+    """Context manager that shows a progress bar on a terminal, or periodic lines in a log."""
 
     def __init__(self, description: str, total: int | None = None, *, shown: bool = True) -> None:
         self.description = printable(description)
@@ -43,7 +43,7 @@ class Activity:
             self._thread.join()
 
     def counting(self, items: Iterable[T]) -> Iterator[T]:
-        """Pass the items on, counting each as done."""
+        """Yield the items, counting each as done."""
         for item in items:
             yield item
             self.done += 1

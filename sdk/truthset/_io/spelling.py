@@ -1,4 +1,4 @@
-"""Names that people and their systems spell in several ways."""
+"""Matches names that differ only in accents' encoding, letter case or spacing."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 
 
 def composed(name: str) -> str:
-    """A name as other systems than macOS spell its accents."""
+    """Normalise to NFC, since macOS stores accents as separate characters."""
     return unicodedata.normalize("NFC", name)
 
 
 def all_composed(texts: pa.Array) -> pa.Array:
-    """The same for each string of an array."""
+    """Normalise each string of an array to NFC."""
     if arrays.bytes_of(texts)[0].max(initial=0) < _FIRST_MARK_BYTE:
         return texts
-    return arrays.text_to_arrow([one and composed(one) for one in texts.to_pylist()])
+    return arrays.text_to_arrow([text and composed(text) for text in texts.to_pylist()])
 
 
 def folded(name: str) -> str:
@@ -33,26 +33,26 @@ def folded(name: str) -> str:
 
 
 def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """The known name that each unknown one folds to.
+    """Map each unknown name to the known name that differs only in case, spacing or zeros.
 
-    Where either side has two spellings of a name, they may be two things, as `a` and `A` are in
-    handwriting, so it is left alone.
+    A name that either side spells in two ways is left alone, since `a` and `A` may be different
+    classes, as they are in handwriting.
     """
     exact = set(known)
     if exact.issuperset(names):
         return {}
-    ours, theirs = _by_fold(names), _by_fold(known)
+    given_groups, known_groups = _group_by_key(names), _group_by_key(known)
     return {
-        own[0]: theirs[fold][0]
-        for fold, own in ours.items()
-        if len(own) == len(theirs.get(fold, ())) == 1 and own[0] not in exact
+        group[0]: known_groups[key][0]
+        for key, group in given_groups.items()
+        if len(group) == len(known_groups.get(key, ())) == 1 and group[0] not in exact
     }
 
 
 def class_respellings(
     names: Collection[str], known: Collection[str], source: object, warnings: list[str]
 ) -> dict[str, str]:
-    """The `respellings` of classes, with a warning if there are any."""
+    """Match class names in the same way, and append a warning if any are changed."""
     found = respellings(names, known)
     if found:
         warnings.append(
@@ -62,8 +62,8 @@ def class_respellings(
 
 
 def lookalikes(names: Collection[str], source: object) -> list[str]:
-    """A warning if some classes may be one that was typed in two ways."""
-    alike = [one for own in _by_fold(names).values() if len(own) > 1 for one in own]
+    """Return a warning if some classes differ only in case or spacing."""
+    alike = [name for group in _group_by_key(names).values() if len(group) > 1 for name in group]
     warning = (
         f"{source}: {listed(alike, 6)} count as different classes. If they are not, spell them "
         "alike"
@@ -76,7 +76,7 @@ def qualified(name: str, class_id: object) -> str:
     return f"{name} ({class_id})"
 
 
-def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+def _group_by_key(names: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         groups.setdefault(folded(name), []).append(name)

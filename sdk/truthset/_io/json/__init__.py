@@ -1,1 +1,1 @@
-"""Reads JSON into columns, without a Python object for each value."""
+"""Reads bulk JSON records into columns, without a Python object for each value."""

@@ -1,4 +1,4 @@
-"""Gives JSON values of no declared type the column type that fits them."""
+"""Infers column types for JSON values."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from truthset_schemas.plain import INT_LIMIT, plain
 
 
 def typed_column(values: Values) -> Column:
-    """Null, NaN and a blank among numbers become None. An integer too wide for 64 bits, text."""
+    """Convert values to a column of the type that fits them.
+
+    Null, NaN and an empty string among numbers become None. An integer beyond 64 bits becomes text.
+    """
     blank = values.is_blank()
     if blank.any() and set(values.kinds[~blank].tolist()) - {NULL} in (
         {INT},
@@ -48,11 +51,11 @@ def typed_column(values: Values) -> Column:
             pass
         else:
             return build.struct("record", _typed_fields(members, ()), len(values), valid)
-    return Column.of([plain(_narrowed(values.value(row))) for row in range(len(values))])
+    return Column.of([plain(_stringify_big_ints(values.value(row))) for row in range(len(values))])
 
 
 def remaining_keys(members: Members, known: Collection[str]) -> Column:
-    """A dict for each object, of the keys that are not known."""
+    """A dict for each object, holding the keys that are not in `known`."""
     return build.records(_typed_fields(members, known), len(members))
 
 
@@ -60,9 +63,9 @@ def _typed_fields(members: Members, known: Collection[str]) -> dict[str, Column]
     return {name: typed_column(members[name]) for name in members.names if name not in known}
 
 
-def _narrowed(value: Any) -> Any:
+def _stringify_big_ints(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_narrowed, value))
+        return list(map(_stringify_big_ints, value))
     if isinstance(value, dict):
-        return {key: _narrowed(item) for key, item in value.items()}
+        return {key: _stringify_big_ints(item) for key, item in value.items()}
     return str(value) if isinstance(value, int) and abs(value) >= INT_LIMIT else value

@@ -4,7 +4,7 @@ The tape has one *node* for each value, in the order of the text. A node's tag h
 above `KIND_BITS`, the number of its key if it is in an object. Its payload is a number itself, or
 two halves: for text, its start and length, and for an array or object, the node of the value
 that follows it and its number of children. There may be unused nodes before that one.
-Node 0 is a null that stands for whatever is absent.
+Node 0 is a null that stands for any missing value.
 
 The text must end in zero bytes, which end every scan.
 """
@@ -49,7 +49,7 @@ BLOCK = 32  # Strings are scanned this many bytes at a time.
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'"\\,:-+.09'
 OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
 LETTER_E, LETTER_U, SLASH = b"eu/"
-CONTROL_LETTERS, CONTROLS = (int.from_bytes(one, "little") for one in (b"bfnrt", b"\b\f\n\r\t"))
+CONTROL_LETTERS, CONTROLS = (int.from_bytes(chars, "little") for chars in (b"bfnrt", b"\b\f\n\r\t"))
 # Each word as an integer, first letter lowest. Python's json module writes the last two.
 WORD_NULL, WORD_TRUE, WORD_FALSE, WORD_NAN, WORD_INFINITY = (
     int.from_bytes(word, "little") for word in (b"null", b"true", b"false", b"NaN", b"Infinity")
@@ -67,7 +67,7 @@ def count_nodes(text: Bytes) -> int:
 
 @inline
 def _byte(text: Bytes, at: int) -> Any:
-    """An unsigned index spares Numba's check for a negative one, and a signed value its casts."""
+    """An unsigned index skips Numba's negative-index check, and a signed value avoids casts."""
     return np.int64(text[np.uint64(at)])
 
 
@@ -116,7 +116,7 @@ def _is_plain(text: Bytes, at: int) -> bool:
 
 @inline
 def _string_end(text: Bytes, at: int) -> int:
-    """Where the string that starts here has its closing quote, or minus where it goes wrong."""
+    """The position of the string's closing quote, or the negated position of an error."""
     while True:
         while _is_plain(text, at):
             at += BLOCK
@@ -131,7 +131,7 @@ def _string_end(text: Bytes, at: int) -> int:
 
 
 @inline
-def _halves(value: float) -> tuple[float, float]:
+def _dekker_split(value: float) -> tuple[float, float]:
     """Dekker's split into two numbers whose products are exact."""
     scaled = value * 134217729.0
     high = scaled - (scaled - value)
@@ -140,7 +140,7 @@ def _halves(value: float) -> tuple[float, float]:
 
 @inline
 def _nearest_float(digits: int, exponent: int, powers: FloatGrid) -> float:
-    """`digits * 10**exponent`, correctly rounded, or NaN if that is too close to call."""
+    """`digits * 10**exponent`, correctly rounded, or NaN if the rounding is uncertain."""
     if digits < 2**53 and -22 <= exponent <= 22:  # Both are exact, so one rounding remains.
         power = powers[LARGEST_EXPONENT + abs(exponent), 0]
         return float(digits * power if exponent > 0 else digits / power)
@@ -153,7 +153,7 @@ def _nearest_float(digits: int, exponent: int, powers: FloatGrid) -> float:
     )
     number = float(digits)
     product = number * power
-    (a, b), (c, d) = _halves(number), _halves(power)
+    (a, b), (c, d) = _dekker_split(number), _dekker_split(power)
     rest = ((a * c - product) + a * d + b * c) + b * d
     rest += number * power_rest + (digits - int(number)) * power
     nearest = product + rest
@@ -229,7 +229,7 @@ def _word(text: Bytes, at: int) -> tuple[int, int, float]:
 
 
 @inline
-def _spells(text: Bytes, at: int, keys: IntGrid, key: int) -> bool:
+def _matches_key(text: Bytes, at: int, keys: IntGrid, key: int) -> bool:
     """Whether the text here is this key and its closing quote."""
     start, length, offset = keys[key, KEY_START], keys[key, KEY_LENGTH], 0
     while offset <= length and _byte(text, at + offset) == _byte(text, start + offset):
@@ -245,7 +245,7 @@ def _look_up(text: Bytes, start: int, stop: int, keys: IntGrid, slots: Int32s, s
         slot = (slot * 1000003 + _byte(text, at)) & LOW
     slot = (slot * 40503 >> 8) % len(slots)
     while slots[slot]:
-        if _spells(text, start, keys, slots[slot]):
+        if _matches_key(text, start, keys, slots[slot]):
             return int(slots[slot])
         slot = (slot + 1) % len(slots)
     key = int(state[KEYS])
@@ -261,7 +261,7 @@ def tokenize(
     text: Bytes,
     length: int,
     pause: int,
-    is_guess: int,
+    is_speculative: int,
     powers: FloatGrid,
     tags: Int32s,
     payloads: Ints,
@@ -272,10 +272,10 @@ def tokenize(
     stack: IntGrid,
     state: Ints,
 ) -> int:
-    """Parse one value, or several arrays and objects in a row. Returns DONE, PAUSED or the fault.
+    """Parse one value, or several arrays and objects in a row. Returns a status code.
 
-    It goes on from `state`, and pauses before the first value at or past `pause`. A guess starts
-    inside an array, at depth 1, and leaves as its state the last element of it that it came to.
+    It resumes from `state`, and pauses before the first value at or past `pause`. A speculative
+    parse starts inside an array, at depth 1, and saves its state at each element of that array.
 
     `floats` is a view of `payloads`. Keys are numbered from `first_key`, and there must be more
     slots than keys. `stack` has 3 columns, and its length limits the depth.
@@ -283,30 +283,30 @@ def tokenize(
     at, node, depth = _skip_space(text, state[POSITION]), state[NODE], state[DEPTH]
     parent, children, closer = state[PARENT], state[CHILDREN], state[CLOSER]
     closed = last_key = 0
-    fault = DONE
-    while not fault:
-        if is_guess and depth == 1:
+    status = DONE
+    while not status:
+        if is_speculative and depth == 1:
             state[POSITION], state[NODE], state[CHILDREN] = at, node, children
             state[CLOSED] = closed
         if at >= pause:
-            fault = PAUSED
+            status = PAUSED
             break
         key = 0
         if closer == CLOSE_OBJECT:
             if _byte(text, at) != QUOTE:
-                fault = EXPECTED_KEY
+                status = EXPECTED_KEY
                 break
             key = int(keys[last_key, FOLLOWER])
-            if not (key and _spells(text, at + 1, keys, key)):
+            if not (key and _matches_key(text, at + 1, keys, key)):
                 stop = _string_end(text, at + 1)
                 key = _look_up(text, at + 1, stop, keys, slots, state) if stop > 0 else 0
                 if not key:
-                    at, fault = abs(stop), TOO_MANY_KEYS if stop > 0 else BAD_STRING
+                    at, status = abs(stop), TOO_MANY_KEYS if stop > 0 else BAD_STRING
                     break
                 keys[last_key, FOLLOWER] = key
             at, last_key = _skip_space(text, at + int(keys[key, KEY_LENGTH]) + 2), key
             if _byte(text, at) != COLON:
-                fault = EXPECTED_COLON
+                status = EXPECTED_COLON
                 break
             at = _skip_space(text, at + 1)
 
@@ -315,20 +315,20 @@ def tokenize(
         if ZERO <= first <= NINE or (first == MINUS and _byte(text, at + 1) <= NINE):
             stop, kind, payload, value = _number(text, at, powers)
             if kind == NULL:
-                at, fault = stop, BAD_NUMBER
+                at, status = stop, BAD_NUMBER
                 break
             payloads[node] = payload
             state[LONGS] += kind == LONG
         elif first == QUOTE:
             stop, kind, value = _string_end(text, at + 1), STRING, 0.0
             if stop < 0:
-                at, fault = -stop, BAD_STRING
+                at, status = -stop, BAD_STRING
                 break
             payloads[node] = (at + 1) | (stop - at - 1) << HALF
             stop += 1
         elif first | 32 == OPEN_OBJECT:
             if depth == len(stack):
-                fault = TOO_DEEP
+                status = TOO_DEEP
                 break
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, children, closer
             parent, children, closer, depth = node, 0, first + 2, depth + 1
@@ -336,7 +336,7 @@ def tokenize(
         else:
             stop, kind, value = _word(text, at)
             if kind < 0:
-                fault = EXPECTED_VALUE
+                status = EXPECTED_VALUE
                 break
             payloads[node] = 0
         if kind == FLOAT:
@@ -346,7 +346,7 @@ def tokenize(
         if kind >= ARRAY and _byte(text, at) != closer:
             continue
 
-        while depth > is_guess and _byte(text, at) == closer:
+        while depth > is_speculative and _byte(text, at) == closer:
             payloads[parent] = node | children << HALF
             at, depth, closed = _skip_space(text, at + 1), depth - 1, parent
             parent, children, closer = stack[depth, 0], stack[depth, 1], stack[depth, 2]
@@ -354,19 +354,19 @@ def tokenize(
             if _byte(text, at) == COMMA:
                 at = _skip_space(text, at + 1)
             else:
-                fault = EXPECTED_COMMA
+                status = EXPECTED_COMMA
         elif at == length:
             break
         elif _byte(text, at) | 32 != OPEN_OBJECT:
-            fault = TRAILING_TEXT
-    if not is_guess:
+            status = TRAILING_TEXT
+    if not is_speculative:
         state[POSITION], state[NODE], state[DEPTH], state[CLOSED] = at, node, depth, closed
         state[PARENT], state[CHILDREN], state[CLOSER] = parent, children, closer
-    return fault
+    return status
 
 
 @inline
-def _after(tags: Int32s, payloads: Ints, node: int) -> int:
+def _next_sibling(tags: Int32s, payloads: Ints, node: int) -> int:
     return int(payloads[node]) & LOW if tags[node] & KIND >= ARRAY else node + 1
 
 
@@ -377,7 +377,7 @@ def list_siblings(tags: Int32s, payloads: Ints, firsts: Ints, offsets: Ints, nod
         node = firsts[run]
         for at in range(offsets[run], offsets[run + 1]):
             nodes[at] = node
-            node = _after(tags, payloads, node)
+            node = _next_sibling(tags, payloads, node)
 
 
 @kernel
@@ -395,7 +395,7 @@ def list_members(
     """Give each name in some objects a row of `members`, and note its node in each object there.
 
     `names` maps keys to names, and `rows` names to the `used` rows, or else to -1. The last of a
-    repeated key wins. Returns the number of rows used now, or -1 if there are too few.
+    repeated key wins. Returns the number of rows in use, or -1 if there are too few.
     """
     for at in range(start, stop):
         if tags[nodes[at]] & KIND != OBJECT:
@@ -409,7 +409,7 @@ def list_members(
                 rows[name] = used
                 used += 1
             members[rows[name], at] = node
-            node = _after(tags, payloads, node)
+            node = _next_sibling(tags, payloads, node)
     return used
 
 
@@ -425,8 +425,8 @@ def read_numbers(
 ) -> int:
     """Read the values from each first node on into the rows that `offsets` gives it.
 
-    Each row is dealt over `left` and then `right`. What is not a number is read as NaN. Returns how
-    many values are not finite.
+    Each row fills the columns of `left` and then of `right`. A value that is not a number is read
+    as NaN. Returns the count of values that are not finite.
     """
     others = 0
     for run in range(len(firsts)):
@@ -441,7 +441,7 @@ def read_numbers(
                     left[row, column] = value
                 else:
                     right[row, column - left.shape[1]] = value
-                node = _after(tags, payloads, node)
+                node = _next_sibling(tags, payloads, node)
     return others
 
 
@@ -487,6 +487,6 @@ def read_strings(text: Bytes, places: Ints, out: Bytes, offsets: Ints) -> None:
                 low = _hexadecimal(text, at + 2)
                 if low >> 10 == 0x37:
                     code, at = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), at + 6
-            # Half of a surrogate pair is no character.
+            # A lone surrogate becomes the replacement character.
             written = _write_character(0xFFFD if code >> 11 == 0x1B else code, out, written)
     offsets[len(places)] = written

@@ -1,8 +1,8 @@
 """Parses a JSON file onto a tape, on all cores.
 
-A large file is cut where `}, {` suggests the next record of a list, and each piece is parsed on
-that guess. The parse from the top adopts a piece only if it arrives at its very start, inside an
-array. Otherwise it goes through the piece itself, so a wrong guess costs time and nothing else.
+A large file is split where `}, {` suggests the next record of a list, and each piece is parsed
+speculatively. The main parser adopts a piece only if it arrives exactly at the piece's start,
+inside an array. Otherwise it parses the piece itself, so a wrong split costs only time.
 """
 
 from __future__ import annotations
@@ -40,11 +40,11 @@ from truthset_schemas.columns import arrays
 
 PIECE_BYTES = 2_000_000
 
-_DEEPEST_ADOPTION = 8
-_KEYS_PER_GUESS = 128
-_MOST_KEYS = 2**24
+_MAX_ADOPTION_DEPTH = 8
+_KEYS_PER_PIECE = 128
+_MAX_KEYS = 2**24
 _NEXT_RECORD = re.compile(rb"\}\s*,\s*\{")
-_FAULTS = {
+_ERRORS = {
     kernels.EXPECTED_VALUE: "a value should come here",
     kernels.EXPECTED_KEY: "a key in double quotes should come here",
     kernels.EXPECTED_COLON: "a colon should come here",
@@ -53,70 +53,72 @@ _FAULTS = {
     kernels.BAD_NUMBER: "this number is malformed",
     kernels.TRAILING_TEXT: "more text follows the end of the data",
     kernels.TOO_DEEP: TOO_DEEP,
-    kernels.TOO_MANY_KEYS: f"it has more than {_MOST_KEYS:,} different keys",
+    kernels.TOO_MANY_KEYS: f"it has more than {_MAX_KEYS:,} different keys",
 }
 
 
-class _Parse:
-    """One parse under way: from the top, or on a guess."""
+class _Parser:
+    """The state of the main parser, or of a speculative one."""
 
     def __init__(self, text: Bytes, tags: Int32s, payloads: Ints, first_key: int, keys: IntGrid):
         self._text, self._tape = text, (tags, payloads, payloads.view(np.float64))
         self._keys = first_key, keys, np.zeros(2 * len(keys), np.int32)
         self._stack = np.empty((DEEPEST, 3), np.int64)
-        self._is_guess = False
+        self._is_speculative = False
         self.state = np.zeros(kernels.STATE_SIZE, np.int64)
         self.state[[NODE, KEYS]] = 1
 
-    def guess(self, position: int, node: int) -> None:
-        """Start at an element of some array."""
-        self._is_guess, self._stack = True, self._stack[:-_DEEPEST_ADOPTION]
+    def start_at(self, position: int, node: int) -> None:
+        """Start speculatively, at an element of some array."""
+        self._is_speculative, self._stack = True, self._stack[:-_MAX_ADOPTION_DEPTH]
         self.state[[POSITION, NODE, DEPTH, CLOSER]] = position, node, 1, kernels.CLOSE_ARRAY
 
     def run(self, pause: int) -> int:
-        """Go on as far as `pause`."""
-        bounds = len(self._text) - PADDING, pause, self._is_guess
+        """Parse up to the position `pause`, and return the status."""
+        bounds = len(self._text) - PADDING, pause, self._is_speculative
         return kernels.tokenize(
             self._text, *bounds, _powers(), *self._tape, *self._keys, self._stack, self.state
         )
 
-    def adopt(self, guess: _Parse, position: int, node: int) -> None:
-        """Skip what a guess that started at this position and node has parsed, if it was right."""
+    def adopt(self, speculative: _Parser, position: int, node: int) -> None:
+        """Skip what a speculative parser has parsed, if it started where this one is."""
         state, payloads = self.state, self._tape[1]
-        in_array = state[CLOSER] == kernels.CLOSE_ARRAY and state[DEPTH] <= _DEEPEST_ADOPTION
-        if state[POSITION] == position and in_array and guess.state[CHILDREN]:
+        in_array = state[CLOSER] == kernels.CLOSE_ARRAY and state[DEPTH] <= _MAX_ADOPTION_DEPTH
+        if state[POSITION] == position and in_array and speculative.state[CHILDREN]:
             payloads[state[CLOSED]] = payloads[state[CLOSED]] & ~LOW | node
-            state[[POSITION, NODE, CLOSED]] = guess.state[[POSITION, NODE, CLOSED]]
-            state[[CHILDREN, LONGS]] += guess.state[[CHILDREN, LONGS]]
+            state[[POSITION, NODE, CLOSED]] = speculative.state[[POSITION, NODE, CLOSED]]
+            state[[CHILDREN, LONGS]] += speculative.state[[CHILDREN, LONGS]]
 
 
 def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
-    """Read a file or its `contents`, or refuse it with the line and column of its first fault."""
+    """Parse a file or its `contents`. An error gives the line and column."""
     text, warnings = contents or read_utf8(path)
-    cuts = _cuts(text)
+    cuts = _split_points(text)
     counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
     firsts = arrays.offsets_of(counts).tolist()
     require_within(path, firsts[-1], MOST_VALUES, "values")
     tags, payloads = np.zeros(firsts[-1], np.int32), np.zeros(firsts[-1], np.int64)
 
-    fault, own_keys = kernels.TOO_MANY_KEYS, 2**8
-    while fault == kernels.TOO_MANY_KEYS and own_keys < _MOST_KEYS:
-        own_keys *= 16
-        key_offsets = arrays.offsets_of([own_keys] + [_KEYS_PER_GUESS] * (len(counts) - 1)).tolist()
+    status, key_capacity = kernels.TOO_MANY_KEYS, 2**8
+    while status == kernels.TOO_MANY_KEYS and key_capacity < _MAX_KEYS:
+        key_capacity *= 16
+        key_offsets = arrays.offsets_of(
+            [key_capacity] + [_KEYS_PER_PIECE] * (len(counts) - 1)
+        ).tolist()
         keys = np.zeros((key_offsets[-1], 3), np.int64)
-        parses = [_Parse(text, tags, payloads, a, keys[a:b]) for a, b in pairwise(key_offsets)]
-        fault = _run(parses, cuts, firsts)
-    state = parses[0].state
-    if fault:
+        parsers = [_Parser(text, tags, payloads, a, keys[a:b]) for a, b in pairwise(key_offsets)]
+        status = _run(parsers, cuts, firsts)
+    state = parsers[0].state
+    if status:
         parts = np.split(text[:-PADDING], [state[POSITION]])
         before, after = (part.tobytes().decode(errors="replace") for part in parts)
-        raise syntax_error(path, before, after, _FAULTS[fault])
+        raise syntax_error(path, before, after, _ERRORS[status])
     if state[LONGS]:
         _convert_long_numbers(text, tags, payloads)
-    return Tape(path, text, tags, payloads, *_names(text, keys), int(state[CHILDREN]), warnings)
+    return Tape(path, text, tags, payloads, *_key_names(text, keys), int(state[CHILDREN]), warnings)
 
 
-def _cuts(text: Bytes) -> list[int]:
+def _split_points(text: Bytes) -> list[int]:
     cuts = [0]
     for start in range(PIECE_BYTES, len(text) - PIECE_BYTES // 2, PIECE_BYTES):
         if found := _NEXT_RECORD.search(text.data, start, start + PIECE_BYTES // 8):
@@ -124,34 +126,34 @@ def _cuts(text: Bytes) -> list[int]:
     return [*cuts, len(text)]
 
 
-def _run(parses: list[_Parse], cuts: list[int], firsts: list[int]) -> int:
-    top, *guesses = parses
-    for piece, guess in enumerate(guesses, start=1):
-        guess.guess(cuts[piece], firsts[piece])
-    fault = in_threads(lambda piece: parses[piece].run(cuts[piece + 1]), range(len(parses)))[0]
-    for piece, guess in enumerate(guesses, start=1):
-        if fault != kernels.PAUSED:
+def _run(parsers: list[_Parser], cuts: list[int], firsts: list[int]) -> int:
+    top, *others = parsers
+    for piece, speculative in enumerate(others, start=1):
+        speculative.start_at(cuts[piece], firsts[piece])
+    status = in_threads(lambda piece: parsers[piece].run(cuts[piece + 1]), range(len(parsers)))[0]
+    for piece, speculative in enumerate(others, start=1):
+        if status != kernels.PAUSED:
             break
-        top.adopt(guess, cuts[piece], firsts[piece])
+        top.adopt(speculative, cuts[piece], firsts[piece])
         if top.state[POSITION] < cuts[piece + 1]:
-            fault = top.run(cuts[piece + 1])
-    return fault
+            status = top.run(cuts[piece + 1])
+    return status
 
 
-def _names(text: Bytes, keys: IntGrid) -> tuple[Ints, list[str]]:
+def _key_names(text: Bytes, keys: IntGrid) -> tuple[Ints, list[str]]:
     """Number the distinct names of the keys in use."""
     used = np.flatnonzero(keys[:, kernels.KEY_START])
     places = keys[used, kernels.KEY_START] | keys[used, kernels.KEY_LENGTH] << kernels.HALF
-    spellings = arrays.bytes_to_arrow(*unescape(text, places)).to_pylist()
+    texts = arrays.bytes_to_arrow(*unescape(text, places)).to_pylist()
     numbers: dict[str, int] = {}
     key_names = np.zeros(len(keys), np.int64)
-    key_names[used] = [numbers.setdefault(name, len(numbers)) for name in spellings]
+    key_names[used] = [numbers.setdefault(name, len(numbers)) for name in texts]
     return key_names, list(numbers)
 
 
 @functools.cache
 def _powers() -> FloatGrid:
-    """Each power of ten as the nearest float, and what that leaves over."""
+    """Each power of ten as the nearest float and the remainder."""
     rows = []
     for exponent in range(-kernels.LARGEST_EXPONENT, kernels.LARGEST_EXPONENT + 1):
         above, below = 10 ** max(exponent, 0), 10 ** max(-exponent, 0)
@@ -161,7 +163,7 @@ def _powers() -> FloatGrid:
 
 
 def _convert_long_numbers(text: Bytes, tags: Int32s, payloads: Ints) -> None:
-    """Convert what the kernel would not. Integers too wide for 64 bits stay as they are."""
+    """Convert the numbers that the kernel left as text, except integers beyond 64 bits."""
     for node in np.flatnonzero(tags & KIND == LONG).tolist():
         value = long_number(text, int(payloads[node]))
         if isinstance(value, float):

@@ -28,7 +28,7 @@ _ROWS_PER_JOB = 100_000
 
 @dataclass(frozen=True)
 class Tape:
-    """`key_names` maps each key to its place in `names`, since one name can have several keys."""
+    """`key_names` maps each key to its index in `names`, since one name can have several keys."""
 
     path: Path
     text: Bytes
@@ -40,20 +40,20 @@ class Tape:
     warnings: list[str]
 
     def siblings(self, firsts: Ints, offsets: Ints) -> Ints:
-        """Runs of values that follow one another, end to end."""
+        """Concatenate the runs of sibling nodes that start at `firsts`."""
         nodes = np.empty(offsets[-1], np.int64)
         kernels.list_siblings(self.tags, self.payloads, firsts, offsets, nodes)
         return nodes
 
     def members(self, nodes: Ints, rows: Ints, table: IntGrid) -> int:
-        """Fill a table as `kernels.list_members` does, and return what that does."""
+        """Fill a table with `kernels.list_members`, and return the number of rows used or -1."""
 
         def fill(start: int, stop: int, rows: Ints, used: int, table: IntGrid) -> int:
             objects = self.tags, self.payloads, nodes, start, min(stop, len(nodes))
             return kernels.list_members(*objects, self.key_names, rows, used, table)
 
-        # The first records have most of the keys. Later runs go at once, with no room for more, and
-        # those that find more go again in turn.
+        # The first records have most of the keys. Later chunks run in parallel with no room for
+        # more keys, and those that find more are rerun serially.
         used = fill(0, _FIRST_RECORDS, rows, 0, table)
         starts = range(_FIRST_RECORDS, len(nodes) if used >= 0 else 0, _ROWS_PER_JOB)
         known = table[:used]
@@ -68,8 +68,8 @@ class Tape:
         tape = self.tags, self.payloads, self.payloads.view(np.float64)
 
         def read(job: tuple[int, int]) -> int:
-            own = offsets[job[0] : job[1] + 1]
-            return kernels.read_numbers(*tape, firsts[slice(*job)], own, left, right)
+            job_offsets = offsets[job[0] : job[1] + 1]
+            return kernels.read_numbers(*tape, firsts[slice(*job)], job_offsets, left, right)
 
         return not any(in_threads(read, split_by_cost(offsets, _ROWS_PER_JOB)))
 
@@ -92,20 +92,20 @@ class Tape:
 
 
 def unescape(text: Bytes, places: Ints) -> tuple[Bytes, Ints]:
-    """Strings, given as payloads: their bytes end to end, and where each starts."""
+    """Decode strings, given as payloads, into concatenated bytes and offsets."""
     offsets = arrays.offsets_of(places >> HALF)
     out = np.empty(offsets[-1], np.uint8)
 
     def read(job: tuple[int, int]) -> Ints:
-        own = np.empty(job[1] - job[0] + 1, np.int64)
-        kernels.read_strings(text, places[slice(*job)], out[offsets[job[0]] :], own)
-        return own
+        job_offsets = np.empty(job[1] - job[0] + 1, np.int64)
+        kernels.read_strings(text, places[slice(*job)], out[offsets[job[0]] :], job_offsets)
+        return job_offsets
 
     jobs, end = split_by_cost(offsets, _BYTES_PER_JOB), 0
-    for (first, stop), own in zip(jobs, in_threads(read, jobs), strict=True):
+    for (first, stop), job_offsets in zip(jobs, in_threads(read, jobs), strict=True):
         # Escapes shrink, so each job's text moves up to where the last one's ended.
-        out[end : end + own[-1]] = out[offsets[first] : offsets[first] + own[-1]]
-        offsets[first:stop], end = own[:-1] + end, end + own[-1]
+        out[end : end + job_offsets[-1]] = out[offsets[first] : offsets[first] + job_offsets[-1]]
+        offsets[first:stop], end = job_offsets[:-1] + end, end + job_offsets[-1]
     offsets[-1] = end
     return out[:end], offsets
 

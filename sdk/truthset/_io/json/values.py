@@ -1,4 +1,4 @@
-"""A column of JSON values, such as one key of every record, that knows where each came from."""
+"""Columns of JSON values, such as one key of every record, that know their place in the file."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class TooManyKeysError(InputError):
 
 @dataclass(frozen=True)
 class Values:
-    """Nodes of a tape. An absent value is a null. `place` spells a row's path in the file."""
+    """Nodes of a tape. A missing value is null. `place` gives a row's path, for messages."""
 
     tape: Tape
     nodes: Ints
@@ -66,28 +66,28 @@ class Values:
         return self.tape.value(self.nodes[row])
 
     def take(self, rows: Ints) -> Values:
-        """Some rows."""
+        """Select rows by index."""
         return Values(self.tape, self.nodes[rows], lambda row: self.place(rows[row]))
 
     def only(self, kept: Bools) -> Values:
-        """The same rows, with those not kept made absent."""
+        """Replace the rows that are not kept with missing values."""
         return Values(self.tape, self.nodes * kept, self.place)
 
     def error(self, row: int, wanted: str) -> InputError:
-        """The error for a value that is not as wanted."""
+        """An error that says what a value is and what it should be."""
         node = self.nodes[row]
         value = shown(self.tape.value(node, most=8)) if node else "missing"
         value = {"None": "null", "nan": "NaN"}.get(value, value)
         place = self.place(row) or "the top level"
         return InputError(f"{self.tape.path}: {place} is {value}, but should be {wanted}")
 
-    def require(self, fine: Bools, wanted: str) -> None:
-        """Refuse the first value that is not fine."""
-        if not fine.all():
-            raise self.error(int(fine.argmin()), wanted)
+    def require(self, valid: Bools, wanted: str) -> None:
+        """Raise an error for the first value that is not valid."""
+        if not valid.all():
+            raise self.error(int(valid.argmin()), wanted)
 
     def elements(self) -> tuple[Values, Ints]:
-        """The elements of all the arrays, end to end, and where each array starts."""
+        """Return the concatenated elements of all the arrays, and their offsets."""
         offsets = arrays.offsets_of(self.lengths)
 
         def place(row: int) -> str:
@@ -110,7 +110,7 @@ class Values:
             cells = (room + 1) * len(self)
             require_within(tape.path, cells, MOST_VALUES, "values, counting absent keys")
         raise TooManyKeysError(
-            f"{tape.path}: {self.place(0) or 'the top level'} and its like have more than "
+            f"{tape.path}: {self.place(0) or 'the top level'} and its siblings have more than "
             f"{MOST_STRUCT_KEYS:,} different keys, which is the limit"
         )
 
@@ -126,20 +126,20 @@ class Values:
         return values.ravel(), all_finite
 
     def number_rows(
-        self, left: int, right: int, excuse: Callable[[FloatGrid], Bools] | None = None
+        self, left: int, right: int, may_be_null: Callable[[FloatGrid], Bools] | None = None
     ) -> tuple[FloatGrid, FloatGrid, Ints]:
-        """Cut arrays of finite numbers into rows, and each row in two. Their lengths must fit.
+        """Reshape arrays of finite numbers into rows of `left + right` columns.
 
-        Returns both parts of all the rows, and where each array's rows start. `excuse` picks the
-        places in the rows that may hold null or NaN, which is then read as 0.
+        Returns the left columns, the right columns and each array's row offset. `may_be_null` marks
+        the cells that may hold null or NaN, which is then read as 0.
         """
         offsets = arrays.offsets_of(self.lengths // (left + right))
         parts = np.empty((offsets[-1], left)), np.empty((offsets[-1], right))
         if not self.tape.numbers(self.nodes + 1, offsets, *parts):
             elements, read = self.elements()[0], np.hstack(parts)
             blank = np.zeros(len(elements), np.bool_)
-            if excuse:
-                blank = (excuse(read) & np.isnan(read)).ravel() & (elements.kinds <= FLOAT)
+            if may_be_null:
+                blank = (may_be_null(read) & np.isnan(read)).ravel() & (elements.kinds <= FLOAT)
             rows = np.zeros_like(read)
             rows.reshape(-1)[~blank] = elements.take(np.flatnonzero(~blank)).numbers()
             parts = rows[:, :left].copy(), rows[:, left:].copy()
@@ -193,9 +193,9 @@ class Members:
         return list(self._nodes)
 
     def take(self, rows: Ints) -> Members:
-        """Some of the objects."""
+        """Select objects by index."""
         return Members(
-            self.owners.take(rows), {name: one[rows] for name, one in self._nodes.items()}
+            self.owners.take(rows), {name: nodes[rows] for name, nodes in self._nodes.items()}
         )
 
 

@@ -1,4 +1,4 @@
-"""Other programs' Arrow and Parquet columns as ours."""
+"""Converts other programs' Arrow and Parquet columns to truthset's columns."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from truthset_schemas.plain import plain
 
 
 def read_parquet(path: Path) -> tuple[dict[str, Column], dict[str, str]]:
-    """Return what `columns_of` does, for a file."""
+    """Return a file's columns by name, and the reason for each that is left out."""
     import pyarrow.parquet
 
     try:
@@ -38,7 +38,7 @@ def read_parquet(path: Path) -> tuple[dict[str, Column], dict[str, str]]:
 
 
 def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], dict[str, str]]:
-    """Return the columns by name, and why each that holds bytes is left out."""
+    """Return a table's columns by name, and the reason for each that is left out."""
     columns, unread = {}, {}
     require_named_once(path, table.column_names)
     for name, chunks in zip(table.column_names, table.columns, strict=True):
@@ -54,26 +54,26 @@ def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], di
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
-    inner = [kind.field(at).type for at in range(kind.num_fields)]
+    inner = [kind.field(index).type for index in range(kind.num_fields)]
     return any(map(_holds_bytes, inner)) if inner else "binary" in str(kind)
 
 
 def require_named_once(path: Path | str, names: Iterable[str]) -> None:
-    """Refuse columns that share a name."""
-    if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
+    """Raise `InputError` if two columns have the same name."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path}: more than one column is named {listed(repeated)}")
 
 
 def _check_size(path: Path, metadata: Any) -> None:
-    """A few bytes of Parquet can stand for any number of equal values."""
+    """Check the declared size, since a few bytes of Parquet can expand to any number of values."""
     require_within(path, metadata.num_columns, MOST_COLUMNS, "columns")
     # A column's own count is not asked for, since pyarrow aborts the process if it is damaged.
-    rows = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+    rows = sum(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
     require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MOST_VALUES, "values")
 
 
 def column_of(array: pa.Array) -> Column:
-    """Widen numbers to 64 bits, and make NaN None."""
+    """Convert an array, widening numbers to 64 bits and turning NaN into None."""
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
         values = array.dictionary  # Arrow cannot take rows of Polars' text as it is.
@@ -97,7 +97,9 @@ def column_of(array: pa.Array) -> Column:
             column_of(array.flatten()), arrays.offsets_of(lengths), arrays.valid_rows(array)
         )
     if types.is_struct(kind):
-        fields = dict(zip((one.name for one in kind), map(column_of, array.flatten()), strict=True))
+        fields = dict(
+            zip((field.name for field in kind), map(column_of, array.flatten()), strict=True)
+        )
         return build.struct("record", fields, len(array), arrays.valid_rows(array))
     if types.is_timestamp(kind):
         array = array.cast(pa.timestamp("us", kind.tz), safe=False)

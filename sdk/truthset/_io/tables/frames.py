@@ -1,4 +1,4 @@
-"""A table from a file, or from another library's data frame."""
+"""Makes a table from a file or from another library's data frame."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from truthset_schemas.plain import plain
 
 
 def table_of(source: Any, title: str) -> Table:
-    """`title` is what messages call a table that has no path."""
+    """Convert a path, a data frame or a list of dicts. Messages call an unnamed table `title`."""
     if isinstance(source, str | os.PathLike):
         return read_table(checked_path(source))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
@@ -26,7 +26,7 @@ def table_of(source: Any, title: str) -> Table:
         has_names = any(name not in (None, *source.columns) for name in source.index.names)
         frame = source.reset_index() if has_names else source
         require_named_once(title, map(str, frame.columns))
-        return _of_cells({str(name): cells.tolist() for name, cells in frame.items()}, title)
+        return _from_cells({str(name): cells.tolist() for name, cells in frame.items()}, title)
     if hasattr(source, "__arrow_c_stream__"):
         try:
             table = pa.table(source)
@@ -35,14 +35,14 @@ def table_of(source: Any, title: str) -> Table:
         return Table.without(title, *columns_of(title, table))
     if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
-        return _of_cells({str(name): [row.get(name) for row in source] for name in names}, title)
+        return _from_cells({str(name): [row.get(name) for row in source] for name in names}, title)
     raise UsageError(
         f"{title} cannot be {shown(source)}: it takes a pandas or Polars DataFrame, an Arrow "
         "table, a DuckDB relation, a list of dicts, or a CSV, Parquet or JSON Lines file"
     )
 
 
-def _of_cells(cells: Mapping[str, list[Any]], title: str) -> Table:
+def _from_cells(cells: Mapping[str, list[Any]], title: str) -> Table:
     columns, unread = {}, {}
     for name, values in cells.items():
         try:

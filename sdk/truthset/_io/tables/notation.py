@@ -1,4 +1,4 @@
-"""Settles whether a table's points and commas are decimal marks or separate thousands."""
+"""Decides whether a table's points and commas are decimal marks or thousands separators."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from truthset_schemas.columns import arrays
 
 ADVICE = "which can be read as two numbers: save the file with no separator of thousands"
 
-_EITHER = "[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-_TO_JUDGE_BY = 100_000  # Cells of each column.
+_AMBIGUOUS = "[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_SAMPLE_SIZE = 100_000  # Cells of each column.
 
 
 def matches(texts: pa.Array, pattern: str) -> Bools:
-    """Which cells are as a pattern has them, from end to end."""
+    """Boolean mask of the cells that match a pattern in full."""
     return arrays.to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$"), False)
 
 
 def could_be_numbers(texts: pa.Array) -> bool:
-    """Whether the cells have only what numbers are written with, which is quick to see."""
-    fine = matches(texts, f"(?i)(?:[0-9.,e+-]|{SPACES}|inf|inity)+")
-    return bool(fine[arrays.valid_rows(texts)].all())
+    """A quick check that the cells have only characters that occur in numbers."""
+    valid = matches(texts, f"(?i)(?:[0-9.,e+-]|{SPACES}|inf|inity)+")
+    return bool(valid[arrays.valid_rows(texts)].all())
 
 
 def only(texts: pa.Array, kept: Bools) -> pa.Array:
@@ -39,22 +39,22 @@ def only(texts: pa.Array, kept: Bools) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class _Proof:
-    """The marks that some cell shows to be decimal, as 0,5 does, or to group, as in 1,234.5."""
+class _Evidence:
+    """The marks that some cell shows to be decimal, as in 0,5, or grouping, as in 1,234.5."""
 
     decimal: frozenset[str] = frozenset()
     grouping: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, columns: Iterable[pa.Array]) -> _Proof:
+    def of(cls, columns: Iterable[pa.Array]) -> _Evidence:
         decimal, grouping = set(), set()
         for texts in columns:
             fits = {mark: matches(texts, written_with(mark)) for mark in MARKS}
             for mark, other in zip(MARKS, MARKS[::-1], strict=True):
-                sure = texts.filter(arrays.to_arrow(fits[mark] & ~fits[other]))
-                if len(sure):
+                unambiguous = texts.filter(arrays.to_arrow(fits[mark] & ~fits[other]))
+                if len(unambiguous):
                     decimal.add(mark)
-                if matches(sure, grouped_by(f"[{other}]", mark)).any():
+                if matches(unambiguous, grouped_by(f"[{other}]", mark)).any():
                     grouping.add(other)
         return cls(frozenset(decimal), frozenset(grouping))
 
@@ -63,58 +63,66 @@ class Notation:
     """How a table writes numbers. Only 1,234 and 1.234 have two readings, so other cells decide.
 
     Their mark is decimal if no cell has the other as its decimal mark, and separates thousands if
-    another cell plainly does so. A column's own cells count before the table's. With no sign either
-    way a point is decimal, and so is a comma between semicolons.
+    another cell plainly does so. A column's own cells count before the table's. With no
+    evidence, a point is decimal, and so is a comma between semicolons.
     """
 
     def __init__(self, columns: Callable[[], Iterable[pa.Array]], separator: str = "") -> None:
         self._columns, self._separator = columns, separator
 
     def read(self, texts: pa.Array) -> tuple[pa.Array, Bools]:
-        """Each number as a program writes it, or null, and which cells have two readings."""
-        either, doubtful = matches(texts, _EITHER), np.zeros(len(texts), np.bool_)
-        with_mark = {mark: matches(texts, written_with(mark)) & ~either for mark in MARKS}
+        """Return each number in plain notation, or null, and a mask of the ambiguous cells."""
+        has_two_readings, ambiguous = matches(texts, _AMBIGUOUS), np.zeros(len(texts), np.bool_)
+        with_mark = {mark: matches(texts, written_with(mark)) & ~has_two_readings for mark in MARKS}
         with_mark["."] |= matches(texts, "(?i)[+-]?inf(inity)?")
-        own = _Proof.of([texts]) if either.any() else _Proof()
+        column_evidence = _Evidence.of([texts]) if has_two_readings.any() else _Evidence()
         for mark in MARKS:
-            cells = either & arrays.to_numpy(pc.match_substring(texts, mark), False)
+            cells = has_two_readings & arrays.to_numpy(pc.match_substring(texts, mark), False)
             if cells.any():
-                decimal = self._decimal_mark(mark, own)
-                (with_mark[decimal] if decimal else doubtful)[cells] = True
-        spelt = [
+                decimal = self._decimal_mark(mark, column_evidence)
+                (with_mark[decimal] if decimal else ambiguous)[cells] = True
+        normalized = [
             pc.replace_substring_regex(only(texts, kept), f"{SPACES}|[+{other_mark(mark)}]", "")
             for mark, kept in with_mark.items()
         ]
-        return pc.replace_substring(pc.coalesce(*spelt), ",", "."), doubtful
+        return pc.replace_substring(pc.coalesce(*normalized), ",", "."), ambiguous
 
     def floats(self, texts: pa.Array) -> tuple[Floats, Bools]:
-        """The same as numbers, with NaN for other cells."""
-        spelt, doubtful = self.read(texts)
-        return arrays.to_numpy(spelt.cast(pa.float64()), np.nan), doubtful
+        """Like `read`, as floats, with NaN for cells that are not numbers."""
+        normalized, ambiguous = self.read(texts)
+        return arrays.to_numpy(normalized.cast(pa.float64()), np.nan), ambiguous
 
-    def first_doubt(self, texts: pa.Array) -> str | None:
-        """The first cell with two readings, in a column that has only numbers."""
-        doubtful = self.read(texts)[1] if could_be_numbers(texts) else np.zeros(0, np.bool_)
-        return str(texts[int(doubtful.argmax())]) if doubtful.any() else None
+    def first_ambiguous(self, texts: pa.Array) -> str | None:
+        """The first ambiguous cell of a column that has only numbers, or None."""
+        ambiguous = self.read(texts)[1] if could_be_numbers(texts) else np.zeros(0, np.bool_)
+        return str(texts[int(ambiguous.argmax())]) if ambiguous.any() else None
 
     def is_plain(self, texts: pa.Array) -> bool:
-        """Whether a column of a program's numbers surely means what it would to that program."""
-        return not (self._has_decimal_commas and matches(texts, _EITHER).any())
+        """Whether a column that parses as plain numbers can safely be read that way."""
+        return not (self._has_decimal_commas and matches(texts, _AMBIGUOUS).any())
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        heads = (one[:_TO_JUDGE_BY] for one in self._columns())
-        return "," in _Proof.of(one for one in heads if ord(",") in arrays.bytes_of(one)[0]).decimal
+        heads = (texts[:_SAMPLE_SIZE] for texts in self._columns())
+        return (
+            ","
+            in _Evidence.of(
+                texts for texts in heads if ord(",") in arrays.bytes_of(texts)[0]
+            ).decimal
+        )
 
     @cached_property
-    def _proof(self) -> _Proof:
-        return _Proof.of(one[:_TO_JUDGE_BY] for one in self._columns())
+    def _evidence(self) -> _Evidence:
+        return _Evidence.of(texts[:_SAMPLE_SIZE] for texts in self._columns())
 
-    def _decimal_mark(self, mark: str, own: _Proof) -> str | None:
-        """That of the cells whose only mark this is, or None if it cannot be known."""
-        proof, other = own if own.decimal else self._proof, other_mark(mark)
-        if other not in proof.decimal:
-            return mark if proof.decimal or mark == "." or self._separator == ";" else None
-        if mark in proof.decimal:
+    def _decimal_mark(self, mark: str, column_evidence: _Evidence) -> str | None:
+        """The decimal mark of ambiguous cells that contain `mark`, or None if it is unknown."""
+        evidence, other = (
+            column_evidence if column_evidence.decimal else self._evidence,
+            other_mark(mark),
+        )
+        if other not in evidence.decimal:
+            return mark if evidence.decimal or mark == "." or self._separator == ";" else None
+        if mark in evidence.decimal:
             return None
-        return other if mark in own.grouping | self._proof.grouping else None
+        return other if mark in column_evidence.grouping | self._evidence.grouping else None

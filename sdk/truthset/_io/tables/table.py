@@ -1,4 +1,4 @@
-"""A table from any of the formats, and ways to find and check its columns."""
+"""Reads a table in any format, and finds and validates its columns."""
 
 from __future__ import annotations
 
@@ -36,11 +36,11 @@ ID_NAMES = (
     "image",
     "index",
 )
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d(?:\.\d+)?[eE][+-]\d\d")  # As programs write 3.
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d(?:\.\d+)?[eE][+-]\d\d")  # Such as 3.0 or 3E+00.
 
 
 def simplified(name: str) -> str:
-    """A column's name without its case and its spacing."""
+    """A column's name in snake case."""
     return re.sub(r"[\s._-]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
 
 
@@ -57,7 +57,7 @@ def as_label(value: Any) -> str | None:
 class Table(Mapping[str, Column]):
     """Typed columns by name. `texts` has the cells of a CSV file as they were written.
 
-    A table that is in memory has, for a `path`, what messages are to call it.
+    For a table in memory, `path` is the name to use in messages.
     """
 
     def __init__(
@@ -70,7 +70,8 @@ class Table(Mapping[str, Column]):
     ) -> None:
         self.path, self.warnings, self._notation = path, warnings, notation
         self._columns, self._texts = (
-            {composed(name): one for name, one in side.items()} for side in (columns, texts or {})
+            {composed(name): column for name, column in side.items()}
+            for side in (columns, texts or {})
         )
         self.unread: dict[str, str] = {}
         self._ids: Sequence[str] | None = None
@@ -82,7 +83,8 @@ class Table(Mapping[str, Column]):
     def without(cls, path: Path | str, columns: dict[str, Column], unread: dict[str, str]) -> Table:
         """A table that leaves out some columns, each for a reason such as `holds bytes`."""
         notes = (
-            f"{path}: the column {name!r} {why}, and is left out" for name, why in unread.items()
+            f"{path}: the column {name!r} {reason}, and is left out"
+            for name, reason in unread.items()
         )
         table = cls(path, columns, list(notes))
         table.unread = unread
@@ -97,24 +99,26 @@ class Table(Mapping[str, Column]):
     def __len__(self) -> int:
         return len(self._columns)
 
-    def find(self, given: str | None, usual: Sequence[str]) -> str | None:
-        """The column that the user named, or else the first of the usual names that is there."""
+    def find(self, given: str | None, defaults: Sequence[str]) -> str | None:
+        """The column that the user named, or else the first of the default names that exists."""
         if given is not None and given in self:
             return given
         spellings = {simplified(name): name for name in reversed(self._columns)}
-        found = (spellings.get(simplified(name)) for name in (usual if given is None else [given]))
+        found = (
+            spellings.get(simplified(name)) for name in (defaults if given is None else [given])
+        )
         name = next(filter(None, found), None)
         if name is None and given is not None:
             raise InputError(f"{self.path}: it has no column {given!r}, but {listed(self, 12)}")
         return name
 
-    def require(self, given: str | None, usual: Sequence[str], what: str, flag: str = "") -> str:
-        """Like `find`, for a column that must be there. `flag` is the option that can name it."""
-        name = self.find(given, usual)
+    def require(self, given: str | None, defaults: Sequence[str], what: str, flag: str = "") -> str:
+        """Like `find`, for a required column. `flag` is the option that can name it."""
+        name = self.find(given, defaults)
         if name is None:
             raise InputError(
                 f"{self.path}: none of its columns, {listed(self, 12)}, is known as the {what}: "
-                f"call it {usual[0]!r}{flag and f', or name it ({flag})'}"
+                f"call it {defaults[0]!r}{flag and f', or name it ({flag})'}"
             )
         return name
 
@@ -123,7 +127,7 @@ class Table(Mapping[str, Column]):
         return self.require(given, ID_NAMES, "id", flag)
 
     def ids(self, name: str) -> list[str]:
-        """A column's text, which must be there and differ in each row. Messages use it from now."""
+        """Return a column of unique ids as text. Later errors identify rows by these ids."""
         self.check(self.cells(name).valid(), name, "an id")
         column = self[name] if self[name].layout.kind == "int" else self.cells(name)
         ids: list[Any] = list(map(as_label, column[:]))
@@ -161,19 +165,19 @@ class Table(Mapping[str, Column]):
     def _numbers_in_text(self, name: str) -> Floats:
         from truthset._io.tables.notation import ADVICE, Notation
 
-        cells = [None if one is None else str(one).strip() for one in self.texts(name)]
+        cells = [None if cell is None else str(cell).strip() for cell in self.texts(name)]
         texts = arrays.text_to_arrow(cells)
-        values, doubtful = (self._notation or Notation(lambda: [texts])).floats(texts)
-        if doubtful.any():
-            cell = cells[int(doubtful.argmax())]
+        values, ambiguous = (self._notation or Notation(lambda: [texts])).floats(texts)
+        if ambiguous.any():
+            cell = cells[int(ambiguous.argmax())]
             raise InputError(f"{self.path}: the column {name!r} has {cell!r}, {ADVICE}")
         return values
 
-    def check(self, fine: Bools, name: str, wanted: str) -> None:
-        """Refuse the rows that are not fine."""
-        if fine.all():
+    def check(self, valid: Bools, name: str, wanted: str) -> None:
+        """Raise `InputError` for the rows that are not valid, which should have `wanted`."""
+        if valid.all():
             return
-        rows = np.flatnonzero(~fine).tolist()
+        rows = np.flatnonzero(~valid).tolist()
         value = self._texts[name][rows[0]].as_py() if name in self._texts else self[name][rows[0]]
         places = [row + 1 if self._ids is None else self._ids[row] for row in rows]
         raise InputError(
@@ -183,10 +187,10 @@ class Table(Mapping[str, Column]):
         )
 
     def others(self, used: Collection[str | None]) -> Column:
-        """A dict for each row, of the columns that have no other use."""
-        columns = {name: one for name, one in self.items() if name not in used}
-        for name in (name for name, one in columns.items() if one.layout.kind == "str"):
-            if self._notation and (cell := self._notation.first_doubt(self._texts[name])):
+        """A dict for each row, holding the columns that are not in `used`."""
+        columns = {name: column for name, column in self.items() if name not in used}
+        for name in (name for name, column in columns.items() if column.layout.kind == "str"):
+            if self._notation and (cell := self._notation.first_ambiguous(self._texts[name])):
                 self.warnings.append(
                     f"{self.path}: the column {name!r} is kept as text, since it has {cell!r}, "
                     "which can be read as two numbers"
@@ -204,7 +208,7 @@ def read_table(path: Path) -> Table:
     from truthset._io.tables.delimited import read_delimited, typed
 
     texts, warnings, notation = read_delimited(path, _has_id_column)
-    columns = {name: typed(one, notation) for name, one in texts.items()}
+    columns = {name: typed(cells, notation) for name, cells in texts.items()}
     return Table(path, columns, warnings, texts, notation)
 
 

@@ -31,9 +31,9 @@ CHARACTERIZATION, TRANSCRIPTION = "characterization", "transcription"
 SCORED = (DETECTION, CLASSIFICATION, CHARACTERIZATION)
 KINDS = (*SCORED, TRANSCRIPTION)
 LONGEST_TEXT = 10_000
-_ROUNDING = 1e-6  # By which a probability in single precision may pass 0 or 1.
+_ROUNDING = 1e-6  # How far a single-precision probability may fall outside 0 to 1.
 _HEADING = re.compile(r"(.*_)?(ids?|vid|file|filename|name|image|video|path|sample|index|0|)")
-_LINES_TO_JUDGE_BY = 20
+_SAMPLE_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Line(NamedTuple):
 
 
 def checked_kind(name: object) -> str:
-    """The name of a type of result. One that is nearly a known type's would go unscored."""
+    """Normalise the name of a result type. Refuse a likely typo, which would go unscored."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
         raise InputError(
             f"a type of result cannot be {shown(name)}: it takes {listed(KINDS)}, or an "
@@ -74,11 +74,11 @@ def checked_kind(name: object) -> str:
 def parse_answers(
     text: str, kind: str, ids: Sequence[str], source: str, scope: str, *, whole: bool = True
 ) -> Answers:
-    """Join a file's rows to `ids`, which messages call `scope`. `whole` asks for all of them."""
-    find = _finder(ids)
+    """Join a file's rows to `ids`, which messages call `scope`. `whole` requires every id."""
+    find = _id_finder(ids)
     text_lines = lines_of(text, source)
-    head, separators = sample_lines(text_lines, _LINES_TO_JUDGE_BY)
-    separator = max(separators, key=lambda one: _known_ids(head, one, find))
+    head, separators = sample_lines(text_lines, _SAMPLE_LINES)
+    separator = max(separators, key=lambda option: _count_known_ids(head, option, find))
     if kind in SCORED and '"' not in text:
         lines = _plain_lines(text_lines, separator)
     else:
@@ -90,41 +90,41 @@ def parse_answers(
     if None in places:
         line = lines[places.index(None)]
         raise InputError(f"{source}, row {line.number}: {shown(line.id)} is not an id of {scope}")
-    at = np.array(places, np.int64)
+    positions = np.array(places, np.int64)
     if kind not in KINDS:
-        return _annotations(lines, at)
-    _check_cover(lines, at, ids, source, scope, whole)
-    order = np.argsort(at)
+        return _annotations(lines, positions)
+    _check_coverage(lines, positions, ids, source, scope, whole)
+    order = np.argsort(positions)
     if kind == TRANSCRIPTION:
-        return Answers(at[order], _texts(lines, source).take(order))
+        return Answers(positions[order], _texts(lines, source).take(order))
     scores = _scores(lines, separator, kind, source)
-    if (np.diff(at) < 0).any():
+    if (np.diff(positions) < 0).any():
         scores = scores[order]
     offsets = np.arange(len(lines) + 1) * scores.shape[1]
-    return Answers(at[order], build.lists(build.numbers(scores.ravel()), offsets))
+    return Answers(positions[order], build.lists(build.numbers(scores.ravel()), offsets))
 
 
-def _finder(ids: Sequence[str]) -> Callable[[str], int | None]:
-    exact = {one: place for place, one in enumerate(ids)}
-    respelt: dict[str, int | None] = {}
+def _id_finder(ids: Sequence[str]) -> Callable[[str], int | None]:
+    exact = {sample_id: place for place, sample_id in enumerate(ids)}
+    by_key: dict[str, int | None] = {}
 
     def find(written: str) -> int | None:
         if written in exact:
             return exact[written]
-        if not respelt:
-            for one, place in exact.items():
-                respelt[_spelling(one)] = None if _spelling(one) in respelt else place
-        return respelt.get(_spelling(written))
+        if not by_key:
+            for sample_id, place in exact.items():
+                by_key[_id_key(sample_id)] = None if _id_key(sample_id) in by_key else place
+        return by_key.get(_id_key(written))
 
     return find
 
 
-def _spelling(name: str) -> str:
-    """An id as a spreadsheet or Windows may have changed it."""
+def _id_key(name: str) -> str:
+    """An id without the differences that a spreadsheet or Windows may introduce."""
     return folded(as_label(name.replace("\\", "/")) or "")
 
 
-def _known_ids(head: list[str], separator: str, find: Callable[[str], int | None]) -> int:
+def _count_known_ids(head: list[str], separator: str, find: Callable[[str], int | None]) -> int:
     first = re.compile(f' *"([^"]*)"[ ]*(?={separator}|$)|[^{separator}]*')
     cells = filter(None, map(first.match, head))
     return sum(find((cell[1] or cell[0]).strip()) is not None for cell in cells)
@@ -148,32 +148,32 @@ def _cells(line: _Line, separator: str) -> list[str]:
 def _heading_count(
     lines: list[_Line], separator: str, kind: str, find: Callable[[str], int | None]
 ) -> int:
-    """How many of the first lines are a title or a header, which cannot be taken for answers."""
+    """The number of title and header lines at the top."""
     for count, line in enumerate(lines):
         if find(line.id) is not None:
             return count
         cells = _cells(line, separator)
-        is_wordy = kind in SCORED and all(finite_number(cell) is None for cell in cells)
+        has_no_numbers = kind in SCORED and all(finite_number(cell) is None for cell in cells)
         is_header = _HEADING.fullmatch(simplified(line.id)) and (
             kind not in SCORED or is_range_header(cells) or cells in (["0"], ["1"])
         )
-        if cells and not (is_wordy or is_header):
+        if cells and not (has_no_numbers or is_header):
             return count
     return 0  # With no answer after them, the lines are more likely answers under the wrong ids.
 
 
-def _check_cover(
-    lines: list[_Line], at: Ints, ids: Sequence[str], source: str, scope: str, whole: bool
+def _check_coverage(
+    lines: list[_Line], positions: Ints, ids: Sequence[str], source: str, scope: str, whole: bool
 ) -> None:
     first: dict[int, int] = {}
-    for line, place in zip(lines, at.tolist(), strict=True):
+    for line, place in zip(lines, positions.tolist(), strict=True):
         if first.setdefault(place, line.number) != line.number:
             raise InputError(
                 f"{source}, row {line.number}: {shown(line.id)} is also in row {first[place]}: "
                 "each id takes one row"
             )
     if not lines or (whole and len(lines) < len(ids)):
-        missing = [one for place, one in enumerate(ids) if place not in first]
+        missing = [sample_id for place, sample_id in enumerate(ids) if place not in first]
         raise InputError(
             f"{source}: it has {counted(len(lines), 'row')}, but {scope} has "
             f"{counted(len(ids), 'id')}: there is no row for {listed(missing)}"
@@ -195,9 +195,9 @@ def _texts(lines: list[_Line], source: str) -> Column:
     return build.texts(["".join(line.rest) for line in lines])
 
 
-def _annotations(lines: list[_Line], at: Ints) -> Answers:
-    ordered = [lines[index].rest for index in np.argsort(at, kind="stable").tolist()]
-    rows, counts = np.unique(at, return_counts=True)
+def _annotations(lines: list[_Line], positions: Ints) -> Answers:
+    ordered = [lines[index].rest for index in np.argsort(positions, kind="stable").tolist()]
+    rows, counts = np.unique(positions, return_counts=True)
     cells = build.texts([cell for rest in ordered for cell in rest])
     each = build.lists(cells, arrays.offsets_of(list(map(len, ordered))))
     return Answers(rows, build.lists(each, arrays.offsets_of(counts)))
@@ -205,26 +205,26 @@ def _annotations(lines: list[_Line], at: Ints) -> Answers:
 
 def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Floats:
     joined = [line.rest if isinstance(line.rest, str) else "\0".join(line.rest) for line in lines]
-    joint = separator if isinstance(lines[0].rest, str) else "\0"
-    split = pc.split_pattern(arrays.text_to_arrow(joined), joint)
+    delimiter = separator if isinstance(lines[0].rest, str) else "\0"
+    split = pc.split_pattern(arrays.text_to_arrow(joined), delimiter)
     lengths = arrays.to_numpy(split.value_lengths()).tolist()
     widths = [length if text else 0 for text, length in zip(joined, lengths, strict=True)]
     width = Counter(widths).most_common(1)[0][0]
-    for line, own in zip(lines, widths, strict=True):
-        fault = (
+    for line, count in zip(lines, widths, strict=True):
+        problem = (
             "it takes one or more"
-            if not own
+            if not count
             else "it takes the probability that the world has changed, and may add one that the "
             "sample is novel"
-            if kind == DETECTION and own > 2
+            if kind == DETECTION and count > 2
             else f"other rows have {width:,}"
-            if own != width and width
+            if count != width and width
             else None
         )
-        if fault:
+        if problem:
             raise InputError(
-                f"{source}, row {line.number}: it has {counted(own, 'score')} after the id "
-                f"{shown(line.id)}, but {fault}"
+                f"{source}, row {line.number}: it has {counted(count, 'score')} after the id "
+                f"{shown(line.id)}, but {problem}"
             )
 
     cells = split.flatten()
@@ -232,9 +232,9 @@ def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Float
     is_probability = kind != CHARACTERIZATION
     if values.min() >= 0 and values.max() <= 1:
         return values.reshape(len(lines), width)
-    fine = np.abs(values - 0.5) <= 0.5 + _ROUNDING if is_probability else np.isfinite(values)
-    if not fine.all():
-        row, column = divmod(place := int(fine.argmin()), width)
+    valid = np.abs(values - 0.5) <= 0.5 + _ROUNDING if is_probability else np.isfinite(values)
+    if not valid.all():
+        row, column = divmod(place := int(valid.argmin()), width)
         raise InputError(
             f"{source}, row {lines[row].number}: column {column + 1} of {shown(lines[row].id)} "
             f"cannot be {shown(cells[place].as_py())}: it takes "
@@ -244,7 +244,7 @@ def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Float
 
 
 def _as_numbers(cells: pa.Array) -> Floats:
-    """NaN for a cell that is not a number."""
+    """Parse cells as floats, with NaN for a cell that is not a number."""
     try:
         return arrays.to_numpy(cells.cast(pa.float64()))
     except pa.ArrowInvalid:

@@ -1,4 +1,4 @@
-"""Makes inferences of SAIL-ON's result files."""
+"""Reads SAIL-ON's result files as inferences."""
 
 from __future__ import annotations
 
@@ -39,30 +39,40 @@ def read_sail_on_predictions(
         A file for each type of result, or a folder that holds `[<session>.]<test>_<type>.csv`.
         The types are `detection`, `classification`, `characterization` and `transcription`. In a
         dict, any other is an annotation.
+
+    Returns
+    -------
+    Predictions
+        A `NoveltyInference` for each sample of `case`.
+
+    Raises
+    ------
+    TruthsetError
+        If a file is malformed, or its ids are not those of `case`.
     """
     if not isinstance(case, TestCase):
         raise UsageError(f"case cannot be {shown(case)}: it takes what read_sail_on returns")
     if isinstance(files, Mapping):
         paths = {checked_kind(kind): checked_path(path) for kind, path in files.items()}
     else:
-        paths = _files_in(checked_path(files), case.name)
+        paths = _find_result_files(checked_path(files), case.name)
     if not paths:
         raise InputError(f"{shown(files)} has no results, such as {case.name}_detection.csv")
     answers, warnings = {}, []
     for kind, path in paths.items():
-        text, notes = read_string(path)
+        text, file_warnings = read_string(path)
         whole = kind != CHARACTERIZATION
         answers[kind] = [
             parse_answers(text, kind, case.sample_ids, str(path), case.name, whole=whole)
         ]
-        warnings += notes
+        warnings += file_warnings
     folder = next(iter(paths.values())).absolute().parent
     origin = Provenance(str(folder), tuple(warnings))
     content = PredictionContent(inferences_of(answers, len(case)), case.sample_ids, origin)
     return predictions_from_content(stem_of(folder) if name is None else name, content)
 
 
-def _files_in(folder: Path, test: str) -> dict[str, Path]:
+def _find_result_files(folder: Path, test: str) -> dict[str, Path]:
     pattern = re.compile(
         rf"(.*\.)?{re.escape(test)}_({'|'.join(KINDS)})\.csv(\.gz)?", re.IGNORECASE
     )
@@ -72,9 +82,12 @@ def _files_in(folder: Path, test: str) -> dict[str, Path]:
         if (named := pattern.fullmatch(composed(path.name)))
     }
     paths = {named[2].lower(): path for path, named in found.items()}
-    if len(paths) < len(found) or len({(path.parent, one[1]) for path, one in found.items()}) > 1:
+    if (
+        len(paths) < len(found)
+        or len({(path.parent, match[1]) for path, match in found.items()}) > 1
+    ):
         raise InputError(
-            f"{folder}: it holds several runs of {test}, in {listed(one.name for one in found)}: "
+            f"{folder}: it holds several runs of {test}, in {listed(path.name for path in found)}: "
             "name each file, in a dict by type"
         )
     return paths

@@ -1,4 +1,4 @@
-"""What a domain's `gt_config` and a test's metadata say."""
+"""Reads a domain's `gt_config` and a test's metadata."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from truthset._io.tables.table import simplified
 from truthset._tasks.novelty.dialect import finite_number
 from truthset_schemas.errors import InputError, listed, shown
 
-# The keys of metadata that hold a count, and the least that each may be.
+# The keys of metadata that hold a count, and the minimum of each.
 COUNTS = {
     "known_classes": 0,
     "max_novel_classes": 0,
@@ -22,7 +22,7 @@ COUNTS = {
     "pre_novelty_batches": 0,
     "unknown_column": 1,
 }
-_MOST_COLUMNS = 10_000
+_MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ def _read_object(path: Path) -> dict[str, Any]:
     return named
 
 
-def _count(path: Path, key: str, value: object, least: int, most: int = 2**31) -> int:
+def _parse_count(path: Path, key: str, value: object, minimum: int, maximum: int = 2**31) -> int:
     number = finite_number(str(value)) if isinstance(value, str | int | float) else None
-    if number is None or not number.is_integer() or not least <= number <= most:
+    if number is None or not number.is_integer() or not minimum <= number <= maximum:
         raise InputError(
-            f"{path}: {key} cannot be {shown(value)}: it takes a whole number from {least} "
-            f"to {most:,}"
+            f"{path}: {key} cannot be {shown(value)}: it takes a whole number from {minimum} "
+            f"to {maximum:,}"
         )
     return int(number)
 
@@ -81,19 +81,23 @@ def read_metadata(path: Path) -> dict[str, Any]:
     """A test's metadata, with each count as a number, though it may be written as text."""
     given = {key: value for key, value in _read_object(path).items() if value not in (None, "")}
     return given | {
-        key: _count(path, key, given[key], COUNTS[key]) for key in COUNTS if key in given
+        key: _parse_count(path, key, given[key], COUNTS[key]) for key in COUNTS if key in given
     }
 
 
 def read_columns(path: Path | None, folder: Path) -> Mapping[str, int]:
-    """Each column's place by name, from a `gt_config` or else as the folder's domain published it.
+    """Return each column's index by name, from a `gt_config` or the domain's published layout.
 
-    The id's is under `id`.
+    The id column is always under `id`.
     """
     if path is not None:
         given = _read_object(path)
-        columns = {name: _count(path, name, given[name], 0, _MOST_COLUMNS) for name in given}
-    elif not (columns := {n: at for at, n in enumerate(domain_named(folder.name).columns.split())}):
+        columns = {name: _parse_count(path, name, given[name], 0, _MAX_COLUMNS) for name in given}
+    elif not (
+        columns := {
+            name: index for index, name in enumerate(domain_named(folder.name).columns.split())
+        }
+    ):
         raise InputError(
             f"{folder}: the columns of its ground truth are not known: map them in "
             f'{folder.name}.json there, or in gt_config, as in {{"id": 0, "novel": 1}}'
@@ -103,10 +107,10 @@ def read_columns(path: Path | None, folder: Path) -> Mapping[str, int]:
             f"{path}: it needs the column novel or detection, but has {listed(columns)}"
         )
     # The id is the first column, under any name, unless the map says otherwise.
-    names = ["id", *(name for name, at in columns.items() if at == 0)]
+    names = ["id", *(name for name, index in columns.items() if index == 0)]
     if names[-1] in ("novel", "detection", "classification", "text"):
         names = ["id", *(name for name in columns if name.endswith("_id"))]
         if not columns.keys() & set(names):
             raise InputError(f"{path}: column 0 is not the id, so it needs a column named id")
-    own = next((name for name in names if name in columns), "id")
-    return {"id": columns.pop(own, 0), **columns}
+    id_name = next((name for name in names if name in columns), "id")
+    return {"id": columns.pop(id_name, 0), **columns}

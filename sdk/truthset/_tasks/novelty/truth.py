@@ -34,7 +34,7 @@ from truthset_schemas.novelty import NoveltyGroundTruth, NoveltySample
 TRUTH_ENDING = re.compile(r"_single_df\.csv(\.gz)?$", re.IGNORECASE)
 _FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _NUMBERS = {"novel": "0 or 1", "detection": "0 or 1", "classification": "a class's number"}
-_ROWS_TO_JUDGE_BY = 200
+_SAMPLE_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,16 @@ def read_sail_on(
     gt_config
         JSON that maps names to columns, from 0. By default `<domain>.json` in that folder, or else
         the published columns of the domain.
+
+    Returns
+    -------
+    TestCase
+        Pairs of `NoveltySample` and `NoveltyGroundTruth`, in the file's order.
+
+    Raises
+    ------
+    TruthsetError
+        If a file is malformed, or the domain's columns are not known.
     """
     path = checked_path(path)
     return read_test(path, path, None if gt_config is None else checked_path(gt_config)).case
@@ -76,14 +86,14 @@ def file_named(folder: Path, name: str) -> Path | None:
     with contextlib.suppress(OSError):
         if (folder / name).is_file():
             return folder / name
-        for one in sorted(folder.iterdir()):
-            if composed(one.name).lower() == name.lower() and not is_clutter(one.name):
-                return one
+        for path in sorted(folder.iterdir()):
+            if composed(path.name).lower() == name.lower() and not is_clutter(path.name):
+                return path
     return None
 
 
 def companions(served: Path, gt_config: Path | None) -> tuple[Path | None, Path | None]:
-    """The metadata of a test, and the map of its columns."""
+    """Find a test's metadata file and its column map."""
     folder = served.absolute().parent
     return (
         file_named(folder, f"{name_of_test(served)}_metadata.json"),
@@ -92,7 +102,7 @@ def companions(served: Path, gt_config: Path | None) -> tuple[Path | None, Path 
 
 
 def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
-    """`served` gives the order of the ids, and `truth`, which may be the same file, the rest."""
+    """Read a test. `served` gives the order of the ids, and `truth` the rest. They may be one."""
     folder = served.absolute().parent
     metadata_file, config_file = companions(served, gt_config)
     text, warnings = read_string(truth)
@@ -157,22 +167,22 @@ def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
 
 
 def _dialects(path: Path, lines: list[str], separator: str) -> list[list[Row]]:
-    """The rows as quoted by SAIL-ON, with `|`, and by a spreadsheet. The likelier is first."""
-    readings = [list(split_rows(path, lines, separator, quote="|"))]
+    """Parse with SAIL-ON's quote, `|`, and with a spreadsheet's. The likelier result is first."""
+    candidates = [list(split_rows(path, lines, separator, quote="|"))]
     if not any('"' in line for line in lines):
-        return readings
-    # A text may merely begin with a `"`, so that reading must be flawless.
+        return candidates
+    # A text may merely begin with a `"`, so this dialect counts only if it parses strictly.
     with contextlib.suppress(InputError):
         rows = list(split_rows(path, lines, separator, strict=True))
         if not any("\n" in cell for row in rows for cell in row.cells):
-            unwrapped = [row._replace(cells=list(map(_without_bars, row.cells))) for row in rows]
+            unwrapped = [row._replace(cells=list(map(_strip_bars, row.cells))) for row in rows]
             opens_with_bar = any(cell[:1] == "|" for row in rows for cell in row.cells)
             opens_row = any(line.startswith('"') for line in lines[1:])
-            readings.insert(opens_with_bar and not opens_row, unwrapped)
-    return readings
+            candidates.insert(opens_with_bar and not opens_row, unwrapped)
+    return candidates
 
 
-def _without_bars(cell: str) -> str:
+def _strip_bars(cell: str) -> str:
     return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == "|" else cell
 
 
@@ -181,15 +191,17 @@ def _data_rows(
 ) -> list[Row]:
     """The rows under the header, in the dialect that makes most of them readable."""
 
-    def sound(rows: list[Row]) -> int:
+    def count_readable(rows: list[Row]) -> int:
         return sum(all(_readable(row, columns)) for row in rows)
 
-    head, separators = sample_lines(lines, _ROWS_TO_JUDGE_BY)
+    head, separators = sample_lines(lines, _SAMPLE_LINES)
     separator = separators[0]
     if len(separators) > 1:
-        separator = max(separators, key=lambda one: max(map(sound, _dialects(path, head, one))))
-    readings = _dialects(path, lines, separator)
-    rows = readings[0] if readings[0] == readings[-1] else max(readings, key=sound)
+        separator = max(
+            separators, key=lambda option: max(map(count_readable, _dialects(path, head, option)))
+        )
+    candidates = _dialects(path, lines, separator)
+    rows = candidates[0] if candidates[0] == candidates[-1] else max(candidates, key=count_readable)
     needed = max(columns[name] for name in columns.keys() & _NUMBERS)
     start = 0
     for row in rows:
@@ -202,17 +214,17 @@ def _data_rows(
             break
     if start == len(rows):
         raise InputError(f"{path}: it has no rows of {needed + 1} or more cells under a header")
-    if broken := [row.line for row in rows if "\n" in "".join(row.cells)]:
+    if multiline := [row.line for row in rows if "\n" in "".join(row.cells)]:
         warnings.append(
-            f"{path}, row {broken[0]}: a cell runs over several lines. If its | was not meant to "
-            "open a quote, the rows inside are lost"
+            f"{path}, row {multiline[0]}: a cell runs over several lines. If its | was not meant "
+            "to open a quote, the rows inside are lost"
         )
     _check_widths(path, rows[start:], max(len(rows[max(start - 1, 0)].cells), *columns.values()))
     return rows[start:]
 
 
 def _check_widths(path: Path, rows: list[Row], declared: int) -> None:
-    """A separator in unquoted text moves a row's numbers into other columns."""
+    """Refuse over-long rows, in which an unquoted separator has shifted the numbers."""
     usual = max(declared, int(np.median([len(row.cells) for row in rows])))
     for row in rows:
         if len(row.cells) > usual:
@@ -224,26 +236,28 @@ def _check_widths(path: Path, rows: list[Row], declared: int) -> None:
 
 def _ids(path: Path, rows: list[Row], column: int) -> list[str]:
     ids = column_at(rows, column)
-    for row, one in zip(rows, ids, strict=True):
-        if not one or "\n" in one or "|" in one:
+    for row, sample_id in zip(rows, ids, strict=True):
+        if not sample_id or "\n" in sample_id or "|" in sample_id:
             raise InputError(
-                f"{path}, row {row.line}: the id cannot be {shown(one)}: it takes one line of text "
-                "with no |"
+                f"{path}, row {row.line}: the id cannot be {shown(sample_id)}: it takes one line "
+                "of text with no |"
             )
     require_distinct(ids, str(path))
     return ids
 
 
 def _served_ids(path: Path, column: int, known: set[str]) -> list[str]:
-    """The ids of a file that need hold nothing else."""
+    """Read the ids of a file that may have no other columns."""
     lines = lines_of(read_string(path)[0], path)
-    readings = [
+    candidates = [
         rows
-        for one in sample_lines(lines, _ROWS_TO_JUDGE_BY)[1]
-        for rows in _dialects(path, lines, one)
+        for separator in sample_lines(lines, _SAMPLE_LINES)[1]
+        for rows in _dialects(path, lines, separator)
     ]
-    ids = max((column_at(rows, column) for rows in readings), key=lambda one: len(known & set(one)))
-    ids = ids[next((at for at, one in enumerate(ids) if one in known), 1) :]
+    ids = max(
+        (column_at(rows, column) for rows in candidates), key=lambda cells: len(known & set(cells))
+    )
+    ids = ids[next((index for index, cell in enumerate(ids) if cell in known), 1) :]
     require_distinct(ids, str(path))
     return ids
 

@@ -1,4 +1,4 @@
-"""The lists in each image's JSON, as columns."""
+"""Converts the lists in each image's JSON to columns."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from truthset._tasks.detection.coco.ids import read_ids
 from truthset_native import Bools, FloatGrid, Ints, core_count
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, checked_count
+from truthset_schemas.errors import InputError
 from truthset_schemas.pixels.layers import as_counts
 from truthset_schemas.pixels.spans import Spans
 from truthset_schemas.scene_graph import Relation
+from truthset_schemas.settings import COUNT_FROM_ZERO
 
-CLASS_KEY = (
-    "instance "  # Before a class's number among a case's labels. Plain numbers are predicates.
-)
+# The prefix of instance classes among a case's labels, in which plain numbers are predicates.
+CLASS_KEY = "instance "
 
 
 def top_level(values: Values, key: str, wanted: str) -> Members:
@@ -41,13 +41,13 @@ def ids_of(values: Values) -> list[str]:
 
 
 def images_at(entries: Values, rows: Sequence[int], ids: Sequence[str]) -> Members:
-    """Some entries, which messages name by their ids. A row of -1 has no keys."""
+    """Select entries, which messages then name by id. A row of -1 gives an empty entry."""
     nodes = np.append(entries.nodes, 0)[np.array(rows, np.int64)]
     return replace(entries, nodes=nodes, place=lambda row: f"image {ids[row]!r}").members()
 
 
 def items_of(lists: Values, wanted: str) -> tuple[Values, Ints]:
-    """The items of lists, of which an absent one is empty."""
+    """Return the concatenated items of lists, and their offsets. A missing list is empty."""
     lists.require((lists.kinds == ARRAY) | (lists.kinds == NULL), wanted)
     return lists.elements()
 
@@ -73,9 +73,9 @@ def labels_of(values: Values, names: Sequence[str]) -> Column:
 
 
 def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
-    """Boxes of x1, y1, x2, y2, or where they have sides, of x, y, width, height.
+    """Read boxes as x1, y1, x2, y2. Those marked in `has_sides` are x, y, width, height.
 
-    Any further numbers, such as a score, are left out.
+    Any further numbers, such as a score, are ignored.
     """
     values.require(values.lengths >= 4, "a box: x1, y1, x2, y2")
     numbers, offsets = values.elements()
@@ -110,9 +110,9 @@ def relations_of(
         ("predicate", last[:, 0], len(predicates)),
     ):
         parts[name] = values.clip(-1, 2**31).astype(np.int64)
-        fine = (parts[name] == values) & (values >= 0) & (values < limit)
-        if not fine.all():
-            row = int(fine.argmin())
+        valid = (parts[name] == values) & (values >= 0) & (values < limit)
+        if not valid.all():
+            row = int(valid.argmin())
             known = (
                 f"{len(predicates)} predicates"
                 if name == "predicate"
@@ -136,7 +136,7 @@ def mask_fields(
         return *as_counts(spans, size[0] * size[1]), size
 
     images = np.flatnonzero(np.diff(offsets)).tolist()
-    count = core_count() if workers is None else max(checked_count("workers", workers, 0), 1)
+    count = core_count() if workers is None else COUNT_FROM_ZERO.validate("workers", workers) or 1
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
     np.empty(30 * 2**20, np.uint8)
     with ThreadPoolExecutor(count) as pool:
@@ -144,9 +144,9 @@ def mask_fields(
             parts = list(pool.map(encoded, images))
         finally:
             pool.shutdown(cancel_futures=True)
-    text = np.concatenate([np.zeros(0, np.uint8), *(one[0] for one in parts)])
-    lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(one[1]) for one in parts)])
-    sizes = np.array([one[2] for one in parts], np.int64).reshape(-1, 2)
+    text = np.concatenate([np.zeros(0, np.uint8), *(part[0] for part in parts)])
+    lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(part[1]) for part in parts)])
+    sizes = np.array([part[2] for part in parts], np.int64).reshape(-1, 2)
     fields = {
         "size": build.pairs(np.repeat(sizes, np.diff(offsets)[images], axis=0)),
         "counts": Column(arrays.bytes_to_arrow(text, arrays.offsets_of(lengths)), build.TEXT),

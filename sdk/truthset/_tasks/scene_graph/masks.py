@@ -92,7 +92,10 @@ def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:
 def write_layered_seg_mask(
     seg_mask: ArrayLike, path: Source, compression: Any = _OLD_DEFLATE
 ) -> None:
-    """Write (N, H, W) masks as a TIFF file with a page for each. `compression` is tifffile's."""
+    """Write (N, H, W) masks as a TIFF file with a page for each. `compression` is tifffile's.
+
+    Raises `TruthsetError` if the masks have another shape.
+    """
     layers = (checked_masks("seg_mask", seg_mask) != 0).view(np.uint8)
     optional_module("tifffile", "tiff").imwrite(
         path, layers, photometric="minisblack", compression=compression

@@ -29,7 +29,7 @@ from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.errors import InputError, UsageError, counted, listed, option, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.layers import spans_of_layers
 from truthset_schemas.pixels.spans import image_sizes
@@ -37,13 +37,13 @@ from truthset_schemas.scene_graph import SceneGraphPrediction
 
 INDEX, VERSION = "triplets.json", 1
 _IS_UTF8 = 0x800
-_LARGEST_SHARE = 1.5  # A box may reach past the edge.
-_WANTED = "a file of SGBench's predictions"
+_MAX_NORMALIZED = 1.5  # A box may reach past the edge.
+_DESCRIPTION = "a file of SGBench's predictions"
 
 
 def is_archive(path: Path) -> bool:
     """Whether the file begins as a ZIP does."""
-    with contextlib.suppress(OSError):  # Whatever reads it next says why it cannot.
+    with contextlib.suppress(OSError):  # The reader that comes next reports the error.
         if path.is_file():
             with path.open("rb") as file:
                 return file.read(2) == b"PK"
@@ -68,22 +68,38 @@ def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
 def read_scene_graph_predictions(
     path: StrPath, case: TestCase[Any, Any], *, name: str | None = None, workers: int | None = None
 ) -> Predictions[SceneGraphPrediction]:
-    """Read either of SGBench's layouts. A ZIP is read in place, and a file in it may hold 1 GiB.
+    """Read SGBench's predictions: a JSON file of boxes, or a ZIP archive with masks.
 
-    `workers` is how many images are decoded at once. By default, one for each core.
+    Parameters
+    ----------
+    path
+        The file, in either of SGBench's layouts. Each member of an archive may hold up to 1 GiB.
+    workers
+        How many images are decoded at once. By default, one for each core.
+
+    Returns
+    -------
+    Predictions
+        A `SceneGraphPrediction` for each image of `case`.
+
+    Raises
+    ------
+    TruthsetError
+        If the file is malformed, has none of the case's images, or has masks while the case has
+        only boxes.
     """
     file, warnings = checked_path(path), list[str]()
-    names_in(case)  # Refuses what is no such case.
+    names_in(case)  # Raises unless this is a case of scene graphs.
     if not is_archive(file):
         column = _graphs(
-            lists.top_level(read_json(file), "images", _WANTED), case, None, warnings, workers
+            lists.top_level(read_json(file), "images", _DESCRIPTION), case, None, warnings, workers
         )
     else:
         if _truths(case).part(Mask) is None:
             raise InputError(
                 f"{file}: it has masks, but image {case.sample_ids[0]!r} and the others of "
                 f"{case.name!r} have only boxes: name the folder of their panoptic PNG files "
-                "(--gt-masks)"
+                f"with {option('gt_masks')}"
             )
         try:
             opened = zipfile.ZipFile(file)
@@ -103,15 +119,15 @@ def _truths(case: TestCase[Any, Any]) -> Any:
 
 
 class _Archive:
-    """Names are relative to the index, which may be in a folder."""
+    """A ZIP archive whose names are relative to its index file, which may be in a folder."""
 
     def __init__(self, opened: zipfile.ZipFile, path: Path) -> None:
         self._opened, self.path = opened, path
-        self._entries = {_name_of(one): one for one in opened.infolist()}
+        self._entries = {_member_name(entry): entry for entry in opened.infolist()}
         found = [
-            one
-            for one in self._entries
-            if posixpath.basename(one).lower() == INDEX and not is_clutter(one)
+            name
+            for name in self._entries
+            if posixpath.basename(name).lower() == INDEX and not is_clutter(name)
         ]
         if len(found) != 1:
             raise InputError(
@@ -131,10 +147,10 @@ class _Archive:
     def index(self) -> Members:
         place = Path(f"{self.path}: {INDEX}")
         contents = as_text(place, padded(self.read(self._index, str(place))))
-        return lists.top_level(read_json(place, contents), "images", _WANTED)
+        return lists.top_level(read_json(place, contents), "images", _DESCRIPTION)
 
 
-def _name_of(entry: zipfile.ZipInfo) -> str:
+def _member_name(entry: zipfile.ZipInfo) -> str:
     """macOS writes UTF-8 without saying so, and Windows may write backslashes."""
     name = entry.filename
     if not entry.flag_bits & _IS_UTF8:
@@ -144,28 +160,29 @@ def _name_of(entry: zipfile.ZipInfo) -> str:
 
 
 def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Members:
-    """Each of the case's images' entries."""
+    """The file's entry for each of the case's images."""
     file, entries = top.owners.tape.path, top["images"].elements()[0]
     if top["version"].value(0) not in (VERSION, str(VERSION), None):
         raise top["version"].error(0, f"{VERSION}, the only one that is known")
     ids = lists.ids_of(entries.records("an image, with an id")["id"])
     known = [*case.sample_ids, ""]
     ids = [
-        known[at] or own for own, at in zip(ids, positions_of(ids, case.sample_ids), strict=True)
+        known[position] or key
+        for key, position in zip(ids, positions_of(ids, case.sample_ids), strict=True)
     ]
-    places = {own: row for row, own in enumerate(ids)}
-    rows = [places.get(own, -1) for own in case.sample_ids]
+    places = {key: row for row, key in enumerate(ids)}
+    rows = [places.get(key, -1) for key in case.sample_ids]
     if max(rows, default=-1) < 0:
         raise InputError(
             f"{file}: none of its images, {listed(ids, 3) or 'which are none'}, is in "
             f"{case.name!r}, which has {listed(case.sample_ids, 3)}"
         )
     warnings += top.owners.tape.warnings
-    if repeated := [own for row, own in enumerate(ids) if places[own] != row]:
+    if repeated := [key for row, key in enumerate(ids) if places[key] != row]:
         warnings.append(
             f"{file}: the last entry counts for the images that it has again: {listed(repeated)}"
         )
-    if missing := [own for own in case.sample_ids if own not in places]:
+    if missing := [key for key in case.sample_ids if key not in places]:
         warnings.append(
             f"{file}: it has nothing for {counted(len(missing), 'image')}, whose triplets count as "
             f"missed: {listed(missing)}"
@@ -177,18 +194,22 @@ def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Memb
     return images
 
 
-def _in_either_layout(images: Members, inner: str, outer: str) -> tuple[Values, Ints]:
+def _instance_values(images: Members, inner: str, outer: str) -> tuple[Values, Ints]:
     """Each instance's value, from `annotation[].inner` or else from the list `outer`."""
     entries, nested = lists.items_of(images["annotation"], "a list of instances")
-    own = entries.records("an instance")[inner]
+    inner_values = entries.records("an instance")[inner]
     plain, flat = lists.items_of(images[outer].only(np.diff(nested) == 0), "a list")
     owners = np.repeat(
         np.tile(np.arange(len(images)), 2), np.append(np.diff(nested), np.diff(flat))
     )
     both = Values(
-        own.tape,
-        np.append(own.nodes, plain.nodes),
-        lambda row: own.place(row) if row < len(own) else plain.place(row - len(own)),
+        inner_values.tape,
+        np.append(inner_values.nodes, plain.nodes),
+        lambda row: (
+            inner_values.place(row)
+            if row < len(inner_values)
+            else plain.place(row - len(inner_values))
+        ),
     )
     return both.take(np.argsort(owners, kind="stable")), nested + flat
 
@@ -207,7 +228,7 @@ def _graphs(
             f"SGBench's files number the classes, and {case.name!r} has {listed(names)} with no "
             f"numbers: give it labels such as {{'{lists.CLASS_KEY}0': {names[0]!r}}}"
         )
-    categories, offsets = _in_either_layout(images, "category", "categories")
+    categories, offsets = _instance_values(images, "category", "categories")
     labels = {"label": lists.labels_of(categories, classes)}
     rankings = {"triplets": lists.relations_of(images["triplets"], offsets, predicates)}
     if "ng_triplets" in images:
@@ -215,14 +236,14 @@ def _graphs(
             images["ng_triplets"], offsets, predicates, optional=True
         )
     if archive is None:
-        boxes, box_offsets = _in_either_layout(images, "bbox", "bboxes")
+        boxes, box_offsets = _instance_values(images, "bbox", "bboxes")
         images["bboxes"].require(
             np.diff(box_offsets) == np.diff(offsets),
             "a box for each category. Masks are read from a ZIP",
         )
         corners = lists.corners_of(boxes)
         instances = build.objects(LabeledBoundingBox, lists.box_fields(corners) | labels)
-        if len(corners) and corners.max() <= _LARGEST_SHARE < _farthest_corner(case):
+        if len(corners) and corners.max() <= _MAX_NORMALIZED < _max_coordinate(case):
             warnings.append(
                 f"{top.owners.tape.path}: no corner of its boxes is past {corners.max():g}. They "
                 "were taken as pixels, and may be shares of the image's size"
@@ -241,7 +262,7 @@ def _graphs(
     )
 
 
-def _farthest_corner(case: TestCase[Any, Any]) -> float:
+def _max_coordinate(case: TestCase[Any, Any]) -> float:
     return float(BoxSet(_truths(case)).bottom_right.max(initial=0))
 
 

@@ -29,7 +29,7 @@ from truthset_schemas.frozen import FrozenList
 from truthset_schemas.pixels.layers import spans_of_ids
 from truthset_schemas.scene_graph import SceneGraph, SceneGraphImage
 
-_OWN_KEYS = (
+_KNOWN_KEYS = (
     "image_id",
     "file_name",
     "width",
@@ -55,6 +55,16 @@ def read_scene_graphs(
         The folder that each `pan_seg_file_name` is in. Without it, instances have only boxes.
     workers
         How many images are decoded at once. By default, one for each core.
+
+    Returns
+    -------
+    TestCase
+        Pairs of `SceneGraphImage` and `SceneGraph`, whose labels are the predicates and classes.
+
+    Raises
+    ------
+    TruthsetError
+        If the file or a mask is malformed, or no test image has a relation.
     """
     file = checked_path(path)
     top = lists.top_level(read_json(file), "data", "an OpenPSG file")
@@ -64,19 +74,21 @@ def read_scene_graphs(
     if not predicates:
         raise InputError(f"{file}: it has no predicate_classes")
     ids, images = _test_images(top, file, warnings)
-    stated = np.column_stack(
+    declared = np.column_stack(
         [np.nan_to_num(images[side].numbers(optional=True)) for side in ("height", "width")]
     )
-    sizes = stated.clip(0, 2**31).astype(np.int64)
+    sizes = declared.clip(0, 2**31).astype(np.int64)
     instances, offsets = _instances(images, ids, classes, sizes, gt_masks, workers, warnings)
     graphs = {
         "instances": build.lists(instances, offsets),
         "relations": lists.relations_of(images["relations"], offsets, predicates),
     }
     names = images["file_name"].strings().to_pylist()
-    others = {key: typed_column(images[key]) for key in images.names if key not in _OWN_KEYS}
+    others = {key: typed_column(images[key]) for key in images.names if key not in _KNOWN_KEYS}
     samples = {
-        "locator": build.texts([one or own for one, own in zip(names, ids, strict=True)]),
+        "locator": build.texts(
+            [file_name or key for file_name, key in zip(names, ids, strict=True)]
+        ),
         "id": build.texts(ids),
         "width": build.numbers(sizes[:, 1], sizes[:, 1] > 0),
         "height": build.numbers(sizes[:, 0], sizes[:, 0] > 0),
@@ -87,7 +99,7 @@ def read_scene_graphs(
         FrozenList(ids), *columns, Provenance(os.path.abspath(file), tuple(warnings))
     )
     labels: dict[Any, str] = dict(enumerate(predicates))
-    labels |= {f"{lists.CLASS_KEY}{number}": one for number, one in enumerate(classes)}
+    labels |= {f"{lists.CLASS_KEY}{number}": label for number, label in enumerate(classes)}
     return case_from_content(stem_of(file) if name is None else name, content, labels)
 
 
@@ -99,7 +111,7 @@ def _names(*parts: Values) -> list[str]:
 
 
 def _test_images(top: Members, file: Path, warnings: list[str]) -> tuple[list[str], Members]:
-    """With no `test_image_ids`, all images are for testing."""
+    """Return the test images' ids and entries. Without `test_image_ids`, every image counts."""
     entries = top["data"].elements()[0]
     keys = entries.records("an image")
     ids = lists.ids_of(keys["image_id"])
@@ -107,10 +119,10 @@ def _test_images(top: Members, file: Path, warnings: list[str]) -> tuple[list[st
     if "test_image_ids" in top:
         listed_ids = lists.ids_of(lists.items_of(top["test_image_ids"], "a list of ids")[0])
         wanted = {
-            ids[row] if row >= 0 else own
-            for own, row in zip(listed_ids, positions_of(listed_ids, ids), strict=True)
+            ids[row] if row >= 0 else key
+            for key, row in zip(listed_ids, positions_of(listed_ids, ids), strict=True)
         }
-    relations, is_test = keys["relations"], np.array([own in wanted for own in ids], np.bool_)
+    relations, is_test = keys["relations"], np.array([key in wanted for key in ids], np.bool_)
     relations.require(np.isin(relations.kinds, (ARRAY, NULL)) | ~is_test, "a list of triplets")
     rows = np.flatnonzero(is_test & (relations.lengths > 0)).tolist()
     if not rows:
@@ -144,7 +156,7 @@ def _instances(
     workers: int | None,
     warnings: list[str],
 ) -> tuple[Column, Ints]:
-    """Fills in the `sizes` that only a mask tells."""
+    """Return all instances and each image's offset. With masks, also fill in `sizes`."""
     annotations, box_offsets = lists.items_of(images["annotations"], "a list of boxes")
     boxes = annotations.records("an annotation")
     if folder is None:
@@ -165,14 +177,14 @@ def _instances(
         files.strings().to_pylist(),
     )
 
-    unpainted = np.zeros(len(numbers), np.bool_)
+    is_empty = np.zeros(len(numbers), np.bool_)
 
     def read(image: int) -> tuple[Any, Any]:
         path = root / names[image].replace("\\", "/")
         places = map(on_disk, (path, root / path.name))  # Or the folder of the files themselves.
         path = next(filter(os.path.exists, places), path)
         try:
-            pixels, own = read_ids(path), numbers[offsets[image] : offsets[image + 1]]
+            pixels, segment_ids = read_ids(path), numbers[offsets[image] : offsets[image + 1]]
         except InputError as error:
             raise InputError(f"image {ids[image]!r}: {error}") from None
         if sizes[image].all() and pixels.shape != tuple(sizes[image]):
@@ -180,19 +192,20 @@ def _instances(
                 f"image {ids[image]!r}: {path} is {pixels.shape[1]}x{pixels.shape[0]} pixels, but "
                 f"the image is {sizes[image, 1]}x{sizes[image, 0]}"
             )
-        spans = spans_of_ids(pixels, own)
+        spans = spans_of_ids(pixels, segment_ids)
         if (spans.starts == spans.stops).all():
             raise InputError(
-                f"image {ids[image]!r}: {path} has none of its segments, {listed(own.tolist())}"
+                f"image {ids[image]!r}: {path} has none of its segments, "
+                f"{listed(segment_ids.tolist())}"
             )
-        unpainted[offsets[image] : offsets[image + 1]] = spans.starts == spans.stops
+        is_empty[offsets[image] : offsets[image + 1]] = spans.starts == spans.stops
         return spans, pixels.shape
 
     masks, measured = lists.mask_fields(read, offsets, workers)
-    if unpainted.any():
+    if is_empty.any():
         warnings.append(
-            f"{root}: its files have no pixel of {counted(int(unpainted.sum()), 'segment')}, which "
-            f"nothing can match. The first is {entries.place(int(unpainted.argmax()))}"
+            f"{root}: its files have no pixel of {counted(int(is_empty.sum()), 'segment')}, which "
+            f"nothing can match. The first is {entries.place(int(is_empty.argmax()))}"
         )
     sizes[:] = list(measured.values())
     labels = {"label": lists.labels_of(segments["category_id"], classes)}

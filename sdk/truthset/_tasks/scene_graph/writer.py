@@ -26,9 +26,19 @@ from truthset_schemas.scene_graph import SceneGraphPrediction
 def write_scene_graph_predictions(
     predictions: Predictions[Any], case: TestCase[Any, Any], path: StrPath
 ) -> None:
-    """Write boxes as JSON or, if the path ends in `.zip`, masks. The case gives ids and numbers."""
+    """Write predictions for SGBench: boxes as JSON or, if the path ends in `.zip`, masks.
+
+    The case gives the image ids, and the numbers of predicates and classes.
+
+    Raises
+    ------
+    TruthsetError
+        If a label has no number in the case, or an instance for a ZIP archive has no mask.
+    """
     target, images = checked_path(path), []
-    predicates, classes = ({name: at for at, name in enumerate(one)} for one in names_in(case))
+    predicates, classes = (
+        {name: number for number, name in enumerate(names)} for names in names_in(case)
+    )
     graphs = list(zip(case.sample_ids, align(predictions, Plan(case), []), strict=True))
     for image, graph in graphs:
         if not isinstance(graph, SceneGraphPrediction):
@@ -36,28 +46,32 @@ def write_scene_graph_predictions(
                 f"image {image!r} has {shown(graph)}, and needs a SceneGraphPrediction"
             )
         instances = [
-            {"bbox": _box(one), "category": _number(getattr(one, "label", ""), classes, image)}
-            for one in graph.instances
+            {
+                "bbox": _box(instance),
+                "category": _number(getattr(instance, "label", ""), classes, image),
+            }
+            for instance in graph.instances
         ]
         rankings = {
             key: [
-                [one.subject, one.object, _number(one.predicate, predicates, image)] for one in own
+                [triplet.subject, triplet.object, _number(triplet.predicate, predicates, image)]
+                for triplet in ranking
             ]
-            for key, own in (("triplets", graph.triplets), ("ng_triplets", graph.ng_triplets))
-            if own is not None
+            for key, ranking in (("triplets", graph.triplets), ("ng_triplets", graph.ng_triplets))
+            if ranking is not None
         }
         images.append({"id": image, "annotation": instances, **rankings})
-    whole = {"version": VERSION, "images": images}
+    document = {"version": VERSION, "images": images}
     with written_whole(target) as partial:
         if target.suffix.lower() != ".zip":
-            partial.write_text(json.dumps(whole))
+            partial.write_text(json.dumps(document))
             return
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
             for number, (image, graph) in enumerate(graphs):
                 if graph.instances:
                     images[number]["seg_filename"] = name = f"{number}.tiff"
                     archive.writestr(name, _tiff(graph, image))
-            archive.writestr(INDEX, json.dumps(whole))
+            archive.writestr(INDEX, json.dumps(document))
 
 
 def _number(name: str, numbers: Mapping[str, int], image: str) -> int:
@@ -77,12 +91,13 @@ def _box(instance: Any) -> list[float]:
 
 def _tiff(graph: SceneGraphPrediction, image: str) -> bytes:
     masks: list[Any] = [
-        one if isinstance(one, Mask) else getattr(one, "mask", None) for one in graph.instances
+        instance if isinstance(instance, Mask) else getattr(instance, "mask", None)
+        for instance in graph.instances
     ]
-    if None in masks or len({one.size for one in masks}) > 1:
+    if None in masks or len({mask.size for mask in masks}) > 1:
         raise InputError(
             f"image {image!r} needs a mask of one size for each instance, to be in a ZIP"
         )
     file = io.BytesIO()
-    write_layered_seg_mask(np.stack([one.to_array() for one in masks]), file)
+    write_layered_seg_mask(np.stack([mask.to_array() for mask in masks]), file)
     return file.getvalue()

@@ -27,73 +27,73 @@ RECORDING_KEYS = (
     "rights",
 )
 
-_HOLDING = {
+_COLLECTION_TYPES = {
     "clip_annotations": ("annotation_set", "evaluation_set", "annotation_project", "evaluation"),
     "clip_predictions": ("prediction_set", "model_run", "evaluation"),
 }
 
 
-class _PlacedError(InputError):
-    """It names its place already."""
+class _LocatedError(InputError):
+    """An error whose message already names its place in the file."""
 
 
 class Document:
-    """A file's tables, whose rows become objects when they are first pointed at."""
+    """An AOEF file's tables, whose rows become objects when they are first referenced."""
 
     def __init__(self, path: Path, wanted: str, rename: Rename) -> None:
-        whole, self.warnings = read_document(path)
+        document, self.warnings = read_document(path)
         self.path, self._rename = path, rename
-        data = whole.get("data") if isinstance(whole, dict) else None
+        data = document.get("data") if isinstance(document, dict) else None
         if not isinstance(data, dict) or "collection_type" not in data:
             raise InputError(f"{path}: it is not an AOEF file, which has data.collection_type")
-        if whole.get("version") != VERSION:
+        if document.get("version") != VERSION:
             raise InputError(
-                f"{path}: its AOEF version is {shown(whole.get('version'))}, and only {VERSION} is "
-                "read"
+                f"{path}: its AOEF version is {shown(document.get('version'))}, and only "
+                f"{VERSION} is read"
             )
-        if data["collection_type"] not in _HOLDING[wanted]:
+        if data["collection_type"] not in _COLLECTION_TYPES[wanted]:
             raise InputError(
                 f"{path}: its collection_type is {shown(data['collection_type'])}, but "
-                f"{wanted.partition('_')[2]} are in {listed(_HOLDING[wanted])}"
+                f"{wanted.partition('_')[2]} are in {listed(_COLLECTION_TYPES[wanted])}"
             )
         self.data: dict[str, Any] = data
         self._rows: dict[str, dict[Any, tuple[int, Any]]] = {}
-        self._made: dict[tuple[str, Any], Any] = {}
+        self._objects: dict[tuple[str, Any], Any] = {}
 
     @property
     def name(self) -> str | None:
-        """That of the model, or else of the collection."""
+        """The model's name, or else the collection's."""
         model = self.data.get("model")
         name = (isinstance(model, dict) and model.get("name")) or self.data.get("name")
         return name if isinstance(name, str) and name.strip() else None
 
     def evaluation_tags(self) -> list[Tag]:
-        """Those that the file defines. soundevent leaves out any that no annotation has."""
-        with self._within("evaluation_tags"):
+        """The evaluation tags that the file defines. soundevent omits any that are unused."""
+        with self._locating_errors("evaluation_tags"):
             ids = list(self.data.get("evaluation_tags") or ())
-            if lost := [one for one in ids if one not in self._table("tags")]:
+            if undefined := [key for key in ids if key not in self._table("tags")]:
                 self.warnings.append(
-                    f"{self.path}: it does not define the evaluation tags {listed(lost)}, so "
+                    f"{self.path}: it does not define the evaluation tags {listed(undefined)}, so "
                     "predictions of them count as being of no class"
                 )
-            return [self._tag(one) for one in ids if one not in lost]
+            return [self._tag(key) for key in ids if key not in undefined]
 
     def annotations(self) -> Iterator[tuple[str, clips.Clip, clips.ClipAnnotation]]:
-        """Each clip's place in the file, the clip, and what is true of it."""
-        for place, row in self._each("clip_annotations"):
-            with self._within(place):
+        """Yield each clip's place in the file, the clip and its annotation."""
+        for place, row in self._located_rows("clip_annotations"):
+            with self._locating_errors(place):
                 events = [
-                    self._get("sound_event_annotations", one, self._annotation)
-                    for one in row.get("sound_events") or ()
+                    self._get("sound_event_annotations", key, self._annotation)
+                    for key in row.get("sound_events") or ()
                 ]
                 truth = clips.ClipAnnotation(sound_events=events, tags=self._tags(row))
                 clip = self._get("clips", row["clip"], self._clip)
             yield f"{self.path}: {place}", clip, truth
 
     def predictions(self) -> Iterator[tuple[str, clips.Clip, clips.ClipPrediction]]:
-        """Each clip's place in the file, the clip, and what is predicted of it."""
-        for place, row in self._each("clip_predictions"):
-            with self._within(place):
+        """Yield each clip's place in the file, the clip and its prediction."""
+        for place, row in self._located_rows("clip_predictions"):
+            with self._locating_errors(place):
                 points = [
                     clips.OperatingPoint(name, self._predictions(ids))
                     for name, ids in (row.get("operating_points") or {}).items()
@@ -107,27 +107,25 @@ class Document:
                 clip = self._get("clips", row["clip"], self._clip)
             yield f"{self.path}: {place}", clip, inference
 
-    def _each(self, table: str) -> list[tuple[str, Any]]:
+    def _located_rows(self, table: str) -> list[tuple[str, Any]]:
         return [(f"{table}[{number}]", row) for number, row in self._table(table).values()]
 
     @contextlib.contextmanager
-    def _within(self, place: str) -> Iterator[None]:
+    def _locating_errors(self, place: str) -> Iterator[None]:
         try:
             yield
-        except _PlacedError:
+        except _LocatedError:
             raise
         except KeyError as error:
-            raise _PlacedError(f"{self.path}: {place} has no {error}") from None
+            raise _LocatedError(f"{self.path}: {place} has no {error}") from None
         except (TruthsetError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            cause = (
-                error if isinstance(error, TruthsetError) else f"it is not as AOEF has it ({error})"
-            )
-            raise _PlacedError(f"{self.path}: {place}: {cause}") from None
+            cause = error if isinstance(error, TruthsetError) else f"it is not valid AOEF ({error})"
+            raise _LocatedError(f"{self.path}: {place}: {cause}") from None
 
     def _table(self, table: str) -> dict[Any, tuple[int, Any]]:
         if table not in self._rows:
             key, rows = "id" if table == "tags" else "uuid", dict[Any, tuple[int, Any]]()
-            with self._within(f"a row of {table}"):
+            with self._locating_errors(f"a row of {table}"):
                 for number, row in enumerate(self.data.get(table) or ()):
                     if rows.setdefault(row[key], (number, row))[1] != row:
                         raise InputError(f"the {key} {shown(row[key])} is that of two rows")
@@ -135,13 +133,13 @@ class Document:
         return self._rows[table]
 
     def _get(self, table: str, key: Any, make: Callable[[Any], Any]) -> Any:
-        if (table, key) not in self._made:
+        if (table, key) not in self._objects:
             if key not in self._table(table):
                 raise InputError(f"it points at {shown(key)}, which is not in {table}")
             number, row = self._table(table)[key]
-            with self._within(f"{table}[{number}]"):
-                self._made[table, key] = make(row)
-        return self._made[table, key]
+            with self._locating_errors(f"{table}[{number}]"):
+                self._objects[table, key] = make(row)
+        return self._objects[table, key]
 
     def _tag(self, key: Any) -> Any:
         def make(row: Any) -> Tag:
@@ -198,7 +196,7 @@ class Document:
             event = self._get("sound_events", row["sound_event"], self._event)
             return clips.SoundEventPrediction(event, row.get("score", 1), self._predicted_tags(row))
 
-        return [self._get("sound_event_predictions", one, make) for one in ids or ()]
+        return [self._get("sound_event_predictions", key, make) for key in ids or ()]
 
 
 def _term(data: Mapping[str, Any] | None) -> Term | None:

@@ -1,4 +1,4 @@
-"""Writes AOEF that soundevent loads. What AOEF has no key for is under keys that it ignores."""
+"""Writes AOEF that soundevent loads. Extra data goes under keys that soundevent ignores."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._io.files import StrPath, checked_path
 from truthset._tasks.sound.aoef import RECORDING_KEYS, VERSION
-from truthset._tasks.sound.writing import require_clips, write_whole
+from truthset._tasks.sound.writing import require_clips, write_text
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import UsageError, shown
@@ -33,22 +33,31 @@ _NAMESPACE = uuid.UUID("7d0c5c1e-3f0b-4a59-9d4e-5b7a1f6c2e83")
 
 
 def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
-    """Write an evaluation, or a slice of one, or else a test case as an evaluation set."""
+    """Write an evaluation, a slice of one, or a test case as an AOEF file.
+
+    A test case becomes an evaluation set. The file is replaced atomically.
+
+    Raises
+    ------
+    TruthsetError
+        If the samples are not clips, or the file cannot be written.
+    """
     tables, created = _Tables(), datetime.datetime.now(datetime.timezone.utc)
     head: dict[str, Any]
     if isinstance(results, Evaluation):
         require_clips(
-            "write_aoef", ((one.sample, one.ground_truth, one.inference) for one in results)
+            "write_aoef",
+            ((result.sample, result.ground_truth, result.inference) for result in results),
         )
-        for one in results:
-            tables.clip_evaluation(one)
+        for result in results:
+            tables.clip_evaluation(result)
         created, labels = results.created_at, run_of(results)[0].scored.results.batch.label_names
         head = {
             "collection_type": "evaluation",
             "evaluation_task": results.task,
             "name": results.tests,
         }
-        head |= {"model": {"name": results.model}, **_scored(results.score, results.metrics)}
+        head |= {"model": {"name": results.model}, **_score_fields(results.score, results.metrics)}
     elif isinstance(results, TestCase):
         require_clips("write_aoef", results)
         for sample_id, (clip, truth) in zip(results.sample_ids, results, strict=True):
@@ -62,7 +71,7 @@ def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
     else:
         raise UsageError(f"write_aoef takes an Evaluation or a TestCase, not {shown(results)}")
     classes = [
-        tables.tag(one) for one in getattr(results, "tags", None) or tables.tags_of(labels or {})
+        tables.tag(tag) for tag in getattr(results, "tags", None) or tables.tags_of(labels or {})
     ]
     data = {
         "uuid": str(uuid.uuid4()),
@@ -71,45 +80,47 @@ def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
         "evaluation_tags": classes,
     }
     data |= {name: list(rows.values()) for name, rows in tables.rows.items()}
-    whole = {"version": VERSION, "created_on": created.isoformat(), "data": _filled(data)}
-    write_whole(checked_path(path), json.dumps(whole, default=str))
+    document = {"version": VERSION, "created_on": created.isoformat(), "data": _without_empty(data)}
+    write_text(checked_path(path), json.dumps(document, default=str))
 
 
-def _filled(row: Mapping[str, Any]) -> dict[str, Any]:
+def _without_empty(row: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if value not in (None, [], {})}
 
 
-def _scored(score: float | None, metrics: Mapping[str, Any]) -> dict[str, Any]:
+def _score_fields(score: float | None, metrics: Mapping[str, Any]) -> dict[str, Any]:
     numbers = {
-        _METRIC_KEYS.get(name, name): one
-        for name, one in metrics.items()
-        if isinstance(one, int | float)
+        _METRIC_KEYS.get(name, name): value
+        for name, value in metrics.items()
+        if isinstance(value, int | float)
     }
     return {"score": score, "metrics": numbers}
 
 
 def _features(features: Sequence[Feature]) -> dict[str, Any]:
     return {
-        "features": {one.name: one.value for one in features},
-        "feature_terms": {one.name: one.term.to_dict() for one in features if one.term},
+        "features": {feature.name: feature.value for feature in features},
+        "feature_terms": {
+            feature.name: feature.term.to_dict() for feature in features if feature.term
+        },
     }
 
 
 class _Tables:
     def __init__(self) -> None:
         self.rows: dict[str, dict[Any, Any]] = {"tags": {}}
-        self._uses: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
 
     def _add(self, table: str, name: str | None, row: Mapping[str, Any]) -> str:
-        """Return the row's uuid: its own if it has one that is free, or else one made from it."""
-        rows, filled = self.rows.setdefault(table, {}), _filled(row)
-        self._uses[table] += 1
+        """Add a row and return its uuid: `name` if that is an unused uuid, or a derived one."""
+        rows, values = self.rows.setdefault(table, {}), _without_empty(row)
+        self._counts[table] += 1
         try:
             key = str(uuid.UUID(name or ""))
         except ValueError:
-            place = "" if name else self._uses[table]
-            key = str(uuid.uuid5(_NAMESPACE, f"{table} {name} {place} {filled!a}"))
-        if rows.setdefault(key, {"uuid": key, **filled}) != {"uuid": key, **filled}:
+            place = "" if name else self._counts[table]
+            key = str(uuid.uuid5(_NAMESPACE, f"{table} {name} {place} {values!a}"))
+        if rows.setdefault(key, {"uuid": key, **values}) != {"uuid": key, **values}:
             return self._add(table, f"another {name}", row)
         return key
 
@@ -121,41 +132,43 @@ class _Tables:
             "value": tag.value,
             "term": tag.term and tag.term.to_dict(),
         }
-        return int(rows.setdefault(tag, _filled(row))["id"])
+        return int(rows.setdefault(tag, _without_empty(row))["id"])
 
     def tags_of(self, labels: Mapping[Any, str]) -> list[Tag]:
         """The tags that a case's labels stand for."""
         found = []
-        for stated, name in labels.items():
-            key, equals, value = str(stated).partition("=")
+        for label_key, name in labels.items():
+            key, equals, value = str(label_key).partition("=")
             used = [
-                one
-                for one in self.rows["tags"]
-                if (one.key, one.value) == (key, value) or (not equals and one.value == name)
+                tag
+                for tag in self.rows["tags"]
+                if (tag.key, tag.value) == (key, value) or (not equals and tag.value == name)
             ]
             found += used or [Tag(key, value) if equals else Tag("label", name)]
         return found
 
     def _predicted(self, tags: Sequence[PredictedTag]) -> list[list[float]]:
-        return [[self.tag(one.tag), one.score] for one in tags]
+        return [[self.tag(tag.tag), tag.score] for tag in tags]
 
     def _clip(self, sample_id: str, clip: clips.Clip, sides: Sequence[Any]) -> tuple[str, str]:
-        """The recording's and the clip's uuids. The last end stands in for an unknown length."""
-        own, end = clip.recording, clip.end_time
-        places = [one.sound_event.geometry for side in sides for one in side.sound_events]
-        length = own.duration or end or float(Shapes.of(places).ends.max(initial=clip.start_time))
+        """Return the recording's and the clip's uuids. An unknown length ends at the last event."""
+        source, end = clip.recording, clip.end_time
+        geometries = [event.sound_event.geometry for side in sides for event in side.sound_events]
+        length = (
+            source.duration or end or float(Shapes.of(geometries).ends.max(initial=clip.start_time))
+        )
         recording = self._add(
             "recordings",
-            own.id or own.path,
+            source.id or source.path,
             {
-                "path": own.path,
+                "path": source.path,
                 "duration": length,
-                "duration_is_unknown": own.duration is None or None,
-                "channels": own.channels or 0,
-                "samplerate": own.samplerate or 0,
-                "tags": list(map(self.tag, own.tags)),
-                **{key: getattr(own, key) for key in RECORDING_KEYS},
-                **_features(own.features),
+                "duration_is_unknown": source.duration is None or None,
+                "channels": source.channels or 0,
+                "samplerate": source.samplerate or 0,
+                "tags": list(map(self.tag, source.tags)),
+                **{key: getattr(source, key) for key in RECORDING_KEYS},
+                **_features(source.features),
             },
         )
         row = {
@@ -179,31 +192,31 @@ class _Tables:
         self, sample_id: str, clip: clips.Clip, truth: clips.ClipAnnotation, sides: Sequence[Any]
     ) -> tuple[str, str, str, list[str]]:
         """The uuids of the recording, the clip, its annotation and each annotated event."""
-        recording, own = self._clip(sample_id, clip, sides)
+        recording, clip_key = self._clip(sample_id, clip, sides)
         events = [
             self._add(
                 "sound_event_annotations",
                 None,
                 {
-                    "sound_event": self._event(recording, one.sound_event),
-                    "tags": list(map(self.tag, one.tags)),
+                    "sound_event": self._event(recording, event.sound_event),
+                    "tags": list(map(self.tag, event.tags)),
                 },
             )
-            for one in truth.sound_events
+            for event in truth.sound_events
         ]
-        row = {"clip": own, "sound_events": events, "tags": list(map(self.tag, truth.tags))}
-        return recording, own, self._add("clip_annotations", None, row), events
+        row = {"clip": clip_key, "sound_events": events, "tags": list(map(self.tag, truth.tags))}
+        return recording, clip_key, self._add("clip_annotations", None, row), events
 
     def _predictions(
         self, recording: str, events: Sequence[clips.SoundEventPrediction]
     ) -> list[str]:
         rows = (
             {
-                "sound_event": self._event(recording, one.sound_event),
-                "score": one.score,
-                "tags": self._predicted(one.tags),
+                "sound_event": self._event(recording, event.sound_event),
+                "score": event.score,
+                "tags": self._predicted(event.tags),
             }
-            for one in events
+            for event in events
         )
         return [self._add("sound_event_predictions", None, row) for row in rows]
 
@@ -214,8 +227,8 @@ class _Tables:
         )
         sources = self._predictions(recording, inference.sound_events)
         points = {
-            one.name: self._predictions(recording, one.sound_events)
-            for one in inference.operating_points
+            point.name: self._predictions(recording, point.sound_events)
+            for point in inference.operating_points
         }
         row = {
             "clip": clip,
@@ -224,17 +237,19 @@ class _Tables:
             "operating_points": points,
         }
         prediction = self._add("clip_predictions", None, row | _features(inference.features))
-        free: dict[int, list[str]] = {}
+        unmatched: dict[int, list[str]] = {}
         for event, key in zip(
             [*inference.sound_events, *truth.sound_events], sources + targets, strict=True
         ):
-            free.setdefault(id(event), []).append(key)
+            unmatched.setdefault(id(event), []).append(key)
         matches = [
-            self._match(one, free) for one in result.matches if id(one.source or one.target) in free
+            self._match(match, unmatched)
+            for match in result.matches
+            if id(match.source or match.target) in unmatched
         ]
         # In a task on whole clips no event is matched, but soundevent wants a row for each.
         predicted = set(sources)
-        for key in (key for keys in free.values() for key in keys):
+        for key in (key for keys in unmatched.values() for key in keys):
             matches.append(
                 self._add(
                     "matches",
@@ -243,13 +258,15 @@ class _Tables:
                 )
             )
         row = {"annotations": annotation, "predictions": prediction, "matches": matches}
-        self._add("clip_evaluations", None, row | _scored(result.score, result.metrics))
+        self._add("clip_evaluations", None, row | _score_fields(result.score, result.metrics))
 
-    def _match(self, match: Match, free: dict[int, list[str]]) -> str:
+    def _match(self, match: Match, unmatched: dict[int, list[str]]) -> str:
         sides = {"source": match.source, "target": match.target}
-        row = {side: free[id(event)].pop(0) for side, event in sides.items() if event is not None}
+        row = {
+            side: unmatched[id(event)].pop(0) for side, event in sides.items() if event is not None
+        }
         return self._add(
             "matches",
             None,
-            {**row, "affinity": match.affinity, **_scored(match.score, match.metrics)},
+            {**row, "affinity": match.affinity, **_score_fields(match.score, match.metrics)},
         )

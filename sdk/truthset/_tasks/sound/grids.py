@@ -25,8 +25,8 @@ def window_grid(
     shapes = Shapes.of_column(events.fields()["sound_event"].fields()["geometry"])
     origins = np.repeat([clip.start_time for clip in content_of(case).samples], np.diff(offsets))
     starts, lengths = (
-        np.rint(1000 * one.clip(-1e9, 1e9)).astype(np.int64).tolist()
-        for one in (shapes.starts - origins, shapes.ends - shapes.starts)
+        np.rint(1000 * seconds.clip(-1e9, 1e9)).astype(np.int64).tolist()
+        for seconds in (shapes.starts - origins, shapes.ends - shapes.starts)
     )
     length = max(lengths)
     if length < _SHORTEST or lengths.count(length) < len(lengths) / 2:

@@ -1,4 +1,4 @@
-"""Maps from codes to names, and the choice of a table's label column."""
+"""Applies label maps, and chooses a table's label column."""
 
 from __future__ import annotations
 
@@ -13,24 +13,26 @@ from truthset._io.name_lists import parse_name_table
 from truthset._io.spelling import composed
 from truthset._tasks.sound.tables import EventTable
 from truthset_evaluators.sound.reading import UNLABELLED
-from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.errors import InputError, ParameterError, listed, shown
 
 LabelMap = Mapping[str, str] | StrPath
 Rename = Callable[[str], str]
 
 
-def renamer(label_map: LabelMap | None) -> Rename:
-    """What the map makes of a label. One that it lacks stays as it is."""
-    given = _in_file(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
+def label_renamer(label_map: LabelMap | None) -> Rename:
+    """Return a function that renames labels. A label that is not in the map is unchanged."""
+    given = _read_map(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
     if not isinstance(given, Mapping | None) or not all(
         isinstance(name, str) and name for name in (given or {}).values()
     ):
-        raise InputError(f"label_map cannot be {shown(given)}: it takes a name for each label")
+        raise ParameterError(
+            "label_map", f"cannot be {shown(given)}: it takes a name for each label"
+        )
     names = {composed(str(code)): composed(name) for code, name in (given or {}).items()}
     return lambda label: names.get(label, label)
 
 
-def _in_file(path: Path) -> object:
+def _read_map(path: Path) -> object:
     text = read_string(path)[0]
     if text.lstrip().startswith("{"):
         return read_document(path)[0]
@@ -50,13 +52,13 @@ def _in_file(path: Path) -> object:
 
 
 def true_labels(tables: Sequence[EventTable], given: str | None, rename: Rename) -> list[list[str]]:
-    """Each table's labels, from the likeliest column that has any."""
+    """Each table's labels, from the likeliest column that is not empty."""
     found = []
     for table in tables:
         options = [table.labels(name) for name in table.label_columns(given)]
         labels = next(filter(any, options), options[0] if options else None)
         found.append(None if labels is None else list(map(rename, labels)))
-    blank = "" if any(any(one) for one in found if one) else UNLABELLED
+    blank = "" if any(any(labels) for labels in found if labels) else UNLABELLED
     return [
         [blank] * len(table) if labels is None or blank else labels
         for table, labels in zip(tables, found, strict=True)
@@ -71,33 +73,39 @@ def predicted_labels(
     BirdNET gives a species a code and two names, which for Audacity it joins in one cell.
     """
 
-    def spelt(label: str) -> str:
-        whole = rename(label)
+    def resolve(label: str) -> str:
+        renamed = rename(label)
         parts = re.split(", |_", label, maxsplit=1) if " " in label else []
         return (
-            whole
-            if whole in known
-            else next((rename(one) for one in parts if rename(one) in known), whole)
+            renamed
+            if renamed in known
+            else next((rename(part) for part in parts if rename(part) in known), renamed)
         )
 
     options = []
     for table in tables:
-        own = {name: table.labels(name) for name in table.label_columns(given)}
-        names = {label: spelt(label) for labels in own.values() for label in set(labels)}
+        by_column = {name: table.labels(name) for name in table.label_columns(given)}
+        names = {label: resolve(label) for labels in by_column.values() for label in set(labels)}
         options.append(
-            {name: [names[one] for one in labels] for name, labels in own.items() if any(labels)}
+            {
+                name: [names[label] for label in labels]
+                for name, labels in by_column.items()
+                if any(labels)
+            }
         )
     shared: dict[str, set[str]] = {}
-    for own in options:
-        for name, labels in own.items():
+    for by_column in options:
+        for name, labels in by_column.items():
             shared.setdefault(name, set()).update(set(labels).intersection(known))
     found = []
-    for table, own in zip(tables, options, strict=True):
-        if not own and len(table) and len(known) > 1:
+    for table, by_column in zip(tables, options, strict=True):
+        if not by_column and len(table) and len(known) > 1:
             raise InputError(
                 f"{table.place(table.rows[0])} has no label, but the annotations have "
                 f"{listed(known)}"
             )
         only = [next(iter(known), UNLABELLED)] * len(table)
-        found.append(own[max(own, key=lambda name: len(shared[name]))] if own else only)
+        found.append(
+            by_column[max(by_column, key=lambda name: len(shared[name]))] if by_column else only
+        )
     return found

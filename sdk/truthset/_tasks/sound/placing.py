@@ -1,4 +1,4 @@
-"""Finds the annotated clip that a prediction falls in."""
+"""Assigns predicted events to the annotated clips that they overlap."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._tasks.sound.recordings import known_as, stem
+from truthset._tasks.sound.recordings import match_recordings, stem
 from truthset_evaluators.sound.spans import Spans, touching
 from truthset_native import Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
@@ -16,8 +16,8 @@ from truthset_schemas.errors import InputError, UsageError, counted, listed, sho
 from truthset_schemas.sound.clips import Clip
 
 
-def _reach(clip: Clip) -> float:
-    """A model's last window may lie past the recording's end."""
+def _effective_end(clip: Clip) -> float:
+    """A clip's end, or infinity for the last clip, since a model's window may overrun it."""
     whole = clip.recording.duration or math.inf
     return math.inf if clip.end_time is None or clip.end_time >= whole else clip.end_time
 
@@ -29,7 +29,7 @@ class ClipFinder:
         self.clips: Sequence[Clip] = (
             content_of(case).samples[:] if isinstance(case, TestCase) else []
         )
-        if not self.clips or not all(isinstance(one, Clip) for one in self.clips):
+        if not self.clips or not all(isinstance(clip, Clip) for clip in self.clips):
             raise UsageError(
                 f"predictions of sound events need a TestCase of Clips, not {shown(case)}"
             )
@@ -37,15 +37,17 @@ class ClipFinder:
         paths = [clip.recording.path for clip in self.clips]
         self._numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
         starts = np.array([clip.start_time or -math.inf for clip in self.clips])
-        self._spans = Spans(self.numbers(paths), starts, np.array(list(map(_reach, self.clips))))
+        self._spans = Spans(
+            self.numbers(paths), starts, np.array(list(map(_effective_end, self.clips)))
+        )
         self._outside, self._first_outside = 0, ""
 
     def recordings(
         self, names: Collection[str], place: Callable[[str], str], *, are_named: bool = True
     ) -> dict[str, str]:
-        """The case's recording for each name, which is refused with its place if there is none."""
+        """Map each name to the case's recording, or raise an error at `place(name)`."""
         known = list(self._numbers)
-        found = known_as(list(names), known)
+        found = match_recordings(list(names), known)
         unknown = [name for name in names if name not in found]
         if not unknown:
             return found
@@ -61,19 +63,19 @@ class ClipFinder:
 
     def knows(self, name: str) -> bool:
         """Whether a name stands for one of the case's recordings."""
-        return bool(known_as([name], list(self._numbers)))
+        return bool(match_recordings([name], list(self._numbers)))
 
     def numbers(self, recordings: Iterable[str]) -> Ints:
-        """The number of each of the case's recordings."""
-        return np.array([self._numbers[one] for one in recordings], np.int64)
+        """The index of each of these recordings."""
+        return np.array([self._numbers[path] for path in recordings], np.int64)
 
     def clips_at(
         self, recordings: Ints, starts: Floats, ends: Floats, place: Callable[[int], str]
     ) -> tuple[Ints, Ints]:
-        """Each event and clip that it reaches into. An event that reaches into none is noted."""
+        """Return the event and clip indices of each overlap, and count events with no clip."""
         events, clips = touching(Spans(recordings, starts, ends), self._spans)
-        start, end, own = starts[events], ends[events], self._spans.take(clips)
-        inside = (start < own.ends) & ((own.starts < end) | (start == end))
+        start, end, spans = starts[events], ends[events], self._spans.take(clips)
+        inside = (start < spans.ends) & ((spans.starts < end) | (start == end))
         outside = np.flatnonzero(np.bincount(events[inside], minlength=len(starts)) == 0)
         if len(outside) and not self._outside:
             self._first_outside = place(int(outside[0]))
@@ -92,7 +94,7 @@ class ClipFinder:
                 f"{counted(self._outside, 'such prediction')} in all will not be scored"
             )
         if covered is not None and len(covered) < len(self.clips):
-            names = [one.recording.path for at, one in enumerate(self.clips) if at not in covered]
+            names = [clip.recording.path for at, clip in enumerate(self.clips) if at not in covered]
             self._warnings.append(
                 f"{source}: it has nothing for {counted(len(names), 'clip')}, whose events count "
                 f"as missed: {listed(dict.fromkeys(names))}"

@@ -1,4 +1,4 @@
-"""Joins the names of recordings between files, and reads what other tables say of them."""
+"""Matches the names of recordings between files, and reads their durations and metadata."""
 
 from __future__ import annotations
 
@@ -13,48 +13,51 @@ from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.sound.tables import FILE
 from truthset_schemas.errors import InputError, counted, listed
 
-_AUDIO_ENDING = re.compile(
+_AUDIO_SUFFIX = re.compile(
     r"\.(wav|wave|w4v|flac|mp3|ogg|opus|m4a|aac|aiff?|wma|mp4)$", re.IGNORECASE
 )
 
 
 def stem(name: str) -> str:
-    """A recording's name without its ending."""
-    return _AUDIO_ENDING.sub("", composed(name).replace("\\", "/"))
+    """A recording's name without its audio suffix."""
+    return _AUDIO_SUFFIX.sub("", composed(name).replace("\\", "/"))
 
 
-def known_as(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """The known recording of each name that has one. Endings and outer folders may differ."""
+def match_recordings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """Map names to known recordings, where one matches. Suffixes and outer folders may differ."""
     exact = set(known)
     if exact.issuperset(names):
         return {name: name for name in names}
-    by_stem = {stem(one): one for one in known}
+    by_stem = {stem(path): path for path in known}
     stems = list(dict.fromkeys(map(stem, names)))
     found = dict(zip(stems, by_file_name(stems, list(by_stem)), strict=True))
-    claims: dict[str, list[str]] = {}
-    for own, target in found.items():
-        claims.setdefault(target, []).append(own)
-    for target, rivals in claims.items():  # Such as north/1.wav and south/1.wav, where 1 is known.
+    by_target: dict[str, list[str]] = {}
+    for key, target in found.items():
+        by_target.setdefault(target, []).append(key)
+    for (
+        target,
+        rivals,
+    ) in by_target.items():  # Such as north/1.wav and south/1.wav, where 1 is known.
         longest = max(rivals, key=len)
-        if not all(ends_with(longest, one) for one in rivals):
-            found |= {own: "" for own in rivals if "/" not in target or not ends_with(own, target)}
+        if not all(ends_with(longest, rival) for rival in rivals):
+            found |= {key: "" for key in rivals if "/" not in target or not ends_with(key, target)}
             found |= {target: target} if target in rivals else {}
     targets = {name: name if name in exact else by_stem.get(found[stem(name)]) for name in names}
     return {name: target for name, target in targets.items() if target is not None}
 
 
 def ends_with(path: str, end: str) -> bool:
-    """Whether a path is another, perhaps in further folders."""
+    """Whether `end` is the last components of `path`."""
     return f"/{path}".endswith(f"/{end}")
 
 
 def short_ids(names: Sequence[str]) -> list[str]:
-    """Each recording's file name, or its whole path if another has that too."""
+    """Each recording's file name, or the whole paths if any file name repeats."""
     files = [name.rpartition("/")[2] for name in names]
     return files if len(set(files)) == len(files) else list(names)
 
 
-def _names_in(table: Table) -> tuple[str, list[str]]:
+def _recording_names(table: Table) -> tuple[str, list[str]]:
     column = table.find(None, FILE) or table.find(None, ["id", "name"])
     if column is None:
         raise InputError(f"{table.path}: it needs a column 'filename', but has {listed(table, 12)}")
@@ -65,14 +68,16 @@ def _names_in(table: Table) -> tuple[str, list[str]]:
 
 
 def read_durations(path: Path) -> dict[str, float]:
-    """Seconds by recording. A row may repeat."""
+    """Return seconds by recording. A row may repeat if its duration is the same."""
     table = read_table(path)
     column = table.find(None, ["duration", "duration (s)", "duration_s", "length", "seconds"])
     if column is None:
         raise InputError(f"{path}: it needs a column 'duration', but has {listed(table, 12)}")
     seconds, durations = table.numbers(column), dict[str, float]()
     table.check((seconds > 0) & (seconds < float("inf")), column, "seconds above 0")
-    for row, (name, duration) in enumerate(zip(_names_in(table)[1], seconds.tolist(), strict=True)):
+    for row, (name, duration) in enumerate(
+        zip(_recording_names(table)[1], seconds.tolist(), strict=True)
+    ):
         if durations.setdefault(name, duration) != duration:
             raise InputError(
                 f"{path}: row {row + 2} gives {name!r} the duration {duration:g}, but an earlier "
@@ -84,10 +89,10 @@ def read_durations(path: Path) -> dict[str, float]:
 def read_metadata(
     path: Path, known: Sequence[str], warnings: list[str]
 ) -> dict[str, Mapping[str, Any]]:
-    """The other columns of each known recording's row."""
+    """Return the other columns of each known recording's row."""
     table = read_table(path)
-    column, names = _names_in(table)
-    targets, found = known_as(names, known), dict[str, Mapping[str, Any]]()
+    column, names = _recording_names(table)
+    targets, found = match_recordings(names, known), dict[str, Mapping[str, Any]]()
     for number, (name, row) in enumerate(zip(names, table.others([column])[:], strict=True), 2):
         if name in targets and found.setdefault(targets[name], row) != row:
             raise InputError(f"{path}: row {number} describes {name!r} again, and differently")

@@ -1,4 +1,4 @@
-"""The events in a table of Raven, Audacity, DCASE or BirdNET."""
+"""Reads the events in a table of Raven, Audacity, DCASE or BirdNET."""
 
 from __future__ import annotations
 
@@ -47,22 +47,22 @@ _LOW, _HIGH = (f"{side} freq,{side} frequency,{side}".split(",") for side in ("l
 _RAVEN = ("selection", "view", "channel", "file offset", "end file", "end path")
 _MEASUREMENT = re.compile(r"\(.+\)$")
 _NO_CALL = ("nocall", "no call")
-_TABLE_ENDING = re.compile(
+_TABLE_SUFFIX = re.compile(
     r"(\.(birdnet|table\.\d+|selections?|results)\b[^/]*)?\.\w+(\.gz)?$", re.IGNORECASE
 )
 _NOT_TABLES = re.compile(
     r"(readme|licen[cs]e|birdnet_analysis_params|birdnet_selectiontable\.list)\b.*", re.IGNORECASE
 )
-_CLOSE = 0.01  # Seconds, for times that were rounded.
+_TOLERANCE = 0.01  # Seconds, for times that were rounded.
 
 
 @dataclass(frozen=True)
 class EventTable:
-    """The events of a sheet, as columns.
+    """The events of a table, as columns.
 
-    `recordings` has each one's first row, silent ones too, where -1 stands for the file's name.
-    Each event has its row, its recording's name, its score, and as `bounds` its start, low, end and
-    high. A frequency that is not given is NaN.
+    `recordings` has the first row of each recording, silent ones included, or -1 if its name comes
+    from the file's name. `rows`, `names`, `bounds` and `scores` have an entry for each event.
+    The bounds are start, low, end and high, with NaN for a missing frequency.
     """
 
     sheet: RaggedTable
@@ -82,7 +82,7 @@ class EventTable:
     def label_columns(self, given: str | None) -> list[str]:
         """The columns that may have the classes, the likeliest first."""
         sheet = self.sheet
-        found = [sheet.header[at] for at in sheet.find(_LABEL if given is None else [given])]
+        found = [sheet.header[index] for index in sheet.find(_LABEL if given is None else [given])]
         if found or not len(self):
             return found
         known = set(map(column_key, (*START, *END, *FILE, *_SCORE, *_LOW, *_HIGH, *_RAVEN)))
@@ -105,19 +105,19 @@ class EventTable:
     def labels(self, column: str) -> list[str]:
         """Each event's cell in a column."""
         cells = self.sheet.texts([column]) or []
-        spelt = {cell: as_label(cell) or "" for cell in set(cells)}
-        return [spelt[cells[row]] for row in self.rows.tolist()]
+        labels = {cell: as_label(cell) or "" for cell in set(cells)}
+        return [labels[cells[row]] for row in self.rows.tolist()]
 
 
-def files_at(path: Path, others: Iterable[object] = ()) -> list[Path]:
-    """A file, or the tables and AOEF files under a folder, less those named for `others` uses."""
+def list_files(path: Path, others: Iterable[object] = ()) -> list[Path]:
+    """The file itself, or a folder's tables and AOEF files except those in `others`."""
     if not path.is_dir():
         return [path]
-    used = {Path(one).resolve() for one in others if isinstance(one, str | os.PathLike)}
+    used = {Path(other).resolve() for other in others if isinstance(other, str | os.PathLike)}
     files = [
-        one
-        for one in files_under(path, SUFFIXES)
-        if not _NOT_TABLES.fullmatch(one.name) and not (used and one.resolve() in used)
+        file
+        for file in files_under(path, SUFFIXES)
+        if not _NOT_TABLES.fullmatch(file.name) and not (used and file.resolve() in used)
     ]
     if not files:
         raise InputError(f"{path}: it has no file that ends in {listed(SUFFIXES)}")
@@ -125,18 +125,22 @@ def files_at(path: Path, others: Iterable[object] = ()) -> list[Path]:
 
 
 def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
-    """A table with no column for its recordings is of the one that it is named after."""
+    """Read a table. Without a column of recordings, the file's name gives the recording."""
     sheet = read_ragged_table(path, is_header, infer_header)
     relative = path.relative_to(root).as_posix() if root.is_dir() else path.name
-    own = composed(_TABLE_ENDING.sub("", relative) or relative)
+    default_name = composed(_TABLE_SUFFIX.sub("", relative) or relative)
     named = sheet.texts(FILE)
     if named is not None and not any(named) and sheet.lines:
         named = None
-    names = [own] * len(sheet.lines) if named is None else [one.replace("\\", "/") for one in named]
-    bounds = np.column_stack([sheet.numbers(one) for one in (START, _LOW, END, _HIGH)])
+    names = (
+        [default_name] * len(sheet.lines)
+        if named is None
+        else [name.replace("\\", "/") for name in named]
+    )
+    bounds = np.column_stack([sheet.numbers(column) for column in (START, _LOW, END, _HIGH)])
     if _has_birdnets_band(sheet, bounds):
         bounds[:, 1::2] = np.nan
-    # An annotator's confidence may be a word, and counts for nothing.
+    # An annotator's confidence may be a word, and is ignored.
     scores = sheet.numbers(_SCORE if predicted else ())
     if np.isnan(scores).all():
         scores = np.ones(len(scores))
@@ -148,9 +152,9 @@ def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
         recordings.setdefault(names[row], row)
     if "" in recordings:
         raise sheet.error(recordings[""], "names no recording")
-    # An empty list of files says nothing of any, but Raven's empty table is of a silent one.
+    # An empty list of files names no recording, but an empty Raven table means a silent one.
     if named is None or (not named and sheet.find(_RAVEN)):
-        recordings = {own: -1}
+        recordings = {default_name: -1}
     rows = np.array(distinct, np.int64)[~silent[distinct]]
     _check_bounds(sheet, rows, bounds[rows])
     moved = np.flatnonzero(offsets != bounds[:, 0])
@@ -160,8 +164,8 @@ def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
     return EventTable(sheet, recordings, rows, names, bounds[rows], scores[rows])
 
 
-def place_among(tables: Sequence[EventTable], event: int) -> str:
-    """Where an event is, given its number among those of all the tables."""
+def event_location(tables: Sequence[EventTable], event: int) -> str:
+    """The file and row of an event, given its index among the events of all the tables."""
     for table in tables:
         if event < len(table):
             break
@@ -172,10 +176,10 @@ def place_among(tables: Sequence[EventTable], event: int) -> str:
 def first_repeat(
     tables: Sequence[EventTable], keys: Iterable[Iterable[Hashable]]
 ) -> tuple[EventTable, int, EventTable] | None:
-    """The first table and row whose event's key is in an earlier table, and that table."""
+    """Find the first event whose key is in an earlier table: its table, row and that table."""
     seen: dict[Hashable, EventTable] = {}
-    for table, own in zip(tables, keys, strict=True) if len(tables) > 1 else ():
-        for row, key in zip(table.rows.tolist(), own, strict=True):
+    for table, table_keys in zip(tables, keys, strict=True) if len(tables) > 1 else ():
+        for row, key in zip(table.rows.tolist(), table_keys, strict=True):
             if seen.setdefault(key, table) is not table:
                 return table, row, seen[key]
     return None
@@ -192,33 +196,33 @@ def _has_birdnets_band(sheet: RaggedTable, bounds: Floats) -> bool:
 def _check_bounds(sheet: RaggedTable, rows: Ints, bounds: Floats) -> None:
     starts, lows, ends, highs = bounds.T
     has_band = ((lows >= 0) & (lows <= highs)) | (np.isnan(lows) & np.isnan(highs))
-    at = first_true(~((starts <= ends) & has_band))
-    if at is None:
+    index = first_true(~((starts <= ends) & has_band))
+    if index is None:
         return
-    start, low, end, high = bounds[at]
+    start, low, end, high = bounds[index]
     if np.isnan(start) or np.isnan(end):
-        raise sheet.error(rows[at], "needs both a start and an end")
+        raise sheet.error(rows[index], "needs both a start and an end")
     if end < start:
-        raise sheet.error(rows[at], f"has its end, {end:.12g}, before its start, {start:.12g}")
+        raise sheet.error(rows[index], f"has its end, {end:.12g}, before its start, {start:.12g}")
     raise sheet.error(
-        rows[at], f"has the frequencies {low:g} and {high:g}: it takes 0 <= low <= high"
+        rows[index], f"has the frequencies {low:g} and {high:g}: it takes 0 <= low <= high"
     )
 
 
 def _silent_rows(sheet: RaggedTable, bounds: Floats) -> Bools:
-    """Those with no times and no label, and those where BirdNET says that it heard nothing."""
+    """Mask of the rows with no times and no label, and of BirdNET's `nocall` rows."""
     columns, silent = sheet.find(_LABEL), np.zeros(len(bounds), np.bool_)
     for row in np.flatnonzero(np.isnan(bounds[:, ::2]).all(axis=1)).tolist():
-        silent[row] = all(sheet.columns[at][row] in ("", "NA") for at in columns)
-    for at in columns if sheet.find(_SCORE) else ():
-        silent |= np.array([cell.lower() in _NO_CALL for cell in sheet.columns[at]], np.bool_)
+        silent[row] = all(sheet.columns[index][row] in ("", "NA") for index in columns)
+    for index in columns if sheet.find(_SCORE) else ():
+        silent |= np.array([cell.lower() in _NO_CALL for cell in sheet.columns[index]], np.bool_)
     return silent
 
 
 def _offsets_in_files(
     sheet: RaggedTable, names: Sequence[str], starts: Floats, silent: Bools
 ) -> Floats:
-    """Where each selection starts in its own file. Raven's times run on through several."""
+    """Where each selection starts in its own file. Raven's times continue across files."""
     if not any(sheet.texts(FILE) or ()):
         return starts
     if not sheet.find(["file offset"]):
@@ -232,7 +236,7 @@ def _offsets_in_files(
     if (row := first_true(np.isnan(offsets) & ~silent)) is not None:
         raise sheet.error(row, "has no file offset")
     # Raven writes an offset with fewer digits than a time.
-    return np.where(abs(offsets - starts) < _CLOSE, starts, offsets)
+    return np.where(abs(offsets - starts) < _TOLERANCE, starts, offsets)
 
 
 def _distinct_selections(sheet: RaggedTable) -> list[int]:
@@ -240,13 +244,15 @@ def _distinct_selections(sheet: RaggedTable) -> list[int]:
     views = sheet.texts(["view"])
     if views is None or not sheet.find(["selection"]):
         return list(range(len(sheet.lines)))
-    columns = (sheet.columns[at] for at in sheet.find(["selection", *FILE, *START, *END]))
-    shown_in = zip(views, sheet.texts(["channel"]) or views, strict=True)
+    columns = (sheet.columns[index] for index in sheet.find(["selection", *FILE, *START, *END]))
+    view_keys = zip(views, sheet.texts(["channel"]) or views, strict=True)
     selections: dict[tuple[str, ...], dict[tuple[str, str], list[int]]] = {}
-    for row, (key, view) in enumerate(zip(zip(*columns, strict=True), shown_in, strict=True)):
+    for row, (key, view) in enumerate(zip(zip(*columns, strict=True), view_keys, strict=True)):
         selections.setdefault(key, {}).setdefault(view, []).append(row)
     return sorted(
         row
-        for own in selections.values()
-        for row in own[min(own, key=lambda view: not view[0].lower().startswith("spectrogram"))]
+        for by_view in selections.values()
+        for row in by_view[
+            min(by_view, key=lambda view: not view[0].lower().startswith("spectrogram"))
+        ]
     )

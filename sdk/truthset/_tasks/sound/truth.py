@@ -16,11 +16,11 @@ from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
 from truthset._io.spelling import class_respellings, lookalikes
 from truthset._io.tables.ragged import first_true
 from truthset._tasks.sound.aoef import Document
-from truthset._tasks.sound.columns import Placed
-from truthset._tasks.sound.labels import LabelMap, Rename, renamer, true_labels
+from truthset._tasks.sound.columns import ClipEvents
+from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, true_labels
 from truthset._tasks.sound.recordings import (
     ends_with,
-    known_as,
+    match_recordings,
     read_durations,
     read_metadata,
     short_ids,
@@ -28,9 +28,9 @@ from truthset._tasks.sound.recordings import (
 )
 from truthset._tasks.sound.tables import (
     EventTable,
-    files_at,
+    event_location,
     first_repeat,
-    place_among,
+    list_files,
     read_event_table,
 )
 from truthset_native import Floats
@@ -66,19 +66,33 @@ def read_sound_events(
     classes
         The only classes to score: a list, or a file. A table's other rows are left out.
     durations
-        A table of `filename` and `duration`, which PSDS needs. A recording that only it has is
-        silent.
+        A table of `filename` and `duration`, which PSDS needs. A recording that is only in
+        this table counts as silent.
     metadata
         A table with a row for each recording, by `filename`, whose other columns can be sliced by.
+
+    Returns
+    -------
+    EvaluationSet
+        A test case of clips and their annotations.
+
+    Raises
+    ------
+    TruthsetError
+        If a file is malformed or ambiguous. The message names the file and the row.
+
+    Examples
+    --------
+    >>> case = read_sound_events("tables/", durations="durations.tsv")  # doctest: +SKIP
     """
-    root, rename = checked_path(path), renamer(label_map)
-    files = files_at(root, (durations, metadata, label_map, classes))
-    wanted = [rename(one) for one in (read_classes(classes) or {}).values()]
+    root, rename = checked_path(path), label_renamer(label_map)
+    files = list_files(root, (durations, metadata, label_map, classes))
+    wanted = [rename(label) for label in (read_classes(classes) or {}).values()]
     seconds = {} if durations is None else read_durations(checked_path(durations))
     warnings: list[str] = []
     title, description = stem_of(root.resolve() if root.is_dir() else root), ""
     if are_aoef(files):
-        documents = [Document(one, "clip_annotations", rename) for one in files]
+        documents = [Document(file, "clip_annotations", rename) for file in files]
         clips, truths, tags = _from_aoef(documents, label_column, wanted, warnings)
         if durations is not None:
             clips = _with_durations(clips, seconds, durations)
@@ -87,30 +101,30 @@ def read_sound_events(
     else:
         labelling = label_column, rename, wanted
         clips, truths = _from_tables(files, root, labelling, (seconds, durations), warnings)
-        tags = [Tag(TABLE_KEY, one) for one in wanted]
+        tags = [Tag(TABLE_KEY, label) for label in wanted]
     if not clips:
         raise InputError(f"{root}: it has no annotated recording")
     if metadata is not None:
         recordings = list(dict.fromkeys(clip.recording.path for clip in clips))
         rows = read_metadata(checked_path(metadata), recordings, warnings)
         clips = [
-            replace(one, metadata={**one.metadata, **rows.get(one.recording.path, {})})
-            for one in clips
+            replace(clip, metadata={**clip.metadata, **rows.get(clip.recording.path, {})})
+            for clip in clips
         ]
     case = EvaluationSet(title if name is None else name, (), description=description, tags=tags)
     origin = Provenance(os.path.abspath(root), tuple(warnings))
     case._content = CaseContent(
-        FrozenList(str(one.id) for one in clips), Column.of(clips), truths, origin
+        FrozenList(str(clip.id) for clip in clips), Column.of(clips), truths, origin
     )
     return case
 
 
 def are_aoef(files: Sequence[Path]) -> bool:
     """Whether the files are AOEF, and not tables."""
-    found = [one for one in files if kind_of_file(one) == "json"]
+    found = [file for file in files if kind_of_file(file) == "json"]
     if 0 < len(found) < len(files):
         raise InputError(
-            f"{found[0]}: it is JSON, and {next(one for one in files if one not in found)} is a "
+            f"{found[0]}: it is JSON, and {next(file for file in files if file not in found)} is a "
             "table: name one file, or a folder of one kind"
         )
     return bool(found)
@@ -120,7 +134,7 @@ def _from_aoef(
     documents: Sequence[Document], key: str | None, wanted: Sequence[str], warnings: list[str]
 ) -> tuple[list[Clip], Column, list[Tag]]:
     found: dict[Any, tuple[Clip, ClipAnnotation]] = {}
-    for place, clip, truth in (one for document in documents for one in document.annotations()):
+    for place, clip, truth in (row for document in documents for row in document.annotations()):
         if found.setdefault(clip.id, (clip, truth))[1] is not truth:
             raise InputError(
                 f"{place} annotates the clip {clip.id} again: keep one annotation of it"
@@ -128,8 +142,8 @@ def _from_aoef(
     truths = [truth for _, truth in found.values()]
     tags = [tag for document in documents for tag in document.evaluation_tags()]
     if key is not None or wanted:
-        owners: list[Any] = [one for truth in truths for one in (*truth.sound_events, truth)]
-        used = list(dict.fromkeys([*tags, *(tag for one in owners for tag in one.tags)]))
+        owners: list[Any] = [owner for truth in truths for owner in (*truth.sound_events, truth)]
+        used = list(dict.fromkeys([*tags, *(tag for owner in owners for tag in owner.tags)]))
         tags = [
             tag
             for tag in used
@@ -140,8 +154,10 @@ def _from_aoef(
                 f"{documents[0].path}: it has no tag {listed(filter(None, [key, *wanted]))}, but "
                 f"{listed(f'{tag.key}={tag.value}' for tag in used)}"
             )
-        tags += [Tag(tags[0].key, one) for one in wanted if all(tag.value != one for tag in tags)]
-    warnings += [one for document in documents for one in document.warnings]
+        tags += [
+            Tag(tags[0].key, label) for label in wanted if all(tag.value != label for tag in tags)
+        ]
+    warnings += [warning for document in documents for warning in document.warnings]
     return [clip for clip, _ in found.values()], Column.of(truths), tags
 
 
@@ -153,12 +169,12 @@ def _from_tables(
     warnings: list[str],
 ) -> tuple[list[Clip], Column]:
     (column, rename, wanted), (seconds, source) = labelling, durations
-    tables = [read_event_table(one, root, predicted=False) for one in files]
-    stems = _stems(tables)
+    tables = [read_event_table(file, root, predicted=False) for file in files]
+    stems = _recording_keys(tables)
     names: dict[str, str] = {}
     for name, key in stems.items():
         names[key] = max(names.get(key, ""), name, key=len)
-    annotated = known_as(list(seconds), list(names.values()))
+    annotated = match_recordings(list(seconds), list(names.values()))
     if silent := [name for name in seconds if name not in annotated]:
         warnings.append(
             f"{root}: it lacks {counted(len(silent), 'recording')} of the durations table, taken "
@@ -169,22 +185,26 @@ def _from_tables(
     paths, labels = list(names.values()), true_labels(tables, column, rename)
     lengths = {} if source is None else _durations_of(paths, seconds, source)
     ends = np.array([lengths.get(path, np.inf) for path in paths])
-    warnings += [one for table in tables for one in table.sheet.warnings]
-    spelt = class_respellings(set[str]().union(*labels), wanted, root, warnings) if wanted else {}
-    if spelt:
-        labels = [[spelt.get(one, one) for one in own] for own in labels]
+    warnings += [warning for table in tables for warning in table.sheet.warnings]
+    respelled = (
+        class_respellings(set[str]().union(*labels), wanted, root, warnings) if wanted else {}
+    )
+    if respelled:
+        labels = [
+            [respelled.get(label, label) for label in table_labels] for table_labels in labels
+        ]
     warnings += lookalikes(sorted(set[str]().union(*labels)), root)
-    placed = Placed.of(
+    placed = ClipEvents.of(
         tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
     )
     if unused := sorted(set(wanted).difference(*labels)):
         warnings.append(f"{root}: it has no event of the classes {listed(unused)}")
-    warnings += _doubts(tables, placed, ends)
+    warnings += _row_warnings(tables, placed, ends)
     if wanted:
         placed = placed.take(placed.is_among(set(wanted)))
     clips = [
-        Clip(Recording(path, duration=lengths.get(path)), id=own)
-        for path, own in zip(paths, short_ids(paths), strict=True)
+        Clip(Recording(path, duration=lengths.get(path)), id=clip_id)
+        for path, clip_id in zip(paths, short_ids(paths), strict=True)
     ]
     fields = {
         "sound_events": placed.events(len(clips), lambda _: TABLE_KEY, predicted=False),
@@ -193,33 +213,36 @@ def _from_tables(
     return clips, build.objects(ClipAnnotation, fields)
 
 
-def _stems(tables: Sequence[EventTable]) -> dict[str, str]:
-    """What tells recordings apart. A table that names none may be of one that another names."""
+def _recording_keys(tables: Sequence[EventTable]) -> dict[str, str]:
+    """Map each recording's name to a key that is the same in every table that refers to it."""
     rows = [item for table in tables for item in table.recordings.items()]
     named = [name for name, row in rows if row >= 0]
-    same = known_as([name for name, row in rows if row < 0], named)
+    same = match_recordings([name for name, row in rows if row < 0], named)
     same = {name: other for name, other in same.items() if ends_with(stem(other), stem(name))}
     return {name: stem(same.get(name, name)) for name, _ in rows}
 
 
-def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Iterator[str]:
-    """Warnings of rows that are likely to be mistakes. `ends` has each clip's duration."""
+def _row_warnings(tables: Sequence[EventTable], placed: ClipEvents, ends: Floats) -> Iterator[str]:
+    """Yield warnings for rows that are likely to be mistakes. `ends` has each clip's duration."""
     blank, late = placed.labels == "", placed.bounds[:, 0] > ends[placed.clips]
     if (at := first_true(blank)) is not None:
         yield (
-            f"{place_among(tables, at)} has no label, and {counted(int(blank.sum()), 'such row')} "
-            "in all will count for no class"
+            f"{event_location(tables, at)} has no label, and "
+            f"{counted(int(blank.sum()), 'such row')} in all will count for no class"
         )
     if (at := first_true(late)) is not None:
         yield (
-            f"{place_among(tables, at)} starts after its recording's {ends[placed.clips[at]]:g} s, "
-            f"with {counted(int(late.sum()), 'such row')} in all: check that durations are seconds"
+            f"{event_location(tables, at)} starts after its recording's "
+            f"{ends[placed.clips[at]]:g} s, with {counted(int(late.sum()), 'such row')} in all: "
+            "check that durations are seconds"
         )
     for table in tables:
-        quiet = table.recordings.keys() - set(table.names)
-        odd = [name for name in quiet if stem(name) == name and table.recordings[name] >= 0]
-        if odd and len(table) and all(stem(name) != name for name in set(table.names)):
-            name = min(odd, key=table.recordings.__getitem__)
+        silent_names = table.recordings.keys() - set(table.names)
+        suspicious = [
+            name for name in silent_names if stem(name) == name and table.recordings[name] >= 0
+        ]
+        if suspicious and len(table) and all(stem(name) != name for name in set(table.names)):
+            name = min(suspicious, key=table.recordings.__getitem__)
             yield (
                 f"{table.place(table.recordings[name])} was taken as a silent recording, but "
                 f"{name!r} is not the name of an audio file"
@@ -227,7 +250,7 @@ def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Itera
     if len(tables) > 1:
         bounds = np.nan_to_num(placed.bounds).T.tolist()
         keys = zip(placed.clips.tolist(), placed.labels.tolist(), *bounds, strict=True)
-        if repeat := first_repeat(tables, (itertools.islice(keys, len(one)) for one in tables)):
+        if repeat := first_repeat(tables, (itertools.islice(keys, len(table)) for table in tables)):
             table, row, earlier = repeat
             yield (
                 f"{table.place(row)} repeats an event of {earlier.sheet.path}, and both count: if "
@@ -238,20 +261,25 @@ def _doubts(tables: Sequence[EventTable], placed: Placed, ends: Floats) -> Itera
 def _durations_of(
     recordings: Sequence[str], seconds: Mapping[str, float], source: StrPath
 ) -> dict[str, float]:
-    own = {target: seconds[name] for name, target in known_as(list(seconds), recordings).items()}
-    if missing := [name for name in recordings if name not in own]:
+    durations = {
+        target: seconds[name]
+        for name, target in match_recordings(list(seconds), recordings).items()
+    }
+    if missing := [name for name in recordings if name not in durations]:
         raise InputError(
             f"{source}: it has no duration for {counted(len(missing), 'recording')}: "
             f"{listed(missing)}"
         )
-    return own
+    return durations
 
 
 def _with_durations(
     clips: Sequence[Clip], seconds: Mapping[str, float], source: StrPath
 ) -> list[Clip]:
-    own = _durations_of(list(dict.fromkeys(one.recording.path for one in clips)), seconds, source)
+    durations = _durations_of(
+        list(dict.fromkeys(clip.recording.path for clip in clips)), seconds, source
+    )
     return [
-        replace(one, recording=replace(one.recording, duration=own[one.recording.path]))
-        for one in clips
+        replace(clip, recording=replace(clip.recording, duration=durations[clip.recording.path]))
+        for clip in clips
     ]

@@ -12,14 +12,14 @@ from truthset_schemas.sound.clips import Clip, ClipAnnotation, ClipPrediction
 
 
 def require_clips(writer: str, rows: Iterable[tuple[Any, ...]]) -> None:
-    """Refuse samples, ground truths and any inferences of other types."""
+    """Raise `UsageError` unless each row is a clip, its annotation and perhaps a prediction."""
     for row in rows:
         for value, cls in zip(row, (Clip, ClipAnnotation, ClipPrediction), strict=False):
             if not isinstance(value, cls):
                 raise UsageError(f"{writer} needs a {cls.__name__}, and not {shown(value)}")
 
 
-def write_whole(path: Path, text: str) -> None:
-    """The file appears whole, or not at all."""
+def write_text(path: Path, text: str) -> None:
+    """Write text as UTF-8, atomically."""
     with written_whole(path) as partial:
         partial.write_bytes(text.encode())

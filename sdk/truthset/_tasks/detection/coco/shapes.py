@@ -134,7 +134,9 @@ def _poses(values: Values, predicted: bool) -> Poses | None:
     present = values.lengths > 0
     if not present.any():
         return None
-    points, thirds, offsets = values.number_rows(2, 1, excuse=lambda rows: _unused(rows, predicted))
+    points, thirds, offsets = values.number_rows(
+        2, 1, may_be_null=lambda rows: _unused(rows, predicted)
+    )
     visibility = thirds.ravel()
     fields = {
         "points": build.lists(build.pairs(points), offsets, present),
