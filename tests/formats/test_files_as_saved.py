@@ -83,7 +83,7 @@ def test_a_short_file_has_the_same_text_in_every_encoding(text, caplog):
 @pytest.mark.parametrize(
     ("declared", "encoding", "name"),
     [
-        ("GBK", "gbk", "猫"),
+        ("GBK", "gbk", "狗"),
         ("GBK", "utf-8", "猫"),
         ("windows-1251", "cp1251", "кошка"),
         ("UTF-16", "cp1252", "café"),
