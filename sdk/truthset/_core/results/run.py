@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from truthset._core.results import tables
+from truthset._core.results.aggregator import Aggregator
 from truthset._core.results.run_data import HOOKS as HOOKS
 from truthset._core.results.run_data import PLAIN as PLAIN
 from truthset._core.results.run_data import Aggregation as Aggregation
@@ -19,7 +20,6 @@ from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult
 
 if TYPE_CHECKING:
-    from truthset._core.results.aggregator import Aggregator
     from truthset._core.results.slicing import Slicer
 
 
@@ -33,13 +33,18 @@ class Run:
         scored: Scored | Callable[[], Scored],
         reported: Reported | None = None,
     ) -> None:
-        self.info = info
+        self._info = info
         self._evaluator = evaluator
         self._scored = scored
         self.reported = reported
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "slicer"}
+
+    @property
+    def info(self) -> RunInfo:
+        """The run's metadata. Only its versions can change, when it is stored."""
+        return self._info
 
     def with_info(self, **changes: Any) -> Run:
         """Return a copy with some fields of `info` changed. It keeps the reported metrics."""
@@ -57,7 +62,7 @@ class Run:
         """Record the versions that a store has given to the tests and to each of their cases."""
         pairs = zip(self.info.cases, case_versions, strict=True)
         cases = tuple(replace(case, version=version) for case, version in pairs)
-        self.info = replace(self.info, tests_version=tests_version, cases=cases)
+        self._info = replace(self.info, tests_version=tests_version, cases=cases)
 
     @cached_property
     def evaluator(self) -> Evaluator | None:
@@ -67,8 +72,6 @@ class Run:
     @cached_property
     def aggregator(self) -> Aggregator:
         """Computes the metrics of any subset of the samples."""
-        from truthset._core.results.aggregator import Aggregator
-
         return Aggregator(self.info, self.evaluator)
 
     @cached_property

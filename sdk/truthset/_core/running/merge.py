@@ -286,7 +286,7 @@ def _plan_of(
         if len(bad_rows):
             raise InputError(
                 f"the shards {problem.format(counted(len(bad_rows), 'sample'))} {tests.name!r}: "
-                f"{listed(names[row] for row in bad_rows)}"
+                f"{listed(names[int(row)] for row in bad_rows)}"
             )
     return plan, sources[rows]
 

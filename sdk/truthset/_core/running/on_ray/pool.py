@@ -181,6 +181,6 @@ class Pool:
                     f"{_MAX_ATTEMPTS} Ray workers died while {self._title} ran on one of the "
                     f"samples {listed(item.sample_ids)}"
                 ) from error
-            self._pending.append(item._replace_worker(deaths=item.deaths + 1))
+            self._pending.append(item._replace(deaths=item.deaths + 1))
         say(f"a Ray worker that had {self._title} died, and another takes over its samples")
         self._start_worker()
