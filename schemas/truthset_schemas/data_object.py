@@ -25,6 +25,8 @@ Method = Callable[..., None]
 OMIT_KEY = "truthset_omit_default"
 OMIT_DEFAULT = {OMIT_KEY: True}
 
+_module = functools.cache(provided)  # Resolving a name costs as much as a small `to_dict`.
+
 
 class DataObjectType(abc.ABCMeta):
     """Metaclass that makes `__init__` validate, under either dataclass decorator."""
@@ -163,7 +165,7 @@ class DataObject(Structured, metaclass=DataObjectType):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON form as plain dicts and lists, which `from_dict` reads back."""
-        data: dict[str, Any] = provided("json_form").write_object(self)
+        data: dict[str, Any] = _module("json_form").write_object(self)
         return data
 
     def to_json(self) -> str:
@@ -179,7 +181,7 @@ class DataObject(Structured, metaclass=DataObjectType):
         TruthsetError
             If a field is missing or invalid, or the data names a class that is not defined.
         """
-        built: D = provided("json_form").read_object(cls, data)
+        built: D = _module("json_form").read_object(cls, data)
         return built
 
     @classmethod
@@ -206,7 +208,7 @@ class DataObject(Structured, metaclass=DataObjectType):
         TruthsetError
             If an object is not an instance of this class.
         """
-        return provided("arrow_form").objects_to_table(cls, objects)
+        return _module("arrow_form").objects_to_table(cls, objects)
 
     @classmethod
     def from_arrow(cls: type[D], table: Any) -> list[D]:
@@ -217,13 +219,13 @@ class DataObject(Structured, metaclass=DataObjectType):
         TruthsetError
             If the table has lost its schema metadata or a column, or holds an invalid value.
         """
-        objects: list[D] = provided("arrow_form").objects_from_table(cls, table)
+        objects: list[D] = _module("arrow_form").objects_from_table(cls, table)
         return objects
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
         """Return the JSON Schema (draft 2020-12) of the JSON form."""
-        schema: dict[str, Any] = provided("json_schema").schema_of(cls)
+        schema: dict[str, Any] = _module("json_schema").schema_of(cls)
         return schema
 
     def _to_dict(self) -> dict[str, Any]:

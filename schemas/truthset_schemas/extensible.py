@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from truthset_schemas.data_object import OMIT_DEFAULT, DataObject
-from truthset_schemas.declarations import field_types, has_slots
+from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.frozen import FrozenDict
-
-X = TypeVar("X", bound="Extensible")
 
 
 @dataclass(frozen=True)
@@ -44,17 +41,3 @@ class Extensible(DataObject):
                 return object.__getattribute__(self, "extras")[name]
             except (AttributeError, KeyError):
                 raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
-
-
-def with_attribute(item: X, name: str, value: object) -> X:
-    """A copy with one more extra, or with the field of that name set. Nothing is checked again."""
-    cls = type(item)
-    if name not in cls.__dataclass_fields__:
-        name, value = "extras", FrozenDict(item.extras, **{name: value})
-    if has_slots(cls):
-        twin = copy.copy(item)
-        object.__setattr__(twin, name, value)
-    else:  # Several times faster.
-        twin = object.__new__(cls)
-        object.__setattr__(twin, "__dict__", {**item.__dict__, name: value})
-    return twin
