@@ -458,7 +458,11 @@ def test_an_archive_may_be_made_on_windows_or_macos():
             "detection truth.json found.json --max-detections 0",
             "--max-detections cannot be",
         ),
-        ("dcase", "sound-events truth.tsv found.tsv --set window_hop=1", "--set window_hop needs"),
+        (
+            "dcase",
+            "sound-events truth.tsv found.tsv --set window_hop=1",
+            "--set window_hop cannot be 1: it needs",
+        ),
         (
             "scene graph masks",
             "scene-graph truth.json found.zip --gt-masks masks --workers -1",

@@ -116,7 +116,7 @@ def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
         ids, rows = order, [rows[place] for place in places.tolist()]
 
     numbers = {
-        name: _numbers(truth, rows, name, columns[name]) for name in columns.keys() & _NUMBERS
+        name: _numbers(truth, rows, name, columns[name]) for name in _NUMBERS if name in columns
     }
     novel = build.numbers(numbers["novel" if "novel" in numbers else "detection"] == 1)
     fields = {"novel": novel}
