@@ -33,10 +33,6 @@ SIGMAS = Setting(
 )
 
 
-def checked_sigmas(owner: str, sigmas: object) -> tuple[float, ...]:
-    return SIGMAS.validate("sigmas", sigmas, owner)  # type: ignore[no-any-return]
-
-
 @dataclass(frozen=True)
 class Poses:
     """Object `i` has the points from `offsets[i]` up to `offsets[i + 1]`."""

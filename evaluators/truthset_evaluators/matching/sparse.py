@@ -14,12 +14,11 @@ from truthset_native import Bools, Floats, Ints
 
 def best(sources: Ints, weights: Floats, n_sources: int) -> Ints:
     """Each source takes its heaviest candidate, the first on ties. Sources may share a target."""
-    highest, chosen = np.full(n_sources, -np.inf), np.full(n_sources, -1)
+    highest, first = np.full(n_sources, -np.inf), np.full(n_sources, len(sources))
     np.maximum.at(highest, sources, weights)
     tied = np.flatnonzero(weights == highest[sources])
-    first = tied[np.diff(sources[tied], prepend=-1) != 0]
-    chosen[sources[first]] = first
-    return chosen
+    np.minimum.at(first, sources[tied], tied)
+    return np.where(first < len(sources), first, -1)
 
 
 def first_come(sources: Ints, targets: Ints, order: Ints, n_sources: int) -> Ints:

@@ -52,9 +52,9 @@ def _match(
     offsets = arrays.offsets_of(stop - first)
     cells = Cells(np.stack([rows, rows + 1, first, stop, offsets[:-1]], axis=1), int(offsets[-1]))
     ious = compute(cells, order, np.zeros(len(true), np.bool_))
-    pairs = np.flatnonzero(ious >= threshold)
-    best = np.append(pairs, -1)[
-        sparse.best(arrays.owners_of(offsets)[pairs], ious[pairs], len(rows))
-    ]
-    positions = np.where(best < 0, -1, first - offsets[:-1] + best)
-    return np.append(order, -1)[positions], np.append(ious, 0)[best]
+    best = sparse.best(arrays.owners_of(offsets), ious, len(rows))
+    rows = rows[best >= 0]
+    rows = rows[ious[best[rows]] >= threshold]
+    chosen, best_ious = np.full(len(predicted), -1), np.zeros(len(predicted))
+    chosen[rows], best_ious[rows] = order[(first - offsets[:-1] + best)[rows]], ious[best[rows]]
+    return chosen, best_ious
