@@ -10,8 +10,8 @@ import truthset
 
 # Users are handed these, so their constructors are not public.
 HANDED_OUT = re.compile(
-    r"truthset\.(Evaluation|analysis\.Confusion|evaluators\.BatchResult|maite\.\w+(Dataset|Metric|Model)"
-    r"|workflow\.(TestCases|.*Editor))"
+    r"truthset\.(Evaluation|analysis\.Confusion|evaluators\.BatchResult"
+    r"|maite\.\w+(Dataset|Metric|Model)|workflow\.(TestCases|.*Editor))"
 )
 
 

@@ -1,11 +1,10 @@
 """Imports on first use, so that a job pays only for the modules that it needs.
 
-A place is written `module:name`, or `module` alone, as entry points write it.
+A place is written `module:name`, or `module:` for the module itself.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
@@ -35,7 +34,6 @@ def provide(name: str, place: str) -> None:
     _PROVIDERS[name] = place
 
 
-@functools.cache
 def provided(name: str) -> Any:
     """Import and return what was registered under this name."""
     return resolve_name(_PROVIDERS[name])

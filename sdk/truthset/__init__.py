@@ -98,7 +98,7 @@ if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
     _MODULES += " measures metrics models plot scene_graph sound testing workflow"
     _lazy.load_on_use(
         globals(),
-        {name: f"truthset.{name}" for name in _MODULES.split()}
+        {name: f"truthset.{name}:" for name in _MODULES.split()}
         | _lazy.exports("truthset._core.results.evaluation", "Evaluation")
         | _lazy.exports("truthset._core.running.evaluate", "evaluate")
         | _lazy.exports("truthset._core.running.merge", "merge")
