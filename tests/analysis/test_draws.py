@@ -13,7 +13,8 @@ from support import VISION, needs_shared, score_files
 from truthset import workflow
 from truthset.analysis import Gate, check, compare, interval, intervals, weak_slices
 from truthset.analysis._bootstrap import Bootstrap
-from truthset.analysis._measuring import meter_of, part_of
+from truthset.analysis._metrics import subset_of
+from truthset.analysis._statistics import make_statistic
 from truthset.evaluators import DetectionEvaluator
 from truthset_evaluators.detection import draw_kernels
 from truthset_evaluators.resampling import MetricKey
@@ -42,17 +43,17 @@ def test_a_draw_equals_evaluating_the_resampled_data_from_scratch(task):
     stored = store.evaluation(fresh.id, evaluator=TASKS[task](0)[2])
     wanted = list(numbers_of(fresh))
     for evaluation, rows in (fresh, np.arange(COUNT)), (stored, np.arange(1, COUNT, 2)):
-        part = part_of(evaluation, rows)
+        part = subset_of(evaluation, rows)
         weights = Bootstrap().weights(np.arange(len(rows)), 0, 3)
         assert weights.max() > 1
-        together = meter_of(part, wanted).measure(weights)
+        together = make_statistic(part, wanted).compute(weights)
         for times, drawn in zip(weights, together, strict=True):
             scratch = numbers_of(of_task(task, rows=np.repeat(rows, times)))
             assert_same(wanted, drawn, scratch)
-            plain = numbers_of(part_of(evaluation, np.repeat(rows, times)))
+            plain = numbers_of(subset_of(evaluation, np.repeat(rows, times)))
             assert_same(plain, np.array(list(plain.values()), float), scratch)
     # Asked for alone, a number may take a shorter way.
-    alone = [meter_of(part, [one]).measure(weights[-1:])[0, 0] for one in wanted[:80]]
+    alone = [make_statistic(part, [one]).compute(weights[-1:])[0, 0] for one in wanted[:80]]
     assert_same(wanted[:80], alone, scratch)
 
 
@@ -66,19 +67,19 @@ def test_a_draw_of_real_images_with_crowds_equals_scoring_it_from_scratch(geomet
     pairs = [(replace(one.sample, id=n), one.ground_truth) for n, one in enumerate(drawn)]
     found = ts.Predictions("again", [one.inference for one in drawn])
     scratch = ts.evaluate(found, ts.TestCase("draw", pairs), DetectionEvaluator(geometry))
-    assert_same(wanted, meter_of(evaluation, wanted).measure(weights)[0], numbers_of(scratch))
+    assert_same(wanted, make_statistic(evaluation, wanted).compute(weights)[0], numbers_of(scratch))
 
 
 def test_the_kernel_stays_within_its_arrays(monkeypatch):
     """As plain Python it checks its bounds."""
     evaluation = of_task("detection")
     weights = np.vstack([Bootstrap().weights(np.arange(COUNT), 0, 3), 9 * np.eye(COUNT, dtype=int)])
-    meter = meter_of(evaluation, [MetricKey("map"), MetricKey("map_small")])
-    compiled = meter.measure(weights)
+    statistic = make_statistic(evaluation, [MetricKey("map"), MetricKey("map_small")])
+    compiled = statistic.compute(weights)
     monkeypatch.setattr(
         draw_kernels, "average_precisions", draw_kernels.average_precisions.function
     )
-    np.testing.assert_array_equal(meter.measure(weights), compiled)
+    np.testing.assert_array_equal(statistic.compute(weights), compiled)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -139,7 +140,7 @@ def test_a_workflows_evaluator_is_given_every_copy_of_a_sample(evaluator):
     workflow.test(quiz.Model("exact", lambda one: quiz.Reply(2 * one.number)), suite, evaluator)
     sloppy, exact = (ts.Store().evaluation(one, evaluator=evaluator) for one in ("sloppy", "exact"))
     weights = Bootstrap().weights(np.arange(40), 0, 4)
-    drawn = meter_of(sloppy, [MetricKey("mean_error"), MetricKey("asked")]).measure(weights)
+    drawn = make_statistic(sloppy, [MetricKey("mean_error"), MetricKey("asked")]).compute(weights)
     errors = [one.metrics["error"] for one in sloppy]
     assert drawn.tolist() == [[pytest.approx(times @ errors / 40), 40] for times in weights]
 

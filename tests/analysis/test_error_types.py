@@ -461,7 +461,7 @@ def test_objects_that_need_their_class_are_refused_without_it(tmp_path):
     [
         (lambda one: error_types("model"), "takes an Evaluation"),
         (lambda one: calibration(one, bins=0), "bins cannot be 0"),
-        (lambda one: calibration(one, bins=10**9), "the limit is"),
+        (lambda one: calibration(one, bins=10**9), "from 1 to 10,000"),
         (lambda one: confusion_matrix(one, confidence=float("nan")), "confidence cannot be nan"),
         (lambda one: label_errors(one, limit=-1), "limit cannot be -1"),
     ],

@@ -113,7 +113,7 @@ def test_a_check_that_could_not_fail_is_refused_or_warned_of(model):
     for gates, message in [([], "one Gate or more"), (Gate(max_regression=0), "needs a baseline")]:
         with pytest.raises(ts.TruthsetError, match=message):
             check(model, gates)
-    with pytest.warns(ts.TruthsetWarning, match="the very evaluation"):
+    with pytest.warns(ts.TruthsetWarning, match="the evaluation being checked"):
         check(model, Gate(max_regression=0), baseline=model)
     with pytest.warns(ts.TruthsetWarning, match="baseline was not used"):
         check(model, Gate(min=0), baseline=model)

@@ -40,7 +40,7 @@ def test_the_seed_alone_decides_the_draws(monkeypatch):
     first, together = interval(evaluation), intervals(evaluation, draws=1000)
     assert list(together) == list(evaluation.metrics)
     assert together["map"] == first != interval(evaluation, seed=1)
-    monkeypatch.setattr("truthset_native.core_count", lambda: 1)
+    monkeypatch.setattr("truthset_native.threads.core_count", lambda: 1)
     assert interval(evaluation) == first
     narrow = interval(evaluation, confidence=0.5)
     assert first.low < narrow.low < narrow.high < first.high

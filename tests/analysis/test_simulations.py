@@ -10,8 +10,8 @@ from trials import Guess, Truth, classified, detected, scored, with_losses
 
 from support import Detections
 from truthset.analysis import compare, interval, weak_slices
-from truthset.analysis._measuring import part_of
-from truthset.analysis._permutation_test import log_chances
+from truthset.analysis._metrics import subset_of
+from truthset.analysis._permutation_test import log_p_values
 from truthset.annotation import ClassificationLabel
 from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator
 
@@ -36,7 +36,7 @@ def subsets(population, size, trials, unit=1):
     random = np.random.default_rng(1000 + size)
     for trial in range(trials * TIMES):
         taken = np.sort(random.choice(len(population) // unit, size, replace=False))
-        yield part_of(population, (taken[:, None] * unit + np.arange(unit)).ravel()), trial
+        yield subset_of(population, (taken[:, None] * unit + np.arange(unit)).ravel()), trial
 
 
 @functools.cache
@@ -91,7 +91,7 @@ def test_a_paired_interval_covers_the_difference_and_is_narrower_than_either_mod
     luck = random.random(2000)
     before, after = classified(luck < 0.6), classified(luck + random.normal(0, 0.1, 2000) < 0.65)
     found = [
-        compare(part_of(before, one._rows), one, seed=seed, **QUICK).interval
+        compare(subset_of(before, one._rows), one, seed=seed, **QUICK).interval
         for one, seed in subsets(after, 100, 80)
     ]
     assert_covers(after.score - before.score, found)
@@ -222,6 +222,6 @@ def test_the_chance_of_a_slice_is_that_of_fishers_exact_test(errors, size):
     grades = 32.0 * (np.arange(1000) >= errors)
     exact = stats.hypergeom(1000, errors, size)
     wrong = np.arange(np.ceil(exact.mean() + 2 * exact.std()), min(errors, size) + 1)
-    found = log_chances(grades, np.full(len(wrong), float(size)), 32 * (size - wrong))
+    found = log_p_values(grades, np.full(len(wrong), float(size)), 32 * (size - wrong))
     assert found == pytest.approx(exact.logsf(wrong - 1), abs=0.1, rel=0.08)
     assert (found > exact.logsf(wrong - 1) - 0.01).all()

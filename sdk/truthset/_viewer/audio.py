@@ -58,10 +58,8 @@ class AudioSegment:
         """Return the segment at the file's own speed, truncated if it is very long."""
         with self._open() as file:
             first, last = self._frames(file)
-            signal, rate = (
-                _read(file, first, min(last - first, _MAX_FRAMES_PLAYED)),
-                file.samplerate,
-            )
+            signal = _read(file, first, min(last - first, _MAX_FRAMES_PLAYED))
+            rate = file.samplerate
         optional_module("soundfile", "server").write(
             out := io.BytesIO(), signal, rate, format="WAV"
         )

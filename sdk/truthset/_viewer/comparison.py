@@ -13,16 +13,16 @@ from truthset._viewer.panels import render_or_notice
 from truthset._viewer.rendering import render
 from truthset._viewer.tables import displayed_metrics
 from truthset.analysis._changes import changed_samples
-from truthset.analysis._comparing import compare, gap_between
-from truthset.analysis._definitions import under_one_definition
+from truthset.analysis._comparing import compare, difference_between
 from truthset.analysis._directions import Direction, direction_of
-from truthset.analysis._measuring import (
+from truthset.analysis._metric_definitions import align_definitions
+from truthset.analysis._metrics import (
     UnknownMetricError,
     metric_names,
-    resolved,
-    whole_of,
+    resolve_metric,
+    run_results,
 )
-from truthset.analysis._pairing import Pairs, paired
+from truthset.analysis._pairing import Pairs, pair_samples
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints
 
@@ -36,9 +36,9 @@ class PairedEvaluations:
     @classmethod
     def pair(cls, baseline: Evaluation, candidate: Evaluation) -> PairedEvaluations:
         """Pair their samples. Raises `InputError` if they cannot be compared."""
-        pairs, notes = paired(baseline, candidate)
+        pairs, notes = pair_samples(baseline, candidate)
         try:
-            pairs, changed = under_one_definition(pairs, *map(MetricKey, metric_names(candidate)))
+            pairs, changed = align_definitions(pairs, *map(MetricKey, metric_names(candidate)))
             notes += changed
         except MissingEvaluatorError as error:
             notes.append(str(error))
@@ -48,7 +48,7 @@ class PairedEvaluations:
 
     def within(self, part: Evaluation) -> PairedEvaluations:
         """Restrict both sides to the samples in a slice of the candidate."""
-        return PairedEvaluations(self.pairs.take(self.pairs.places_of(part)), self.warnings)
+        return PairedEvaluations(self.pairs.take(self.pairs.positions_of(part)), self.warnings)
 
     @cached_property
     def changes(self) -> dict[str, Ints]:
@@ -56,7 +56,7 @@ class PairedEvaluations:
         candidate, name = self.pairs.candidate, self._metric or "score"
         fixed, broken = changed_samples(self.pairs, name, self._direction.lower_is_better)
         rows = {
-            sample_id: row for row, sample_id in enumerate(whole_of(candidate).batch.sample_ids)
+            sample_id: row for row, sample_id in enumerate(run_results(candidate).batch.sample_ids)
         }
         return {
             change: np.array([rows[sample_id] for sample_id in ids], np.int64)
@@ -76,7 +76,9 @@ class PairedEvaluations:
             for name in after | before:
                 old, new = before.get(name), after.get(name)
                 change = (
-                    None if isinstance(old, str) or isinstance(new, str) else gap_between(old, new)
+                    None
+                    if isinstance(old, str) or isinstance(new, str)
+                    else difference_between(old, new)
                 )
                 if (old, new) != (None, None):
                     rows[name] = old, new, change
@@ -113,6 +115,6 @@ class PairedEvaluations:
     @cached_property
     def _metric(self) -> str | None:
         try:
-            return resolved(self.pairs.candidate, None).name
+            return resolve_metric(self.pairs.candidate, None).name
         except UnknownMetricError:
             return next(iter(metric_names(self.pairs.candidate)), None)

@@ -22,7 +22,7 @@ from truthset._viewer.media import Roots
 from truthset._viewer.panels import Panels
 from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Selection
-from truthset.analysis._measuring import rows_of
+from truthset.analysis._metrics import rows_of
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
 

@@ -19,7 +19,7 @@ from truthset._viewer.library import FilterError, Library, OpenEvaluation
 from truthset._viewer.panels import Panels, render_or_notice
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
-from truthset.analysis._measuring import rows_of
+from truthset.analysis._metrics import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, NotFoundError
 

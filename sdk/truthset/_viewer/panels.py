@@ -17,8 +17,8 @@ from truthset._viewer.tables import case_table, class_table, displayed_metrics, 
 from truthset.analysis._bootstrap import Bootstrap
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import error_types
-from truthset.analysis._intervals import estimates
-from truthset.analysis._measuring import UnknownMetricError, resolved
+from truthset.analysis._intervals import estimate_metrics
+from truthset.analysis._metrics import UnknownMetricError, resolve_metric
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_schemas.errors import TruthsetError
@@ -60,8 +60,8 @@ class Panels:
         """Render the same, with confidence intervals for the headline metrics where possible."""
         try:
             names = headline_metrics(displayed_metrics(self.part))
-            keys = [resolved(self.part, name) for name in names]
-            results = estimates(self.part, keys, Bootstrap(progress=False))
+            keys = [resolve_metric(self.part, name) for name in names]
+            results = estimate_metrics(self.part, keys, Bootstrap(progress=False))
         except TruthsetError:
             return self.metrics()
         return render_or_notice(lambda: self._metrics(dict(zip(names, results, strict=True))))
@@ -101,7 +101,7 @@ class Panels:
         """Render the weak slices."""
 
         def build() -> str:
-            name = resolved(self.part, None).name
+            name = resolve_metric(self.part, None).name
             is_lower, warnings = direction_of(name, None, self.part)
             results = weak_slices(self.part, lower_is_better=is_lower, progress=False)
             return self._render("slices", results=results, name=name, warnings=warnings)

@@ -21,7 +21,7 @@ from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
 from truthset._viewer.tables import NumberTable, displayed_metrics, headline_metrics
 from truthset.analysis._directions import direction_of
-from truthset.analysis._measuring import UnknownMetricError, part_of, resolved, rows_of
+from truthset.analysis._metrics import UnknownMetricError, resolve_metric, rows_of, subset_of
 from truthset_schemas.errors import TruthsetWarning
 
 _MAX_VALUES = 20
@@ -39,10 +39,8 @@ def report_of(
     gallery = Gallery(whole, roots)
     comparison, changes = None, {}
     if baseline is not None:
-        comparison, before = (
-            PairedEvaluations.pair(baseline, whole).within(part),
-            Gallery(baseline, roots),
-        )
+        comparison = PairedEvaluations.pair(baseline, whole).within(part)
+        before = Gallery(baseline, roots)
         for change, changed_rows in comparison.changes.items():
             rows = changed_rows[: (samples + 3) // 4]
             sides = (
@@ -84,7 +82,7 @@ def report_of(
 def _direction_warnings(evaluation: Evaluation) -> list[str]:
     """Return a warning if the direction of the score metric is guessed."""
     try:
-        return direction_of(resolved(evaluation, None).name, None, evaluation).warnings
+        return direction_of(resolve_metric(evaluation, None).name, None, evaluation).warnings
     except UnknownMetricError:
         return []
 
@@ -96,7 +94,7 @@ def _by_field(whole: Evaluation, part: Evaluation) -> str:
         rows: dict[str, Any] = {}
         for value in values if len(values) <= _MAX_VALUES else ():
             if len(selected := np.intersect1d(value.rows, rows_of(part))):
-                metrics = displayed_metrics(part_of(whole, selected))
+                metrics = displayed_metrics(subset_of(whole, selected))
                 rows[value.text] = {"samples": len(selected)} | {
                     name: metrics.get(name) for name in names
                 }

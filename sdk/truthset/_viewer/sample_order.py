@@ -11,10 +11,10 @@ from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.selection import Selection
 from truthset._viewer.tables import confidence_threshold
-from truthset.analysis._changes import own_values
+from truthset.analysis._changes import per_sample_values
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import confusion_matrix, error_types
-from truthset.analysis._measuring import rows_of, sample_column, whole_of
+from truthset.analysis._metrics import rows_of, run_results, sample_column, sample_metric_names
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.evaluator import has_status
 from truthset_native import Bools, Floats, Ints
@@ -29,13 +29,9 @@ class SampleOrder:
     """Orders the samples of one run, caching whatever does not depend on the filter."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation, self._whole = evaluation, whole_of(evaluation)
+        self._evaluation, self._whole = evaluation, run_results(evaluation)
         self._has_matches = bool(self._whole.match_offsets[-1])
-        self._metrics = [
-            name
-            for name, column in self._whole.metrics.fields().items()
-            if column.layout.kind in ("bool", "int", "float")
-        ]
+        self._metrics = sample_metric_names(evaluation)
 
     @cached_property
     def orders(self) -> dict[str, str]:
@@ -85,7 +81,7 @@ class SampleOrder:
             headline = run_of(evaluation)[0].info.score_metric
             names = [*filter(None, [headline]), *(f"metrics.{metric}" for metric in self._metrics)]
             for name in names if np.isnan(scores).all() else ():
-                if (values := own_values(evaluation, name)) is not None:
+                if (values := per_sample_values(evaluation, name)) is not None:
                     is_lower = direction_of(name, None, evaluation).lower_is_better
                     keys.append(-values if is_lower else values)
             return keys

@@ -22,7 +22,7 @@ from truthset._viewer.library import Library
 from truthset._viewer.media import MediaNotFoundError
 from truthset._viewer.rendering import STATIC, render, static
 from truthset._viewer.selection import Selection
-from truthset.analysis._measuring import whole_of
+from truthset.analysis._metrics import run_results
 from truthset_schemas.errors import InputError, NotFoundError, TruthsetError
 
 _FIRST_PORT, _PORTS_TRIED = 8765, 20
@@ -93,7 +93,7 @@ def create_app(library: Library) -> FastAPI:
     def media(reference: str, row: int, number: int, form: str) -> Response:
         """The URL has the index of a subject in a sample, and never a file path."""
         opened = library.open(reference)
-        samples = whole_of(opened.evaluation).batch.samples
+        samples = run_results(opened.evaluation).batch.samples
         subjects = list(find_subjects(samples[row])) if 0 <= row < len(samples) else []
         if not 0 <= number < len(subjects) or (subject := subjects[number]).locator is None:
             raise NotFoundError("there is no such picture or recording")

@@ -21,7 +21,7 @@ from truthset._core.sql.syntax import nodes_in, parsed
 from truthset._core.store.querying import _clashes_in, open_views
 from truthset._core.store.store import Store
 from truthset._io.values import as_text
-from truthset.analysis._measuring import rows_of
+from truthset.analysis._metrics import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, TruthsetWarning
 

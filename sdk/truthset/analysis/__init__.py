@@ -1,4 +1,4 @@
-"""Is it really better, where does it fail, why, and may it ship?"""
+"""Confidence intervals, model comparison, weak slices, error analysis and release gates."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The samples and the objects that one model gets right and another does not."""
+"""Finds the samples and the objects that one model gets right and another does not."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+from truthset_schemas.positions import with_names
 
+from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation
-from truthset.analysis._measuring import (
-    OF_SAMPLES,
+from truthset.analysis._metrics import (
+    SAMPLE_PREFIX,
     SCORE,
     measure_of,
-    rules_of,
+    run_results,
     sample_column,
-    whole_of,
 )
 from truthset.analysis._pairing import Pairs
 from truthset_evaluators.evaluator import has_status
@@ -23,14 +24,13 @@ from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_evaluators.measures.over_samples import per_sample
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.places import with_names
 
-_ROUNDING = 1e-12
+_TOLERANCE = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
 
 
 class TrueObject(NamedTuple):
-    """A target of a match: its sample, its place in the ground truth, and its class."""
+    """A ground-truth object: its sample, its field and index, and its class."""
 
     sample_id: str
     field: str | None
@@ -41,37 +41,42 @@ class TrueObject(NamedTuple):
 def changed_samples(
     pairs: Pairs, metric: str, lower_is_better: bool
 ) -> tuple[list[str], list[str]]:
-    """The ids of those that got better, and of those that got worse, the largest change first."""
+    """Return the ids of the samples that improved and that worsened, largest change first."""
     gains = _gains(pairs, metric, lower_is_better)
     if (unscored := np.isnan(gains)).any():
-        before, after = _mistakes(pairs.baseline), _mistakes(pairs.candidate)
-        fewer = before[pairs.baseline_rows] - after[pairs.candidate_rows]
-        gains[unscored] = np.sign(fewer)[unscored]
-    ids = whole_of(pairs.candidate).batch.sample_ids
+        before, after = _error_counts(pairs.baseline), _error_counts(pairs.candidate)
+        reduction = before[pairs.baseline_rows] - after[pairs.candidate_rows]
+        gains[unscored] = np.sign(reduction)[unscored]
+    ids = run_results(pairs.candidate).batch.sample_ids
 
-    def leading(amounts: Floats) -> list[str]:
-        order = np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > _ROUNDING)]
+    def largest_first(amounts: Floats) -> list[str]:
+        order = np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > _TOLERANCE)]
         return [ids[row] for row in pairs.candidate_rows[order].tolist()]
 
-    return leading(gains), leading(-gains)
+    return largest_first(gains), largest_first(-gains)
 
 
-def own_values(evaluation: Evaluation, metric: str) -> Floats | None:
-    """A metric's value on each of the run's samples alone, if they have one."""
+def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
+    """Return a metric's value on each sample of the run alone, if it has one."""
     if isinstance(measure := measure_of(evaluation, metric), SampleMeasure):
-        return per_sample(measure, whole_of(evaluation))
-    is_own = metric == SCORE or metric.startswith(OF_SAMPLES)
-    return sample_column(evaluation, metric if is_own else OF_SAMPLES + metric)
+        return per_sample(measure, run_results(evaluation))
+    is_per_sample = metric == SCORE or metric.startswith(SAMPLE_PREFIX)
+    return sample_column(evaluation, metric if is_per_sample else SAMPLE_PREFIX + metric)
 
 
 def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
-    """By each sample's own value of the metric, or its score, or `error` for `median_error`."""
-    way, names = -1 if lower_is_better else 1, whole_of(pairs.candidate).metrics.fields()
-    within = [(OF_SAMPLES + one, way) for one in names if f"_{one}_" in f"_{metric}_"]
+    """Return each pair's improvement in the metric, or else the score, or a related metric.
+
+    A per-sample metric is related if it is part of the name, as `error` is of `median_error`.
+    """
+    direction, names = -1 if lower_is_better else 1, run_results(pairs.candidate).metrics.fields()
+    related = [(SAMPLE_PREFIX + name, direction) for name in names if f"_{name}_" in f"_{metric}_"]
     if isinstance(measure_of(pairs.candidate, metric), MatchMeasure):
-        within = []
-    for name, sign in (metric, way), (SCORE, 1), *within:
-        before, after = (own_values(one, name) for one in (pairs.baseline, pairs.candidate))
+        related = []
+    for name, sign in (metric, direction), (SCORE, 1), *related:
+        before, after = (
+            per_sample_values(side, name) for side in (pairs.baseline, pairs.candidate)
+        )
         if before is not None and after is not None:
             with np.errstate(invalid="ignore"):
                 gains: Floats = sign * (after[pairs.candidate_rows] - before[pairs.baseline_rows])
@@ -79,27 +84,27 @@ def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
     return np.full(len(pairs), np.nan)
 
 
-def _verdicts(evaluation: Evaluation) -> tuple[Bools, Bools]:
-    """Which of the run's matches are right, and which are wrong. Ignored ones are neither."""
-    whole = whole_of(evaluation)
-    if not whole.match_offsets[-1]:
+def _match_outcomes(evaluation: Evaluation) -> tuple[Bools, Bools]:
+    """Return masks of the run's correct and incorrect matches. Ignored ones are in neither."""
+    results = run_results(evaluation)
+    if not results.match_offsets[-1]:
         return np.zeros(0, np.bool_), np.zeros(0, np.bool_)
-    is_right = rules_of(evaluation)._is_found(whole)
-    return is_right, ~is_right & ~has_status(whole, "ignored")
+    is_correct = true_positives_of(evaluation)
+    return is_correct, ~is_correct & ~has_status(results, "ignored")
 
 
-def _mistakes(evaluation: Evaluation) -> Ints:
-    offsets = whole_of(evaluation).match_offsets
-    return np.diff(arrays.offsets_of(_verdicts(evaluation)[1])[offsets])
+def _error_counts(evaluation: Evaluation) -> Ints:
+    offsets = run_results(evaluation).match_offsets
+    return np.diff(arrays.offsets_of(_match_outcomes(evaluation)[1])[offsets])
 
 
 def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
-    """The targets that only the candidate finds, and those that only the baseline does."""
-    old, new = (whole_of(one).batch.ground_truths for one in (pairs.baseline, pairs.candidate))
+    """Return the objects that only the candidate finds, and those that only the baseline does."""
+    old, new = (run_results(side).batch.ground_truths for side in (pairs.baseline, pairs.candidate))
     renamed = old.layout.renamed() | new.layout.renamed()
     before = _targets(pairs.baseline, pairs.baseline_rows, renamed)
     after = _targets(pairs.candidate, pairs.candidate_rows, renamed)
-    ids, rows = whole_of(pairs.candidate).batch.sample_ids, pairs.candidate_rows.tolist()
+    ids, rows = run_results(pairs.candidate).batch.sample_ids, pairs.candidate_rows.tolist()
     changed: dict[bool, list[TrueObject]] = {True: [], False: []}
     keys = [key for key, is_found in after.items() if before.get(key, is_found) != is_found]
     for key in sorted(keys, key=lambda key: (key[0], key[1] or "", key[2] or 0, key[3] or "")):
@@ -108,30 +113,31 @@ def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
 
 
 def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dict[_Key, bool]:
-    """Whether each target is found, by its sample's place among the pairs and its own there."""
-    whole, (is_right, is_wrong) = whole_of(evaluation), _verdicts(evaluation)
-    if not len(is_right):
+    """Return whether each target is found, keyed by its pair and its place in the ground truth."""
+    results, (is_correct, is_wrong) = run_results(evaluation), _match_outcomes(evaluation)
+    if not len(is_correct):
         return {}
-    matches = whole.match_rows(rows)
-    places = np.repeat(np.arange(len(rows)), np.diff(whole.match_offsets)[rows])
-    counts = (is_right | is_wrong) & ~has_status(whole, "false_positive")
-    kept = np.flatnonzero(counts[matches])
-    kept = kept[np.argsort(is_right[matches[kept]], kind="stable")]  # One right match is enough.
-    fields = whole.matches.fields()
+    matches = results.match_rows(rows)
+    positions = np.repeat(np.arange(len(rows)), np.diff(results.match_offsets)[rows])
+    has_target = (is_correct | is_wrong) & ~has_status(results, "false_positive")
+    kept = np.flatnonzero(has_target[matches])
+    # A target with several matches is found if any is correct, so those go last.
+    kept = kept[np.argsort(is_correct[matches[kept]], kind="stable")]
+    fields = results.matches.fields()
     paths, indexes, labels = (
         fields[name].take(matches[kept]).array.to_pylist() if name in fields else [None] * len(kept)
         for name in ("target_field", "target_index", "target_label")
     )
     current = {path: path and with_names(path, renamed) for path in set(paths)}
     paths = list(map(current.get, paths))
-    keys = list(zip(places[kept].tolist(), paths, indexes, labels, strict=True))
-    twins: list[Hashable] = [None] * len(kept)
+    keys = list(zip(positions[kept].tolist(), paths, indexes, labels, strict=True))
+    identities: list[Hashable] = [None] * len(kept)
     if None in indexes and "target_value" in fields:
-        # A target that is in no field goes by its value. Of equal ones, the found come first.
+        # A target that is in no field is identified by its value. Found duplicates come first.
         values, seen = fields["target_value"].values_at(matches[kept]), Counter[Any]()
-        for at in reversed([at for at, index in enumerate(indexes) if index is None]):
-            value = repr(values[at])
-            twins[at] = value, seen[keys[at], value]
-            seen[keys[at], value] += 1
-    named = ((*key, twin) for key, twin in zip(keys, twins, strict=True))
-    return dict(zip(named, is_right[matches[kept]].tolist(), strict=True))
+        for position in reversed([i for i, index in enumerate(indexes) if index is None]):
+            value = repr(values[position])
+            identities[position] = value, seen[keys[position], value]
+            seen[keys[position], value] += 1
+    full_keys = ((*key, identity) for key, identity in zip(keys, identities, strict=True))
+    return dict(zip(full_keys, is_correct[matches[kept]].tolist(), strict=True))

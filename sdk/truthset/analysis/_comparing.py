@@ -1,4 +1,4 @@
-"""Whether one model is really better than another, and where."""
+"""Paired bootstrap comparison of two models."""
 
 from __future__ import annotations
 
@@ -11,26 +11,34 @@ import numpy as np
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn, renumbered
-from truthset.analysis._changes import TrueObject, changed_objects, changed_samples
-from truthset.analysis._definitions import under_one_definition
-from truthset.analysis._directions import direction_of
-from truthset.analysis._measuring import (
-    Meter,
-    aggregator_of,
-    as_drawn,
-    checked_evaluation,
-    class_metric,
-    label_names,
-    meter_of,
-    resolved,
-    value_of,
+from truthset.analysis._bootstrap import (
+    BOOTSTRAP_SETTINGS,
+    Bootstrap,
+    Interval,
+    has_several_groups,
+    renumber_groups,
 )
-from truthset.analysis._pairing import Pairs, paired
+from truthset.analysis._changes import TrueObject, changed_objects, changed_samples
+from truthset.analysis._directions import direction_of
+from truthset.analysis._metric_definitions import align_definitions
+from truthset.analysis._metrics import (
+    aggregator_of,
+    as_subset,
+    label_names,
+    metric_value,
+    per_class_metric,
+    require_evaluation,
+    resolve_metric,
+)
+from truthset.analysis._pairing import Pairs, pair_samples
+from truthset.analysis._statistics import Statistic, make_statistic
 from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import FloatGrid, IntGrid, Ints
 from truthset_schemas.errors import TruthsetWarning
+from truthset_schemas.settings import (
+    validate_settings,
+)
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,9 @@ class Difference:
     Attributes
     ----------
     difference, interval
-        The candidate's value less the baseline's, and the confidence interval of that.
+        The candidate's value minus the baseline's, and the confidence interval of that.
     verdict
-        `better` or `worse` if the whole interval says so of the candidate, and otherwise `unclear`.
+        `better` or `worse` for the candidate if the interval excludes 0, and otherwise `unclear`.
     """
 
     metric: str
@@ -56,16 +64,16 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparison(Difference):
-    """What `compare` finds.
+    """The result of `compare`.
 
     Attributes
     ----------
     metric, baseline, candidate, samples
-        The metric's name, its two values, and the number of samples that they are of.
+        The metric's name, its two values, and the number of samples compared.
     difference, interval
-        The candidate's value less the baseline's, and the confidence interval of that.
+        The candidate's value minus the baseline's, and the confidence interval of that.
     verdict
-        `better` or `worse` if the whole interval says so of the candidate, and otherwise `unclear`.
+        `better` or `worse` for the candidate if the interval excludes 0, and otherwise `unclear`.
     labels, slices
         The same seven attributes for each class, and for each value of each field in `by`, as in
         `slices["weather"]["fog"].difference`.
@@ -86,6 +94,7 @@ class Comparison(Difference):
     warnings: Sequence[str] = field(repr=False)
 
 
+@validate_settings(**BOOTSTRAP_SETTINGS)
 def compare(
     baseline: Evaluation,
     candidate: Evaluation,
@@ -99,10 +108,9 @@ def compare(
     seed: int = 0,
     progress: bool = True,
 ) -> Comparison:
-    """Return the paired difference in a metric between two evaluations, or two slices.
+    """Compare a metric between two evaluations, or two slices, with a paired bootstrap.
 
-    Both models are measured on the same draws. Evaluations of different samples are compared on
-    those that they share, with a warning. Different tasks or settings are refused.
+    Evaluations of different samples are compared on those that they share, with a warning.
 
     Parameters
     ----------
@@ -113,47 +121,64 @@ def compare(
         metric's name, with a warning.
     metric, group_by, draws, confidence, seed, progress
         As for `interval`.
-    """
-    checked_evaluation("compare: baseline", baseline)
-    checked_evaluation("compare: candidate", candidate)
-    bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
-    pairs, notes = paired(baseline, candidate)
-    name = resolved(candidate, metric).name
-    of_class = class_metric(candidate, name)
-    if of_class and _lacks_classes(candidate, name, of_class):
-        notes.append(f"the classes' {of_class} is not compared, since that needs the evaluator")
-        of_class = None
-    of_classes = [MetricKey(of_class, one) for one in label_names(candidate)] if of_class else []
-    pairs, changed = under_one_definition(pairs, MetricKey(name), *of_classes)
-    resolved(pairs.baseline, name)
-    is_lower, assumed = direction_of(name, lower_is_better, candidate, baseline)
-    notes += changed + assumed
-    parts = {one: pairs.candidate.by(one) for one in ([by] if isinstance(by, str) else by or ())}
-    units = bootstrap.units(pairs.candidate)
-    for note in notes:
-        warnings.warn(note, TruthsetWarning, stacklevel=2)
 
-    sides = as_drawn(pairs.baseline), as_drawn(pairs.candidate)
-    labels = list({**sides[1].labels, **sides[0].labels}) if of_class else []
-    wanted = [MetricKey(name), *(MetricKey(str(of_class), label) for label in labels)]
+    Returns
+    -------
+    Comparison
+        The difference and its interval, overall, by class and by slice, and what changed.
+
+    Raises
+    ------
+    InputError
+        If the evaluations differ in task, evaluator or settings, or share no sample.
+
+    Examples
+    --------
+    >>> compare(old, new, "map", by="weather").slices["weather"]["fog"].verdict  # doctest: +SKIP
+    """
+    require_evaluation("compare: baseline", baseline)
+    require_evaluation("compare: candidate", candidate)
+    bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
+    pairs, notes = pair_samples(baseline, candidate)
+    name = resolve_metric(candidate, metric).name
+    class_metric = per_class_metric(candidate, name)
+    if class_metric and _classes_need_evaluator(candidate, name, class_metric):
+        notes.append(f"the classes' {class_metric} is not compared, since that needs the evaluator")
+        class_metric = None
+    class_keys = (
+        [MetricKey(class_metric, label) for label in label_names(candidate)] if class_metric else []
+    )
+    pairs, recomputed = align_definitions(pairs, MetricKey(name), *class_keys)
+    resolve_metric(pairs.baseline, name)
+    is_lower, direction_warnings = direction_of(name, lower_is_better, candidate, baseline)
+    notes += recomputed + direction_warnings
+    columns = [by] if isinstance(by, str) else by or ()
+    parts = {column: pairs.candidate.by(column) for column in columns}
+    groups = bootstrap.groups(pairs.candidate)
+    for note in notes:
+        warnings.warn(note, TruthsetWarning, stacklevel=3)
+
+    sides = as_subset(pairs.baseline), as_subset(pairs.candidate)
+    labels = list({**sides[1].labels, **sides[0].labels}) if class_metric else []
+    keys = [MetricKey(name), *(MetricKey(str(class_metric), label) for label in labels)]
     total = draws * (1 + sum(map(len, parts.values())))
     with Activity("comparing", total, shown=progress) as activity:
 
         def within(part: Evaluation) -> Difference:
-            places = pairs.places_of(part)
-            own = pairs.take(places), renumbered(units[places])
-            return differences(*own, wanted[:1], is_lower, bootstrap, activity)[0]
+            positions = pairs.positions_of(part)
+            subset = pairs.take(positions), renumber_groups(groups[positions])
+            return paired_differences(*subset, keys[:1], is_lower, bootstrap, activity)[0]
 
-        overall, *each = differences(pairs, units, wanted, is_lower, bootstrap, activity)
+        overall, *by_class = paired_differences(pairs, groups, keys, is_lower, bootstrap, activity)
         slices = {
-            one: {value: within(part) for value, part in found.items()}
-            for one, found in parts.items()
+            column: {value: within(part) for value, part in by_value.items()}
+            for column, by_value in parts.items()
         }
         samples, objects = changed_samples(pairs, name, is_lower), changed_objects(pairs)
     return Comparison(
         **vars(overall),
         lower_is_better=is_lower,
-        labels=dict(zip(labels, each, strict=True)),
+        labels=dict(zip(labels, by_class, strict=True)),
         slices=slices,
         fixed=samples[0],
         broken=samples[1],
@@ -163,51 +188,53 @@ def compare(
     )
 
 
-def _lacks_classes(evaluation: Evaluation, name: str, of_class: str) -> bool:
-    """Whether a measure gives the metric, while its classes need an absent evaluator."""
+def _classes_need_evaluator(evaluation: Evaluation, name: str, class_metric: str) -> bool:
+    """Whether a stored measure gives the metric, but its classes need a missing evaluator."""
     aggregator = aggregator_of(evaluation)
     is_measured = gives(aggregator.measures, MetricKey(name))
-    is_by_code = not gives(aggregator.measures, MetricKey(of_class, ""))
-    return is_measured and is_by_code and aggregator.lacks("aggregate_labels")
+    needs_code = not gives(aggregator.measures, MetricKey(class_metric, ""))
+    return is_measured and needs_code and aggregator.lacks("aggregate_labels")
 
 
-def differences(
+def paired_differences(
     pairs: Pairs,
-    units: Ints,
-    wanted: Sequence[MetricKey],
+    groups: Ints,
+    keys: Sequence[MetricKey],
     lower_is_better: bool,
     bootstrap: Bootstrap,
     activity: Activity,
 ) -> list[Difference]:
-    """Several numbers of both models, from the same draws."""
-    sides = as_drawn(pairs.baseline), as_drawn(pairs.candidate)
-    values = [(value_of(sides[0], one), value_of(sides[1], one)) for one in wanted]
-    gaps = [gap_between(*pair) for pair in values]
-    found: Sequence[Interval | None] = [None] * len(wanted)
-    if can_be_drawn(units) and any(gap is not None for gap in gaps):
-        before, after = (meter_of(side, wanted) for side in sides)
+    """Compare several metrics of both models, from the same draws."""
+    sides = as_subset(pairs.baseline), as_subset(pairs.candidate)
+    values = [(metric_value(sides[0], key), metric_value(sides[1], key)) for key in keys]
+    changes = [difference_between(*pair) for pair in values]
+    bounds: Sequence[Interval | None] = [None] * len(keys)
+    if has_several_groups(groups) and any(change is not None for change in changes):
+        before, after = (make_statistic(side, keys) for side in sides)
         order = np.argsort(pairs.baseline_rows)
 
-        def measure(weights: IntGrid) -> FloatGrid:
+        def compute(weights: IntGrid) -> FloatGrid:
             with np.errstate(invalid="ignore"):
-                return after.measure(weights) - before.measure(weights.take(order, axis=1))
+                return after.compute(weights) - before.compute(weights.take(order, axis=1))
 
-        meter = Meter(measure, before.is_built_in and after.is_built_in)
-        found = bootstrap.intervals(meter, units, gaps, activity, of_differences=True)
+        statistic = Statistic(compute, before.is_vectorized and after.is_vectorized)
+        bounds = bootstrap.intervals(statistic, groups, changes, activity, of_differences=True)
     return [
-        Difference(one.name, *pair, gap, ends, len(pairs), _verdict(ends, lower_is_better))
-        for one, pair, gap, ends in zip(wanted, values, gaps, found, strict=True)
+        Difference(
+            key.name, *pair, change, interval, len(pairs), _verdict(interval, lower_is_better)
+        )
+        for key, pair, change, interval in zip(keys, values, changes, bounds, strict=True)
     ]
 
 
-def gap_between(before: float | None, after: float | None) -> float | None:
-    """The change in a metric, if it is defined on both sides."""
+def difference_between(before: float | None, after: float | None) -> float | None:
+    """Return the change in a metric, or None if it is undefined on either side."""
     if before is None or after is None:
         return None
-    return after - before if after != before else type(after)(0)  # Equal infinities, too.
+    return after - before if after != before else type(after)(0)  # inf - inf would be NaN.
 
 
-def _verdict(ends: Interval | None, lower_is_better: bool) -> str:
-    if ends is None or (ends[0] <= 1e-12 and ends[1] >= -1e-12):
+def _verdict(interval: Interval | None, lower_is_better: bool) -> str:
+    if interval is None or (interval[0] <= 1e-12 and interval[1] >= -1e-12):
         return "unclear"
-    return "better" if (ends[0] > 0) != lower_is_better else "worse"
+    return "better" if (interval[0] > 0) != lower_is_better else "worse"

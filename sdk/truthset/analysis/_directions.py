@@ -1,4 +1,4 @@
-"""Which way a metric is better: as the user says, as its evaluator declares, or by a guess."""
+"""Decides whether a lower or a higher value of a metric is better."""
 
 from __future__ import annotations
 
@@ -6,46 +6,48 @@ import re
 from typing import NamedTuple
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset.analysis._measuring import OF_SAMPLES, SCORE, aggregator_of, measure_of, metric_names
+from truthset.analysis._metrics import SAMPLE_PREFIX, SCORE, aggregator_of, measure_of, metric_names
 from truthset_evaluators.measures.definitions import Computed, Measure, inputs_of
-from truthset_schemas.errors import InputError, shown
+from truthset_schemas.errors import ParameterError, shown
 
-_UNWANTED = re.compile(
+_LOWER_IS_BETTER = re.compile(
     "(error|err|loss|false|miss|mistake|failure|wrong|incorrect|substitution|deletion|insertion"
     "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss)(s|es|ed)?"
     "|fp|fn|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
 )
-# These outweigh the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.
-_WANTED = {"accuracy", "precision", "recall", "tpr", "reciprocal", "correlation"}
+# These words override the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.
+_HIGHER_IS_BETTER = {"accuracy", "precision", "recall", "tpr", "reciprocal", "correlation"}
 
 
 class Direction(NamedTuple):
-    """`warnings` holds one if the direction is only guessed."""
+    """A metric's direction. There is a warning if it was guessed."""
 
     lower_is_better: bool
     warnings: list[str]
 
 
 def direction_of(name: str, stated: bool | None, *evaluations: Evaluation) -> Direction:
-    """As stated, or else as the first of the evaluations that declares it, or else guessed."""
+    """Return the stated direction, or else the first declared one, or else a guess."""
     if stated is not None and not isinstance(stated, bool):
-        raise InputError(f"lower_is_better cannot be {shown(stated)}: it takes True or False")
-    for known in (stated, *(_declared(one, name) for one in evaluations)):
+        raise ParameterError(
+            "lower_is_better", f"cannot be {shown(stated)}: it takes True or False"
+        )
+    for known in (stated, *(_declared(evaluation, name) for evaluation in evaluations)):
         if known is not None:
             return Direction(known, [])
-    is_lower, own = guess_lower_is_better(name), name.removeprefix(OF_SAMPLES)
-    measure = measure_of(evaluations[0], own)
+    is_lower, bare_name = guess_lower_is_better(name), name.removeprefix(SAMPLE_PREFIX)
+    measure = measure_of(evaluations[0], bare_name)
     if measure is None or isinstance(measure, Computed):
-        is_computed = "aggregate" in run_of(evaluations[0])[0].info.aggregation.overrides
-        is_of_workflow = run_of(evaluations[0])[0].info.workflow is not None
-        call = "Computed(" if is_of_workflow or (is_computed and own == name) else f"Mean({own!r}, "
+        info = run_of(evaluations[0])[0].info
+        is_computed = "aggregate" in info.aggregation.overrides and bare_name == name
+        call = "Computed(" if info.workflow is not None or is_computed else f"Mean({bare_name!r}, "
     else:
-        call = f"{type(measure).__name__}({''.join(f'{one!r}, ' for one in inputs_of(measure))}"
+        call = f"{type(measure).__name__}(" + "".join(f"{arg!r}, " for arg in inputs_of(measure))
     warning = (
         f"{name!r} has no declared direction, so {'lower' if is_lower else 'higher'} is assumed to "
-        f"be better, going by its name. Declare it in the evaluator, as in measures = {{{own!r}: "
-        f"{call}lower_is_better=...)}}, or state it with lower_is_better (--lower-is-better or "
-        "--higher-is-better)"
+        f"be better, going by its name. Declare it in the evaluator, as in measures = "
+        f"{{{bare_name!r}: {call}lower_is_better=...)}}, or state it with lower_is_better "
+        "(--lower-is-better or --higher-is-better)"
     )
     return Direction(is_lower, [warning])
 
@@ -54,22 +56,22 @@ def _declared(evaluation: Evaluation, name: str) -> bool | None:
     measure = measure_of(evaluation, name)
     if measure is None and name not in metric_names(evaluation):
         if name == SCORE:
-            return False  # By definition, a sample's score says how good it is.
-        if name.startswith(OF_SAMPLES):
-            measure = _measure_over(evaluation, name.removeprefix(OF_SAMPLES))
+            return False  # A sample's score is higher-is-better by definition.
+        if name.startswith(SAMPLE_PREFIX):
+            measure = _measure_over(evaluation, name.removeprefix(SAMPLE_PREFIX))
     return None if measure is None else measure.lower_is_better
 
 
 def _measure_over(evaluation: Evaluation, metric: str) -> Measure | None:
-    """A measure that rises with one of the samples' metrics, or else one of the same name."""
+    """Return a measure that increases with a per-sample metric, or else one of the same name."""
     declared = aggregator_of(evaluation).declared.values()
-    over = (one for one in declared if inputs_of(one)[:1] == [metric])
-    return next((one for one in over if one.lower_is_better is not None), None) or measure_of(
-        evaluation, metric
-    )
+    for measure in declared:
+        if inputs_of(measure)[:1] == [metric] and measure.lower_is_better is not None:
+            return measure
+    return measure_of(evaluation, metric)
 
 
 def guess_lower_is_better(name: str) -> bool:
-    """Whether a metric's name has a word for something that is not wanted."""
+    """Guess from the words in a metric's name, such as `error` or `loss`."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower())
-    return any(map(_UNWANTED.fullmatch, words)) and not _WANTED.intersection(words)
+    return any(map(_LOWER_IS_BETTER.fullmatch, words)) and not _HIGHER_IS_BETTER.intersection(words)

@@ -1,4 +1,4 @@
-"""Why a model errs: error types, confusions, calibration, and annotations that may be wrong."""
+"""Error types, confusion matrices, calibration and likely label errors."""
 
 from __future__ import annotations
 
@@ -12,16 +12,21 @@ import numpy as np
 
 from truthset._core.results.error_analysis import error_analysis_of, explaining, slice_of
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset.analysis._operating_points import checked_confidence
+from truthset.analysis._operating_points import THRESHOLD
 from truthset_evaluators.error_analysis import ERROR_TYPES
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import MatchArrays
 from truthset_evaluators.ratios import as_numbers, ratio
 from truthset_native import Ints
-from truthset_schemas.errors import InputError, checked_count, listed, shown
+from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plot import ConfusionMatrix, Curve, CurvePlot
+from truthset_schemas.settings import (
+    Setting,
+    validate_settings,
+)
 
-MOST_BINS = 10_000
+_BINS = Setting(int, "a whole number from 1 to 10,000", ge=1, le=10_000)
+_LIMIT = Setting(int | None, "a whole number from 0 up, or None", ge=0)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class ErrorType:
     Attributes
     ----------
     gain
-        What average precision would gain, at the lowest overlap threshold, if all errors of this
+        The increase in average precision, at the lowest overlap threshold, if all errors of this
         type were fixed and no others. It is None if there are no true objects.
     """
 
@@ -44,35 +49,51 @@ class ErrorType:
     def samples(self) -> Evaluation:
         """The slice of samples that have such an error."""
         errors = error_analysis_of(self._evaluation).errors()
-        return slice_of(self._evaluation, errors.samples[errors.are(self.name)])
+        return slice_of(self._evaluation, errors.samples[errors.has_kind(self.name)])
 
 
 def error_types(evaluation: Evaluation) -> Mapping[str, ErrorType]:
-    """A detector's errors by type, as in TIDE, with what fixing each type would gain.
+    """Classify a detector's errors as TIDE does, and estimate what fixing each type would gain.
 
-    The types are `class`, `location`, `both`, `duplicate`, `background` and `missed`. Predictions
-    of every confidence count. The view `errors` has each single error.
+    Predictions of every confidence count. The SQL view `errors` has each single error.
+
+    Returns
+    -------
+    mapping
+        An `ErrorType` for each of `class`, `location`, `both`, `duplicate`, `background` and
+        `missed`.
+
+    Raises
+    ------
+    UsageError
+        If the evaluator does not classify its errors.
+
+    Examples
+    --------
+    >>> error_types(evaluation)["missed"].gain  # doctest: +SKIP
     """
-    with explaining("error_types", evaluation) as diagnosis:
-        gains = zip(ERROR_TYPES, diagnosis.gains(), strict=True)
-    return FrozenDict({name: ErrorType(name, *found, evaluation) for name, found in gains})
+    with explaining("error_types", evaluation) as analysis:
+        gains = zip(ERROR_TYPES, analysis.gains(), strict=True)
+    return FrozenDict({name: ErrorType(name, *row, evaluation) for name, row in gains})
 
 
 class Confusion:
-    """How often each true class was taken for each class. None is the background, or no class."""
+    """Counts of true against predicted classes. None stands for the background, or no class."""
 
-    def __init__(self, evaluation: Evaluation, found: Findings, nothing: str) -> None:
-        self._evaluation, self._samples, self._nothing = evaluation, found.samples, nothing
-        self._names = [*found.names, None]
+    def __init__(self, evaluation: Evaluation, matches: MatchArrays, absent_label: str) -> None:
+        self._evaluation = evaluation
+        self._samples = matches.samples
+        self._absent_label = absent_label
+        self._names = [*matches.names, None]
         size = len(self._names)
-        self._keys: Ints = found.target_labels % size * size + found.source_labels % size
+        self._keys: Ints = matches.target_labels % size * size + matches.source_labels % size
 
     @cached_property
     def cells(self) -> Mapping[tuple[str | None, str | None], int]:
         """The counts by `(true, predicted)`. Cells that are 0 are left out."""
-        keys, counts = (one.tolist() for one in np.unique(self._keys, return_counts=True))
+        keys, counts = (array.tolist() for array in np.unique(self._keys, return_counts=True))
         names, pairs = self._names, (divmod(key, len(self._names)) for key in keys)
-        cells = ((names[true], names[said]) for true, said in pairs)
+        cells = ((names[true], names[predicted]) for true, predicted in pairs)
         return FrozenDict(zip(cells, counts, strict=True))
 
     @cached_property
@@ -85,41 +106,55 @@ class Confusion:
     def matrix(self) -> list[list[int]]:
         """A row for each true label, and a column for each predicted one."""
         cells, labels = self.cells, self.labels
-        return [[cells.get((true, said), 0) for said in labels] for true in labels]
+        return [[cells.get((true, predicted), 0) for predicted in labels] for true in labels]
 
     @property
     def plot(self) -> ConfusionMatrix | None:
         """The matrix as a plot, unless it has fewer than two labels."""
-        labels = [self._nothing if label is None else label for label in self.labels]
+        labels = [self._absent_label if label is None else label for label in self.labels]
         matrix: Any = self.matrix
         return ConfusionMatrix("Confusion matrix", labels, matrix) if len(labels) > 1 else None
 
     def samples(self, true: str | None, predicted: str | None) -> Evaluation:
-        """The slice of samples behind one cell."""
+        """Return the slice of samples in one cell. Raises `InputError` for an unknown class."""
         for label in (true, predicted):
             if label not in self._names:
                 raise InputError(
                     f"there is no class {shown(label)}: there are {listed(self._names[:-1], 12)}, "
-                    f"and None stands for {self._nothing}"
+                    f"and None stands for {self._absent_label}"
                 )
         key = self._names.index(true) * len(self._names) + self._names.index(predicted)
         return slice_of(self._evaluation, self._samples[self._keys == key])
 
     def __repr__(self) -> str:
-        return f"<Confusion of {listed(self.labels) or 'nothing'}>"
+        return f"<Confusion of {listed(self.labels) or 'absent_label'}>"
 
 
+@validate_settings(confidence=THRESHOLD)
 def confusion_matrix(evaluation: Evaluation, *, confidence: float | None = None) -> Confusion:
-    """What was taken for what. A detector's matrix has a row and a column for the background.
+    """Count the confusions between classes. A detector's matrix includes the background.
 
     Parameters
     ----------
     confidence
-        The score from which a prediction counts, inclusive. By default, the evaluator's own.
+        The lowest score of a prediction that counts. By default, the evaluator's threshold.
+
+    Returns
+    -------
+    Confusion
+        The counts, their plot, and the samples in each cell.
+
+    Raises
+    ------
+    UsageError
+        If there is not one match for each prediction, as in multilabel classification.
+
+    Examples
+    --------
+    >>> confusion_matrix(evaluation).samples("cat", "dog")  # doctest: +SKIP
     """
-    least = None if confidence is None else checked_confidence("confusion_matrix", confidence)
-    with explaining("confusion_matrix", evaluation) as diagnosis:
-        return Confusion(evaluation, diagnosis.confusion(least), diagnosis.nothing)
+    with explaining("confusion_matrix", evaluation) as analysis:
+        return Confusion(evaluation, analysis.confusion(confidence), analysis.absent_label)
 
 
 @dataclass(frozen=True)
@@ -129,7 +164,7 @@ class CalibrationBin:
     Attributes
     ----------
     confidence, observed
-        Their mean confidence, and the share of them that is right. Both are None if there are none.
+        Their mean confidence, and the fraction that is correct. Both are None for an empty bin.
     """
 
     low: float
@@ -141,7 +176,7 @@ class CalibrationBin:
 
 @dataclass(frozen=True)
 class Calibration:
-    """How often the predictions of each confidence are right.
+    """How often the predictions in each confidence bin are correct.
 
     Attributes
     ----------
@@ -156,41 +191,54 @@ class Calibration:
     @property
     def plot(self) -> CurvePlot:
         """The reliability diagram."""
-        filled: list[Any] = [one for one in self.bins if one.count]
-        curve = Curve([one.confidence for one in filled], [one.observed for one in filled], "model")
+        filled: list[Any] = [bin for bin in self.bins if bin.count]
+        curve = Curve([bin.confidence for bin in filled], [bin.observed for bin in filled], "model")
         ideal = Curve([0, 1], [0, 1], "calibrated")
         return CurvePlot("Calibration", "Confidence", "Share that is right", [curve, ideal])
 
 
+@validate_settings(bins=_BINS)
 def calibration(evaluation: Evaluation, *, bins: int | None = None) -> Calibration:
-    """Compare confidences, which must be from 0 to 1, with how often predictions are right.
+    """Compare the confidences of predictions with how often they are correct.
 
     Parameters
     ----------
     bins
-        The number of equal bins. By default 10, or a classification's `calibration_bins`.
+        The number of equal-width bins. By default 10, or the evaluator's `calibration_bins`.
+
+    Returns
+    -------
+    Calibration
+        The expected calibration error, the bins and the reliability diagram.
+
+    Raises
+    ------
+    UsageError
+        If the predictions have no scores, or the scores are not from 0 to 1.
+
+    Examples
+    --------
+    >>> calibration(evaluation, bins=15).error  # doctest: +SKIP
     """
-    if bins is not None and checked_count("calibration: bins", bins) > MOST_BINS:
-        raise InputError(f"calibration: bins cannot be {bins:,}: the limit is {MOST_BINS:,}")
-    with explaining("calibration", evaluation) as diagnosis:
-        counts, sums, right = diagnosis.calibration(bins or diagnosis.bins)
+    with explaining("calibration", evaluation) as analysis:
+        counts, sums, correct = analysis.calibration(bins or analysis.calibration_bins)
     edges = pairwise(number / len(counts) for number in range(len(counts) + 1))
-    means = (as_numbers(ratio(one, counts)) for one in (sums, right))
+    means = (as_numbers(ratio(array, counts)) for array in (sums, correct))
     rows = zip(edges, counts.tolist(), *means, strict=True)
-    error = float(np.abs(sums - right).sum() / counts.sum()) if counts.any() else None
+    error = float(np.abs(sums - correct).sum() / counts.sum()) if counts.any() else None
     return Calibration(error, tuple(CalibrationBin(*ends, *rest) for ends, *rest in rows))
 
 
 @dataclass(frozen=True)
 class LabelError:
-    """An annotation that may be wrong, or be missing. As in a match, the source is predicted.
+    """An annotation that may be wrong or missing. As in a match, the source is the prediction.
 
     Attributes
     ----------
     type
         `wrong_class`, `missing`, `misplaced` or `spurious`.
     score
-        From 0 to 1. It ranks the suspects, and is not a probability.
+        From 0 to 1. It ranks the label errors, and is not a probability.
     source_index, target_index
         The positions in the inference's list and in the ground truth's.
     """
@@ -205,21 +253,36 @@ class LabelError:
     confidence: float | None
 
 
+@validate_settings(limit=_LIMIT)
 def label_errors(evaluation: Evaluation, *, limit: int | None = 100) -> list[LabelError]:
-    """The errors in which the model may be right and the annotation wrong, the likeliest first.
+    """Find the errors in which the model may be right and the annotation wrong.
 
     Parameters
     ----------
     limit
-        The most to return, or None for all.
-    """
-    most = None if limit is None else checked_count("label_errors: limit", limit, 0)
-    with explaining("label_errors", evaluation) as diagnosis:
-        found = diagnosis.label_errors()
-    found = found.take(np.arange(len(found))[:most])
-    sample_ids, names = run_of(evaluation)[0].scored.results.batch.sample_ids, [*found.names, None]
+        The maximum number to return, or None for all.
 
-    def named(codes: Ints, values: Sequence[Any]) -> list[Any]:
+    Returns
+    -------
+    list of LabelError
+        The likeliest first.
+
+    Raises
+    ------
+    UsageError
+        If the predictions have no scores, or the evaluator does not support this.
+
+    Examples
+    --------
+    >>> [error.sample_id for error in label_errors(evaluation, limit=20)]  # doctest: +SKIP
+    """
+    with explaining("label_errors", evaluation) as analysis:
+        matches = analysis.label_errors()
+    matches = matches.take(np.arange(len(matches))[:limit])
+    sample_ids = run_of(evaluation)[0].scored.results.batch.sample_ids
+    names = [*matches.names, None]
+
+    def decode(codes: Ints, values: Sequence[Any]) -> list[Any]:
         return [values[code] for code in codes.tolist()]
 
     def indexes(values: Ints) -> list[int | None]:
@@ -228,13 +291,13 @@ def label_errors(evaluation: Evaluation, *, limit: int | None = 100) -> list[Lab
     return list(
         map(
             LabelError,
-            named(found.samples, sample_ids),
-            named(found.kinds, found.kind_names),
-            found.scores.tolist(),
-            named(found.source_labels, names),
-            named(found.target_labels, names),
-            indexes(found.source_indexes),
-            indexes(found.target_indexes),
-            as_numbers(found.confidences),
+            decode(matches.samples, sample_ids),
+            decode(matches.kinds, matches.kind_names),
+            matches.scores.tolist(),
+            decode(matches.source_labels, names),
+            decode(matches.target_labels, names),
+            indexes(matches.source_indexes),
+            indexes(matches.target_indexes),
+            as_numbers(matches.confidences),
         )
     )

@@ -1,4 +1,4 @@
-"""Limits that a model must meet before it ships, and the files that state them."""
+"""Limits that a model must meet to be released, and the TOML files that state them."""
 
 from __future__ import annotations
 
@@ -11,16 +11,33 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from truthset._io.files import StrPath, checked_path, read_string
-from truthset_schemas.errors import InputError, TruthsetWarning, checked_count, listed, shown
+from truthset_schemas.errors import (
+    InputError,
+    TruthsetWarning,
+    listed,
+    shown,
+)
+from truthset_schemas.settings import (
+    COUNT,
+    NUMBER,
+    Setting,
+    one_of,
+)
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-MODES = ("value", "strict", "lenient")
-_LIMITS = ("min", "max", "max_regression")
-_TEXTS = ("metric", "where", "by", "case", "label", "group_by", "name")
+_TEXT = Setting(str, "text that is not blank", pattern=r"\S")
+_SETTINGS = {
+    "min": NUMBER,
+    "max": NUMBER,
+    "max_regression": Setting(float, "a finite number from 0 up", ge=0, allow_inf_nan=False),
+    "min_samples": COUNT,
+    "mode": one_of("value", "strict", "lenient"),
+    "lower_is_better": Setting(bool, "true or false"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +49,7 @@ class Gate:
     metric, label, group_by
         As for `interval`.
     min, max
-        A floor and a ceiling.
+        The lowest and the highest value that pass.
     max_regression
         How much worse than the baseline's the metric may be. 0 is "no worse".
     case, where, by
@@ -40,12 +57,22 @@ class Gate:
     min_samples
         A slice of fewer samples fails.
     mode
-        `value` judges the measured value. `strict` passes only if the whole confidence interval
-        does. `lenient` fails only if all of it does.
+        `value` tests the measured value. `strict` passes only if the whole confidence interval is
+        within the limits, and `lenient` fails only if all of it is outside them.
     lower_is_better
         As for `compare`. Only `max_regression` needs it.
     name
-        What reports call it. By default, its limits.
+        The name in reports. By default, a description of the limits.
+
+    Raises
+    ------
+    InputError
+        If it has no limit, or a setting is invalid.
+
+    Examples
+    --------
+    >>> Gate("recall", min=0.9, label="pedestrian", by="weather").min
+    0.9
     """
 
     metric: str | None = None
@@ -66,39 +93,29 @@ class Gate:
     def __post_init__(self) -> None:
         if isinstance(self.label, numbers.Integral):  # A class may be a number.
             object.__setattr__(self, "label", str(self.label))
-        for name in _TEXTS:
-            text = getattr(self, name)
-            if text is not None and not (isinstance(text, str) and text.strip()):
-                _refuse(name, text, "text that is not blank")
-        for name in _LIMITS:
-            if (limit := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _checked_limit(name, limit))
-        if all(getattr(self, name) is None for name in _LIMITS):
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                setting = _SETTINGS.get(field.name, _TEXT)
+                object.__setattr__(self, field.name, setting.validate(field.name, value, "Gate"))
+        if self.min is None and self.max is None and self.max_regression is None:
             raise InputError("a gate needs a limit: min, max or max_regression")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise InputError(f"a gate's min, {self.min:g}, cannot be above its max, {self.max:g}")
-        if self.max_regression is not None and self.max_regression < 0:
-            _refuse("max_regression", self.max_regression, "how much worse it may be, from 0 up")
-        checked_count("a gate's min_samples", self.min_samples)
-        if self.mode not in MODES:
-            _refuse("mode", self.mode, f"one of {listed(MODES)}")
-        if not isinstance(self.lower_is_better, bool | None):
-            _refuse("lower_is_better", self.lower_is_better, "true or false")
-
-
-def _refuse(name: str, value: object, wanted: str) -> None:
-    raise InputError(f"a gate's {name} cannot be {shown(value)}: it takes {wanted}")
-
-
-def _checked_limit(name: str, limit: Any) -> float:
-    is_number = isinstance(limit, numbers.Real) and not isinstance(limit, bool)
-    if not (is_number and -sys.float_info.max <= limit <= sys.float_info.max):
-        _refuse(name, limit, "a finite number")
-    return float(limit)
 
 
 def read_gates(path: StrPath) -> list[Gate]:
-    """Read a TOML file with a `[[gate]]` table for each `Gate`. An unknown key is refused."""
+    """Read a TOML file with a `[[gate]]` table for each gate.
+
+    Returns
+    -------
+    list of Gate
+        The gates, in file order.
+
+    Raises
+    ------
+    InputError
+        If the file is not valid TOML, has no gate, or has an unknown key or an invalid value.
+    """
     file = checked_path(path)
     text, notes = read_string(file)
     try:
@@ -111,19 +128,19 @@ def read_gates(path: StrPath) -> list[Gate]:
         raise InputError(
             f"{file}: {listed(document)} cannot be at the top: each gate goes under a line [[gate]]"
         )
-    if not (isinstance(tables, list) and tables and all(isinstance(one, dict) for one in tables)):
+    if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
         raise InputError(f"{file}: it holds no gate: each goes under a line [[gate]]")
-    gates = [_gate(f"{file}: gate {number}", one) for number, one in enumerate(tables, start=1)]
+    gates = [_parse_gate(f"{file}: gate {i}", table) for i, table in enumerate(tables, start=1)]
     for note in notes:
         warnings.warn(note, TruthsetWarning, stacklevel=2)
     return gates
 
 
-def _gate(place: str, table: dict[str, Any]) -> Gate:
+def _parse_gate(place: str, table: dict[str, Any]) -> Gate:
     known = [field.name for field in dataclasses.fields(Gate)]
     for key in table:
         if key not in known:
-            guess = "".join(f" Is it {one}?" for one in difflib.get_close_matches(key, known, 1))
+            guess = "".join(f" Is it {name}?" for name in difflib.get_close_matches(key, known, 1))
             raise InputError(
                 f"{place} has the unknown key {shown(key)}.{guess} The keys are {', '.join(known)}"
             )

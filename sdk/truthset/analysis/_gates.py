@@ -1,4 +1,4 @@
-"""Whether a model may ship: each gate's outcome."""
+"""Applies gates to an evaluation."""
 
 from __future__ import annotations
 
@@ -12,41 +12,46 @@ import numpy as np
 
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import Bootstrap, Interval
-from truthset.analysis._comparing import differences, gap_between
-from truthset.analysis._conditions import as_literal
-from truthset.analysis._definitions import under_one_definition
+from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
+from truthset.analysis._comparing import difference_between, paired_differences
+from truthset.analysis._conditions import equality_sql
 from truthset.analysis._directions import direction_of
 from truthset.analysis._gate import Gate, read_gates
-from truthset.analysis._intervals import estimates
-from truthset.analysis._measuring import (
+from truthset.analysis._intervals import estimate_metrics
+from truthset.analysis._metric_definitions import align_definitions
+from truthset.analysis._metrics import (
     UnknownMetricError,
-    checked_evaluation,
-    resolved,
-    stated_value,
+    require_evaluation,
+    resolve_metric,
+    stored_value,
 )
-from truthset.analysis._pairing import Pairs, paired
+from truthset.analysis._pairing import Pairs, pair_samples
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import (
     InputError,
     TruthsetWarning,
     UsageError,
-    checked_count,
     counted,
     listed,
+    option,
     shown,
+)
+from truthset_schemas.settings import (
+    COUNT_FROM_ZERO,
+    validate_settings,
 )
 
 __all__ = ["Gate", "check", "read_gates"]
 
-_ROUNDING = 1e-12
+_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One limit of a gate, on one slice.
+    """The result of one limit of a gate, on one slice.
 
-    `interval` is the value's or, against a baseline, the difference's. The mode `value` has none.
+    `interval` is the confidence interval of the value or, against a baseline, of the difference.
+    It is None in the mode `value`.
     """
 
     name: str
@@ -61,7 +66,7 @@ class Outcome:
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """What `check` finds. It is true only if all outcomes passed, and prints those that failed."""
+    """The result of `check`. It is truthy only if all outcomes passed. Its repr lists failures."""
 
     outcomes: Sequence[Outcome]
     warnings: Sequence[str]
@@ -69,16 +74,16 @@ class Verdict:
     @property
     def failures(self) -> list[Outcome]:
         """The outcomes that did not pass."""
-        return [one for one in self.outcomes if not one.passed]
+        return [outcome for outcome in self.outcomes if not outcome.passed]
 
     @property
     def passed(self) -> bool:
-        """Whether the model may ship."""
+        """Whether all outcomes passed."""
         return not self.failures
 
     @property
     def summary(self) -> str:
-        """Such as `1 of 4 checks failed`."""
+        """A line such as `1 of 4 checks failed`."""
         count = counted(len(self.outcomes), "check")
         return f"{count} passed" if self.passed else f"{len(self.failures)} of {count} failed"
 
@@ -86,10 +91,11 @@ class Verdict:
         return self.passed
 
     def __repr__(self) -> str:
-        reasons = "".join(f"; {one.name}: {one.message}" for one in self.failures)
+        reasons = "".join(f"; {failed.name}: {failed.message}" for failed in self.failures)
         return f"<{self.summary}{reasons}>"
 
 
+@validate_settings(**BOOTSTRAP_SETTINGS, max_failures=COUNT_FROM_ZERO)
 def check(
     evaluation: Evaluation,
     gates: Gate | Iterable[Gate] | str | os.PathLike[str],
@@ -101,36 +107,49 @@ def check(
     progress: bool = True,
     max_failures: int = 0,
 ) -> Verdict:
-    """Apply gates, or a file of them. Write `assert check(evaluation, gates)` in a test.
+    """Apply gates, or a TOML file of them, to an evaluation.
 
-    The result is true only if all pass. Each of its `outcomes` and `failures` has `name`, `passed`,
-    `message`, `gate`, `samples`, `value`, `baseline` and `interval`. A gate on an empty slice, or
-    on an unknown or undefined metric, fails.
+    A gate on an empty slice, or on an unknown or undefined metric, fails.
 
     Parameters
     ----------
     baseline
-        What `max_regression` is measured from, on the samples that both share.
+        The evaluation that `max_regression` is measured from, on the samples that both share.
     draws, confidence, seed, progress
-        As for `interval`. Only the modes `strict` and `lenient` draw.
+        As for `interval`. Only the modes `strict` and `lenient` use the bootstrap.
     max_failures
-        How many of the evaluation's `failures` are allowed. They are in no metric, so any more
-        fail the check.
+        How many of the evaluation's `failures` are allowed. Failed samples are in no metric, so
+        any more than this fail the check.
+
+    Returns
+    -------
+    Verdict
+        It is truthy only if all gates pass, and has an `Outcome` for each limit and slice.
+
+    Raises
+    ------
+    InputError
+        If the file is invalid, or a gate needs a baseline that is missing or not comparable.
+    UsageError
+        If there are no gates.
+
+    Examples
+    --------
+    >>> assert check(evaluation, Gate("map", min=0.4, by="weather"))  # doctest: +SKIP
     """
-    checked_evaluation("check: evaluation", evaluation)
-    checked_count("check: max_failures", max_failures, 0)
+    require_evaluation("check: evaluation", evaluation)
     if baseline is not None:
-        checked_evaluation("check: baseline", baseline)
+        require_evaluation("check: baseline", baseline)
     if isinstance(gates, str | os.PathLike):
         gates = read_gates(gates)
     given = list(gates) if isinstance(gates, Iterable) else [gates]
-    if not given or not all(isinstance(one, Gate) for one in given):
+    if not given or not all(isinstance(gate, Gate) for gate in given):
         raise UsageError(f"check: gates cannot be {shown(given)}: it takes one Gate or more")
-    if baseline is None and any(one.max_regression is not None for one in given):
-        raise InputError("a gate with max_regression needs a baseline (--baseline)")
+    if baseline is None and any(gate.max_regression is not None for gate in given):
+        raise InputError(f"a gate with max_regression needs a {option('baseline')}")
     checker = _Checker(evaluation, baseline, Bootstrap(None, draws, confidence, seed, progress))
     outcomes = [outcome for gate in given for outcome in checker.outcomes(gate)]
-    if baseline is not None and all(one.max_regression is None for one in given):
+    if baseline is not None and all(gate.max_regression is None for gate in given):
         checker.notes.append("no gate has a max_regression, so the baseline was not used")
     if failed := len(evaluation.failures):
         name = f"{f'at most {max_failures:,}' if max_failures else 'no'} failed samples"
@@ -141,7 +160,7 @@ def check(
         )
     notes = list(dict.fromkeys(checker.notes))
     for note in notes:
-        warnings.warn(note, TruthsetWarning, stacklevel=2)
+        warnings.warn(note, TruthsetWarning, stacklevel=3)
     return Verdict(outcomes, notes)
 
 
@@ -156,42 +175,43 @@ class _Checker:
     @cached_property
     def _pairs(self) -> Pairs:
         assert self._baseline is not None
-        pairs, notes = paired(self._baseline, self._evaluation)
+        pairs, notes = pair_samples(self._baseline, self._evaluation)
         if self._baseline.id == self._evaluation.id:
-            notes.append(
-                f"the baseline is the very evaluation that is checked, {self._baseline.id}"
-            )
+            notes.append(f"the baseline is the evaluation being checked, {self._baseline.id}")
         self.notes += notes
         return pairs
 
-    def _pairs_for(self, wanted: MetricKey) -> Pairs:
-        if wanted not in self._comparable:
-            self._comparable[wanted], changed = under_one_definition(self._pairs, wanted)
-            self.notes += changed
-        return self._comparable[wanted]
+    def _pairs_for(self, key: MetricKey) -> Pairs:
+        if key not in self._comparable:
+            self._comparable[key], recomputed = align_definitions(self._pairs, key)
+            self.notes += recomputed
+        return self._comparable[key]
 
     def outcomes(self, gate: Gate) -> Iterator[Outcome]:
-        """One for each limit and slice."""
+        """Yield an outcome for each slice and each kind of limit."""
         metric = gate.metric or run_of(self._evaluation)[0].info.score_metric or "score"
         try:
-            wanted, scope = resolved(self._evaluation, gate.metric, gate.label), self._scope(gate)
+            key = resolve_metric(self._evaluation, gate.metric, gate.label)
+            scope = self._scope(gate)
             if gate.max_regression is not None:
-                resolved(self._pairs_for(wanted).baseline, wanted.name, wanted.label)
+                resolve_metric(self._pairs_for(key).baseline, key.name, key.label)
         except UnknownMetricError as error:
-            for claim in _claims(gate):
-                yield Outcome(_title(gate, metric, claim, None), False, str(error), gate)
+            for kind in _limit_kinds(gate):
+                yield Outcome(_title(gate, metric, kind, None), False, str(error), gate)
             return
         parts = scope.by(gate.by) if gate.by and len(scope) else {}
-        named: list[tuple[str | None, Evaluation]] = [
-            (_test_of(str(gate.by), value), part) for value, part in parts.items()
+        slices: list[tuple[str | None, Evaluation]] = [
+            (equality_sql(str(gate.by), value), part) for value, part in parts.items()
         ]
-        for test, part in named or [(None, scope)]:
-            for claim in _claims(gate):
-                blank = Outcome(_title(gate, wanted.name, claim, test), False, "", gate, len(part))
-                judge = (
-                    self._against_baseline if claim == "max_regression" else self._against_limits
+        for condition, part in slices or [(None, scope)]:
+            for kind in _limit_kinds(gate):
+                template = Outcome(
+                    _title(gate, key.name, kind, condition), False, "", gate, len(part)
                 )
-                yield judge(blank, part, wanted, replace(self._bootstrap, group_by=gate.group_by))
+                compare = (
+                    self._against_baseline if kind == "max_regression" else self._against_limits
+                )
+                yield compare(template, part, key, replace(self._bootstrap, group_by=gate.group_by))
 
     def _scope(self, gate: Gate) -> Evaluation:
         scope = self._evaluation
@@ -203,41 +223,45 @@ class _Checker:
         return scope if gate.where is None else scope.where(gate.where)
 
     def _against_limits(
-        self, blank: Outcome, part: Evaluation, wanted: MetricKey, bootstrap: Bootstrap
+        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
-        gate, value = blank.gate, stated_value(part, wanted)
-        outcome = replace(blank, value=value)
+        gate, value = template.gate, stored_value(part, key)
+        outcome = replace(template, value=value)
         if gate.mode != "value":
-            (estimate,) = estimates(part, [wanted], bootstrap)
+            (estimate,) = estimate_metrics(part, [key], bootstrap)
             outcome = replace(outcome, interval=estimate.interval)
             self.notes += [f"{outcome.name}: {estimate.warning}"] if estimate.warning else []
-        return _judged(outcome, value, _number(value), gate.min, gate.max)
+        return _decide(outcome, value, _format(value), gate.min, gate.max)
 
     def _against_baseline(
-        self, blank: Outcome, part: Evaluation, wanted: MetricKey, bootstrap: Bootstrap
+        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
-        gate, pairs = blank.gate, self._pairs_for(wanted).within(part)
-        is_lower, assumed = direction_of(wanted.name, gate.lower_is_better, part, pairs.baseline)
-        self.notes += assumed
-        before, after = (stated_value(one, wanted) for one in (pairs.baseline, pairs.candidate))
-        gap, ends = gap_between(before, after), None
-        if gate.mode != "value" and gap is not None:
-            units = bootstrap.units(pairs.candidate)
+        gate, pairs = template.gate, self._pairs_for(key).within(part)
+        is_lower, notes = direction_of(key.name, gate.lower_is_better, part, pairs.baseline)
+        self.notes += notes
+        before, after = (stored_value(side, key) for side in (pairs.baseline, pairs.candidate))
+        change, interval = difference_between(before, after), None
+        if gate.mode != "value" and change is not None:
+            groups = bootstrap.groups(pairs.candidate)
             with Activity("comparing", bootstrap.draws, shown=bootstrap.progress) as activity:
-                (found,) = differences(pairs, units, [wanted], is_lower, bootstrap, activity)
-            ends = found.interval
-        outcome = replace(blank, samples=len(pairs), value=after, baseline=before, interval=ends)
+                (difference,) = paired_differences(
+                    pairs, groups, [key], is_lower, bootstrap, activity
+                )
+            interval = difference.interval
+        outcome = replace(
+            template, samples=len(pairs), value=after, baseline=before, interval=interval
+        )
         text = (
-            f"{_number(after)} against the baseline's {_number(before)} "
-            f"({'lower' if is_lower else 'higher'} is better), a change of {_number(gap, '+')}"
+            f"{_format(after)} against the baseline's {_format(before)} "
+            f"({'lower' if is_lower else 'higher'} is better), a change of {_format(change, '+')}"
         )
         assert gate.max_regression is not None
         limits = (None, gate.max_regression) if is_lower else (-gate.max_regression, None)
-        return _judged(outcome, gap, text, *limits)
+        return _decide(outcome, change, text, *limits)
 
 
-def _judged(
-    outcome: Outcome, number: float | None, text: str, least: float | None, most: float | None
+def _decide(
+    outcome: Outcome, number: float | None, text: str, minimum: float | None, maximum: float | None
 ) -> Outcome:
     gate, samples = outcome.gate, counted(outcome.samples, "sample")
     if outcome.samples < gate.min_samples:
@@ -247,48 +271,51 @@ def _judged(
         return replace(outcome, message=f"{side} is undefined on these {samples}")
     low = high = number
     if gate.mode != "value" and outcome.interval is None:
-        text += ", with too little for an interval"
-        if gate.mode == "strict":  # A lenient gate goes by the value, which any interval holds.
+        text += ", with too few samples for an interval"
+        if gate.mode == "strict":  # A lenient gate falls back on the value.
             return replace(outcome, message=f"{text}, on {samples}")
     elif outcome.interval is not None:
-        text += f", in the interval {' to '.join(map(_number, outcome.interval))}"
+        text += f", in the interval {' to '.join(map(_format, outcome.interval))}"
         low, high = outcome.interval if gate.mode == "strict" else outcome.interval[::-1]
-    passed = (least is None or low >= least - _slack(least, outcome)) and (
-        most is None or high <= most + _slack(most, outcome)
-    )
-    return replace(outcome, passed=bool(passed), message=f"{text}, on {samples}")
+    meets_min = minimum is None or low >= minimum - _tolerance(minimum, outcome)
+    meets_max = maximum is None or high <= maximum + _tolerance(maximum, outcome)
+    return replace(outcome, passed=bool(meets_min and meets_max), message=f"{text}, on {samples}")
 
 
-def _slack(limit: float, outcome: Outcome) -> float:
-    """In floats, 0.9 less 0.8 is not 0.1."""
+def _tolerance(limit: float, outcome: Outcome) -> float:
+    """Allow for rounding: in floats, 0.9 - 0.8 is not 0.1."""
     sizes = np.abs([limit, outcome.value or 0, outcome.baseline or 0])
-    return _ROUNDING * float(sizes[np.isfinite(sizes)].max())
+    return _TOLERANCE * float(sizes[np.isfinite(sizes)].max())
 
 
-def _claims(gate: Gate) -> list[str]:
-    has_limits = gate.min is not None or gate.max is not None
-    return ["limits"] * has_limits + ["max_regression"] * (gate.max_regression is not None)
+def _limit_kinds(gate: Gate) -> list[str]:
+    kinds = [] if gate.min is None and gate.max is None else ["limits"]
+    return kinds if gate.max_regression is None else [*kinds, "max_regression"]
 
 
-def _test_of(field: str, value: object) -> str:
-    return f"{field} IS NULL" if value is None else f"{field} = {as_literal(value)}"
-
-
-def _title(gate: Gate, metric: str, claim: str, test: str | None) -> str:
+def _title(gate: Gate, metric: str, kind: str, condition: str | None) -> str:
     if gate.name is not None:
-        notes = [*filter(None, [test]), *["baseline"] * (_claims(gate).index(claim) > 0)]
-        return gate.name + "".join(f" ({one})" for one in notes)
-    if claim == "limits":
+        notes = [*filter(None, [condition]), *["baseline"] * (_limit_kinds(gate).index(kind) > 0)]
+        return gate.name + "".join(f" ({note})" for note in notes)
+    if kind == "limits":
         signs = (">=", gate.min), ("<=", gate.max)
-        demand = " and ".join(f"{sign} {limit:.12g}" for sign, limit in signs if limit is not None)
+        requirement = " and ".join(
+            f"{sign} {limit:.12g}" for sign, limit in signs if limit is not None
+        )
     else:
-        leeway = f"at most {gate.max_regression:.12g}" if gate.max_regression else "no"
-        demand = f"{leeway} worse than the baseline"
-    tests = " and ".join(filter(None, [gate.where, test]))
-    parts = [metric, gate.label and f"of {gate.label}", demand, gate.case and f"in {gate.case}"]
-    parts += [tests and f"where {tests}", f"({gate.mode})" if gate.mode != "value" else None]
+        allowance = f"at most {gate.max_regression:.12g}" if gate.max_regression else "no"
+        requirement = f"{allowance} worse than the baseline"
+    conditions = " and ".join(filter(None, [gate.where, condition]))
+    parts = [
+        metric,
+        gate.label and f"of {gate.label}",
+        requirement,
+        gate.case and f"in {gate.case}",
+        conditions and f"where {conditions}",
+        f"({gate.mode})" if gate.mode != "value" else None,
+    ]
     return " ".join(filter(None, parts))
 
 
-def _number(value: float | None, sign: str = "") -> str:
+def _format(value: float | None, sign: str = "") -> str:
     return "undefined" if value is None else f"{value:{sign}.6g}"

@@ -1,4 +1,4 @@
-"""How far a metric would move on other samples of the same kind."""
+"""Bootstrap confidence intervals for metrics."""
 
 from __future__ import annotations
 
@@ -8,26 +8,29 @@ from dataclasses import dataclass
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import Bootstrap, Interval, can_be_drawn
-from truthset.analysis._measuring import (
-    as_drawn,
-    checked_evaluation,
-    meter_of,
+from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval, has_several_groups
+from truthset.analysis._metrics import (
+    as_subset,
     metric_names,
-    resolved,
-    value_of,
+    metric_value,
+    require_evaluation,
+    resolve_metric,
 )
-from truthset.analysis._rare_classes import bias_of
+from truthset.analysis._rare_classes import rare_class_bias
+from truthset.analysis._statistics import make_statistic
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import TruthsetWarning
+from truthset_schemas.settings import (
+    validate_settings,
+)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A metric's value, and the ends of its confidence interval.
+    """A metric's value, and the bounds of its confidence interval.
 
-    The ends are None if too few samples or groups bear on the metric. `warning` says why an
-    interval is only rough, if it is.
+    The bounds are None if the metric depends on too few samples or groups. `warning` says why the
+    interval is only approximate, if it is.
     """
 
     value: float | None
@@ -37,10 +40,11 @@ class Estimate:
 
     @property
     def interval(self) -> Interval | None:
-        """Both ends, or None."""
+        """`(low, high)`, or None if there is no interval."""
         return None if self.low is None or self.high is None else (self.low, self.high)
 
 
+@validate_settings(**BOOTSTRAP_SETTINGS)
 def interval(
     evaluation: Evaluation,
     metric: str | None = None,
@@ -57,21 +61,41 @@ def interval(
     Parameters
     ----------
     metric
-        One of the evaluation's `metrics`, or `metrics.x` for the mean of one of the samples'. By
-        default, the evaluation's score.
+        A name in the evaluation's `metrics`, or `metrics.x` for the mean of a per-sample metric.
+        By default, the evaluation's score.
     label
-        The class whose metric is wanted.
+        Take the metric of this class.
     group_by
         A field or SQL expression, as in `Evaluation.by`. Samples with the same value, such as the
-        frames of one video, are drawn together.
+        frames of one video, are resampled together.
+    draws, confidence, seed
+        The number of bootstrap draws, the confidence level, and the random seed.
     progress
-        Whether long work is reported on standard error.
+        Whether to report the progress of long work on standard error.
+
+    Returns
+    -------
+    Estimate
+        The value, and the bounds of a bias-corrected percentile interval.
+
+    Raises
+    ------
+    NotFoundError
+        If there is no such metric or class.
+    UsageError
+        If the metric needs a custom evaluator, and the evaluation was opened without it.
+
+    Examples
+    --------
+    >>> interval(evaluation, "map_50", group_by="video").interval  # doctest: +SKIP
     """
-    wanted = resolved(checked_evaluation("interval: evaluation", evaluation), metric, label)
+    require_evaluation("interval: evaluation", evaluation)
+    key = resolve_metric(evaluation, metric, label)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
-    return _warned_of(estimates(evaluation, [wanted], bootstrap))[0]
+    return _with_warnings(estimate_metrics(evaluation, [key], bootstrap))[0]
 
 
+@validate_settings(**BOOTSTRAP_SETTINGS)
 def intervals(
     evaluation: Evaluation,
     metrics: Iterable[str] | None = None,
@@ -83,43 +107,51 @@ def intervals(
     seed: int = 0,
     progress: bool = True,
 ) -> dict[str, Estimate]:
-    """Return what `interval` does for several metrics, by default all, from the same draws."""
-    checked_evaluation("intervals: evaluation", evaluation)
+    """Compute `interval` for several metrics, by default all, from the same draws.
+
+    Returns
+    -------
+    dict
+        An `Estimate` for each metric's name.
+    """
+    require_evaluation("intervals: evaluation", evaluation)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     if metrics is None:
         metrics = metric_names(evaluation, None if label is None else str(label))
     names = [metrics] if isinstance(metrics, str) else list(metrics)
-    wanted = [resolved(evaluation, name, label) for name in names]
-    return dict(zip(names, _warned_of(estimates(evaluation, wanted, bootstrap)), strict=True))
+    keys = [resolve_metric(evaluation, name, label) for name in names]
+    return dict(
+        zip(names, _with_warnings(estimate_metrics(evaluation, keys, bootstrap)), strict=True)
+    )
 
 
-def _warned_of(found: list[Estimate]) -> list[Estimate]:
-    for note in dict.fromkeys(one.warning for one in found if one.warning):
-        warnings.warn(note, TruthsetWarning, stacklevel=3)
-    return found
+def _with_warnings(estimates: list[Estimate]) -> list[Estimate]:
+    for message in dict.fromkeys(estimate.warning for estimate in estimates if estimate.warning):
+        warnings.warn(message, TruthsetWarning, stacklevel=4)
+    return estimates
 
 
-def estimates(
-    evaluation: Evaluation, wanted: Sequence[MetricKey], bootstrap: Bootstrap
+def estimate_metrics(
+    evaluation: Evaluation, keys: Sequence[MetricKey], bootstrap: Bootstrap
 ) -> list[Estimate]:
-    """Several numbers from the same draws."""
-    subject, units = as_drawn(evaluation), bootstrap.units(evaluation)
-    values = [value_of(subject, one) for one in wanted]
-    found: Sequence[Interval | None] = [None] * len(values)
-    if can_be_drawn(units) and any(value is not None for value in values):
+    """Estimate several metrics from the same draws."""
+    subset, groups = as_subset(evaluation), bootstrap.groups(evaluation)
+    values = [metric_value(subset, key) for key in keys]
+    bounds: Sequence[Interval | None] = [None] * len(values)
+    if has_several_groups(groups) and any(value is not None for value in values):
         with Activity("resampling", bootstrap.draws, shown=bootstrap.progress) as activity:
-            found = bootstrap.intervals(meter_of(subject, wanted), units, values, activity)
-    if subject is not evaluation:  # A metric of a workflow's whole suite cannot be resampled.
-        pairs = zip(wanted, values, strict=True)
-        values = [value_of(evaluation, one) if value is None else value for one, value in pairs]
-    return [_estimate(subject, *one) for one in zip(wanted, values, found, strict=True)]
+            bounds = bootstrap.intervals(make_statistic(subset, keys), groups, values, activity)
+    if subset is not evaluation:  # A metric of a workflow's whole suite cannot be resampled.
+        pairs = zip(keys, values, strict=True)
+        values = [metric_value(evaluation, key) if value is None else value for key, value in pairs]
+    return [_estimate(subset, *row) for row in zip(keys, values, bounds, strict=True)]
 
 
 def _estimate(
-    evaluation: Evaluation, wanted: MetricKey, value: float | None, ends: Interval | None
+    evaluation: Evaluation, key: MetricKey, value: float | None, ends: Interval | None
 ) -> Estimate:
     if value is None or ends is None:
         return Estimate(value, None, None)
-    if bias := bias_of(evaluation, wanted, value):
+    if bias := rare_class_bias(evaluation, key, value):
         return Estimate(value, max(ends[0] - bias.size, 0.0), ends[1], bias.warning)
     return Estimate(value, *ends)

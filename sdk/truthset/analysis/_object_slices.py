@@ -1,4 +1,4 @@
-"""Slices of objects, rather than of samples."""
+"""Slices an evaluation by objects rather than by samples."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import numpy as np
 
 from truthset._core.results.error_analysis import explaining
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.run import Run
-from truthset._core.sql.engine import connect, first_line, quoted, register
+from truthset._core.sql.engine import connect, first_line, register
 from truthset._core.sql.projection import presented
+from truthset._core.sql.quoting import quote_name
 from truthset._core.sql.syntax import split_at_and
 from truthset_evaluators.error_analysis import ObjectFields
 from truthset_native import Bools
@@ -28,10 +28,10 @@ _SETTING = "where_objects"
 def where_objects(
     evaluation: Evaluation, predicate: str, *, predictions: str | None = None
 ) -> Evaluation:
-    """A detection evaluation of only those objects for which a SQL predicate is true.
+    """Restrict a detection evaluation to the objects for which a SQL predicate is true.
 
-    As in COCO's area ranges, the other objects are ignored, and so are the predictions that find
-    them. The result has the same samples, and can be sliced, queried and compared.
+    As in COCO's area ranges, the other objects are ignored, and so are the predictions that match
+    them.
 
     Parameters
     ----------
@@ -40,48 +40,71 @@ def where_objects(
         and these measures: `label`, `area`, `width`, `height`, `aspect_ratio`, `top_left`,
         `bottom_right`, an area range such as `small`, and `sample.x`.
     predictions
-        Which predictions count as false positives if they find nothing. By default, those that meet
-        the parts of `predicate`, between its ANDs, that name only measures.
+        A predicate for the predictions that count as false positives if they are unmatched. By
+        default, the AND-separated terms of `predicate` that name only measures.
+
+    Returns
+    -------
+    Evaluation
+        It has the same samples, and can be sliced, queried and compared.
+
+    Raises
+    ------
+    InputError
+        If a predicate is not valid SQL, names an unknown field, or is not true or false.
+    UsageError
+        If the evaluator does not support object slices.
+
+    Examples
+    --------
+    >>> where_objects(evaluation, "area < 1024 AND occluded = 1").score  # doctest: +SKIP
     """
-    with explaining("where_objects", evaluation) as diagnosis, connect(sealed=True) as connection:
-        samples = diagnosis.results.whole.batch.samples
-        found, true = diagnosis.object_fields()
-        targets = _Picker(connection, true, samples, "true objects").pick(predicate)
+    with explaining("where_objects", evaluation) as analysis, connect(sealed=True) as connection:
+        samples = analysis.results.whole.batch.samples
+        predicted, true = analysis.object_fields()
+        targets = _ObjectFilter(connection, true, samples, "true objects").select(predicate)
         if predictions is not None:
-            sources = _Picker(connection, found, samples, "predictions").pick(predictions)
+            objects = _ObjectFilter(connection, predicted, samples, "predictions")
+            sources = objects.select(predictions)
         else:
-            shared = {name: found.columns[name] for name in found.measured & true.measured}
-            picker = _Picker(connection, replace(found, columns=shared), samples, "predictions")
-            parts = filter(picker.knows, split_at_and(predicate))
-            sources = picker.pick(" AND ".join(f"(\n{part}\n)" for part in parts) or "true")
-        results = diagnosis.restricted(sources, targets)
+            shared = {name: predicted.columns[name] for name in predicted.measured & true.measured}
+            predicted = replace(predicted, columns=shared)
+            objects = _ObjectFilter(connection, predicted, samples, "predictions")
+            parts = filter(objects.can_evaluate, split_at_and(predicate))
+            sources = objects.select(" AND ".join(f"(\n{part}\n)" for part in parts) or "true")
+        results = analysis.restrict(sources, targets)
 
     run, _ = run_of(evaluation)
-    # As a setting, it keeps the result from being compared with one of other objects.
-    picks = [*run.info.configuration.get(_SETTING, ()), [predicate, predictions]]
-    info = replace(run.info, configuration={**run.info.configuration, _SETTING: picks})
-    restricted = Run(info, run.evaluator, replace(run.scored, results=results))
-    return Evaluation(restricted, diagnosis.results.rows, evaluation._case)
+    # Recorded as a setting, so that slices of different objects cannot be compared.
+    filters = [*run.info.configuration.get(_SETTING, ()), [predicate, predictions]]
+    configuration = {**run.info.configuration, _SETTING: filters}
+    restricted = run.recomputed(run.evaluator, results, configuration=configuration)
+    return Evaluation(restricted, analysis.results.rows, evaluation._case)
 
 
-class _Picker:
-    """Evaluates predicates over one side's objects."""
+class _ObjectFilter:
+    """Evaluates SQL predicates over the predicted or the true objects."""
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, side: ObjectFields, samples: Column, title: str
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        objects: ObjectFields,
+        samples: Column,
+        title: str,
     ) -> None:
-        self._connection, self._side, self._samples, self._title = connection, side, samples, title
+        self._connection, self._title = connection, title
+        self._objects, self._samples = objects, samples
 
-    def knows(self, predicate: str) -> bool:
-        """Whether these objects have all that the predicate names."""
+    def can_evaluate(self, predicate: str) -> bool:
+        """Return whether these objects have every field that the predicate names."""
         try:
             self._relation(predicate)
         except duckdb.BinderException:
             return False
         return True
 
-    def pick(self, predicate: str) -> Bools:
-        """The objects for which it is true."""
+    def select(self, predicate: str) -> Bools:
+        """Return the mask of the objects for which the predicate is true."""
         call = f"where_objects({shown(predicate)})"
         if not isinstance(predicate, str) or not predicate.strip():
             raise InputError(f'{call}: it takes SQL as text, such as "area < 1024"')
@@ -95,19 +118,19 @@ class _Picker:
             rows = relation.filter("picked").project("number").fetchnumpy()["number"]
         except duckdb.Error as error:
             raise InputError(f"{call}: {self._explain(error)}") from None
-        inside = np.zeros(len(self._side.samples), np.bool_)
-        inside[rows] = True
-        return inside
+        mask = np.zeros(len(self._objects.samples), np.bool_)
+        mask[rows] = True
+        return mask
 
     def _relation(self, predicate: str) -> duckdb.DuckDBPyRelation:
-        duckdb.SQLExpression(predicate)  # Refuses anything but a single expression.
-        count, named = len(self._side.samples), self._columns_in(predicate)
-        stored = {f"c{at}": column for at, column in enumerate(named.values())}
+        duckdb.SQLExpression(predicate)  # Rejects anything but a single expression.
+        count, named = len(self._objects.samples), self._columns_in(predicate)
+        stored = {f"c{index}": column for index, column in enumerate(named.values())}
         table = build.records(stored | {"number": build.numbers(np.arange(count))}, count)
         register(self._connection, "_objects", as_table(table))
         columns = "".join(
-            f", {presented(place, column.layout)} AS {quoted(name)}"
-            for name, (place, column) in zip(named, stored.items(), strict=True)
+            f", {presented(alias, column.layout)} AS {quote_name(name)}"
+            for name, (alias, column) in zip(named, stored.items(), strict=True)
         )
         return self._connection.sql(
             f'SELECT "#number" AS number, picked FROM (SELECT "#number", (\n{predicate}\n) '
@@ -115,23 +138,23 @@ class _Picker:
         )
 
     def _columns_in(self, text: str) -> Mapping[str, Column]:
-        """SQL ignores case, so of two names that differ only so, the one that was written wins."""
-        names = sorted(filter(None, self._side.columns), key=text.__contains__)
+        """Return the columns that SQL names. If two differ only in case, the one typed wins."""
+        names = sorted(filter(None, self._objects.columns), key=text.__contains__)
         spellings = {name.lower(): name for name in names}
         named = {
-            name: self._side.columns[name]
+            name: self._objects.columns[name]
             for lower, name in spellings.items()
             if lower.replace('"', '""') in text.lower()
         }
         if "sample" not in spellings and "sample" in text.lower():
-            named["sample"] = self._samples.take(self._side.samples)
+            named["sample"] = self._samples.take(self._objects.samples)
         return named
 
     def _explain(self, error: duckdb.Error) -> str:
         if unknown := re.search(r'Referenced (?:column|table) ("[^"]*")', first_line(error)):
-            names = ", ".join(sorted(self._side.columns)[:60])
+            names = ", ".join(sorted(self._objects.columns)[:60])
             return (
                 f"the {self._title} have no field {unknown[1]}. They have: {names}. sample.x "
-                "reaches their sample, and text goes in 'single quotes'"
+                "is a field of their sample, and text goes in 'single quotes'"
             )
         return first_line(error)

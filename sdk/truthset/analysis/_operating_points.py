@@ -1,9 +1,8 @@
-"""Counts at any confidence, and the thresholds that suit each class."""
+"""Metrics at any confidence threshold, and the best threshold for each class."""
 
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,17 +11,30 @@ import numpy as np
 
 from truthset._core.results.error_analysis import explaining
 from truthset._core.results.evaluation import Evaluation
+from truthset_evaluators.error_analysis import check_predictions_kept
 from truthset_evaluators.ratios import by_label
-from truthset_evaluators.scored_predictions import ScoredPredictions
+from truthset_evaluators.scored_predictions import (
+    ScoredPredictions,
+    best_thresholds,
+    counts_at,
+    occurring_classes,
+)
 from truthset_native import Floats
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.match_columns import label_of
+from truthset_schemas.settings import (
+    FRACTION,
+    Setting,
+    validate_settings,
+)
+
+THRESHOLD = Setting(float, "a number", ge=-math.inf)  # The bound rejects only NaN.
 
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A model's numbers when only predictions from some confidence up are kept.
+    """A model's metrics when only predictions at or above a confidence threshold are kept.
 
     Attributes
     ----------
@@ -43,81 +55,98 @@ def operating_point(
     *,
     default: float | None = None,
 ) -> OperatingPoint:
-    """Counts, precision, recall and F1 at a confidence threshold. Nothing is matched again.
+    """Compute counts, precision, recall and F1 at a confidence threshold, from stored matches.
 
     Parameters
     ----------
     confidence
-        The score from which a prediction is kept, inclusive: one number, or one for each class, as
-        `fit_thresholds` gives. A class whose threshold is None keeps nothing.
+        The lowest score that is kept: one number, or one for each class, as `fit_thresholds`
+        returns. A class whose threshold is None keeps nothing.
     default
-        The threshold of classes that the mapping lacks. Without it, their predictions are refused.
+        The threshold of the classes that the mapping lacks.
+
+    Returns
+    -------
+    OperatingPoint
+        The metrics, overall and for each class.
+
+    Raises
+    ------
+    InputError
+        If a predicted class has no threshold.
+    UsageError
+        If the predictions have no scores, or the evaluator dropped some above the threshold.
+
+    Examples
+    --------
+    >>> operating_point(evaluation, 0.7).metrics["recall"]  # doctest: +SKIP
     """
-    with explaining("operating_point", evaluation) as diagnosis:
-        claims = diagnosis.claims()
-        thresholds = _thresholds(claims, confidence, default)
-        diagnosis.check_above(thresholds.min(initial=math.inf))
-    counts = claims.counts(thresholds)
-    named = {name: at for at in claims.occurring() if (name := claims.names[at]) is not None}
-    each = {name: values[list(named.values())] for name, values in counts.table().items()}
-    return OperatingPoint(FrozenDict(counts.pooled_numbers()), freeze(by_label(list(named), each)))
-
-
-def _thresholds(claims: ScoredPredictions, given: Any, default: float | None) -> Floats:
-    if not isinstance(given, Mapping):
-        return np.full(len(claims.names), checked_confidence("operating_point", given))
-    known = {
-        label_of(label): (
-            math.inf
-            if value is None
-            else checked_confidence("operating_point", value, f"confidence[{shown(label)}]")
-        )
-        for label, value in given.items()
+    with explaining("operating_point", evaluation) as analysis:
+        predictions = analysis.scored_predictions()
+        thresholds = _thresholds(predictions, confidence, default)
+        check_predictions_kept(analysis, thresholds.min(initial=math.inf))
+    counts = counts_at(predictions, thresholds)
+    names = predictions.names
+    codes = {
+        name: code for code in occurring_classes(predictions) if (name := names[code]) is not None
     }
-    rest = math.inf
-    if default is not None:
-        rest = checked_confidence("operating_point", default, "default")
-    else:
-        said = map(claims.names.__getitem__, np.flatnonzero(np.bincount(claims.labels)).tolist())
-        if lacking := [name for name in said if name not in known]:
+    per_class = {name: values[list(codes.values())] for name, values in counts.table().items()}
+    return OperatingPoint(
+        FrozenDict(counts.pooled_numbers()), freeze(by_label(list(codes), per_class))
+    )
+
+
+def _thresholds(predictions: ScoredPredictions, confidence: Any, default: float | None) -> Floats:
+    names = predictions.names
+    if not isinstance(confidence, Mapping):
+        return np.full(len(names), THRESHOLD.validate("confidence", confidence))
+    by_class = {
+        label_of(label): (
+            math.inf if value is None else THRESHOLD.validate(f"confidence[{shown(label)}]", value)
+        )
+        for label, value in confidence.items()
+    }
+    if default is None:
+        predicted = [names[code] for code in np.flatnonzero(np.bincount(predictions.labels))]
+        if missing := [name for name in predicted if name not in by_class]:
             raise InputError(
-                f"operating_point: there is no threshold for the predictions of {listed(lacking)}: "
+                f"operating_point: there is no threshold for the predictions of {listed(missing)}: "
                 "add one, or pass one for all such classes, as in default=0.5"
             )
-    return np.array([known.get(name, rest) for name in claims.names], np.float64)
+    fallback = math.inf if default is None else THRESHOLD.validate("default", default)
+    return np.array([by_class.get(name, fallback) for name in names], np.float64)
 
 
+@validate_settings(precision=FRACTION)
 def fit_thresholds(
     evaluation: Evaluation, *, precision: float | None = None
 ) -> dict[str | None, float | None]:
-    """For each class, the confidence threshold of best F1. Of equals, it is the highest.
+    """Find the confidence threshold with the best F1 for each class. Ties go to the highest.
 
-    A class is given None if no threshold keeps a right prediction at the precision asked for.
-    Objects that are scored without classes are under None. Thresholds look better on the samples
-    that they were fitted on, so judge them on others, with `operating_point`.
+    Thresholds look better on the samples that they were fitted on, so test them on others.
 
     Parameters
     ----------
     precision
-        Take the best recall among the thresholds with at least this precision instead.
+        Instead, maximize recall among the thresholds that reach this precision.
+
+    Returns
+    -------
+    dict
+        A threshold for each class, or None if no threshold keeps a correct prediction at that
+        precision. Objects that are scored without classes are under the key None.
+
+    Raises
+    ------
+    UsageError
+        If the predictions have no scores, or the evaluator dropped some.
+
+    Examples
+    --------
+    >>> operating_point(test, fit_thresholds(validation, precision=0.9))  # doctest: +SKIP
     """
-    if precision is not None and not (_is_number(precision) and 0 <= precision <= 1):
-        raise InputError(
-            f"fit_thresholds: precision cannot be {shown(precision)}: it takes a number from 0 to 1"
-        )
-    with explaining("fit_thresholds", evaluation) as diagnosis:
-        claims = diagnosis.claims()
-        diagnosis.check_above()
-    best = claims.best_thresholds(precision)
-    return {claims.names[label]: best[label] for label in claims.occurring()}
-
-
-def checked_confidence(function: str, value: Any, name: str = "confidence") -> float:
-    """Refuse a threshold that is not a number."""
-    if not _is_number(value):
-        raise InputError(f"{function}: {name} cannot be {shown(value)}: it takes a number")
-    return float(value)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not math.isnan(value)
+    with explaining("fit_thresholds", evaluation) as analysis:
+        predictions = analysis.scored_predictions()
+        check_predictions_kept(analysis)
+    best = best_thresholds(predictions, precision)
+    return {predictions.names[label]: best[label] for label in occurring_classes(predictions)}

@@ -1,4 +1,4 @@
-"""Lines up the samples that two evaluations share."""
+"""Pairs up the samples that two evaluations share."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset.analysis._measuring import part_of, rows_of, whole_of
-from truthset.analysis._truths import same_truths
+from truthset.analysis._ground_truths import compare_ground_truths
+from truthset.analysis._metrics import rows_of, run_results, subset_of
 from truthset_evaluators.code_hash import FUNCTION_CODE, has_changed
 from truthset_native import Ints
 from truthset_schemas.changes import content_keys
@@ -18,8 +18,8 @@ from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.evolution import Comparer
 
-# Two models may put their answers in different fields, and be scored alike.
-_FREE_SETTINGS = ("inference_field", FUNCTION_CODE)
+# Settings that may differ between two comparable evaluations.
+_IGNORED_SETTINGS = ("inference_field", FUNCTION_CODE)
 
 
 @dataclass(frozen=True)
@@ -34,44 +34,49 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.candidate_rows)
 
-    def places_of(self, part: Evaluation) -> Ints:
-        """Which pairs are in a slice of the candidate."""
+    def positions_of(self, part: Evaluation) -> Ints:
+        """Return the positions of the pairs that are in a slice of the candidate."""
         return np.flatnonzero(np.isin(self.candidate_rows, rows_of(part)))
 
     def within(self, part: Evaluation) -> Pairs:
-        """Those in a slice of the candidate. Whole cases stay so, for their stored numbers."""
-        places = self.places_of(part)
-        before, after = self.baseline_rows[places], self.candidate_rows[places]
-        twin = self.baseline if part._case is None else self.baseline.cases.get(part.tests)
-        is_whole = twin is not None and twin._picked is None and part._picked is None
+        """Restrict to a slice of the candidate. Whole cases are kept, for their stored metrics."""
+        positions = self.positions_of(part)
+        before, after = self.baseline_rows[positions], self.candidate_rows[positions]
+        counterpart = self.baseline if part._case is None else self.baseline.cases.get(part.tests)
+        is_whole = counterpart is not None and counterpart._picked is None and part._picked is None
         if (
-            twin
+            counterpart
             and is_whole
             and len(part) == len(after)
-            and np.array_equal(rows_of(twin), np.sort(before))
+            and np.array_equal(rows_of(counterpart), np.sort(before))
         ):
-            return Pairs(twin, part, before, after)
-        return Pairs(part_of(self.baseline, np.sort(before)), part_of(part, after), before, after)
-
-    def take(self, places: Ints) -> Pairs:
-        """Some of the pairs. Each side keeps its own order, which breaks ties in ranking."""
-        before, after = self.baseline_rows[places], self.candidate_rows[places]
+            return Pairs(counterpart, part, before, after)
         return Pairs(
-            _cut(self.baseline, np.sort(before)), _cut(self.candidate, after), before, after
+            subset_of(self.baseline, np.sort(before)), subset_of(part, after), before, after
+        )
+
+    def take(self, positions: Ints) -> Pairs:
+        """Select some pairs. Each side keeps its own row order, which breaks ties in ranking."""
+        before, after = self.baseline_rows[positions], self.candidate_rows[positions]
+        return Pairs(
+            _restrict(self.baseline, np.sort(before)),
+            _restrict(self.candidate, after),
+            before,
+            after,
         )
 
 
-def _cut(evaluation: Evaluation, rows: Ints) -> Evaluation:
-    return evaluation if len(rows) == len(evaluation) else part_of(evaluation, rows)
+def _restrict(evaluation: Evaluation, rows: Ints) -> Evaluation:
+    return evaluation if len(rows) == len(evaluation) else subset_of(evaluation, rows)
 
 
-def paired(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str]]:
-    """The shared samples, and a warning of any others. What cannot be compared is refused."""
-    _check_alike(baseline, candidate)
+def pair_samples(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str]]:
+    """Return the shared samples and any warnings. Raises `InputError` if not comparable."""
+    _check_comparable(baseline, candidate)
     before, after = _shared_rows(baseline, candidate)
-    is_same, doubts = same_truths(
-        whole_of(baseline).batch.ground_truths.take(before),
-        whole_of(candidate).batch.ground_truths.take(after),
+    is_same, truth_warnings = compare_ground_truths(
+        run_results(baseline).batch.ground_truths.take(before),
+        run_results(candidate).batch.ground_truths.take(after),
     )
     names = f"{baseline.model!r} and {candidate.model!r}"
     if not is_same.any() and len(baseline) + len(candidate):
@@ -80,29 +85,31 @@ def paired(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, list[str
             f"{names} share no sample{reason}: they were scored on {baseline.tests!r} and on "
             f"{candidate.tests!r}"
         )
-    ids = whole_of(candidate).batch.sample_ids
+    ids = run_results(candidate).batch.sample_ids
     relabelled = [ids[row] for row in after[~is_same].tolist()]
-    others = [
-        f"{len(one) - len(before):,} only in the {role}"
-        for role, one in (("baseline", baseline), ("candidate", candidate))
-        if len(one) > len(before)
+    left_out = [
+        f"{len(side) - len(before):,} only in the {role}"
+        for role, side in (("baseline", baseline), ("candidate", candidate))
+        if len(side) > len(before)
     ]
     if relabelled:
-        others.append(f"{len(relabelled):,} whose ground truth differs ({listed(relabelled, 3)})")
+        left_out.append(f"{len(relabelled):,} whose ground truth differs ({listed(relabelled, 3)})")
     pairs = Pairs(baseline, candidate, before, after).take(np.flatnonzero(is_same))
     note = (
         f"{names} were scored on different samples, and are compared on the "
-        f"{counted(len(pairs), 'sample')} that they share. Left out: {', '.join(others)}"
+        f"{counted(len(pairs), 'sample')} that they share. Left out: {', '.join(left_out)}"
     )
-    return pairs, [note] * bool(others) + doubts + _cautions(baseline, candidate)
+    return pairs, ([note] if left_out else []) + truth_warnings + _comparison_warnings(
+        baseline, candidate
+    )
 
 
-def _cautions(baseline: Evaluation, candidate: Evaluation) -> list[str]:
-    before, after = (run_of(one)[0].info for one in (baseline, candidate))
+def _comparison_warnings(baseline: Evaluation, candidate: Evaluation) -> list[str]:
+    before, after = (run_of(side)[0].info for side in (baseline, candidate))
     notes = [
-        f"{counted(len(one.failures), 'sample')} of the {role} failed, and cannot be compared"
-        for role, one in (("baseline", baseline), ("candidate", candidate))
-        if one.failures
+        f"{counted(len(side.failures), 'sample')} of the {role} failed, and cannot be compared"
+        for role, side in (("baseline", baseline), ("candidate", candidate))
+        if side.failures
     ]
     old, new = before.evaluator_version, after.evaluator_version
     if None not in (old, new) and old != new:
@@ -112,23 +119,23 @@ def _cautions(baseline: Evaluation, candidate: Evaluation) -> list[str]:
     return notes
 
 
-def _check_alike(baseline: Evaluation, candidate: Evaluation) -> None:
-    before, after = (run_of(one)[0].info for one in (baseline, candidate))
+def _check_comparable(baseline: Evaluation, candidate: Evaluation) -> None:
+    before, after = (run_of(side)[0].info for side in (baseline, candidate))
     names = f"{before.model!r} and {after.model!r} cannot be compared"
     if before.task != after.task:
         raise InputError(f"{names}: their tasks are {before.task!r} and {after.task!r}")
     old, new = before.aggregation, after.aggregation
-    is_one_class = short_name(before.evaluator) == short_name(after.evaluator)
-    is_alike = (old.overrides and new.overrides) or (old.base, old.overrides) == (
+    is_same_class = short_name(before.evaluator) == short_name(after.evaluator)
+    is_same_aggregation = (old.overrides and new.overrides) or (old.base, old.overrides) == (
         new.base,
         new.overrides,
     )
-    if not (is_one_class or is_alike):
+    if not (is_same_class or is_same_aggregation):
         raise InputError(f"{names}: their evaluators are {before.evaluator} and {after.evaluator}")
     settings = [
         (name, before.configuration.get(name), after.configuration.get(name))
         for name in {**before.configuration, **after.configuration}
-        if name not in _FREE_SETTINGS
+        if name not in _IGNORED_SETTINGS
     ]
     differences = [f"{name} is {shown(a)} and {shown(b)}" for name, a, b in settings if a != b]
     if differences:
@@ -139,11 +146,11 @@ def _check_alike(baseline: Evaluation, candidate: Evaluation) -> None:
 
 
 def _shared_rows(baseline: Evaluation, candidate: Evaluation) -> tuple[Ints, Ints]:
-    """Samples go by id. An id may be a hash, so the rest go by all their fields but metadata."""
+    """Pair samples by id, and the rest by all fields but metadata, since ids may be hashes."""
     sides = baseline, candidate
     before, after = (
-        {ids[row]: row for row in rows_of(one).tolist()}
-        for one, ids in ((one, whole_of(one).batch.sample_ids) for one in sides)
+        {ids[row]: row for row in rows_of(side).tolist()}
+        for side, ids in ((side, run_results(side).batch.sample_ids) for side in sides)
     )
     partners = {after.pop(key): before.pop(key) for key in before.keys() & after.keys()}
     if before and after:
@@ -156,13 +163,13 @@ def _shared_rows(baseline: Evaluation, candidate: Evaluation) -> tuple[Ints, Int
 def _by_content(
     sides: Sequence[Evaluation], by_id: Sequence[Mapping[str, int]]
 ) -> list[dict[str, int]]:
-    rows = [list(own.values()) for own in by_id]
+    rows = [list(side_rows.values()) for side_rows in by_id]
     samples = [
-        whole_of(one).batch.samples.values_at(np.array(own))
-        for one, own in zip(sides, rows, strict=True)
+        run_results(side).batch.samples.values_at(np.array(side_rows))
+        for side, side_rows in zip(sides, rows, strict=True)
     ]
     keys = content_keys(Comparer([*samples[1], *samples[0]]), *samples)
     return [
-        {key: row for key, row in zip(names, own, strict=True) if uses[key] == 1}
-        for names, own, uses in zip(keys, rows, map(Counter, keys), strict=True)
+        {key: row for key, row in zip(names, side_rows, strict=True) if counts[key] == 1}
+        for names, side_rows, counts in zip(keys, rows, map(Counter, keys), strict=True)
     ]

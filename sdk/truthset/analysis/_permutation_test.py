@@ -1,4 +1,4 @@
-"""How unlikely it is that a random subset of some samples scores as low as a slice does."""
+"""A one-sided permutation test of whether a slice's samples score lower than a random subset."""
 
 from __future__ import annotations
 
@@ -10,93 +10,99 @@ from scipy import special
 from truthset_native import Bools, Floats, Ints
 
 _LEVELS = 32
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 
 
-def graded(scores: Floats) -> Floats:
-    """The scores as a few whole numbers from 0 up, with outliers drawn in."""
+def quantize(scores: Floats) -> Floats:
+    """Map scores to integers from 0 to 32, after winsorizing and compressing outliers."""
     centred = scores - scores.mean()
     if len(scores) > 20:
         centred = centred.clip(*np.sort(centred)[[2, -3]])
     if np.ptp(centred) <= 1e-9 * np.abs(scores).max():
         return np.zeros(len(scores))
-    tamed = np.arcsinh(centred / (2 * np.abs(centred).mean()))
-    grades: Floats = np.rint((tamed - tamed.min()) / np.ptp(tamed) * _LEVELS)
-    return grades
+    compressed = np.arcsinh(centred / (2 * np.abs(centred).mean()))
+    levels: Floats = np.rint((compressed - compressed.min()) / np.ptp(compressed) * _LEVELS)
+    return levels
 
 
-def standardized(grades: Floats, sizes: Floats, sums: Floats) -> Floats:
-    """How many standard deviations each subset's sum is above that of a random one."""
-    count = len(grades)
-    spread = np.sqrt(sizes * (count - sizes) / max(count - 1, 1) * grades.var())
-    scores: Floats = (sums - sizes * grades.mean()) / np.where(spread > 0, spread, np.inf)
-    return scores
+def z_scores(scores: Floats, sizes: Floats, sums: Floats) -> Floats:
+    """Standardize each subset's sum by its mean and variance under random sampling."""
+    count = len(scores)
+    std = np.sqrt(sizes * (count - sizes) / max(count - 1, 1) * scores.var())
+    z: Floats = (sums - sizes * scores.mean()) / np.where(std > 0, std, np.inf)
+    return z
 
 
-def log_chances(grades: Floats, sizes: Floats, sums: Floats) -> Floats:
-    """The log of the chance that a random subset of each size has at most each sum.
+def log_p_values(scores: Floats, sizes: Floats, sums: Floats) -> Floats:
+    """Return the log probability that a random subset of each size has at most each sum.
 
-    It is Skovgaard's saddlepoint approximation to the permutation test. Unlike the normal one, it
-    holds far into the tail, for small subsets and for rare errors.
+    This is Skovgaard's saddlepoint approximation to the permutation test. Unlike the normal
+    approximation, it is accurate far into the tail, for small subsets and for rare errors.
     """
-    levels, counts = np.unique(grades, return_counts=True)
-    sums = sums + np.diff(levels).max(initial=0) / 2  # Sums come in steps.
-    low, found = np.flatnonzero(standardized(grades, sizes, sums) < -1), np.zeros(len(sizes))
-    if len(low):
-        centre, spread = grades.mean(), grades.std()
-        totals = (sums[low] - sizes[low] * centre) / spread
-        found[low] = _saddlepoint((levels - centre) / spread, counts, sizes[low], totals)
-    return found
+    levels, counts = np.unique(scores, return_counts=True)
+    sums = sums + np.diff(levels).max(initial=0) / 2  # Continuity correction.
+    tail, log_p = np.flatnonzero(z_scores(scores, sizes, sums) < -1), np.zeros(len(sizes))
+    if len(tail):
+        centre, std = scores.mean(), scores.std()
+        totals = (sums[tail] - sizes[tail] * centre) / std
+        log_p[tail] = _saddlepoint((levels - centre) / std, counts, sizes[tail], totals)
+    return log_p
 
 
 def _saddlepoint(levels: Floats, counts: Ints, sizes: Floats, sums: Floats) -> Floats:
-    """Tilt each sample's odds of being taken until the size and the sum are as expected."""
-    shares = sizes / counts.sum()
-    odds, powers = special.logit(shares)[:, None], np.vander(levels, 3, True) * counts[:, None]
+    """Find the exponential tilt under which the expected size and sum equal the observed ones."""
+    fractions = sizes / counts.sum()
+    log_odds = special.logit(fractions)[:, None]
+    powers = np.vander(levels, 3, True) * counts[:, None]
 
     def tilted(tilts: Floats) -> Floats:
-        logits: Floats = odds + tilts[0][:, None] + tilts[1][:, None] * levels
+        logits: Floats = log_odds + tilts[0][:, None] + tilts[1][:, None] * levels
         return logits
 
-    def gain_at(tilts: Floats) -> Floats:
-        cumulant = np.logaddexp(0, tilted(tilts)) @ counts + counts.sum() * np.log1p(-shares)
-        gain: Floats = tilts[0] * sizes + tilts[1] * sums - cumulant
-        return gain
+    def objective(tilts: Floats) -> Floats:
+        cumulant = np.logaddexp(0, tilted(tilts)) @ counts + counts.sum() * np.log1p(-fractions)
+        value: Floats = tilts[0] * sizes + tilts[1] * sums - cumulant
+        return value
 
-    tilts, gains, pace = np.zeros((2, len(sizes))), np.zeros(len(sizes)), np.ones(len(sizes))
-    for _ in range(_MOST_STEPS):  # Newton's method, with shorter steps where it overshoots.
-        taken = special.expit(tilted(tilts))
-        short, low = np.array([sizes, sums]) - (taken @ powers[:, :2]).T
-        a, b, c = ((taken * (1 - taken)) @ powers).T
-        volume = np.maximum(a * c - b * b, 1e-12)
-        steps = np.array([c * short - b * low, a * low - b * short]) / volume
-        if (np.abs(steps[0] * short + steps[1] * low) < 1e-5).all():
+    tilts, best, step_size = np.zeros((2, len(sizes))), np.zeros(len(sizes)), np.ones(len(sizes))
+    for _ in range(_MAX_STEPS):  # Newton's method, halving the step where it overshoots.
+        probabilities = special.expit(tilted(tilts))
+        size_error, sum_error = np.array([sizes, sums]) - (probabilities @ powers[:, :2]).T
+        a, b, c = ((probabilities * (1 - probabilities)) @ powers).T
+        determinant = np.maximum(a * c - b * b, 1e-12)
+        steps = np.array([c * size_error - b * sum_error, a * sum_error - b * size_error])
+        steps /= determinant
+        if (np.abs(steps[0] * size_error + steps[1] * sum_error) < 1e-5).all():
             break
-        moved = tilts + steps * pace / np.maximum(np.abs(steps).max(axis=0) / 3, 1)
-        is_better = (tried := gain_at(moved)) >= gains
-        tilts, gains = np.where(is_better, moved, tilts), np.maximum(tried, gains)
-        pace = np.where(is_better, 1, pace / 2)
-    root = np.sqrt(2 * np.maximum(gains, 1e-6))
-    wald = np.abs(tilts[1]) * np.sqrt(volume / (sizes * (1 - shares)))
-    found: Floats = special.log_ndtr(-root - np.log(np.maximum(wald, 1e-12) / root) / root)
-    return found
+        moved = tilts + steps * step_size / np.maximum(np.abs(steps).max(axis=0) / 3, 1)
+        is_better = (trial := objective(moved)) >= best
+        tilts, best = np.where(is_better, moved, tilts), np.maximum(trial, best)
+        step_size = np.where(is_better, 1, step_size / 2)
+    root = np.sqrt(2 * np.maximum(best, 1e-6))
+    wald = np.abs(tilts[1]) * np.sqrt(determinant / (sizes * (1 - fractions)))
+    log_p: Floats = special.log_ndtr(-root - np.log(np.maximum(wald, 1e-12) / root) / root)
+    return log_p
 
 
-def log_chance_by_groups(grades: Floats, inside: Bools, groups: Ints) -> float:
-    """The same for one slice, if samples come in groups, or vary more in the slice than outside.
+def grouped_log_p_value(scores: Floats, inside: Bools, groups: Ints) -> float:
+    """Return one slice's log p-value, allowing for grouped samples and unequal variances.
 
-    A slice of whole groups is tested as a set of groups. Any other gets a cluster-robust t-test.
+    A slice of whole groups gets a permutation test of groups. Any other gets a cluster-robust
+    t-test.
     """
-    sizes, held = np.bincount(groups), np.bincount(groups, inside)
-    present, touched = np.flatnonzero(sizes), np.count_nonzero(held)
-    if sizes.max() > 1 and ((held == 0) | (held == sizes)).all():
-        means = graded(np.bincount(groups, grades)[present] / sizes[present])
-        total = means[held[present] > 0].sum(keepdims=True)
-        return float(log_chances(means, np.array([touched], np.float64), total)[0])
-    freedom = min(touched, np.count_nonzero(sizes - held)) - 1
-    if freedom < 1:
+    sizes, n_inside = np.bincount(groups), np.bincount(groups, inside)
+    present, n_slice_groups = np.flatnonzero(sizes), np.count_nonzero(n_inside)
+    if sizes.max() > 1 and ((n_inside == 0) | (n_inside == sizes)).all():
+        means = quantize(np.bincount(groups, scores)[present] / sizes[present])
+        total = means[n_inside[present] > 0].sum(keepdims=True)
+        return float(log_p_values(means, np.array([n_slice_groups], np.float64), total)[0])
+    dof = min(n_slice_groups, np.count_nonzero(sizes - n_inside)) - 1
+    if dof < 1:
         return 0
-    own, others = grades[inside].mean(), grades[~inside].mean()
-    pulls = np.where(inside, (grades - own) / inside.sum(), (others - grades) / (~inside).sum())
-    error = math.sqrt((np.bincount(groups, pulls) ** 2).sum() * (freedom + 1) / freedom)
-    return math.log(max(special.stdtr(freedom, (own - others) / max(error, 1e-9)), 1e-300))
+    mean_inside, mean_outside = scores[inside].mean(), scores[~inside].mean()
+    residuals = np.where(
+        inside, (scores - mean_inside) / inside.sum(), (mean_outside - scores) / (~inside).sum()
+    )
+    standard_error = math.sqrt((np.bincount(groups, residuals) ** 2).sum() * (dof + 1) / dof)
+    t = (mean_inside - mean_outside) / max(standard_error, 1e-9)
+    return math.log(max(special.stdtr(dof, t), 1e-300))

@@ -1,4 +1,4 @@
-"""The rows of the views that are derived when a query names them."""
+"""Computes the SQL views of error analysis, when a query names them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.error_analysis import error_analysis_of
-from truthset._core.results.evaluation import Evaluation
-from truthset._core.results.tables import parts_of, repeated
+from truthset._core.results.evaluation import Evaluation, parts_of
+from truthset._core.results.tables import repeated
 from truthset._core.sql.views import DERIVED, VIEWS
 from truthset.analysis._error_analysis import calibration, confusion_matrix, error_types
 from truthset_evaluators.error_analysis import NotApplicableError
-from truthset_evaluators.findings import Findings
+from truthset_evaluators.match_arrays import MatchArrays
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import StoreError, TruthsetError, TruthsetWarning
@@ -23,45 +23,45 @@ Rows = Iterable[Sequence[Any]]
 
 
 class Derived:
-    """Gathers the rows of some views, one evaluation at a time."""
+    """Collects the rows of the derived views, one evaluation at a time."""
 
     def __init__(self) -> None:
         self.tables: dict[str, list[Column]] = {view: [] for view in DERIVED}
-        self._excuses: dict[str, str] = {}
+        self._skip_reasons: dict[str, str] = {}
 
     def add(self, evaluation: Evaluation, views: Iterable[str]) -> None:
-        """If its files are damaged this raises, and adds nothing."""
-        made = {}
+        """Add an evaluation's rows. If its files are damaged, raise and add nothing."""
+        tables = {}
         for view in views:
             try:
-                made[view] = _table(view, evaluation)
+                tables[view] = _table(view, evaluation)
             except StoreError:
                 raise
             except TruthsetError as error:
                 cause = error.__cause__ if isinstance(error.__cause__, TruthsetError) else error
-                excuse = f"evaluation {evaluation.id} is not in the view {view}: {cause}"
+                reason = f"evaluation {evaluation.id} is not in the view {view}: {cause}"
                 if type(error) is NotApplicableError:
-                    self._excuses.setdefault(view, excuse)
+                    self._skip_reasons.setdefault(view, reason)
                 else:
-                    warnings.warn(excuse, TruthsetWarning, stacklevel=2)
-        for view, table in made.items():
+                    warnings.warn(reason, TruthsetWarning, stacklevel=2)
+        for view, table in tables.items():
             self.tables[view].append(table)
 
     def warn_if_empty(self) -> None:
-        """A view to which no evaluation applies must not pass for one that found no fault."""
-        for view, excuse in self._excuses.items():
+        """Warn if a view applies to no evaluation, since that looks like a lack of errors."""
+        for view, reason in self._skip_reasons.items():
             if not self.tables[view]:
-                warnings.warn(excuse, TruthsetWarning, stacklevel=2)
+                warnings.warn(reason, TruthsetWarning, stacklevel=2)
 
 
 def _table(view: str, evaluation: Evaluation) -> Column:
     if view == "errors":
-        fields = _finding_fields(evaluation, error_analysis_of(evaluation).errors())
+        fields = _match_fields(evaluation, error_analysis_of(evaluation).errors())
     elif view == "label_errors":
-        found = error_analysis_of(evaluation).label_errors()
-        fields = _finding_fields(evaluation, found) | {
-            "score": build.numbers(found.scores),
-            "rank": build.numbers(np.arange(1, len(found) + 1)),
+        matches = error_analysis_of(evaluation).label_errors()
+        fields = _match_fields(evaluation, matches) | {
+            "score": build.numbers(matches.scores),
+            "rank": build.numbers(np.arange(1, len(matches) + 1)),
         }
     else:
         fields = _summary_fields(view, evaluation)
@@ -69,16 +69,16 @@ def _table(view: str, evaluation: Evaluation) -> Column:
     return build.records({"evaluation_id": repeated(evaluation.id, count)} | fields, count)
 
 
-def _finding_fields(evaluation: Evaluation, found: Findings) -> dict[str, Column]:
+def _match_fields(evaluation: Evaluation, matches: MatchArrays) -> dict[str, Column]:
     return {
-        "sample_id": build.coded_texts(found.samples, evaluation._results.whole.batch.sample_ids),
-        "source_index": build.numbers(found.source_indexes, found.source_indexes >= 0),
-        "target_index": build.numbers(found.target_indexes, found.target_indexes >= 0),
-        "source_label": build.coded_texts(found.source_labels, found.names),
-        "target_label": build.coded_texts(found.target_labels, found.names),
-        "confidence": build.numbers(found.confidences),
-        "affinity": build.numbers(found.affinities),
-        "type": build.coded_texts(found.kinds, found.kind_names),
+        "sample_id": build.coded_texts(matches.samples, evaluation._results.whole.batch.sample_ids),
+        "source_index": build.numbers(matches.source_indexes, matches.source_indexes >= 0),
+        "target_index": build.numbers(matches.target_indexes, matches.target_indexes >= 0),
+        "source_label": build.coded_texts(matches.source_labels, matches.names),
+        "target_label": build.coded_texts(matches.target_labels, matches.names),
+        "confidence": build.numbers(matches.confidences),
+        "affinity": build.numbers(matches.affinities),
+        "type": build.coded_texts(matches.kinds, matches.kind_names),
     }
 
 
@@ -86,25 +86,25 @@ def _summary_fields(view: str, evaluation: Evaluation) -> dict[str, Column]:
     """As in `metrics`, there are rows for a whole suite and for each of its cases."""
     rows = [(case, *row) for case, part in parts_of(evaluation) for row in _SUMMARIES[view](part)]
     fields = {}
-    for at, (name, kind) in enumerate(list(VIEWS[view].items())[1:]):
-        values = [row[at] for row in rows]
+    for index, (name, kind) in enumerate(list(VIEWS[view].items())[1:]):
+        values = [row[index] for row in rows]
         is_text = kind == "VARCHAR"
         fields[name] = build.texts(values) if is_text else build.numbers(np.array(values, float))
     return fields
 
 
 def _gain_rows(evaluation: Evaluation) -> Rows:
-    return ((one.name, one.count, one.gain) for one in error_types(evaluation).values())
+    return ((kind.name, kind.count, kind.gain) for kind in error_types(evaluation).values())
 
 
 def _confusion_rows(evaluation: Evaluation) -> Rows:
     cells = confusion_matrix(evaluation).cells
-    return ((said, true, count) for (true, said), count in cells.items())
+    return ((predicted, true, count) for (true, predicted), count in cells.items())
 
 
 def _calibration_rows(evaluation: Evaluation) -> Rows:
     bins = calibration(evaluation).bins
-    return ((one.low, one.high, one.count, one.confidence, one.observed) for one in bins)
+    return ((bin.low, bin.high, bin.count, bin.confidence, bin.observed) for bin in bins)
 
 
 _SUMMARIES: dict[str, Callable[[Evaluation], Rows]] = {

@@ -1,4 +1,4 @@
-"""Where a model is worse than chance would have it."""
+"""Finds the slices on which a model is significantly worse than on random subsets."""
 
 from __future__ import annotations
 
@@ -12,41 +12,46 @@ import numpy as np
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import Bootstrap, Interval
-from truthset.analysis._conditions import conditions_of
+from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
+from truthset.analysis._conditions import candidate_conditions
 from truthset.analysis._directions import direction_of
-from truthset.analysis._fields import fields_of
-from truthset.analysis._intervals import estimates
-from truthset.analysis._measuring import (
+from truthset.analysis._fields import slice_fields
+from truthset.analysis._intervals import estimate_metrics
+from truthset.analysis._metrics import (
     SCORE,
-    Meter,
-    as_drawn,
-    checked_evaluation,
-    class_metric,
-    meter_of,
-    part_of,
-    resolved,
+    as_subset,
+    metric_value,
+    metric_value_or_none,
+    per_class_metric,
+    require_evaluation,
+    resolve_metric,
     rows_of,
+    run_results,
     sample_column,
-    value_if_any,
-    value_of,
-    whole_of,
+    subset_of,
 )
-from truthset.analysis._permutation_test import graded
+from truthset.analysis._permutation_test import quantize
 from truthset.analysis._rare_classes import samples_by_class
-from truthset.analysis._search import Search, Terms
+from truthset.analysis._slice_search import SliceSearch, Terms
+from truthset.analysis._statistics import Statistic, make_statistic
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError, TruthsetWarning, checked_count
+from truthset_schemas.errors import InputError, TruthsetWarning
+from truthset_schemas.settings import (
+    COUNT,
+    Setting,
+    validate_settings,
+)
 
-# A rare class sways a small block less unevenly, and a rare event shows only in a large one.
-_BLOCKS, _BLOCKS_FOR_USERS_CODE = (32, 256), (48,)
-_SOUGHT = 20  # However few are asked for, since the surest may not be the most important.
-_ROUNDING = 1e-12
-_SUBSETS, _SHARE_TO_BE_WORSE_THAN = 100, 0.9
+# Small blocks even out the influence of rare classes, and only large ones reveal rare events.
+_BLOCK_SIZES, _BLOCK_SIZES_IF_SLOW = (32, 256), (48,)
+_MIN_FOUND = 20  # Find at least this many: the most significant may not be the most important.
+_TOLERANCE = 1e-12
+_SUBSETS, _MIN_FRACTION_BETTER = 100, 0.9
 _STANDARD_ERRORS = 2
+_MIN_SAMPLES = Setting(int, "a whole number from 2 up", ge=2)
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,11 @@ class WeakSlice:
     where
         SQL that `Evaluation.where` takes.
     samples, value, interval
-        How many samples that is, their metric, and its confidence interval.
+        The number of samples, their metric, and its confidence interval.
     expected
-        The metric's mean on random subsets of that size. It is what `value` falls short of.
+        The metric's mean on random subsets of that size, to compare `value` with.
     warning
-        Why the interval is only rough, if it is.
+        Why the interval is only approximate, if it is.
     """
 
     where: str
@@ -73,6 +78,7 @@ class WeakSlice:
     warning: str | None = None
 
 
+@validate_settings(**BOOTSTRAP_SETTINGS, min_samples=_MIN_SAMPLES, limit=COUNT)
 def weak_slices(
     evaluation: Evaluation,
     metric: str | None = None,
@@ -88,145 +94,165 @@ def weak_slices(
     seed: int = 0,
     progress: bool = True,
 ) -> list[WeakSlice]:
-    """Search values of fields, ranges and pairs of them for where a model is worst.
+    """Search field values, ranges and pairs of them for the slices where a model is worst.
 
-    The most important slice is first, and near-duplicates are left out. If no field bears on the
-    results, the chance of any finding is at most `1 - confidence`.
+    Each slice gets a permutation test, with a Bonferroni correction. If no field is related to the
+    results, the probability of reporting any slice is at most `1 - confidence`.
 
     Parameters
     ----------
     fields
         Names or SQL expressions. By default, all the fields of the samples and the ground truth.
     min_samples, limit
-        The size of the smallest slice, and the most slices to return.
+        The minimum size of a slice, and the maximum number of slices to return.
     lower_is_better
         As for `compare`.
     metric, label, group_by, draws, confidence, seed, progress
         As for `interval`.
+
+    Returns
+    -------
+    list of WeakSlice
+        The most important first, without near-duplicates.
+
+    Raises
+    ------
+    InputError
+        If the metric is unknown or undefined, or a field cannot be sliced on.
+
+    Examples
+    --------
+    >>> worst = evaluation.where(weak_slices(evaluation)[0].where)  # doctest: +SKIP
     """
-    checked_evaluation("weak_slices: evaluation", evaluation)
+    require_evaluation("weak_slices: evaluation", evaluation)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
-    fewest, limit = checked_count("min_samples", min_samples, 2), checked_count("limit", limit)
-    wanted = resolved(evaluation, metric, label)
-    is_lower, assumed = direction_of(wanted.name, lower_is_better, evaluation)
-    for note in assumed:
-        warnings.warn(note, TruthsetWarning, stacklevel=2)
+    key = resolve_metric(evaluation, metric, label)
+    is_lower, direction_warnings = direction_of(key.name, lower_is_better, evaluation)
+    for note in direction_warnings:
+        warnings.warn(note, TruthsetWarning, stacklevel=3)
     sign = -1 if is_lower else 1
-    subject, groups = as_drawn(evaluation), bootstrap.units(evaluation)
-    if value_of(subject, wanted) is None:
+    subset, groups = as_subset(evaluation), bootstrap.groups(evaluation)
+    if metric_value(subset, key) is None:
         raise InputError(
-            f"{wanted.name} is undefined on these {len(evaluation):,} samples of "
+            f"{key.name} is undefined on these {len(evaluation):,} samples of "
             f"{evaluation.model!r}, so no slice of them can be weak"
         )
     chosen = [fields] if isinstance(fields, str) else None if fields is None else list(fields)
     conditions = [
-        one for field in fields_of(subject, chosen) for one in conditions_of(field, fewest)
+        condition
+        for field in slice_fields(subset, chosen)
+        for condition in candidate_conditions(field, min_samples)
     ]
     if not conditions:
         return []
 
-    judge = _Judge(subject, wanted, sign, seed)
-    grades = graded(judge.influences(progress))
+    scorer = _SliceScorer(subset, key, sign, seed)
+    scores = quantize(scorer.influences(progress))
     with Activity("searching", shown=progress):
-        search = Search(conditions, grades, groups, judge.objects, fewest, 1 - confidence)
-        found = list(itertools.islice(search.findings(judge.shortfall_of), max(limit, _SOUGHT)))
-    weak = sorted((judge.confirmed[terms] for terms in found), key=_importance, reverse=True)
-    measured = (estimates(subject.where(one.where), [wanted], bootstrap)[0] for one in weak)
+        alpha = 1 - confidence
+        search = SliceSearch(conditions, scores, groups, scorer.n_objects, min_samples, alpha)
+        slices = list(itertools.islice(search.find(scorer.shortfall_of), max(limit, _MIN_FOUND)))
+    ranked = sorted((scorer.confirmed[terms] for terms in slices), key=_importance, reverse=True)
+    estimates = (estimate_metrics(subset.where(weak.where), [key], bootstrap)[0] for weak in ranked)
     return [
-        replace(one, interval=estimate.interval, warning=estimate.warning)
-        for one, estimate in zip(weak[:limit], measured, strict=False)
+        replace(weak, interval=estimate.interval, warning=estimate.warning)
+        for weak, estimate in zip(ranked[:limit], estimates, strict=False)
     ]
 
 
 def _importance(weak: WeakSlice) -> float:
-    """A slice of 16 times the samples need fall only half as far short."""
+    """A slice with 16 times the samples ranks the same with half the shortfall."""
     return float(abs(weak.expected - weak.value) * weak.samples**0.25)
 
 
-class _Judge:
-    """Puts questions to the metric itself. `sign` makes a higher number a better one."""
+class _SliceScorer:
+    """Computes the metric on subsets. Multiplying it by `sign` makes higher values better."""
 
-    def __init__(self, evaluation: Evaluation, wanted: MetricKey, sign: int, seed: int) -> None:
-        self._evaluation, self._wanted, self._sign = evaluation, wanted, sign
-        # A stream of its own: the same seed must not line it up with a user's random field.
-        self._random = np.random.default_rng([seed, *b"weak slices"])
+    def __init__(self, evaluation: Evaluation, key: MetricKey, sign: int, seed: int) -> None:
+        self._evaluation, self._key, self._sign = evaluation, key, sign
+        # The suffix keeps this stream independent of a user's that has the same seed.
+        self._rng = np.random.default_rng([seed, *b"weak slices"])
         self.confirmed: dict[Terms, WeakSlice] = {}
 
     @cached_property
-    def _meter(self) -> Meter:
-        return meter_of(self._evaluation, [self._wanted])
+    def _statistic(self) -> Statistic:
+        return make_statistic(self._evaluation, [self._key])
 
     def influences(self, progress: bool) -> Floats:
-        """How much good each sample does the metric. The fields play no part in it."""
-        sizes = _BLOCKS if self._meter.is_built_in else _BLOCKS_FOR_USERS_CODE
+        """Estimate how much each sample improves the metric, independently of its fields."""
+        sizes = _BLOCK_SIZES if self._statistic.is_vectorized else _BLOCK_SIZES_IF_SLOW
         total = np.zeros(len(self._evaluation))
         with Activity("weighing samples", len(sizes) * len(total), shown=progress) as activity:
             for size in sizes:
-                found = self._left_out(size, activity)
-                largest = np.abs(found[np.isfinite(found)]).max(initial=0) or 1
-                found = np.nan_to_num(found / largest, posinf=1, neginf=-1)
-                found -= found.mean()
-                total += found / max(found.std(), 1e-6)
-        # A sample with more objects has more sway, for good and for ill.
-        evened: Floats = self._sign * total / np.sqrt(np.maximum(self.objects, 1))
-        return evened
+                influence = self._jackknife(size, activity)
+                largest = np.abs(influence[np.isfinite(influence)]).max(initial=0) or 1
+                influence = np.nan_to_num(influence / largest, posinf=1, neginf=-1)
+                influence -= influence.mean()
+                total += influence / max(influence.std(), 1e-6)
+        # Influence has a larger variance in samples with more objects.
+        scaled: Floats = self._sign * total / np.sqrt(np.maximum(self.n_objects, 1))
+        return scaled
 
-    def _left_out(self, size: int, activity: Activity) -> Floats:
-        """How much higher the metric of a random block of samples is for holding each one."""
-        rows, overall = rows_of(self._evaluation), value_of(self._evaluation, self._wanted)
-        blocks = np.array_split(self._random.permutation(len(rows)), -(-len(rows) // size))
-        found = np.zeros(len(rows))
+    def _jackknife(self, size: int, activity: Activity) -> Floats:
+        """Return each sample's leave-one-out effect on the metric of a random block of samples."""
+        rows, overall = rows_of(self._evaluation), metric_value(self._evaluation, self._key)
+        blocks = np.array_split(self._rng.permutation(len(rows)), -(-len(rows) // size))
+        influence = np.zeros(len(rows))
 
         def leave_each_out(block: Ints) -> None:
-            meter = meter_of(part_of(self._evaluation, rows[block]), [self._wanted])
-            values = meter.measure(1 - np.eye(len(block) + 1, len(block), dtype=np.int64))[:, 0]
-            # A sample that alone makes it defined is measured against the whole set.
+            statistic = make_statistic(subset_of(self._evaluation, rows[block]), [self._key])
+            values = statistic.compute(1 - np.eye(len(block) + 1, len(block), dtype=np.int64))[:, 0]
+            # If the metric is undefined without a sample, use its value on all samples.
             without = np.where(np.isnan(values[:-1]), np.float64(overall or 0), values[:-1])
             with np.errstate(invalid="ignore"):
-                is_same = np.isclose(without, values[-1], rtol=_ROUNDING, atol=0)
-                found[block] = np.where(is_same, 0, values[-1] - without)
+                is_same = np.isclose(without, values[-1], rtol=_TOLERANCE, atol=0)
+                influence[block] = np.where(is_same, 0, values[-1] - without)
             activity.done += len(block)
 
-        self._meter.each(leave_each_out, map(np.sort, blocks))
-        return found
+        self._statistic.map(leave_each_out, map(np.sort, blocks))
+        return influence
 
     @cached_property
-    def objects(self) -> Ints:
-        """How many true objects each sample has."""
-        whole, rows = whole_of(self._evaluation), rows_of(self._evaluation)
-        if not whole.match_offsets[-1]:
+    def n_objects(self) -> Ints:
+        """The number of true objects in each sample."""
+        results, rows = run_results(self._evaluation), rows_of(self._evaluation)
+        if not results.match_offsets[-1]:
             return np.zeros(len(rows), np.int64)
-        is_target = has_status(whole, "matched", "false_negative")
-        counts: Ints = np.diff(arrays.offsets_of(is_target)[whole.match_offsets])[rows]
+        is_target = has_status(results, "matched", "false_negative")
+        counts: Ints = np.diff(arrays.offsets_of(is_target)[results.match_offsets])[rows]
         return counts
 
-    def _is_only_one_sided(self, part: Evaluation) -> bool:
-        """On one class alone, any model's macro F1 is low. So its samples must score low too."""
+    def _is_single_class_artefact(self, part: Evaluation) -> bool:
+        """Whether a slice has one class and normal sample scores. Any macro F1 is low there."""
         whole, scores = self._evaluation, sample_column(self._evaluation, SCORE)
-        if scores is None or self._wanted.label or not class_metric(whole, self._wanted.name):
+        if scores is None or self._key.label or not per_class_metric(whole, self._key.name):
             return False
         if len(samples_by_class(part)) != 1 or len(samples_by_class(whole)) == 1:
             return False
-        own, every = (scores[rows_of(one)] for one in (part, whole))
-        own, every = own[~np.isnan(own)], every[~np.isnan(every)]
-        if not len(own):
+        inside, overall = (scores[rows_of(subset)] for subset in (part, whole))
+        inside, overall = inside[~np.isnan(inside)], overall[~np.isnan(overall)]
+        if not len(inside):
             return False
-        error = every.std() * np.sqrt(1 / len(own) - 1 / len(every))
-        return bool(every.mean() - own.mean() < _STANDARD_ERRORS * error)
+        standard_error = overall.std() * np.sqrt(1 / len(inside) - 1 / len(overall))
+        return bool(overall.mean() - inside.mean() < _STANDARD_ERRORS * standard_error)
 
     def shortfall_of(self, terms: Terms) -> float:
-        """From random subsets of its size, which share its bias, or 0 unless most are better."""
-        where = " AND ".join(one.sql for one in terms)
+        """Return how much worse a slice is than random subsets of its size, which share its bias.
+
+        It is 0 unless most of those subsets are better.
+        """
+        where = " AND ".join(term.sql for term in terms)
         part = self._evaluation.where(where)
-        if (value := value_if_any(part, self._wanted)) is None or self._is_only_one_sided(part):
+        value = metric_value_or_none(part, self._key)
+        if value is None or self._is_single_class_artefact(part):
             return 0
-        taken = (np.arange(len(self._evaluation)) < len(part)).astype(np.int64)
-        subsets = (self._random.permutation(taken)[None] for _ in range(_SUBSETS))
-        others = np.array([self._meter.measure(one)[0, 0] for one in subsets])
-        others = others[~np.isnan(others)]
-        # Ties count half: of a few samples, the worst result may be a common one.
-        beaten = (np.sign(self._sign * np.nan_to_num(others - value)) + 1) / 2
-        if not len(others) or beaten.mean() < _SHARE_TO_BE_WORSE_THAN:
+        indicator = (np.arange(len(self._evaluation)) < len(part)).astype(np.int64)
+        subsets = (self._rng.permutation(indicator)[None] for _ in range(_SUBSETS))
+        null_values = np.array([self._statistic.compute(weights)[0, 0] for weights in subsets])
+        null_values = null_values[~np.isnan(null_values)]
+        # Ties count half, since small subsets often share the worst possible value.
+        is_better = (np.sign(self._sign * np.nan_to_num(null_values - value)) + 1) / 2
+        if not len(null_values) or is_better.mean() < _MIN_FRACTION_BETTER:
             return 0
-        self.confirmed[terms] = WeakSlice(where, len(part), value, None, float(others.mean()))
-        return self._sign * (float(others.mean()) - value)
+        self.confirmed[terms] = WeakSlice(where, len(part), value, None, float(null_values.mean()))
+        return self._sign * (float(null_values.mean()) - value)
