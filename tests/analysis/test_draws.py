@@ -5,7 +5,7 @@ from statistics import mean
 
 import numpy as np
 import pytest
-from trials import COUNT, TASKS, of_task
+from trials import COUNT, TASKS, Amount, Losses, of_task, scored
 
 import quiz
 import truthset as ts
@@ -18,6 +18,7 @@ from truthset.analysis._statistics import make_statistic
 from truthset.evaluators import DetectionEvaluator
 from truthset_evaluators.detection import draw_kernels
 from truthset_evaluators.resampling import MetricKey
+from truthset_schemas.errors import ParameterError
 
 pytestmark = pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")
 
@@ -102,6 +103,36 @@ def test_every_question_has_an_answer_in_every_task(task):
     assert weak_slices(after, min_samples=4, draws=20, confidence=0.999) == []
     assert check(after, Gate(min=after.score, max_regression=1), baseline=before)
     assert not check(after, Gate(min=after.score + 0.01))
+
+
+def test_a_resampler_of_the_wrong_shape_is_reported():
+    class Flat(Losses):
+        def aggregate(self, results):
+            return {"worst": max(result.metrics["loss"] for result in results)}
+
+        def make_resampler(self, results, metrics):
+            return lambda weights: weights.max(axis=1)
+
+    evaluation = scored([ts.GroundTruth()] * 8, [Amount(n) for n in range(8)], Flat())
+    with pytest.raises(ts.TruthsetError, match=r"Flat.make_resampler.*\(20, 1\) here, not \(20,\)"):
+        interval(evaluation, "worst", draws=20)
+
+
+def test_settings_take_numpys_numbers_and_errors_name_their_parameter():
+    evaluation = of_task("multiclass")
+    given = {"draws": np.int32(20), "seed": np.uint8(1), "confidence": np.float32(0.5)}
+    assert interval(evaluation, **given) == interval(evaluation, draws=20, seed=1, confidence=0.5)
+    assert Gate(min=np.int64(1), label=np.int64(3)) == Gate(min=1.0, label="3")
+    for parameter, call in [
+        ("draws", lambda: compare(evaluation, evaluation, draws=True)),
+        ("limit", lambda: weak_slices(evaluation, limit=0)),
+        ("max_failures", lambda: check(evaluation, Gate(min=0), max_failures=-1)),
+        ("min_samples", lambda: Gate(min=0, min_samples=None)),
+        ("lower_is_better", lambda: weak_slices(evaluation, lower_is_better="yes")),
+    ]:
+        with pytest.raises(ParameterError) as caught:
+            call()
+        assert caught.value.parameter == parameter
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
-from truthset_schemas.positions import with_names
 
 from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation
@@ -24,6 +23,7 @@ from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_evaluators.measures.over_samples import per_sample
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
+from truthset_schemas.places import with_names
 
 _TOLERANCE = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
