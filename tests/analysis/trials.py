@@ -279,12 +279,19 @@ TASKS = {
 }
 
 
-def of_task(task, seed=0, rows=range(COUNT), store=None):
-    """A model's evaluation, from scratch, on some of the task's samples, which may repeat."""
+def inputs_of(task, seed=0, rows=range(COUNT)):
+    """The case, predictions and evaluator for some of a task's samples, which may repeat."""
     truths, found, evaluator = TASKS[task](seed)
     truths, found = ([side[row] for row in rows] for side in (truths, found))
     if isinstance(evaluator, SoundEventEvaluator):
         case, found = calls.as_tests(list(zip(truths, found, strict=True)))
-        return ts.evaluate(ts.Predictions(f"model-{seed}", found), case, evaluator, store=store)
-    site = [row % 3 for row in rows]
-    return scored(truths, found, evaluator, name=f"model-{seed}", store=store, site=site)
+    else:
+        samples = items(len(truths), {"site": [row % 3 for row in rows]})
+        case = ts.TestCase("trial", zip(samples, truths, strict=True))
+    return case, ts.Predictions(f"model-{seed}", found), evaluator
+
+
+def of_task(task, seed=0, rows=range(COUNT), store=None):
+    """A model's evaluation of those inputs, from scratch."""
+    case, predictions, evaluator = inputs_of(task, seed, rows)
+    return ts.evaluate(predictions, case, evaluator, store=store)

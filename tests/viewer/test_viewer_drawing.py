@@ -44,7 +44,7 @@ class FoundDiscs(ts.Inference):
 def own_registry(monkeypatch):
     monkeypatch.setattr(registry, "_FUNCTIONS", defaultdict(list, registry._FUNCTIONS))
     yield
-    registry.drawing_functions.cache_clear()
+    registry._functions_for.cache_clear()
 
 
 def square(disc):

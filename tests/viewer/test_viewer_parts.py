@@ -90,7 +90,7 @@ def test_every_sound_geometry_is_drawn_at_its_time():
         ts.annotation.TimeSegment(2, 4),
     ]
     events = [
-        Drawable(one, "truth", primitive=drawing_functions(type(one))[0](one)) for one in shapes
+        Drawable(one, "truth", primitive=drawing_functions(one)[0](one)) for one in shapes
     ]
     canvas = time_canvas("", events, 1, 5, 400)
     _, _, width, height = canvas.view

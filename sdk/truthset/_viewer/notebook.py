@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 
 from truthset._core.results.aggregator import MissingEvaluatorError
@@ -27,8 +28,7 @@ def tables_of(evaluation: Evaluation) -> str:
 
 def draw(plots: Sequence[Plot]) -> None:
     """Display each plot. Only IPython calls this, so it is installed."""
-    from IPython.display import display
-
+    display = importlib.import_module("IPython.display").display
     for plot in plots:
         display(plot)
     if not plots:

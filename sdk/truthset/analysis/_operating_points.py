@@ -107,7 +107,8 @@ def _thresholds(predictions: ScoredPredictions, confidence: Any, default: float 
         for label, value in confidence.items()
     }
     if default is None:
-        predicted = [names[code] for code in np.flatnonzero(np.bincount(predictions.labels))]
+        codes = np.flatnonzero(np.bincount(predictions.labels)).tolist()
+        predicted = [names[code] for code in codes]
         if missing := [name for name in predicted if name not in by_class]:
             raise InputError(
                 f"operating_point: there is no threshold for the predictions of {listed(missing)}: "

@@ -57,7 +57,7 @@ class _Walker:
         if isinstance(value, DataObject):
             self.seen.add(id(value))
             node, owner = self._with_context(node), value
-            for function in drawing_functions(type(value)):
+            for function in drawing_functions(value):
                 if function not in applied and (results := self._call(function, value)) is not None:
                     yield from self._draw(node, results, (*applied, function))
                     return
@@ -86,7 +86,7 @@ class _Walker:
             is_many = isinstance(returned, Iterable) and not isinstance(returned, str)
             results = [item for item in (returned if is_many else [returned]) if item is not None]
             for item in results:
-                if not (isinstance(item, Primitive) or drawing_functions(type(item))):
+                if not (isinstance(item, Primitive) or drawing_functions(item)):
                     raise TypeError(f"it returned {shown(item)}, which cannot be drawn")
         except Exception as error:
             self.errors.append(
@@ -135,7 +135,7 @@ def arrow_ends(drawable: Drawable) -> list[Any]:
     for name in ("instances", *graph.__dataclass_fields__):
         items: Any = getattr(graph, name, None)
         first = items[0] if isinstance(items, list) and items else None
-        if drawing_functions(type(first)) and not isinstance(first, type(drawable.item)):
+        if drawing_functions(first) and not isinstance(first, type(drawable.item)):
             return [items[index] for index in (arrow.start, arrow.end) if 0 <= index < len(items)]
     return []
 

@@ -71,17 +71,22 @@ def register(cls: type[DataObject] | str) -> Callable[[F], F]:
         # A notebook cell that is run again replaces its function.
         others = [old for old in _FUNCTIONS[key] if name_of(old) != name_of(function)]
         _FUNCTIONS[key] = [function, *others]
-        drawing_functions.cache_clear()
+        _functions_for.cache_clear()
         return function
 
     return decorate
 
 
+def drawing_functions(value: object) -> list[DrawingFunction]:
+    """Return the functions that apply to an object, in order of precedence."""
+    cls: Any = type(value)
+    return _functions_for(cls) if isinstance(value, DataObject) else []
+
+
 @functools.lru_cache(maxsize=1024)
-def drawing_functions(cls: type) -> list[DrawingFunction]:
-    """Return the functions that apply to a class, in order of precedence."""
+def _functions_for(cls: type) -> list[DrawingFunction]:
     keys = []
-    for name in class_names(cls) if issubclass(cls, DataObject) else ():
+    for name in class_names(cls):
         defined = find_class(DataObject, name)  # A script's class is stored under `__main__`.
         keys += [class_name(defined) if defined else name, short_name(name)]
     return [function for key in dict.fromkeys(keys) for function in _FUNCTIONS.get(key, ())]
