@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -69,6 +69,8 @@ class ErrorAnalysis:
 
     Attributes
     ----------
+    error_types
+        The kinds of row that `errors` returns. By default, TIDE's.
     absent_label
         The name of a confusion matrix's row and column for an absent side.
     calibration_bins
@@ -79,6 +81,7 @@ class ErrorAnalysis:
         True if no prediction is ever left out of the matches, which skips the checks for that.
     """
 
+    error_types: Sequence[str] = ERROR_TYPES
     absent_label = NO_CLASS
     calibration_bins = 10
     confidence_threshold = -math.inf
@@ -116,14 +119,11 @@ class ErrorAnalysis:
         )
 
     def errors(self) -> MatchArrays:
-        """Return a row for each error in `results`, with the error's type as its kind."""
+        """Return a row for each error in `results`, with one of `error_types` as its kind."""
         _refuse("error types")
 
     def gains(self) -> list[tuple[int, float | None]]:
-        """Return each error type's count, and the score that fixing it would gain, or None.
-
-        The types are the `kind_names` of `errors`, in the same order.
-        """
+        """Return the count of each of `error_types`, and what a fix would gain, or None."""
         _refuse("error types")
 
     def label_errors(self) -> MatchArrays:

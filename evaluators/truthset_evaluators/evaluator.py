@@ -16,7 +16,6 @@ from truthset_evaluators.measures import computing
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_native import Bools
 from truthset_schemas.columns import arrays
-from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, listed, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
@@ -71,9 +70,7 @@ class Evaluator:
     score_metric: str | None = None
     batch_splitting: BatchSplitting = "always"
     _configuration: Mapping[str, Any] | None = None
-    _sample_metrics: tuple[str, ...] = ()  # OLD
     _aggregation_code: str | None = None  # OLD
-    _can_score = True  # OLD
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -124,7 +121,7 @@ class Evaluator:
 
         They are recorded even if a subclass has other arguments, or sets its own `configuration`.
         """
-        return getattr(self, "_fixed_settings", dict)()  # OLD
+        return {}
 
     @classmethod
     def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
@@ -154,14 +151,6 @@ class Evaluator:
         subclass that overrides `aggregate` and inherits this method.
         """
         return None
-
-    def _with_measures(
-        self, numbers: Metrics, results: Sequence[SampleEvaluation]
-    ) -> Metrics:  # OLD
-        if is_built_in(definer_of(self, "aggregate")):
-            return numbers
-        taken = (*numbers, *self._sample_metrics) if is_custom(self) else None
-        return {**numbers, **_measure_values(self, results, taken)}
 
     def _is_found(self, whole: BatchResult) -> Bools:  # OLD
         from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -261,10 +250,6 @@ def as_setting(value: Any, unknown: Callable[[Any], str] = _name_of) -> Any:
 def definer_of(evaluator: Evaluator, *names: str) -> type:
     """Return the first class in the evaluator's MRO that defines one of these attributes."""
     return next(cls for cls in type(evaluator).__mro__ if vars(cls).keys() & set(names))
-
-
-def is_custom(evaluator: Evaluator) -> bool:  # OLD
-    return not is_built_in(definer_of(evaluator, *_SCORING_METHODS))
 
 
 def overrides_scoring(evaluator: Evaluator, base: type) -> bool:

@@ -107,9 +107,6 @@ def batch_of(
     )
 
 
-batch_of_one = Batch.from_sample
-
-
 def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
     """Return the provenance of the ground truths and of the inferences."""
     return batch._origins

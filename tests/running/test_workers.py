@@ -19,6 +19,8 @@ from truthset.evaluators import DetectionEvaluator
 
 
 class WholeBatches(DetectionEvaluator):
+    batch_splitting = "always"
+
     def evaluate_batch(self, batch):
         return super().evaluate_batch(batch)
 

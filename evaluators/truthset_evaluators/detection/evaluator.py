@@ -131,7 +131,6 @@ class DetectionEvaluator(Evaluator):
         restored = super().from_configuration(given | {"geometry": "box", kind: _missing_function})
         assert isinstance(restored, cls)
         restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
-        restored._can_score = False  # OLD
         restored.batch_splitting = "always"  # It cannot score, so `merge` must join its shards.
         return restored
 

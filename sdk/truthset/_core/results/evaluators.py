@@ -65,7 +65,7 @@ def aggregation_of(evaluator: Evaluator, whole: BatchResult) -> Aggregation:
     check_inputs(type(evaluator).__name__, measures, whole)
     aggregator = definer_of(evaluator, "aggregate")
     if "aggregate" not in overrides and overrides_scoring(evaluator, aggregator):
-        skipped = {*getattr(evaluator.aggregate, "not_averaged", ()), *evaluator._sample_metrics}
+        skipped = set(getattr(evaluator.aggregate, "not_averaged", ()))
         if aggregator is not Evaluator:
             skipped.update(evaluator.aggregate(Results(whole)))
         measures |= default_means(measures, whole.metrics, skipped)

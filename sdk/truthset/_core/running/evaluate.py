@@ -14,7 +14,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration, version_of
 from truthset._core.running.assembly import assemble
 from truthset._core.running.calls import CallPolicy
-from truthset._core.running.evaluator_pass import EvaluatorPass, scores_each_sample
+from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.faults import Fault
 from truthset._core.running.inferring import infer
@@ -25,7 +25,7 @@ from truthset._core.running.scoring import Workers
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
 from truthset._io.progress import Activity
-from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.evaluator import Evaluator, works_on_batches
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
     ParameterError,
@@ -258,7 +258,7 @@ def _saved_results(
     stack: contextlib.ExitStack, store: Store | None, evaluator: Evaluator, scope: Sequence[Any]
 ) -> SavedResults | None:
     version = version_of(evaluator)
-    if store is None or version is None or not scores_each_sample(evaluator):
+    if store is None or version is None or works_on_batches(evaluator):
         return None
     return SavedResults(stack, store.path, evaluator, version, ascii(scope))
 

@@ -22,7 +22,7 @@ from truthset._core.running.parts import joined
 from truthset._core.running.saved_results import Row, SavedResults
 from truthset._core.running.scoring import Workers, score_with
 from truthset._io.progress import Activity, say
-from truthset_evaluators.evaluator import Evaluator, is_custom, score_one, works_on_batches
+from truthset_evaluators.evaluator import Evaluator, score_one, works_on_batches
 from truthset_evaluators.measures.checking import InputCheck
 from truthset_evaluators.measures.declared import aggregate_measures
 from truthset_native import Ints
@@ -32,11 +32,6 @@ from truthset_schemas.results import Batch, BatchResult, part_of, rows_of
 
 _MAX_PREVIEWS = 5
 _FAILED = "truthset: failed"  # The metric in which a worker reports a sample's error.
-
-
-def scores_each_sample(evaluator: Evaluator) -> bool:
-    """Whether the user's code is called once for each sample."""
-    return is_custom(evaluator) and not works_on_batches(evaluator)
 
 
 class EvaluatorPass:
@@ -66,7 +61,7 @@ class EvaluatorPass:
     @property
     def wants_preview(self) -> bool:
         """Whether scoring one more sample early could reveal a mistake in a measure."""
-        is_local = scores_each_sample(self.evaluator) and not self._workers.suit(self.evaluator)
+        is_local = not (works_on_batches(self.evaluator) or self._workers.suit(self.evaluator))
         return self._check.is_open and is_local and len(self._outcomes) < _MAX_PREVIEWS
 
     def preview(self, number: int, sample_id: str, row: Row) -> None:
@@ -84,7 +79,7 @@ class EvaluatorPass:
         is_plain = not (
             self._keep_going or self._outcomes or self.wants_preview or self._calls.concurrency > 1
         )
-        if is_plain or not scores_each_sample(self.evaluator):
+        if is_plain or works_on_batches(self.evaluator):
             options: dict[str, Any] = {"call": self._calls.call, "progress": self._progress}
             return score_with(self._workers, self.evaluator, batch, **options), {}
         rows = dict(zip(numbers.tolist(), batch, strict=True))

@@ -17,10 +17,10 @@ from truthset._core.running import parts
 from truthset._core.running.assembly import assemble
 from truthset._core.running.plan import Plan
 from truthset._core.running.predictions import is_unused_inference_warning
-from truthset._core.running.scoring import score, weighs_whole_batch
+from truthset._core.running.scoring import score
 from truthset._core.running.shards import MergedTests, differing_rows, shard_name
 from truthset._core.store.store import Store
-from truthset_evaluators.evaluator import Evaluator, is_custom, works_on_batches
+from truthset_evaluators.evaluator import Evaluator, is_rescored_on_merge, works_on_batches
 from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints
@@ -113,12 +113,7 @@ def merge(
     notes = [*plan.index.warnings, *merged_tests.warnings]
     # A stored subclass is opened as its base class, which may score differently.
     is_original = _evaluator_name(info.evaluator) == _evaluator_name(class_name(type(evaluator)))
-    if (
-        is_original
-        and weighs_whole_batch(evaluator)
-        and not is_custom(evaluator)
-        and evaluator._can_score
-    ):
+    if is_original and is_rescored_on_merge(evaluator):
         for shard in shards:
             notes += _input_warnings(shard, evaluator, batch)
         results = score(evaluator, batch, progress=False)

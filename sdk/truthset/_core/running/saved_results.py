@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from truthset._core.results.evaluators import recorded_configuration
+from truthset._core.results.evaluators import base_class_of, recorded_configuration
 from truthset._core.running.sample_files import file_states
 from truthset._core.store.folder import RESULTS
 from truthset._core.store.inferences import SavedInferences
@@ -95,7 +95,7 @@ def _evaluator_hash(evaluator: Evaluator, *, strict: bool) -> str:
     has_hidden_arguments = bool(
         inspect.signature(type(evaluator)).parameters.keys() - configuration
     )
-    state = Code(evaluator, "evaluate_sample").assigned
+    state = Code(evaluator, "evaluate_sample", base=base_class_of(evaluator)).assigned
     setting_types = (str, float) if strict else (str,)  # A client's integers are often counters.
 
     def setting(value: Any) -> Any:
@@ -112,5 +112,7 @@ def _evaluator_hash(evaluator: Evaluator, *, strict: bool) -> str:
         name: setting(item) for name, item in vars(evaluator).items() if name not in state
     }
     settings = sorted((name, item) for name, item in attributes.items() if item not in (None, []))
-    code = Code(evaluator, "__init__", "evaluate_sample").hash(constants=strict)
+    code = Code(evaluator, "__init__", "evaluate_sample", base=base_class_of(evaluator)).hash(
+        constants=strict
+    )
     return digest(ascii([canonical(configuration), settings, code]))

@@ -14,12 +14,11 @@ from truthset_evaluators.awaiting import call
 from truthset_evaluators.evaluator import (
     Caller,
     Evaluator,
-    is_custom,
+    batch_splitting_of,
     score_each,
     works_on_batches,
 )
-from truthset_schemas.declarations import is_built_in
-from truthset_schemas.errors import InputError, UsageError, counted, shown
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, counted, shown
 from truthset_schemas.match import SampleResult
 from truthset_schemas.results import Batch, BatchResult
 
@@ -27,42 +26,24 @@ if TYPE_CHECKING:
     from truthset._core.running.on_ray.cluster import Cluster
 
 
-def weighs_whole_batch(evaluator: Evaluator) -> bool:
-    """Whether a built-in evaluator settles its classes and fields from all that it is given.
-
-    Those that work on columns do, and are quick. The SDK's own open files, and go sample by sample.
-    """
-    bases = [cls for cls in type(evaluator).__mro__ if is_built_in(cls) and cls is not Evaluator]
-    return (
-        works_on_batches(evaluator)
-        and any("evaluate_batch" in vars(cls) for cls in bases)
-        and not any(cls.__module__.startswith("truthset.") for cls in bases)
-    )
-
-
-def is_spread_on_ray(evaluator: Evaluator) -> bool:
-    """Whether its samples are slow to score, and score the same apart as together."""
-    has_work = is_custom(evaluator) or works_on_batches(evaluator)
-    return has_work and not weighs_whole_batch(evaluator)
-
-
 @dataclass(frozen=True)
 class Workers:
-    """The other processes that can score: Ray's if there is a cluster, or else so many here."""
+    """The processes that can score: a Ray cluster's, or else `count` local ones."""
 
     count: int = 1
     cluster: Cluster | None = None
 
     def suit(self, evaluator: Evaluator) -> bool:
-        """Whether this evaluator's work is split among them."""
+        """Whether this evaluator's batches are split among these workers."""
+        splitting = batch_splitting_of(evaluator)
         if self.cluster is not None:
-            return is_spread_on_ray(evaluator)
-        return self.count > 1 and is_custom(evaluator)
+            return splitting != "never"
+        return self.count > 1 and splitting == "always"
 
     def parts(
         self, scorer: Scorer, title: str, batch: Batch, progress: bool
     ) -> Iterator[tuple[int, Part]]:
-        """The results of each part of a batch, as they come, with the part's first row."""
+        """Yield the first row and the results of each part of a batch, as they finish."""
         if self.cluster is not None:
             return self.cluster.score(scorer, title, batch, progress)
         from truthset._core.running.workers import score_in_processes
@@ -73,11 +54,11 @@ class Workers:
 def score_with(
     workers: Workers, evaluator: Evaluator, batch: Batch, *, call: Caller, progress: bool
 ) -> BatchResult:
-    """Return what `score` would."""
+    """Return the same as `score`, using the workers if the evaluator allows that."""
     is_on_ray = workers.cluster is not None
     if workers.suit(evaluator) and (is_on_ray or len(batch) > 1):
         scorer = functools.partial(score, evaluator, call=call, progress=False)
-        # Validation depends on the batch, so on Ray a part that raises or warns is redone whole.
+        # Validation depends on the batch, so on Ray, rerun it whole if a part raises or warns.
         with contextlib.suppress(*[InputError] * is_on_ray):
             parts = dict(workers.parts(scorer, type(evaluator).__name__, batch, progress))
             results = joined(batch, [parts[start] for start in sorted(parts)])
@@ -89,24 +70,34 @@ def score_with(
 def score(
     evaluator: Evaluator, batch: Batch, *, call: Caller = call, progress: bool
 ) -> BatchResult:
-    """Return a result for each sample."""
+    """Score a batch in this process. Raise `UsageError` unless each sample gets a result."""
     if not works_on_batches(evaluator):
         with Activity("scoring", len(batch), shown=progress) as activity:
             return BatchResult.of(
                 batch, list(activity.counting(score_each(evaluator, batch, call)))
             )
     with Activity("scoring", shown=progress):
-        # Trying again would not change what a built-in evaluator makes of its input.
-        run = evaluator.evaluate_batch
-        results: Any = call(run, batch) if is_custom(evaluator) else run(batch)
+        results = call(_evaluate_batch, evaluator, batch)
+    if isinstance(results, TruthsetError):
+        raise results
     if isinstance(results, BatchResult) and len(results) == len(batch):
         if results.batch is batch:
             return results
         return BatchResult.of(batch, list(results))
     results = list(results) if hasattr(results, "__iter__") else [results]
-    if len(results) != len(batch) or not all(isinstance(one, SampleResult) for one in results):
+    if len(results) != len(batch) or not all(isinstance(item, SampleResult) for item in results):
         raise UsageError(
             f"{type(evaluator).__name__}.evaluate_batch must return one SampleResult for each of "
             f"the {counted(len(batch), 'sample')}, but it returned {shown(results)}"
         )
     return BatchResult.of(batch, results)
+
+
+def _evaluate_batch(evaluator: Evaluator, batch: Batch) -> Any:
+    """Return the error of an evaluator that validates whole batches, to skip the retries."""
+    try:
+        return call(evaluator.evaluate_batch, batch)
+    except (InputError, UsageError) as error:
+        if batch_splitting_of(evaluator) == "always":
+            raise
+        return error
