@@ -467,7 +467,7 @@ def test_13_any_tiff_name_and_one_layer_will_do_and_other_masks_are_refused():
 def test_a_tiff_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
     write([true_image("7", [[0, 0, 0]])], [found_image("7", [])], [np.ones((3, 6, 8))])
     for module in ("_tasks.scene_graph.masks", "_tasks.scene_graph.predictions"):
-        monkeypatch.setattr(f"truthset.{module}.MOST_UNPACKED", 100)
+        monkeypatch.setattr(f"truthset.{module}.MAX_MASK_BYTES", 100)
         with pytest.raises(ts.TruthsetError, match="which is the limit"):
             score(masks=True)
 

@@ -18,7 +18,7 @@ from truthset_schemas.plain import as_array
 
 Source = str | os.PathLike[str] | IO[bytes]
 
-MOST_UNPACKED = 2**30
+MAX_MASK_BYTES = 2**30
 _OLD_DEFLATE = 32946
 
 
@@ -58,7 +58,7 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
         data = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.read()
         with tifffile.TiffFile(io.BytesIO(data)) as file:
             pages, first = file.pages, file.pages[0]
-            if len(pages) * first.nbytes > MOST_UNPACKED:
+            if len(pages) * first.nbytes > MAX_MASK_BYTES:
                 raise InputError(
                     f"{place}: its masks unpack to more than 1 GiB, which is the limit"
                 )

@@ -20,7 +20,7 @@ from truthset._io.json.values import Members, Values, read_json
 from truthset._io.spelling import composed
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
-from truthset._tasks.scene_graph.masks import MOST_UNPACKED, read_layers
+from truthset._tasks.scene_graph.masks import MAX_MASK_BYTES, read_layers
 from truthset_evaluators.class_names import is_number
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
@@ -140,7 +140,7 @@ class _Archive:
         if inside not in self._entries:
             raise InputError(f"{place}: it is not in the archive")
         try:
-            return unpacked(self._opened, self._entries[inside], MOST_UNPACKED)
+            return unpacked(self._opened, self._entries[inside], MAX_MASK_BYTES)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
