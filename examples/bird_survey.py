@@ -1,4 +1,4 @@
-"""A dawn survey at two sites, and a model that names the birds in each three seconds."""
+"""A dawn survey at two sites, and a model that predicts species in three-second windows."""
 
 import random
 from dataclasses import dataclass
@@ -18,15 +18,15 @@ class Survey(sound.Clip):
 
 def calls() -> sound.ClipAnnotation:
     starts = sorted(rng.uniform(0, MINUTE - 1) for _ in range(25))
-    places = [sound.BoundingBox((start, 2000, start + 0.4, 7000)) for start in starts]
+    boxes = [sound.BoundingBox((start, 2000, start + 0.4, 7000)) for start in starts]
     events = [
-        sound.SoundEventAnnotation(sound.SoundEvent(one), [rng.choice(SPECIES)]) for one in places
+        sound.SoundEventAnnotation(sound.SoundEvent(box), [rng.choice(SPECIES)]) for box in boxes
     ]
     return sound.ClipAnnotation(sound_events=events)
 
 
 def listen(clip: Survey) -> sound.ClipPrediction:
-    """Stands for a model. Traffic drowns half of the calls."""
+    """Simulate a model. Traffic drowns half of the calls."""
     events = []
     for start in range(0, MINUTE, WINDOW):
         heard = [
@@ -38,7 +38,7 @@ def listen(clip: Survey) -> sound.ClipPrediction:
         if heard:
             window = sound.SoundEvent(sound.TimeInterval((start, start + WINDOW)))
             events.append(
-                sound.SoundEventPrediction(window, max(one.score for one in heard), heard)
+                sound.SoundEventPrediction(window, max(tag.score for tag in heard), heard)
             )
     return sound.ClipPrediction(sound_events=events)
 
@@ -58,7 +58,7 @@ if __name__ == "__main__":
     for site, part in evaluation.by("site").items():
         one_to_one, by_window = part.metrics["recall"], part.metrics["window_call_recall"]
         print(
-            f"{site}: {one_to_one:.0%} of calls are paired, and {by_window:.0%} are named in their "
+            f"{site}: {one_to_one:.0%} of calls are paired, and {by_window:.0%} are found in their "
             "window"
         )
     print(

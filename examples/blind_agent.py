@@ -1,7 +1,7 @@
 """An agent that takes a SAIL-ON test, unchanged on either harness.
 
     python examples/blind_agent.py                  makes a small test, and takes it in this process
-    python examples/blind_agent.py --write tests    writes that test, for `truthset harness serve`
+    python examples/blind_agent.py --write DIR      writes that test, for `truthset harness serve`
     python examples/blind_agent.py --url URL        takes it from that server
 
 Each sample is a reading of a sensor, and its id holds the reading, so no media are needed. Known
@@ -22,7 +22,7 @@ PROTOCOL, DOMAIN = "OND", "machine_hum"
 
 
 def take_tests(harness, scratch):
-    """The agent. It knows nothing of where the harness runs."""
+    """The agent. It does not know where the harness runs."""
     tests = Path(harness.test_ids_request(PROTOCOL, DOMAIN, "1")).read_text().split()
     session = harness.session_request(tests, PROTOCOL, DOMAIN, "nearest-hum", [], 0.5)
     for test in tests:
@@ -34,12 +34,12 @@ def take_tests(harness, scratch):
             except RoundError:
                 break
             rows = {"detection": [], "classification": []}
-            for one in ids:
-                hertz = float(one.partition("@")[2])
-                fits = [max(0, 1 - abs(hertz - 100 * (c + 1)) / 80) for c in range(known)]
-                changed = max(changed, float(max(fits) == 0))
-                rows["detection"].append([one, changed])
-                rows["classification"].append([one, *fits, 1 - max(fits)])
+            for sample_id in ids:
+                hertz = float(sample_id.partition("@")[2])
+                class_scores = [max(0, 1 - abs(hertz - 100 * (c + 1)) / 80) for c in range(known)]
+                changed = max(changed, float(max(class_scores) == 0))
+                rows["detection"].append([sample_id, changed])
+                rows["classification"].append([sample_id, *class_scores, 1 - max(class_scores)])
             files = {kind: write_csv(scratch / f"{kind}.csv", rows[kind]) for kind in rows}
             harness.post_results(files, test, number, session)
             feedback = harness.get_feedback_request([], "score", test, number, session)
@@ -53,13 +53,13 @@ def take_tests(harness, scratch):
 
 
 def write_test(data_dir):
-    """The evaluators' side. A new domain needs only its map of columns."""
+    """Write the test's files. A new domain needs only a map of its columns."""
     folder = data_dir / PROTOCOL / DOMAIN
     folder.mkdir(parents=True, exist_ok=True)
-    chance, rows = random.Random(1), [["reading", "novel", "machine"]]
+    rng, rows = random.Random(1), [["reading", "novel", "machine"]]
     for number in range(120):
-        machine = chance.randrange(3 if number < 70 else 4)
-        hertz = chance.gauss(100 * (machine + 1), 22)
+        machine = rng.randrange(3 if number < 70 else 4)
+        hertz = rng.gauss(100 * (machine + 1), 22)
         rows.append([f"{number}@{hertz:.1f}", int(machine == 3), machine])
     write_csv(folder / "OND.1.1.1_single_df.csv", rows)
     metadata = {"protocol": PROTOCOL, "known_classes": 3, "round_size": 20, "feedback_max_ids": 5}

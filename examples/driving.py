@@ -127,20 +127,23 @@ class LaneEvaluator(Evaluator):
                 threshold=configuration.pixels,
                 method="optimal",
             )
-            found = sum(one.status == "matched" for one in matches)
-            missed = [one.target for one in matches if one.source is None]
+            found = sum(match.status == "matched" for match in matches)
+            missed = [match.target for match in matches if match.source is None]
             results.append((frame, FrameMetrics(found, len(lanes.lane_boundaries) - found, missed)))
         return results
 
     def compute_test_case_metrics(self, test_case, inferences, metrics, configuration=None):
-        found, spurious = sum(one.found for one in metrics), sum(one.spurious for one in metrics)
-        missed = sum(len(one.missed_lanes) for one in metrics)
+        found, spurious = (
+            sum(frame.found for frame in metrics),
+            sum(frame.spurious for frame in metrics),
+        )
+        missed = sum(len(frame.missed_lanes) for frame in metrics)
         return CaseMetrics(
             precision(found, spurious), recall(found, missed), f1_score(found, spurious, missed)
         )
 
     def compute_test_case_plots(self, test_case, inferences, metrics, configuration=None):
-        frames = np.bincount([one.found for one in metrics], minlength=4)
+        frames = np.bincount([frame.found for frame in metrics], minlength=4)
         return [BarPlot("Lanes found", "Lanes", "Frames", range(4), frames)]
 
     def compute_test_suite_metrics(self, test_suite, metrics, configuration=None):

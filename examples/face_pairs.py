@@ -46,10 +46,12 @@ def pair(number):
 
 
 def compare(pairs):
-    """Stands in for a model that takes batches. It goes by the names, with noise in dim light."""
-    for one in pairs:
-        same = one.source.locator.split("/")[0] == one.target.locator.split("/")[0]
-        noise = random.Random(one.source.locator).gauss(0, 0.2 if one.lighting == "dim" else 0.1)
+    """Simulate a batched model: compare the file names, and add more noise in dim light."""
+    for faces in pairs:
+        same = faces.source.locator.split("/")[0] == faces.target.locator.split("/")[0]
+        noise = random.Random(faces.source.locator).gauss(
+            0, 0.2 if faces.lighting == "dim" else 0.1
+        )
         yield Comparison((0.7 if same else 0.2) + noise)
 
 

@@ -14,7 +14,7 @@ class Reply(ts.Inference):
 
 
 async def complete(prompt: str) -> str:
-    """Stands for a client of a language model, which is slow and now and then times out."""
+    """Simulate the client of a language model, which is slow and sometimes times out."""
     await asyncio.sleep(0.05)
     if random.random() < 0.02:
         raise TimeoutError("no answer")

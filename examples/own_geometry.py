@@ -42,9 +42,9 @@ def made_up_sweep(rng: random.Random) -> tuple[Scene, Detected]:
     ]
     found = [
         ScoredCuboid(
-            [rng.gauss(x, one.centre[0] / 30) for x in one.centre], one.label, rng.random()
+            [rng.gauss(x, cuboid.centre[0] / 30) for x in cuboid.centre], cuboid.label, rng.random()
         )
-        for one in true
+        for cuboid in true
     ]
     return Scene(true), Detected(found)
 
@@ -53,7 +53,9 @@ if __name__ == "__main__":
     scenes, detected = zip(
         *(made_up_sweep(random.Random(seed)) for seed in range(100)), strict=True
     )
-    case = ts.TestCase("drive", [(ts.PointCloud(f"{n}.pcd"), one) for n, one in enumerate(scenes)])
+    case = ts.TestCase(
+        "drive", [(ts.PointCloud(f"{n}.pcd"), scene) for n, scene in enumerate(scenes)]
+    )
     evaluator = DetectionEvaluator(distance=metres_apart, thresholds=[0.5, 1, 2, 4])
     ts.evaluate(ts.Predictions("lidar", detected), case, evaluator, store=ts.Store())
 

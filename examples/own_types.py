@@ -30,16 +30,16 @@ class Detections(ts.Inference):
     vehicles: list[ScoredLabeledBoundingBox]
 
 
-draw = random.Random(0)
+rng = random.Random(0)
 
 
 def made_up_frame(number: int) -> tuple[Frame, Labels]:
-    weather = draw.choice(["sun", "rain", "fog"])
+    weather = rng.choice(["sun", "rain", "fog"])
     vehicles = [
-        Vehicle((left, 200), (left + 80, 260), draw.choice(["car", "bus"]), draw.random() < 0.3)
-        for left in range(0, 100 * draw.randint(1, 4), 100)
+        Vehicle((left, 200), (left + 80, 260), rng.choice(["car", "bus"]), rng.random() < 0.3)
+        for left in range(0, 100 * rng.randint(1, 4), 100)
     ]
-    visibility = draw.randint(1, 3) if weather == "fog" else draw.randint(3, 5)
+    visibility = rng.randint(1, 3) if weather == "fog" else rng.randint(3, 5)
     return Frame(f"frames/{number:03}.jpg", weather), Labels(vehicles, visibility)
 
 
@@ -48,14 +48,14 @@ labels_of = dict(case)
 
 
 def detect(frame: Frame) -> Detections:
-    """Stands in for a real detector: it copies the labels, less exactly in poor visibility."""
+    """Simulate a detector that copies the labels, less exactly in poor visibility."""
     labels = labels_of[frame]
     found = []
     for vehicle in labels.vehicles:
-        shift = draw.gauss(0, 20 / labels.visibility)
+        shift = rng.gauss(0, 20 / labels.visibility)
         left, right = vehicle.top_left[0] + shift, vehicle.bottom_right[0] + shift
         found.append(
-            ScoredLabeledBoundingBox((left, 200), (right, 260), vehicle.label, draw.random())
+            ScoredLabeledBoundingBox((left, 200), (right, 260), vehicle.label, rng.random())
         )
     return Detections(found)
 

@@ -72,29 +72,31 @@ class CaseMetrics(MetricsTestCase):
 
 
 def score_answer(solution, reply):
-    true, said = (Counter(one.answer.lower().split()) for one in (solution, reply))
+    true, said = (Counter(side.answer.lower().split()) for side in (solution, reply))
     shared = (true & said).total()
     return AnswerMetrics(
         true == said, f1_score(shared, said.total() - shared, true.total() - shared)
     )
 
 
-def sum_up(questions, metrics):
+def summarize(questions, metrics):
     by_topic = {}
-    for question, one in zip(questions, metrics, strict=True):
-        by_topic.setdefault(question.topic, []).append(one.exact)
+    for question, answer in zip(questions, metrics, strict=True):
+        by_topic.setdefault(question.topic, []).append(answer.exact)
     rows = [TopicMetrics(topic, mean(exact)) for topic, exact in by_topic.items()]
     return CaseMetrics(
-        mean(one.exact for one in metrics), mean(one.word_f1 for one in metrics), rows
+        mean(answer.exact for answer in metrics), mean(answer.word_f1 for answer in metrics), rows
     )
 
 
 def evaluate_answers(questions, solutions, replies, test_cases):
     metrics = list(map(score_answer, solutions, replies))
     case_metrics, plots = [], []
-    for case, own, _, _, results in test_cases.iter(questions, solutions, replies, metrics):
-        case_metrics.append((case, sum_up(own, results)))
-        good = sum(one.word_f1 >= 0.5 for one in results)
+    for case, case_questions, _, _, results in test_cases.iter(
+        questions, solutions, replies, metrics
+    ):
+        case_metrics.append((case, summarize(case_questions, results)))
+        good = sum(answer.word_f1 >= 0.5 for answer in results)
         counts = [len(results) - good, good]
         plots.append((case, [Histogram("Word F1", "F1", "Answers", [0, 0.5, 1], counts)]))
     return EvaluationResults(list(zip(questions, metrics, strict=True)), case_metrics, plots)

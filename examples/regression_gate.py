@@ -32,7 +32,7 @@ class Scan(ts.Image):
 
 
 @dataclass(frozen=True)
-class ErrorAnalysis(ts.GroundTruth):
+class Diagnosis(ts.GroundTruth):
     label: ClassificationLabel
 
 
@@ -46,21 +46,21 @@ truths = {
     Scan(f"{number}.png", "portable" if number % 5 == 0 else "fixed"): CLASSES[number % 3]
     for number in range(1500)
 }
-case = ts.TestCase("wrists", [(scan, ErrorAnalysis(label)) for scan, label in truths.items()])
+case = ts.TestCase("wrists", [(scan, Diagnosis(label)) for scan, label in truths.items()])
 
 
 def reader(name: str, accuracy: dict[str, float]) -> ts.Model:
-    """Stands for a model."""
+    """Simulate a model with the given accuracy on each scanner."""
 
     def read(scan: Scan) -> Reading:
-        is_right = random.Random(scan.locator).random() < accuracy[scan.scanner]
-        return Reading(CLASSES[(CLASSES.index(truths[scan]) + (not is_right)) % 3])
+        is_correct = random.Random(scan.locator).random() < accuracy[scan.scanner]
+        return Reading(CLASSES[(CLASSES.index(truths[scan]) + (not is_correct)) % 3])
 
     return ts.Model(name, read)
 
 
 if __name__ == "__main__":
-    # The branch is better on the whole, and worse on portable scanners.
+    # The branch is better overall, and worse on portable scanners.
     for model in (
         reader("released", {"fixed": 0.88, "portable": 0.88}),
         reader("branch", {"fixed": 0.95, "portable": 0.78}),

@@ -12,21 +12,24 @@ rng = random.Random(0)
 def scene() -> SceneGraph:
     names = rng.sample(["person", "horse", "hat", "grass", "fence"], 4)
     boxes = [
-        LabeledBoundingBox((50 * at, 0), (50 * at + 40, 90), name) for at, name in enumerate(names)
+        LabeledBoundingBox((50 * index, 0), (50 * index + 40, 90), name)
+        for index, name in enumerate(names)
     ]
     predicates = rng.choices(["on", "beside", "riding"], [8, 3, 1], k=3)
-    return SceneGraph(boxes, [Relation(at, at + 1, name) for at, name in enumerate(predicates)])
+    return SceneGraph(
+        boxes, [Relation(index, index + 1, name) for index, name in enumerate(predicates)]
+    )
 
 
 def guess(truth: SceneGraph) -> SceneGraphPrediction:
-    """Stands for a model, which now and then names an object wrongly or overlooks a pair."""
+    """Simulate a model that sometimes mislabels an object or misses a pair."""
     boxes = [
         box if rng.random() < 0.9 else LabeledBoundingBox(box.top_left, box.bottom_right, "rock")
         for box in truth.instances
     ]
     triplets = [
-        Relation(one.subject, one.object, rng.choice(["on", one.predicate]))
-        for one in truth.relations
+        Relation(relation.subject, relation.object, rng.choice(["on", relation.predicate]))
+        for relation in truth.relations
         if rng.random() < 0.9
     ]
     return SceneGraphPrediction(boxes, triplets)

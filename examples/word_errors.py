@@ -27,8 +27,8 @@ def edit_distance(said: list[str], true: list[str]) -> int:
     row = list(range(len(true) + 1))
     for word in said:
         above, row = row, [row[0] + 1]
-        for at, other in enumerate(true):
-            row.append(min(row[at] + 1, above[at + 1] + 1, above[at] + (word != other)))
+        for i, other in enumerate(true):
+            row.append(min(row[i] + 1, above[i + 1] + 1, above[i] + (word != other)))
     return row[-1]
 
 
@@ -46,7 +46,7 @@ class WordErrors(ts.Evaluator):
 
 
 def made_up_tables() -> tuple[list[dict], list[dict]]:
-    """Stand for your data frames or files. The model drops more words of one accent."""
+    """Make tables like your data frames. The model drops more words of one accent."""
     rng, truth, heard = random.Random(0), [], []
     for number in range(300):
         accent = rng.choice(["irish", "welsh"])

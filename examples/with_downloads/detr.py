@@ -18,7 +18,7 @@ NAME = "facebook/detr-resnet-50"
 
 
 class Detr:
-    """All that MAITE asks of a model: metadata, and a call from images to targets."""
+    """A MAITE model needs only `metadata`, and a call that maps images to targets."""
 
     def __init__(self, short_side=480):
         size = {"shortest_edge": short_side, "longest_edge": 2 * short_side}
@@ -31,7 +31,7 @@ class Detr:
         outputs = self.model(**self.processor(images=list(images), return_tensors="pt"))
         sizes = [image.shape[1:] for image in images]
         found = self.processor.post_process_object_detection(outputs, 0.05, target_sizes=sizes)
-        return [SimpleNamespace(**one) for one in found]  # Each has boxes, labels and scores.
+        return [SimpleNamespace(**target) for target in found]  # Each has boxes, labels and scores.
 
 
 if __name__ == "__main__":

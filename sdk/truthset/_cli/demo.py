@@ -69,9 +69,7 @@ def demo(
     ]
     print(f"Drew {len(case)} images of balls and crates, and ran two detectors on their pixels.")
     if coco_folder is not None:
-        print(
-            printable(f"Wrote instances.json, baseline.json and candidate.json to {coco_folder}.")
-        )
+        print(printable(f"Wrote the images and the COCO files to {coco_folder}."))
     print(printable(f"Both evaluations are in {opened.path}. Their mAP:") + "\n")
     print_table(
         [_FIELD, "images", baseline.model, candidate.model], rows, [False, True, True, True]
