@@ -1,7 +1,6 @@
 """The examples, the code in the docs and the docstrings all run, on data that they make."""
 
 import doctest
-import importlib
 import inspect
 import os
 import re
@@ -17,10 +16,6 @@ import truthset as ts
 from support import ROOT, python, score_files
 from truthset._cli.app import app
 
-PUBLIC = [
-    "truthset",
-    *(f"truthset.{name}" for name in dir(ts) if inspect.ismodule(getattr(ts, name))),
-]
 PAGES = sorted(
     page.relative_to(ROOT).as_posix()
     for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
@@ -121,7 +116,8 @@ def test_the_index_lists_every_page():
 
 def test_every_public_name_is_documented_and_its_examples_hold():
     runner, attempted = doctest.DocTestRunner(), 0
-    for module in map(importlib.import_module, PUBLIC):
+    public = [getattr(ts, name) for name in dir(ts) if not name.startswith("_")]
+    for module in [ts, *filter(inspect.ismodule, public)]:
         for name in set(module.__all__) - {"BasicEvaluatorFunction", "Metadata"}:
             thing = getattr(module, name)
             assert not thing.__doc__.startswith(f"{name}("), (
