@@ -15,6 +15,7 @@ from sameness import rows_of
 import truthset as ts
 from support import CountError, highway
 from truthset._core.running import workers
+from truthset._core.running.saved_results import SavedResults
 from truthset.evaluators import DetectionEvaluator
 
 
@@ -90,6 +91,20 @@ def test_a_failure_stops_the_workers_that_are_still_busy():
 
     with pytest.raises(ts.TruthsetError, match="ZeroDivisionError"):
         ts.evaluate(*highway()[::-1], Slow(), workers=3)
+    assert multiprocessing.active_children() == []
+
+
+def test_an_error_in_the_parent_stops_the_workers(monkeypatch):
+    class Slow(ts.Evaluator):
+        version = "1"
+
+        def evaluate_sample(self, sample, ground_truth, inference):
+            return ts.SampleResult() if sample.locator == "0.jpg" else time.sleep(3600)
+
+    monkeypatch.setattr(SavedResults, "add", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as raised:
+        ts.evaluate(*highway(4)[::-1], Slow(), workers=2, store=ts.Store())
+    assert raised.traceback  # It keeps the frames, and so their generators, alive.
     assert multiprocessing.active_children() == []
 
 

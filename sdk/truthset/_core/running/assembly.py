@@ -48,7 +48,9 @@ def assemble(
         Fields of `RunInfo`, such as `model_version`, in place of the defaults.
     """
     scored = _scored(plan, results, failed)
-    cases = (CaseInfo(one.name, one.version, len(scored.members[one.name])) for one in plan.cases)
+    cases = tuple(
+        CaseInfo(case.name, case.version, len(scored.members[case.name])) for case in plan.cases
+    )
     if "aggregation" not in overrides:
         overrides["aggregation"] = aggregation_of(evaluator, results)
     defaults: dict[str, Any] = {
@@ -67,7 +69,7 @@ def assemble(
         tests=plan.tests.name,
         tests_version=plan.tests.version,
         is_suite=isinstance(plan.tests, TestSuite),
-        cases=tuple(cases),
+        cases=cases,
         sample_count=len(results),
         failed=len(failed),
         created_at=datetime.now(timezone.utc),

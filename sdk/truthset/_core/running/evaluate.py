@@ -224,9 +224,8 @@ def evaluate(
         # After a failure, keep the inferences so that a rerun repeats only the failed samples.
         if saved is not None and not any(result.failures for result in evaluations.values()):
             saved.discard()
-    for warning in dict.fromkeys(
-        note for result in evaluations.values() for note in result.warnings
-    ):
+    messages = (message for result in evaluations.values() for message in result.warnings)
+    for warning in dict.fromkeys(messages):
         warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return evaluations[None] if isinstance(evaluator, Evaluator) else evaluations
 

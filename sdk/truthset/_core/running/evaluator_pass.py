@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,8 +100,9 @@ class EvaluatorPass:
             )
         else:
             outcomes = self._score_here(pending, ids, rows)
-        for number, outcome in outcomes:
-            self._record(number, ids[number], rows[number], outcome)
+        with contextlib.closing(outcomes):  # An error here must stop the workers too.
+            for number, outcome in outcomes:
+                self._record(number, ids[number], rows[number], outcome)
         if self.saved is not None:
             self.saved.flush()
 
@@ -150,7 +152,7 @@ class EvaluatorPass:
 
     def _score_here(
         self, pending: Sequence[int], ids: Mapping[int, str], rows: Mapping[int, Row]
-    ) -> Iterator[Outcome]:
+    ) -> Generator[Outcome]:
         def score(numbers: Sequence[int]) -> Iterator[Outcome]:
             for number in numbers:
                 yield number, _try_score(self.evaluator, self._calls, ids[number], rows[number])
@@ -170,7 +172,7 @@ class EvaluatorPass:
                 )
             )
 
-    def _score_on_workers(self, batch: Batch, numbers: Sequence[int]) -> Iterator[Outcome]:
+    def _score_on_workers(self, batch: Batch, numbers: Sequence[int]) -> Generator[Outcome]:
         scorer = functools.partial(_score_part, self.evaluator, self._calls)
         for start, part in self._workers.parts(scorer, self._title, batch, self._progress):
             stop = start + len(part.match_counts)

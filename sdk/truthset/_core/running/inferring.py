@@ -90,13 +90,8 @@ def infer(
             inferences[position] = outcome.inference
             activity.done += 1
             if saved is not None:
-                saved.add(
-                    (
-                        inputs.keys[position],
-                        files.with_held_state(position, outcome.held),
-                        outcome.inference,
-                    )
-                )
+                state = files.with_held_state(position, outcome.held)
+                saved.add((inputs.keys[position], state, outcome.inference))
             if on_inference is not None:
                 on_inference(position, outcome.inference)
     if saved is not None:

@@ -74,14 +74,13 @@ class Cluster:
     def _running(self, pool: Pool, max_workers: int) -> Iterator[int]:
         may_grow, available = self._is_external and self._workers, ray.cluster_resources()
         if not available.get("GPU") and self._gpus and not may_grow:
-            raise ClusterError(f"each worker is to have {self._gpus:g} GPU, but Ray has none")
+            raise ClusterError(f"each worker needs {self._gpus:g} GPU, but Ray has none")
         threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
         if self._gpus:
             capacity = available.get("GPU", 0) / self._gpus
-        else:  # A pickle names the modules that it needs.
-            capacity = available.get("CPU", 0) / (
-                threads if threads and b"torch" in pool.pickled_job else 1
-            )
+        else:
+            uses_torch = b"torch" in pool.pickled_job  # A pickle names the modules that it needs.
+            capacity = available.get("CPU", 0) / (threads if threads and uses_torch else 1)
         count = min(self._workers or max(1, int(capacity)), max_workers)
         resources = {"num_cpus": 1, "num_gpus": self._gpus}
         with pool.running(count, resources, DriverEnvironment(torch_threads=threads)):
