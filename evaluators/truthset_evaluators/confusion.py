@@ -1,4 +1,4 @@
-"""A confusion matrix, as a plot."""
+"""The plots that several tasks share."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from truthset_native import Ints
-from truthset_schemas.plot import ConfusionMatrix, Plot
+from truthset_native import Floats, Ints
+from truthset_schemas.plot import ConfusionMatrix, Curve, Plot
 
 _MAX_CLASSES = 1000
+_MAX_POINTS = 200
 NO_CLASS = "(none)"
 
 
@@ -30,3 +31,12 @@ def confusion_plot(
     labels = [names[code] for code in used.tolist()]
     matrix: Any = cells.reshape(size, size).tolist()
     return [ConfusionMatrix("Confusion matrix", labels, matrix)]
+
+
+def thinned_curve(x: Floats, y: Floats, label: str) -> Curve:
+    """Return a curve of at most 200 of the points, about evenly spaced along the line."""
+    kept = np.arange(len(x))
+    if len(x) > _MAX_POINTS:
+        along = np.append(0, np.cumsum(np.hypot(np.diff(x), np.diff(y))))
+        kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _MAX_POINTS)))
+    return Curve(x[kept].tolist(), y[kept].tolist(), label)

@@ -180,14 +180,6 @@ class ErrorAnalysis:
         """Score all samples again, ignoring the objects of `object_fields` outside these masks."""
         _refuse("object slices")
 
-    # OLD
-    nothing = property(lambda self: self.absent_label)
-    bins = property(lambda self: self.calibration_bins)
-    threshold = property(lambda self: self.confidence_threshold)
-    claims = property(lambda self: self.scored_predictions)
-    restricted = property(lambda self: self.restrict)
-    check_above = property(lambda self: lambda *rest: check_predictions_kept(self, *rest))
-
 
 def check_predictions_kept(analysis: ErrorAnalysis, confidence: float = _SMALLEST_POSITIVE) -> None:
     """Raise `UnsuitableError` if the evaluator dropped predictions at or above this confidence."""

@@ -70,7 +70,6 @@ class Evaluator:
     score_metric: str | None = None
     batch_splitting: BatchSplitting = "always"
     _configuration: Mapping[str, Any] | None = None
-    _aggregation_code: str | None = None  # OLD
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -151,12 +150,6 @@ class Evaluator:
         subclass that overrides `aggregate` and inherits this method.
         """
         return None
-
-    def _is_found(self, whole: BatchResult) -> Bools:  # OLD
-        from truthset_evaluators.error_analysis import ErrorAnalysis
-
-        results = Results(whole)
-        return (self.explain_errors(results) or ErrorAnalysis(results)).true_positives()
 
 
 def with_subclass_measures(

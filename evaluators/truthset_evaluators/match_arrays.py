@@ -55,8 +55,6 @@ class MatchArrays:
         mask: Bools = np.array([name in kinds for name in self.kind_names], np.bool_)[self.kinds]
         return mask
 
-    are = has_kind  # OLD
-
     def take(self, rows: Ints | Bools) -> MatchArrays:
         """Return the rows at these positions, or those where a mask is true."""
         taken: dict[str, Any] = {

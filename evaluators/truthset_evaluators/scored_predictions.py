@@ -35,15 +35,6 @@ class ScoredPredictions:
     correct: Bools
     support: Ints
 
-    def occurring(self) -> Ints:  # OLD
-        return occurring_classes(self)
-
-    def counts(self, thresholds: Floats) -> ClassCounts:  # OLD
-        return counts_at(self, thresholds)
-
-    def best_thresholds(self, precision: float | None) -> list[float | None]:  # OLD
-        return best_thresholds(self, precision)
-
 
 def occurring_classes(predictions: ScoredPredictions) -> Ints:
     """Return the classes that have a prediction or a true object."""

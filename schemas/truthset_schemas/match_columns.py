@@ -7,7 +7,7 @@ Only a source or target that is in no field is stored in the row itself.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -141,8 +141,9 @@ def check_lengths(owner: str, columns: Mapping[str, Any], count: int, unit: str)
             )
 
 
-def build_match_table(matches: MatchColumns, count: int) -> Column:
+def build_match_table(source: MatchColumns | Callable[[], MatchColumns], count: int) -> Column:
     """Convert `count` matches to records with the fields of `FIELDS`."""
+    matches = source() if callable(source) else source
     given = {name: getattr(matches, name, None) for name in (*FIELDS, "ignored")}
     check_lengths("MatchColumns", given | {"metrics": None}, count, "match")
     check_lengths("MatchColumns.metrics", matches.metrics, count, "match")

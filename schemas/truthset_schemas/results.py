@@ -115,13 +115,13 @@ def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
 class _Lazy(Sequence[T]):
     """A sequence whose items are created on access, in chunks."""
 
-    memo: dict[Hashable, Any]
+    _cache: dict[Hashable, Any]
 
     def cached(self, key: Hashable, compute: Callable[[], R]) -> R:
         """Return `compute()`, calling it only once for each key while this object lives."""
-        if key not in self.memo:
-            self.memo[key] = compute()
-        value: R = self.memo[key]
+        if key not in self._cache:
+            self._cache[key] = compute()
+        value: R = self._cache[key]
         return value
 
     def _make(self, positions: Ints) -> list[T]:
@@ -174,7 +174,7 @@ class BatchResult(_Lazy[SampleResult]):
         self.warnings = warnings
         self._matches = matches
         self._results: Sequence[SampleResult] | None = None
-        self.memo = {}
+        self._cache = {}
 
     @classmethod
     def from_arrays(
@@ -189,6 +189,8 @@ class BatchResult(_Lazy[SampleResult]):
     ) -> BatchResult:
         """Return the results of a batch, without creating an object for any sample or match.
 
+        Raises `TruthsetError` if an array has the wrong length.
+
         Parameters
         ----------
         scores, metrics
@@ -198,11 +200,6 @@ class BatchResult(_Lazy[SampleResult]):
             The matches of all samples, or a function that returns them when they are first needed.
         match_counts
             The number of matches in each sample. By default, one if there are `matches`.
-
-        Raises
-        ------
-        TruthsetError
-            If an array has the wrong length.
 
         Examples
         --------
@@ -216,7 +213,9 @@ class BatchResult(_Lazy[SampleResult]):
         if match_counts is None:
             match_counts = np.full(count, matches is not None)
         offsets = arrays.offsets_of(match_counts)
-        table = functools.partial(_match_table, matches, int(offsets[-1]))
+        table = functools.partial(
+            build_match_table, matches or MatchColumns(affinity=[]), int(offsets[-1])
+        )
         return cls(
             batch,
             float_column(scores, count),
@@ -261,9 +260,6 @@ class BatchResult(_Lazy[SampleResult]):
     def _make(self, positions: Ints) -> list[SampleResult]:
         return list(map(_sample_result, self._evaluations(positions)))
 
-    def at(self, rows: Ints) -> list[SampleEvaluation]:
-        return self._evaluations(rows)
-
     def _evaluations(self, rows: Ints) -> list[SampleEvaluation]:
         batch = self.batch
         ground_truths, inferences = (
@@ -293,11 +289,6 @@ class BatchResult(_Lazy[SampleResult]):
         )
 
 
-def _match_table(matches: MatchColumns | Callable[[], MatchColumns] | None, count: int) -> Column:
-    columns = matches() if callable(matches) else matches
-    return build_match_table(columns or MatchColumns(affinity=[]), count)
-
-
 def _sample_result(evaluation: SampleEvaluation) -> SampleResult:
     return SampleResult(evaluation.matches, evaluation.score, evaluation.metrics)
 
@@ -319,7 +310,7 @@ class Results(_Lazy[SampleEvaluation]):
         self.whole = whole
         self.is_whole = rows is None
         self.rows = np.arange(len(whole)) if rows is None else rows
-        self.memo = {}
+        self._cache = {}
 
     @classmethod
     def of(cls, results: Sequence[SampleEvaluation]) -> Results:

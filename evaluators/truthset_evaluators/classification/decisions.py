@@ -154,14 +154,8 @@ class _Decider:
             predicted = _argmax(scores) if stated is None else stated
             if by_threshold:
                 predicted = np.where(scores[positive] >= self.threshold, positive, 1 - positive)
-            return Decisions(
-                self.classes.names,
-                truth,
-                predicted,
-                scores,
-                _scores_of(predicted, scores),
-                positive,
-            )
+            confidence = _scores_of(predicted, scores)
+            return Decisions(self.classes.names, truth, predicted, scores, confidence, positive)
 
         if scores is not None:
             names = self.classes.scored or [self.classes.names[positive]]

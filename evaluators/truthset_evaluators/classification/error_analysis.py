@@ -16,12 +16,7 @@ from truthset_evaluators.error_analysis import (
     NotApplicableError,
     UnsuitableError,
 )
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-    read_matches,
-    recode,
-    sort_by_score,
-)
+from truthset_evaluators.match_arrays import MatchArrays, read_matches, recode, sort_by_score
 from truthset_evaluators.scored_predictions import Bins, ScoredPredictions, are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results

@@ -16,13 +16,7 @@ from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.measures.definitions import Measure
 from truthset_evaluators.measures.shorthand import average_precisions, higher, lower
-from truthset_evaluators.ratios import (
-    Numbers,
-    by_label,
-    defined_mean,
-    share,
-    without_nan,
-)
+from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
 from truthset_evaluators.scored_predictions import Bins, are_probabilities, calibration_counts
 from truthset_native import Bools, in_threads
 
@@ -152,11 +146,8 @@ class Summary:
     def _top_k(self) -> dict[str, float]:
         decisions, wanted = self.decisions, self._settings.top_k
         if wanted is None:
-            wanted = (
-                _DEFAULT_TOP_K
-                if decisions.positive is None and decisions.scores is not None
-                else ()
-            )
+            has_ranks = decisions.positive is None and decisions.scores is not None
+            wanted = _DEFAULT_TOP_K if has_ranks else ()
         if decisions.scores is None or not wanted:
             return {f"top_{k}_accuracy": math.nan for k in wanted}
         positions = ranks(decisions.scores, decisions.truth)

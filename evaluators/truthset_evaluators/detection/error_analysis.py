@@ -9,24 +9,26 @@ from typing import TypeVar
 import numpy as np
 
 from truthset_evaluators.detection import error_types, object_fields
-from truthset_evaluators.detection.confusions import confusions
 from truthset_evaluators.detection.label_errors import LabelErrors
 from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.matching import match_objects
 from truthset_evaluators.detection.neighbours import Neighbours, neighbours_of
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.detection.stored_matches import StoredObjects, load_objects
-from truthset_evaluators.error_analysis import ERROR_TYPES, ErrorAnalysis, ObjectFields
+from truthset_evaluators.error_analysis import ERROR_TYPES, ErrorAnalysis, ObjectFields, fill_labels
 from truthset_evaluators.evaluator import has_status
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-    pair_rows,
-)
+from truthset_evaluators.match_arrays import MatchArrays, pair_rows
+from truthset_evaluators.matching import sparse
 from truthset_native import Bools, Ints
 from truthset_schemas.results import BatchResult, Results
 
 T = TypeVar("T")
 _INSIDE = "objects inside the slice"
+
+
+def _shared(method: Callable[[DetectionErrorAnalysis], T]) -> Callable[[DetectionErrorAnalysis], T]:
+    """Cache a method's result with the whole run, so that every slice shares it."""
+    return lambda self: self.results.whole.cached(method.__qualname__, lambda: method(self))
 
 
 class DetectionErrorAnalysis(ErrorAnalysis):
@@ -45,44 +47,35 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         return has_status(self.results.whole, "matched")  # Labels differ only without `by_label`.
 
     def errors(self) -> MatchArrays:
-        return self._cached("errors", self._all_errors).within(self.results)
+        return self._all_errors().within(self.results)
 
     def gains(self) -> list[tuple[int, float | None]]:
-        fixes = self._cached(
-            "fixes",
-            lambda: error_types.Fixes(self.matches, self.match_classes(), self._error_types),
-        )
-        return fixes.gains(self.results)
+        return self._fixes().gains(self.results)
 
     def confusion(self, confidence: float | None = None) -> MatchArrays:
         minimum = self.confidence_threshold if confidence is None else confidence
-        latest: dict[float, MatchArrays] = self._cached("confusion", dict)
+        latest: dict[float, MatchArrays] = self.results.whole.cached(_confusions, dict)
         if (pairs := latest.get(minimum)) is None:
-            near = self._near
-            pairs = confusions(self.matches, near.where(near.overlaps >= self._overlap), minimum)
+            near = self._near()
+            pairs = _confusions(self.matches, near.where(near.overlaps >= self._overlap), minimum)
             latest.clear()
             latest[minimum] = pairs
         return pairs.within(self.results)
 
     def label_errors(self) -> MatchArrays:
-        def find() -> LabelErrors:
-            assigned = self._error_types
-            if self._settings.has_custom_geometry:  # The scores need overlaps from 0 to 1.
-                assigned = replace(
-                    assigned, overlaps=self._settings.score_of(assigned.overlaps).clip(0, 1)
-                )
-            return LabelErrors(self.matches, assigned, self._near, self.confidence_threshold)
-
-        return self._cached("label errors", find).ranked(self.results)
+        return self._label_errors().ranked(self.results)
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
-        return self._cached("fields", lambda: object_fields.of(self._stored, self._settings))
+        whole, settings = self.results.whole, self._settings
+        return whole.cached(ObjectFields, lambda: object_fields.of(self._stored(), settings))
 
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
-        whole, objects = self.results.whole, self._stored.objects
-        sources, targets = sources & self._inside[0], targets & self._inside[1]
-        outcomes = match_objects(objects, self._stored.geometry, self._settings, (sources, targets))
-        results = batch_result(whole.batch, objects, outcomes, self._settings)
+        stored, inside = self._stored(), self._inside()
+        sources, targets = sources & inside[0], targets & inside[1]
+        outcomes = match_objects(
+            stored.objects, stored.geometry, self._settings, (sources, targets)
+        )
+        results = batch_result(self.results.whole.batch, stored.objects, outcomes, self._settings)
         results.cached(_INSIDE, lambda: (sources, targets))
         return results
 
@@ -92,49 +85,65 @@ class DetectionErrorAnalysis(ErrorAnalysis):
             return matches.source_labels % (none + 1), matches.target_labels % (none + 1)
         return np.full(len(matches), none), np.full(len(matches), none)
 
-    def _cached(self, name: str, compute: Callable[[], T]) -> T:
-        return self.results.whole.cached((DetectionErrorAnalysis, name), compute)
+    def _inside(self) -> tuple[Bools | bool, Bools | bool]:
+        """Return the masks of the sources and targets in the object slice that was scored."""
+        return self.results.whole.cached(_INSIDE, lambda: (True, True))
 
+    @_shared
+    def _stored(self) -> StoredObjects:
+        return load_objects(self.results.whole, self.matches, self._settings, self._inside()[1])
+
+    @_shared
+    def _near(self) -> Neighbours:
+        minimum = min(self._settings.background, self._settings.min_similarities[0])
+        near = neighbours_of(self._stored(), self.matches, minimum)
+        return replace(near, overlaps=self._settings.as_affinity(near.overlaps))
+
+    @_shared
+    def _types(self) -> error_types.ErrorTypes:
+        background = self._settings.as_affinity(self._settings.background)
+        return error_types.assign_error_types(
+            self.matches, self.match_classes(), self._near(), self._overlap, background
+        )
+
+    @_shared
+    def _fixes(self) -> error_types.Fixes:
+        return error_types.Fixes(self.matches, self.match_classes(), self._types())
+
+    @_shared
     def _all_errors(self) -> MatchArrays:
-        assigned = self._error_types
+        assigned = self._types()
         rows = np.flatnonzero(assigned.types >= 0)
         types = assigned.types[rows]
         sources = np.where(types == error_types.MISSED, -1, rows)
         pairs = pair_rows(self.matches, sources, assigned.targets[rows], assigned.overlaps[rows])
         return replace(pairs, kind_names=ERROR_TYPES, kinds=types)
 
-    @property
-    def _inside(self) -> tuple[Bools | bool, Bools | bool]:
-        """Masks of the sources and targets in the object slice that these results are of."""
-        return self.results.whole.cached(_INSIDE, lambda: (True, True))
+    @_shared
+    def _label_errors(self) -> LabelErrors:
+        types = self._types()
+        if self._settings.has_custom_geometry:  # The scores need overlaps from 0 to 1.
+            types = replace(types, overlaps=self._settings.score_of(types.overlaps).clip(0, 1))
+        return LabelErrors(self.matches, types, self._near(), self.confidence_threshold)
 
-    @property
-    def _stored(self) -> StoredObjects:
-        whole, inside = self.results.whole, self._inside[1]
-        return self._cached(
-            "objects", lambda: load_objects(whole, self.matches, self._settings, inside)
-        )
 
-    @property
-    def _near(self) -> Neighbours:
-        settings = self._settings
+def _confusions(matches: MatchArrays, close: Neighbours, confidence: float) -> MatchArrays:
+    """Keep the matches from a confidence up, then pair false positives with unmatched objects."""
+    kept, is_matched = matches.confidences >= confidence, matches.has_kind("matched")
+    is_target = matches.has_kind("matched", "false_negative")
+    rows = np.arange(len(matches))
+    partners = np.where(is_matched & kept, rows, -1)
+    affinities, free = matches.affinities.copy(), is_target & (partners < 0)
 
-        def measure() -> Neighbours:
-            minimum = min(settings.background, settings.min_similarities[0])
-            near = neighbours_of(self._stored, self.matches, minimum)
-            return replace(near, overlaps=settings.as_affinity(near.overlaps))
+    close = close.where(kept[close.sources] & free[close.targets])
+    chosen = sparse.greedy(close.sources, close.targets, close.overlaps, matches.confidences)
+    taken = chosen[chosen >= 0]
+    partners[close.sources[taken]] = close.targets[taken]
+    affinities[close.sources[taken]] = close.overlaps[taken]
+    free[close.targets[taken]] = False
 
-        return self._cached("near", measure)
-
-    @property
-    def _error_types(self) -> error_types.ErrorTypes:
-        return self._cached(
-            "typed",
-            lambda: error_types.assign_error_types(
-                self.matches,
-                self.match_classes(),
-                self._near,
-                self._overlap,
-                self._settings.as_affinity(self._settings.background),
-            ),
-        )
+    is_source = kept & matches.has_kind("matched", "false_positive")
+    kept_rows = np.flatnonzero(is_source | free)
+    sources = np.where(is_source[kept_rows], kept_rows, -1)
+    targets = np.where(is_source[kept_rows], partners[kept_rows], kept_rows)
+    return pair_rows(fill_labels(matches), sources, targets, affinities[kept_rows])

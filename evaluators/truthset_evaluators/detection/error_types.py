@@ -11,10 +11,7 @@ from truthset_evaluators.detection import kernels, ranking
 from truthset_evaluators.detection.accumulation import RECALL_LEVELS
 from truthset_evaluators.detection.neighbours import Neighbours
 from truthset_evaluators.error_analysis import ERROR_TYPES
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-    are_within,
-)
+from truthset_evaluators.match_arrays import MatchArrays, are_within
 from truthset_evaluators.ratios import defined_mean
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.results import Results

@@ -165,9 +165,8 @@ class DetectionEvaluator(Evaluator):
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Return a plot of precision-recall curves for each overlap threshold."""
-        return summary.curves(
-            totals_of(Results.of(results), self._settings, curves=True), self._settings
-        )
+        totals = totals_of(Results.of(results), self._settings, curves=True)
+        return summary.curves(totals, self._settings)
 
     def _match(self, batch: Batch) -> BatchResult:
         objects = read_objects(batch, self._settings)
@@ -178,9 +177,8 @@ class DetectionEvaluator(Evaluator):
 
             pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
             geometry = CustomGeometry(objects, self._settings, pairs)
-        return batch_result(
-            batch, objects, match_objects(objects, geometry, self._settings), self._settings
-        )
+        outcomes = match_objects(objects, geometry, self._settings)
+        return batch_result(batch, objects, outcomes, self._settings)
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:
         subset = Results.of(results)

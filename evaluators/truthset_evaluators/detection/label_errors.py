@@ -9,11 +9,7 @@ import numpy as np
 from truthset_evaluators.detection.error_types import BACKGROUND, CLASS, LOCATION, ErrorTypes
 from truthset_evaluators.detection.neighbours import Neighbours
 from truthset_evaluators.error_analysis import LABEL_ERRORS
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-    pair_rows,
-    sort_by_score,
-)
+from truthset_evaluators.match_arrays import MatchArrays, pair_rows, sort_by_score
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results

@@ -65,8 +65,7 @@ def _matches(
 
     target = spread(outcomes.chosen, -1)
     target[~has_source] = missed
-    has_target = target >= 0
-    paired = np.flatnonzero(has_target)
+    paired = np.flatnonzero(target >= 0)
     targets = target[paired]
 
     def of_targets(values: Ints) -> NDArray[Any]:
@@ -106,7 +105,7 @@ def _matches(
         ignored[paired[outcomes.counted[targets] & 1 == 1]] = False
         affinities = scores = spread(outcomes.affinities, 0)
         if settings.has_custom_geometry or not settings.thresholds[0]:
-            is_pair, similarities = has_source & has_target, affinities
+            is_pair, similarities = has_source & (target >= 0), affinities
             affinities = np.where(is_pair, settings.as_affinity(similarities), 0)
             scores = np.where(is_pair, settings.score_of(affinities), 0)
             if settings.geometry == "distance":

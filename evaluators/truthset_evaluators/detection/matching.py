@@ -15,15 +15,7 @@ from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import LANES_PER_WORD
-from truthset_native import (
-    Bools,
-    Floats,
-    IntGrid,
-    Ints,
-    in_threads,
-    split_by_cost,
-    together,
-)
+from truthset_native import Bools, Floats, IntGrid, Ints, in_threads, split_by_cost, together
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 

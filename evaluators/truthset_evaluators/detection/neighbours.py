@@ -8,9 +8,7 @@ import numpy as np
 
 from truthset_evaluators.detection.matching import Groups, always_ignored
 from truthset_evaluators.detection.stored_matches import StoredObjects
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-)
+from truthset_evaluators.match_arrays import MatchArrays
 from truthset_evaluators.matching import sparse
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost

@@ -13,9 +13,7 @@ from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.error_analysis import UnsuitableError
 from truthset_evaluators.fields import Items
-from truthset_evaluators.match_arrays import (
-    MatchArrays,
-)
+from truthset_evaluators.match_arrays import MatchArrays
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.results import BatchResult

@@ -7,10 +7,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from truthset_evaluators.curves import thinned_curve
-from truthset_evaluators.match_arrays import (
-    read_matches,
-)
+from truthset_evaluators.confusion import thinned_curve
+from truthset_evaluators.match_arrays import read_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
 from truthset_evaluators.ratios import defined_mean

@@ -81,10 +81,7 @@ def aggregation_of(evaluator: Evaluator, whole: BatchResult) -> Aggregation:
 @functools.singledispatch
 def aggregation_code(evaluator: Evaluator) -> str:
     """Hash the user's `aggregate` and `aggregate_labels`. An adapter registers its own hash."""
-    return (
-        evaluator._aggregation_code
-        or Code(evaluator, "aggregate", "aggregate_labels", base=base_class_of(evaluator)).hash()
-    )
+    return Code(evaluator, "aggregate", "aggregate_labels", base=base_class_of(evaluator)).hash()
 
 
 def version_of(evaluator: Evaluator) -> str | None:

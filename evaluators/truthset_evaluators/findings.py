@@ -1,5 +1,0 @@
-"""Old name."""
-
-from truthset_evaluators.match_arrays import MatchArrays
-
-Findings = MatchArrays
