@@ -1,6 +1,5 @@
 """An evaluator written with public names alone gets all that a built-in one does."""
 
-import json
 import os
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ import truthset as ts
 from support import highway
 from truthset import analysis
 from truthset._core import tasks
+from truthset._core.results.run_data import RunInfo
 from truthset.evaluators import (
     AggregateMeasures,
     Batch,
@@ -307,12 +307,14 @@ class CountingDetection(DetectionEvaluator):
 
 def stored_in_first_format(evaluator, folder):
     """The first format recorded no base class."""
-    made = ts.evaluate(*highway()[::-1], evaluator, store=folder)
-    path = folder / "evaluations" / made.id / "manifest.json"
-    manifest = json.loads(path.read_text())
-    del manifest["run"]["aggregation"]
-    path.write_text(json.dumps(manifest))
-    return made
+    to_json = RunInfo.to_json
+
+    def without_base(info):
+        return {name: value for name, value in to_json(info).items() if name != "aggregation"}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(RunInfo, "to_json", without_base)
+        return ts.evaluate(*highway()[::-1], evaluator, store=folder)
 
 
 def test_an_evaluator_filed_under_a_built_in_task_keeps_its_confusion_matrix(tmp_path):
