@@ -152,7 +152,7 @@ class ErrorAnalysis:
         """Return the predictions in `results`. A pair of different classes is incorrect."""
         matches, names = self.matches, [*self.matches.names, None]
         is_source, predicted, correct, true = self.results.whole.cached(
-            (type(self), _prediction_outcomes), lambda: _prediction_outcomes(self)
+            (_prediction_outcomes, type(self).__qualname__), lambda: _prediction_outcomes(self)
         )
         inside = are_within(matches.samples, self.results)
         kept = np.flatnonzero(inside & is_source)

@@ -12,6 +12,7 @@ from truthset_evaluators.detection.match_rows import batch_result
 from truthset_evaluators.detection.matching import geometry_of, match_objects
 from truthset_evaluators.detection.objects import read_objects
 from truthset_evaluators.evaluator import (
+    BatchSplitting,
     Evaluator,
     Metrics,
     settings_as_json,
@@ -70,7 +71,7 @@ class DetectionEvaluator(Evaluator):
 
     task = "detection"
     score_metric = "map"
-    batch_splitting = "never"
+    batch_splitting: BatchSplitting = "never"
 
     @validate_settings(
         max_detections=settings.MAX_DETECTIONS, confidence_threshold=settings.CONFIDENCE
