@@ -191,6 +191,12 @@ def stem_of(path: Path) -> str:
     return stem.encode(errors="replace").decode() if stem.strip() else "unnamed"
 
 
+def write_text(path: Path, text: str) -> None:
+    """Write text as UTF-8, atomically."""
+    with written_whole(path) as partial:
+        partial.write_bytes(text.encode())
+
+
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which then replaces `path` atomically."""

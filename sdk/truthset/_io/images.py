@@ -39,11 +39,8 @@ def load_image(sample: Any) -> NDArray[Any]:
     A file is decoded to 8-bit RGB and rotated by its EXIF orientation, unless the sample's `width`
     and `height` fit only the unrotated image. An item of a MAITE dataset keeps its values.
 
-    Raises
-    ------
-    TruthsetError
-        If the sample has no local locator, the file cannot be decoded, or its size differs from
-        the sample's.
+    Raises `TruthsetError` if the sample has no local locator, the file cannot be decoded, or its
+    size differs from the sample's.
     """
     pixels: NDArray[Any] = as_array(image_for_model(sample))
     return pixels

@@ -20,11 +20,7 @@ def typed_column(values: Values) -> Column:
     Null, NaN and an empty string among numbers become None. An integer beyond 64 bits becomes text.
     """
     blank = values.is_blank()
-    if blank.any() and set(values.kinds[~blank].tolist()) - {NULL} in (
-        {INT},
-        {FLOAT},
-        {INT, FLOAT},
-    ):
+    if blank.any() and set() < set(values.kinds[~blank].tolist()) - {NULL} <= {INT, FLOAT}:
         values = values.only(~blank)
     kinds = values.kinds
     valid = kinds != NULL

@@ -10,15 +10,7 @@ import numpy as np
 
 from truthset._io.json import kernels
 from truthset._io.json.kernels import ARRAY, HALF, KIND, KIND_BITS, LONG, LOW
-from truthset_native import (
-    Bytes,
-    FloatGrid,
-    Int32s,
-    IntGrid,
-    Ints,
-    in_threads,
-    split_by_cost,
-)
+from truthset_native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 
 _BYTES_PER_JOB = 4_000_000

@@ -32,7 +32,8 @@ def table_of(source: Any, title: str) -> Table:
             table = pa.table(source)
         except (TypeError, ValueError, OSError, pa.ArrowException) as error:
             raise InputError(f"{title} cannot be read: {error}") from error
-        return Table.without(title, *columns_of(title, table))
+        columns, unread = columns_of(title, table)
+        return Table(title, columns, [], unread=unread)
     if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
         return _from_cells({str(name): [row.get(name) for row in source] for name in names}, title)
@@ -49,7 +50,7 @@ def _from_cells(cells: Mapping[str, list[Any]], title: str) -> Table:
             columns[name] = Column.of([_plain(value) for value in values])
         except InputError as error:
             unread[name] = f"cannot be read ({error})"
-    return Table.without(title, columns, unread)
+    return Table(title, columns, [], unread=unread)
 
 
 def _plain(value: Any) -> Any:

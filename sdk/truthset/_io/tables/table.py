@@ -57,7 +57,8 @@ def as_label(value: Any) -> str | None:
 class Table(Mapping[str, Column]):
     """Typed columns by name. `texts` has the cells of a CSV file as they were written.
 
-    For a table in memory, `path` is the name to use in messages.
+    For a table in memory, `path` is the name to use in messages. `unread` has the reason for
+    each column that was left out, such as `holds bytes`.
     """
 
     def __init__(
@@ -67,28 +68,20 @@ class Table(Mapping[str, Column]):
         warnings: list[str],
         texts: Mapping[str, pa.Array] | None = None,
         notation: Notation | None = None,
+        unread: Mapping[str, str] | None = None,
     ) -> None:
         self.path, self.warnings, self._notation = path, warnings, notation
         self._columns, self._texts = (
             {composed(name): column for name, column in side.items()}
             for side in (columns, texts or {})
         )
-        self.unread: dict[str, str] = {}
+        self.unread = dict(unread or {})
+        for name, reason in self.unread.items():
+            warnings.append(f"{path}: the column {name!r} {reason}, and is left out")
         self._ids: Sequence[str] | None = None
         self.rows = len(next(iter(columns.values()), ()))
         if not self.rows:
             raise InputError(f"{path}: it has no rows")
-
-    @classmethod
-    def without(cls, path: Path | str, columns: dict[str, Column], unread: dict[str, str]) -> Table:
-        """A table that leaves out some columns, each for a reason such as `holds bytes`."""
-        notes = (
-            f"{path}: the column {name!r} {reason}, and is left out"
-            for name, reason in unread.items()
-        )
-        table = cls(path, columns, list(notes))
-        table.unread = unread
-        return table
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
@@ -202,7 +195,8 @@ def read_table(path: Path) -> Table:
     """Read CSV, Parquet, JSON Lines or a JSON list of objects, told apart by content."""
     kind = kind_of_file(path)
     if kind == "parquet":
-        return Table.without(path, *read_parquet(path))
+        columns, unread = read_parquet(path)
+        return Table(path, columns, [], unread=unread)
     if kind == "json":
         return _read_records(path)
     from truthset._io.tables.delimited import read_delimited, typed

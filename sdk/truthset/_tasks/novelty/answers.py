@@ -16,11 +16,7 @@ import pyarrow.compute as pc
 from truthset._io.spelling import folded
 from truthset._io.tables.rows import lines_of, split_rows
 from truthset._io.tables.table import as_label, simplified
-from truthset._tasks.novelty.dialect import (
-    finite_number,
-    is_range_header,
-    sample_lines,
-)
+from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -211,21 +207,21 @@ def _scores(lines: list[_Line], separator: str, kind: str, source: str) -> Float
     widths = [length if text else 0 for text, length in zip(joined, lengths, strict=True)]
     width = Counter(widths).most_common(1)[0][0]
     for line, count in zip(lines, widths, strict=True):
-        problem = (
-            "it takes one or more"
-            if not count
-            else "it takes the probability that the world has changed, and may add one that the "
-            "sample is novel"
-            if kind == DETECTION and count > 2
-            else f"other rows have {width:,}"
-            if count != width and width
-            else None
-        )
-        if problem:
-            raise InputError(
-                f"{source}, row {line.number}: it has {counted(count, 'score')} after the id "
-                f"{shown(line.id)}, but {problem}"
+        if not count:
+            problem = "it takes one or more"
+        elif kind == DETECTION and count > 2:
+            problem = (
+                "it takes the probability that the world has changed, and may add one that the "
+                "sample is novel"
             )
+        elif width and count != width:
+            problem = f"other rows have {width:,}"
+        else:
+            continue
+        raise InputError(
+            f"{source}, row {line.number}: it has {counted(count, 'score')} after the id "
+            f"{shown(line.id)}, but {problem}"
+        )
 
     cells = split.flatten()
     values = _as_numbers(cells)

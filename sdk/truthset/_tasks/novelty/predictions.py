@@ -33,22 +33,15 @@ def read_sail_on_predictions(
 ) -> Predictions[NoveltyInference]:
     """Read an agent's results for a whole SAIL-ON test. Rows are joined by id.
 
+    Returns a `NoveltyInference` for each sample of `case`. Raises `TruthsetError` if a file is
+    malformed, or its ids are not those of `case`.
+
     Parameters
     ----------
     files
         A file for each type of result, or a folder that holds `[<session>.]<test>_<type>.csv`.
         The types are `detection`, `classification`, `characterization` and `transcription`. In a
         dict, any other is an annotation.
-
-    Returns
-    -------
-    Predictions
-        A `NoveltyInference` for each sample of `case`.
-
-    Raises
-    ------
-    TruthsetError
-        If a file is malformed, or its ids are not those of `case`.
     """
     if not isinstance(case, TestCase):
         raise UsageError(f"case cannot be {shown(case)}: it takes what read_sail_on returns")

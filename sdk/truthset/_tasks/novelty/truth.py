@@ -17,11 +17,7 @@ from truthset._io.joining import require_distinct, rows_by_id
 from truthset._io.spelling import composed
 from truthset._io.tables.delimited import typed
 from truthset._io.tables.rows import Row, column_at, lines_of, split_rows
-from truthset._tasks.novelty.dialect import (
-    finite_number,
-    is_range_header,
-    sample_lines,
-)
+from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
 from truthset._tasks.novelty.settings import Domain, domain_named, read_columns, read_metadata
 from truthset_native import Ints
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
@@ -52,6 +48,9 @@ def read_sail_on(
 ) -> TestCase[NoveltySample, NoveltyGroundTruth]:
     """Read a SAIL-ON test, for `NoveltyEvaluator`.
 
+    Returns a test case of pairs of `NoveltySample` and `NoveltyGroundTruth`, in the file's order.
+    Raises `TruthsetError` if a file is malformed, or the domain's columns are not known.
+
     Parameters
     ----------
     path
@@ -60,16 +59,6 @@ def read_sail_on(
     gt_config
         JSON that maps names to columns, from 0. By default `<domain>.json` in that folder, or else
         the published columns of the domain.
-
-    Returns
-    -------
-    TestCase
-        Pairs of `NoveltySample` and `NoveltyGroundTruth`, in the file's order.
-
-    Raises
-    ------
-    TruthsetError
-        If a file is malformed, or the domain's columns are not known.
     """
     path = checked_path(path)
     return read_test(path, path, None if gt_config is None else checked_path(gt_config)).case

@@ -56,10 +56,8 @@ def whole_numbers(values: Values, count: float, what: str) -> Ints:
     """Integers from 0 up to, but not including, `count`."""
     numbers = values.numbers(what)
     bound = f", below {count}" if count < 2**31 else ""
-    values.require(
-        (numbers % 1 == 0) & (numbers >= 0) & (numbers < count),
-        f"{what}: a whole number from 0{bound}",
-    )
+    valid = (numbers % 1 == 0) & (numbers >= 0) & (numbers < count)
+    values.require(valid, f"{what}: a whole number from 0{bound}")
     return numbers.astype(np.int64)
 
 
@@ -83,10 +81,8 @@ def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
     values.require(np.abs(corners).max(axis=1) < FARTHEST, "a box in pixels")
     if has_sides is not None:
         corners[has_sides, 2:] += corners[has_sides, :2]
-    values.require(
-        (corners[:, 2] >= corners[:, 0]) & (corners[:, 3] >= corners[:, 1]),
-        "x1, y1, x2, y2, with x1 <= x2 and y1 <= y2",
-    )
+    is_ordered = (corners[:, 2:] >= corners[:, :2]).all(axis=1)
+    values.require(is_ordered, "x1, y1, x2, y2, with x1 <= x2 and y1 <= y2")
     return corners
 
 
@@ -102,27 +98,22 @@ def relations_of(
     triplets, offsets = items_of(lists, "a list of triplets")
     triplets.require(triplets.lengths == 3, "[subject, object, predicate]")
     ends, last, _ = triplets.number_rows(2, 1)
-    counts = np.repeat(np.diff(instances), np.diff(offsets))
+    counts = np.diff(instances)[arrays.owners_of(offsets)]
     parts = {}
     for name, values, limit in (
         ("subject", ends[:, 0], counts),
         ("object", ends[:, 1], counts),
-        ("predicate", last[:, 0], len(predicates)),
+        ("predicate", last[:, 0], np.full_like(counts, len(predicates))),
     ):
         parts[name] = values.clip(-1, 2**31).astype(np.int64)
         valid = (parts[name] == values) & (values >= 0) & (values < limit)
         if not valid.all():
             row = int(valid.argmin())
-            known = (
-                f"{len(predicates)} predicates"
-                if name == "predicate"
-                else f"{counts[row]} instances"
-            )
+            known = f"{limit[row]} {'predicates' if name == 'predicate' else 'instances'}"
             raise triplets.error(row, f"a triplet whose {name} is the index of one of the {known}")
     fields = {name: build.numbers(parts[name]) for name in ("subject", "object")}
-    relations = build.objects(
-        Relation, fields | {"predicate": build.coded_texts(parts["predicate"], predicates)}
-    )
+    fields["predicate"] = build.coded_texts(parts["predicate"], predicates)
+    relations = build.objects(Relation, fields)
     return build.lists(relations, offsets, lists.kinds == ARRAY if optional else None)
 
 
@@ -140,10 +131,7 @@ def mask_fields(
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
     np.empty(30 * 2**20, np.uint8)
     with ThreadPoolExecutor(count) as pool:
-        try:
-            parts = list(pool.map(encoded, images))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        parts = list(pool.map(encoded, images))
     text = np.concatenate([np.zeros(0, np.uint8), *(part[0] for part in parts)])
     lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(part[1]) for part in parts)])
     sizes = np.array([part[2] for part in parts], np.int64).reshape(-1, 2)

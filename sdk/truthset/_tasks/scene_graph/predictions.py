@@ -27,7 +27,7 @@ from truthset_evaluators.detection.objects import find_boxes
 from truthset_native import Ints
 from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import Provenance, TestCase, content_of
-from truthset_schemas.columns import build
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, counted, listed, option, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
@@ -38,7 +38,6 @@ from truthset_schemas.scene_graph import SceneGraphPrediction
 INDEX, VERSION = "triplets.json", 1
 _IS_UTF8 = 0x800
 _MAX_NORMALIZED = 1.5  # A box may reach past the edge.
-_DESCRIPTION = "a file of SGBench's predictions"
 
 
 def is_archive(path: Path) -> bool:
@@ -60,9 +59,8 @@ def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
             f"those, from 0, and not {shown(case)}"
         )
     count = sum(str(key).startswith(lists.CLASS_KEY) for key in labels)
-    return [labels[n] for n in range(len(predicates))], [
-        labels[f"{lists.CLASS_KEY}{n}"] for n in range(count)
-    ]
+    classes = [labels[f"{lists.CLASS_KEY}{number}"] for number in range(count)]
+    return [labels[number] for number in range(len(predicates))], classes
 
 
 def read_scene_graph_predictions(
@@ -70,30 +68,20 @@ def read_scene_graph_predictions(
 ) -> Predictions[SceneGraphPrediction]:
     """Read SGBench's predictions: a JSON file of boxes, or a ZIP archive with masks.
 
+    Returns a `SceneGraphPrediction` for each image of `case`. Raises `TruthsetError` if the file is
+    malformed, has none of the case's images, or has masks while the case has only boxes.
+
     Parameters
     ----------
     path
         The file, in either of SGBench's layouts. Each member of an archive may hold up to 1 GiB.
     workers
         How many images are decoded at once. By default, one for each core.
-
-    Returns
-    -------
-    Predictions
-        A `SceneGraphPrediction` for each image of `case`.
-
-    Raises
-    ------
-    TruthsetError
-        If the file is malformed, has none of the case's images, or has masks while the case has
-        only boxes.
     """
     file, warnings = checked_path(path), list[str]()
     names_in(case)  # Raises unless this is a case of scene graphs.
     if not is_archive(file):
-        column = _graphs(
-            lists.top_level(read_json(file), "images", _DESCRIPTION), case, None, warnings, workers
-        )
+        column = _graphs(read_json(file), case, None, warnings, workers)
     else:
         if _truths(case).part(Mask) is None:
             raise InputError(
@@ -144,10 +132,10 @@ class _Archive:
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
-    def index(self) -> Members:
+    def index(self) -> Values:
         place = Path(f"{self.path}: {INDEX}")
         contents = as_text(place, padded(self.read(self._index, str(place))))
-        return lists.top_level(read_json(place, contents), "images", _DESCRIPTION)
+        return read_json(place, contents)
 
 
 def _member_name(entry: zipfile.ZipInfo) -> str:
@@ -165,11 +153,8 @@ def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Memb
     if top["version"].value(0) not in (VERSION, str(VERSION), None):
         raise top["version"].error(0, f"{VERSION}, the only one that is known")
     ids = lists.ids_of(entries.records("an image, with an id")["id"])
-    known = [*case.sample_ids, ""]
-    ids = [
-        known[position] or key
-        for key, position in zip(ids, positions_of(ids, case.sample_ids), strict=True)
-    ]
+    positions = positions_of(ids, case.sample_ids)
+    ids = [case.sample_ids[at] if at >= 0 else key for key, at in zip(ids, positions, strict=True)]
     places = {key: row for row, key in enumerate(ids)}
     rows = [places.get(key, -1) for key in case.sample_ids]
     if max(rows, default=-1) < 0:
@@ -197,30 +182,25 @@ def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Memb
 def _instance_values(images: Members, inner: str, outer: str) -> tuple[Values, Ints]:
     """Each instance's value, from `annotation[].inner` or else from the list `outer`."""
     entries, nested = lists.items_of(images["annotation"], "a list of instances")
-    inner_values = entries.records("an instance")[inner]
+    inside = entries.records("an instance")[inner]
     plain, flat = lists.items_of(images[outer].only(np.diff(nested) == 0), "a list")
-    owners = np.repeat(
-        np.tile(np.arange(len(images)), 2), np.append(np.diff(nested), np.diff(flat))
-    )
+    owners = np.append(arrays.owners_of(nested), arrays.owners_of(flat))
     both = Values(
-        inner_values.tape,
-        np.append(inner_values.nodes, plain.nodes),
-        lambda row: (
-            inner_values.place(row)
-            if row < len(inner_values)
-            else plain.place(row - len(inner_values))
-        ),
+        inside.tape,
+        np.append(inside.nodes, plain.nodes),
+        lambda row: inside.place(row) if row < len(inside) else plain.place(row - len(inside)),
     )
     return both.take(np.argsort(owners, kind="stable")), nested + flat
 
 
 def _graphs(
-    top: Members,
+    roots: Values,
     case: TestCase[Any, Any],
     archive: _Archive | None,
     warnings: list[str],
     workers: int | None,
 ) -> Column:
+    top = lists.top_level(roots, "images", "a file of SGBench's predictions")
     (predicates, classes), images = names_in(case), _images(top, case, warnings)
     names = _truths(case).labels()[1]
     if not classes and not all(map(is_number, names)):
@@ -254,9 +234,8 @@ def _graphs(
                 "ZIP with them"
             )
     else:
-        instances = build.objects(
-            LabeledMask, {**_masks(images, case, archive, offsets, workers), **labels}
-        )
+        masks = _masks(images, case, archive, offsets, workers)
+        instances = build.objects(LabeledMask, {**masks, **labels})
     return build.objects(
         SceneGraphPrediction, {"instances": build.lists(instances, offsets), **rankings}
     )

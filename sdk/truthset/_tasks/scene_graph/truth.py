@@ -13,7 +13,7 @@ from truthset._io.class_lists import told_apart
 from truthset._io.files import StrPath, checked_path, stem_of
 from truthset._io.images import on_disk
 from truthset._io.joining import require_distinct
-from truthset._io.json.inference import typed_column
+from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, NULL, STRING
 from truthset._io.json.values import Members, Values, read_json
 from truthset._tasks.detection.coco.ids import positions_of
@@ -49,22 +49,16 @@ def read_scene_graphs(
 ) -> TestCase[SceneGraphImage, SceneGraph]:
     """Read the test images of an OpenPSG file that have a relation.
 
+    Returns a test case of pairs of `SceneGraphImage` and `SceneGraph`, whose labels are the
+    predicates and classes. Raises `TruthsetError` if the file or a mask is malformed, or no test
+    image has a relation.
+
     Parameters
     ----------
     gt_masks
         The folder that each `pan_seg_file_name` is in. Without it, instances have only boxes.
     workers
         How many images are decoded at once. By default, one for each core.
-
-    Returns
-    -------
-    TestCase
-        Pairs of `SceneGraphImage` and `SceneGraph`, whose labels are the predicates and classes.
-
-    Raises
-    ------
-    TruthsetError
-        If the file or a mask is malformed, or no test image has a relation.
     """
     file = checked_path(path)
     top = lists.top_level(read_json(file), "data", "an OpenPSG file")
@@ -83,16 +77,13 @@ def read_scene_graphs(
         "instances": build.lists(instances, offsets),
         "relations": lists.relations_of(images["relations"], offsets, predicates),
     }
-    names = images["file_name"].strings().to_pylist()
-    others = {key: typed_column(images[key]) for key in images.names if key not in _KNOWN_KEYS}
+    names = zip(images["file_name"].strings().to_pylist(), ids, strict=True)
     samples = {
-        "locator": build.texts(
-            [file_name or key for file_name, key in zip(names, ids, strict=True)]
-        ),
+        "locator": build.texts([file_name or key for file_name, key in names]),
         "id": build.texts(ids),
         "width": build.numbers(sizes[:, 1], sizes[:, 1] > 0),
         "height": build.numbers(sizes[:, 0], sizes[:, 0] > 0),
-        "metadata": build.records(others, len(ids)),
+        "metadata": remaining_keys(images, _KNOWN_KEYS),
     }
     columns = build.objects(SceneGraphImage, samples), build.objects(SceneGraph, graphs)
     content = CaseContent(
@@ -165,18 +156,13 @@ def _instances(
         )
         fields = _box_fields(boxes) | {"label": lists.labels_of(boxes["category_id"], classes)}
         return build.objects(LabeledBoundingBox, fields), box_offsets
-    root, (entries, offsets) = (
-        checked_path(folder),
-        lists.items_of(images["segments_info"], "a list"),
-    )
+    root = checked_path(folder)
+    entries, offsets = lists.items_of(images["segments_info"], "a list")
     images["segments_info"].require(np.diff(offsets) > 0, "a list of segments")
     segments, files = entries.records("a segment"), images["pan_seg_file_name"]
     files.require(files.kinds == STRING, "the name of a PNG file")
-    numbers, names = (
-        lists.whole_numbers(segments["id"], 2**24, "an id"),
-        files.strings().to_pylist(),
-    )
-
+    numbers = lists.whole_numbers(segments["id"], 2**24, "an id")
+    names = files.strings().to_pylist()
     is_empty = np.zeros(len(numbers), np.bool_)
 
     def read(image: int) -> tuple[Any, Any]:

@@ -30,10 +30,8 @@ def write_scene_graph_predictions(
 
     The case gives the image ids, and the numbers of predicates and classes.
 
-    Raises
-    ------
-    TruthsetError
-        If a label has no number in the case, or an instance for a ZIP archive has no mask.
+    Raises `TruthsetError` if a label has no number in the case, or an instance for a ZIP archive
+    has no mask.
     """
     target, images = checked_path(path), []
     predicates, classes = (

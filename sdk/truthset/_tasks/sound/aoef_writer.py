@@ -6,13 +6,12 @@ import datetime
 import json
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._io.files import StrPath, checked_path
+from truthset._io.files import StrPath, checked_path, write_text
 from truthset._tasks.sound.aoef import RECORDING_KEYS, VERSION
-from truthset._tasks.sound.writing import require_clips, write_text
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import UsageError, shown
@@ -37,51 +36,41 @@ def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
 
     A test case becomes an evaluation set. The file is replaced atomically.
 
-    Raises
-    ------
-    TruthsetError
-        If the samples are not clips, or the file cannot be written.
+    Raises `TruthsetError` if the samples are not clips, or the file cannot be written.
     """
     tables, created = _Tables(), datetime.datetime.now(datetime.timezone.utc)
     head: dict[str, Any]
     if isinstance(results, Evaluation):
-        require_clips(
-            "write_aoef",
-            ((result.sample, result.ground_truth, result.inference) for result in results),
-        )
         for result in results:
+            require_clips("write_aoef", (result.sample, result.ground_truth, result.inference))
             tables.clip_evaluation(result)
         created, labels = results.created_at, run_of(results)[0].scored.results.batch.label_names
-        head = {
-            "collection_type": "evaluation",
-            "evaluation_task": results.task,
-            "name": results.tests,
-        }
-        head |= {"model": {"name": results.model}, **_score_fields(results.score, results.metrics)}
+        head = {"collection_type": "evaluation", "evaluation_task": results.task}
+        head |= {"name": results.tests, "model": {"name": results.model}}
+        head |= _score_fields(results.score, results.metrics)
     elif isinstance(results, TestCase):
-        require_clips("write_aoef", results)
         for sample_id, (clip, truth) in zip(results.sample_ids, results, strict=True):
+            require_clips("write_aoef", (clip, truth))
             tables.clip_annotation(sample_id, clip, truth, [truth])
         labels = results.labels
-        head = {
-            "collection_type": "evaluation_set",
-            "name": results.name,
-            "description": results.description,
-        }
+        head = {"collection_type": "evaluation_set", "name": results.name}
+        head["description"] = results.description
     else:
         raise UsageError(f"write_aoef takes an Evaluation or a TestCase, not {shown(results)}")
-    classes = [
-        tables.tag(tag) for tag in getattr(results, "tags", None) or tables.tags_of(labels or {})
-    ]
-    data = {
-        "uuid": str(uuid.uuid4()),
-        "created_on": created.isoformat(),
-        **head,
-        "evaluation_tags": classes,
-    }
+    tags = getattr(results, "tags", None) or tables.tags_of(labels or {})
+    data = {"uuid": str(uuid.uuid4()), "created_on": created.isoformat(), **head}
+    data["evaluation_tags"] = tables.tag_ids(tags)
     data |= {name: list(rows.values()) for name, rows in tables.rows.items()}
     document = {"version": VERSION, "created_on": created.isoformat(), "data": _without_empty(data)}
     write_text(checked_path(path), json.dumps(document, default=str))
+
+
+def require_clips(writer: str, values: Iterable[Any]) -> None:
+    """Raise `UsageError` unless these are a clip, its annotation and perhaps a prediction."""
+    classes = clips.Clip, clips.ClipAnnotation, clips.ClipPrediction
+    for value, cls in zip(values, classes, strict=False):
+        if not isinstance(value, cls):
+            raise UsageError(f"{writer} needs a {cls.__name__}, and not {shown(value)}")
 
 
 def _without_empty(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,7 +100,7 @@ class _Tables:
         self.rows: dict[str, dict[Any, Any]] = {"tags": {}}
         self._counts: Counter[str] = Counter()
 
-    def _add(self, table: str, name: str | None, row: Mapping[str, Any]) -> str:
+    def _add(self, table: str, name: str | None = None, /, **row: Any) -> str:
         """Add a row and return its uuid: `name` if that is an unused uuid, or a derived one."""
         rows, values = self.rows.setdefault(table, {}), _without_empty(row)
         self._counts[table] += 1
@@ -121,18 +110,17 @@ class _Tables:
             place = "" if name else self._counts[table]
             key = str(uuid.uuid5(_NAMESPACE, f"{table} {name} {place} {values!a}"))
         if rows.setdefault(key, {"uuid": key, **values}) != {"uuid": key, **values}:
-            return self._add(table, f"another {name}", row)
+            return self._add(table, f"another {name}", **row)
         return key
 
     def tag(self, tag: Tag) -> int:
         rows = self.rows["tags"]
-        row = {
-            "id": len(rows),
-            "key": tag.key,
-            "value": tag.value,
-            "term": tag.term and tag.term.to_dict(),
-        }
+        term = tag.term and tag.term.to_dict()
+        row = {"id": len(rows), "key": tag.key, "value": tag.value, "term": term}
         return int(rows.setdefault(tag, _without_empty(row))["id"])
+
+    def tag_ids(self, tags: Iterable[Tag]) -> list[int]:
+        return list(map(self.tag, tags))
 
     def tags_of(self, labels: Mapping[Any, str]) -> list[Tag]:
         """The tags that a case's labels stand for."""
@@ -160,16 +148,14 @@ class _Tables:
         recording = self._add(
             "recordings",
             source.id or source.path,
-            {
-                "path": source.path,
-                "duration": length,
-                "duration_is_unknown": source.duration is None or None,
-                "channels": source.channels or 0,
-                "samplerate": source.samplerate or 0,
-                "tags": list(map(self.tag, source.tags)),
-                **{key: getattr(source, key) for key in RECORDING_KEYS},
-                **_features(source.features),
-            },
+            path=source.path,
+            duration=length,
+            duration_is_unknown=source.duration is None or None,
+            channels=source.channels or 0,
+            samplerate=source.samplerate or 0,
+            tags=self.tag_ids(source.tags),
+            **{key: getattr(source, key) for key in RECORDING_KEYS},
+            **_features(source.features),
         )
         row = {
             "recording": recording,
@@ -178,15 +164,13 @@ class _Tables:
             "end_time_is_unknown": end is None or None,
             "metadata": dict(clip.metadata),
         }
-        return recording, self._add("clips", sample_id, row | _features(clip.features))
+        return recording, self._add("clips", sample_id, **row, **_features(clip.features))
 
     def _event(self, recording: str, event: clips.SoundEvent) -> str:
-        place: Any = event.geometry
-        row = {
-            "recording": recording,
-            "geometry": {"type": place.type, "coordinates": place.coordinates},
-        }
-        return self._add("sound_events", event.id, row | _features(event.features))
+        shape: Any = event.geometry
+        geometry = {"type": shape.type, "coordinates": shape.coordinates}
+        row = {"recording": recording, "geometry": geometry, **_features(event.features)}
+        return self._add("sound_events", event.id, **row)
 
     def clip_annotation(
         self, sample_id: str, clip: clips.Clip, truth: clips.ClipAnnotation, sides: Sequence[Any]
@@ -196,16 +180,13 @@ class _Tables:
         events = [
             self._add(
                 "sound_event_annotations",
-                None,
-                {
-                    "sound_event": self._event(recording, event.sound_event),
-                    "tags": list(map(self.tag, event.tags)),
-                },
+                sound_event=self._event(recording, event.sound_event),
+                tags=self.tag_ids(event.tags),
             )
             for event in truth.sound_events
         ]
-        row = {"clip": clip_key, "sound_events": events, "tags": list(map(self.tag, truth.tags))}
-        return recording, clip_key, self._add("clip_annotations", None, row), events
+        row = {"clip": clip_key, "sound_events": events, "tags": self.tag_ids(truth.tags)}
+        return recording, clip_key, self._add("clip_annotations", **row), events
 
     def _predictions(
         self, recording: str, events: Sequence[clips.SoundEventPrediction]
@@ -218,7 +199,7 @@ class _Tables:
             }
             for event in events
         )
-        return [self._add("sound_event_predictions", None, row) for row in rows]
+        return [self._add("sound_event_predictions", **row) for row in rows]
 
     def clip_evaluation(self, result: SampleEvaluation) -> None:
         truth, inference = result.ground_truth, result.inference
@@ -236,11 +217,10 @@ class _Tables:
             "tags": self._predicted(inference.tags),
             "operating_points": points,
         }
-        prediction = self._add("clip_predictions", None, row | _features(inference.features))
+        prediction = self._add("clip_predictions", **row, **_features(inference.features))
         unmatched: dict[int, list[str]] = {}
-        for event, key in zip(
-            [*inference.sound_events, *truth.sound_events], sources + targets, strict=True
-        ):
+        events = [*inference.sound_events, *truth.sound_events]
+        for event, key in zip(events, sources + targets, strict=True):
             unmatched.setdefault(id(event), []).append(key)
         matches = [
             self._match(match, unmatched)
@@ -250,23 +230,15 @@ class _Tables:
         # In a task on whole clips no event is matched, but soundevent wants a row for each.
         predicted = set(sources)
         for key in (key for keys in unmatched.values() for key in keys):
-            matches.append(
-                self._add(
-                    "matches",
-                    None,
-                    {"source" if key in predicted else "target": key, "affinity": 0},
-                )
-            )
+            side = "source" if key in predicted else "target"
+            matches.append(self._add("matches", **{side: key}, affinity=0))
         row = {"annotations": annotation, "predictions": prediction, "matches": matches}
-        self._add("clip_evaluations", None, row | _score_fields(result.score, result.metrics))
+        self._add("clip_evaluations", **row, **_score_fields(result.score, result.metrics))
 
     def _match(self, match: Match, unmatched: dict[int, list[str]]) -> str:
         sides = {"source": match.source, "target": match.target}
         row = {
             side: unmatched[id(event)].pop(0) for side, event in sides.items() if event is not None
         }
-        return self._add(
-            "matches",
-            None,
-            {**row, "affinity": match.affinity, **_score_fields(match.score, match.metrics)},
-        )
+        scores = _score_fields(match.score, match.metrics)
+        return self._add("matches", **row, affinity=match.affinity, **scores)

@@ -49,7 +49,12 @@ class ClipEvents:
         """Which events have one of these labels."""
         return np.array([label in labels for label in self.labels.tolist()], np.bool_)
 
-    def events(self, count: int, key_of: KeyOf, *, predicted: bool) -> Column:
+    def fields(self, count: int, key_of: KeyOf, *, predicted: bool) -> dict[str, Column]:
+        """The events and the tags of each of `count` clips."""
+        events = self.events(count, key_of, predicted)
+        return {"sound_events": events, "tags": self._clip_tags(count, key_of, predicted)}
+
+    def events(self, count: int, key_of: KeyOf, predicted: bool) -> Column:
         """The list of events of each of `count` clips."""
         ordered = self.take(np.argsort(self.clips, kind="stable"))
         labelled = ordered.labels != ""
@@ -66,7 +71,7 @@ class ClipEvents:
         cls = clips.SoundEventPrediction if predicted else clips.SoundEventAnnotation
         return ordered._by_clip(build.objects(cls, fields), count)
 
-    def clip_tags(self, count: int, key_of: KeyOf, *, predicted: bool) -> Column:
+    def _clip_tags(self, count: int, key_of: KeyOf, predicted: bool) -> Column:
         """Each clip's list of the classes that its events have, with their highest scores."""
         tagged = self.take(self.labels != "")
         tagged = tagged.take(np.argsort(tagged.clips, kind="stable"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from truthset._io.files import StrPath, read_string
 from truthset._io.json.documents import read_document
 from truthset._io.name_lists import parse_name_table
-from truthset._io.spelling import composed
+from truthset._io.spelling import class_respellings, composed
 from truthset._tasks.sound.tables import EventTable
 from truthset_evaluators.sound.reading import UNLABELLED
 from truthset_schemas.errors import InputError, ParameterError, listed, shown
@@ -51,6 +51,14 @@ def _read_map(path: Path) -> object:
     return names
 
 
+def respell(
+    labels: list[list[str]], known: Collection[str], source: Path, warnings: list[str]
+) -> list[list[str]]:
+    """Give each table's labels the spelling of the known classes, with a warning."""
+    changes = class_respellings(sorted(set[str]().union(*labels)), known, source, warnings)
+    return [[changes.get(label, label) for label in row] for row in labels] if changes else labels
+
+
 def true_labels(tables: Sequence[EventTable], given: str | None, rename: Rename) -> list[list[str]]:
     """Each table's labels, from the likeliest column that is not empty."""
     found = []
@@ -74,13 +82,9 @@ def predicted_labels(
     """
 
     def resolve(label: str) -> str:
-        renamed = rename(label)
         parts = re.split(", |_", label, maxsplit=1) if " " in label else []
-        return (
-            renamed
-            if renamed in known
-            else next((rename(part) for part in parts if rename(part) in known), renamed)
-        )
+        candidates = list(map(rename, [label, *parts]))
+        return next((name for name in candidates if name in known), candidates[0])
 
     options = []
     for table in tables:

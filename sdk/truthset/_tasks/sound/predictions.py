@@ -6,18 +6,17 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from truthset._io.files import StrPath, checked_path, stem_of
-from truthset._io.spelling import class_respellings
 from truthset._io.tables.ragged import first_true
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents, as_operating_points
-from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, predicted_labels
+from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, predicted_labels, respell
 from truthset._tasks.sound.placing import ClipFinder
 from truthset._tasks.sound.recordings import stem
 from truthset._tasks.sound.tables import (
@@ -51,6 +50,9 @@ def read_sound_event_predictions(
 ) -> Predictions[ClipPrediction]:
     """Read AOEF, or the tables of BirdNET, Raven, Audacity or DCASE, from a file or a folder.
 
+    Returns a `ClipPrediction` for each clip of `case`. Raises `TruthsetError` if a file is
+    malformed, or names a recording that `case` lacks.
+
     Parameters
     ----------
     label_column
@@ -61,16 +63,6 @@ def read_sound_event_predictions(
         The model's tables at other thresholds, for PSDS. A folder whose file names differ only in a
         threshold, such as `run_0.1.tsv` and `run_0.5.tsv`, is also read as operating points, and
         the table nearest to 0.5 gives the other metrics.
-
-    Returns
-    -------
-    Predictions
-        A `ClipPrediction` for each clip of `case`.
-
-    Raises
-    ------
-    TruthsetError
-        If a file is malformed, or names a recording that `case` lacks.
     """
     root, rename, warnings = checked_path(path), label_renamer(label_map), list[str]()
     finder, files, title = ClipFinder(case, warnings), list_files(root, [label_map]), None
@@ -99,12 +91,9 @@ def read_sound_event_predictions(
             for file in _thresholds(list_files(point, [label_map])) or [point]
         ]
         sources = {source.resolve(): source for source in (main, *sweep, *points)}.values()
-        reader = _TableReader(finder, classes, (label_column, rename), warnings)
+        reader = _TableReader(finder, classes, label_column, rename, warnings)
         placed = reader.read({source: list_files(source, [label_map]) for source in sources})
-        fields = {
-            "sound_events": placed[0].events(len(case), classes.key_of, predicted=True),
-            "tags": placed[0].clip_tags(len(case), classes.key_of, predicted=True),
-        }
+        fields = placed[0].fields(len(case), classes.key_of, predicted=True)
         if len(placed) > 1:
             names = [source.name for source in sources]
             names = names if len(set(names)) == len(names) else list(map(str, sources))
@@ -169,9 +158,8 @@ class _Classes:
             raise InputError(
                 f"{places[unknown[0]]} has the label {unknown[0]!r}, and the predicted labels, "
                 f"{listed(unknown)}, have nothing in common with the annotated ones, "
-                f"{listed(self.labels)}: "
-                "join them with a map (--label-map), or name the columns (--label-column, "
-                "--prediction-column)"
+                f"{listed(self.labels)}: join them with a map (--label-map), or name the columns "
+                "(--label-column, --prediction-column)"
             )
         if unknown and not self.is_declared:
             warnings.append(
@@ -182,20 +170,13 @@ class _Classes:
             )
 
 
+@dataclass
 class _TableReader:
-    def __init__(
-        self,
-        finder: ClipFinder,
-        classes: _Classes,
-        labelling: tuple[str | None, Rename],
-        warnings: list[str],
-    ) -> None:
-        self._finder, self._classes, self._labelling, self._warnings = (
-            finder,
-            classes,
-            labelling,
-            warnings,
-        )
+    finder: ClipFinder
+    classes: _Classes
+    label_column: str | None
+    rename: Rename
+    warnings: list[str]
 
     def read(self, files: Mapping[Path, Sequence[Path]]) -> list[ClipEvents]:
         """The events in each file or folder, given the files of each."""
@@ -205,15 +186,11 @@ class _TableReader:
             for root in sources
         ]
         tables = [table for group in groups for table in group]
-        labels = predicted_labels(tables, *self._labelling, self._classes.labels)
-        used = sorted(set[str]().union(*labels))
-        if respelled := class_respellings(used, self._classes.labels, sources[0], self._warnings):
-            labels = [
-                [respelled.get(label, label) for label in table_labels] for table_labels in labels
-            ]
+        labels = predicted_labels(tables, self.label_column, self.rename, self.classes.labels)
+        labels = respell(labels, self.classes.labels, sources[0], self.warnings)
         first_uses: dict[str, str] = {}
         for table, table_labels in zip(tables, labels, strict=True):
-            self._warnings += table.sheet.warnings
+            self.warnings += table.sheet.warnings
             if (at := first_true(~((table.scores >= 0) & (table.scores <= 1)))) is not None:
                 raise table.sheet.error(
                     table.rows[at],
@@ -224,10 +201,10 @@ class _TableReader:
             for label in dict.fromkeys(table_labels):
                 if label not in first_uses:
                     first_uses[label] = table.place(table.rows[table_labels.index(label)])
-        self._classes.check(first_uses, self._warnings)
-        unknown = [label for label in first_uses if label not in self._classes.labels]
-        if unknown and self._classes.is_declared:
-            self._warnings.append(
+        self.classes.check(first_uses, self.warnings)
+        unknown = [label for label in first_uses if label not in self.classes.labels]
+        if unknown and self.classes.is_declared:
+            self.warnings.append(
                 f"{sources[0]}: rows of labels that are not among the classes were left out: "
                 f"{listed(unknown)}"
             )
@@ -237,13 +214,13 @@ class _TableReader:
         is_listed = (
             any(len(table.recordings) != 1 for table in groups[0]) or not sources[0].is_dir()
         )
-        self._finder.finish(sources[0], None if is_listed else placed[0][1])
+        self.finder.finish(sources[0], None if is_listed else placed[0][1])
         return [events for events, _ in placed]
 
     def _assign_clips(
         self, tables: Sequence[EventTable], labels: Sequence[list[str]]
     ) -> tuple[ClipEvents, set[int]]:
-        finder, classes = self._finder, self._classes
+        finder, classes = self.finder, self.classes
         recordings = self._recordings(tables)
         paths = [[recordings[name] for name in table.names] for table in tables]
         keys = (
@@ -263,11 +240,9 @@ class _TableReader:
         )
         kept = np.flatnonzero(all_events.is_among(classes.labels) | (not classes.is_declared))
         selected = all_events.take(kept)
+        starts, _, ends, _ = selected.bounds.T
         events, clips = finder.clips_at(
-            selected.clips,
-            selected.bounds[:, 0],
-            selected.bounds[:, 2],
-            lambda at: event_location(tables, kept[at]),
+            selected.clips, starts, ends, lambda at: event_location(tables, kept[at])
         )
         return replace(selected.take(events), clips=clips), finder.clips_of(recordings.values())
 
@@ -276,8 +251,8 @@ class _TableReader:
         first_uses = {name: table for table in tables[::-1] for name in table.recordings}
         are_named = any(row >= 0 for table in tables for row in table.recordings.values())
         if len(tables) == 1 and not len(tables[0]) and not are_named:
-            first_uses = {name: tables[0] for name in first_uses if self._finder.knows(name)}
-        return self._finder.recordings(
+            first_uses = {name: tables[0] for name in first_uses if self.finder.knows(name)}
+        return self.finder.recordings(
             first_uses,
             lambda name: first_uses[name].place(first_uses[name].recordings[name]),
             are_named=are_named,
@@ -343,15 +318,13 @@ def _from_aoef(
     )
     for at, number in zip(found.tolist(), clips.tolist(), strict=True):
         parts[number].append(unassigned[at].part)
-    finder.finish(
-        documents[0].path, {number for number, clip_parts in enumerate(parts) if clip_parts}
-    )
-    return Column.of(
-        [clip_parts[0] if len(clip_parts) == 1 else _merge(clip_parts) for clip_parts in parts]
-    )
+    finder.finish(documents[0].path, predicted_clips.union(clips.tolist()))
+    return Column.of(list(map(_merge, parts)))
 
 
 def _merge(parts: Sequence[ClipPrediction]) -> ClipPrediction:
+    if len(parts) == 1:
+        return parts[0]
     names = "sound_events", "tags", "operating_points"
     return ClipPrediction(
         **{name: [item for part in parts for item in getattr(part, name)] for name in names}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._io.files import StrPath, checked_path
+from truthset._io.files import StrPath, checked_path, write_text
+from truthset._tasks.sound.aoef_writer import require_clips
 from truthset._tasks.sound.recordings import short_ids, stem
-from truthset._tasks.sound.writing import require_clips, write_text
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.match import SampleEvaluation
@@ -30,10 +30,7 @@ def write_raven_errors(evaluation: Evaluation, path: StrPath) -> None:
     Times are relative to each recording. A path with a suffix gets one table. Any other path is a
     folder, which gets a table for each recording.
 
-    Raises
-    ------
-    TruthsetError
-        If the evaluation is not of sound events, or a file cannot be written.
+    Raises `TruthsetError` if the evaluation is not of sound events, or a file cannot be written.
     """
     if not isinstance(evaluation, Evaluation) or evaluation.task.startswith("clip_"):
         raise UsageError(
@@ -45,13 +42,10 @@ def write_raven_errors(evaluation: Evaluation, path: StrPath) -> None:
     threshold = evaluation.configuration.get("confidence_threshold", 0)
     tables: dict[str, list[list[Any]]] = {}
     for result in evaluation:
-        require_clips(
-            "write_raven_errors", [(result.sample, result.ground_truth, result.inference)]
-        )
+        require_clips("write_raven_errors", (result.sample, result.ground_truth, result.inference))
         match_records = [next(records) for _ in result.matches]
-        tables.setdefault(result.sample.recording.path, []).extend(
-            _error_rows(result, match_records, threshold)
-        )
+        table = tables.setdefault(result.sample.recording.path, [])
+        table += _error_rows(result, match_records, threshold)
     for table in tables.values():
         table.sort(key=lambda row: row[:2])
     if target.suffix and not target.is_dir():
@@ -81,10 +75,8 @@ def _error_rows(
             for tag in match.source.tags
             if predicted_label in (tag.label, f"{tag.tag.key}={tag.label}")
         )
-        if match.ignored or (
-            match.status == "matched"
-            and true_label == (None if is_below_threshold else predicted_label)
-        ):
+        is_right = true_label == (None if is_below_threshold else predicted_label)
+        if match.ignored or (match.status == "matched" and is_right):
             continue
         error = "miss" if match.source is None or is_below_threshold else "wrong class"
         error = "false alarm" if match.target is None else error
@@ -94,22 +86,10 @@ def _error_rows(
         )
         if math.isnan(low):
             low, high = 0.0, (recording.samplerate or _DEFAULT_SAMPLERATE) / 2
-        labels = (
-            true_label or getattr(match.target, "label", None),
-            predicted_label or getattr(match.source, "label", None),
-        )
-        yield [
-            start,
-            end,
-            low,
-            high,
-            recording.path,
-            start,
-            error,
-            *labels,
-            record.get("confidence"),
-            match.affinity,
-        ]
+        true_label = true_label or getattr(match.target, "label", None)
+        predicted_label = predicted_label or getattr(match.source, "label", None)
+        outcome = [error, true_label, predicted_label, record.get("confidence"), match.affinity]
+        yield [start, end, low, high, recording.path, start, *outcome]
 
 
 def _format_cell(value: Any) -> str:
@@ -121,11 +101,7 @@ def _format_cell(value: Any) -> str:
 
 
 def _format_table(rows: Sequence[Sequence[Any]]) -> str:
-    lines = [
-        _HEADER.split(","),
-        *(
-            [str(number), "Spectrogram 1", "1", *map(_format_cell, row)]
-            for number, row in enumerate(rows, 1)
-        ),
-    ]
+    lines = [_HEADER.split(",")]
+    for number, row in enumerate(rows, 1):
+        lines.append([str(number), "Spectrogram 1", "1", *map(_format_cell, row)])
     return "".join("\t".join(line) + "\r\n" for line in lines)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,13 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from truthset._io.folders import files_under
+from truthset._io.numbers import as_number
 from truthset._io.spelling import composed
 from truthset._io.tables.ragged import RaggedTable, column_key, first_true, read_ragged_table
+from truthset._io.tables.rows import Row
 from truthset._io.tables.table import as_label
-from truthset._tasks.sound.headers import END, START, infer_header, is_header
 from truthset_native import Bools, Floats, Ints
-from truthset_schemas.errors import InputError, listed
+from truthset_schemas.errors import InputError, listed, shown
 
+START = ("begin time (s)", "start (s)", "onset", "start time", "start", "begin time", "begin")
+END = ("end time (s)", "end (s)", "offset", "end time", "end", "stop")
 FILE = (
     "begin path",
     "begin file",
@@ -30,6 +35,7 @@ FILE = (
 )
 SUFFIXES = (".txt", ".csv", ".tsv", ".json")
 
+_START_KEYS, _END_KEYS = set(map(column_key, START)), set(map(column_key, END))
 _LABEL = (
     "event label",
     "species",
@@ -126,7 +132,7 @@ def list_files(path: Path, others: Iterable[object] = ()) -> list[Path]:
 
 def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
     """Read a table. Without a column of recordings, the file's name gives the recording."""
-    sheet = read_ragged_table(path, is_header, infer_header)
+    sheet = read_ragged_table(path, _is_header, _infer_header)
     relative = path.relative_to(root).as_posix() if root.is_dir() else path.name
     default_name = composed(_TABLE_SUFFIX.sub("", relative) or relative)
     named = sheet.texts(FILE)
@@ -183,6 +189,43 @@ def first_repeat(
             if seen.setdefault(key, table) is not table:
                 return table, row, seen[key]
     return None
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    """Whether the cells name both a start and an end."""
+    keys = set(map(column_key, cells))
+    return bool(keys & _START_KEYS and keys & _END_KEYS)
+
+
+def _infer_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """Return column names for a table that has none, and a row for each event."""
+    first = next((row.cells for row in rows if len(row.cells) > 1), [] if rows else ["0", "0"])
+    numeric = [not math.isnan(as_number(cell)) for cell in first]
+    if numeric[:3] == [False, True, True] and first[0] != "\\":
+        return ["filename", "onset", "offset", "label", "score"], rows
+    if numeric[:2] != [True, True]:
+        raise InputError(
+            f"{path}: it is not a table of sound events, which has columns such as "
+            "'Begin Time (s)' and 'End Time (s)', or 'onset' and 'offset'. "
+            f"It begins with {shown(rows[0].cells)}"
+        )
+    # Audacity puts a label's frequencies on the next line, with -1 for none.
+    events: list[Row] = []
+    for row in itertools.dropwhile(_is_title, rows):
+        cells = [*row.cells, "", ""]
+        if cells[0] != "\\":
+            events.append(row._replace(cells=[*cells[:2], "", "", *row.cells[2:]]))
+        elif not events or row.width < 3:
+            raise InputError(
+                f"{path}: row {row.line} should follow a label, and have two frequencies"
+            )
+        elif not any(as_number(cell) < 0 for cell in cells[1:3]):
+            events[-1].cells[2:4] = cells[1:3]
+    return ["start", "end", "low freq", "high freq", "label", "score"], events
+
+
+def _is_title(row: Row) -> bool:
+    return len(row.cells) == 1 and not re.match(r"[\d\\]", row.cells[0])
 
 
 def _has_birdnets_band(sheet: RaggedTable, bounds: Floats) -> bool:

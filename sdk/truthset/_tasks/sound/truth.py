@@ -13,19 +13,13 @@ import numpy as np
 
 from truthset._io.class_lists import Classes, read_classes
 from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
-from truthset._io.spelling import class_respellings, lookalikes
+from truthset._io.spelling import lookalikes
 from truthset._io.tables.ragged import first_true
+from truthset._tasks.sound import recordings
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents
-from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, true_labels
-from truthset._tasks.sound.recordings import (
-    ends_with,
-    match_recordings,
-    read_durations,
-    read_metadata,
-    short_ids,
-    stem,
-)
+from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, respell, true_labels
+from truthset._tasks.sound.recordings import ends_with, match_recordings, short_ids, stem
 from truthset._tasks.sound.tables import (
     EventTable,
     event_location,
@@ -57,6 +51,9 @@ def read_sound_events(
 ) -> EvaluationSet:
     """Read AOEF, or the tables of Raven, Audacity or DCASE, from a file or a folder.
 
+    Returns a test case of clips and their annotations. Raises `TruthsetError` if a file is
+    malformed or ambiguous. The message names the file and the row.
+
     Parameters
     ----------
     label_column
@@ -71,16 +68,6 @@ def read_sound_events(
     metadata
         A table with a row for each recording, by `filename`, whose other columns can be sliced by.
 
-    Returns
-    -------
-    EvaluationSet
-        A test case of clips and their annotations.
-
-    Raises
-    ------
-    TruthsetError
-        If a file is malformed or ambiguous. The message names the file and the row.
-
     Examples
     --------
     >>> case = read_sound_events("tables/", durations="durations.tsv")  # doctest: +SKIP
@@ -88,14 +75,17 @@ def read_sound_events(
     root, rename = checked_path(path), label_renamer(label_map)
     files = list_files(root, (durations, metadata, label_map, classes))
     wanted = [rename(label) for label in (read_classes(classes) or {}).values()]
-    seconds = {} if durations is None else read_durations(checked_path(durations))
+    seconds = {} if durations is None else recordings.read_durations(checked_path(durations))
     warnings: list[str] = []
     title, description = stem_of(root.resolve() if root.is_dir() else root), ""
     if are_aoef(files):
         documents = [Document(file, "clip_annotations", rename) for file in files]
         clips, truths, tags = _from_aoef(documents, label_column, wanted, warnings)
         if durations is not None:
-            clips = _with_durations(clips, seconds, durations)
+            lengths = _durations_of(_recording_paths(clips), seconds, durations)
+            for index, clip in enumerate(clips):
+                recording = replace(clip.recording, duration=lengths[clip.recording.path])
+                clips[index] = replace(clip, recording=recording)
         title = documents[0].name or title
         description = str(documents[0].data.get("description") or "")
     else:
@@ -105,8 +95,7 @@ def read_sound_events(
     if not clips:
         raise InputError(f"{root}: it has no annotated recording")
     if metadata is not None:
-        recordings = list(dict.fromkeys(clip.recording.path for clip in clips))
-        rows = read_metadata(checked_path(metadata), recordings, warnings)
+        rows = recordings.read_metadata(checked_path(metadata), _recording_paths(clips), warnings)
         clips = [
             replace(clip, metadata={**clip.metadata, **rows.get(clip.recording.path, {})})
             for clip in clips
@@ -186,13 +175,7 @@ def _from_tables(
     lengths = {} if source is None else _durations_of(paths, seconds, source)
     ends = np.array([lengths.get(path, np.inf) for path in paths])
     warnings += [warning for table in tables for warning in table.sheet.warnings]
-    respelled = (
-        class_respellings(set[str]().union(*labels), wanted, root, warnings) if wanted else {}
-    )
-    if respelled:
-        labels = [
-            [respelled.get(label, label) for label in table_labels] for table_labels in labels
-        ]
+    labels = respell(labels, wanted, root, warnings)
     warnings += lookalikes(sorted(set[str]().union(*labels)), root)
     placed = ClipEvents.of(
         tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
@@ -206,10 +189,7 @@ def _from_tables(
         Clip(Recording(path, duration=lengths.get(path)), id=clip_id)
         for path, clip_id in zip(paths, short_ids(paths), strict=True)
     ]
-    fields = {
-        "sound_events": placed.events(len(clips), lambda _: TABLE_KEY, predicted=False),
-        "tags": placed.clip_tags(len(clips), lambda _: TABLE_KEY, predicted=False),
-    }
+    fields = placed.fields(len(clips), lambda _: TABLE_KEY, predicted=False)
     return clips, build.objects(ClipAnnotation, fields)
 
 
@@ -259,13 +239,11 @@ def _row_warnings(tables: Sequence[EventTable], placed: ClipEvents, ends: Floats
 
 
 def _durations_of(
-    recordings: Sequence[str], seconds: Mapping[str, float], source: StrPath
+    paths: Sequence[str], seconds: Mapping[str, float], source: StrPath
 ) -> dict[str, float]:
-    durations = {
-        target: seconds[name]
-        for name, target in match_recordings(list(seconds), recordings).items()
-    }
-    if missing := [name for name in recordings if name not in durations]:
+    matched = match_recordings(list(seconds), paths)
+    durations = {path: seconds[name] for name, path in matched.items()}
+    if missing := [name for name in paths if name not in durations]:
         raise InputError(
             f"{source}: it has no duration for {counted(len(missing), 'recording')}: "
             f"{listed(missing)}"
@@ -273,13 +251,5 @@ def _durations_of(
     return durations
 
 
-def _with_durations(
-    clips: Sequence[Clip], seconds: Mapping[str, float], source: StrPath
-) -> list[Clip]:
-    durations = _durations_of(
-        list(dict.fromkeys(clip.recording.path for clip in clips)), seconds, source
-    )
-    return [
-        replace(clip, recording=replace(clip.recording, duration=durations[clip.recording.path]))
-        for clip in clips
-    ]
+def _recording_paths(clips: Sequence[Clip]) -> list[str]:
+    return list(dict.fromkeys(clip.recording.path for clip in clips))
