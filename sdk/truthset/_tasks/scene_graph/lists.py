@@ -81,7 +81,7 @@ def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
     values.require(np.abs(corners).max(axis=1) < FARTHEST, "a box in pixels")
     if has_sides is not None:
         corners[has_sides, 2:] += corners[has_sides, :2]
-    is_ordered = (corners[:, 2:] >= corners[:, :2]).all(axis=1)
+    is_ordered = (corners[:, 2] >= corners[:, 0]) & (corners[:, 3] >= corners[:, 1])
     values.require(is_ordered, "x1, y1, x2, y2, with x1 <= x2 and y1 <= y2")
     return corners
 
