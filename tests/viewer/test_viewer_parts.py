@@ -89,9 +89,7 @@ def test_every_sound_geometry_is_drawn_at_its_time():
         sound.MultiPolygon([[ring]]),
         ts.annotation.TimeSegment(2, 4),
     ]
-    events = [
-        Drawable(one, "truth", primitive=drawing_functions(one)[0](one)) for one in shapes
-    ]
+    events = [Drawable(one, "truth", primitive=drawing_functions(one)[0](one)) for one in shapes]
     canvas = time_canvas("", events, 1, 5, 400)
     _, _, width, height = canvas.view
     assert [mark.bounds[0] / width for mark in canvas.marks] == [0.25] * len(shapes)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from truthset._kolena.summaries import summary_of
 from truthset._kolena.test_case import TestCase
 from truthset._kolena.workflow import Workflow
 from truthset_evaluators.code_hash import Code
+from truthset_evaluators.copying import with_own_containers
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import Computed, Measure
@@ -96,30 +96,14 @@ def _(evaluator: WorkflowEvaluator) -> str:
 
 def _hash_code(evaluator: Any) -> str:
     """A hash of the code that computes a workflow's metrics."""
-    methods = (f"compute_test_{level}_metrics" for level in ("sample", "case", "suite"))
-    return Code(evaluator, *methods if isinstance(evaluator, ClassStyle) else ()).hash(
-        constants=False
-    )
+    levels = ("sample", "case", "suite") if isinstance(evaluator, ClassStyle) else ()
+    methods = (f"compute_test_{level}_metrics" for level in levels)
+    return Code(evaluator, *methods, base=ClassStyle).hash(constants=False)
 
 
 def fresh_copy(evaluator: Any) -> Any:
     """A copy with caches of its own, since evaluators keep thresholds from one case to the next."""
-    if not isinstance(evaluator, ClassStyle):
-        return evaluator
-    clone = copy.copy(evaluator)
-    vars(clone).update({name: _copied(value) for name, value in vars(evaluator).items()})
-    return clone
-
-
-def _copied(value: Any) -> Any:
-    """Containers are copied at any depth. Other things, such as a model, are shared."""
-    if not isinstance(value, dict | list | set) or isinstance(value, Hashable):
-        return value
-    clone = copy.copy(value)
-    if isinstance(clone, dict | list):
-        for key in list(clone) if isinstance(clone, dict) else range(len(clone)):
-            clone[key] = _copied(clone[key])
-    return clone
+    return with_own_containers(evaluator) if isinstance(evaluator, ClassStyle) else evaluator
 
 
 def _numbers(values: Mapping[str, Any]) -> Metrics:

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from truthset._core.results.evaluators import aggregation_code
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import Names, add_missing_labels, as_index2label, index2label_of
 from truthset.maite._metadata import metadata_of
 from truthset.maite._sources import source_of
 from truthset.maite._to_dataset import Labels
+from truthset_evaluators.code_hash import Code
 from truthset_evaluators.evaluator import Evaluator, Metrics
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -90,6 +92,11 @@ class MetricEvaluator(Evaluator):
         true.number_by(names)
         found.number_by(names)
         return true, found, names
+
+
+@aggregation_code.register
+def _(evaluator: MetricEvaluator) -> str:
+    return Code(evaluator, "aggregate", "aggregate_labels", base=MetricEvaluator).hash()
 
 
 def _flattened(values: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, float | None]]:
