@@ -12,7 +12,6 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from truthset_evaluators.evaluator import as_setting
-from truthset_schemas.declarations import is_built_in
 from truthset_schemas.identity import digest
 
 FUNCTION_CODE = "function_code"  # The setting that holds the hash of a user's matching function.
@@ -32,11 +31,7 @@ class Code:
     """
 
     def __init__(self, owner: object, *methods: str, base: type = object) -> None:
-        classes = [
-            vars(cls)
-            for cls in type(owner).__mro__
-            if cls not in base.__mro__ and not is_built_in(cls)
-        ]  # OLD
+        classes = [vars(cls) for cls in type(owner).__mro__ if cls not in base.__mro__]
         scopes = [getattr(owner, "__dict__", {}), *classes]
         roots = [
             scope[name] for name in methods or ["__call__"] for scope in scopes if name in scope
