@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import truthset as ts
 from truthset._cli import options
 from truthset._cli.output import bold, print_json, print_table
 from truthset._cli.stored import open_evaluations, suggests_evaluator
 from truthset._io.terminal import printable
 from truthset._tasks.options import SetOption
 from truthset_schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from truthset.analysis import Gate
 
 FAILED_GATE = 1
 
@@ -84,20 +82,19 @@ def check(
 ) -> None:
     """Apply gates from TOML files and flags. The status is 1 if any fails."""
     from truthset._cli import gate_reports
-    from truthset.analysis import _gates
 
     if baseline is not None and not (files or floors or ceilings or regressions):
         regressions = ["0"]
     limits = {"min": floors, "max": ceilings, "max_regression": regressions}
     scope = {"where": where, "case": case, "label": label, "min_samples": min_samples}
     scope |= {"mode": mode, "lower_is_better": lower_is_better, "group_by": group_by}
-    gates = [gate for file in files or () for gate in _gates.read_gates(file)]
+    gates = [gate for file in files or () for gate in ts.analysis.read_gates(file)]
     gates += _gates_from_flags(limits, scope, by)
     if not gates:
         raise InputError("there is no gate: name a TOML file, or give --min, --max or --baseline")
     evaluation, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
     before = others[0] if others else None
-    verdict = _gates.check(
+    verdict = ts.analysis.check(
         evaluation,
         gates,
         baseline=before,
@@ -139,9 +136,7 @@ def check(
 
 def _gates_from_flags(
     limits: dict[str, list[str] | None], scope: dict[str, Any], by: list[str] | None
-) -> list[Gate]:
-    from truthset.analysis import Gate
-
+) -> list[ts.analysis.Gate]:
     given = {name: value for name, value in scope.items() if value is not None}
     if not any(limits.values()) and (given or by):
         raise InputError(
@@ -150,7 +145,7 @@ def _gates_from_flags(
         )
     fields: list[str | None] = [*by] if by else [None]
     return [
-        Gate(**_parse_limit(name, text), by=field, **given)
+        ts.analysis.Gate(**_parse_limit(name, text), by=field, **given)
         for name, texts in limits.items()
         for text in texts or ()
         for field in fields

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import truthset as ts
 from truthset._cli import options
 from truthset._cli.output import (
     bold,
@@ -26,7 +27,7 @@ from truthset_schemas.errors import counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation
-    from truthset.analysis._comparing import Comparison, Difference
+    from truthset.analysis import Comparison, Difference
 
 _MAX_LISTED = 5
 _VERDICTS = {
@@ -59,11 +60,9 @@ def compare(
     as_json: options.JsonOption = False,
 ) -> None:
     """Say whether a model is significantly better than another, and where."""
-    from truthset.analysis import _comparing
-
     before, after = open_evaluations(store, [baseline, candidate], evaluator, settings)
     before, after = select(before, case, where), select(after, case, where)
-    comparison = _comparing.compare(
+    comparison = ts.analysis.compare(
         before,
         after,
         metric,
@@ -86,9 +85,8 @@ def compare(
 
 
 def _difference_json(difference: Difference) -> dict[str, Any]:
-    from truthset.analysis._comparing import Difference
-
-    return {field.name: getattr(difference, field.name) for field in dataclasses.fields(Difference)}
+    fields = dataclasses.fields(ts.analysis.Difference)
+    return {field.name: getattr(difference, field.name) for field in fields}
 
 
 def comparison_json(

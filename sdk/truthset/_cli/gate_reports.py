@@ -10,7 +10,7 @@ from truthset._io.terminal import printable
 
 if TYPE_CHECKING:
     from truthset import Evaluation
-    from truthset.analysis._gates import Verdict
+    from truthset.analysis import Verdict
 
 
 def junit(verdict: Verdict, evaluation: Evaluation) -> str:

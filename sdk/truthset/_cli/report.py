@@ -15,7 +15,6 @@ from truthset_schemas.errors import TruthsetWarning, counted
 
 if TYPE_CHECKING:
     from truthset import Evaluation, Store
-    from truthset._core.results.run_data import RunInfo
 
 Row = tuple[list[str], Mapping[str, Any]]
 
@@ -60,7 +59,7 @@ def build_report(
     from truthset_evaluators.measures.definitions import to_json
     from truthset_schemas.classes import short_name
 
-    evaluation, info = whole if where is None else whole.where(where), _info(whole)
+    evaluation, info = whole if where is None else whole.where(where), run_of(whole)[0].info
     notes = list(whole.warnings)
     if where is not None and not len(evaluation):
         notes.append(f"no sample satisfies {where}")
@@ -122,12 +121,6 @@ def build_report(
     }
 
 
-def _info(evaluation: Evaluation) -> RunInfo:
-    from truthset._core.results.evaluation import run_of
-
-    return run_of(evaluation)[0].info
-
-
 def print_report(
     report: Mapping[str, Any], evaluation: Evaluation, *, plots: bool = False, as_json: bool
 ) -> None:
@@ -135,7 +128,9 @@ def print_report(
     if as_json:
         print_json(report)
         return
-    info, cases = _info(evaluation), report["test_cases"]
+    from truthset._core.results.evaluation import run_of
+
+    info, cases = run_of(evaluation)[0].info, report["test_cases"]
     # Only the author of an evaluator knows which of its metrics matter, so all of them are shown.
     in_full = not info.aggregation.is_built_in
     _print_plots([report, *cases], data=plots)

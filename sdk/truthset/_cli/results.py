@@ -63,21 +63,16 @@ def list_evaluations(
     if as_json:
         print_json(rows)
     elif rows:
-        configured = any(row["configuration"] for row in rows)
-        has_failures = any(row["failed"] for row in rows)
+        header = [
+            name
+            for name in rows[0]
+            if name not in ("configuration", "failed") or any(row[name] for row in rows)
+        ]
         for row in rows:
-            if not has_failures:
-                del row["failed"]
-            row["configuration"] = row["configuration"] or ""
-            if not configured:
-                del row["configuration"]
-            row.update(
-                created_at=f"{row['created_at']:%Y-%m-%d %H:%M} UTC", score=rounded(row["score"])
-            )
-        cells = [list(map(str, row.values())) for row in rows]
-        print_table(
-            list(rows[0]), cells, [name in ("samples", "score", "failed") for name in rows[0]]
-        )
+            row["created_at"] = f"{row['created_at']:%Y-%m-%d %H:%M} UTC"
+            row["configuration"], row["score"] = row["configuration"] or "", rounded(row["score"])
+        cells = [[str(row[name]) for name in header] for row in rows]
+        print_table(header, cells, [name in ("samples", "score", "failed") for name in header])
     else:
         print(
             printable(f"The store {opened.path} is empty. {EMPTY_STORE_ADVICE}."), file=sys.stderr

@@ -47,11 +47,14 @@ def weak_slices(
     as_json: options.JsonOption = False,
 ) -> None:
     """Search the samples' fields for where a model is worst."""
-    from truthset.analysis import _conditions, _directions, _measuring, _weak_slices
+    from truthset import analysis
+    from truthset._core.sql.quoting import literal
+    from truthset.analysis._directions import direction_of
+    from truthset.analysis._metrics import as_subset, metric_value, resolve_metric
 
     (whole,) = open_evaluations(store, [reference], evaluator, settings)
     evaluation = select(whole, case, where)
-    slices = _weak_slices.weak_slices(
+    slices = analysis.weak_slices(
         evaluation,
         metric,
         label=label,
@@ -66,15 +69,15 @@ def weak_slices(
     )
     scope = []  # Each slice's SQL must pick the same samples on its own.
     if evaluation.tests != whole.tests:
-        scope.append(f"list_contains(test_cases, {_conditions.as_literal(case)})")
+        scope.append(f"list_contains(test_cases, {literal(case)})")
     if where is not None:
         scope.append(f"({where}\n)" if "--" in where else f"({where})")
     slices = [
         dataclasses.replace(weak, where=" AND ".join([*scope, weak.where])) for weak in slices
     ]
-    key = _measuring.resolved(evaluation, metric, label)
-    value = _measuring.value_of(_measuring.as_drawn(evaluation), key)
-    is_lower, notes = _directions.direction_of(key.name, lower_is_better, evaluation)
+    key = resolve_metric(evaluation, metric, label)
+    value = metric_value(as_subset(evaluation), key)
+    is_lower, notes = direction_of(key.name, lower_is_better, evaluation)
     if as_json:
         print_json(
             {

@@ -39,11 +39,11 @@ SplitOption = Annotated[
 
 
 def parse_numbers(parameter: str, text: str | None, kind: Callable[[str], Any] = float) -> Any:
-    """Parse a comma-separated list of numbers. None stays None."""
+    """Parse a comma-separated list of numbers into a tuple. None stays None."""
     if text is None:
         return None
     try:
-        return [kind(part) for part in text.strip("[]() ").replace(",", " ").split()]
+        return tuple(map(kind, text.strip("[]() ").replace(",", " ").split()))
     except ValueError:
         expected = "whole numbers" if kind is int else "numbers"
         problem = f"cannot be {text!r}: it takes {expected} separated by commas"

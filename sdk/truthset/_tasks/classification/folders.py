@@ -23,15 +23,8 @@ def read_yolo_classification(
     Classes are numbered by their sorted names over all splits, so every split has the same
     numbers. By default the split is the first of `val`, `test` and `train` that exists.
 
-    Returns
-    -------
-    TestCase
-        A sample for each image.
-
-    Raises
-    ------
-    InputError
-        If the split is absent, or has no class folders with images.
+    Returns a `TestCase` with a sample for each image. Raises `InputError` if the split is absent,
+    or has no class folders with images.
     """
     given = Path(os.path.abspath(checked_path(folder)))
     root = given.parent if split_of(given.name) and not _splits_in(given) else given

@@ -80,21 +80,15 @@ def read_classification_predictions(
 ) -> Predictions[ClassificationInference]:
     """Read labels or scores from a `.npy` array in the case's order, or from a table by id.
 
+    Returns `Predictions` with an inference for each sample of `case`. `name` is the file's by
+    default. Raises `InputError` if the rows or the classes do not match the case's, or the columns
+    are ambiguous.
+
     Parameters
     ----------
     id_column, label_column, score_column
         Needed only if a table does not use the usual names, such as `id`, `prediction`, and `score`
         or `prob_cat`. A `*` in `score_column` stands for each class.
-
-    Returns
-    -------
-    Predictions
-        An inference for each sample of `case`. `name` is the file's by default.
-
-    Raises
-    ------
-    InputError
-        If the rows or the classes do not match the case's, or the columns are ambiguous.
     """
     file = checked_path(path)
     reader = _Reader(file, case)

@@ -46,6 +46,10 @@ def read_classification(
 ) -> TestCase[ClassificationSample, ClassificationGroundTruth]:
     """Read true classes from a `.npy` array, or from a table in CSV, Parquet or JSON Lines.
 
+    Returns a `TestCase` with a sample for each row. A table's other columns are the samples'
+    `metadata`. Raises `InputError` if no column of ids or labels is found, or a label is not among
+    `classes`.
+
     Parameters
     ----------
     classes
@@ -54,16 +58,6 @@ def read_classification(
         Whether to read one-hot rows, and text such as `cat;dog`, as lists of labels.
     id_column, label_column
         Needed only if a table does not use the usual names, such as `id` and `label`.
-
-    Returns
-    -------
-    TestCase
-        A sample for each row. A table's other columns are the samples' `metadata`.
-
-    Raises
-    ------
-    InputError
-        If no column of ids or labels is found, or a label is not among `classes`.
 
     Examples
     --------

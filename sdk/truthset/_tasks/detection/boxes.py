@@ -71,13 +71,9 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
         ("keypoints", "keypoints", None),
         ("extras", "extras", FrozenDict()),
     ):
-        values = (
-            [item for boxes in images for item in getattr(boxes, part) or [default] * len(boxes)]
-            if any(getattr(boxes, part) for boxes in images)
-            else ()
-        )
-        if any(values):
-            fields[name] = Column.of(values)
+        if any(item for boxes in images for item in getattr(boxes, part) or ()):
+            parts = (getattr(boxes, part) or [default] * len(boxes) for boxes in images)
+            fields[name] = Column.of([item for items in parts for item in items])
     objects = build.objects(ScoredInstance if predicted else Instance, fields)
     lists = build.lists(objects, arrays.offsets_of(list(map(len, images))))
     return build.objects(CocoInference if predicted else CocoGroundTruth, {"objects": lists})

@@ -21,29 +21,22 @@ _MIN_SUPPORT_RATIO = 2
 _MIN_AGREEING_IMAGES = 10
 
 
-def _numberings(labels: Mapping[Any, str], first: int | None) -> dict[str, Numbering]:
-    """The candidate numberings of some labels, keyed by a description for messages."""
-    names = list(labels.values())
-    if first is not None:
-        return {f"from {first}": dict(enumerate(names, first))}
-    stated = {number: name for number, name in labels.items() if isinstance(number, int)}
-    candidates: dict[str, Numbering] = {"as the ground truth does": stated}
-    candidates |= {f"from {start}": dict(enumerate(names, start)) for start in (0, 1)}
-    if len(names) == len(_COCO_IDS):
-        candidates["with COCO's ids"] = dict(zip(_COCO_IDS, names, strict=True))
-    return candidates
-
-
 def candidate_numberings(case: TestCase[Any, Any], first: int | None) -> dict[str, Numbering]:
     """Return the ways in which a model may number a case's classes, keyed by description."""
-    labels = dict(case.labels or {})
-    candidates = _numberings(labels, first)
+    labels, starts = dict(case.labels or {}), (0, 1) if first is None else (first,)
+    candidates: dict[str, Numbering] = {}
+    if first is None:
+        stated = {number: name for number, name in labels.items() if isinstance(number, int)}
+        candidates["as the ground truth does"] = stated
+    candidates |= {f"from {start}": dict(enumerate(labels.values(), start)) for start in starts}
+    if first is None and len(labels) == len(_COCO_IDS):
+        candidates["with COCO's ids"] = dict(zip(_COCO_IDS, labels.values(), strict=True))
     # Roboflow's COCO files begin with an empty parent class that its YOLO files lack.
     if is_from_coco(case) and len(labels) > 1 and next(iter(labels)) == 0:
         codes, names = find_boxes(content_of(case).ground_truths, case.sample_ids, None).labels()
         parent = labels.pop(0)
         if parent not in {names[code] for code in np.unique(codes).tolist() if code >= 0}:
-            for start in (0, 1) if first is None else (first,):
+            for start in starts:
                 candidates[f"from {start} without {parent!r}"] = dict(
                     enumerate(labels.values(), start)
                 )

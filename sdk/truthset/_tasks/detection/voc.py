@@ -57,6 +57,9 @@ def read_voc(
 
     Corners are taken as they are written. An object marked `difficult` is ignored.
 
+    Returns a `TestCase` with a sample for each XML file, sorted by id. Raises `InputError` if a
+    file is not valid VOC, or the split is absent.
+
     Parameters
     ----------
     split
@@ -64,16 +67,6 @@ def read_voc(
         `train` that is there, or else all files.
     classes
         The name of each class number. By default, the sorted names of all splits, from 1.
-
-    Returns
-    -------
-    TestCase
-        A sample for each XML file, sorted by id.
-
-    Raises
-    ------
-    InputError
-        If a file is not valid VOC, or the split is absent.
     """
     given = Path(os.path.abspath(checked_path(folder)))
     years = [path for path in folders_in(given) if (path / "ImageSets").is_dir()]
@@ -124,15 +117,9 @@ def read_voc_predictions(
     It holds either a text file for each class, with rows of `image score xmin ymin xmax ymax`, or
     an XML file for each image, with a score for each object.
 
-    Returns
-    -------
-    Predictions
-        A `CocoInference` for each sample of `case`. `name` is the folder's by default.
-
-    Raises
-    ------
-    InputError
-        If a file is malformed, or names an image or a class that `case` lacks.
+    Returns `Predictions` with a `CocoInference` for each sample of `case`. `name` is the folder's
+    by default. Raises `InputError` if a file is malformed, or names an image or a class that `case`
+    lacks.
     """
     given = checked_path(folder)
     numbers = {

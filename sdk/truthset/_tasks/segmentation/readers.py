@@ -54,22 +54,15 @@ def read_segmentation(
 ) -> TestCase[SegmentationSample, SegmentationGroundTruth]:
     """Read a folder of true masks, and its subfolders. Pixels are read when they are scored.
 
+    Returns a `TestCase` with a sample for each mask, sorted by path. Raises `InputError` if the
+    folder has no masks, or two masks differ only in their suffix.
+
     Parameters
     ----------
     classes
         The name of each pixel value: a list that counts from 0, a dict, or a file of either.
     metadata
         A table with a row for each mask, by `id`, whose other columns can be sliced by.
-
-    Returns
-    -------
-    TestCase
-        A sample for each mask, sorted by path.
-
-    Raises
-    ------
-    InputError
-        If the folder has no masks, or two masks differ only in their suffix.
     """
     root, labels = checked_path(folder), read_classes(classes)
     files = _find_masks(root)
@@ -99,15 +92,8 @@ def read_segmentation_predictions(
 ) -> Predictions[SegmentationInference]:
     """Read a folder of predicted masks, which have the true masks' paths and class numbers.
 
-    Returns
-    -------
-    Predictions
-        An inference for each sample of `case`. `name` is the folder's by default.
-
-    Raises
-    ------
-    InputError
-        If the masks' paths differ from the case's.
+    Returns `Predictions` with an inference for each sample of `case`. `name` is the folder's by
+    default. Raises `InputError` if the masks' paths differ from the case's.
     """
     root = checked_path(folder)
     files = _find_masks(root)

@@ -29,22 +29,16 @@ def read_coco(
 ) -> TestCase[CocoImage, CocoGroundTruth]:
     """Read a COCO dataset file, which may be gzipped, into a test case ordered by image id.
 
+    Returns a `TestCase` with a sample for each image. Its `labels` has the class names by category
+    id. Raises `InputError` if the file cannot be read or is not a COCO dataset. The message gives
+    the place.
+
     Parameters
     ----------
     name
         The case's name. By default, the file's.
     image_root
         The folder that each image's `file_name` is joined to, to make its `locator`.
-
-    Returns
-    -------
-    TestCase
-        A sample for each image. Its `labels` has the class names by category id.
-
-    Raises
-    ------
-    InputError
-        If the file cannot be read or is not a COCO dataset. The message gives the place.
 
     Examples
     --------

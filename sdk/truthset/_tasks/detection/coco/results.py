@@ -35,20 +35,13 @@ def read_coco_predictions(
     Results join the case by image and category id. A whole dataset with ids of its own joins by
     file name and class name instead, as do results whose `file_name` their ids do not fit.
 
+    Returns `Predictions` with a `CocoInference` for each sample of `case`, in its order. Raises
+    `InputError` if the file is malformed, or has a result for an image that `case` lacks.
+
     Parameters
     ----------
     name
         The model's name. By default, the file's.
-
-    Returns
-    -------
-    Predictions
-        A `CocoInference` for each sample of `case`, in its order.
-
-    Raises
-    ------
-    InputError
-        If the file is malformed, or has a result for an image that `case` lacks.
     """
     require_labels("read_coco_predictions", case)
     return read_results(checked_path(path), case, name)

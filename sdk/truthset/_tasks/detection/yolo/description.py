@@ -122,7 +122,7 @@ def _from_yaml(path: Path) -> Description:
     roots = []
     if isinstance(stated, str) and stated:
         roots.append(path.parent.joinpath(_as_path(stated, path).replace("\\", "/")))
-    if roots:  # It is often a path on another computer, so try its last folder too.
+        # It is often a path on another computer, so try its last folder too.
         roots.append(path.parent / roots[0].name)
     shape = data.get("kpt_shape")
     if shape is not None and not (
@@ -169,16 +169,12 @@ def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
         raise InputError(f"{path}: nc is {shown(count)}, but should be the number of classes")
     if not names:
         return {number: str(number) for number in range(int(count))} if count else None
-    entries = (
-        names
-        if isinstance(names, dict)
-        else dict(enumerate(names))
-        if isinstance(names, list)
-        else {"": names}
-    )
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    entries = names if isinstance(names, dict) else {"": names}
     if not all(is_number(str(key)) and isinstance(name, str) for key, name in entries.items()):
         raise InputError(
-            f"{path}: names is {shown(names)}, but should be a list, or names by number"
+            f"{path}: names is {shown(data['names'])}, but should be a list, or names by number"
         )
     if count and int(count) != len(entries):
         raise InputError(f"{path}: nc is {count}, but there are {len(entries)} names")

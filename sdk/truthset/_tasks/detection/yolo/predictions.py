@@ -52,6 +52,10 @@ def read_yolo_predictions(
 ) -> Predictions[Any]:
     """Read a text file for each image, or Ultralytics' JSON, for a case of any format.
 
+    Returns `Predictions` with a `CocoInference` for each sample of `case`. `name` is the folder's
+    or file's by default. Raises `InputError` if a file is malformed, names an unknown image, or
+    numbers its classes ambiguously.
+
     Parameters
     ----------
     classes
@@ -60,16 +64,6 @@ def read_yolo_predictions(
         The number of the first class. Needed only if the files are ambiguous.
     confidence
         The column of the confidence in a row of text. Needed only if the files are ambiguous.
-
-    Returns
-    -------
-    Predictions
-        A `CocoInference` for each sample of `case`. `name` is the folder's or file's by default.
-
-    Raises
-    ------
-    InputError
-        If a file is malformed, names an unknown image, or numbers its classes ambiguously.
     """
     given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
     model_classes, warnings = read_classes(classes), list[str]()

@@ -42,13 +42,7 @@ class Rows:
 
     def shapes(self, score_at: int | None = None) -> list[list[float]]:
         """Each row without its class and its confidence."""
-        part = (
-            slice(1, None)
-            if score_at is None
-            else slice(2, None)
-            if score_at == 1
-            else slice(1, -1)
-        )
+        part = {None: slice(1, None), 1: slice(2, None), -1: slice(1, -1)}[score_at]
         return [values[part] for values in self.values]
 
     def boxes(

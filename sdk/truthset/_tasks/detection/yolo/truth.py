@@ -38,6 +38,10 @@ def read_yolo(
 ) -> TestCase[CocoImage, CocoGroundTruth]:
     """Read one split of a YOLO dataset into the same types as `read_coco`.
 
+    Returns a `TestCase` with a sample for each image, sorted by id, with its boxes in pixels.
+    Raises `InputError` if the split is absent, a label file is malformed, or an image's size is
+    unknown.
+
     Parameters
     ----------
     path
@@ -49,16 +53,6 @@ def read_yolo(
     image_sizes
         For missing images: one `(width, height)`, a dict of them by file name, a table
         with those columns, or a COCO file, whose image ids are then used too.
-
-    Returns
-    -------
-    TestCase
-        A sample for each image, sorted by id, with its boxes in pixels.
-
-    Raises
-    ------
-    InputError
-        If the split is absent, a label file is malformed, or an image's size is unknown.
     """
     given = Path(os.path.abspath(checked_path(path)))
     if not given.exists():
