@@ -50,9 +50,7 @@ class Chart:
 def make_charts(evaluation: Evaluation, chosen: str | None = None) -> list[Chart]:
     """Return the charts. Computed plots whose titles differ only in a number are variants."""
     plots, run = list(evaluation.plots), run_of(evaluation)[0]
-    if (
-        not plots and run.info.workflow is not None
-    ):  # A workflow plots each case, and not the suite.
+    if not plots and run.info.workflow is not None:  # A workflow plots only its cases.
         cases = [(name, case) for name, case in evaluation.cases.items() if case is not evaluation]
         plots = [
             replace(plot, title=f"{name}: {plot.title}")

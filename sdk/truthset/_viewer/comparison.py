@@ -9,10 +9,10 @@ from markupsafe import Markup
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
-from truthset._viewer.panels import render_or_notice
+from truthset._viewer.panels import panel
 from truthset._viewer.rendering import render
 from truthset._viewer.tables import displayed_metrics
-from truthset.analysis._changes import changed_samples
+from truthset.analysis._changes import changed_rows
 from truthset.analysis._comparing import compare, difference_between
 from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._metric_definitions import align_definitions
@@ -53,64 +53,42 @@ class PairedEvaluations:
     @cached_property
     def changes(self) -> dict[str, Ints]:
         """The candidate's rows that are `broken` and `fixed`, the largest change first."""
-        candidate, name = self.pairs.candidate, self._metric or "score"
-        fixed, broken = changed_samples(self.pairs, name, self._direction.lower_is_better)
-        rows = {
-            sample_id: row for row, sample_id in enumerate(run_results(candidate).batch.sample_ids)
-        }
-        return {
-            change: np.array([rows[sample_id] for sample_id in ids], np.int64)
-            for change, ids in (("broken", broken), ("fixed", fixed))
-        }
+        metric = self._metric or "score"
+        fixed, broken = changed_rows(self.pairs, metric, self._direction.lower_is_better)
+        return {"broken": broken, "fixed": fixed}
 
     def baseline_rows(self, rows: Ints) -> Ints:
         """Map rows of the candidate to rows of the baseline."""
         return self.pairs.baseline_rows[np.searchsorted(self.pairs.candidate_rows, rows)]
 
-    def metrics(self) -> Markup:
+    @panel(quiet=False)
+    def metrics(self) -> str:
         """Render every metric of both sides."""
+        before, after = map(displayed_metrics, self._sides)
+        rows = {}
+        for name in after | before:
+            old, new = before.get(name), after.get(name)
+            is_text = isinstance(old, str) or isinstance(new, str)
+            if (old, new) != (None, None):
+                rows[name] = old, new, None if is_text else difference_between(old, new)
+        return render("panels/differences.html", rows=rows, pairs=self.pairs)
 
-        def build() -> str:
-            before, after = map(displayed_metrics, (self.pairs.baseline, self.pairs.candidate))
-            rows = {}
-            for name in after | before:
-                old, new = before.get(name), after.get(name)
-                change = (
-                    None
-                    if isinstance(old, str) or isinstance(new, str)
-                    else difference_between(old, new)
-                )
-                if (old, new) != (None, None):
-                    rows[name] = old, new, change
-            return render("panels/differences.html", rows=rows, **self._sides)
-
-        return render_or_notice(build)
-
-    def verdict(self) -> Markup:
+    @panel()
+    def verdict(self) -> str:
         """Render the difference in the score, overall and by class, with intervals."""
-
-        def build() -> str:
-            pairs, is_lower = self.pairs, self._direction.lower_is_better
-            result = compare(
-                pairs.baseline,
-                pairs.candidate,
-                self._metric,
-                lower_is_better=is_lower,
-                progress=False,
-            )
-            return render("panels/verdict.html", result=result, **self._sides)
-
-        return render_or_notice(build, quiet=True) if len(self.pairs) else Markup()
+        if not len(self.pairs):
+            return ""
+        is_lower = self._direction.lower_is_better
+        result = compare(*self._sides, self._metric, lower_is_better=is_lower, progress=False)
+        return render("panels/verdict.html", result=result, pairs=self.pairs)
 
     @property
-    def _sides(self) -> dict[str, Evaluation]:
-        return {"baseline": self.pairs.baseline, "candidate": self.pairs.candidate}
+    def _sides(self) -> tuple[Evaluation, Evaluation]:
+        return self.pairs.baseline, self.pairs.candidate
 
     @property
     def _direction(self) -> Direction:
-        return direction_of(
-            self._metric or "score", None, self.pairs.candidate, self.pairs.baseline
-        )
+        return direction_of(self._metric or "score", None, *reversed(self._sides))
 
     @cached_property
     def _metric(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from truthset.analysis._conditions import equality_sql
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.sql.quoting import identifier, literal
 from truthset._viewer.formatting import format_value
@@ -45,7 +46,7 @@ def find_facets(evaluation: Evaluation) -> dict[str, list[FacetValue]]:
             continue
         if 1 < len(groups) <= min(_MAX_VALUES, max(len(evaluation) // 2, 2)):
             facets[name] = [
-                FacetValue(_text(value), _condition(name, value, is_list), rows)
+                FacetValue(_text(value), equality_sql(name, value, is_list), rows)
                 for (value,), rows in groups
             ]
         if len(facets) == _MAX_FIELDS:
@@ -66,11 +67,3 @@ def _leaf_columns(columns: Iterable[tuple[str, Column]]) -> Iterator[tuple[str, 
 
 def _text(value: Any) -> str:
     return "(none)" if value is None else format_value(value) or "(empty)"
-
-
-def _condition(name: str, value: Any, is_list: bool) -> str:
-    if value is None and is_list:
-        return f"(coalesce(len({name}), 0) = 0 OR list_count({name}) < len({name}))"
-    if value is None:
-        return f"{name} IS NULL"
-    return f"list_contains({name}, {literal(value)})" if is_list else f"{name} = {literal(value)}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from truthset.analysis._metrics import match_rows, run_results
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.drawing.registry import load_plugins
 from truthset._viewer.drawing.renderer import THUMBNAIL, MediaUrl, Renderer
@@ -26,7 +27,7 @@ class Gallery:
     def __init__(self, evaluation: Evaluation, roots: Roots) -> None:
         self._plugin_errors = load_plugins()  # First, since plugins may define stored classes.
         self._evaluation, self._roots = evaluation, roots
-        self._results = run_of(evaluation)[0].scored.results
+        self._results = run_results(evaluation)
         self.samples = SampleOrder(evaluation)
 
     def renderer(self, size: int, media_url: MediaUrl | None) -> Renderer:
@@ -39,13 +40,12 @@ class Gallery:
     def scenes(self, rows: Ints, size: int, media_url: MediaUrl | None) -> list[Scene]:
         """Draw some samples. Thumbnails have no slider, so they omit hidden predictions."""
         results, batch = self._results, self._results.batch
-        match_rows = results.match_rows(rows)
-        owners = np.repeat(np.arange(len(rows)), np.diff(results.match_offsets)[rows])
-        if size == THUMBNAIL and len(match_rows):
-            kept = ~self.samples.is_hidden[match_rows]
-            match_rows, owners = match_rows[kept], owners[kept]
-        records = results.matches.values_at(match_rows)
-        is_correct = self.samples.is_correct[match_rows].tolist()
+        selected, owners = match_rows(results, rows)
+        if size == THUMBNAIL and len(selected):
+            kept = ~self.samples.is_hidden[selected]
+            selected, owners = selected[kept], owners[kept]
+        records = results.matches.values_at(selected)
+        is_correct = self.samples.is_correct[selected].tolist()
         spans = pairwise(np.searchsorted(owners, np.arange(len(rows) + 1)).tolist())
         objects = batch.samples, batch.ground_truths, batch.inferences
         columns = [column.values_at(rows) for column in (results.scores, *objects, results.metrics)]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.rendering import render
-from truthset._viewer.tables import case_table, class_table, displayed_metrics
+from truthset._viewer.tables import case_table, NumberTable, displayed_metrics
 from truthset_schemas.plot import Plot
 
 _MAX_CLASSES = 100
@@ -17,7 +17,7 @@ _MAX_CLASSES = 100
 def tables_of(evaluation: Evaluation) -> str:
     """Render the metrics, test cases and classes as unstyled HTML tables."""
     try:
-        tables = {"Test cases": case_table(evaluation), "Classes": class_table(evaluation)}
+        tables = {"Test cases": case_table(evaluation), "Classes": NumberTable(evaluation.labels)}
         values = {"metrics": displayed_metrics(evaluation), "tables": tables}
     except MissingEvaluatorError as error:
         return render("notebook.html", evaluation=evaluation, error=error)

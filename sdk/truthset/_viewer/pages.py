@@ -16,7 +16,7 @@ from truthset._viewer import user_sql
 from truthset._viewer.charts import charts_along
 from truthset._viewer.drawing.renderer import FULL
 from truthset._viewer.library import FilterError, Library, OpenEvaluation
-from truthset._viewer.panels import Panels, render_or_notice
+from truthset._viewer.panels import Panels, panel
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._metrics import rows_of
@@ -121,9 +121,7 @@ def sample(library: Library, opened: OpenEvaluation, row: int, selection: Select
         rows=rows,
         position=position,
         page=1 + (position or 0) // (PER_PAGE // len(sides)),
-        rounds=render_or_notice(
-            lambda: _rounds(opened.evaluation, scenes[-1][1].sample), quiet=True
-        ),
+        rounds=_rounds(opened.evaluation, scenes[-1][1].sample),
     )
 
 
@@ -162,14 +160,9 @@ def _comparison(
 def _baselines(library: Library, current: Evaluation) -> list[Evaluation]:
     """List the other evaluations of the task, those on the same tests first, then newest first."""
     others = [other for other in library.store.evaluations()[::-1] if other.id != current.id]
-    same_task = [other for other in others if other.task == current.task]
-    return sorted(
-        same_task,
-        key=lambda other: (
-            other.tests != current.tests,
-            other.configuration != current.configuration,
-        ),
-    )
+    others.sort(key=lambda other: other.configuration != current.configuration)
+    others.sort(key=lambda other: other.tests != current.tests)
+    return [other for other in others if other.task == current.task]
 
 
 def _facet_counts(
@@ -188,6 +181,7 @@ def _facet_counts(
     }
 
 
+@panel()
 def _rounds(evaluation: Evaluation, sample: Any) -> str:
     """If a sample has a `round`, mark it on the plots whose x axis is the round."""
     number = getattr(sample, "round", None)

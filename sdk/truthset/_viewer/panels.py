@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
 
+from truthset.analysis._metrics import has_matches
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.charts import make_charts
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
-from truthset._viewer.tables import case_table, class_table, displayed_metrics, headline_metrics
+from truthset._viewer.tables import case_table, NumberTable, displayed_metrics, headline_metrics
 from truthset.analysis._bootstrap import Bootstrap
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import error_types
@@ -33,16 +35,27 @@ _NEEDS_EVALUATOR_FOR_MORE = (
 )
 
 
-def render_or_notice(build: Callable[[], str], *, quiet: bool = False) -> Markup:
-    """Render part of a page, or a notice of why it is missing. `quiet` omits a repeated notice."""
-    try:
-        return Markup(build())
-    except (NotApplicableError, UnknownMetricError):
-        return Markup()
-    except MissingEvaluatorError:
-        return Markup("" if quiet else render("panels/notice.html", text=_NEEDS_EVALUATOR))
-    except TruthsetError as error:
-        return Markup(render("panels/notice.html", text=str(error)))
+def panel(*, quiet: bool = True) -> Callable[[Callable[..., str]], Callable[..., Markup]]:
+    """Decorate a function that renders part of a page, so that an error becomes a notice.
+
+    A missing evaluator affects most panels, so only one that is not `quiet` reports it.
+    """
+
+    def decorate(function: Callable[..., str]) -> Callable[..., Markup]:
+        @functools.wraps(function)
+        def render_or_notice(*args: Any) -> Markup:
+            try:
+                return Markup(function(*args))
+            except (NotApplicableError, UnknownMetricError):
+                return Markup()
+            except MissingEvaluatorError:
+                return Markup("" if quiet else render("panels/notice.html", text=_NEEDS_EVALUATOR))
+            except TruthsetError as error:
+                return Markup(render("panels/notice.html", text=str(error)))
+
+        return render_or_notice
+
+    return decorate
 
 
 @dataclass(frozen=True)
@@ -52,77 +65,55 @@ class Panels:
     part: Evaluation
     selection: Selection | None = None
 
-    def metrics(self) -> Markup:
+    @panel(quiet=False)
+    def metrics(self, estimates: Any = None) -> str:
         """Render the headline metrics, and then all the others."""
-        return render_or_notice(lambda: self._metrics({}))
+        metrics = displayed_metrics(self.part)
+        return self._render(
+            "metrics",
+            metrics=metrics,
+            headlines=headline_metrics(metrics),
+            estimates=estimates or {},
+            descriptions={name: item.description for name, item in self.part.measures.items()},
+            notice=_NEEDS_EVALUATOR_FOR_MORE * isinstance(self.part.metrics, PartialMetrics),
+        )
 
     def intervals(self) -> Markup:
         """Render the same, with confidence intervals for the headline metrics where possible."""
         try:
             names = headline_metrics(displayed_metrics(self.part))
             keys = [resolve_metric(self.part, name) for name in names]
-            results = estimate_metrics(self.part, keys, Bootstrap(progress=False))
+            estimates = estimate_metrics(self.part, keys, Bootstrap(progress=False))
         except TruthsetError:
             return self.metrics()
-        return render_or_notice(lambda: self._metrics(dict(zip(names, results, strict=True))))
+        return self.metrics(dict(zip(names, estimates, strict=True)))
 
-    def cases(self) -> Markup:
-        """Render a suite's test cases."""
-        return render_or_notice(
-            lambda: self._render("cases", table=case_table(self.part)), quiet=True
-        )
+    @panel()
+    def cases(self) -> str:
+        return self._render("cases", table=case_table(self.part))
 
-    def classes(self) -> Markup:
-        """Render the metrics of each class."""
-        has_samples = len(self.part) and self._has_matches
-        return render_or_notice(
-            lambda: self._render("classes", table=class_table(self.part), is_linked=has_samples),
-            quiet=True,
-        )
+    @panel()
+    def classes(self) -> str:
+        is_linked = len(self.part) and has_matches(self.part)
+        return self._render("classes", table=NumberTable(self.part.labels), is_linked=is_linked)
 
-    def plots(self) -> Markup:
-        """Render the curves and the confusion matrix."""
-        chosen = self.selection.plot if self.selection else None
-        return render_or_notice(
-            lambda: self._render(
-                "plots", charts=make_charts(self.part, chosen), is_linked=self._has_matches
-            ),
-            quiet=True,
-        )
+    @panel()
+    def plots(self) -> str:
+        charts = make_charts(self.part, self.selection.plot if self.selection else None)
+        return self._render("plots", charts=charts, is_linked=has_matches(self.part))
 
-    def errors(self) -> Markup:
-        """Render the error types, and what fixing each would gain."""
-        return render_or_notice(
-            lambda: self._render("errors", types=list(error_types(self.part).values())),
-            quiet=True,
-        )
+    @panel()
+    def errors(self) -> str:
+        return self._render("errors", types=list(error_types(self.part).values()))
 
-    def slices(self) -> Markup:
-        """Render the weak slices."""
+    @panel()
+    def slices(self) -> str:
+        if not len(self.part):
+            return ""
+        name = resolve_metric(self.part, None).name
+        is_lower, warnings = direction_of(name, None, self.part)
+        results = weak_slices(self.part, lower_is_better=is_lower, progress=False)
+        return self._render("slices", results=results, name=name, warnings=warnings)
 
-        def build() -> str:
-            name = resolve_metric(self.part, None).name
-            is_lower, warnings = direction_of(name, None, self.part)
-            results = weak_slices(self.part, lower_is_better=is_lower, progress=False)
-            return self._render("slices", results=results, name=name, warnings=warnings)
-
-        return render_or_notice(build, quiet=True) if len(self.part) else Markup()
-
-    @property
-    def _has_matches(self) -> bool:
-        return bool(run_of(self.part)[0].scored.results.match_offsets[-1])
-
-    def _metrics(self, estimates: Any) -> str:
-        metrics = displayed_metrics(self.part)
-        declared = self.part.measures
-        return self._render(
-            "metrics",
-            metrics=metrics,
-            headlines=headline_metrics(metrics),
-            estimates=estimates,
-            descriptions={name: measure.description for name, measure in declared.items()},
-            notice=_NEEDS_EVALUATOR_FOR_MORE * isinstance(self.part.metrics, PartialMetrics),
-        )
-
-    def _render(self, panel: str, **values: Any) -> str:
-        return render(f"panels/{panel}.html", selection=self.selection, **values).strip()
+    def _render(self, template: str, **values: Any) -> str:
+        return render(f"panels/{template}.html", selection=self.selection, **values).strip()

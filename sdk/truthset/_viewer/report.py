@@ -16,7 +16,7 @@ from truthset._viewer.comparison import PairedEvaluations
 from truthset._viewer.facets import find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import Roots
-from truthset._viewer.panels import Panels, render_or_notice
+from truthset._viewer.panels import Panels, panel
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
 from truthset._viewer.tables import NumberTable, displayed_metrics, headline_metrics
@@ -41,8 +41,8 @@ def report_of(
     if baseline is not None:
         comparison = PairedEvaluations.pair(baseline, whole).within(part)
         before = Gallery(baseline, roots)
-        for change, changed_rows in comparison.changes.items():
-            rows = changed_rows[: (samples + 3) // 4]
+        for change, rows in comparison.changes.items():
+            rows = rows[: (samples + 3) // 4]
             sides = (
                 before.thumbnails(comparison.baseline_rows(rows), None),
                 gallery.thumbnails(rows, None),
@@ -69,7 +69,7 @@ def report_of(
         direction_warnings=_direction_warnings(part),
         changes=changes,
         panels=Panels(part),
-        fields=render_or_notice(lambda: _by_field(whole, part), quiet=True),
+        fields=_by_field(whole, part),
         scenes=scenes,
         policy=policy,
         style=Markup(style),
@@ -87,6 +87,7 @@ def _direction_warnings(evaluation: Evaluation) -> list[str]:
         return []
 
 
+@panel()
 def _by_field(whole: Evaluation, part: Evaluation) -> str:
     """Render the headline metrics for each value of each field that has few values."""
     names, tables = headline_metrics(displayed_metrics(part)), {}

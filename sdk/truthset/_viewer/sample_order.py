@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from truthset.analysis._metrics import has_matches
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation, run_of
@@ -30,7 +31,7 @@ class SampleOrder:
 
     def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation, self._whole = evaluation, run_results(evaluation)
-        self._has_matches = bool(self._whole.match_offsets[-1])
+        self._has_matches = has_matches(evaluation)
         self._metrics = sample_metric_names(evaluation)
 
     @cached_property
@@ -104,13 +105,11 @@ class SampleOrder:
         if selection.true is not None or selection.predicted is not None:
             selected = self._in_cell(part, selection.true, selection.predicted)
         elif selection.label is not None and self._has_matches:
-            is_predicted = (
-                _has_label(self._fields["source_label"], selection.label)
-                & ~self._is_below_threshold
+            is_predicted, is_true = (
+                _has_label(self._fields[name], selection.label)
+                for name in ("source_label", "target_label")
             )
-            selected = self._samples[
-                is_predicted | _has_label(self._fields["target_label"], selection.label)
-            ]
+            selected = self._samples[(is_predicted & ~self._is_below_threshold) | is_true]
         else:
             return rows_of(part)
         return np.intersect1d(rows_of(part), selected)
@@ -119,17 +118,12 @@ class SampleOrder:
         try:
             confusion = confusion_matrix(part)
         except (NotApplicableError, MissingEvaluatorError):
-            return (
-                self._samples[self._confusion_mask(true, predicted)] if self._has_matches else _NONE
-            )
-        return (
-            rows_of(confusion.samples(true, predicted))
-            if (true, predicted) in confusion.cells
-            else _NONE
-        )
+            return self._in_evaluators_cell(true, predicted) if self._has_matches else _NONE
+        cell = true, predicted
+        return rows_of(confusion.samples(*cell)) if cell in confusion.cells else _NONE
 
-    def _confusion_mask(self, true: str | None, predicted: str | None) -> Bools:
-        """Boolean mask of the matches in one cell of the evaluator's own confusion matrix."""
+    def _in_evaluators_cell(self, true: str | None, predicted: str | None) -> Ints:
+        """Return the samples in one cell of a confusion matrix that the evaluator plotted."""
         fields = self._fields
         mask = _has_label(fields["source_label"], predicted)
         metrics = fields["metrics"].fields() if "metrics" in fields else {}
@@ -138,7 +132,8 @@ class SampleOrder:
             mask &= arrays.to_numpy(fields["affinity"].array) > 0
             if labels := others.fields().get("label"):
                 mask[arrays.owners_of(offsets)[_has_label(labels, predicted)]] = True
-        return mask & _has_label(fields["target_label"], true) & ~has_status(self._whole, "ignored")
+        mask = mask & _has_label(fields["target_label"], true) & ~has_status(self._whole, "ignored")
+        return self._samples[mask]
 
     def _column(self, name: str) -> Floats:
         column = sample_column(self._evaluation, name)

@@ -63,11 +63,6 @@ def confidence_threshold(evaluation: Evaluation) -> float | None:
     return float(threshold) if isinstance(threshold, int | float) else None
 
 
-def class_table(evaluation: Evaluation) -> NumberTable:
-    """Return a table with a row for each class."""
-    return NumberTable(evaluation.labels)
-
-
 def case_table(evaluation: Evaluation) -> NumberTable:
     """Return a table with a row for each test case of a suite."""
     cases = {name: part for name, part in evaluation.cases.items() if part is not evaluation}

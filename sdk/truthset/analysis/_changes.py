@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from truthset.analysis._metrics import has_matches, match_rows
 from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation
 from truthset.analysis._metrics import (
@@ -38,22 +39,18 @@ class TrueObject(NamedTuple):
     label: str | None
 
 
-def changed_samples(
-    pairs: Pairs, metric: str, lower_is_better: bool
-) -> tuple[list[str], list[str]]:
-    """Return the ids of the samples that improved and that worsened, largest change first."""
+def changed_rows(pairs: Pairs, metric: str, lower_is_better: bool) -> tuple[Ints, Ints]:
+    """Return the candidate's rows that improved and that worsened, largest change first."""
     gains = _gains(pairs, metric, lower_is_better)
     if (unscored := np.isnan(gains)).any():
         before, after = _error_counts(pairs.baseline), _error_counts(pairs.candidate)
         reduction = before[pairs.baseline_rows] - after[pairs.candidate_rows]
         gains[unscored] = np.sign(reduction)[unscored]
-    ids = run_results(pairs.candidate).batch.sample_ids
-
-    def largest_first(amounts: Floats) -> list[str]:
-        order = np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > _TOLERANCE)]
-        return [ids[row] for row in pairs.candidate_rows[order].tolist()]
-
-    return largest_first(gains), largest_first(-gains)
+    fixed, broken = (
+        np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > _TOLERANCE)]
+        for amounts in (gains, -gains)
+    )
+    return pairs.candidate_rows[fixed], pairs.candidate_rows[broken]
 
 
 def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
@@ -86,11 +83,10 @@ def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
 
 def _match_outcomes(evaluation: Evaluation) -> tuple[Bools, Bools]:
     """Return masks of the run's correct and incorrect matches. Ignored ones are in neither."""
-    results = run_results(evaluation)
-    if not results.match_offsets[-1]:
+    if not has_matches(evaluation):
         return np.zeros(0, np.bool_), np.zeros(0, np.bool_)
     is_correct = true_positives_of(evaluation)
-    return is_correct, ~is_correct & ~has_status(results, "ignored")
+    return is_correct, ~is_correct & ~has_status(run_results(evaluation), "ignored")
 
 
 def _error_counts(evaluation: Evaluation) -> Ints:
@@ -117,8 +113,7 @@ def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dic
     results, (is_correct, is_wrong) = run_results(evaluation), _match_outcomes(evaluation)
     if not len(is_correct):
         return {}
-    matches = results.match_rows(rows)
-    positions = np.repeat(np.arange(len(rows)), np.diff(results.match_offsets)[rows])
+    matches, positions = match_rows(results, rows)
     has_target = (is_correct | is_wrong) & ~has_status(results, "false_positive")
     kept = np.flatnonzero(has_target[matches])
     # A target with several matches is found if any is correct, so those go last.

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from truthset.analysis._metrics import run_results
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import (
@@ -18,7 +19,7 @@ from truthset.analysis._bootstrap import (
     has_several_groups,
     renumber_groups,
 )
-from truthset.analysis._changes import TrueObject, changed_objects, changed_samples
+from truthset.analysis._changes import TrueObject, changed_objects, changed_rows
 from truthset.analysis._directions import direction_of
 from truthset.analysis._metric_definitions import align_definitions
 from truthset.analysis._metrics import (
@@ -112,6 +113,9 @@ def compare(
 
     Evaluations of different samples are compared on those that they share, with a warning.
 
+    Returns a `Comparison`. Raises `InputError` if the evaluations differ in task, evaluator or
+    settings, or share no sample.
+
     Parameters
     ----------
     by
@@ -121,16 +125,6 @@ def compare(
         metric's name, with a warning.
     metric, group_by, draws, confidence, seed, progress
         As for `interval`.
-
-    Returns
-    -------
-    Comparison
-        The difference and its interval, overall, by class and by slice, and what changed.
-
-    Raises
-    ------
-    InputError
-        If the evaluations differ in task, evaluator or settings, or share no sample.
 
     Examples
     --------
@@ -174,14 +168,16 @@ def compare(
             column: {value: within(part) for value, part in by_value.items()}
             for column, by_value in parts.items()
         }
-        samples, objects = changed_samples(pairs, name, is_lower), changed_objects(pairs)
+        fixed, broken = changed_rows(pairs, name, is_lower)
+        objects = changed_objects(pairs)
+    ids = run_results(candidate).batch.sample_ids
     return Comparison(
         **vars(overall),
         lower_is_better=is_lower,
         labels=dict(zip(labels, by_class, strict=True)),
         slices=slices,
-        fixed=samples[0],
-        broken=samples[1],
+        fixed=[ids[row] for row in fixed.tolist()],
+        broken=[ids[row] for row in broken.tolist()],
         fixed_objects=objects[0],
         broken_objects=objects[1],
         warnings=notes,

@@ -83,16 +83,18 @@ def _value_conditions(field: Field, min_samples: int) -> Iterator[Condition]:
     for rank, value in enumerate(common[:_MAX_VALUES]):
         mask = np.zeros(len(field.values), np.bool_)
         mask[rows_by_value[value]] = True
-        if field.kind == "list":
-            sql = f"list_contains({field.sql}, {literal(value)})"
-        else:
-            sql = equality_sql(field.sql, value)
+        sql = equality_sql(field.sql, value, field.kind == "list")
         yield Condition(field, sql, np.packbits(mask), "value", rank)
 
 
-def equality_sql(field: str, value: object) -> str:
-    """Return the SQL condition that a field has a value, which may be None."""
-    return f"{field} IS NULL" if value is None else f"{field} = {literal(value)}"
+def equality_sql(field: str, value: object, is_list: bool = False) -> str:
+    """Return the SQL condition that a field has a value or, if it is a list, contains it."""
+    if value is not None:
+        text = literal(value)
+        return f"list_contains({field}, {text})" if is_list else f"{field} = {text}"
+    if is_list:
+        return f"(coalesce(len({field}), 0) = 0 OR list_count({field}) < len({field}))"
+    return f"{field} IS NULL"
 
 
 class Axis:

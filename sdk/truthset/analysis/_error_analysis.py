@@ -57,23 +57,15 @@ def error_types(evaluation: Evaluation) -> Mapping[str, ErrorType]:
 
     Predictions of every confidence count. The SQL view `errors` has each single error.
 
-    Returns
-    -------
-    mapping
-        An `ErrorType` for each of `class`, `location`, `both`, `duplicate`, `background` and
-        `missed`.
-
-    Raises
-    ------
-    UsageError
-        If the evaluator does not classify its errors.
+    Returns an `ErrorType` by name. A detector's are `class`, `location`, `both`, `duplicate`,
+    `background` and `missed`. Raises `UsageError` if the evaluator does not classify its errors.
 
     Examples
     --------
     >>> error_types(evaluation)["missed"].gain  # doctest: +SKIP
     """
     with explaining("error_types", evaluation) as analysis:
-        gains = zip(ERROR_TYPES, analysis.gains(), strict=True)
+        gains = zip(analysis.error_types, analysis.gains(), strict=True)
     return FrozenDict({name: ErrorType(name, *row, evaluation) for name, row in gains})
 
 
@@ -134,20 +126,12 @@ class Confusion:
 def confusion_matrix(evaluation: Evaluation, *, confidence: float | None = None) -> Confusion:
     """Count the confusions between classes. A detector's matrix includes the background.
 
+    Returns a `Confusion`. Raises `UsageError` unless there is one match for each prediction.
+
     Parameters
     ----------
     confidence
         The lowest score of a prediction that counts. By default, the evaluator's threshold.
-
-    Returns
-    -------
-    Confusion
-        The counts, their plot, and the samples in each cell.
-
-    Raises
-    ------
-    UsageError
-        If there is not one match for each prediction, as in multilabel classification.
 
     Examples
     --------
@@ -201,20 +185,12 @@ class Calibration:
 def calibration(evaluation: Evaluation, *, bins: int | None = None) -> Calibration:
     """Compare the confidences of predictions with how often they are correct.
 
+    Returns a `Calibration`. Raises `UsageError` unless the predictions have scores from 0 to 1.
+
     Parameters
     ----------
     bins
         The number of equal-width bins. By default 10, or the evaluator's `calibration_bins`.
-
-    Returns
-    -------
-    Calibration
-        The expected calibration error, the bins and the reliability diagram.
-
-    Raises
-    ------
-    UsageError
-        If the predictions have no scores, or the scores are not from 0 to 1.
 
     Examples
     --------
@@ -257,20 +233,13 @@ class LabelError:
 def label_errors(evaluation: Evaluation, *, limit: int | None = 100) -> list[LabelError]:
     """Find the errors in which the model may be right and the annotation wrong.
 
+    Returns a list of `LabelError`, the likeliest first. Raises `UsageError` if the predictions have
+    no scores, or the evaluator does not support this.
+
     Parameters
     ----------
     limit
         The maximum number to return, or None for all.
-
-    Returns
-    -------
-    list of LabelError
-        The likeliest first.
-
-    Raises
-    ------
-    UsageError
-        If the predictions have no scores, or the evaluator does not support this.
 
     Examples
     --------

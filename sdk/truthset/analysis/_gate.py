@@ -44,6 +44,8 @@ _SETTINGS = {
 class Gate:
     """Limits on one metric. A value that is exactly at a limit passes.
 
+    Raises `InputError` if it has no limit, or a setting is invalid.
+
     Attributes
     ----------
     metric, label, group_by
@@ -63,11 +65,6 @@ class Gate:
         As for `compare`. Only `max_regression` needs it.
     name
         The name in reports. By default, a description of the limits.
-
-    Raises
-    ------
-    InputError
-        If it has no limit, or a setting is invalid.
 
     Examples
     --------
@@ -106,15 +103,8 @@ class Gate:
 def read_gates(path: StrPath) -> list[Gate]:
     """Read a TOML file with a `[[gate]]` table for each gate.
 
-    Returns
-    -------
-    list of Gate
-        The gates, in file order.
-
-    Raises
-    ------
-    InputError
-        If the file is not valid TOML, has no gate, or has an unknown key or an invalid value.
+    Returns the gates in file order. Raises `InputError` if the file is not valid TOML, has no gate,
+    or has an unknown key or an invalid value.
     """
     file = checked_path(path)
     text, notes = read_string(file)

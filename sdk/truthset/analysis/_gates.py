@@ -111,6 +111,9 @@ def check(
 
     A gate on an empty slice, or on an unknown or undefined metric, fails.
 
+    Returns a `Verdict`, which is truthy only if all gates pass. Raises `InputError` if the file is
+    invalid, or a baseline is missing or not comparable, and `UsageError` if there are no gates.
+
     Parameters
     ----------
     baseline
@@ -120,18 +123,6 @@ def check(
     max_failures
         How many of the evaluation's `failures` are allowed. Failed samples are in no metric, so
         any more than this fail the check.
-
-    Returns
-    -------
-    Verdict
-        It is truthy only if all gates pass, and has an `Outcome` for each limit and slice.
-
-    Raises
-    ------
-    InputError
-        If the file is invalid, or a gate needs a baseline that is missing or not comparable.
-    UsageError
-        If there are no gates.
 
     Examples
     --------

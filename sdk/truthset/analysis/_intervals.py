@@ -58,6 +58,10 @@ def interval(
 ) -> Estimate:
     """Return a metric of an evaluation or a slice, with its bootstrap confidence interval.
 
+    Returns an `Estimate` with a bias-corrected percentile interval. Raises `NotFoundError` for an
+    unknown metric or class, and `UsageError` if the metric needs a custom evaluator that is
+    missing.
+
     Parameters
     ----------
     metric
@@ -72,18 +76,6 @@ def interval(
         The number of bootstrap draws, the confidence level, and the random seed.
     progress
         Whether to report the progress of long work on standard error.
-
-    Returns
-    -------
-    Estimate
-        The value, and the bounds of a bias-corrected percentile interval.
-
-    Raises
-    ------
-    NotFoundError
-        If there is no such metric or class.
-    UsageError
-        If the metric needs a custom evaluator, and the evaluation was opened without it.
 
     Examples
     --------
@@ -107,13 +99,7 @@ def intervals(
     seed: int = 0,
     progress: bool = True,
 ) -> dict[str, Estimate]:
-    """Compute `interval` for several metrics, by default all, from the same draws.
-
-    Returns
-    -------
-    dict
-        An `Estimate` for each metric's name.
-    """
+    """Return a dict of `interval`'s result for several metrics, by default all, in one pass."""
     require_evaluation("intervals: evaluation", evaluation)
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     if metrics is None:
@@ -153,5 +139,6 @@ def _estimate(
     if value is None or ends is None:
         return Estimate(value, None, None)
     if bias := rare_class_bias(evaluation, key, value):
-        return Estimate(value, max(ends[0] - bias.size, 0.0), ends[1], bias.warning)
+        size, warning = bias
+        return Estimate(value, max(ends[0] - size, 0.0), ends[1], warning)
     return Estimate(value, *ends)

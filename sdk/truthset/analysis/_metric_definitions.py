@@ -63,7 +63,7 @@ def align_definitions(pairs: Pairs, *keys: MetricKey) -> tuple[Pairs, list[str]]
     # The code hash misses some edits, so also recompute if the evaluator's class differs.
     if not (is_edited or (evaluator is not None and type(before.evaluator) is not type(evaluator))):
         return pairs, []
-    run = recomputed(before, after.info.aggregation, evaluator)
+    run = before.recomputed(evaluator, aggregation=after.info.aggregation)
     old, new, notes = Evaluation(before), Evaluation(run), []
     for key in shared:
         if not _has_metric(old, key):

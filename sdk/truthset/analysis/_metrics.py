@@ -61,6 +61,17 @@ def run_results(evaluation: Evaluation) -> BatchResult:
     return run_of(evaluation)[0].scored.results
 
 
+def has_matches(evaluation: Evaluation) -> bool:
+    """Return whether its run has any match."""
+    return bool(run_results(evaluation).match_offsets[-1])
+
+
+def match_rows(results: BatchResult, rows: Ints) -> tuple[Ints, Ints]:
+    """Return the matches of some samples, and for each the position of its sample in `rows`."""
+    counts = np.diff(results.match_offsets)[rows]
+    return results.match_rows(rows), np.repeat(np.arange(len(rows)), counts)
+
+
 def subset_of(evaluation: Evaluation, rows: Ints) -> Evaluation:
     """Return some rows of the same run. They must be sorted, and may repeat."""
     return Evaluation(run_of(evaluation)[0], rows)

@@ -33,6 +33,9 @@ def where_objects(
     As in COCO's area ranges, the other objects are ignored, and so are the predictions that match
     them.
 
+    Returns an `Evaluation` of the same samples, which can be sliced, queried and compared. Raises
+    `InputError` for an invalid predicate, and `UsageError` if the evaluator does not support this.
+
     Parameters
     ----------
     predicate
@@ -42,18 +45,6 @@ def where_objects(
     predictions
         A predicate for the predictions that count as false positives if they are unmatched. By
         default, the AND-separated terms of `predicate` that name only measures.
-
-    Returns
-    -------
-    Evaluation
-        It has the same samples, and can be sliced, queried and compared.
-
-    Raises
-    ------
-    InputError
-        If a predicate is not valid SQL, names an unknown field, or is not true or false.
-    UsageError
-        If the evaluator does not support object slices.
 
     Examples
     --------

@@ -57,6 +57,9 @@ def operating_point(
 ) -> OperatingPoint:
     """Compute counts, precision, recall and F1 at a confidence threshold, from stored matches.
 
+    Returns an `OperatingPoint`. Raises `InputError` if a predicted class has no threshold, and
+    `UsageError` if the predictions have no scores, or the evaluator dropped some that would count.
+
     Parameters
     ----------
     confidence
@@ -64,18 +67,6 @@ def operating_point(
         returns. A class whose threshold is None keeps nothing.
     default
         The threshold of the classes that the mapping lacks.
-
-    Returns
-    -------
-    OperatingPoint
-        The metrics, overall and for each class.
-
-    Raises
-    ------
-    InputError
-        If a predicted class has no threshold.
-    UsageError
-        If the predictions have no scores, or the evaluator dropped some above the threshold.
 
     Examples
     --------
@@ -126,21 +117,14 @@ def fit_thresholds(
 
     Thresholds look better on the samples that they were fitted on, so test them on others.
 
+    Returns a dict by class, with None where no threshold keeps a correct prediction at the
+    requested precision. Objects that are scored without classes are under the key None. Raises
+    `UsageError` if the predictions have no scores, or the evaluator dropped some.
+
     Parameters
     ----------
     precision
         Instead, maximize recall among the thresholds that reach this precision.
-
-    Returns
-    -------
-    dict
-        A threshold for each class, or None if no threshold keeps a correct prediction at that
-        precision. Objects that are scored without classes are under the key None.
-
-    Raises
-    ------
-    UsageError
-        If the predictions have no scores, or the evaluator dropped some.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from truthset.analysis._metrics import has_matches
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
@@ -99,6 +100,9 @@ def weak_slices(
     Each slice gets a permutation test, with a Bonferroni correction. If no field is related to the
     results, the probability of reporting any slice is at most `1 - confidence`.
 
+    Returns a list of `WeakSlice`, the most important first, without near-duplicates. Raises
+    `InputError` if the metric is unknown or undefined, or a field cannot be sliced on.
+
     Parameters
     ----------
     fields
@@ -109,16 +113,6 @@ def weak_slices(
         As for `compare`.
     metric, label, group_by, draws, confidence, seed, progress
         As for `interval`.
-
-    Returns
-    -------
-    list of WeakSlice
-        The most important first, without near-duplicates.
-
-    Raises
-    ------
-    InputError
-        If the metric is unknown or undefined, or a field cannot be sliced on.
 
     Examples
     --------
@@ -216,7 +210,7 @@ class _SliceScorer:
     def n_objects(self) -> Ints:
         """The number of true objects in each sample."""
         results, rows = run_results(self._evaluation), rows_of(self._evaluation)
-        if not results.match_offsets[-1]:
+        if not has_matches(self._evaluation):
             return np.zeros(len(rows), np.int64)
         is_target = has_status(results, "matched", "false_negative")
         counts: Ints = np.diff(arrays.offsets_of(is_target)[results.match_offsets])[rows]

@@ -18,11 +18,6 @@ from truthset_schemas.classes import short_name
 from truthset_schemas.errors import UsageError
 
 
-def recomputed(run: Run, aggregation: Aggregation, evaluator: Evaluator | None) -> Run:
-    """The same results under other definitions. None of its numbers is a stored one."""
-    return run.recomputed(evaluator, aggregation=aggregation)
-
-
 def with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:
     """Return a stored run under the evaluator's current definitions, and a warning or None.
 

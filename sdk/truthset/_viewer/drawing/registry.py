@@ -28,20 +28,13 @@ def register(cls: type[DataObject] | str) -> Callable[[F], F]:
     to draw nothing. These take the object's label, confidence and match. It applies to subclasses
     too. The nearest class wins, and then the function that was registered last.
 
+    Returns a decorator, which leaves the function unchanged. Raises `UsageError` if `cls` is
+    neither a data object's class nor a name.
+
     Parameters
     ----------
     cls
         A subclass of `DataObject`, or its name if the class cannot be imported.
-
-    Returns
-    -------
-    callable
-        A decorator, which returns the function unchanged.
-
-    Raises
-    ------
-    UsageError
-        If `cls` is neither a data object's class nor a class name.
 
     Examples
     --------
