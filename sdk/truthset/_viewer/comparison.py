@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from markupsafe import Markup
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
@@ -13,15 +12,10 @@ from truthset._viewer.panels import panel
 from truthset._viewer.rendering import render
 from truthset._viewer.tables import displayed_metrics
 from truthset.analysis._changes import changed_rows
-from truthset.analysis._comparing import compare, difference_between
+from truthset.analysis._comparison import compare, difference_between
 from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._metric_definitions import align_definitions
-from truthset.analysis._metrics import (
-    UnknownMetricError,
-    metric_names,
-    resolve_metric,
-    run_results,
-)
+from truthset.analysis._metrics import UnknownMetricError, metric_names, resolve_metric
 from truthset.analysis._pairing import Pairs, pair_samples
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from truthset.analysis._conditions import equality_sql
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.sql.quoting import identifier, literal
+from truthset._core.sql.quoting import identifier
 from truthset._viewer.formatting import format_value
+from truthset.analysis._conditions import equality_sql
 from truthset_native import Ints
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset.analysis._metrics import match_rows, run_results
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.drawing.registry import load_plugins
 from truthset._viewer.drawing.renderer import THUMBNAIL, MediaUrl, Renderer
 from truthset._viewer.drawing.scene import MatchRow, Scene
@@ -16,6 +15,7 @@ from truthset._viewer.drawing.subjects import find_subjects
 from truthset._viewer.media import Roots
 from truthset._viewer.sample_order import SampleOrder
 from truthset._viewer.tables import confidence_threshold
+from truthset.analysis._metrics import match_rows, run_results
 from truthset_native import Ints
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows

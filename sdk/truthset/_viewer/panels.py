@@ -9,18 +9,17 @@ from typing import Any
 
 from markupsafe import Markup
 
-from truthset.analysis._metrics import has_matches
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.charts import make_charts
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
-from truthset._viewer.tables import case_table, NumberTable, displayed_metrics, headline_metrics
+from truthset._viewer.tables import NumberTable, case_table, displayed_metrics, headline_metrics
 from truthset.analysis._bootstrap import Bootstrap
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import error_types
 from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metrics import UnknownMetricError, resolve_metric
+from truthset.analysis._metrics import UnknownMetricError, has_matches, resolve_metric
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_schemas.errors import TruthsetError

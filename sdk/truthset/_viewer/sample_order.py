@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from truthset.analysis._metrics import has_matches
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation, run_of
@@ -15,7 +14,13 @@ from truthset._viewer.tables import confidence_threshold
 from truthset.analysis._changes import per_sample_values
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import confusion_matrix, error_types
-from truthset.analysis._metrics import rows_of, run_results, sample_column, sample_metric_names
+from truthset.analysis._metrics import (
+    has_matches,
+    rows_of,
+    run_results,
+    sample_column,
+    sample_metric_names,
+)
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.evaluator import has_status
 from truthset_native import Bools, Floats, Ints

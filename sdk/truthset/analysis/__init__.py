@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from truthset_schemas.lazy import exports, load_on_use
 
 if TYPE_CHECKING:
-    from truthset.analysis._comparing import Comparison, Difference, compare
+    from truthset.analysis._check import Outcome, Verdict, check
+    from truthset.analysis._comparison import Comparison, Difference, compare
     from truthset.analysis._error_analysis import (
         Calibration,
         CalibrationBin,
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
         error_types,
         label_errors,
     )
-    from truthset.analysis._gates import Gate, Outcome, Verdict, check, read_gates
+    from truthset.analysis._gates import Gate, read_gates
     from truthset.analysis._intervals import Estimate, interval, intervals
     from truthset.analysis._object_slices import where_objects
     from truthset.analysis._operating_points import OperatingPoint, fit_thresholds, operating_point
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 load_on_use(
     globals(),
-    exports("truthset.analysis._comparing", "Comparison", "Difference", "compare")
+    exports("truthset.analysis._comparison", "Comparison", "Difference", "compare")
     | exports(
         "truthset.analysis._error_analysis",
         "Calibration",
@@ -38,7 +39,8 @@ load_on_use(
         "error_types",
         "label_errors",
     )
-    | exports("truthset.analysis._gates", "Gate", "Outcome", "Verdict", "check", "read_gates")
+    | exports("truthset.analysis._check", "Outcome", "Verdict", "check")
+    | exports("truthset.analysis._gates", "Gate", "read_gates")
     | exports("truthset.analysis._intervals", "Estimate", "interval", "intervals")
     | exports("truthset.analysis._object_slices", "where_objects")
     | exports(

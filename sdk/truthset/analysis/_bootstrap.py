@@ -17,10 +17,7 @@ from truthset.analysis._statistics import Statistic
 from truthset_evaluators.resampling import count_draws
 from truthset_native import FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.errors import InputError
-from truthset_schemas.settings import (
-    COUNT_FROM_ZERO,
-    Setting,
-)
+from truthset_schemas.settings import COUNT_FROM_ZERO, Setting
 
 Interval = tuple[float, float]
 

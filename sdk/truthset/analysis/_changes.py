@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truthset.analysis._metrics import has_matches, match_rows
 from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation
 from truthset.analysis._metrics import (
     SAMPLE_PREFIX,
     SCORE,
+    has_matches,
+    match_rows,
     measure_of,
     run_results,
     sample_column,

@@ -176,6 +176,3 @@ def _as_number(value: Any) -> float:
     if isinstance(value, datetime.date):
         return (value - _EPOCH.date()).total_seconds()
     return math.nan if value is None else float(value) if value == value else math.inf
-
-
-as_literal = literal  # For the command line.

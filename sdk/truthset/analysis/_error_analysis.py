@@ -13,17 +13,13 @@ import numpy as np
 from truthset._core.results.error_analysis import error_analysis_of, explaining, slice_of
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset.analysis._operating_points import THRESHOLD
-from truthset_evaluators.error_analysis import ERROR_TYPES
 from truthset_evaluators.match_arrays import MatchArrays
 from truthset_evaluators.ratios import as_numbers, ratio
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plot import ConfusionMatrix, Curve, CurvePlot
-from truthset_schemas.settings import (
-    Setting,
-    validate_settings,
-)
+from truthset_schemas.settings import Setting, validate_settings
 
 _BINS = Setting(int, "a whole number from 1 to 10,000", ge=1, le=10_000)
 _LIMIT = Setting(int | None, "a whole number from 0 up, or None", ge=0)

@@ -1,312 +1,130 @@
-"""Applies gates to an evaluation."""
+"""Limits that a model must meet to be released, and the TOML files that state them."""
 
 from __future__ import annotations
 
-import os
+import dataclasses
+import difflib
+import numbers
+import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
-import numpy as np
+from truthset._io.files import StrPath, checked_path, read_string
+from truthset_schemas.errors import InputError, TruthsetWarning, listed, shown
+from truthset_schemas.settings import COUNT, NUMBER, Setting, one_of
 
-from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
-from truthset.analysis._comparing import difference_between, paired_differences
-from truthset.analysis._conditions import equality_sql
-from truthset.analysis._directions import direction_of
-from truthset.analysis._gate import Gate, read_gates
-from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metric_definitions import align_definitions
-from truthset.analysis._metrics import (
-    UnknownMetricError,
-    require_evaluation,
-    resolve_metric,
-    stored_value,
-)
-from truthset.analysis._pairing import Pairs, pair_samples
-from truthset_evaluators.resampling import MetricKey
-from truthset_schemas.errors import (
-    InputError,
-    TruthsetWarning,
-    UsageError,
-    counted,
-    listed,
-    option,
-    shown,
-)
-from truthset_schemas.settings import (
-    COUNT_FROM_ZERO,
-    validate_settings,
-)
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
-__all__ = ["Gate", "check", "read_gates"]
-
-_TOLERANCE = 1e-12
+_TEXT = Setting(str, "text that is not blank", pattern=r"\S")
+_SETTINGS = {
+    "min": NUMBER,
+    "max": NUMBER,
+    "max_regression": Setting(float, "a finite number from 0 up", ge=0, allow_inf_nan=False),
+    "min_samples": COUNT,
+    "mode": one_of("value", "strict", "lenient"),
+    "lower_is_better": Setting(bool, "true or false"),
+}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The result of one limit of a gate, on one slice.
+class Gate:
+    """Limits on one metric. A value that is exactly at a limit passes.
 
-    `interval` is the confidence interval of the value or, against a baseline, of the difference.
-    It is None in the mode `value`.
-    """
+    Raises `InputError` if it has no limit, or a setting is invalid.
 
-    name: str
-    passed: bool
-    message: str
-    gate: Gate
-    samples: int = 0
-    value: float | None = None
-    baseline: float | None = None
-    interval: Interval | None = None
-
-
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    """The result of `check`. It is truthy only if all outcomes passed. Its repr lists failures."""
-
-    outcomes: Sequence[Outcome]
-    warnings: Sequence[str]
-
-    @property
-    def failures(self) -> list[Outcome]:
-        """The outcomes that did not pass."""
-        return [outcome for outcome in self.outcomes if not outcome.passed]
-
-    @property
-    def passed(self) -> bool:
-        """Whether all outcomes passed."""
-        return not self.failures
-
-    @property
-    def summary(self) -> str:
-        """A line such as `1 of 4 checks failed`."""
-        count = counted(len(self.outcomes), "check")
-        return f"{count} passed" if self.passed else f"{len(self.failures)} of {count} failed"
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        reasons = "".join(f"; {failed.name}: {failed.message}" for failed in self.failures)
-        return f"<{self.summary}{reasons}>"
-
-
-@validate_settings(**BOOTSTRAP_SETTINGS, max_failures=COUNT_FROM_ZERO)
-def check(
-    evaluation: Evaluation,
-    gates: Gate | Iterable[Gate] | str | os.PathLike[str],
-    *,
-    baseline: Evaluation | None = None,
-    draws: int = 1000,
-    confidence: float = 0.95,
-    seed: int = 0,
-    progress: bool = True,
-    max_failures: int = 0,
-) -> Verdict:
-    """Apply gates, or a TOML file of them, to an evaluation.
-
-    A gate on an empty slice, or on an unknown or undefined metric, fails.
-
-    Returns a `Verdict`, which is truthy only if all gates pass. Raises `InputError` if the file is
-    invalid, or a baseline is missing or not comparable, and `UsageError` if there are no gates.
-
-    Parameters
+    Attributes
     ----------
-    baseline
-        The evaluation that `max_regression` is measured from, on the samples that both share.
-    draws, confidence, seed, progress
-        As for `interval`. Only the modes `strict` and `lenient` use the bootstrap.
-    max_failures
-        How many of the evaluation's `failures` are allowed. Failed samples are in no metric, so
-        any more than this fail the check.
+    metric, label, group_by
+        As for `interval`.
+    min, max
+        The lowest and the highest value that pass.
+    max_regression
+        How much worse than the baseline's the metric may be. 0 is "no worse".
+    case, where, by
+        One case of a suite, a slice in SQL, and a field whose every value must pass.
+    min_samples
+        A slice of fewer samples fails.
+    mode
+        `value` tests the measured value. `strict` passes only if the whole confidence interval is
+        within the limits, and `lenient` fails only if all of it is outside them.
+    lower_is_better
+        As for `compare`. Only `max_regression` needs it.
+    name
+        The name in reports. By default, a description of the limits.
 
     Examples
     --------
-    >>> assert check(evaluation, Gate("map", min=0.4, by="weather"))  # doctest: +SKIP
+    >>> Gate("recall", min=0.9, label="pedestrian", by="weather").min
+    0.9
     """
-    require_evaluation("check: evaluation", evaluation)
-    if baseline is not None:
-        require_evaluation("check: baseline", baseline)
-    if isinstance(gates, str | os.PathLike):
-        gates = read_gates(gates)
-    given = list(gates) if isinstance(gates, Iterable) else [gates]
-    if not given or not all(isinstance(gate, Gate) for gate in given):
-        raise UsageError(f"check: gates cannot be {shown(given)}: it takes one Gate or more")
-    if baseline is None and any(gate.max_regression is not None for gate in given):
-        raise InputError(f"a gate with max_regression needs a {option('baseline')}")
-    checker = _Checker(evaluation, baseline, Bootstrap(None, draws, confidence, seed, progress))
-    outcomes = [outcome for gate in given for outcome in checker.outcomes(gate)]
-    if baseline is not None and all(gate.max_regression is None for gate in given):
-        checker.notes.append("no gate has a max_regression, so the baseline was not used")
-    if failed := len(evaluation.failures):
-        name = f"{f'at most {max_failures:,}' if max_failures else 'no'} failed samples"
-        message = f"{counted(failed, 'sample')} failed, and {len(evaluation):,} were scored"
-        gate = Gate(name=name, max=max_failures)
-        outcomes.append(
-            Outcome(name, failed <= max_failures, message, gate, len(evaluation), failed)
+
+    metric: str | None = None
+    _: KW_ONLY
+    min: float | None = None
+    max: float | None = None
+    max_regression: float | None = None
+    where: str | None = None
+    by: str | None = None
+    case: str | None = None
+    label: str | None = None
+    min_samples: int = 1
+    mode: Literal["value", "strict", "lenient"] = "value"
+    group_by: str | None = None
+    lower_is_better: bool | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.label, numbers.Integral):  # A class may be a number.
+            object.__setattr__(self, "label", str(self.label))
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                setting = _SETTINGS.get(field.name, _TEXT)
+                object.__setattr__(self, field.name, setting.validate(field.name, value, "Gate"))
+        if self.min is None and self.max is None and self.max_regression is None:
+            raise InputError("a gate needs a limit: min, max or max_regression")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise InputError(f"a gate's min, {self.min:g}, cannot be above its max, {self.max:g}")
+
+
+def read_gates(path: StrPath) -> list[Gate]:
+    """Read a TOML file with a `[[gate]]` table for each gate.
+
+    Returns the gates in file order. Raises `InputError` if the file is not valid TOML, has no gate,
+    or has an unknown key or an invalid value.
+    """
+    file = checked_path(path)
+    text, notes = read_string(file)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: this is not valid TOML: {error}") from None
+    tables = document.pop("gate", [])
+    tables = [tables] if isinstance(tables, dict) else tables
+    if document:
+        raise InputError(
+            f"{file}: {listed(document)} cannot be at the top: each gate goes under a line [[gate]]"
         )
-    notes = list(dict.fromkeys(checker.notes))
+    if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
+        raise InputError(f"{file}: it holds no gate: each goes under a line [[gate]]")
+    gates = [_parse_gate(f"{file}: gate {i}", table) for i, table in enumerate(tables, start=1)]
     for note in notes:
-        warnings.warn(note, TruthsetWarning, stacklevel=3)
-    return Verdict(outcomes, notes)
+        warnings.warn(note, TruthsetWarning, stacklevel=2)
+    return gates
 
 
-class _Checker:
-    def __init__(
-        self, evaluation: Evaluation, baseline: Evaluation | None, bootstrap: Bootstrap
-    ) -> None:
-        self._evaluation, self._baseline, self._bootstrap = evaluation, baseline, bootstrap
-        self._comparable: dict[MetricKey, Pairs] = {}
-        self.notes: list[str] = []
-
-    @cached_property
-    def _pairs(self) -> Pairs:
-        assert self._baseline is not None
-        pairs, notes = pair_samples(self._baseline, self._evaluation)
-        if self._baseline.id == self._evaluation.id:
-            notes.append(f"the baseline is the evaluation being checked, {self._baseline.id}")
-        self.notes += notes
-        return pairs
-
-    def _pairs_for(self, key: MetricKey) -> Pairs:
-        if key not in self._comparable:
-            self._comparable[key], recomputed = align_definitions(self._pairs, key)
-            self.notes += recomputed
-        return self._comparable[key]
-
-    def outcomes(self, gate: Gate) -> Iterator[Outcome]:
-        """Yield an outcome for each slice and each kind of limit."""
-        metric = gate.metric or run_of(self._evaluation)[0].info.score_metric or "score"
-        try:
-            key = resolve_metric(self._evaluation, gate.metric, gate.label)
-            scope = self._scope(gate)
-            if gate.max_regression is not None:
-                resolve_metric(self._pairs_for(key).baseline, key.name, key.label)
-        except UnknownMetricError as error:
-            for kind in _limit_kinds(gate):
-                yield Outcome(_title(gate, metric, kind, None), False, str(error), gate)
-            return
-        parts = scope.by(gate.by) if gate.by and len(scope) else {}
-        slices: list[tuple[str | None, Evaluation]] = [
-            (equality_sql(str(gate.by), value), part) for value, part in parts.items()
-        ]
-        for condition, part in slices or [(None, scope)]:
-            for kind in _limit_kinds(gate):
-                template = Outcome(
-                    _title(gate, key.name, kind, condition), False, "", gate, len(part)
-                )
-                compare = (
-                    self._against_baseline if kind == "max_regression" else self._against_limits
-                )
-                yield compare(template, part, key, replace(self._bootstrap, group_by=gate.group_by))
-
-    def _scope(self, gate: Gate) -> Evaluation:
-        scope = self._evaluation
-        if gate.case is not None and gate.case not in scope.cases:
-            raise UnknownMetricError(
-                f"{scope.tests!r} has no test case {gate.case!r}, but {listed(scope.cases, 12)}"
+def _parse_gate(place: str, table: dict[str, Any]) -> Gate:
+    known = [field.name for field in dataclasses.fields(Gate)]
+    for key in table:
+        if key not in known:
+            guess = "".join(f" Is it {name}?" for name in difflib.get_close_matches(key, known, 1))
+            raise InputError(
+                f"{place} has the unknown key {shown(key)}.{guess} The keys are {', '.join(known)}"
             )
-        scope = scope if gate.case is None else scope.cases[gate.case]
-        return scope if gate.where is None else scope.where(gate.where)
-
-    def _against_limits(
-        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
-    ) -> Outcome:
-        gate, value = template.gate, stored_value(part, key)
-        outcome = replace(template, value=value)
-        if gate.mode != "value":
-            (estimate,) = estimate_metrics(part, [key], bootstrap)
-            outcome = replace(outcome, interval=estimate.interval)
-            self.notes += [f"{outcome.name}: {estimate.warning}"] if estimate.warning else []
-        return _decide(outcome, value, _format(value), gate.min, gate.max)
-
-    def _against_baseline(
-        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
-    ) -> Outcome:
-        gate, pairs = template.gate, self._pairs_for(key).within(part)
-        is_lower, notes = direction_of(key.name, gate.lower_is_better, part, pairs.baseline)
-        self.notes += notes
-        before, after = (stored_value(side, key) for side in (pairs.baseline, pairs.candidate))
-        change, interval = difference_between(before, after), None
-        if gate.mode != "value" and change is not None:
-            groups = bootstrap.groups(pairs.candidate)
-            with Activity("comparing", bootstrap.draws, shown=bootstrap.progress) as activity:
-                (difference,) = paired_differences(
-                    pairs, groups, [key], is_lower, bootstrap, activity
-                )
-            interval = difference.interval
-        outcome = replace(
-            template, samples=len(pairs), value=after, baseline=before, interval=interval
-        )
-        text = (
-            f"{_format(after)} against the baseline's {_format(before)} "
-            f"({'lower' if is_lower else 'higher'} is better), a change of {_format(change, '+')}"
-        )
-        assert gate.max_regression is not None
-        limits = (None, gate.max_regression) if is_lower else (-gate.max_regression, None)
-        return _decide(outcome, change, text, *limits)
-
-
-def _decide(
-    outcome: Outcome, number: float | None, text: str, minimum: float | None, maximum: float | None
-) -> Outcome:
-    gate, samples = outcome.gate, counted(outcome.samples, "sample")
-    if outcome.samples < gate.min_samples:
-        return replace(outcome, message=f"the slice has {samples}, and needs {gate.min_samples:,}")
-    if number is None:
-        side = "the metric" if outcome.value is None else "the baseline's metric"
-        return replace(outcome, message=f"{side} is undefined on these {samples}")
-    low = high = number
-    if gate.mode != "value" and outcome.interval is None:
-        text += ", with too few samples for an interval"
-        if gate.mode == "strict":  # A lenient gate falls back on the value.
-            return replace(outcome, message=f"{text}, on {samples}")
-    elif outcome.interval is not None:
-        text += f", in the interval {' to '.join(map(_format, outcome.interval))}"
-        low, high = outcome.interval if gate.mode == "strict" else outcome.interval[::-1]
-    meets_min = minimum is None or low >= minimum - _tolerance(minimum, outcome)
-    meets_max = maximum is None or high <= maximum + _tolerance(maximum, outcome)
-    return replace(outcome, passed=bool(meets_min and meets_max), message=f"{text}, on {samples}")
-
-
-def _tolerance(limit: float, outcome: Outcome) -> float:
-    """Allow for rounding: in floats, 0.9 - 0.8 is not 0.1."""
-    sizes = np.abs([limit, outcome.value or 0, outcome.baseline or 0])
-    return _TOLERANCE * float(sizes[np.isfinite(sizes)].max())
-
-
-def _limit_kinds(gate: Gate) -> list[str]:
-    kinds = [] if gate.min is None and gate.max is None else ["limits"]
-    return kinds if gate.max_regression is None else [*kinds, "max_regression"]
-
-
-def _title(gate: Gate, metric: str, kind: str, condition: str | None) -> str:
-    if gate.name is not None:
-        notes = [*filter(None, [condition]), *["baseline"] * (_limit_kinds(gate).index(kind) > 0)]
-        return gate.name + "".join(f" ({note})" for note in notes)
-    if kind == "limits":
-        signs = (">=", gate.min), ("<=", gate.max)
-        requirement = " and ".join(
-            f"{sign} {limit:.12g}" for sign, limit in signs if limit is not None
-        )
-    else:
-        allowance = f"at most {gate.max_regression:.12g}" if gate.max_regression else "no"
-        requirement = f"{allowance} worse than the baseline"
-    conditions = " and ".join(filter(None, [gate.where, condition]))
-    parts = [
-        metric,
-        gate.label and f"of {gate.label}",
-        requirement,
-        gate.case and f"in {gate.case}",
-        conditions and f"where {conditions}",
-        f"({gate.mode})" if gate.mode != "value" else None,
-    ]
-    return " ".join(filter(None, parts))
-
-
-def _format(value: float | None, sign: str = "") -> str:
-    return "undefined" if value is None else f"{value:{sign}.6g}"
+    try:
+        return Gate(**table)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

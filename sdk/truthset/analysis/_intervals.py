@@ -20,9 +20,7 @@ from truthset.analysis._rare_classes import rare_class_bias
 from truthset.analysis._statistics import make_statistic
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import TruthsetWarning
-from truthset_schemas.settings import (
-    validate_settings,
-)
+from truthset_schemas.settings import validate_settings
 
 
 @dataclass(frozen=True)

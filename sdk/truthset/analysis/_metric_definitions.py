@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from truthset._core.results.aggregator import MissingEvaluatorError, are_close
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.recomputing import recomputed
 from truthset._core.results.run import Run
 from truthset._core.results.run_data import PLAIN
 from truthset.analysis._metrics import UnknownMetricError, method_for, metric_names, metric_value

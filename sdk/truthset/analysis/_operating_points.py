@@ -23,11 +23,7 @@ from truthset_native import Floats
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.match_columns import label_of
-from truthset_schemas.settings import (
-    FRACTION,
-    Setting,
-    validate_settings,
-)
+from truthset_schemas.settings import FRACTION, Setting, validate_settings
 
 THRESHOLD = Setting(float, "a number", ge=-math.inf)  # The bound rejects only NaN.
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from truthset.analysis._metrics import has_matches, match_rows
 from truthset._core.results.evaluation import Evaluation
-from truthset.analysis._metrics import measure_of, rows_of, run_results
+from truthset.analysis._metrics import has_matches, match_rows, measure_of, rows_of, run_results
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.measures.definitions import AveragePrecision, Computed
 from truthset_evaluators.resampling import MetricKey
@@ -20,7 +17,9 @@ _RARE_BELOW, _MAX_RARE_FRACTION = 10, 1 / 3
 _BIAS_OF_ONE_SAMPLE = 0.5  # Times AP (1 - AP), as fitted to simulated detectors.
 
 
-def rare_class_bias(evaluation: Evaluation, key: MetricKey, value: float) -> tuple[float, str] | None:
+def rare_class_bias(
+    evaluation: Evaluation, key: MetricKey, value: float
+) -> tuple[float, str] | None:
     """Return the bias and a warning, if it is an average precision and many classes are rare."""
     measure = measure_of(evaluation, key.name)
     if isinstance(measure, AveragePrecision):

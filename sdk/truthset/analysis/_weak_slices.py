@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from truthset.analysis._metrics import has_matches
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
@@ -21,6 +20,7 @@ from truthset.analysis._intervals import estimate_metrics
 from truthset.analysis._metrics import (
     SCORE,
     as_subset,
+    has_matches,
     metric_value,
     metric_value_or_none,
     per_class_metric,
@@ -40,11 +40,7 @@ from truthset_evaluators.resampling import MetricKey
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, TruthsetWarning
-from truthset_schemas.settings import (
-    COUNT,
-    Setting,
-    validate_settings,
-)
+from truthset_schemas.settings import COUNT, Setting, validate_settings
 
 # Small blocks even out the influence of rare classes, and only large ones reveal rare events.
 _BLOCK_SIZES, _BLOCK_SIZES_IF_SLOW = (32, 256), (48,)

@@ -9,7 +9,6 @@ from truthset._core.results.aggregator import are_close
 from truthset._core.results.evaluation import Evaluation, parts_of, run_of
 from truthset._core.results.evaluators import aggregation_code, aggregation_of, overrides_of
 from truthset._core.results.run import Run
-from truthset._core.results.run_data import Aggregation
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures.declared import declared_measures

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from truthset.analysis._metrics import run_results
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import (
@@ -30,6 +29,7 @@ from truthset.analysis._metrics import (
     per_class_metric,
     require_evaluation,
     resolve_metric,
+    run_results,
 )
 from truthset.analysis._pairing import Pairs, pair_samples
 from truthset.analysis._statistics import Statistic, make_statistic
@@ -37,9 +37,7 @@ from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import FloatGrid, IntGrid, Ints
 from truthset_schemas.errors import TruthsetWarning
-from truthset_schemas.settings import (
-    validate_settings,
-)
+from truthset_schemas.settings import validate_settings
 
 
 @dataclass(frozen=True)
