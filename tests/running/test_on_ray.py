@@ -264,7 +264,7 @@ def test_what_cannot_be_sent_or_loaded_is_named():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"executor": "dask"}, "takes 'local' or 'ray'"),
+        ({"executor": "dask"}, "takes one of 'local', 'ray'"),
         ({"executor": "ray", "workers": 0}, "workers cannot be 0"),
         ({"executor": "ray", "gpus_per_worker": 1.5}, "cannot be 1.5"),
         ({"gpus_per_worker": 1}, "is for executor='ray'"),

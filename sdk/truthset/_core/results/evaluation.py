@@ -191,10 +191,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         A bare name is a field of the sample or a key of its metadata. `ground_truth.x`,
         `inference.x`, `metrics.x`, `score`, `sample_id` and `test_cases` are also available.
 
-        Raises
-        ------
-        InputError
-            If the predicate is not a Boolean SQL expression, or names an unknown field.
+        Raises `InputError` if it is not a Boolean SQL expression, or names an unknown field.
         """
         self._check_unedited()
         return Evaluation(self._run, self._run.slicer.where(predicate, self._rows), self._case)
@@ -203,12 +200,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         """Return a slice for each value of a field or SQL expression, named as in `where`.
 
         Samples with no value come last, under None. A sample whose value is a list is in the slice
-        of each item. With several fields, the keys are tuples.
-
-        Raises
-        ------
-        InputError
-            If an expression is not valid SQL, or names an unknown field.
+        of each item. With several fields, the keys are tuples. Raises as `where` does.
         """
         self._check_unedited()
         groups = self._run.slicer.by([field, *more], self._rows)

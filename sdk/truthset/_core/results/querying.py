@@ -40,8 +40,7 @@ def query_evaluation(
 
     with translated_errors():
         for view, parts in tables.items():
-            sources = [views.registered(connection, view, *parts)] if parts else []
-            views.create(connection, view, sources)
+            views.create(connection, view, views.registered(connection, view, *parts))
         for view in () if scope.is_complete else VIEWS.keys() - needed:
             views.declare(connection, view, {})
         try:

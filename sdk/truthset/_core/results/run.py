@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from truthset._core.results import tables
 from truthset._core.results.aggregator import Aggregator
-from truthset._core.results.run_data import HOOKS as HOOKS
-from truthset._core.results.run_data import PLAIN as PLAIN
-from truthset._core.results.run_data import Aggregation as Aggregation
-from truthset._core.results.run_data import Numbers as Numbers
 from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
-from truthset._core.results.run_data import new_id as new_id
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult

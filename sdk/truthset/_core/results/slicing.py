@@ -146,7 +146,7 @@ class Slicer:
         register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
         if self._matches and re.search(r"\bmatches\b", text.lower()):
             matches = views.registered(self._connection, "matches", self._matches())
-            views.create(self._connection, "matches", [matches])
+            views.create(self._connection, "matches", matches)
             self._matches = None  # The view needs to be created only once.
         columns = [
             f"{presented(column, fields[column].layout)} AS {quote_name(name)}"
@@ -170,9 +170,6 @@ class Slicer:
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
         return message
-
-
-as_name = identifier
 
 
 def _metadata(owner: Column) -> dict[str, Column]:

@@ -162,9 +162,3 @@ def failures_from(table: Column) -> list[Failure]:
     """Inverse of `failure_table`."""
     columns = (table.fields()[field.name] for field in dataclasses.fields(Failure))
     return list(map(Failure, *columns))
-
-
-def parts_of(evaluation: Any) -> list[tuple[str | None, Any]]:
-    """Import `evaluation.parts_of` instead."""
-    cases = list(evaluation.cases.items())
-    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]

@@ -89,12 +89,13 @@ def evaluate(
     retries: int = 0,
     on_failure: OnFailure = "raise",
 ) -> Evaluation | dict[str, Evaluation]:
-    """Score a model, or its predictions, on a test case or a suite.
+    """Score a model, or its predictions, on a test case or a suite, and return the `Evaluation`.
 
     Parameters
     ----------
     evaluator
-        An evaluator, or a dict of evaluators by name. The model runs only once either way.
+        An evaluator, or a dict of them by name. The model then runs once, and the result is a dict
+        of evaluations with the same keys.
     store
         Where to keep the evaluation. By default it stays in memory, where slices and SQL work too.
         With a store, inferences are saved as they are made, so the same call resumes after a
@@ -119,11 +120,6 @@ def evaluate(
     on_failure
         With `record`, a sample on which the model or `evaluate_sample` still raises is left out of
         the metrics and listed in the evaluation's `failures`.
-
-    Returns
-    -------
-    Evaluation or dict
-        For a dict of evaluators, a dict of evaluations with the same keys.
 
     Raises
     ------
@@ -150,6 +146,8 @@ def evaluate(
     3.0
     """
     evaluators = _evaluators_by_name(model, tests, evaluator)
+    for scorer in evaluators.values():
+        recorded_configuration(scorer)  # Any error should come before the model runs.
     if concurrency > 1 and (executor == "ray" or workers not in (None, 1)):
         raise ParameterError(
             "concurrency",
@@ -167,7 +165,10 @@ def evaluate(
         for name, scorer in evaluators.items():
             if cluster is not None and pool.suit(scorer):
                 cluster.require_sendable(scorer, type(scorer).__name__)
-            results = _saved_results(stack, destination, scorer, [model.name, tests.name, name])
+            results, scorer_version = None, version_of(scorer)
+            if not (destination is None or scorer_version is None or works_on_batches(scorer)):
+                scope = ascii([model.name, tests.name, name])
+                results = SavedResults(stack, destination.path, scorer, scorer_version, scope)
             passes[name] = EvaluatorPass(
                 scorer, calls, pool, results, reset=reset, progress=progress
             )
@@ -232,34 +233,21 @@ def evaluate(
 
 def _evaluators_by_name(model: object, tests: object, evaluator: Any) -> dict[Any, Evaluator]:
     """Check the arguments' types, and return the evaluators. A single one has the key None."""
-    is_dict = isinstance(evaluator, Mapping) and not isinstance(evaluator, Evaluator)
-    evaluators = dict(evaluator) if is_dict and evaluator else {None: evaluator}
-    arguments: list[tuple[str, object, Any, str]] = [
-        ("model", model, Model | Predictions, "a Model or Predictions"),
-        ("tests", tests, TestCase | TestSuite, "a TestCase or a TestSuite"),
-    ]
-    for name, item in evaluators.items():
-        if is_dict and evaluator:
-            parameter = f"evaluator[{checked_name('evaluate: evaluator', name)!r}]"
-            arguments.append((parameter, item, Evaluator, "an instance of an Evaluator"))
-        else:
-            expected = "an instance of an Evaluator, or a dict of them by name"
-            arguments.append(("evaluator", item, Evaluator, expected))
-    for parameter, value, classes, expected in arguments:
-        if not isinstance(value, classes):
-            raise UsageError(f"evaluate: {parameter} cannot be {shown(value)}: it takes {expected}")
-    for item in evaluators.values():
-        recorded_configuration(item)  # Any error should come before the model runs.
-    return evaluators
+    _check_type("model", model, Model | Predictions, "a Model or Predictions")
+    _check_type("tests", tests, TestCase | TestSuite, "a TestCase or a TestSuite")
+    if isinstance(evaluator, Evaluator) or not (isinstance(evaluator, Mapping) and evaluator):
+        expected = "an instance of an Evaluator, or a dict of them by name"
+        _check_type("evaluator", evaluator, Evaluator, expected)
+        return {None: evaluator}
+    for name, item in evaluator.items():
+        checked_name("evaluate: evaluator", name)
+        _check_type(f"evaluator[{name!r}]", item, Evaluator, "an instance of an Evaluator")
+    return dict(evaluator)
 
 
-def _saved_results(
-    stack: contextlib.ExitStack, store: Store | None, evaluator: Evaluator, scope: Sequence[Any]
-) -> SavedResults | None:
-    version = version_of(evaluator)
-    if store is None or version is None or works_on_batches(evaluator):
-        return None
-    return SavedResults(stack, store.path, evaluator, version, ascii(scope))
+def _check_type(parameter: str, value: object, classes: Any, expected: str) -> None:
+    if not isinstance(value, classes):
+        raise UsageError(f"evaluate: {parameter} cannot be {shown(value)}: it takes {expected}")
 
 
 def _preview_callback(

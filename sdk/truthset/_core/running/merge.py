@@ -49,7 +49,7 @@ def merge(
     evaluator: Evaluator | None = None,
     store: Store | str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Join evaluations of one model on disjoint shards into one evaluation of all their samples.
+    """Return one evaluation of all the samples in a model's evaluations on disjoint shards.
 
     The order of samples breaks ties in confidence. Shards that were cut as `case[rank::count]` or
     `case[start:stop]` are put back in the case's order. Other shards are concatenated as given.
@@ -71,11 +71,6 @@ def merge(
         Needed only for stored evaluations whose evaluator has its own `aggregate` or `plots`.
     store
         Where to keep the result.
-
-    Returns
-    -------
-    Evaluation
-        A new evaluation. The shards are unchanged.
 
     Raises
     ------
@@ -231,10 +226,10 @@ def _evaluator_name(evaluator: str) -> str:
 
 def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Evaluator:
     runs = [run_of(shard)[0] for shard in shards]
-    candidates = (
+    found = (
         [run.evaluator for run in runs] if given is None else [evaluator_for(runs[0].info, given)]
     )
-    for evaluator in candidates:
+    for evaluator in found:
         if evaluator is not None:
             return evaluator
     aggregation, title = runs[0].info.aggregation, short_name(runs[0].info.evaluator)
@@ -250,31 +245,31 @@ def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Eval
 
 
 def _plan_of(
-    merged_tests: MergedTests, tests: TestCase[Any, Any] | TestSuite | None
+    merged: MergedTests, tests: TestCase[Any, Any] | TestSuite | None
 ) -> tuple[Plan, Ints]:
     """Return the merged plan, and for each of its rows the row in the concatenated shards."""
-    shard_plan = Plan(merged_tests.tests)
-    sources = np.empty(len(shard_plan.samples), np.int64)
-    for case, rows in reversed(list(zip(shard_plan.cases, merged_tests.sources, strict=True))):
-        sources[shard_plan.index.places[case.name]] = rows
+    joint = Plan(merged.tests)
+    sources = np.empty(len(joint.samples), np.int64)
+    for case, rows in reversed(list(zip(joint.cases, merged.sources, strict=True))):
+        sources[joint.index.places[case.name]] = rows
     if tests is None:
-        return shard_plan, sources
+        return joint, sources
 
-    plan, ids = Plan(tests), shard_plan.index.sample_ids
-    expected_ids = plan.index.sample_ids
-    rows = _rows_of(expected_ids, ids)
+    plan, ids = Plan(tests), joint.index.sample_ids
+    wanted = plan.index.sample_ids
+    rows = _rows_of(wanted, ids)
     if (rows < 0).any():  # An `id` may be unique in a shard, but not in `tests`.
         keys = [
             [side.inputs.keys[number] for number in side.index.inputs.tolist()]
-            for side in (plan, shard_plan)
+            for side in (plan, joint)
         ]
         rows = np.where(rows < 0, _rows_of(*keys), rows)
     for bad_rows, names, problem in (
-        (np.flatnonzero(rows < 0), expected_ids, "lack {} of"),
+        (np.flatnonzero(rows < 0), wanted, "lack {} of"),
         (np.setdiff1d(np.arange(len(ids)), rows), ids, "have {} that are not in"),
         (
-            differing_rows(plan.ground_truths, shard_plan.ground_truths.take(rows.clip(0))),
-            expected_ids,
+            differing_rows(plan.ground_truths, joint.ground_truths.take(rows.clip(0))),
+            wanted,
             "have {} with another ground truth than in",
         ),
     ):

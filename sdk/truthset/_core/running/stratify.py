@@ -21,6 +21,8 @@ def stratify(
 ) -> TestSuite:
     """Return a suite of a test case, followed by the subset that each SQL predicate selects.
 
+    Raises `InputError` if a predicate is not valid SQL, or names an unknown field.
+
     Parameters
     ----------
     predicates
@@ -28,11 +30,6 @@ def stratify(
         key of its metadata. `ground_truth.x` and `sample_id` are also available.
     name
         The suite's name. By default, the case's name.
-
-    Raises
-    ------
-    InputError
-        If a predicate is not valid SQL, or names an unknown field.
 
     Examples
     --------

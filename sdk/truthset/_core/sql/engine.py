@@ -38,16 +38,6 @@ def register(connection: duckdb.DuckDBPyConnection, name: str, table: Any) -> No
     connection.register(name, _Stream(table))
 
 
-def quoted(name: str) -> str:
-    """A name as a SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    """Text as a SQL string."""
-    return "'" + text.replace("'", "''") + "'"
-
-
 def first_line(error: Exception) -> str:
     """Return DuckDB's message without the copy of the query that it appends."""
     return " ".join(str(error).split("\nLINE ")[0].split())

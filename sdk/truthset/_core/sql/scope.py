@@ -84,22 +84,20 @@ class _Analyzer:
 
     def scope(self) -> Scope | None:
         """Return None if the query may read views that its syntax does not show."""
-        functions = (
-            node["function"]["function_name"] for node in self._nodes_of_type("TABLE_FUNCTION")
-        )
+        functions = (node["function"]["function_name"] for node in self._nodes_of("TABLE_FUNCTION"))
         if not all(_READS_NO_VIEW.fullmatch(name.lower()) for name in functions):
             return None
         known: dict[int, Filter] = {}
-        for select in self._nodes_of_type("SELECT_NODE"):
+        for select in self._nodes_of("SELECT_NODE"):
             known |= self._filters_in(select)
-        shown = list(self._nodes_of_type("SHOW_REF"))
+        shown = list(self._nodes_of("SHOW_REF"))
         described = set(
             map(id, nodes_in([node for node in shown if node["show_type"] == "DESCRIBE"]))
         )
 
         filters: dict[str, list[Filter]] = defaultdict(list)
         is_complete = not shown
-        for table in self._nodes_of_type("BASE_TABLE"):
+        for table in self._nodes_of("BASE_TABLE"):
             name = table["table_name"].lower()
             if id(table) in self._cte_tables:
                 continue
@@ -108,7 +106,7 @@ class _Analyzer:
                 filters[name].append(known.get(id(table), _accept_all))
         return Scope({view: _any_of(group) for view, group in filters.items()}, is_complete)
 
-    def _nodes_of_type(self, kind: str) -> Iterator[Node]:
+    def _nodes_of(self, kind: str) -> Iterator[Node]:
         return (node for node in self._nodes if node.get("type") == kind)
 
     def _filters_in(self, select: Node) -> dict[int, Filter]:
@@ -149,8 +147,8 @@ class _Analyzer:
             for condition in conditions_in(join.get("condition"))
             for pair in self._id_links(condition, join)
         ]
-        ends = [self._view_with_column(join[side], ID) for side in ("left", "right")]
-        if ID in _using_columns(join) and ends[0] and ends[1]:
+        ends = [self._view_of(join[side], ID) for side in ("left", "right")]
+        if ID in _using(join) and ends[0] and ends[1]:
             pairs += [(id(ends[0]), id(ends[1])), (id(ends[1]), id(ends[0]))]
         if join["join_type"] == "INNER":
             return pairs
@@ -179,22 +177,16 @@ class _Analyzer:
             }
         if kind == "COMPARE_EQUAL":
             left, right = condition["left"], condition["right"]
-            return self._membership_filter(left, [right], tables) or self._membership_filter(
-                right, [left], tables
-            )
+            return self._in_filter(left, [right], tables) or self._in_filter(right, [left], tables)
         if kind == "COMPARE_IN":
-            return self._membership_filter(
-                condition["children"][0], condition["children"][1:], tables
-            )
+            return self._in_filter(condition["children"][0], condition["children"][1:], tables)
         if _is_subquery(condition, "ANY") and condition["comparison_type"] == "COMPARE_EQUAL":
-            return self._membership_filter(
+            return self._in_filter(
                 condition["child"], [condition | {"subquery_type": "SCALAR"}], tables
             )
         return {}
 
-    def _membership_filter(
-        self, subject: Node, values: list[Node], tables: Node
-    ) -> dict[int, Filter]:
+    def _in_filter(self, subject: Node, values: list[Node], tables: Node) -> dict[int, Filter]:
         if (column := self._column(subject, tables)) is None:
             return {}
         table, key = column
@@ -219,26 +211,26 @@ class _Analyzer:
         *qualifiers, name = (part.lower() for part in expression["column_names"])
         if qualifiers:
             named = [node for node in _visible_in(tables) if [_name_of(node)] == qualifiers]
-            table = self._view_with_column(named[0], name) if len(named) == 1 else None
+            table = self._view_of(named[0], name) if len(named) == 1 else None
         else:
-            table = self._view_with_column(tables, name)
+            table = self._view_of(tables, name)
         return (id(table), name) if table and name in KEYS else None
 
-    def _view_with_column(self, tables: Node, column: str) -> Node | None:
+    def _view_of(self, tables: Node, column: str) -> Node | None:
         """Return the view that a bare column name belongs to, assuming the query is valid."""
         if tables["type"] != "JOIN":
             name = tables["table_name"].lower() if tables["type"] == "BASE_TABLE" else ""
             is_altered = tables.get("column_name_alias") or tables.get("sample")
             is_view = id(tables) not in self._cte_tables and not is_altered
             return tables if is_view and column in VIEWS.get(name, ()) else None
-        left, right = (self._view_with_column(tables[side], column) for side in ("left", "right"))
+        left, right = (self._view_of(tables[side], column) for side in ("left", "right"))
         if _hides_right(tables):
             return left
-        if column in _using_columns(tables):
+        if column in _using(tables):
             return left or (right if tables["join_type"] == "INNER" else None)
         # A column that USING has merged takes precedence.
         owner, other = (left, tables["right"]) if left else (right, tables["left"])
-        is_merged = any(column in _using_columns(part) for part in _parts_of(other))
+        is_merged = any(column in _using(part) for part in _parts_of(other))
         return None if is_merged or (left and right) else owner
 
 
@@ -279,7 +271,7 @@ def _hides_right(join: Node) -> bool:
     return join["join_type"] in ("SEMI", "ANTI")
 
 
-def _using_columns(node: Node) -> list[str]:
+def _using(node: Node) -> list[str]:
     return [name.lower() for name in node.get("using_columns", ())]
 
 

@@ -117,10 +117,12 @@ class Source:
     layout: Layout
 
 
-def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> Source:
-    """Register in-memory tables with the same layout as one source for a view."""
+def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> list[Source]:
+    """Register in-memory tables with the same layout, and return the sources for a view."""
+    if not tables:
+        return []
     register(connection, f"_{view}_table", pa.concat_tables(list(map(as_table, tables))))
-    return Source(f"_{view}_table", tables[0].layout)
+    return [Source(f"_{view}_table", tables[0].layout)]
 
 
 def column_types(

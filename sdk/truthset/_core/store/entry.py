@@ -12,14 +12,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from truthset._core.store.parquet import read_table, write_table
 from truthset._core.store.syncing import write_synced
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.tables import as_table, from_table
 from truthset_schemas.errors import StoreError
 
 MANIFEST = "manifest.json"
@@ -114,7 +114,7 @@ def add_table(folder: Path, name: str, table: Column) -> dict[str, Any]:
     """Write a table of a new entry, and return its description for the manifest."""
     path = folder / f"{name}.parquet"
     with path.open("wb") as file:
-        write_table(file, table)
+        _write_parquet(file, table)
         file.flush()
         os.fsync(file.fileno())
         size = file.tell()
@@ -138,3 +138,38 @@ def _checksum(path: Path) -> str:
         while chunk := file.read(_CHUNK_SIZE):
             checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"
+
+
+def _write_parquet(file: BinaryIO, table: Column) -> None:
+    """Write with Parquet's own types alone, so that every reader sees the same ones."""
+    import pyarrow.parquet
+
+    arrow = as_table(table)
+    pyarrow.parquet.write_table(
+        arrow,
+        file,
+        compression="snappy",
+        # Dictionary encoding of coordinates and scores is slow, and saves little.
+        use_dictionary=[
+            path for field in arrow.schema for path in _dictionary_columns(field.type, field.name)
+        ],
+        write_statistics=["evaluation_id"],
+        store_schema=False,
+    )
+
+
+def _dictionary_columns(kind: pa.DataType, path: str) -> Iterator[str]:
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _dictionary_columns(field.type, f"{path}.{field.name}")
+    elif pa.types.is_list(kind):
+        yield from _dictionary_columns(kind.value_type, f"{path}.list.element")
+    elif not pa.types.is_floating(kind):
+        yield path
+
+
+def read_table(source: pa.NativeFile, layout: Layout) -> Column:
+    """Read a table. `arrays.arrow_stream` says why the source is not a Python file."""
+    import pyarrow.parquet
+
+    return from_table(pyarrow.parquet.ParquetFile(source).read(), layout)

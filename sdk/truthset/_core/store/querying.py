@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -20,14 +21,16 @@ from truthset._core.sql.views import DERIVED, VIEWS
 from truthset._core.store.evaluations import StoredRun
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.errors import StoreError, TruthsetWarning, listed
+from truthset_schemas.errors import InputError, StoreError, TruthsetWarning, listed
 from truthset_schemas.lazy import provided
 
 Types = Mapping[str, dict[str, SqlType]]
 RunsByView = Mapping[str, Sequence[StoredRun]]
 # Opens the runs whose ids satisfy a predicate, or all runs if it is None.
 Opener = Callable[[Callable[[str], bool] | None], Sequence[StoredRun]]
-_VIEWS_WITH_USER_FIELDS = [view for view, columns in VIEWS.items() if None in columns.values()]
+# The views whose column types depend on users' fields.
+_TYPED_VIEWS = [view for view, columns in VIEWS.items() if None in columns.values()]
+_OLDEST_READER = "v1.2.0"
 
 
 class ViewBuilder:
@@ -35,12 +38,9 @@ class ViewBuilder:
 
     def __init__(self, runs: Sequence[StoredRun], scope: Scope, *, quiet: bool = False) -> None:
         self._runs, self._scope = runs, scope
-        self._runs_by_view: dict[str, list[StoredRun]] = {view: [] for view in scope.filters}
-        self._derived: Mapping[str, list[Column]] = {}
-        derived = None
-        if DERIVED & scope.filters.keys():
-            derived = provided("derived_views")()
-            self._derived = derived.tables
+        self._by_view: dict[str, list[StoredRun]] = {view: [] for view in scope.filters}
+        derived = provided("derived_views")() if DERIVED & scope.filters.keys() else None
+        self._derived: Mapping[str, list[Column]] = derived.tables if derived else {}
         for run in runs:
             info = run.info
             keys = dict(zip(KEYS, (info.id, info.model, info.tests, info.task), strict=True))
@@ -56,35 +56,29 @@ class ViewBuilder:
                     warnings.warn(message, TruthsetWarning, stacklevel=4)
                 continue
             for view in needed:
-                self._runs_by_view[view].append(run)
+                self._by_view[view].append(run)
         if derived and not quiet:
             derived.warn_if_empty()
 
     @property
     def selected(self) -> RunsByView:
         """The runs in each view that has users' fields."""
-        return {
-            view: self._runs_by_view[view]
-            for view in _VIEWS_WITH_USER_FIELDS
-            if view in self._runs_by_view
-        }
+        return {view: self._by_view[view] for view in _TYPED_VIEWS if view in self._by_view}
 
     def open(self, types: Types | None = None) -> duckdb.DuckDBPyConnection:
         """Return a database with the views. By default, the selected runs determine the types."""
         connection = connect()
-        for view, runs in self._runs_by_view.items():
+        for view, runs in self._by_view.items():
             if view in DERIVED:
-                tables = self._derived[view]
-                sources = [views.registered(connection, view, *tables)] if tables else []
+                sources = views.registered(connection, view, *self._derived[view])
             elif view == "evaluations":
                 rows = [(run.info, run.score, run.info.sample_count) for run in runs]
-                sources = [views.registered(connection, view, evaluation_table(rows))]
+                sources = views.registered(connection, view, evaluation_table(rows))
             else:
                 sources = _sample_sources(runs) if view == "samples" else _sources(runs, view)
             views.create(connection, view, sources, (types or {}).get(view))
-        if not self._scope.is_complete and (unread := VIEWS.keys() - self._runs_by_view.keys()):
-            has_user_fields = unread.intersection(_VIEWS_WITH_USER_FIELDS)
-            all_types = _types_of(self._runs, {}) if has_user_fields else {}
+        if not self._scope.is_complete and (unread := VIEWS.keys() - self._by_view.keys()):
+            all_types = _types_of(self._runs, {}) if unread.intersection(_TYPED_VIEWS) else {}
             for view in unread:
                 views.declare(connection, view, all_types.get(view, {}))
         return connection
@@ -131,8 +125,7 @@ def _query_with_each_type(
     representatives: dict[tuple[Layout, ...], StoredRun] = {}
     for run in (run for group in builder.selected.values() for run in group):
         representatives.setdefault(
-            tuple(layout for view in _VIEWS_WITH_USER_FIELDS for layout in _layouts([run], view)),
-            run,
+            tuple(layout for view in _TYPED_VIEWS for layout in _layouts([run], view)), run
         )
     failures = []
     for first in representatives.values():
@@ -161,7 +154,7 @@ def _types_of(runs: Sequence[StoredRun], selected: RunsByView) -> Types:
     """Return the types of users' fields. Fields of the selected runs keep their own types."""
     return {
         view: views.column_types(view, _layouts(runs, view), _layouts(selected.get(view, ()), view))
-        for view in _VIEWS_WITH_USER_FIELDS
+        for view in _TYPED_VIEWS
     }
 
 
@@ -217,3 +210,26 @@ def _scan(paths: Iterable[Path]) -> str:
     """Escape the paths: DuckDB reads `*`, `?` and `[` as a pattern, and `key=value` as a column."""
     files = ", ".join(quote_text(glob.escape(str(path))) for path in dict.fromkeys(paths))
     return f"read_parquet([{files}], hive_partitioning = false)"
+
+
+def export(runs: Sequence[StoredRun], path: Path, *, overwrite: bool) -> None:
+    """Write the views atomically as the tables of a DuckDB file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name the file to write, such as results.duckdb")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists: name another file, or overwrite it (--overwrite)")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as folder:
+            partial = Path(folder) / "partial.duckdb"
+            builder = ViewBuilder(runs, Scope.of_views(VIEWS), quiet=True)
+            with translated_errors(), builder.open() as connection:
+                options = f"STORAGE_VERSION '{_OLDEST_READER}'"
+                connection.execute(f"ATTACH {quote_text(str(partial))} AS export ({options})")
+                for view in VIEWS:
+                    connection.execute(f"CREATE TABLE export.{view} AS FROM memory.{view}")
+                connection.execute("DETACH export")
+            # A log left beside an older file would be replayed into this one.
+            path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
+            partial.replace(path)
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror or error}") from error

@@ -34,17 +34,9 @@ Tests = TypeVar("Tests", TestCase[Any, Any], TestSuite)
 class Store:
     """A folder of evaluations and test cases. Many processes may write to it at once.
 
-    Parameters
-    ----------
-    path
-        The folder, which the first write creates. By default it is `$TRUTHSET_STORE`, or else
-        `./truthset-store`.
-
-    Raises
-    ------
-    StoreError
-        If the path is a file, or a store in a newer format. Methods raise it if a file is damaged
-        or cannot be written.
+    The first write creates the folder. With no path it is `$TRUTHSET_STORE`, or else
+    `./truthset-store`. `StoreError` is raised if the path is a file or a store in a newer format,
+    and by methods if a file is damaged or cannot be written.
 
     Examples
     --------
@@ -73,10 +65,7 @@ class Store:
         return self._root
 
     def add(self, evaluation: Evaluation) -> None:
-        """Store an evaluation durably. Adding it again does nothing.
-
-        Raises `UsageError` for a slice.
-        """
+        """Store an evaluation durably, unless it is already there. A slice raises `UsageError`."""
         if not isinstance(evaluation, Evaluation) or run_of(evaluation)[1] is not None:
             raise UsageError(f"Store.add takes a whole Evaluation, not {shown(evaluation)}")
         write_evaluation(self._root, evaluation)
@@ -125,24 +114,17 @@ class Store:
         return [run.evaluation(None) for run in self._runs()]
 
     def evaluation(self, reference: str, *, evaluator: object = None) -> Evaluation:
-        """Return a stored evaluation. Its tables are read on first use.
+        """Return a stored evaluation, or raise `NotFoundError`. Its tables are read on first use.
 
         Parameters
         ----------
         reference
-            Its id, a model's name for that model's latest evaluation, or the start of its id. For
-            one of a dict of evaluators, it can also be `model/name`.
+            Its id, a model's name for that model's latest evaluation, or an unambiguous start of
+            its id. For one of a dict of evaluators, it can also be `model/name`.
         evaluator
             The evaluator that scored it. Slices need this only for the metrics of a custom
             `aggregate`, or of a workflow. If it gives other metrics than the stored ones, all are
             recomputed, with a warning.
-
-        Raises
-        ------
-        NotFoundError
-            If no evaluation matches.
-        InputError
-            If several ids start with the reference.
         """
         return self._run(self._find(reference)).evaluation(evaluator)
 
@@ -156,12 +138,8 @@ class Store:
             isinstance(item, Evaluation) and run_of(item)[1] is not None for item in evaluations
         ):
             raise UsageError("Store.delete takes whole evaluations, not slices")
-        ids = list(
-            dict.fromkeys(
-                self._find(item.id if isinstance(item, Evaluation) else item)
-                for item in evaluations
-            )
-        )
+        references = (item.id if isinstance(item, Evaluation) else item for item in evaluations)
+        ids = list(dict.fromkeys(map(self._find, references)))
         for evaluation_id in ids:
             remove_entry(self._root, self._root / EVALUATIONS / evaluation_id)
             self._run_cache.pop(evaluation_id, None)
@@ -173,15 +151,8 @@ class Store:
         The views `errors`, `error_gains`, `confusion`, `calibration` and `label_errors` are
         computed when a query names them. `params` fills `?` or `$name` placeholders.
 
-        Returns
-        -------
-        duckdb.DuckDBPyRelation
-            It has DuckDB's `fetchall`, `df`, `pl` and `arrow`.
-
-        Raises
-        ------
-        InputError
-            If the query is invalid. It is also an instance of DuckDB's own error class.
+        Returns a DuckDB relation, which has `fetchall`, `df`, `pl` and `arrow`. An invalid query
+        raises an `InputError` that is also an instance of DuckDB's own error class.
         """
         from truthset._core.store.querying import query_store
 
@@ -192,7 +163,7 @@ class Store:
 
         Raises `InputError` if the file exists, unless `overwrite` is true.
         """
-        from truthset._core.store.export import export
+        from truthset._core.store.querying import export
 
         export(self._runs(), Path(path), overwrite=overwrite)
 
@@ -233,10 +204,9 @@ class Store:
         ids = self._ids()
         if reference in ids:
             return reference
-        runs = self._runs()
-        if model_runs := [run for run in runs if run.info.model == reference]:
-            latest = model_runs[-1].info
-            names = dict.fromkeys(run.info.name for run in model_runs if run.info.name)
+        infos = [run.info for run in self._runs()]
+        if of_model := [info for info in infos if info.model == reference]:
+            latest, names = of_model[-1], dict.fromkeys(info.name for info in of_model if info.name)
             if latest.name is not None and len(names) > 1:
                 warnings.warn(
                     f"{reference!r} was scored by the evaluators {listed(names)}, and this is the "
@@ -245,12 +215,9 @@ class Store:
                     stacklevel=3,
                 )
             return latest.id
-        if named := [
-            run
-            for run in runs
-            if run.info.name and f"{run.info.model}/{run.info.name}" == reference
-        ]:
-            return named[-1].info.id
+        for info in reversed(infos):
+            if info.name and f"{info.model}/{info.name}" == reference:
+                return info.id
         candidates = sorted(key for key in ids if key.startswith(reference))
         if len(candidates) == 1:
             return candidates[0]
@@ -258,8 +225,8 @@ class Store:
             raise InputError(
                 f"{reference!r} starts several ids, {listed(candidates)}: give more of it"
             )
-        models = dict.fromkeys(run.info.model for run in reversed(runs))
-        contents = f"Its models are {listed(models)}" if runs else "It is empty"
+        models = dict.fromkeys(info.model for info in reversed(infos))
+        contents = f"Its models are {listed(models)}" if infos else "It is empty"
         raise NotFoundError(
             f"the store {self._root} has no evaluation or model {reference!r}. {contents}"
         )
