@@ -14,7 +14,7 @@ from truthset_schemas.errors import UsageError
 
 _STARTING = threading.Lock()
 # If set, this collects the futures of running coroutines, so that its owner can cancel them.
-UNDER_WAY: ContextVar[set[Any]] = ContextVar("under_way")
+RUNNING_COROUTINES: ContextVar[set[Any]] = ContextVar("under_way")
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -38,7 +38,7 @@ def _wait_for(awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     future = asyncio.run_coroutine_threadsafe(outcome(), loop)
-    under_way = UNDER_WAY.get(set())
+    under_way = RUNNING_COROUTINES.get(set())
     under_way.add(future)
     try:
         result, error = future.result()

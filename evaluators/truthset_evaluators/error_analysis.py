@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from truthset_evaluators.confusion import NO_CLASS
 from truthset_evaluators.match_arrays import MatchArrays, are_within, pair_rows, read_matches
+from truthset_evaluators.plots import NO_CLASS
 from truthset_evaluators.scored_predictions import (
     Bins,
     ScoredPredictions,
@@ -20,8 +20,8 @@ from truthset_evaluators.scored_predictions import (
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.field_paths import without_subscripts
 from truthset_schemas.match_columns import as_column
-from truthset_schemas.places import without_subscripts
 from truthset_schemas.results import BatchResult, Results
 
 ERROR_TYPES = ("class", "location", "both", "duplicate", "background", "missed")

@@ -16,12 +16,12 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.composite import check_mirror
-from truthset_schemas.errors import InputError, ParameterError, checked_name, listed, shown
+from truthset_schemas.errors import InputError, ParameterError, listed, require_name, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.identity import content_key, stated_ids
 from truthset_schemas.lazy import provided
 from truthset_schemas.sample import GroundTruth, TestSample
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 S = TypeVar("S", bound=TestSample, covariant=True)
 G = TypeVar("G", bound=GroundTruth, covariant=True)
@@ -133,9 +133,9 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         description: str = "",
         labels: Mapping[Any, str] | Sequence[str] | None = None,
     ) -> None:
-        self._name = checked_name("TestCase", name)
-        self._description = checked_description("TestCase", description)
-        self._labels = checked_labels(f"TestCase {name!r}", labels)
+        self._name = require_name("TestCase", name)
+        self._description = validate_description("TestCase", description)
+        self._labels = as_label_names(f"TestCase {name!r}", labels)
         self._content = _content_of_pairs(name, test_samples)
         self._stamp: Stamp | None = None
 
@@ -334,8 +334,8 @@ class TestSuite:
     _stamp: Stamp | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        checked_name("TestSuite", self.name)
-        checked_description("TestSuite", self.description)
+        require_name("TestSuite", self.name)
+        validate_description("TestSuite", self.description)
         given = self.test_cases
         cases = FrozenList(given if isinstance(given, Iterable) else [given])
         if isinstance(given, TestCase) or not all(isinstance(case, TestCase) for case in cases):
@@ -374,20 +374,20 @@ class TestSuite:
         return len(self.test_cases)
 
 
-def checked_description(owner: str, description: object) -> str:
+def validate_description(owner: str, description: object) -> str:
     """Return the description of a case or a suite, which must be text."""
     if not isinstance(description, str):
         raise ParameterError("description", f"cannot be {shown(description)}: it takes text", owner)
     return description
 
 
-def checked_labels(owner: str, labels: Any) -> FrozenDict[int | str, str] | None:
+def as_label_names(owner: str, labels: Any) -> FrozenDict[int | str, str] | None:
     """Return class names by number, from such a mapping or a list that counts from 0."""
     if labels is None:
         return None
     if isinstance(labels, Iterable) and not isinstance(labels, str):
         entries = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
-        names = FrozenDict((unwrapped(key), label) for key, label in entries)
+        names = FrozenDict((to_python_scalar(key), label) for key, label in entries)
         if all(type(key) in (int, str) and isinstance(text, str) for key, text in names.items()):
             return names
     raise InputError(

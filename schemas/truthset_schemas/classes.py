@@ -29,7 +29,7 @@ def short_name(name: str) -> str:
     return name.replace(":", ".").rpartition(".")[2]
 
 
-def family(root: type) -> list[Any]:
+def class_tree(root: type) -> list[Any]:
     """Return a class and all its subclasses, siblings in order of definition. Skips stand-ins."""
     found = [root]
     for cls in found:
@@ -45,7 +45,9 @@ def find_class(root: type, name: str, fits: Callable[[Any], bool] = lambda cls: 
     """
     module, _, qualified = name.partition(":")
     candidates = [
-        cls for cls in family(root) if class_name(cls).partition(":")[2] == qualified and fits(cls)
+        cls
+        for cls in class_tree(root)
+        if class_name(cls).partition(":")[2] == qualified and fits(cls)
     ]
     exact = [cls for cls in candidates if class_name(cls) == name]
     if exact:

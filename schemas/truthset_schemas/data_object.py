@@ -16,7 +16,7 @@ from truthset_schemas.errors import InputError
 from truthset_schemas.field_types import FieldType, Structured
 from truthset_schemas.frozen import freeze
 from truthset_schemas.lazy import provided
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 D = TypeVar("D", bound="DataObject")
 Method = Callable[..., None]
@@ -110,12 +110,14 @@ def _with_built_in_checks(cls: type, user_method: Method) -> Method:
         user_method(self, *init_vars)
         for field in dataclasses.fields(self):
             if hasattr(self, field.name):
-                object.__setattr__(self, field.name, freeze(unwrapped(getattr(self, field.name))))
+                object.__setattr__(
+                    self, field.name, freeze(to_python_scalar(getattr(self, field.name)))
+                )
 
     return __post_init__
 
 
-def is_unsaid(field: dataclasses.Field[Any], value: object) -> bool:
+def is_omitted(field: dataclasses.Field[Any], value: object) -> bool:
     """Return whether an `OMIT_DEFAULT` field has its default value."""
     return OMIT_KEY in field.metadata and (value is None or value is False or value == {})
 
@@ -160,7 +162,9 @@ class DataObject(Structured, metaclass=DataObjectType):
     def __repr__(self) -> str:
         fields = sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
         pairs = [(field, getattr(self, field.name, None)) for field in fields if field.repr]
-        parts = [f"{field.name}={value!r}" for field, value in pairs if not is_unsaid(field, value)]
+        parts = [
+            f"{field.name}={value!r}" for field, value in pairs if not is_omitted(field, value)
+        ]
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import re
 import reprlib
 from collections.abc import Iterable
@@ -78,7 +77,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def checked_name(owner: str, name: object, field: str = "name") -> str:
+def require_name(owner: str, name: object, field: str = "name") -> str:
     """Return the name of a case, a suite or a model, which must be text that is not blank."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(
@@ -87,12 +86,3 @@ def checked_name(owner: str, name: object, field: str = "name") -> str:
     if re.search("[\ud800-\udfff]", name):
         raise InputError(f"{owner}.{field} cannot be {shown(name)}: it is not valid Unicode")
     return name
-
-
-def checked_count(place: str, number: object, least: int = 1) -> int:
-    """Return a whole number that is at least `least`."""
-    if not isinstance(number, numbers.Integral) or isinstance(number, bool) or int(number) < least:
-        raise InputError(
-            f"{place} cannot be {shown(number)}: it takes a whole number from {least} up"
-        )
-    return int(number)

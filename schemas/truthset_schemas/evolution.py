@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
-from truthset_schemas.data_object import DataObject, is_unsaid
+from truthset_schemas.data_object import DataObject, is_omitted
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import DeclarationError, shown
 from truthset_schemas.field_types import kind_of
@@ -66,7 +66,7 @@ def _stable_default(field: dataclasses.Field[Any]) -> str | None:
     try:
         default = default_of(field)
         is_stable = kind_of(type(default)) is not None and default == default_of(field)
-        if is_stable and not is_unsaid(field, default):
+        if is_stable and not is_omitted(field, default):
             return json.dumps(Comparer().comparable(default))
     except (TypeError, ValueError):  # The constructor will reject it.
         pass
@@ -88,7 +88,7 @@ def can_read(cls: Any, stored: Collection[str]) -> bool:
     return has_all and (names == fields or fields - names <= dict(history_of(cls).defaults).keys())
 
 
-class Fields(dict[str, Any]):
+class ComparableObject(dict[str, Any]):
     """An object in comparable form. `defaults` is None if its class is built in."""
 
     defaults: dict[str, Any] | None = None
@@ -132,7 +132,7 @@ class Comparer:
     def _fields(self, value: DataObject, path: FieldPath) -> dict[str, Any]:
         pairs = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
         values: dict[str, Any] = {
-            field.name: item for field, item in pairs if not is_unsaid(field, item)
+            field.name: item for field, item in pairs if not is_omitted(field, item)
         }
         if hasattr(value, "_gather_extras"):
             values = {**values.pop("extras", {}), **values}
@@ -160,7 +160,7 @@ class Comparer:
             defaults = {
                 renamed.get(key, key): item for key, item in self._defaults.get(path, {}).items()
             }
-            form = Fields(defaults if self._fills else {})
+            form = ComparableObject(defaults if self._fills else {})
             form.defaults = None if is_built_in(type(value)) else defaults
             for name, item in self._fields(value, path).items():
                 form[name] = self.comparable(item, (*path, name))

@@ -33,11 +33,6 @@ def is_content_key(sample_id: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{16}", sample_id))
 
 
-def without_metadata(sample: TestSample) -> str:
-    """What stays the same while a sample's metadata is edited. It is Kolena's identity."""
-    return canonical(sample._to_dict())
-
-
 def stated_ids(samples: Sequence[TestSample]) -> list[str] | None:
     """Return the samples' `id` fields as text, or None unless all have one and all differ."""
     if samples and getattr(samples[0], "id", None) is None:

@@ -15,8 +15,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from truthset_schemas.classes import class_name, family, find_class
-from truthset_schemas.data_object import DataObject, is_unsaid
+from truthset_schemas.classes import class_name, class_tree, find_class
+from truthset_schemas.data_object import DataObject, is_omitted
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import NONE, PLAIN, SCALARS, FieldType, kind_of
@@ -47,7 +47,7 @@ def write_object(value: DataObject) -> dict[str, Any]:
         item = getattr(value, name)
         if field is None:
             data[name] = _write(item, PLAIN)
-        elif not is_unsaid(field, item):
+        elif not is_omitted(field, item):
             data[name] = _write(item, declared[name])
     if _takes_extras(cls) and "extras" in data:
         taken = {*declared, *cls._derived, "data_type", TYPE_KEY, MEMBER_KEY}
@@ -109,7 +109,7 @@ def _class_for(declared: Any, data: Mapping[str, Any]) -> Any:
 
 @functools.cache
 def _built_in_family(declared: type) -> list[Any]:
-    return [cls for cls in family(declared) if is_built_in(cls)]
+    return [cls for cls in class_tree(declared) if is_built_in(cls)]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -23,10 +23,10 @@ from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import UsageError
 from truthset_schemas.extensible import Extensible
+from truthset_schemas.field_paths import ItemLocator, item_at
 from truthset_schemas.field_types import PLAIN, FieldType
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import STATUSES, Match, SampleResult
-from truthset_schemas.places import Finder, fetch
 from truthset_schemas.plain import plain
 
 _TEXT, _INT, _FLOAT = FieldType("str"), FieldType("int"), FieldType("float")
@@ -261,8 +261,8 @@ def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[
     """Return one sample's matches as tuples, in the order of `FIELDS`."""
     if not matches:
         return []
-    sources = Finder(inference, "source", [match.source for match in matches])
-    targets = Finder(truth, "target", [match.target for match in matches])
+    sources = ItemLocator(inference, "source", [match.source for match in matches])
+    targets = ItemLocator(truth, "target", [match.target for match in matches])
     return [
         (
             *sources.find(match.source),
@@ -298,4 +298,4 @@ def matches_from_rows(rows: Iterable[Mapping[str, Any]], truth: Any, inference: 
 
 def _fetch(owner: Any, row: Mapping[str, Any], side: str) -> Any:
     path = row.get(f"{side}_field")
-    return row.get(f"{side}_value") if path is None else fetch(owner, path, row[f"{side}_index"])
+    return row.get(f"{side}_value") if path is None else item_at(owner, path, row[f"{side}_index"])

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, ParameterError, checked_name, shown
+from truthset_schemas.errors import InputError, ParameterError, require_name, shown
 from truthset_schemas.lazy import provided
 from truthset_schemas.sample import Inference, TestSample
 from truthset_schemas.settings import COUNT
@@ -58,7 +58,7 @@ class Model:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        checked_name("Model", self.name)
+        require_name("Model", self.name)
         if not callable(self.infer):
             problem = (
                 f"cannot be {shown(self.infer)}: it takes a function of one sample. "
@@ -66,7 +66,7 @@ class Model:
             )
             raise ParameterError("infer", problem, "Model")
         if not isinstance(self.version, int | None):
-            checked_name("Model", self.version, "version")
+            require_name("Model", self.version, "version")
         if self.batch_size is not None:
             batch_size = COUNT.validate("batch_size", self.batch_size, "Model")
             object.__setattr__(self, "batch_size", batch_size)
@@ -111,7 +111,7 @@ class Predictions(Sequence[I], Generic[I]):
     """
 
     def __init__(self, name: str, inferences: Iterable[I] | Mapping[Any, I]) -> None:
-        self._name = checked_name("Predictions", name)
+        self._name = require_name("Predictions", name)
         if not isinstance(inferences, Iterable):
             raise InputError(
                 f"Predictions {name!r} takes a list of Inference, not {shown(inferences)}"

@@ -9,7 +9,7 @@ from typing import Any
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import kind_of
 from truthset_schemas.frozen import FrozenDict, FrozenList
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 INT_LIMIT = 2**63
 
@@ -44,7 +44,7 @@ def plain(value: Any) -> Any:
             raise InputError(f"{value} does not fit in 64 bits")
         return value
     if hasattr(value, "ndim"):
-        return plain(value.tolist() if value.ndim else unwrapped(value))
+        return plain(value.tolist() if value.ndim else to_python_scalar(value))
     if isinstance(value, enum.Enum):
         return plain(value.value)
     if isinstance(value, list | tuple):

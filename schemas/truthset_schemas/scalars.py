@@ -46,11 +46,11 @@ class NanIsNone:
 
 
 def _none_for_nan(value: Any) -> Any:
-    value = unwrapped(value)
+    value = to_python_scalar(value)
     return None if isinstance(value, float) and value != value else value
 
 
-def unwrapped(value: Any) -> Any:
+def to_python_scalar(value: Any) -> Any:
     """Convert a NumPy or torch scalar to Python's. Other values are returned unchanged."""
     if getattr(value, "ndim", None) != 0:
         return value
@@ -60,7 +60,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    value = unwrapped(value)
+    value = to_python_scalar(value)
     if type(value) is float and value.is_integer():
         value = int(value)  # Detectors give class numbers as floats, and 3.0 must match 3.
     return str(value) if type(value) is int else value

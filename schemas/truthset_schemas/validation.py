@@ -15,7 +15,7 @@ from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.plain import INT_LIMIT, is_missing, plain
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 Schema = Any
 
@@ -117,7 +117,7 @@ def _adapt(schema: Schema, handler: Any, takes_nan: bool) -> Schema:
 def _python_value(value: Any) -> Any:
     if is_missing(value):
         return None
-    return value.tolist() if getattr(value, "ndim", 0) else unwrapped(value)
+    return value.tolist() if getattr(value, "ndim", 0) else to_python_scalar(value)
 
 
 def _convert_error(cls: Any, error: ValidationError) -> TruthsetError:

@@ -116,5 +116,5 @@ _lazy.provide("case_from_table", "truthset._core.from_table.objects:case_from_ta
 _lazy.provide("predictions_from_table", "truthset._core.from_table.objects:predictions_from_table")
 _lazy.provide("plot_display", "truthset._viewer.figures:notebook_bundle")
 _lazy.provide("evaluation_display", "truthset._viewer.notebook")
-_lazy.provide("derived_views", "truthset.analysis._views:Derived")
+_lazy.provide("derived_views", "truthset.analysis._views:DerivedViews")
 _lazy.provide("workflow_evaluator", "truthset._kolena.evaluator_adapter:adapt_stored")

@@ -50,6 +50,7 @@ lines = acme:Lines
 broken = acme_absent:Thing
 stranger = acme:Question
 detection = acme:Count
+novelty = acme:Count
 """
 
 
@@ -122,3 +123,8 @@ def test_help_lists_them_though_one_is_broken():
 def test_a_faulty_one_ends_with_one_message(arguments, message):
     done = truthset("evaluate", *arguments, "truth.csv", "replies.jsonl")
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_an_evaluator_keeps_its_command_when_a_task_has_its_name(tmp_path):
+    files = map(write_json, (tmp_path / "gt.json", tmp_path / "found.json"), small_coco())
+    assert truthset_json("evaluate", "novelty", *files)["task"] == "Count"

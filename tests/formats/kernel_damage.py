@@ -21,7 +21,7 @@ from truthset._io.json.inference import typed_column
 from truthset._io.json.values import read_json
 from truthset.annotation import Mask
 from truthset_schemas.pixels import kernels
-from truthset_schemas.pixels.single import encode_runs, spans_of
+from truthset_schemas.pixels.conversion import encode_runs, spans_of
 
 TOKENS = [*'{}[],:"\\ \n-.e0', "}, {", '"a":', "\\u", "d83d", "\\ud83d", "1e400", "NaN", "\0", "é"]
 RECORD = {"a": [1.5e3, -2, True, None], 'k"é': "x" * 31 + "\\\U0001f600", "b": {"c": [{}, {}]}}

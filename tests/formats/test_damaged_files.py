@@ -19,7 +19,7 @@ import truthset as ts
 from support import python
 from truthset._io.masks import read_mask
 from truthset.annotation import Mask
-from truthset_schemas.pixels.single import encode_runs
+from truthset_schemas.pixels.conversion import encode_runs
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +96,7 @@ def test_a_gzip_bomb_is_refused_from_its_start():
 
 
 def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
-    for name, size in (("_CHUNK", 100), ("_TRUSTED_BYTES", 200), ("MOST_BYTES", 5000)):
+    for name, size in (("_CHUNK", 100), ("_TRUSTED_BYTES", 200), ("MAX_BYTES", 5000)):
         monkeypatch.setattr(f"truthset._io.files.{name}", size)
     files = SPECIMENS["coco"].files
     save(files | {"found.json": gzip.compress(files["found.json"].encode())})
@@ -117,7 +117,7 @@ def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
     ],
 )
 def test_values_are_counted_before_room_is_made_for_them(module, title, files, monkeypatch):
-    monkeypatch.setattr(f"truthset._io.{module}.MOST_VALUES", 100)
+    monkeypatch.setattr(f"truthset._io.{module}.MAX_VALUES", 100)
     for name, table in files.items():
         if isinstance(table, pa.Table):
             files = {name: as_bytes(lambda file, t=table: pyarrow.parquet.write_table(t, file))}

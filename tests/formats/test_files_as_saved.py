@@ -14,10 +14,10 @@ from specimens import ARCHIVED, FINCH, OWL, SPECIMENS, contents, save, table, ta
 
 import truthset as ts
 from support import truthset
-from truthset._io.class_lists import read_classes
 from truthset._io.files import read_string
-from truthset._io.numbers import numbers_on
+from truthset._io.numbers import parse_numbers
 from truthset._io.tables.table import read_table
+from truthset._tasks.class_lists import read_classes
 from truthset_schemas.cases import content_of
 from truthset_schemas.models import predicted_content
 
@@ -219,7 +219,7 @@ def test_numbers_with_decimals_are_read_rightly_or_refused(values, marks):
     ],
 )
 def test_a_row_of_numbers_is_split_where_they_end(line, numbers):
-    np.testing.assert_array_equal(numbers_on(line), numbers)
+    np.testing.assert_array_equal(parse_numbers(line), numbers)
 
 
 @pytest.mark.parametrize(

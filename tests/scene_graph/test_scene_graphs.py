@@ -1,4 +1,4 @@
-"""The numbered tests are of SGBench's faults, in the order of the table in docs/scene-graphs.md."""
+"""Numbered tests cover SGBench's faults, as listed in docs/reference/differences.md."""
 
 import json
 import math

@@ -5,14 +5,14 @@ import dataclasses
 import truthset as ts
 from support import Frame, python
 from truthset_schemas import novelty
-from truthset_schemas.classes import class_name, class_names, family
+from truthset_schemas.classes import class_name, class_names, class_tree
 from truthset_schemas.columns.layout import ClassRecord
 
 
 def test_a_fresh_process_finds_every_built_in_class():
     modules = ts, ts.annotation, ts.asset, ts.scene_graph, ts.sound, novelty
     defined = [thing for module in modules for thing in vars(module).values()]
-    names = [class_name(cls) for cls in family(ts.DataObject) if cls in defined]
+    names = [class_name(cls) for cls in class_tree(ts.DataObject) if cls in defined]
     assert {"truthset:NoveltySample", "truthset:sound.Point", "truthset:Relation"} <= set(names)
     program = (
         "from truthset_schemas.columns.layout import ClassRecord; "

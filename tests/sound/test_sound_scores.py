@@ -1,4 +1,4 @@
-"""The numbered tests are of soundevent's faults, in the order of the table in docs/sound.md."""
+"""Numbered tests cover soundevent's faults, as listed in docs/reference/differences.md."""
 
 import itertools
 import json

@@ -13,7 +13,7 @@ import truthset as ts
 from support import BLANK, python, truthset
 from truthset._viewer.drawing import registry
 from truthset._viewer.gallery import Gallery
-from truthset._viewer.media import Roots
+from truthset._viewer.media import MediaRoots
 from truthset.annotation import BoundingBox, Keypoints, LabeledPolygon, Polyline, TimeSegment
 from truthset.drawing import register
 from truthset.evaluators import DetectionEvaluator
@@ -54,7 +54,7 @@ def square(disc):
 def scene_of(true, found=(), evaluator=BLANK):
     case = ts.TestCase("discs", [(ts.Image("a.png"), Discs(true))])
     evaluation = ts.evaluate(ts.Predictions("model", [FoundDiscs(found)]), case, evaluator)
-    return Gallery(evaluation, Roots(None)).thumbnails(np.arange(1), None)[0]
+    return Gallery(evaluation, MediaRoots(None)).thumbnails(np.arange(1), None)[0]
 
 
 def styles(scene):
@@ -140,7 +140,9 @@ def test_a_stand_in_is_drawn_as_the_class_that_it_extended(tmp_path):
     done = python("-c", script, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     register(Disc)(square)
-    (scene,) = Gallery(ts.Store().evaluation("model"), Roots(None)).thumbnails(np.arange(1), None)
+    (scene,) = Gallery(ts.Store().evaluation("model"), MediaRoots(None)).thumbnails(
+        np.arange(1), None
+    )
     assert [mark.bounds for mark in scene.canvases[0].marks] == [(7, 0, 11, 4)]
 
 

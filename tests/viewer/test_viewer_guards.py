@@ -19,7 +19,7 @@ import truthset as ts
 from support import BLANK, ROOT, WorstCountError, highway, python, truthset
 from truthset._viewer import pages
 from truthset._viewer.guards import HEADERS
-from truthset._viewer.library import Library
+from truthset._viewer.state import ViewerState
 
 SECRET = "a-word-from-outside"
 
@@ -208,7 +208,7 @@ def test_the_list_says_which_evaluations_are_damaged(tmp_path):
     damaged = ts.evaluate(found, case, BLANK, store=ts.Store(tmp_path))
     next(tmp_path.glob("evaluations/*/samples.parquet")).unlink()
     with pytest.warns(ts.TruthsetWarning):
-        page = pages.index(Library(ts.Store(tmp_path)))
+        page = pages.index(ViewerState(ts.Store(tmp_path)))
     assert f"evaluation {damaged.id} is left out, because" in page
     assert "no evaluations yet" not in page
 

@@ -25,7 +25,7 @@ from truthset._viewer.drawing.timeline import time_canvas
 from truthset._viewer.facets import find_facets
 from truthset._viewer.figures import make_figure
 from truthset._viewer.gallery import Gallery
-from truthset._viewer.media import Roots
+from truthset._viewer.media import MediaRoots
 from truthset._viewer.selection import split_conditions
 from truthset.evaluators import DetectionEvaluator, SoundEventEvaluator
 from truthset.plot import AxisConfig, BarPlot, ConfusionMatrix, Curve, CurvePlot, Histogram
@@ -109,7 +109,7 @@ def test_a_sound_taken_for_none_of_the_classes_is_not_marked_as_found():
     case = sound.EvaluationSet("birds", [(one, truth) for one in clips], tags=[wren])
     evaluation = ts.evaluate(ts.Predictions("model", found), case, SoundEventEvaluator())
     assert evaluation.metrics["recall"] == 0.5
-    scenes = Gallery(evaluation, Roots(None)).thumbnails(np.arange(2), None)
+    scenes = Gallery(evaluation, MediaRoots(None)).thumbnails(np.arange(2), None)
     shown = [(pair.status, pair.predicted) for scene in scenes for pair in scene.matches]
     assert shown == [("matched", "wren"), ("wrong", "owl")]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.class_names import in_natural_order
-from truthset_evaluators.classification.answers import Answers, Named
+from truthset_evaluators.classification.label_fields import LabelFields, LabelList
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.results import Batch
@@ -29,7 +29,7 @@ def usual_pair(names: Iterable[str]) -> tuple[str, str] | None:
 class Classes:
     """The classes in order: the test case's, or else all that occur."""
 
-    def __init__(self, batch: Batch, truth: Answers, inference: Answers) -> None:
+    def __init__(self, batch: Batch, truth: LabelFields, inference: LabelFields) -> None:
         assert truth.named is not None
         self._sample_ids = batch.sample_ids
         self.by_number: Mapping[Any, str] = batch.label_names or {}
@@ -64,7 +64,7 @@ class Classes:
         text = str(int(value) if isinstance(value, bool) else value)
         return self._aliases.get(text, text)
 
-    def codes(self, named: Named) -> Ints:
+    def codes(self, named: LabelList) -> Ints:
         """Return each label's position in `names`."""
         return self.positions(map(self.name_of, named.values))[named.codes]
 
@@ -73,7 +73,7 @@ class Classes:
         known = {name: position for position, name in enumerate(self.names)}
         return np.array([known.get(name, -1) for name in names], np.int64)
 
-    def require_scored(self, truth: Answers, inference: Answers) -> None:
+    def require_scored(self, truth: LabelFields, inference: LabelFields) -> None:
         """Raise `InputError` if the model scores a fixed set of classes that lacks a true class."""
         self._require(
             truth,
@@ -82,11 +82,11 @@ class Classes:
             f"the classes of {inference.place}, {listed(self.scored, 10)}",
         )
 
-    def _occurring(self, named: Named | None) -> list[str]:
+    def _occurring(self, named: LabelList | None) -> list[str]:
         used = np.flatnonzero(np.bincount(named.codes)) if named else ()
         return [self.name_of(named.values[code]) for code in used if named]
 
-    def _of_table(self, inference: Answers) -> list[str]:
+    def _of_table(self, inference: LabelFields) -> list[str]:
         assert inference.table is not None
         if inference.columns is not None:
             return list(map(self.name_of, inference.columns))
@@ -107,7 +107,7 @@ class Classes:
         ]
 
     def _require(
-        self, side: Answers, names: Sequence[str], known: Sequence[str], source: str
+        self, side: LabelFields, names: Sequence[str], known: Sequence[str], source: str
     ) -> None:
         allowed = set(known)
         if unknown := [name for name in dict.fromkeys(names) if name not in allowed]:
@@ -116,7 +116,7 @@ class Classes:
                 f"which is not among {source}"
             )
 
-    def _where(self, side: Answers, names: Sequence[str]) -> str:
+    def _where(self, side: LabelFields, names: Sequence[str]) -> str:
         named = side.named or side.scored
         if named is None:
             return ""
@@ -124,7 +124,7 @@ class Classes:
         rows = np.unique(named.samples[np.isin(named.codes, codes)]).tolist()
         return f" (in the samples {listed(self._sample_ids[row] for row in rows)})" if rows else ""
 
-    def _check_spelling(self, truth: Answers, inference: Answers) -> None:
+    def _check_spelling(self, truth: LabelFields, inference: LabelFields) -> None:
         true = {name.strip().casefold(): name for name in self.true}
         predicted = {*self.predicted, *self.scored}
         for name in sorted(predicted.difference(self.true)):

@@ -9,8 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
-from truthset_evaluators.classification.answers import Answers, Named, read_answers
 from truthset_evaluators.classification.classes import Classes, usual_pair
+from truthset_evaluators.classification.label_fields import (
+    LabelFields,
+    LabelList,
+    read_label_fields,
+)
 from truthset_evaluators.classification.one_score import meaning_by_name, positive_scores
 from truthset_evaluators.classification.settings import OWNER, Settings
 from truthset_native import Bools, FloatGrid, Floats, Ints
@@ -44,8 +48,8 @@ class Decisions:
     scores: FloatGrid | None = None
     confidence: Floats | None = None
     positive: int | None = None
-    true_items: tuple[Named, Ints] | None = None
-    predicted_items: tuple[Named, Ints] | None = None
+    true_items: tuple[LabelList, Ints] | None = None
+    predicted_items: tuple[LabelList, Ints] | None = None
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -82,16 +86,16 @@ class _Decider:
     def __init__(self, batch: Batch, settings: Settings) -> None:
         ids = batch.sample_ids
         self.ids, self.settings, self.count = ids, settings, len(batch)
-        self.truth = read_answers(
+        self.truth = read_label_fields(
             batch.ground_truths, ids, settings.ground_truth_field, predicted=False
         )
-        self.inference = read_answers(
+        self.inference = read_label_fields(
             batch.inferences, ids, settings.inference_field, predicted=True
         )
         if self.truth.scored:  # Scores in the ground truth are not used.
             self.truth.named, self.truth.scored = self.truth.scored, None
         assert self.truth.named is not None
-        self.true: Named = self.truth.named
+        self.true: LabelList = self.truth.named
         self.multilabel = self.true.is_list if settings.multilabel is None else settings.multilabel
         self.classes = Classes(batch, self.truth, self.inference)
         self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
@@ -285,7 +289,7 @@ class _Decider:
         confidence[named.samples] = named.scores
         return confidence
 
-    def _single_labels(self, side: Answers, named: Named, *, required: bool) -> Ints:
+    def _single_labels(self, side: LabelFields, named: LabelList, *, required: bool) -> Ints:
         counts = np.bincount(named.samples, minlength=self.count)
         self._require(counts <= 1, side, "several labels, and the task is not multilabel,")
         self._require((counts == 1) | (not required), side, "no label")
@@ -293,7 +297,9 @@ class _Decider:
         codes[named.samples] = self.classes.codes(named)
         return codes
 
-    def _to_matrix(self, side: Answers, named: Named, values: Any, absent: Any) -> NDArray[Any]:
+    def _to_matrix(
+        self, side: LabelFields, named: LabelList, values: Any, absent: Any
+    ) -> NDArray[Any]:
         """Return a (n_classes, n_samples) array that has `values` where a sample has the label."""
         width = len(self.classes.names)
         if width * self.count > MAX_CELLS:
@@ -310,7 +316,7 @@ class _Decider:
         table[codes, named.samples] = values
         return table
 
-    def _require(self, valid: Bools, side: Answers, fault: str) -> None:
+    def _require(self, valid: Bools, side: LabelFields, fault: str) -> None:
         if not valid.all():
             rows = np.flatnonzero(~valid).tolist()
             raise InputError(

@@ -6,8 +6,8 @@ import functools
 
 import numpy as np
 
-from truthset_evaluators.classification.answers import Named
 from truthset_evaluators.classification.decisions import Decisions
+from truthset_evaluators.classification.label_fields import LabelList
 from truthset_evaluators.classification.ranking import ranks
 from truthset_evaluators.classification.summary import is_correct
 from truthset_native import Floats, Ints
@@ -74,7 +74,7 @@ def _matches(
 
 
 def _locate(
-    items: tuple[Named, Ints] | None, class_count: int, samples: Ints, labels: Ints
+    items: tuple[LabelList, Ints] | None, class_count: int, samples: Ints, labels: Ints
 ) -> tuple[str, Ints]:
     """Return the labels' field, and each label's index in it, or -1 if only a score implies it."""
     if items is None or not len(items[1]):

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from truthset_evaluators.classification.answers import Answers
+from truthset_evaluators.classification.label_fields import LabelFields
 from truthset_native import Bools, Floats
 from truthset_schemas.errors import InputError
 
@@ -21,7 +21,7 @@ def meaning_by_name(name: str) -> str | None:
     return "confidence" if "conf" in name else None
 
 
-def positive_scores(inference: Answers, scores: Floats, says_positive: Bools) -> Floats:
+def positive_scores(inference: LabelFields, scores: Floats, says_positive: Bools) -> Floats:
     """Return the positive class's scores, going by the field's type, its name or its values."""
     in_its_label = inference.score is None
     meaning = "confidence" if in_its_label else meaning_by_name(inference.score_path)

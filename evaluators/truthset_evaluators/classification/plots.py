@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from truthset_evaluators.classification.summary import Summary
-from truthset_evaluators.confusion import confusion_plot, thinned_curve
+from truthset_evaluators.plots import confusion_plot, thinned_curve
 from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 

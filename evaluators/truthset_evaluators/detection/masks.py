@@ -16,7 +16,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
 from truthset_schemas.pixels.spans import (
-    LONGEST_SIDE,
+    MAX_SIDE,
     MaskSet,
     Outlines,
     Spans,
@@ -107,7 +107,7 @@ class MaskGeometry(Geometry):
     def _find_canvases(self, samples: Column) -> IntGrid:
         """Return each sample's size: its masks', else its `height` and `width`, else unlimited."""
         stated = image_sizes(samples)
-        canvases = np.where((stated > 0) & (stated < LONGEST_SIDE), stated, LONGEST_SIDE)
+        canvases = np.where((stated > 0) & (stated < MAX_SIDE), stated, MAX_SIDE)
         for side in (self._sources, self._targets):
             rows = np.flatnonzero(side.has_mask)
             firsts = rows[run_offsets(side.items.samples[rows])[:-1]]

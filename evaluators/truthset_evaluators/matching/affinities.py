@@ -20,7 +20,7 @@ from truthset_schemas.annotation import (
     TimeSegment,
 )
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.pixels.single import spans_of
+from truthset_schemas.pixels.conversion import spans_of
 
 Affinity = Callable[[Any, Any], float]
 

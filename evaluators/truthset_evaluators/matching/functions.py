@@ -16,7 +16,7 @@ from truthset_evaluators.matching.affinities import affinity_matrix
 from truthset_native import Bools, FloatGrid
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.plain import as_array
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 
 def vectorized(function: Callable[[Sequence[Any], Sequence[Any]], Any]) -> Callable[..., Any]:
@@ -98,7 +98,9 @@ class PairFunction:
         values = []
         for row, column in np.argwhere(allowed).tolist():
             value = self.function(sources[row], targets[column])
-            if type(value) is not float and not isinstance(value := unwrapped(value), numbers.Real):
+            if type(value) is not float and not isinstance(
+                value := to_python_scalar(value), numbers.Real
+            ):
                 raise self._invalid_value(sources[row], targets[column], value)
             values.append(value)
         matrix = np.zeros(allowed.shape)

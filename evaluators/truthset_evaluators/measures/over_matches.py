@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from truthset_evaluators.confusion import thinned_curve
 from truthset_evaluators.match_arrays import read_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
+from truthset_evaluators.plots import thinned_curve
 from truthset_evaluators.ratios import defined_mean
 from truthset_evaluators.resampling import Tally
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, kernel

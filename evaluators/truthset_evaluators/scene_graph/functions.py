@@ -65,7 +65,7 @@ def _boxes(name: str, given: ArrayLike) -> Floats:
     )
 
 
-def checked_masks(name: str, given: ArrayLike) -> NDArray[Any]:
+def as_mask_array(name: str, given: ArrayLike) -> NDArray[Any]:
     """Convert to an (N, H, W) array, in which every nonzero pixel is inside."""
     masks: NDArray[Any] = as_array(given)
     masks = masks if masks.size else np.zeros((0, 1, 1), np.bool_)
@@ -112,7 +112,7 @@ def match_masks(
     from truthset_evaluators.scene_graph.instances import match_by_mask
     from truthset_schemas.pixels.layers import spans_of_layers
 
-    predicted, true = checked_masks("pred_masks", pred_masks), checked_masks("gt_masks", gt_masks)
+    predicted, true = as_mask_array("pred_masks", pred_masks), as_mask_array("gt_masks", gt_masks)
     if len(predicted) and len(true) and predicted.shape[1:] != true.shape[1:]:
         raise InputError(
             f"pred_masks are {predicted.shape[1:]} pixels, but gt_masks are {true.shape[1:]}"

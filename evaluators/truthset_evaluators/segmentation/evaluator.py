@@ -22,7 +22,7 @@ from truthset_evaluators.segmentation.summary import Summary
 from truthset_evaluators.segmentation.validation import ValueCounts, count_by_class
 from truthset_native import in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
-from truthset_schemas.annotation.label_map import class_numbers
+from truthset_schemas.annotation.label_map import as_class_array
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
     InputError,
@@ -130,7 +130,7 @@ class PixelEvaluator(Evaluator):
         try:
             if isinstance(mask, LabelMap):
                 return mask.to_array()
-            return class_numbers(mask.locator, self.read_mask(mask.locator))
+            return as_class_array(mask.locator, self.read_mask(mask.locator))
         except TruthsetError as error:
             raise InputError(f"sample {sample_id}: {error}") from None
         except Exception as error:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
-from truthset_evaluators.confusion import confusion_plot
 from truthset_evaluators.measures.counts import ClassCounts
+from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import (
     Counts,
     Numbers,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truthset_evaluators.classification.ranking import Ranking
-from truthset_evaluators.confusion import confusion_plot
+from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import defined_mean, ratio
 from truthset_evaluators.sound.counts import MetricValues
 from truthset_evaluators.sound.events import NO_CLASS

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.confusion import confusion_plot
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching import keys, sparse
+from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.sound.counts import MetricValues
 from truthset_evaluators.sound.events import NO_CLASS, ClipEvents, select_owned

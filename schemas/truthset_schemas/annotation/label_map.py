@@ -58,7 +58,7 @@ class LabelMap(Annotation):
         TruthsetError
             If the array has another shape, or a value is not a 32-bit integer.
         """
-        values = class_numbers(f"{cls.__name__}.from_array", array)
+        values = as_class_array(f"{cls.__name__}.from_array", array)
         small = not values.size or (values.min() >= 0 and values.max() < 256)
         packed = zlib.compress(values.astype("u1" if small else "<i4").tobytes(), 1)
         names = dict(labels if isinstance(labels, Mapping) else enumerate(labels))
@@ -87,7 +87,7 @@ class LabelMap(Annotation):
             ) from None
 
 
-def class_numbers(place: str, array: Any) -> NDArray[Any]:
+def as_class_array(place: str, array: Any) -> NDArray[Any]:
     """Return a 2-D array of integers that fit in 32 bits, dropping a channel axis of length 1."""
     import numpy as np
 

@@ -48,7 +48,7 @@ class Mask(Region):
     polygons: list[list[Point]] | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
-        from truthset_schemas.pixels.single import check_mask
+        from truthset_schemas.pixels.conversion import check_mask
 
         check_mask(type(self).__name__, self.size, self.counts, self.polygons)
 
@@ -63,7 +63,7 @@ class Mask(Region):
         TruthsetError
             If the array has another shape or other values, such as probabilities.
         """
-        from truthset_schemas.pixels.single import encode_array
+        from truthset_schemas.pixels.conversion import encode_array
 
         size, counts = encode_array(cls.__name__, array)
         return cls(size, counts=counts, **fields)
@@ -77,7 +77,7 @@ class Mask(Region):
         TruthsetError
             If a key is missing, or the run lengths do not add up to the size.
         """
-        from truthset_schemas.pixels.single import encode_runs
+        from truthset_schemas.pixels.conversion import encode_runs
 
         if not isinstance(rle, Mapping) or not {"size", "counts"} <= rle.keys():
             raise InputError(f"{cls.__name__}.from_rle takes size and counts, not {shown(rle)}")
@@ -95,7 +95,7 @@ class Mask(Region):
         TruthsetError
             If an outline is neither a list of (x, y) points nor COCO's flat x, y list.
         """
-        from truthset_schemas.pixels.single import as_points
+        from truthset_schemas.pixels.conversion import as_points
 
         return cls(size, polygons=as_points(cls.__name__, polygons), **fields)
 
@@ -107,14 +107,14 @@ class Mask(Region):
         TruthsetError
             If the image has more than 2**31 pixels.
         """
-        from truthset_schemas.pixels.single import decode_array
+        from truthset_schemas.pixels.conversion import decode_array
 
         return decode_array(self, *self.size)
 
     @property
     def area(self) -> int:
         """The number of pixels."""
-        from truthset_schemas.pixels.single import spans_of
+        from truthset_schemas.pixels.conversion import spans_of
 
         return int(spans_of([self]).areas()[0])
 

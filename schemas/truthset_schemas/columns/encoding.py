@@ -27,7 +27,7 @@ from truthset_schemas.errors import InputError, shown
 from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
 from truthset_schemas.frozen import FrozenDict
 
-MOST_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
+MAX_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
 _MAX_TYPED_STRUCT_KEYS = 100  # The limit if the values' type is declared, as for class scores.
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
@@ -201,7 +201,7 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         return _maps(values, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
     if key_type.kind != "str" or len(keys) > (
-        MOST_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
+        MAX_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
     ):
         encoded_keys = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)

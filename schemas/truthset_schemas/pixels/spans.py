@@ -23,7 +23,7 @@ from truthset_schemas.errors import InputError, counted
 from truthset_schemas.pixels import kernels
 from truthset_schemas.pixels.kernels import POSITION_BITS
 
-LONGEST_SIDE = 2 ** (POSITION_BITS // 2) - 1
+MAX_SIDE = 2 ** (POSITION_BITS // 2) - 1
 # Filling takes 8 bytes for each column that an edge crosses, and a short file can ask for billions.
 _MAX_CROSSINGS, _CROSSINGS_PER_POLYGON = 100_000_000, 20_000
 _POSITION = 2**POSITION_BITS - 1
@@ -31,7 +31,7 @@ _CHARACTERS_PER_JOB = 1_000_000
 _CHARACTERS_PER_OUTLINE = 400  # Filling one costs about as much as decoding these.
 
 
-class FaultyCountsError(Exception):
+class InvalidCountsError(Exception):
     """A run-length string is malformed or does not fill its image. `args[0]` is its index."""
 
 
@@ -70,12 +70,12 @@ class Spans:
 def decode_counts(
     text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid, *, keep: bool = True
 ) -> Spans:
-    """Decode run-length strings, or raise `FaultyCountsError`. Without `keep`, only check them."""
+    """Decode run-length strings, or raise `InvalidCountsError`. Without `keep`, only check them."""
     spans = np.empty((int((stops - starts).sum()) // 2 + 1 if keep else 0, 2), np.int64)
     offsets = np.empty(len(starts) + 1, np.int64)
     invalid = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
     if invalid >= 0:
-        raise FaultyCountsError(invalid)
+        raise InvalidCountsError(invalid)
     return Spans(spans[: offsets[-1]], offsets[:-1], offsets[1:])
 
 
@@ -210,8 +210,8 @@ class MaskSet:
         starts, stops = self.text_offsets[rows], self.text_offsets[rows + 1]
         try:
             return decode_counts(self.text, starts, stops, sizes, keep=keep)
-        except FaultyCountsError as error:
-            raise FaultyCountsError(int(rows[error.args[0]])) from None
+        except InvalidCountsError as error:
+            raise InvalidCountsError(int(rows[error.args[0]])) from None
 
 
 def extents(points: FloatGrid, offsets: Ints, kept: Bools | None = None) -> FloatGrid:

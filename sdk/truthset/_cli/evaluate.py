@@ -52,12 +52,12 @@ class EvaluateGroup(TyperGroup):
         """Return the command of this name, or None."""
         if is_object_path(cmd_name):
             return _generic_command(cmd_name, cmd_name)
-        if task := task_for_command(cmd_name):
-            if task.command is None:
-                return _generic_command(cmd_name, f"the {task.name} task's evaluator", task)
+        task = task_for_command(cmd_name)
+        if task is not None and task.command is not None:
             return _build_command(cmd_name, task.command, inspect.getdoc(task.command))
-        places = entry_points(EVALUATOR_GROUP).get(cmd_name)
-        return _generic_command(cmd_name, places[0]) if places else None
+        if places := entry_points(EVALUATOR_GROUP).get(cmd_name):
+            return _generic_command(cmd_name, places[0])
+        return task and _generic_command(cmd_name, f"the {task.name} task's evaluator", task)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """List the commands in the help. Other packages are not imported for this."""

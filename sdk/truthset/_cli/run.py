@@ -163,7 +163,7 @@ def run(
                 loaded, **{key: value for key, value in given.items() if value is not None}
             )
         else:
-            from truthset._io.class_lists import read_classes
+            from truthset._tasks.class_lists import read_classes
 
             loaded = ts.maite.from_model(
                 loaded,

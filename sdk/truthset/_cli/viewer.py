@@ -47,15 +47,15 @@ def view(
     """Look at evaluations and their failures in a browser."""
     for name in ("fastapi", "uvicorn"):
         optional_module(name, "server")
-    from truthset._viewer.library import Library
-    from truthset._viewer.server import listening, serve
+    from truthset._viewer.server import bind_socket, serve
+    from truthset._viewer.state import ViewerState
 
     if not 0 < time_limit <= 86_400:
         raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day")
-    library = Library(
+    library = ViewerState(
         ts.Store(store), media or (), optional_evaluator(evaluator, settings), time_limit
     )
-    with listening(port) as listener:
+    with bind_socket(port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         print(printable(f"{library.store.path} is at {url} until you press Ctrl-C"), flush=True)
         if browser:
@@ -84,19 +84,19 @@ def report(
     store: options.StoreOption = None,
 ) -> None:
     """Write metrics, plots and the worst samples as one HTML file."""
-    from truthset._io.files import written_whole
-    from truthset._viewer.media import Roots
-    from truthset._viewer.report import report_of
+    from truthset._io.files import atomic_write
+    from truthset._viewer.media import MediaRoots
+    from truthset._viewer.report import render_report
 
     if samples < 0:
         raise InputError(f"--samples cannot be {samples}: it takes a whole number from 0 up")
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"--output cannot be {output}: it takes a file, such as report.html")
     whole, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
-    roots = Roots(ts.Store(store).path, media or ())
-    with written_whole(output) as partial:
+    roots = MediaRoots(ts.Store(store).path, media or ())
+    with atomic_write(output) as partial:
         part = select(whole, None, where)
-        page, notes = report_of(whole, part, where, next(iter(others), None), roots, samples)
+        page, notes = render_report(whole, part, where, next(iter(others), None), roots, samples)
         partial.write_bytes(page.encode())
     if notes:
         message = f"the report lacks {counted(len(notes), 'media file')}. {notes[0]}"

@@ -9,7 +9,7 @@ from truthset_schemas.errors import InputError
 _LZMA_STEP = 4096  # zipfile unpacks all the LZMA that it reads, so it is given little at a time.
 
 
-def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, limit: int) -> bytes:
+def read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, limit: int) -> bytes:
     """Return a member's bytes. Errors do not name the archive, so callers should add that."""
     if entry.file_size > limit:
         raise InputError(f"it unpacks to more than {limit / 2**30:.0f} GiB, which is the limit")

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from truthset._io.limits import MOST_BYTES, MOST_GROWTH
-from truthset._io.spelling import composed
+from truthset._io.limits import MAX_BYTES, MAX_COMPRESSION_RATIO
+from truthset._io.spelling import to_nfc
 from truthset_native import Bytes, in_threads
 from truthset_schemas.errors import InputError, shown
 
@@ -28,7 +28,7 @@ _CHUNK = 2**22
 _TRUSTED_BYTES = 2**28  # Past this, a gzip file's size is checked before more of it is kept.
 
 
-def checked_path(path: object) -> Path:
+def as_path(path: object) -> Path:
     """Convert a string or a path-like object to a `Path`, or raise `InputError`."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"{shown(path)} is not a file's path")
@@ -41,10 +41,10 @@ def read_utf8(path: Path) -> tuple[Bytes, list[str]]:
         data = _read_bytes(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-    return as_text(path, data)
+    return to_utf8(path, data)
 
 
-def as_text(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
+def to_utf8(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
     """Decompress and convert padded bytes to padded UTF-8, and return any warnings too."""
     if data[:2].tobytes() == b"\x1f\x8b":
         data = _gunzip(path, data[:-PADDING].tobytes())
@@ -98,10 +98,10 @@ def read_string(path: Path) -> tuple[str, list[str]]:
     if "\r" in text:  # Python's csv module ends lines in \r\r\n on Windows, unless it is told.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Joining files leaves their byte-order marks inside, and `copy` on Windows adds a Ctrl-Z.
-    return composed(text.replace("\ufeff", "").replace("\x1a", "")), warnings
+    return to_nfc(text.replace("\ufeff", "").replace("\x1a", "")), warnings
 
 
-def kind_of_file(path: Path) -> str:
+def detect_format(path: Path) -> str:
     """Detect `npy`, `parquet`, `json` or `text` from the first bytes, or from a pipe's name."""
     head = b""
     if path.is_file():
@@ -159,9 +159,10 @@ def _gunzip(path: Path, compressed: bytes) -> Bytes:
             while len(text) < _TRUSTED_BYTES and (chunk := file.read(_CHUNK)):
                 text += chunk
             if file.peek(1):
-                if len(text) > MOST_GROWTH * source.tell():
+                if len(text) > MAX_COMPRESSION_RATIO * source.tell():
                     raise InputError(
-                        f"{path}: it unpacks to more than {MOST_GROWTH} times its size, which is "
+                        f"{path}: it unpacks to more than {MAX_COMPRESSION_RATIO} times its size, "
+                        "which is "
                         "the limit for a large file. If that is meant, unpack it first"
                     )
                 while file.read(2**20):
@@ -176,7 +177,7 @@ def _gunzip(path: Path, compressed: bytes) -> Bytes:
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(f"{path}: it holds more than 2 GiB of text, which is the limit: split it")
 
 
@@ -193,12 +194,12 @@ def stem_of(path: Path) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """Write text as UTF-8, atomically."""
-    with written_whole(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(text.encode())
 
 
 @contextlib.contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which then replaces `path` atomically."""
     try:
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.absolute().parent) as folder:

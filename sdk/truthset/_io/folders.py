@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset_schemas.errors import InputError, listed
 
 SPLITS = {
@@ -55,7 +55,7 @@ def folders_in(root: Path) -> list[Path]:
         found = [path for path in root.iterdir() if path.is_dir() and not is_clutter(path.name)]
     except OSError as error:
         raise InputError(f"{root}: cannot be read as a folder: {error.strerror}") from None
-    return sorted(found, key=lambda path: composed(path.name))
+    return sorted(found, key=lambda path: to_nfc(path.name))
 
 
 def split_of(name: str) -> str | None:
@@ -64,7 +64,7 @@ def split_of(name: str) -> str | None:
     return next((split for split, spellings in SPLITS.items() if word in spellings), None)
 
 
-def split_among(names: Sequence[str], wanted: str | None, source: object) -> str | None:
+def find_split(names: Sequence[str], wanted: str | None, source: object) -> str | None:
     """Find the name of the wanted split, by default the first of `val`, `test` and `train`."""
     for split in SPLITS if wanted is None else [wanted]:
         if split in names:

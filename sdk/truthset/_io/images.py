@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.held_images import SCHEME, held_image, is_tensor
+from truthset._io.dataset_images import SCHEME, is_tensor, read_dataset_image
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.plain import as_array
 
@@ -52,13 +52,13 @@ def image_for_model(sample: Any) -> Any:
     if not isinstance(locator, str):
         raise UsageError(f"{shown(sample)} has no locator to read an image from")
     if locator.startswith(SCHEME):
-        return checked_input(
-            held_image(locator), f"item {locator.rpartition('/')[2]} of the dataset"
+        return as_model_input(
+            read_dataset_image(locator), f"item {locator.rpartition('/')[2]} of the dataset"
         )
     from PIL import ImageOps
 
     declared = getattr(sample, "width", None), getattr(sample, "height", None)
-    with opened(local_path(locator)) as image:
+    with open_image(local_path(locator)) as image:
         upright = _upright_size(image)
         if all(declared) and declared not in (upright, image.size):
             raise InputError(
@@ -76,7 +76,7 @@ def image_for_model(sample: Any) -> Any:
 
 def image_size(path: Path) -> tuple[int, int]:
     """The width and height after EXIF rotation, read without decoding the pixels."""
-    with opened(path) as image:
+    with open_image(path) as image:
         return _upright_size(image)
 
 
@@ -85,10 +85,10 @@ def local_path(locator: str) -> Path:
     path = locator.removeprefix("file://")
     if "://" in path:
         raise InputError(f"{locator}: only local files are read")
-    return on_disk(Path(path))
+    return find_on_disk(Path(path))
 
 
-def on_disk(path: Path) -> Path:
+def find_on_disk(path: Path) -> Path:
     """Find the path in the Unicode form that the disk uses, since readers normalise to NFC."""
     if str(path).isascii() or os.path.exists(path):
         return path
@@ -100,12 +100,12 @@ def on_disk(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def open_image(path: Path) -> Iterator[Any]:
     """Open an image with Pillow. Any error while it is open becomes an `InputError`."""
     from PIL import Image
 
     try:
-        with Image.open(on_disk(path)) as image:
+        with Image.open(find_on_disk(path)) as image:
             yield image
     except TruthsetError:
         raise
@@ -114,7 +114,7 @@ def opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: cannot be read as an image: {reason}") from None
 
 
-def checked_image(image: Any, place: str) -> NDArray[Any]:
+def as_image_array(image: Any, place: str) -> NDArray[Any]:
     """Return an image as a (channels, height, width) array, or raise `InputError`."""
     pixels: NDArray[Any] = as_array(image)
     if pixels.ndim != 3 or pixels.dtype.kind not in "biuf" or not pixels.size:
@@ -130,9 +130,9 @@ def checked_image(image: Any, place: str) -> NDArray[Any]:
     return pixels
 
 
-def checked_input(image: Any, place: str) -> Any:
+def as_model_input(image: Any, place: str) -> Any:
     """Validate an image in the same way, but return a tensor unchanged."""
-    pixels = checked_image(image, place)
+    pixels = as_image_array(image, place)
     return image if is_tensor(image) else pixels
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from truthset._io.spelling import respellings
+from truthset._io.spelling import match_spellings
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
 
@@ -46,7 +46,7 @@ def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
     tried = [
         variant for name in unmatched for variant in _name_variants(name) if not variant.isdigit()
     ]
-    folded_matches = respellings(tried, by_variant)
+    folded_matches = match_spellings(tried, by_variant)
     return [
         match or find(name, folded_matches) or name
         for name, match in zip(names, found, strict=True)
@@ -68,7 +68,7 @@ def rows_by_id(
     if ids == wanted:
         return np.arange(len(ids))
     require_distinct(ids, source)
-    folded_matches = respellings(ids, wanted)
+    folded_matches = match_spellings(ids, wanted)
     positions = {folded_matches.get(key, key): position for position, key in enumerate(ids)}
     rows = np.array([positions.pop(key, -1) for key in wanted], np.int64)
     problems = []

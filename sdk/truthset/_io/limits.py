@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from truthset_schemas.errors import InputError
 
-MOST_BYTES = 2**31 - 2**10  # For text, and for a decompressed array.
-MOST_GROWTH = 500  # The compression ratio of a large gzip file. Real data stays far below it.
-MOST_MARKUP_BYTES = {"XML": 2**26, "YAML": 2**22}  # Their parsers make an object of every value.
-MOST_VALUES = 400_000_000
-MOST_COLUMNS = 100_000
-MOST_ALIASES = 50
-DEEPEST = 32
-FARTHEST = 1e100  # For box coordinates. Larger ones could overflow in an area.
+MAX_BYTES = 2**31 - 2**10  # For text, and for a decompressed array.
+MAX_COMPRESSION_RATIO = (
+    500  # The compression ratio of a large gzip file. Real data stays far below it.
+)
+MAX_MARKUP_BYTES = {"XML": 2**26, "YAML": 2**22}  # Their parsers make an object of every value.
+MAX_VALUES = 400_000_000
+MAX_COLUMNS = 100_000
+MAX_ALIASES = 50
+MAX_DEPTH = 32
+MAX_COORDINATE = 1e100  # For box coordinates. Larger ones could overflow in an area.
 
 
 def require_within(source: object, count: int, limit: int, what: str) -> None:

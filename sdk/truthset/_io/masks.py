@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.images import local_path, opened
+from truthset._io.images import local_path, open_image
 from truthset._io.npy import read_npy
 from truthset_schemas.errors import InputError
 
@@ -23,7 +23,7 @@ def read_mask(locator: str) -> NDArray[Any]:
     path = local_path(locator)
     if path.suffix.lower() in ARRAY_SUFFIXES:
         return read_npy(path)
-    with opened(path) as image:
+    with open_image(path) as image:
         kind, has_alpha, pixels = image.format, image.mode.endswith("A"), np.asarray(image)
         palette = image.getpalette() if image.mode == "P" else None
         pages = getattr(image, "n_frames", 1)

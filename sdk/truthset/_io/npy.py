@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.archives import unpacked
-from truthset._io.limits import MOST_BYTES
+from truthset._io.archives import read_member
+from truthset._io.limits import MAX_BYTES
 from truthset_schemas.errors import InputError, listed
 
 
@@ -26,7 +26,7 @@ def read_npy(path: Path) -> NDArray[Any]:
             with zipfile.ZipFile(file) as archive:
                 entries = archive.infolist()
                 if len(entries) == 1:
-                    data = unpacked(archive, entries[0], MOST_BYTES)
+                    data = read_member(archive, entries[0], MAX_BYTES)
                     return _read_array(io.BytesIO(data), len(data))
         names = (entry.filename.removesuffix(".npy") for entry in entries)
         reason = f"it holds the arrays {listed(names)}: save one on its own"

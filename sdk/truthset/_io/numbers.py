@@ -39,7 +39,7 @@ def as_number(text: str) -> float:
     return math.nan
 
 
-def numbers_on(line: str) -> list[float]:
+def parse_numbers(line: str) -> list[float]:
     """Parse numbers separated by spaces, semicolons or commas, with NaN for other text."""
     if "," not in line and "_" not in line:
         try:

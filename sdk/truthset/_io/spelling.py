@@ -15,16 +15,16 @@ _FIRST_MARK_BYTE = 0xCC  # In UTF-8, text of lower bytes has no combining accent
 _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 
 
-def composed(name: str) -> str:
+def to_nfc(name: str) -> str:
     """Normalise to NFC, since macOS stores accents as separate characters."""
     return unicodedata.normalize("NFC", name)
 
 
-def all_composed(texts: pa.Array) -> pa.Array:
+def array_to_nfc(texts: pa.Array) -> pa.Array:
     """Normalise each string of an array to NFC."""
     if arrays.bytes_of(texts)[0].max(initial=0) < _FIRST_MARK_BYTE:
         return texts
-    return arrays.text_to_arrow([text and composed(text) for text in texts.to_pylist()])
+    return arrays.text_to_arrow([text and to_nfc(text) for text in texts.to_pylist()])
 
 
 def folded(name: str) -> str:
@@ -32,7 +32,7 @@ def folded(name: str) -> str:
     return _LEADING_ZEROS.sub("", " ".join(unicodedata.normalize("NFKC", name).casefold().split()))
 
 
-def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
+def match_spellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:
     """Map each unknown name to the known name that differs only in case, spacing or zeros.
 
     A name that either side spells in two ways is left alone, since `a` and `A` may be different
@@ -49,11 +49,11 @@ def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str
     }
 
 
-def class_respellings(
+def match_class_spellings(
     names: Collection[str], known: Collection[str], source: object, warnings: list[str]
 ) -> dict[str, str]:
     """Match class names in the same way, and append a warning if any are changed."""
-    found = respellings(names, known)
+    found = match_spellings(names, known)
     if found:
         warnings.append(
             f"{source}: its classes {listed(found)} were taken to be {listed(found.values())}"
@@ -61,7 +61,7 @@ def class_respellings(
     return found
 
 
-def lookalikes(names: Collection[str], source: object) -> list[str]:
+def similar_name_warnings(names: Collection[str], source: object) -> list[str]:
     """Return a warning if some classes differ only in case or spacing."""
     alike = [name for group in _group_by_key(names).values() if len(group) > 1 for name in group]
     warning = (

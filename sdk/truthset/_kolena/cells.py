@@ -10,7 +10,7 @@ from typing import Any
 import truthset_schemas.annotation
 import truthset_schemas.plot
 import truthset_schemas.sample  # noqa: F401  These define the tagged classes.
-from truthset_schemas.classes import family
+from truthset_schemas.classes import class_tree
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, shown
@@ -71,7 +71,7 @@ def _extensible(base: Any, data: dict[str, Any]) -> Any:
 def _tagged_bases() -> dict[str, list[Any]]:
     """The built-in classes of each tag, the most general first."""
     found: dict[str, list[Any]] = {}
-    for cls in family(DataObject):
+    for cls in class_tree(DataObject):
         if cls._data_type and is_built_in(cls):
             found.setdefault(cls._data_type, []).append(cls)
     return found

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from truthset._core.results.aggregator import checked_plots
+from truthset._core.results.aggregator import as_plots
 from truthset._kolena.evaluator import (
     Evaluator,
     MetricsTestCase,
@@ -117,7 +117,7 @@ def _evaluate_case(
     metrics = [pair[1] for pair in pairs]
     case_metrics = call("compute_test_case_metrics", list(metrics))
     output.cases[case.name] = _require_type(*case_metrics, MetricsTestCase)
-    output.plots[case.name] = checked_plots(*call("compute_test_case_plots", metrics))
+    output.plots[case.name] = as_plots(*call("compute_test_case_plots", metrics))
 
 
 def _run_function(function: Any, configuration: Any, members: Members) -> EvaluatorOutput | None:
@@ -154,9 +154,7 @@ def _run_function(function: Any, configuration: Any, members: Members) -> Evalua
         if output.cases.setdefault(_case_name(place, case, places), case_metrics) != case_metrics:
             raise InputError(f"{place} gave the test case {case.name!r} two sets of metrics")
     for case, plots in _pairs(place, results.plots_test_case or (), object):
-        output.plots.setdefault(_case_name(place, case, places), []).extend(
-            checked_plots(place, plots)
-        )
+        output.plots.setdefault(_case_name(place, case, places), []).extend(as_plots(place, plots))
     if results.metrics_test_suite is not None:
         output.suite = _require_type(place, results.metrics_test_suite, MetricsTestSuite)
     return output

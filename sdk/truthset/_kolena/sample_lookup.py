@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from truthset_schemas.identity import without_metadata
+from truthset_schemas.identity import canonical
 from truthset_schemas.sample import TestSample
+
+
+def without_metadata(sample: TestSample) -> str:
+    """Kolena's identity of a sample, which stays the same when its metadata is edited."""
+    return canonical(sample._to_dict())
 
 
 class SampleLookup:

@@ -15,8 +15,8 @@ from truthset._kolena.errors import (
     WorkflowMismatchError,
 )
 from truthset._kolena.workflow import Workflow
-from truthset_schemas.cases import checked_description
-from truthset_schemas.errors import UsageError, checked_name, shown
+from truthset_schemas.cases import validate_description
+from truthset_schemas.errors import UsageError, require_name, shown
 from truthset_schemas.settings import Setting
 
 H = TypeVar("H", bound="Stored")
@@ -67,7 +67,7 @@ class Stored:
     @classmethod
     def _history_of(cls, name: str) -> History:
         workflow = cls._bound_workflow()
-        return History(Store().path, cls._kind, workflow.name, checked_name(cls.__name__, name))
+        return History(Store().path, cls._kind, workflow.name, require_name(cls.__name__, name))
 
     @property
     def _history(self) -> History:
@@ -128,7 +128,7 @@ class BaseEditor:
     def description(self, description: str) -> None:
         """Replace the description."""
         self._check_open()
-        self._description = checked_description("Editor", description)
+        self._description = validate_description("Editor", description)
 
     def _check_open(self) -> None:
         if self._is_closed:

@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truthset._core.store.catalog import Catalog, case_record, says_the_same
+from truthset._core.store.catalog import Catalog, case_record, is_same_version
 from truthset._core.store.history import History, Record
 from truthset._kolena.conversion import convert_column
 from truthset._kolena.errors import IncorrectUsageError, NameConflictError
+from truthset._kolena.sample_lookup import without_metadata
 from truthset._kolena.stored import BaseEditor, Stored
 from truthset._kolena.workflow import Workflow
 from truthset_schemas import cases
 from truthset_schemas.changes import changes_between
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.identity import without_metadata
 from truthset_schemas.sample import GroundTruth, TestSample
 
 Pair = tuple[Any, Any]
@@ -218,7 +218,7 @@ class TestCase(Stored):
             description = self.description if editor._description is None else editor._description
             pairs = editor._applied_to(() if editor._reset else self._contents())
             edited = cases.TestCase(self.name, pairs, description=description)
-            if says_the_same(latest, case_record(edited)):
+            if is_same_version(latest, case_record(edited)):
                 return None
             Catalog(self._root).keep_rows([edited])
             return case_record(edited)

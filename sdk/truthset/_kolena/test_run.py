@@ -10,7 +10,7 @@ from typing import Any
 from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.run_data import Reported
 from truthset._core.running.assembly import assemble
-from truthset._core.running.inferring import infer
+from truthset._core.running.inference import infer
 from truthset._core.running.plan import Plan
 from truthset._core.running.sample_files import InputStates
 from truthset._core.store.store import Store

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from truthset._core.store.catalog import Catalog, as_suite, says_the_same, suite_record
+from truthset._core.store.catalog import Catalog, as_suite, is_same_version, suite_record
 from truthset._core.store.history import Record
 from truthset._kolena.errors import NameConflictError
 from truthset._kolena.stored import BaseEditor, Stored, sorted_tags
@@ -82,7 +82,7 @@ class TestSuite(Stored):
                     "given. Pass reset=True to make that the next version, or use TestSuite.load"
                 )
             self._set_record(history.root, same)
-        if reset or not says_the_same(self._record, editor._applied_to(self._record)):
+        if reset or not is_same_version(self._record, editor._applied_to(self._record)):
             if not reset and self.version != history.numbers()[-1]:
                 raise NameConflictError(
                     f"version {self.version} of the {history} has another description, and is not "
@@ -184,7 +184,7 @@ class TestSuite(Stored):
         def revise(latest: Record | None) -> Record | None:
             assert latest is not None
             edited = editor._applied_to(latest)
-            return None if says_the_same(latest, edited) else edited
+            return None if is_same_version(latest, edited) else edited
 
         if editor._has_changes():
             self._set_record(self._root, self._history.update(revise))

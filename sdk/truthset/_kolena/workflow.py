@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from truthset_schemas.composite import check_mirrored_classes
 from truthset_schemas.declarations import field_types
-from truthset_schemas.errors import DeclarationError, InputError, checked_name, listed, shown
+from truthset_schemas.errors import DeclarationError, InputError, listed, require_name, shown
 from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
 
 _RESERVED = ("fr", "classification", "detection", "keypoints")
@@ -22,7 +22,7 @@ class Workflow:
     inference_type: type[Inference]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "name", checked_name("Workflow", self.name).strip())
+        object.__setattr__(self, "name", require_name("Workflow", self.name).strip())
         if self.name.lower() in _RESERVED:
             raise InputError(
                 f"Workflow.name cannot be {self.name!r}: {listed(_RESERVED)} are reserved"

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from truthset._io.class_lists import Classes, read_classes
 from truthset._io.extras import optional_module
-from truthset._io.images import as_rgb, checked_image
+from truthset._io.images import as_image_array, as_rgb
+from truthset._tasks.class_lists import Classes, read_classes
 from truthset._torchvision.building import build, task_of
 from truthset.maite._labels import BACKGROUND
 from truthset.maite._targets import DetectionTarget, as_mask, as_pose
@@ -136,7 +136,8 @@ class _Wrapper:
             places = range(start, min(start + self.batch_size, len(batch)))
             images = [
                 as_rgb(
-                    checked_image(batch[at], f"image {at} of the batch"), f"image {at} of the batch"
+                    as_image_array(batch[at], f"image {at} of the batch"),
+                    f"image {at} of the batch",
                 )
                 for at in places
             ]

@@ -22,8 +22,8 @@ from truthset._viewer.figures import (
 )
 from truthset._viewer.tables import confidence_threshold
 from truthset.analysis._error_analysis import calibration, confusion_matrix
-from truthset_evaluators.confusion import NO_CLASS
 from truthset_evaluators.error_analysis import NotApplicableError
+from truthset_evaluators.plots import NO_CLASS
 from truthset_schemas.plot import ConfusionMatrix, CurvePlot, Plot
 
 Cell = tuple[str | None, str | None]

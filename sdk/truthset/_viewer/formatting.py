@@ -7,7 +7,7 @@ import enum
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from truthset_schemas.data_object import DataObject, is_unsaid
+from truthset_schemas.data_object import DataObject, is_omitted
 from truthset_schemas.match_columns import confidence_of, label_of
 
 _MAX_ITEMS = 8
@@ -53,7 +53,7 @@ def visible_fields(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((str(name), item) for name, item in value.items())
     elif isinstance(value, DataObject):
         for field in dataclasses.fields(value):
-            if field.repr and not is_unsaid(field, item := getattr(value, field.name, None)):
+            if field.repr and not is_omitted(field, item := getattr(value, field.name, None)):
                 yield field.name, item
 
 

@@ -12,7 +12,7 @@ from truthset._viewer.drawing.registry import load_plugins
 from truthset._viewer.drawing.renderer import THUMBNAIL, MediaUrl, Renderer
 from truthset._viewer.drawing.scene import MatchRow, Scene
 from truthset._viewer.drawing.subjects import find_subjects
-from truthset._viewer.media import Roots
+from truthset._viewer.media import MediaRoots
 from truthset._viewer.sample_order import SampleOrder
 from truthset._viewer.tables import confidence_threshold
 from truthset.analysis._metrics import match_rows, run_results
@@ -24,7 +24,7 @@ from truthset_schemas.match_columns import matches_from_rows
 class Gallery:
     """The samples of one run."""
 
-    def __init__(self, evaluation: Evaluation, roots: Roots) -> None:
+    def __init__(self, evaluation: Evaluation, roots: MediaRoots) -> None:
         self._plugin_errors = load_plugins()  # First, since plugins may define stored classes.
         self._evaluation, self._roots = evaluation, roots
         self._results = run_results(evaluation)

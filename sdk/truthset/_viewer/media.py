@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.images import image_size, opened
+from truthset._io.images import image_size, open_image
 from truthset_schemas.errors import InputError
 
 Size = tuple[int, int]
@@ -22,7 +22,7 @@ class MediaNotFoundError(InputError):
     """A file is not in any allowed folder."""
 
 
-class Roots:
+class MediaRoots:
     """The folders that media may come from. Symbolic links must resolve to a file within them."""
 
     def __init__(self, store: Path | None, folders: Iterable[Path] = ()) -> None:
@@ -75,7 +75,7 @@ def annotated_size(path: Path, declared: Size | None) -> Size:
         and abs(declared[0] / declared[1] - upright[0] / upright[1])
         > 0.02 * upright[0] / upright[1]
     ):
-        with opened(path) as image:
+        with open_image(path) as image:
             if image.size != declared:
                 raise InputError(
                     f"{path} is {upright[0]}x{upright[1]} pixels, but its annotations are for "
@@ -88,7 +88,7 @@ def load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
     """Return a downscaled JPEG with no metadata, oriented as `load_image` orients it."""
     from PIL import Image, ImageOps
 
-    with opened(path) as image:
+    with open_image(path) as image:
         ignores_exif = image.size == declared and image_size(path) != declared
         image.draft("RGB", (max_side, max_side))
         if not ignores_exif:

@@ -15,10 +15,10 @@ from truthset._core.sql.views import VIEWS
 from truthset._viewer import user_sql
 from truthset._viewer.charts import charts_along
 from truthset._viewer.drawing.renderer import FULL
-from truthset._viewer.library import FilterError, Library, OpenEvaluation
 from truthset._viewer.panels import Panels, panel
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
+from truthset._viewer.state import FilterError, OpenEvaluation, ViewerState
 from truthset.analysis._metrics import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, NotFoundError
@@ -47,7 +47,7 @@ class Paging:
         return cls(rows[(page - 1) * size : page * size], len(rows), page, pages)
 
 
-def index(library: Library) -> str:
+def index(library: ViewerState) -> str:
     """Render the list of evaluations, newest first."""
     evaluations = library.store.evaluations()[::-1]
     names = {entry.id: run_of(entry)[0].info.score_metric for entry in evaluations}
@@ -63,7 +63,7 @@ def index(library: Library) -> str:
     )
 
 
-def evaluation(library: Library, opened: OpenEvaluation, selection: Selection) -> str:
+def evaluation(library: ViewerState, opened: OpenEvaluation, selection: Selection) -> str:
     """Render an evaluation, or a comparison. The browser fetches slow panels separately."""
     typed, problem = selection.where, None
     try:
@@ -95,7 +95,7 @@ def evaluation(library: Library, opened: OpenEvaluation, selection: Selection) -
     )
 
 
-def sample(library: Library, opened: OpenEvaluation, row: int, selection: Selection) -> str:
+def sample(library: ViewerState, opened: OpenEvaluation, row: int, selection: Selection) -> str:
     """Render one sample, with links to its neighbours in the gallery."""
     if not 0 <= row < len(opened.evaluation):
         raise NotFoundError(f"evaluation {opened.evaluation.id} has no sample number {row}")
@@ -125,7 +125,7 @@ def sample(library: Library, opened: OpenEvaluation, row: int, selection: Select
     )
 
 
-def sql(library: Library, query: str | None, problem: str | None = None) -> str:
+def sql(library: ViewerState, query: str | None, problem: str | None = None) -> str:
     """Render the SQL editor, and a query's first rows."""
     table = None
     if query and query.strip() and problem is None:
@@ -157,7 +157,7 @@ def _comparison(
     )
 
 
-def _baselines(library: Library, current: Evaluation) -> list[Evaluation]:
+def _baselines(library: ViewerState, current: Evaluation) -> list[Evaluation]:
     """List the other evaluations of the task, those on the same tests first, then newest first."""
     others = [other for other in library.store.evaluations()[::-1] if other.id != current.id]
     others.sort(key=lambda other: other.configuration != current.configuration)

@@ -15,7 +15,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.comparison import PairedEvaluations
 from truthset._viewer.facets import find_facets
 from truthset._viewer.gallery import Gallery
-from truthset._viewer.media import Roots
+from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import Panels, panel
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
@@ -27,12 +27,12 @@ from truthset_schemas.errors import TruthsetWarning
 _MAX_VALUES = 20
 
 
-def report_of(
+def render_report(
     whole: Evaluation,
     part: Evaluation,
     where: str | None,
     baseline: Evaluation | None,
-    roots: Roots,
+    roots: MediaRoots,
     samples: int,
 ) -> tuple[str, list[str]]:
     """Return the report on a slice of an evaluation, and a message for each missing media file."""

@@ -18,10 +18,10 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from truthset._viewer import guards, pages, user_sql
 from truthset._viewer.drawing.renderer import FULL, THUMBNAIL
 from truthset._viewer.drawing.subjects import find_subjects
-from truthset._viewer.library import Library
 from truthset._viewer.media import MediaNotFoundError
 from truthset._viewer.rendering import STATIC, render, static
 from truthset._viewer.selection import Selection
+from truthset._viewer.state import ViewerState
 from truthset.analysis._metrics import run_results
 from truthset_schemas.errors import InputError, NotFoundError, TruthsetError
 
@@ -30,7 +30,7 @@ _SLOW_PANELS = ("intervals", "plots", "errors", "slices", "verdict")
 _CACHE_HEADERS = {"Cache-Control": "private, max-age=300"}
 
 
-def create_app(library: Library) -> FastAPI:
+def create_app(library: ViewerState) -> FastAPI:
     """Create the FastAPI app."""
 
     @contextlib.asynccontextmanager
@@ -121,7 +121,7 @@ def create_app(library: Library) -> FastAPI:
     return app
 
 
-def listening(port: int | None) -> socket.socket:
+def bind_socket(port: int | None) -> socket.socket:
     """Return a loopback socket on `port`, or else on the first free port from 8765."""
     defaults = itertools.chain(range(_FIRST_PORT, _FIRST_PORT + _PORTS_TRIED), [0])
     for candidate in defaults if port is None else [port]:
@@ -132,7 +132,7 @@ def listening(port: int | None) -> socket.socket:
     raise InputError(f"port {candidate} cannot be used: {reason}. Pick another with --port")
 
 
-def serve(library: Library, listener: socket.socket) -> None:
+def serve(library: ViewerState, listener: socket.socket) -> None:
     """Serve until interrupted."""
     config = uvicorn.Config(
         create_app(library), log_level="warning", server_header=False, timeout_graceful_shutdown=1

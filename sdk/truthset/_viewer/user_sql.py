@@ -18,7 +18,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.sql.engine import connect, translated_errors
 from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.syntax import nodes_in, parsed
-from truthset._core.store.querying import _clashes_in, open_views
+from truthset._core.store.querying import conflicting_fields, open_views
 from truthset._core.store.store import Store
 from truthset._io.values import as_text
 from truthset.analysis._metrics import rows_of
@@ -71,7 +71,9 @@ def prepare_preview(root: Path, query: str) -> Callable[[], Table]:
     notes += [
         f"evaluations give {name} different types, so it is NULL in some unless the query picks "
         f"them by evaluation_id or model. Each type also has a name, such as {name}__varchar"
-        for name in _clashes_in(dict.fromkeys(("samples", "matches"), _store(root)._runs()), query)
+        for name in conflicting_fields(
+            dict.fromkeys(("samples", "matches"), _store(root)._runs()), query
+        )
     ]
 
     def run() -> Table:

@@ -25,7 +25,7 @@ from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_evaluators.measures.over_samples import per_sample
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.places import with_names
+from truthset_schemas.field_paths import rename_fields
 
 _TOLERANCE = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
@@ -124,7 +124,7 @@ def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dic
         fields[name].take(matches[kept]).array.to_pylist() if name in fields else [None] * len(kept)
         for name in ("target_field", "target_index", "target_label")
     )
-    current = {path: path and with_names(path, renamed) for path in set(paths)}
+    current = {path: path and rename_fields(path, renamed) for path in set(paths)}
     paths = list(map(current.get, paths))
     keys = list(zip(positions[kept].tolist(), paths, indexes, labels, strict=True))
     identities: list[Hashable] = [None] * len(kept)

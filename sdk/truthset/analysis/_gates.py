@@ -10,7 +10,7 @@ import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from truthset._io.files import StrPath, checked_path, read_string
+from truthset._io.files import StrPath, as_path, read_string
 from truthset_schemas.errors import InputError, TruthsetWarning, listed, shown
 from truthset_schemas.settings import COUNT, NUMBER, Setting, one_of
 
@@ -96,7 +96,7 @@ def read_gates(path: StrPath) -> list[Gate]:
     Returns the gates in file order. Raises `InputError` if the file is not valid TOML, has no gate,
     or has an unknown key or an invalid value.
     """
-    file = checked_path(path)
+    file = as_path(path)
     text, notes = read_string(file)
     try:
         document = tomllib.loads(text)

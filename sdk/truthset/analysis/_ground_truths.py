@@ -10,7 +10,7 @@ from truthset_native import Bools
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
 from truthset_schemas.errors import listed
-from truthset_schemas.evolution import Comparer, Fields
+from truthset_schemas.evolution import ComparableObject, Comparer
 
 # Fields that may differ between two copies of the same ground truth.
 _IGNORED_FIELDS = frozenset(("id", "image_id", "locator", "metadata"))
@@ -79,7 +79,7 @@ class _FieldComparer:
             {key: a[key] for key in a if key not in b}
             for a, b in ((first, second), (second, first))
         )
-        if isinstance(first, Fields) and isinstance(second, Fields):
+        if isinstance(first, ComparableObject) and isinstance(second, ComparableObject):
             is_declared |= (first.defaults, second.defaults) != (None, None)
             if is_declared and not _IGNORED_FIELDS.issuperset(old | new):
                 self._record_unpaired(old, new, (first.defaults or {}) | (second.defaults or {}))

@@ -22,7 +22,7 @@ from truthset_schemas.errors import StoreError, TruthsetError, TruthsetWarning
 Rows = Iterable[Sequence[Any]]
 
 
-class Derived:
+class DerivedViews:
     """Collects the rows of the derived views, one evaluation at a time."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.store.syncing import make_folder, write_synced
-from truthset._io.files import written_whole
+from truthset._io.files import atomic_write
 from truthset_schemas.errors import InputError, shown
 
 _SUFFIX = r"(?:\.[A-Za-z0-9]{1,8})?"
@@ -70,6 +70,6 @@ def extract_file(folder: Path, locator: str) -> str:
     path = folder / (hashlib.sha256(content).hexdigest() + ending)
     if not path.is_file():
         make_folder(folder)
-        with written_whole(path) as partial:
+        with atomic_write(path) as partial:
             write_synced(partial, content)
     return str(path)

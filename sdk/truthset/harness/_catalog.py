@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from truthset._io.files import read_string, written_whole
+from truthset._io.files import atomic_write, read_string
 from truthset._io.folders import folders_in, is_clutter
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._io.tables.rows import lines_of
 from truthset._tasks.novelty.truth import (
     TRUTH_ENDING,
@@ -125,7 +125,7 @@ class Catalog:
     def _domains(self) -> dict[tuple[str, str], Path]:
         root = self._sources.data_dir
         return {
-            (composed(protocol.name), composed(domain.name)): domain
+            (to_nfc(protocol.name), to_nfc(domain.name)): domain
             for protocol in (folders_in(root) if root else ())
             if self._is_inside(protocol)
             for domain in folders_in(protocol)
@@ -203,7 +203,7 @@ def _file_stamps(files: list[Path | None] | None) -> tuple[tuple[int, int], ...]
 def _write_key(path: Path, test: NoveltyTest) -> None:
     """For the operator, who gives agents the media under the opaque ids."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
             [("opaque_id", "id"), *zip(test.ids, test.case.sample_ids, strict=True)]
         )

@@ -20,7 +20,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.run_data import new_id
 from truthset._core.store.store import Store
 from truthset._core.store.syncing import make_folder, sync_folder, write_synced
-from truthset._tasks.novelty.answers import CLASSIFICATION, checked_kind
+from truthset._tasks.novelty.answers import CLASSIFICATION, parse_result_type
 from truthset.harness._blind import BLIND, describe_samples
 from truthset.harness._catalog import Catalog, Sources
 from truthset.harness._database import Key, SessionDatabase
@@ -111,7 +111,7 @@ class Engine:
     ) -> None:
         check_size(sum(map(len, texts.values())))
         with as_protocol_error("BadParameter"):
-            posted = {checked_kind(kind): text for kind, text in texts.items()}
+            posted = {parse_result_type(kind): text for kind, text in texts.items()}
         if not posted or len(posted) < len(texts):
             raise ProtocolError(
                 "BadParameter", "a post takes one or more types of result, once each"

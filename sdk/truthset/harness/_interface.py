@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from truthset._core.running.inferring import infer
+from truthset._core.running.inference import infer
 from truthset._core.running.plan import Inputs
-from truthset._io.files import StrPath, checked_path, read_string
+from truthset._io.files import StrPath, as_path, read_string
 from truthset.harness._attachments import embed_file, map_locators
 from truthset.harness._blind import BLIND, restore_sample
 from truthset.harness._errors import ProtocolError, RoundError, as_protocol_error
@@ -104,7 +104,7 @@ class TestAndEvaluationHarness:
             )
         with as_protocol_error("MalformedResults"):
             texts = {
-                parse_text("a type of result", kind): read_string(checked_path(path))[0]
+                parse_text("a type of result", kind): read_string(as_path(path))[0]
                 for kind, path in result_files.items()
             }
         self._service.post_files(*_key(session_id, test_id), parse_round(round_id), texts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._core.store.store import Store
-from truthset._io.files import StrPath, checked_path
+from truthset._io.files import StrPath, as_path
 from truthset.harness._blind import BlindCase
 from truthset.harness._catalog import Sources
 from truthset.harness._engine import Engine, temporary_folder
@@ -45,8 +45,7 @@ class LocalHarness(TestAndEvaluationHarness):
         if not isinstance(rules, Rules | None):
             raise UsageError(f"rules cannot be {shown(rules)}: it takes Rules")
         data, truth, config = (
-            checked_path(path).absolute() if path else None
-            for path in (data_dir, gt_dir, gt_config)
+            as_path(path).absolute() if path else None for path in (data_dir, gt_dir, gt_config)
         )
         if config is not None and config.is_dir():
             raise InputError(

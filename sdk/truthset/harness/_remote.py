@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from truthset._io.files import StrPath, checked_path
+from truthset._io.files import StrPath, as_path
 from truthset.harness._interface import TestAndEvaluationHarness
 
 
@@ -21,4 +21,4 @@ class ParHarness(TestAndEvaluationHarness):
         from truthset.harness._client import Client  # urllib3 is slow to import.
 
         self._service = Client(url, token)
-        self._folder = checked_path(save_directory).absolute()
+        self._folder = as_path(save_directory).absolute()

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from truthset._core.running.plan import Inputs
-from truthset._io.class_lists import told_apart
-from truthset._io.held_images import copied
-from truthset._io.images import checked_input
+from truthset._io.dataset_images import copy_image
+from truthset._io.images import as_model_input
+from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._collecting import with_original_flags
 from truthset.maite._from_dataset import id_of
@@ -68,7 +68,7 @@ class Augmented:
                 )
         self._case, self._augmentations = case, list(augmentations)
         self._dataset = to_dataset(case)
-        self._names = told_apart(self._dataset.index2label)
+        self._names = disambiguate_names(self._dataset.index2label)
         self._settings = list(map(_settings_of, augmentations))
         titles = [
             UNCHANGED
@@ -196,7 +196,7 @@ class Augmented:
         }
         truth = None if is_same else truth_column([after], self._names)[0]
         return (
-            checked_input(image, f"the image from the augmentation {title!r}"),
+            as_model_input(image, f"the image from the augmentation {title!r}"),
             truth,
             _with_nested_keys(added, known),
         )
@@ -208,7 +208,7 @@ class Augmented:
 def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any) -> list[Any]:
     """The image, the target and the metadata of one datum after an augmentation."""
     try:
-        batch = augmentation(([copied(image)], [target], [copy.deepcopy(metadata)]))
+        batch = augmentation(([copy_image(image)], [target], [copy.deepcopy(metadata)]))
     except Exception as error:
         if not isinstance(target, DetectionTarget) or len(target.labels):
             raise UserCodeError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.class_lists import told_apart
+from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import Names, index2label_of, reconcile_labels
@@ -121,7 +121,7 @@ class Collector:
     def all_names(self) -> Names:
         """The dataset's classes and the model's."""
         true, found = self._names
-        names = told_apart(true or {})
+        names = disambiguate_names(true or {})
         return (
             reconcile_labels(names, found, f"the model {self._titles[1]!r}") | names
             if found

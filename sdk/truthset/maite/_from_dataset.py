@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.class_lists import told_apart
-from truthset._io.held_images import SCHEME, checksum, register
-from truthset._io.images import checked_image
+from truthset._io.dataset_images import SCHEME, checksum, register
+from truthset._io.images import as_image_array
 from truthset._io.progress import Activity
+from truthset._tasks.class_lists import disambiguate_names
 from truthset.maite._labels import index2label_of
 from truthset.maite._metadata import datum_of, distinct_ids
 from truthset.maite._own_types import as_sample, as_type, require_subclass
@@ -84,7 +84,7 @@ def from_dataset(
     ids = FrozenList(distinct_ids(data))
     require_one_task(targets, ids)
     warn_of_unlabelled(targets, ids)
-    names = told_apart(stated) if stated else None
+    names = disambiguate_names(stated) if stated else None
     if names is None and isinstance(targets[0], np.ndarray):  # Some classes may never be true.
         names = {number: str(number) for number in range(len(targets[0]))}
     truths = truth_column(targets, names or {})
@@ -129,7 +129,7 @@ def _item(dataset: Any, index: int, title: str) -> tuple[Any, Any, str | None]:
             f"the dataset {title!r} failed on item {index}: {type(error).__name__}: {error}"
         ) from error
     datum_id = metadata.get("id", index) if isinstance(metadata, Mapping) else index
-    pixels = checked_image(image, f"datum {datum_id} of {title!r}")
+    pixels = as_image_array(image, f"datum {datum_id} of {title!r}")
     return target, metadata, checksum(pixels)
 
 

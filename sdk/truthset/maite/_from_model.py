@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from truthset._io.class_lists import told_apart
-from truthset._io.held_images import SCHEME
+from truthset._io.dataset_images import SCHEME
 from truthset._io.progress import say
+from truthset._tasks.class_lists import disambiguate_names
 from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import (
     Names,
@@ -224,7 +224,7 @@ def from_model(
     default = getattr(model, "batch_size", None)
     return MaiteModel(
         name or id_of(model, getattr(model, "__name__", type(model).__name__)),
-        ModelCaller(model, declared, told_apart(declared or {}), inference_type),
+        ModelCaller(model, declared, disambiguate_names(declared or {}), inference_type),
         version=version,
         batch_size=(default if isinstance(default, int) and default > 0 else 1)
         if batch_size is None

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from truthset._io.class_lists import read_classes, told_apart
+from truthset._tasks.class_lists import disambiguate_names, read_classes
 from truthset_evaluators.class_names import in_natural_order, is_number
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
@@ -61,9 +61,9 @@ def add_missing_labels(names: Names | None, labels: Iterable[str]) -> Names:
 
 
 def numbers_by_name(names: Names) -> dict[str, int]:
-    """Each class's number, by its name, by its name as `told_apart` gives it, and by itself."""
+    """Each class's number, by its name, by its disambiguated name, and by the number as text."""
     spellings = {str(number): number for number in names}
-    for mapping in (names, told_apart(names)):
+    for mapping in (names, disambiguate_names(names)):
         spellings |= {name: number for number, name in mapping.items()}
     return spellings
 
@@ -117,7 +117,9 @@ def reconcile_labels(dataset: Names, model: Names, owner: str) -> Names:
             f"{owner} keeps 0 for the background and has no class names, while the dataset's 0 is "
             f"{dataset[0]!r}: give the model's classes, and pair them by name (--classes, --remap)"
         )
-    return told_apart(model) | {number: dataset[number] for number in model.keys() & dataset.keys()}
+    return disambiguate_names(model) | {
+        number: dataset[number] for number in model.keys() & dataset.keys()
+    }
 
 
 def match_spelling(labels: Iterable[str], model: Names) -> Names:
@@ -125,7 +127,7 @@ def match_spelling(labels: Iterable[str], model: Names) -> Names:
     labels = list(labels)
     spellings = {_normalized(label): label for label in labels} | {label: label for label in labels}
     uses = Counter(map(_normalized, model.values()))
-    return told_apart(model) | {
+    return disambiguate_names(model) | {
         number: spellings.get(name) or spellings.get(_normalized(name), name)
         for number, name in model.items()
         if uses[_normalized(name)] == 1
@@ -141,7 +143,7 @@ def remap_by_name(dataset: Names, model: Names, renames: Mapping[str, str], owne
     spellings = {_normalized(name): name for name in reversed(dataset.values())} | {
         name: name for name in dataset.values()
     }
-    found = told_apart(model)
+    found = disambiguate_names(model)
     for number, name in model.items():
         wanted = renames.get(name, name)
         if not is_placeholder(wanted):

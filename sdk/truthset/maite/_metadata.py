@@ -13,7 +13,7 @@ from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.plain import plain
 from truthset_schemas.sample import Image, Metadata
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Datum(Image):
 
 def datum_of(metadata: Any, place: str, locator: str | None = None) -> Datum:
     """A sample for some datum metadata, which may name the image's file."""
-    datum_id = unwrapped(metadata.get("id")) if isinstance(metadata, Mapping) else None
+    datum_id = to_python_scalar(metadata.get("id")) if isinstance(metadata, Mapping) else None
     if not isinstance(datum_id, int | str):
         raise InputError(
             f"{place}: its metadata is {shown(metadata)}, but needs an integer or text `id`"

@@ -12,7 +12,7 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._core.running import evaluate as core
 from truthset._core.running.assembly import assemble
 from truthset._core.running.executors import Executor, cluster_for
-from truthset._core.running.inferring import infer
+from truthset._core.running.inference import infer
 from truthset._core.running.plan import Plan
 from truthset._core.running.scoring import Workers, score_with
 from truthset._core.store.inferences import SavedInferences

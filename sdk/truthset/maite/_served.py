@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.held_images import SCHEME, checksum
+from truthset._io.dataset_images import SCHEME, checksum
 from truthset._io.images import as_rgb
 
 # The sample and the checksum of each live array that a `to_dataset` dataset has returned.

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 
 from truthset.maite._labels import Names, numbers_by_name
 from truthset.maite._targets import DetectionTarget
-from truthset_evaluators.classification.answers import Answers, Named, read_answers
+from truthset_evaluators.classification.label_fields import (
+    LabelFields,
+    LabelList,
+    read_label_fields,
+)
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import NoSuchFieldError
@@ -131,9 +135,11 @@ class ClassSource(_Source):
     def __init__(
         self, owner: Column, ids: Sequence[str], predicted: bool, field: str | None
     ) -> None:
-        self._answers: Answers = read_answers(owner, ids, field, predicted=predicted)
+        self._answers: LabelFields = read_label_fields(owner, ids, field, predicted=predicted)
         found, self._ids, self._predicted = self._answers, ids, predicted
-        self._named: Named | None = found.scored or (found.named if found.table is None else None)
+        self._named: LabelList | None = found.scored or (
+            found.named if found.table is None else None
+        )
         self.paths, self.place = found.paths, found.place
         if self._named is not None:
             self.labels = [

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from truthset._io.images import checked_input
+from truthset._io.images import as_model_input
 from truthset.maite._from_model import ModelCaller
 from truthset.maite._labels import Names, add_missing_labels, index2label_of
 from truthset.maite._own_types import require_subclass
@@ -65,7 +65,7 @@ class ModelAdapter(Generic[T]):
         if not places:
             return []
         images = [
-            checked_input(image, f"image {place}")
+            as_model_input(image, f"image {place}")
             for image, place in zip(batch, places, strict=True)
         ]
         inferences = infer_on_images(self._model, images, [self._sample_type] * len(images))

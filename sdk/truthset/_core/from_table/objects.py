@@ -13,7 +13,7 @@ from truthset._io.files import stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.tables.delimited import literal_value
 from truthset._io.tables.frames import table_of
-from truthset._io.tables.table import Table, as_label, simplified
+from truthset._io.tables.table import Table, as_label, snake_case
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.declarations import field_types
@@ -98,7 +98,7 @@ def _column_names(columns: Any, *classes: type) -> Mapping[str, str]:
 def _is_within(column: str, path: str) -> bool:
     """Whether a column belongs to a nested field, as `pose.x` does to `pose`."""
     steps, depth = column.split("."), path.count(".") + 1
-    return len(steps) > depth and simplified(".".join(steps[:depth])) == simplified(path)
+    return len(steps) > depth and snake_case(".".join(steps[:depth])) == snake_case(path)
 
 
 class _Reader:
@@ -134,7 +134,7 @@ class _Reader:
             path = prefix + name
             old_names = [prefix + old for old, new in history_of(cls).renamed if new == name]
             for column, reason in table.unread.items():
-                if simplified(column) == simplified(self._names.get(path, path)):
+                if snake_case(column) == snake_case(self._names.get(path, path)):
                     raise InputError(
                         f"{table.path}: the column {column!r}, for {cls.__name__}.{name}, {reason}"
                     )

@@ -20,7 +20,7 @@ from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, co
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Results
-from truthset_schemas.scalars import unwrapped
+from truthset_schemas.scalars import to_python_scalar
 
 
 class MissingEvaluatorError(UsageError):
@@ -115,7 +115,7 @@ class Aggregator:
         """Return the evaluator's plots, followed by the measures' curves."""
         if not len(results):
             return []
-        custom = checked_plots(self._title("plots"), self._call("plots", results))
+        custom = as_plots(self._title("plots"), self._call("plots", results))
         titles = {plot.title for plot in custom}
         curves = computing.plots(self.measures, results)
         return custom + [plot for plot in curves if plot.title not in titles]
@@ -193,7 +193,7 @@ def _as_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
         raise UsageError(f"{method} must return a dict of numbers by name, not {shown(metrics)}")
     checked: dict[str, float | None] = {}
     for name, given in metrics.items():
-        value = given if type(given) is float else unwrapped(given)
+        value = given if type(given) is float else to_python_scalar(given)
         if not isinstance(name, str) or not isinstance(value, numbers.Real | None):
             raise UsageError(
                 f"{method} must return numbers or None by name, but {shown(name)} is {shown(given)}"
@@ -205,7 +205,7 @@ def _as_metrics(method: str, metrics: object) -> FrozenDict[str, float | None]:
     return FrozenDict(checked)
 
 
-def checked_plots(method: str, plots: object) -> list[Plot]:
+def as_plots(method: str, plots: object) -> list[Plot]:
     """Validate what `plots` returned, and convert it to a list. None means no plots."""
     result = list(plots) if isinstance(plots, Iterable) else [] if plots is None else None
     if result is None or not all(isinstance(plot, Plot) for plot in result):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-from truthset_evaluators.awaiting import UNDER_WAY, call
+from truthset_evaluators.awaiting import RUNNING_COROUTINES, call
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,7 +62,7 @@ def _in_threads(work: Callable[[T], Iterable[R]], jobs: Iterator[T], count: int)
 
     def serve() -> None:
         _ABANDONED.set(abandoned)
-        UNDER_WAY.set(coroutines)
+        RUNNING_COROUTINES.set(coroutines)
         while job := waiting.get():
             try:
                 done.put(list(work(job[0])))

@@ -17,7 +17,7 @@ from truthset._core.running.calls import CallPolicy
 from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.faults import Fault
-from truthset._core.running.inferring import infer
+from truthset._core.running.inference import infer
 from truthset._core.running.plan import Plan
 from truthset._core.running.predictions import align
 from truthset._core.running.saved_results import SavedResults
@@ -31,8 +31,8 @@ from truthset_schemas.errors import (
     ParameterError,
     TruthsetWarning,
     UsageError,
-    checked_name,
     option,
+    require_name,
     shown,
 )
 from truthset_schemas.models import Model, Predictions, predicted_content
@@ -240,7 +240,7 @@ def _evaluators_by_name(model: object, tests: object, evaluator: Any) -> dict[An
         _check_type("evaluator", evaluator, Evaluator, expected)
         return {None: evaluator}
     for name, item in evaluator.items():
-        checked_name("evaluate: evaluator", name)
+        require_name("evaluate: evaluator", name)
         _check_type(f"evaluator[{name!r}]", item, Evaluator, "an instance of an Evaluator")
     return dict(evaluator)
 

@@ -19,7 +19,7 @@ from truthset._core.running.batch_queue import (
 )
 from truthset._core.running.calls import CallPolicy
 from truthset._core.running.faults import Fault, WorkerTraceback
-from truthset._core.running.parts import joined
+from truthset._core.running.parts import join_parts
 from truthset._core.running.saved_results import Row, SavedResults
 from truthset._core.running.scoring import Workers, score_with
 from truthset._io.progress import Activity, say
@@ -176,7 +176,7 @@ class EvaluatorPass:
         scorer = functools.partial(_score_part, self.evaluator, self._calls)
         for start, part in self._workers.parts(scorer, self._title, batch, self._progress):
             stop = start + len(part.match_counts)
-            results = joined(part_of(batch, start, stop), [part])
+            results = join_parts(part_of(batch, start, stop), [part])
             for number, result in zip(numbers[start:stop], results, strict=True):
                 if _FAILED in result.metrics:
                     message, traceback = result.metrics[_FAILED]

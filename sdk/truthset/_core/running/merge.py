@@ -31,9 +31,9 @@ from truthset_schemas.errors import (
     InputError,
     TruthsetWarning,
     UsageError,
-    checked_name,
     counted,
     listed,
+    require_name,
     shown,
 )
 from truthset_schemas.results import Batch, BatchResult
@@ -96,7 +96,7 @@ def merge(
         raise UsageError(
             f"merge: tests cannot be {shown(tests)}: it takes a TestCase or a TestSuite"
         )
-    if name is not None and checked_name("merge", name) and tests is not None:
+    if name is not None and require_name("merge", name) and tests is not None:
         raise UsageError("merge takes tests or a name, but not both: the tests have their own")
     destination = store if store is None or isinstance(store, Store) else Store(store)
     info, evaluator = run_of(shards[0])[0].info, _evaluator_of(shards, evaluator)
@@ -117,7 +117,7 @@ def merge(
             if works_on_batches(evaluator):  # Only these evaluators see the labels.
                 _require_same_class_ids(shard, batch)
             notes += shard.warnings
-        results = parts.joined(batch, list(map(parts.packed, scored)), sources)
+        results = parts.join_parts(batch, list(map(parts.to_part, scored)), sources)
 
     aggregation = aggregation_of(evaluator, results)
     if not is_original:

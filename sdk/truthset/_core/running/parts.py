@@ -38,7 +38,7 @@ def spans_for(count: int, workers: int) -> list[Span]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def packed(results: BatchResult) -> Part:
+def to_part(results: BatchResult) -> Part:
     """Return results as a `Part`, without their batch."""
     fields = results.matches.fields()
     absent = build.nulls(len(results.matches))
@@ -47,7 +47,7 @@ def packed(results: BatchResult) -> Part:
     return Part(arrow, np.diff(results.match_offsets), results.warnings)
 
 
-def joined(batch: Batch, parts: Sequence[Part], rows: Ints | None = None) -> BatchResult:
+def join_parts(batch: Batch, parts: Sequence[Part], rows: Ints | None = None) -> BatchResult:
     """Concatenate parts, and optionally take some `rows`, to make the results of a batch."""
     scores, metrics, *fields = (
         concatenate([Column(array, Layout.from_json(layout)) for array, layout in pieces])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from truthset._io.held_images import SCHEME, any_registered, checksum_at, forget_checksums
+from truthset._io.dataset_images import SCHEME, any_registered, checksum_at, forget_checksums
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.field_types import FieldType

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from truthset._core.running.parts import Part, Scorer, joined
+from truthset._core.running.parts import Part, Scorer, join_parts
 from truthset._io.progress import Activity
 from truthset_evaluators.awaiting import call
 from truthset_evaluators.evaluator import (
@@ -61,7 +61,7 @@ def score_with(
         # Validation depends on the batch, so on Ray, rerun it whole if a part raises or warns.
         with contextlib.suppress(*[InputError] * is_on_ray):
             parts = dict(workers.parts(scorer, type(evaluator).__name__, batch, progress))
-            results = joined(batch, [parts[start] for start in sorted(parts)])
+            results = join_parts(batch, [parts[start] for start in sorted(parts)])
             if not (is_on_ray and results.warnings):
                 return results
     return score(evaluator, batch, call=call, progress=progress)

@@ -19,7 +19,7 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any
 
 from truthset._core.running.faults import Fault
-from truthset._core.running.parts import Part, Scorer, Span, packed, spans_for
+from truthset._core.running.parts import Part, Scorer, Span, spans_for, to_part
 from truthset._io.progress import Activity
 from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
@@ -75,7 +75,7 @@ class _Job:
                 os._exit(0)
             self._pids[number] = os.getpid()
         try:
-            return packed(self._scorer(part_of(self._batch, *self.spans[number])))
+            return to_part(self._scorer(part_of(self._batch, *self.spans[number])))
         except BaseException as error:
             return Fault.of(error, f"{self._location(number)}, {self._title}")
         finally:

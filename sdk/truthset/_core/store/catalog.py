@@ -21,7 +21,7 @@ from truthset_schemas.cases import (
     stamp_of,
     stamped_suite,
 )
-from truthset_schemas.errors import InputError, NotFoundError, checked_name, listed
+from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
 
 # The fields that distinguish two versions. The path of the source file is not among them.
 _COMPARED_FIELDS = ("id", "description", "labels", "cases")
@@ -51,7 +51,7 @@ def suite_record(description: str, cases: Iterable[Record]) -> Record:
     return {"description": description, "cases": pins, "size": len(pins)}
 
 
-def says_the_same(first: Record | None, second: Record) -> bool:
+def is_same_version(first: Record | None, second: Record) -> bool:
     """Whether two records describe the same case or suite."""
     return first is not None and all(first.get(key) == second.get(key) for key in _COMPARED_FIELDS)
 
@@ -64,7 +64,7 @@ class Catalog:
 
     def search(self, kind: str, name: str, workflow: str | None) -> History:
         """Return the history of a name. If `workflow` is None, search all workflows."""
-        checked_name("TestCase" if kind == "case" else "TestSuite", name)
+        require_name("TestCase" if kind == "case" else "TestSuite", name)
         history = History(self.root, kind, workflow, name)
         if workflow is not None or history.numbers():
             return history
@@ -155,15 +155,15 @@ class Catalog:
         history = self._history(tests)
         if tests.version in history.numbers():
             own = history.record(tests.version)
-            if says_the_same(own, record):
+            if is_same_version(own, record):
                 return own
-        same = (other for other in history.newest_first() if says_the_same(other, record))
+        same = (other for other in history.newest_first() if is_same_version(other, record))
         return next(same, None) or self._save_as_latest(tests, record)
 
 
 def unless_same(record: Record) -> Callable[[Record | None], Record | None]:
     """Return a function for `History.update` that appends a record unless it is the newest."""
-    return lambda latest: None if says_the_same(latest, record) else record
+    return lambda latest: None if is_same_version(latest, record) else record
 
 
 def as_suite(record: Record, cases: Sequence[TestCase[Any, Any]]) -> TestSuite:

@@ -100,7 +100,7 @@ def query_store(opener: Opener, query: str, params: object) -> duckdb.DuckDBPyRe
     with translated_errors():
         builder = ViewBuilder(opener(scope.may_need), scope)
         selected = builder.selected
-        if clashing := _clashes_in(selected, query):
+        if clashing := conflicting_fields(selected, query):
             warnings.warn(
                 f"evaluations in this store give {listed(clashing)} different types, so it is NULL "
                 "in some of them. Pick some with evaluation_id = '...' or model = '...', or add "
@@ -141,7 +141,7 @@ def _query_with_each_type(
     raise failures[0]
 
 
-def _clashes_in(selected: RunsByView, query: str) -> list[str]:
+def conflicting_fields(selected: RunsByView, query: str) -> list[str]:
     """Return the names in the query that have several types among the runs that it reads."""
     types = (views.column_types(view, _layouts(runs, view)) for view, runs in selected.items())
     names = {name for columns in types for kind in columns.values() for name in kind.clashes()}

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from truthset._io.files import read_string
-from truthset._io.limits import DEEPEST, MOST_VALUES, require_within
+from truthset._io.limits import MAX_DEPTH, MAX_VALUES, require_within
 from truthset_schemas.errors import InputError
 
-TOO_DEEP = f"it is nested more than {DEEPEST} deep"
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 
 
 def read_document(path: Path) -> tuple[Any, list[str]]:
     """Return a file's single JSON value, and any warnings."""
     text, warnings = read_string(path)
-    require_within(path, text.count(","), MOST_VALUES, "values")
+    require_within(path, text.count(","), MAX_VALUES, "values")
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -27,7 +27,7 @@ def read_document(path: Path) -> tuple[Any, list[str]]:
     except ValueError as error:  # An integer of thousands of digits.
         raise InputError(f"{path}: not valid JSON: {error}") from None
     level = [[document]]
-    for _ in range(DEEPEST + 1):
+    for _ in range(MAX_DEPTH + 1):
         children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
         level = [child for values in children for child in values if type(child) in (dict, list)]
     if level:

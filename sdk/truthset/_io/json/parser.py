@@ -34,7 +34,7 @@ from truthset._io.json.kernels import (
     POSITION,
 )
 from truthset._io.json.tape import Tape, long_number, unescape
-from truthset._io.limits import DEEPEST, MOST_VALUES, require_within
+from truthset._io.limits import MAX_DEPTH, MAX_VALUES, require_within
 from truthset_native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads
 from truthset_schemas.columns import arrays
 
@@ -63,7 +63,7 @@ class _Parser:
     def __init__(self, text: Bytes, tags: Int32s, payloads: Ints, first_key: int, keys: IntGrid):
         self._text, self._tape = text, (tags, payloads, payloads.view(np.float64))
         self._keys = first_key, keys, np.zeros(2 * len(keys), np.int32)
-        self._stack = np.empty((DEEPEST, 3), np.int64)
+        self._stack = np.empty((MAX_DEPTH, 3), np.int64)
         self._is_speculative = False
         self.state = np.zeros(kernels.STATE_SIZE, np.int64)
         self.state[[NODE, KEYS]] = 1
@@ -96,7 +96,7 @@ def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
     cuts = _split_points(text)
     counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
     firsts = arrays.offsets_of(counts).tolist()
-    require_within(path, firsts[-1], MOST_VALUES, "values")
+    require_within(path, firsts[-1], MAX_VALUES, "values")
     tags, payloads = np.zeros(firsts[-1], np.int32), np.zeros(firsts[-1], np.int64)
 
     status, key_capacity = kernels.TOO_MANY_KEYS, 2**8

@@ -14,11 +14,11 @@ import pyarrow as pa
 from truthset._io.json.kernels import ARRAY, FLOAT, HALF, KIND, LONG, NULL, OBJECT, STRING
 from truthset._io.json.parser import parse
 from truthset._io.json.tape import Tape, unescape
-from truthset._io.limits import MOST_VALUES, require_within
-from truthset._io.spelling import all_composed
+from truthset._io.limits import MAX_VALUES, require_within
+from truthset._io.spelling import array_to_nfc
 from truthset_native import Bools, Bytes, FloatGrid, Floats, Int32s, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.encoding import MOST_STRUCT_KEYS
+from truthset_schemas.columns.encoding import MAX_STRUCT_KEYS
 from truthset_schemas.errors import InputError, shown
 
 
@@ -99,19 +99,19 @@ class Values:
     def members(self) -> Members:
         """The objects' values by key. Values that are not objects have none."""
         tape = self.tape
-        for capacity in (8, 64, MOST_STRUCT_KEYS):
+        for capacity in (8, 64, MAX_STRUCT_KEYS):
             rows = np.full(len(tape.names), -1)
-            room = min(capacity, len(rows), MOST_VALUES // max(len(self), 1))
+            room = min(capacity, len(rows), MAX_VALUES // max(len(self), 1))
             table = np.zeros((room, len(self)), np.int64)
             used = tape.members(self.nodes, rows, table)
             if used >= 0:
                 names = np.argsort(rows)[len(rows) - used :]
                 return Members(self, {tape.names[name]: table[rows[name]] for name in names})
             cells = (room + 1) * len(self)
-            require_within(tape.path, cells, MOST_VALUES, "values, counting absent keys")
+            require_within(tape.path, cells, MAX_VALUES, "values, counting absent keys")
         raise TooManyKeysError(
             f"{tape.path}: {self.place(0) or 'the top level'} and its siblings have more than "
-            f"{MOST_STRUCT_KEYS:,} different keys, which is the limit"
+            f"{MAX_STRUCT_KEYS:,} different keys, which is the limit"
         )
 
     def records(self, wanted: str) -> Members:
@@ -162,7 +162,7 @@ class Values:
         """The strings, with null for other values."""
         is_string = self.kinds == STRING
         places = self.payloads() * is_string
-        return all_composed(arrays.bytes_to_arrow(*unescape(self.tape.text, places), is_string))
+        return array_to_nfc(arrays.bytes_to_arrow(*unescape(self.tape.text, places), is_string))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from truthset._io.limits import MOST_COLUMNS, MOST_VALUES, require_within
-from truthset._io.spelling import all_composed
+from truthset._io.limits import MAX_COLUMNS, MAX_VALUES, require_within
+from truthset._io.spelling import array_to_nfc
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed
@@ -66,10 +66,10 @@ def require_named_once(path: Path | str, names: Iterable[str]) -> None:
 
 def _check_size(path: Path, metadata: Any) -> None:
     """Check the declared size, since a few bytes of Parquet can expand to any number of values."""
-    require_within(path, metadata.num_columns, MOST_COLUMNS, "columns")
+    require_within(path, metadata.num_columns, MAX_COLUMNS, "columns")
     # A column's own count is not asked for, since pyarrow aborts the process if it is damaged.
     rows = sum(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
-    require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MOST_VALUES, "values")
+    require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MAX_VALUES, "values")
 
 
 def column_of(array: pa.Array) -> Column:
@@ -90,7 +90,7 @@ def column_of(array: pa.Array) -> Column:
         except pa.ArrowInvalid:  # Too wide.
             return column_of(array.cast(pa.string()))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return Column(all_composed(array.cast(pa.string())), build.TEXT)
+        return Column(array_to_nfc(array.cast(pa.string())), build.TEXT)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         lengths = arrays.to_numpy(array.value_lengths())
         return build.lists(

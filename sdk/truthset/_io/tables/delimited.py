@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from truthset._io.files import PADDING, read_utf8
-from truthset._io.limits import DEEPEST, MOST_COLUMNS, require_within
+from truthset._io.limits import MAX_COLUMNS, MAX_DEPTH, require_within
 from truthset._io.numbers import as_number
-from truthset._io.spelling import all_composed
+from truthset._io.spelling import array_to_nfc
 from truthset._io.tables.arrow import require_named_once
 from truthset._io.tables.notation import Notation, could_be_numbers, matches, only
 from truthset._io.tables.rows import ABSENT, COMMENT, SEPARATORS, Row, split_rows
@@ -51,7 +51,7 @@ def read_delimited(
     data, warnings = read_utf8(path)
     text = pa.py_buffer(data[:-PADDING])
     separator, header, start = _find_header(path, text[:_HEAD_BYTES].to_pybytes(), is_header)
-    require_within(path, len(header), MOST_COLUMNS, "columns")
+    require_within(path, len(header), MAX_COLUMNS, "columns")
     ragged: list[Any] = []
 
     def skip_if_blank(row: Any) -> str:
@@ -151,7 +151,7 @@ def _first_rows(head: bytes, separator: str) -> list[Row]:
 
 
 def _trim(texts: pa.Array) -> pa.Array:
-    texts = all_composed(pc.utf8_trim_whitespace(texts))
+    texts = array_to_nfc(pc.utf8_trim_whitespace(texts))
     return only(texts, arrays.to_numpy(pc.binary_length(texts)) > 0)
 
 
@@ -171,7 +171,7 @@ def _name_columns(path: Path, header: list[str], columns: list[pa.Array]) -> dic
     }
 
 
-def typed(texts: pa.Array, notation: Notation | None = None) -> Column:
+def infer_column(texts: pa.Array, notation: Notation | None = None) -> Column:
     """Convert text to numbers, booleans, or lists and dicts, if every cell is of that type."""
     notation = notation or Notation(lambda: [texts])
     if (numbers := _as_numbers(texts)) is not None and notation.is_plain(texts):
@@ -216,7 +216,7 @@ def _as_numbers(texts: pa.Array) -> Column | None:
 def literal_value(text: str) -> Any:
     """Parse JSON, a Python literal, or the comma-less form in which pandas writes an array."""
     steps = (1 if bracket in "[{(" else -1 for bracket in re.findall(r"[][{}()]", text))
-    if max(itertools.accumulate(steps)) > DEEPEST:
+    if max(itertools.accumulate(steps)) > MAX_DEPTH:
         raise ValueError("it is nested too deeply")
     try:
         return json.loads(text)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from truthset._io.files import checked_path
+from truthset._io.files import as_path
 from truthset._io.tables.arrow import columns_of, require_named_once
 from truthset._io.tables.table import Table, read_table
 from truthset_schemas.columns.column import Column
@@ -20,7 +20,7 @@ from truthset_schemas.plain import plain
 def table_of(source: Any, title: str) -> Table:
     """Convert a path, a data frame or a list of dicts. Messages call an unnamed table `title`."""
     if isinstance(source, str | os.PathLike):
-        return read_table(checked_path(source))
+        return read_table(as_path(source))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
         # Not through Arrow, since pandas' cells may hold annotations, or values of several types.
         has_names = any(name not in (None, *source.columns) for name in source.index.names)

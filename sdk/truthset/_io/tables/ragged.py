@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from truthset._io.files import read_string
-from truthset._io.limits import MOST_VALUES, require_within
+from truthset._io.limits import MAX_VALUES, require_within
 from truthset._io.tables.rows import (
     ABSENT,
     COMMENT,
@@ -134,7 +134,7 @@ def read_ragged_table(
     rows = [row for row in every_row if row.cells != header]
     if not header:
         header, rows = infer_header(path, rows)
-    require_within(path, len(header) * len(rows), MOST_VALUES, "cells")
+    require_within(path, len(header) * len(rows), MAX_VALUES, "cells")
     for row in rows:
         if len(row.cells) > len(header):
             raise InputError(
@@ -163,7 +163,7 @@ def _split_plain_tabs(
     """Return columns and line numbers from a single fast split, or None if any row is unusual."""
     width = len(header)
     numbers = [number for number, line in enumerate(lines[start:], start + 1) if line.strip()]
-    if width * len(numbers) > MOST_VALUES:
+    if width * len(numbers) > MAX_VALUES:
         return None
     rows = (lines[number - 1] for number in numbers)
     text = "\t".join([row + "\t" * (width - 1 - row.count("\t")) for row in rows])

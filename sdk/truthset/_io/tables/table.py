@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from truthset._io.files import kind_of_file
+from truthset._io.files import detect_format
 from truthset._io.joining import require_distinct
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._io.tables.arrow import read_parquet
 from truthset_native import Bools, Floats
 from truthset_schemas.columns import arrays, build
@@ -39,7 +39,7 @@ ID_NAMES = (
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+|-?\d(?:\.\d+)?[eE][+-]\d\d")  # Such as 3.0 or 3E+00.
 
 
-def simplified(name: str) -> str:
+def snake_case(name: str) -> str:
     """A column's name in snake case."""
     return re.sub(r"[\s._-]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
 
@@ -51,7 +51,7 @@ def as_label(value: Any) -> str | None:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if whole := _WHOLE_FLOAT.fullmatch(text):
         return whole[1] or str(float(text)).removesuffix(".0")
-    return composed(text)
+    return to_nfc(text)
 
 
 class Table(Mapping[str, Column]):
@@ -72,7 +72,7 @@ class Table(Mapping[str, Column]):
     ) -> None:
         self.path, self.warnings, self._notation = path, warnings, notation
         self._columns, self._texts = (
-            {composed(name): column for name, column in side.items()}
+            {to_nfc(name): column for name, column in side.items()}
             for side in (columns, texts or {})
         )
         self.unread = dict(unread or {})
@@ -96,9 +96,9 @@ class Table(Mapping[str, Column]):
         """The column that the user named, or else the first of the default names that exists."""
         if given is not None and given in self:
             return given
-        spellings = {simplified(name): name for name in reversed(self._columns)}
+        spellings = {snake_case(name): name for name in reversed(self._columns)}
         found = (
-            spellings.get(simplified(name)) for name in (defaults if given is None else [given])
+            spellings.get(snake_case(name)) for name in (defaults if given is None else [given])
         )
         name = next(filter(None, found), None)
         if name is None and given is not None:
@@ -193,21 +193,21 @@ class Table(Mapping[str, Column]):
 
 def read_table(path: Path) -> Table:
     """Read CSV, Parquet, JSON Lines or a JSON list of objects, told apart by content."""
-    kind = kind_of_file(path)
+    kind = detect_format(path)
     if kind == "parquet":
         columns, unread = read_parquet(path)
         return Table(path, columns, [], unread=unread)
     if kind == "json":
         return _read_records(path)
-    from truthset._io.tables.delimited import read_delimited, typed
+    from truthset._io.tables.delimited import infer_column, read_delimited
 
     texts, warnings, notation = read_delimited(path, _has_id_column)
-    columns = {name: typed(cells, notation) for name, cells in texts.items()}
+    columns = {name: infer_column(cells, notation) for name, cells in texts.items()}
     return Table(path, columns, warnings, texts, notation)
 
 
 def _has_id_column(header: Sequence[str]) -> bool:
-    return any(simplified(name) in ID_NAMES for name in header)
+    return any(snake_case(name) in ID_NAMES for name in header)
 
 
 def _read_records(path: Path) -> Table:

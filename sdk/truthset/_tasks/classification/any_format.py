@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from truthset._io.class_lists import Classes, read_classes, told_apart
+from truthset._tasks.class_lists import Classes, disambiguate_names, read_classes
 from truthset._tasks.classification.truth import read_classification
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, listed
@@ -24,7 +24,7 @@ def read_labels(
     case = read_yolo_classification(path, split=split)
     if (given := read_classes(classes)) is None:
         return case
-    names = told_apart(given)
+    names = disambiguate_names(given)
     if unknown := sorted({str(truth.label) for _, truth in case} - set(names.values())):
         raise InputError(f"{path}: it has the classes {listed(unknown)}, which --classes lacks")
     return case_from_content(case.name, content_of(case), names)

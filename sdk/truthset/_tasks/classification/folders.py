@@ -6,10 +6,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from truthset._io.files import StrPath, checked_path, stem_of
-from truthset._io.folders import files_under, folders_in, is_clutter, split_among, split_of
+from truthset._io.files import StrPath, as_path, stem_of
+from truthset._io.folders import files_under, find_split, folders_in, is_clutter, split_of
 from truthset._io.images import SUFFIXES
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.classification.types import ClassificationGroundTruth, ClassificationImage
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, counted, listed
@@ -26,20 +26,20 @@ def read_yolo_classification(
     Returns a `TestCase` with a sample for each image. Raises `InputError` if the split is absent,
     or has no class folders with images.
     """
-    given = Path(os.path.abspath(checked_path(folder)))
+    given = Path(os.path.abspath(as_path(folder)))
     root = given.parent if split_of(given.name) and not _splits_in(given) else given
     splits = _splits_in(root)
     chosen = given
     if split is not None or (root == given and splits):
         offered = [path.name for path in (splits if root == given else [given])]
-        found = split_among(offered, split, folder)
+        found = find_split(offered, split, folder)
         if found is None:
             raise InputError(
                 f"{folder}: it has no split {split!r}, but {listed(offered) or 'none'}"
             )
         chosen = root / found
     names = sorted(
-        {composed(path.name) for parent in splits or [root] for path in folders_in(parent)}
+        {to_nfc(path.name) for parent in splits or [root] for path in folders_in(parent)}
     )
     if (
         (chosen / "images").is_dir()
@@ -49,8 +49,8 @@ def read_yolo_classification(
         raise InputError(f"{folder}: it has images and labels for detection, not class folders")
     pairs = [
         (
-            ClassificationImage(str(image), composed(image.relative_to(chosen).as_posix())),
-            ClassificationGroundTruth(composed(path.name)),
+            ClassificationImage(str(image), to_nfc(image.relative_to(chosen).as_posix())),
+            ClassificationGroundTruth(to_nfc(path.name)),
         )
         for path in folders_in(chosen)
         for image in files_under(path, SUFFIXES)

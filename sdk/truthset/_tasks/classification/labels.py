@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.spelling import class_respellings
+from truthset._io.spelling import match_class_spellings
 from truthset._io.tables.rows import ABSENT
-from truthset._io.tables.table import Table, as_label, simplified
+from truthset._io.tables.table import Table, as_label, snake_case
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -67,7 +67,7 @@ class Labels:
 
     def normalized(self, known: Collection[str], source: object, warnings: list[str]) -> Labels:
         """Replace names that differ from a known class only in case or spacing."""
-        variants = class_respellings(self.names, known, source, warnings)
+        variants = match_class_spellings(self.names, known, source, warnings)
         return Labels.of(
             self.codes, [variants.get(name, name) for name in self.names], self.offsets
         )
@@ -123,7 +123,7 @@ def labels_in_table(
 ) -> Labels:
     """A column's labels. They are lists if `multilabel`, or if a row has none or several."""
     column, offsets = table.cells(name), None
-    is_plural = simplified(name).endswith("labels")
+    is_plural = snake_case(name).endswith("labels")
     if (multilabel or is_plural) and column.layout.kind not in ("list", "tuple"):
         column = Column.of([_split(cell) for cell in table.texts(name)])
     if column.layout.kind in ("list", "tuple"):

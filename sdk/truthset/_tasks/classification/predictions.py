@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
+from truthset._io.files import StrPath, as_path, detect_format, stem_of
 from truthset._io.joining import by_file_name, rows_by_id
 from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.classification.labels import (
@@ -22,8 +22,8 @@ from truthset._tasks.classification.score_columns import score_columns
 from truthset._tasks.classification.truth import LABEL_NAMES, read_rows
 from truthset._tasks.classification.types import ClassificationInference
 from truthset_evaluators.class_names import in_natural_order, is_number
-from truthset_evaluators.classification.answers import read_answers
 from truthset_evaluators.classification.classes import usual_pair
+from truthset_evaluators.classification.label_fields import read_label_fields
 from truthset_evaluators.classification.one_score import meaning_by_name
 from truthset_native import Floats
 from truthset_schemas.cases import Provenance, TestCase, content_of
@@ -90,10 +90,10 @@ def read_classification_predictions(
         Needed only if a table does not use the usual names, such as `id`, `prediction`, and `score`
         or `prob_cat`. A `*` in `score_column` stands for each class.
     """
-    file = checked_path(path)
+    file = as_path(path)
     reader = _Reader(file, case)
     warnings: Sequence[str] = ()
-    if kind_of_file(file) == "npy":
+    if detect_format(file) == "npy":
         inferences = build.objects(ClassificationInference, reader.from_array(read_rows(file)))
         if _is_shuffled(case):
             warnings = [
@@ -119,7 +119,7 @@ def read_classification_predictions(
 
 class _Reader:
     def __init__(self, path: Path, case: TestCase[Any, Any]) -> None:
-        answers = read_answers(
+        answers = read_label_fields(
             content_of(case).ground_truths, case.sample_ids, None, predicted=False
         )
         named = answers.named or answers.scored

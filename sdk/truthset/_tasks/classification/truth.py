@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.class_lists import Classes, read_classes
-from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
+from truthset._io.files import StrPath, as_path, detect_format, stem_of
 from truthset._io.npy import read_npy
-from truthset._io.spelling import lookalikes
+from truthset._io.spelling import similar_name_warnings
 from truthset._io.tables.table import Table, read_table
+from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.classification.labels import Labels, labels_in_array, labels_in_table
 from truthset._tasks.classification.types import ClassificationGroundTruth, ClassificationSample
 from truthset_evaluators.class_names import is_number
@@ -69,9 +69,9 @@ def read_classification(
     >>> [truth.label for _, truth in case]
     ['dog', 'cat']
     """
-    file, numbers = checked_path(path), read_classes(classes)
+    file, numbers = as_path(path), read_classes(classes)
     warnings: list[str] = []
-    if kind_of_file(file) == "npy":
+    if detect_format(file) == "npy":
         array = read_rows(file)
         if array.ndim == 2:
             numbers = numbers or {number: str(number) for number in range(array.shape[1])}
@@ -93,7 +93,7 @@ def read_classification(
             known, ids, str(file), f"which is not among the classes, {listed(known, 10)}"
         )
     else:
-        warnings += lookalikes(labels.names, file)
+        warnings += similar_name_warnings(labels.names, file)
     content = CaseContent(
         ids,
         build.objects(ClassificationSample, fields),

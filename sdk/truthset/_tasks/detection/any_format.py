@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from truthset._io.files import kind_of_file
+from truthset._io.files import detect_format
 from truthset._io.folders import files_under, is_clutter
-from truthset._io.images import on_disk
+from truthset._io.images import find_on_disk
 from truthset._io.spelling import folded
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
@@ -26,7 +26,7 @@ def format_of(path: Path) -> str:
     if not path.is_dir():
         return (
             "yolo"
-            if path.suffix.lower() in _YOLO_SUFFIXES and kind_of_file(path) != "json"
+            if path.suffix.lower() in _YOLO_SUFFIXES and detect_format(path) != "json"
             else "coco"
         )
     from truthset._tasks.detection.yolo.description import describe
@@ -145,7 +145,7 @@ def find_image_folder(path: Path, case: TestCase[Any, Any]) -> Path:
     near += [path.absolute().parent.parent / name for name in (split, f"images/{split}", "images")]
     first = case[0][0].file_name.replace("\\", "/") if len(case) else ""
     for folder in near:
-        if os.path.exists(on_disk(folder / first)):
+        if os.path.exists(find_on_disk(folder / first)):
             return Path(os.path.abspath(folder))
     raise InputError(
         f"{path}: its image {first!r} is not beside it: name the images' folder (--images)"

@@ -10,9 +10,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from truthset._io.files import StrPath, kind_of_file
+from truthset._io.files import StrPath, detect_format
 from truthset._io.joining import by_file_name, require_distinct
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset_evaluators.class_names import is_number
@@ -70,7 +70,7 @@ def _read_sizes(path: Path) -> dict[str, ImageInfo]:
     from truthset._io.json.values import read_json
     from truthset._io.tables.table import read_table
 
-    if kind_of_file(path) == "json":
+    if detect_format(path) == "json":
         roots = read_json(path)
         if len(roots) == 1 and roots.kinds[0] == OBJECT and "images" in roots.members():
             images = roots.members()["images"].elements()[0].records("an image")
@@ -98,7 +98,7 @@ def short_names(paths: Sequence[Path]) -> list[str]:
     uses = Counter(path.stem for path in paths)
     common = Path(os.path.commonpath([path.parent for path in paths])) if paths else Path()
     return [
-        composed(path.name if uses[path.stem] == 1 else path.relative_to(common).as_posix())
+        to_nfc(path.name if uses[path.stem] == 1 else path.relative_to(common).as_posix())
         for path in paths
     ]
 

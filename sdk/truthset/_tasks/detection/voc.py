@@ -14,14 +14,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from truthset._io.class_lists import Classes, read_classes
-from truthset._io.files import StrPath, checked_path, read_string, stem_of
-from truthset._io.folders import files_under, folders_in, split_among, split_of
+from truthset._io.files import StrPath, as_path, read_string, stem_of
+from truthset._io.folders import files_under, find_split, folders_in, split_of
 from truthset._io.images import SUFFIXES, image_size
 from truthset._io.joining import by_file_name, require_distinct
-from truthset._io.limits import DEEPEST, FARTHEST, MOST_MARKUP_BYTES, require_within
-from truthset._io.numbers import as_number, numbers_on
-from truthset._io.spelling import class_respellings, composed, lookalikes
+from truthset._io.limits import MAX_COORDINATE, MAX_DEPTH, MAX_MARKUP_BYTES, require_within
+from truthset._io.numbers import as_number, parse_numbers
+from truthset._io.spelling import match_class_spellings, similar_name_warnings, to_nfc
+from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import require_labels
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
@@ -68,7 +68,7 @@ def read_voc(
     classes
         The name of each class number. By default, the sorted names of all splits, from 1.
     """
-    given = Path(os.path.abspath(checked_path(folder)))
+    given = Path(os.path.abspath(as_path(folder)))
     years = [path for path in folders_in(given) if (path / "ImageSets").is_dir()]
     if len(years) > 1 and not any(split_of(path.name) for path in years):
         raise InputError(
@@ -88,12 +88,12 @@ def read_voc(
         )
         others = [_parse(file) for path in siblings for file in files_under(path, [".xml"])]
         names = {
-            composed(_text(element, "name"))
+            to_nfc(_text(element, "name"))
             for tree in (*parsed.values(), *others)
             for element in tree.iterfind(".//object")
         }
         labels = dict(enumerate(sorted(names - {""}), 1))
-        warnings += lookalikes(labels.values(), given)
+        warnings += similar_name_warnings(labels.values(), given)
     objects = [_objects(file, parsed[file]) for file in files]
     numbers = _class_numbers(
         objects, {name: number for number, name in labels.items()}, given, warnings
@@ -121,14 +121,14 @@ def read_voc_predictions(
     by default. Raises `InputError` if a file is malformed, or names an image or a class that `case`
     lacks.
     """
-    given = checked_path(folder)
+    given = as_path(folder)
     numbers = {
         label: number
         for number, label in enumerate(require_labels("read_voc_predictions", case).values())
     }
     by_image: dict[str, list[_Object]] = {}
     if files := files_under(given, [".xml"]):
-        names = [composed(file.relative_to(given).with_suffix("").as_posix()) for file in files]
+        names = [to_nfc(file.relative_to(given).with_suffix("").as_posix()) for file in files]
         require_distinct(
             [case.sample_ids[sample] for sample in find_samples(names, case, given)], str(given)
         )
@@ -159,7 +159,7 @@ def read_voc_predictions(
 def class_of_results(file: Path) -> str:
     """Return the class that a results file is named after."""
     named = _DEVKIT_NAME.fullmatch(file.stem)
-    return composed(named[1] if named else file.stem)
+    return to_nfc(named[1] if named else file.stem)
 
 
 def _add_results(file: Path, by_image: dict[str, list[_Object]]) -> None:
@@ -173,7 +173,7 @@ def _add_results(file: Path, by_image: dict[str, list[_Object]]) -> None:
             image, *cells = row.rsplit(separator, 5)
             if len(cells) == 5:
                 break
-        score, *corners = numbers_on(" ".join(cells))
+        score, *corners = parse_numbers(" ".join(cells))
         _check_object(corners, score, f"{file}: line {number}, {shown(line)},")
         by_image.setdefault(image.strip(' ,"\t'), []).append(_Object(label, corners, score=score))
 
@@ -192,19 +192,19 @@ def _select_split(
     main = folder / "ImageSets" / "Main"
     lists = {file.stem: file for file in files_under(main, [".txt"])} if main.is_dir() else {}
     lists = {name: file for name, file in lists.items() if file.stat().st_size}
-    if name := split_among(list(lists), split, main):
+    if name := find_split(list(lists), split, main):
         return _listed_files(lists[name], files), name
     folders = {file: file.relative_to(folder).parts[:-1] for file in files}
-    if name := split_among(sorted(set().union(*folders.values())), split, folder):
+    if name := find_split(sorted(set().union(*folders.values())), split, folder):
         inside = [file for file in files if name in folders[file]]
         return inside, split_of(name) if name.isalpha() and split is None else name
-    if split is not None and not split_among([folder.name], split, folder):
+    if split is not None and not find_split([folder.name], split, folder):
         raise InputError(f"{folder}: it has no split {split!r}, in ImageSets/Main or as a folder")
     return files, None
 
 
 def _listed_files(listing: Path, files: Sequence[Path]) -> list[Path]:
-    known = {composed(file.with_suffix("").as_posix()): file for file in files}
+    known = {to_nfc(file.with_suffix("").as_posix()): file for file in files}
     lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
     found = by_file_name(lines, list(known))
     if missing := [name for name in found if name not in known]:
@@ -216,7 +216,7 @@ def _listed_files(listing: Path, files: Sequence[Path]) -> list[Path]:
 
 def _parse(file: Path) -> Any:
     text = read_string(file)[0]
-    require_within(file, len(text), MOST_MARKUP_BYTES["XML"], "characters of XML")
+    require_within(file, len(text), MAX_MARKUP_BYTES["XML"], "characters of XML")
     if "<!ENTITY" in text:
         raise InputError(f"{file}: it declares XML entities, which are not read")
     try:
@@ -229,7 +229,7 @@ def _parse(file: Path) -> Any:
         for element in level:  # Tools differ in case, and some add a namespace.
             element.tag = element.tag.rpartition("}")[2].lower()
         level, depth = [child for element in level for child in element], depth + 1
-        require_within(file, depth, DEEPEST, "levels of nesting")
+        require_within(file, depth, MAX_DEPTH, "levels of nesting")
     if tree.tag != "annotation":
         raise InputError(f"{file}: it is a <{tree.tag}>, but a VOC file is an <annotation>")
     return tree
@@ -268,7 +268,7 @@ def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
         size = image_size(path) if path else (0, 0)
     width, height = (int(side) or None for side in size)
     return CocoImage(
-        str(path or file.with_name(file_name)), image_id, composed(file_name), width, height
+        str(path or file.with_name(file_name)), image_id, to_nfc(file_name), width, height
     )
 
 
@@ -294,12 +294,12 @@ def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
         extras = FrozenDict[str, Any](
             flags | ({"pose": _text(element, "pose")} if _text(element, "pose") else {})
         )
-        objects.append(_Object(composed(_text(element, "name")), corners, difficult, score, extras))
+        objects.append(_Object(to_nfc(_text(element, "name")), corners, difficult, score, extras))
     return objects
 
 
 def _check_object(corners: Sequence[float], score: float, place: str) -> None:
-    if len(corners) != 4 or not all(abs(corner) < FARTHEST for corner in corners):
+    if len(corners) != 4 or not all(abs(corner) < MAX_COORDINATE for corner in corners):
         raise InputError(f"{place} needs a number for each of {', '.join(_CORNERS)}")
     if corners[2] < corners[0] or corners[3] < corners[1]:
         raise InputError(f"{place} has the corners {corners}, whose maximum is below its minimum")
@@ -315,7 +315,7 @@ def _class_numbers(
 ) -> dict[str, int]:
     """Map each class name, and each variant spelling of it, to its number."""
     used = sorted({item.label for image_objects in objects for item in image_objects})
-    variants = class_respellings(used, known, source, warnings)
+    variants = match_class_spellings(used, known, source, warnings)
     return {**known, **{name: known[other] for name, other in variants.items()}}
 
 

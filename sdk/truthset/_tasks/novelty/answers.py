@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from truthset._io.spelling import folded
 from truthset._io.tables.rows import lines_of, split_rows
-from truthset._io.tables.table import as_label, simplified
+from truthset._io.tables.table import as_label, snake_case
 from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
@@ -54,7 +54,7 @@ class _Line(NamedTuple):
     rest: str | list[str]  # Still joined where nothing is quoted, to be split all at once.
 
 
-def checked_kind(name: object) -> str:
+def parse_result_type(name: object) -> str:
     """Normalise the name of a result type. Refuse a likely typo, which would go unscored."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
         raise InputError(
@@ -150,7 +150,7 @@ def _heading_count(
             return count
         cells = _cells(line, separator)
         has_no_numbers = kind in SCORED and all(finite_number(cell) is None for cell in cells)
-        is_header = _HEADING.fullmatch(simplified(line.id)) and (
+        is_header = _HEADING.fullmatch(snake_case(line.id)) and (
             kind not in SCORED or is_range_header(cells) or cells in (["0"], ["1"])
         )
         if cells and not (has_no_numbers or is_header):

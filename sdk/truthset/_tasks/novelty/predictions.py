@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.files import StrPath, checked_path, read_string, stem_of
+from truthset._io.files import StrPath, as_path, read_string, stem_of
 from truthset._io.folders import files_under
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.novelty.answers import (
     CHARACTERIZATION,
     DETECTION,
     KINDS,
     Answers,
-    checked_kind,
     parse_answers,
+    parse_result_type,
 )
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.columns import arrays, build
@@ -46,9 +46,9 @@ def read_sail_on_predictions(
     if not isinstance(case, TestCase):
         raise UsageError(f"case cannot be {shown(case)}: it takes what read_sail_on returns")
     if isinstance(files, Mapping):
-        paths = {checked_kind(kind): checked_path(path) for kind, path in files.items()}
+        paths = {parse_result_type(kind): as_path(path) for kind, path in files.items()}
     else:
-        paths = _find_result_files(checked_path(files), case.name)
+        paths = _find_result_files(as_path(files), case.name)
     if not paths:
         raise InputError(f"{shown(files)} has no results, such as {case.name}_detection.csv")
     answers, warnings = {}, []
@@ -72,7 +72,7 @@ def _find_result_files(folder: Path, test: str) -> dict[str, Path]:
     found = {
         path: named
         for path in files_under(folder, (".csv", ".gz"))
-        if (named := pattern.fullmatch(composed(path.name)))
+        if (named := pattern.fullmatch(to_nfc(path.name)))
     }
     paths = {named[2].lower(): path for path, named in found.items()}
     if (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._io.json.documents import read_document
-from truthset._io.tables.table import simplified
+from truthset._io.tables.table import snake_case
 from truthset._tasks.novelty.dialect import finite_number
 from truthset_schemas.errors import InputError, listed, shown
 
@@ -54,14 +54,14 @@ DOMAINS = {
 
 def domain_named(name: str) -> Domain:
     """The conventions of a domain's folder."""
-    return DOMAINS.get(simplified(name), Domain())
+    return DOMAINS.get(snake_case(name), Domain())
 
 
 def _read_object(path: Path) -> dict[str, Any]:
     found = read_document(path)[0]
     if not isinstance(found, dict):
         raise InputError(f"{path}: it should hold a JSON object, not {shown(found)}")
-    named = {simplified(key): value for key, value in found.items()}
+    named = {snake_case(key): value for key, value in found.items()}
     if len(named) < len(found):
         raise InputError(f"{path}: some keys differ only in case or spacing: {listed(found, 12)}")
     return named

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.files import StrPath, checked_path, read_string, stem_of
+from truthset._io.files import StrPath, as_path, read_string, stem_of
 from truthset._io.folders import is_clutter
 from truthset._io.joining import require_distinct, rows_by_id
-from truthset._io.spelling import composed
-from truthset._io.tables.delimited import typed
+from truthset._io.spelling import to_nfc
+from truthset._io.tables.delimited import infer_column
 from truthset._io.tables.rows import Row, column_at, lines_of, split_rows
 from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
 from truthset._tasks.novelty.settings import Domain, domain_named, read_columns, read_metadata
@@ -60,14 +60,14 @@ def read_sail_on(
         JSON that maps names to columns, from 0. By default `<domain>.json` in that folder, or else
         the published columns of the domain.
     """
-    path = checked_path(path)
-    return read_test(path, path, None if gt_config is None else checked_path(gt_config)).case
+    path = as_path(path)
+    return read_test(path, path, None if gt_config is None else as_path(gt_config)).case
 
 
 def name_of_test(path: Path) -> str:
     """The id of the test whose ground truth this is."""
     name = TRUTH_ENDING.sub("", path.name)
-    return composed(name) if name.strip() and name != path.name else stem_of(path)
+    return to_nfc(name) if name.strip() and name != path.name else stem_of(path)
 
 
 def file_named(folder: Path, name: str) -> Path | None:
@@ -76,7 +76,7 @@ def file_named(folder: Path, name: str) -> Path | None:
         if (folder / name).is_file():
             return folder / name
         for path in sorted(folder.iterdir()):
-            if composed(path.name).lower() == name.lower() and not is_clutter(path.name):
+            if to_nfc(path.name).lower() == name.lower() and not is_clutter(path.name):
                 return path
     return None
 
@@ -265,7 +265,7 @@ def _numbers(path: Path, rows: list[Row], name: str, column: int) -> Ints:
 
 def _other_columns(rows: list[Row], columns: Mapping[str, int]) -> dict[str, Column]:
     return {
-        name: typed(arrays.text_to_arrow([cell or None for cell in column_at(rows, column)]))
+        name: infer_column(arrays.text_to_arrow([cell or None for cell in column_at(rows, column)]))
         for name, column in columns.items()
         if name not in ("id", "text", *_NUMBERS)
     }

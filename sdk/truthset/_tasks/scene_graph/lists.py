@@ -11,7 +11,7 @@ import numpy as np
 
 from truthset._io.json.kernels import ARRAY, NULL
 from truthset._io.json.values import Members, Values
-from truthset._io.limits import FARTHEST
+from truthset._io.limits import MAX_COORDINATE
 from truthset._tasks.detection.coco.ids import read_ids
 from truthset_native import Bools, FloatGrid, Ints, core_count
 from truthset_schemas.columns import arrays, build
@@ -78,7 +78,7 @@ def corners_of(values: Values, has_sides: Bools | None = None) -> FloatGrid:
     values.require(values.lengths >= 4, "a box: x1, y1, x2, y2")
     numbers, offsets = values.elements()
     corners: FloatGrid = numbers.numbers()[offsets[:-1, None] + np.arange(4)]
-    values.require(np.abs(corners).max(axis=1) < FARTHEST, "a box in pixels")
+    values.require(np.abs(corners).max(axis=1) < MAX_COORDINATE, "a box in pixels")
     if has_sides is not None:
         corners[has_sides, 2:] += corners[has_sides, :2]
     is_ordered = (corners[:, 2] >= corners[:, 0]) & (corners[:, 3] >= corners[:, 1])

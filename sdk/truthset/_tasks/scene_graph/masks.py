@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truthset._io.extras import optional_module
-from truthset_evaluators.scene_graph.functions import checked_masks
+from truthset_evaluators.scene_graph.functions import as_mask_array
 from truthset_schemas.errors import InputError, TruthsetError
 from truthset_schemas.plain import as_array
 
@@ -34,9 +34,9 @@ def rgb2id(color: ArrayLike) -> Any:
 
 def read_ids(path: Path) -> NDArray[np.uint32]:
     """Return the segment id of each pixel of a panoptic PNG file."""
-    from truthset._io.images import opened
+    from truthset._io.images import open_image
 
-    with opened(path) as image:
+    with open_image(path) as image:
         pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
         ids: NDArray[np.uint32] = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
     return ids & np.uint32(0xFFFFFF)
@@ -77,7 +77,7 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
     except Exception as error:  # Each codec has errors of its own.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{place}: cannot be read as a TIFF file: {reason}") from None
-    return checked_masks(place, layers.reshape(-1, *layers.shape[-2:]))
+    return as_mask_array(place, layers.reshape(-1, *layers.shape[-2:]))
 
 
 def load_layered_seg_mask(path: Source) -> NDArray[np.bool_]:
@@ -96,7 +96,7 @@ def write_layered_seg_mask(
 
     Raises `TruthsetError` if the masks have another shape.
     """
-    layers = (checked_masks("seg_mask", seg_mask) != 0).view(np.uint8)
+    layers = (as_mask_array("seg_mask", seg_mask) != 0).view(np.uint8)
     optional_module("tifffile", "tiff").imwrite(
         path, layers, photometric="minisblack", compression=compression
     )

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.archives import unpacked
-from truthset._io.files import StrPath, as_text, checked_path, padded, stem_of
+from truthset._io.archives import read_member
+from truthset._io.files import StrPath, as_path, padded, stem_of, to_utf8
 from truthset._io.folders import is_clutter
 from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values, read_json
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
 from truthset._tasks.scene_graph.masks import MAX_MASK_BYTES, read_layers
@@ -78,7 +78,7 @@ def read_scene_graph_predictions(
     workers
         How many images are decoded at once. By default, one for each core.
     """
-    file, warnings = checked_path(path), list[str]()
+    file, warnings = as_path(path), list[str]()
     names_in(case)  # Raises unless this is a case of scene graphs.
     if not is_archive(file):
         column = _graphs(read_json(file), case, None, warnings, workers)
@@ -128,13 +128,13 @@ class _Archive:
         if inside not in self._entries:
             raise InputError(f"{place}: it is not in the archive")
         try:
-            return unpacked(self._opened, self._entries[inside], MAX_MASK_BYTES)
+            return read_member(self._opened, self._entries[inside], MAX_MASK_BYTES)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
     def index(self) -> Values:
         place = Path(f"{self.path}: {INDEX}")
-        contents = as_text(place, padded(self.read(self._index, str(place))))
+        contents = to_utf8(place, padded(self.read(self._index, str(place))))
         return read_json(place, contents)
 
 
@@ -144,7 +144,7 @@ def _member_name(entry: zipfile.ZipInfo) -> str:
     if not entry.flag_bits & _IS_UTF8:
         with contextlib.suppress(UnicodeError):
             name = name.encode("cp437").decode()
-    return posixpath.normpath(composed(name).replace("\\", "/"))
+    return posixpath.normpath(to_nfc(name).replace("\\", "/"))
 
 
 def _images(top: Members, case: TestCase[Any, Any], warnings: list[str]) -> Members:

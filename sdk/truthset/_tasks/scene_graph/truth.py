@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.class_lists import told_apart
-from truthset._io.files import StrPath, checked_path, stem_of
-from truthset._io.images import on_disk
+from truthset._io.files import StrPath, as_path, stem_of
+from truthset._io.images import find_on_disk
 from truthset._io.joining import require_distinct
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, NULL, STRING
 from truthset._io.json.values import Members, Values, read_json
+from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
 from truthset._tasks.scene_graph.masks import read_ids
@@ -60,7 +60,7 @@ def read_scene_graphs(
     workers
         How many images are decoded at once. By default, one for each core.
     """
-    file = checked_path(path)
+    file = as_path(path)
     top = lists.top_level(read_json(file), "data", "an OpenPSG file")
     warnings = list(top.owners.tape.warnings)
     predicates = _names(top["predicate_classes"])
@@ -98,7 +98,7 @@ def _names(*parts: Values) -> list[str]:
     names = [
         name for part in parts for name in lists.ids_of(lists.items_of(part, "a list of names")[0])
     ]
-    return list(told_apart(dict(enumerate(names))).values())
+    return list(disambiguate_names(dict(enumerate(names))).values())
 
 
 def _test_images(top: Members, file: Path, warnings: list[str]) -> tuple[list[str], Members]:
@@ -156,7 +156,7 @@ def _instances(
         )
         fields = _box_fields(boxes) | {"label": lists.labels_of(boxes["category_id"], classes)}
         return build.objects(LabeledBoundingBox, fields), box_offsets
-    root = checked_path(folder)
+    root = as_path(folder)
     entries, offsets = lists.items_of(images["segments_info"], "a list")
     images["segments_info"].require(np.diff(offsets) > 0, "a list of segments")
     segments, files = entries.records("a segment"), images["pan_seg_file_name"]
@@ -167,7 +167,9 @@ def _instances(
 
     def read(image: int) -> tuple[Any, Any]:
         path = root / names[image].replace("\\", "/")
-        places = map(on_disk, (path, root / path.name))  # Or the folder of the files themselves.
+        places = map(
+            find_on_disk, (path, root / path.name)
+        )  # Or the folder of the files themselves.
         path = next(filter(os.path.exists, places), path)
         try:
             pixels, segment_ids = read_ids(path), numbers[offsets[image] : offsets[image + 1]]

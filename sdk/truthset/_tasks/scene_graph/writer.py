@@ -12,7 +12,7 @@ import numpy as np
 
 from truthset._core.running.plan import Plan
 from truthset._core.running.predictions import align
-from truthset._io.files import StrPath, checked_path, written_whole
+from truthset._io.files import StrPath, as_path, atomic_write
 from truthset._tasks.scene_graph.masks import write_layered_seg_mask
 from truthset._tasks.scene_graph.predictions import INDEX, VERSION, names_in
 from truthset_evaluators.class_names import is_number
@@ -33,7 +33,7 @@ def write_scene_graph_predictions(
     Raises `TruthsetError` if a label has no number in the case, or an instance for a ZIP archive
     has no mask.
     """
-    target, images = checked_path(path), []
+    target, images = as_path(path), []
     predicates, classes = (
         {name: number for number, name in enumerate(names)} for names in names_in(case)
     )
@@ -60,7 +60,7 @@ def write_scene_graph_predictions(
         }
         images.append({"id": image, "annotation": instances, **rankings})
     document = {"version": VERSION, "images": images}
-    with written_whole(target) as partial:
+    with atomic_write(target) as partial:
         if target.suffix.lower() != ".zip":
             partial.write_text(json.dumps(document))
             return

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from truthset._io.class_lists import Classes, read_classes
-from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.folders import files_under
 from truthset._io.joining import by_file_name, rows_by_id
 from truthset._io.masks import SUFFIXES
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
+from truthset._tasks.class_lists import Classes, read_classes
 from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.cases import Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError
@@ -64,12 +64,12 @@ def read_segmentation(
     metadata
         A table with a row for each mask, by `id`, whose other columns can be sliced by.
     """
-    root, labels = checked_path(folder), read_classes(classes)
+    root, labels = as_path(folder), read_classes(classes)
     files = _find_masks(root)
     rows, notes = (
         ([{}] * len(files), [])
         if metadata is None
-        else _read_metadata(checked_path(metadata), files, root)
+        else _read_metadata(as_path(metadata), files, root)
     )
     pairs = [
         (
@@ -95,7 +95,7 @@ def read_segmentation_predictions(
     Returns `Predictions` with an inference for each sample of `case`. `name` is the folder's by
     default. Raises `InputError` if the masks' paths differ from the case's.
     """
-    root = checked_path(folder)
+    root = as_path(folder)
     files = _find_masks(root)
     paths = list(files.values())
     rows = rows_by_id(list(files), case.sample_ids, str(root), repr(case.name), "mask")
@@ -109,7 +109,7 @@ def read_segmentation_predictions(
 def _find_masks(root: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in files_under(root.absolute(), SUFFIXES):
-        key = composed(path.relative_to(root.absolute()).with_suffix("").as_posix())
+        key = to_nfc(path.relative_to(root.absolute()).with_suffix("").as_posix())
         if found.setdefault(key, path) != path:
             raise InputError(f"{found[key]} and {path} are both the mask of {key!r}: keep one")
     if not found:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._io.json.documents import read_document
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.sound.labels import Rename
 from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.sound import clips
@@ -143,7 +143,7 @@ class Document:
 
     def _tag(self, key: Any) -> Any:
         def make(row: Any) -> Tag:
-            value = self._rename(composed(str(row["value"])).strip())
+            value = self._rename(to_nfc(str(row["value"])).strip())
             return Tag(short_key(row["key"].strip()), value, term=_term(row.get("term")))
 
         return self._get("tags", key, make)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._io.files import StrPath, checked_path, write_text
+from truthset._io.files import StrPath, as_path, write_text
 from truthset._tasks.sound.aoef import RECORDING_KEYS, VERSION
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.cases import TestCase
@@ -62,7 +62,7 @@ def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
     data["evaluation_tags"] = tables.tag_ids(tags)
     data |= {name: list(rows.values()) for name, rows in tables.rows.items()}
     document = {"version": VERSION, "created_on": created.isoformat(), "data": _without_empty(data)}
-    write_text(checked_path(path), json.dumps(document, default=str))
+    write_text(as_path(path), json.dumps(document, default=str))
 
 
 def require_clips(writer: str, values: Iterable[Any]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from truthset._io.files import StrPath, read_string
 from truthset._io.json.documents import read_document
 from truthset._io.name_lists import parse_name_table
-from truthset._io.spelling import class_respellings, composed
+from truthset._io.spelling import match_class_spellings, to_nfc
 from truthset._tasks.sound.tables import EventTable
 from truthset_evaluators.sound.reading import UNLABELLED
 from truthset_schemas.errors import InputError, ParameterError, listed, shown
@@ -28,7 +28,7 @@ def label_renamer(label_map: LabelMap | None) -> Rename:
         raise ParameterError(
             "label_map", f"cannot be {shown(given)}: it takes a name for each label"
         )
-    names = {composed(str(code)): composed(name) for code, name in (given or {}).items()}
+    names = {to_nfc(str(code)): to_nfc(name) for code, name in (given or {}).items()}
     return lambda label: names.get(label, label)
 
 
@@ -55,7 +55,7 @@ def respell(
     labels: list[list[str]], known: Collection[str], source: Path, warnings: list[str]
 ) -> list[list[str]]:
     """Give each table's labels the spelling of the known classes, with a warning."""
-    changes = class_respellings(sorted(set[str]().union(*labels)), known, source, warnings)
+    changes = match_class_spellings(sorted(set[str]().union(*labels)), known, source, warnings)
     return [[changes.get(label, label) for label in row] for row in labels] if changes else labels
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.tables.ragged import first_true
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents, as_operating_points
@@ -64,12 +64,12 @@ def read_sound_event_predictions(
         threshold, such as `run_0.1.tsv` and `run_0.5.tsv`, is also read as operating points, and
         the table nearest to 0.5 gives the other metrics.
     """
-    root, rename, warnings = checked_path(path), label_renamer(label_map), list[str]()
+    root, rename, warnings = as_path(path), label_renamer(label_map), list[str]()
     finder, files, title = ClipFinder(case, warnings), list_files(root, [label_map]), None
     classes = _Classes(case)
     if isinstance(operating_points, str | os.PathLike):
         operating_points = [operating_points]
-    points = [checked_path(point) for point in operating_points]
+    points = [as_path(point) for point in operating_points]
     if are_aoef(files):
         if points:
             raise InputError(f"{root}: operating points are tables, and this is AOEF")

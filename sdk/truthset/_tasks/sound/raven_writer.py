@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._io.files import StrPath, checked_path, write_text
+from truthset._io.files import StrPath, as_path, write_text
 from truthset._tasks.sound.aoef_writer import require_clips
 from truthset._tasks.sound.recordings import short_ids, stem
 from truthset_evaluators.sound.shapes import Shapes
@@ -36,7 +36,7 @@ def write_raven_errors(evaluation: Evaluation, path: StrPath) -> None:
         raise UsageError(
             f"write_raven_errors takes an Evaluation of sound events, not {shown(evaluation)}"
         )
-    target, (run, rows) = checked_path(path), run_of(evaluation)
+    target, (run, rows) = as_path(path), run_of(evaluation)
     whole = run.scored.results
     records = iter(whole.matches.values_at(whole.match_rows(Results(whole, rows).rows)))
     threshold = evaluation.configuration.get("confidence_threshold", 0)

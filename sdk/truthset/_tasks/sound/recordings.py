@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from truthset._io.joining import by_file_name
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.sound.tables import FILE
 from truthset_schemas.errors import InputError, counted, listed
@@ -20,7 +20,7 @@ _AUDIO_SUFFIX = re.compile(
 
 def stem(name: str) -> str:
     """A recording's name without its audio suffix."""
-    return _AUDIO_SUFFIX.sub("", composed(name).replace("\\", "/"))
+    return _AUDIO_SUFFIX.sub("", to_nfc(name).replace("\\", "/"))
 
 
 def match_recordings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:

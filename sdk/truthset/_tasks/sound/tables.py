@@ -14,7 +14,7 @@ import numpy as np
 
 from truthset._io.folders import files_under
 from truthset._io.numbers import as_number
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._io.tables.ragged import RaggedTable, column_key, first_true, read_ragged_table
 from truthset._io.tables.rows import Row
 from truthset._io.tables.table import as_label
@@ -134,7 +134,7 @@ def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
     """Read a table. Without a column of recordings, the file's name gives the recording."""
     sheet = read_ragged_table(path, _is_header, _infer_header)
     relative = path.relative_to(root).as_posix() if root.is_dir() else path.name
-    default_name = composed(_TABLE_SUFFIX.sub("", relative) or relative)
+    default_name = to_nfc(_TABLE_SUFFIX.sub("", relative) or relative)
     named = sheet.texts(FILE)
     if named is not None and not any(named) and sheet.lines:
         named = None

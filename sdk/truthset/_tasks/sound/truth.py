@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.class_lists import Classes, read_classes
-from truthset._io.files import StrPath, checked_path, kind_of_file, stem_of
-from truthset._io.spelling import lookalikes
+from truthset._io.files import StrPath, as_path, detect_format, stem_of
+from truthset._io.spelling import similar_name_warnings
 from truthset._io.tables.ragged import first_true
+from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.sound import recordings
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents
@@ -72,10 +72,10 @@ def read_sound_events(
     --------
     >>> case = read_sound_events("tables/", durations="durations.tsv")  # doctest: +SKIP
     """
-    root, rename = checked_path(path), label_renamer(label_map)
+    root, rename = as_path(path), label_renamer(label_map)
     files = list_files(root, (durations, metadata, label_map, classes))
     wanted = [rename(label) for label in (read_classes(classes) or {}).values()]
-    seconds = {} if durations is None else recordings.read_durations(checked_path(durations))
+    seconds = {} if durations is None else recordings.read_durations(as_path(durations))
     warnings: list[str] = []
     title, description = stem_of(root.resolve() if root.is_dir() else root), ""
     if are_aoef(files):
@@ -95,7 +95,7 @@ def read_sound_events(
     if not clips:
         raise InputError(f"{root}: it has no annotated recording")
     if metadata is not None:
-        rows = recordings.read_metadata(checked_path(metadata), _recording_paths(clips), warnings)
+        rows = recordings.read_metadata(as_path(metadata), _recording_paths(clips), warnings)
         clips = [
             replace(clip, metadata={**clip.metadata, **rows.get(clip.recording.path, {})})
             for clip in clips
@@ -110,7 +110,7 @@ def read_sound_events(
 
 def are_aoef(files: Sequence[Path]) -> bool:
     """Whether the files are AOEF, and not tables."""
-    found = [file for file in files if kind_of_file(file) == "json"]
+    found = [file for file in files if detect_format(file) == "json"]
     if 0 < len(found) < len(files):
         raise InputError(
             f"{found[0]}: it is JSON, and {next(file for file in files if file not in found)} is a "
@@ -176,7 +176,7 @@ def _from_tables(
     ends = np.array([lengths.get(path, np.inf) for path in paths])
     warnings += [warning for table in tables for warning in table.sheet.warnings]
     labels = respell(labels, wanted, root, warnings)
-    warnings += lookalikes(sorted(set[str]().union(*labels)), root)
+    warnings += similar_name_warnings(sorted(set[str]().union(*labels)), root)
     placed = ClipEvents.of(
         tables, labels, (numbers[stems[name]] for table in tables for name in table.names)
     )

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.images import opened
+from truthset._io.images import open_image
 from truthset._io.masks import read_mask
 from truthset._viewer.drawing.outlines import outlines
 from truthset._viewer.drawing.primitives import Arrow, Outline, Points, Raster, Shape, TextSpan
 from truthset._viewer.drawing.registry import register
 from truthset_schemas import annotation
-from truthset_schemas.annotation.label_map import class_numbers
+from truthset_schemas.annotation.label_map import as_class_array
 from truthset_schemas.scene_graph import Relation
 from truthset_schemas.sound import geometry as sound
 
@@ -84,14 +84,14 @@ def _mask(mask: annotation.Mask) -> Shape:
 @register(annotation.SegmentationMask)
 def _segmentation_file(mask: annotation.SegmentationMask) -> Raster:
     return Raster(
-        lambda find: class_numbers(mask.locator, read_mask(str(find(mask.locator)))), mask.labels
+        lambda find: as_class_array(mask.locator, read_mask(str(find(mask.locator)))), mask.labels
     )
 
 
 @register(annotation.BitmapMask)
 def _bitmap_file(mask: annotation.BitmapMask) -> Raster:
     def load(find: Callable[[str], Path]) -> NDArray[Any]:
-        with opened(find(mask.locator)) as image:
+        with open_image(find(mask.locator)) as image:
             rgba = np.asarray(image.convert("RGBA"))
         pixels: NDArray[Any] = rgba[..., :3].any(axis=2) & (rgba[..., 3] > 0)
         return pixels.astype(np.uint8)

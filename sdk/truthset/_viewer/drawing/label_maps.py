@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from truthset._viewer.drawing.scene import Canvas, Drawable
-from truthset._viewer.media import Roots, data_url, encode_image
+from truthset._viewer.media import MediaRoots, data_url, encode_image
 
 _SIDES = {"truth": "Truth", "prediction": "Prediction"}
 _GOLDEN_ANGLE = 0.381966  # In turns. It keeps the hues of consecutive classes apart.
@@ -32,7 +32,7 @@ class Overlay:
 
 def load_overlays(
     rasters: Sequence[Drawable],
-    roots: Roots,
+    roots: MediaRoots,
     labels: Mapping[Any, str],
     ignore_value: int | None,
     resolution: int,

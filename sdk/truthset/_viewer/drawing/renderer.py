@@ -30,7 +30,7 @@ class Renderer:
     `labels` and `ignore_value` apply to the class numbers of segmentation masks.
     """
 
-    roots: media.Roots
+    roots: media.MediaRoots
     labels: Mapping[Any, str]
     ignore_value: int | None
     size: int

@@ -8,7 +8,7 @@ from typing import Any
 
 from truthset._viewer.audio import AudioSegment
 from truthset._viewer.formatting import visible_fields
-from truthset._viewer.media import Roots, Size
+from truthset._viewer.media import MediaRoots, Size
 from truthset_schemas import asset
 from truthset_schemas.sample import Audio, BaseVideo, Image, TestSample, Text
 from truthset_schemas.sound.clips import Clip
@@ -50,7 +50,7 @@ class Subject:
         start, end = (getattr(self.value, name, None) for name in ("start", "end"))
         return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
 
-    def audio(self, roots: Roots) -> AudioSegment:
+    def audio(self, roots: MediaRoots) -> AudioSegment:
         """Return a recording's segment of its file."""
         expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
         return AudioSegment(

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
-from truthset._io.files import PADDING, as_text, padded
+from truthset._io.files import PADDING, padded, to_utf8
 from truthset.harness._errors import ProtocolError, as_protocol_error
 from truthset.harness._rules import MAX_REQUEST_BYTES, MAX_RESULT_TYPES
 from truthset_schemas.errors import shown
@@ -28,7 +28,7 @@ class Parts(dict[str, bytes]):
         if self[name].startswith(b"\x1f\x8b"):  # Unpacked, it would escape the limit on size.
             raise ProtocolError("MalformedResults", f"{name} is compressed: post it as text")
         with as_protocol_error("MalformedResults"):
-            return as_text(Path(name), padded(self[name]))[0][:-PADDING].tobytes().decode()
+            return to_utf8(Path(name), padded(self[name]))[0][:-PADDING].tobytes().decode()
 
     def object(self, name: str) -> dict[str, Any]:
         """A part that must be a JSON object."""

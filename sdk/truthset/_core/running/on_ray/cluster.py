@@ -18,9 +18,9 @@ from truthset._core.running.model_runner import InferenceRunner, Request, Reques
 from truthset._core.running.on_ray.connecting import ClusterError, connection
 from truthset._core.running.on_ray.pool import DriverEnvironment, Item, Pool
 from truthset._core.running.on_ray.serialization import Serializer
-from truthset._core.running.parts import Part, Scorer, packed, spans_for
+from truthset._core.running.parts import Part, Scorer, spans_for, to_part
 from truthset._core.running.sample_files import held_locators
-from truthset._io import held_images as _held_images
+from truthset._io import dataset_images as _held_images
 from truthset._io.progress import Activity
 from truthset_schemas.results import Batch, part_of
 
@@ -108,7 +108,7 @@ class _InferenceJob:
 
 
 def _score(scorer: Scorer, parts: list[tuple[int, Batch]]) -> list[tuple[int, Part]]:
-    return [(start, packed(scorer(part))) for start, part in parts]
+    return [(start, to_part(scorer(part))) for start, part in parts]
 
 
 def _datasets_of(requests: Sequence[Request]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from truthset._io.json.values import Values
-from truthset._io.spelling import composed, qualified
+from truthset._io.spelling import qualified, to_nfc
 from truthset._tasks.detection.coco.ids import Id, distinct_entries
 
 
@@ -17,7 +17,7 @@ def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], 
     names = entries["name"]
     stated = (names.value(row) for row in range(len(ids)))
     return ids, [
-        composed(str(category_id if name in (None, "") else name))
+        to_nfc(str(category_id if name in (None, "") else name))
         for category_id, name in zip(ids, stated, strict=True)
     ]
 

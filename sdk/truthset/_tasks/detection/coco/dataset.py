@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
 from truthset._io.json.values import Members, Values, read_json
@@ -55,7 +55,7 @@ def read_coco(
     >>> image.file_name, truth.objects[0].label
     ('yard.jpg', 'crate')
     """
-    path = checked_path(path)
+    path = as_path(path)
     roots = read_json(path)
     expected = "a COCO dataset: an object with images, annotations and categories"
     if len(roots) != 1 or roots.kinds[0] != OBJECT:

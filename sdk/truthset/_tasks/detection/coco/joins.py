@@ -10,7 +10,7 @@ import numpy as np
 
 from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values
-from truthset._io.spelling import class_respellings, composed, qualified, respellings
+from truthset._io.spelling import match_class_spellings, match_spellings, qualified, to_nfc
 from truthset._tasks.detection.coco.categories import read_categories, unused_label
 from truthset._tasks.detection.coco.ids import Id, positions_of, read_ids, read_images
 from truthset_native import Ints
@@ -133,9 +133,9 @@ def _rows_by_name(
 ) -> Ints:
     """Match images by full name, or else by base name where that is unique."""
     result_names, case_names = (
-        [composed(name or "").replace("\\", "/") for name in side] for side in (names, known)
+        [to_nfc(name or "").replace("\\", "/") for name in side] for side in (names, known)
     )
-    variants = respellings(result_names, case_names)
+    variants = match_spellings(result_names, case_names)
     result_names = [variants.get(name, name) for name in result_names]
     positions = np.full(len(result_names), -1)
     for shorten in (posixpath.basename, str):
@@ -180,7 +180,7 @@ def category_labels(
     listed_labels = known
     if (categories := embedded_list(dataset, "categories")) is not None:
         own_ids, names = read_categories(categories, warnings)
-        variants = class_respellings(names, list(known.values()), values.tape.path, warnings)
+        variants = match_class_spellings(names, list(known.values()), values.tape.path, warnings)
         listed_labels = {
             category_id: _label_by_name(category_id, variants.get(name, name), known)
             for category_id, name in zip(own_ids, names, strict=True)

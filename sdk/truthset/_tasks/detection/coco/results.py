@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, OBJECT
 from truthset._io.json.values import Members, Values, read_json
@@ -44,7 +44,7 @@ def read_coco_predictions(
         The model's name. By default, the file's.
     """
     require_labels("read_coco_predictions", case)
-    return read_results(checked_path(path), case, name)
+    return read_results(as_path(path), case, name)
 
 
 def require_labels(reader: str, case: object) -> Mapping[Any, str]:

@@ -12,7 +12,7 @@ from truthset_native import Bools, FloatGrid, IntGrid, Ints
 from truthset_schemas.annotation import Mask
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.pixels.spans import LONGEST_SIDE, FaultyCountsError, MaskSet, encode_counts
+from truthset_schemas.pixels.spans import MAX_SIDE, InvalidCountsError, MaskSet, encode_counts
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def read_segmentations(
     present = encoded | has_polygon
     if not present.any():
         return None
-    sized = (image_sizes > 0) & (image_sizes <= LONGEST_SIDE)
+    sized = (image_sizes > 0) & (image_sizes <= MAX_SIDE)
     values.require(
         ~has_polygon | (sized[:, 0] & sized[:, 1]),
         "on an image that states its width and height, which filling a polygon needs",
@@ -56,7 +56,7 @@ def read_segmentations(
             return Segmentations(column, present, *MaskSet.of(column).measure())
         if encoded.any():
             MaskSet.of(column).check()
-    except FaultyCountsError as error:
+    except InvalidCountsError as error:
         height, width = sizes[error.args[0]]
         expected = f"COCO run lengths that add up to the {height} x {width} pixels of its size"
         raise members["counts"].error(error.args[0], expected) from None
@@ -89,10 +89,10 @@ def _polygons(values: Values) -> tuple[Column, Bools]:
 
 
 def _sizes(values: Values, encoded: Bools) -> IntGrid:
-    expected = f"[height, width], each from 1 to {LONGEST_SIDE:,}"
+    expected = f"[height, width], each from 1 to {MAX_SIDE:,}"
     values.require(~encoded | (values.lengths == 2), expected)
     sizes = values.number_rows(2, 0)[0]
-    whole = np.clip(sizes, 1, LONGEST_SIDE).astype(np.int64)
+    whole = np.clip(sizes, 1, MAX_SIDE).astype(np.int64)
     valid = whole == sizes
     values.take(np.flatnonzero(encoded)).require(valid[:, 0] & valid[:, 1], expected)
     return whole

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from truthset._io.json.kernels import ARRAY, NULL
 from truthset._io.json.values import Members, Values
-from truthset._io.limits import FARTHEST
+from truthset._io.limits import MAX_COORDINATE
 from truthset._tasks.detection.coco.segmentations import Segmentations, read_segmentations
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.annotation import Keypoints
@@ -114,9 +114,9 @@ def _boxes(values: Values) -> tuple[FloatGrid, FloatGrid, Bools]:
         corners[has_box], sizes[has_box] = stated
     if len(sizes) and sizes.min() < 0:
         values.require((sizes.min(axis=1) >= 0), f"{_BOX}, with no negative width or height")
-    if len(sizes) and max(-corners.min(), corners.max(), sizes.max()) > FARTHEST:
+    if len(sizes) and max(-corners.min(), corners.max(), sizes.max()) > MAX_COORDINATE:
         values.require(
-            np.abs(np.hstack([corners, sizes])).max(axis=1) <= FARTHEST, f"{_BOX}, in pixels"
+            np.abs(np.hstack([corners, sizes])).max(axis=1) <= MAX_COORDINATE, f"{_BOX}, in pixels"
         )
     return corners, sizes, has_box
 

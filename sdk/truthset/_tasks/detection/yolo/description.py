@@ -11,9 +11,9 @@ from typing import Any
 
 from truthset._io.files import read_string
 from truthset._io.folders import is_clutter, split_of
-from truthset._io.limits import DEEPEST, MOST_ALIASES, MOST_MARKUP_BYTES, require_within
+from truthset._io.limits import MAX_ALIASES, MAX_DEPTH, MAX_MARKUP_BYTES, require_within
 from truthset._io.name_lists import read_zero_based_names
-from truthset._io.spelling import composed
+from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.yolo.rows import has_rows
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.errors import InputError, listed, shown
@@ -144,15 +144,15 @@ def _load_yaml(path: Path) -> Any:
     import yaml
 
     text = read_string(path)[0].replace("\t", "  ").replace("\xa0", " ")
-    require_within(path, len(text), MOST_MARKUP_BYTES["YAML"], "characters of YAML")
+    require_within(path, len(text), MAX_MARKUP_BYTES["YAML"], "characters of YAML")
     try:
         depth = aliases = 0
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             aliases += isinstance(event, yaml.AliasEvent)
-            require_within(path, depth, DEEPEST, "levels of nesting")
-            require_within(path, aliases, MOST_ALIASES, "aliases")
+            require_within(path, depth, MAX_DEPTH, "levels of nesting")
+            require_within(path, aliases, MAX_ALIASES, "aliases")
         return yaml.load(text, yaml.BaseLoader)
     except InputError:
         raise
@@ -178,7 +178,7 @@ def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
         )
     if count and int(count) != len(entries):
         raise InputError(f"{path}: nc is {count}, but there are {len(entries)} names")
-    return dict(sorted((int(key), composed(name) or str(key)) for key, name in entries.items()))
+    return dict(sorted((int(key), to_nfc(name) or str(key)) for key, name in entries.items()))
 
 
 def _from_darknet(path: Path) -> Description:

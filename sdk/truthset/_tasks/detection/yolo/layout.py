@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from truthset._io.files import read_string
-from truthset._io.folders import SPLITS, files_under, folders_in, split_among, split_of
-from truthset._io.images import SUFFIXES, on_disk
+from truthset._io.folders import SPLITS, files_under, find_split, folders_in, split_of
+from truthset._io.images import SUFFIXES, find_on_disk
 from truthset._tasks.detection.yolo.description import (
     Description,
     candidate_paths,
@@ -31,7 +31,7 @@ class Split:
     warnings: list[str] = field(default_factory=list)
 
 
-def find_split(path: Path, description: Description, requested: str | None) -> Split:
+def locate_split(path: Path, description: Description, requested: str | None) -> Split:
     """Find the requested split, or else the first of `val`, `test` and `train` that is there."""
     written = description.splits
     locations = {
@@ -41,10 +41,10 @@ def find_split(path: Path, description: Description, requested: str | None) -> S
     if not written:
         start = description.file.parent if description.file == path else path
         locations = _split_folders(start) if start.is_dir() else {}
-        if not locations and (requested is None or split_among([start.stem], requested, path)):
+        if not locations and (requested is None or find_split([start.stem], requested, path)):
             return _add_images(Split(None), [start], description.roots)
     present = [name for name, places in locations.items() if places and None not in places]
-    name = split_among(present, requested, path)
+    name = find_split(present, requested, path)
     if name is None:
         named = (
             f" It names {listed(entry for entries in written.values() for entry in entries)}."
@@ -90,7 +90,7 @@ def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
             is_shortened = not own_split and list(place.parts[-len(parts) :]) != parts
             if parts and is_shortened and place.is_dir() and _split_folders(place):
                 continue
-            if (place := on_disk(place)).exists() or labels.is_dir():
+            if (place := find_on_disk(place)).exists() or labels.is_dir():
                 return place
     return None
 
@@ -113,7 +113,7 @@ def _label_file(image: Path) -> Path:
     places = [
         parent / (image.stem + suffix) for parent in (folder, image.parent) for suffix in _SUFFIXES
     ]
-    return next(filter(os.path.exists, map(on_disk, places)), places[0])
+    return next(filter(os.path.exists, map(find_on_disk, places)), places[0])
 
 
 def _add_images(split: Split, places: Sequence[Path], roots: Sequence[Path]) -> Split:
@@ -139,7 +139,7 @@ def _listed_images(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     for line in filter(None, lines):
         if os.path.splitext(line)[1].lower() not in SUFFIXES or not is_valid_path(line):
             raise InputError(f"{path}: it should list images, but has {shown(line)}")
-        places = list(map(on_disk, candidate_paths(line, roots)))
+        places = list(map(find_on_disk, candidate_paths(line, roots)))
         existing = (place for place in places if place.exists() or _label_file(place).exists())
         yield next(existing, None) or next(
             (place for place in places if place.parent.is_dir()), places[0]

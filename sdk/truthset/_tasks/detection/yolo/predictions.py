@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from truthset._io.class_lists import Classes, read_classes, told_apart
-from truthset._io.files import StrPath, checked_path, kind_of_file, read_string, stem_of
+from truthset._io.files import StrPath, as_path, detect_format, read_string, stem_of
 from truthset._io.folders import files_under
 from truthset._io.joining import by_file_name, require_distinct
 from truthset._io.name_lists import read_zero_based_names
-from truthset._io.spelling import class_respellings, composed, respellings
+from truthset._io.spelling import match_class_spellings, match_spellings, to_nfc
+from truthset._tasks.class_lists import Classes, disambiguate_names, read_classes
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.numbering import (
@@ -65,12 +65,14 @@ def read_yolo_predictions(
     confidence
         The column of the confidence in a row of text. Needed only if the files are ambiguous.
     """
-    given, labels = checked_path(path), require_labels("read_yolo_predictions", case)
+    given, labels = as_path(path), require_labels("read_yolo_predictions", case)
     model_classes, warnings = read_classes(classes), list[str]()
     if model_classes is None and first_class is None and given.is_dir():
         model_classes = _read_model_classes(given, labels, warnings)
     if model_classes:
-        variants = class_respellings(model_classes.values(), list(labels.values()), given, warnings)
+        variants = match_class_spellings(
+            model_classes.values(), list(labels.values()), given, warnings
+        )
         model_classes = {
             number: variants.get(label, label) for number, label in model_classes.items()
         }
@@ -80,7 +82,7 @@ def read_yolo_predictions(
     if (
         given.is_file()
         and given.suffix.lower() in (".txt", ".xml")
-        and kind_of_file(given) != "json"
+        and detect_format(given) != "json"
     ):
         raise InputError(f"{given}: name the folder of such files, not one of them")
     if not given.is_dir():
@@ -126,8 +128,8 @@ def _read_model_classes(
     names = read_zero_based_names(file) if file else None
     if not names:
         return None
-    names, known = told_apart(names), list(labels.values())
-    if set(known).isdisjoint(names.values()) and not respellings(names.values(), known):
+    names, known = disambiguate_names(names), list(labels.values())
+    if set(known).isdisjoint(names.values()) and not match_spellings(names.values(), known):
         warnings.append(
             f"{file}: it was not used, since the ground truth has none of its classes, but "
             f"{listed(known)}"
@@ -174,7 +176,7 @@ def _by_name(names: Sequence[str], case: TestCase[Any, Any]) -> list[int]:
 def _rows_by_sample(folder: Path, case: TestCase[Any, Any], warnings: list[str]) -> dict[int, Rows]:
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
     paths = [path for path in files_under(folder, [".txt"]) if not is_auxiliary_file(path)]
-    names = [composed(path.relative_to(folder).as_posix()[:-4]) for path in paths]
+    names = [to_nfc(path.relative_to(folder).as_posix()[:-4]) for path in paths]
     require_distinct(names, str(folder))
     files = dict(zip(names, paths, strict=True))
     found, ids = zip(files, _by_name(list(files), case), strict=True), set(case.sample_ids)

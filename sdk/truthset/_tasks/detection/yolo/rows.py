@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from truthset._io.files import read_string
-from truthset._io.numbers import numbers_on
+from truthset._io.numbers import parse_numbers
 from truthset._tasks.detection.boxes import Boxes
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, shown
@@ -123,7 +123,7 @@ def read_rows(path: Path) -> Rows:
         if not line:
             continue
         rows.lines.append(number)
-        rows.values.append(numbers_on(line))
+        rows.values.append(parse_numbers(line))
         first = rows.values[-1][0]
         if not all(map(math.isfinite, rows.values[-1])):
             raise rows.error(-1, f"is {shown(line)}, but should have only finite numbers")
@@ -135,5 +135,5 @@ def read_rows(path: Path) -> Rows:
 def has_rows(path: Path) -> bool:
     """Whether a file begins with a row of numbers, unlike a README or a list of classes."""
     lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
-    numbers = numbers_on(next(filter(None, lines), ""))
+    numbers = parse_numbers(next(filter(None, lines), ""))
     return len(numbers) >= 5 and not math.isnan(numbers[-1])

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from truthset._io.class_lists import Classes, read_classes, told_apart
-from truthset._io.files import StrPath, checked_path, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.images import image_size
+from truthset._tasks.class_lists import Classes, disambiguate_names, read_classes
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.image_sets import (
     ImageSizes,
@@ -21,7 +21,7 @@ from truthset._tasks.detection.image_sets import (
     short_names,
 )
 from truthset._tasks.detection.yolo.description import Description, describe
-from truthset._tasks.detection.yolo.layout import find_split
+from truthset._tasks.detection.yolo.layout import locate_split
 from truthset._tasks.detection.yolo.poses import has_visibilities, pose_shape
 from truthset._tasks.detection.yolo.rows import Rows, read_rows
 from truthset_schemas.cases import Provenance, TestCase
@@ -54,11 +54,11 @@ def read_yolo(
         For missing images: one `(width, height)`, a dict of them by file name, a table
         with those columns, or a COCO file, whose image ids are then used too.
     """
-    given = Path(os.path.abspath(checked_path(path)))
+    given = Path(os.path.abspath(as_path(path)))
     if not given.exists():
         raise InputError(f"{path}: cannot be read: No such file or directory")
     description = describe(given)
-    chosen = find_split(given, description, split)
+    chosen = locate_split(given, description, split)
     names = read_classes(classes) or description.names
     paths = list(chosen.files)
     file_names = short_names(paths)
@@ -94,7 +94,7 @@ def read_yolo(
     return detection_case(
         title,
         images,
-        told_apart(names),
+        disambiguate_names(names),
         Provenance(str(given), (*chosen.warnings, *(() if classes else description.warnings))),
     )
 

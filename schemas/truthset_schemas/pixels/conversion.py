@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.pixels.spans import (
-    LONGEST_SIDE,
-    FaultyCountsError,
+    MAX_SIDE,
+    InvalidCountsError,
     MaskSet,
     Spans,
     decode_counts,
@@ -25,10 +25,9 @@ _MAX_PIXELS = 2**31
 
 def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: object) -> None:
     """Raise `InputError` unless the fields of a `Mask` are consistent with each other."""
-    if not all(0 < side <= LONGEST_SIDE for side in size):
+    if not all(0 < side <= MAX_SIDE for side in size):
         raise InputError(
-            f"{owner}.size cannot be {size}: it takes a height and a width "
-            f"from 1 to {LONGEST_SIDE:,}"
+            f"{owner}.size cannot be {size}: it takes a height and a width from 1 to {MAX_SIDE:,}"
         )
     if (counts is None) == (polygons is None):
         raise InputError(f"{owner} takes exactly one of counts and polygons")
@@ -37,7 +36,7 @@ def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: 
         ends = np.array([0, len(text)])
         try:
             decode_counts(text, ends[:1], ends[1:], np.array([size]))
-        except FaultyCountsError:
+        except InvalidCountsError:
             raise InputError(
                 f"{owner}.counts cannot be {shown(counts)}: it takes COCO run lengths that "
                 f"add up to the {size[0]} x {size[1]} pixels of size"

@@ -12,9 +12,9 @@ from typing import Any
 from truthset._io.files import StrPath, read_string
 from truthset._io.json.documents import read_document
 from truthset._io.name_lists import is_heading, parse_name_list, parse_name_table, parse_names
-from truthset._io.spelling import composed, qualified
+from truthset._io.spelling import qualified, to_nfc
 from truthset_evaluators.class_names import is_number
-from truthset_schemas.cases import checked_labels
+from truthset_schemas.cases import as_label_names
 from truthset_schemas.errors import InputError, ParameterError, listed
 
 Classes = Sequence[str] | Mapping[int, str] | StrPath
@@ -27,13 +27,13 @@ def read_classes(classes: Classes | None) -> dict[int, str] | None:
     source, given = "classes", classes
     if isinstance(classes, str | os.PathLike):
         source, given = str(classes), _from_file(Path(classes))
-    labels: Mapping[Any, str] = checked_labels(source, given) or {}
+    labels: Mapping[Any, str] = as_label_names(source, given) or {}
     if not labels or not all(is_number(str(number)) for number in labels):
         problem = f"needs a name for each class number, but has {listed(labels.items()) or 'none'}"
         if given is classes:
             raise ParameterError("classes", problem)
         raise InputError(f"{source}: it {problem}")
-    return dict(sorted((int(number), composed(name)) for number, name in labels.items()))
+    return dict(sorted((int(number), to_nfc(name)) for number, name in labels.items()))
 
 
 def _from_file(path: Path) -> Any:
@@ -82,7 +82,7 @@ def _strip_zero_decimals(cell: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
-def told_apart(names: Mapping[int, str]) -> dict[int, str]:
+def disambiguate_names(names: Mapping[int, str]) -> dict[int, str]:
     """Append the class number to each name that several classes share, as in `crane (134)`."""
     counts = Counter(names.values())
     return {

@@ -29,12 +29,12 @@ def without_subscripts(path: str) -> str:
     return _SUBSCRIPT.sub("", path) if "[" in path else path
 
 
-def with_names(path: str, renamed: dict[str, str]) -> str:
+def rename_fields(path: str, renamed: dict[str, str]) -> str:
     """Return the path with fields renamed by a mapping from old name to new."""
     return _STEP.sub(lambda step: renamed.get(step[0], step[0]), path)
 
 
-def fetch(owner: Any, path: str, index: int) -> Any:
+def item_at(owner: Any, path: str, index: int) -> Any:
     """Return the item of `owner` at a path and an index."""
     for subscript, name in _STEP.findall(path):
         if name:
@@ -85,7 +85,7 @@ def _nested_contents(value: Any, path: str = "") -> Iterator[tuple[Any, Location
                 yield from _nested_contents(getattr(value, name, None), _joined(path, name))
 
 
-class Finder:
+class ItemLocator:
     """Locates items within their owner: by identity if possible, and otherwise by equality."""
 
     def __init__(self, owner: Any, side: str, items: list[Any]) -> None:

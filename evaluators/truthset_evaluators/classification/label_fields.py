@@ -27,7 +27,7 @@ _NUMBERS = ("float", "int", "none")
 
 
 @dataclass(frozen=True)
-class Named:
+class LabelList:
     """The labels of all samples, concatenated. `codes` index `values`.
 
     `path` and `indexes` locate each label in its object. Labels that are dict keys have no path.
@@ -43,7 +43,7 @@ class Named:
 
 
 @dataclass
-class Answers:
+class LabelFields:
     """The labels and scores of the ground truths or the inferences, in whichever forms they have.
 
     Attributes
@@ -57,8 +57,8 @@ class Answers:
     """
 
     title: str
-    named: Named | None = None
-    scored: Named | None = None
+    named: LabelList | None = None
+    scored: LabelList | None = None
     score: Floats | None = None
     score_path: str = ""
     table: FloatGrid | None = None
@@ -71,11 +71,11 @@ class Answers:
         return f"{self.title}.{' and .'.join(self.paths)}"
 
 
-def read_answers(
+def read_label_fields(
     owner: Column, sample_ids: Sequence[str], name: str | None, *, predicted: bool
-) -> Answers:
+) -> LabelFields:
     """Read the field that holds the labels and, if `predicted`, the one that holds the scores."""
-    answers = Answers(title_of(owner))
+    answers = LabelFields(title_of(owner))
     for path, column in _pick(owner, name, predicted).items():
         answers.paths.append(path)
         reader = _reader_of(column.layout, predicted)
@@ -84,7 +84,7 @@ def read_answers(
     return answers
 
 
-Reader = Callable[[Answers, str, Column, Sequence[str]], None]
+Reader = Callable[[LabelFields, str, Column, Sequence[str]], None]
 
 
 def _reader_of(layout: Layout, predicted: bool) -> Reader | None:
@@ -136,16 +136,22 @@ def _is_list(column: Column) -> bool:
     return column.layout.kind in ("list", "tuple")
 
 
-def _read_labels(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_labels(
+    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
+) -> None:
     items, offsets, indexes = flatten(column)
     if items.layout.kind == "bool":
         codes, values = arrays.to_numpy(items.array).astype(np.int64), [False, True]
     else:
         codes, values = arrays.codes_of(items.array)
-    answers.named = Named(path, _is_list(column), arrays.owners_of(offsets), indexes, codes, values)
+    answers.named = LabelList(
+        path, _is_list(column), arrays.owners_of(offsets), indexes, codes, values
+    )
 
 
-def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_objects(
+    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
+) -> None:
     items = Items(answers.title, path, *flatten(column), sample_ids, None)
     (codes, values), scores = items.labels(), items.numbers("score", np.nan)
     has_scores = ~np.isnan(scores)
@@ -154,7 +160,7 @@ def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Seque
             raise InputError(f"{items.place(int(lacking.argmax()))} has no {what}")
     declared = any("score" in record.fields for record in items.column.layout.classes)
     is_scored = has_scores.any() or (declared and not len(items))
-    named = Named(
+    named = LabelList(
         path,
         _is_list(column),
         items.samples,
@@ -169,11 +175,13 @@ def _read_objects(answers: Answers, path: str, column: Column, sample_ids: Seque
         answers.named = named
 
 
-def _read_score(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_score(answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]) -> None:
     answers.score, answers.score_path = arrays.to_numpy(column.array, np.nan), path
 
 
-def _read_vectors(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_vectors(
+    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
+) -> None:
     items, offsets = column.items()
     lengths = np.diff(offsets)
     usual = int(np.bincount(lengths).argmax())
@@ -188,7 +196,7 @@ def _read_vectors(answers: Answers, path: str, column: Column, sample_ids: Seque
     answers.table = arrays.to_numpy(items.array, -np.inf).reshape(-1, usual).T
 
 
-def _read_dicts(answers: Answers, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_dicts(answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]) -> None:
     if column.layout.kind == "record":
         fields = column.fields()
         answers.table = np.empty((len(fields), len(column)))
@@ -205,7 +213,7 @@ def _read_dicts(answers: Answers, path: str, column: Column, sample_ids: Sequenc
         answers.table, answers.columns = values.reshape(-1, len(columns)).T.copy(), columns
         return
     samples = arrays.owners_of(offsets - offsets[0])
-    answers.scored = Named(None, True, samples, samples, *arrays.codes_of(keys), values)
+    answers.scored = LabelList(None, True, samples, samples, *arrays.codes_of(keys), values)
 
 
 def _shared_keys(keys: pa.Array, lengths: Ints) -> list[str]:

@@ -18,7 +18,7 @@ from truthset._viewer import user_sql
 from truthset._viewer.comparison import PairedEvaluations
 from truthset._viewer.facets import FacetValue, find_facets
 from truthset._viewer.gallery import Gallery
-from truthset._viewer.media import Roots
+from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import Panels
 from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Selection
@@ -45,7 +45,7 @@ def _open_with_evaluator(store: Store, reference: str, evaluator: object) -> Eva
 class OpenEvaluation:
     """An evaluation, with caches of its recent slices, panels and comparisons."""
 
-    def __init__(self, evaluation: Evaluation, library: Library) -> None:
+    def __init__(self, evaluation: Evaluation, library: ViewerState) -> None:
         self.evaluation = evaluation
         self.gallery = Gallery(evaluation, library.roots)
         self._library = library
@@ -92,7 +92,7 @@ class OpenEvaluation:
         return self.against(baseline, Selection()).within(self.sliced(selection))
 
 
-class Library:
+class ViewerState:
     """The state that requests share. Filters and queries run in separate sandboxes."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Library:
         evaluator: object = None,
         seconds: float = 10,
     ) -> None:
-        self.store, self.roots = store, Roots(store.path, media)
+        self.store, self.roots = store, MediaRoots(store.path, media)
         self.filters, self.queries = Sandbox(seconds), Sandbox(seconds)
         self._evaluator, self._lock = evaluator, threading.Lock()
         self._open = functools.lru_cache(_MAX_OPEN)(self._load)

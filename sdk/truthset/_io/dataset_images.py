@@ -37,7 +37,7 @@ def registered(names: Collection[str]) -> dict[str, Any]:
     return {name: dataset for name, dataset in _DATASETS.items() if name in names}
 
 
-def held_image(locator: str) -> Any:
+def read_dataset_image(locator: str) -> Any:
     """Return a copy of a dataset's image, since the dataset may reuse its buffer."""
     name, _, index = locator.removeprefix(SCHEME).rpartition("/")
     dataset = _DATASETS.get(name)
@@ -49,7 +49,7 @@ def held_image(locator: str) -> Any:
     given = (
         dataset.get_input(int(index)) if hasattr(dataset, "get_input") else dataset[int(index)][0]
     )
-    image = copied(given)
+    image = copy_image(given)
     _RECENT_CHECKSUMS[locator] = checksum(image)
     if len(_RECENT_CHECKSUMS) > _MAX_CHECKSUMS:
         _RECENT_CHECKSUMS.popitem(last=False)
@@ -61,7 +61,7 @@ def is_tensor(image: Any) -> bool:
     return hasattr(image, "detach") and hasattr(image, "clone")
 
 
-def copied(image: Any) -> Any:
+def copy_image(image: Any) -> Any:
     """Copy a tensor as a tensor, and anything else as an array."""
     return image.clone() if is_tensor(image) else as_array(image).copy(order="K")
 
@@ -83,6 +83,6 @@ def checksum_at(locator: str) -> str:
     if locator.removeprefix(SCHEME).rpartition("/")[0] not in _DATASETS:
         return ""
     try:
-        return _RECENT_CHECKSUMS.get(locator) or checksum(held_image(locator))
+        return _RECENT_CHECKSUMS.get(locator) or checksum(read_dataset_image(locator))
     except Exception:  # Inference reads the image again, and reports the error then.
         return "unreadable"
