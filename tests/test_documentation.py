@@ -53,6 +53,7 @@ def test_the_demos_coco_files_score_as_its_detectors_do(demo_folder):
         assert all((files / result.sample.file_name).is_file() for result in from_files)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name
 )

@@ -10,6 +10,8 @@ import pytest
 
 from support import ROOT
 
+pytestmark = pytest.mark.full
+
 PACKAGES = {"truthset", "truthset_evaluators", "truthset_native", "truthset_schemas"}
 OLDEST_NUMPY = "numpy==1.26.*" if sys.version_info < (3, 13) else "numpy"
 

@@ -73,6 +73,7 @@ def with_cats(count, right):
     return classified([right] * count + [True] * 300, ids=ids)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("count", [1, 2, 3, 5])
 def test_a_class_in_a_few_samples_has_no_interval_and_no_verdict(count):
     before, after = with_cats(count, False), with_cats(count, True)

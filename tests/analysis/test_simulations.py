@@ -15,6 +15,8 @@ from truthset.analysis._permutation_test import log_p_values
 from truthset.annotation import ClassificationLabel
 from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator
 
+pytestmark = pytest.mark.full
+
 TIMES = int(os.environ.get("TRIALS", 1))
 QUICK = {"draws": 200, "progress": False}
 

@@ -24,6 +24,7 @@ SQUARE = [10, 10, 110, 10, 110, 110, 10, 110]
 RIGHT = pytest.approx(SMALL_COCO_MAP, abs=1e-12)
 
 
+@pytest.mark.full
 @needs_shared
 def test_every_awkward_case_does_what_it_says():
     folders = sorted((SHARED / "cases" / "coco").iterdir())

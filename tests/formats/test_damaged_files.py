@@ -33,11 +33,13 @@ def refused(title, files, words):
         SPECIMENS[title].read()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("title", SPECIMENS)
 def test_damaged_files_are_scored_or_refused(title, tmp_path):
     assert set(trials(title, 80, 0, tmp_path)) == {"read", "refused"}
 
 
+@pytest.mark.full
 def test_no_text_takes_a_compiled_kernel_out_of_bounds(tmp_path):
     caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "TMPDIR"], str(tmp_path))
     script = Path(__file__).with_name("kernel_damage.py")

@@ -11,6 +11,8 @@ import truthset as ts
 from peers import peer_python
 from support import needs_shared
 
+pytestmark = pytest.mark.full
+
 
 @needs_shared
 def test_it_completes_and_resumes_every_published_test(tmp_path):

@@ -589,6 +589,7 @@ def test_a_random_augmentation_that_moves_objects_is_scored_against_its_own_trut
     assert len(evaluation.where("step BETWEEN 1 AND 8")) == 12
 
 
+@pytest.mark.full
 def test_our_adapters_pass_pyright_under_maites_own_check(tmp_path):
     program = (
         "import json; from maite._internals.testing import project; "

@@ -17,6 +17,8 @@ from support import ROOT, VISION, needs_shared, python, truthset, truthset_json
 from truthset import models
 from truthset.maite import from_model, load_image
 
+pytestmark = pytest.mark.full
+
 IMAGES = [np.random.default_rng(n).integers(0, 256, (3, 70 + 9 * n, 90), np.uint8) for n in (0, 1)]
 DETECTORS = [
     f"{kind}_resnet50_fpn{version}"

@@ -107,8 +107,9 @@ def test_a_dataset_may_decode_every_image_into_one_buffer():
     assert evaluation.metrics["mar_100"] == pytest.approx(RECALL)
 
 
+@pytest.mark.full
 def test_a_datasets_tensors_reach_its_model_and_augmentation_as_tensors():
-    torch = pytest.importorskip("torch")
+    import torch
 
     class Tensors(Squares):
         def get_input(self, index):

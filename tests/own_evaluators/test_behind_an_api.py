@@ -332,6 +332,7 @@ def test_verdicts_outlive_a_killed_process():
     assert sorted(api.calls) == [95, 96, 97, 98, 99]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("options", [{}, {"concurrency": 4}, {"workers": 2}])
 def test_a_recorded_failure_is_counted_and_shown_everywhere(options, tmp_path):
     def ask(question):

@@ -223,6 +223,7 @@ def test_long_work_reports_progress_and_short_work_does_not(monkeypatch, capsys)
     )
 
 
+@pytest.mark.full
 def test_kernels_compile_once_with_a_notice_even_where_the_cache_cannot_be_written(tmp_path):
     (tmp_path / "blocked").touch()
     environment = {

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from sameness import assert_same
-from torch.utils.data import DistributedSampler
 
 import truthset as ts
 from support import (
@@ -133,6 +132,7 @@ TASKS = {
 }
 
 
+@pytest.mark.full
 @needs_shared
 @pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")
 @pytest.mark.parametrize("task", TASKS)
@@ -168,8 +168,11 @@ def test_order_breaks_ties_and_is_undone_for_an_unshuffled_sampler():
     assert scored(end_to_end).score != scored(CASE).score
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_samplers_padding_is_refused_or_dropped(shuffle):
+    from torch.utils.data import DistributedSampler
+
     samplers = [DistributedSampler(CASE, 4, rank, shuffle=shuffle) for rank in range(4)]
     shards = [scored(own_case(sampler)) for sampler in samplers]
     order = {"tests": CASE} if shuffle else {"interleaved": True}

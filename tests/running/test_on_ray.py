@@ -24,6 +24,8 @@ from support import ROOT, CountError, WorstCountError, highway, python, truthset
 from truthset._core.running.on_ray.connecting import local_instance
 from truthset.evaluators import DetectionEvaluator, SegmentationEvaluator
 
+pytestmark = pytest.mark.full
+
 CASE, PREDICTIONS = highway(60)
 ANSWERS = {sample: one for (sample, _), one in zip(CASE, PREDICTIONS, strict=True)}
 on_ray = functools.partial(ts.evaluate, executor="ray", workers=2)

@@ -129,6 +129,7 @@ def test_a_sample_that_keeps_its_id_but_not_its_fields_or_its_file_is_inferred_a
     assert seen == ["a", "b", "b"]
 
 
+@pytest.mark.full
 def test_inferences_of_a_class_that_has_changed_are_not_reused():
     program = """
 import sys
@@ -195,6 +196,7 @@ def test_a_run_under_way_shares_nothing_and_once_it_is_killed_it_is_resumed():
     assert asked() == list(range(30, 40))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("damage", ["none", "cut", "flipped"])
 def test_a_sudden_kill_and_a_torn_log_cost_only_the_last_few(damage):
     with start(STALLS, "dies") as process:

@@ -135,6 +135,7 @@ def sgbench(found, masks):
     }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("seed", range(8))
 def test_random_files_have_sgbenchs_numbers_also_once_we_have_written_them(seed):
     masks = bool(seed % 2)
@@ -170,6 +171,7 @@ print(json.dumps(list(map(float, found))))
 """
 
 
+@pytest.mark.full
 def test_the_functions_are_sgbenchs():
     theirs = subprocess.check_output([peer_python("sgbench"), "-c", FUNCTIONS, "sgbench"])
     ours = python("-c", FUNCTIONS, "truthset.scene_graph")

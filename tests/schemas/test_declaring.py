@@ -357,6 +357,7 @@ ts.Stoer  # wrong
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "checker",
     [["mypy", "--strict"], ["pyright", "--pythonpath", sys.executable]],

@@ -192,6 +192,7 @@ def test_json_and_arrow_round_trips(values):
     assert_same(Column(column.array, column.layout)[::-2], values[::-2])
 
 
+@pytest.mark.full
 @settings(max_examples=40)
 @given(ground_truths(), ground_truths())
 def test_store_round_trips_and_unrelated_types_share_the_views(tmp_path_factory, first, second):

@@ -15,6 +15,8 @@ from support import needs_shared, truthset_json
 from truthset import sound
 from truthset.formats import read_sound_event_predictions, read_sound_events, write_aoef
 
+pytestmark = pytest.mark.full
+
 NIPS = [SOUND / "nips4b" / f"nips4b_{name}.json" for name in ("evaluation_set", "model_run")]
 DCASE = SOUND / "dcase2019"
 

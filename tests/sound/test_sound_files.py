@@ -72,6 +72,7 @@ def test_a_table_as_people_save_it_has_the_same_events(text, encoding):
     assert (clip.id, events_of(truth)) == ("dawn", EVENTS)
 
 
+@pytest.mark.full
 def test_raven_and_birdnet_are_scored_by_species_and_site_in_one_command():
     write(
         {

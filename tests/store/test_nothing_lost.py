@@ -13,6 +13,8 @@ import truthset as ts
 from support import ROOT, CountError, highway, python, truthset, truthset_json
 from truthset._core.store.staging import staging_folder
 
+pytestmark = pytest.mark.full
+
 WITH_SUPPORT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
 
 

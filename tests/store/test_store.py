@@ -204,6 +204,7 @@ class Rated(ts.GroundTruth):
     assert output == "Rated(level='high')\nRated(level=<Level.HIGH: 'high'>)\n"
 
 
+@pytest.mark.full
 def test_processes_that_read_and_exit_at_once_exit_cleanly(store):
     """Arrow's threads abort a process if they still hold a Python file as it exits."""
     case, predictions = highway(3)

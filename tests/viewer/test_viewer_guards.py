@@ -161,6 +161,7 @@ def test_sql_reads_the_store_and_nothing_else_and_writes_nothing(small):
     assert contents(home) == before
 
 
+@pytest.mark.full
 def test_a_slow_filter_or_query_is_stopped_and_the_next_one_runs(small):
     url, _ = small
     # One call of a function, which DuckDB itself cannot interrupt.

@@ -11,6 +11,8 @@ import speech
 import truthset as ts
 from support import truthset
 
+pytestmark = pytest.mark.full
+
 
 def visit(page, address):
     page.goto(address)

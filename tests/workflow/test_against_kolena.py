@@ -10,6 +10,8 @@ import pytest
 
 from peers import peer_python
 
+pytestmark = pytest.mark.full
+
 PROGRAM = Path(__file__).with_name("either_package.py")
 
 

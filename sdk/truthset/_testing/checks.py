@@ -262,7 +262,7 @@ def _differences(
     first: Mapping[Any, Any], second: Mapping[Any, Any], where: str, elsewhere: str
 ) -> Iterator[str]:
     """Describe each value that differs. An absent value is the same as an undefined one."""
-    for key in {**first, **second}:
+    for key in dict.fromkeys([*first, *second]):
         if not are_close(first.get(key), second.get(key)):
             name = key
             if isinstance(key, MetricKey):
