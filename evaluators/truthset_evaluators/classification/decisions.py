@@ -13,9 +13,10 @@ from truthset_evaluators.classification.classes import Classes, usual_pair
 from truthset_evaluators.classification.label_fields import (
     LabelFields,
     LabelList,
+    meaning_by_name,
+    positive_scores,
     read_label_fields,
 )
-from truthset_evaluators.classification.one_score import meaning_by_name, positive_scores
 from truthset_evaluators.classification.settings import OWNER, Settings
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, counted, listed, option

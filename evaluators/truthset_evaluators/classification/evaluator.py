@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from truthset_evaluators.classification import settings
 from truthset_evaluators.classification.decisions import decide
 from truthset_evaluators.classification.match_rows import batch_result
-from truthset_evaluators.classification.plots import plots_of
-from truthset_evaluators.classification.summary import Summary, measures_for
+from truthset_evaluators.classification.summary import Summary, measures_for, plots_of, resampler
 from truthset_evaluators.evaluator import (
     Evaluator,
     Metrics,
@@ -109,8 +108,6 @@ class ClassificationEvaluator(Evaluator):
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         """Return a function that computes only the metrics that are asked for."""
-        from truthset_evaluators.classification.draws import resampler
-
         return resampler(self._summary(results), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:

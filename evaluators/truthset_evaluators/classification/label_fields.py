@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from truthset_evaluators.fields import Items, fields_to_search, flatten, item_layout, title_of
-from truthset_native import FloatGrid, Floats, Ints
+from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Label
 from truthset_schemas.annotation.base import Region
 from truthset_schemas.columns import arrays
@@ -24,6 +24,7 @@ _USUAL_NAMES = re.compile(
     r"|(class_)?(scores?|probability|probabilities|probs?|logits?)|confidence|similarity|positive_score"
 )
 _NUMBERS = ("float", "int", "none")
+_MIN_SAMPLES_PER_LABEL = 8  # With fewer, confidences may separate the labels by chance.
 
 
 @dataclass(frozen=True)
@@ -223,3 +224,36 @@ def _shared_keys(keys: pa.Array, lengths: Ints) -> list[str]:
     width = int(lengths[0])
     repeats = keys.slice(width).equals(keys.slice(0, len(keys) - width))
     return list(keys.slice(0, width).to_pylist()) if repeats else []
+
+
+def meaning_by_name(name: str) -> str | None:
+    """Guess from a field's name whether it is a `confidence` or the `positive` class's score."""
+    name = name.lower()
+    if re.search(r"positive|similarity|logit|^y_(score|prob)", name):
+        return "positive"
+    return "confidence" if "conf" in name else None
+
+
+def positive_scores(inference: LabelFields, scores: Floats, says_positive: Bools) -> Floats:
+    """Return the positive class's scores, going by the field's type, its name or its values."""
+    in_its_label = inference.score is None
+    meaning = "confidence" if in_its_label else meaning_by_name(inference.score_path)
+    if meaning is None:
+        high, low = scores[says_positive], scores[~says_positive]
+        splits = high.min(initial=np.inf) > low.max(initial=-np.inf)
+        over_half = bool(((scores >= 0.5) & (scores <= 1)).all())
+        if splits and (not over_half or min(len(high), len(low)) >= _MIN_SAMPLES_PER_LABEL):
+            meaning = "positive"
+        elif over_half:
+            meaning = "confidence"
+        else:
+            raise InputError(
+                f"{inference.place}: the labels do not follow from a threshold on the score, "
+                f"nor is it always from 0.5 to 1. Name it `confidence` if it is the predicted "
+                "label's, or `positive_score` if it is the positive class's"
+            )
+    if meaning == "positive":
+        return scores
+    if ((scores < 0) | (scores > 1)).any():
+        raise InputError(f"{inference.place}: a confidence in one of two classes runs from 0 to 1")
+    return np.where(says_positive, scores, 1 - scores)

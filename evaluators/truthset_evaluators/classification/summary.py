@@ -1,8 +1,9 @@
-"""Computes classification metrics from the decisions."""
+"""The metrics, plots and bootstrap draws of some classification decisions."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,11 +15,14 @@ from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.ranking import Ranking, ranks
 from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.measures.declared import average_precisions, higher, lower
 from truthset_evaluators.measures.definitions import Measure
-from truthset_evaluators.measures.shorthand import average_precisions, higher, lower
+from truthset_evaluators.plots import confusion_plot, thinned_curve
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw, means_of
 from truthset_evaluators.scored_predictions import Bins, are_probabilities, calibration_counts
-from truthset_native import Bools, in_threads
+from truthset_native import Bools, FloatGrid, Floats, Ints, in_threads
+from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 _DEFAULT_TOP_K = (5,)
 _MIN_SAMPLES_FOR_THREADS = 20_000
@@ -176,3 +180,69 @@ def is_correct(decisions: Decisions) -> Bools:
     """Return the mask of the samples whose predicted classes are exactly the true ones."""
     same: Bools = decisions.truth == decisions.predicted
     return np.asarray(same.all(axis=0)) if decisions.is_multilabel else same
+
+
+def plots_of(summary: Summary) -> list[Plot]:
+    """Return the plots that apply to these decisions."""
+    decisions = summary.decisions
+    plots: list[Plot] = []
+    if not decisions.is_multilabel:
+        plots += confusion_plot(decisions.classes, decisions.truth, decisions.predicted)
+    if decisions.scores is not None:
+        plots += _ranking_plots(summary)
+    if summary.calibration is not None and summary.calibration[0].any():
+        counts, sums, true = (values[summary.calibration[0] > 0] for values in summary.calibration)
+        curve = Curve(
+            (sums / counts).tolist(), (true / counts).tolist(), extra={"count": counts.tolist()}
+        )
+        plots.append(CurvePlot("Calibration", "Mean score", "Share that came true", [curve]))
+    return plots
+
+
+def _ranking_plots(summary: Summary) -> list[Plot]:
+    decisions = summary.decisions
+    rocs, precisions = [], []
+    for label in np.flatnonzero(summary.support).tolist():
+        if decisions.positive in (None, label):
+            ranking, name = summary.ranking(label), decisions.classes[label]
+            true, false = ranking.accepted
+            recall = true / true[-1]
+            precisions.append(thinned_curve(recall[1:], true[1:] / (true + false)[1:], name))
+            if ranking.has_both:
+                rocs.append(thinned_curve(false / false[-1], recall, name))
+    plots = (
+        CurvePlot("ROC", "False positive rate", "True positive rate", rocs),
+        CurvePlot("Precision and recall", "Recall", "Precision", precisions),
+    )
+    return [plot for plot in plots if plot.curves]
+
+
+def resampler(whole: Summary, settings: Settings, metrics: Sequence[MetricKey]) -> Resampler:
+    """Return a resampler. It skips sorting the scores unless one of the metrics needs that."""
+    columns = [_sample_values(whole, metric) for metric in metrics]
+    if all(values is not None for values in columns):
+        return means_of([values for values in columns if values is not None])
+
+    decisions = whole.decisions
+    unscored = Summary(replace(decisions, scores=None, confidence=None), settings)
+    known = {name for name in unscored.overall() if not name.startswith("top_")}
+    if all(key.name in (known if key.label is None else unscored.columns) for key in metrics):
+        decisions = unscored.decisions
+    pick = Picker(metrics, decisions.classes)
+
+    def measure(rows: Ints) -> FloatGrid:
+        drawn = Summary(decisions.take(rows), settings)
+        return pick(1, drawn.overall(), drawn.columns)
+
+    return draw_by_draw(np.arange(decisions.truth.shape[-1]), measure)
+
+
+def _sample_values(whole: Summary, metric: MetricKey) -> Floats | None:
+    """Return the values whose mean over the samples is the metric, or None if it is no mean."""
+    decisions = whole.decisions
+    if metric == MetricKey("accuracy"):
+        return is_correct(decisions).astype(np.float64)
+    if metric.label is None and metric.name.startswith("top_") and decisions.scores is not None:
+        k = int(metric.name.split("_")[1])
+        return (ranks(decisions.scores, decisions.truth) <= k).astype(np.float64)
+    return None

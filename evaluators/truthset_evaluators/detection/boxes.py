@@ -1,18 +1,85 @@
-"""Box geometry."""
+"""The areas and overlaps of boxes, masks and keypoints, behind one interface for matching."""
 
 from __future__ import annotations
 
-import numpy as np
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from truthset_evaluators.detection.geometry import Geometry, stated_areas
+import numpy as np
+from numpy.typing import NDArray
+
 from truthset_evaluators.detection.objects import Objects
+from truthset_evaluators.detection.ranking import run_offsets
+from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
-from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.annotation import BoundingBox, Mask, Polygon
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
+from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError
-from truthset_schemas.pixels.spans import MaskSet, extents, points_of
+from truthset_schemas.errors import InputError, counted, option
+from truthset_schemas.pixels.spans import (
+    MAX_SIDE,
+    MaskSet,
+    Outlines,
+    Spans,
+    extents,
+    image_sizes,
+    points_of,
+)
+
+Measure = Callable[[], NDArray[Any]]
+_MASKS_AT_ONCE = 2000
+
+
+class Pairs(NamedTuple):
+    """Some pairs of a source and a target of one sample, sorted by source and then by target."""
+
+    sources: Ints
+    targets: Ints
+    similarities: Floats
+
+
+class Geometry(abc.ABC):
+    """The shapes of a batch's objects. Their areas assign them to the area ranges."""
+
+    source_areas: Floats
+    target_areas: Floats
+    unscorable: Bools | None = None  # Targets that have no shape to compare.
+    has_areas = True  # If not, the areas are all 0.
+    pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
+
+    @abc.abstractmethod
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        """Return the cells' concatenated overlap matrices, given the objects that they index."""
+
+    def kept_pairs(self) -> Pairs | None:
+        """Return the similarities that matches must store, since they cannot be recomputed."""
+        return None
+
+    def comparable_groups(self) -> tuple[Ints, Ints]:
+        """Return a group for each source and target. Only shapes in one group can be compared."""
+        return np.zeros_like(self.source_areas, int), np.zeros_like(self.target_areas, int)
+
+
+def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
+    """Return each side's stated areas, or else measured ones. A prediction's `area` is unused."""
+    return (
+        _areas(objects.sources, ("stated_area",), sources),
+        _areas(objects.targets, ("stated_area", "area"), targets),
+    )
+
+
+def _areas(items: Items, names: tuple[str, ...], measure: Measure) -> Floats:
+    stated = [name for name in names if items.attribute(name) is not None]
+    if not stated:
+        return measure().astype(np.float64, copy=False)
+    areas = items.numbers(stated[0], np.nan)
+    if np.isnan(areas).any():
+        return np.where(np.isnan(areas), _areas(items, tuple(stated[1:]), measure), areas)
+    return areas
 
 
 class BoxSet:
@@ -77,3 +144,207 @@ class BoxGeometry(Geometry):
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         predicted, true = self._sources.rows(sources), self._targets.rows(targets)
         return cells.box_overlaps(predicted, true, self._crowd[targets])
+
+
+class _Masks:
+    """The masks of the sources or the targets, with polygons to fill for objects that have none."""
+
+    def __init__(self, items: Items) -> None:
+        self.items = items
+        column = items.part(Mask)
+        self.masks = None if column is None else MaskSet.of(column)
+        self.sizes = np.zeros((len(items), 2), np.int64) if self.masks is None else self.masks.sizes
+        self.has_mask: Bools = self.sizes[:, 0] > 0
+        self.missing = ~self.has_mask
+        self._outlines: list[Outlines] = []
+        if (polygons := items.part(Polygon)) is not None:
+            points, offsets = polygons.fields()["points"].items()
+            present = self.missing & (np.diff(offsets) > 0)
+            kept = np.repeat(present, np.diff(offsets))
+            self._add(present, points_of(points)[kept], np.diff(offsets)[present])
+
+    def _add(self, present: Bools, points: Floats, lengths: Ints) -> None:
+        self._outlines.append(
+            Outlines(points, arrays.offsets_of(lengths), arrays.offsets_of(present))
+        )
+        self.missing = self.missing & ~present
+
+    def add_rectangles(self) -> int:
+        """Use the box of each object that has no mask. Return the number of such objects."""
+        boxes = BoxSet(self.items)
+        present = self.missing & boxes.present
+        corners = np.hstack([boxes.top_left[present], boxes.bottom_right[present]])
+        points = corners.take([0, 1, 0, 3, 2, 3, 2, 1], axis=1).reshape(-1, 2)
+        self._add(present, points, np.full(len(corners), 4))
+        return len(corners)
+
+    def spans(self, rows: Ints, canvases: IntGrid) -> Spans:
+        """Return the pixels of some objects. `canvases` has each sample's (height, width)."""
+        sizes = canvases[self.items.samples[rows]]
+        layers = [] if self.masks is None else [self.masks.spans(rows)]
+        layers += [outlines.fill(rows, sizes) for outlines in self._outlines]
+        spans = layers.pop()
+        for layer in layers:
+            spans = spans.filled_from(layer)
+        return spans
+
+    def areas(self, canvases: IntGrid) -> Ints:
+        """Return each object's number of pixels."""
+        rows = np.arange(len(self.items))
+        parts = (rows[start : start + _MASKS_AT_ONCE] for start in rows[::_MASKS_AT_ONCE])
+        return np.concatenate([rows[:0], *(self.spans(part, canvases).areas() for part in parts)])
+
+
+class MaskGeometry(Geometry):
+    """Overlap is the intersection over union of pixels."""
+
+    pairs_per_job = 2000
+
+    def __init__(self, objects: Objects, samples: Column) -> None:
+        self._crowd = objects.crowd
+        sources, targets = self._sources, self._targets = (
+            _Masks(objects.sources),
+            _Masks(objects.targets),
+        )
+        boxes = sources.add_rectangles() if sources.missing.any() else 0
+        for side in (targets, sources):
+            if side.missing.any():
+                raise InputError(
+                    f"{side.items.place(int(side.missing.argmax()))} has no mask: its segmentation "
+                    f"is absent or empty ({counted(int(side.missing.sum()), 'object')} in all). "
+                    "Give it one, or score boxes"
+                )
+        if boxes:
+            objects.warnings.append(
+                f"the box stands in for the missing mask of {counted(boxes, 'prediction')}"
+            )
+        self._canvases = canvases = self._find_canvases(samples)
+        self.source_areas, self.target_areas = stated_areas(
+            objects, lambda: sources.areas(canvases), lambda: targets.areas(canvases)
+        )
+
+    def _find_canvases(self, samples: Column) -> IntGrid:
+        """Return each sample's size: its masks', else its `height` and `width`, else unlimited."""
+        stated = image_sizes(samples)
+        canvases = np.where((stated > 0) & (stated < MAX_SIDE), stated, MAX_SIDE)
+        for side in (self._sources, self._targets):
+            rows = np.flatnonzero(side.has_mask)
+            firsts = rows[run_offsets(side.items.samples[rows])[:-1]]
+            canvases[side.items.samples[firsts]] = side.sizes[firsts]
+        for side in (self._targets, self._sources):
+            expected = canvases.take(side.items.samples, axis=0)
+            differs = side.sizes != expected
+            mismatched = side.has_mask & (differs[:, 0] | differs[:, 1])
+            if mismatched.any():
+                row = int(mismatched.argmax())
+                raise InputError(
+                    f"{side.items.place(row)} has a mask of size {side.sizes[row].tolist()}, but "
+                    f"another mask of that sample has {expected[row].tolist()}. Sizes are "
+                    "[height, width]: resize masks to the image's"
+                )
+        return canvases
+
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        predicted = self._sources.spans(sources, self._canvases)
+        true = self._targets.spans(targets, self._canvases)
+        return cells.mask_overlaps(predicted, true, self._crowd[targets])
+
+
+def _poses_of(items: Items) -> Poses:
+    if (keypoints := items.part(Keypoints)) is not None:
+        return Poses.of(keypoints)
+    return Poses(np.zeros((0, 2)), np.zeros(0, np.bool_), np.zeros(len(items) + 1, np.int64))
+
+
+def _check_absent(objects: Objects, absent: Bools, stated: Floats) -> None:
+    """Warn that objects without keypoints are ignored, unless `num_keypoints` is 0."""
+    absent = absent & ~objects.crowd
+    if (absent & (stated > 0)).any():
+        row = int((absent & (stated > 0)).argmax())
+        raise InputError(
+            f"{objects.targets.place(row)} has no keypoints, "
+            f"but its num_keypoints is {stated[row]:g}"
+        )
+    if (unstated := absent & np.isnan(stated)).any():
+        objects.warnings.append(
+            f"{objects.targets.place(int(unstated.argmax()))} has no keypoints, so it is ignored "
+            f"({counted(int(unstated.sum()), 'object')} in all)"
+        )
+
+
+class KeypointGeometry(Geometry):
+    """Overlap is object keypoint similarity. A target with no labelled point is ignored."""
+
+    pairs_per_job = 50_000
+
+    def __init__(self, objects: Objects, settings: Settings) -> None:
+        sources, targets = objects.sources, objects.targets
+        predicted, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
+        if len(targets) and not len(true.points):
+            raise InputError(f"{targets.place(0)} has no keypoints, and nor has any other object")
+        if not np.diff(predicted.offsets).all():
+            raise InputError(
+                f"{sources.place(int(np.diff(predicted.offsets).argmin()))} has no keypoints"
+            )
+        self._check_skeletons(objects, settings)
+
+        stated = targets.numbers("num_keypoints", np.nan)
+        self.unscorable = ~np.where(np.isnan(stated), true.any_labelled(), stated != 0)
+        _check_absent(objects, np.diff(true.offsets) == 0, stated)
+        given = BoxSet(targets)
+        boxes = np.hstack([given.top_left, given.size])
+        if not given.present.all():
+            boxes = np.where(given.present[:, None], boxes, true.labelled_extents())
+        self.source_areas, self.target_areas = stated_areas(
+            objects, lambda: self._predicted_areas(sources), lambda: boxes[:, 2] * boxes[:, 3]
+        )
+        self._boxes = np.column_stack([boxes, self.target_areas])
+
+    def _predicted_areas(self, sources: Items) -> Floats:
+        boxes = BoxSet(sources)
+        around = extents(self._sources.points, self._sources.offsets)
+        return np.where(boxes.present, boxes.areas(), around[:, 2] * around[:, 3])
+
+    def _check_skeletons(self, objects: Objects, settings: Settings) -> None:
+        """Assign each class its sigmas, and refuse objects with a different number of points."""
+        sigmas, names = settings.sigmas, [*objects.names, ""]
+        if isinstance(sigmas, Mapping):
+            if not settings.by_label:
+                raise InputError("DetectionEvaluator: sigmas for each class need by_label=True")
+            skeletons = [sigmas.get(name, ()) for name in names]
+        else:
+            skeletons = [sigmas or HUMAN_SIGMAS] * len(names)
+        offsets = arrays.offsets_of(list(map(len, skeletons)))
+        self._sigmas = np.array([sigma for skeleton in skeletons for sigma in skeleton], np.float64)
+        self._skeletons = np.column_stack([offsets[:-1], offsets[1:]])[objects.target_labels]
+        compared = np.isin(np.arange(len(names)), objects.target_labels) | (not settings.by_label)
+
+        for items, poses, labels in (
+            (objects.targets, self._targets, objects.target_labels),
+            (objects.sources, self._sources, objects.source_labels),
+        ):
+            points, expected = np.diff(poses.offsets), np.diff(offsets)[labels]
+            mismatched = (points != expected) & (points > 0) & compared[labels]
+            if mismatched.any():
+                row = int(mismatched.argmax())
+                given = "COCO's human skeleton has" if sigmas is None else "its class was given"
+                raise InputError(
+                    f"{items.place(row)} has {counted(int(points[row]), 'keypoint')}, but {given} "
+                    f"{counted(int(expected[row]), 'OKS sigma')}: pass {option('sigmas')}, with "
+                    "one for each keypoint"
+                )
+
+    def comparable_groups(self) -> tuple[Ints, Ints]:
+        return np.diff(self._sources.offsets), np.diff(self._skeletons)[:, 0]
+
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+        return similarities(
+            cells,
+            self._sources,
+            sources,
+            self._targets,
+            targets,
+            self._boxes[targets],
+            self._sigmas,
+            self._skeletons[targets],
+        )

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet
-from truthset_evaluators.detection.geometry import Geometry, Pairs, stated_areas
+from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs, stated_areas
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings, has_area_ranges
 from truthset_evaluators.evaluator import failure

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection import draw_kernels, ranking, summary
-from truthset_evaluators.detection.accumulation import RECALL_LEVELS, ranked_matches
 from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
 from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.detection.summary import RECALL_LEVELS, ranked_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally, mean_over_classes

@@ -8,13 +8,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from truthset_evaluators.detection import error_types, object_fields
-from truthset_evaluators.detection.label_errors import LabelErrors
-from truthset_evaluators.detection.match_rows import batch_result
-from truthset_evaluators.detection.matching import match_objects
-from truthset_evaluators.detection.neighbours import Neighbours, neighbours_of
+from truthset_evaluators.detection import error_types
+from truthset_evaluators.detection.error_types import LabelErrors
+from truthset_evaluators.detection.matching import batch_result, match_objects
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.stored_matches import StoredObjects, load_objects
+from truthset_evaluators.detection.stored_objects import (
+    Neighbours,
+    StoredObjects,
+    load_objects,
+    neighbours_of,
+    object_fields,
+)
 from truthset_evaluators.error_analysis import ERROR_TYPES, ErrorAnalysis, ObjectFields, fill_labels
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.match_arrays import MatchArrays, pair_rows
@@ -67,7 +71,7 @@ class DetectionErrorAnalysis(ErrorAnalysis):
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
         whole, settings = self.results.whole, self._settings
-        return whole.cached(ObjectFields, lambda: object_fields.of(self._stored(), settings))
+        return whole.cached(ObjectFields, lambda: object_fields(self._stored(), settings))
 
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
         stored, inside = self._stored(), self._inside()

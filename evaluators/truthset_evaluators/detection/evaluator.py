@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
-from truthset_evaluators.detection.accumulation import Totals, totals_of
-from truthset_evaluators.detection.match_rows import batch_result
-from truthset_evaluators.detection.matching import geometry_of, match_objects
+from truthset_evaluators.detection.matching import batch_result, geometry_of, match_objects
 from truthset_evaluators.detection.objects import read_objects
+from truthset_evaluators.detection.summary import Totals, totals_of
 from truthset_evaluators.evaluator import (
     BatchSplitting,
     Evaluator,

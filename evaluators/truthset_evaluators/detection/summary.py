@@ -1,20 +1,177 @@
-"""COCO's summary numbers, counts and curves, from accumulated totals."""
+"""COCO's summary numbers, counts and curves for any subset of the samples, from their matches."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from truthset_evaluators.detection.accumulation import RECALL_LEVELS, Totals
+from truthset_evaluators.detection import kernels, ranking
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.measures.declared import average_precisions, higher
 from truthset_evaluators.measures.definitions import Measure, Sum
-from truthset_evaluators.measures.shorthand import average_precisions, higher
 from truthset_evaluators.ratios import Numbers, as_numbers, ratio
-from truthset_native import Floats
+from truthset_native import Floats, Int32s, Ints, in_threads, split_by_cost
+from truthset_schemas.columns import arrays
+from truthset_schemas.errors import UsageError
 from truthset_schemas.plot import Curve, CurvePlot
+from truthset_schemas.results import BatchResult, Results
+
+# The same floats as pycocotools', unrounded: ten of them lie just above a whole hundredth.
+RECALL_LEVELS = np.linspace(0, 1, 101)
+_ROWS_PER_JOB = 100_000
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The totals of each class that occurs in the subset. The class with no label is None.
+
+    Attributes
+    ----------
+    objects
+        Targets that count, by class and area range.
+    found
+        True positives, by class, area range, threshold and cap.
+    average_precision
+        By class, area range and threshold, under the largest cap.
+    curves
+        The precision behind that, at each recall level. It is empty unless it was asked for.
+    true_positives, false_positives
+        By class, at the confidence threshold and the lowest overlap threshold.
+    """
+
+    names: list[str | None]
+    objects: Ints
+    found: Ints
+    average_precision: Floats
+    curves: Floats
+    true_positives: Ints
+    false_positives: Ints
+
+
+class _Ranking:
+    """All matches, sorted by class and descending confidence. Ties keep their input order."""
+
+    def __init__(self, whole: BatchResult, settings: Settings) -> None:
+        fields = whole.matches.fields()
+        data, offsets = arrays.bytes_of(fields["state"].array)
+        width = 1 + 2 * settings.words
+        extra_bytes = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
+        if (
+            (extra_bytes < 0) | (extra_bytes % 16 > 0)
+            if settings.has_custom_geometry
+            else extra_bytes
+        ).any():
+            raise UsageError(
+                "DetectionEvaluator can aggregate only the matches that it made, with these same "
+                "settings: pass on those of super().evaluate_sample, or override aggregate too"
+            )
+        words = np.require(data.view(np.int64), requirements="A")
+        if settings.has_custom_geometry:
+            words = words[offsets[:-1, None] // 8 + np.arange(width)]
+        self.states = words.reshape(-1, width)
+        confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
+        self.confidences, self._match_offsets = confidences, whole.match_offsets
+        self.confident = confidences >= settings.confidence_threshold
+
+        self.names: list[str | None] = [None]
+        labels = np.zeros(len(confidences), np.int64)
+        if settings.by_label:
+            sides = (
+                arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
+            )
+            (predicted, true), names = ranking.shared_codes(*sides)
+            self.names, labels = [*names, None], np.minimum(predicted, true)
+        self.order, self.offsets = ranking.group(labels, len(self.names))
+        ranking.sort_runs(self.order, self.offsets, confidences)
+
+    @cached_property
+    def positions(self) -> Int32s:
+        """Each match's position in `order`."""
+        positions = np.empty(len(self.order), np.int32)  # Narrow integers sort faster.
+        positions[self.order] = np.arange(len(self.order))
+        return positions
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each match's sample."""
+        return arrays.owners_of(self._match_offsets)
+
+
+def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints, Ints]:
+    """Return the ranking of all matches, a subset's matches in that order, and class offsets."""
+    whole = results.whole
+    ranked = whole.cached(settings, lambda: _Ranking(whole, settings))
+    return ranked, *_in_order(ranked, results)
+
+
+def _in_order(ranked: _Ranking, results: Results) -> tuple[Ints, Ints]:
+    whole, rows = results.whole, results.rows
+    has_repeats = (rows[1:] == rows[:-1]).any()
+    if len(results) == len(whole) and not has_repeats:
+        return ranked.order, ranked.offsets
+    matches = whole.match_rows(rows)
+    positions = np.sort(ranked.positions[matches])
+    offsets = np.searchsorted(positions, ranked.offsets.astype(positions.dtype))
+    if not has_repeats:
+        return ranked.order[positions], offsets
+    # All tied matches of one copy of a sample come before the next copy's, so sort again.
+    classes = np.searchsorted(ranked.offsets, ranked.positions[matches], "right") - 1
+    order = matches[ranking.group(classes, len(ranked.names))[0]]
+    ranking.sort_runs(order, offsets, ranked.confidences)
+    return order, offsets
+
+
+def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
+    """Accumulate a subset. The matches are sorted once, and all subsets share that order."""
+    ranked, order, offsets = ranked_matches(results, settings)
+    present = np.flatnonzero(np.diff(offsets))
+    offsets = np.append(offsets[present], offsets[-1])
+
+    shape = len(present), len(settings.area_ranges), len(settings.thresholds)
+    caps = np.array(settings.max_detections, np.int64)
+    totals = Totals(
+        [ranked.names[code] for code in present],
+        np.zeros(shape[:2], np.int64),
+        np.zeros((*shape, len(caps)), np.int64),
+        np.zeros(shape),
+        np.zeros((len(present) if curves else 0, *shape[1:], len(RECALL_LEVELS))),
+        np.zeros(len(present), np.int64),
+        np.zeros(len(present), np.int64),
+    )
+
+    def accumulate(bounds: tuple[int, int]) -> None:
+        first, stop = bounds
+        rows = order[offsets[first] : offsets[stop]]
+        states, bounds_in_job = (
+            ranked.states.take(rows, axis=0),
+            offsets[first : stop + 1] - offsets[first],
+        )
+        kernels.accumulate(
+            states,
+            bounds_in_job,
+            caps,
+            RECALL_LEVELS,
+            totals.objects[first:stop],
+            totals.found[first:stop].reshape(-1, len(caps)),
+            totals.average_precision[first:stop].reshape(-1),
+            totals.curves[first:stop].reshape(-1, len(RECALL_LEVELS)),
+            np.empty((3, settings.lanes), np.int64),
+            np.empty((settings.lanes, len(RECALL_LEVELS)), np.int64),
+            np.empty((settings.lanes, len(RECALL_LEVELS))),
+        )
+        confident = ranked.confident[rows]
+        for counts, word in (
+            (totals.true_positives, 1),
+            (totals.false_positives, 1 + settings.words),
+        ):
+            counts[first:stop] = np.add.reduceat(states[:, word] & confident, bounds_in_job[:-1])
+
+    in_threads(accumulate, split_by_cost(offsets, _ROWS_PER_JOB))
+    return totals
 
 
 class MetricSpec(NamedTuple):

@@ -1,4 +1,4 @@
-"""Finds the measures that an evaluator declares."""
+"""How an evaluator declares its measures, and how they are found."""
 
 from __future__ import annotations
 
@@ -109,3 +109,19 @@ def measure_named(measures: Measures, name: str) -> Measure | None:
 @functools.lru_cache(maxsize=1024)
 def _pattern(family: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, family.split("*"))), re.DOTALL)
+
+
+def higher(*names: str, per_class: str | None = None) -> dict[str, Measure]:
+    """Declare metrics for which higher is better."""
+    return dict.fromkeys(names, Computed(lower_is_better=False, per_class=per_class))
+
+
+def lower(*names: str) -> dict[str, Measure]:
+    """Declare metrics for which lower is better."""
+    return dict.fromkeys(names, Computed(lower_is_better=True))
+
+
+def average_precisions(*names: str, per_class: str | None = None) -> dict[str, Measure]:
+    """Declare average precisions, or means of them."""
+    measure = Computed(lower_is_better=False, per_class=per_class, is_average_precision=True)
+    return dict.fromkeys(names, measure)
