@@ -18,7 +18,7 @@ from shown_store import viewer
 import truthset as ts
 from support import BLANK, ROOT, WorstCountError, highway, python, truthset
 from truthset._viewer import pages
-from truthset._viewer.guards import HEADERS
+from truthset._viewer.server import HEADERS
 from truthset._viewer.state import ViewerState
 
 SECRET = "a-word-from-outside"

@@ -20,7 +20,7 @@ from truthset._viewer.figures import (
     most_confused,
     truncation_note,
 )
-from truthset._viewer.tables import confidence_threshold
+from truthset._viewer.formatting import confidence_threshold
 from truthset.analysis._error_analysis import calibration, confusion_matrix
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.plots import NO_CLASS

@@ -1,21 +1,32 @@
-"""Finds and loads the files that samples name, within the folders that the user allows."""
+"""Finds the images and recordings that samples name, and loads those in the allowed folders."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import io
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
+from truthset._io.extras import optional_module
 from truthset._io.images import image_size, open_image
+from truthset._viewer.formatting import visible_fields
+from truthset_schemas import asset
 from truthset_schemas.errors import InputError
+from truthset_schemas.sample import Audio, BaseVideo, Image, TestSample, Text
+from truthset_schemas.sound.clips import Clip
 
 Size = tuple[int, int]
+_WINDOW = 512
+_DECIBELS = 70
+_MAX_FRAMES_PER_READ = 2**22
+_MAX_FRAMES_PLAYED = 2**24
 
 
 class MediaNotFoundError(InputError):
@@ -113,3 +124,137 @@ def encode_image(image: Any, kind: str, **options: Any) -> bytes:
 def data_url(content: bytes, kind: str) -> str:
     """Return an image as a `data:` URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+@dataclass(frozen=True)
+class AudioSegment:
+    """Part of a file. Times are real seconds, and the file is slowed down by `expansion`."""
+
+    path: Path
+    start: float
+    end: float | None
+    expansion: float = 1.0
+
+    def extent(self) -> tuple[float, float]:
+        """Return the end time and the Nyquist frequency."""
+        with self._open() as file:
+            rate = file.samplerate * self.expansion
+            return file.frames / rate if self.end is None else self.end, rate / 2
+
+    def spectrogram(self, columns: int) -> bytes:
+        """Return a JPEG with time from left to right, and frequency from 0 at the bottom."""
+        from PIL import Image
+
+        with self._open() as file:
+            first, last = self._frames(file)
+            centres = first + (np.arange(columns) + 0.5) * ((last - first) / columns)
+            starts = centres.astype(np.int64) - _WINDOW // 2
+            if last - first <= _MAX_FRAMES_PER_READ:
+                signal = _read(file, int(starts[0]), int(starts[-1] - starts[0]) + _WINDOW)
+                windows = signal[(starts - starts[0])[:, None] + np.arange(_WINDOW)]
+            else:
+                windows = np.stack([_read(file, start, _WINDOW) for start in starts.tolist()])
+        power = np.abs(np.fft.rfft(np.nan_to_num(windows) * np.hanning(_WINDOW)))
+        levels = 20 * np.log10(power + 1e-9)
+        shades = ((levels - max(levels.max(), -60)) / _DECIBELS + 1).clip(0, 1).T[::-1]
+        return encode_image(Image.fromarray((16 + 210 * shades**1.5).astype(np.uint8)), "JPEG")
+
+    def wav(self) -> bytes:
+        """Return the segment at the file's own speed, truncated if it is very long."""
+        with self._open() as file:
+            first, last = self._frames(file)
+            signal = _read(file, first, min(last - first, _MAX_FRAMES_PLAYED))
+            rate = file.samplerate
+        optional_module("soundfile", "server").write(
+            out := io.BytesIO(), signal, rate, format="WAV"
+        )
+        return out.getvalue()
+
+    def _frames(self, file: Any) -> tuple[int, int]:
+        rate = file.samplerate * self.expansion
+        first = round(self.start * rate)
+        return first, max(first + 1, file.frames if self.end is None else round(self.end * rate))
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        soundfile = optional_module("soundfile", "server")
+        try:
+            with soundfile.SoundFile(self.path) as file:
+                yield file
+        except (RuntimeError, OSError, TypeError) as error:
+            reason = getattr(error, "error_string", error)
+            raise InputError(f"{self.path}: cannot be read as audio: {reason}") from None
+
+
+def _read(file: Any, start: int, count: int) -> Any:
+    """Read frames as mono, padded with silence beyond the file's ends."""
+    signal, padding = np.zeros(count, np.float32), max(0, -start)
+    if padding < count and start + padding < file.frames:
+        file.seek(start + padding)
+        frames = file.read(count - padding, "float32", always_2d=True).mean(axis=1)
+        signal[padding : padding + len(frames)] = frames
+    return signal
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Something to draw on. `surface` is that of the primitives that it takes.
+
+    `member` is the sample's top-level field that holds it, and is empty for the sample itself.
+    """
+
+    surface: str
+    member: str
+    value: Any
+    locator: str | None = None
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it is a recording. A video is only a blank time axis."""
+        return self.surface == "time" and self.locator is not None
+
+    @property
+    def size(self) -> Size | None:
+        """An image's (width, height), if it has those fields."""
+        width, height = (getattr(self.value, name, None) for name in ("width", "height"))
+        if isinstance(width, int) and isinstance(height, int) and min(width, height) > 0:
+            return width, height
+        return None
+
+    @property
+    def times(self) -> tuple[float, float | None]:
+        """Its start and end in seconds. The end is None if it is unknown."""
+        if isinstance(clip := self.value, Clip):
+            return (
+                clip.start_time,
+                clip.recording.duration if clip.end_time is None else clip.end_time,
+            )
+        start, end = (getattr(self.value, name, None) for name in ("start", "end"))
+        return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
+
+    def audio(self, roots: MediaRoots) -> AudioSegment:
+        """Return a recording's segment of its file."""
+        expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
+        return AudioSegment(
+            roots.find(self.locator or ""), *self.times, expansion if expansion > 0 else 1
+        )
+
+
+def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
+    """Yield the sample itself, and then its members and assets, in field order."""
+    if isinstance(value, Image | asset.ImageAsset):
+        yield Subject("image", member, value, value.locator)
+    elif isinstance(value, Audio | asset.AudioAsset):
+        yield Subject("time", member, value, value.locator)
+    elif isinstance(value, Clip):
+        yield Subject("time", member, value, value.recording.path)
+    elif isinstance(value, BaseVideo | asset.BaseVideoAsset):
+        yield Subject("time", member, value)
+    elif isinstance(value, Text):
+        yield Subject("text", member, value)
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from find_subjects(item, member)
+    elif isinstance(value, TestSample | asset.Asset):
+        for name, item in visible_fields(value):
+            yield from find_subjects(item, member or name)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
+from truthset._viewer.formatting import NumberTable, case_table, displayed_metrics
 from truthset._viewer.rendering import render
-from truthset._viewer.tables import NumberTable, case_table, displayed_metrics
 from truthset_schemas.plot import Plot
 
 _MAX_CLASSES = 100

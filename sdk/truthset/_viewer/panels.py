@@ -1,27 +1,35 @@
-"""The panels of an evaluation's page, which reports share."""
+"""The panels of an evaluation and of a comparison, which pages and reports share."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.charts import make_charts
+from truthset._viewer.formatting import NumberTable, case_table, displayed_metrics, headline_metrics
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
-from truthset._viewer.tables import NumberTable, case_table, displayed_metrics, headline_metrics
 from truthset.analysis._bootstrap import Bootstrap
-from truthset.analysis._directions import direction_of
+from truthset.analysis._changes import changed_rows
+from truthset.analysis._comparison import compare, difference_between
+from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._error_analysis import error_types
 from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metrics import UnknownMetricError, has_matches, resolve_metric
+from truthset.analysis._metric_definitions import align_definitions
+from truthset.analysis._metrics import UnknownMetricError, has_matches, metric_names, resolve_metric
+from truthset.analysis._pairing import Pairs, pair_samples
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
+from truthset_evaluators.resampling import MetricKey
+from truthset_native import Ints
 from truthset_schemas.errors import TruthsetError
 
 _NEEDS_EVALUATOR = (
@@ -116,3 +124,74 @@ class Panels:
 
     def _render(self, template: str, **values: Any) -> str:
         return render(f"panels/{template}.html", selection=self.selection, **values).strip()
+
+
+class PairedEvaluations:
+    """A baseline and a candidate, restricted to the samples that they share."""
+
+    def __init__(self, pairs: Pairs, warnings: list[str]) -> None:
+        self.pairs, self.warnings = pairs, warnings
+
+    @classmethod
+    def pair(cls, baseline: Evaluation, candidate: Evaluation) -> PairedEvaluations:
+        """Pair their samples. Raises `InputError` if they cannot be compared."""
+        pairs, notes = pair_samples(baseline, candidate)
+        try:
+            pairs, changed = align_definitions(pairs, *map(MetricKey, metric_names(candidate)))
+            notes += changed
+        except MissingEvaluatorError as error:
+            notes.append(str(error))
+        comparison = cls(pairs, notes)
+        comparison.warnings += comparison._direction.warnings
+        return comparison
+
+    def within(self, part: Evaluation) -> PairedEvaluations:
+        """Restrict both sides to the samples in a slice of the candidate."""
+        return PairedEvaluations(self.pairs.take(self.pairs.positions_of(part)), self.warnings)
+
+    @cached_property
+    def changes(self) -> dict[str, Ints]:
+        """The candidate's rows that are `broken` and `fixed`, the largest change first."""
+        metric = self._metric or "score"
+        fixed, broken = changed_rows(self.pairs, metric, self._direction.lower_is_better)
+        return {"broken": broken, "fixed": fixed}
+
+    def baseline_rows(self, rows: Ints) -> Ints:
+        """Map rows of the candidate to rows of the baseline."""
+        return self.pairs.baseline_rows[np.searchsorted(self.pairs.candidate_rows, rows)]
+
+    @panel(quiet=False)
+    def metrics(self) -> str:
+        """Render every metric of both sides."""
+        before, after = map(displayed_metrics, self._sides)
+        rows = {}
+        for name in after | before:
+            old, new = before.get(name), after.get(name)
+            is_text = isinstance(old, str) or isinstance(new, str)
+            if (old, new) != (None, None):
+                rows[name] = old, new, None if is_text else difference_between(old, new)
+        return render("panels/differences.html", rows=rows, pairs=self.pairs)
+
+    @panel()
+    def verdict(self) -> str:
+        """Render the difference in the score, overall and by class, with intervals."""
+        if not len(self.pairs):
+            return ""
+        is_lower = self._direction.lower_is_better
+        result = compare(*self._sides, self._metric, lower_is_better=is_lower, progress=False)
+        return render("panels/verdict.html", result=result, pairs=self.pairs)
+
+    @property
+    def _sides(self) -> tuple[Evaluation, Evaluation]:
+        return self.pairs.baseline, self.pairs.candidate
+
+    @property
+    def _direction(self) -> Direction:
+        return direction_of(self._metric or "score", None, *reversed(self._sides))
+
+    @cached_property
+    def _metric(self) -> str | None:
+        try:
+            return resolve_metric(self.pairs.candidate, None).name
+        except UnknownMetricError:
+            return next(iter(metric_names(self.pairs.candidate)), None)

@@ -12,14 +12,13 @@ import numpy as np
 from markupsafe import Markup
 
 from truthset._core.results.evaluation import Evaluation
-from truthset._viewer.comparison import PairedEvaluations
 from truthset._viewer.facets import find_facets
+from truthset._viewer.formatting import NumberTable, displayed_metrics, headline_metrics
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
-from truthset._viewer.panels import Panels, panel
+from truthset._viewer.panels import PairedEvaluations, Panels, panel
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
-from truthset._viewer.tables import NumberTable, displayed_metrics, headline_metrics
 from truthset.analysis._directions import direction_of
 from truthset.analysis._metrics import UnknownMetricError, resolve_metric, rows_of, subset_of
 from truthset_schemas.errors import TruthsetWarning

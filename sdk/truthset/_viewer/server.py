@@ -1,4 +1,4 @@
-"""The viewer's routes, which are all read-only."""
+"""The HTTP server, with the headers and checks that keep other websites away from it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import uvicorn
@@ -17,9 +17,8 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from truthset._viewer import guards, pages, user_sql
 from truthset._viewer.drawing.renderer import FULL, THUMBNAIL
-from truthset._viewer.drawing.subjects import find_subjects
-from truthset._viewer.media import MediaNotFoundError
-from truthset._viewer.rendering import STATIC, render, static
+from truthset._viewer.media import MediaNotFoundError, find_subjects
+from truthset._viewer.rendering import EMPTY_STYLE, STATIC, render, static
 from truthset._viewer.selection import Selection
 from truthset._viewer.state import ViewerState
 from truthset.analysis._metrics import run_results
@@ -28,6 +27,18 @@ from truthset_schemas.errors import InputError, NotFoundError, TruthsetError
 _FIRST_PORT, _PORTS_TRIED = 8765, 20
 _SLOW_PANELS = ("intervals", "plots", "errors", "slices", "verdict")
 _CACHE_HEADERS = {"Cache-Control": "private, max-age=300"}
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY_STYLE}; "
+        "img-src 'self' data: blob:; media-src 'self'; connect-src 'self'; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
 def create_app(library: ViewerState) -> FastAPI:
@@ -139,3 +150,21 @@ def serve(library: ViewerState, listener: socket.socket) -> None:
     )
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
+
+
+def rejection_reason(headers: Mapping[str, str]) -> str | None:
+    """Return why a request is rejected, or None. Any port is accepted, for the sake of tunnels."""
+    host = headers.get("host", "").lower()
+    name, _, port = host.rpartition(":")
+    if host not in _LOOPBACK and not (name in _LOOPBACK and port.isdecimal()):
+        return "the viewer accepts only the host names 127.0.0.1 and localhost"
+    if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
+        return "the viewer accepts requests only from its own pages"
+    # Browsers send no Origin for images and frames. A link that the user follows is fine.
+    is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    if is_foreign and (headers.get("sec-fetch-dest"), headers.get("sec-fetch-user")) != (
+        "document",
+        "?1",
+    ):
+        return "the viewer accepts requests only from its own pages"
+    return None

@@ -15,13 +15,12 @@ from markupsafe import Markup
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.store.store import Store
 from truthset._viewer import user_sql
-from truthset._viewer.comparison import PairedEvaluations
 from truthset._viewer.facets import FacetValue, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
-from truthset._viewer.panels import Panels
-from truthset._viewer.sandbox import Sandbox
+from truthset._viewer.panels import PairedEvaluations, Panels
 from truthset._viewer.selection import Selection
+from truthset._viewer.user_sql import Sandbox
 from truthset.analysis._metrics import rows_of
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed

@@ -13,10 +13,9 @@ import numpy as np
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
 from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
-from truthset.analysis._conditions import candidate_conditions
+from truthset.analysis._conditions import candidate_conditions, slice_fields
 from truthset.analysis._directions import direction_of
-from truthset.analysis._fields import slice_fields
-from truthset.analysis._intervals import estimate_metrics
+from truthset.analysis._intervals import estimate_metrics, samples_by_class
 from truthset.analysis._metrics import (
     SCORE,
     as_subset,
@@ -32,7 +31,6 @@ from truthset.analysis._metrics import (
     subset_of,
 )
 from truthset.analysis._permutation_test import quantize
-from truthset.analysis._rare_classes import samples_by_class
 from truthset.analysis._slice_search import SliceSearch, Terms
 from truthset.analysis._statistics import Statistic, make_statistic
 from truthset_evaluators.evaluator import has_status

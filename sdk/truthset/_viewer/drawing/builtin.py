@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from truthset._io.images import open_image
 from truthset._io.masks import read_mask
-from truthset._viewer.drawing.outlines import outlines
-from truthset._viewer.drawing.primitives import Arrow, Outline, Points, Raster, Shape, TextSpan
 from truthset._viewer.drawing.registry import register
+from truthset._viewer.drawing.scene import Arrow, Outline, Points, Raster, Shape, TextSpan
 from truthset_schemas import annotation
 from truthset_schemas.annotation.label_map import as_class_array
 from truthset_schemas.scene_graph import Relation
@@ -24,6 +23,7 @@ from truthset_schemas.sound import geometry as sound
 # The skeleton of COCO's 17 human keypoints, which OKS also assumes.
 _LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11), (6, 12))
 _HUMAN_KEYPOINTS = 17
+Ring = list[tuple[float, float]]
 
 
 def _shape(surface: str, style: str, paths: Sequence[Points]) -> Shape:
@@ -125,3 +125,32 @@ def _time_polygons(item: sound.MultiPolygon) -> Shape:
 @register(sound.TimeStamp)
 def _time_stamp(item: sound.TimeStamp) -> Shape:
     return _shape("time", "line", [[(item.coordinates, math.inf), (item.coordinates, -math.inf)]])
+
+
+def outlines(pixels: NDArray[Any], step: int = 1) -> list[Ring]:
+    """Return closed rings of (x, y) corners, holes included, sampling every `step`th pixel."""
+    inside = np.pad(pixels[step // 2 :: step, step // 2 :: step], 1)
+    top_left, top_right = inside[:-1, :-1], inside[:-1, 1:]
+    bottom_left, bottom_right = inside[1:, :-1], inside[1:, 1:]
+    # A corner has an odd number of pixels around it, or else two that touch only there.
+    is_odd = top_left ^ top_right ^ bottom_left ^ bottom_right
+    is_saddle = (top_left == bottom_right) & (top_right == bottom_left) & (top_left != top_right)
+    ys, xs = np.nonzero(is_odd | is_saddle)
+    repeats = 1 + is_saddle[ys, xs]
+    ys, xs = ys.repeat(repeats), xs.repeat(repeats)
+
+    # Along a row or a column, edges join the first corner to the second, the third to the fourth.
+    by_column = np.lexsort((ys, xs))
+    vertical = np.empty(len(xs), np.int64)
+    vertical[by_column] = by_column[np.arange(len(xs)) ^ 1]
+    corners = list(zip((xs * step).tolist(), (ys * step).tolist(), strict=True))
+    following, seen, rings = vertical.tolist(), bytearray(len(xs)), []
+    for corner in range(len(xs)):
+        ring: Ring = []
+        while not seen[corner]:
+            seen[corner] = seen[corner ^ 1] = True
+            ring += corners[corner], corners[corner ^ 1]
+            corner = following[corner ^ 1]
+        if ring:
+            rings.append(ring)
+    return rings

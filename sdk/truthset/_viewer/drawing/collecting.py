@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import truthset._viewer.drawing.builtin  # noqa: F401  Registers the built-in types.
-from truthset._viewer.drawing.primitives import Arrow, Primitive, Shape
 from truthset._viewer.drawing.registry import DrawingFunction, drawing_functions, name_of
-from truthset._viewer.drawing.scene import Drawable, MatchRow, Scene
+from truthset._viewer.drawing.scene import Arrow, Drawable, MatchRow, Primitive, Scene, Shape
 from truthset._viewer.formatting import format_value, visible_fields
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import shown

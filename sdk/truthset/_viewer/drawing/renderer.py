@@ -9,12 +9,9 @@ from typing import Any
 from truthset._viewer import media
 from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
-from truthset._viewer.drawing.marks import arrow_mark, shape_mark
-from truthset._viewer.drawing.primitives import Arrow, Raster, Shape
-from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Scene
-from truthset._viewer.drawing.subjects import Subject, find_subjects
-from truthset._viewer.drawing.texts import make_passages
-from truthset._viewer.drawing.timeline import time_canvas
+from truthset._viewer.drawing.marks import arrow_mark, make_passages, shape_mark, time_canvas
+from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
+from truthset._viewer.media import Subject, find_subjects
 from truthset_schemas.errors import TruthsetError
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
