@@ -54,7 +54,7 @@ def square(disc):
 def scene_of(true, found=(), evaluator=BLANK):
     case = ts.TestCase("discs", [(ts.Image("a.png"), Discs(true))])
     evaluation = ts.evaluate(ts.Predictions("model", [FoundDiscs(found)]), case, evaluator)
-    return Gallery(evaluation, MediaRoots(None)).thumbnails(np.arange(1), None)[0]
+    return Gallery(evaluation, MediaRoots(None)).scenes(np.arange(1))[0]
 
 
 def styles(scene):
@@ -140,9 +140,7 @@ def test_a_stand_in_is_drawn_as_the_class_that_it_extended(tmp_path):
     done = python("-c", script, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     register(Disc)(square)
-    (scene,) = Gallery(ts.Store().evaluation("model"), MediaRoots(None)).thumbnails(
-        np.arange(1), None
-    )
+    (scene,) = Gallery(ts.Store().evaluation("model"), MediaRoots(None)).scenes(np.arange(1))
     assert [mark.bounds for mark in scene.canvases[0].marks] == [(7, 0, 11, 4)]
 
 

@@ -109,7 +109,7 @@ def test_a_sound_taken_for_none_of_the_classes_is_not_marked_as_found():
     case = sound.EvaluationSet("birds", [(one, truth) for one in clips], tags=[wren])
     evaluation = ts.evaluate(ts.Predictions("model", found), case, SoundEventEvaluator())
     assert evaluation.metrics["recall"] == 0.5
-    scenes = Gallery(evaluation, MediaRoots(None)).thumbnails(np.arange(2), None)
+    scenes = Gallery(evaluation, MediaRoots(None)).scenes(np.arange(2))
     shown = [(pair.status, pair.predicted) for scene in scenes for pair in scene.matches]
     assert shown == [("matched", "wren"), ("wrong", "owl")]
 

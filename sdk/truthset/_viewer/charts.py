@@ -96,11 +96,8 @@ def _chart(plot: Plot) -> Chart | None:
     classes = [None if label == NO_CLASS else label for label in plot.labels]
     counts = np.nan_to_num(np.array(plot.matrix, np.float64), posinf=0, neginf=0)
     cells = {(classes[a], classes[b]): float(counts[a, b]) for a, b in np.argwhere(counts).tolist()}
-    return replace(
-        chart,
-        classes=[classes[index] for index in most_confused(plot)],
-        confusions=_top_confusions(cells),
-    )
+    drawn = [classes[index] for index in most_confused(plot)]
+    return replace(chart, classes=drawn, confusions=_top_confusions(cells))
 
 
 def _calibration(evaluation: Evaluation) -> Iterator[Chart]:

@@ -45,10 +45,7 @@ def find_facets(evaluation: Evaluation) -> dict[str, list[FacetValue]]:
         except InputError:
             continue
         if 1 < len(groups) <= min(_MAX_VALUES, max(len(evaluation) // 2, 2)):
-            facets[name] = [
-                FacetValue(_text(value), equality_sql(name, value, is_list), rows)
-                for (value,), rows in groups
-            ]
+            facets[name] = [_facet_value(name, value, is_list, rows) for (value,), rows in groups]
         if len(facets) == _MAX_FIELDS:
             break
     return facets
@@ -65,5 +62,6 @@ def _leaf_columns(columns: Iterable[tuple[str, Column]]) -> Iterator[tuple[str, 
             yield name, column
 
 
-def _text(value: Any) -> str:
-    return "(none)" if value is None else format_value(value) or "(empty)"
+def _facet_value(name: str, value: Any, is_list: bool, rows: Ints) -> FacetValue:
+    text = "(none)" if value is None else format_value(value) or "(empty)"
+    return FacetValue(text, equality_sql(name, value, is_list), rows)

@@ -101,14 +101,9 @@ def heatmap(labels: Sequence[str], counts: Any, x_label: str, y_label: str) -> F
     if not is_large:
         texts = [[_abbreviate(count) for count in row] for row in counts.tolist()]
         trace |= {"text": texts, "texttemplate": "%{text}"}
-    axis = _category_axis(labels) | {
-        "showgrid": False,
-        "ticks": "",
-        "autotickangles": [0, -45, -90],
-    }
-    return _figure(
-        [trace], _axis(x_label) | axis, _axis(y_label) | axis | {"autorange": "reversed"}
-    )
+    style = {"showgrid": False, "ticks": "", "autotickangles": [0, -45, -90]}
+    x_axis, y_axis = (_axis(title) | _category_axis(labels) | style for title in (x_label, y_label))
+    return _figure([trace], x_axis, y_axis | {"autorange": "reversed"})
 
 
 def _curves(plot: CurvePlot) -> Figure:
@@ -142,9 +137,7 @@ def _curves(plot: CurvePlot) -> Figure:
 
 
 def _histogram(plot: Histogram) -> Figure:
-    all_series: list[Any] = [row for row in plot.frequency if isinstance(row, list)] or [
-        plot.frequency
-    ]
+    all_series = [row for row in plot.frequency if isinstance(row, list)] or [plot.frequency]
     spans, x_axis = list(pairwise(plot.buckets)), _axis(plot.x_label, plot.x_config)
     names = [f"{low:g} to {high:g}" for low, high in spans]
     geometry: dict[str, Any] = {"x": _categories(names)}
@@ -194,16 +187,14 @@ def _axis(title: str, config: AxisConfig | None = None) -> Figure:
 def _category_axis(labels: Sequence[object]) -> Figure:
     """Long labels are truncated on the axis, and shown in full on hover."""
     texts = list(map(str, labels))
-    aliases = {
-        name: _escape(text[: _MAX_TICK_LENGTH - 1] + "\N{HORIZONTAL ELLIPSIS}")
-        for name, text in zip(_categories(texts), texts, strict=True)
-        if len(text) > _MAX_TICK_LENGTH
-    }
-    if not aliases:
+    if all(len(text) <= _MAX_TICK_LENGTH for text in texts):
         return {"type": "category"}
     step, names = 1 + len(texts) // 30, _categories(texts)
-    ticks = [aliases.get(name, name) for name in names[::step]]
-    return {"type": "category", "tickvals": names[::step], "ticktext": ticks}
+    ticks = [
+        name if len(text) <= _MAX_TICK_LENGTH else _escape(text[: _MAX_TICK_LENGTH - 1] + "…")
+        for name, text in zip(names, texts, strict=True)
+    ]
+    return {"type": "category", "tickvals": names[::step], "ticktext": ticks[::step]}
 
 
 def _abbreviate(count: float) -> str:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from truthset._core.results.aggregator import PartialMetrics
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset_schemas.data_object import DataObject, is_omitted
 from truthset_schemas.match_columns import confidence_of, label_of
+
+MetricTable = Mapping[str, Mapping[str, Any]]  # By row name, and then by metric name.
 
 _MAX_ITEMS = 8
 _MAX_HEADLINES = 6
@@ -71,19 +72,11 @@ def flatten_fields(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield prefix + name, format_value(item)
 
 
-@dataclass(frozen=True)
-class NumberTable:
-    """Metric values by row name and metric name."""
-
-    rows: Mapping[str, Mapping[str, Any]]
-
-    @property
-    def columns(self) -> list[str]:
-        """The metrics that are defined in any row, with the headline ones first."""
-        cells = (cell for row in self.rows.values() for cell in row.items())
-        defined = {name for name, value in cells if value is not None}
-        names = dict.fromkeys(name for row in self.rows.values() for name in row if name in defined)
-        return list(dict.fromkeys([*_first_few(list(names)), *names]))
+def columns_of(table: MetricTable) -> list[str]:
+    """Return the metrics that are defined in any row, with the headline ones first."""
+    defined = {name for row in table.values() for name, value in row.items() if value is not None}
+    names = dict.fromkeys(name for row in table.values() for name in row if name in defined)
+    return list(dict.fromkeys([*_first_few(list(names)), *names]))
 
 
 def displayed_metrics(evaluation: Evaluation) -> dict[str, Any]:
@@ -121,9 +114,7 @@ def confidence_threshold(evaluation: Evaluation) -> float | None:
     return float(threshold) if isinstance(threshold, int | float) else None
 
 
-def case_table(evaluation: Evaluation) -> NumberTable:
+def case_table(evaluation: Evaluation) -> MetricTable:
     """Return a table with a row for each test case of a suite."""
     cases = {name: part for name, part in evaluation.cases.items() if part is not evaluation}
-    return NumberTable(
-        {name: {"samples": len(case), **displayed_metrics(case)} for name, case in cases.items()}
-    )
+    return {name: {"samples": len(case), **displayed_metrics(case)} for name, case in cases.items()}

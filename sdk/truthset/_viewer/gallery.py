@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.aggregator import MissingEvaluatorError
-from truthset._core.results.error_analysis import true_positives_of
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.drawing.registry import load_plugins
-from truthset._viewer.drawing.renderer import THUMBNAIL, MediaUrl, Renderer
+from truthset._viewer.drawing.renderer import THUMBNAIL, Renderer
 from truthset._viewer.drawing.scene import MatchRow, Scene
 from truthset._viewer.formatting import confidence_threshold
 from truthset._viewer.media import MediaRoots, find_subjects
 from truthset._viewer.selection import Selection
-from truthset.analysis._changes import per_sample_values
+from truthset.analysis._changes import MatchOutcomes, match_outcomes, per_sample_values
 from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import confusion_matrix, error_types
 from truthset.analysis._metrics import (
@@ -37,26 +36,19 @@ from truthset_schemas.errors import InputError, listed
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 
-_NONE = np.zeros(0, np.int64)
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Gallery:
-    """The samples of one run."""
+    """The samples of one run. Without the `url` of their pages, images are embedded."""
 
-    def __init__(self, evaluation: Evaluation, roots: MediaRoots) -> None:
+    def __init__(self, evaluation: Evaluation, roots: MediaRoots, url: str | None = None) -> None:
         self._plugin_errors = load_plugins()  # First, since plugins may define stored classes.
-        self._evaluation, self._roots = evaluation, roots
+        self._evaluation, self._roots, self._url = evaluation, roots, url
         self._results = run_results(evaluation)
         self.samples = SampleOrder(evaluation)
 
-    def renderer(self, size: int, media_url: MediaUrl | None) -> Renderer:
-        """Return a renderer for this run's samples."""
-        ignored = self._evaluation.configuration.get("ignore_value")
-        ignore_value = ignored if type(ignored) is int else None
-        labels = self._results.batch.label_names or {}
-        return Renderer(self._roots, labels, ignore_value, size, media_url)
-
-    def scenes(self, rows: Ints, size: int, media_url: MediaUrl | None) -> list[Scene]:
+    def scenes(self, rows: Ints, size: int = THUMBNAIL) -> list[Scene]:
         """Draw some samples. Thumbnails have no slider, so they omit hidden predictions."""
         results, batch = self._results, self._results.batch
         selected, owners = match_rows(results, rows)
@@ -64,12 +56,14 @@ class Gallery:
             kept = ~self.samples.is_hidden[selected]
             selected, owners = selected[kept], owners[kept]
         records = results.matches.values_at(selected)
-        is_correct = self.samples.is_correct[selected].tolist()
+        is_correct = self.samples.outcomes.is_correct[selected].tolist()
         spans = pairwise(np.searchsorted(owners, np.arange(len(rows) + 1)).tolist())
         objects = batch.samples, batch.ground_truths, batch.inferences
         columns = [column.values_at(rows) for column in (results.scores, *objects, results.metrics)]
-        renderer, threshold = self.renderer(size, media_url), confidence_threshold(self._evaluation)
-        scenes = []
+        ignored = self._evaluation.configuration.get("ignore_value")
+        ignore_value = ignored if type(ignored) is int else None
+        renderer = Renderer(self._roots, batch.label_names or {}, ignore_value, size, self._url)
+        scenes, threshold = [], confidence_threshold(self._evaluation)
         for row, (start, stop), score, sample, truth, inference, metrics in zip(
             rows.tolist(), spans, *columns, strict=True
         ):
@@ -82,10 +76,6 @@ class Gallery:
             renderer.draw(scene)
             scenes.append(scene)
         return scenes
-
-    def thumbnails(self, rows: Ints, media_url: MediaUrl | None) -> list[Scene]:
-        """Draw some samples at thumbnail size."""
-        return self.scenes(rows, THUMBNAIL, media_url)
 
 
 def _match_row(number: int, record: Any, match: Match, is_correct: bool) -> MatchRow:
@@ -113,7 +103,7 @@ class SampleOrder:
     """Orders the samples of one run, caching whatever does not depend on the filter."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation, self._whole = evaluation, run_results(evaluation)
+        self._evaluation, self._results = evaluation, run_results(evaluation)
         self._has_matches = has_matches(evaluation)
         self._metrics = sample_metric_names(evaluation)
 
@@ -126,16 +116,13 @@ class SampleOrder:
         return orders
 
     @cached_property
-    def is_correct(self) -> Bools:
-        """Boolean mask of the matches that are true positives."""
-        if not self._has_matches:
-            return np.zeros(0, np.bool_)
-        return true_positives_of(self._evaluation)
+    def outcomes(self) -> MatchOutcomes:
+        return match_outcomes(self._evaluation)
 
     @cached_property
     def is_hidden(self) -> Bools:
         """Boolean mask of the unmatched predictions that are below the confidence threshold."""
-        has_target = has_status(self._whole, "matched")
+        has_target = has_status(self._results, "matched")
         if "target_index" in self._fields:
             has_target |= self._fields["target_index"].valid()
         return self._is_below_threshold & ~has_target
@@ -169,8 +156,8 @@ class SampleOrder:
                     is_lower = direction_of(name, None, evaluation).lower_is_better
                     keys.append(-values if is_lower else values)
             return keys
-        is_error = ~self.is_correct & ~has_status(self._whole, "ignored")
-        is_paired, is_below = has_status(self._whole, "matched"), self._is_below_threshold
+        is_error = self.outcomes.is_wrong
+        is_paired, is_below = has_status(self._results, "matched"), self._is_below_threshold
         wrong = np.flatnonzero(np.where(is_paired, is_error | is_below, is_error & ~is_below))
         worst_confidence = np.zeros(len(scores))
         np.fmax.at(worst_confidence, self._samples[wrong], self._confidences[wrong])
@@ -201,9 +188,9 @@ class SampleOrder:
         try:
             confusion = confusion_matrix(part)
         except (NotApplicableError, MissingEvaluatorError):
-            return self._in_evaluators_cell(true, predicted) if self._has_matches else _NONE
+            return self._in_evaluators_cell(true, predicted) if self._has_matches else _NO_ROWS
         cell = true, predicted
-        return rows_of(confusion.samples(*cell)) if cell in confusion.cells else _NONE
+        return rows_of(confusion.samples(*cell)) if cell in confusion.cells else _NO_ROWS
 
     def _in_evaluators_cell(self, true: str | None, predicted: str | None) -> Ints:
         """Return the samples in one cell of a confusion matrix that the evaluator plotted."""
@@ -215,20 +202,22 @@ class SampleOrder:
             mask &= arrays.to_numpy(fields["affinity"].array) > 0
             if labels := others.fields().get("label"):
                 mask[arrays.owners_of(offsets)[_has_label(labels, predicted)]] = True
-        mask = mask & _has_label(fields["target_label"], true) & ~has_status(self._whole, "ignored")
+        mask = (
+            mask & _has_label(fields["target_label"], true) & ~has_status(self._results, "ignored")
+        )
         return self._samples[mask]
 
     def _column(self, name: str) -> Floats:
         column = sample_column(self._evaluation, name)
-        return np.full(len(self._whole), np.nan) if column is None else column
+        return np.full(len(self._results), np.nan) if column is None else column
 
     @property
     def _fields(self) -> dict[str, Column]:
-        return self._whole.matches.fields()
+        return self._results.matches.fields()
 
     @cached_property
     def _samples(self) -> Ints:
-        return arrays.owners_of(self._whole.match_offsets)
+        return arrays.owners_of(self._results.match_offsets)
 
     @cached_property
     def _confidences(self) -> Floats:

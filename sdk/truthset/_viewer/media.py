@@ -29,6 +29,73 @@ _MAX_FRAMES_PER_READ = 2**22
 _MAX_FRAMES_PLAYED = 2**24
 
 
+@dataclass(frozen=True)
+class Subject:
+    """Something to draw on. `surface` is that of the primitives that it takes.
+
+    `member` is the sample's top-level field that holds it, and is empty for the sample itself.
+    """
+
+    surface: str
+    member: str
+    value: Any
+    locator: str | None = None
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it is a recording. A video is only a blank time axis."""
+        return self.surface == "time" and self.locator is not None
+
+    @property
+    def size(self) -> Size | None:
+        """An image's (width, height), if it has those fields."""
+        width, height = (getattr(self.value, name, None) for name in ("width", "height"))
+        if isinstance(width, int) and isinstance(height, int) and min(width, height) > 0:
+            return width, height
+        return None
+
+    @property
+    def times(self) -> tuple[float, float | None]:
+        """Its start and end in seconds. The end is None if it is unknown."""
+        if isinstance(clip := self.value, Clip):
+            end = clip.recording.duration if clip.end_time is None else clip.end_time
+            return clip.start_time, end
+        start, end = (getattr(self.value, name, None) for name in ("start", "end"))
+        return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
+
+    def audio(self, roots: MediaRoots) -> AudioSegment:
+        """Return a recording's segment of its file."""
+        expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
+        path = roots.find(self.locator or "")
+        return AudioSegment(path, *self.times, expansion if expansion > 0 else 1)
+
+    def jpeg(self, roots: MediaRoots, max_side: int) -> bytes:
+        """Return its image, or a recording's spectrogram."""
+        if self.is_audio:
+            return self.audio(roots).spectrogram(min(max_side, 1200))
+        return _load_jpeg(roots.find(self.locator or ""), self.size, max_side)
+
+
+def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
+    """Yield the sample itself, and then its members and assets, in field order."""
+    if isinstance(value, Image | asset.ImageAsset):
+        yield Subject("image", member, value, value.locator)
+    elif isinstance(value, Audio | asset.AudioAsset):
+        yield Subject("time", member, value, value.locator)
+    elif isinstance(value, Clip):
+        yield Subject("time", member, value, value.recording.path)
+    elif isinstance(value, BaseVideo | asset.BaseVideoAsset):
+        yield Subject("time", member, value)
+    elif isinstance(value, Text):
+        yield Subject("text", member, value)
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from find_subjects(item, member)
+    elif isinstance(value, TestSample | asset.Asset):
+        for name, item in visible_fields(value):
+            yield from find_subjects(item, member or name)
+
+
 class MediaNotFoundError(InputError):
     """A file is not in any allowed folder."""
 
@@ -60,12 +127,11 @@ class MediaRoots:
                     outside = outside or path
                 except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
                     continue
-        raise MediaNotFoundError(
-            _not_found_message(locator, PurePath(name.replace("\\", "/")), outside)
-        )
+        raise MediaNotFoundError(_not_found_message(locator, name, outside))
 
 
-def _not_found_message(locator: str, path: PurePath, outside: Path | None) -> str:
+def _not_found_message(locator: str, name: str, outside: Path | None) -> str:
+    path = PurePath(name.replace("\\", "/"))
     if outside:
         option = f"--media {shlex.quote(str(outside.parent))}"
         return f"{locator} is outside the allowed folders. To show it, run again with {option}"
@@ -81,11 +147,8 @@ def _not_found_message(locator: str, path: PurePath, outside: Path | None) -> st
 def annotated_size(path: Path, declared: Size | None) -> Size:
     """Return the (width, height) that annotations refer to, checked against the file."""
     upright = image_size(path)
-    if (
-        declared
-        and abs(declared[0] / declared[1] - upright[0] / upright[1])
-        > 0.02 * upright[0] / upright[1]
-    ):
+    ratio = upright[0] / upright[1]
+    if declared and abs(declared[0] / declared[1] - ratio) > 0.02 * ratio:
         with open_image(path) as image:
             if image.size != declared:
                 raise InputError(
@@ -95,7 +158,7 @@ def annotated_size(path: Path, declared: Size | None) -> Size:
     return declared or upright
 
 
-def load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
+def _load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
     """Return a downscaled JPEG with no metadata, oriented as `load_image` orients it."""
     from PIL import Image, ImageOps
 
@@ -106,9 +169,8 @@ def load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255.
             levels = np.nan_to_num(np.asarray(image, np.float32))
-            image = Image.fromarray(
-                ((levels - levels.min()) * (255 / (np.ptp(levels) or 1))).astype(np.uint8)
-            )
+            levels = (levels - levels.min()) * (255 / (np.ptp(levels) or 1))
+            image = Image.fromarray(levels.astype(np.uint8))
         image = image.convert("RGB")
         image.thumbnail((max_side, max_side))
         image.info.clear()
@@ -116,13 +178,11 @@ def load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
 
 
 def encode_image(image: Any, kind: str, **options: Any) -> bytes:
-    """Return a Pillow image as the bytes of a file."""
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
 
 
 def data_url(content: bytes, kind: str) -> str:
-    """Return an image as a `data:` URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -165,9 +225,8 @@ class AudioSegment:
             first, last = self._frames(file)
             signal = _read(file, first, min(last - first, _MAX_FRAMES_PLAYED))
             rate = file.samplerate
-        optional_module("soundfile", "server").write(
-            out := io.BytesIO(), signal, rate, format="WAV"
-        )
+        soundfile = optional_module("soundfile", "server")
+        soundfile.write(out := io.BytesIO(), signal, rate, format="WAV")
         return out.getvalue()
 
     def _frames(self, file: Any) -> tuple[int, int]:
@@ -194,67 +253,3 @@ def _read(file: Any, start: int, count: int) -> Any:
         frames = file.read(count - padding, "float32", always_2d=True).mean(axis=1)
         signal[padding : padding + len(frames)] = frames
     return signal
-
-
-@dataclass(frozen=True)
-class Subject:
-    """Something to draw on. `surface` is that of the primitives that it takes.
-
-    `member` is the sample's top-level field that holds it, and is empty for the sample itself.
-    """
-
-    surface: str
-    member: str
-    value: Any
-    locator: str | None = None
-
-    @property
-    def is_audio(self) -> bool:
-        """Whether it is a recording. A video is only a blank time axis."""
-        return self.surface == "time" and self.locator is not None
-
-    @property
-    def size(self) -> Size | None:
-        """An image's (width, height), if it has those fields."""
-        width, height = (getattr(self.value, name, None) for name in ("width", "height"))
-        if isinstance(width, int) and isinstance(height, int) and min(width, height) > 0:
-            return width, height
-        return None
-
-    @property
-    def times(self) -> tuple[float, float | None]:
-        """Its start and end in seconds. The end is None if it is unknown."""
-        if isinstance(clip := self.value, Clip):
-            return (
-                clip.start_time,
-                clip.recording.duration if clip.end_time is None else clip.end_time,
-            )
-        start, end = (getattr(self.value, name, None) for name in ("start", "end"))
-        return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
-
-    def audio(self, roots: MediaRoots) -> AudioSegment:
-        """Return a recording's segment of its file."""
-        expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
-        return AudioSegment(
-            roots.find(self.locator or ""), *self.times, expansion if expansion > 0 else 1
-        )
-
-
-def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
-    """Yield the sample itself, and then its members and assets, in field order."""
-    if isinstance(value, Image | asset.ImageAsset):
-        yield Subject("image", member, value, value.locator)
-    elif isinstance(value, Audio | asset.AudioAsset):
-        yield Subject("time", member, value, value.locator)
-    elif isinstance(value, Clip):
-        yield Subject("time", member, value, value.recording.path)
-    elif isinstance(value, BaseVideo | asset.BaseVideoAsset):
-        yield Subject("time", member, value)
-    elif isinstance(value, Text):
-        yield Subject("text", member, value)
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from find_subjects(item, member)
-    elif isinstance(value, TestSample | asset.Asset):
-        for name, item in visible_fields(value):
-            yield from find_subjects(item, member or name)

@@ -7,23 +7,19 @@ from collections.abc import Sequence
 
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation
-from truthset._viewer.formatting import NumberTable, case_table, displayed_metrics
+from truthset._viewer.formatting import case_table, displayed_metrics
 from truthset._viewer.rendering import render
 from truthset_schemas.plot import Plot
-
-_MAX_CLASSES = 100
 
 
 def tables_of(evaluation: Evaluation) -> str:
     """Render the metrics, test cases and classes as unstyled HTML tables."""
     try:
-        tables = {"Test cases": case_table(evaluation), "Classes": NumberTable(evaluation.labels)}
+        tables = {"Test cases": case_table(evaluation), "Classes": evaluation.labels}
         values = {"metrics": displayed_metrics(evaluation), "tables": tables}
     except MissingEvaluatorError as error:
         return render("notebook.html", evaluation=evaluation, error=error)
-    return render(
-        "notebook.html", evaluation=evaluation, error=None, max_rows=_MAX_CLASSES, **values
-    )
+    return render("notebook.html", evaluation=evaluation, error=None, **values)
 
 
 def draw(plots: Sequence[Plot]) -> None:

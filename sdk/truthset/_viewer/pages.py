@@ -1,4 +1,4 @@
-"""Renders the viewer's pages."""
+"""The viewer's routes, which are all read-only."""
 
 from __future__ import annotations
 
@@ -6,28 +6,47 @@ import dataclasses
 import math
 import shlex
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse
 
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.sql.views import VIEWS
 from truthset._viewer import user_sql
 from truthset._viewer.charts import charts_along
-from truthset._viewer.drawing.renderer import FULL
+from truthset._viewer.drawing.renderer import FULL, THUMBNAIL
+from truthset._viewer.media import find_subjects
 from truthset._viewer.panels import Panels, panel
-from truthset._viewer.rendering import render
+from truthset._viewer.rendering import STATIC, render, static
 from truthset._viewer.selection import Selection
 from truthset._viewer.state import FilterError, OpenEvaluation, ViewerState
-from truthset.analysis._metrics import rows_of
+from truthset.analysis._metrics import rows_of, run_results
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, NotFoundError
 
-PER_PAGE = 12
+_PER_PAGE = 12
+_SLOW_PANELS = ("intervals", "plots", "errors", "slices", "verdict")
+_CACHE_HEADERS = {"Cache-Control": "private, max-age=300"}
 _FIRST_QUERY = """SELECT model, target_label, count(*) AS missed
 FROM matches JOIN evaluations USING (evaluation_id)
 WHERE status = 'false_negative'
 GROUP BY ALL ORDER BY missed DESC"""
+
+router = APIRouter(default_response_class=HTMLResponse)
+
+
+def _state(request: Request) -> Any:
+    return request.app.state.viewer
+
+
+def _selection(request: Request) -> Selection:
+    return Selection.from_query(request.query_params)
+
+
+State = Annotated[ViewerState, Depends(_state)]
+Selected = Annotated[Selection, Depends(_selection)]
 
 
 @dataclass(frozen=True)
@@ -40,76 +59,89 @@ class Paging:
     pages: int
 
     @classmethod
-    def select(cls, rows: Ints, requested: str | None, size: int = PER_PAGE) -> Paging:
+    def select(cls, rows: Ints, requested: str | None, size: int = _PER_PAGE) -> Paging:
         """Return the requested page, or the nearest one that exists."""
         pages = max(1, math.ceil(len(rows) / size))
         page = min(max(1, int(requested[:18])), pages) if requested and requested.isdecimal() else 1
         return cls(rows[(page - 1) * size : page * size], len(rows), page, pages)
 
 
-def index(library: ViewerState) -> str:
-    """Render the list of evaluations, newest first."""
-    evaluations = library.store.evaluations()[::-1]
-    names = {entry.id: run_of(entry)[0].info.score_metric for entry in evaluations}
-    path = library.store.path
-    option = f"--store {shlex.quote(str(path))}"
+@router.get("/")
+def index(state: State) -> str:
+    evaluations, path = state.store.evaluations()[::-1], state.store.path
     return render(
         "index.html",
         evaluations=evaluations,
-        names=names,
+        names={entry.id: run_of(entry)[0].info.score_metric for entry in evaluations},
         store=path,
-        option=option,
-        damaged=library.damaged(),
+        option=f"--store {shlex.quote(str(path))}",
+        damaged=state.damaged(),
     )
 
 
-def evaluation(library: ViewerState, opened: OpenEvaluation, selection: Selection) -> str:
+@router.get("/static/{name}")
+def static_file(name: str) -> Response:
+    if name not in STATIC:
+        raise NotFoundError("there is no such file")
+    kind = "text/css" if name.endswith(".css") else "text/javascript"
+    return Response(static(name), media_type=kind, headers=_CACHE_HEADERS)
+
+
+@router.get("/evaluations/{reference}")
+def evaluation(state: State, reference: str, selection: Selected) -> str:
     """Render an evaluation, or a comparison. The browser fetches slow panels separately."""
-    typed, problem = selection.where, None
+    opened, typed, problem = state.open(reference), selection.where, None
     try:
         part = opened.sliced(selection.slice)
     except FilterError as error:
         selection, problem = dataclasses.replace(selection, where=None), str(error)
         part = opened.sliced(selection.slice)
-    whole = opened.evaluation
     values = {
-        "evaluation": whole,
+        "evaluation": opened.evaluation,
         "part": part,
         "selection": selection,
         "typed": typed,
         "problem": problem,
         "facets": _facet_counts(opened, part),
-        "baselines": _baselines(library, whole),
+        "baselines": _baselines(state, opened.evaluation),
     }
     if selection.baseline is not None:
-        return _comparison(library.open(selection.baseline), opened, selection, values)
+        return _comparison(state.open(selection.baseline), opened, selection, values)
     paging = Paging.select(opened.gallery.samples.rows(part, selection), selection.page)
-    scenes = opened.gallery.thumbnails(paging.rows, opened.media_url)
     return render(
         "evaluation.html",
         panels=Panels(part, selection),
         orders=opened.gallery.samples.orders,
         paging=paging,
-        scenes=scenes,
+        scenes=opened.gallery.scenes(paging.rows),
         **values,
     )
 
 
-def sample(library: ViewerState, opened: OpenEvaluation, row: int, selection: Selection) -> str:
+@router.get("/evaluations/{reference}/panels/{name}")
+def slow_panel(state: State, reference: str, name: str, selection: Selected) -> str:
+    if name not in _SLOW_PANELS or (name == "verdict") != (selection.baseline is not None):
+        raise NotFoundError("there is no such panel")
+    return str(state.open(reference).slow_panel(name, dataclasses.replace(selection, page=None)))
+
+
+@router.get("/evaluations/{reference}/samples/{row}")
+def sample(state: State, reference: str, row: int, selection: Selected) -> str:
     """Render one sample, with links to its neighbours in the gallery."""
+    opened = state.open(reference)
     if not 0 <= row < len(opened.evaluation):
         raise NotFoundError(f"evaluation {opened.evaluation.id} has no sample number {row}")
     sides = [(opened, row)]
     if selection.baseline is None:
         rows = opened.gallery.samples.rows(opened.sliced(selection.slice), selection)
     else:
-        baseline = library.open(selection.baseline)
+        baseline = state.open(selection.baseline)
         comparison = opened.against(baseline.evaluation.id, selection.slice)
         rows = comparison.changes["fixed" if selection.change == "fixed" else "broken"]
         if row in comparison.pairs.candidate_rows:
             sides.insert(0, (baseline, int(comparison.baseline_rows(np.array([row]))[0])))
     scenes = [
-        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL, side.media_url)[0])
+        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL)[0])
         for side, side_row in sides
     ]
     position = int(np.flatnonzero(rows == row)[0]) if row in rows else None
@@ -120,22 +152,52 @@ def sample(library: ViewerState, opened: OpenEvaluation, row: int, selection: Se
         scenes=scenes,
         rows=rows,
         position=position,
-        page=1 + (position or 0) // (PER_PAGE // len(sides)),
+        page=1 + (position or 0) // (_PER_PAGE // len(sides)),
         rounds=_rounds(opened.evaluation, scenes[-1][1].sample),
     )
 
 
-def sql(library: ViewerState, query: str | None, problem: str | None = None) -> str:
+@router.get("/evaluations/{reference}/samples/{row}/media/{number}/{form}")
+def media(state: State, reference: str, row: int, number: int, form: str) -> Response:
+    """The URL has the index of a subject in a sample, and never a file path."""
+    samples = run_results(state.open(reference).evaluation).batch.samples
+    subjects = list(find_subjects(samples[row])) if 0 <= row < len(samples) else []
+    if not 0 <= number < len(subjects) or (subject := subjects[number]).locator is None:
+        raise NotFoundError("there is no such picture or recording")
+    if form == "audio" and subject.is_audio:
+        return Response(subject.audio(state.roots).wav(), media_type="audio/wav")
+    if form not in ("small", "full"):
+        raise NotFoundError("the media formats are small, full and audio")
+    jpeg = subject.jpeg(state.roots, THUMBNAIL if form == "small" else FULL)
+    return Response(jpeg, media_type="image/jpeg", headers=_CACHE_HEADERS)
+
+
+@router.get("/sql.csv")
+def csv(state: State, query: str = "") -> Response:
+    try:
+        text = state.queries.run(user_sql.prepare_csv, state.store.path, query)
+    except InputError as error:
+        return HTMLResponse(_sql_page(query, None, str(error)), 400)
+    headers = {"Content-Disposition": 'attachment; filename="truthset.csv"'}
+    # Excel needs the byte order mark to read UTF-8.
+    return Response(text.encode("utf-8-sig"), media_type="text/csv", headers=headers)
+
+
+@router.get("/sql")
+def sql(state: State, query: str = "") -> str:
     """Render the SQL editor, and a query's first rows."""
-    table = None
-    if query and query.strip() and problem is None:
-        try:
-            table = library.queries.run(user_sql.prepare_preview, library.store.path, query)
-        except InputError as error:
-            problem = str(error)
-    return render(
-        "sql.html", query=query or _FIRST_QUERY, table=table, problem=problem, views=VIEWS
-    )
+    if not query.strip():
+        return _sql_page(query, None, None)
+    try:
+        table = state.queries.run(user_sql.prepare_preview, state.store.path, query)
+    except InputError as error:
+        return _sql_page(query, None, str(error))
+    return _sql_page(query, table, None)
+
+
+def _sql_page(query: str, table: user_sql.Table | None, problem: str | None) -> str:
+    query = query or _FIRST_QUERY
+    return render("sql.html", query=query, table=table, problem=problem, views=VIEWS)
 
 
 def _comparison(
@@ -143,23 +205,21 @@ def _comparison(
 ) -> str:
     comparison = opened.against(baseline.evaluation.id, selection.slice)
     change = "fixed" if selection.change == "fixed" else "broken"
-    paging = Paging.select(comparison.changes[change], selection.page, PER_PAGE // 2)
-    before = baseline.gallery.thumbnails(comparison.baseline_rows(paging.rows), baseline.media_url)
-    after = opened.gallery.thumbnails(paging.rows, opened.media_url)
+    paging = Paging.select(comparison.changes[change], selection.page, _PER_PAGE // 2)
     return render(
         "comparison.html",
         baseline=baseline.evaluation,
         comparison=comparison,
         change=change,
         paging=paging,
-        scenes=list(zip(before, after, strict=True)),
+        scenes=comparison.thumbnails(baseline.gallery, opened.gallery, paging.rows),
         **values,
     )
 
 
-def _baselines(library: ViewerState, current: Evaluation) -> list[Evaluation]:
+def _baselines(state: ViewerState, current: Evaluation) -> list[Evaluation]:
     """List the other evaluations of the task, those on the same tests first, then newest first."""
-    others = [other for other in library.store.evaluations()[::-1] if other.id != current.id]
+    others = [other for other in state.store.evaluations()[::-1] if other.id != current.id]
     others.sort(key=lambda other: other.configuration != current.configuration)
     others.sort(key=lambda other: other.tests != current.tests)
     return [other for other in others if other.task == current.task]

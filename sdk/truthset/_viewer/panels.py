@@ -14,7 +14,9 @@ from markupsafe import Markup
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.charts import make_charts
-from truthset._viewer.formatting import NumberTable, case_table, displayed_metrics, headline_metrics
+from truthset._viewer.drawing.scene import Scene
+from truthset._viewer.formatting import case_table, displayed_metrics, headline_metrics
+from truthset._viewer.gallery import Gallery
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._bootstrap import Bootstrap
@@ -23,9 +25,8 @@ from truthset.analysis._comparison import compare, difference_between
 from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._error_analysis import error_types
 from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metric_definitions import align_definitions
 from truthset.analysis._metrics import UnknownMetricError, has_matches, metric_names, resolve_metric
-from truthset.analysis._pairing import Pairs, pair_samples
+from truthset.analysis._pairing import Pairs, align_definitions, pair_samples
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.resampling import MetricKey
@@ -102,7 +103,7 @@ class Panels:
     @panel()
     def classes(self) -> str:
         is_linked = len(self.part) and has_matches(self.part)
-        return self._render("classes", table=NumberTable(self.part.labels), is_linked=is_linked)
+        return self._render("classes", table=self.part.labels, is_linked=is_linked)
 
     @panel()
     def plots(self) -> str:
@@ -126,11 +127,12 @@ class Panels:
         return render(f"panels/{template}.html", selection=self.selection, **values).strip()
 
 
+@dataclass
 class PairedEvaluations:
     """A baseline and a candidate, restricted to the samples that they share."""
 
-    def __init__(self, pairs: Pairs, warnings: list[str]) -> None:
-        self.pairs, self.warnings = pairs, warnings
+    pairs: Pairs
+    warnings: list[str]
 
     @classmethod
     def pair(cls, baseline: Evaluation, candidate: Evaluation) -> PairedEvaluations:
@@ -159,6 +161,10 @@ class PairedEvaluations:
     def baseline_rows(self, rows: Ints) -> Ints:
         """Map rows of the candidate to rows of the baseline."""
         return self.pairs.baseline_rows[np.searchsorted(self.pairs.candidate_rows, rows)]
+
+    def thumbnails(self, before: Gallery, after: Gallery, rows: Ints) -> list[tuple[Scene, Scene]]:
+        """Draw some of the candidate's rows, as each model saw them."""
+        return list(zip(before.scenes(self.baseline_rows(rows)), after.scenes(rows), strict=True))
 
     @panel(quiet=False)
     def metrics(self) -> str:

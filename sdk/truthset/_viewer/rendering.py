@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -66,12 +65,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.policies["json.dumps_function"] = json.dumps
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "number": formatting.format_number,
         "fields": lambda value: list(formatting.flatten_fields(value)),
         "counted": counted,
+        "columns": formatting.columns_of,
         "cells": _cells,
     }
     environment.globals |= {"STATUSES": STATUSES, "plotly_style_ids": _plotly_style_ids}

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.facets import find_facets
-from truthset._viewer.formatting import NumberTable, displayed_metrics, headline_metrics
+from truthset._viewer.formatting import displayed_metrics, headline_metrics
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import PairedEvaluations, Panels, panel
@@ -41,13 +41,8 @@ def render_report(
         comparison = PairedEvaluations.pair(baseline, whole).within(part)
         before = Gallery(baseline, roots)
         for change, rows in comparison.changes.items():
-            rows = rows[: (samples + 3) // 4]
-            sides = (
-                before.thumbnails(comparison.baseline_rows(rows), None),
-                gallery.thumbnails(rows, None),
-            )
-            changes[change] = list(zip(*sides, strict=True))
-    scenes = gallery.thumbnails(gallery.samples.rows(part, Selection())[:samples], None)
+            changes[change] = comparison.thumbnails(before, gallery, rows[: (samples + 3) // 4])
+    scenes = gallery.scenes(gallery.samples.rows(part, Selection())[:samples])
     drawn = [*scenes, *(after for pairs in changes.values() for _, after in pairs)]
     for error in list(dict.fromkeys(error for scene in drawn for error in scene.errors))[:3]:
         warnings.warn(error, TruthsetWarning, stacklevel=2)
@@ -95,11 +90,10 @@ def _by_field(whole: Evaluation, part: Evaluation) -> str:
         for value in values if len(values) <= _MAX_VALUES else ():
             if len(selected := np.intersect1d(value.rows, rows_of(part))):
                 metrics = displayed_metrics(subset_of(whole, selected))
-                rows[value.text] = {"samples": len(selected)} | {
-                    name: metrics.get(name) for name in names
-                }
+                headlines = {name: metrics.get(name) for name in names}
+                rows[value.text] = {"samples": len(selected)} | headlines
         if len(rows) > 1:
-            tables[field] = NumberTable(rows)
+            tables[field] = rows
     return render("panels/fields.html", tables=tables)
 
 

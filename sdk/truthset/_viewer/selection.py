@@ -36,7 +36,6 @@ class Selection:
 
     @classmethod
     def from_query(cls, query: Mapping[str, str]) -> Selection:
-        """Read a URL's query parameters."""
         values = {field.name: query.get(field.name) for field in dataclasses.fields(cls)}
         values["where"] = (values["where"] or "").strip() or None
         return cls(**values)
@@ -48,7 +47,6 @@ class Selection:
 
     @property
     def parameters(self) -> dict[str, str]:
-        """The parameters that are set."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def query(self, **changes: Any) -> str:

@@ -19,8 +19,8 @@ from truthset._viewer.facets import FacetValue, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import PairedEvaluations, Panels
+from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Selection
-from truthset._viewer.user_sql import Sandbox
 from truthset.analysis._metrics import rows_of
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
@@ -32,22 +32,13 @@ class FilterError(InputError):
     """The filter is invalid, but the rest of the request is fine."""
 
 
-def _open_with_evaluator(store: Store, reference: str, evaluator: object) -> Evaluation:
-    """Open an evaluation, attaching the user's evaluator if its class produced it."""
-    evaluation = store.evaluation(reference)
-    name = getattr(evaluator, "__name__", type(evaluator).__name__)
-    if evaluator is None or name != short_name(run_of(evaluation)[0].info.evaluator):
-        return evaluation
-    return store.evaluation(evaluation.id, evaluator=evaluator)
-
-
 class OpenEvaluation:
     """An evaluation, with caches of its recent slices, panels and comparisons."""
 
-    def __init__(self, evaluation: Evaluation, library: ViewerState) -> None:
+    def __init__(self, evaluation: Evaluation, state: ViewerState) -> None:
         self.evaluation = evaluation
-        self.gallery = Gallery(evaluation, library.roots)
-        self._library = library
+        self.gallery = Gallery(evaluation, state.roots, f"/evaluations/{evaluation.id}/samples")
+        self._state = state
         self.sliced = functools.lru_cache(_MAX_SLICES)(self._sliced)
         self.slow_panel = functools.lru_cache(8 * _MAX_SLICES)(self._slow_panel)
         self.against = functools.lru_cache(_MAX_SLICES)(self._against)
@@ -56,10 +47,6 @@ class OpenEvaluation:
     def facets(self) -> dict[str, list[FacetValue]]:
         """The fields to filter by with a click."""
         return find_facets(self.evaluation)
-
-    def media_url(self, row: int, number: int) -> str:
-        """Return the URL of a sample's image or recording."""
-        return f"/evaluations/{self.evaluation.id}/samples/{row}/media/{number}"
 
     def _sliced(self, selection: Selection) -> Evaluation:
         part = self.evaluation
@@ -72,8 +59,8 @@ class OpenEvaluation:
         if selection.where is None:
             return part
         try:
-            rows = self._library.filters.run(
-                user_sql.prepare_filter, self._library.store.path, part.id, selection.where
+            rows = self._state.filters.run(
+                user_sql.prepare_filter, self._state.store.path, part.id, selection.where
             )
         except InputError as error:
             raise FilterError(str(error)) from None
@@ -87,7 +74,7 @@ class OpenEvaluation:
 
     def _against(self, baseline: str, selection: Selection) -> PairedEvaluations:
         if selection == Selection():
-            return PairedEvaluations.pair(self._library.open(baseline).evaluation, self.evaluation)
+            return PairedEvaluations.pair(self._state.open(baseline).evaluation, self.evaluation)
         return self.against(baseline, Selection()).within(self.sliced(selection))
 
 
@@ -127,9 +114,12 @@ class ViewerState:
         self.queries.close()
 
     def _load(self, evaluation_id: str) -> OpenEvaluation:
-        opened = OpenEvaluation(
-            _open_with_evaluator(self.store, evaluation_id, self._evaluator), self
-        )
+        """Attach the user's evaluator if its class produced the evaluation."""
+        evaluation, evaluator = self.store.evaluation(evaluation_id), self._evaluator
+        name = getattr(evaluator, "__name__", type(evaluator).__name__)
+        if evaluator is not None and name == short_name(run_of(evaluation)[0].info.evaluator):
+            evaluation = self.store.evaluation(evaluation_id, evaluator=evaluator)
+        opened = OpenEvaluation(evaluation, self)
         threading.Thread(target=self._warm_up, args=(evaluation_id,), daemon=True).start()
         return opened
 

@@ -1,25 +1,16 @@
-"""Runs the SQL that a page sends, read-only, in a process that is killed when its time is up.
-
-DuckDB can be interrupted only between chunks of rows, so one slow function call would outlast any
-limit set in this process, and one huge value would take the server down with it.
-"""
+"""The jobs that run users' SQL in the sandbox. They can only read the store."""
 
 from __future__ import annotations
 
 import csv
 import functools
 import io
-import multiprocessing
-import os
 import re
-import signal
-import tempfile
-import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 
@@ -32,9 +23,8 @@ from truthset._core.store.store import Store
 from truthset._io.values import as_text
 from truthset.analysis._metrics import rows_of
 from truthset_native import Ints
-from truthset_schemas.errors import InputError, TruthsetError, TruthsetWarning
+from truthset_schemas.errors import InputError, TruthsetWarning
 
-T = TypeVar("T")
 _MAX_ROWS_SHOWN = 500
 _MAX_ROWS_SAVED = 1_000_000
 _READ_ONLY = "the viewer only reads: write one SELECT statement"
@@ -43,80 +33,6 @@ _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CT
 # Other table functions open files, change settings, or run SQL that is hidden in a string.
 _TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
-
-
-class Sandbox:
-    """One worker process, which starts on demand and runs one job at a time."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._lock = threading.Lock()
-        self._worker: tuple[Any, Any] | None = None
-
-    def run(self, prepare: Callable[..., Callable[[], T]], *arguments: object) -> T:
-        """Call what `prepare(*arguments)` returns. Only that second call is timed."""
-        with self._lock:
-            pipe = self._pipe()
-            try:
-                pipe.send((prepare, arguments))
-                outcome, value = pipe.recv()
-                if outcome == "prepared":
-                    if not pipe.poll(self._seconds):
-                        self.close()
-                        raise InputError(f"it was stopped at the time limit of {self._seconds:g} s")
-                    outcome, value = pipe.recv()
-            except (EOFError, OSError):
-                self.close()
-                raise InputError(
-                    "the process that ran it died, perhaps for lack of memory"
-                ) from None
-        if outcome == "failed":
-            raise InputError(value)
-        result: T = value
-        return result
-
-    def close(self) -> None:
-        """Kill the process. The next job starts another."""
-        worker, self._worker = self._worker, None
-        if worker:
-            worker[0].kill()
-            worker[0].join()
-
-    def _pipe(self) -> Any:
-        if self._worker is None or not self._worker[0].is_alive():
-            context = multiprocessing.get_context("spawn")
-            parent_end, child_end = context.Pipe()
-            process = context.Process(target=_serve_jobs, args=(child_end,), daemon=True)
-            process.start()
-            child_end.close()
-            self._worker = process, parent_end
-        return self._worker[1]
-
-
-def _serve_jobs(pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server handles Ctrl-C and stops this.
-    warnings.simplefilter("ignore")  # The server has already shown the store's warnings.
-    os.chdir(tempfile.gettempdir())  # DuckDB would otherwise spill into the user's folder.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    while True:
-        try:
-            prepare, arguments = pipe.recv()
-        except EOFError:
-            return
-        try:
-            job = prepare(*arguments)
-            pipe.send(("prepared", None))
-            pipe.send(("done", job()))
-        except TruthsetError as error:
-            pipe.send(("failed", str(error)))
-        except Exception as error:  # Such as a date that Python cannot hold.
-            pipe.send(("failed", f"{type(error).__name__}: {error}"))
-
-
-def _exit_with_parent() -> None:
-    if server := multiprocessing.parent_process():
-        server.join()
-        os._exit(0)
 
 
 @dataclass(frozen=True)
@@ -152,18 +68,15 @@ def prepare_preview(root: Path, query: str) -> Callable[[], Table]:
         warnings.simplefilter("always", TruthsetWarning)
         connection = _open(root, query)
     notes = [str(warning.message) for warning in caught]
+    runs = dict.fromkeys(("samples", "matches"), _store(root)._runs())
     notes += [
         f"evaluations give {name} different types, so it is NULL in some unless the query picks "
         f"them by evaluation_id or model. Each type also has a name, such as {name}__varchar"
-        for name in conflicting_fields(
-            dict.fromkeys(("samples", "matches"), _store(root)._runs()), query
-        )
+        for name in conflicting_fields(runs, query)
     ]
 
     def run() -> Table:
-        with translated_errors():
-            relation = _relation(connection, query)
-            rows = relation.limit(_MAX_ROWS_SHOWN + 1).fetchall()
+        relation, rows = _fetch(connection, query, _MAX_ROWS_SHOWN)
         return Table(
             relation.columns,
             [bool(_NUMERIC.fullmatch(str(sql_type))) for sql_type in relation.types],
@@ -180,9 +93,7 @@ def prepare_csv(root: Path, query: str) -> Callable[[], str]:
     connection = _open(root, query)
 
     def run() -> str:
-        with translated_errors():
-            relation = _relation(connection, query)
-            rows = relation.limit(_MAX_ROWS_SAVED + 1).fetchall()
+        relation, rows = _fetch(connection, query, _MAX_ROWS_SAVED)
         if len(rows) > _MAX_ROWS_SAVED:
             raise InputError("it gives over a million rows: for so many, use truthset export")
         # Text is always quoted, or a spreadsheet that splits at semicolons would find cells in it.
@@ -218,22 +129,22 @@ def _open(root: Path, query: str) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _relation(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
-    _check_read_only(query)
-    return connection.sql(query)
-
-
-@functools.cache
-def _parser() -> duckdb.DuckDBPyConnection:
-    return connect(sealed=True)
+def _fetch(
+    connection: duckdb.DuckDBPyConnection, query: str, limit: int
+) -> tuple[duckdb.DuckDBPyRelation, list[Any]]:
+    """Also fetch one row beyond the limit, to tell whether there are more."""
+    with translated_errors():
+        _check_read_only(query)
+        relation = connection.sql(query)
+        return relation, relation.limit(limit + 1).fetchall()
 
 
 def _check_read_only(query: str) -> None:
     """Reject all but a single SELECT on tables. DuckDB lets SQL write wherever it may read."""
     tree = parsed(query)
     if tree is None:
-        with translated_errors():
-            _parser().extract_statements(query)  # Raises a better message for a syntax error.
+        with translated_errors(), connect(sealed=True) as connection:
+            connection.extract_statements(query)  # Raises a better message for a syntax error.
         raise InputError(_READ_ONLY)
     for node in nodes_in(tree):
         kind = node.get("type")

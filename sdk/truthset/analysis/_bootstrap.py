@@ -58,7 +58,7 @@ class Bootstrap:
             seen[positions] = True
             if value is not None:
                 group_ids[positions] = positions[0]
-        return renumber_groups(group_ids)
+        return np.unique(group_ids, return_inverse=True)[1]
 
     def replicates(self, statistic: Statistic, groups: Ints, activity: Activity) -> FloatGrid:
         """Return the statistic of each draw, with shape (n_draws, n_metrics)."""
@@ -159,16 +159,6 @@ class Bootstrap:
 
 def _draws_per_job(groups: Ints) -> int:
     return max(1, min(_DRAWS_PER_JOB, _WEIGHTS_PER_JOB // len(groups)))
-
-
-def renumber_groups(groups: Ints) -> Ints:
-    """Number the same groups consecutively from 0."""
-    return np.unique(groups, return_inverse=True)[1]
-
-
-def has_several_groups(groups: Ints) -> bool:
-    """Return whether there are at least two groups, which a bootstrap needs."""
-    return bool(groups.any())
 
 
 def _percentile_interval(

@@ -21,8 +21,8 @@ from truthset.analysis._metrics import (
 )
 from truthset.analysis._pairing import Pairs
 from truthset_evaluators.evaluator import has_status
+from truthset_evaluators.measures.computing import per_sample
 from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
-from truthset_evaluators.measures.over_samples import per_sample
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.field_paths import rename_fields
@@ -38,6 +38,13 @@ class TrueObject(NamedTuple):
     field: str | None
     target_index: int | None
     label: str | None
+
+
+class MatchOutcomes(NamedTuple):
+    """Masks of a run's matches. Ignored ones are in neither."""
+
+    is_correct: Bools
+    is_wrong: Bools
 
 
 def changed_rows(pairs: Pairs, metric: str, lower_is_better: bool) -> tuple[Ints, Ints]:
@@ -82,17 +89,16 @@ def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
     return np.full(len(pairs), np.nan)
 
 
-def _match_outcomes(evaluation: Evaluation) -> tuple[Bools, Bools]:
-    """Return masks of the run's correct and incorrect matches. Ignored ones are in neither."""
+def match_outcomes(evaluation: Evaluation) -> MatchOutcomes:
     if not has_matches(evaluation):
-        return np.zeros(0, np.bool_), np.zeros(0, np.bool_)
+        return MatchOutcomes(np.zeros(0, np.bool_), np.zeros(0, np.bool_))
     is_correct = true_positives_of(evaluation)
-    return is_correct, ~is_correct & ~has_status(run_results(evaluation), "ignored")
+    return MatchOutcomes(is_correct, ~is_correct & ~has_status(run_results(evaluation), "ignored"))
 
 
 def _error_counts(evaluation: Evaluation) -> Ints:
     offsets = run_results(evaluation).match_offsets
-    return np.diff(arrays.offsets_of(_match_outcomes(evaluation)[1])[offsets])
+    return np.diff(arrays.offsets_of(match_outcomes(evaluation).is_wrong)[offsets])
 
 
 def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
@@ -111,7 +117,7 @@ def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
 
 def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dict[_Key, bool]:
     """Return whether each target is found, keyed by its pair and its place in the ground truth."""
-    results, (is_correct, is_wrong) = run_results(evaluation), _match_outcomes(evaluation)
+    results, (is_correct, is_wrong) = run_results(evaluation), match_outcomes(evaluation)
     if not len(is_correct):
         return {}
     matches, positions = match_rows(results, rows)

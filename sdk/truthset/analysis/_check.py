@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,18 +17,17 @@ from truthset.analysis._conditions import equality_sql
 from truthset.analysis._directions import direction_of
 from truthset.analysis._gates import Gate, read_gates
 from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metric_definitions import align_definitions
 from truthset.analysis._metrics import (
     UnknownMetricError,
     require_evaluation,
     resolve_metric,
     stored_value,
+    warn_caller,
 )
-from truthset.analysis._pairing import Pairs, pair_samples
+from truthset.analysis._pairing import Pairs, align_definitions, pair_samples
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.errors import (
     InputError,
-    TruthsetWarning,
     UsageError,
     counted,
     listed,
@@ -128,25 +126,23 @@ def check(
         require_evaluation("check: baseline", baseline)
     if isinstance(gates, str | os.PathLike):
         gates = read_gates(gates)
-    given = list(gates) if isinstance(gates, Iterable) else [gates]
-    if not given or not all(isinstance(gate, Gate) for gate in given):
-        raise UsageError(f"check: gates cannot be {shown(given)}: it takes one Gate or more")
-    if baseline is None and any(gate.max_regression is not None for gate in given):
+    gates = list(gates) if isinstance(gates, Iterable) else [gates]
+    if not gates or not all(isinstance(gate, Gate) for gate in gates):
+        raise UsageError(f"check: gates cannot be {shown(gates)}: it takes one Gate or more")
+    if baseline is None and any(gate.max_regression is not None for gate in gates):
         raise InputError(f"a gate with max_regression needs a {option('baseline')}")
     checker = _Checker(evaluation, baseline, Bootstrap(None, draws, confidence, seed, progress))
-    outcomes = [outcome for gate in given for outcome in checker.outcomes(gate)]
-    if baseline is not None and all(gate.max_regression is None for gate in given):
+    outcomes = [outcome for gate in gates for outcome in checker.outcomes(gate)]
+    if baseline is not None and all(gate.max_regression is None for gate in gates):
         checker.notes.append("no gate has a max_regression, so the baseline was not used")
     if failed := len(evaluation.failures):
         name = f"{f'at most {max_failures:,}' if max_failures else 'no'} failed samples"
         message = f"{counted(failed, 'sample')} failed, and {len(evaluation):,} were scored"
         gate = Gate(name=name, max=max_failures)
-        outcomes.append(
-            Outcome(name, failed <= max_failures, message, gate, len(evaluation), failed)
-        )
+        passed = failed <= max_failures
+        outcomes.append(Outcome(name, passed, message, gate, len(evaluation), failed))
     notes = list(dict.fromkeys(checker.notes))
-    for note in notes:
-        warnings.warn(note, TruthsetWarning, stacklevel=3)
+    warn_caller(*notes)
     return Verdict(outcomes, notes)
 
 
@@ -183,21 +179,16 @@ class _Checker:
                 resolve_metric(self._pairs_for(key).baseline, key.name, key.label)
         except UnknownMetricError as error:
             for kind in _limit_kinds(gate):
-                yield Outcome(_title(gate, metric, kind, None), False, str(error), gate)
+                yield Outcome(_title(gate, metric, kind, ""), False, str(error), gate)
             return
         parts = scope.by(gate.by) if gate.by and len(scope) else {}
-        slices: list[tuple[str | None, Evaluation]] = [
-            (equality_sql(str(gate.by), value), part) for value, part in parts.items()
-        ]
-        for condition, part in slices or [(None, scope)]:
+        slices = [(equality_sql(str(gate.by), value), part) for value, part in parts.items()]
+        bootstrap = replace(self._bootstrap, group_by=gate.group_by)
+        for condition, part in slices or [("", scope)]:
             for kind in _limit_kinds(gate):
-                template = Outcome(
-                    _title(gate, key.name, kind, condition), False, "", gate, len(part)
-                )
-                compare = (
-                    self._against_baseline if kind == "max_regression" else self._against_limits
-                )
-                yield compare(template, part, key, replace(self._bootstrap, group_by=gate.group_by))
+                blank = Outcome(_title(gate, key.name, kind, condition), False, "", gate, len(part))
+                test = self._against_baseline if kind == "max_regression" else self._against_limits
+                yield test(blank, part, key, bootstrap)
 
     def _scope(self, gate: Gate) -> Evaluation:
         scope = self._evaluation
@@ -209,10 +200,10 @@ class _Checker:
         return scope if gate.where is None else scope.where(gate.where)
 
     def _against_limits(
-        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
+        self, blank: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
-        gate, value = template.gate, stored_value(part, key)
-        outcome = replace(template, value=value)
+        gate, value = blank.gate, stored_value(part, key)
+        outcome = replace(blank, value=value)
         if gate.mode != "value":
             (estimate,) = estimate_metrics(part, [key], bootstrap)
             outcome = replace(outcome, interval=estimate.interval)
@@ -220,9 +211,9 @@ class _Checker:
         return _decide(outcome, value, _format(value), gate.min, gate.max)
 
     def _against_baseline(
-        self, template: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
+        self, blank: Outcome, part: Evaluation, key: MetricKey, bootstrap: Bootstrap
     ) -> Outcome:
-        gate, pairs = template.gate, self._pairs_for(key).within(part)
+        gate, pairs = blank.gate, self._pairs_for(key).within(part)
         is_lower, notes = direction_of(key.name, gate.lower_is_better, part, pairs.baseline)
         self.notes += notes
         before, after = (stored_value(side, key) for side in (pairs.baseline, pairs.candidate))
@@ -235,7 +226,7 @@ class _Checker:
                 )
             interval = difference.interval
         outcome = replace(
-            template, samples=len(pairs), value=after, baseline=before, interval=interval
+            blank, samples=len(pairs), value=after, baseline=before, interval=interval
         )
         text = (
             f"{_format(after)} against the baseline's {_format(before)} "
@@ -279,10 +270,10 @@ def _limit_kinds(gate: Gate) -> list[str]:
     return kinds if gate.max_regression is None else [*kinds, "max_regression"]
 
 
-def _title(gate: Gate, metric: str, kind: str, condition: str | None) -> str:
+def _title(gate: Gate, metric: str, kind: str, condition: str) -> str:
     if gate.name is not None:
-        notes = [*filter(None, [condition]), *["baseline"] * (_limit_kinds(gate).index(kind) > 0)]
-        return gate.name + "".join(f" ({note})" for note in notes)
+        notes = [condition, "baseline" if kind != _limit_kinds(gate)[0] else ""]
+        return gate.name + "".join(f" ({note})" for note in notes if note)
     if kind == "limits":
         signs = (">=", gate.min), ("<=", gate.max)
         requirement = " and ".join(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +14,9 @@ from truthset.analysis._bootstrap import (
     BOOTSTRAP_SETTINGS,
     Bootstrap,
     Interval,
-    has_several_groups,
-    renumber_groups,
 )
 from truthset.analysis._changes import TrueObject, changed_objects, changed_rows
 from truthset.analysis._directions import direction_of
-from truthset.analysis._metric_definitions import align_definitions
 from truthset.analysis._metrics import (
     aggregator_of,
     as_subset,
@@ -30,13 +26,13 @@ from truthset.analysis._metrics import (
     require_evaluation,
     resolve_metric,
     run_results,
+    warn_caller,
 )
-from truthset.analysis._pairing import Pairs, pair_samples
+from truthset.analysis._pairing import Pairs, align_definitions, pair_samples
 from truthset.analysis._statistics import Statistic, make_statistic
 from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import FloatGrid, IntGrid, Ints
-from truthset_schemas.errors import TruthsetWarning
 from truthset_schemas.settings import validate_settings
 
 
@@ -147,8 +143,7 @@ def compare(
     columns = [by] if isinstance(by, str) else by or ()
     parts = {column: pairs.candidate.by(column) for column in columns}
     groups = bootstrap.groups(pairs.candidate)
-    for note in notes:
-        warnings.warn(note, TruthsetWarning, stacklevel=3)
+    warn_caller(*notes)
 
     sides = as_subset(pairs.baseline), as_subset(pairs.candidate)
     labels = list({**sides[1].labels, **sides[0].labels}) if class_metric else []
@@ -158,7 +153,7 @@ def compare(
 
         def within(part: Evaluation) -> Difference:
             positions = pairs.positions_of(part)
-            subset = pairs.take(positions), renumber_groups(groups[positions])
+            subset = pairs.take(positions), np.unique(groups[positions], return_inverse=True)[1]
             return paired_differences(*subset, keys[:1], is_lower, bootstrap, activity)[0]
 
         overall, *by_class = paired_differences(pairs, groups, keys, is_lower, bootstrap, activity)
@@ -203,7 +198,7 @@ def paired_differences(
     values = [(metric_value(sides[0], key), metric_value(sides[1], key)) for key in keys]
     changes = [difference_between(*pair) for pair in values]
     bounds: Sequence[Interval | None] = [None] * len(keys)
-    if has_several_groups(groups) and any(change is not None for change in changes):
+    if groups.max(initial=0) > 0 and any(change is not None for change in changes):
         before, after = (make_statistic(side, keys) for side in sides)
         order = np.argsort(pairs.baseline_rows)
 

@@ -119,14 +119,9 @@ def _object_summaries(items: str, layout: Layout) -> Iterator[str]:
 class Condition:
     """A SQL condition, with the samples that meet it as packed `bits`.
 
-    Attributes
-    ----------
-    form
-        `value`, `side` for a one-sided range, or `band` for a two-sided one.
-    rank
-        Its priority for pairing. Frequent values and coarse ranges have low ranks.
-    bounds
-        A range's lower bound (inclusive) and upper bound (exclusive).
+    `form` is `value`, `side` for a one-sided range, or `band` for a two-sided one. A range includes
+    the lower of its `bounds` only. Frequent values and coarse ranges have a low `rank`, and are
+    paired first.
     """
 
     field: Field
@@ -203,9 +198,8 @@ class Axis:
         cuts = self._cuts(_CUTS)
         for index, cut in enumerate(cuts, start=1):
             rank = 4 * (index % 4 > 0) + 4 * (index % 2)
-            yield from (
-                self.between(*bounds, rank) for bounds in ((-math.inf, cut), (cut, math.inf))
-            )
+            yield self.between(-math.inf, cut, rank)
+            yield self.between(cut, math.inf, rank)
         yield from itertools.starmap(self.between, itertools.combinations(cuts, 2))
 
     def between(self, low: float, high: float, rank: int = 0) -> Condition:
@@ -217,10 +211,8 @@ class Axis:
             if math.isfinite(end)
         ]
         form = "band" if len(comparisons) == 2 else "side"
-        bits = np.packbits(mask)
-        return Condition(
-            self._field, " AND ".join(comparisons), bits, form, rank, self, (low, high)
-        )
+        sql = " AND ".join(comparisons)
+        return Condition(self._field, sql, np.packbits(mask), form, rank, self, (low, high))
 
     def near(self, cut: float) -> list[float]:
         """Return the finer cuts on either side of a cut."""

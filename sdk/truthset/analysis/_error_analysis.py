@@ -115,7 +115,7 @@ class Confusion:
         return slice_of(self._evaluation, self._samples[self._keys == key])
 
     def __repr__(self) -> str:
-        return f"<Confusion of {listed(self.labels) or 'absent_label'}>"
+        return f"<Confusion of {listed(self.labels) or 'nothing'}>"
 
 
 @validate_settings(confidence=THRESHOLD)

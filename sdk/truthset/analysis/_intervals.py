@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.progress import Activity
-from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval, has_several_groups
+from truthset.analysis._bootstrap import BOOTSTRAP_SETTINGS, Bootstrap, Interval
 from truthset.analysis._metrics import (
     as_subset,
     has_matches,
@@ -22,6 +21,7 @@ from truthset.analysis._metrics import (
     resolve_metric,
     rows_of,
     run_results,
+    warn_caller,
 )
 from truthset.analysis._statistics import make_statistic
 from truthset_evaluators.evaluator import has_status
@@ -29,7 +29,6 @@ from truthset_evaluators.measures.definitions import AveragePrecision, Computed
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import TruthsetWarning
 from truthset_schemas.settings import validate_settings
 
 # With a larger fraction of rare classes, intervals under-covered the true mAP in simulations.
@@ -118,14 +117,12 @@ def intervals(
         metrics = metric_names(evaluation, None if label is None else str(label))
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     keys = [resolve_metric(evaluation, name, label) for name in names]
-    return dict(
-        zip(names, _with_warnings(estimate_metrics(evaluation, keys, bootstrap)), strict=True)
-    )
+    estimates = _with_warnings(estimate_metrics(evaluation, keys, bootstrap))
+    return dict(zip(names, estimates, strict=True))
 
 
 def _with_warnings(estimates: list[Estimate]) -> list[Estimate]:
-    for message in dict.fromkeys(estimate.warning for estimate in estimates if estimate.warning):
-        warnings.warn(message, TruthsetWarning, stacklevel=4)
+    warn_caller(*dict.fromkeys(estimate.warning for estimate in estimates if estimate.warning))
     return estimates
 
 
@@ -136,7 +133,7 @@ def estimate_metrics(
     subset, groups = as_subset(evaluation), bootstrap.groups(evaluation)
     values = [metric_value(subset, key) for key in keys]
     bounds: Sequence[Interval | None] = [None] * len(values)
-    if has_several_groups(groups) and any(value is not None for value in values):
+    if groups.max(initial=0) > 0 and any(value is not None for value in values):
         with Activity("resampling", bootstrap.draws, shown=bootstrap.progress) as activity:
             bounds = bootstrap.intervals(make_statistic(subset, keys), groups, values, activity)
     if subset is not evaluation:  # A metric of a workflow's whole suite cannot be resampled.
@@ -148,34 +145,29 @@ def estimate_metrics(
 def _estimate(
     evaluation: Evaluation, key: MetricKey, value: float | None, ends: Interval | None
 ) -> Estimate:
+    """Allow for the upward bias of average precision on rare classes, which no draw shows."""
     if value is None or ends is None:
         return Estimate(value, None, None)
-    if bias := rare_class_bias(evaluation, key, value):
-        size, warning = bias
-        return Estimate(value, max(ends[0] - size, 0.0), ends[1], warning)
-    return Estimate(value, *ends)
-
-
-def rare_class_bias(
-    evaluation: Evaluation, key: MetricKey, value: float
-) -> tuple[float, str] | None:
-    """Return the bias and a warning, if it is an average precision and many classes are rare."""
-    measure = measure_of(evaluation, key.name)
-    if isinstance(measure, AveragePrecision):
-        is_biased = measure.average == "macro" or key.label is not None
-    else:
-        is_biased = isinstance(measure, Computed) and measure.is_average_precision
-    if not (is_biased and 0 <= value <= 1):
-        return None
+    if not (_is_average_precision(evaluation, key) and 0 <= value <= 1):
+        return Estimate(value, *ends)
     counts = samples_by_class(evaluation, key.label)
     if (rare := np.count_nonzero(counts < _RARE_BELOW)) <= _MAX_RARE_FRACTION * len(counts):
-        return None
+        return Estimate(value, *ends)
+    bias = _BIAS_OF_ONE_SAMPLE * value * (1 - value) * float(np.mean(1 / counts))
     classes = f"{rare:,} of {len(counts):,} classes are" if len(counts) > 1 else "the class is"
-    return (
-        _BIAS_OF_ONE_SAMPLE * value * (1 - value) * float(np.mean(1 / counts)),
+    warning = (
         f"{classes} in fewer than {_RARE_BELOW} samples, so average precision reads higher than "
-        "on a larger test set, and its interval is rough",
+        "on a larger test set, and its interval is rough"
     )
+    return Estimate(value, max(ends[0] - bias, 0.0), ends[1], warning)
+
+
+def _is_average_precision(evaluation: Evaluation, key: MetricKey) -> bool:
+    """Whether it is one class's average precision, or the mean of all classes'."""
+    measure = measure_of(evaluation, key.name)
+    if isinstance(measure, AveragePrecision):
+        return measure.average == "macro" or key.label is not None
+    return isinstance(measure, Computed) and measure.is_average_precision
 
 
 def samples_by_class(evaluation: Evaluation, label: str | None = None) -> Ints:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import warnings
 from collections.abc import Mapping
@@ -16,10 +17,10 @@ from truthset._core.results.run import Run
 from truthset._core.results.run_data import PLAIN, Aggregation
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures import computing
+from truthset_evaluators.measures.computing import metric_column
 from truthset_evaluators.measures.counts import RATES
 from truthset_evaluators.measures.declared import measure_named
 from truthset_evaluators.measures.definitions import Computed, Measure
-from truthset_evaluators.measures.over_samples import metric_column
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Floats, Ints
 from truthset_schemas.errors import (
@@ -34,6 +35,7 @@ from truthset_schemas.errors import (
 from truthset_schemas.results import BatchResult
 
 SCORE, SAMPLE_PREFIX = "score", "metrics."
+_INTERNAL_MODULES = ("truthset.analysis.", "truthset_schemas.settings")
 _AVERAGE = re.compile(r"^(mean|macro)_|(_ovr)?_(macro|micro|weighted)$")
 
 
@@ -42,12 +44,20 @@ class UnknownMetricError(NotFoundError):
 
 
 def require_evaluation(place: str, evaluation: object) -> None:
-    """Raise `UsageError` unless it is an `Evaluation`."""
     if not isinstance(evaluation, Evaluation):
         raise UsageError(
             f"{place} cannot be {shown(evaluation)}: it takes an Evaluation, such as "
             "Store().evaluation(name)"
         )
+
+
+def warn_caller(*messages: str) -> None:
+    """Warn at the call of the public function, however many frames lie in between."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(_INTERNAL_MODULES):
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(message, TruthsetWarning, stacklevel=level)
 
 
 def rows_of(evaluation: Evaluation) -> Ints:
@@ -62,7 +72,6 @@ def run_results(evaluation: Evaluation) -> BatchResult:
 
 
 def has_matches(evaluation: Evaluation) -> bool:
-    """Return whether its run has any match."""
     return bool(run_results(evaluation).match_offsets[-1])
 
 
@@ -85,7 +94,6 @@ def as_subset(evaluation: Evaluation) -> Evaluation:
 
 
 def aggregator_of(evaluation: Evaluation) -> Aggregator:
-    """Return the object that defines and computes its metrics."""
     return run_of(evaluation)[0].aggregator
 
 
@@ -107,7 +115,7 @@ _NAMES: WeakKeyDictionary[Run, _MetricNames] = WeakKeyDictionary()
 
 
 def _all_names(evaluation: Evaluation) -> _MetricNames:
-    """Reads only stored metrics, so it needs no evaluator."""
+    """Read only stored metrics, which needs no evaluator."""
     run = run_of(evaluation)[0]
     if run not in _NAMES:
         whole = evaluation if evaluation._is_whole else Evaluation(run)
@@ -139,7 +147,6 @@ def label_names(evaluation: Evaluation) -> list[str]:
 
 
 def sample_metric_names(evaluation: Evaluation) -> list[str]:
-    """Return the names of the numeric per-sample metrics."""
     columns = run_results(evaluation).metrics.fields().items()
     return [name for name, column in columns if column.layout.kind in ("bool", "int", "float")]
 
@@ -211,11 +218,9 @@ def _resolve_for_class(evaluation: Evaluation, name: str, label: str) -> MetricK
     per_class = per_class_metric(evaluation, name)
     if per_class is None and (stem := _AVERAGE.sub("", name)) in names:
         per_class = stem
-        warnings.warn(
+        warn_caller(
             f"a class's {name!r} is assumed to be its {stem!r}: name that, or declare it with "
-            f"measures = {{{name!r}: Computed(per_class={stem!r})}}",
-            TruthsetWarning,
-            stacklevel=5,
+            f"measures = {{{name!r}: Computed(per_class={stem!r})}}"
         )
     if per_class is None:
         raise UnknownMetricError(

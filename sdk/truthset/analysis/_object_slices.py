@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import duckdb
 import numpy as np
@@ -73,18 +73,14 @@ def where_objects(
     return Evaluation(restricted, analysis.results.rows, evaluation._case)
 
 
+@dataclass(frozen=True)
 class _ObjectFilter:
     """Evaluates SQL predicates over the predicted or the true objects."""
 
-    def __init__(
-        self,
-        connection: duckdb.DuckDBPyConnection,
-        objects: ObjectFields,
-        samples: Column,
-        title: str,
-    ) -> None:
-        self._connection, self._title = connection, title
-        self._objects, self._samples = objects, samples
+    connection: duckdb.DuckDBPyConnection
+    objects: ObjectFields
+    samples: Column
+    title: str
 
     def can_evaluate(self, predicate: str) -> bool:
         """Return whether these objects have every field that the predicate names."""
@@ -109,43 +105,43 @@ class _ObjectFilter:
             rows = relation.filter("picked").project("number").fetchnumpy()["number"]
         except duckdb.Error as error:
             raise InputError(f"{call}: {self._explain(error)}") from None
-        mask = np.zeros(len(self._objects.samples), np.bool_)
+        mask = np.zeros(len(self.objects.samples), np.bool_)
         mask[rows] = True
         return mask
 
     def _relation(self, predicate: str) -> duckdb.DuckDBPyRelation:
         duckdb.SQLExpression(predicate)  # Rejects anything but a single expression.
-        count, named = len(self._objects.samples), self._columns_in(predicate)
+        count, named = len(self.objects.samples), self._columns_in(predicate)
         stored = {f"c{index}": column for index, column in enumerate(named.values())}
         table = build.records(stored | {"number": build.numbers(np.arange(count))}, count)
-        register(self._connection, "_objects", as_table(table))
+        register(self.connection, "_objects", as_table(table))
         columns = "".join(
             f", {presented(alias, column.layout)} AS {quote_name(name)}"
             for name, (alias, column) in zip(named, stored.items(), strict=True)
         )
-        return self._connection.sql(
+        return self.connection.sql(
             f'SELECT "#number" AS number, picked FROM (SELECT "#number", (\n{predicate}\n) '
             f'FROM (SELECT number AS "#number"{columns} FROM _objects)) AS _("#number", picked)'
         )
 
     def _columns_in(self, text: str) -> Mapping[str, Column]:
         """Return the columns that SQL names. If two differ only in case, the one typed wins."""
-        names = sorted(filter(None, self._objects.columns), key=text.__contains__)
+        names = sorted(filter(None, self.objects.columns), key=text.__contains__)
         spellings = {name.lower(): name for name in names}
         named = {
-            name: self._objects.columns[name]
+            name: self.objects.columns[name]
             for lower, name in spellings.items()
             if lower.replace('"', '""') in text.lower()
         }
         if "sample" not in spellings and "sample" in text.lower():
-            named["sample"] = self._samples.take(self._objects.samples)
+            named["sample"] = self.samples.take(self.objects.samples)
         return named
 
     def _explain(self, error: duckdb.Error) -> str:
         if unknown := re.search(r'Referenced (?:column|table) ("[^"]*")', first_line(error)):
-            names = ", ".join(sorted(self._objects.columns)[:60])
+            names = ", ".join(sorted(self.objects.columns)[:60])
             return (
-                f"the {self._title} have no field {unknown[1]}. They have: {names}. sample.x "
+                f"the {self.title} have no field {unknown[1]}. They have: {names}. sample.x "
                 "is a field of their sample, and text goes in 'single quotes'"
             )
         return first_line(error)

@@ -1,17 +1,31 @@
-"""Pairs up the samples that two evaluations share, with the same ground truth."""
+"""Makes two evaluations comparable: the same samples, ground truth and metric definitions."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from truthset._core.results.aggregator import MissingEvaluatorError, are_close
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset.analysis._metrics import rows_of, run_results, subset_of
+from truthset._core.results.run import Run
+from truthset._core.results.run_data import PLAIN
+from truthset.analysis._metrics import (
+    UnknownMetricError,
+    method_for,
+    metric_names,
+    metric_value,
+    rows_of,
+    run_results,
+    subset_of,
+)
 from truthset_evaluators.code_hash import FUNCTION_CODE, has_changed
+from truthset_evaluators.measures.computing import gives
+from truthset_evaluators.measures.definitions import Mean, formula_of
+from truthset_evaluators.resampling import MetricKey
 from truthset_native import Bools, Ints
 from truthset_schemas.changes import content_keys
 from truthset_schemas.classes import short_name
@@ -24,6 +38,7 @@ from truthset_schemas.evolution import ComparableObject, Comparer
 _IGNORED_SETTINGS = ("inference_field", FUNCTION_CODE)
 # Fields that may differ between two copies of the same ground truth.
 _IGNORED_FIELDS = frozenset(("id", "image_id", "locator", "metadata"))
+_CUSTOM = "the user's code"
 
 
 @dataclass(frozen=True)
@@ -55,19 +70,14 @@ class Pairs:
             and np.array_equal(rows_of(counterpart), np.sort(before))
         ):
             return Pairs(counterpart, part, before, after)
-        return Pairs(
-            subset_of(self.baseline, np.sort(before)), subset_of(part, after), before, after
-        )
+        baseline = subset_of(self.baseline, np.sort(before))
+        return Pairs(baseline, subset_of(part, after), before, after)
 
     def take(self, positions: Ints) -> Pairs:
         """Select some pairs. Each side keeps its own row order, which breaks ties in ranking."""
         before, after = self.baseline_rows[positions], self.candidate_rows[positions]
-        return Pairs(
-            _restrict(self.baseline, np.sort(before)),
-            _restrict(self.candidate, after),
-            before,
-            after,
-        )
+        baseline = _restrict(self.baseline, np.sort(before))
+        return Pairs(baseline, _restrict(self.candidate, after), before, after)
 
 
 def _restrict(evaluation: Evaluation, rows: Ints) -> Evaluation:
@@ -78,7 +88,7 @@ def pair_samples(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, li
     """Return the shared samples and any warnings. Raises `InputError` if not comparable."""
     _check_comparable(baseline, candidate)
     before, after = _shared_rows(baseline, candidate)
-    is_same, truth_warnings = compare_ground_truths(
+    is_same, notes = _compare_ground_truths(
         run_results(baseline).batch.ground_truths.take(before),
         run_results(candidate).batch.ground_truths.take(after),
     )
@@ -103,9 +113,8 @@ def pair_samples(baseline: Evaluation, candidate: Evaluation) -> tuple[Pairs, li
         f"{names} were scored on different samples, and are compared on the "
         f"{counted(len(pairs), 'sample')} that they share. Left out: {', '.join(left_out)}"
     )
-    return pairs, ([note] if left_out else []) + truth_warnings + _comparison_warnings(
-        baseline, candidate
-    )
+    notes += _comparison_warnings(baseline, candidate)
+    return pairs, [note, *notes] if left_out else notes
 
 
 def _comparison_warnings(baseline: Evaluation, candidate: Evaluation) -> list[str]:
@@ -130,11 +139,8 @@ def _check_comparable(baseline: Evaluation, candidate: Evaluation) -> None:
         raise InputError(f"{names}: their tasks are {before.task!r} and {after.task!r}")
     old, new = before.aggregation, after.aggregation
     is_same_class = short_name(before.evaluator) == short_name(after.evaluator)
-    is_same_aggregation = (old.overrides and new.overrides) or (old.base, old.overrides) == (
-        new.base,
-        new.overrides,
-    )
-    if not (is_same_class or is_same_aggregation):
+    is_same_base = (old.base, old.overrides) == (new.base, new.overrides)
+    if not (is_same_class or is_same_base or (old.overrides and new.overrides)):
         raise InputError(f"{names}: their evaluators are {before.evaluator} and {after.evaluator}")
     settings = [
         (name, before.configuration.get(name), after.configuration.get(name))
@@ -179,7 +185,7 @@ def _by_content(
     ]
 
 
-def compare_ground_truths(before: Column, after: Column) -> tuple[Bools, list[str]]:
+def _compare_ground_truths(before: Column, after: Column) -> tuple[Bools, list[str]]:
     """Return the mask of equal rows, and warnings about fields that only one side has."""
     is_same = np.ones(len(before), np.bool_)
     if not len(before) or fingerprint(before) == fingerprint(after):
@@ -215,14 +221,9 @@ def compare_ground_truths(before: Column, after: Column) -> tuple[Bools, list[st
 class _FieldComparer:
     """Compares ground truths field by field, and records the fields that only one side has.
 
-    Attributes
-    ----------
-    removed, added
-        The unpaired fields of objects that both have some, which may have been renamed.
-    unpaired_agree, ever_agreed
-        Whether their values have always been equal, and whether they ever have.
-    one_sided
-        The other unpaired fields, if they were not at their default.
+    `removed` and `added` are the unpaired fields of objects that both have some, which may have
+    been renamed. `unpaired_agree` is whether their values have always been equal, and `ever_agreed`
+    whether they ever have. `one_sided` has the other unpaired fields that are not at their default.
     """
 
     def __init__(self) -> None:
@@ -238,10 +239,8 @@ class _FieldComparer:
             )
         if not (isinstance(first, dict) and isinstance(second, dict)):
             return bool(first == second)
-        old, new = (
-            {key: a[key] for key in a if key not in b}
-            for a, b in ((first, second), (second, first))
-        )
+        old = {key: value for key, value in first.items() if key not in second}
+        new = {key: value for key, value in second.items() if key not in first}
         if isinstance(first, ComparableObject) and isinstance(second, ComparableObject):
             is_declared |= (first.defaults, second.defaults) != (None, None)
             if is_declared and not _IGNORED_FIELDS.issuperset(old | new):
@@ -263,7 +262,72 @@ class _FieldComparer:
             self.unpaired_agree &= is_equal
             self.ever_agreed |= is_equal
         else:
-            given = (old | new).items()
+            unpaired = (old | new).items()
             self.one_sided |= {
-                key: None for key, value in given if defaults.get(key, value) != value
+                key: None for key, value in unpaired if defaults.get(key, value) != value
             }
+
+
+def _definition(run: Run, key: MetricKey) -> object:
+    aggregation, measures = run.info.aggregation, run.aggregator.measures
+    if gives(measures, key):
+        return formula_of(measures[key.name])
+    if method_for(key) in aggregation.overrides:
+        return _CUSTOM
+    return Mean(key.name) if aggregation.base == PLAIN else aggregation.base
+
+
+def align_definitions(pairs: Pairs, *keys: MetricKey) -> tuple[Pairs, list[str]]:
+    """Recompute the baseline's metrics as the candidate defines them. Also return any warnings.
+
+    Raises `MissingEvaluatorError` if the evaluator was edited in between and is not available.
+    """
+    before, after = run_of(pairs.baseline)[0], run_of(pairs.candidate)[0]
+    # The mean of a per-sample metric has no definition that could change.
+    shared = [
+        key
+        for key in keys
+        if _has_metric(pairs.candidate, key)
+        and (_has_metric(pairs.baseline, key) or gives(after.aggregator.measures, key))
+    ]
+    custom = [key for key in shared if _definition(after, key) == _CUSTOM]
+    codes = before.info.aggregation.code, after.info.aggregation.code
+    is_edited = any(_definition(before, key) != _definition(after, key) for key in shared)
+    is_edited |= bool(custom) and has_changed(*codes)
+    # The candidate's evaluator can recompute the baseline only if their settings are equal.
+    can_reuse = before.info.configuration == after.info.configuration and not after.info.workflow
+    evaluator = after.evaluator if custom and can_reuse else None
+    if custom and evaluator is None:
+        name = short_name(after.info.evaluator)
+        advice = "open both with evaluator=... (--evaluator)"
+        between = f"between evaluations {before.info.id} and {after.info.id}"
+        if is_edited and codes[1] is not None:
+            raise MissingEvaluatorError(
+                f"{name} was edited {between}, so their stored {custom[0].name} may not mean the "
+                f"same. To check that, {advice}"
+            )
+        warning = f"it is not known whether {name} was edited {between}. To check that, {advice}"
+        return pairs, [warning] if codes[0] != codes[1] else []
+    # The code hash misses some edits, so also recompute if the evaluator's class differs.
+    if not (is_edited or (evaluator is not None and type(before.evaluator) is not type(evaluator))):
+        return pairs, []
+    run = before.recomputed(evaluator, aggregation=after.info.aggregation)
+    old, new, notes = Evaluation(before), Evaluation(run), []
+    for key in shared:
+        if not _has_metric(old, key):
+            continue
+        if not are_close(was := metric_value(old, key), now := metric_value(new, key)):
+            notes.append(
+                f"the baseline's {key.name}{'' if key.label is None else f' of {key.label!r}'} is "
+                f"recomputed as the candidate defines it: on all its samples it was {was}, "
+                f"and is {now}"
+            )
+    baseline = Evaluation(run, pairs.baseline._picked, pairs.baseline._case)
+    return replace(pairs, baseline=baseline), notes[:1]
+
+
+def _has_metric(evaluation: Evaluation, key: MetricKey) -> bool:
+    try:
+        return key.name in metric_names(evaluation, key.label)
+    except UnknownMetricError:
+        return False

@@ -34,12 +34,8 @@ R = TypeVar("R")
 class Statistic:
     """Some metrics of weighted samples.
 
-    Attributes
-    ----------
-    compute
-        Maps counts of shape (n_draws, n_samples) to values of shape (n_draws, n_metrics).
-    is_vectorized
-        Whether it is fast and thread-safe. Otherwise it calls `aggregate` once for each draw.
+    `compute` maps counts of shape (n_draws, n_samples) to values of shape (n_draws, n_metrics). If
+    it `is_vectorized`, it is fast and thread-safe. Otherwise it calls `aggregate` for each draw.
     """
 
     compute: Resampler

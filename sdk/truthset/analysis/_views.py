@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,6 @@ from truthset_evaluators.match_arrays import MatchArrays
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import StoreError, TruthsetError, TruthsetWarning
-
-Rows = Iterable[Sequence[Any]]
 
 
 class DerivedViews:
@@ -84,7 +82,9 @@ def _match_fields(evaluation: Evaluation, matches: MatchArrays) -> dict[str, Col
 
 def _summary_fields(view: str, evaluation: Evaluation) -> dict[str, Column]:
     """As in `metrics`, there are rows for a whole suite and for each of its cases."""
-    rows = [(case, *row) for case, part in parts_of(evaluation) for row in _SUMMARIES[view](part)]
+    rows = [
+        (case, *row) for case, part in parts_of(evaluation) for row in _summary_rows(view, part)
+    ]
     fields = {}
     for index, (name, kind) in enumerate(list(VIEWS[view].items())[1:]):
         values = [row[index] for row in rows]
@@ -93,22 +93,11 @@ def _summary_fields(view: str, evaluation: Evaluation) -> dict[str, Column]:
     return fields
 
 
-def _gain_rows(evaluation: Evaluation) -> Rows:
-    return ((kind.name, kind.count, kind.gain) for kind in error_types(evaluation).values())
-
-
-def _confusion_rows(evaluation: Evaluation) -> Rows:
-    cells = confusion_matrix(evaluation).cells
-    return ((predicted, true, count) for (true, predicted), count in cells.items())
-
-
-def _calibration_rows(evaluation: Evaluation) -> Rows:
+def _summary_rows(view: str, evaluation: Evaluation) -> Iterable[Sequence[Any]]:
+    if view == "error_gains":
+        return ((kind.name, kind.count, kind.gain) for kind in error_types(evaluation).values())
+    if view == "confusion":
+        cells = confusion_matrix(evaluation).cells
+        return ((predicted, true, count) for (true, predicted), count in cells.items())
     bins = calibration(evaluation).bins
     return ((bin.low, bin.high, bin.count, bin.confidence, bin.observed) for bin in bins)
-
-
-_SUMMARIES: dict[str, Callable[[Evaluation], Rows]] = {
-    "error_gains": _gain_rows,
-    "confusion": _confusion_rows,
-    "calibration": _calibration_rows,
-}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,6 +28,7 @@ from truthset.analysis._metrics import (
     run_results,
     sample_column,
     subset_of,
+    warn_caller,
 )
 from truthset.analysis._permutation_test import quantize
 from truthset.analysis._slice_search import SliceSearch, Terms
@@ -37,7 +37,7 @@ from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.errors import InputError, TruthsetWarning
+from truthset_schemas.errors import InputError
 from truthset_schemas.settings import COUNT, Setting, validate_settings
 
 # Small blocks even out the influence of rare classes, and only large ones reveal rare events.
@@ -116,8 +116,7 @@ def weak_slices(
     bootstrap = Bootstrap(group_by, draws, confidence, seed, progress)
     key = resolve_metric(evaluation, metric, label)
     is_lower, direction_warnings = direction_of(key.name, lower_is_better, evaluation)
-    for note in direction_warnings:
-        warnings.warn(note, TruthsetWarning, stacklevel=3)
+    warn_caller(*direction_warnings)
     sign = -1 if is_lower else 1
     subset, groups = as_subset(evaluation), bootstrap.groups(evaluation)
     if metric_value(subset, key) is None:

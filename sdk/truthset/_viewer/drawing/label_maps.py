@@ -52,10 +52,8 @@ def load_overlays(
             sampled = pixels[::step, ::step]
             numbers, codes = np.unique(sampled, return_inverse=True)
             names = [mapping.get(number, str(number)) for number in numbers.tolist()]
-            size = pixels.shape[::-1]
-            overlays.append(
-                Overlay(side, size, codes.reshape(sampled.shape), names, numbers.tolist())
-            )
+            codes = codes.reshape(sampled.shape)
+            overlays.append(Overlay(side, pixels.shape[::-1], codes, names, numbers.tolist()))
     return overlays
 
 

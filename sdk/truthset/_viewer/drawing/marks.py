@@ -30,10 +30,10 @@ def shape_mark(
     if "box" in included or not outlines:  # An object with no part to show keeps its box.
         name = "around" if any(part in visible for part, _ in outlines) else ""
         outlines += [(name, box) for box in drawable.primitive.trace(drawable.side, resolution)]
-    return make_mark(drawable, outlines)
+    return _make_mark(drawable, outlines)
 
 
-def make_mark(drawable: Drawable, outlines: Sequence[tuple[str, Outline]]) -> Mark | None:
+def _make_mark(drawable: Drawable, outlines: Sequence[tuple[str, Outline]]) -> Mark | None:
     """Make a mark of (part name, outline) pairs. Return None if they have no points."""
     points = [point for _, outline in outlines for path in outline.paths for point in path]
     if not points:
@@ -103,7 +103,7 @@ def time_canvas(
             ("", Outline(style, [[to_canvas(event, *point) for point in path] for path in paths]))
             for style, paths in outlines
         ]
-        canvas.marks += filter(None, [make_mark(event, scaled)])
+        canvas.marks += filter(None, [_make_mark(event, scaled)])
     canvas.ticks = [("x", (time - start) / length, f"{time:g} s") for time in _ticks(start, length)]
     if top:
         canvas.ticks += [
@@ -146,14 +146,9 @@ def _split(title: str, text: str, spans: Sequence[Drawable]) -> Passage:
         for span in spans
     ]
     cuts = sorted({0, len(text), *(cut for start, end, _ in clipped for cut in (start, end))})
-    return Passage(
-        title,
-        [
-            (
-                text[left:right],
-                [span for start, end, span in clipped if start <= left and right <= end],
-                [span for start, end, span in clipped if start < end == right],
-            )
-            for left, right in pairwise(cuts)
-        ],
-    )
+    pieces = []
+    for left, right in pairwise(cuts):
+        covering = [span for start, end, span in clipped if start <= left and right <= end]
+        ending = [span for start, end, span in clipped if start < end == right]
+        pieces.append((text[left:right], covering, ending))
+    return Passage(title, pieces)

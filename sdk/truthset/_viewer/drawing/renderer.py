@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._viewer import media
 from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
 from truthset._viewer.drawing.marks import arrow_mark, make_passages, shape_mark, time_canvas
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
-from truthset._viewer.media import Subject, find_subjects
+from truthset._viewer.media import MediaRoots, Subject, annotated_size, data_url, find_subjects
 from truthset_schemas.errors import TruthsetError
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
 _MAX_THUMBNAIL_MARKS, _MAX_TAGS = 150, 50
 
-MediaUrl = Callable[[int, int], str]  # Takes a sample's row and the index of a subject in it.
-
 
 @dataclass(frozen=True)
 class Renderer:
-    """Draws scenes at one size. Without `media_url`, images are embedded in the page.
+    """Draws scenes at one size. Without the `url` of the samples, images are embedded.
 
     `labels` and `ignore_value` apply to the class numbers of segmentation masks.
     """
 
-    roots: media.MediaRoots
+    roots: MediaRoots
     labels: Mapping[Any, str]
     ignore_value: int | None
     size: int
-    media_url: MediaUrl | None
+    url: str | None
 
     def draw(self, scene: Scene) -> None:
         """Fill in a scene's canvases, passages and toggles."""
@@ -49,16 +46,11 @@ class Renderer:
             elif group or subject.is_audio:
                 scene.canvases.append(self._timeline(scene, index, subject, group))
 
-    def jpeg(self, subject: Subject) -> bytes:
-        """Return a subject's image or spectrogram."""
-        if subject.is_audio:
-            return subject.audio(self.roots).spectrogram(min(self.size, 1200))
-        return media.load_jpeg(self.roots.find(subject.locator or ""), subject.size, self.size)
-
-    def _url(self, scene: Scene, index: int, subject: Subject) -> str:
-        if self.media_url:
-            return f"{self.media_url(scene.row, index)}/{'full' if self.size == FULL else 'small'}"
-        return media.data_url(self.jpeg(subject), "jpeg")
+    def _image_url(self, scene: Scene, index: int, subject: Subject) -> str:
+        if self.url:
+            form = "full" if self.size == FULL else "small"
+            return f"{self.url}/{scene.row}/media/{index}/{form}"
+        return data_url(subject.jpeg(self.roots, self.size), "jpeg")
 
     def _planes(
         self, scene: Scene, index: int, subject: Subject, drawables: list[Drawable]
@@ -69,8 +61,8 @@ class Renderer:
         overlays: list[Overlay] = []
         try:
             if subject.locator is not None:
-                size = media.annotated_size(self.roots.find(subject.locator), size)
-                canvas.layers.append(self._url(scene, index, subject))
+                size = annotated_size(self.roots.find(subject.locator), size)
+                canvas.layers.append(self._image_url(scene, index, subject))
         except TruthsetError as error:
             canvas.note = str(error)
         try:
@@ -110,13 +102,13 @@ class Renderer:
         try:
             if subject.is_audio:
                 end, max_hertz = subject.audio(self.roots).extent()
-                layers.append(self._url(scene, index, subject))
+                layers.append(self._image_url(scene, index, subject))
         except TruthsetError as error:
             note = str(error)
         canvas = time_canvas(subject.member, events, start, end, max_hertz)
         canvas.layers, canvas.note = layers, note
-        if layers and self.media_url:
-            canvas.audio = f"{self.media_url(scene.row, index)}/audio"
+        if layers and self.url:
+            canvas.audio = f"{self.url}/{scene.row}/media/{index}/audio"
         return canvas
 
 
@@ -187,9 +179,5 @@ def _fit_view(marks: Sequence[Mark], from_origin: bool) -> tuple[float, float, f
     left, top = (min(*lefts, 0), min(*tops, 0)) if from_origin else (min(lefts), min(tops))
     width, height = max(rights) - left, max(bottoms) - top
     margin = max(width, height) / 25 or 1
-    return (
-        left - margin,
-        top - margin,
-        max(width, height / 2) + 2 * margin,
-        max(height, width / 3) + 2 * margin,
-    )
+    width, height = max(width, height / 2), max(height, width / 3)
+    return left - margin, top - margin, width + 2 * margin, height + 2 * margin

@@ -37,16 +37,11 @@ class Primitive:
 
 @dataclass(frozen=True)
 class Shape(Primitive):
-    """A vector shape.
+    """A vector shape, with the (width, height) of its image if the annotation knows it.
 
-    Attributes
-    ----------
-    trace
-        Takes the side (`truth` or `prediction`) and the display resolution in pixels. It is called
-        only if the shape is shown, because tracing a mask is slow. On the surface `time`, points
-        are in seconds and hertz, and infinite frequencies mark a span that has none.
-    image_size
-        The (width, height) of the image, if the annotation knows it.
+    `trace` takes the side (`truth` or `prediction`) and the display resolution in pixels. It is
+    called only if the shape is shown, because tracing a mask is slow. On the surface `time`, points
+    are in seconds and hertz, and infinite frequencies mark a span that has none.
     """
 
     surface: str
@@ -120,16 +115,10 @@ def _status_at(
 
 
 class Drawable(NamedTuple):
-    """An annotation, with its primitive and its context.
+    """An annotation of the `truth` or of the `prediction`, with its primitive and its context.
 
-    Attributes
-    ----------
-    side
-        `truth` or `prediction`.
-    member, owner
-        The top-level field that holds `item`, and the object that holds it or is drawn as it.
-    parts
-        The shapes of its `mask` and `keypoints`, which can be switched on and off.
+    `member` is the top-level field that holds `item`, and `owner` the object that holds it or is
+    drawn as it. `parts` has the shapes of its `mask` and `keypoints`, which can be switched off.
     """
 
     item: Any
