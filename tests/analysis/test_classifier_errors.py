@@ -130,3 +130,8 @@ def test_what_a_classifier_lacks_is_said():
     ]:
         with pytest.raises(ts.TruthsetError, match=words):
             call(evaluation)
+
+
+def test_the_confusion_matrix_of_no_samples_says_that_it_is_empty():
+    empty = classify(*noisy("multiclass")).where("false")
+    assert repr(confusion_matrix(empty)) == "<Confusion of nothing>"

@@ -219,3 +219,7 @@ def test_the_command_sets_its_status_and_writes_reports_in_which_text_stays_text
     ]:
         done = truthset("check", "<new>", *arguments)
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), arguments
+
+
+def test_a_gate_can_name_a_case_after_a_file_whose_name_is_not_utf_8():
+    assert Gate(min=0.5, case="caf\udce9").case == "caf\udce9"

@@ -326,3 +326,29 @@ def test_the_command_prints_the_difference_and_its_parts():
     assert (partly.returncode, partly.stderr.count("warning: ")) == (0, 1)
     refused = truthset("compare", "old", "other")
     assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+
+
+class WithClasses(Losses):
+    measures = {"mean_loss": Computed(lower_is_better=True)}
+    score_metric = "mean_loss"
+
+    def aggregate(self, results):
+        return {"mean_loss": 0.5}
+
+    def aggregate_labels(self, results):
+        return {"cat": {"loss": 0.5}}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda evaluation: interval(evaluation, label="cat", draws=20),
+        lambda evaluation: intervals(evaluation, ["mean_loss"], label="cat", draws=20),
+        lambda evaluation: check(evaluation, Gate(label="cat", max=1)),
+    ],
+)
+def test_an_assumed_metric_of_a_class_is_warned_of_at_the_call(call):
+    evaluation = scored([ts.GroundTruth()] * 2, [Amount(0.5)] * 2, WithClasses())
+    with pytest.warns(ts.TruthsetWarning, match="assumed to be its 'loss'") as caught:
+        call(evaluation)
+    assert {warning.filename for warning in caught} == {__file__}

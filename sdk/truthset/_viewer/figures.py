@@ -137,7 +137,7 @@ def _curves(plot: CurvePlot) -> Figure:
 
 
 def _histogram(plot: Histogram) -> Figure:
-    all_series = [row for row in plot.frequency if isinstance(row, list)] or [plot.frequency]
+    rows: list[Any] = [row for row in plot.frequency if isinstance(row, list)] or [plot.frequency]
     spans, x_axis = list(pairwise(plot.buckets)), _axis(plot.x_label, plot.x_config)
     names = [f"{low:g} to {high:g}" for low, high in spans]
     geometry: dict[str, Any] = {"x": _categories(names)}
@@ -154,11 +154,11 @@ def _histogram(plot: Histogram) -> Figure:
             "name": _escape(label),
             "y": _numbers(series),
             "customdata": names,
-            "opacity": 0.6 if len(all_series) > 1 else 0.9,
+            "opacity": 0.6 if len(rows) > 1 else 0.9,
             "hovertemplate": "%{customdata}: %{y:,}",
             **geometry,
         }
-        for label, series in zip(plot.labels or [""], all_series, strict=False)
+        for label, series in zip(plot.labels or [""], rows, strict=False)
     ]
     return _figure(traces, x_axis, _axis(plot.y_label, plot.y_config), barmode="overlay")
 

@@ -19,7 +19,15 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_TEXT = Setting(str, "text that is not blank", pattern=r"\S")
+
+def _not_blank(text: str) -> str:
+    """pydantic's `pattern` would also refuse the lone surrogates that a file's name may have."""
+    if not text.strip():
+        raise ValueError
+    return text
+
+
+_TEXT = Setting(str, "text that is not blank", then=_not_blank)
 _SETTINGS = {
     "min": NUMBER,
     "max": NUMBER,
