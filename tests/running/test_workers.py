@@ -108,6 +108,13 @@ def test_an_error_in_the_parent_stops_the_workers(monkeypatch):
     assert multiprocessing.active_children() == []
 
 
+@pytest.fixture
+def temporary(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
 HANGING = """
 import os, signal, time
 import truthset as ts
@@ -124,12 +131,44 @@ ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Hanging(), worke
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_no_worker_outlives_an_interrupted_or_killed_parent(number):
+def test_no_worker_outlives_an_interrupted_or_killed_parent(number, temporary):
     with subprocess.Popen([sys.executable, "-c", HANGING], stdout=subprocess.PIPE) as parent:
         assert [parent.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
         parent.send_signal(number)
         parent.communicate(timeout=60)  # The pipe stays open while any worker lives.
     assert parent.returncode == -number
+    assert list(temporary.iterdir()) == []
+
+
+KILLED_WHILE_SENDING = """
+import os, signal
+from multiprocessing.connection import Connection
+import truthset as ts
+
+def send_and_die(self, data, send=Connection._send):
+    send(self, data[:100_000])
+    if len(data) > 8:  # The header of a long message is sent on its own.
+        os.kill(os.getpid(), signal.SIGKILL)
+
+class Large(ts.Evaluator):
+    def evaluate_sample(self, *row):
+        Connection._send = send_and_die
+        return ts.SampleResult(metrics={"text": "x" * 1_000_000})
+
+case = ts.TestCase("c", [(ts.Text(word), ts.GroundTruth()) for word in "abcdef"])
+ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Large(), workers=2)
+"""
+
+
+def test_a_worker_that_is_killed_while_it_sends_a_large_result_is_reported(temporary):
+    run = subprocess.run(
+        [sys.executable, "-c", KILLED_WHILE_SENDING],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert "a process running Large ended with status -9" in run.stderr
+    assert list(temporary.iterdir()) == []
 
 
 def test_a_worker_leaves_its_parents_unreachable_databases_alone():

@@ -1,6 +1,9 @@
 """Scores the parts of a batch in a process pool.
 
 On Linux the workers are forked, so the evaluator and its types need not be picklable.
+
+Results come back in files. A worker that was killed halfway through a long message, as for lack of
+memory, would leave the pool waiting for the rest for ever.
 """
 
 from __future__ import annotations
@@ -10,12 +13,17 @@ import copy
 import gc
 import multiprocessing
 import os
+import pickle
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from truthset._core.running.faults import Fault
@@ -25,7 +33,6 @@ from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-_IDLE, _CANCELLED = 0, -1
 
 _job: _Job  # Set in each worker.
 
@@ -38,69 +45,51 @@ def score_in_processes(
     `title` names the evaluator in error messages.
     """
     context, processes = _recording_context()
-    job = _Job(scorer, title, batch, spans_for(len(batch), workers), context)
-    pool = ProcessPoolExecutor(min(workers, len(job.spans)), context, _initialize, (job,))
-    try:
-        with _frozen_garbage():  # Submitting starts the workers.
-            futures = {pool.submit(_score, number): span for number, span in enumerate(job.spans)}
-        with Activity("scoring", len(batch), shown=progress) as activity:
-            for future in as_completed(futures):
-                (start, stop), result = futures.pop(future), future.result()
-                if isinstance(result, Fault):
-                    raise result.error from result.cause
-                yield start, result
-                activity.done += stop - start
-    except BrokenProcessPool:
-        pool.shutdown()
-        raise job.crash_error(processes) from None
-    except BaseException:
-        job.cancel(processes)
-        raise
-    finally:
-        pool.shutdown()
-
-
-class _Job:
-    """The work, and in shared memory the id of the process that is scoring each span."""
-
-    def __init__(
-        self, scorer: Scorer, title: str, batch: Batch, spans: list[Span], context: Any
-    ) -> None:
-        self._scorer, self._title, self._batch, self.spans = scorer, title, batch, spans
-        self._pids = context.Array("q", len(spans))
-
-    def score(self, number: int) -> Part | Fault:
-        with self._pids.get_lock():
-            if self._pids[number] == _CANCELLED:
-                os._exit(0)
-            self._pids[number] = os.getpid()
+    spans = spans_for(len(batch), workers)
+    with tempfile.TemporaryDirectory(prefix="truthset-") as folder:
+        job = _Job(scorer, title, batch, spans, Path(folder), context.RawArray("q", len(spans)))
+        pool = ProcessPoolExecutor(min(workers, len(spans)), context, _initialize, (job,))
         try:
-            return to_part(self._scorer(part_of(self._batch, *self.spans[number])))
-        except BaseException as error:
-            return Fault.of(error, f"{self._location(number)}, {self._title}")
-        finally:
-            self._pids[number] = _IDLE
-
-    def cancel(self, processes: Sequence[Any]) -> None:
-        """Kill only the workers that are scoring. One killed while sending would hang the pool."""
-        with self._pids.get_lock():
-            busy = set(self._pids)
-            self._pids[:] = [_CANCELLED] * len(self.spans)
+            with _frozen_garbage():  # Submitting starts the workers.
+                futures = {pool.submit(_score, number): span for number, span in enumerate(spans)}
+            with Activity("scoring", len(batch), shown=progress) as activity:
+                for future in as_completed(futures):
+                    start, stop = futures[future]
+                    yield start, _take_part(job.folder / future.result())
+                    activity.done += stop - start
+        except BrokenProcessPool:
+            pool.shutdown()
+            raise job.crash_error(processes) from None
+        except BaseException:
             for process in processes:
-                if process.pid in busy:
+                if process.pid:
                     process.kill()
+            raise
+        finally:
+            pool.shutdown()
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The work. `pids`, in shared memory, has the id of the process that is scoring each span."""
+
+    scorer: Scorer
+    title: str
+    batch: Batch
+    spans: list[Span]
+    folder: Path
+    pids: Any
 
     def crash_error(self, processes: Sequence[Any]) -> UserCodeError:
         """Describe the worker that died. The pool has stopped the others with SIGTERM."""
         dead = min(processes, key=lambda process: process.exitcode in (0, -signal.SIGTERM))
-        message = f"a process running {self._title} ended with status {dead.exitcode}"
-        pids = list(self._pids.get_obj())
-        if dead.pid in pids:
-            message += f", {self._location(pids.index(dead.pid))}"
+        message = f"a process running {self.title} ended with status {dead.exitcode}"
+        if dead.pid in self.pids:
+            message += f", {self.location(list(self.pids).index(dead.pid))}"
         return UserCodeError(message)
 
-    def _location(self, number: int) -> str:
-        return f"on one of the samples {listed(self._batch.sample_ids[slice(*self.spans[number])])}"
+    def location(self, number: int) -> str:
+        return f"on one of the samples {listed(self.batch.sample_ids[slice(*self.spans[number])])}"
 
 
 def _recording_context() -> tuple[Any, list[Any]]:
@@ -141,8 +130,26 @@ def _initialize(job: _Job) -> None:
 def _exit_with_parent() -> None:
     parent: Any = multiprocessing.parent_process()
     parent.join()
+    shutil.rmtree(_job.folder, ignore_errors=True)
     os._exit(1)
 
 
-def _score(number: int) -> Part | Fault:
-    return _job.score(number)
+def _score(number: int) -> str:
+    """Write a span's `Part` or `Fault` to a file, and return the file's name."""
+    _job.pids[number] = os.getpid()
+    try:
+        result: Part | Fault = to_part(_job.scorer(part_of(_job.batch, *_job.spans[number])))
+    except BaseException as error:
+        result = Fault.of(error, f"{_job.location(number)}, {_job.title}")
+    with (_job.folder / str(number)).open("wb") as file:
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+    _job.pids[number] = 0
+    return str(number)
+
+
+def _take_part(path: Path) -> Part:
+    result: Part | Fault = pickle.loads(path.read_bytes())
+    path.unlink()
+    if isinstance(result, Fault):
+        raise result.error from result.cause
+    return result
