@@ -11,7 +11,7 @@ import pytest
 
 import truthset as ts
 from support import ROOT, CountError, highway, python, truthset, truthset_json
-from truthset._core.store.staging import staging_folder
+from truthset._core.store.folder import staging_folder
 
 pytestmark = pytest.mark.full
 

@@ -95,8 +95,9 @@ def test_an_evaluator_with_other_settings_is_not_taken_for_the_original(store):
     made = add(store)
     with pytest.raises(ts.TruthsetError, match=r"confidence_threshold was 0\.5, not 0\.9"):
         store.evaluation(made.id, evaluator=DetectionEvaluator(confidence_threshold=0.9))
-    with pytest.warns(ts.TruthsetWarning, match="another evaluator"):
+    with pytest.warns(ts.TruthsetWarning, match="another evaluator") as caught:
         store.evaluation(made.id, evaluator=CountError())
+    assert caught[0].filename == __file__
 
 
 def test_a_class_that_has_changed_since_is_not_given_old_values(store):

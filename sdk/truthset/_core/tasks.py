@@ -165,8 +165,8 @@ def entry_points(group: str) -> Mapping[str, list[str]]:
     from importlib import metadata
 
     places: dict[str, list[str]] = {}
-    found = {(entry.name, entry.module, entry.attr) for entry in metadata.entry_points(group=group)}
-    for name, module, attribute in sorted(found, key=str):
+    entries = {(item.name, item.module, item.attr) for item in metadata.entry_points(group=group)}
+    for name, module, attribute in sorted(entries, key=str):
         places.setdefault(name, []).append(f"{module}:{attribute or ''}")
     return places
 

@@ -12,7 +12,8 @@ import numpy as np
 from truthset._core.results import tables
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
 from truthset._core.results.run import Run
-from truthset._core.results.run_data import PLAIN, Aggregation, CaseInfo, Failure, Numbers, Summary
+from truthset._core.results.run_data import Aggregation, CaseInfo, Failure, Numbers, Summary
+from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures.definitions import Measure
 from truthset_native import Ints
@@ -152,7 +153,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         if self._summary:
             return self._summary.metrics
         metrics = self._run.aggregator.metrics(self._results)
-        is_mean = self._run.info.aggregation == Aggregation(PLAIN)
+        is_mean = self._run.info.aggregation == Aggregation(NO_TASK)
         if self._is_whole or isinstance(metrics, PartialMetrics) or (len(self) and not is_mean):
             return metrics
         return FrozenDict({**dict.fromkeys(Evaluation(self._run).metrics), **metrics})

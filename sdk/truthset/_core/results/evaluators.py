@@ -100,13 +100,8 @@ def recorded_configuration(evaluator: Evaluator) -> dict[str, Any]:
     return settings_as_json(evaluator.configuration) | required
 
 
-def evaluator_for(info: RunInfo, given: object) -> Evaluator | None:
-    """Return the given evaluator, or recreate the run's. None if that needs a user's code."""
-    if given is not None and info.workflow is not None:
-        adapted: Evaluator = provided("workflow_evaluator")(given, info)
-        return adapted
-    if given is not None:
-        return _require_same_settings(info, given)
+def recreate(info: RunInfo) -> Evaluator | None:
+    """Recreate the run's evaluator, or return None if that needs a user's code."""
     return None if info.aggregation.overrides else recreate_base(info)
 
 
@@ -118,7 +113,11 @@ def recreate_base(info: RunInfo) -> Evaluator | None:
     return None if task is None else task.evaluator.from_configuration(info.configuration)
 
 
-def _require_same_settings(info: RunInfo, given: object) -> Evaluator:
+def accept_evaluator(info: RunInfo, given: object) -> Evaluator:
+    """Return the evaluator that a user passed for a stored run, after comparing its settings."""
+    if info.workflow is not None:
+        adapted: Evaluator = provided("workflow_evaluator")(given, info)
+        return adapted
     if not isinstance(given, Evaluator):
         raise UsageError(
             f"evaluator cannot be {shown(given)}: it takes an instance of an Evaluator"

@@ -28,18 +28,13 @@ class Run:
         scored: Scored | Callable[[], Scored],
         reported: Reported | None = None,
     ) -> None:
-        self._info = info
+        self.info = info  # Only its versions can change, when it is stored.
         self._evaluator = evaluator
         self._scored = scored
         self.reported = reported
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "slicer"}
-
-    @property
-    def info(self) -> RunInfo:
-        """The run's metadata. Only its versions can change, when it is stored."""
-        return self._info
 
     def with_info(self, **changes: Any) -> Run:
         """Return a copy with some fields of `info` changed. It keeps the reported metrics."""
@@ -57,7 +52,7 @@ class Run:
         """Record the versions that a store has given to the tests and to each of their cases."""
         pairs = zip(self.info.cases, case_versions, strict=True)
         cases = tuple(replace(case, version=version) for case, version in pairs)
-        self._info = replace(self.info, tests_version=tests_version, cases=cases)
+        self.info = replace(self.info, tests_version=tests_version, cases=cases)
 
     @cached_property
     def evaluator(self) -> Evaluator | None:
@@ -66,12 +61,10 @@ class Run:
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        """Computes the metrics of any subset of the samples."""
         return Aggregator(self.info, self.evaluator)
 
     @cached_property
     def scored(self) -> Scored:
-        """The samples and their results."""
         return self._scored() if callable(self._scored) else self._scored
 
     @cached_property

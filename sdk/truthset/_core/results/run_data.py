@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from truthset._core.tasks import NO_TASK
 from truthset_evaluators.measures.definitions import KINDS, MatchMeasure, Measure
 from truthset_native import Ints
 from truthset_schemas.cases import TestCase, TestSuite, cases_of
@@ -18,7 +19,7 @@ from truthset_schemas.results import BatchResult
 
 Numbers = Mapping[str, float | None]
 HOOKS = ("aggregate", "aggregate_labels", "plots")
-PLAIN = "mean"  # The `base` of an evaluator that extends no built-in task's.
+PLAIN = NO_TASK
 
 
 def new_id() -> str:
@@ -42,7 +43,7 @@ class Aggregation:
     Attributes
     ----------
     base
-        The task whose evaluator the run's evaluator is or extends. None if that is unknown.
+        The task whose evaluator the run's evaluator is or extends, or `NO_TASK`. None if unknown.
     overrides
         Those of `HOOKS` that the user overrides. A store does not keep their code.
     code
@@ -59,7 +60,7 @@ class Aggregation:
     @property
     def is_built_in(self) -> bool:
         """Whether the task's own evaluator computes all the metrics."""
-        return self.base != PLAIN and not (self.overrides or self.measures)
+        return self.base != NO_TASK and not (self.overrides or self.measures)
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,6 @@ class Scored:
 
     @property
     def cases(self) -> list[TestCase[Any, Any]]:
-        """The test cases."""
         return cases_of(self.tests)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 import numpy as np
@@ -18,8 +18,7 @@ from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.faults import Fault
 from truthset._core.running.inference import infer
-from truthset._core.running.plan import Plan
-from truthset._core.running.predictions import align
+from truthset._core.running.plan import Plan, align
 from truthset._core.running.saved_results import SavedResults
 from truthset._core.running.scoring import Workers
 from truthset._core.store.inferences import SavedInferences
@@ -27,6 +26,7 @@ from truthset._core.store.store import Store
 from truthset._io.progress import Activity
 from truthset_evaluators.evaluator import Evaluator, works_on_batches
 from truthset_schemas.cases import TestCase, TestSuite
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
     ParameterError,
     TruthsetWarning,
@@ -170,7 +170,7 @@ def evaluate(
                 scope = ascii([model.name, tests.name, name])
                 results = SavedResults(stack, destination.path, scorer, scorer_version, scope)
             passes[name] = EvaluatorPass(
-                scorer, calls, pool, results, reset=reset, progress=progress
+                plan, scorer, calls, pool, results, reset=reset, progress=progress
             )
 
         if isinstance(model, Model):
@@ -189,7 +189,7 @@ def evaluate(
                 progress=progress,
                 cluster=cluster,
                 calls=calls,
-                on_inference=_preview_callback(plan, passes.values()),
+                listeners=[scoring.preview for scoring in passes.values() if scoring.wants_preview],
             )
             batch, faults = _batch_of(plan, inferences)
         else:
@@ -250,26 +250,9 @@ def _check_type(parameter: str, value: object, classes: Any, expected: str) -> N
         raise UsageError(f"evaluate: {parameter} cannot be {shown(value)}: it takes {expected}")
 
 
-def _preview_callback(
-    plan: Plan, passes: Iterable[EvaluatorPass]
-) -> Callable[[int, Any], None] | None:
-    """Return a function that scores the first inferences early, to catch wrong measures."""
-    previewing = [scoring for scoring in passes if scoring.wants_preview]
-
-    def preview(position: int, inference: Any) -> None:
-        for scoring in tuple(previewing):
-            row = int(np.argmax(plan.index.inputs == position))
-            objects = plan.samples[row], plan.ground_truths[row], inference
-            scoring.preview(row, plan.index.sample_ids[row], objects)
-            if not scoring.wants_preview:
-                previewing.remove(scoring)
-
-    return preview if previewing else None
-
-
 def _batch_of(plan: Plan, inferences: Sequence[Any]) -> tuple[Batch, dict[int, Fault]]:
     """Return the batch of rows that have an inference, and the fault of every other row."""
-    column = plan.spread(inferences)
+    column = Column.of([inferences[number] for number in plan.index.inputs.tolist()])
     faults = {row: value for row, value in enumerate(column) if isinstance(value, Fault)}
     batch = plan.batch(column)
     if faults:

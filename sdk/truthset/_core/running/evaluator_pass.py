@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.evaluators import check_measures, overrides_of, version_of
-from truthset._core.running.batch_queue import (
-    MAX_FAILURES_PRINTED,
-    BatchQueue,
-    Outcome,
-    failure_report,
-    process_batches,
-)
 from truthset._core.running.calls import CallPolicy
-from truthset._core.running.faults import Fault, WorkerTraceback
+from truthset._core.running.faults import (
+    BatchQueue,
+    Fault,
+    FaultLog,
+    Outcome,
+    WorkerTraceback,
+)
 from truthset._core.running.parts import join_parts
+from truthset._core.running.plan import Plan
 from truthset._core.running.saved_results import Row, SavedResults
 from truthset._core.running.scoring import Workers, score_with
 from truthset._io.progress import Activity, say
@@ -40,6 +40,7 @@ class EvaluatorPass:
 
     def __init__(
         self,
+        plan: Plan,
         evaluator: Evaluator,
         calls: CallPolicy,
         workers: Workers,
@@ -49,44 +50,51 @@ class EvaluatorPass:
         progress: bool,
     ) -> None:
         self.evaluator, self._title = evaluator, type(evaluator).__name__
+        self._plan, self._ids = plan, plan.index.sample_ids
         self._calls, self._workers, self.saved = calls, workers, saved
         self._reset, self._progress = reset, progress
-        self._keep_going = saved is not None or calls.records_failures
-        self._outcomes: dict[int, SampleResult | Fault] = {}
-        self._reused = self._failed = 0
+        self._is_local = not (works_on_batches(evaluator) or workers.suit(evaluator))
+        self._log = FaultLog(calls, self._ids, is_saved=saved is not None)
+        self._results: dict[int, SampleResult] = {}
+        self._reused = 0
         measures, name = check_measures(evaluator), evaluator.score_metric
         is_mean = measures and "aggregate" not in overrides_of(evaluator)
         is_mean = is_mean and name not in aggregate_measures(evaluator) | measures
         self._check = InputCheck(self._title, measures, name if is_mean else None)
 
     @property
+    def _tried(self) -> int:
+        return len(self._results) + len(self._log.faults)
+
+    @property
     def wants_preview(self) -> bool:
         """Whether scoring one more sample early could reveal a mistake in a measure."""
-        is_local = not (works_on_batches(self.evaluator) or self._workers.suit(self.evaluator))
-        return self._check.is_open and is_local and len(self._outcomes) < _MAX_PREVIEWS
+        return self._is_local and self._check.is_open and self._tried < _MAX_PREVIEWS
 
-    def preview(self, number: int, sample_id: str, row: Row) -> None:
-        """Score a row while the model is still running, so that a wrong measure fails early."""
-        if self._load_saved({number: row}, {number: sample_id}):
-            self._record(
-                number, sample_id, row, _try_score(self.evaluator, self._calls, sample_id, row)
-            )
-        outcome = self._outcomes[number]
-        if isinstance(outcome, Fault) and not self._keep_going:
-            raise outcome.error from outcome.cause
+    def preview(self, position: int, inference: Any) -> None:
+        """Score an input while the model is still running, so that a wrong measure fails early."""
+        if not self.wants_preview:
+            return
+        number = int(np.argmax(self._plan.index.inputs == position))
+        row = self._plan.samples[number], self._plan.ground_truths[number], inference
+        if self._load_saved({number: row}):
+            outcome = _try_score(self.evaluator, self._calls, self._ids[number], row)
+            if isinstance(outcome, Fault) and not self._log.keep_going:
+                raise outcome.error from outcome.cause
+            self._record(number, row, outcome)
 
     def finish(self, batch: Batch, numbers: Ints) -> tuple[BatchResult, dict[int, Fault]]:
         """Score a batch of the plan's rows. Return the results, and the faults of rows left out."""
         is_plain = not (
-            self._keep_going or self._outcomes or self.wants_preview or self._calls.concurrency > 1
+            self._log.keep_going or self._tried or self.wants_preview or self._calls.concurrency > 1
         )
         if is_plain or works_on_batches(self.evaluator):
             options: dict[str, Any] = {"call": self._calls.call, "progress": self._progress}
             return score_with(self._workers, self.evaluator, batch, **options), {}
         rows = dict(zip(numbers.tolist(), batch, strict=True))
-        ids = dict(zip(rows, batch.sample_ids, strict=True))
+        faults, tried = self._log.faults, {*self._results, *self._log.faults}
         pending = self._load_saved(
-            {number: row for number, row in rows.items() if number not in self._outcomes}, ids
+            {number: row for number, row in rows.items() if number not in tried}
         )
         if self._reused:
             say(
@@ -99,78 +107,55 @@ class EvaluatorPass:
                 rows_of(batch, np.searchsorted(numbers, pending)), pending
             )
         else:
-            outcomes = self._score_here(pending, ids, rows)
+            outcomes = self._score_here(pending, rows)
         with contextlib.closing(outcomes):  # An error here must stop the workers too.
             for number, outcome in outcomes:
-                self._record(number, ids[number], rows[number], outcome)
+                self._record(number, rows[number], outcome)
         if self.saved is not None:
             self.saved.flush()
+        self._log.raise_if_fatal(len(rows), len(self._results), "result", reset=self._reset)
+        kept = sorted(self._results)
+        scored = rows_of(batch, np.searchsorted(numbers, kept)) if faults else batch
+        return BatchResult.of(scored, [self._results[number] for number in kept]), faults
 
-        known = dict(sorted(self._outcomes.items()))
-        faults = {
-            number: outcome for number, outcome in known.items() if isinstance(outcome, Fault)
-        }
-        results = {
-            number: outcome
-            for number, outcome in known.items()
-            if isinstance(outcome, SampleResult)
-        }
-        untried = len(rows) - len(known) if self._keep_going else 0
-        if faults and (untried or not results or not self._calls.records_failures):
-            by_id = {ids[number]: fault for number, fault in faults.items()}
-            saved = len(results) if self.saved else 0
-            raise failure_report(by_id, untried, saved, "result", self._reset)
-        scored = rows_of(batch, np.searchsorted(numbers, list(results))) if faults else batch
-        return BatchResult.of(scored, list(results.values())), faults
-
-    def _load_saved(self, rows: Mapping[int, Row], ids: Mapping[int, str]) -> list[int]:
+    def _load_saved(self, rows: Mapping[int, Row]) -> list[int]:
         """Load the rows' saved results, and return the numbers of the rows that have none."""
-        found = {} if self.saved is None else self.saved.find(rows, reset=self._reset)
-        for number, result in found.items():
-            self._check.add(ids[number], result.metrics)
-        self._outcomes |= found
-        self._reused += len(found)
-        return [number for number in rows if number not in found]
+        saved = {} if self.saved is None else self.saved.find(rows, reset=self._reset)
+        for number, result in saved.items():
+            self._check.add(self._ids[number], result.metrics)
+        self._results |= saved
+        self._reused += len(saved)
+        return [number for number in rows if number not in saved]
 
-    def _record(self, number: int, sample_id: str, row: Row, outcome: SampleResult | Fault) -> None:
-        self._outcomes[number] = outcome
+    def _record(self, number: int, row: Row, outcome: SampleResult | Fault) -> None:
         if isinstance(outcome, Fault):
-            self._failed += 1
-            if self._keep_going and self._failed <= MAX_FAILURES_PRINTED:
-                say(str(outcome.error))
+            self._log.add(number, outcome)
             return
-        self._check.add(sample_id, outcome.metrics)  # Raises before a bad result is saved.
-        self._check.add_matches(sample_id, outcome.matches)
+        self._results[number] = outcome
+        self._check.add(self._ids[number], outcome.metrics)  # Raises before a bad result is saved.
+        self._check.add_matches(self._ids[number], outcome.matches)
         if self.saved is not None:
             self.saved.add(number, row, outcome)
-        if len(self._outcomes) - self._failed == _MAX_PREVIEWS:
+        if len(self._results) == _MAX_PREVIEWS:
             lack = f"none of the first {_MAX_PREVIEWS} samples has"
             for name in self._check.misspelt():
                 raise UsageError(self._check.complaint(name, lack))
             for name in self._check.unseen:  # A later sample may well have it.
                 say(self._check.complaint(name, lack))
 
-    def _score_here(
-        self, pending: Sequence[int], ids: Mapping[int, str], rows: Mapping[int, Row]
-    ) -> Generator[Outcome]:
+    def _score_here(self, pending: Sequence[int], rows: Mapping[int, Row]) -> Generator[Outcome]:
         def score(numbers: Sequence[int]) -> Iterator[Outcome]:
-            for number in numbers:
-                yield number, _try_score(self.evaluator, self._calls, ids[number], rows[number])
+            (number,) = numbers
+            yield number, _try_score(self.evaluator, self._calls, self._ids[number], rows[number])
 
-        def work(queue: BatchQueue) -> Iterator[Outcome]:
+        def process(queue: BatchQueue) -> Iterator[Outcome]:
             return queue.track(self._calls.map_unordered(score, queue))
 
+        batches = ([number] for number in pending)
+        outcomes = self._log.attempt(process, batches, has_successes=bool(self._results))
         with Activity("scoring", len(rows), shown=self._progress) as activity:
             activity.done = len(rows) - len(pending)
-            yield from activity.counting(
-                process_batches(
-                    work,
-                    ([number] for number in pending),
-                    keep_going=self._keep_going,
-                    calls=self._calls,
-                    has_successes=len(self._outcomes) > self._failed,
-                )
-            )
+            yield from activity.counting(outcomes)
 
     def _score_on_workers(self, batch: Batch, numbers: Sequence[int]) -> Generator[Outcome]:
         scorer = functools.partial(_score_part, self.evaluator, self._calls)

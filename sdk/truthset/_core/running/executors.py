@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from truthset._io.extras import optional_module
 from truthset_schemas.errors import ParameterError
-from truthset_schemas.settings import COUNT, Setting, one_of, validate_settings
+from truthset_schemas.settings import Setting, one_of, validate_settings
 
 if TYPE_CHECKING:
     from truthset._core.running.on_ray.cluster import Cluster
@@ -22,11 +22,11 @@ def _whole_above_one(gpus: float) -> float:
 
 
 _GPUS = Setting(
-    float, "a share from 0 to 1, or a whole number", then=_whole_above_one, ge=0, strict=None
+    float, "a share from 0 to 1, or a whole number", then=_whole_above_one, ge=0, bools=True
 )
 
 
-@validate_settings(executor=one_of("local", "ray"), workers=COUNT, gpus_per_worker=_GPUS)
+@validate_settings(executor=one_of("local", "ray"), gpus_per_worker=_GPUS)
 def cluster_for(
     stack: contextlib.ExitStack,
     executor: Executor = "local",

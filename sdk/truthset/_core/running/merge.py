@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.evaluators import aggregation_of, evaluator_for, overrides_of
-from truthset._core.results.run_data import PLAIN, Aggregation
+from truthset._core.results.evaluators import accept_evaluator, aggregation_of, overrides_of
+from truthset._core.results.run_data import Aggregation
 from truthset._core.running import parts
 from truthset._core.running.assembly import assemble
-from truthset._core.running.plan import Plan
-from truthset._core.running.predictions import is_unused_inference_warning
+from truthset._core.running.plan import Plan, is_unused_inference_warning
 from truthset._core.running.scoring import score
 from truthset._core.running.shards import MergedTests, differing_rows, shard_name
 from truthset._core.store.store import Store
+from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import Evaluator, is_rescored_on_merge, works_on_batches
 from truthset_evaluators.measures.computing import gives
 from truthset_evaluators.resampling import MetricKey
@@ -226,17 +226,16 @@ def _evaluator_name(evaluator: str) -> str:
 
 def _evaluator_of(shards: Sequence[Evaluation], given: Evaluator | None) -> Evaluator:
     runs = [run_of(shard)[0] for shard in shards]
-    found = (
-        [run.evaluator for run in runs] if given is None else [evaluator_for(runs[0].info, given)]
-    )
-    for evaluator in found:
-        if evaluator is not None:
-            return evaluator
+    if given is not None:
+        return accept_evaluator(runs[0].info, given)
+    for run in runs:
+        if run.evaluator is not None:
+            return run.evaluator
     aggregation, title = runs[0].info.aggregation, short_name(runs[0].info.evaluator)
     measures, name = runs[0].aggregator.measures, runs[0].info.score_metric
     has_score = name is None or gives(measures, MetricKey(name))
     is_measured = has_score and any(gives(measures, MetricKey(key)) for key in measures)
-    if aggregation.overrides == ("plots",) or (aggregation.base == PLAIN and is_measured):
+    if aggregation.overrides == ("plots",) or (aggregation.base == NO_TASK and is_measured):
         return runs[0].aggregator.rules
     raise UsageError(
         f"the shards used the custom evaluator {title}, whose code is not stored: pass "
@@ -315,8 +314,8 @@ def _require_same_classes(
 
 def _require_same_class_ids(shard: Evaluation, whole: Batch) -> None:
     """Raise unless a shard's class ids mean the same in the merged batch."""
-    own, merged = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
-    if (own is None) != (merged is None) or not (own or {}).items() <= (merged or {}).items():
+    names, merged = run_of(shard)[0].scored.results.batch.label_names, whole.label_names
+    if (names is None) != (merged is None) or not (names or {}).items() <= (merged or {}).items():
         raise _label_error(shard, whole, "its class ids would mean other classes")
 
 

@@ -1,7 +1,8 @@
-"""The samples that an evaluation covers."""
+"""The samples that an evaluation covers, and the alignment of predictions with them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,11 @@ import numpy as np
 from truthset._core.results.sample_index import gather, index_samples
 from truthset_schemas.cases import Provenance, TestCase, TestSuite, cases_of, content_of
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError
+from truthset_schemas.composite import check_mirror
+from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.models import Predictions, predicted_content
 from truthset_schemas.results import Batch, batch_of
+from truthset_schemas.sample import Composite
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,49 @@ class Plan:
         keys = [self._contents[case].sample_keys[row] for case, row in origins]
         return Inputs(index.input_ids, self.samples.values_at(firsts), keys)
 
-    def spread(self, inferences: Sequence[Any]) -> Column:
-        """Expand one inference for each input to one for each row."""
-        return Column.of([inferences[number] for number in self.index.inputs.tolist()])
-
     def batch(self, inferences: Column, origin: Provenance | None = None) -> Batch:
         """Return all the rows as a batch, with these inferences."""
         columns = self.samples, self.ground_truths, inferences
         return batch_of(self.cases, self.index.sample_ids, columns, origin)
+
+
+def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Column:
+    """Return the inference for each row of the plan. Raises `InputError` if one is missing."""
+    index, samples, tests = plan.index, plan.samples, plan.tests.name
+    content, ids = predicted_content(predictions), index.input_ids
+    rows = index.inputs
+    if content.keys is None and len(predictions) != len(ids):
+        raise InputError(
+            f"Predictions {predictions.name!r} has {counted(len(predictions), 'inference')}, but "
+            f"{tests!r} has {counted(len(ids), 'sample')}: give one for each, in order"
+        )
+    if content.keys is not None and content.keys != ids:
+        positions = {key: position for position, key in enumerate(content.keys)}
+        matched = [positions.get(sample_id, -1) for sample_id in ids]
+        if not all(isinstance(key, str) for key in positions):
+            by_id = zip(plan.inputs.samples, matched, strict=True)
+            matched = [positions.get(sample, position) for sample, position in by_id]
+        if missing := [
+            sample_id for sample_id, position in zip(ids, matched, strict=True) if position < 0
+        ]:
+            raise InputError(
+                f"Predictions {predictions.name!r} has no inference for "
+                f"{counted(len(missing), 'sample')} of {tests!r}: {listed(missing)}"
+            )
+        if unused := len(predictions) - len(set(matched)):
+            warnings.append(
+                f"{tests!r} has no sample for {counted(unused, 'inference')} of "
+                f"{predictions.name!r}"
+            )
+        rows = np.array(matched)[rows]
+    in_order = len(rows) == len(predictions) and (rows == np.arange(len(rows))).all()
+    inferences = content.inferences if in_order else content.inferences.take(rows)
+    if content.provenance.path is None and isinstance(samples[0], Composite):
+        for sample, inference in zip(samples, inferences, strict=True):
+            check_mirror(sample, inference)
+    return inferences
+
+
+def is_unused_inference_warning(warning: str) -> bool:
+    """Whether `align` gave this warning, as it does for a shard that is given all predictions."""
+    return bool(re.search(r" has no sample for [\d,]+ inferences? of ", warning))

@@ -51,7 +51,7 @@ class SavedResults:
         """Return the saved results of some rows, by number. With `reset`, withdraw them instead."""
         keys, files = list(map(_row_key, rows.values())), file_states(list(rows.values()))
         self._keys.update(zip(rows, zip(keys, files, strict=True), strict=True))
-        logs, found = (self._finished, self._unfinished), {}
+        logs, results = (self._finished, self._unfinished), {}
         if reset:
             for log in logs:
                 log.withdraw(keys)
@@ -63,8 +63,8 @@ class SavedResults:
                 self._new[number] = unfinished
             if saved := finished or unfinished:
                 matches = matches_from_rows(saved["matches"], *rows[number][1:])
-                found[number] = SampleResult(matches, saved["score"], saved["metrics"])
-        return found
+                results[number] = SampleResult(matches, saved["score"], saved["metrics"])
+        return results
 
     def add(self, number: int, row: Row, result: SampleResult) -> None:
         """Save the result of a row that was passed to `find`."""
@@ -74,7 +74,6 @@ class SavedResults:
         self._unfinished.add((*self._keys[number], self._new[number]))
 
     def flush(self) -> None:
-        """Write any buffered results."""
         self._unfinished.flush()
 
     def finish(self) -> None:

@@ -32,7 +32,6 @@ _MAX_NAMES_JOINED = 3
 
 
 def shard_name(shard: Evaluation) -> str:
-    """Return a shard's name for error messages."""
     return f"{shard.id} (on {shard.tests!r})"
 
 

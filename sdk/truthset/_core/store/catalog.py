@@ -1,17 +1,27 @@
-"""The named versions of test cases and suites."""
+"""The named versions of test cases and suites, and the rows of test cases.
+
+Each distinct set of rows is stored once, under its hash.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from truthset._core.store.cases import describe_case, missing_rows, read_case
-from truthset._core.store.folder import publish
+import numpy as np
+
+from truthset._core.results.tables import repeated
+from truthset._core.store.entry import Entry
+from truthset._core.store.folder import CASES, NewEntry, publish
 from truthset._core.store.history import History, Record, histories
+from truthset._core.tasks import import_data_classes
 from truthset_schemas.cases import (
+    CaseContent,
+    Provenance,
     Stamp,
     TestCase,
     TestSuite,
@@ -21,7 +31,9 @@ from truthset_schemas.cases import (
     stamp_of,
     stamped_suite,
 )
+from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
+from truthset_schemas.frozen import FrozenList
 
 # The fields that distinguish two versions. The path of the source file is not among them.
 _COMPARED_FIELDS = ("id", "description", "labels", "cases")
@@ -41,7 +53,6 @@ class Version:
 
 
 def case_record(case: TestCase[Any, Any]) -> Record:
-    """Return the record of a version of a case."""
     return describe_case(case) | {"size": len(case)}
 
 
@@ -99,7 +110,6 @@ class Catalog:
         ]
 
     def read_case(self, record: Record) -> TestCase[Any, Any]:
-        """Open a version of a case."""
         return read_case(self.root, record)
 
     def pinned(self, suite: Record) -> list[Record]:
@@ -110,7 +120,6 @@ class Catalog:
         ]
 
     def read_suite(self, record: Record) -> TestSuite:
-        """Open a version of a suite."""
         return as_suite(record, list(map(self.read_case, self.pinned(record))))
 
     def keep_rows(self, cases: Sequence[TestCase[Any, Any]]) -> None:
@@ -148,22 +157,18 @@ class Catalog:
         return History(self.root, kind, stamp.workflow if stamp else None, tests.name)
 
     def _save_as_latest(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
-        return self._history(tests).update(unless_same(record))
+        history = self._history(tests)
+        return history.update(lambda latest: None if is_same_version(latest, record) else record)
 
     def _matching_version(self, tests: TestCase[Any, Any] | TestSuite, record: Record) -> Record:
         """Return its own version if unchanged, or else the newest equal one, or else a new one."""
         history = self._history(tests)
         if tests.version in history.numbers():
-            own = history.record(tests.version)
-            if is_same_version(own, record):
-                return own
+            stamped = history.record(tests.version)
+            if is_same_version(stamped, record):
+                return stamped
         same = (other for other in history.newest_first() if is_same_version(other, record))
         return next(same, None) or self._save_as_latest(tests, record)
-
-
-def unless_same(record: Record) -> Callable[[Record | None], Record | None]:
-    """Return a function for `History.update` that appends a record unless it is the newest."""
-    return lambda latest: None if is_same_version(latest, record) else record
 
 
 def as_suite(record: Record, cases: Sequence[TestCase[Any, Any]]) -> TestSuite:
@@ -175,3 +180,61 @@ def as_suite(record: Record, cases: Sequence[TestCase[Any, Any]]) -> TestSuite:
 def _as_case(record: Record, case: TestCase[Any, Any]) -> TestCase[Any, Any]:
     stamp = Stamp(record["workflow"], record["version"])
     return case_from_content(case.name, content_of(case), case.labels, case.description, stamp)
+
+
+def rows_entry(root: Path, case_id: str) -> Entry:
+    """Return the entry of a case's rows. The id comes from a file, so it is validated first."""
+    if not re.fullmatch("[0-9a-f]+", case_id):
+        raise ValueError("a test case's id is not a hash")
+    return Entry(root / CASES / case_id)
+
+
+def missing_rows(root: Path, cases: Sequence[TestCase[Any, Any]]) -> list[NewEntry]:
+    """Return entries for those of the cases' rows that the store lacks."""
+    contents = {content.hash: content for content in map(content_of, cases)}
+    return [
+        _new_entry(root / CASES / case_id, content)
+        for case_id, content in contents.items()
+        if not rows_entry(root, case_id).is_intact()
+    ]
+
+
+def _new_entry(folder: Path, content: CaseContent) -> NewEntry:
+    count = len(content.sample_ids)
+    fields = {
+        "case_id": repeated(content.hash, count),
+        "case_row": build.numbers(np.arange(count)),
+        "sample_id": build.texts(content.sample_ids),
+        "sample": content.samples,
+        "ground_truth": content.ground_truths,
+    }
+    return NewEntry(folder, dict, {"samples": build.records(fields, count)})
+
+
+def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
+    """Return a manifest's description of a case. `id` refers to its rows."""
+    content, stamp = content_of(case), stamp_of(case)
+    return {
+        "id": content.hash,
+        "name": case.name,
+        "workflow": stamp.workflow if stamp else None,
+        "description": case.description,
+        "labels": None if case.labels is None else list(map(list, case.labels.items())),
+        "path": content.provenance.path,
+    }
+
+
+def read_case(root: Path, described: Mapping[str, Any]) -> TestCase[Any, Any]:
+    """Inverse of `describe_case`. The case has a version if the description has one."""
+    entry = rows_entry(root, described["id"])
+    import_data_classes(
+        record.name for part in entry.layout("samples").parts for record in part.classes
+    )
+    fields = entry.table("samples").fields()
+    sample_ids = FrozenList(fields["sample_id"].array.to_pylist())
+    origin = Provenance(described["path"])
+    content = CaseContent(sample_ids, fields["sample"], fields["ground_truth"], origin)
+    vars(content)["hash"] = described["id"]
+    labels = None if described["labels"] is None else dict(described["labels"])
+    stamp = Stamp(described["workflow"], described["version"]) if "version" in described else None
+    return case_from_content(described["name"], content, labels, described["description"], stamp)

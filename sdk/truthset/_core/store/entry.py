@@ -53,7 +53,6 @@ class Entry:
         return manifest
 
     def has(self, table: str) -> bool:
-        """Whether the manifest lists a table."""
         return table in self.manifest["tables"]
 
     def path(self, table: str) -> Path:
@@ -77,7 +76,6 @@ class Entry:
         return {name: Layout.from_json(table["layout"]) for name, table in described}
 
     def table(self, name: str) -> Column:
-        """Read a table."""
         # A new layout, so that its classes are looked up as they are defined now.
         layout = Layout.from_json(self.layout(name).to_json())
         with self.reading(f"{name}.parquet"), pa.OSFile(os.fsencode(self.path(name))) as file:
@@ -122,7 +120,6 @@ def add_table(folder: Path, name: str, table: Column) -> dict[str, Any]:
 
 
 def add_manifest(folder: Path, fields: Mapping[str, Any], tables: Mapping[str, Any]) -> None:
-    """Write the manifest of a new entry."""
     text = json.dumps({**fields, "tables": tables})
     write_synced(folder / MANIFEST, _with_checksum(text.removesuffix("}").encode()))
 

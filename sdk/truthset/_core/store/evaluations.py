@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,30 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results import tables
-from truthset._core.results.evaluation import Evaluation, run_of, view_table
-from truthset._core.results.evaluators import evaluator_for
-from truthset._core.results.recomputing import with_evaluator
+from truthset._core.results.aggregator import are_close
+from truthset._core.results.evaluation import Evaluation, parts_of, run_of, view_table
+from truthset._core.results.evaluators import (
+    accept_evaluator,
+    aggregation_code,
+    aggregation_of,
+    overrides_of,
+    recreate,
+)
 from truthset._core.results.run import Run
 from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
 from truthset._core.results.sample_index import gather
-from truthset._core.store.cases import describe_case, missing_rows, read_case
-from truthset._core.store.catalog import Catalog
+from truthset._core.store.catalog import Catalog, describe_case, missing_rows, read_case
 from truthset._core.store.entry import MANIFEST, Entry
 from truthset._core.store.folder import EVALUATIONS, NewEntry, publish
-from truthset_native import Ints
+from truthset_evaluators.code_hash import has_changed
+from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.measures.declared import declared_measures
+from truthset_evaluators.measures.definitions import to_json
 from truthset_schemas.cases import TestCase, TestSuite, content_of
+from truthset_schemas.classes import short_name
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import TruthsetWarning
+from truthset_schemas.errors import TruthsetWarning, UsageError
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult, batch_of
 
@@ -34,11 +44,11 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     """Publish the rows of the test cases, then their versions, and then the evaluation."""
     run, _ = run_of(evaluation)
     scored = run.scored
-    contents = [content_of(case) for case in scored.cases]
+    hashes = [content_of(case).hash for case in scored.cases]
+    case_ids = list(dict.fromkeys(hashes))
+    codes = np.array(list(map(case_ids.index, hashes)))
     links = {
-        "case_id": build.coded_texts(
-            *_encode_case_ids([content.hash for content in contents], scored)
-        ),
+        "case_id": build.coded_texts(codes[scored.case_numbers], case_ids),
         "case_row": build.numbers(np.ascontiguousarray(scored.case_rows)),
         "match_count": build.numbers(np.diff(scored.results.match_offsets)),
     }
@@ -66,11 +76,6 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
     publish(root, [*missing_rows(root, scored.cases), entry])
 
 
-def _encode_case_ids(hashes: list[str], scored: Scored) -> tuple[Ints, list[str]]:
-    distinct = list(dict.fromkeys(hashes))
-    return np.array(list(map(distinct.index, hashes)))[scored.case_numbers], distinct
-
-
 class StoredRun:
     """An evaluation in a store. Creating this object reads only the manifest."""
 
@@ -87,12 +92,10 @@ class StoredRun:
     def evaluation(self, evaluator: object) -> Evaluation:
         """Open the evaluation. Its tables are read on first use."""
         reported = Reported(self.score, self._summaries, self._plots)
-        find = partial(evaluator_for, self.info, evaluator)
         if evaluator is None:
-            return Evaluation(Run(self.info, find, self._scored, reported))
-        given = find()
-        assert given is not None
-        run, note = with_evaluator(Run(self.info, given, self._scored, reported), given)
+            return Evaluation(Run(self.info, partial(recreate, self.info), self._scored, reported))
+        given = accept_evaluator(self.info, evaluator)
+        run, note = _with_evaluator(Run(self.info, given, self._scored, reported), given)
         if note is not None:
             warnings.warn(note, TruthsetWarning, stacklevel=3)
         return Evaluation(run)
@@ -137,3 +140,65 @@ class StoredRun:
         fields = table.fields()
         del fields["evaluation_id"], fields["sample_id"]
         return build.records(fields, len(table))
+
+
+def _with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:
+    """Return a stored run under the evaluator's current definitions, and a warning or None.
+
+    If the evaluator was edited, all metrics are recomputed, so that old and new never mix.
+    Measures that the evaluator no longer declares are kept, unless it has its own `aggregate`.
+    """
+    stored = run.info.aggregation
+    declared = {name: to_json(measure) for name, measure in declared_measures(evaluator).items()}
+    if run.info.workflow is not None:
+        _check_workflow(run, code := aggregation_code(evaluator))
+        measures = {**stored.measures, **declared}
+        return run.with_info(aggregation=replace(stored, code=code, measures=measures)), None
+    has_code = bool(stored.overrides or overrides_of(evaluator))
+    if not has_code and declared.items() <= stored.measures.items():
+        return run, None
+    current = aggregation_of(evaluator, run.scored.results)
+    if "aggregate" not in current.overrides + stored.overrides:
+        current = replace(current, measures={**current.measures, **stored.measures, **declared})
+    fresh = run.recomputed(evaluator, aggregation=current, score_metric=evaluator.score_metric)
+    if (change := next(_changes(Evaluation(run), Evaluation(fresh)), None)) is None:
+        return fresh, None
+    note = (
+        f"{short_name(run.info.evaluator)} has changed since evaluation {run.info.id} was stored: "
+        f"{change}. All its numbers here are recomputed. The store and its SQL keep the old ones"
+    )
+    return fresh.with_info(warnings=(*run.info.warnings, note)), note
+
+
+def _check_workflow(run: Run, code: str) -> None:
+    """Raise `UsageError` if a case's metrics changed. Sample and suite metrics cannot follow."""
+    if has_changed(run.info.aggregation.code, code):
+        for name, case in Evaluation(run).cases.items():
+            now = Evaluation(run, run_of(case)[1]).metrics
+            for metric, value in case.metrics.items():
+                if not isinstance(value, str) and not are_close(value, now.get(metric)):
+                    raise UsageError(
+                        f"{run.info.evaluator} has been edited since evaluation {run.info.id} was "
+                        f"stored: {metric} in {name!r} was {_shown(value)}, and is now "
+                        f"{_shown(now.get(metric))}. Test the model again"
+                    )
+
+
+def _changes(stored: Evaluation, fresh: Evaluation) -> Iterator[str]:
+    for (case, before), (_, after) in zip(parts_of(stored), parts_of(fresh), strict=True):
+        rows = [("", before.metrics, after.metrics)]
+        rows += [
+            (f" of {label!r}", row, after.labels.get(label, {}))
+            for label, row in before.labels.items()
+        ]
+        rows.append(("", {"the score": before.score}, {"the score": after.score}))
+        scope = "" if case is None or not run_of(stored)[0].info.is_suite else f" in {case!r}"
+        for label, old, new in rows:
+            for name, value in old.items():
+                if not are_close(value, new.get(name)):
+                    now = _shown(new[name]) if name in new else "gone"
+                    yield f"{name}{label}{scope} was {_shown(value)}, and is now {now}"
+
+
+def _shown(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6g}"

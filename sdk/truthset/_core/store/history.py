@@ -40,11 +40,9 @@ class History:
         return _numbers_in(self._folder)
 
     def newest_first(self) -> Iterator[Record]:
-        """Yield every record, newest first."""
         return (_record(self._folder, number) for number in reversed(self.numbers()))
 
     def latest(self) -> Record | None:
-        """Return the newest record, or None."""
         return next(self.newest_first(), None)
 
     def read(self, version: int | None = None) -> Record:
@@ -90,13 +88,13 @@ class History:
 
 def histories(root: Path, kind: str) -> list[History]:
     """Return all of a store's histories of one kind, sorted by name."""
-    found = []
+    existing = []
     for key in names_in(root / CATALOG / kind):
         folder = root / CATALOG / kind / key
         if numbers := _numbers_in(folder):
             record = _record(folder, numbers[-1])
-            found.append(History(root, kind, record["workflow"], record["name"]))
-    return sorted(found, key=lambda history: (history.name, history.workflow or ""))
+            existing.append(History(root, kind, record["workflow"], record["name"]))
+    return sorted(existing, key=lambda history: (history.name, history.workflow or ""))
 
 
 def _numbers_in(folder: Path) -> list[int]:

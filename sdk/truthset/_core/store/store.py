@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.store.cases import rows_entry
-from truthset._core.store.catalog import Catalog, Version
+from truthset._core.store.catalog import Catalog, Version, rows_entry
 from truthset._core.store.entry import Entry
 from truthset._core.store.evaluations import StoredRun, write_evaluation
 from truthset._core.store.folder import EVALUATIONS, check_format, names_in, remove_entry

@@ -8,7 +8,6 @@ from pathlib import Path
 
 
 def write_synced(path: Path, content: bytes) -> None:
-    """Write a file and sync it."""
     with path.open("wb") as file:
         file.write(content)
         file.flush()

@@ -1,28 +1,33 @@
-"""Inference and scoring as jobs for a pool of Ray workers."""
+"""Pools of Ray actors. Each loads one job, and then runs it on the items that it is sent."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import math
+import os
 import sys
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import islice, starmap
+from typing import Any, NamedTuple
 
 import ray
 
-from truthset._core.running.batch_queue import BatchQueue, Outcome
-from truthset._core.running.faults import Fault, WorkerTraceback
-from truthset._core.running.model_runner import InferenceRunner, Request, Requests
+from truthset._core.running.faults import Fault
 from truthset._core.running.on_ray.connecting import ClusterError, connection
-from truthset._core.running.on_ray.pool import DriverEnvironment, Item, Pool
 from truthset._core.running.on_ray.serialization import Serializer
 from truthset._core.running.parts import Part, Scorer, spans_for, to_part
-from truthset._core.running.sample_files import held_locators
-from truthset._io import dataset_images as _held_images
-from truthset._io.progress import Activity
+from truthset._io.progress import Activity, say
+from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
+
+_MAX_ATTEMPTS = 3
+_SECONDS_PER_TASK = 0.1  # Long enough to hide Ray's overhead, short enough to retry cheaply.
+_SECONDS_BEFORE_NOTICE = 60
+
+Job = Callable[[list[Any]], list[Any]]
 
 
 class Cluster:
@@ -35,32 +40,18 @@ class Cluster:
         """Raise if a value cannot be pickled, so that the error comes before the model runs."""
         Serializer().dump_job(value, title)
 
-    @contextlib.contextmanager
-    def inference_pool(
-        self, runner: InferenceRunner, requests: Requests
-    ) -> Iterator[Callable[[BatchQueue], Iterator[Outcome]]]:
-        """Start workers, and yield a function that does `runner.outcomes` on them."""
-        pool = Pool(runner.title, _InferenceJob(runner, _datasets_of(requests)), requests[0])
-
-        def outcomes(queue: BatchQueue) -> Iterator[Outcome]:
-            items = (Item(batch, [request.id for request in batch]) for batch in queue)
-            return queue.track(pool.results(items))
-
-        with self._running(pool, math.ceil(len(requests) / (runner.model.batch_size or 1))):
-            yield outcomes
-
     def score(
         self, scorer: Scorer, title: str, batch: Batch, progress: bool
     ) -> Iterator[tuple[int, Part]]:
         """Yield the first row and the results of each part of a batch, in order of completion."""
-        pool = Pool(title, functools.partial(_score, scorer), part_of(batch, 0, 1))
+        job = functools.partial(_score, scorer)
         with (
             Activity("scoring", len(batch), shown=progress) as activity,
-            self._running(pool, len(batch)) as count,
+            self.pool(title, job, part_of(batch, 0, 1), len(batch)) as pool,
         ):
             items = (
-                Item((start, part_of(batch, start, stop)), batch.sample_ids[start:stop])
-                for start, stop in spans_for(len(batch), count)
+                ((start, part_of(batch, start, stop)), batch.sample_ids[start:stop])
+                for start, stop in spans_for(len(batch), pool.size)
             )
             for start, part in pool.results(items):
                 yield start, part
@@ -71,7 +62,9 @@ class Cluster:
         return self._stack.enter_context(connection())
 
     @contextlib.contextmanager
-    def _running(self, pool: Pool, max_workers: int) -> Iterator[int]:
+    def pool(self, title: str, job: Job, example: object, max_workers: int) -> Iterator[Pool]:
+        """Run a pool for the duration of the context. By default, it has as many workers as fit."""
+        pool = Pool(title, job, example)
         may_grow, available = self._is_external and self._workers, ray.cluster_resources()
         if not available.get("GPU") and self._gpus and not may_grow:
             raise ClusterError(f"each worker needs {self._gpus:g} GPU, but Ray has none")
@@ -84,38 +77,170 @@ class Cluster:
         count = min(self._workers or max(1, int(capacity)), max_workers)
         resources = {"num_cpus": 1, "num_gpus": self._gpus}
         with pool.running(count, resources, DriverEnvironment(torch_threads=threads)):
-            yield count
-
-
-@dataclass(frozen=True)
-class _InferenceJob:
-    runner: InferenceRunner
-    datasets: Mapping[str, Any]
-
-    def __call__(self, batches: list[Requests]) -> list[Outcome]:
-        for name, dataset in self.datasets.items():
-            _held_images.register(dataset, name)
-        # If the run continues after failures, the driver decides when to give up.
-        outcomes = self.runner.outcomes(
-            BatchQueue(batches, math.inf if self.runner.keep_going else 1)
-        )
-        return [
-            (position, Fault(result.error, WorkerTraceback.of(result.cause)))
-            if isinstance(result, Fault)
-            else (position, result)
-            for position, result in outcomes
-        ]
+            yield pool
 
 
 def _score(scorer: Scorer, parts: list[tuple[int, Batch]]) -> list[tuple[int, Part]]:
     return [(start, to_part(scorer(part))) for start, part in parts]
 
 
-def _datasets_of(requests: Sequence[Request]) -> dict[str, Any]:
-    """Return the in-memory datasets that contain these samples' images, by name."""
-    names = {
-        locator.removeprefix(_held_images.SCHEME).rpartition("/")[0]
-        for request in requests
-        for locator in held_locators(request.sample)
-    }
-    return _held_images.registered(names)
+class Item(NamedTuple):
+    """An input to a job, the ids of its samples, and the number of workers that died on it."""
+
+    value: Any
+    sample_ids: Sequence[str]
+    deaths: int = 0
+
+
+@dataclass(frozen=True)
+class DriverEnvironment:
+    """The driver's state that a worker copies, so that the job behaves the same there."""
+
+    folder: str = field(default_factory=os.getcwd)
+    import_paths: Sequence[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
+    arguments: Sequence[str] = field(default_factory=lambda: sys.argv)
+    torch_threads: int | None = None
+
+    def apply(self) -> None:
+        sys.argv = list(self.arguments)
+        if not ray.get_runtime_context().runtime_env.get("working_dir"):
+            with contextlib.suppress(OSError):  # Nodes need not share it.
+                os.chdir(self.folder)
+            sys.path[:0] = [path for path in self.import_paths if path not in sys.path]
+        if self.torch_threads:  # The last bits of torch's sums can depend on the thread count.
+            os.environ["OMP_NUM_THREADS"] = str(self.torch_threads)
+            os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Workers may share cores.
+
+
+class _Worker:
+    def __init__(self, title: str) -> None:
+        self._title, self._serializer = title, Serializer()
+
+    def load(self, environment: DriverEnvironment, pickled_job: bytes) -> Fault | None:
+        try:
+            environment.apply()
+            self._job, _ = self._serializer.load_job(pickled_job)
+        except Exception as error:
+            return Fault.of(error, f"loading {self._title} on a Ray worker")
+        return None
+
+    def work(self, task: bytes) -> bytes | Fault:
+        try:
+            return self._serializer.dumps(self._job(self._serializer.loads(task)))
+        except Exception as error:
+            return Fault.of(error, self._title)
+
+
+class _Call(NamedTuple):
+    """A pending remote call. A call with no items loads the job."""
+
+    actor: Any
+    items: list[Item]
+    started: float
+
+
+class Pool:
+    """Runs a job on Ray workers, and replaces those that die.
+
+    Parameters
+    ----------
+    job
+        Takes a list of items' values, and returns a list of results.
+    example
+        A typical value. Its classes are sent once with the job, and not with every item.
+    """
+
+    def __init__(self, title: str, job: Job, example: object) -> None:
+        self._title, self._serializer = title, Serializer()
+        self.pickled_job = self._serializer.dump_job((job, example), title)
+        self._calls: dict[Any, _Call] = {}
+        self._idle: list[Any] = []
+        self._pending: deque[Item] = deque()
+        self._items_per_task = 1
+        self._failed_loads = 0
+
+    @contextlib.contextmanager
+    def running(
+        self, count: int, resources: Mapping[str, float], environment: DriverEnvironment
+    ) -> Iterator[None]:
+        """Run `count` workers for the duration of the context, each reserving `resources`."""
+        self._actor_class = ray.remote(**resources)(_Worker)
+        self._load = environment, ray.put(self.pickled_job)
+        self.size = count
+        try:
+            for _ in range(count):
+                self._start_worker()
+            yield
+        finally:
+            for actor in [*self._idle, *(call.actor for call in self._calls.values())]:
+                ray.kill(actor)
+
+    def results(self, inputs: Iterator[tuple[Any, Sequence[str]]]) -> Iterator[Any]:
+        """Yield results in order of completion. Inputs are drawn only when a worker is idle."""
+        items = starmap(Item, inputs)
+        self._pending.extend(islice(items, 1))  # So that there is work while the workers load.
+        self._dispatch(items)
+        while self._pending or self._is_busy:
+            result = self._next_result()
+            self._dispatch(items)
+            if result is not None:
+                yield from self._serializer.loads(result)
+
+    @property
+    def _is_busy(self) -> bool:
+        return any(call.items for call in self._calls.values())
+
+    def _start_worker(self) -> None:
+        actor = self._actor_class.remote(self._title)
+        self._calls[actor.load.remote(*self._load)] = _Call(actor, [], time.monotonic())
+
+    def _dispatch(self, items: Iterator[Item]) -> None:
+        while self._idle:
+            task = [self._pending.popleft()] if self._pending else []
+            if not task or not task[0].deaths:  # An item that may have killed a worker runs alone.
+                task += islice(items, self._items_per_task - len(task))
+            if not task:
+                return
+            message = self._serializer.dumps([item.value for item in task])
+            actor = self._idle.pop()
+            self._calls[actor.work.remote(message)] = _Call(actor, task, time.monotonic())
+
+    def _next_result(self) -> bytes | None:
+        """Wait for one call to end."""
+        done, _ = ray.wait(list(self._calls), timeout=_SECONDS_BEFORE_NOTICE)
+        if not done:
+            if not self._is_busy:
+                say(f"no Ray worker has {self._title} yet. Free are {ray.available_resources()}")
+            return None
+        try:
+            result: bytes | Fault | None = ray.get(done[0])
+        except ray.exceptions.RayError as error:
+            self._replace_worker(self._calls.pop(done[0]), error)
+            return None
+        call = self._calls.pop(done[0])
+        self._idle.append(call.actor)
+        if isinstance(result, Fault):
+            raise result.error from result.cause
+        if call.items:
+            ideal_size = len(call.items) * _SECONDS_PER_TASK / (time.monotonic() - call.started)
+            self._items_per_task = max(1, min(int(ideal_size), 2 * self._items_per_task))
+        else:
+            self._failed_loads = 0
+        return result
+
+    def _replace_worker(self, call: _Call, error: Exception) -> None:
+        ray.kill(call.actor)
+        self._failed_loads += not call.items
+        if self._failed_loads >= _MAX_ATTEMPTS * self.size:
+            raise UserCodeError(
+                f"Ray's workers keep dying before they have loaded {self._title}: {error}"
+            ) from error
+        for item in call.items:
+            if item.deaths + 1 >= _MAX_ATTEMPTS:
+                raise UserCodeError(
+                    f"{_MAX_ATTEMPTS} Ray workers died while {self._title} ran on one of the "
+                    f"samples {listed(item.sample_ids)}"
+                ) from error
+            self._pending.append(item._replace(deaths=item.deaths + 1))
+        say(f"a Ray worker that had {self._title} died, and another takes over its samples")
+        self._start_worker()

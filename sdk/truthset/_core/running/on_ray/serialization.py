@@ -103,8 +103,8 @@ class _Unpickler(pickle.Unpickler):
         self._shared = shared
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return self._shared.__getitem__ if found is _shared_class else found
+        loaded = super().find_class(module, name)
+        return self._shared.__getitem__ if loaded is _shared_class else loaded
 
 
 def _shared_class(index: int) -> type:
