@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from truthset_schemas.data_object import Extensible
 from truthset_schemas.errors import InputError
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.scalars import NonNegative
 
 

@@ -13,8 +13,7 @@ import numpy as np
 from truthset_native import Ints
 from truthset_schemas.changes import Changes, changes_between
 from truthset_schemas.columns import build
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, ParameterError, listed, require_name, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
@@ -77,7 +76,6 @@ class CaseContent:
         return list(map(content_key, self.samples))
 
     def take(self, rows: Ints) -> CaseContent:
-        """Return the content of these rows."""
         return replace(
             self,
             sample_ids=FrozenList(self.sample_ids[row] for row in rows.tolist()),
@@ -98,6 +96,9 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
 
     Indexing gives a pair, and slicing gives a test case.
 
+    Raises `TruthsetError` if the name is blank, an item is not such a pair, or a sample appears
+    twice.
+
     Parameters
     ----------
     name
@@ -109,11 +110,6 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
     labels
         The class names that the case is labelled for: a dict by the class numbers that files and
         models use, or a list that counts from 0.
-
-    Raises
-    ------
-    TruthsetError
-        If the name is blank, an item is not such a pair, or a sample appears twice.
 
     Examples
     --------
@@ -157,6 +153,9 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
         `id`, if there is one, gives the sample ids. Other columns go to the sample's `metadata`, if
         it has that field.
 
+        Raises `TruthsetError` if the table cannot be read, a required field has no column, or a
+        cell is invalid.
+
         Parameters
         ----------
         table
@@ -166,11 +165,6 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
             The classes to build from each row.
         columns
             The column to read for a field, or for `id`, where the names differ.
-
-        Raises
-        ------
-        TruthsetError
-            If the table cannot be read, a required field has no column, or a cell is invalid.
 
         Examples
         --------
@@ -214,16 +208,10 @@ class TestCase(Sequence[tuple[S, G]], Generic[S, G]):
     def diff(self, newer: TestCase[Any, Any]) -> Changes:
         """Return the samples that `newer` adds, removes, relabels or otherwise changes.
 
-        Returns
-        -------
-        Changes
-            It has the lists `added`, `removed`, `relabelled` and `changed`, and is falsy if all
-            are empty.
+        The result has the lists `added`, `removed`, `relabelled` and `changed`, and is falsy if all
+        are empty.
 
-        Raises
-        ------
-        TruthsetError
-            If `newer` is not a `TestCase`.
+        Raises `TruthsetError` if `newer` is not a `TestCase`.
         """
         if not isinstance(newer, TestCase):
             raise InputError(f"TestCase.diff takes a TestCase, not {shown(newer)}")
@@ -279,7 +267,6 @@ def case_from_content(
 
 
 def content_of(case: TestCase[Any, Any]) -> CaseContent:
-    """Return the columns of a case."""
     return case._content
 
 
@@ -289,7 +276,6 @@ def cases_of(tests: TestCase[Any, Any] | TestSuite) -> list[TestCase[Any, Any]]:
 
 
 def stamp_of(tests: TestCase[Any, Any] | TestSuite) -> Stamp | None:
-    """Return the stored version of a case or a suite, or None."""
     return tests._stamp
 
 
@@ -314,10 +300,8 @@ def label_names(cases: Sequence[TestCase[Any, Any]]) -> Mapping[int | str, str] 
 class TestSuite:
     """Test cases that are evaluated together. A sample that is in several is scored once.
 
-    Raises
-    ------
-    TruthsetError
-        If the name is blank, `test_cases` is not a list of `TestCase`, or two cases share a name.
+    Raises `TruthsetError` if the name is blank, `test_cases` is not a list of `TestCase`, or two
+    cases share a name.
 
     Examples
     --------
@@ -356,16 +340,13 @@ class TestSuite:
     def diff(self, newer: TestSuite) -> dict[str, Changes]:
         """Return the `Changes` of each case that has any, by name. A missing case counts as empty.
 
-        Raises
-        ------
-        TruthsetError
-            If `newer` is not a `TestSuite`.
+        Raises `TruthsetError` if `newer` is not a `TestSuite`.
         """
         if not isinstance(newer, TestSuite):
             raise InputError(f"TestSuite.diff takes a TestSuite, not {shown(newer)}")
         old, new = ({case.name: case for case in suite} for suite in (self, newer))
-        found = {name: changes_between(old.get(name, ()), new.get(name, ())) for name in old | new}
-        return {name: changes for name, changes in found.items() if changes}
+        diffs = {name: changes_between(old.get(name, ()), new.get(name, ())) for name in old | new}
+        return {name: changes for name, changes in diffs.items() if changes}
 
     def __iter__(self) -> Iterator[TestCase[Any, Any]]:
         return iter(self.test_cases)
@@ -375,7 +356,6 @@ class TestSuite:
 
 
 def validate_description(owner: str, description: object) -> str:
-    """Return the description of a case or a suite, which must be text."""
     if not isinstance(description, str):
         raise ParameterError("description", f"cannot be {shown(description)}: it takes text", owner)
     return description

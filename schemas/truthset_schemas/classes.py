@@ -1,12 +1,11 @@
-"""Names classes for storage, and finds them by name among those defined. It imports nothing."""
+"""Names classes for storage, and finds them by name among those defined, without importing any."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from truthset_schemas.declarations import is_built_in
-from truthset_schemas.field_types import Structured
+from truthset_schemas.declarations import Structured, is_built_in
 
 
 def class_name(cls: type) -> str:
@@ -31,10 +30,10 @@ def short_name(name: str) -> str:
 
 def class_tree(root: type) -> list[Any]:
     """Return a class and all its subclasses, siblings in order of definition. Skips stand-ins."""
-    found = [root]
-    for cls in found:
-        found += type.__subclasses__(cls)
-    return [cls for cls in dict.fromkeys(found) if "_stands_in_for" not in vars(cls)]
+    tree = [root]
+    for cls in tree:
+        tree += type.__subclasses__(cls)
+    return [cls for cls in dict.fromkeys(tree) if "_stands_in_for" not in vars(cls)]
 
 
 def find_class(root: type, name: str, fits: Callable[[Any], bool] = lambda cls: True) -> Any:

@@ -6,10 +6,9 @@ import functools
 from collections.abc import Iterator
 
 from truthset_schemas.annotation import Annotation
-from truthset_schemas.declarations import field_types
+from truthset_schemas.data_object import Extensible
+from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.errors import DeclarationError
-from truthset_schemas.extensible import Extensible
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
 
 

@@ -1,4 +1,4 @@
-"""The base class of every data type."""
+"""The base classes of every data type."""
 
 from __future__ import annotations
 
@@ -9,12 +9,18 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from truthset_schemas import declarations
-from truthset_schemas.errors import InputError
-from truthset_schemas.field_types import FieldType, Structured
-from truthset_schemas.frozen import freeze
+from truthset_schemas.declarations import (
+    FieldType,
+    Structured,
+    annotation_scope,
+    check_declaration,
+    field_types,
+    is_built_in,
+)
+from truthset_schemas.errors import InputError, UsageError, shown
+from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.lazy import provided
 from truthset_schemas.scalars import to_python_scalar
 
@@ -39,13 +45,13 @@ class DataObjectType(abc.ABCMeta):
         super().__init__(name, bases, body, **options)
         if "__repr__" not in body:
             type.__setattr__(cls, "__repr__", cls.__repr__)  # Stops the decorator replacing it.
-        if declarations.is_built_in(cls):
+        if is_built_in(cls):
             return  # Checking declarations would slow down the import.
         if "_defining_scope" not in body:
             frame = sys._getframe(1)
             local = {} if frame.f_locals is frame.f_globals else frame.f_locals
-            cls._defining_scope = declarations.annotation_scope(cls, local)
-        declarations.check_declaration(cls)
+            cls._defining_scope = annotation_scope(cls, local)
+        check_declaration(cls)
         if "__post_init__" in body:
             cls.__post_init__ = _with_built_in_checks(cls, body["__post_init__"])
         if hasattr(body.get("__init__"), "validates"):  # `slots=True` recreates the class.
@@ -62,7 +68,7 @@ class DataObjectType(abc.ABCMeta):
 def _lazy_constructor(cls: type, generated: Method) -> Method:
     """Return a validating `__init__` like `generated`. Its first call imports pydantic."""
 
-    def marked(function: Method) -> Method:
+    def mark_as_validating(function: Method) -> Method:
         vars(functools.update_wrapper(function, generated))["validates"] = True
         return function
 
@@ -70,9 +76,9 @@ def _lazy_constructor(cls: type, generated: Method) -> Method:
     def constructor() -> Method:
         from truthset_schemas.validation import validating_constructor
 
-        return marked(validating_constructor(cls))
+        return mark_as_validating(validating_constructor(cls))
 
-    @marked
+    @mark_as_validating
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         if vars(cls).get("__init__") is __init__:
             type.__setattr__(cls, "__init__", constructor())  # Later calls skip this step.
@@ -101,7 +107,7 @@ def _with_built_in_checks(cls: type, user_method: Method) -> Method:
     checks = next(
         vars(base)["__post_init__"]
         for base in cls.__mro__
-        if "__post_init__" in vars(base) and declarations.is_built_in(base)
+        if "__post_init__" in vars(base) and is_built_in(base)
     )
 
     @functools.wraps(user_method)
@@ -110,9 +116,8 @@ def _with_built_in_checks(cls: type, user_method: Method) -> Method:
         user_method(self, *init_vars)
         for field in dataclasses.fields(self):
             if hasattr(self, field.name):
-                object.__setattr__(
-                    self, field.name, freeze(to_python_scalar(getattr(self, field.name)))
-                )
+                value = to_python_scalar(getattr(self, field.name))
+                object.__setattr__(self, field.name, freeze(value))
 
     return __post_init__
 
@@ -129,11 +134,8 @@ class DataObject(Structured, metaclass=DataObjectType):
     Subclass it under `dataclasses.dataclass(frozen=True)` or pydantic's decorator of that name.
     Lists and dicts in its fields are frozen too, and NumPy or torch numbers become Python's.
 
-    Raises
-    ------
-    TruthsetError
-        When a subclass declares an unsupported field type, and when an argument is missing,
-        unknown or invalid. The message names the class and the field.
+    Raises `TruthsetError` when a subclass declares an unsupported field type, and when an argument
+    is missing, unknown or invalid. The message names the class and the field.
 
     Examples
     --------
@@ -180,22 +182,17 @@ class DataObject(Structured, metaclass=DataObjectType):
     def from_dict(cls: type[D], data: Mapping[str, Any]) -> D:
         """Return the object that a JSON form describes. It may be of a subclass.
 
-        Raises
-        ------
-        TruthsetError
-            If a field is missing or invalid, or the data names a class that is not defined.
+        Raises `TruthsetError` if a field is missing or invalid, or the data names a class that is
+        not defined.
         """
-        built: D = _module("json_form").read_object(cls, data)
-        return built
+        instance: D = _module("json_form").read_object(cls, data)
+        return instance
 
     @classmethod
     def from_json(cls: type[D], text: str | bytes) -> D:
         """Return the object that JSON text describes. It may be of a subclass.
 
-        Raises
-        ------
-        TruthsetError
-            If the text is not JSON, or `from_dict` rejects its content.
+        Raises `TruthsetError` if the text is not JSON, or `from_dict` rejects its content.
         """
         try:
             data = json.loads(text)
@@ -207,10 +204,7 @@ class DataObject(Structured, metaclass=DataObjectType):
     def to_arrow(cls: type[D], objects: Iterable[D]) -> Any:
         """Return a `pyarrow.Table` with a row for each object and a column for each field.
 
-        Raises
-        ------
-        TruthsetError
-            If an object is not an instance of this class.
+        Raises `TruthsetError` if an object is not an instance of this class.
         """
         return _module("arrow_form").objects_to_table(cls, objects)
 
@@ -218,10 +212,8 @@ class DataObject(Structured, metaclass=DataObjectType):
     def from_arrow(cls: type[D], table: Any) -> list[D]:
         """Return the objects in a table that `to_arrow` made, or in some of its rows.
 
-        Raises
-        ------
-        TruthsetError
-            If the table has lost its schema metadata or a column, or holds an invalid value.
+        Raises `TruthsetError` if the table has lost its schema metadata or a column, or holds an
+        invalid value.
         """
         objects: list[D] = _module("arrow_form").objects_from_table(cls, table)
         return objects
@@ -229,7 +221,7 @@ class DataObject(Structured, metaclass=DataObjectType):
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
         """Return the JSON Schema (draft 2020-12) of the JSON form."""
-        schema: dict[str, Any] = _module("json_schema").schema_of(cls)
+        schema: dict[str, Any] = _module("json_form").schema_of(cls)
         return schema
 
     def _to_dict(self) -> dict[str, Any]:
@@ -246,3 +238,36 @@ class DataObject(Structured, metaclass=DataObjectType):
         from truthset_schemas.validation import core_schema_of
 
         return core_schema_of(cls, source, handler)
+
+
+@dataclass(frozen=True)
+class Extensible(DataObject):
+    """A data object that keeps unknown keyword arguments in `extras`, readable as attributes.
+
+    `extras` is an ordinary field, so `==`, `hash`, `repr` and `dataclasses.replace` all see it.
+    """
+
+    extras: dict[str, Any] = dataclasses.field(
+        default_factory=FrozenDict, kw_only=True, metadata=OMIT_DEFAULT
+    )
+
+    @classmethod
+    def _gather_extras(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        fields = field_types(cls)
+        declared = {name: value for name, value in kwargs.items() if name in fields}
+        unknown = {name: value for name, value in kwargs.items() if name not in fields}
+        for name, value in unknown.items():
+            if name in cls._derived or name == "data_type":
+                raise UsageError(
+                    f"{cls.__name__}.{name} cannot be set to {shown(value)}: it is computed"
+                )
+        given = declared.get("extras", {})
+        return declared | {"extras": {**given, **unknown} if isinstance(given, Mapping) else given}
+
+    if not TYPE_CHECKING:  # Type checkers should still catch misspelt attributes.
+
+        def __getattr__(self, name):
+            try:
+                return object.__getattribute__(self, "extras")[name]
+            except (AttributeError, KeyError):
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None

@@ -15,9 +15,8 @@ from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from truthset_schemas.data_object import DataObject, is_omitted
-from truthset_schemas.declarations import is_built_in
+from truthset_schemas.declarations import is_built_in, kind_of
 from truthset_schemas.errors import DeclarationError, shown
-from truthset_schemas.field_types import kind_of
 from truthset_schemas.frozen import freeze
 
 FieldPath = tuple[str, ...]

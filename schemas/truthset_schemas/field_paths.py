@@ -11,11 +11,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from truthset_schemas.data_object import DataObject
+from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError
 from truthset_schemas.evolution import current_name
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.plain import plain
 
 Location = tuple[str, int]

@@ -1,4 +1,4 @@
-"""The JSON form of data objects: Kolena's, plus tags where that alone would lose the type.
+"""The JSON form of data objects, and its schema: Kolena's, plus tags where that loses the type.
 
 An object that would load as another class carries `"$type"`. A value that would load as another
 member of its union is wrapped as `{"$member": ..., "value": ...}`.
@@ -10,21 +10,27 @@ import dataclasses
 import enum
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from truthset_schemas.classes import class_name, class_tree, find_class
 from truthset_schemas.data_object import DataObject, is_omitted
-from truthset_schemas.declarations import field_types, is_built_in
+from truthset_schemas.declarations import (
+    NONE,
+    PLAIN,
+    SCALARS,
+    FieldType,
+    field_types,
+    is_built_in,
+    kind_of,
+)
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.field_types import NONE, PLAIN, SCALARS, FieldType, kind_of
 
-TYPE_KEY = "$type"
-MEMBER_KEY = "$member"
+_TYPE_KEY = "$type"
+_MEMBER_KEY = "$member"
 
-_SCALAR_CLASSES = {kind: cls for cls, kind in SCALARS.items()}
 _NATIVE = ("bool", "int", "float", "str")
 _ANY_LIST = FieldType("list", (PLAIN,))
 _ANY_DICT = FieldType("dict", (FieldType("str", cls=str), PLAIN))
@@ -36,6 +42,22 @@ _PLAIN_MEMBERS = (
     *(FieldType(kind, cls=cls) for cls, kind in SCALARS.items()),
     FieldType("object", cls=DataObject),
 )
+_SCHEMAS: dict[str, dict[str, Any]] = {
+    "none": {"type": "null"},
+    "bool": {"type": "boolean"},
+    "int": {"type": "integer"},
+    "float": {"anyOf": [{"type": "number"}, {"enum": ["Infinity", "-Infinity"]}]},
+    "str": {"type": "string"},
+    "path": {"type": "string"},
+    "datetime": {"type": "string", "format": "date-time"},
+    "date": {"type": "string", "format": "date"},
+    "time": {"type": "string", "format": "time"},
+    "timedelta": {"type": "string", "format": "duration"},
+    "uuid": {"type": "string", "format": "uuid"},
+    "plain": {},
+}
+
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def write_object(value: DataObject) -> dict[str, Any]:
@@ -50,7 +72,7 @@ def write_object(value: DataObject) -> dict[str, Any]:
         elif not is_omitted(field, item):
             data[name] = _write(item, declared[name])
     if _takes_extras(cls) and "extras" in data:
-        taken = {*declared, *cls._derived, "data_type", TYPE_KEY, MEMBER_KEY}
+        taken = {*declared, *cls._derived, "data_type", _TYPE_KEY, _MEMBER_KEY}
         extras = data.pop("extras")
         data |= {key: item for key, item in extras.items() if key not in taken}
         if clashing := {key: item for key, item in extras.items() if key in taken}:
@@ -66,13 +88,13 @@ def read_object(declared: Any, data: Any) -> Any:
         raise InputError(f"{declared.__name__} is read from a JSON object, not from {shown(data)}")
     cls = _class_for(declared, data)
     if cls is None:
-        tag = data.get(TYPE_KEY) or data.get("data_type")
+        tag = data.get(_TYPE_KEY) or data.get("data_type")
         raise InputError(f"{declared.__name__} has no defined subclass that is {shown(tag)}")
     types = field_types(cls)
     computed = {field.name for field in dataclasses.fields(cls) if not field.init}
     values = {}
     for key, item in data.items():
-        if key not in (TYPE_KEY, "data_type", *cls._derived, *computed):
+        if key not in (_TYPE_KEY, "data_type", *cls._derived, *computed):
             try:
                 values[key] = _read(item, types.get(key, PLAIN))
             except InputError as error:
@@ -96,8 +118,8 @@ def _key_order(cls: Any) -> list[tuple[str, dataclasses.Field[Any] | None]]:
 
 
 def _class_for(declared: Any, data: Mapping[str, Any]) -> Any:
-    if TYPE_KEY in data:
-        return find_class(declared, str(data[TYPE_KEY]))
+    if _TYPE_KEY in data:
+        return find_class(declared, str(data[_TYPE_KEY]))
     tag = data.get("data_type", declared._data_type)
     if tag is None or not is_built_in(declared):
         return declared if tag == declared._data_type else None
@@ -112,6 +134,11 @@ def _built_in_family(declared: type) -> list[Any]:
     return [cls for cls in class_tree(declared) if is_built_in(cls)]
 
 
+def required_keys(cls: type) -> list[str]:
+    """Return the names of the fields that have no default, in order."""
+    return [name for name in field_types(cls) if name in _required(cls)]
+
+
 @functools.lru_cache(maxsize=1024)
 def _required(cls: Any) -> set[str]:
     return {
@@ -121,13 +148,12 @@ def _required(cls: Any) -> set[str]:
     }
 
 
-@functools.cache
-def _adapter(kind: str) -> TypeAdapter[Any]:
-    return TypeAdapter(_SCALAR_CLASSES[kind])
+def _choices(declared: FieldType) -> Any:
+    """Return the values of a Literal, or the members of an enum."""
+    return declared.choices or declared.cls
 
 
 def _members_of(declared: FieldType) -> tuple[FieldType, ...]:
-    """Return the alternatives of a union or of plain data."""
     return _PLAIN_MEMBERS if declared.kind == "plain" else declared.members
 
 
@@ -140,7 +166,7 @@ def _write(value: Any, declared: FieldType) -> Any:
     if kind == "object":
         data = write_object(value)
         if _class_for(declared.cls, data) is not type(value):
-            data[TYPE_KEY] = class_name(type(value))
+            data[_TYPE_KEY] = class_name(type(value))
         return data
     if kind in ("list", "tuple"):
         return [_write(item, declared.parts[0]) for item in value]
@@ -155,7 +181,7 @@ def _write(value: Any, declared: FieldType) -> Any:
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if kind in (*_NATIVE, "literal"):
         return value
-    return _adapter(kind).dump_python(value, mode="json")
+    return _adapter(declared.cls).dump_python(value, mode="json")
 
 
 def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
@@ -169,14 +195,14 @@ def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
     if data is None or (_member_for(data, members) == member and not _is_wrapped(data)):
         return data
     if member.kind == "object":
-        tagged = data | {TYPE_KEY: class_name(type(value))}
+        tagged = data | {_TYPE_KEY: class_name(type(value))}
         if _member_for(tagged, members) == member:
             return tagged
-    return {MEMBER_KEY: str(member), "value": data}
+    return {_MEMBER_KEY: str(member), "value": data}
 
 
 def _is_wrapped(data: Any) -> bool:
-    return isinstance(data, Mapping) and data.keys() == {MEMBER_KEY, "value"}
+    return isinstance(data, Mapping) and data.keys() == {_MEMBER_KEY, "value"}
 
 
 def _member_for(data: Any, members: tuple[FieldType, ...]) -> FieldType | None:
@@ -192,7 +218,7 @@ def _matches(data: Any, declared: FieldType) -> bool:
         cls = isinstance(data, Mapping) and _class_for(declared.cls, data)
         if not cls or not _required(cls) <= data.keys():
             return False
-        known = {*field_types(cls), *cls._derived, TYPE_KEY, "data_type"}
+        known = {*field_types(cls), *cls._derived, _TYPE_KEY, "data_type"}
         return _takes_extras(cls) or data.keys() <= known
     if kind in ("list", "tuple"):
         return isinstance(data, list) and all(_matches(item, declared.parts[0]) for item in data)
@@ -200,13 +226,11 @@ def _matches(data: Any, declared: FieldType) -> bool:
         same_length = isinstance(data, list) and len(data) == len(declared.parts)
         return same_length and all(map(_matches, data, declared.parts))
     if kind == "dict":
-        if not isinstance(data, Mapping) or TYPE_KEY in data:
+        if not isinstance(data, Mapping) or _TYPE_KEY in data:
             return False
         return all(_matches(item, declared.parts[1]) for item in data.values())
     if kind in ("enum", "literal"):
-        return any(
-            _is_written_as(data, choice, declared) for choice in declared.choices or declared.cls
-        )
+        return any(_is_written_as(data, choice, declared) for choice in _choices(declared))
     if kind in (*_NATIVE, "none"):
         return kind_of(type(data)) == kind
     return isinstance(data, str) and not isinstance(_read(data, declared), str)
@@ -223,7 +247,7 @@ def _read(data: Any, declared: FieldType) -> Any:
     if kind in ("union", "plain"):
         members = _members_of(declared)
         if _is_wrapped(data):
-            member = next((option for option in members if str(option) == data[MEMBER_KEY]), None)
+            member = next((option for option in members if str(option) == data[_MEMBER_KEY]), None)
             return _read(data["value"], member) if member else data
         present = [option for option in members if option.kind != "none"]
         member = _member_for(data, members) or (present[0] if len(present) == 1 else None)
@@ -239,11 +263,11 @@ def _read(data: Any, declared: FieldType) -> Any:
         keys, values = declared.parts
         return {_read_key(key, keys): _read(item, values) for key, item in data.items()}
     if kind in ("enum", "literal"):
-        choices = declared.choices or declared.cls
+        choices = _choices(declared)
         return next((choice for choice in choices if _is_written_as(data, choice, declared)), data)
-    if kind in _SCALAR_CLASSES and kind not in ("str", "int", "bool") and isinstance(data, str):
+    if declared.cls in SCALARS and kind not in ("str", "int", "bool") and isinstance(data, str):
         try:
-            return _adapter(kind).validate_python(data)
+            return _adapter(declared.cls).validate_python(data)
         except ValidationError:
             return data
     return data
@@ -251,17 +275,61 @@ def _read(data: Any, declared: FieldType) -> Any:
 
 def _read_key(key: Any, declared: FieldType) -> Any:
     if declared.kind in ("enum", "literal"):
-        choices = declared.choices or declared.cls
+        choices = _choices(declared)
         return next((choice for choice in choices if str(_write(choice, declared)) == key), key)
     is_number = isinstance(key, str) and key.isascii() and key.removeprefix("-").isdigit()
     return int(key) if declared.kind == "int" and is_number else key
 
 
-def written_choices(declared: FieldType) -> list[Any]:
-    """Return the JSON value of each choice of an enum or a Literal."""
-    return [_write(choice, declared) for choice in declared.choices or declared.cls]
+def schema_of(cls: type) -> dict[str, Any]:
+    """Return the JSON Schema of a class. It allows additional keys, for subclasses and extras."""
+    writer = _SchemaWriter()
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **writer.of_class(cls)}
+    return schema | ({"$defs": writer.definitions} if writer.definitions else {})
 
 
-def required_keys(cls: type) -> list[str]:
-    """Return the names of the fields that have no default, in order."""
-    return [name for name in field_types(cls) if name in _required(cls)]
+class _SchemaWriter:
+    def __init__(self) -> None:
+        self.definitions: dict[str, Any] = {}
+        self._names: dict[type, str] = {}
+
+    def of_class(self, cls: Any) -> dict[str, Any]:
+        properties = {name: self.of_type(declared) for name, declared in field_types(cls).items()}
+        properties |= {name: {**_SCHEMAS["float"], "readOnly": True} for name in cls._derived}
+        if cls._data_type:
+            properties["data_type"] = {"type": "string", "default": cls._data_type}
+        return {
+            "title": cls.__name__,
+            "type": "object",
+            "properties": properties,
+            "required": required_keys(cls),
+        }
+
+    def of_type(self, declared: FieldType) -> dict[str, Any]:
+        parts = [self.of_type(part) for part in declared.parts]
+        if declared.kind == "object":
+            return {"$ref": f"#/$defs/{self._define(declared.cls)}"}
+        if declared.kind in ("enum", "literal"):
+            return {"enum": [_write(choice, declared) for choice in _choices(declared)]}
+        if declared.kind in ("list", "tuple"):
+            return {"type": "array", "items": parts[0]}
+        if declared.kind == "fixed":
+            size = len(parts)
+            return {"type": "array", "prefixItems": parts, "minItems": size, "maxItems": size}
+        if declared.kind == "dict":
+            return {"type": "object", "additionalProperties": parts[1]}
+        if declared.kind == "union":
+            wrapped = {
+                "type": "object",
+                "properties": {_MEMBER_KEY: {"type": "string"}, "value": {"anyOf": parts}},
+                "required": [_MEMBER_KEY, "value"],
+            }
+            return {"anyOf": [*parts, wrapped]}
+        return dict(_SCHEMAS[declared.kind])
+
+    def _define(self, cls: type) -> str:
+        if cls not in self._names:
+            clash = cls.__name__ in self._names.values()
+            name = self._names[cls] = f"{cls.__name__}{len(self._names) if clash else ''}"
+            self.definitions[name] = self.of_class(cls)
+        return self._names[cls]

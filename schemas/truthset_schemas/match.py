@@ -47,6 +47,9 @@ def _set_metrics(owner: Any) -> None:
 class Match:
     """A prediction paired with a ground-truth object, or either one left unpaired.
 
+    Raises `TruthsetError` if `source` and `target` are both None, `affinity` or `score` is not a
+    finite number, or `metrics` is not a dict of plain data. A score of NaN becomes None.
+
     Attributes
     ----------
     source
@@ -64,12 +67,6 @@ class Match:
     state
         Bytes that the evaluator keeps with the match for `aggregate`. They are stored, but are not
         visible in SQL.
-
-    Raises
-    ------
-    TruthsetError
-        If `source` and `target` are both None, `affinity` or `score` is not a finite number, or
-        `metrics` is not a dict of plain data. A score of NaN becomes None.
 
     Examples
     --------
@@ -107,6 +104,9 @@ class Match:
 class SampleResult:
     """The return value of `Evaluator.evaluate_sample`. A score or metric of NaN becomes None.
 
+    Raises `TruthsetError` if an item is not a `Match`, `score` is infinite or not a number, or
+    `metrics` is not a dict of plain data.
+
     Attributes
     ----------
     matches
@@ -115,12 +115,6 @@ class SampleResult:
         One number that summarizes the sample, or None.
     metrics
         The sample's metrics, by name.
-
-    Raises
-    ------
-    TruthsetError
-        If an item is not a `Match`, `score` is infinite or not a number, or `metrics` is not a dict
-        of plain data.
 
     Examples
     --------

@@ -19,12 +19,10 @@ from truthset_native import Bools, Floats, Ints, together
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.data_object import DataObject
-from truthset_schemas.declarations import field_types
+from truthset_schemas.data_object import DataObject, Extensible
+from truthset_schemas.declarations import PLAIN, FieldType, field_types
 from truthset_schemas.errors import UsageError
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.field_paths import ItemLocator, item_at
-from truthset_schemas.field_types import PLAIN, FieldType
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import STATUSES, Match, SampleResult
 from truthset_schemas.plain import plain
@@ -237,7 +235,6 @@ def label_of(item: Any) -> str | None:
 
 
 def confidence_of(item: Any) -> float | None:
-    """An item's `score`, if it has one."""
     score = attribute_of(item, "score")
     return float(score) if isinstance(score, float | int) else None
 

@@ -21,6 +21,9 @@ I1 = TypeVar("I1", bound=Inference)
 class Model:
     """A named function from one sample to one inference.
 
+    Raises `TruthsetError` if the name or version is blank, `infer` is not callable, or `batch_size`
+    is not a positive integer.
+
     Attributes
     ----------
     name
@@ -33,12 +36,6 @@ class Model:
         keeps them only to resume an evaluation that did not finish.
     batch_size
         If given, `infer` takes a list of up to this many samples, and returns one inference each.
-
-    Raises
-    ------
-    TruthsetError
-        If the name or version is blank, `infer` is not callable, or `batch_size` is not a positive
-        integer.
 
     Examples
     --------
@@ -91,17 +88,14 @@ class PredictionContent:
 class Predictions(Sequence[I], Generic[I]):
     """The inferences that a model has already made, as an immutable sequence.
 
+    Raises `TruthsetError` if the name is blank or an item is not an `Inference`.
+
     Parameters
     ----------
     name
         The model's name in results and in a store.
     inferences
         A list in the order of the test case's samples, or a dict by sample or by sample id.
-
-    Raises
-    ------
-    TruthsetError
-        If the name is blank or an item is not an `Inference`.
 
     Examples
     --------
@@ -136,10 +130,8 @@ class Predictions(Sequence[I], Generic[I]):
 
         `table` and `columns` are as for `TestCase.from_table`.
 
-        Raises
-        ------
-        TruthsetError
-            If the table cannot be read, a required field has no column, or a cell is invalid.
+        Raises `TruthsetError` if the table cannot be read, a required field has no column, or a
+        cell is invalid.
         """
         read = provided("predictions_from_table")
         return predictions_from_content(name, read(name, table, inference, columns))
@@ -160,8 +152,8 @@ class Predictions(Sequence[I], Generic[I]):
     @overload
     def __getitem__(self, index: slice) -> list[I]: ...
     def __getitem__(self, index: int | slice) -> I | list[I]:
-        found: I | list[I] = self._content.inferences[index]
-        return found
+        selected: I | list[I] = self._content.inferences[index]
+        return selected
 
     def __repr__(self) -> str:
         return f"<Predictions {self.name!r}: {len(self):,} inferences>"
@@ -175,5 +167,4 @@ def predictions_from_content(name: str, content: PredictionContent) -> Predictio
 
 
 def predicted_content(predictions: Predictions[Any]) -> PredictionContent:
-    """Return the column of inferences and its keys."""
     return predictions._content

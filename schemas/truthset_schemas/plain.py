@@ -6,8 +6,8 @@ import enum
 from collections.abc import Mapping
 from typing import Any
 
+from truthset_schemas.declarations import kind_of
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.field_types import kind_of
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.scalars import to_python_scalar
 

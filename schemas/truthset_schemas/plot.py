@@ -24,11 +24,9 @@ class _FastFloatList:
 
         def validate(values: Any, validate_items: Callable[[Any], Any]) -> Any:
             is_plain = type(values) is list and set(map(type, values)) == {float}
-            return (
-                FrozenList(values)
-                if is_plain and math.isfinite(sum(values))
-                else validate_items(values)
-            )
+            if is_plain and math.isfinite(sum(values)):
+                return FrozenList(values)
+            return validate_items(values)
 
         return core_schema.no_info_wrap_validator_function(validate, handler(source))
 

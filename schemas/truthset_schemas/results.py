@@ -6,16 +6,16 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 import numpy as np
 
 from truthset_native import Ints
 from truthset_schemas.cases import Provenance, TestCase, content_of, label_names
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.column import Column, LazySequence
+from truthset_schemas.declarations import FieldType
 from truthset_schemas.errors import shown
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.match_columns import (
@@ -31,7 +31,6 @@ from truthset_schemas.match_columns import (
 
 T = TypeVar("T")
 R = TypeVar("R")
-_SAMPLES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -112,9 +111,7 @@ def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
     return batch._origins
 
 
-class _Lazy(Sequence[T]):
-    """A sequence whose items are created on access, in chunks."""
-
+class _Caching(LazySequence[T]):
     _cache: dict[Hashable, Any]
 
     def cached(self, key: Hashable, compute: Callable[[], R]) -> R:
@@ -124,24 +121,8 @@ class _Lazy(Sequence[T]):
         value: R = self._cache[key]
         return value
 
-    def _make(self, positions: Ints) -> list[T]:
-        raise NotImplementedError
 
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        if isinstance(index, slice):
-            return self._make(np.arange(*index.indices(len(self))))
-        return self._make(np.array([range(len(self))[index]]))[0]
-
-    def __iter__(self) -> Iterator[T]:
-        for start in range(0, len(self), _SAMPLES_AT_ONCE):
-            yield from self[start : start + _SAMPLES_AT_ONCE]
-
-
-class BatchResult(_Lazy[SampleResult]):
+class BatchResult(_Caching[SampleResult]):
     """A `SampleResult` for each sample of a batch, held as columns.
 
     `Evaluator.evaluate_batch` may return one. Create it with `from_arrays` or `of`.
@@ -257,24 +238,21 @@ class BatchResult(_Lazy[SampleResult]):
     def __len__(self) -> int:
         return len(self.batch)
 
-    def _make(self, positions: Ints) -> list[SampleResult]:
+    def _create(self, positions: Ints) -> list[SampleResult]:
         return list(map(_sample_result, self._evaluations(positions)))
 
     def _evaluations(self, rows: Ints) -> list[SampleEvaluation]:
         batch = self.batch
-        ground_truths, inferences = (
-            batch.ground_truths.values_at(rows),
-            batch.inferences.values_at(rows),
-        )
+        ground_truths = batch.ground_truths.values_at(rows)
+        inferences = batch.inferences.values_at(rows)
         if self._results is not None:
             matches = [self._results[row].matches for row in rows.tolist()]
         else:
             records = self.matches.values_at(self.match_rows(rows))
             ends = arrays.offsets_of(self.match_offsets[rows + 1] - self.match_offsets[rows])
             grouped = (records[start:stop] for start, stop in pairwise(ends.tolist()))
-            matches = list(
-                map(FrozenList, map(matches_from_rows, grouped, ground_truths, inferences))
-            )
+            rebuilt = map(matches_from_rows, grouped, ground_truths, inferences)
+            matches = list(map(FrozenList, rebuilt))
         return list(
             map(
                 SampleEvaluation,
@@ -293,7 +271,7 @@ def _sample_result(evaluation: SampleEvaluation) -> SampleResult:
     return SampleResult(evaluation.matches, evaluation.score, evaluation.metrics)
 
 
-class Results(_Lazy[SampleEvaluation]):
+class Results(_Caching[SampleEvaluation]):
     """The results of a subset of the samples, which is what `Evaluator.aggregate` is given.
 
     Attributes
@@ -329,14 +307,14 @@ class Results(_Lazy[SampleEvaluation]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _make(self, positions: Ints) -> list[SampleEvaluation]:
+    def _create(self, positions: Ints) -> list[SampleEvaluation]:
         return self.whole._evaluations(self.rows[positions])
 
 
 class DrawnResults(Results):
     """A bootstrap draw. Each sample's objects are created once, and shared by all draws."""
 
-    def _make(self, positions: Ints) -> list[SampleEvaluation]:
+    def _create(self, positions: Ints) -> list[SampleEvaluation]:
         created: dict[int, SampleEvaluation] = self.whole.cached(DrawnResults, dict)
         rows = self.rows[positions].tolist()
         if new := sorted({row for row in rows if row not in created}):

@@ -37,8 +37,6 @@ class TextOrNumber:
 
 @dataclass(frozen=True)
 class NanIsNone:
-    """Reads NaN as None."""
-
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
 

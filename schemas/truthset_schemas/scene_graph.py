@@ -52,10 +52,7 @@ def _check_indexes(graph: Any, name: str, relations: Sequence[Relation]) -> None
 class SceneGraph(GroundTruth):
     """An image's ground truth: labelled boxes or masks, and the relations between them.
 
-    Raises
-    ------
-    TruthsetError
-        If a relation refers to an instance that does not exist.
+    Raises `TruthsetError` if a relation refers to an instance that does not exist.
     """
 
     instances: list[BoundingBox | Mask]
@@ -69,17 +66,14 @@ class SceneGraph(GroundTruth):
 class SceneGraphPrediction(Inference):
     """Labelled boxes or masks, and relations between them, the most confident first.
 
+    Raises `TruthsetError` if a relation refers to an instance that does not exist.
+
     Attributes
     ----------
     triplets
         The ranking with one predicate for each pair.
     ng_triplets
         The ranking with no graph constraint, which `PRank` and `ngR` need.
-
-    Raises
-    ------
-    TruthsetError
-        If a relation refers to an instance that does not exist.
     """
 
     instances: list[BoundingBox | Mask]

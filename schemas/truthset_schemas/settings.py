@@ -82,7 +82,6 @@ def _bool_as_int(value: Any) -> Any:
 
 
 def one_of(*choices: Any) -> Setting:
-    """A setting that takes one of these values."""
     return Setting(Literal[choices], f"one of {listed(choices, len(choices))}", strict=None)
 
 

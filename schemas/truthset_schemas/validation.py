@@ -10,9 +10,8 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import ArgsKwargs, ValidationError, core_schema
 
-from truthset_schemas.declarations import field_types, is_built_in
+from truthset_schemas.declarations import FieldType, field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.plain import INT_LIMIT, is_missing, plain
 from truthset_schemas.scalars import to_python_scalar
@@ -21,11 +20,11 @@ Schema = Any
 
 _ADAPTED = "truthset_adapted"
 _TAKE_NUMPY = ("int", "bool", "literal", "enum", "union", "nullable", "datetime", "date")
-_CALL_ERRORS = (
-    "unexpected_keyword_argument",
-    "unexpected_positional_argument",
-    "multiple_argument_values",
-)
+_CALL_ERRORS = {
+    "unexpected_keyword_argument": "has no field {name!r} to set",
+    "unexpected_positional_argument": "takes {count} positional values",
+    "multiple_argument_values": "got {name!r} twice",
+}
 
 
 def validating_constructor(cls: Any) -> Callable[..., None]:
@@ -135,11 +134,7 @@ def _convert_error(cls: Any, error: ValidationError) -> TruthsetError:
     ]
     name = positional[where] if isinstance(where, int) and where < len(positional) else str(where)
     if problem["type"] in _CALL_ERRORS and not steps:
-        message = {
-            "unexpected_keyword_argument": f"has no field {name!r} to set",
-            "unexpected_positional_argument": f"takes {len(positional)} positional values",
-            "multiple_argument_values": f"got {name!r} twice",
-        }[problem["type"]]
+        message = _CALL_ERRORS[problem["type"]].format(name=name, count=len(positional))
         return UsageError(
             f"{cls.__name__} {message} (given {shown(problem['input'])}). "
             f"Its fields are: {', '.join(declared) or 'none'}"

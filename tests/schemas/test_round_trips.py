@@ -21,8 +21,7 @@ import truthset as ts
 from support import BLANK, Frame, Labels
 from truthset import annotation as a
 from truthset import asset
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.columns.column import Column, fingerprint
 
 
 class Word(str, enum.Enum):

@@ -1,26 +1,40 @@
-"""Masks that hold their pixels, and masks that refer to an image file."""
+"""Masks and label maps, and COCO's instances: boxes that may also have a mask and keypoints."""
 
 from __future__ import annotations
 
+import base64
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from truthset_schemas.annotation.base import Annotation, Region
+from truthset_schemas.annotation.shapes import (
+    Annotation,
+    BoundingBox,
+    Keypoints,
+    LabeledBoundingBox,
+    Region,
+    ScoredLabeledBoundingBox,
+)
 from truthset_schemas.data_object import OMIT_DEFAULT
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.scalars import Confidence, LabelText, Point
+from truthset_schemas.plain import as_array
+from truthset_schemas.scalars import Confidence, Finite, LabelText, NonNegative, Point
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
 M = TypeVar("M", bound="Mask")
+L = TypeVar("L", bound="LabelMap")
 
 
 @dataclass(frozen=True)
 class Mask(Region):
     """The pixels of one object, as COCO run lengths or as polygons.
+
+    Raises `TruthsetError` unless exactly one of `counts` and `polygons` is given, and `counts` adds
+    up to `size`.
 
     Attributes
     ----------
@@ -30,11 +44,6 @@ class Mask(Region):
         COCO's compressed run lengths. Give either these or `polygons`.
     polygons
         Outlines of (x, y) points. The mask is their union, rasterized as pycocotools does it.
-
-    Raises
-    ------
-    TruthsetError
-        Unless exactly one of `counts` and `polygons` is given, and `counts` adds up to `size`.
 
     Examples
     --------
@@ -58,10 +67,8 @@ class Mask(Region):
 
         `fields` are the class's other fields, such as `label`.
 
-        Raises
-        ------
-        TruthsetError
-            If the array has another shape or other values, such as probabilities.
+        Raises `TruthsetError` if the array has another shape or other values, such as
+        probabilities.
         """
         from truthset_schemas.pixels.conversion import encode_array
 
@@ -72,10 +79,7 @@ class Mask(Region):
     def from_rle(cls: type[M], rle: Mapping[str, Any], **fields: Any) -> M:
         """Return a mask from COCO's `{"size": ..., "counts": ...}`, compressed or not.
 
-        Raises
-        ------
-        TruthsetError
-            If a key is missing, or the run lengths do not add up to the size.
+        Raises `TruthsetError` if a key is missing, or the run lengths do not add up to the size.
         """
         from truthset_schemas.pixels.conversion import encode_runs
 
@@ -90,10 +94,8 @@ class Mask(Region):
     def from_polygons(cls: type[M], polygons: Sequence[Any], size: Any, **fields: Any) -> M:
         """Return a mask from outlines, in an image whose `size` is (height, width).
 
-        Raises
-        ------
-        TruthsetError
-            If an outline is neither a list of (x, y) points nor COCO's flat x, y list.
+        Raises `TruthsetError` if an outline is neither a list of (x, y) points nor COCO's flat x, y
+        list.
         """
         from truthset_schemas.pixels.conversion import as_points
 
@@ -102,10 +104,7 @@ class Mask(Region):
     def to_array(self) -> NDArray[np.bool_]:
         """Return the pixels as a (height, width) array of booleans.
 
-        Raises
-        ------
-        TruthsetError
-            If the image has more than 2**31 pixels.
+        Raises `TruthsetError` if the image has more than 2**31 pixels.
         """
         from truthset_schemas.pixels.conversion import decode_array
 
@@ -156,3 +155,139 @@ class BitmapMask(Annotation):
 
     _data_type = "ANNOTATION/BITMAP_MASK"
     locator: str
+
+
+@dataclass(frozen=True)
+class LabelMap(Annotation):
+    """A class number for each pixel. Unlike a `SegmentationMask`, it needs no file.
+
+    Attributes
+    ----------
+    labels
+        The name of each number. It may be empty.
+    size
+        The image's (height, width).
+    pixels
+        The numbers row by row, as bytes or as little-endian 32-bit integers, in zlib and base64.
+
+    Examples
+    --------
+    >>> LabelMap.from_array([[0, 1], [1, 1]], ["sky", "road"]).to_array().tolist()
+    [[0, 1], [1, 1]]
+    """
+
+    _data_type = "ANNOTATION/LABEL_MAP"
+    labels: dict[int, str]
+    size: tuple[int, int]
+    pixels: str = field(repr=False)
+
+    @classmethod
+    def from_array(
+        cls: type[L],
+        array: ArrayLike,
+        labels: Mapping[int, str] | Sequence[str] = (),
+        **fields: Any,
+    ) -> L:
+        """Return a label map from a (height, width) array of class numbers.
+
+        `labels` is a dict of names by number, or a list that counts from 0.
+
+        Raises `TruthsetError` if the array has another shape, or a value is not a 32-bit integer.
+        """
+        values = as_class_array(f"{cls.__name__}.from_array", array)
+        small = not values.size or (values.min() >= 0 and values.max() < 256)
+        packed = zlib.compress(values.astype("u1" if small else "<i4").tobytes(), 1)
+        names = dict(labels if isinstance(labels, Mapping) else enumerate(labels))
+        height, width = values.shape
+        return cls(names, (height, width), base64.b64encode(packed).decode(), **fields)
+
+    def to_array(self) -> NDArray[Any]:
+        """Return the class numbers as a (height, width) array.
+
+        Raises `TruthsetError` if `pixels` does not decode to an image of `size`.
+        """
+        import numpy as np
+
+        count = self.size[0] * self.size[1]
+        try:
+            data = zlib.decompressobj().decompress(base64.b64decode(self.pixels), 4 * count + 1)
+            values = np.frombuffer(bytearray(data), "u1" if len(data) == count else "<i4")
+            return values.reshape(self.size)
+        except (ValueError, OverflowError, zlib.error):
+            raise InputError(
+                f"{type(self).__name__}.pixels cannot be {shown(self.pixels)}: it is not what "
+                f"from_array makes for the size {self.size}"
+            ) from None
+
+
+def as_class_array(place: str, array: Any) -> NDArray[Any]:
+    """Return a 2-D array of integers that fit in 32 bits, dropping a channel axis of length 1."""
+    import numpy as np
+
+    values: NDArray[Any] = as_array(array)
+    if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
+        values = values[0] if values.shape[0] == 1 else values[..., 0]
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{place}: a mask is a (height, width) array of class numbers, but this has the shape "
+            f"{values.shape} and the type {values.dtype}. For class scores, take the argmax"
+        )
+    if values.dtype.kind == "b":
+        return values.astype(np.uint8)
+    if values.dtype.kind == "f" or values.dtype.itemsize > 2:
+        with np.errstate(invalid="ignore"):
+            integers = values.astype(np.int32)
+        if (invalid := values[integers != values]).size:
+            raise InputError(
+                f"{place}: {invalid[0]} is not a class number, which is a 32-bit integer"
+            )
+        return integers
+    return values
+
+
+@dataclass(frozen=True)
+class _InstanceParts(BoundingBox):
+    mask: Mask | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    keypoints: Keypoints | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    stated_area: NonNegative | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+    # (x + width) - x is not always width in floating point, which can move an IoU past a threshold.
+    stated_size: tuple[NonNegative, NonNegative] | None = field(
+        default=None, kw_only=True, repr=False, metadata=OMIT_DEFAULT
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        left, top = self.top_left
+        if (left + self.width, top + self.height) != self.bottom_right:
+            object.__setattr__(self, "stated_size", None)  # The box was moved or resized.
+
+    @property
+    def width(self) -> float:
+        """The extent along x."""
+        return self.stated_size[0] if self.stated_size else super().width
+
+    @property
+    def height(self) -> float:
+        """The extent along y."""
+        return self.stated_size[1] if self.stated_size else super().height
+
+
+@dataclass(frozen=True)
+class Instance(LabeledBoundingBox, _InstanceParts):
+    """A labelled box that may also have a `mask` and `keypoints`.
+
+    Attributes
+    ----------
+    stated_area
+        The area that classifies it as small, medium or large, and scales keypoint similarity. If
+        None, the area of the geometry being scored is used.
+    stated_size
+        The box's (width, height) exactly as its file gave them.
+    """
+
+
+@dataclass(frozen=True)
+class ScoredInstance(ScoredLabeledBoundingBox, _InstanceParts):
+    """A predicted `Instance`. Its score only ranks it, so it may be any finite number."""
+
+    score: Finite

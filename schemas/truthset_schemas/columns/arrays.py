@@ -63,7 +63,6 @@ def bytes_to_arrow(
 
 
 def text_to_arrow(texts: Sequence[str | None]) -> pa.Array:
-    """Convert Python strings."""
     try:
         encoded = [b"" if text is None else text.encode() for text in texts]
     except UnicodeEncodeError as error:

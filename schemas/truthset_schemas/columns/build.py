@@ -10,8 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_native import Bools, Ints
-from truthset_schemas.columns import arrays, nested
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.encoding import assemble_lists, assemble_struct
 from truthset_schemas.columns.layout import Layout
 
 TEXT = Layout("str")
@@ -19,7 +20,6 @@ _KINDS = {"f": "float", "i": "int", "b": "bool"}
 
 
 def nulls(length: int) -> Column:
-    """Return a column of None."""
     return Column(pa.nulls(length), Layout("none"))
 
 
@@ -32,7 +32,6 @@ def numbers(values: NDArray[Any], valid: Bools | None = None) -> Column:
 
 
 def texts(values: Sequence[str | None]) -> Column:
-    """Return a column of strings."""
     return Column(arrays.text_to_arrow(values), TEXT)
 
 
@@ -43,7 +42,7 @@ def coded_texts(codes: NDArray[Any], values: Sequence[str]) -> Column:
 
 def lists(items: Column, offsets: Ints, valid: Bools | None = None, kind: str = "list") -> Column:
     """Return a column of lists or tuples. A row that is not `valid` must be empty."""
-    return Column(*nested.lists((items.array, items.layout), offsets, valid, kind))
+    return Column(*assemble_lists((items.array, items.layout), offsets, valid, kind))
 
 
 def pairs(values: NDArray[Any], valid: Bools | None = None) -> Column:
@@ -66,7 +65,7 @@ def struct(
 ) -> Column:
     """Return a column of any layout kind that Arrow holds as a struct."""
     children = {name: (column.array, column.layout) for name, column in fields.items()}
-    return Column(*nested.struct(kind, children, length, valid, classes, bookkeeping))
+    return Column(*assemble_struct(kind, children, length, valid, classes, bookkeeping))
 
 
 def records(fields: Mapping[str, Column], length: int) -> Column:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +13,35 @@ import pyarrow as pa
 from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.decoding import decode
-from truthset_schemas.columns.encoding import encode
+from truthset_schemas.columns.encoding import Encoded, encode
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.nested import Encoded
-from truthset_schemas.field_types import PLAIN, FieldType
+from truthset_schemas.declarations import PLAIN, FieldType
 
-_DECODE_BATCH_SIZE = 256
+T = TypeVar("T")
+_ITEMS_AT_ONCE = 256
 
 
-class Column(Sequence[Any]):
+class LazySequence(Sequence[T]):
+    """A sequence whose items are created on access, in chunks."""
+
+    def _create(self, positions: Ints) -> list[T]:
+        raise NotImplementedError
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        if isinstance(index, slice):
+            return self._create(np.arange(*index.indices(len(self))))
+        return self._create(np.array([range(len(self))[index]]))[0]
+
+    def __iter__(self) -> Iterator[T]:
+        for start in range(0, len(self), _ITEMS_AT_ONCE):
+            yield from self[start : start + _ITEMS_AT_ONCE]
+
+
+class Column(LazySequence[Any]):
     """A sequence held as Python objects or as an Arrow array, converted only on demand."""
 
     def __init__(self, array: pa.Array, layout: Layout) -> None:
@@ -46,12 +68,10 @@ class Column(Sequence[Any]):
 
     @property
     def array(self) -> pa.Array:
-        """The values, as a typed Arrow array."""
         return self._encode()[0]
 
     @property
     def layout(self) -> Layout:
-        """How `array` holds the values."""
         return self._encode()[1]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -64,19 +84,10 @@ class Column(Sequence[Any]):
         return len(self.array if self._values is None else self._values)
 
     def __iter__(self) -> Iterator[Any]:
-        if self._values is not None:
-            return iter(self._values)
-        starts = range(0, len(self), _DECODE_BATCH_SIZE)
-        return (value for start in starts for value in self[start : start + _DECODE_BATCH_SIZE])
+        return super().__iter__() if self._values is None else iter(self._values)
 
-    @overload
-    def __getitem__(self, index: int) -> Any: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Any]: ...
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return self.values_at(np.arange(*index.indices(len(self))))
-        return self.values_at(np.array([range(len(self))[index]]))[0]
+    def _create(self, positions: Ints) -> list[Any]:
+        return self.values_at(positions)
 
     def values_at(self, rows: Ints) -> list[Any]:
         """Return the values of these rows as objects."""
@@ -119,3 +130,43 @@ def concatenate(columns: Sequence[Column]) -> Column:
     ):
         return Column(pa.concat_arrays([other.array for other in columns]), first.layout)
     return Column.of([value for column in columns for value in column])
+
+
+def fingerprint(*columns: Column) -> str:
+    """Hash values and types, however Arrow lays them out in memory, to 32 hexadecimal digits."""
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(json.dumps(column.layout.to_json(histories=False)).encode())
+        _hash_array(digest, column.array)
+    return digest.hexdigest()[:32]
+
+
+def _hash_array(digest: Any, array: pa.Array) -> None:
+    digest.update(f"{len(array)},{array.null_count};".encode())
+    if array.null_count == len(array):
+        return
+    valid = arrays.valid_rows(array)
+    if array.null_count:
+        digest.update(np.packbits(valid))
+
+    if pa.types.is_struct(array.type):
+        for child in array.flatten():
+            _hash_array(digest, child)
+    elif pa.types.is_dictionary(array.type):  # Hashed as the equivalent string array.
+        data, offsets = arrays.bytes_of(array.dictionary)
+        codes = arrays.to_numpy(array.indices)
+        lengths = np.diff(offsets)[codes] * valid
+        digest.update(data[arrays.ranges(offsets[codes], lengths)])
+        digest.update(arrays.offsets_of(lengths))
+    elif pa.types.is_nested(array.type):
+        items, offsets = arrays.list_items(array)
+        digest.update(np.diff(offsets).astype(np.int32))
+        _hash_array(digest, items)
+    elif array.type in (pa.string(), pa.binary()):
+        for part in arrays.bytes_of(array):
+            digest.update(part)
+    elif array.type == pa.bool_():
+        digest.update(np.packbits(arrays.to_numpy(array)))
+    else:
+        bits = array.view(pa.int32() if array.type.byte_width == 4 else pa.int64())
+        digest.update(arrays.to_numpy(bits))

@@ -10,8 +10,15 @@ from typing import Any
 import pyarrow as pa
 
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout, type_tags
-from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.columns.layout import (
+    KEYS,
+    MEMBER,
+    SCALAR_FORMS,
+    TYPE,
+    ClassRecord,
+    Layout,
+    type_tags,
+)
 from truthset_schemas.declarations import has_slots
 from truthset_schemas.evolution import current_name, default_of
 from truthset_schemas.frozen import FrozenDict, FrozenList
@@ -117,8 +124,8 @@ def _factory(record: ClassRecord, names: tuple[str, ...]) -> Callable[[tuple[Any
     def make(row: tuple[Any, ...]) -> Any:
         instance = object.__new__(cls)
         values = defaults.copy()
-        own = row if positions is None else [row[position] for position in positions]
-        values.update(zip(stored, own, strict=True))
+        cells = row if positions is None else [row[position] for position in positions]
+        values.update(zip(stored, cells, strict=True))
         if slotted:
             for name, value in values.items():
                 object.__setattr__(instance, name, value)

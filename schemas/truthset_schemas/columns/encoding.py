@@ -7,7 +7,7 @@ only where there are no values.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -17,14 +17,20 @@ from numpy.typing import NDArray
 
 from truthset_native import Bools, Bytes, Ints
 from truthset_schemas.classes import class_name
-from truthset_schemas.columns import arrays, nested
-from truthset_schemas.columns.layout import KEYS, MEMBER, TYPE, ClassRecord, Layout, type_tags
-from truthset_schemas.columns.nested import Encoded
-from truthset_schemas.columns.scalar_forms import SCALAR_FORMS
+from truthset_schemas.columns import arrays
+from truthset_schemas.columns.layout import (
+    EMPTY,
+    KEYS,
+    MEMBER,
+    SCALAR_FORMS,
+    TYPE,
+    ClassRecord,
+    Layout,
+    type_tags,
+)
 from truthset_schemas.data_object import OMIT_KEY
-from truthset_schemas.declarations import field_types
+from truthset_schemas.declarations import PLAIN, FieldType, field_types, kind_of, union_of
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.field_types import PLAIN, FieldType, kind_of, union_of
 from truthset_schemas.frozen import FrozenDict
 
 MAX_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
@@ -32,6 +38,7 @@ _MAX_TYPED_STRUCT_KEYS = 100  # The limit if the values' type is declared, as fo
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
 Slot = Any
+Encoded = tuple[pa.Array, Layout]
 
 _DTYPES = {"bool": np.bool_, "int": np.int64, "float": np.float64}
 
@@ -126,7 +133,7 @@ def _encode_slot(
         return _rows(values, members[0], within)
     item_type = union_of([part for member in members for part in member.parts] or [PLAIN])
     items = encode(list(chain.from_iterable(filter(None, values))), item_type, within)
-    return nested.lists(items, _offsets(values), _valid(values), slot)
+    return assemble_lists(items, _offsets(values), _valid(values), slot)
 
 
 def _scalars(values: list[Any], kind: str) -> Encoded:
@@ -135,8 +142,6 @@ def _scalars(values: list[Any], kind: str) -> Encoded:
         values = [None if value is None else form.write(value) for value in values]
     try:
         return _array(values, kind, form.type), Layout(kind)
-    except UnicodeEncodeError as error:
-        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
     except OverflowError:
         widest = max(filter(None, values), key=abs)
         raise InputError(f"{widest} does not fit in 64 bits") from None
@@ -167,15 +172,14 @@ def _enums(values: list[Any], cls: Any) -> Encoded:
 def _union(
     values: list[Any], slots: list[Slot], declared: FieldType, within: tuple[type, ...]
 ) -> Encoded:
-    chosen = [-1 if value is None else slots.index(_slot_of(value)) for value in values]
+    members = [-1 if value is None else slots.index(_slot_of(value)) for value in values]
     children = {}
     for position, slot in enumerate(slots):
-        own = [
-            value if pick == position else None for value, pick in zip(values, chosen, strict=True)
-        ]
-        children[_slot_name(slot)] = _encode_slot(own, slot, declared, within)
-    member = {MEMBER: arrays.to_arrow(np.array(chosen, np.int32))}
-    return nested.struct("union", children, len(values), _valid(values), bookkeeping=member)
+        pairs = zip(values, members, strict=True)
+        slot_values = [value if member == position else None for value, member in pairs]
+        children[_slot_name(slot)] = _encode_slot(slot_values, slot, declared, within)
+    bookkeeping = {MEMBER: arrays.to_arrow(np.array(members, np.int32))}
+    return assemble_struct("union", children, len(values), _valid(values), bookkeeping=bookkeeping)
 
 
 def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> Encoded:
@@ -183,7 +187,7 @@ def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> E
         f"v{position + 1}": encode([row and row[position] for row in values], part, within)
         for position, part in enumerate(declared.parts)
     }
-    return nested.struct("row", children, len(values), _valid(values))
+    return assemble_struct("row", children, len(values), _valid(values))
 
 
 def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Encoded:
@@ -200,9 +204,8 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         numbers = arrays.to_arrow(flat, ~np.isnan(flat))
         return _maps(values, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
-    if key_type.kind != "str" or len(keys) > (
-        MAX_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
-    ):
+    max_keys = MAX_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
+    if key_type.kind != "str" or len(keys) > max_keys:
         encoded_keys = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
         return _maps(values, encoded_keys, items)
@@ -219,8 +222,8 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     non_null = sum(len(values) - child.null_count for child, _ in children.values())
     if non_null < sum(map(len, filled)) or not in_order:
         row_keys = _scalars(list(chain.from_iterable(filled)), "str")
-        bookkeeping[KEYS], _ = nested.lists(row_keys, _offsets(values), None, "list")
-    return nested.struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
+        bookkeeping[KEYS], _ = assemble_lists(row_keys, _offsets(values), None, "list")
+    return assemble_struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
 
 
 def _are_long_vectors(dicts: list[Any]) -> bool:
@@ -268,7 +271,7 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
     if len(classes) > 1:
         names = dict(zip(classes, type_tags(list(map(class_name, classes))), strict=True))
         bookkeeping[TYPE] = arrays.text_to_arrow([names.get(type(value)) for value in values])
-    return nested.struct("object", children, len(values), _valid(values), classes, bookkeeping)
+    return assemble_struct("object", children, len(values), _valid(values), classes, bookkeeping)
 
 
 def _is_omitted_if_empty(cls: Any, name: str) -> bool:
@@ -276,3 +279,34 @@ def _is_omitted_if_empty(cls: Any, name: str) -> bool:
     field = cls.__dataclass_fields__[name]
     kinds = {member.kind for member in field_types(cls)[name].members}
     return OMIT_KEY in field.metadata and bool(kinds & {"dict", "object"})
+
+
+def assemble_lists(items: Encoded, offsets: Ints, valid: Bools | None, kind: str) -> Encoded:
+    """Return lists or tuples of `items`. A row that is not `valid` must be empty."""
+    values, layout = items
+    buffers = [arrays.validity(valid), arrays.offsets_buffer(offsets)]
+    array = pa.Array.from_buffers(
+        pa.list_(values.type), len(offsets) - 1, buffers, children=[values]
+    )
+    return array, Layout(kind, (layout,))
+
+
+def assemble_struct(
+    kind: str,
+    fields: Mapping[str, Encoded],
+    length: int,
+    valid: Bools | None,
+    classes: Sequence[type] = (),
+    bookkeeping: Mapping[str, pa.Array] | None = None,
+) -> Encoded:
+    """Return a struct of any layout kind. The `bookkeeping` children follow the fields."""
+    parts = tuple(layout for _, layout in fields.values())
+    records = tuple(map(ClassRecord.of, classes))
+    layout = Layout(kind, parts, tuple(fields), records, KEYS in (bookkeeping or ()))
+    children = dict(zip(layout.column_names, (array for array, _ in fields.values()), strict=True))
+    children.update(bookkeeping or {})
+    children = children or {EMPTY: pa.nulls(length, pa.bool_())}
+    arrow_type = pa.struct([(name, child.type) for name, child in children.items()])
+    buffers = [arrays.validity(valid)]
+    array = pa.Array.from_buffers(arrow_type, length, buffers, children=list(children.values()))
+    return array, layout

@@ -6,14 +6,51 @@ import dataclasses
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field, make_dataclass
+from datetime import time, timedelta, timezone
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import pyarrow as pa
 
 from truthset_schemas.classes import class_name, find_class, short_name
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.evolution import History, can_read, history_of
 from truthset_schemas.lazy import provided
+
+
+class ScalarForm(NamedTuple):
+    """An Arrow type, with conversion functions where Arrow's own are missing or lossy."""
+
+    type: pa.DataType
+    write: Callable[[Any], Any] | None = None
+    read: Callable[[Any], Any] | None = None
+
+
+SCALAR_FORMS = {
+    "none": ScalarForm(pa.null()),
+    "bool": ScalarForm(pa.bool_()),
+    "int": ScalarForm(pa.int64()),
+    "float": ScalarForm(pa.float64()),
+    "str": ScalarForm(pa.string()),
+    "bytes": ScalarForm(pa.binary()),
+    "date": ScalarForm(pa.date32()),
+    "time": ScalarForm(pa.time64("us")),
+    "datetime": ScalarForm(pa.timestamp("us")),
+    "zoned_datetime": ScalarForm(
+        pa.struct({"instant": pa.timestamp("us", "UTC"), "offset": pa.float64()}),
+        lambda moment: {"instant": moment, "offset": moment.utcoffset().total_seconds()},
+        lambda stored: stored["instant"].astimezone(timezone(timedelta(seconds=stored["offset"]))),
+    ),
+    "zoned_time": ScalarForm(pa.string(), time.isoformat, time.fromisoformat),
+    # Parquet has no type for durations. Seconds are exact to the microsecond for 270 years.
+    "timedelta": ScalarForm(pa.float64(), timedelta.total_seconds, lambda s: timedelta(seconds=s)),
+    "uuid": ScalarForm(pa.string(), str, UUID),
+    "path": ScalarForm(pa.string(), str, Path),
+}
+
 
 # Bookkeeping children of a struct. They come after the ones that hold values.
 TYPE = "_type"  # In an object column of several classes: the row's class.
@@ -79,7 +116,7 @@ class ClassRecord:
             bases = (find_class(DataObject, name) for name in built_in)
             base = next(filter(None, bases), DataObject)
             inherited = _field_names(base)
-            own = [
+            added = [
                 (name, Any, field(default=None, kw_only=True))
                 for name in self.fields
                 if name not in inherited
@@ -91,7 +128,7 @@ class ClassRecord:
             }
             name = short_name(self.name)
             _STAND_INS[key] = make_dataclass(
-                name, own, bases=(base,), namespace=namespace, frozen=True
+                name, added, bases=(base,), namespace=namespace, frozen=True
             )
             _STAND_INS[key].__module__ = "types"  # From Python 3.12 it would pass for a built-in.
         return _STAND_INS[key]
@@ -132,7 +169,6 @@ class Layout:
 
     @property
     def is_struct(self) -> bool:
-        """Whether the column is an Arrow struct."""
         return self.kind in ("object", "record", "row", "union")
 
     @cached_property
@@ -163,8 +199,8 @@ class Layout:
         """Return whether this process defines every class in the column as it was stored."""
         if self.kind == "enum":
             return self.classes[0].enum_class is not None
-        found = all(record.is_defined for record in self.classes)
-        return found and all(part.is_defined() for part in self.parts)
+        has_classes = all(record.is_defined for record in self.classes)
+        return has_classes and all(part.is_defined() for part in self.parts)
 
     def as_stored(self) -> Layout:
         """Return the layout with stand-ins for classes that have gained or renamed fields."""
@@ -180,8 +216,8 @@ class Layout:
 
     def renamed(self) -> dict[str, str]:
         """Return the renamed fields of all classes in the column, from old name to new."""
-        found = {old: new for part in self.parts for old, new in part.renamed().items()}
-        return found | {old: new for record in self.classes for old, new in record.history.renamed}
+        nested = {old: new for part in self.parts for old, new in part.renamed().items()}
+        return nested | {old: new for record in self.classes for old, new in record.history.renamed}
 
     def to_json(self, *, histories: bool = True) -> dict[str, Any]:
         """Return the stored form. Fingerprints omit `histories`, which change no value."""
@@ -204,7 +240,6 @@ class Layout:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Layout:
-        """Return the layout that `to_json` wrote."""
         return cls(
             data["kind"],
             tuple(map(cls.from_json, data.get("parts", ()))),

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.declarations import FieldType
 from truthset_schemas.errors import InputError, TruthsetError, shown
-from truthset_schemas.field_types import FieldType
 
 _LAYOUT_KEY = b"truthset.layout"
 

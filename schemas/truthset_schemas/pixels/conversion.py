@@ -10,14 +10,8 @@ from numpy.typing import NDArray
 
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.pixels.spans import (
-    MAX_SIDE,
-    InvalidCountsError,
-    MaskSet,
-    Spans,
-    decode_counts,
-    encode_counts,
-)
+from truthset_schemas.pixels.kernels import decode_counts
+from truthset_schemas.pixels.spans import MAX_SIDE, MaskSet, Spans, encode_counts
 from truthset_schemas.plain import as_array
 
 _MAX_PIXELS = 2**31
@@ -34,13 +28,12 @@ def check_mask(owner: str, size: tuple[int, int], counts: str | None, polygons: 
     if counts is not None:
         text = np.frombuffer(counts.encode(errors="replace"), np.uint8)
         ends = np.array([0, len(text)])
-        try:
-            decode_counts(text, ends[:1], ends[1:], np.array([size]))
-        except InvalidCountsError:
+        no_spans, offsets = np.empty((0, 2), np.int64), np.empty(2, np.int64)
+        if decode_counts(text, ends[:1], ends[1:], np.array([size]), no_spans, offsets) >= 0:
             raise InputError(
                 f"{owner}.counts cannot be {shown(counts)}: it takes COCO run lengths that "
                 f"add up to the {size[0]} x {size[1]} pixels of size"
-            ) from None
+            )
 
 
 def spans_of(masks: Sequence[object]) -> Spans:
@@ -78,7 +71,6 @@ def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
 
 
 def decode_array(mask: object, height: int, width: int) -> NDArray[np.bool_]:
-    """Return a mask's pixels."""
     if height * width > _MAX_PIXELS:
         raise InputError(
             f"a mask of {height:,} x {width:,} pixels is too large for an array: the limit is "

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from truthset_native import Bytes, Ints, kernel
 from truthset_schemas.columns import arrays
-from truthset_schemas.pixels.spans import Spans, encode_counts
+from truthset_schemas.pixels.kernels import POSITION_BITS
+from truthset_schemas.pixels.spans import Spans, encode_counts, spans_of_edges
 
 _BLOCK = 128
 
@@ -67,9 +68,7 @@ def _changes(layers: NDArray[Any]) -> tuple[Ints, Ints, NDArray[Any], NDArray[An
 
 
 def _as_spans(owners: Ints, positions: Ints, count: int) -> Spans:
-    edges = np.sort(owners << 40 | positions).reshape(-1, 2)
-    offsets = np.searchsorted(edges[:, 0], np.arange(count + 1) << 40)
-    return Spans(edges & (2**40 - 1), offsets[:-1], offsets[1:])
+    return spans_of_edges(np.sort(owners << POSITION_BITS | positions).reshape(-1, 2), count)
 
 
 def spans_of_layers(layers: NDArray[Any]) -> Spans:

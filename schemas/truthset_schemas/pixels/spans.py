@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_native import (
-    Bools,
-    Bytes,
-    FloatGrid,
-    IntGrid,
-    Ints,
-    in_threads,
-    split_by_cost,
-)
+from truthset_native import Bools, Bytes, FloatGrid, IntGrid, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
@@ -67,16 +59,10 @@ class Spans:
         )
 
 
-def decode_counts(
-    text: Bytes, starts: Ints, stops: Ints, sizes: IntGrid, *, keep: bool = True
-) -> Spans:
-    """Decode run-length strings, or raise `InvalidCountsError`. Without `keep`, only check them."""
-    spans = np.empty((int((stops - starts).sum()) // 2 + 1 if keep else 0, 2), np.int64)
-    offsets = np.empty(len(starts) + 1, np.int64)
-    invalid = kernels.decode_counts(text, starts, stops, sizes, spans, offsets)
-    if invalid >= 0:
-        raise InvalidCountsError(invalid)
-    return Spans(spans[: offsets[-1]], offsets[:-1], offsets[1:])
+def spans_of_edges(edges: IntGrid, count: int) -> Spans:
+    """Split sorted spans among `count` masks. Each edge has its mask above `POSITION_BITS`."""
+    offsets = np.searchsorted(edges[:, 0], np.arange(count + 1) << POSITION_BITS)
+    return Spans(edges & _POSITION, offsets[:-1], offsets[1:])
 
 
 def encode_counts(runs: Ints, run_offsets: Ints) -> tuple[Bytes, Ints]:
@@ -121,9 +107,7 @@ class Outlines:
             edges = (owners[edges >> POSITION_BITS] << POSITION_BITS) | (edges & _POSITION)
         if (part_counts > 1).any():
             edges = _union(edges)
-        edges = edges.compress(edges[:, 0] != edges[:, 1], axis=0)
-        offsets = np.searchsorted(edges[:, 0], np.arange(len(rows) + 1) << POSITION_BITS)
-        return Spans(edges & _POSITION, offsets[:-1], offsets[1:])
+        return spans_of_edges(edges.compress(edges[:, 0] != edges[:, 1], axis=0), len(rows))
 
 
 def _union(edges: IntGrid) -> IntGrid:
@@ -166,7 +150,6 @@ class MaskSet:
 
     @classmethod
     def of(cls, masks: Column) -> MaskSet:
-        """View the column's arrays."""
         fields = masks.fields()
         counts = fields["counts"]
         outlines = None
@@ -194,13 +177,10 @@ class MaskSet:
         return areas, boxes
 
     def spans(self, rows: Ints) -> Spans:
-        """Return the pixels of these rows."""
         spans = self._decode(rows, keep=True)
-        return (
-            spans.filled_from(self.outlines.fill(rows, self.sizes[rows]))
-            if self.outlines
-            else spans
-        )
+        if self.outlines is None:
+            return spans
+        return spans.filled_from(self.outlines.fill(rows, self.sizes[rows]))
 
     def _jobs(self, costs: Ints) -> list[Ints]:
         return [np.arange(*bounds) for bounds in split_by_cost(costs, _CHARACTERS_PER_JOB)]
@@ -208,10 +188,12 @@ class MaskSet:
     def _decode(self, rows: Ints, *, keep: bool) -> Spans:
         sizes = self.sizes.take(rows, axis=0) * self.encoded[rows, None]
         starts, stops = self.text_offsets[rows], self.text_offsets[rows + 1]
-        try:
-            return decode_counts(self.text, starts, stops, sizes, keep=keep)
-        except InvalidCountsError as error:
-            raise InvalidCountsError(int(rows[error.args[0]])) from None
+        spans = np.empty((int((stops - starts).sum()) // 2 + 1 if keep else 0, 2), np.int64)
+        offsets = np.empty(len(rows) + 1, np.int64)
+        invalid = kernels.decode_counts(self.text, starts, stops, sizes, spans, offsets)
+        if invalid >= 0:
+            raise InvalidCountsError(int(rows[invalid]))
+        return Spans(spans[: offsets[-1]], offsets[:-1], offsets[1:])
 
 
 def extents(points: FloatGrid, offsets: Ints, kept: Bools | None = None) -> FloatGrid:

@@ -1,21 +1,93 @@
-"""Clips as samples, and their annotations and predictions as ground truths and inferences."""
+"""Clips as samples, and the tags and sound events that are annotated or predicted in them."""
 
 from __future__ import annotations
 
 import datetime
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from truthset_schemas.asset import check_order
 from truthset_schemas.cases import TestCase
-from truthset_schemas.data_object import DataObject
+from truthset_schemas.data_object import OMIT_DEFAULT, DataObject
 from truthset_schemas.errors import ParameterError, shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
-from truthset_schemas.scalars import Confidence, Finite, NonNegative
+from truthset_schemas.scalars import Confidence, Finite, LabelText, NonNegative
 from truthset_schemas.sound.geometry import Geometry
-from truthset_schemas.sound.tags import Feature, PredictedTag, Tag, as_labels
+
+# AOEF files have either spelling of these keys.
+_SHORT_KEYS = {
+    "dwc:scientificName": "species",
+    "dwc:vernacularName": "common_name",
+    "dwc:genus": "genus",
+    "dwc:family": "family",
+    "dwc:order": "order",
+}
+
+
+@dataclass(frozen=True)
+class Term(DataObject):
+    """The definition of a tag's key or of a feature's name."""
+
+    name: str
+    label: str = ""
+    definition: str = ""
+    uri: str | None = None
+
+
+@dataclass(frozen=True)
+class Tag(DataObject):
+    """A key and a value, such as a species. Tags with equal keys and values are one class."""
+
+    key: str
+    value: LabelText
+    term: Term | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+
+    @property
+    def label(self) -> str:
+        """The value."""
+        return self.value
+
+
+@dataclass(frozen=True)
+class PredictedTag(DataObject):
+    """A tag with a confidence, from 0 to 1."""
+
+    tag: Tag
+    score: Confidence
+
+    @property
+    def label(self) -> str:
+        """The tag's value."""
+        return self.tag.value
+
+
+@dataclass(frozen=True)
+class Feature(DataObject):
+    """A named measurement."""
+
+    name: str
+    value: Finite
+    term: Term | None = field(default=None, kw_only=True, metadata=OMIT_DEFAULT)
+
+
+def short_key(key: str) -> str:
+    """Return the short spelling of a Darwin Core key. Other keys are returned unchanged."""
+    return _SHORT_KEYS.get(key, key)
+
+
+def class_key(key: str, value: str) -> str:
+    """Return the tag's key in a test case's `labels`, where other tasks have a class number."""
+    return f"{short_key(key)}={value}"
+
+
+def as_labels(tags: Iterable[Tag]) -> dict[str, str]:
+    """Return tags as `labels`. A class is named by its value, or `key=value` if that repeats."""
+    values = {class_key(tag.key, tag.value): tag.value for tag in tags}
+    uses = Counter(values.values())
+    return {key: value if uses[value] == 1 else key for key, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -123,15 +195,13 @@ class ClipPrediction(Inference):
 class EvaluationSet(TestCase[Any, Any]):
     """A `TestCase` of `(Clip, ClipAnnotation)` pairs, whose classes are given as tags.
 
+    Raises `TruthsetError` if `tags` holds anything but `Tag` objects, or for the reasons that
+    `TestCase` does.
+
     Parameters
     ----------
     tags
         The classes to score. By default, an annotation's class is the value of its first tag.
-
-    Raises
-    ------
-    TruthsetError
-        If `tags` holds anything but `Tag` objects, or for the reasons that `TestCase` does.
     """
 
     def __init__(
