@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truthset_evaluators.classification.ranking import Ranking
 from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import defined_mean, ratio
-from truthset_evaluators.sound.counts import MetricValues
 from truthset_evaluators.sound.events import NO_CLASS
-from truthset_evaluators.sound.matches import Matches
+from truthset_evaluators.sound.matches import Matches, MetricValues, retrieval
 from truthset_evaluators.sound.reading import ClipTags, read_clip_tags
 from truthset_evaluators.sound.settings import MULTILABEL, Settings
 from truthset_native import Floats, Ints
@@ -91,17 +88,9 @@ class ClipTask:
         true, predicted = self.tags.true.take(clips), self.tags.predicted.take(clips)
         return ClipTask(replace(self.tags, true=true, predicted=predicted), self.settings)
 
-    def limited_to(self, names: Collection[str]) -> ClipTask:
-        """Nothing is skipped, since every metric is cheap."""
-        return self
-
     @property
     def classes(self) -> list[str]:
         return self.tags.classes
-
-    @property
-    def predicted_classes(self) -> Ints:
-        return self.matches.predicted_classes
 
     @functools.cached_property
     def matches(self) -> Matches:
@@ -122,9 +111,9 @@ class ClipTask:
 
     def plots(self) -> list[Plot]:
         """The confusion matrix, unless the task is multilabel."""
-        if self.settings.task == MULTILABEL:
-            return []
-        return confusion_plot(self.classes, self.matches.true_classes, self.predicted_classes)
+        true, predicted = self.matches.true_classes, self.matches.predicted_classes
+        is_multilabel = self.settings.task == MULTILABEL
+        return [] if is_multilabel else confusion_plot(self.classes, true, predicted)
 
     def _jaccards(self) -> Floats:
         matches, n_clips = self.matches, self.tags.true.count
@@ -133,12 +122,7 @@ class ClipTask:
 
     def _average_precisions(self) -> Floats:
         """The average precision of each clip's ranking of the classes."""
-        matches, precisions = self.matches, np.full(self.tags.true.count, np.nan)
-        bounds = np.searchsorted(matches.clips, np.arange(len(precisions) + 1))
-        for clip in np.unique(self.tags.true.owners).tolist():
-            rows = slice(bounds[clip], bounds[clip + 1])
-            scores, is_true = matches.tags.top_scores[rows], matches.targets[rows] >= 0
-            ranking = Ranking.of(scores[scores > 0], is_true[scores > 0])
-            recall = len(ranking.positives) / is_true.sum()
-            precisions[clip] = recall and recall * ranking.average_precision()
-        return precisions
+        matches, n_clips = self.matches, self.tags.true.count
+        scores, is_true = matches.tags.top_scores, matches.targets >= 0
+        retrieved, precisions = retrieval(matches.clips, scores, is_true, n_clips)
+        return ratio(retrieved, np.bincount(matches.clips, is_true, n_clips)) * precisions

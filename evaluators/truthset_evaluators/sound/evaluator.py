@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,17 +15,25 @@ from truthset_evaluators.evaluator import (
     settings_as_json,
     with_subclass_measures,
 )
-from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_evaluators.measures.counts import RATES
+from truthset_evaluators.measures.declared import (
+    AggregateMeasures,
+    Measures,
+    average_precisions,
+    higher,
+    lower,
+)
+from truthset_evaluators.measures.definitions import Mean, Sum
 from truthset_evaluators.ratios import by_label, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
 from truthset_evaluators.sound import settings
 from truthset_evaluators.sound.clip_tasks import ClipTask
-from truthset_evaluators.sound.counts import class_totals
 from truthset_evaluators.sound.event_tasks import EventTask
-from truthset_evaluators.sound.measures import MEASURES
+from truthset_evaluators.sound.matches import class_totals
 from truthset_evaluators.sound.settings import FRACTION, NON_NEGATIVE, POSITIVE
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.errors import ParameterError
+from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
@@ -34,6 +44,7 @@ class SoundEventEvaluator(Evaluator):
     """Detection or classification of sound events, or classification of clips.
 
     It takes the annotations and predictions of `truthset.sound`, or lists of `TimeSegment`s.
+    An invalid setting raises `TruthsetError`.
 
     Parameters
     ----------
@@ -59,11 +70,6 @@ class SoundEventEvaluator(Evaluator):
         seconds. By default they do not overlap.
     ground_truth_field, inference_field
         The field to score, dotted if it is nested. Needed only if several fields qualify.
-
-    Raises
-    ------
-    TruthsetError
-        If a setting is invalid.
 
     Examples
     --------
@@ -108,46 +114,28 @@ class SoundEventEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
-        self.task = task
-        if confidence_threshold is None:
-            confidence_threshold = 0.5 if task == settings.MULTILABEL else 0
         if window_hop is not None and (window is None or window_hop > window):
             problem = f"cannot be {window_hop:g}: it needs a window that is at least as long"
             raise ParameterError("window_hop", problem, "SoundEventEvaluator")
-        self._settings = settings.Settings(
-            task,
-            float(time_buffer),
-            float(freq_buffer),
-            float(affinity_threshold),
-            matching,
-            float(confidence_threshold),
-            tuple(family for family in settings.FAMILIES if family in families),
-            float(segment_length),
-            collar,
-            offset_share,
-            dtc,
-            gtc,
-            cttc,
-            float(alpha_ct),
-            float(alpha_st),
-            float(max_efpr),
-            window,
-            window_hop or window,
-            ground_truth_field,
-            inference_field,
-        )
+        window_hop = window_hop or window
+        if confidence_threshold is None:
+            confidence_threshold = 0.5 if task == settings.MULTILABEL else 0
+        families = tuple(family for family in settings.FAMILIES if family in families)
+        self.task, self._settings = task, settings.Settings.of(locals())
 
     @AggregateMeasures
     def measures(self) -> Measures:
         """The definition and the direction of each metric."""
-        return MEASURES
+        return _measures()
 
     def required_configuration(self) -> Mapping[str, Any]:
         """Return every setting, with its default filled in."""
         return settings_as_json(self._settings)
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
-        task = self._task(Results(results.whole)).limited_to({key.name for key in metrics})
+        """Return a resampler that skips the families of metrics that are not requested."""
+        limited = self._settings.limited_to({key.name for key in metrics})
+        task = replace(self._task(Results(results.whole)), settings=limited)
         pick = Picker(metrics, task.classes)
 
         def measure(rows: Ints) -> FloatGrid:
@@ -174,7 +162,10 @@ class SoundEventEvaluator(Evaluator):
         if not len(results):
             return {}
         task = self._task(results)
-        used = np.append(task.matches.true_classes, task.predicted_classes)
+        predicted = task.matches.predicted_classes
+        if isinstance(task, EventTask) and self._settings.window:  # Window metrics count all tags.
+            predicted = task.events.predicted.tags.classes
+        used = np.append(task.matches.true_classes, predicted)
         kept = np.flatnonzero(class_totals(used, len(task.classes)))
         columns = {name: values[kept] for name, values in task.metrics.by_class.items()}
         return by_label([task.classes[label] for label in kept.tolist()], columns)
@@ -197,3 +188,25 @@ class SoundEventEvaluator(Evaluator):
         subset, key = Results.of(results), self._settings
         task = subset.whole.cached(key, lambda: self._task_class.from_stored(subset.whole, key))
         return task if subset.is_whole else subset.cached(key, lambda: task.take(subset.rows))
+
+
+@functools.cache
+def _measures() -> Measures:
+    """Every metric of the four tasks: overall, per class and per clip."""
+    measures = (
+        average_precisions("map", "window_map", "average_precision")
+        | higher("accuracy", "balanced_accuracy", "top_3_accuracy", per_class="recall")
+        | higher("support", "mean_affinity", "true_class_probability", "window_call_recall")
+        | higher("intersection_f1", "psds", "psds1", "psds2")
+        | higher("score", per_class="f1")
+    )
+    measures["jaccard"] = Mean("jaccard", lower_is_better=False)
+    for name in ("pairs", "false_alarms", "misses"):
+        measures[name] = Sum(name, lower_is_better=name != "pairs")
+    for family in ("", "window_", "segment_", "event_"):
+        measures |= higher(*(family + name for name in RATES))
+        measures |= higher(f"{family}f1_macro", per_class=f"{family}f1")
+    for family in ("segment_", "event_"):
+        kinds = "error", "substitution", "deletion", "insertion"
+        measures |= lower(*(f"{family}{kind}_rate" for kind in kinds))
+    return FrozenDict(measures)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,22 +12,19 @@ from truthset_evaluators.fields import Items
 from truthset_evaluators.matching import keys, sparse
 from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import ratio
-from truthset_evaluators.sound.counts import MetricValues
-from truthset_evaluators.sound.events import NO_CLASS, ClipEvents, select_owned
-from truthset_evaluators.sound.matches import Matches
-from truthset_evaluators.sound.psds import IntersectionMetrics, effective_recall
+from truthset_evaluators.sound.events import NO_CLASS, ClipEvents, select_clips
+from truthset_evaluators.sound.matches import Matches, MetricValues
+from truthset_evaluators.sound.psds import IntersectionMetrics
 from truthset_evaluators.sound.reading import find_events, read_events
-from truthset_evaluators.sound.sed_metrics import event_metrics, segment_metrics
+from truthset_evaluators.sound.sed_metrics import event_metrics, segment_metrics, window_metrics
 from truthset_evaluators.sound.settings import DETECTION, Settings
 from truthset_evaluators.sound.shapes import candidates
-from truthset_evaluators.sound.windows import window_metrics
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
-from truthset_schemas.plot import Curve, CurvePlot, Plot
+from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult
 
 _TIE_BREAK = 1e-12  # Of pairs with equal affinity, prefer the higher score for the true class.
-_MAX_CURVE_POINTS = 500
 
 # The true event of each predicted one, or -1, and their affinity.
 Pairing = tuple[Ints, Floats]
@@ -148,30 +143,15 @@ class EventTask:
 
     def take(self, clips: Ints) -> EventTask:
         """Select clips, which may repeat."""
-        rows, _ = select_owned(self.matches.clips, clips)
+        rows, _ = select_clips(self.matches.clips, clips)
         return EventTask(self.events.of_clips(clips), self.matches.take(rows), self.settings)
-
-    def limited_to(self, names: Collection[str]) -> EventTask:
-        """Skip the families of metrics that include none of these names."""
-        used = {"intersection" if name.startswith("psds") else name.split("_")[0] for name in names}
-        families = tuple(family for family in self.settings.families if family in used)
-        window = self.settings.window if "window" in used else None
-        return replace(self, settings=replace(self.settings, families=families, window=window))
 
     @property
     def classes(self) -> list[str]:
-        """The class names."""
         return self.events.classes
-
-    @property
-    def predicted_classes(self) -> Ints:
-        """Every predicted class that a metric counts. Window metrics count all tags."""
-        tags = self.events.predicted.tags
-        return tags.classes if self.settings.window else self.matches.predicted_classes
 
     @functools.cached_property
     def metrics(self) -> MetricValues:
-        """The metrics that the settings ask for."""
         events, settings, matches = self.events, self.settings, self.matches
         n_classes = len(self.classes)
         metrics = matches.ranking_metrics(n_classes) | matches.class_metrics(n_classes)
@@ -192,17 +172,11 @@ class EventTask:
 
     def plots(self) -> list[Plot]:
         """The confusion matrix, and the PSD-ROC curve."""
-        matches, settings, psds = self.matches, self.settings, self._psds
-        true, predicted, kept = matches.true_classes, matches.predicted_classes, ~matches.ignored
+        true, predicted = self.matches.true_classes, self.matches.predicted_classes
+        kept = ~self.matches.ignored
         plots = confusion_plot(self.classes, true[kept], predicted[kept])
-        if settings.task == DETECTION and "intersection" in settings.families and psds.is_defined:
-            rates, curves = psds.curves(psds.criteria)
-            points = np.arange(0, len(rates), math.ceil(len(rates) / _MAX_CURVE_POINTS))
-            recalls = effective_recall(curves, psds.criteria)[np.append(points, -1)]
-            curve = Curve([*rates[points].tolist(), settings.max_efpr], recalls.tolist())
-            plots.append(
-                CurvePlot("PSD-ROC", "Effective false positives an hour", "Recall", [curve])
-            )
+        if self.settings.task == DETECTION and "intersection" in self.settings.families:
+            plots += self._psds.plots()
         return plots
 
     @functools.cached_property

@@ -15,11 +15,11 @@ from truthset_schemas.columns import arrays
 NO_CLASS = -1
 
 
-def select_owned(owners: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """The items whose owner is in `rows`, and its index in `rows`. `owners` must be sorted."""
-    first = np.searchsorted(owners, rows)
-    counts = np.searchsorted(owners, rows, "right") - first
-    return arrays.ranges(first, counts), np.repeat(np.arange(len(rows)), counts)
+def select_clips(clips: Ints, selected: Ints) -> tuple[Ints, Ints]:
+    """The rows whose clip is in `selected`, and its index there. `clips` must be sorted."""
+    first = np.searchsorted(clips, selected)
+    counts = np.searchsorted(clips, selected, "right") - first
+    return arrays.ranges(first, counts), np.repeat(np.arange(len(selected)), counts)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Tags:
 
     def probabilities(self, owners: Ints, classes: Ints) -> Floats:
         """The score that each owner gives to one class. `NO_CLASS` gets 1 minus their sum."""
-        tags, rows = select_owned(self.owners, owners)
+        tags, rows = self._select(owners)
         scores, size = self.scores[tags], len(owners)
         remainder = np.maximum(1 - np.bincount(rows, scores, size), 0)
         of_class = np.bincount(rows, scores * (self.classes[tags] == classes[rows]), size)
@@ -65,8 +65,18 @@ class Tags:
 
     def take(self, rows: Ints) -> Tags:
         """Select the tags of these owners. An owner of -1 has no tags."""
-        tags, owners = select_owned(self.owners, rows)
+        tags, owners = self._select(rows)
         return Tags(len(rows), owners, self.classes[tags], self.scores[tags], self.indexes[tags])
+
+    @cached_property
+    def _offsets(self) -> Ints:
+        return arrays.offsets_of(np.bincount(self.owners, minlength=self.count))
+
+    def _select(self, owners: Ints) -> tuple[Ints, Ints]:
+        """The tags of these owners, and the index of each tag's owner among them."""
+        first = self._offsets[owners]
+        counts = np.where(owners < 0, 0, self._offsets[owners + 1] - first)
+        return arrays.ranges(first, counts), np.repeat(np.arange(len(owners)), counts)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class Events:
 
     def of_clips(self, clips: Ints) -> Events:
         """Select the events of these clips, and renumber the clips from 0."""
-        rows, renumbered = select_owned(self.clips, clips)
+        rows, renumbered = select_clips(self.clips, clips)
         parts = self.shapes.take(rows), self.scores[rows], self.tags.take(rows)
         return Events(renumbered, self.indexes[rows], *parts, self.path)
 
@@ -121,10 +131,8 @@ class ClipEvents:
     operating_points: list[Events]
 
     def of_clips(self, clips: Ints) -> ClipEvents:
-        """Select clips."""
-        true, predicted, *points = (
-            events.of_clips(clips) for events in (self.true, self.predicted, *self.operating_points)
-        )
+        sides = self.true, self.predicted, *self.operating_points
+        true, predicted, *points = (events.of_clips(clips) for events in sides)
         return ClipEvents(
             self.classes, self.starts[clips], self.durations[clips], true, predicted, points
         )

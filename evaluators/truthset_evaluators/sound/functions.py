@@ -29,20 +29,9 @@ def compute_affinity(
 ) -> float:
     """Intersection over union of two geometries, after adding a buffer around each.
 
-    Parameters
-    ----------
-    time_buffer, freq_buffer
-        The buffer on each side, in seconds and in hertz.
-
-    Returns
-    -------
-    float
-        The IoU in time if either geometry is a time stamp or an interval, and otherwise in area.
-
-    Raises
-    ------
-    TruthsetError
-        If an argument is not a geometry, or a buffer is negative.
+    The buffers are on each side, in seconds and in hertz. Returns the IoU in time if either
+    geometry is a time stamp or an interval, and otherwise in area. Raises `TruthsetError` if an
+    argument is not a geometry, or a buffer is negative.
 
     Examples
     --------
@@ -75,6 +64,10 @@ def match_geometries(
 ) -> Iterator[tuple[int | None, int | None, float]]:
     """Match geometries one to one by `compute_affinity`.
 
+    Returns an iterator of (source index, target index, affinity): every source in order, and then
+    the unmatched targets. An unmatched geometry has None for the other index, and the affinity 0.
+    Raises `TruthsetError` if an item is not a geometry, or a setting is invalid.
+
     Parameters
     ----------
     affinity_threshold
@@ -82,17 +75,6 @@ def match_geometries(
     matching
         `optimal` maximises the total affinity. With `greedy`, each source takes its best free
         target, by decreasing `scores` or else in order. Ties go to the first source and target.
-
-    Returns
-    -------
-    iterator of (source index, target index, affinity)
-        Every source in order, and then the unmatched targets. An unmatched geometry has None for
-        the other index, and the affinity 0.
-
-    Raises
-    ------
-    TruthsetError
-        If an item is not a geometry, or a setting is invalid.
     """
     sources, targets = (
         _as_shapes("match_geometries", side).buffered(time_buffer, freq_buffer)

@@ -1,24 +1,60 @@
-"""The matches of all four tasks, and the metrics computed from them."""
+"""The matches of all four tasks, their metrics, and the rates that all metric families share."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from truthset_evaluators.ratios import defined_mean, ratio, share
-from truthset_evaluators.sound.counts import (
-    MetricValues,
-    average_precisions,
-    class_totals,
-    precision_recall_f1,
-)
+from truthset_evaluators.classification.ranking import Ranking
+from truthset_evaluators.measures.counts import RATES, ClassCounts
+from truthset_evaluators.ratios import Counts, defined_mean, ratio, share
 from truthset_evaluators.sound.events import NO_CLASS, Tags
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.match_columns import MatchColumns
 
 _TOP_K = 3
+
+
+@dataclass
+class MetricValues:
+    """Overall metrics, and per-class metrics as arrays of shape (n_classes,)."""
+
+    overall: dict[str, float] = field(default_factory=dict)
+    by_class: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __or__(self, other: MetricValues) -> MetricValues:
+        return MetricValues(self.overall | other.overall, self.by_class | other.by_class)
+
+
+def class_totals(classes: Ints, n_classes: int, weights: Any = None) -> Counts:
+    """The count or the total weight of each class. Rows with no class are left out."""
+    return np.bincount(classes + 1, weights, n_classes + 1)[1:]
+
+
+def precision_recall_f1(prefix: str, hits: Counts, true: Counts, predicted: Counts) -> MetricValues:
+    """Precision, recall and F1. The macro F1 averages over the classes that are annotated."""
+    counts, names = ClassCounts(hits, predicted, true), ("f1", "precision", "recall")
+    by_class = {prefix + name: counts.rate(RATES[name]) for name in names}
+    overall = {prefix + name: float(counts.overall(RATES[name])) for name in names}
+    overall[f"{prefix}f1_macro"] = defined_mean(by_class[f"{prefix}f1"][true > 0])
+    return MetricValues(overall, by_class)
+
+
+def retrieval(groups: Ints, scores: Floats, is_true: Bools, n_groups: int) -> tuple[Floats, Floats]:
+    """In each group, the number of true rows that score above 0, and their mean precision."""
+    retrieved, precisions = np.zeros((2, n_groups))
+    order = np.flatnonzero(scores > 0)
+    order = order[np.argsort(groups[order], kind="stable")]
+    bounds = np.searchsorted(groups[order], np.arange(n_groups + 1))
+    for group in np.unique(groups[order][is_true[order]]).tolist():
+        rows = order[bounds[group] : bounds[group + 1]]
+        ranking = Ranking.of(scores[rows], is_true[rows])
+        retrieved[group], precisions[group] = len(ranking.positives), ranking.average_precision()
+    return retrieved, precisions
 
 
 @dataclass(frozen=True)
@@ -38,7 +74,6 @@ class Matches:
     threshold: float
 
     def take(self, rows: Ints) -> Matches:
-        """Select rows."""
         return Matches(
             self.clips[rows],
             self.sources[rows],
@@ -90,7 +125,8 @@ class Matches:
         """Average precision. A false alarm is a negative, and a miss is never retrieved."""
         tags, support = self.tags, class_totals(self.true_classes, n_classes)
         is_true = self.true_classes[tags.owners] == tags.classes
-        precisions = average_precisions(tags.classes, tags.scores, is_true, support)
+        retrieved, precisions = retrieval(tags.classes, tags.scores, is_true, n_classes)
+        precisions = ratio(precisions * retrieved, support)
         return MetricValues({"map": defined_mean(precisions)}, {"map": precisions})
 
     def class_metrics(self, n_classes: int) -> MetricValues:

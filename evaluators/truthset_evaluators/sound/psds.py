@@ -3,40 +3,30 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from truthset_evaluators.ratios import defined_mean, f1
-from truthset_evaluators.sound.counts import MetricValues, class_totals
 from truthset_evaluators.sound.events import ClipEvents, LabelledSpans
+from truthset_evaluators.sound.matches import MetricValues, class_totals
 from truthset_evaluators.sound.settings import Settings
-from truthset_evaluators.sound.spans import TOLERANCE, Spans, merged, shared_length, split, touching
+from truthset_evaluators.sound.spans import TOLERANCE, Spans, merged, split, touching
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.columns import arrays
+from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 _STAMP_LENGTH = 1e-3  # The length given to a time stamp, so that it can overlap something.
 _HOUR = 3600
 _NEVER = -1.0  # The threshold of a true event that is never detected.
-
-
-class Criteria(NamedTuple):
-    """The parameters of one PSDS, named as in the paper."""
-
-    dtc: float
-    gtc: float
-    cttc: float
-    alpha_ct: float
-    alpha_st: float
-    max_efpr: float
-
+_MAX_CURVE_POINTS = 500
 
 # The two scenarios of DCASE's task 4.
-SCENARIOS = {
-    "psds1": Criteria(0.7, 0.7, 1, 0, 1, 100),
-    "psds2": Criteria(0.1, 0.1, 0.3, 0.5, 1, 100),
+_SCENARIOS: dict[str, dict[str, Any]] = {
+    "psds1": {"dtc": 0.7, "gtc": 0.7, "cttc": 1, "alpha_ct": 0, "alpha_st": 1, "max_efpr": 100},
+    "psds2": {"dtc": 0.1, "gtc": 0.1, "cttc": 0.3, "alpha_ct": 0.5, "alpha_st": 1, "max_efpr": 100},
 }
 
 
@@ -58,7 +48,9 @@ class Overlaps:
         spans = self.predicted.spans
         self._lengths = spans.ends - spans.starts
         self._rows, self._columns = touching(spans, true.spans)
-        self._shared = shared_length(spans.take(self._rows), true.spans.take(self._columns))
+        self._starts = np.maximum(spans.starts[self._rows], true.spans.starts[self._columns])
+        self._ends = np.minimum(spans.ends[self._rows], true.spans.ends[self._columns])
+        self._shared = np.maximum(self._ends - self._starts, 0)
         self._same_class = predicted.classes[self._rows] == true.classes[self._columns]
 
     def passing(self, dtc: float) -> Bools:
@@ -69,14 +61,10 @@ class Overlaps:
     def detected_at(self, passing: Bools, gtc: float) -> Floats:
         """The highest threshold at which each true event meets the ground-truth criterion."""
         pairs = np.flatnonzero(self._same_class & passing[self._rows] & (self._shared > 0))
-        rows, columns = self._rows[pairs], self._columns[pairs]
-        true, predicted = self._true.spans.take(columns), self.predicted.spans.take(rows)
         # Detections may overlap one another, so each instant counts once, at its highest score.
-        starts = np.maximum(true.starts, predicted.starts)
-        ends = np.minimum(true.ends, predicted.ends)
-        pieces, first, stop = split(Spans(columns, starts, ends))
+        pieces, first, stop = split(Spans(self._columns, self._starts, self._ends).take(pairs))
         scores = np.full(len(pieces), _NEVER)
-        repeated = np.repeat(self.predicted.scores[rows], stop - first)
+        repeated = np.repeat(self.predicted.scores[self._rows[pairs]], stop - first)
         np.maximum.at(scores, arrays.ranges(first, stop - first), repeated)
         order = np.lexsort((-scores, pieces.groups))
         pieces, scores = pieces.take(order), scores[order]
@@ -102,37 +90,44 @@ class Overlaps:
         return np.bincount(rows, triggers * weights[classes], len(self._lengths)).astype(np.float64)
 
 
-@dataclass(frozen=True)
 class IntersectionMetrics:
     """The metrics of some clips. True events of the same class that touch are merged first."""
 
-    events: ClipEvents
-    settings: Settings
+    def __init__(self, events: ClipEvents, settings: Settings) -> None:
+        self._events, self._settings, self._n_classes = events, settings, len(events.classes)
+        size = max(self._n_classes, 1)
+        spans = merged(_with_length(events.true.labelled()).by_class(size))
+        clips, classes = np.divmod(spans.groups, size)
+        self._true = LabelledSpans(replace(spans, groups=clips), classes, np.ones(len(spans)))
+        self._support = self._totals(classes)
+        self._has_curve = events.durations.sum() > 0 and self._support.any()
+        self._overlaps = Overlaps(self._true, events.predicted.labelled(), size)
 
     def metrics(self) -> MetricValues:
         """F1 and the three PSDS. PSDS is undefined unless every clip has a duration."""
         metrics = self._f1()
-        for name, criteria in {"psds": self.criteria, **SCENARIOS}.items():
+        for name, scenario in {"psds": {}, **_SCENARIOS}.items():
             metrics.overall[name] = math.nan
             metrics.by_class[name] = np.full(self._n_classes, np.nan)
-            if self.is_defined:
-                rates, curves = self.curves(criteria)
+            if self._has_curve:
+                criteria = replace(self._settings, **scenario)
+                rates, curves = self._curves(criteria)
                 widths = np.diff(rates, append=criteria.max_efpr) / criteria.max_efpr
-                metrics.overall[name] = float(effective_recall(curves, criteria) @ widths)
+                metrics.overall[name] = float(_effective_recall(curves, criteria) @ widths)
                 metrics.by_class[name][self._support > 0] = curves @ widths
         return metrics
 
-    @property
-    def criteria(self) -> Criteria:
-        """The parameters that the evaluator was given."""
-        return Criteria(*(getattr(self.settings, name) for name in Criteria._fields))
+    def plots(self) -> list[Plot]:
+        """The PSD-ROC curve, if it is defined."""
+        if not self._has_curve:
+            return []
+        rates, curves = self._curves(self._settings)
+        points = np.arange(0, len(rates), math.ceil(len(rates) / _MAX_CURVE_POINTS))
+        recalls = _effective_recall(curves, self._settings)[np.append(points, -1)]
+        curve = Curve([*rates[points].tolist(), self._settings.max_efpr], recalls.tolist())
+        return [CurvePlot("PSD-ROC", "Effective false positives an hour", "Recall", [curve])]
 
-    @property
-    def is_defined(self) -> bool:
-        """Whether there is a PSD-ROC curve."""
-        return bool(self.events.durations.sum() > 0 and self._support.any())
-
-    def curves(self, criteria: Criteria) -> tuple[Floats, FloatGrid]:
+    def _curves(self, criteria: Settings) -> tuple[Floats, FloatGrid]:
         """Increasing effective false-positive rates, and each true class's best recall at each."""
         labels = np.flatnonzero(self._support).tolist()
         points = (self._at_points if self._points else self._sweep)(criteria, labels)
@@ -143,10 +138,10 @@ class IntersectionMetrics:
             np.maximum.at(curve, np.searchsorted(steps, rates), recalls)
         return steps, np.maximum.accumulate(curves[:, :-1], axis=1)
 
-    def _evaluate(self, overlaps: Overlaps, criteria: Criteria) -> tuple[Bools, Floats, Floats]:
+    def _evaluate(self, overlaps: Overlaps, criteria: Settings) -> tuple[Bools, Floats, Floats]:
         """The result of `passing`, each detection's cost if it fails, and `detected_at`."""
         passing, n_others = overlaps.passing(criteria.dtc), np.count_nonzero(self._support) - 1
-        costs = np.full(len(passing), _HOUR / math.fsum(self.events.durations.tolist()))
+        costs = np.full(len(passing), _HOUR / self._total_duration)
         if criteria.alpha_ct and n_others:
             true = self._true.spans
             hours = self._totals(self._true.classes, true.ends - true.starts) / _HOUR
@@ -154,7 +149,7 @@ class IntersectionMetrics:
             costs += overlaps.cross_triggers(criteria.cttc, weights)
         return passing, costs, overlaps.detected_at(passing, criteria.gtc)
 
-    def _at_points(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+    def _at_points(self, criteria: Settings, labels: list[int]) -> list[tuple[Floats, Floats]]:
         """Each class's false-positive rate and recall at the given operating points."""
         rates, hits = [], []
         for overlaps in self._points:
@@ -164,7 +159,7 @@ class IntersectionMetrics:
         class_rates, class_hits = np.transpose(rates), np.transpose(hits)
         return [(class_rates[label], class_hits[label] / self._support[label]) for label in labels]
 
-    def _sweep(self, criteria: Criteria, labels: list[int]) -> list[tuple[Floats, Floats]]:
+    def _sweep(self, criteria: Settings, labels: list[int]) -> list[tuple[Floats, Floats]]:
         """Each class's false-positive rate and recall, at decreasing thresholds."""
         passing, costs, thresholds = self._evaluate(self._overlaps, criteria)
         predicted, sweeps = self._overlaps.predicted, []
@@ -179,9 +174,9 @@ class IntersectionMetrics:
         return sweeps
 
     def _f1(self) -> MetricValues:
-        overlaps, threshold = self._overlaps, self.settings.confidence_threshold
-        passing = overlaps.passing(self.settings.dtc)
-        is_detected = overlaps.detected_at(passing, self.settings.gtc) >= threshold
+        overlaps, threshold = self._overlaps, self._settings.confidence_threshold
+        passing = overlaps.passing(self._settings.dtc)
+        is_detected = overlaps.detected_at(passing, self._settings.gtc) >= threshold
         hits = self._totals(self._true.classes[is_detected])
         is_false = ~passing & (overlaps.predicted.scores >= threshold)
         false_positives = self._totals(overlaps.predicted.classes[is_false])
@@ -192,31 +187,17 @@ class IntersectionMetrics:
     def _totals(self, classes: Ints, weights: Floats | None = None) -> Floats:
         return class_totals(classes, self._n_classes, weights)
 
-    @property
-    def _n_classes(self) -> int:
-        return len(self.events.classes)
-
     @cached_property
-    def _true(self) -> LabelledSpans:
-        spans = merged(_with_length(self.events.true.labelled()).by_class(self._n_classes))
-        clips, classes = np.divmod(spans.groups, max(self._n_classes, 1))
-        return LabelledSpans(replace(spans, groups=clips), classes, np.ones(len(spans)))
-
-    @cached_property
-    def _support(self) -> Floats:
-        return self._totals(self._true.classes)
-
-    @cached_property
-    def _overlaps(self) -> Overlaps:
-        return Overlaps(self._true, self.events.predicted.labelled(), max(self._n_classes, 1))
+    def _total_duration(self) -> float:
+        return math.fsum(self._events.durations.tolist())
 
     @cached_property
     def _points(self) -> list[Overlaps]:
-        n_classes, points = max(self._n_classes, 1), self.events.operating_points
+        n_classes, points = max(self._n_classes, 1), self._events.operating_points
         return [Overlaps(self._true, point.labelled(), n_classes) for point in points]
 
 
-def effective_recall(curves: FloatGrid, criteria: Criteria) -> Floats:
+def _effective_recall(curves: FloatGrid, criteria: Settings) -> Floats:
     """The mean recall over classes, minus `alpha_st` times its standard deviation."""
     recall: Floats = np.maximum(curves.mean(axis=0) - criteria.alpha_st * curves.std(axis=0), 0)
     return recall

@@ -26,45 +26,37 @@ from truthset_schemas.sound.tags import PredictedTag, Tag, class_key
 
 UNLABELLED = "event"
 
-
-@dataclass(frozen=True)
-class RawTags:
-    """Tags before they are mapped to classes. `tags.classes` indexes the (key, value) `pairs`."""
-
-    tags: Tags
-    pairs: list[tuple[str | None, str]]
+# Tags before they are mapped to classes, and the (key, value) pairs that their `classes` index.
+RawTags = tuple[Tags, list[tuple[str | None, str]]]
 
 
-class ClassMap:
-    """The test case's classes. If it declares none, each tag value is a class."""
+def _map_to_classes(batch: Batch, sides: Sequence[RawTags]) -> tuple[list[str], list[Tags]]:
+    """Map the true tags, which come first, and the predicted ones to the test case's classes.
 
-    def __init__(self, batch: Batch, raw_tags: Sequence[RawTags]) -> None:
-        declared: Mapping[Any, str] = batch.label_names or {}
-        values = {value for raw in raw_tags for _, value in raw.pairs}
-        names = dict.fromkeys(declared.values())
-        self.names = list(names) or in_natural_order(batch.labels or values)
-        self._numbers = {name: number for number, name in enumerate(self.names)}
-        self._by_tag = {key: name for key, name in declared.items() if "=" in str(key)}
+    If it declares none, each tag value is a class. Tags that are not classes are dropped.
+    """
+    declared: Mapping[Any, str] = batch.label_names or {}
+    values = {value for _, pairs in sides for _, value in pairs}
+    names = list(dict.fromkeys(declared.values())) or in_natural_order(batch.labels or values)
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(names)}
+    by_tag = {key: name for key, name in declared.items() if "=" in str(key)}
 
-    def of(self, raw_tags: RawTags, *, is_predicted: bool) -> Tags:
-        """Keep the tags that are classes. Of duplicates, keep the first with the top score."""
-        numbers = [self._number(*pair) for pair in raw_tags.pairs]
-        tags = raw_tags.tags
-        classes = np.array([*numbers, NO_CLASS])[tags.classes]
+    def class_of(key: str | None, value: str) -> int:
+        name = by_tag.get(class_key(key, value)) if by_tag and key is not None else value
+        return numbers.get(name, NO_CLASS)
+
+    mapped = []
+    for side, (tags, pairs) in enumerate(sides):
+        classes = np.array([*(class_of(*pair) for pair in pairs), NO_CLASS])[tags.classes]
         kept = np.flatnonzero(classes != NO_CLASS)
-        if (np.diff(tags.owners[kept]) == 0).any():
+        if (np.diff(tags.owners[kept]) == 0).any():  # Of duplicates, keep the first top score.
             kept = kept[np.argsort(-tags.scores[kept], kind="stable")]
-            cells = tags.owners[kept] * len(self.names) + classes[kept]
+            cells = tags.owners[kept] * len(names) + classes[kept]
             kept = kept[np.unique(cells, return_index=True)[1]]
-            kept = kept if is_predicted else np.sort(kept)  # Predicted ties go to the first class.
-        return Tags(
-            tags.count, tags.owners[kept], classes[kept], tags.scores[kept], tags.indexes[kept]
-        )
-
-    def _number(self, key: str | None, value: str) -> int:
-        by_tag = self._by_tag and key is not None
-        name = self._by_tag.get(class_key(key or "", value)) if by_tag else value
-        return NO_CLASS if name is None else self._numbers.get(name, NO_CLASS)
+            kept = np.sort(kept) if side == 0 else kept  # Predicted ties go to the first class.
+        columns = tags.owners[kept], classes[kept], tags.scores[kept], tags.indexes[kept]
+        mapped.append(Tags(tags.count, *columns))
+    return names, mapped
 
 
 def _find(batch: Batch, settings: Settings, is_predicted: bool, kinds: Sequence[type]) -> Items:
@@ -94,8 +86,7 @@ def _raw_tags(tags: Column, offsets: Ints, indexes: Ints) -> RawTags:
         pairs = [
             (keys[pair // len(values)], values[pair % len(values)]) for pair in unique.tolist()
         ]
-    owners = arrays.owners_of(offsets)
-    return RawTags(Tags(len(offsets) - 1, owners, codes, scores, indexes), pairs)
+    return Tags(len(offsets) - 1, arrays.owners_of(offsets), codes, scores, indexes), pairs
 
 
 def _events(items: Items) -> tuple[Events, RawTags]:
@@ -109,14 +100,13 @@ def _events(items: Items) -> tuple[Events, RawTags]:
         shapes = Shapes.intervals(items.numbers("start", 0.0), items.numbers("end", 0.0))
         codes, names = items.labels()
         names += [UNLABELLED] * bool((codes < 0).any())
-        tags = Tags(
-            count, np.arange(count), codes % max(len(names), 1), scores, np.zeros_like(codes)
-        )
-        raw_tags = RawTags(tags, [(None, name) for name in names])
+        codes = codes % max(len(names), 1)
+        tags = Tags(count, np.arange(count), codes, scores, np.zeros_like(codes))
+        raw_tags: RawTags = tags, [(None, name) for name in names]
     else:
         shapes = Shapes.of_column(items.fields["sound_event"].fields()["geometry"])
         raw_tags = _raw_tags(*flatten(items.fields["tags"]))
-    return Events(items.samples, items.indexes, shapes, scores, raw_tags.tags, items.path), raw_tags
+    return Events(items.samples, items.indexes, shapes, scores, raw_tags[0], items.path), raw_tags
 
 
 def find_events(batch: Batch, settings: Settings) -> tuple[Items, Items]:
@@ -163,30 +153,27 @@ def _clip_times(samples: Column) -> tuple[Floats, Floats]:
     return starts, _first_valid(fields, ends, len(samples)) - starts
 
 
-def _warnings(classes: ClassMap, sides: Sequence[RawTags], what: str) -> list[str]:
+def _warnings(sides: Sequence[RawTags], true: Tags, predicted: Tags, what: str) -> list[str]:
     """Warn if both sides have tags, but no class in common."""
-    true, predicted = (classes.of(raw, is_predicted=False).classes for raw in sides[:2])
-    if not (sides[0].pairs and sides[1].pairs) or np.isin(predicted, true).any():
+    values = [dict.fromkeys(value for _, value in pairs) for _, pairs in sides[:2]]
+    if not all(values) or np.isin(predicted.classes, true.classes).any():
         return []
-    given = [listed(dict.fromkeys(value for _, value in raw.pairs)) for raw in sides[:2]]
     return [
-        f"no predicted class is that of an annotated {what}: the annotations have {given[0]}, and "
-        f"the predictions {given[1]}"
+        f"no predicted class is that of an annotated {what}: the annotations have "
+        f"{listed(values[0])}, and the predictions {listed(values[1])}"
     ]
 
 
 def read_events(batch: Batch, settings: Settings) -> tuple[ClipEvents, list[str]]:
     """The events of a batch, and any warnings."""
     items = find_events(batch, settings)
-    read = list(map(_events, [*items, *_operating_points(batch, items[1])]))
-    raw_tags = [raw for _, raw in read]
-    classes = ClassMap(batch, raw_tags)
+    sides, raw_tags = zip(*map(_events, [*items, *_operating_points(batch, items[1])]), strict=True)
+    classes, tags = _map_to_classes(batch, raw_tags)
     true, predicted, *points = (
-        replace(events, tags=classes.of(tags, is_predicted=index > 0))
-        for index, (events, tags) in enumerate(read)
+        replace(events, tags=mapped) for events, mapped in zip(sides, tags, strict=True)
     )
-    clips = ClipEvents(classes.names, *_clip_times(batch.samples), true, predicted, points)
-    return clips, _warnings(classes, raw_tags, "event")
+    clips = ClipEvents(classes, *_clip_times(batch.samples), true, predicted, points)
+    return clips, _warnings(raw_tags, true.tags, predicted.tags, "event")
 
 
 @dataclass(frozen=True)
@@ -203,13 +190,11 @@ def read_clip_tags(batch: Batch, settings: Settings) -> tuple[ClipTags, list[str
     """The tags of a batch's clips, and any warnings."""
     items = _find(batch, settings, False, [Tag]), _find(batch, settings, True, [PredictedTag])
     raw_tags = [_raw_tags(side.column, side.offsets, side.indexes) for side in items]
-    classes = ClassMap(batch, raw_tags)
-    true = classes.of(raw_tags[0], is_predicted=False)
-    predicted = classes.of(raw_tags[1], is_predicted=True)
-    warnings = _warnings(classes, raw_tags, "clip") + [
+    classes, (true, predicted) = _map_to_classes(batch, raw_tags)
+    warnings = _warnings(raw_tags, true, predicted, "clip") + [
         f"{settings.task} scores the tags of whole clips, but {side.owner}.{side.path} is always "
         "empty"
         for side in items
         if not len(side) and len(batch) > 1
     ]
-    return ClipTags(classes.names, true, predicted, (items[1].path, items[0].path)), warnings
+    return ClipTags(classes, true, predicted, (items[1].path, items[0].path)), warnings

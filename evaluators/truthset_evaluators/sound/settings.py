@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
 
 from truthset_schemas.errors import listed
 from truthset_schemas.settings import Setting, one_of
@@ -50,3 +51,15 @@ class Settings:
     window_hop: float | None
     ground_truth_field: str | None
     inference_field: str | None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Settings:
+        """Take each field from the argument of its name. Every number is recorded as a float."""
+        values: list[Any] = [arguments[field.name] for field in fields(cls)]
+        return cls(*(float(value) if type(value) is int else value for value in values))
+
+    def limited_to(self, names: Collection[str]) -> Settings:
+        """Skip the families of metrics that include none of these names."""
+        used = {"intersection" if name.startswith("psds") else name.split("_")[0] for name in names}
+        families = tuple(family for family in self.families if family in used)
+        return replace(self, families=families, window=self.window if "window" in used else None)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_evaluators.sound.spans import Spans, shared_length, touching
+from truthset_evaluators.sound.spans import Spans, touching
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
@@ -34,13 +34,11 @@ class Shapes:
 
     @classmethod
     def intervals(cls, starts: Floats, ends: Floats) -> Shapes:
-        """Make time intervals."""
         absent = np.full(len(starts), np.nan)
         return cls(starts, absent, ends, absent, np.full(len(starts), None))
 
     @classmethod
     def of(cls, geometries: Sequence[Any]) -> Shapes:
-        """Convert geometry objects."""
         rows = list(map(_bounds_and_outline, geometries))
         starts, lows, ends, highs = np.array([row[0] for row in rows], np.float64).reshape(-1, 4).T
         outlines = np.full(len(rows), None)
@@ -50,25 +48,20 @@ class Shapes:
     @classmethod
     def of_column(cls, column: Column) -> Shapes:
         """Convert a column. Intervals and boxes are read without creating objects."""
-        if not len(column) or not column.layout.is_of(
-            (geometry.TimeInterval, geometry.BoundingBox)
-        ):
+        simple = geometry.TimeInterval, geometry.BoundingBox
+        if not len(column) or not column.layout.is_of(simple):
             return cls.of(column)
         items, offsets = column.fields()["coordinates"].items()
         values, first, is_box = arrays.to_numpy(items.array), offsets[:-1], np.diff(offsets) == 4
-        lows, highs = (
-            np.where(is_box, values[index], np.nan) for index in (first + 1, offsets[1:] - 1)
-        )
-        return cls(
-            values[first], lows, values[first + 1 + is_box], highs, np.full(len(first), None)
-        )
+        lows = np.where(is_box, values[first + 1], np.nan)
+        highs = np.where(is_box, values[offsets[1:] - 1], np.nan)
+        starts, ends = values[first], values[first + 1 + is_box]
+        return cls(starts, lows, ends, highs, np.full(len(first), None))
 
     def take(self, rows: NDArray[Any]) -> Shapes:
-        """Select rows."""
         return Shapes(*(part[rows] for part in vars(self).values()))
 
     def spans(self, groups: Ints) -> Spans:
-        """The time span of each shape."""
         return Spans(groups, self.starts, self.ends)
 
     def buffered(self, time: float, frequency: float) -> Shapes:
@@ -117,17 +110,14 @@ def _bounds_and_outline(item: Any) -> tuple[Sequence[float], Any]:
 
 def affinities(a: Shapes, b: Shapes) -> Floats:
     """The IoU of the shapes in each row: of their areas if both have one, or else of time."""
-    no_groups = np.zeros(0, np.int64)
-    shared = shared_length(a.spans(no_groups), b.spans(no_groups))
-    band = shared_length(*(Spans(no_groups, side.lows, side.highs) for side in (a, b)))
+    duration = np.maximum(np.minimum(a.ends, b.ends) - np.maximum(a.starts, b.starts), 0)
+    band = np.maximum(np.minimum(a.highs, b.highs) - np.maximum(a.lows, b.lows), 0)
     has_area = ~np.isnan(band)
-    shared = np.where(has_area, shared * band, shared)
-    total = np.add(
-        *(
-            (side.ends - side.starts) * np.where(has_area, side.highs - side.lows, 1)
-            for side in (a, b)
-        )
+    shared = np.where(has_area, duration * band, duration)
+    size_a, size_b = (
+        (side.ends - side.starts) * np.where(has_area, side.highs - side.lows, 1) for side in (a, b)
     )
+    total = size_a + size_b
     rows = np.flatnonzero(has_area & (shared > 0))
     if len(rows := rows[a.take(rows).has_outline() | b.take(rows).has_outline()]):
         import shapely

@@ -27,7 +27,6 @@ class Spans:
         return len(self.groups)
 
     def take(self, rows: NDArray[Any]) -> Spans:
-        """Select rows."""
         return Spans(self.groups[rows], self.starts[rows], self.ends[rows])
 
 
@@ -54,13 +53,6 @@ def touching(a: Spans, b: Spans) -> tuple[Ints, Ints]:
     pairs = np.concatenate([a_first[0] * size + a_first[1], b_first[1] * size + b_first[0]])
     first, second = np.divmod(np.sort(pairs), size)
     return first, second
-
-
-def shared_length(a: Spans, b: Spans) -> Floats:
-    """The length of the intersection of each span with the one in the same row."""
-    starts, ends = np.maximum(a.starts, b.starts), np.minimum(a.ends, b.ends)
-    lengths: Floats = np.maximum(ends - starts, 0)
-    return lengths
 
 
 def merged(spans: Spans) -> Spans:
