@@ -2,14 +2,17 @@
 
 import functools
 import operator
+import subprocess
+import sys
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from truthset import evaluators
 from truthset.matching import match
-from truthset.scene_graph import recall
+from truthset.scene_graph import match_boxes, recall
 from truthset.sound import match_geometries
 from truthset_schemas.errors import ParameterError
 
@@ -60,6 +63,9 @@ def test_a_setting_is_recorded_in_one_form(evaluator, name, given, recorded):
         (functools.partial(match, [], [], distance=operator.sub), "threshold", -1),
         (functools.partial(match_geometries, [], []), "scores", [1]),
         (functools.partial(recall, 1, False, [], []), "num_predicates", 0),
+        (functools.partial(match_boxes, [], [], [], []), "min_thresh", 1.5),
+        (functools.partial(match, [], []), "affinity", "iou"),
+        (functools.partial(match, [], []), "distance", 1),
     ],
 )
 def test_an_invalid_setting_is_named(function, name, value):
@@ -71,3 +77,17 @@ def test_an_invalid_setting_is_named(function, name, value):
 def test_a_boolean_affinity_takes_a_boolean_threshold():
     matches = match(["a", "b"], ["b"], affinity=operator.eq, threshold=True)
     assert [pair.status for pair in matches] == ["false_positive", "matched"]
+
+
+def test_an_affinity_is_called_as_given_even_if_it_looks_like_an_array():
+    affinity = mock.Mock(return_value=1.0)  # It has every attribute, `tolist` among them.
+    assert [pair.status for pair in match([1], [2], affinity=affinity)] == ["matched"]
+
+
+def test_matching_boxes_at_another_threshold_does_not_import_pydantic():
+    code = (
+        "import sys; from truthset.scene_graph import match_boxes\n"
+        "assert match_boxes([[0, 0, 2, 2]], [[0, 0, 2, 1]], [0], [0], 0.6).tolist() == [-1]\n"
+        "assert 'pydantic' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -30,17 +30,8 @@ def iou(source: Any, target: Any) -> float:
 
     Boxes and polygons are continuous, with no +1 pixel, and mix freely. Against a mask, they are
     rasterised as in COCO. If the target is a `crowd`, the intersection is divided by the source's
-    size instead of the union.
-
-    Returns
-    -------
-    float
-        From 0 to 1. It is 0 if either shape is empty.
-
-    Raises
-    ------
-    TruthsetError
-        If the two types cannot be compared, or two masks differ in size.
+    size instead of the union. Returns a float from 0 to 1, which is 0 if either shape is empty.
+    Raises `TruthsetError` if the two types cannot be compared, or two masks differ in size.
 
     Examples
     --------
@@ -89,17 +80,8 @@ def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> f
 
     Only the target's labelled points count. Distances are scaled by the target's `stated_area` or
     `area`, or else by the rectangle around its labelled points. `sigmas` holds one tolerance for
-    each point, by default those of COCO's 17 human keypoints.
-
-    Returns
-    -------
-    float
-        From 0 to 1.
-
-    Raises
-    ------
-    TruthsetError
-        If a side has no keypoints, or does not have one point for each sigma.
+    each point, by default those of COCO's 17 human keypoints. Returns a float from 0 to 1.
+    Raises `TruthsetError` if a side has no keypoints, or does not have one point for each sigma.
     """
     sigmas = HUMAN_SIGMAS if sigmas is None else SIGMAS.validate("sigmas", sigmas, "oks")
     sources, targets = _poses(source, len(sigmas)), _poses(target, len(sigmas))
@@ -111,9 +93,8 @@ def oks(source: Any, target: Any, *, sigmas: Sequence[float] | None = None) -> f
     area = next((area for area in areas if area is not None), box[2] * box[3])
     zero, boxes = np.zeros(1, np.int64), np.array([[*box, area]], np.float64)
     cell, skeleton = Cells.single(1, 1), np.array([[0, len(sigmas)]])
-    return float(
-        similarities(cell, sources, zero, targets, zero, boxes, np.array(sigmas), skeleton)[0]
-    )
+    block = similarities(cell, sources, zero, targets, zero, boxes, np.array(sigmas), skeleton)
+    return float(block[0])
 
 
 def affinity_matrix(

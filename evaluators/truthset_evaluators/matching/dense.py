@@ -8,14 +8,10 @@ source, or -1.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, FloatGrid, Ints
-
-Rule = Callable[[FloatGrid, float, Bools, Bools], Ints]
 
 
 def greedy(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools) -> Ints:
@@ -65,4 +61,4 @@ def optimal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools
     return chosen
 
 
-RULES: dict[str, Rule] = {"greedy": greedy, "optimal": optimal, "pascal": pascal}
+RULES = {"greedy": greedy, "optimal": optimal, "pascal": pascal}

@@ -23,12 +23,8 @@ def vectorized(function: Callable[[Sequence[Any], Sequence[Any]], Any]) -> Calla
     """Mark an affinity or a distance function as one that compares all pairs at once.
 
     The function receives one sample's list of sources and its list of targets, neither of them
-    empty. It must return an array or a tensor of shape (n_sources, n_targets).
-
-    Returns
-    -------
-    callable
-        A wrapper to pass as `affinity` or `distance`.
+    empty. It must return an array or a tensor of shape (n_sources, n_targets). Returns a
+    wrapper to pass as `affinity` or `distance`.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +20,9 @@ from truthset_schemas.settings import Setting, one_of, validate_settings
 
 _NO_METRICS = FrozenDict[str, float]()
 THRESHOLD = Setting(float, "a finite number", allow_inf_nan=False, bools=True)
-_FUNCTION = Setting(Callable, "a function of a source and a target, such as iou", strict=None)
 
 
-@validate_settings(
-    affinity=_FUNCTION, threshold=THRESHOLD, method=one_of(*RULES), distance=_FUNCTION
-)
+@validate_settings(threshold=THRESHOLD, method=one_of(*RULES))
 def match(
     sources: Iterable[Any],
     targets: Iterable[Any],
@@ -38,6 +35,8 @@ def match(
     distance: Affinity | None = None,
 ) -> list[Match]:
     """Pair predictions (`sources`) with true objects (`targets`).
+
+    Raises `TruthsetError` if an argument is invalid, or its function returns an invalid value.
 
     Parameters
     ----------
@@ -69,11 +68,6 @@ def match(
         always scores above 0: under a negative threshold, an affinity `a` scores `1 / (1 - a)` if
         it is negative, and otherwise `1 + a`.
 
-    Raises
-    ------
-    TruthsetError
-        If an argument is invalid, or if the affinity or the distance returns an invalid value.
-
     Examples
     --------
     >>> from truthset_schemas.annotation import BoundingBox
@@ -87,6 +81,9 @@ def match(
     if is_distance and threshold < 0:
         raise ParameterError("threshold", f"cannot be {threshold}: a distance is from 0 up")
     function = PairFunction(affinity if distance is None else distance, is_distance)
+    if not callable(function.function):
+        takes = "it takes a function of a source and a target, such as iou"
+        raise ParameterError(function.noun, f"cannot be {shown(function.function)}: {takes}")
     min_similarity = -threshold if is_distance else threshold
     sources, targets = _as_list("sources", sources), _as_list("targets", targets)
     n_targets = len(targets)

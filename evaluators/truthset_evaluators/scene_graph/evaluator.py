@@ -16,7 +16,6 @@ from truthset_evaluators.evaluator import (
 )
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import MetricKey, Resampler
-from truthset_evaluators.scene_graph.functions import IOU_THRESHOLD
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
 from truthset_evaluators.scene_graph.match_rows import match_columns
 from truthset_evaluators.scene_graph.ranking import TripletMatches
@@ -37,6 +36,7 @@ def _not_empty(values: tuple[int, ...]) -> tuple[int, ...]:
 
 
 _K = Setting(int, "one or more whole numbers from 1 up", many=True, then=_not_empty, ge=1)
+_IOU = Setting(float, "a number from 0 to 1", ge=0, le=1, bools=True)
 _RELATIVE_K = Setting(float, "numbers above 0", many=True, bools=True, gt=0, allow_inf_nan=False)
 
 
@@ -54,6 +54,8 @@ class _Settings:
 class SceneGraphEvaluator(Evaluator):
     """Recall and mean recall of ranked triplets, instance recall and predicate rank, as in SGBench.
 
+    An invalid setting raises `TruthsetError`.
+
     Parameters
     ----------
     k
@@ -70,11 +72,6 @@ class SceneGraphEvaluator(Evaluator):
     ground_truth_field, inference_field
         The field that holds the relations. Needed only if several fields qualify.
 
-    Raises
-    ------
-    TruthsetError
-        If a setting is invalid.
-
     Examples
     --------
     >>> SceneGraphEvaluator(k=[10, 20]).score_metric
@@ -85,7 +82,7 @@ class SceneGraphEvaluator(Evaluator):
     batch_splitting = "never"
 
     @validate_settings(
-        k=_K, relative_k=_RELATIVE_K, iou_threshold=IOU_THRESHOLD, geometry=one_of("box", "mask")
+        k=_K, relative_k=_RELATIVE_K, iou_threshold=_IOU, geometry=one_of("box", "mask")
     )
     def __init__(
         self,
@@ -120,6 +117,7 @@ class SceneGraphEvaluator(Evaluator):
         return settings_as_json(self._settings)
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
+        """Return a resampler that computes only what the requested metrics need."""
         return self._summary(results.whole).resampler(results.rows, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
@@ -154,7 +152,7 @@ class SceneGraphEvaluator(Evaluator):
         pred2gt, ious = graphs.match_instances(settings.geometry, settings.iou_threshold)
         matches = TripletMatches(graphs, pred2gt, settings.graph_constraint)
         summary, warnings = Summary(matches, settings.k + settings.relative_k), []
-        if not settings.graph_constraint and (extra := int(matches.breaks_constraint.sum())):
+        if not settings.graph_constraint and (extra := int(matches.breaks_constraint().sum())):
             warnings.append(
                 f"{extra:,} of {len(graphs.predicted.items):,} triplets give a matched pair a "
                 "second predicate, against the graph constraint. They count, as in published "

@@ -1,4 +1,7 @@
-"""SGBench's functions, on one image's arrays. A triplet is a row of subject, object, predicate."""
+"""SGBench's functions, on one image's arrays. A triplet is a row of subject, object, predicate.
+
+They check their arguments without `Setting`s, since they must not import pydantic.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truthset_evaluators.matching.keys import first_equal, first_occurrences
-from truthset_evaluators.scene_graph.triplets import (
-    Keys,
-    cut_off,
-    means,
-    predicate_ranks,
-)
+from truthset_evaluators.scene_graph.triplets import Keys, cut_off, means, predicate_ranks
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.plain import as_array
-from truthset_schemas.settings import Setting, validate_settings
-
-IOU_THRESHOLD = Setting(float, "a number from 0 to 1", ge=0, le=1, bools=True)
 
 
 def _integers(name: str, given: ArrayLike, shape: tuple[int, ...] = ()) -> Ints:
@@ -47,22 +42,14 @@ def _check_range(name: str, values: Ints, what: str, minimum: int, count: float)
         )
 
 
-def _labels(name: str, given: ArrayLike, instances: NDArray[Any]) -> Ints:
-    labels = _integers(name, given)
-    if len(labels) != len(instances):
-        raise InputError(f"{name} has {len(labels)} labels, for {len(instances)} instances")
-    return labels
-
-
 def _boxes(name: str, given: ArrayLike) -> Floats:
     boxes = as_array(given)
     boxes = boxes if boxes.size else np.zeros((0, 4))
     if boxes.shape[1:] != (4,) or boxes.dtype.kind not in "iuf" or not np.isfinite(boxes).all():
         raise ParameterError(name, f"cannot be {shown(given)}: it takes rows of x1, y1, x2, y2")
     boxes = boxes.astype(np.float64)
-    return np.ascontiguousarray(
-        np.column_stack([boxes, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)])
-    )
+    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return np.ascontiguousarray(np.column_stack([boxes, areas]))
 
 
 def as_mask_array(name: str, given: ArrayLike) -> NDArray[Any]:
@@ -77,14 +64,26 @@ def as_mask_array(name: str, given: ArrayLike) -> NDArray[Any]:
 
 
 def _count(name: str, value: Any, minimum: int) -> int:
-    """Checked without a `Setting`, since these functions must not import pydantic."""
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < minimum:
         problem = f"cannot be {shown(value)}: it takes a whole number from {minimum} up"
         raise ParameterError(name, problem)
     return int(value)
 
 
-@validate_settings(min_thresh=IOU_THRESHOLD)
+def _labels(name: str, given: ArrayLike, instances: NDArray[Any]) -> Ints:
+    labels = _integers(name, given)
+    if len(labels) != len(instances):
+        raise InputError(f"{name} has {len(labels)} labels, for {len(instances)} instances")
+    return labels
+
+
+def _min_iou(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        problem = f"cannot be {shown(value)}: it takes a number from 0 to 1"
+        raise ParameterError("min_thresh", problem)
+    return float(value)
+
+
 def match_boxes(
     gt_boxes: ArrayLike,
     pred_boxes: ArrayLike,
@@ -93,14 +92,13 @@ def match_boxes(
     min_thresh: float = 0.5,
 ) -> Ints:
     """`match_instances` for rows of x1, y1, x2, y2, with `min_thresh` as the minimum IoU."""
-    from truthset_evaluators.scene_graph.instances import match_by_box
+    from truthset_evaluators.scene_graph.instances import best_matches
 
     predicted, true = _boxes("pred_boxes", pred_boxes), _boxes("gt_boxes", gt_boxes)
     labels = _labels("pred_labels", pred_labels, predicted), _labels("gt_labels", gt_labels, true)
-    return match_by_box(*labels, predicted, true, min_thresh)[0]
+    return best_matches(*labels, predicted, true, _min_iou(min_thresh))[0]
 
 
-@validate_settings(min_thresh=IOU_THRESHOLD)
 def match_masks(
     gt_masks: ArrayLike,
     pred_masks: ArrayLike,
@@ -109,7 +107,7 @@ def match_masks(
     min_thresh: float = 0.5,
 ) -> Ints:
     """`match_instances` for (N, H, W) masks, with `min_thresh` as the minimum IoU."""
-    from truthset_evaluators.scene_graph.instances import match_by_mask
+    from truthset_evaluators.scene_graph.instances import best_matches
     from truthset_schemas.pixels.layers import spans_of_layers
 
     predicted, true = as_mask_array("pred_masks", pred_masks), as_mask_array("gt_masks", gt_masks)
@@ -118,7 +116,8 @@ def match_masks(
             f"pred_masks are {predicted.shape[1:]} pixels, but gt_masks are {true.shape[1:]}"
         )
     labels = _labels("pred_labels", pred_labels, predicted), _labels("gt_labels", gt_labels, true)
-    return match_by_mask(*labels, spans_of_layers(predicted), spans_of_layers(true), min_thresh)[0]
+    spans = spans_of_layers(predicted), spans_of_layers(true)
+    return best_matches(*labels, *spans, _min_iou(min_thresh))[0]
 
 
 def match_instances(
@@ -127,17 +126,9 @@ def match_instances(
     """Match each predicted box or mask to the true one of its class with the highest IoU.
 
     The IoU must be at least 0.5. Several predictions can match the same true instance, and the
-    first true instance wins ties. In a mask, every nonzero pixel is inside.
-
-    Returns
-    -------
-    ndarray of shape (n_predicted,)
-        The index of each prediction's true instance, or -1.
-
-    Raises
-    ------
-    TruthsetError
-        If an array has the wrong shape or type.
+    first true instance wins ties. In a mask, every nonzero pixel is inside. Returns the index of
+    each prediction's true instance, or -1. Raises `TruthsetError` if an array has the wrong shape
+    or type.
 
     Examples
     --------
@@ -193,17 +184,9 @@ def recall(
     """The fraction of the unique true triplets that are among the first k predicted ones.
 
     An integer `k` is absolute, and a float is a multiple of the number of true triplets.
-    `matched_triplets` is the result of `remap_triplets`.
-
-    Returns
-    -------
-    float or ndarray of shape (num_predicates,)
-        With `mean`, the recall of each predicate. It is NaN where there is no true triplet.
-
-    Raises
-    ------
-    TruthsetError
-        If an array has the wrong shape or type, or an index is out of range.
+    `matched_triplets` is the result of `remap_triplets`. Returns a float or, with `mean`, an array
+    of each predicate's recall. It is NaN where there is no true triplet. Raises `TruthsetError` if
+    an array has the wrong shape or type, or an index is out of range.
 
     Examples
     --------
@@ -234,10 +217,8 @@ def predicate_rank(
     Ranks count from 0. The value is NaN for a predicate that is never predicted for a true pair.
     """
     predicates, true, predicted = _keys(gt_triplets, matched_triplets, num_predicates)
-    ranks: list[float] = means(
-        predicates, predicate_ranks(true, predicted), num_predicates
-    ).tolist()
-    return ranks
+    ranks = predicate_ranks(true, predicted)
+    return list(map(float, means(predicates, ranks, num_predicates)))
 
 
 def instance_recall(num_gt_instances: int, inst_pred2gt: ArrayLike) -> float:

@@ -10,18 +10,16 @@ from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.fields import Items, find_items
-from truthset_evaluators.scene_graph.instances import match_by_box, match_by_mask
+from truthset_evaluators.scene_graph.instances import best_matches
 from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.annotation import Mask
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
 from truthset_schemas.pixels.spans import MaskSet
 from truthset_schemas.results import Batch
 from truthset_schemas.scene_graph import Relation
 
 _MASKS_PER_JOB = 500
-_UNCONSTRAINED = "ng_triplets"
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Relations:
 
 @dataclass(frozen=True)
 class Graphs:
-    """The true and predicted graphs. `has_unconstrained` has a flag for each image."""
+    """The true and predicted graphs. Unlabelled instances all have the class -1."""
 
     true_instances: Items
     predicted_instances: Items
@@ -44,10 +42,10 @@ class Graphs:
     true_classes: Ints
     predicted_classes: Ints
     predicates: list[str]
+    has_unconstrained: Bools  # For each image.
     true: Relations
     predicted: Relations
-    unconstrained: Relations | None
-    has_unconstrained: Bools
+    unconstrained: Relations | None = None
 
     def match_instances(self, geometry: str | None, threshold: float) -> tuple[Ints, Floats]:
         """The true instance of each predicted one, or -1, and their IoU."""
@@ -61,7 +59,7 @@ class Graphs:
         if geometry is None and None in (predicted.part(Mask), true.part(Mask)):
             geometry = "box"
         if geometry == "box":
-            return match_by_box(*keys, _boxes(predicted), _boxes(true), threshold)
+            return best_matches(*keys, _boxes(predicted), _boxes(true), threshold)
         masks = _masks(predicted), _masks(true)
         sizes = np.zeros((len(true.sample_ids), 2), np.int64)
         sizes[true.samples] = masks[1].sizes
@@ -76,7 +74,7 @@ class Graphs:
         def match(images: tuple[int, int]) -> tuple[Ints, Floats]:
             rows, columns = (np.arange(*side.offsets[list(images)]) for side in (predicted, true))
             spans = masks[0].spans(rows), masks[1].spans(columns)
-            chosen, ious = match_by_mask(keys[0][rows], keys[1][columns], *spans, threshold)
+            chosen, ious = best_matches(keys[0][rows], keys[1][columns], *spans, threshold)
             return np.append(columns, -1)[chosen], ious
 
         parts = in_threads(match, split_by_cost(predicted.offsets + true.offsets, _MASKS_PER_JOB))
@@ -100,16 +98,16 @@ def _masks(items: Items) -> MaskSet:
     return masks
 
 
-def _find_relations(
-    owner: Column, batch: Batch, name: str | None, option: str, default: str
-) -> Items:
+def _find_relations(batch: Batch, name: str | None, *, is_predicted: bool) -> Items:
+    owner = batch.inferences if is_predicted else batch.ground_truths
+    default = "triplets" if is_predicted else "relations"
     return find_items(
         owner,
         batch.sample_ids,
         [lambda layout: layout.is_of(Relation)],
         wanted="relations",
         name=name or (default if default in owner.fields() else None),
-        option=option,
+        option="inference_field" if is_predicted else "ground_truth_field",
         file=None,
     )
 
@@ -141,18 +139,16 @@ def read_graphs(
             raise InputError(
                 f"{items.owner}.{items.path} cannot hold None, since relations index it"
             )
+    if not classes:
+        true_classes, predicted_classes = np.full(len(true), -1), np.full(len(predicted), -1)
     sides = [
-        _find_relations(
-            batch.ground_truths, batch, ground_truth_field, "ground_truth_field", "relations"
-        ),
-        _find_relations(batch.inferences, batch, inference_field, "inference_field", "triplets"),
+        _find_relations(batch, ground_truth_field, is_predicted=False),
+        _find_relations(batch, inference_field, is_predicted=True),
     ]
-    ranking = batch.inferences.fields().get(_UNCONSTRAINED)
+    ranking = batch.inferences.fields().get("ng_triplets")
     has_unconstrained = np.zeros(len(batch), np.bool_) if ranking is None else ranking.valid()
     if has_unconstrained.any():
-        sides.append(
-            _find_relations(batch.inferences, batch, _UNCONSTRAINED, "inference_field", "")
-        )
+        sides.append(_find_relations(batch, "ng_triplets", is_predicted=True))
     coded = [arrays.codes_of(side.fields["predicate"].array) for side in sides]
     declared = [name for key, name in (batch.label_names or {}).items() if isinstance(key, int)]
     names = list(dict.fromkeys([*declared, *sorted(name for _, used in coded for name in used)]))
@@ -167,7 +163,6 @@ def read_graphs(
         )
         for items, instances, (codes, used) in zip(sides, owners, coded, strict=False)
     ]
-    unconstrained = relations[2] if len(relations) > 2 else None
     return Graphs(
         true,
         predicted,
@@ -175,8 +170,6 @@ def read_graphs(
         true_classes,
         predicted_classes,
         names,
-        relations[0],
-        relations[1],
-        unconstrained,
         has_unconstrained,
+        *relations,
     )

@@ -1,60 +1,45 @@
-"""Matches each predicted instance to the true instance of its class with the highest IoU.
-
-An instance's key identifies its class and its image. Several predictions can take the same true
-instance, the first one wins ties, and the threshold is inclusive. Both functions return the true
-instance of each prediction, or -1, and their IoU.
-"""
+"""Matches each predicted instance to the true instance of its class with the highest IoU."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from truthset_evaluators.matching import sparse
 from truthset_evaluators.matching.cells import Cells
-from truthset_native import Bools, Floats, Ints
+from truthset_native import FloatGrid, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.pixels.spans import Spans
 
+# Boxes, as rows of left, top, right, bottom and area, or masks of one size in each image.
+Regions = TypeVar("Regions", FloatGrid, Spans)
 
-def match_by_box(
-    predicted_keys: Ints, true_keys: Ints, predicted: Floats, true: Floats, threshold: float
+
+def best_matches(
+    predicted_keys: Ints, true_keys: Ints, predicted: Regions, true: Regions, threshold: float
 ) -> tuple[Ints, Floats]:
-    """Boxes are rows of left, top, right, bottom and area."""
+    """Return the true instance of each prediction, or -1, and their IoU.
 
-    def ious(cells: Cells, order: Ints, crowd: Bools) -> Floats:
-        return cells.box_overlaps(predicted, true[order], crowd)
-
-    return _match(predicted_keys, true_keys, ious, threshold)
-
-
-def match_by_mask(
-    predicted_keys: Ints, true_keys: Ints, predicted: Spans, true: Spans, threshold: float
-) -> tuple[Ints, Floats]:
-    """The masks of an image must have the same size."""
-
-    def ious(cells: Cells, order: Ints, crowd: Bools) -> Floats:
-        ordered = Spans(true.spans, true.starts[order], true.stops[order])
-        return cells.mask_overlaps(predicted, ordered, crowd)
-
-    return _match(predicted_keys, true_keys, ious, threshold)
-
-
-def _match(
-    predicted: Ints, true: Ints, compute: Callable[[Cells, Ints, Bools], Floats], threshold: float
-) -> tuple[Ints, Floats]:
-    """Each prediction is a cell, whose targets are the true instances with the same key."""
-    order, rows = np.argsort(true, kind="stable"), np.arange(len(predicted))
-    sorted_keys = true[order]
-    first = np.searchsorted(sorted_keys, predicted)
-    stop = np.searchsorted(sorted_keys, predicted, "right")
+    An instance's key identifies its class and its image. Several predictions can take the same true
+    instance, the first one wins ties, and the threshold is inclusive.
+    """
+    order, rows = np.argsort(true_keys, kind="stable"), np.arange(len(predicted_keys))
+    sorted_keys, crowd = true_keys[order], np.zeros(len(order), np.bool_)
+    first = np.searchsorted(sorted_keys, predicted_keys)
+    stop = np.searchsorted(sorted_keys, predicted_keys, "right")
     offsets = arrays.offsets_of(stop - first)
+    # Each prediction is a cell, whose targets are the true instances with the same key.
     cells = Cells(np.stack([rows, rows + 1, first, stop, offsets[:-1]], axis=1), int(offsets[-1]))
-    ious = compute(cells, order, np.zeros(len(true), np.bool_))
-    best = sparse.best(arrays.owners_of(offsets), ious, len(rows))
-    rows = rows[best >= 0]
-    rows = rows[ious[best[rows]] >= threshold]
-    chosen, best_ious = np.full(len(predicted), -1), np.zeros(len(predicted))
-    chosen[rows], best_ious[rows] = order[(first - offsets[:-1] + best)[rows]], ious[best[rows]]
+    if isinstance(true, Spans):
+        ordered = Spans(true.spans, true.starts[order], true.stops[order])
+        ious = cells.mask_overlaps(predicted, ordered, crowd)
+    else:
+        ious = cells.box_overlaps(predicted, true[order], crowd)
+    close = np.flatnonzero(ious >= threshold)
+    best = sparse.best(np.repeat(rows, stop - first)[close], ious[close], len(rows))
+    matched, pairs = best >= 0, close[best[best >= 0]]
+    chosen, best_ious = np.full(len(rows), -1), np.zeros(len(rows))
+    chosen[matched] = order[(first - offsets[:-1])[matched] + pairs]
+    best_ious[matched] = ious[pairs]
     return chosen, best_ious

@@ -34,21 +34,13 @@ def _common(predicted: Items, true: Items, sources: Ints, targets: Ints, kind: s
     }
 
 
-def _classes(matches: TripletMatches) -> tuple[Ints, Ints]:
-    """The class of each predicted and each true instance, or -1 if instances are unlabelled."""
-    graphs = matches.graphs
-    if graphs.classes:
-        return graphs.predicted_classes, graphs.true_classes
-    return np.full_like(graphs.predicted_classes, -1), np.full_like(graphs.true_classes, -1)
-
-
 def _instance_rows(matches: TripletMatches, ious: Floats) -> Rows:
-    predicted, true = matches.graphs.predicted_instances, matches.graphs.true_instances
+    graphs = matches.graphs
+    predicted, true = graphs.predicted_instances, graphs.true_instances
     sources, targets = with_unmatched(matches.pred2gt, len(true))
-    predicted_classes, true_classes = _classes(matches)
     return _common(predicted, true, sources, targets, "instance") | {
-        "source_label": _take(predicted_classes, sources),
-        "target_label": _take(true_classes, targets),
+        "source_label": _take(graphs.predicted_classes, sources),
+        "target_label": _take(graphs.true_classes, targets),
         "affinity": _take(ious, sources, 0),
         "ignored": np.zeros(len(sources), np.bool_),
     }
@@ -66,11 +58,10 @@ def _triplet_rows(matches: TripletMatches, ious: Floats) -> Rows:
     causes[matches.true_rows] = has_instances * (1 + np.isfinite(matches.pair_ranks))
     causes, ranks = np.where(sources < 0, _take(causes, targets), -1), _take(ranks, sources)
     lower_ious = np.minimum(ious[predicted.subjects], ious[predicted.objects])
-    predicted_classes, true_classes = _classes(matches)
 
     def end_classes(predicted_ends: Ints, true_ends: Ints) -> Ints:
-        of_sources = _take(predicted_classes[predicted_ends], sources)
-        return np.where(targets < 0, of_sources, _take(true_classes[true_ends], targets))
+        of_sources = _take(graphs.predicted_classes[predicted_ends], sources)
+        return np.where(targets < 0, of_sources, _take(graphs.true_classes[true_ends], targets))
 
     return _common(predicted.items, true.items, sources, targets, "triplet") | {
         "source_label": _take(predicted.predicates + len(graphs.classes), sources),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -26,16 +25,24 @@ class Ranking:
         return np.append(self.ranks, np.inf)[indexes]
 
 
-@dataclass(frozen=True)
 class TripletMatches:
     """The triplets of a batch, given the true instance of each predicted one in `pred2gt`.
 
-    Arrays over true triplets have an entry for each of `true_rows`.
+    `true_rows` are the true triplets without duplicates. For each, `true` has its keys, `hits` the
+    index of its first match in `ranking` or -1, and `pair_ranks` the rank at which its pair is
+    first predicted.
     """
 
-    graphs: Graphs
-    pred2gt: Ints
-    graph_constraint: bool
+    def __init__(self, graphs: Graphs, pred2gt: Ints, graph_constraint: bool) -> None:
+        self.graphs, self.pred2gt = graphs, pred2gt
+        self.true_rows = first_occurrences(self._keys(graphs.true, slice(None)).triplets)
+        self.true = self._keys(graphs.true, self.true_rows)
+        self.ranking = self._ranking(graphs.predicted)
+        keys = self.ranking.keys.triplets
+        allowed = np.where(self.breaks_constraint(), -1, keys) if graph_constraint else keys
+        self.hits = first_equal(self.true.triplets, allowed)
+        first_pairs = first_equal(self.true.pairs, self.ranking.keys.pairs)
+        self.pair_ranks = self.ranking.ranks_at(first_pairs)
 
     def _keys(self, relations: Relations, rows: Ints | slice, *, remap: bool = False) -> Keys:
         """Keys over the relations' own instances or, with `remap`, over the matched true ones."""
@@ -53,22 +60,6 @@ class TripletMatches:
         ranks = np.arange(len(rows)) - np.repeat(starts[:-1], np.diff(starts))
         return Ranking(rows, ranks, self._keys(relations, rows, remap=True))
 
-    @cached_property
-    def true_rows(self) -> Ints:
-        """The rows of the true triplets, without duplicates."""
-        return first_occurrences(self._keys(self.graphs.true, slice(None)).triplets)
-
-    @cached_property
-    def true(self) -> Keys:
-        """The keys of the true triplets."""
-        return self._keys(self.graphs.true, self.true_rows)
-
-    @cached_property
-    def ranking(self) -> Ranking:
-        """The ranking of the main predicted triplets."""
-        return self._ranking(self.graphs.predicted)
-
-    @cached_property
     def breaks_constraint(self) -> Bools:
         """Boolean mask of the ranked triplets that give a matched pair a second predicate."""
         keys = self.ranking.keys
@@ -76,19 +67,6 @@ class TripletMatches:
         mask: Bools = (first >= 0) & (keys.triplets != keys.triplets[first])
         return mask
 
-    @cached_property
-    def hits(self) -> Ints:
-        """The index in the ranking of each true triplet's first match, or -1."""
-        keys = self.ranking.keys.triplets
-        allowed = np.where(self.breaks_constraint, -1, keys) if self.graph_constraint else keys
-        return first_equal(self.true.triplets, allowed)
-
-    @cached_property
-    def pair_ranks(self) -> Floats:
-        """The rank at which each true triplet's pair is first predicted."""
-        return self.ranking.ranks_at(first_equal(self.true.pairs, self.ranking.keys.pairs))
-
-    @cached_property
     def unconstrained(self) -> tuple[Floats, Floats]:
         """Each true triplet's rank with no graph constraint, and the rank of its predicate."""
         if self.graphs.unconstrained is None:

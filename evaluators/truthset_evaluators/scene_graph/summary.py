@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from truthset_evaluators.matching.keys import first_occurrences
+from truthset_evaluators.measures.declared import higher, lower
 from truthset_evaluators.measures.definitions import Mean, Measure
-from truthset_evaluators.measures.shorthand import higher, lower
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
 from truthset_evaluators.scene_graph.ranking import TripletMatches
@@ -21,7 +21,7 @@ from truthset_schemas.columns import arrays
 _MEANS = {"R": "mR", "ngR": "mNgR"}
 
 
-def suffix(k: float) -> str:
+def _suffix(k: float) -> str:
     """`20` for an absolute k, and `rel1.0` for a relative one."""
     return f"rel{k}" if isinstance(k, float) else str(k)
 
@@ -30,11 +30,11 @@ def measures_for(ks: Sequence[float]) -> dict[str, Measure]:
     """Declare every metric, overall and per predicate."""
     measures = higher("R@inf", "predicates", "support") | lower("PRank")
     measures |= higher("mR@inf", per_class="R@inf")
-    for k in map(suffix, ks):
+    for k in map(_suffix, ks):
         measures |= higher(f"ngR@{k}")
         for kind, mean in _MEANS.items():
             measures |= higher(f"{mean}@{k}", per_class=f"{kind}@{k}")
-    recalls = [f"{kind}@{suffix(k)}" for kind in ("R", "pr") for k in ks]
+    recalls = [f"{kind}@{_suffix(k)}" for kind in ("R", "pr") for k in ks]
     image_means = (*recalls, "InstR", "mask_recall")
     return measures | {name: Mean(name, lower_is_better=False) for name in image_means}
 
@@ -64,18 +64,18 @@ class Summary:
                 self._of_images[mean_name] = means(self._images, self._of_cells[name], n_images)
 
         pairs = first_occurrences(matches.true.pairs)
-        unconstrained, predicate_ranks = matches.unconstrained
+        unconstrained, predicate_ranks = matches.unconstrained()
         triplet_counts, pair_counts = (
             np.bincount(owners, minlength=n_images)[images] for owners in (images, images[pairs])
         )
         for kind, ranks in ("R", matches.ranking.ranks_at(matches.hits)), ("ngR", unconstrained):
             for k in ks:
                 hits = ranks < cut_off(k, triplet_counts)
-                add(f"{kind}@{suffix(k)}", hits, f"{_MEANS[kind]}@{suffix(k)}")
+                add(f"{kind}@{_suffix(k)}", hits, f"{_MEANS[kind]}@{_suffix(k)}")
         for k in ks:
             hits = matches.pair_ranks < cut_off(k, pair_counts)
-            add(f"pr@{suffix(k)}", hits)
-            self._of_images[f"pr@{suffix(k)}"] = means(images[pairs], hits[pairs], n_images)
+            add(f"pr@{_suffix(k)}", hits)
+            self._of_images[f"pr@{_suffix(k)}"] = means(images[pairs], hits[pairs], n_images)
         in_triplets = matches.matched_instances(in_triplets=True)
         add("R@inf", matches.has_both_ends(in_triplets), "mR@inf")
         add("PRank", predicate_ranks)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.matching.keys import first_equal, first_occurrences
+from truthset_evaluators.ratios import ratio
 from truthset_native import Floats, Ints
 
 
@@ -45,7 +46,5 @@ def cut_off(k: float, true_count: Any) -> Any:
 def means(groups: Ints, values: NDArray[Any], count: int) -> Floats:
     """The mean of each group's values that are not NaN, or NaN if there is none."""
     kept = ~np.isnan(values)
-    sizes = np.bincount(groups[kept], minlength=count)
     totals = np.bincount(groups[kept], values[kept], count)
-    result: Floats = totals / np.where(sizes > 0, sizes, np.nan)
-    return result
+    return ratio(totals, np.bincount(groups[kept], minlength=count))
