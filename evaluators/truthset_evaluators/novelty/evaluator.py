@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_measures
-from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_evaluators.measures.shorthand import higher, lower
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher, lower
 from truthset_evaluators.novelty.outcomes import Outcomes, outcomes_of
-from truthset_evaluators.novelty.plots import plots_of
 from truthset_evaluators.novelty.ranking import NO_RANK
 from truthset_evaluators.novelty.summary import TOP_K, summarize
 from truthset_native import Ints
@@ -20,7 +19,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import ParameterError, counted, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.match_columns import MatchColumns
-from truthset_schemas.plot import Plot
+from truthset_schemas.plot import Curve, CurvePlot, Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 from truthset_schemas.settings import COUNT, validate_settings
 
@@ -31,7 +30,7 @@ class NoveltyEvaluator(Evaluator):
     The samples are a stream, in the order of their test case. The types are `truthset.formats`'
     `NoveltySample`, `NoveltyGroundTruth` and `NoveltyInference`, or any with fields of those names.
     A metric's name joins SAIL-ON's two keys, as in `m_acc/full_top1`. Of tied scores, the lowest
-    column wins.
+    column wins. An invalid setting raises `TruthsetError`.
 
     Parameters
     ----------
@@ -40,11 +39,6 @@ class NoveltyEvaluator(Evaluator):
         is column `c + 1`. By default the ground truth's `unknown_column`, or else the last.
     baseline
         A baseline agent's evaluation on the same test, or its metrics. It adds `m_nrp`.
-
-    Raises
-    ------
-    TruthsetError
-        If a setting is invalid.
     """
 
     task = "novelty"
@@ -87,7 +81,7 @@ class NoveltyEvaluator(Evaluator):
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Return plots of novelty and accuracy over the rounds."""
-        return plots_of(self._outcomes(results)) if len(results) else []
+        return _plots(self._outcomes(results)) if len(results) else []
 
     def _evaluate(self, batch: Batch) -> BatchResult:
         outcomes = outcomes_of(batch, self._unknown_column)
@@ -163,3 +157,29 @@ def _matches(outcomes: Outcomes) -> MatchColumns:
 def _as_text(classes: Ints) -> Any:
     unique, codes = np.unique(classes, return_inverse=True)
     return arrays.coded_text(codes, list(map(str, unique.tolist())))
+
+
+def _plots(outcomes: Outcomes) -> list[Plot]:
+    """Plot the agent's novelty scores against the truth, and its accuracy."""
+    if outcomes.rounds is None:
+        return []
+    rounds, inverse, sizes = np.unique(outcomes.rounds, return_inverse=True, return_counts=True)
+
+    def plot(title: str, y_label: str, series: dict[str, NDArray[Any] | None]) -> Plot:
+        curves = [
+            Curve(rounds.tolist(), (np.bincount(inverse, values) / sizes).tolist(), label)
+            for label, values in series.items()
+            if values is not None
+        ]
+        return CurvePlot(title, "Round", y_label, curves)
+
+    novelty = {
+        "World changed (agent)": outcomes.detection,
+        "Unknown class (agent)": outcomes.unknown,
+        "Novel (truth)": outcomes.novel,
+    }
+    plots = [plot("Novelty over rounds", "Mean novelty score", novelty)]
+    if (ranks := outcomes.ranks) is not None:
+        accuracy: dict[str, NDArray[Any] | None] = {f"Top {k}": ranks <= k for k in TOP_K}
+        plots.append(plot("Accuracy over rounds", "Accuracy", accuracy))
+    return plots

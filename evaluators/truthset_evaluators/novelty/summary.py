@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from truthset_evaluators.novelty.clusters import normalized_mutual_information
 from truthset_evaluators.novelty.outcomes import Outcomes
 from truthset_evaluators.ratios import Numbers, as_numbers, f1, ratio
 from truthset_native import Bools, Floats, Ints
 
-THRESHOLDS = (0.175, 0.225, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-MEASURES = ("accuracy", "precision", "recall", "f1_score", "TP", "FP", "TN", "FN")
+_THRESHOLDS = (0.175, 0.225, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_MEASURES = ("accuracy", "precision", "recall", "f1_score", "TP", "FP", "TN", "FN")
 TOP_K = (1, 3)
 _DECIMALS, _WINDOW, _SHORTEST_TAIL = 5, 100, 500
-_LEVELS = np.array(THRESHOLDS)[:, None]
-_BINARY_KEYS = [f"{measure}_{level}" for level in THRESHOLDS for measure in MEASURES]
+_LEVELS = np.array(_THRESHOLDS)[:, None]
+_BINARY_KEYS = [f"{measure}_{level}" for level in _THRESHOLDS for measure in _MEASURES]
 # Listed first, because a printed table shows only the first few metrics.
 _MAIN = (
     "m_acc/full_top1",
@@ -73,13 +73,30 @@ def round_accuracy(number: int, ranks: Ints) -> Numbers:
     return {f"top{k}_accuracy_round_{number}": _accuracy(ranks <= k) for k in TOP_K}
 
 
+def normalized_mutual_information(labels: Ints, clusters: Ints) -> float | None:
+    """Mutual information over the arithmetic mean of the entropies, as in scikit-learn."""
+    if not len(labels):
+        return None
+    codes = np.unique(labels, return_inverse=True)[1]
+    entropies = _entropy(codes) + _entropy(clusters)
+    if not entropies:
+        return 1.0  # A single class and a single cluster.
+    joint_entropy = _entropy(codes * (clusters.max() + 1) + clusters)
+    return min(1.0, max(0.0, 2 * (entropies - joint_entropy) / entropies))
+
+
+def _entropy(codes: Ints) -> float:
+    proportions = np.unique(codes, return_counts=True)[1] / len(codes)
+    return -math.fsum((proportions * np.log(proportions)).tolist())
+
+
 def _first(flags: Bools) -> int:
     """The position of the first True, counted from 1, or one past the end."""
     return int(flags.argmax()) + 1 if flags.any() else len(flags) + 1
 
 
 def _first_detections(detection: Floats, novel: Bools) -> dict[str, Numbers]:
-    detected = dict(zip(THRESHOLDS, detection >= _LEVELS, strict=True))
+    detected = dict(zip(_THRESHOLDS, detection >= _LEVELS, strict=True))
     change, first_detection = _first(novel), _first(detected[0.5])
     return {
         "m_num": {

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from truthset_evaluators.evaluator import (
-    Evaluator,
-    Metrics,
-    settings_as_json,
-    with_subclass_measures,
-)
+from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.fields import find_items
-from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_evaluators.measures.shorthand import higher
-from truthset_evaluators.segmentation.counting import pair_counts
+from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher
+from truthset_evaluators.resampling import MetricKey, Resampler
+from truthset_evaluators.segmentation.counting import (
+    ValueCounts,
+    count_by_class,
+    pair_counts,
+    sample_result,
+)
 from truthset_evaluators.segmentation.summary import Summary
-from truthset_evaluators.segmentation.validation import ValueCounts, count_by_class
 from truthset_native import in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
 from truthset_schemas.annotation.label_map import as_class_array
@@ -38,16 +36,6 @@ from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 from truthset_schemas.settings import Setting, validate_settings
 
-if TYPE_CHECKING:
-    from truthset_evaluators.resampling import MetricKey, Resampler
-
-
-@dataclass(frozen=True)
-class _Settings:
-    ignore_value: int | None
-    ground_truth_field: str | None
-    inference_field: str | None
-
 
 class PixelEvaluator(Evaluator):
     """The base of `SegmentationEvaluator`, which works only on masks in memory."""
@@ -64,7 +52,11 @@ class PixelEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
-        self._settings = _Settings(ignore_value, ground_truth_field, inference_field)
+        self._settings: dict[str, Any] = {
+            "ignore_value": ignore_value,
+            "ground_truth_field": ground_truth_field,
+            "inference_field": inference_field,
+        }
 
     @AggregateMeasures
     def measures(self) -> Measures:
@@ -78,9 +70,10 @@ class PixelEvaluator(Evaluator):
 
     def required_configuration(self) -> Mapping[str, Any]:
         """Return every setting, with its default filled in."""
-        return settings_as_json(self._settings)
+        return dict(self._settings)
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
+        """Return a resampler that sums each class's pixels in each draw."""
         return _summary(results).resampler(metrics)
 
     def read_mask(self, locator: str) -> ArrayLike:
@@ -122,9 +115,8 @@ class PixelEvaluator(Evaluator):
             return ValueCounts(sample_id, (true.shape, predicted.shape), labels, pairs)
 
         counts = in_threads(count, range(len(batch)))
-        confusions, warnings = count_by_class(counts, settings.ignore_value, batch.labels)
-        results = [confusion.result() for confusion in confusions]
-        return BatchResult.of(batch, results, warnings=warnings)
+        confusions, warnings = count_by_class(counts, settings["ignore_value"], batch.labels)
+        return BatchResult.of(batch, list(map(sample_result, confusions)), warnings=warnings)
 
     def _pixels(self, mask: Any, sample_id: str) -> NDArray[Any]:
         try:
@@ -140,13 +132,13 @@ class PixelEvaluator(Evaluator):
             ) from error
 
 
-def _masks(batch: Batch, owner: Column, settings: _Settings, option: str) -> Column:
+def _masks(batch: Batch, owner: Column, settings: Mapping[str, Any], option: str) -> Column:
     items = find_items(
         owner,
         batch.sample_ids,
         [lambda layout: layout.is_of((SegmentationMask, LabelMap))],
         wanted="SegmentationMask or LabelMap",
-        name=getattr(settings, option),
+        name=settings[option],
         option=option,
         file=None,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,8 @@ class Summary:
         )
         self._labels = np.maximum(*(self._positions(*side) for side in sides))
         self._counts = self._matches["metrics"].fields()
-        self._shared, self._true, self._predicted = (self._summed(name) for name in _COUNTS)
+        self._shared, true, predicted = map(self._summed, _COUNTS)
+        self._class_metrics = _class_metrics(self._shared, true, predicted)
 
     def overall(self) -> Numbers:
         """Each mean is over the classes for which its ratio is defined."""
@@ -56,7 +56,6 @@ class Summary:
         return by_label(self._classes, self._class_metrics)
 
     def resampler(self, metrics: Sequence[MetricKey]) -> Resampler:
-        """Computes the same metrics for bootstrap draws of these samples."""
         samples, size = np.repeat(np.arange(len(self._sizes)), self._sizes), len(self._classes)
         tallies = [Tally(samples, self._labels, size, self._pixels(name)) for name in _COUNTS]
         pick = Picker(metrics, self._classes)
@@ -79,14 +78,8 @@ class Summary:
             predicted.append(self._positions(*arrays.codes_of(fields["label"].array)))
             pixels.append(arrays.to_numpy(fields["pixels"].array))
         matrix = confusion_plot(self._classes, *map(np.concatenate, (true, predicted, pixels)))
-        return [
-            *matrix,
-            BarPlot("IoU", "Class", "IoU", [*self._classes], self._class_metrics["iou"].tolist()),
-        ]
-
-    @cached_property
-    def _class_metrics(self) -> dict[str, NDArray[Any]]:
-        return _class_metrics(self._shared, self._true, self._predicted)
+        ious = self._class_metrics["iou"].tolist()
+        return [*matrix, BarPlot("IoU", "Class", "IoU", [*self._classes], ious)]
 
     def _positions(self, codes: Ints, names: list[str]) -> Ints:
         known = {name: position for position, name in enumerate(self._classes)}
