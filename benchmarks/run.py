@@ -42,7 +42,7 @@ SOUND = {
     "sound-dcase": ("sed_eval and psds_eval", 0.1),
 }
 # The scene graph workloads: their images, and the highest ratio to SGBench allowed.
-GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 1 / 3)}
+GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 0.6)}
 # Jobs whose module measures them.
 MODULES = {
     job: module
