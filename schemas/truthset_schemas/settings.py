@@ -26,6 +26,8 @@ class Setting:
         The same in words, which follow "it takes" in the error.
     many
         Accept one such value or several, and give a tuple.
+    keys
+        With `many`, take the keys of a dict. Otherwise a dict is refused.
     bools
         Take `True` and `False` as 1 and 0.
     then
@@ -40,11 +42,13 @@ class Setting:
         takes: str,
         *,
         many: bool = False,
+        keys: bool = True,
         bools: bool = False,
         then: Callable[[Any], Any] = lambda value: value,
         **constraints: Any,
     ) -> None:
         self._kind, self._takes, self._many, self._then = kind, takes, many, then
+        self._single_types = (str, bytes) if keys else (str, bytes, Mapping)
         self._convert = _bool_as_int if bools else _from_array
         self._constraints: dict[str, Any] = {"strict": True} | constraints
 
@@ -61,8 +65,9 @@ class Setting:
     def validate(self, parameter: str, value: Any, owner: str | None = None) -> Any:
         """Return the value as plain Python, or raise `ParameterError`."""
         given = _from_array(value)
-        if self._many and (isinstance(given, str | Mapping) or not isinstance(given, Iterable)):
-            given = [given]
+        if self._many:
+            is_several = isinstance(given, Iterable) and not isinstance(given, self._single_types)
+            given = list(given) if is_several else [given]
         validate = self._validate
         try:
             return self._then(validate(given))
@@ -98,26 +103,30 @@ def validate_settings(**settings: Setting) -> Callable[[F], F]:
     """
 
     def decorate(function: F) -> F:
-        signature = inspect.signature(function)
-        defaults = {name: signature.parameters[name].default for name in settings}
+        parameters = inspect.signature(function).parameters
+        defaults = {name: parameters[name].default for name in settings}
+        positional = [
+            name for name, entry in parameters.items() if entry.kind <= entry.POSITIONAL_OR_KEYWORD
+        ]
+        positions = {name: at for at, name in enumerate(positional) if name in settings}
         is_constructor = function.__name__ == "__init__"
 
+        def validate(name: str, value: Any, owner: str | None) -> Any:
+            default = defaults[name]
+            is_default = type(value) is type(default) and repr(value) == repr(default)
+            return value if is_default else settings[name].validate(name, value, owner)
+
         @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            try:
-                bound = signature.bind(*args, **kwargs)
-            except TypeError:
-                return function(*args, **kwargs)  # Python's own message names the function.
+        def call(*given: Any, **kwargs: Any) -> Any:
+            args = list(given)
             owner = type(args[0]).__name__ if is_constructor else None
-            for name, value in bound.arguments.items():
-                if name in settings and not _is_same(value, defaults[name]):
-                    bound.arguments[name] = settings[name].validate(name, value, owner)
-            return function(*bound.args, **bound.kwargs)
+            for name in settings:
+                if name in kwargs:
+                    kwargs[name] = validate(name, kwargs[name], owner)
+                elif (position := positions.get(name, len(args))) < len(args):
+                    args[position] = validate(name, args[position], owner)
+            return function(*args, **kwargs)
 
         return cast(F, call)
 
     return decorate
-
-
-def _is_same(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and repr(value) == repr(default)

@@ -24,7 +24,7 @@ def test_numpy_values_become_plain_ones():
     assert repr(scorer.settings) == "(3, 0.5, [2, 5], 'coco')"
 
 
-@pytest.mark.parametrize("top_k", [3, [3], {3}, range(3, 4), [np.int64(3)]])
+@pytest.mark.parametrize("top_k", [3, [3], {3}, {3: "three"}, range(3, 4), [np.int64(3)]])
 def test_one_value_stands_for_several(top_k):
     assert Scorer(top_k=top_k).settings[2] == [3]
 
@@ -47,6 +47,18 @@ def test_an_error_names_the_class_the_parameter_and_the_value(parameter, value, 
         assert isinstance(error, ParameterError)
         assert error.parameter == parameter
         assert str(error) == f"Scorer: {parameter} cannot be {value!r}: it takes {takes}"
+
+
+def test_a_setting_can_refuse_a_dict():
+    with pytest.raises(ParameterError, match=r"confidence cannot be \{1: 0.5\}"):
+        Setting(float, "numbers", many=True, keys=False).validate("confidence", {1: 0.5})
+
+
+def test_a_wrong_call_gets_pythons_own_message():
+    with pytest.raises(TypeError, match=r"__init__\(\) takes from 1 to 2 positional"):
+        Scorer(2, 7)
+    with pytest.raises(TypeError, match="multiple values for argument 'bins'"):
+        Scorer(2, bins=3)
 
 
 def test_default_settings_do_not_import_pydantic():
