@@ -31,7 +31,7 @@ def best_matches(
     offsets = arrays.offsets_of(stop - first)
     # Each prediction is a cell, whose targets are the true instances with the same key.
     cells = Cells(np.stack([rows, rows + 1, first, stop, offsets[:-1]], axis=1), int(offsets[-1]))
-    if isinstance(true, Spans):
+    if isinstance(predicted, Spans) and isinstance(true, Spans):
         ordered = Spans(true.spans, true.starts[order], true.stops[order])
         ious = cells.mask_overlaps(predicted, ordered, crowd)
     else:

@@ -111,9 +111,10 @@ class ClipTask:
 
     def plots(self) -> list[Plot]:
         """The confusion matrix, unless the task is multilabel."""
-        true, predicted = self.matches.true_classes, self.matches.predicted_classes
-        is_multilabel = self.settings.task == MULTILABEL
-        return [] if is_multilabel else confusion_plot(self.classes, true, predicted)
+        if self.settings.task == MULTILABEL:
+            return []
+        matches = self.matches
+        return confusion_plot(self.classes, matches.true_classes, matches.predicted_classes)
 
     def _jaccards(self) -> Floats:
         matches, n_clips = self.matches, self.tags.true.count

@@ -55,8 +55,9 @@ class Settings:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Settings:
         """Take each field from the argument of its name. Every number is recorded as a float."""
-        values: list[Any] = [arguments[field.name] for field in fields(cls)]
-        return cls(*(float(value) if type(value) is int else value for value in values))
+        given = (arguments[field.name] for field in fields(cls))
+        values: list[Any] = [float(value) if type(value) is int else value for value in given]
+        return cls(*values)
 
     def limited_to(self, names: Collection[str]) -> Settings:
         """Skip the families of metrics that include none of these names."""
