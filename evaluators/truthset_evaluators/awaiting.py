@@ -14,7 +14,7 @@ from truthset_schemas.errors import UsageError
 
 _STARTING = threading.Lock()
 # If set, this collects the futures of running coroutines, so that its owner can cancel them.
-RUNNING_COROUTINES: ContextVar[set[Any]] = ContextVar("under_way")
+RUNNING_COROUTINES: ContextVar[set[Any]] = ContextVar("running")
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -38,12 +38,12 @@ def _wait_for(awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     future = asyncio.run_coroutine_threadsafe(outcome(), loop)
-    under_way = RUNNING_COROUTINES.get(set())
-    under_way.add(future)
+    running = RUNNING_COROUTINES.get(set())
+    running.add(future)
     try:
         result, error = future.result()
     finally:
-        under_way.discard(future)
+        running.discard(future)
         future.cancel()  # After Ctrl-C.
     if error is not None:
         raise error

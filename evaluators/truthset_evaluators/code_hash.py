@@ -103,9 +103,9 @@ def described(function: Any, kinds: tuple[type, ...] = SCALARS) -> tuple[str, st
 
 
 def _is_constant(value: Any) -> bool:
-    return (
-        all(map(_is_constant, value)) if type(value) is tuple else type(value) in (*SCALARS, bool)
-    )
+    if type(value) is tuple:
+        return all(map(_is_constant, value))
+    return type(value) in (*SCALARS, bool)
 
 
 def _functions(values: list[Any]) -> Iterator[FunctionType]:
@@ -131,9 +131,7 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, str]]:
         elif isinstance(step.argval, str) and ".<locals>." in step.argval:
             continue  # Python 3.10 loads the full name of each inner function.
         elif step.opcode in dis.hasconst:
-            value = (
-                sorted(map(repr, step.argval)) if type(step.argval) is frozenset else step.argval
-            )
-            yield step.opname, f"= {value!r}"
+            is_set = type(step.argval) is frozenset
+            yield step.opname, f"= {sorted(map(repr, step.argval)) if is_set else step.argval!r}"
         elif step.opname != "NOP":
             yield step.opname, f"# {step.arg}"

@@ -185,9 +185,8 @@ def check_predictions_kept(analysis: ErrorAnalysis, confidence: float = _SMALLES
     """Raise `UnsuitableError` if the evaluator dropped predictions at or above this confidence."""
     if analysis.has_all_predictions:
         return
-    highest = analysis.results.whole.cached(
-        _highest_dropped, lambda: _highest_dropped(analysis.matches)
-    )
+    whole = analysis.results.whole
+    highest = whole.cached(_highest_dropped, lambda: _highest_dropped(analysis.matches))
     if -math.inf < highest >= confidence:
         raise UnsuitableError(
             f"its evaluator set aside predictions with a confidence up to {highest:g}: "
@@ -250,15 +249,13 @@ def _check_matches(analysis: ErrorAnalysis) -> None:
 def fill_labels(matches: MatchArrays) -> MatchArrays:
     """Give unlabelled objects a placeholder class, to tell them from an absent side."""
     names = list(dict.fromkeys([*matches.names, _UNLABELLED]))
-    sources, targets = (
-        np.where(
-            (labels < 0) & matches.has_kind("matched", unpaired), names.index(_UNLABELLED), labels
-        )
-        for labels, unpaired in (
-            (matches.source_labels, "false_positive"),
-            (matches.target_labels, "false_negative"),
-        )
-    )
+
+    def fill(labels: Ints, unpaired: str) -> Ints:
+        is_unlabelled = (labels < 0) & matches.has_kind("matched", unpaired)
+        return np.where(is_unlabelled, names.index(_UNLABELLED), labels)
+
+    sources = fill(matches.source_labels, "false_positive")
+    targets = fill(matches.target_labels, "false_negative")
     return replace(matches, names=names, source_labels=sources, target_labels=targets)
 
 

@@ -20,8 +20,6 @@ from truthset_schemas.extensible import Extensible
 from truthset_schemas.match_columns import label_of
 from truthset_schemas.plain import plain
 
-Test = Callable[[Layout], bool]
-
 
 class NoSuchFieldError(UsageError):
     """None of a type's fields holds the required annotations."""
@@ -62,24 +60,26 @@ class Items:
         if self.file is None:
             return f"{self.owner}.{self.path}[{self.indexes[row]}] of sample {sample_id}"
         ids = self.attribute("id")
-        own_id = "" if ids is None or ids[row] is None else f" (id {shown(ids[row])})"
-        return f"{self.file}: object {self.indexes[row] + 1}{own_id} of sample {sample_id}"
+        id_note = "" if ids is None or ids[row] is None else f" (id {shown(ids[row])})"
+        return f"{self.file}: object {self.indexes[row] + 1}{id_note} of sample {sample_id}"
 
     def part(self, cls: type) -> Column | None:
         """Return the objects if some are of this class, or else their only field of this class."""
-        if is_partly(self.column.layout, cls):
+        if _is_partly(self.column.layout, cls):
             return self.column
         name = part_name(self.column.layout, cls)
         return None if name is None else self.fields[name]
+
+    def wrapped(self) -> list[Column]:
+        """Return the annotations among the fields of objects that are not annotations."""
+        parts = () if self.column.layout.is_of(Extensible) else self.fields.values()
+        return [part for part in parts if part.layout.is_of(Extensible)]
 
     def attribute(self, name: str) -> Column | None:
         """Return a field, extra or property of the objects, or else of a wrapped annotation."""
         if any(_needs_objects(record, name) for record in self.column.layout.classes):
             return Column.of([plain(getattr(item, name, None)) for item in self.column])
-        holders = [self.column]
-        if not self.column.layout.is_of(Extensible):
-            holders += [part for part in self.fields.values() if part.layout.is_of(Extensible)]
-        for holder in holders:
+        for holder in (self.column, *self.wrapped()):
             fields = self.fields if holder is self.column else holder.fields()
             declared = any(name in record.fields for record in holder.layout.classes)
             if not declared and "extras" in fields:
@@ -125,7 +125,7 @@ def _needs_objects(record: ClassRecord, name: str) -> bool:
     return definer is not None and not is_built_in(definer)
 
 
-def is_partly(layout: Layout, cls: type) -> bool:
+def _is_partly(layout: Layout, cls: type) -> bool:
     """Whether some of the objects' classes are this one or its subclasses."""
     return layout.kind == "object" and any(
         issubclass(record.object_class, cls) for record in layout.classes
@@ -159,7 +159,7 @@ def fields_to_search(owner: Column, name: str | None, option: str) -> dict[str, 
 def find_items(
     owner: Column,
     sample_ids: Sequence[str],
-    tests: Sequence[Test],
+    tests: Sequence[Callable[[Layout], bool]],
     *,
     wanted: str,
     name: str | None,
@@ -174,36 +174,33 @@ def find_items(
     title = title_of(owner)
     fields = fields_to_search(owner, name, option)
     for test in tests:
-        found = [path for path, column in fields.items() if test(item_layout(column.layout))]
-        found = [
-            path
-            for path in found
-            if not any(_is_worse_choice(path, other, fields) for other in found)
-        ]
-        if len(found) > 1:
+        passing = [path for path, column in fields.items() if test(item_layout(column.layout))]
+        paths = [path for path in passing if not _has_better_choice(path, passing, fields)]
+        if len(paths) > 1:
             raise UsageError(
-                f"{title} has {wanted} in several fields, {listed(found)}: "
-                f"choose one, as in {option}={found[0]!r}"
+                f"{title} has {wanted} in several fields, {listed(paths)}: "
+                f"choose one, as in {option}={paths[0]!r}"
             )
-        if found:
-            _check_all_have(owner.layout, found[0].partition(".")[0])
-            return Items(title, found[0], *flatten(fields[found[0]]), sample_ids, file)
+        if paths:
+            _check_all_have(owner.layout, paths[0].partition(".")[0])
+            return Items(title, paths[0], *flatten(fields[paths[0]]), sample_ids, file)
     raise NoSuchFieldError(
         f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
     )
 
 
-def _is_worse_choice(path: str, other: str, fields: dict[str, Column]) -> bool:
-    """Whether `other` is preferred, when one path is a nested object and the other its field."""
-    if other.startswith(f"{path}."):
-        return fields[path].layout.part("label") is None
-    return path.startswith(f"{other}.") and fields[other].layout.part("label") is not None
+def _has_better_choice(path: str, paths: list[str], fields: dict[str, Column]) -> bool:
+    """Of a nested object and its field, the object is preferred if and only if it has a label."""
+    labelled = [other for other in paths if fields[other].layout.part("label") is not None]
+    if path not in labelled and any(other.startswith(f"{path}.") for other in paths):
+        return True
+    return any(path.startswith(f"{other}.") for other in labelled)
 
 
 def _fields(owner: Column, prefix: str = "") -> Iterator[tuple[str, Column]]:
     for name, column in owner.fields().items():
         yield prefix + name, column
-        if column.layout.kind == "object" and not is_partly(column.layout, Extensible):
+        if column.layout.kind == "object" and not _is_partly(column.layout, Extensible):
             yield from _fields(column, f"{prefix}{name}.")
 
 

@@ -71,13 +71,12 @@ class MatchArrays:
         return self.take(np.flatnonzero(are_within(self.samples, results)))
 
 
-def read_matches(whole: BatchResult) -> MatchArrays:
-    """Return the matches of all samples, with the classes in natural order."""
+def read_matches(whole: BatchResult, names: Sequence[str] = ()) -> MatchArrays:
+    """Return the matches of all samples, with the classes as in `names` or in natural order."""
     fields = whole.matches.fields()
-    predicted, true = (
-        arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
-    )
-    names = in_natural_order([*predicted[1], *true[1]])
+    predicted = arrays.codes_of(fields["source_label"].array)
+    true = arrays.codes_of(fields["target_label"].array)
+    names = names or in_natural_order([*predicted[1], *true[1]])
 
     def numbers(name: str, absent: Any) -> NDArray[Any]:
         return arrays.to_numpy(fields[name].array, absent).astype(type(absent), copy=False)
@@ -88,11 +87,11 @@ def read_matches(whole: BatchResult) -> MatchArrays:
         arrays.owners_of(whole.match_offsets),
         numbers("source_index", -1),
         numbers("target_index", -1),
-        recode(*predicted, names),
-        recode(*true, names),
+        _recode(*predicted, names),
+        _recode(*true, names),
         numbers("confidence", np.nan),
         numbers("affinity", np.nan),
-        recode(*arrays.codes_of(fields["status"].array), STATUSES),
+        _recode(*arrays.codes_of(fields["status"].array), STATUSES),
         numbers("score", np.nan),
     )
 
@@ -132,7 +131,7 @@ def are_within(samples: Ints, results: Results) -> Bools:
     return inside[samples]
 
 
-def recode(codes: Ints, old_names: Sequence[str], new_names: Sequence[str]) -> Ints:
+def _recode(codes: Ints, old_names: Sequence[str], new_names: Sequence[str]) -> Ints:
     """Convert indexes into `old_names` to indexes into `new_names`. -1 stays -1."""
     positions = {name: position for position, name in enumerate(new_names)}
     recoded: Ints = np.array([*map(positions.__getitem__, old_names), -1], np.int64)[codes]

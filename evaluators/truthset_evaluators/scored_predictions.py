@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -59,9 +58,7 @@ def best_thresholds(predictions: ScoredPredictions, precision: float | None) -> 
     offsets = np.searchsorted(predictions.labels[order], np.arange(len(predictions.names) + 1))
     return [
         _best_threshold(confidences[start:stop], correct[start:stop], support, precision)
-        for (start, stop), support in zip(
-            pairwise(offsets), predictions.support.tolist(), strict=True
-        )
+        for start, stop, support in zip(offsets, offsets[1:], predictions.support, strict=False)
     ]
 
 

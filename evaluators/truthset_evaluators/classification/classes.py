@@ -1,4 +1,4 @@
-"""Determines the list of classes, and checks that the ground truth and the model agree on it."""
+"""The list of classes that the ground truth and the model must share, and labels coded by it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.classification.label_fields import LabelFields, LabelList
@@ -13,6 +14,7 @@ from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.results import Batch
 
+MAX_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
 # The usual names of a negative class and a positive one.
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"))
 
@@ -31,7 +33,6 @@ class Classes:
 
     def __init__(self, batch: Batch, truth: LabelFields, inference: LabelFields) -> None:
         assert truth.named is not None
-        self._sample_ids = batch.sample_ids
         self.by_number: Mapping[Any, str] = batch.label_names or {}
         if not self.by_number and any(value is True for value in truth.named.values):
             self.by_number = {0: "false", 1: "true"}
@@ -41,15 +42,10 @@ class Classes:
 
         self.true = self._occurring(truth.named)
         self.predicted = self._occurring(inference.named)
-        self.scored = (
-            self._occurring(inference.scored)
-            if inference.table is None
-            else self._of_table(inference)
-        )
+        self.scored = self._scored(inference)
         if self.is_declared:
-            self.names = list(dict.fromkeys(self.by_number.values())) or in_natural_order(
-                batch.labels or ()
-            )
+            numbered = list(dict.fromkeys(self.by_number.values()))
+            self.names = numbered or in_natural_order(batch.labels or ())
             declared = f"the test case's labels, {listed(self.names, 10)}"
             self._require(truth, self.true, self.names, declared)
             if set(self.true) <= set(self.scored):  # A model may know more classes.
@@ -73,21 +69,46 @@ class Classes:
         known = {name: position for position, name in enumerate(self.names)}
         return np.array([known.get(name, -1) for name in names], np.int64)
 
+    def single_labels(self, side: LabelFields, *, required: bool) -> Ints:
+        """Return the class that each sample names, or -1."""
+        named, count = side.named, len(side.sample_ids)
+        assert named is not None
+        sizes = np.bincount(named.samples, minlength=count)
+        side.require(sizes <= 1, "several labels, and the task is not multilabel,")
+        side.require((sizes == 1) | (not required), "no label")
+        codes = np.full(count, -1)
+        codes[named.samples] = self.codes(named)
+        return codes
+
+    def matrix(self, side: LabelFields, named: LabelList, values: Any, absent: Any) -> NDArray[Any]:
+        """Return a (n_classes, n_samples) array that has `values` where a sample has the label."""
+        width, count = len(self.names), len(side.sample_ids)
+        if width * count > MAX_CELLS:
+            raise InputError(
+                f"{width:,} classes times {count:,} samples is more than {MAX_CELLS:,}, "
+                "which is the limit: evaluate fewer samples, or give one label a sample"
+            )
+        codes = self.codes(named)
+        cells = np.sort(named.samples * width + codes)
+        once = np.ones(count, np.bool_)
+        once[cells[1:][cells[1:] == cells[:-1]] // max(width, 1)] = False
+        side.require(once, "one class twice (it takes classes, not a flag for each)")
+        table = np.full((width, count), absent)
+        table[codes, named.samples] = values
+        return table
+
     def require_scored(self, truth: LabelFields, inference: LabelFields) -> None:
         """Raise `InputError` if the model scores a fixed set of classes that lacks a true class."""
-        self._require(
-            truth,
-            self.true,
-            self.scored,
-            f"the classes of {inference.place}, {listed(self.scored, 10)}",
-        )
+        source = f"the classes of {inference.place}, {listed(self.scored, 10)}"
+        self._require(truth, self.true, self.scored, source)
 
     def _occurring(self, named: LabelList | None) -> list[str]:
         used = np.flatnonzero(np.bincount(named.codes)) if named else ()
         return [self.name_of(named.values[code]) for code in used if named]
 
-    def _of_table(self, inference: LabelFields) -> list[str]:
-        assert inference.table is not None
+    def _scored(self, inference: LabelFields) -> list[str]:
+        if inference.table is None:
+            return self._occurring(inference.scored)
         if inference.columns is not None:
             return list(map(self.name_of, inference.columns))
         width = len(inference.table)
@@ -99,12 +120,9 @@ class Classes:
                 f"{counted(len(self.by_number), 'label')}: {listed(self.by_number.values(), 10)}"
             )
         numbers: list[Any] = list(self.by_number)
-        return [
-            self.by_number[number]
-            for number in (
-                sorted(numbers) if all(type(number) is int for number in numbers) else numbers
-            )
-        ]
+        if all(type(number) is int for number in numbers):
+            numbers.sort()
+        return [self.by_number[number] for number in numbers]
 
     def _require(
         self, side: LabelFields, names: Sequence[str], known: Sequence[str], source: str
@@ -122,7 +140,7 @@ class Classes:
             return ""
         codes = [code for code, value in enumerate(named.values) if self.name_of(value) in names]
         rows = np.unique(named.samples[np.isin(named.codes, codes)]).tolist()
-        return f" (in the samples {listed(self._sample_ids[row] for row in rows)})" if rows else ""
+        return f" (in the samples {listed(side.sample_ids[row] for row in rows)})" if rows else ""
 
     def _check_spelling(self, truth: LabelFields, inference: LabelFields) -> None:
         true = {name.strip().casefold(): name for name in self.true}

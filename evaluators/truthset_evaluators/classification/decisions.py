@@ -11,20 +11,32 @@ from numpy.typing import NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.classification.classes import Classes, usual_pair
 from truthset_evaluators.classification.label_fields import (
-    LabelFields,
     LabelList,
     meaning_by_name,
     positive_scores,
     read_label_fields,
 )
-from truthset_evaluators.classification.settings import OWNER, Settings
 from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.errors import InputError, ParameterError, counted, listed, option
-from truthset_schemas.results import Batch
+from truthset_schemas.errors import InputError, ParameterError, listed, option
+from truthset_schemas.results import Batch, Results
 
 DEFAULT_THRESHOLD = 0.5
 _POSITIVE_OPTION = option("positive_label")
-MAX_CELLS = 2**29  # Classes times samples, at 8 bytes a score.
+OWNER = "ClassificationEvaluator"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `ClassificationEvaluator`."""
+
+    multilabel: bool | None
+    positive_label: str | int | None
+    threshold: float | None
+    top_k: tuple[int, ...] | None
+    calibration_bins: int
+    false_match_rates: tuple[float, ...]
+    ground_truth_field: str | None
+    inference_field: str | None
 
 
 @dataclass(frozen=True)
@@ -63,30 +75,33 @@ class Decisions:
         flags: Bools = self.truth[label] if self.is_multilabel else self.truth == label
         return flags
 
+    def is_correct(self) -> Bools:
+        """Return the mask of the samples whose predicted classes are exactly the true ones."""
+        same: Bools = self.truth == self.predicted
+        return np.asarray(same.all(axis=0)) if self.is_multilabel else same
+
     def take(self, rows: Ints) -> Decisions:
         """Return the decisions for some of the samples."""
-        arrays = {
-            name: getattr(self, name) for name in ("truth", "predicted", "scores", "confidence")
+        taken: dict[str, Any] = {
+            name: values.take(rows, axis=-1)
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
         }
-        return replace(
-            self,
-            **{
-                name: array.take(rows, axis=-1)
-                for name, array in arrays.items()
-                if array is not None
-            },
-        )
+        return replace(self, **taken)
 
 
-def decide(batch: Batch, settings: Settings) -> Decisions:
-    """Read the labels and scores, validate them, and apply the threshold or the argmax."""
-    return _Decider(batch, settings).decisions()
+def decisions_of(results: Results, settings: Settings) -> Decisions:
+    """Return the decisions for a subset. They are made once, for all samples."""
+    whole = results.whole
+    decisions = whole.cached(settings, lambda: Decider(whole.batch, settings).decisions())
+    return decisions if results.is_whole else decisions.take(results.rows)
 
 
-class _Decider:
+class Decider:
+    """Reads the labels and scores, validates them, and applies the threshold or the argmax."""
+
     def __init__(self, batch: Batch, settings: Settings) -> None:
-        ids = batch.sample_ids
-        self.ids, self.settings, self.count = ids, settings, len(batch)
+        ids, self.settings, self.count = batch.sample_ids, settings, len(batch)
         self.truth = read_label_fields(
             batch.ground_truths, ids, settings.ground_truth_field, predicted=False
         )
@@ -103,10 +118,10 @@ class _Decider:
         self.warnings: list[str] = []
 
     def decisions(self) -> Decisions:
-        positive = None if self.multilabel else self._positive()
+        """Return the decisions for the whole batch."""
         if self.multilabel:
             decisions = self._multilabel()
-        elif positive is not None:
+        elif (positive := self._positive()) is not None:
             decisions = self._binary(positive)
         else:
             decisions = self._multiclass()
@@ -126,9 +141,9 @@ class _Decider:
                 f"The classes here are {listed(self.classes.names)}",
                 OWNER,
             )
-        truth, scores = self._single_labels(self.truth, self.true, required=True), self._scores()
+        truth, scores = self.classes.single_labels(self.truth, required=True), self._scores()
         if self.inference.named:
-            predicted = self._single_labels(self.inference, self.inference.named, required=False)
+            predicted = self.classes.single_labels(self.inference, required=False)
             self._warn_of_unexpected_labels()
         else:
             assert scores is not None
@@ -144,36 +159,30 @@ class _Decider:
         return Decisions(self.classes.names, truth, predicted, scores, confidence)
 
     def _binary(self, positive: int) -> Decisions:
-        truth, named = (
-            self._single_labels(self.truth, self.true, required=True),
-            self.inference.named,
-        )
-        stated = self._single_labels(self.inference, named, required=False) if named else None
+        truth, named = self.classes.single_labels(self.truth, required=True), self.inference.named
+        stated = self.classes.single_labels(self.inference, required=False) if named else None
         scores, single = self._scores(), self._stated_confidence()
         if scores is None and single is None:
             assert stated is not None
             return Decisions(self.classes.names, truth, stated, positive=positive)
 
         if scores is not None and len(self.classes.scored) == 2:
-            by_threshold = self.settings.threshold is not None
             predicted = _argmax(scores) if stated is None else stated
-            if by_threshold:
+            if self.settings.threshold is not None:
                 predicted = np.where(scores[positive] >= self.threshold, positive, 1 - positive)
             confidence = _scores_of(predicted, scores)
             return Decisions(self.classes.names, truth, predicted, scores, confidence, positive)
 
         if scores is not None:
             names = self.classes.scored or [self.classes.names[positive]]
-            own = self.classes.positions(names)[0]
-            score = scores[positive] if own == positive else 1 - scores[own]
+            scored = self.classes.positions(names)[0]
+            score = scores[positive] if scored == positive else 1 - scores[scored]
         else:
             assert single is not None
-            self._require(~np.isnan(single), self.inference, "no score")
-            score = (
-                single
-                if stated is None
-                else positive_scores(self.inference, single, stated == positive)
-            )
+            self.inference.require(~np.isnan(single), "no score")
+            score = single
+            if stated is not None:
+                score = positive_scores(self.inference, single, stated == positive)
         predicted = np.where(score >= self.threshold, positive, 1 - positive)
         if stated is None or self.settings.threshold is not None:
             self._warn_if_not_probabilities(score)
@@ -183,19 +192,14 @@ class _Decider:
         else:
             predicted = stated
         both = np.stack([-score, score] if positive else [score, -score])  # 1 - score would round.
-        is_probability = (score >= 0) & (score <= 1)
-        confidence = np.where(
-            is_probability, np.where(predicted == positive, score, 1 - score), np.nan
-        )
+        confidence = np.where(predicted == positive, score, 1 - score)
+        confidence = np.where((score >= 0) & (score <= 1), confidence, np.nan)
         return Decisions(self.classes.names, truth, predicted, both, confidence, positive)
 
     def _multilabel(self) -> Decisions:
         if self.settings.positive_label is not None:
-            raise ParameterError(
-                "positive_label",
-                f"is for a binary task, but {self.truth.place} is multilabel",
-                OWNER,
-            )
+            problem = f"is for a binary task, but {self.truth.place} is multilabel"
+            raise ParameterError("positive_label", problem, OWNER)
         values, codes = self.true.values, self.true.codes
         in_pairs = len(codes) == 2 * self.count and set(values) == {0, 1}
         if in_pairs and len(set(codes[::2].tolist())) == 2 and (codes[::2] != codes[1::2]).all():
@@ -207,26 +211,21 @@ class _Decider:
             self._warn_if_not_probabilities(scores)
             predicted = scores >= self.threshold
         elif named is not None:
-            predicted = self._to_matrix(self.inference, named, True, False)
+            predicted = self.classes.matrix(self.inference, named, True, False)
         else:
             raise InputError(
                 f"{self.inference.place} is one score, but a multilabel task needs one a class"
             )
-        return Decisions(
-            self.classes.names,
-            self._to_matrix(self.truth, self.true, True, False),
-            predicted,
-            scores,
-        )
+        truth = self.classes.matrix(self.truth, self.true, True, False)
+        return Decisions(self.classes.names, truth, predicted, scores)
 
     def _positive(self) -> int | None:
         """Return the positive class of a binary task, adding the other class if it is absent."""
         classes, inference, given = self.classes, self.inference, self.settings.positive_label
         one_score = inference.score is not None and inference.named is None
-        one_column = (
-            inference.table is not None and len(inference.table) == 1 and len(classes.names) <= 2
-        )
-        pair = usual_pair(classes.names)
+        table, pair = inference.table, usual_pair(classes.names)
+        one_column = table is not None and len(table) == 1 and len(classes.names) <= 2
+        is_numbered = all(isinstance(value, int) for value in self.true.values)
         if given is not None:
             name = classes.name_of(given)
             if name not in classes.names and name.lower() in ("true", "false"):
@@ -237,9 +236,7 @@ class _Decider:
             name = classes.scored[0]
         elif not one_score:
             return None
-        elif len(classes.by_number) == 2 and all(
-            isinstance(value, int) for value in self.true.values
-        ):
+        elif len(classes.by_number) == 2 and is_numbered:
             name = classes.names[1]
         else:
             raise InputError(
@@ -273,7 +270,9 @@ class _Decider:
                 self.count > 1 and (inference.table > -np.inf).all()
             )
         elif inference.scored is not None:
-            scores = self._to_matrix(inference, inference.scored, inference.scored.scores, -np.inf)
+            scores = self.classes.matrix(
+                inference, inference.scored, inference.scored.scores, -np.inf
+            )
             everywhere = len(inference.scored.codes) == self.count * len(classes.scored)
             complete = everywhere and self.count > 1 and not self.multilabel
         else:
@@ -290,46 +289,10 @@ class _Decider:
         confidence[named.samples] = named.scores
         return confidence
 
-    def _single_labels(self, side: LabelFields, named: LabelList, *, required: bool) -> Ints:
-        counts = np.bincount(named.samples, minlength=self.count)
-        self._require(counts <= 1, side, "several labels, and the task is not multilabel,")
-        self._require((counts == 1) | (not required), side, "no label")
-        codes = np.full(self.count, -1)
-        codes[named.samples] = self.classes.codes(named)
-        return codes
-
-    def _to_matrix(
-        self, side: LabelFields, named: LabelList, values: Any, absent: Any
-    ) -> NDArray[Any]:
-        """Return a (n_classes, n_samples) array that has `values` where a sample has the label."""
-        width = len(self.classes.names)
-        if width * self.count > MAX_CELLS:
-            raise InputError(
-                f"{width:,} classes times {self.count:,} samples is more than {MAX_CELLS:,}, "
-                "which is the limit: evaluate fewer samples, or give one label a sample"
-            )
-        codes = self.classes.codes(named)
-        cells = np.sort(named.samples * width + codes)
-        once = np.ones(self.count, np.bool_)
-        once[cells[1:][cells[1:] == cells[:-1]] // max(width, 1)] = False
-        self._require(once, side, "one class twice (it takes classes, not a flag for each)")
-        table = np.full((width, self.count), absent)
-        table[codes, named.samples] = values
-        return table
-
-    def _require(self, valid: Bools, side: LabelFields, fault: str) -> None:
-        if not valid.all():
-            rows = np.flatnonzero(~valid).tolist()
-            raise InputError(
-                f"{side.place} has {fault} in {counted(len(rows), 'sample')}: "
-                f"{listed(self.ids[row] for row in rows)}"
-            )
-
     def _warn_if_not_probabilities(self, scores: NDArray[Any]) -> None:
-        if (
-            self.settings.threshold is None
-            and ((scores > 1) | ((scores < 0) & (scores > -np.inf))).any()
-        ):
+        if self.settings.threshold is not None:
+            return
+        if ((scores > 1) | ((scores < 0) & (scores > -np.inf))).any():
             self.warnings.append(
                 f"{self.inference.place} has scores outside 0 to 1, and the threshold is "
                 f"{DEFAULT_THRESHOLD} by default: for logits, set it to 0"

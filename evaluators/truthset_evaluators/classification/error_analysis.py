@@ -6,9 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from truthset_evaluators.classification.decisions import DEFAULT_THRESHOLD, Decisions, decide
+from truthset_evaluators.classification.decisions import (
+    DEFAULT_THRESHOLD,
+    Decisions,
+    Settings,
+    decisions_of,
+)
 from truthset_evaluators.classification.match_rows import batch_result
-from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.classification.summary import Summary
 from truthset_evaluators.error_analysis import (
     LABEL_ERRORS,
@@ -16,7 +20,7 @@ from truthset_evaluators.error_analysis import (
     NotApplicableError,
     UnsuitableError,
 )
-from truthset_evaluators.match_arrays import MatchArrays, read_matches, recode, sort_by_score
+from truthset_evaluators.match_arrays import MatchArrays, read_matches, sort_by_score
 from truthset_evaluators.scored_predictions import Bins, ScoredPredictions, are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results
@@ -42,7 +46,11 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
 
     @property
     def matches(self) -> MatchArrays:
-        return self.results.whole.cached((self._settings, "matches"), self._matches_in_class_order)
+        whole = self.results.whole
+        return whole.cached(
+            (self._settings, "matches"),
+            lambda: read_matches(batch_result(whole.batch, self._all), self._all.classes),
+        )
 
     def confusion(self, confidence: float | None = None) -> MatchArrays:
         if self._all.is_multilabel:
@@ -50,24 +58,23 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
                 "a confusion matrix needs one class a sample, and this task is multilabel: "
                 "`labels` has each class's counts"
             )
-        found = self.matches.within(self.results)
+        matches = self.matches.within(self.results)
         if confidence is None:
-            return found
-        decisions = self._scored_decisions()
+            return matches
+        decisions = self._scored_decisions(self.results)
         scores, positive = decisions.scores, decisions.positive
         if scores is None or positive is None:
-            predicted = np.where(found.confidences >= confidence, found.source_labels, -1)
+            predicted = np.where(matches.confidences >= confidence, matches.source_labels, -1)
         else:
             predicted = np.where(scores[positive] >= confidence, positive, 1 - positive)
-        return replace(found, source_labels=predicted)
+        return replace(matches, source_labels=predicted)
 
     def label_errors(self) -> MatchArrays:
-        return self.results.whole.cached(
-            (self._settings, "label errors"), self._all_label_errors
-        ).within(self.results)
+        key = self._settings, "label errors"
+        return self.results.whole.cached(key, self._all_label_errors).within(self.results)
 
     def scored_predictions(self) -> ScoredPredictions:
-        decisions = self._scored_decisions()
+        decisions = self._scored_decisions(self.results)
         scores, names, positive = decisions.scores, decisions.classes, decisions.positive
         if scores is not None and (decisions.is_multilabel or positive is not None):
             classes = range(len(names)) if positive is None else [positive]
@@ -89,72 +96,54 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
 
     def calibration(self, bins: int) -> Bins:
         settings = replace(self._settings, calibration_bins=bins)
-        found = Summary(self._scored_decisions(), settings).calibration
-        if found is None:
+        counts = Summary(self._scored_decisions(self.results), settings).calibration
+        if counts is None:
             raise UnsuitableError("calibration needs scores from 0 to 1, and not logits")
-        return found
+        return counts
 
     @property
     def _all(self) -> Decisions:
-        whole = self.results.whole
-        return whole.cached(self._settings, lambda: decide(whole.batch, self._settings))
+        return decisions_of(Results(self.results.whole), self._settings)
 
-    def _scored_decisions(self) -> Decisions:
-        self._check_scores()
-        return self._all if self.results.is_whole else self._all.take(self.results.rows)
-
-    def _check_scores(self) -> None:
-        if self._all.scores is None and self._all.confidence is None:
+    def _scored_decisions(self, results: Results) -> Decisions:
+        decisions = decisions_of(results, self._settings)
+        if decisions.scores is None and decisions.confidence is None:
             raise NotApplicableError("its predictions have no scores")
-
-    def _matches_in_class_order(self) -> MatchArrays:
-        matches = read_matches(batch_result(self.results.whole.batch, self._all))
-        names = self._all.classes
-        return replace(
-            matches,
-            names=names,
-            source_labels=recode(matches.source_labels, matches.names, names),
-            target_labels=recode(matches.target_labels, matches.names, names),
-        )
+        return decisions
 
     def _all_label_errors(self) -> MatchArrays:
         """Score each error by how much the model prefers its own answer to the annotation."""
-        self._check_scores()
-        decisions, matches = self._all, self.matches
-        found = matches.take(np.flatnonzero(matches.source_labels != matches.target_labels))
-        predicted, true, scores = found.source_labels, found.target_labels, decisions.scores
-        kinds = np.full(len(found), LABEL_ERRORS.index("wrong_class"))
+        decisions, matches = self._scored_decisions(Results(self.results.whole)), self.matches
+        errors = matches.take(np.flatnonzero(matches.source_labels != matches.target_labels))
+        predicted, true, scores = errors.source_labels, errors.target_labels, decisions.scores
+        kinds = np.full(len(errors), LABEL_ERRORS.index("wrong_class"))
         if scores is None:
-            margins = found.confidences
+            margins = errors.confidences
         elif decisions.is_multilabel:
-            values = _as_probabilities(scores[np.maximum(predicted, true), found.samples], scores)
+            values = _as_probabilities(scores[np.maximum(predicted, true), errors.samples], scores)
             margins = np.where(true < 0, values, 1 - values)
             kinds = np.where(true < 0, *map(LABEL_ERRORS.index, ("missing", "spurious")))
         elif decisions.positive is not None:
-            values = _positive_probabilities(scores, decisions.positive)[found.samples]
+            values = _positive_probabilities(scores, decisions.positive)[errors.samples]
             margins = np.where(predicted == decisions.positive, 2 * values - 1, 1 - 2 * values)
         else:
-            values, columns = scores[:, found.samples], np.arange(len(found))
+            values, columns = scores[:, errors.samples], np.arange(len(errors))
             if not are_probabilities(scores):
                 values = np.exp(values - values.max(axis=0, initial=-np.finfo(float).max))
                 values /= values.sum(axis=0).clip(1)
-            margins = (values[predicted, columns].clip(0) - values[true, columns].clip(0)) * (
-                predicted >= 0
-            )
-        return sort_by_score(replace(found, kind_names=LABEL_ERRORS, kinds=kinds, scores=margins))
+            margins = values[predicted, columns].clip(0) - values[true, columns].clip(0)
+            margins *= predicted >= 0
+        return sort_by_score(replace(errors, kind_names=LABEL_ERRORS, kinds=kinds, scores=margins))
 
 
 def _as_probabilities(selected: Floats, scores: Floats) -> Floats:
     """Return `selected` as probabilities. They are logits unless all `scores` are from 0 to 1."""
-    probabilities: Floats = (
-        selected.clip(0, 1) if are_probabilities(scores) else (1 + np.tanh(selected / 2)) / 2
-    )
-    return probabilities
+    return selected.clip(0, 1) if are_probabilities(scores) else (1 + np.tanh(selected / 2)) / 2
 
 
 def _positive_probabilities(scores: Floats, positive: int) -> Floats:
     values, other = scores[positive], scores[1 - positive]
-    is_one_score = np.array_equal(other, -values)  # As `decide` lays it out.
+    is_one_score = np.array_equal(other, -values)  # As `Decider` lays it out.
     if is_one_score or are_probabilities(scores):
         return _as_probabilities(values, values)
     with np.errstate(invalid="ignore"):  # A sample may have neither score.

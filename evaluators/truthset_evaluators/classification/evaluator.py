@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from truthset_evaluators.classification import settings
-from truthset_evaluators.classification.decisions import decide
+from truthset_evaluators.classification.decisions import OWNER, Decider, Settings, decisions_of
 from truthset_evaluators.classification.match_rows import batch_result
 from truthset_evaluators.classification.summary import Summary, measures_for, plots_of, resampler
 from truthset_evaluators.evaluator import (
@@ -19,7 +18,7 @@ from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
-from truthset_schemas.settings import COUNT, validate_settings
+from truthset_schemas.settings import COUNT, Setting, validate_settings
 
 if TYPE_CHECKING:
     from truthset_evaluators.error_analysis import ErrorAnalysis
@@ -63,10 +62,10 @@ class ClassificationEvaluator(Evaluator):
     batch_splitting = "never"
 
     @validate_settings(
-        threshold=settings.THRESHOLD,
-        top_k=settings.TOP_K,
+        threshold=Setting(float, "a number", bools=True, allow_inf_nan=False),
+        top_k=Setting(int, "a whole number from 1 up", many=True, ge=1),
         calibration_bins=COUNT,
-        false_match_rates=settings.RATES,
+        false_match_rates=Setting(float, "numbers from 0 to 1", many=True, bools=True, ge=0, le=1),
     )
     def __init__(
         self,
@@ -80,9 +79,12 @@ class ClassificationEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
-        self._settings = settings.Settings(
+        label: Any = getattr(positive_label, "value", positive_label)  # It may be an enum member.
+        if not isinstance(label, str | bool | None):
+            label = Setting(int, "a class").validate("positive_label", label, OWNER)
+        self._settings = Settings(
             None if multilabel is None else bool(multilabel),
-            settings.resolve_label(positive_label),
+            label,
             threshold,
             None if top_k is None else tuple(sorted(set(cast(Sequence[int], top_k)))),
             calibration_bins,
@@ -108,7 +110,7 @@ class ClassificationEvaluator(Evaluator):
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         """Return a function that computes only the metrics that are asked for."""
-        return resampler(self._summary(results), self._settings, metrics)
+        return resampler(decisions_of(results, self._settings), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""
@@ -134,17 +136,11 @@ class ClassificationEvaluator(Evaluator):
         return plots_of(self._summary(results)) if len(results) else []
 
     def _score(self, batch: Batch) -> BatchResult:
-        decisions = decide(batch, self._settings)
+        decisions = Decider(batch, self._settings).decisions()
         results = batch_result(batch, decisions)
         results.cached(self._settings, lambda: decisions)
         return results
 
     def _summary(self, results: Sequence[SampleEvaluation]) -> Summary:
-        subset = Results.of(results)
-        whole, settings = subset.whole, self._settings
-
-        def summarize() -> Summary:
-            decisions = whole.cached(settings, lambda: decide(whole.batch, settings))
-            return Summary(decisions if subset.is_whole else decisions.take(subset.rows), settings)
-
-        return subset.cached(settings, summarize)
+        subset, settings = Results.of(results), self._settings
+        return subset.cached(settings, lambda: Summary(decisions_of(subset, settings), settings))

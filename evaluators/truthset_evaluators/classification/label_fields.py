@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from truthset_schemas.annotation.base import Region
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.errors import InputError, UsageError, listed
+from truthset_schemas.errors import InputError, UsageError, counted, listed
 
 _USUAL_NAMES = re.compile(
     r"(true_|predicted_|pred_)?(labels?|class(es)?|class_id|category)|prediction|target"
@@ -58,6 +58,7 @@ class LabelFields:
     """
 
     title: str
+    sample_ids: Sequence[str]
     named: LabelList | None = None
     scored: LabelList | None = None
     score: Floats | None = None
@@ -71,24 +72,31 @@ class LabelFields:
         """The names of the fields, for a message."""
         return f"{self.title}.{' and .'.join(self.paths)}"
 
+    def require(self, valid: Bools, fault: str) -> None:
+        """Raise `InputError`, naming the samples that are not valid."""
+        if not valid.all():
+            ids = [self.sample_ids[row] for row in np.flatnonzero(~valid).tolist()]
+            raise InputError(
+                f"{self.place} has {fault} in {counted(len(ids), 'sample')}: {listed(ids)}"
+            )
+
 
 def read_label_fields(
     owner: Column, sample_ids: Sequence[str], name: str | None, *, predicted: bool
 ) -> LabelFields:
     """Read the field that holds the labels and, if `predicted`, the one that holds the scores."""
-    answers = LabelFields(title_of(owner))
+    side = LabelFields(title_of(owner), sample_ids)
     for path, column in _pick(owner, name, predicted).items():
-        answers.paths.append(path)
+        side.paths.append(path)
         reader = _reader_of(column.layout, predicted)
         assert reader is not None
-        reader(answers, path, column, sample_ids)
-    return answers
+        reader(side, path, column)
+    return side
 
 
-Reader = Callable[[LabelFields, str, Column, Sequence[str]], None]
-
-
-def _reader_of(layout: Layout, predicted: bool) -> Reader | None:
+def _reader_of(
+    layout: Layout, predicted: bool
+) -> Callable[[LabelFields, str, Column], None] | None:
     item = item_layout(layout)
     if item.kind == "object":
         has_label = item.is_of(Label) or (item.part("label") and not item.is_of(Region))
@@ -137,23 +145,18 @@ def _is_list(column: Column) -> bool:
     return column.layout.kind in ("list", "tuple")
 
 
-def _read_labels(
-    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
-) -> None:
+def _read_labels(side: LabelFields, path: str, column: Column) -> None:
     items, offsets, indexes = flatten(column)
     if items.layout.kind == "bool":
         codes, values = arrays.to_numpy(items.array).astype(np.int64), [False, True]
     else:
         codes, values = arrays.codes_of(items.array)
-    answers.named = LabelList(
-        path, _is_list(column), arrays.owners_of(offsets), indexes, codes, values
-    )
+    samples = arrays.owners_of(offsets)
+    side.named = LabelList(path, _is_list(column), samples, indexes, codes, values)
 
 
-def _read_objects(
-    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
-) -> None:
-    items = Items(answers.title, path, *flatten(column), sample_ids, None)
+def _read_objects(side: LabelFields, path: str, column: Column) -> None:
+    items = Items(side.title, path, *flatten(column), side.sample_ids, None)
     (codes, values), scores = items.labels(), items.numbers("score", np.nan)
     has_scores = ~np.isnan(scores)
     for lacking, what in ((codes < 0, "label"), (has_scores.any() & ~has_scores, "score")):
@@ -161,60 +164,49 @@ def _read_objects(
             raise InputError(f"{items.place(int(lacking.argmax()))} has no {what}")
     declared = any("score" in record.fields for record in items.column.layout.classes)
     is_scored = has_scores.any() or (declared and not len(items))
-    named = LabelList(
-        path,
-        _is_list(column),
-        items.samples,
-        items.indexes,
-        codes,
-        values,
-        scores if is_scored else None,
-    )
+    named = LabelList(path, _is_list(column), items.samples, items.indexes, codes, values)
+    if is_scored:
+        named = replace(named, scores=scores)
     if is_scored and named.is_list:
-        answers.scored = named
+        side.scored = named
     else:
-        answers.named = named
+        side.named = named
 
 
-def _read_score(answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]) -> None:
-    answers.score, answers.score_path = arrays.to_numpy(column.array, np.nan), path
+def _read_score(side: LabelFields, path: str, column: Column) -> None:
+    side.score, side.score_path = arrays.to_numpy(column.array, np.nan), path
 
 
-def _read_vectors(
-    answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]
-) -> None:
+def _read_vectors(side: LabelFields, path: str, column: Column) -> None:
     items, offsets = column.items()
     lengths = np.diff(offsets)
     usual = int(np.bincount(lengths).argmax())
     if not usual or (lengths != usual).any():
-        odd = (
-            sample_ids[row] for row in np.flatnonzero((lengths != usual) | (lengths == 0)).tolist()
-        )
+        odd = np.flatnonzero((lengths != usual) | (lengths == 0)).tolist()
         raise InputError(
-            f"{answers.title}.{path} needs a score for each class. Most samples have {usual}, "
-            f"but not {listed(odd)}"
+            f"{side.title}.{path} needs a score for each class. Most samples have {usual}, "
+            f"but not {listed(side.sample_ids[row] for row in odd)}"
         )
-    answers.table = arrays.to_numpy(items.array, -np.inf).reshape(-1, usual).T
+    side.table = arrays.to_numpy(items.array, -np.inf).reshape(-1, usual).T
 
 
-def _read_dicts(answers: LabelFields, path: str, column: Column, sample_ids: Sequence[str]) -> None:
+def _read_dicts(side: LabelFields, path: str, column: Column) -> None:
     if column.layout.kind == "record":
         fields = column.fields()
-        answers.table = np.empty((len(fields), len(column)))
-        for row, scores in zip(answers.table, fields.values(), strict=True):
+        side.table = np.empty((len(fields), len(column)))
+        for row, scores in zip(side.table, fields.values(), strict=True):
             row[:] = arrays.to_numpy(scores.array, -np.inf)
-        answers.columns = list(fields)
+        side.columns = list(fields)
         return
     offsets = arrays.raw_offsets(column.array)
-    keys, items = column.array.values.slice(
-        int(offsets[0]), int(offsets[-1] - offsets[0])
-    ).flatten()
+    entries = column.array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+    keys, items = entries.flatten()
     values = arrays.to_numpy(items, -np.inf).astype(np.float64, copy=False)
     if columns := _shared_keys(keys, np.diff(offsets)):
-        answers.table, answers.columns = values.reshape(-1, len(columns)).T.copy(), columns
+        side.table, side.columns = values.reshape(-1, len(columns)).T.copy(), columns
         return
     samples = arrays.owners_of(offsets - offsets[0])
-    answers.scored = LabelList(None, True, samples, samples, *arrays.codes_of(keys), values)
+    side.scored = LabelList(None, True, samples, samples, *arrays.codes_of(keys), values)
 
 
 def _shared_keys(keys: pa.Array, lengths: Ints) -> list[str]:

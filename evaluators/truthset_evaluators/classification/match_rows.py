@@ -9,7 +9,6 @@ import numpy as np
 from truthset_evaluators.classification.decisions import Decisions
 from truthset_evaluators.classification.label_fields import LabelList
 from truthset_evaluators.classification.ranking import ranks
-from truthset_evaluators.classification.summary import is_correct
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.match_columns import MatchColumns
@@ -19,15 +18,13 @@ from truthset_schemas.results import Batch, BatchResult
 def batch_result(batch: Batch, decisions: Decisions) -> BatchResult:
     """Return one match for each sample or, if multilabel, for each true or predicted class."""
     truth, predicted, scores = decisions.truth, decisions.predicted, decisions.scores
-    metrics = {}
+    metrics, confidence = {}, decisions.confidence
     if decisions.is_multilabel:
         samples, labels = np.nonzero((truth | predicted).T)
-        sources, targets = (
-            np.where(side[labels, samples], labels, -1) for side in (predicted, truth)
-        )
-        confidence = (
-            None if scores is None else np.where(sources >= 0, scores[labels, samples], np.nan)
-        )
+        sources = np.where(predicted[labels, samples], labels, -1)
+        targets = np.where(truth[labels, samples], labels, -1)
+        if scores is not None:
+            confidence = np.where(sources >= 0, scores[labels, samples], np.nan)
         metrics = {
             "true_positives": np.count_nonzero(truth & predicted, axis=0),
             "false_positives": np.count_nonzero(~truth & predicted, axis=0),
@@ -35,13 +32,12 @@ def batch_result(batch: Batch, decisions: Decisions) -> BatchResult:
         }
     else:
         samples, sources, targets = np.arange(len(batch)), predicted, truth
-        confidence = decisions.confidence
         if scores is not None and decisions.positive is None:
             rank = ranks(scores, truth)
             metrics["rank"] = arrays.to_arrow(np.nan_to_num(rank).astype(np.int64), ~np.isnan(rank))
     return BatchResult.from_arrays(
         batch,
-        scores=is_correct(decisions),
+        scores=decisions.is_correct(),
         metrics=metrics,
         matches=functools.partial(_matches, decisions, samples, sources, targets, confidence),
         match_counts=np.bincount(samples, minlength=len(batch)),

@@ -40,8 +40,8 @@ class Ranking:
         """The mean of the precision at each positive's score, with no interpolation."""
         if not len(self.positives):
             return math.nan
-        found = len(self.positives) - np.searchsorted(self.positives, self.positives)
-        return float(np.mean(found / (found + len(self.negatives) - self._negatives_below)))
+        accepted = len(self.positives) - np.searchsorted(self.positives, self.positives)
+        return float(np.mean(accepted / (accepted + len(self.negatives) - self._negatives_below)))
 
     @cached_property
     def accepted(self) -> tuple[Ints, Ints]:
@@ -82,8 +82,8 @@ def ranks(scores: FloatGrid, truth: Ints) -> Floats:
 
     Of equal scores the later class comes first, as in scikit-learn's top-k accuracy.
     """
-    own = scores[truth, np.arange(len(truth))]
+    true_scores = scores[truth, np.arange(len(truth))]
     ahead = np.ones(len(truth), np.int32)
     for label, row in enumerate(scores):
-        ahead += (row > own) | ((row == own) & (truth < label))
-    return np.where(own > -np.inf, ahead, np.nan)
+        ahead += (row > true_scores) | ((row == true_scores) & (truth < label))
+    return np.where(true_scores > -np.inf, ahead, np.nan)

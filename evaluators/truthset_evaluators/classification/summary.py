@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset_evaluators.classification.decisions import Decisions
+from truthset_evaluators.classification.decisions import Decisions, Settings
 from truthset_evaluators.classification.ranking import Ranking, ranks
-from truthset_evaluators.classification.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.measures.declared import average_precisions, higher, lower
 from truthset_evaluators.measures.definitions import Measure
@@ -21,7 +20,7 @@ from truthset_evaluators.plots import confusion_plot, thinned_curve
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw, means_of
 from truthset_evaluators.scored_predictions import Bins, are_probabilities, calibration_counts
-from truthset_native import Bools, FloatGrid, Floats, Ints, in_threads
+from truthset_native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.plot import Curve, CurvePlot, Plot
 
 _DEFAULT_TOP_K = (5,)
@@ -59,21 +58,20 @@ class Summary:
         self.decisions, self._settings = decisions, settings
         truth, predicted, width = decisions.truth, decisions.predicted, len(decisions.classes)
         if decisions.is_multilabel:
-            self.hits = np.count_nonzero(truth & predicted, axis=1)
-            self.support, self.predicted_counts = (
-                np.count_nonzero(mask, axis=1) for mask in (truth, predicted)
-            )
+            masks = truth & predicted, predicted, truth
+            self._counts = ClassCounts(*(np.count_nonzero(mask, axis=1) for mask in masks))
         else:
-            self.hits = np.bincount(truth[truth == predicted], minlength=width)
-            self.support = np.bincount(truth, minlength=width)
-            self.predicted_counts = np.bincount(predicted + 1, minlength=width + 1)[1:]
-        self.occurring = np.flatnonzero(self.support + self.predicted_counts)
-        self._counts = ClassCounts(self.hits, self.predicted_counts, self.support)
+            self._counts = ClassCounts(
+                np.bincount(truth[truth == predicted], minlength=width),
+                np.bincount(predicted + 1, minlength=width + 1)[1:],
+                np.bincount(truth, minlength=width),
+            )
+        self.support = self._counts.true
 
     def overall(self) -> Numbers:
         """Return the metrics of all classes together."""
         decisions, columns = self.decisions, self.columns
-        correct = is_correct(decisions)
+        correct = decisions.is_correct()
         metrics = {"accuracy": share(np.count_nonzero(correct), len(correct))}
         if not decisions.is_multilabel:
             metrics |= self._top_k()
@@ -93,10 +91,9 @@ class Summary:
 
     def per_label(self) -> dict[str, Numbers]:
         """Return the metrics of each class that is true or predicted in some sample."""
-        names = [self.decisions.classes[label] for label in self.occurring]
-        return by_label(
-            names, {name: values[self.occurring] for name, values in self.columns.items()}
-        )
+        occurring = np.flatnonzero(self.support + self._counts.predicted)
+        names = [self.decisions.classes[label] for label in occurring]
+        return by_label(names, {name: values[occurring] for name, values in self.columns.items()})
 
     def ranking(self, label: int) -> Ranking:
         """Return one class's one-vs-rest ranking."""
@@ -110,12 +107,10 @@ class Summary:
         if decisions.scores is not None and decisions.is_multilabel:
             scores, is_positive = decisions.scores.ravel(), decisions.truth.ravel()
         elif decisions.scores is not None and decisions.positive is not None:
-            scores, is_positive = (
-                decisions.scores[decisions.positive],
-                decisions.is_true(decisions.positive),
-            )
+            scores = decisions.scores[decisions.positive]
+            is_positive = decisions.is_true(decisions.positive)
         elif decisions.confidence is not None:
-            scores, is_positive = decisions.confidence, is_correct(decisions)
+            scores, is_positive = decisions.confidence, decisions.is_correct()
             if decisions.scores is not None and not are_probabilities(decisions.scores):
                 return None
         else:
@@ -155,10 +150,8 @@ class Summary:
         if decisions.scores is None or not wanted:
             return {f"top_{k}_accuracy": math.nan for k in wanted}
         positions = ranks(decisions.scores, decisions.truth)
-        return {
-            f"top_{k}_accuracy": share(np.count_nonzero(positions <= k), len(positions))
-            for k in wanted
-        }
+        count = len(positions)
+        return {f"top_{k}_accuracy": share(np.count_nonzero(positions <= k), count) for k in wanted}
 
     def _binary(self, positive: int) -> dict[str, float]:
         of_class = {name: values[positive].item() for name, values in self.columns.items()}
@@ -176,12 +169,6 @@ class Summary:
         return metrics
 
 
-def is_correct(decisions: Decisions) -> Bools:
-    """Return the mask of the samples whose predicted classes are exactly the true ones."""
-    same: Bools = decisions.truth == decisions.predicted
-    return np.asarray(same.all(axis=0)) if decisions.is_multilabel else same
-
-
 def plots_of(summary: Summary) -> list[Plot]:
     """Return the plots that apply to these decisions."""
     decisions = summary.decisions
@@ -192,9 +179,8 @@ def plots_of(summary: Summary) -> list[Plot]:
         plots += _ranking_plots(summary)
     if summary.calibration is not None and summary.calibration[0].any():
         counts, sums, true = (values[summary.calibration[0] > 0] for values in summary.calibration)
-        curve = Curve(
-            (sums / counts).tolist(), (true / counts).tolist(), extra={"count": counts.tolist()}
-        )
+        x, y = (sums / counts).tolist(), (true / counts).tolist()
+        curve = Curve(x, y, extra={"count": counts.tolist()})
         plots.append(CurvePlot("Calibration", "Mean score", "Share that came true", [curve]))
     return plots
 
@@ -217,13 +203,12 @@ def _ranking_plots(summary: Summary) -> list[Plot]:
     return [plot for plot in plots if plot.curves]
 
 
-def resampler(whole: Summary, settings: Settings, metrics: Sequence[MetricKey]) -> Resampler:
+def resampler(decisions: Decisions, settings: Settings, metrics: Sequence[MetricKey]) -> Resampler:
     """Return a resampler. It skips sorting the scores unless one of the metrics needs that."""
-    columns = [_sample_values(whole, metric) for metric in metrics]
+    columns = [_sample_values(decisions, metric) for metric in metrics]
     if all(values is not None for values in columns):
         return means_of([values for values in columns if values is not None])
 
-    decisions = whole.decisions
     unscored = Summary(replace(decisions, scores=None, confidence=None), settings)
     known = {name for name in unscored.overall() if not name.startswith("top_")}
     if all(key.name in (known if key.label is None else unscored.columns) for key in metrics):
@@ -237,11 +222,10 @@ def resampler(whole: Summary, settings: Settings, metrics: Sequence[MetricKey]) 
     return draw_by_draw(np.arange(decisions.truth.shape[-1]), measure)
 
 
-def _sample_values(whole: Summary, metric: MetricKey) -> Floats | None:
+def _sample_values(decisions: Decisions, metric: MetricKey) -> Floats | None:
     """Return the values whose mean over the samples is the metric, or None if it is no mean."""
-    decisions = whole.decisions
     if metric == MetricKey("accuracy"):
-        return is_correct(decisions).astype(np.float64)
+        return decisions.is_correct().astype(np.float64)
     if metric.label is None and metric.name.startswith("top_") and decisions.scores is not None:
         k = int(metric.name.split("_")[1])
         return (ranks(decisions.scores, decisions.truth) <= k).astype(np.float64)

@@ -30,16 +30,26 @@ from truthset_schemas.pixels.spans import (
     points_of,
 )
 
-Measure = Callable[[], NDArray[Any]]
+MeasureAreas = Callable[[], NDArray[Any]]
 _MASKS_AT_ONCE = 2000
 
 
 class Pairs(NamedTuple):
-    """Some pairs of a source and a target of one sample, sorted by source and then by target."""
+    """Pairs of a source and a target. Each source's pairs are adjacent, and sorted by target."""
 
     sources: Ints
     targets: Ints
-    similarities: Floats
+    overlaps: Floats
+
+    def where(self, mask: Bools) -> Pairs:
+        """Return the pairs where a mask is true."""
+        return Pairs(*(values[mask] for values in self))
+
+    @staticmethod
+    def join(parts: list[Pairs]) -> Pairs:
+        """Concatenate any number of parts."""
+        empty = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
+        return Pairs(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
 class Geometry(abc.ABC):
@@ -48,6 +58,7 @@ class Geometry(abc.ABC):
     source_areas: Floats
     target_areas: Floats
     unscorable: Bools | None = None  # Targets that have no shape to compare.
+    kept_pairs: Pairs | None = None  # Overlaps that the matches store, for want of a formula.
     has_areas = True  # If not, the areas are all 0.
     pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
 
@@ -55,24 +66,17 @@ class Geometry(abc.ABC):
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         """Return the cells' concatenated overlap matrices, given the objects that they index."""
 
-    def kept_pairs(self) -> Pairs | None:
-        """Return the similarities that matches must store, since they cannot be recomputed."""
-        return None
-
     def comparable_groups(self) -> tuple[Ints, Ints]:
         """Return a group for each source and target. Only shapes in one group can be compared."""
         return np.zeros_like(self.source_areas, int), np.zeros_like(self.target_areas, int)
 
-
-def stated_areas(objects: Objects, sources: Measure, targets: Measure) -> tuple[Floats, Floats]:
-    """Return each side's stated areas, or else measured ones. A prediction's `area` is unused."""
-    return (
-        _areas(objects.sources, ("stated_area",), sources),
-        _areas(objects.targets, ("stated_area", "area"), targets),
-    )
+    def _set_areas(self, objects: Objects, sources: MeasureAreas, targets: MeasureAreas) -> None:
+        """Use each side's stated areas, or else measured ones. A prediction's `area` is unused."""
+        self.source_areas = _areas(objects.sources, ("stated_area",), sources)
+        self.target_areas = _areas(objects.targets, ("stated_area", "area"), targets)
 
 
-def _areas(items: Items, names: tuple[str, ...], measure: Measure) -> Floats:
+def _areas(items: Items, names: tuple[str, ...], measure: MeasureAreas) -> Floats:
     stated = [name for name in names if items.attribute(name) is not None]
     if not stated:
         return measure().astype(np.float64, copy=False)
@@ -137,9 +141,7 @@ class BoxGeometry(Geometry):
         for items, boxes in ((objects.sources, self._sources), (objects.targets, self._targets)):
             if not boxes.present.all():
                 raise InputError(f"{items.place(int(boxes.present.argmin()))} has no box")
-        self.source_areas, self.target_areas = stated_areas(
-            objects, self._sources.areas, self._targets.areas
-        )
+        self._set_areas(objects, self._sources.areas, self._targets.areas)
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
         predicted, true = self._sources.rows(sources), self._targets.rows(targets)
@@ -164,9 +166,8 @@ class _Masks:
             self._add(present, points_of(points)[kept], np.diff(offsets)[present])
 
     def _add(self, present: Bools, points: Floats, lengths: Ints) -> None:
-        self._outlines.append(
-            Outlines(points, arrays.offsets_of(lengths), arrays.offsets_of(present))
-        )
+        offsets = arrays.offsets_of(lengths)
+        self._outlines.append(Outlines(points, offsets, arrays.offsets_of(present)))
         self.missing = self.missing & ~present
 
     def add_rectangles(self) -> int:
@@ -202,10 +203,8 @@ class MaskGeometry(Geometry):
 
     def __init__(self, objects: Objects, samples: Column) -> None:
         self._crowd = objects.crowd
-        sources, targets = self._sources, self._targets = (
-            _Masks(objects.sources),
-            _Masks(objects.targets),
-        )
+        sources = self._sources = _Masks(objects.sources)
+        targets = self._targets = _Masks(objects.targets)
         boxes = sources.add_rectangles() if sources.missing.any() else 0
         for side in (targets, sources):
             if side.missing.any():
@@ -219,9 +218,7 @@ class MaskGeometry(Geometry):
                 f"the box stands in for the missing mask of {counted(boxes, 'prediction')}"
             )
         self._canvases = canvases = self._find_canvases(samples)
-        self.source_areas, self.target_areas = stated_areas(
-            objects, lambda: sources.areas(canvases), lambda: targets.areas(canvases)
-        )
+        self._set_areas(objects, lambda: sources.areas(canvases), lambda: targets.areas(canvases))
 
     def _find_canvases(self, samples: Column) -> IntGrid:
         """Return each sample's size: its masks', else its `height` and `width`, else unlimited."""
@@ -282,10 +279,8 @@ class KeypointGeometry(Geometry):
         predicted, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
         if len(targets) and not len(true.points):
             raise InputError(f"{targets.place(0)} has no keypoints, and nor has any other object")
-        if not np.diff(predicted.offsets).all():
-            raise InputError(
-                f"{sources.place(int(np.diff(predicted.offsets).argmin()))} has no keypoints"
-            )
+        if not (sizes := np.diff(predicted.offsets)).all():
+            raise InputError(f"{sources.place(int(sizes.argmin()))} has no keypoints")
         self._check_skeletons(objects, settings)
 
         stated = targets.numbers("num_keypoints", np.nan)
@@ -295,7 +290,7 @@ class KeypointGeometry(Geometry):
         boxes = np.hstack([given.top_left, given.size])
         if not given.present.all():
             boxes = np.where(given.present[:, None], boxes, true.labelled_extents())
-        self.source_areas, self.target_areas = stated_areas(
+        self._set_areas(
             objects, lambda: self._predicted_areas(sources), lambda: boxes[:, 2] * boxes[:, 3]
         )
         self._boxes = np.column_stack([boxes, self.target_areas])
@@ -338,13 +333,6 @@ class KeypointGeometry(Geometry):
         return np.diff(self._sources.offsets), np.diff(self._skeletons)[:, 0]
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        return similarities(
-            cells,
-            self._sources,
-            sources,
-            self._targets,
-            targets,
-            self._boxes[targets],
-            self._sigmas,
-            self._skeletons[targets],
-        )
+        poses = self._sources, sources, self._targets, targets
+        skeletons = self._skeletons[targets]
+        return similarities(cells, *poses, self._boxes[targets], self._sigmas, skeletons)

@@ -6,15 +6,14 @@ class. That is all that error types and object slices need.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs, stated_areas
+from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs
 from truthset_evaluators.detection.objects import Objects
-from truthset_evaluators.detection.settings import Settings, has_area_ranges
+from truthset_evaluators.detection.settings import ALL_AREAS, Settings
 from truthset_evaluators.evaluator import failure
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
@@ -30,14 +29,15 @@ class CustomGeometry(Geometry):
     """Looks up precomputed similarities. A pair that is not listed has minus infinity."""
 
     def __init__(self, objects: Objects, settings: Settings, pairs: Pairs) -> None:
-        self._pairs, self._width = pairs, len(objects.targets)
+        self.kept_pairs, self._width = pairs, len(objects.targets)
         self._keys = np.append(pairs.sources * self._width + pairs.targets, np.iinfo(np.int64).max)
-        self._values = np.append(pairs.similarities, -np.inf)
+        self._values = np.append(pairs.overlaps, -np.inf)
         sides = objects.sources, objects.targets
-        areas = stated_areas(objects, *(functools.partial(_areas, items) for items in sides))
+        self._set_areas(objects, lambda: _areas(objects.sources), lambda: _areas(objects.targets))
+        areas = self.source_areas, self.target_areas
         self.has_areas = not any(np.isnan(values).any() for values in areas)
         for items, values in zip(sides, areas, strict=True):
-            if has_area_ranges(settings) and np.isnan(values).any():
+            if settings.area_ranges != ALL_AREAS and np.isnan(values).any():
                 raise InputError(
                     f"{items.place(int(np.isnan(values).argmax()))} has no `area` and no box, "
                     f"which area_ranges need"
@@ -52,9 +52,6 @@ class CustomGeometry(Geometry):
         positions = np.searchsorted(self._keys, keys)
         return np.where(self._keys[positions] == keys, self._values[positions], -np.inf)
 
-    def kept_pairs(self) -> Pairs:
-        return self._pairs
-
 
 def _areas(items: Items) -> Floats:
     boxes = BoxSet(items)
@@ -68,23 +65,22 @@ def measured_pairs(
     compare = PairFunction(function, settings.geometry == "distance")
     minimum = min(settings.background, settings.min_similarities[0])
     sources, targets = objects.sources, objects.targets
-    parts = [(sources.indexes[:0], targets.indexes[:0], np.zeros(0))]
+    parts = []
     for sample in np.flatnonzero(np.diff(sources.offsets) * np.diff(targets.offsets)).tolist():
         predicted, true = (
             side.column[side.offsets[sample] : side.offsets[sample + 1]]
             for side in (sources, targets)
         )
+        every_pair = np.ones((len(predicted), len(true)), np.bool_)
         try:
-            matrix = compare.similarities(
-                predicted, true, np.ones((len(predicted), len(true)), np.bool_)
-            )
+            matrix = compare.similarities(predicted, true, every_pair)
         except Exception as error:
             title = f"DetectionEvaluator's {compare.noun}"
             raise failure(title, batch.sample_ids[sample], batch.samples[sample], error) from error
         rows, columns = np.nonzero(matrix >= minimum)
         positions = rows + sources.offsets[sample], columns + targets.offsets[sample]
-        parts.append((*positions, matrix[rows, columns]))
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append(Pairs(*positions, matrix[rows, columns]))
+    return Pairs.join(parts)
 
 
 def stored_pairs(states: Column, objects: Objects, source_rows: Ints, settings: Settings) -> Pairs:

@@ -74,8 +74,8 @@ class _Matches:
             return self._average_precision(spec, objects)
         hits = sum(self._bits(0, spec.area_range, [level]) for level in spec.levels)
         ranks = self._states[:, 0] & ((1 << RANK_BITS) - 1)
-        found = self._tally(hits * (ranks < self._settings.max_detections[spec.cap]))
-        return lambda weights: ratio(found(weights), objects(weights) * len(spec.levels))
+        recalled = self._tally(hits * (ranks < self._settings.max_detections[spec.cap]))
+        return lambda weights: ratio(recalled(weights), objects(weights) * len(spec.levels))
 
     def _average_precision(self, spec: summary.MetricSpec, objects: Tally) -> ByClass:
         lanes, size = len(spec.levels), len(self.names)
@@ -99,7 +99,7 @@ class _Matches:
         most_tied = np.bincount(classes[is_event], tied > 1, size).max()
 
         def draw(weights: IntGrid) -> FloatGrid:
-            totals, found = objects(weights), np.zeros((len(weights), size * lanes))
+            totals, precisions = objects(weights), np.zeros((len(weights), size * lanes))
             longest = int(event_counts.max() + most_tied * weights.max(initial=0)) + 1
             draw_kernels.average_precisions(
                 weights,
@@ -110,13 +110,13 @@ class _Matches:
                 totals,
                 RECALL_LEVELS,
                 lanes,
-                found,
+                precisions,
                 np.empty(plain_counts.max() + 1, np.int64),
                 np.empty((4, longest), np.int64),
                 np.empty((2, longest), np.int64),
                 np.empty(int(totals.max()) + 1, np.int64),
             )
-            return np.where(totals > 0, found.reshape(-1, size, lanes).mean(axis=2), np.nan)
+            return np.where(totals > 0, precisions.reshape(-1, size, lanes).mean(axis=2), np.nan)
 
         return draw
 

@@ -9,11 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from truthset_evaluators.detection import error_types
-from truthset_evaluators.detection.error_types import LabelErrors
-from truthset_evaluators.detection.matching import batch_result, match_objects
+from truthset_evaluators.detection.boxes import Pairs
+from truthset_evaluators.detection.matching import match_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.detection.stored_objects import (
-    Neighbours,
     StoredObjects,
     load_objects,
     neighbours_of,
@@ -75,12 +74,9 @@ class DetectionErrorAnalysis(ErrorAnalysis):
 
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
         stored, inside = self._stored(), self._inside()
-        sources, targets = sources & inside[0], targets & inside[1]
-        outcomes = match_objects(
-            stored.objects, stored.geometry, self._settings, (sources, targets)
-        )
-        results = batch_result(self.results.whole.batch, stored.objects, outcomes, self._settings)
-        results.cached(_INSIDE, lambda: (sources, targets))
+        batch, masks = self.results.whole.batch, (sources & inside[0], targets & inside[1])
+        results = match_objects(batch, stored.objects, stored.geometry, self._settings, masks)
+        results.cached(_INSIDE, lambda: masks)
         return results
 
     def match_classes(self) -> tuple[Ints, Ints]:
@@ -98,10 +94,10 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         return load_objects(self.results.whole, self.matches, self._settings, self._inside()[1])
 
     @_shared
-    def _near(self) -> Neighbours:
+    def _near(self) -> Pairs:
         minimum = min(self._settings.background, self._settings.min_similarities[0])
         near = neighbours_of(self._stored(), self.matches, minimum)
-        return replace(near, overlaps=self._settings.as_affinity(near.overlaps))
+        return near._replace(overlaps=self._settings.as_affinity(near.overlaps))
 
     @_shared
     def _types(self) -> error_types.ErrorTypes:
@@ -124,14 +120,14 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         return replace(pairs, kind_names=ERROR_TYPES, kinds=types)
 
     @_shared
-    def _label_errors(self) -> LabelErrors:
+    def _label_errors(self) -> error_types.LabelErrors:
         types = self._types()
         if self._settings.has_custom_geometry:  # The scores need overlaps from 0 to 1.
             types = replace(types, overlaps=self._settings.score_of(types.overlaps).clip(0, 1))
-        return LabelErrors(self.matches, types, self._near(), self.confidence_threshold)
+        return error_types.LabelErrors(self.matches, types, self._near(), self.confidence_threshold)
 
 
-def _confusions(matches: MatchArrays, close: Neighbours, confidence: float) -> MatchArrays:
+def _confusions(matches: MatchArrays, close: Pairs, confidence: float) -> MatchArrays:
     """Keep the matches from a confidence up, then pair false positives with unmatched objects."""
     kept, is_matched = matches.confidences >= confidence, matches.has_kind("matched")
     is_target = matches.has_kind("matched", "false_negative")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
-from truthset_evaluators.detection.stored_objects import Neighbours
+from truthset_evaluators.detection.boxes import Pairs
 from truthset_evaluators.detection.summary import RECALL_LEVELS
 from truthset_evaluators.error_analysis import ERROR_TYPES, LABEL_ERRORS
 from truthset_evaluators.match_arrays import MatchArrays, are_within, pair_rows, sort_by_score
+from truthset_evaluators.matching import sparse
 from truthset_evaluators.ratios import defined_mean
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Bools, Floats, Ints
@@ -41,14 +42,14 @@ class ErrorTypes:
 def assign_error_types(
     matches: MatchArrays,
     classes: tuple[Ints, Ints],
-    near: Neighbours,
+    near: Pairs,
     threshold: float,
     background: float,
 ) -> ErrorTypes:
     """Give each false positive the type of the first rule that applies to it."""
     same_class = classes[0][near.sources] == classes[1][near.targets]
-    same, same_overlap = near.where(same_class).nearest(len(matches))
-    other, other_overlap = near.where(~same_class).nearest(len(matches))
+    same, same_overlap = _nearest(near.where(same_class), len(matches))
+    other, other_overlap = _nearest(near.where(~same_class), len(matches))
     rules = {
         LOCATION: (same >= 0) & (same_overlap <= threshold),
         CLASS: (other >= 0) & (other_overlap >= threshold),
@@ -68,9 +69,14 @@ def assign_error_types(
     is_fixable[candidates[firsts]] = True
     missed[reached] = False
     types[missed], targets[missed] = MISSED, np.flatnonzero(missed)
-    return ErrorTypes(
-        types, targets, np.where(is_same_class, same_overlap, other_overlap), is_fixable
-    )
+    overlaps = np.where(is_same_class, same_overlap, other_overlap)
+    return ErrorTypes(types, targets, overlaps, is_fixable)
+
+
+def _nearest(near: Pairs, count: int) -> tuple[Ints, Floats]:
+    """Return each row's best target and their overlap, or -1 and -1. The first wins a tie."""
+    best = sparse.best(near.sources, near.overlaps, count)
+    return np.append(near.targets, -1)[best], np.append(near.overlaps, -1.0)[best]
 
 
 class Fixes:
@@ -126,21 +132,15 @@ class Fixes:
 class LabelErrors:
     """The confident false positives and the missed objects of all samples, each with a score."""
 
-    def __init__(
-        self, matches: MatchArrays, assigned: ErrorTypes, near: Neighbours, confidence: float
-    ):
-        probability, is_confident = (
-            _as_probabilities(matches.confidences),
-            matches.confidences >= confidence,
-        )
+    def __init__(self, matches: MatchArrays, assigned: ErrorTypes, near: Pairs, confidence: float):
+        probability = _as_probabilities(matches.confidences)
+        is_confident = matches.confidences >= confidence
         strongest_nearby = np.zeros(len(matches))
         np.maximum.at(strongest_nearby, near.targets, probability[near.sources])
 
         types, is_missed = assigned.types, matches.has_kind("false_negative")
-        is_evidence = is_confident & (
-            (types == CLASS) | (types == BACKGROUND) | assigned.is_fixable
-        )
-        rows = np.flatnonzero(is_evidence | is_missed)
+        is_evidence = (types == CLASS) | (types == BACKGROUND) | assigned.is_fixable
+        rows = np.flatnonzero((is_confident & is_evidence) | is_missed)
         types, missed, overlaps = types[rows], is_missed[rows], assigned.overlaps[rows]
         targets = np.where(missed, rows, assigned.targets[rows])
         rules = {

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
-from truthset_evaluators.detection.matching import batch_result, geometry_of, match_objects
+from truthset_evaluators.detection.matching import geometry_of, match_objects
 from truthset_evaluators.detection.objects import read_objects
-from truthset_evaluators.detection.summary import Totals, totals_of
 from truthset_evaluators.evaluator import (
     BatchSplitting,
     Evaluator,
@@ -165,8 +164,7 @@ class DetectionEvaluator(Evaluator):
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Return a plot of precision-recall curves for each overlap threshold."""
-        totals = totals_of(Results.of(results), self._settings, curves=True)
-        return summary.curves(totals, self._settings)
+        return summary.curves(Results.of(results), self._settings)
 
     def _match(self, batch: Batch) -> BatchResult:
         objects = read_objects(batch, self._settings)
@@ -177,12 +175,11 @@ class DetectionEvaluator(Evaluator):
 
             pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
             geometry = CustomGeometry(objects, self._settings, pairs)
-        outcomes = match_objects(objects, geometry, self._settings)
-        return batch_result(batch, objects, outcomes, self._settings)
+        return match_objects(batch, objects, geometry, self._settings)
 
-    def _totals(self, results: Sequence[SampleEvaluation]) -> Totals:
+    def _totals(self, results: Sequence[SampleEvaluation]) -> summary.Totals:
         subset = Results.of(results)
-        return subset.cached(self._settings, lambda: totals_of(subset, self._settings))
+        return subset.cached(self._settings, lambda: summary.totals_of(subset, self._settings))
 
 
 def _missing_function(source: Any, target: Any) -> NoReturn:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +30,11 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.results import Batch, BatchResult
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class MatchOutcomes:
+class _Outcomes:
     """The result of matching.
 
     Attributes
@@ -44,8 +47,6 @@ class MatchOutcomes:
         Each prediction's target, or -1, and their overlap, at the easiest threshold over all areas.
     counted
         For each target, a bit for each area range in which it counts.
-    pairs
-        The similarities that the matches must store, if any.
     """
 
     ranks: Ints
@@ -54,7 +55,6 @@ class MatchOutcomes:
     chosen: Ints
     affinities: Floats
     counted: Ints
-    pairs: Pairs | None
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,34 @@ class Groups:
         offsets = ranking.run_offsets(keys)
         return cls(order, offsets, keys[offsets[:-1]])
 
-    def shared_with(self, other: Groups) -> tuple[Ints, Ints]:
-        """Return the indexes, here and in `other`, of the groups that both have."""
-        partners = np.searchsorted(self.keys, other.keys)
-        shared = np.flatnonzero(np.append(self.keys, -1)[partners] == other.keys)
-        return partners[shared], shared
 
-    def members(self, groups: Ints, counts: Ints) -> Ints:
-        """Return the first `counts` objects of each of some groups, concatenated."""
-        return self.order[arrays.ranges(self.offsets[groups], counts)]
+def compare_groups(
+    geometry: Geometry,
+    predicted: Groups,
+    source_counts: Ints,
+    true: Groups,
+    handle: Callable[[Cells, Ints, Ints, Floats], T],
+) -> list[T]:
+    """Compute the overlaps in each group that both sides have, as jobs in threads.
+
+    Only the first `source_counts` predictions of each group are compared. `handle` is given each
+    job's cells, sources, targets and overlaps, and its results are returned.
+    """
+    partners = np.searchsorted(predicted.keys, true.keys)
+    target_groups = np.flatnonzero(np.append(predicted.keys, -1)[partners] == true.keys)
+    source_groups = partners[target_groups]
+    heights, widths = source_counts[source_groups], np.diff(true.offsets)[target_groups]
+
+    def compare(bounds: tuple[int, int]) -> T:
+        job = slice(*bounds)
+        rows = arrays.ranges(predicted.offsets[source_groups[job]], heights[job])
+        columns = arrays.ranges(true.offsets[target_groups[job]], widths[job])
+        sources, targets = predicted.order[rows], true.order[columns]
+        cells = Cells.of(heights[job], widths[job])
+        return handle(cells, sources, targets, geometry.overlaps(cells, sources, targets))
+
+    costs = arrays.offsets_of(heights * widths)
+    return in_threads(compare, split_by_cost(costs, geometry.pairs_per_job))
 
 
 def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
@@ -99,122 +118,83 @@ def always_ignored(objects: Objects, geometry: Geometry) -> Bools:
     return ignored if geometry.unscorable is None else ignored | geometry.unscorable
 
 
-def match_objects(
-    objects: Objects,
-    geometry: Geometry,
-    settings: Settings,
-    inside: tuple[Bools, Bools] | None = None,
-) -> MatchOutcomes:
-    """Apply COCO's matching rule to each image and class.
-
-    Sources and targets that are not `inside` are treated as being outside every area range.
-    """
+def _match(
+    objects: Objects, geometry: Geometry, settings: Settings, inside: tuple[Bools, Bools] | None
+) -> _Outcomes:
     sources, targets = objects.sources, objects.targets
     sample_count = len(sources.sample_ids)
     predicted, true = (
-        Groups.of(
-            labels if settings.by_label else np.zeros_like(labels), items.samples, sample_count
-        )
+        Groups.of(labels if settings.by_label else labels * 0, items.samples, sample_count)
         for labels, items in ((objects.source_labels, sources), (objects.target_labels, targets))
     )
     skipped = sources.numbers("ignore", False)
     scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
     ranking.sort_runs(predicted.order, predicted.offsets, scores)
-    ranks = np.empty(len(sources), np.int64)
-    ranks[predicted.order] = np.arange(len(sources)) - np.repeat(
-        predicted.offsets[:-1], np.diff(predicted.offsets)
-    )
+    ranks, sizes = np.empty(len(sources), np.int64), np.diff(predicted.offsets)
+    ranks[predicted.order] = np.arange(len(sources)) - np.repeat(predicted.offsets[:-1], sizes)
     ranked = (ranks < settings.max_detections[-1]) & ~skipped
 
     ignored, penalized = always_ignored(objects, geometry), ranked
     if inside is not None:
         ignored, penalized = ignored | ~inside[1], ranked & inside[0]
     counted = np.zeros(len(targets), np.int64)
-    for area_range, (low, high) in enumerate(settings.area_ranges.values()):
-        areas = geometry.target_areas
-        counted |= ((areas >= low) & (areas <= high) & ~ignored).astype(np.int64) << area_range
+    for area_range, in_range in enumerate(settings.in_area_ranges(geometry.target_areas)):
+        counted |= (in_range & ~ignored).astype(np.int64) << area_range
 
     misses, ranked_offsets = together(
         lambda: _lanes_in_range(geometry.source_areas, settings) * penalized[:, None],
         lambda: arrays.offsets_of(ranked[predicted.order])[predicted.offsets],
         size=len(sources),
     )
-    outcomes = MatchOutcomes(
-        ranks,
-        np.zeros((len(sources), settings.words), np.int64),
-        misses,
-        np.full(len(sources), -1),
-        np.zeros(len(sources)),
-        counted,
-        geometry.kept_pairs(),
-    )
-    _match_cells(predicted, np.diff(ranked_offsets), true, objects, geometry, settings, outcomes)
-    return outcomes
+    hits = np.zeros((len(sources), settings.words), np.int64)
+    chosen, affinities = np.full(len(sources), -1), np.zeros(len(sources))
+    thresholds, range_count = settings.min_similarities, len(settings.area_ranges)
+
+    def match(cells: Cells, rows: Ints, columns: Ints, overlaps: Floats) -> None:
+        outcome = cells.match_greedily(
+            overlaps, thresholds, range_count, counted[columns], objects.crowd[columns]
+        )
+        hits[rows], affinities[rows] = outcome.hits, outcome.affinities
+        misses[rows] &= ~(outcome.hits | outcome.excused)
+        chosen[rows] = np.append(columns, -1)[outcome.chosen]
+
+    compare_groups(geometry, predicted, np.diff(ranked_offsets), true, match)
+    return _Outcomes(ranks, hits, misses, chosen, affinities, counted)
 
 
 def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
     """Return the lanes in which each prediction is a false positive unless it is matched."""
     words = np.zeros((len(areas), settings.words), np.int64)
     levels = len(settings.thresholds)
-    for area_range, (low, high) in enumerate(settings.area_ranges.values()):
-        inside = (areas >= low) & (areas <= high)
+    for area_range, in_range in enumerate(settings.in_area_ranges(areas)):
         lanes = (2**levels - 1) << (area_range * levels)
         for word in range(settings.words):
-            words[:, word] |= inside * np.int64(
-                (lanes >> (word * LANES_PER_WORD)) % 2**LANES_PER_WORD
-            )
+            bits = (lanes >> (word * LANES_PER_WORD)) % 2**LANES_PER_WORD
+            words[:, word] |= in_range * np.int64(bits)
     return words
 
 
-def _match_cells(
-    predicted: Groups,
-    ranked_counts: Ints,
-    true: Groups,
+def match_objects(
+    batch: Batch,
     objects: Objects,
     geometry: Geometry,
     settings: Settings,
-    outcomes: MatchOutcomes,
-) -> None:
-    """Match the groups that have both predictions and targets, and write to `outcomes`."""
-    source_groups, target_groups = predicted.shared_with(true)
-    source_counts, target_counts = (
-        ranked_counts[source_groups],
-        np.diff(true.offsets)[target_groups],
-    )
-    thresholds = settings.min_similarities
-    range_count = len(settings.area_ranges)
-
-    def match(bounds: tuple[int, int]) -> None:
-        job = slice(*bounds)
-        sources = predicted.members(source_groups[job], source_counts[job])
-        targets = true.members(target_groups[job], target_counts[job])
-        cells = Cells.of(source_counts[job], target_counts[job])
-        blocks = geometry.overlaps(cells, sources, targets)
-        outcome = cells.match_greedily(
-            blocks, thresholds, range_count, outcomes.counted[targets], objects.crowd[targets]
-        )
-        outcomes.hits[sources] = outcome.hits
-        outcomes.misses[sources] &= ~(outcome.hits | outcome.excused)
-        outcomes.chosen[sources] = np.append(targets, -1)[outcome.chosen]
-        outcomes.affinities[sources] = outcome.affinities
-
-    costs = arrays.offsets_of(source_counts * target_counts)
-    in_threads(match, split_by_cost(costs, geometry.pairs_per_job))
-
-
-def batch_result(
-    batch: Batch, objects: Objects, outcomes: MatchOutcomes, settings: Settings
+    inside: tuple[Bools, Bools] | None = None,
 ) -> BatchResult:
-    """Give each sample a match for each prediction, in order, then for each unmatched target."""
+    """Apply COCO's matching rule to each image and class.
+
+    Each sample gets a match for each prediction, in order, then for each unmatched target. Sources
+    and targets that are not `inside` are treated as being outside every area range.
+    """
+    outcomes = _match(objects, geometry, settings, inside)
     is_unmatched = np.ones(len(objects.targets) + 1, np.bool_)
     is_unmatched[outcomes.chosen] = False
     missed = np.flatnonzero(is_unmatched[:-1])
     offsets = objects.sources.offsets + np.searchsorted(missed, objects.targets.offsets)
     has_source = np.ones(offsets[-1], np.bool_)
-    has_source[
-        objects.sources.offsets[objects.targets.samples[missed] + 1] + np.arange(len(missed))
-    ] = False
-    matches = _matches(objects, outcomes, has_source, missed, settings)
+    sources_before = objects.sources.offsets[objects.targets.samples[missed] + 1]
+    has_source[sources_before + np.arange(len(missed))] = False
+    matches = _matches(objects, outcomes, geometry.kept_pairs, has_source, missed, settings)
 
     def per_sample(samples: Ints, flags: Bools) -> Ints:
         return np.bincount(samples[flags], minlength=len(batch))
@@ -236,7 +216,12 @@ def batch_result(
 
 
 def _matches(
-    objects: Objects, outcomes: MatchOutcomes, has_source: Bools, missed: Ints, settings: Settings
+    objects: Objects,
+    outcomes: _Outcomes,
+    pairs: Pairs | None,
+    has_source: Bools,
+    missed: Ints,
+    settings: Settings,
 ) -> MatchColumns:
     count = len(has_source)
 
@@ -278,10 +263,8 @@ def _matches(
         for word, lanes in enumerate([*outcomes.hits.T, *outcomes.misses.T], start=1):
             states[:, word] = spread(lanes, 0)
         columns: dict[str, Any] = {"state": states}
-        if outcomes.pairs is not None:
-            columns["state"] = _with_pairs(
-                states, np.flatnonzero(has_source), outcomes.pairs, objects
-            )
+        if pairs is not None:
+            columns["state"] = _with_pairs(states, np.flatnonzero(has_source), pairs, objects)
 
         ignored = states[:, 1 + words] & 1 == 0
         ignored[paired[outcomes.counted[targets] & 1 == 1]] = False
@@ -303,7 +286,7 @@ def _with_pairs(states: IntGrid, source_rows: Ints, pairs: Pairs, objects: Objec
     """Return the states as bytes, each followed by the similarities of its source's pairs."""
     width, rows = states.shape[1], source_rows[pairs.sources]
     indexes = pairs.targets - objects.targets.offsets[objects.targets.samples[pairs.targets]]
-    words = np.column_stack([indexes, pairs.similarities.view(np.int64)]).reshape(-1)
+    words = np.column_stack([indexes, pairs.overlaps.view(np.int64)]).reshape(-1)
     flat = np.insert(states.reshape(-1), np.repeat((rows + 1) * width, 2), words)
     offsets = arrays.offsets_of(width + 2 * np.bincount(rows, minlength=len(states)))
     return arrays.bytes_to_arrow(flat.view(np.uint8), offsets * 8, text=False)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.fields import Items, Test, find_items, part_name
+from truthset_evaluators.fields import Items, find_items, part_name
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
 from truthset_schemas.columns.column import Column
@@ -49,21 +50,10 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
     for origin in (true_origin, predicted_origin):
         if settings.geometry in origin.unreadable:
             raise InputError(origin.unreadable[settings.geometry])
-    geometry, ids = settings.geometry, batch.sample_ids
-    targets = find_boxes(
-        batch.ground_truths,
-        ids,
-        settings.ground_truth_field,
-        geometry=geometry,
-        file=true_origin.path,
-    )
-    sources = find_boxes(
-        batch.inferences,
-        ids,
-        settings.inference_field,
-        geometry=geometry,
-        predicted=True,
-        file=predicted_origin.path,
+    find, ids = partial(find_boxes, geometry=settings.geometry), batch.sample_ids
+    targets = find(batch.ground_truths, ids, settings.ground_truth_field, file=true_origin.path)
+    sources = find(
+        batch.inferences, ids, settings.inference_field, predicted=True, file=predicted_origin.path
     )
 
     scores = sources.numbers("score", np.nan)
@@ -96,11 +86,15 @@ def find_boxes(
     file: str | None = None,
 ) -> Items:
     """Return the objects in the field `name`, or else in the one field that has the geometry."""
-    tests = [_holding(shapes) for shapes in _SHAPES[geometry]]
+    scored_first = (True, False) if predicted else (False,)
     return find_items(
         owner,
         sample_ids,
-        [variant for test in tests for variant in (_scored(test), test)] if predicted else tests,
+        [
+            partial(_holds, shapes, scored)
+            for shapes in _SHAPES[geometry]
+            for scored in scored_first
+        ],
         wanted=_PLURALS.get(geometry, "objects"),
         name=name,
         option="inference_field" if predicted else "ground_truth_field",
@@ -108,24 +102,15 @@ def find_boxes(
     )
 
 
-def _holding(shapes: tuple[type, ...]) -> Test:
-    return lambda layout: layout.is_of(shapes) or any(part_name(layout, cls) for cls in shapes)
-
-
-def _scored(test: Test) -> Test:
-    def passes(layout: Layout) -> bool:
-        return test(layout) and layout.part("score") is not None
-
-    return passes
+def _holds(shapes: tuple[type, ...], needs_score: bool, layout: Layout) -> bool:
+    has_shape = layout.is_of(shapes) or any(part_name(layout, cls) for cls in shapes)
+    return has_shape and not (needs_score and layout.part("score") is None)
 
 
 def _possible_labels(items: Items) -> set[str]:
     fields = items.fields | (items.fields["extras"].fields() if "extras" in items.fields else {})
-    kinds = ("str", "int", "enum")
-    return {name for name, column in fields.items() if column.layout.kind in kinds} - {
-        "counts",
-        "id",
-    }
+    names = {name for name, field in fields.items() if field.layout.kind in ("str", "int", "enum")}
+    return names - {"counts", "id"}
 
 
 def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> None:
@@ -136,11 +121,8 @@ def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> Non
         for labels in (objects.source_labels, objects.target_labels)
     )
     if (predicted[-1] or true[-1]) and (predicted[:-1].any() or true[:-1].any()):
-        items, labels = (
-            (objects.sources, objects.source_labels)
-            if predicted[-1]
-            else (objects.targets, objects.target_labels)
-        )
+        items = objects.sources if predicted[-1] else objects.targets
+        labels = objects.source_labels if predicted[-1] else objects.target_labels
         raise InputError(
             f"{items.place(int(labels.argmax()))} has no label, but other objects do: "
             "label them all, or pass by_label=False"

@@ -12,7 +12,7 @@ import numpy as np
 from truthset_evaluators.matching.cells import words_for
 from truthset_evaluators.matching.functions import as_affinity, pair_score
 from truthset_evaluators.matching.poses import SIGMAS
-from truthset_native import Floats
+from truthset_native import Bools, Floats
 from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.settings import Setting, one_of
@@ -23,7 +23,7 @@ MAX_AREA_RANGES = 30  # Each is a bit in a match's state.
 
 # The same floats as pycocotools', unrounded: the ninth threshold is 0.8999999999999999.
 _THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
-_ALL = {"all": (0.0, 1e10)}
+ALL_AREAS = {"all": (0.0, 1e10)}
 _AREA_RANGES = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**2, 1e10)}
 
 
@@ -53,9 +53,7 @@ class Settings:
     def min_similarities(self) -> Floats:
         """The thresholds as ascending minimum similarities. A distance is negated."""
         thresholds: Floats = np.array(self.thresholds)
-        if (
-            not self.has_custom_geometry
-        ):  # As in pycocotools: an overlap of 1 may come out just below.
+        if not self.has_custom_geometry:  # As in pycocotools: an overlap of 1 may fall just short.
             return np.minimum(thresholds, 1 - 1e-10)
         return -thresholds if self.geometry == "distance" else thresholds
 
@@ -85,10 +83,9 @@ class Settings:
         """The number of integers needed to hold one bit for each lane."""
         return words_for(self.lanes)
 
-
-def has_area_ranges(settings: Settings) -> bool:
-    """Whether any object could be outside a range."""
-    return settings.area_ranges != _ALL
+    def in_area_ranges(self, areas: Floats) -> list[Bools]:
+        """Return a mask of the areas for each range."""
+        return [(areas >= low) & (areas <= high) for low, high in self.area_ranges.values()]
 
 
 def _distinct(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -162,11 +159,11 @@ def resolve_area_ranges(ranges: Any, geometry: str) -> FrozenDict[str, tuple[flo
         ranges = dict(_AREA_RANGES) if geometry in GEOMETRIES else {}
         if geometry == "keypoints":
             del ranges["small"]
-        return FrozenDict(_ALL | ranges)
+        return FrozenDict(ALL_AREAS | ranges)
     if not isinstance(ranges, Mapping) or len(ranges) > MAX_AREA_RANGES:
         takes = f"a dict of up to {MAX_AREA_RANGES} (low, high) by name"
         raise ParameterError("area_ranges", f"cannot be {shown(ranges)}: it takes {takes}", OWNER)
-    resolved = dict(_ALL)
+    resolved = dict(ALL_AREAS)
     for name, ends in ranges.items():
         try:
             resolved[name] = _AREA_RANGE.validate(name, ends)

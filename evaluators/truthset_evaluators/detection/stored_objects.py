@@ -6,22 +6,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet, Geometry
+from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs
 from truthset_evaluators.detection.custom import CustomGeometry, stored_pairs
-from truthset_evaluators.detection.matching import Groups, always_ignored, geometry_of
+from truthset_evaluators.detection.matching import (
+    Groups,
+    always_ignored,
+    compare_groups,
+    geometry_of,
+)
 from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.error_analysis import ObjectFields, UnsuitableError
 from truthset_evaluators.fields import Items
 from truthset_evaluators.match_arrays import MatchArrays
-from truthset_evaluators.matching import sparse
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.ratios import ratio
-from truthset_native import Bools, Floats, Ints, in_threads, split_by_cost
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.results import BatchResult
 
 _CORNERS = ("top_left", "bottom_right")
@@ -59,8 +62,8 @@ def load_objects(
         geometry = CustomGeometry(objects, settings, pairs)
     else:
         geometry = geometry_of(objects, whole.batch.samples, settings)
-    (low, high), areas = settings.area_ranges["all"], geometry.target_areas
-    counts = ~always_ignored(objects, geometry) & (areas >= low) & (areas <= high) & inside
+    in_range = settings.in_area_ranges(geometry.target_areas)[0]
+    counts = ~always_ignored(objects, geometry) & in_range & inside
     if (changed := counts == matches.has_kind("ignored")[target_rows]).any():
         raise UnsuitableError(
             f"{objects.targets.place(int(changed.argmax()))} is not ignored or counted as it was "
@@ -73,12 +76,9 @@ def _rows(whole: BatchResult, side: str, items: Items, samples: Ints, indexes: I
     """Return a row of the matches for each object. Only a crowd can be in several rows."""
     _, paths = arrays.codes_of(whole.matches.fields()[f"{side}_field"].array)
     present = np.flatnonzero(indexes >= 0)
-    keys, wanted = (
-        (items.samples << 32) + items.indexes,
-        (samples[present] << 32) + indexes[present],
-    )
+    keys = (items.samples << 32) + items.indexes
     rows = np.full(len(items) + 1, -1)
-    rows[np.searchsorted(keys, wanted)] = present
+    rows[np.searchsorted(keys, (samples[present] << 32) + indexes[present])] = present
     if set(paths) - {items.path} or (rows[:-1] < 0).any():
         raise UnsuitableError(
             f"its matches are not of all the objects in {items.owner}.{items.path}, as "
@@ -87,57 +87,29 @@ def _rows(whole: BatchResult, side: str, items: Items, samples: Ints, indexes: I
     return rows[:-1]
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """Pairs of rows of the matches. Each source's pairs are adjacent, and sorted by target."""
+def neighbours_of(stored: StoredObjects, matches: MatchArrays, minimum: float) -> Pairs:
+    """Pair each false positive with the targets, of any class, that it overlaps by `minimum`.
 
-    sources: Ints
-    targets: Ints
-    overlaps: Floats
-
-    def where(self, mask: Bools) -> Neighbours:
-        """Return the pairs where a mask is true."""
-        return Neighbours(self.sources[mask], self.targets[mask], self.overlaps[mask])
-
-    def nearest(self, count: int) -> tuple[Ints, Floats]:
-        """Return each row's best target and their overlap, or -1 and -1. The first wins a tie."""
-        best = sparse.best(self.sources, self.overlaps, count)
-        return np.append(self.targets, -1)[best], np.append(self.overlaps, -1.0)[best]
-
-
-def neighbours_of(stored: StoredObjects, matches: MatchArrays, minimum: float) -> Neighbours:
-    """Return the pairs that overlap by `minimum` or more, leaving out ignored targets."""
+    The pairs are of rows of the matches. Ignored targets are left out.
+    """
     objects, geometry = stored.objects, stored.geometry
-    sources = np.flatnonzero(matches.has_kind("false_positive")[stored.source_rows])
-    targets = np.flatnonzero(~always_ignored(objects, geometry))
+
+    def groups(items: Items, kinds: Ints, mask: Bools) -> Groups:
+        rows = np.flatnonzero(mask)
+        grouped = Groups.of(kinds[rows], items.samples[rows], len(items.sample_ids))
+        return replace(grouped, order=rows[grouped.order])
+
+    def near(cells: Cells, sources: Ints, targets: Ints, overlaps: Floats) -> Pairs:
+        kept = np.flatnonzero(overlaps >= minimum)
+        source_at, target_at = cells.pairs_at(kept)
+        rows = stored.source_rows[sources[source_at]], stored.target_rows[targets[target_at]]
+        return Pairs(*rows, overlaps[kept])
+
     source_kinds, target_kinds = geometry.comparable_groups()
-    count = len(objects.sources.sample_ids)
-    predicted = Groups.of(source_kinds[sources], objects.sources.samples[sources], count)
-    true = Groups.of(target_kinds[targets], objects.targets.samples[targets], count)
-    source_groups, target_groups = predicted.shared_with(true)
-    source_counts, target_counts = (
-        np.diff(predicted.offsets)[source_groups],
-        np.diff(true.offsets)[target_groups],
-    )
-
-    def measure(bounds: tuple[int, int]) -> tuple[Ints, Ints, Floats]:
-        job = slice(*bounds)
-        rows = sources[predicted.members(source_groups[job], source_counts[job])]
-        columns = targets[true.members(target_groups[job], target_counts[job])]
-        cells = Cells.of(source_counts[job], target_counts[job])
-        blocks = geometry.overlaps(cells, rows, columns)
-        near = np.flatnonzero(blocks >= minimum)
-        source_at, target_at = cells.pairs_at(near)
-        return (
-            stored.source_rows[rows[source_at]],
-            stored.target_rows[columns[target_at]],
-            blocks[near],
-        )
-
-    costs = arrays.offsets_of(source_counts * target_counts)
-    parts = in_threads(measure, split_by_cost(costs, geometry.pairs_per_job))
-    empty = sources[:0], targets[:0], np.zeros(0)
-    return Neighbours(*map(np.concatenate, zip(empty, *parts, strict=True)))
+    is_false = matches.has_kind("false_positive")[stored.source_rows]
+    predicted = groups(objects.sources, source_kinds, is_false)
+    true = groups(objects.targets, target_kinds, ~always_ignored(objects, geometry))
+    return Pairs.join(compare_groups(geometry, predicted, np.diff(predicted.offsets), true, near))
 
 
 def object_fields(stored: StoredObjects, settings: Settings) -> tuple[ObjectFields, ObjectFields]:
@@ -145,27 +117,23 @@ def object_fields(stored: StoredObjects, settings: Settings) -> tuple[ObjectFiel
     objects, geometry = stored.objects, stored.geometry
 
     def side(items: Items, labels: Ints, areas: Floats) -> ObjectFields:
-        own = _own_fields(items)
-        boxes = BoxSet(items)
-        measures = (
-            _measures(boxes) if boxes.present.any() or not settings.has_custom_geometry else {}
-        )
-        measures |= {
-            name: build.numbers((areas >= low) & (areas <= high))
-            for name, (low, high) in settings.area_ranges.items()
-        }
+        stated, boxes = _stated_fields(items), BoxSet(items)
+        has_boxes = boxes.present.any() or not settings.has_custom_geometry
+        measures = _box_fields(boxes) if has_boxes else {}
+        masks = map(build.numbers, settings.in_area_ranges(areas))
+        measures.update(zip(settings.area_ranges, masks, strict=True))
         # A user's own `height` may be in metres. SQL ignores case.
-        taken = {name.lower() for name in own}
+        taken = {name.lower() for name in stated}
         measured = {name: column for name, column in measures.items() if name.lower() not in taken}
         if settings.has_custom_geometry:  # Its geometry is in its own fields.
             measured |= {
-                name: column for name, column in own.items() if _is_geometry(name, column.layout)
+                name: stated[name] for name in stated if _is_geometry(name, stated[name].layout)
             }
         codes = np.where(labels < len(objects.names), labels, -1)
         measured["label"] = build.coded_texts(codes, objects.names)
         if geometry.has_areas:
             measured["area"] = build.numbers(areas)
-        columns = {name: column for name, column in own.items() if name.lower() not in measured}
+        columns = {name: column for name, column in stated.items() if name.lower() not in measured}
         return ObjectFields(items.samples, columns | measured, frozenset(measured))
 
     return (
@@ -181,15 +149,10 @@ def _is_geometry(name: str, layout: Layout) -> bool:
     )
 
 
-def _own_fields(items: Items) -> dict[str, Column]:
+def _stated_fields(items: Items) -> dict[str, Column]:
     """Return an object's fields and extras, a wrapped annotation's, and their dicts' keys."""
-    holders = [items.fields]
-    if not items.column.layout.is_of(Extensible):
-        holders += [
-            column.fields() for column in items.fields.values() if column.layout.is_of(Extensible)
-        ]
     columns: dict[str, Column] = {}
-    for fields in holders:
+    for fields in (items.fields, *(annotation.fields() for annotation in items.wrapped())):
         columns = _keys_of(fields, "extras") | fields | columns
     columns = _keys_of(columns, "attributes") | _keys_of(columns, "metadata") | columns
     return {name: column for name, column in columns.items() if name not in _CORNERS}
@@ -199,7 +162,7 @@ def _keys_of(fields: dict[str, Column], name: str) -> dict[str, Column]:
     return fields[name].fields() if name in fields else {}
 
 
-def _measures(boxes: BoxSet) -> dict[str, Column]:
+def _box_fields(boxes: BoxSet) -> dict[str, Column]:
     width, height = np.where(boxes.present[:, None], boxes.size, np.nan).T
     return {
         "width": build.numbers(width),

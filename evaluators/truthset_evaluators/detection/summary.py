@@ -14,6 +14,7 @@ from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.measures.declared import average_precisions, higher
 from truthset_evaluators.measures.definitions import Measure, Sum
 from truthset_evaluators.ratios import Numbers, as_numbers, ratio
+from truthset_evaluators.resampling import mean_over_classes
 from truthset_native import Floats, Int32s, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import UsageError
@@ -33,23 +34,28 @@ class Totals:
     ----------
     objects
         Targets that count, by class and area range.
-    found
+    hits
         True positives, by class, area range, threshold and cap.
     average_precision
         By class, area range and threshold, under the largest cap.
     curves
         The precision behind that, at each recall level. It is empty unless it was asked for.
-    true_positives, false_positives
-        By class, at the confidence threshold and the lowest overlap threshold.
+    positives
+        True, then false, positives by class, at the confidence threshold and the easiest overlap.
     """
 
     names: list[str | None]
     objects: Ints
-    found: Ints
+    hits: Ints
     average_precision: Floats
     curves: Floats
-    true_positives: Ints
-    false_positives: Ints
+    positives: Ints
+
+    @property
+    def counts(self) -> ClassCounts:
+        """The counts behind precision, recall and F1."""
+        true, false = self.positives
+        return ClassCounts(true, true + false, self.objects[:, 0])
 
 
 class _Ranking:
@@ -60,11 +66,9 @@ class _Ranking:
         data, offsets = arrays.bytes_of(fields["state"].array)
         width = 1 + 2 * settings.words
         extra_bytes = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
-        if (
-            (extra_bytes < 0) | (extra_bytes % 16 > 0)
-            if settings.has_custom_geometry
-            else extra_bytes
-        ).any():
+        if settings.has_custom_geometry:
+            extra_bytes = np.where(extra_bytes < 0, extra_bytes, extra_bytes % 16)
+        if extra_bytes.any():
             raise UsageError(
                 "DetectionEvaluator can aggregate only the matches that it made, with these same "
                 "settings: pass on those of super().evaluate_sample, or override aggregate too"
@@ -103,26 +107,21 @@ class _Ranking:
 
 def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints, Ints]:
     """Return the ranking of all matches, a subset's matches in that order, and class offsets."""
-    whole = results.whole
-    ranked = whole.cached(settings, lambda: _Ranking(whole, settings))
-    return ranked, *_in_order(ranked, results)
-
-
-def _in_order(ranked: _Ranking, results: Results) -> tuple[Ints, Ints]:
     whole, rows = results.whole, results.rows
+    ranked = whole.cached(settings, lambda: _Ranking(whole, settings))
     has_repeats = (rows[1:] == rows[:-1]).any()
     if len(results) == len(whole) and not has_repeats:
-        return ranked.order, ranked.offsets
+        return ranked, ranked.order, ranked.offsets
     matches = whole.match_rows(rows)
     positions = np.sort(ranked.positions[matches])
     offsets = np.searchsorted(positions, ranked.offsets.astype(positions.dtype))
     if not has_repeats:
-        return ranked.order[positions], offsets
+        return ranked, ranked.order[positions], offsets
     # All tied matches of one copy of a sample come before the next copy's, so sort again.
     classes = np.searchsorted(ranked.offsets, ranked.positions[matches], "right") - 1
     order = matches[ranking.group(classes, len(ranked.names))[0]]
     ranking.sort_runs(order, offsets, ranked.confidences)
-    return order, offsets
+    return ranked, order, offsets
 
 
 def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:
@@ -139,24 +138,21 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
         np.zeros((*shape, len(caps)), np.int64),
         np.zeros(shape),
         np.zeros((len(present) if curves else 0, *shape[1:], len(RECALL_LEVELS))),
-        np.zeros(len(present), np.int64),
-        np.zeros(len(present), np.int64),
+        np.zeros((2, len(present)), np.int64),
     )
 
     def accumulate(bounds: tuple[int, int]) -> None:
         first, stop = bounds
         rows = order[offsets[first] : offsets[stop]]
-        states, bounds_in_job = (
-            ranked.states.take(rows, axis=0),
-            offsets[first : stop + 1] - offsets[first],
-        )
+        states = ranked.states.take(rows, axis=0)
+        bounds_in_job = offsets[first : stop + 1] - offsets[first]
         kernels.accumulate(
             states,
             bounds_in_job,
             caps,
             RECALL_LEVELS,
             totals.objects[first:stop],
-            totals.found[first:stop].reshape(-1, len(caps)),
+            totals.hits[first:stop].reshape(-1, len(caps)),
             totals.average_precision[first:stop].reshape(-1),
             totals.curves[first:stop].reshape(-1, len(RECALL_LEVELS)),
             np.empty((3, settings.lanes), np.int64),
@@ -164,11 +160,9 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
             np.empty((settings.lanes, len(RECALL_LEVELS))),
         )
         confident = ranked.confident[rows]
-        for counts, word in (
-            (totals.true_positives, 1),
-            (totals.false_positives, 1 + settings.words),
-        ):
-            counts[first:stop] = np.add.reduceat(states[:, word] & confident, bounds_in_job[:-1])
+        for side, word in enumerate((1, 1 + settings.words)):
+            flags = states[:, word] & confident
+            totals.positives[side, first:stop] = np.add.reduceat(flags, bounds_in_job[:-1])
 
     in_threads(accumulate, split_by_cost(offsets, _ROWS_PER_JOB))
     return totals
@@ -200,21 +194,20 @@ def measures_for(settings: Settings) -> dict[str, Measure]:
 def overall(totals: Totals, settings: Settings) -> Numbers:
     """Return the summary metrics, averaged over the classes with objects, and the total counts."""
     summaries = _summaries(totals, settings)
-    table = np.array(list(summaries.values()))
-    means = ratio(np.nansum(table, axis=1), np.count_nonzero(~np.isnan(table), axis=1))
-    metrics = dict(zip(summaries, as_numbers(means), strict=True))
-    return metrics | _counts(totals).pooled_numbers()
+    means = mean_over_classes(np.array(list(summaries.values())))
+    return dict(zip(summaries, as_numbers(means), strict=True)) | totals.counts.pooled_numbers()
 
 
 def per_label(totals: Totals, settings: Settings) -> dict[str, Numbers]:
     """Return the same metrics for each class that has an object or a prediction."""
-    columns = _summaries(totals, settings) | _counts(totals).table()
+    columns = _summaries(totals, settings) | totals.counts.table()
     rows = zip(totals.names, *map(as_numbers, columns.values()), strict=True)
     return {name: dict(zip(columns, row, strict=True)) for name, *row in rows if name is not None}
 
 
-def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
+def curves(results: Results, settings: Settings) -> list[CurvePlot]:
     """Plot each threshold's interpolated precision-recall curves: the mean, and each class's."""
+    totals = totals_of(results, settings, curves=True)
     present = np.flatnonzero(totals.objects[:, 0])
     measure = "OKS" if settings.geometry == "keypoints" else "IoU"
     measure = settings.geometry if settings.has_custom_geometry else measure
@@ -233,39 +226,23 @@ def curves(totals: Totals, settings: Settings) -> list[CurvePlot]:
     return plots
 
 
-def _counts(totals: Totals) -> ClassCounts:
-    hits = totals.true_positives
-    return ClassCounts(hits, hits + totals.false_positives, totals.objects[:, 0])
-
-
 def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
     """Return the definition of each summary metric, in COCO's order."""
     all_levels, last = tuple(range(len(settings.thresholds))), len(settings.max_detections) - 1
 
+    levels = {name: (level,) for level, name in enumerate(_threshold_names(settings))}
+    if not settings.has_custom_geometry:
+        levels = {name: levels.get(name, ()) for name in ("50", "75")}
+
     def at_thresholds(prefix: str, cap: int | None) -> dict[str, MetricSpec]:
-        if settings.has_custom_geometry:
-            names = _threshold_names(settings)
-            return {
-                f"{prefix}_{name}": MetricSpec(0, (level,), cap) for level, name in enumerate(names)
-            }
-        percents = [f"{100 * threshold:.9g}" for threshold in settings.thresholds]
-        levels = {text: (level,) for level, text in enumerate(percents)}
-        return {
-            f"{prefix}_{text}": MetricSpec(0, levels.get(text, ()), cap) for text in ("50", "75")
-        }
+        return {f"{prefix}_{name}": MetricSpec(0, level, cap) for name, level in levels.items()}
 
     def in_ranges(prefix: str, cap: int | None) -> dict[str, MetricSpec]:
-        range_count = list(enumerate(settings.area_ranges))[1:]
-        return {
-            f"{prefix}_{name}": MetricSpec(area_range, all_levels, cap)
-            for area_range, name in range_count
-        }
+        ranges = list(enumerate(settings.area_ranges))[1:]
+        return {f"{prefix}_{name}": MetricSpec(at, all_levels, cap) for at, name in ranges}
 
-    specs = (
-        {"map": MetricSpec(0, all_levels, None)}
-        | at_thresholds("map", None)
-        | in_ranges("map", None)
-    )
+    specs = {"map": MetricSpec(0, all_levels, None)}
+    specs |= at_thresholds("map", None) | in_ranges("map", None)
     caps = [(cap, MetricSpec(0, all_levels, at)) for at, cap in enumerate(settings.max_detections)]
     if settings.geometry == "keypoints":  # Here `mar_50` refers to a threshold, not to a cap.
         specs |= {"mar": MetricSpec(0, all_levels, last)} | at_thresholds("mar", last)
@@ -274,9 +251,9 @@ def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
 
 
 def _threshold_names(settings: Settings) -> list[str]:
-    """Return `50` for an affinity of 0.5, `at_3` on another scale, or `within_2` for a distance."""
+    """Return `50` for an overlap of 0.5, `at_3` on another scale, or `within_2` for a distance."""
     thresholds = settings.thresholds
-    if settings.geometry == "affinity" and 0 <= thresholds[0] <= thresholds[-1] <= 1:
+    if settings.geometry != "distance" and 0 <= thresholds[0] <= thresholds[-1] <= 1:
         return [f"{100 * threshold:.9g}" for threshold in thresholds]
     word = "within" if settings.geometry == "distance" else "at"
     return [f"{word}_{threshold:.9g}" for threshold in thresholds]
@@ -293,7 +270,7 @@ def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
         if cap is None:
             means: Floats = precision[:, area_range, span].mean(axis=1)
             return means
-        found = totals.found[:, area_range, span, cap].sum(axis=1)
-        return ratio(found, totals.objects[:, area_range] * len(levels))
+        hits = totals.hits[:, area_range, span, cap].sum(axis=1)
+        return ratio(hits, totals.objects[:, area_range] * len(levels))
 
     return {name: compute(*spec) for name, spec in metric_specs(settings).items()}

@@ -95,9 +95,8 @@ class InputCheck:
         )
 
     def _similar_names(self, name: str) -> Sequence[str]:
-        return [other for other in (*self._others, *self._measure_names) if _is_typo(name, other)][
-            :1
-        ]
+        known = *self._others, *self._measure_names
+        return [other for other in known if _is_typo(name, other)][:1]
 
     def _place(self, name: str) -> str:
         return f"{self._readers[name]} the metric {name!r}"

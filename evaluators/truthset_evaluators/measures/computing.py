@@ -48,9 +48,7 @@ def gives(measures: Measures, wanted: MetricKey) -> bool:
 
 
 def _of_matches(measures: Measures) -> dict[str, MatchMeasure]:
-    return {
-        name: measure for name, measure in measures.items() if isinstance(measure, MatchMeasure)
-    }
+    return {name: item for name, item in measures.items() if isinstance(item, MatchMeasure)}
 
 
 def has_classes(measures: Measures) -> bool:
@@ -111,10 +109,8 @@ def resampler(measures: Measures, results: Results, wanted: Sequence[MetricKey])
     pick = Picker(wanted, _outcomes(results).names if of_matches else ())
 
     def draw(weights: IntGrid) -> FloatGrid:
-        values, by_class = (
-            {name: compute(weights)[:, 0] for name, compute in of_samples.items()},
-            {},
-        )
+        values = {name: compute(weights)[:, 0] for name, compute in of_samples.items()}
+        by_class = {}
         for name, compute in of_matches.items():
             values[name], by_class[name] = compute(weights)
         return pick(len(weights), values, by_class)
@@ -131,10 +127,10 @@ class MetricColumn(NamedTuple):
 
 def metric_column(whole: BatchResult, name: str) -> MetricColumn:
     """Read one of the samples' metrics, once for all slices."""
-    return whole.cached((MetricColumn, name), lambda: _read(whole, name))
+    return whole.cached((MetricColumn, name), lambda: _read_column(whole, name))
 
 
-def _read(whole: BatchResult, name: str) -> MetricColumn:
+def _read_column(whole: BatchResult, name: str) -> MetricColumn:
     stored = whole.metrics.fields().get(name) if whole.metrics.is_encoded else None
     if stored is not None and stored.layout.kind in ("bool", "int", "float"):
         values = np.where(stored.valid(), arrays.to_numpy(stored.array), np.nan)
@@ -212,10 +208,8 @@ def _quantiles(ascending: Floats, weights: IntGrid, q: float) -> Floats:
     for row, running in enumerate(weights.cumsum(axis=1) if len(ascending) else ()):
         if total := int(running[-1]):
             position, fraction = divmod((total - 1) * q, 1)
-            ends = np.searchsorted(
-                running, [int(position), int(position) + (fraction > 0)], "right"
-            )
-            low, high = ascending[ends].tolist()
+            ranks = [int(position), int(position) + (fraction > 0)]
+            low, high = ascending[np.searchsorted(running, ranks, "right")].tolist()
             is_exact = low == high or math.isinf(low)
             quantiles[row] = low if is_exact else low + (high - low) * fraction
     return quantiles

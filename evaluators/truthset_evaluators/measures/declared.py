@@ -52,9 +52,7 @@ def declared_measures(owner: object) -> dict[str, Measure]:
     declared: dict[str, Measure] = {}
     for given in _attributes(owner):
         if isinstance(given, Mapping):  # None drops a measure that a base declares.
-            dropped = [
-                name for name, measure in given.items() if measure is None and name in declared
-            ]
+            dropped = [name for name, measure in given.items() if measure is None]
             declared = {name: measure for name, measure in declared.items() if name not in dropped}
             given = {name: measure for name, measure in given.items() if measure is not None}
         if _contains_measures(given):
@@ -91,10 +89,11 @@ def _validate(title: str, given: Any) -> Measures:
 
 def aggregate_measures(evaluator: object) -> dict[str, Measure]:
     """Return the measures that an evaluator's classes declare through `AggregateMeasures`."""
-    declared = (item for item in _attributes(evaluator) if isinstance(item, AggregateMeasures))
-    return {
-        name: measure for method in declared for name, measure in method.make(evaluator).items()
-    }
+    measures: dict[str, Measure] = {}
+    for attribute in _attributes(evaluator):
+        if isinstance(attribute, AggregateMeasures):
+            measures.update(attribute.make(evaluator))
+    return measures
 
 
 def measure_named(measures: Measures, name: str) -> Measure | None:
