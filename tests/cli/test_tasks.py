@@ -12,8 +12,8 @@ import truthset as ts
 from formats.specimens import SPECIMENS, save
 from harness.blind_support import IDS, TEST, answer, server, write_folder, write_rows
 from support import python, truthset, truthset_json
-from truthset._cli.command import Command
-from truthset._cli.reading import read_files
+from truthset._cli.evaluate import read_files
+from truthset._cli.options import Command
 from truthset._core.tasks import built_in_tasks, find_task, task_of
 from truthset.harness import ParHarness
 from truthset_schemas.errors import ParameterError, UsageError

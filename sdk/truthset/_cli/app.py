@@ -16,20 +16,8 @@ import typer
 from typer.core import TyperGroup
 
 import truthset
-from truthset._cli import (
-    check,
-    compare,
-    demo,
-    evaluate,
-    harness,
-    merge,
-    results,
-    run,
-    versions,
-    viewer,
-    weak_slices,
-)
-from truthset._cli.command import Command
+from truthset._cli import analysis, check, demo, evaluate, harness, run, store, viewer
+from truthset._cli.options import Command
 from truthset._io.terminal import printable
 
 BAD_INPUT = 2
@@ -54,19 +42,19 @@ app = typer.Typer(cls=_RootGroup, **_STYLE)
 _COMMANDS: dict[str, Any] = {
     "run": run.run,
     "demo": demo.demo,
-    "list": results.list_evaluations,
-    "show": results.show,
-    "sql": results.sql,
-    "compare": compare.compare,
-    "weak-slices": weak_slices.weak_slices,
+    "list": store.list_evaluations,
+    "show": store.show,
+    "sql": store.sql,
+    "compare": analysis.compare,
+    "weak-slices": analysis.weak_slices,
     "check": check.check,
     "view": viewer.view,
     "report": viewer.report,
-    "merge": merge.merge,
-    "export": results.export,
-    "delete": results.delete,
-    "versions": versions.versions,
-    "diff": versions.diff,
+    "merge": store.merge,
+    "export": store.export,
+    "delete": store.delete,
+    "versions": store.versions,
+    "diff": store.diff,
 }
 for _name, _function in _COMMANDS.items():
     app.command(_name, cls=Command)(_function)

@@ -1,8 +1,9 @@
-"""`truthset check`."""
+"""`truthset check`, and its reports for a CI server and for a pull request."""
 
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,8 @@ import typer
 
 import truthset as ts
 from truthset._cli import options
-from truthset._cli.output import bold, print_json, print_table
-from truthset._cli.stored import open_evaluations, suggests_evaluator
+from truthset._cli.loading import evaluation_loader, suggesting_evaluator
+from truthset._cli.output import print_headline, print_json, print_table
 from truthset._io.terminal import printable
 from truthset._tasks.options import SetOption
 from truthset_schemas.errors import InputError
@@ -23,7 +24,7 @@ def _limit_option(name: str, text: str) -> Any:
     return typer.Option(name, metavar="[METRIC=]NUMBER", help=f"{text} Repeatable.")
 
 
-@suggests_evaluator
+@suggesting_evaluator()
 def check(
     reference: options.EvaluationArgument,
     files: Annotated[
@@ -81,8 +82,6 @@ def check(
     as_json: options.JsonOption = False,
 ) -> None:
     """Apply gates from TOML files and flags. The status is 1 if any fails."""
-    from truthset._cli import gate_reports
-
     if baseline is not None and not (files or floors or ceilings or regressions):
         regressions = ["0"]
     limits = {"min": floors, "max": ceilings, "max_regression": regressions}
@@ -92,8 +91,8 @@ def check(
     gates += _gates_from_flags(limits, scope, by)
     if not gates:
         raise InputError("there is no gate: name a TOML file, or give --min, --max or --baseline")
-    evaluation, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
-    before = others[0] if others else None
+    load = evaluation_loader(store, evaluator, settings)
+    evaluation, before = load(reference), None if baseline is None else load(baseline)
     verdict = ts.analysis.check(
         evaluation,
         gates,
@@ -105,20 +104,14 @@ def check(
     )
 
     if junit is not None:
-        _write(junit, gate_reports.junit(verdict, evaluation))
+        _write(junit, _junit(verdict, evaluation))
     if markdown is not None:
-        _write(markdown, gate_reports.markdown(verdict, evaluation, before))
+        _write(markdown, _markdown(verdict, evaluation, before))
     if as_json:
+        ids = {"evaluation_id": evaluation.id, "baseline_id": None if before is None else before.id}
+        outcomes = [vars(outcome) | {"gate": vars(outcome.gate)} for outcome in verdict.outcomes]
         print_json(
-            {
-                "passed": verdict.passed,
-                "evaluation_id": evaluation.id,
-                "baseline_id": None if before is None else before.id,
-                "outcomes": [
-                    vars(outcome) | {"gate": vars(outcome.gate)} for outcome in verdict.outcomes
-                ],
-                "warnings": verdict.warnings,
-            }
+            {"passed": verdict.passed, **ids, "outcomes": outcomes, "warnings": verdict.warnings}
         )
     else:
         rows = [
@@ -127,10 +120,8 @@ def check(
         ]
         against = "" if before is None else f", against {before.model}"
         print_table(["result", "gate", "measured"], rows, [False] * 3)
-        print(
-            f"\n{bold(verdict.summary)}",
-            printable(f"for {evaluation.model} on {evaluation.tests}{against}"),
-        )
+        print()
+        print_headline(verdict.summary, f"for {evaluation.model} on {evaluation.tests}{against}")
     raise typer.Exit(0 if verdict else FAILED_GATE)
 
 
@@ -173,3 +164,59 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, "utf-8")
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def _junit(verdict: ts.analysis.Verdict, evaluation: ts.Evaluation) -> str:
+    """Return JUnit XML with a test case for each outcome."""
+    from xml.etree import ElementTree
+
+    counts = {"tests": len(verdict.outcomes), "failures": len(verdict.failures), "errors": 0}
+    totals = {name: str(count) for name, count in counts.items()}
+    title = _xml_safe(f"{evaluation.model} on {evaluation.tests}")
+    root = ElementTree.Element("testsuites", totals, name="truthset")
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=title, skipped="0", time="0")
+    for outcome in verdict.outcomes:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=title, name=_xml_safe(outcome.name), time="0"
+        )
+        if not outcome.passed:
+            failure = ElementTree.SubElement(case, "failure", message=_xml_safe(outcome.message))
+            failure.text = _xml_safe(f"{outcome.name}: {outcome.message}")
+        ElementTree.SubElement(case, "system-out").text = _xml_safe(outcome.message)
+    if notes := list(map(_xml_safe, verdict.warnings)):
+        ElementTree.SubElement(suite, "system-err").text = "\n".join(notes)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _xml_safe(text: str) -> str:
+    """Escape the characters that XML cannot hold."""
+    return re.sub("[\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], printable(text))
+
+
+def _markdown(
+    verdict: ts.analysis.Verdict, evaluation: ts.Evaluation, baseline: ts.Evaluation | None
+) -> str:
+    """Return a Markdown heading and table, with the failures first."""
+    subject = f"{_code(evaluation.model)} ({evaluation.id}) on {_code(evaluation.tests)}"
+    against = "" if baseline is None else f", against {_code(baseline.model)} ({baseline.id})"
+    lines = [f"### {_mark(verdict.passed)} {verdict.summary}", "", f"Checked {subject}{against}."]
+    lines += ["", "| Result | Gate | Measured |", "|---|---|---|"]
+    for outcome in sorted(verdict.outcomes, key=lambda outcome: outcome.passed):
+        cells = (_code(text).replace("|", "\\|") for text in (outcome.name, outcome.message))
+        result = f"{_mark(outcome.passed)} {'passed' if outcome.passed else 'failed'}"
+        lines.append(f"| {result} | {' | '.join(cells)} |")
+    for note in verdict.warnings:
+        lines += ["", f"Warning: {_code(note)}"]
+    return "\n".join(lines) + "\n"
+
+
+def _mark(passed: bool) -> str:
+    return "\N{WHITE HEAVY CHECK MARK}" if passed else "\N{CROSS MARK}"
+
+
+def _code(text: str) -> str:
+    """Wrap text in a code span, so that it is not read as markup or as a mention."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    gap = " " * ("`" in text)
+    return f"{fence}{gap}{printable(text)}{gap}{fence}"

@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 
 import truthset as ts
-from truthset._cli.compare import comparison_json, print_headline
+from truthset._cli.analysis import comparison_json, print_slices, print_verdict
 from truthset._cli.options import JsonOption, StoreOption
 from truthset._cli.output import bold, print_json, print_table, rounded
 from truthset._cli.report import build_report
-from truthset._cli.weak_slices import print_slices
 from truthset._io.terminal import printable
 
 _FIELD, _CONFIDENCE = "weather", 0.95
@@ -39,10 +38,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Run two detectors on drawn images, and compare them."""
-    from truthset._cli.demo_data.coco import write_coco
-    from truthset._cli.demo_data.detectors import MODELS
-    from truthset._cli.demo_data.scenes import draw_case
-    from truthset.analysis import compare, weak_slices
+    from truthset._cli.demo_data import MODELS, draw_case, write_coco
 
     opened = ts.Store(store)
     case = draw_case(opened.path / "demo-images")
@@ -50,8 +46,8 @@ def demo(
     baseline, candidate = (ts.evaluate(model, case, evaluator, store=opened) for model in MODELS)
     if coco_folder is not None:
         write_coco(coco_folder, baseline, candidate)
-    comparison = compare(baseline, candidate, by=_FIELD, confidence=_CONFIDENCE)
-    weak = weak_slices(baseline, limit=3, confidence=_CONFIDENCE)
+    comparison = ts.analysis.compare(baseline, candidate, by=_FIELD, confidence=_CONFIDENCE)
+    weak = ts.analysis.weak_slices(baseline, limit=3, confidence=_CONFIDENCE)
     if as_json:
         print_json(
             {
@@ -71,11 +67,10 @@ def demo(
     if coco_folder is not None:
         print(printable(f"Wrote the images and the COCO files to {coco_folder}."))
     print(printable(f"Both evaluations are in {opened.path}. Their mAP:") + "\n")
-    print_table(
-        [_FIELD, "images", baseline.model, candidate.model], rows, [False, True, True, True]
-    )
+    header = [_FIELD, "images", baseline.model, candidate.model]
+    print_table(header, rows, [False, True, True, True])
     print()
-    print_headline(comparison, baseline, candidate, _CONFIDENCE)
+    print_verdict(comparison, baseline, candidate, _CONFIDENCE)
     print(f"\nA search of every field finds where {baseline.model} fails:\n")
     print_slices(weak, comparison.metric)
 

@@ -16,7 +16,6 @@ from typer.core import TyperGroup
 
 import truthset as ts
 from truthset._cli import options
-from truthset._cli.command import Command
 from truthset._cli.loading import (
     BUILT_IN_COMMANDS,
     EVALUATOR_GROUP,
@@ -24,12 +23,14 @@ from truthset._cli.loading import (
     load_evaluator,
     task_evaluator,
     task_for_command,
+    user_code,
 )
 from truthset._cli.report import store_and_print
-from truthset._core.tasks import Task, entry_points, installed_tasks
+from truthset._core.tasks import Task, entry_points, installed_tasks, task_of
 from truthset._io.progress import Activity
 from truthset._io.terminal import printable
 from truthset._tasks.options import SetOption, parse_settings
+from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import UsageError, listed, shown
 
 # Only the generic command has these options, which are passed on to `truthset.evaluate`.
@@ -74,7 +75,6 @@ def _generic_command(name: str, origin: str, task: Task | None = None) -> Any:
         predictions: Annotated[Path, typer.Argument(metavar="PREDICTIONS")],
         settings: SetOption = None,
     ) -> tuple[Any, ...]:
-        from truthset._cli.reading import read_files
 
         arguments = parse_settings(settings)
         if task is None:
@@ -92,23 +92,23 @@ def _build_command(
     name: str, prepare: Callable[..., Any], summary: str | None, *, is_generic: bool = False
 ) -> Any:
     """Make a command that has the parameters of `prepare` and the shared options."""
-    own, shared = _parameters(prepare), _parameters(_evaluate)
+    declared, shared = _parameters(prepare), _parameters(_evaluate)
     for unused in ("prepare", *(() if is_generic else _RUN_OPTIONS)):
         del shared[unused]
-    if repeated := own.keys() & shared.keys():
+    if repeated := declared.keys() & shared.keys():
         raise UsageError(
             f"the command {name!r} declares {listed(sorted(repeated))}, which truthset adds itself"
         )
 
     def command(**values: Any) -> None:
-        arguments = {key: values.pop(key) for key in own}
+        arguments = {key: values.pop(key) for key in declared}
         _evaluate(functools.partial(_call_command, name, prepare, arguments), **values)
 
-    parameters = own | shared
+    parameters = declared | shared
     vars(command)["__signature__"] = inspect.Signature(list(parameters.values()))
     command.__annotations__ = {key: value.annotation for key, value in parameters.items()}
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name, cls=Command, help=summary)(command)
+    app.command(name, cls=options.Command, help=summary)(command)
     return typer.main.get_command(app)
 
 
@@ -137,7 +137,9 @@ def _evaluate(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The model's name. By default, that of the predictions' file."
+            metavar="NAME",
+            callback=options.not_blank,
+            help="The model's name. By default, that of the predictions' file.",
         ),
     ] = None,
     where: options.WhereOption = None,
@@ -186,3 +188,72 @@ def _evaluate(
     store_and_print(evaluation, destination, where, by, plots, as_json, is_stored=is_stored)
     for callback in callbacks:
         callback(evaluation)
+
+
+def read_files(
+    evaluator: ts.Evaluator, truth: Path, predictions: Path, task: Task | None = None
+) -> tuple[ts.TestCase[Any, Any], ts.Predictions[Any]]:
+    """Read the ground truth and the predictions, by the first of these that applies.
+
+    1. The evaluator's `read_files` method.
+    2. As tables, if `evaluate_sample` is annotated with data classes that are not its task's.
+    3. Its task's readers.
+    4. The readers of detection.
+    """
+    title = type(evaluator).__name__
+    if hasattr(evaluator, "read_files"):
+        return _call_reader(f"{title}.read_files", evaluator.read_files, truth, predictions)
+    task, classes = task or task_of(evaluator), _annotated_classes(evaluator.evaluate_sample)
+    if (
+        task is not None
+        and task.read_ground_truth is not None
+        and classes in (None, _annotated_classes(task.evaluator.evaluate_sample))
+    ):
+        read = functools.partial(_read_for_task, task)
+        return _call_reader(f"the {task.name} task's readers", read, truth, predictions)
+    if classes is not None:
+        from truthset._core.from_table.objects import read_typed_files
+
+        return read_typed_files(truth, predictions, classes, None)
+    from truthset._tasks.detection.any_format import format_of
+    from truthset._tasks.detection.task import TASK
+
+    kind = format_of(truth)
+    if kind == "folders" or (kind == "coco" and ".json" not in truth.suffixes):
+        raise UsageError(
+            f"{title} does not say how to read {truth}, which is not COCO, YOLO or VOC: give it a "
+            "read_files method, or annotate evaluate_sample's parameters with your own types"
+        )
+    return _read_for_task(TASK, truth, predictions)
+
+
+def _read_for_task(task: Any, truth: Path, predictions: Path) -> tuple[Any, Any]:
+    case = task.read_ground_truth(truth)
+    return case, task.read_predictions(predictions, case)
+
+
+def _call_reader(
+    title: str, read: Callable[[Path, Path], Any], truth: Path, predictions: Path
+) -> tuple[Any, Any]:
+    with user_code(f"{title} failed on {truth} and {predictions}"):
+        result = read(truth, predictions)
+    is_pair = isinstance(result, tuple) and len(result) == 2
+    if not (is_pair and isinstance(result[1], ts.Predictions)):
+        raise UsageError(f"{title} must return a TestCase and Predictions, not {shown(result)}")
+    return result
+
+
+def _annotated_classes(method: Callable[..., Any]) -> list[Any] | None:
+    """The three classes that `evaluate_sample` is annotated with, if they are the user's own."""
+    try:
+        hints = typing.get_type_hints(method)
+    except NameError:  # The types are imported only for type checkers.
+        return None
+    names = [name for name in inspect.signature(method).parameters if name != "self"]
+    classes: list[Any] = [hints.get(name) for name in names[:3]]
+    bases = ts.TestSample, ts.GroundTruth, ts.Inference
+    is_annotated = len(classes) == 3 and all(
+        isinstance(cls, type) and issubclass(cls, base)
+        for cls, base in zip(classes, bases, strict=True)
+    )
+    return classes if is_annotated and not all(map(is_built_in, classes[1:])) else None

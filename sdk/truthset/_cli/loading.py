@@ -1,4 +1,4 @@
-"""Loads what the command line names: a task, a registered evaluator or `module:object`."""
+"""Loads what the command line names: an evaluation, a task, an evaluator or `module:object`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -28,8 +28,51 @@ from truthset_schemas.errors import (
     shown,
 )
 
+EMPTY_STORE_ADVICE = "Run `truthset demo` or `truthset evaluate`, or name another with --store"
 EVALUATOR_GROUP = "truthset.evaluators"
 BUILT_IN_COMMANDS = {COMMAND_NAMES.get(name, name): name for name in BUILT_IN}
+
+
+def existing_store(path: Path | None) -> ts.Store:
+    """Open a store, which must exist."""
+    store = ts.Store(path)
+    if not store.path.is_dir():
+        raise InputError(f"there is no store at {store.path}. {EMPTY_STORE_ADVICE}")
+    return store
+
+
+def evaluation_loader(
+    store: Path | None, evaluator: str | None, settings: list[str] | None
+) -> Callable[[str], ts.Evaluation]:
+    """Return a function that opens a stored evaluation, with `--evaluator` if it is given."""
+    opened = existing_store(store)
+    return functools.partial(opened.evaluation, evaluator=optional_evaluator(evaluator, settings))
+
+
+def select(evaluation: ts.Evaluation, case: str | None, where: str | None) -> ts.Evaluation:
+    """Apply `--case` and `--where`. An empty slice is an error."""
+    if case is not None and case not in evaluation.cases:
+        raise InputError(
+            f"{evaluation.tests!r} has no test case {case!r}, but {listed(evaluation.cases, 12)}"
+        )
+    part = evaluation if case is None else evaluation.cases[case]
+    if where is not None and not len(part := part.where(where)):
+        raise InputError(f"no sample of {evaluation.model!r} satisfies {where}")
+    return part
+
+
+@contextlib.contextmanager
+def suggesting_evaluator() -> Iterator[None]:
+    """Make an error about a missing evaluator say how to pass one."""
+    from truthset._core.results.aggregator import MissingEvaluatorError
+
+    try:
+        yield
+    except MissingEvaluatorError as error:
+        raise InputError(
+            f"{str(error).rstrip('.')}. Add --evaluator module:object, or use the mean of a "
+            "sample metric, as in metrics.x"
+        ) from None
 
 
 def task_for_command(name: str) -> Task | None:
@@ -39,7 +82,7 @@ def task_for_command(name: str) -> Task | None:
 
 def task_evaluator(task: Task, settings: Mapping[str, Any]) -> Any:
     """Instantiate a task's evaluator."""
-    with _loading(f"the evaluator of the task {task.name!r}"):
+    with user_code(f"the evaluator of the task {task.name!r} cannot be loaded"):
         return task.evaluator(**settings)
 
 
@@ -61,7 +104,7 @@ def load_evaluator(name: str, settings: Mapping[str, Any], option: str = "--eval
         known = listed([*BUILT_IN_COMMANDS, *installed_tasks(), *registered], 20)
         raise NotFoundError(f"no package registers the evaluator {name!r}. There are: {known}")
     place = only_place(name, registered[name])
-    with _loading(f"the evaluator {name!r} ({place})"):
+    with user_code(f"the evaluator {name!r} ({place}) cannot be loaded"):
         evaluator = resolve_name(place)
         if settings or not isinstance(evaluator, ts.Evaluator):
             evaluator = evaluator(**settings)
@@ -80,9 +123,9 @@ def is_object_path(text: str) -> bool:
 
 def load_object(text: str, option: str, settings: Mapping[str, Any] | None = None) -> Any:
     """Import an object, and call it if it is a factory or if there are settings."""
-    found = import_object(text, option)
-    with _loading(f"{option} {text}"):
-        return found(**settings or {}) if settings or _is_factory(found) else found
+    imported = import_object(text, option)
+    with user_code(f"{option} {text} cannot be loaded"):
+        return imported(**settings or {}) if settings or _is_factory(imported) else imported
 
 
 def import_object(text: str, option: str) -> Any:
@@ -94,20 +137,20 @@ def import_object(text: str, option: str) -> Any:
     if file and not file.is_file():
         raise InputError(f"{option} {text} cannot be loaded: there is no file {module}")
     sys.path.insert(0, str(file.parent) if file else os.getcwd())
-    with _loading(f"{option} {text}"):
+    with user_code(f"{option} {text} cannot be loaded"):
         loaded = _import_file(file) if file else importlib.import_module(module)
         return functools.reduce(getattr, attribute.split("."), loaded)
 
 
 @contextlib.contextmanager
-def _loading(title: str) -> Iterator[None]:
-    """Report an exception in a user's code as a `UserCodeError`."""
+def user_code(failure: str) -> Iterator[None]:
+    """Report an exception in a user's code as a `UserCodeError` that begins with `failure`."""
     try:
         yield
     except TruthsetError:
         raise
     except Exception as error:
-        raise UserCodeError(f"{title} cannot be loaded: {type(error).__name__}: {error}") from error
+        raise UserCodeError(f"{failure}: {type(error).__name__}: {error}") from error
 
 
 def _import_file(file: Path) -> Any:
@@ -125,9 +168,9 @@ def _import_file(file: Path) -> Any:
     return module
 
 
-def _is_factory(found: Any) -> bool:
+def _is_factory(value: Any) -> bool:
     """Whether it is a class, or a function with no required arguments that is not MAITE's."""
-    if not inspect.isfunction(found) or hasattr(found, "metadata"):
-        return isinstance(found, type)
-    parameters = inspect.signature(found).parameters.values()
+    if not inspect.isfunction(value) or hasattr(value, "metadata"):
+        return isinstance(value, type)
+    parameters = inspect.signature(value).parameters.values()
     return all(parameter.default is not parameter.empty for parameter in parameters)

@@ -1,11 +1,14 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and how errors name them."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from truthset_schemas.errors import InputError, ParameterError
 
 StoreOption = Annotated[
     Path | None,
@@ -71,3 +74,34 @@ ConfidenceOption = Annotated[
     float, typer.Option("--confidence", metavar="LEVEL", help="The confidence level of intervals.")
 ]
 SeedOption = Annotated[int, typer.Option("--seed", metavar="N", help="The random seed.")]
+
+
+def not_blank(option: typer.CallbackParam, name: str | None) -> str | None:
+    """Refuse a blank name before any work is done. Use it as an option's callback."""
+    if name is not None and not name.strip():
+        raise InputError(f"{option.opts[0]} cannot be {name!r}: it takes text that is not blank")
+    return name
+
+
+class Command(TyperCommand):
+    """A command that reports a `ParameterError` under the flag that sets the parameter."""
+
+    def invoke(self, ctx: Any) -> Any:
+        """Run the command."""
+        try:
+            return super().invoke(ctx)
+        except ParameterError as error:
+            if flag := self._flag(error, ctx.params):
+                raise InputError(f"{flag} {error.problem}") from None
+            raise
+
+    def _flag(self, error: ParameterError, values: dict[str, Any]) -> str | None:
+        name, setting = error.parameter, f"--set {error.parameter}"
+        if any(text.startswith(f"{name}=") for text in values.get("settings") or ()):
+            return setting
+        for option in self.params:
+            flag = option.opts[0]
+            if flag.startswith("--") and name in (option.name, flag[2:].replace("-", "_")):
+                return flag
+        is_of_evaluator = (error.owner or "").endswith("Evaluator")
+        return setting if is_of_evaluator and "settings" in values else None

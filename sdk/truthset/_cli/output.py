@@ -24,9 +24,13 @@ def print_json(value: Any) -> None:
 
 def bold(text: str) -> str:
     """Make text bold if standard output is a terminal."""
-    return (
-        f"\x1b[1m{text}\x1b[0m" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
-    )
+    is_styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return f"\x1b[1m{text}\x1b[0m" if is_styled else text
+
+
+def print_headline(headline: str, subject: str) -> None:
+    """Print a result in bold, followed by what it is about."""
+    print(bold(printable(headline)), printable(subject))
 
 
 def rounded(value: float | str | None) -> str:
@@ -34,16 +38,6 @@ def rounded(value: float | str | None) -> str:
     if value is None:
         return "-"
     return str(value) if isinstance(value, int | str) else f"{value:.4f}"
-
-
-def format_change(value: float | None) -> str:
-    """Format a change in a metric, with its sign."""
-    return rounded(value) if value is None or value < 0 else f"+{rounded(value)}"
-
-
-def format_interval(ends: tuple[float, float] | None, *, signed: bool = False) -> str:
-    """Format a confidence interval, or a dash if there is none."""
-    return "-" if ends is None else " to ".join(map(format_change if signed else rounded, ends))
 
 
 def print_table(

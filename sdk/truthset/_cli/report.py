@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from truthset._cli.output import bold, print_json, print_table, rounded
+from truthset._cli.output import bold, print_headline, print_json, print_table, rounded
 from truthset._io.progress import Activity
 from truthset._io.terminal import printable
 from truthset._io.values import as_text
@@ -22,6 +23,7 @@ _MAX_COLUMNS = 6
 _MAX_ROWS, _MAIN_ROWS = 60, 12
 _PREFERRED_COLUMNS = ("precision", "recall", "f1")
 _DISPLAY_NAMES = {"map": "mAP", "mean_iou": "mIoU"}
+_MAX_POINTS = 11
 
 
 def store_and_print(
@@ -32,7 +34,7 @@ def store_and_print(
     plots: bool,
     as_json: bool,
     *,
-    is_stored: bool,
+    is_stored: bool = False,
 ) -> None:
     """Print a new evaluation. It is stored whole, once `where` and `by` have proved valid."""
     report = build_report(evaluation, where, by, plots=plots)
@@ -59,13 +61,13 @@ def build_report(
     from truthset_evaluators.measures.definitions import to_json
     from truthset_schemas.classes import short_name
 
-    evaluation, info = whole if where is None else whole.where(where), run_of(whole)[0].info
+    evaluation = whole if where is None else whole.where(where)
+    info, aggregator = run_of(whole)[0].info, run_of(whole)[0].aggregator
     notes = list(whole.warnings)
     if where is not None and not len(evaluation):
         notes.append(f"no sample satisfies {where}")
         warnings.warn(notes[-1], TruthsetWarning, stacklevel=1)
 
-    aggregator = run_of(whole)[0].aggregator
     if (where is not None or by) and any(map(aggregator.lacks, HOOKS)):
         if not aggregator.measures:
             aggregator.require("aggregate")
@@ -154,30 +156,22 @@ def print_report(
         headline = f"{name} {rounded(report['score'])}"
     elif info.configuration["display_name"] is not None:
         headline = f"Results of {info.configuration['display_name']}"
-    scope = counted(report["samples"], "sample") + (
-        f" where {report['where']}" if report["where"] else ""
-    )
+    scope = counted(report["samples"], "sample")
+    if report["where"]:
+        scope += f" where {report['where']}"
     if report["failures"]:
         scope += f"; {len(report['failures']):,} more failed"
-    print(
-        bold(printable(headline)),
-        printable(f"for {report['model']} on {report['tests']} ({report['task']}, {scope})"),
-    )
+    subject = f"for {report['model']} on {report['tests']} ({report['task']}, {scope})"
+    print_headline(headline, subject)
 
 
 def _print_plots(parts: Sequence[Mapping[str, Any]], *, data: bool) -> None:
-    if not data:
-        titles = dict.fromkeys(plot["title"] for part in parts for plot in part["plots"])
-        if titles:
-            print(printable(f"Plots, which --plots prints: {', '.join(titles)}") + "\n")
-        return
-    from truthset._cli.plots import print_plot
-
-    for part in parts:
-        for plot in part["plots"]:
-            print_plot(
-                plot | {"title": f"{part['name']}: {plot['title']}"} if "name" in part else plot
-            )
+    if data:
+        for part in parts:
+            for plot in part["plots"]:
+                _print_plot(plot, f"{part['name']}: " if "name" in part else "")
+    elif titles := dict.fromkeys(plot["title"] for part in parts for plot in part["plots"]):
+        print(printable(f"Plots, which --plots prints: {', '.join(titles)}") + "\n")
 
 
 def _print_metrics(metrics: Mapping[str, Any], measures: Mapping[str, Any], in_full: bool) -> None:
@@ -209,7 +203,49 @@ def _print_rows(header: list[str], rows: list[Row], in_full: bool) -> None:
         cells = [
             [*first, *(rounded(metrics.get(name)) for name in shown)] for first, metrics in rows
         ]
-        print_table(
-            [*header, *shown], cells, [name == "samples" for name in header] + [True] * len(shown)
-        )
+        is_numeric = [name == "samples" for name in header] + [True] * len(shown)
+        print_table([*header, *shown], cells, is_numeric)
         print()
+
+
+def _print_plot(data: Mapping[str, Any], prefix: str) -> None:
+    """Print a plot's JSON form as a table. A long curve is subsampled."""
+    from truthset._core.results.plot_rows import flattened
+    from truthset_schemas.plot import Plot
+
+    plot: Any = Plot.from_dict(data)
+    kind, labels, series = flattened(plot)
+    print(bold(printable(prefix + plot.title)))
+    if kind == "confusion_matrix":
+        header = [f"{plot.y_label} \\ {plot.x_label}", *labels]
+        _print_points(header, ([line.label, *line.y] for line in series))
+    elif kind == "bar":
+        _print_points([plot.x_label, plot.y_label], zip(labels, series[0].y, strict=True))
+    elif kind == "histogram":
+        buckets = (f"{low:g} to {high:g}" for low, high in pairwise(plot.buckets))
+        header = [plot.x_label, *(line.label or plot.y_label for line in series)]
+        _print_points(header, zip(buckets, *(line.y for line in series), strict=True))
+    elif kind == "curve":
+        points = (
+            (line.label or "", line.x[index], line.y[index])
+            for line in series
+            for index in _spaced_indices(len(line.x))
+        )
+        _print_points(["curve", plot.x_label, plot.y_label], points)
+    print()
+
+
+def _spaced_indices(count: int) -> list[int]:
+    indices = {round(step * (count - 1) / (_MAX_POINTS - 1)) for step in range(_MAX_POINTS)}
+    return sorted(indices) if count else []
+
+
+def _print_points(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    cells = [list(map(_cell, row)) for row in rows]
+    print_table(header, cells, [False] + [True] * (len(header) - 1))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.4g}"
+    return "-" if value is None else str(value)

@@ -66,11 +66,21 @@ def run(
     ] = None,
     settings: SetOption = None,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="The model's name in the store.")
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            callback=options.not_blank,
+            help="The model's name in the store.",
+        ),
     ] = None,
     model_version: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Lets later runs reuse a MAITE model's inferences."),
+        typer.Option(
+            metavar="TEXT",
+            callback=options.not_blank,
+            help="Lets later runs reuse a MAITE model's inferences.",
+        ),
     ] = None,
     split: SplitOption = None,
     images: Annotated[
@@ -114,7 +124,8 @@ def run(
     as_json: options.JsonOption = False,
 ) -> None:
     """Run a torchvision or MAITE model on a dataset, and score it. The same command resumes."""
-    from truthset.maite._from_model import MaiteModel
+    from truthset._tasks.class_lists import read_classes
+    from truthset.maite._from_model import MaiteModel, from_model
     from truthset.maite._running import task_of_case
 
     if executor is Executor.ray:
@@ -124,23 +135,17 @@ def run(
     elif workers is not None or gpus_per_worker is not None:
         raise InputError("--workers and --gpus-per-worker are for --executor ray")
     destination = None if no_store else ts.Store(store)
-    with contextlib.redirect_stdout(sys.stderr):  # What users' code prints is no result.
+    with contextlib.redirect_stdout(sys.stderr):  # Keeps users' prints out of the report.
         with Activity(f"reading {dataset}"):
             case = _load_dataset(dataset, split, images)
         task, arguments = task_of_case(case), parse_settings(settings)
         if task != "detection" and geometry is not Geometry.box:
             raise InputError(f"--geometry is for detection, but the dataset is for {task}")
+        is_torchvision, labels = model.startswith(_TORCHVISION), parse_classes(classes)
         with Activity(f"loading {model}"):
-            if model.startswith(_TORCHVISION):
-                loaded = _load_torchvision(
-                    model.removeprefix(_TORCHVISION),
-                    task,
-                    weights,
-                    classes,
-                    device,
-                    batch_size,
-                    arguments,
-                )
+            if is_torchvision:
+                given = {"index2label": labels, "device": device or "cpu", "batch_size": batch_size}
+                loaded = _load_torchvision(model, task, weights, given | arguments)
             elif weights or device:
                 raise InputError(
                     "--weights and --device are for torchvision's models. For another model, use "
@@ -148,34 +153,19 @@ def run(
                 )
             else:
                 loaded = load_object(model, "--model", arguments)
+        fields: dict[str, Any] = {"name": name, "version": model_version, "batch_size": batch_size}
+        fields = {key: value for key, value in fields.items() if value is not None}
         if isinstance(loaded, ts.Model):
             if classes or remap or rename or (batch_size and loaded.batch_size is None):
                 raise InputError(
                     f"{model} is a truthset.Model, which names its own classes and says whether "
                     "it takes batches: leave out --classes, --remap, --rename and --batch-size"
                 )
-            given: dict[str, Any] = {
-                "name": name,
-                "version": model_version,
-                "batch_size": batch_size,
-            }
-            loaded = replace(
-                loaded, **{key: value for key, value in given.items() if value is not None}
-            )
+            loaded = replace(loaded, **fields)
         else:
-            from truthset._tasks.class_lists import read_classes
-
-            loaded = ts.maite.from_model(
-                loaded,
-                name=name,
-                version=model_version,
-                batch_size=batch_size,
-                index2label=None
-                if model.startswith(_TORCHVISION)
-                else read_classes(parse_classes(classes)),
-                remap=parse_pairs("--rename", rename, "OLD=NEW, as in motorcycle=motorbike")
-                or remap,
-            )
+            labels = None if is_torchvision else read_classes(labels)
+            renames = parse_pairs("--rename", rename, "OLD=NEW, as in motorcycle=motorbike")
+            loaded = from_model(loaded, index2label=labels, remap=renames or remap, **fields)
         if isinstance(loaded, MaiteModel) and arguments:
             loaded = replace(loaded, settings=ascii(sorted(arguments.items())))
         evaluator = (
@@ -215,24 +205,12 @@ def _load_dataset(dataset: str, split: str | None, images: Path | None) -> Any:
     return read(path, split=split, images=images and images.absolute())
 
 
-def _load_torchvision(
-    name: str,
-    task: str,
-    weights: str | None,
-    classes: str | None,
-    device: str | None,
-    batch_size: int | None,
-    arguments: dict[str, Any],
-) -> Any:
+def _load_torchvision(model: str, task: str, weights: str | None, arguments: dict[str, Any]) -> Any:
     from truthset._torchvision.building import task_of
 
+    name = model.removeprefix(_TORCHVISION)
     if task_of(name) != task:
         raise InputError(f"{name} is a model for {task_of(name)}, but the dataset is for {task}")
-    arguments = {
-        "index2label": parse_classes(classes),
-        "device": device or "cpu",
-        "batch_size": batch_size,
-    } | arguments
     return ts.models.torchvision(name, weights, **arguments)
 
 

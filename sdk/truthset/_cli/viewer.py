@@ -11,8 +11,7 @@ import typer
 
 import truthset as ts
 from truthset._cli import options
-from truthset._cli.loading import optional_evaluator
-from truthset._cli.stored import open_evaluations, select
+from truthset._cli.loading import evaluation_loader, optional_evaluator, select
 from truthset._io.extras import optional_module
 from truthset._io.terminal import printable
 from truthset._tasks.options import SetOption
@@ -52,18 +51,18 @@ def view(
 
     if not 0 < time_limit <= 86_400:
         raise InputError(f"--time-limit cannot be {time_limit:g}: it takes seconds, up to a day")
-    library = ViewerState(
+    state = ViewerState(
         ts.Store(store), media or (), optional_evaluator(evaluator, settings), time_limit
     )
     with bind_socket(port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        print(printable(f"{library.store.path} is at {url} until you press Ctrl-C"), flush=True)
+        print(printable(f"{state.store.path} is at {url} until you press Ctrl-C"), flush=True)
         if browser:
             import threading
             import webbrowser
 
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        serve(library, listener)
+        serve(state, listener)
 
 
 def report(
@@ -92,11 +91,12 @@ def report(
         raise InputError(f"--samples cannot be {samples}: it takes a whole number from 0 up")
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"--output cannot be {output}: it takes a file, such as report.html")
-    whole, *others = open_evaluations(store, [reference, baseline], evaluator, settings)
+    load = evaluation_loader(store, evaluator, settings)
+    whole, before = load(reference), None if baseline is None else load(baseline)
     roots = MediaRoots(ts.Store(store).path, media or ())
     with atomic_write(output) as partial:
         part = select(whole, None, where)
-        page, notes = render_report(whole, part, where, next(iter(others), None), roots, samples)
+        page, notes = render_report(whole, part, where, before, roots, samples)
         partial.write_bytes(page.encode())
     if notes:
         message = f"the report lacks {counted(len(notes), 'media file')}. {notes[0]}"

@@ -1,1 +1,0 @@
-"""The images and the detectors of `truthset demo`."""
