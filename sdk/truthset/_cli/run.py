@@ -66,13 +66,7 @@ def run(
     ] = None,
     settings: SetOption = None,
     name: Annotated[
-        str | None,
-        typer.Option(
-            "--name",
-            metavar="NAME",
-            callback=options.not_blank,
-            help="The model's name in the store.",
-        ),
+        str | None, typer.Option("--name", metavar="NAME", help="The model's name in the store.")
     ] = None,
     model_version: Annotated[
         str | None,

@@ -58,8 +58,8 @@ def classification(
     score_column: Annotated[str | None, _column("scores, with * for each class")] = None,
 ) -> tuple[Any, ...]:
     """Accuracy, precision, recall, F1, ROC AUC, average precision and calibration."""
-    from truthset._tasks.classification.any_format import read_labels
     from truthset._tasks.classification.predictions import read_classification_predictions
+    from truthset._tasks.classification.truth import read_labels
     from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 
     evaluator = ClassificationEvaluator(

@@ -32,20 +32,13 @@ def read_yolo_classification(
     chosen = given
     if split is not None or (root == given and splits):
         offered = [path.name for path in (splits if root == given else [given])]
-        found = find_split(offered, split, folder)
-        if found is None:
-            raise InputError(
-                f"{folder}: it has no split {split!r}, but {listed(offered) or 'none'}"
-            )
-        chosen = root / found
-    names = sorted(
-        {to_nfc(path.name) for parent in splits or [root] for path in folders_in(parent)}
-    )
-    if (
-        (chosen / "images").is_dir()
-        and (chosen / "labels").is_dir()
-        and files_under(chosen / "labels", [".txt"])
-    ):
+        if (split_name := find_split(offered, split, folder)) is None:
+            present = listed(offered) or "none"
+            raise InputError(f"{folder}: it has no split {split!r}, but {present}")
+        chosen = root / split_name
+    names = {to_nfc(path.name) for parent in splits or [root] for path in folders_in(parent)}
+    images, labels = chosen / "images", chosen / "labels"
+    if images.is_dir() and labels.is_dir() and files_under(labels, [".txt"]):
         raise InputError(f"{folder}: it has images and labels for detection, not class folders")
     pairs = [
         (
@@ -57,9 +50,8 @@ def read_yolo_classification(
     ]
     if not pairs:
         raise InputError(f"{chosen}: it has no folder of images, one for each class")
-    title = (
-        (stem_of(root) + ("" if chosen == root else f"-{chosen.name}")) if name is None else name
-    )
+    if name is None:
+        name = stem_of(root) if chosen == root else f"{stem_of(root)}-{chosen.name}"
     unsorted = sorted(
         path.name
         for path in chosen.iterdir()
@@ -68,8 +60,8 @@ def read_yolo_classification(
     count = counted(len(unsorted), "image")
     warning = f"{chosen}: left out {count} in no class's folder: {listed(unsorted)}"
     origin = Provenance(str(chosen), (warning,) if unsorted else ())
-    content = replace(content_of(TestCase(title, pairs)), provenance=origin)
-    return case_from_content(title, content, dict(enumerate(names)))
+    content = replace(content_of(TestCase(name, pairs)), provenance=origin)
+    return case_from_content(name, content, dict(enumerate(sorted(names))))
 
 
 def _splits_in(folder: Path) -> list[Path]:

@@ -25,12 +25,12 @@ _BOOLEANS = {"false": "0", "true": "1"}
 
 def class_aliases(known: Collection[str], numbers: Mapping[Any, str] | None) -> dict[str, str]:
     """Map each class name and number to its class. True and false are aliases of 1 and 0."""
-    found = {str(number): name for number, name in (numbers or {}).items()}
-    found |= {name: name for name in known}
+    aliases = {str(number): name for number, name in (numbers or {}).items()}
+    aliases |= {name: name for name in known}
     for word, digit in _BOOLEANS.items():
-        if (name := found.get(word) or found.get(digit)) is not None:
-            found = {word: name, digit: name} | found
-    return found
+        if (name := aliases.get(word) or aliases.get(digit)) is not None:
+            aliases = {word: name, digit: name} | aliases
+    return aliases
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,8 @@ class Labels:
     def of(cls, codes: Ints, values: Sequence[Any], offsets: Ints | None = None) -> Labels:
         """Build labels, merging values that have the same name, such as 3 and 3.0."""
         names: dict[Any, int] = {}
-        merged = np.array(
-            [names.setdefault(as_label(value), len(names)) for value in values], np.int64
-        )
-        return cls(merged[codes], list(names), offsets)
+        merged = [names.setdefault(as_label(value), len(names)) for value in values]
+        return cls(np.array(merged, np.int64)[codes], list(names), offsets)
 
     @classmethod
     def of_flags(cls, flags: Bools, names: Sequence[str], *, multilabel: bool) -> Labels:
@@ -62,15 +60,14 @@ class Labels:
 
     def canonical(self, known: Collection[str], numbers: Mapping[Any, str] | None) -> Labels:
         """Replace class numbers and other aliases with class names."""
-        aliases = class_aliases(known, numbers)
-        return Labels.of(self.codes, [aliases.get(name, name) for name in self.names], self.offsets)
+        return self._renamed(class_aliases(known, numbers))
 
     def normalized(self, known: Collection[str], source: object, warnings: list[str]) -> Labels:
         """Replace names that differ from a known class only in case or spacing."""
-        variants = match_class_spellings(self.names, known, source, warnings)
-        return Labels.of(
-            self.codes, [variants.get(name, name) for name in self.names], self.offsets
-        )
+        return self._renamed(match_class_spellings(self.names, known, source, warnings))
+
+    def _renamed(self, names: Mapping[str, str]) -> Labels:
+        return Labels.of(self.codes, [names.get(name, name) for name in self.names], self.offsets)
 
     def require(
         self, known: Collection[str], ids: Sequence[str], source: str, problem: str
@@ -99,15 +96,13 @@ class Labels:
 
 def labels_in_array(path: Path, array: NDArray[Any]) -> Labels:
     """A label for each row: whole numbers, booleans or text."""
-    if (
-        array.dtype.kind == "f"
-        and not (whole := np.isfinite(array) & (array == np.floor(array))).all()
-    ):
-        rows = np.flatnonzero(~whole).tolist()
-        raise InputError(
-            f"{path}: a class number is whole, but the rows {listed(rows)} have "
-            f"{listed(array[rows].tolist())}"
-        )
+    if array.dtype.kind == "f":
+        is_whole = np.isfinite(array) & (array == np.floor(array))
+        if rows := np.flatnonzero(~is_whole).tolist():
+            raise InputError(
+                f"{path}: a class number is whole, but the rows {listed(rows)} have "
+                f"{listed(array[rows].tolist())}"
+            )
     if array.dtype.kind not in "biufUS":
         raise InputError(f"{path}: its values are {array.dtype}, but labels are numbers or text")
     values, codes = np.unique(array, return_inverse=True)
@@ -122,33 +117,25 @@ def labels_in_table(
     table: Table, name: str, numbers: Mapping[Any, str] | None, *, multilabel: bool
 ) -> Labels:
     """A column's labels. They are lists if `multilabel`, or if a row has none or several."""
-    column, offsets = table.cells(name), None
+    column, offsets, declared = table.cells(name), None, list((numbers or {}).values())
     is_plural = snake_case(name).endswith("labels")
     if (multilabel or is_plural) and column.layout.kind not in ("list", "tuple"):
         column = Column.of([_split(cell) for cell in table.texts(name)])
     if column.layout.kind in ("list", "tuple"):
         column, offsets = column.items()
         if (flags := _as_flags(column, offsets)) is not None:
-            names = list((numbers or {}).values()) or list(map(str, range(flags.shape[1])))
-            table.check(
-                np.full(table.rows, flags.shape[1] == len(names)), name, f"{len(names)} flags"
-            )
+            names = declared or list(map(str, range(flags.shape[1])))
+            fits = np.full(table.rows, flags.shape[1] == len(names))
+            table.check(fits, name, f"{len(names)} flags")
             return Labels.of_flags(flags, names, multilabel=multilabel)
     if column.layout.kind not in ("str", "int", "none"):
-        column = build.texts(
-            [None if isinstance(cell, list | dict) else as_label(cell) for cell in column]
-        )
+        cells = [None if isinstance(cell, list | dict) else as_label(cell) for cell in column]
+        column = build.texts(cells)
     codes, values = arrays.codes_of(column.array)
-    absent = [
-        code
-        for code, value in enumerate(values)
-        if value in _ABSENT - set((numbers or {}).values())
-    ]
-    missing, valid = np.isin(codes, [-1, *absent]), np.ones(table.rows, np.bool_)
-    valid[np.flatnonzero(missing) if offsets is None else arrays.owners_of(offsets)[missing]] = (
-        False
-    )
-    table.check(valid, name, "a label")
+    absent = _ABSENT.difference(declared)
+    missing = np.isin(codes, [-1, *(code for code, value in enumerate(values) if value in absent)])
+    rows = np.flatnonzero(missing) if offsets is None else arrays.owners_of(offsets)[missing]
+    table.check(np.bincount(rows, minlength=table.rows) == 0, name, "a label")
     is_single = offsets is not None and not multilabel and (np.diff(offsets) == 1).all()
     return Labels.of(codes, values, None if is_single else offsets)
 
@@ -156,11 +143,8 @@ def labels_in_table(
 def _as_flags(items: Column, offsets: Ints) -> Bools | None:
     """Return an indicator matrix if the lists have equal lengths and hold only 0 and 1."""
     width = int(offsets[1])
-    if (
-        items.layout.kind not in ("int", "float", "bool")
-        or width < 2
-        or (np.diff(offsets) != width).any()
-    ):
+    is_numeric = items.layout.kind in ("int", "float", "bool")
+    if not is_numeric or width < 2 or (np.diff(offsets) != width).any():
         return None
     values = arrays.to_numpy(items.array, -1).reshape(-1, width)
     return values == 1 if np.isin(values, (0, 1)).all() else None
@@ -170,8 +154,5 @@ def _split(cell: Any) -> list[str]:
     if isinstance(cell, list):
         return cell
     text = as_label(cell) or ""
-    return [
-        part.strip()
-        for part in re.split("[;|]" if re.search("[;|]", text) else ",", text)
-        if part.strip()
-    ]
+    parts = re.split("[;|]" if re.search("[;|]", text) else ",", text)
+    return [part.strip() for part in parts if part.strip()]

@@ -65,6 +65,7 @@ _SCORE_NAMES = (
     "similarity",
     "logit",
 )
+_SCORE_FIELDS = {"positive": "positive_score", "confidence": "confidence", None: "score"}
 
 Fields = dict[str, Column]
 
@@ -92,26 +93,21 @@ def read_classification_predictions(
     """
     file = as_path(path)
     reader = _Reader(file, case)
-    warnings: Sequence[str] = ()
     if detect_format(file) == "npy":
         inferences = build.objects(ClassificationInference, reader.from_array(read_rows(file)))
-        if _is_shuffled(case):
-            warnings = [
-                f"{file}: its rows are paired with those of {case.name!r} in order, not by id"
-            ]
+        warning = f"{file}: its rows are paired with those of {case.name!r} in order, not by id"
+        warnings = [warning] if _is_shuffled(case) else []
     else:
         table = read_table(file)
         key = table.id_column(id_column, "--id-column")
-        reader.ids = table.ids(key)
-        source = f"{file}, by its column {key!r}"
-        rows = reader.rows = rows_by_id(
-            _as_case_ids(case, reader.ids), case.sample_ids, source, repr(case.name), "row"
-        )
+        ids: Sequence[str] = table.ids(key)
+        reader.ids, source = ids, f"{file}, by its column {key!r}"
+        if content_of(case).samples.layout.is_of(Image):
+            ids = by_file_name(ids, case.sample_ids)
+        reader.rows = rows_by_id(ids, case.sample_ids, source, repr(case.name), "row")
         fields = reader.from_table(table, key, label_column, score_column)
-        inferences, warnings = (
-            build.objects(ClassificationInference, fields).take(rows),
-            table.warnings,
-        )
+        inferences = build.objects(ClassificationInference, fields).take(reader.rows)
+        warnings = table.warnings
     origin = Provenance(str(file), (*warnings, *reader.warnings))
     content = PredictionContent(inferences, case.sample_ids, origin)
     return predictions_from_content(stem_of(file) if name is None else name, content)
@@ -119,9 +115,8 @@ def read_classification_predictions(
 
 class _Reader:
     def __init__(self, path: Path, case: TestCase[Any, Any]) -> None:
-        answers = read_label_fields(
-            content_of(case).ground_truths, case.sample_ids, None, predicted=False
-        )
+        truths = content_of(case).ground_truths
+        answers = read_label_fields(truths, case.sample_ids, None, predicted=False)
         named = answers.named or answers.scored
         assert named is not None
         offsets = arrays.offsets_of(np.bincount(named.samples, minlength=len(case)))
@@ -129,9 +124,8 @@ class _Reader:
         self.rows = np.arange(len(case))
         self.numbers, self.warnings = case.labels, list[str]()
         declared = dict.fromkeys((self.numbers or {}).values())
-        self.true = Labels.of(
-            named.codes, named.values, offsets if named.is_list else None
-        ).canonical(declared, self.numbers)
+        true = Labels.of(named.codes, named.values, offsets if named.is_list else None)
+        self.true = true.canonical(declared, self.numbers)
         self.known = declared or dict.fromkeys(in_natural_order(self.true.names))
         self.is_binary = not named.is_list and len(self.known) <= 2
 
@@ -158,11 +152,9 @@ class _Reader:
         if stated and not label_column and not single and _holds_scores(table[stated]):
             single, stated = stated, None
         free = [name for name in table if name not in (key, stated, single)]
-        columns = (
-            {}
-            if score_column and not pattern
-            else score_columns(table, free, self.known, self.numbers, pattern)
-        )
+        columns = {}
+        if pattern or not score_column:
+            columns = score_columns(table, free, self.known, self.numbers, pattern)
         used = [key, *columns.values()]
         fields: Fields = {}
         if columns:
@@ -170,27 +162,16 @@ class _Reader:
         elif single and table[single].layout.kind in ("list", "tuple", "record", "map"):
             fields, used = self._nested(table, single), [key, single]
 
-        label = stated or (
-            None if fields else self._generic_label_column(table, key, single, score_column)
-        )
+        label = stated
+        if not label and not fields:
+            label = self._generic_label_column(table, key, single, score_column)
         if single and not fields:
-            scores = table.numbers(single)
-            meaning = {"positive": "positive_score", "confidence": "confidence"}.get(
-                meaning_by_name(single) or ""
-            )
-            fields = (
-                {meaning or "score": build.numbers(scores)}
-                if label
-                else self._by_position(scores[:, None])
-            )
+            scores, field = table.numbers(single), _SCORE_FIELDS[meaning_by_name(single)]
+            fields = {field: build.numbers(scores)} if label else self._by_position(scores[:, None])
             used.append(single)
         if label:
-            labels = labels_in_table(
-                table, label, self.numbers, multilabel=self.true.offsets is not None
-            )
-            fields |= self._labels(
-                labels, fields["scores"].layout.names if "scores" in fields else ()
-            )
+            scored = fields["scores"].layout.names if "scores" in fields else ()
+            fields |= self._labels(self._labels_in(table, label), scored)
             used.append(label)
         if not fields:
             raise InputError(
@@ -200,6 +181,9 @@ class _Reader:
                 "column (--prediction-column, --score-column)"
             )
         return fields | {"metadata": table.others(used)}
+
+    def _labels_in(self, table: Table, name: str) -> Labels:
+        return labels_in_table(table, name, self.numbers, multilabel=self.true.offsets is not None)
 
     def _labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
         known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
@@ -218,7 +202,10 @@ class _Reader:
     ) -> str | None:
         """Find a column with a generic name such as `label`, unless it copies the ground truth."""
         name = table.find(None, LABEL_NAMES)
-        if name is None or not self._equals_truth(table, name):
+        if name is None:
+            return None
+        labels = self._labels_in(table, name).canonical(self.known, self.numbers)
+        if labels.as_column().values_at(self.rows) != self.true.as_column()[:]:
             return name
         if score and self.is_binary and meaning_by_name(score) != "confidence":
             values = table.numbers(score)
@@ -228,14 +215,9 @@ class _Reader:
         else:
             metadata = content_of(self.case).samples.fields().get("metadata")
             taken = {key, name, score, *(metadata.fields() if metadata else ())}
-            alternative = next(
-                (
-                    column
-                    for column in table
-                    if column not in taken and self._may_be_predictions(table, column)
-                ),
-                None,
-            )
+            free = (column for column in table if column not in taken)
+            likely = (column for column in free if self._may_be_predictions(table, column))
+            alternative = next(likely, None)
         if alternative is not None:
             raise InputError(
                 f"{self.path}: the column {name!r} equals the truth in every row, so predictions "
@@ -243,13 +225,6 @@ class _Reader:
                 "(--prediction-column) or of scores (--score-column)"
             )
         return name
-
-    def _equals_truth(self, table: Table, name: str) -> bool:
-        labels = labels_in_table(
-            table, name, self.numbers, multilabel=self.true.offsets is not None
-        )
-        stated = labels.canonical(self.known, self.numbers).as_column().values_at(self.rows)
-        return stated == self.true.as_column()[:]
 
     def _may_be_predictions(self, table: Table, name: str) -> bool:
         if table[name].layout.kind not in ("str", "int", "bool"):
@@ -265,9 +240,8 @@ class _Reader:
                 raise InputError(
                     f"{self.path}: the column {name!r} should have a number for each class"
                 )
-            return self._by_name(
-                {key: arrays.to_numpy(part.array, np.nan) for key, part in parts.items()}
-            )
+            scores = {key: arrays.to_numpy(part.array, np.nan) for key, part in parts.items()}
+            return self._by_name(scores)
         if column.layout.kind == "map":
             return {"scores": column}
         items, offsets = column.items()
@@ -276,14 +250,11 @@ class _Reader:
                 {str(as_label(item.get("label"))): item.get("score") for item in row or ()}
                 for row in column
             ]
-            return self._nested(
-                Table(self.path, {name: Column.of(list(map(FrozenDict, rows)))}, []), name
-            )
-        lengths = np.diff(offsets)
+            column = Column.of(list(map(FrozenDict, rows)))
+            return self._nested(Table(self.path, {name: column}, []), name)
+        lengths, is_numeric = np.diff(offsets), items.layout.kind in ("float", "int")
         width = max(int(np.bincount(lengths).argmax()), 1)
-        table.check(
-            (lengths == width) & (items.layout.kind in ("float", "int")), name, f"{width} numbers"
-        )
+        table.check((lengths == width) & is_numeric, name, f"{width} numbers")
         return self._by_position(arrays.to_numpy(items.array, np.nan).reshape(-1, width))
 
     def _by_position(self, scores: NDArray[Any]) -> Fields:
@@ -298,8 +269,7 @@ class _Reader:
         if width == 1 and not self.is_binary:
             raise InputError(
                 f"{self.path}: it has one score per sample, but the classes are "
-                f"{listed(self.known)}: "
-                "give a score for each, or the predicted label"
+                f"{listed(self.known)}: give a score for each, or the predicted label"
             )
         if width == 1:
             return {"score": build.numbers(columns[0])}
@@ -313,8 +283,7 @@ class _Reader:
         if not names and not all(map(is_number, self.known)):
             raise InputError(
                 f"{self.path}: its {width} scores per sample have no names, and the true classes "
-                f"are {listed(self.known)}: give the classes in the order of the scores "
-                "(--classes)"
+                f"are {listed(self.known)}: give the classes in the order of the scores (--classes)"
             )
         return self._by_name(dict(zip(names or map(str, range(width)), columns, strict=True)))
 
@@ -331,12 +300,8 @@ class _Reader:
         complete = not any(np.isnan(values).any() for values in scores.values())
         if complete and not (self.is_binary and len(names) == 1 and names[0] in self.known):
             problem = f"but {self.path} has scores only for {listed(names, 10)}"
-            self.true.require(
-                set(names),
-                self.case.sample_ids,
-                content_of(self.case).provenance.path or self.case.name,
-                problem,
-            )
+            source = content_of(self.case).provenance.path or self.case.name
+            self.true.require(set(names), self.case.sample_ids, source, problem)
         columns = {
             name: build.numbers(values.astype(np.float64, copy=False))
             for name, values in zip(names, scores.values(), strict=True)
@@ -351,13 +316,6 @@ def _is_shuffled(case: TestCase[Any, Any]) -> bool:
         return False
     numbers = arrays.to_numpy(ids.array)
     return bool(np.ptp(numbers) == len(numbers) - 1 and (np.diff(numbers) < 0).any())
-
-
-def _as_case_ids(case: TestCase[Any, Any], ids: Sequence[str]) -> Sequence[str]:
-    """If the case's samples are images, match ids to theirs by file name."""
-    return (
-        by_file_name(ids, case.sample_ids) if content_of(case).samples.layout.is_of(Image) else ids
-    )
 
 
 def _holds_scores(column: Column) -> bool:

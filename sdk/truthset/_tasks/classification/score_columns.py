@@ -42,9 +42,8 @@ def score_columns(
         before, _, after = map(re.escape, pattern.partition("*"))
         patterns = [re.compile(f"({before})(.+)({after})")]
     families: dict[tuple[str, str], dict[str, str]] = {}
-    for found in (regex.fullmatch(name) for regex in patterns for name in free):
-        if found:
-            families.setdefault((found[1], found[3]), {})[found[2]] = found[0]
+    for match in filter(None, (regex.fullmatch(name) for regex in patterns for name in free)):
+        families.setdefault((match[1], match[3]), {})[match[2]] = match[0]
     counts = {
         key: sum(class_of(text) is not None for text in group) for key, group in families.items()
     }
@@ -62,9 +61,8 @@ def score_columns(
     others = {text: name for text, name in families[key].items() if class_of(text) is None}
     if pattern is not None:
         return named | others
-    return named | _unseen_classes(
-        table, named, others, bare=key == ("", ""), declared=bool(numbers)
-    )
+    unseen = _unseen_classes(table, named, others, bare=key == ("", ""), declared=bool(numbers))
+    return named | unseen
 
 
 def _unseen_classes(
@@ -78,9 +76,8 @@ def _unseen_classes(
         return {}
     if not bare:
         return numeric
-    if all(map(is_number, named)) and (
-        numbered := {text: numeric[text] for text in numeric if is_number(text)}
-    ):
+    numbered = {text: name for text, name in numeric.items() if is_number(text)}
+    if numbered and all(map(is_number, named)):
         return numbered
     floats = {text: name for text, name in numeric.items() if table[name].layout.kind == "float"}
     probabilities = {text: name for text, name in floats.items() if _is_probability(table, name)}

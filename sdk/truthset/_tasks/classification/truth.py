@@ -13,11 +13,11 @@ from truthset._io.files import StrPath, as_path, detect_format, stem_of
 from truthset._io.npy import read_npy
 from truthset._io.spelling import similar_name_warnings
 from truthset._io.tables.table import Table, read_table
-from truthset._tasks.class_lists import Classes, read_classes
+from truthset._tasks.class_lists import Classes, disambiguate_names, read_classes
 from truthset._tasks.classification.labels import Labels, labels_in_array, labels_in_table
 from truthset._tasks.classification.types import ClassificationGroundTruth, ClassificationSample
 from truthset_evaluators.class_names import is_number
-from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
@@ -89,9 +89,8 @@ def read_classification(
     if numbers:
         known = dict.fromkeys(numbers.values())
         labels = labels.canonical(known, numbers).normalized(known, file, warnings)
-        labels.require(
-            known, ids, str(file), f"which is not among the classes, {listed(known, 10)}"
-        )
+        problem = f"which is not among the classes, {listed(known, 10)}"
+        labels.require(known, ids, str(file), problem)
     else:
         warnings += similar_name_warnings(labels.names, file)
     content = CaseContent(
@@ -157,3 +156,22 @@ def _labels_in(
             "(--classes)"
         )
     return labels_in_table(table, column, numbers, multilabel=multilabel), [column]
+
+
+def read_labels(
+    path: Path, *, split: str | None = None, classes: Classes | None = None, **file_options: Any
+) -> TestCase[Any, Any]:
+    """Read a file of labels, or class folders. `classes` gives the model's numbering."""
+    if not path.is_dir():
+        if split is not None and path.is_file():
+            raise InputError(f"{path}: a file is one split, so --split does not apply")
+        return read_classification(path, classes=classes, **file_options)
+    from truthset._tasks.classification.folders import read_yolo_classification
+
+    case = read_yolo_classification(path, split=split)
+    if (given := read_classes(classes)) is None:
+        return case
+    names = disambiguate_names(given)
+    if unknown := sorted({str(truth.label) for _, truth in case} - set(names.values())):
+        raise InputError(f"{path}: it has the classes {listed(unknown)}, which --classes lacks")
+    return case_from_content(case.name, content_of(case), names)

@@ -24,19 +24,15 @@ def format_of(path: Path) -> str:
     if path.is_file() and path.suffix.lower() == ".xml":
         raise InputError(f"{path}: for a VOC dataset, name the folder of its XML files")
     if not path.is_dir():
-        return (
-            "yolo"
-            if path.suffix.lower() in _YOLO_SUFFIXES and detect_format(path) != "json"
-            else "coco"
-        )
+        is_yolo = path.suffix.lower() in _YOLO_SUFFIXES and detect_format(path) != "json"
+        return "yolo" if is_yolo else "coco"
     from truthset._tasks.detection.yolo.description import describe
 
-    description = describe(Path(os.path.abspath(path)))
-    if description.splits:
+    folder = Path(os.path.abspath(path))
+    if describe(folder).splits:
         return "yolo"
     if files_under(path, [".xml"]):
         return "voc"
-    folder = Path(os.path.abspath(path))
     if (
         any(map(_is_label_file, files_under(folder, [".txt"])))
         or (folder.name == "images" and (folder.parent / "labels").is_dir())
@@ -96,21 +92,17 @@ def read_detections(
     """
     source = Path(content_of(case).provenance.path or "")
     is_coco = not source.is_dir() and format_of(source) == "coco"
-    if path.is_dir():
+    if is_coco and classes is None and first_class is None and not path.is_dir():
+        return read_coco_predictions(path, case)
+    if path.is_dir() and _has_voc_results(path, case):
         from truthset._tasks.detection.voc import read_voc_predictions
 
-        if _has_voc_results(path, case):
-            return read_voc_predictions(path, case)
-    elif is_coco and classes is None and first_class is None:
-        return read_coco_predictions(path, case)
+        return read_voc_predictions(path, case)
     from truthset._tasks.detection.yolo.predictions import read_yolo_predictions
 
+    names = classes if is_coco else None
     return read_yolo_predictions(
-        path,
-        case,
-        classes=classes if is_coco else None,
-        first_class=first_class,
-        confidence=confidence,
+        path, case, classes=names, first_class=first_class, confidence=confidence
     )
 
 
@@ -128,7 +120,7 @@ def _has_voc_results(folder: Path, case: TestCase[Any, Any]) -> bool:
 
 def _is_named_after_image(file: Path, case: TestCase[Any, Any]) -> bool:
     """Whether `cat.txt` holds the predictions for `cat.jpg`, and not those of the class."""
-    from truthset._tasks.detection.yolo.predictions import find_samples
+    from truthset._tasks.detection.image_sets import find_samples
     from truthset._tasks.detection.yolo.rows import read_rows
 
     try:

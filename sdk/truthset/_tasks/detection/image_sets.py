@@ -1,4 +1,4 @@
-"""Ids, names and sizes of the images in YOLO and VOC datasets."""
+"""Ids, names and sizes of the images in YOLO and VOC files, and their samples in a test case."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from truthset._io.files import StrPath, detect_format
 from truthset._io.joining import by_file_name, require_distinct
 from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.boxes import Boxes, as_column
+from truthset._tasks.detection.coco.ids import unique_positions
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset_evaluators.class_names import is_number
-from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
+from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, shown
+from truthset_schemas.errors import InputError, ParameterError, counted, listed, shown
 from truthset_schemas.frozen import FrozenList
 
 Size = tuple[int, int]
@@ -41,23 +42,21 @@ def look_up_sizes(sizes: ImageSizes | None, names: Sequence[str]) -> list[ImageI
     if isinstance(sizes, str | os.PathLike):
         by_name = _read_sizes(Path(sizes))
     elif isinstance(sizes, Mapping):
-        by_name = {
-            str(name): ImageInfo(_as_size(f"the size of {name!r}", size))
-            for name, size in sizes.items()
-        }
+        by_name = {str(name): ImageInfo(_size_of(name, size)) for name, size in sizes.items()}
     else:
         return [ImageInfo(_as_size("image_sizes", sizes))] * len(names)
     return list(map(by_name.get, by_file_name(names, list(by_name))))
 
 
-def _as_size(place: str, size: Any) -> Size:
-    is_pair = isinstance(size, tuple | list) and len(size) == 2
-    if not is_pair or not all(map(_is_side, size)):
-        raise InputError(
-            f"{place} cannot be {shown(size)}: it takes (width, height), each a whole number "
-            "from 1 up"
-        )
+def _as_size(subject: str, size: Any, source: str | None = None) -> Size:
+    if not (isinstance(size, tuple | list) and len(size) == 2 and all(map(_is_side, size))):
+        takes = "(width, height), each a whole number from 1 up"
+        raise ParameterError(subject, f"cannot be {shown(size)}: it takes {takes}", source)
     return int(size[0]), int(size[1])
+
+
+def _size_of(name: object, size: Any, source: str | None = None) -> Size:
+    return _as_size(f"the size of {name!r}", size, source)
 
 
 def _is_side(value: Any) -> bool:
@@ -79,16 +78,14 @@ def _read_sizes(path: Path) -> dict[str, ImageInfo]:
                 for row in range(len(images))
             )
             return {
-                str(name): ImageInfo(
-                    _as_size(f"{path}: the size of {name!r}", size), own_id, str(name)
-                )
-                for name, *size, own_id in rows
+                str(name): ImageInfo(_size_of(name, size, str(path)), image_id, str(name))
+                for name, *size, image_id in rows
             }
     table = read_table(path)
     names = table.ids(table.find(None, ["file_name", "filename", "file"]) or table.id_column(None))
     sides = (table.numbers(table.find(side, ()) or side).tolist() for side in ("width", "height"))
     return {
-        name: ImageInfo(_as_size(f"{path}: the size of {name!r}", size))
+        name: ImageInfo(_size_of(name, size, str(path)))
         for name, *size in zip(names, *sides, strict=True)
     }
 
@@ -124,3 +121,31 @@ def detection_case(
     truths = as_column([boxes for _, boxes in ordered], labels, predicted=False)
     content = CaseContent(ids, Column.of([image for image, _ in ordered]), truths, origin)
     return case_from_content(name, content, labels)
+
+
+def find_samples(names: Sequence[str], case: TestCase[Any, Any], source: Path) -> list[int]:
+    """Return the position of the sample for each image name. An unknown name is an error."""
+    samples = samples_by_name(names, case)
+    # Match by id for all files or for none, lest a stray `7.txt` go to the image with id 7.
+    ids = {name: position for position, name in enumerate(case.sample_ids)}
+    by_id = [ids.get(name, -1) for name in names]
+    if -1 in samples and all(row in (-1, other) for row, other in zip(samples, by_id, strict=True)):
+        samples = by_id
+    if unknown := [name for name, position in zip(names, samples, strict=True) if position < 0]:
+        raise InputError(
+            f"{source}: it has predictions for {counted(len(unknown), 'image')} that {case.name!r} "
+            f"lacks: {listed(unknown)}. Its images are {listed(_image_names(case), 3)}"
+        )
+    return samples
+
+
+def samples_by_name(names: Sequence[str], case: TestCase[Any, Any]) -> list[int]:
+    """Return the position of the only sample with each image name, or -1."""
+    known = _image_names(case)
+    places = unique_positions(known)
+    return [places.get(name, -1) for name in by_file_name(names, known)]
+
+
+def _image_names(case: TestCase[Any, Any]) -> list[str]:
+    fields = content_of(case).samples.fields()
+    return list(fields.get("file_name") or fields.get("locator") or case.sample_ids)

@@ -25,9 +25,8 @@ from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import require_labels
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
-from truthset._tasks.detection.image_sets import detection_case, short_names
+from truthset._tasks.detection.image_sets import detection_case, find_samples, short_names
 from truthset._tasks.detection.yolo.description import is_auxiliary_file
-from truthset._tasks.detection.yolo.predictions import find_samples
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict
@@ -81,11 +80,8 @@ def read_voc(
     files, split_name = _select_split(given, list(parsed), split)
     labels, warnings = read_classes(classes), list[str]()
     if labels is None:
-        siblings = (
-            [path for path in folders_in(root) if split_of(path.name) and path != given]
-            if root != given
-            else []
-        )
+        splits = [path for path in folders_in(root) if split_of(path.name)] if root != given else []
+        siblings = (path for path in splits if path != given)
         others = [_parse(file) for path in siblings for file in files_under(path, [".xml"])]
         names = {
             to_nfc(_text(element, "name"))
@@ -95,16 +91,11 @@ def read_voc(
         labels = dict(enumerate(sorted(names - {""}), 1))
         warnings += similar_name_warnings(labels.values(), given)
     objects = [_objects(file, parsed[file]) for file in files]
-    numbers = _class_numbers(
-        objects, {name: number for number, name in labels.items()}, given, warnings
-    )
-    images = [
-        (
-            _image(file, parsed[file], os.path.splitext(short)[0]),
-            _boxes(image_objects, numbers, file),
-        )
-        for file, short, image_objects in zip(files, short_names(files), objects, strict=True)
-    ]
+    numbers = _class_numbers(objects, labels, given, warnings)
+    images = []
+    for file, short, image_objects in zip(files, short_names(files), objects, strict=True):
+        image = _image(file, parsed[file], os.path.splitext(short)[0])
+        images.append((image, _boxes(image_objects, numbers, file)))
     title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
     return detection_case(title, images, labels, Provenance(str(given), tuple(warnings)))
 
@@ -122,37 +113,29 @@ def read_voc_predictions(
     lacks.
     """
     given = as_path(folder)
-    numbers = {
-        label: number
-        for number, label in enumerate(require_labels("read_voc_predictions", case).values())
-    }
+    labels = dict(enumerate(require_labels("read_voc_predictions", case).values()))
     by_image: dict[str, list[_Object]] = {}
     if files := files_under(given, [".xml"]):
         names = [to_nfc(file.relative_to(given).with_suffix("").as_posix()) for file in files]
-        require_distinct(
-            [case.sample_ids[sample] for sample in find_samples(names, case, given)], str(given)
-        )
+        samples = find_samples(names, case, given)
+        require_distinct([case.sample_ids[sample] for sample in samples], str(given))
         for image, file in zip(names, files, strict=True):
             by_image[image] = _objects(file, _parse(file), scored=True)
     by_class: dict[str, Path] = {}
     for file in () if files else filterfalse(is_auxiliary_file, files_under(given, [".txt"])):
         if (other := by_class.setdefault(class_of_results(file), file)) != file:
             raise InputError(f"{file}: {other} has results of the same class: keep one of them")
-        files.append(file)
         _add_results(file, by_image)
-    if not files:
+    if not files and not by_class:
         raise InputError(f"{given}: it has no .txt or .xml file of predictions")
     objects: list[list[_Object]] = [[] for _ in range(len(case))]
-    for sample, image_objects in zip(
-        find_samples(list(by_image), case, given), by_image.values(), strict=True
-    ):
-        objects[sample] += image_objects
+    for image, sample in zip(by_image, find_samples(list(by_image), case, given), strict=True):
+        objects[sample] += by_image[image]
     warnings: list[str] = []
-    spellings = _class_numbers(objects, numbers, given, warnings)
-    boxes = [_boxes(image_objects, spellings, given) for image_objects in objects]
-    column = as_column(boxes, {number: name for name, number in numbers.items()}, predicted=True)
+    numbers = _class_numbers(objects, labels, given, warnings)
+    boxes = [_boxes(image_objects, numbers, given) for image_objects in objects]
     origin = Provenance(os.path.abspath(given), tuple(warnings))
-    content = PredictionContent(column, case.sample_ids, origin)
+    content = PredictionContent(as_column(boxes, labels, predicted=True), case.sample_ids, origin)
     return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
 
 
@@ -206,12 +189,12 @@ def _select_split(
 def _listed_files(listing: Path, files: Sequence[Path]) -> list[Path]:
     known = {to_nfc(file.with_suffix("").as_posix()): file for file in files}
     lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
-    found = by_file_name(lines, list(known))
-    if missing := [name for name in found if name not in known]:
+    names = by_file_name(lines, list(known))
+    if missing := [name for name in names if name not in known]:
         raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
-    if not found:
+    if not names:
         raise InputError(f"{listing}: it lists no image")
-    return [known[name] for name in dict.fromkeys(found)]
+    return [known[name] for name in dict.fromkeys(names)]
 
 
 def _parse(file: Path) -> Any:
@@ -245,56 +228,43 @@ def _number(element: Any, path: str) -> float:
 
 def _image(file: Path, tree: Any, image_id: str) -> CocoImage:
     stated = _text(tree, "filename").replace("\\", "/").rpartition("/")[2]
-    folders = [
-        file.parent,
-        *(
-            parent / name / inner
-            for parent, inner in zip(file.parents[:3], ("", "", file.parent.name), strict=False)
-            for name in ("JPEGImages", "images")
-        ),
-    ]
+    folders = [file.parent]
+    for parent, inner in zip(file.parents, ("", "", file.parent.name), strict=False):
+        folders += [parent / "JPEGImages" / inner, parent / "images" / inner]
     # Files are often renamed after they were labelled, so the XML's own name comes first.
-    names = [
-        *(file.stem + variant for suffix in SUFFIXES[:7] for variant in (suffix, suffix.upper())),
-        stated or file.stem,
-    ]
+    names = [file.stem + variant for suffix in SUFFIXES[:7] for variant in (suffix, suffix.upper())]
+    names.append(stated or file.stem)
     places = (place / name for place in filter(Path.is_dir, folders) for name in names)
     path = next(filter(os.path.isfile, places), None)
-    file_name = (
-        path.name if path else stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
-    )
+    fallback = stated if Path(stated).stem == file.stem else f"{file.stem}.jpg"
+    file_name = path.name if path else fallback
     size: Any = [_number(tree, f"size/{side}") for side in ("width", "height")]
     if not all(1 <= side < 2**31 for side in size):
         size = image_size(path) if path else (0, 0)
     width, height = (int(side) or None for side in size)
-    return CocoImage(
-        str(path or file.with_name(file_name)), image_id, to_nfc(file_name), width, height
-    )
+    locator = str(path or file.with_name(file_name))
+    return CocoImage(locator, image_id, to_nfc(file_name), width, height)
 
 
 def _objects(file: Path, tree: Any, *, scored: bool = False) -> list[_Object]:
     objects = []
     for number, element in enumerate(tree.iterfind(".//object"), 1):
         corners = [_number(element, f"bndbox/{corner}") for corner in _CORNERS]
-        score = (
-            _number(element, "score" if element.find("score") is not None else "confidence")
-            if scored
-            else 1.0
-        )
-        place = f"{file}: object {number}"
-        if not _text(element, "name"):
+        score_tag = "confidence" if element.find("score") is None else "score"
+        score = _number(element, score_tag) if scored else 1.0
+        name, place = to_nfc(_text(element, "name")), f"{file}: object {number}"
+        if not name:
             raise InputError(f"{place} has no name")
         _check_object(corners, score, place)
-        flags = {
-            key: _text(element, key).lower() in ("1", "1.0", "true", "yes")
+        extras: dict[str, Any] = {
+            key: text.lower() in ("1", "1.0", "true", "yes")
             for key in ("difficult", "truncated", "occluded")
-            if _text(element, key)
+            if (text := _text(element, key))
         }
-        difficult = flags.pop("difficult", False)
-        extras = FrozenDict[str, Any](
-            flags | ({"pose": _text(element, "pose")} if _text(element, "pose") else {})
-        )
-        objects.append(_Object(to_nfc(_text(element, "name")), corners, difficult, score, extras))
+        difficult = extras.pop("difficult", False)
+        if pose := _text(element, "pose"):
+            extras["pose"] = pose
+        objects.append(_Object(name, corners, difficult, score, FrozenDict(extras)))
     return objects
 
 
@@ -308,12 +278,10 @@ def _check_object(corners: Sequence[float], score: float, place: str) -> None:
 
 
 def _class_numbers(
-    objects: Sequence[Sequence[_Object]],
-    known: Mapping[str, int],
-    source: Path,
-    warnings: list[str],
+    objects: list[list[_Object]], labels: Mapping[int, str], source: Path, warnings: list[str]
 ) -> dict[str, int]:
     """Map each class name, and each variant spelling of it, to its number."""
+    known = {name: number for number, name in labels.items()}
     used = sorted({item.label for image_objects in objects for item in image_objects})
     variants = match_class_spellings(used, known, source, warnings)
     return {**known, **{name: known[other] for name, other in variants.items()}}

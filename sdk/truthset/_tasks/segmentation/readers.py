@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -66,11 +65,7 @@ def read_segmentation(
     """
     root, labels = as_path(folder), read_classes(classes)
     files = _find_masks(root)
-    rows, notes = (
-        ([{}] * len(files), [])
-        if metadata is None
-        else _read_metadata(as_path(metadata), files, root)
-    )
+    rows, notes = _read_metadata(metadata, list(files), root)
     pairs = [
         (
             SegmentationSample(key, key.rpartition("/")[0], row),
@@ -81,9 +76,8 @@ def read_segmentation(
         for (key, path), row in zip(files.items(), rows, strict=True)
     ]
     title = stem_of(root.resolve()) if name is None else name
-    content = replace(
-        content_of(TestCase(title, pairs)), provenance=Provenance(str(root), tuple(notes))
-    )
+    origin = Provenance(str(root), tuple(notes))
+    content = replace(content_of(TestCase(title, pairs)), provenance=origin)
     return case_from_content(title, content, labels)
 
 
@@ -107,14 +101,14 @@ def read_segmentation_predictions(
 
 
 def _find_masks(root: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
+    masks: dict[str, Path] = {}
     for path in files_under(root.absolute(), SUFFIXES):
         key = to_nfc(path.relative_to(root.absolute()).with_suffix("").as_posix())
-        if found.setdefault(key, path) != path:
-            raise InputError(f"{found[key]} and {path} are both the mask of {key!r}: keep one")
-    if not found:
+        if masks.setdefault(key, path) != path:
+            raise InputError(f"{masks[key]} and {path} are both the mask of {key!r}: keep one")
+    if not masks:
         raise InputError(f"{root}: it has no masks, which end in {', '.join(SUFFIXES)}")
-    return dict(sorted(found.items()))
+    return dict(sorted(masks.items()))
 
 
 def _digest(path: Path) -> str:
@@ -124,13 +118,14 @@ def _digest(path: Path) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def _read_metadata(
-    path: Path, files: Mapping[str, Path], root: Path
-) -> tuple[Sequence[Any], list[str]]:
+def _read_metadata(path: StrPath | None, keys: list[str], root: Path) -> tuple[Any, list[str]]:
+    """Return each mask's row of the table, and any warnings."""
+    if path is None:
+        return [{}] * len(keys), []
     from truthset._io.tables.table import read_table
 
-    table = read_table(path)
+    table = read_table(as_path(path))
     column = table.id_column(None)
-    ids = by_file_name(table.ids(column), list(files))
-    rows = rows_by_id(ids, list(files), str(path), str(root), "row")
+    ids = by_file_name(table.ids(column), keys)
+    rows = rows_by_id(ids, keys, str(table.path), str(root), "row")
     return table.others([column]).values_at(rows), table.warnings

@@ -11,8 +11,14 @@ from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
 from truthset._io.json.values import Members, Values, read_json
 from truthset._tasks.detection.coco import shapes
-from truthset._tasks.detection.coco.categories import distinct_labels, read_categories
-from truthset._tasks.detection.coco.ids import Id, positions_of, read_ids, read_images
+from truthset._tasks.detection.coco.ids import (
+    Id,
+    distinct_labels,
+    positions_of,
+    read_categories,
+    read_ids,
+    read_images,
+)
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset_native import Bools, IntGrid, Ints
 from truthset_schemas.annotation import Instance
@@ -87,9 +93,8 @@ def read_coco(
     }
     if len(areas) and not areas.any() and geometry.sizes.all():
         warnings.append(f"{path}: every area is 0, so every object counts as small")
-    if marked := np.count_nonzero(
-        (annotations["ignore"].floats()[0] > 0) | (annotations["ignore"].kinds == TRUE)
-    ):
+    ignore = annotations["ignore"]
+    if marked := np.count_nonzero((ignore.floats()[0] > 0) | (ignore.kinds == TRUE)):
         warnings.append(
             f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
             "in COCO's scoring: only `iscrowd` does"
@@ -132,9 +137,8 @@ def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str])
 
 def _side(values: Values) -> Ints:
     """Each image's width or height, or 0 where it is not given."""
-    sides = np.nan_to_num(
-        values.only(~values.is_blank()).numbers("a number of pixels", optional=True)
-    )
+    stated = values.only(~values.is_blank())
+    sides = np.nan_to_num(stated.numbers("a number of pixels", optional=True))
     values.require(np.abs(sides) < 2**31, "a number of pixels")
     return np.maximum(sides, 0).astype(np.int64)
 

@@ -1,14 +1,17 @@
-"""The ids of images and categories, which files write as numbers or as text."""
+"""The ids of images and categories, written as numbers or as text, and a label for each id."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from truthset._io.json.kernels import INT, STRING
 from truthset._io.json.values import Members, Values
+from truthset._io.spelling import qualified, to_nfc
 from truthset_native import Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, shown
@@ -87,6 +90,12 @@ def _as_number(value: Id) -> Id:
     return int(whole[1]) if whole else value
 
 
+def unique_positions(keys: Sequence[Any]) -> dict[Any, int]:
+    """Map each key that occurs once to its position."""
+    counts = Counter(keys)
+    return {key: position for position, key in enumerate(keys) if counts[key] == 1}
+
+
 def positions_of(ids: Sequence[Id], known: Sequence[Id]) -> Ints:
     """Return the position of each id among the known ones, or -1.
 
@@ -95,9 +104,41 @@ def positions_of(ids: Sequence[Id], known: Sequence[Id]) -> Ints:
     exact = {str(value): position for position, value in enumerate(known)}
     positions = np.array([exact.get(str(value), -1) for value in ids], np.int64)
     if (positions < 0).any():
-        loose: dict[Id, int] = {}
-        for position, number in enumerate(map(_as_number, known)):
-            loose[number] = -1 if number in loose else position
+        loose = unique_positions(list(map(_as_number, known)))
         for row in np.flatnonzero(positions < 0).tolist():
             positions[row] = loose.get(_as_number(ids[row]), -1)
     return positions
+
+
+def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], list[str]]:
+    """Return the categories' ids and names. A category with no name uses its id."""
+    records = categories.records("a category, with an id and a name")
+    entries, ids = distinct_entries(records, ("name",), warnings)
+    names = entries["name"]
+    stated = (names.value(row) for row in range(len(ids)))
+    return ids, [
+        to_nfc(str(category_id if name in (None, "") else name))
+        for category_id, name in zip(ids, stated, strict=True)
+    ]
+
+
+def distinct_labels(ids: Sequence[Id], names: Sequence[str], used: Collection[int]) -> list[str]:
+    """COCO scores by id, so categories that share a name must not share a label.
+
+    If only one of them has objects, as with Roboflow's unused parent, that one keeps the name.
+    """
+    counts, used_counts = Counter(names), Counter(names[position] for position in used)
+    labels: list[str] = []
+    taken = set(names)
+    for position, (category, name) in enumerate(zip(ids, names, strict=True)):
+        keeps_name = counts[name] == 1 or (position in used and used_counts[name] == 1)
+        labels.append(name if keeps_name else unused_label(qualified(name, category), taken))
+    return labels
+
+
+def unused_label(label: str, taken: set[str]) -> str:
+    """Append `'` to a label until it is unique, and add it to `taken`."""
+    while label in taken:
+        label += "'"
+    taken.add(label)
+    return label

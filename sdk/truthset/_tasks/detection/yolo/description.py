@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ NAME_FILES = (
     "names.txt",
 )
 _LONGEST_NAME = 255
+_YAML_NULLS = ("", "null", "None", "~")
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,14 @@ def describe(path: Path) -> Description:
         return _from_darknet(path)
     start = path if path.is_dir() else path.parent
     for folder in (start, *start.parents[:2]):
-        if os.access(folder, os.R_OK) and (found := _find_description(folder)):
+        if os.access(folder, os.R_OK) and (nearest := _find_description(folder)):
             if folder == path:
-                return found
+                return nearest
             # The user named a folder of images, so a parent's file gives only the classes.
-            is_same_dataset = all(map(_is_layout_folder, start.relative_to(folder).parts))
-            warning = (
-                f"{path}: its classes were taken from {found.file}. To be sure, give --classes"
-            )
-            return replace(found, splits={}, warnings=() if is_same_dataset else (warning,))
+            if all(map(_is_layout_folder, start.relative_to(folder).parts)):
+                return replace(nearest, splits={})
+            warning = f"its classes were taken from {nearest.file}. To be sure, give --classes"
+            return replace(nearest, splits={}, warnings=(f"{path}: {warning}",))
     return Description()
 
 
@@ -72,9 +72,8 @@ def _is_layout_folder(name: str) -> bool:
 
 
 def _find_description(folder: Path) -> Description | None:
-    files = sorted(
-        path for path in folder.iterdir() if path.is_file() and not is_clutter(path.name)
-    )
+    entries = sorted(folder.iterdir())
+    files = [path for path in entries if path.is_file() and not is_clutter(path.name)]
     yamls = [
         path
         for path in files
@@ -86,8 +85,8 @@ def _find_description(folder: Path) -> Description | None:
         raise InputError(
             f"{folder}: it has {listed(path.name for path in usual)}: name the one to read"
         )
-    for file in [*usual, *(path for path in files if path.suffix.lower() == ".data")][:1]:
-        return describe(file)
+    if described := usual or [path for path in files if path.suffix.lower() == ".data"]:
+        return describe(described[0])
     named = find_name_file(folder) or find_name_file(folder / "labels")
     return Description(named, read_zero_based_names(named)) if named else None
 
@@ -114,9 +113,8 @@ def _from_yaml(path: Path) -> Description:
     splits = {}
     for key, value in data.items():
         entries = value if isinstance(value, list) else [value]
-        if split_of(key) and all(
-            isinstance(item, str) and item not in ("", "null", "None", "~") for item in entries
-        ):
+        are_paths = all(isinstance(item, str) and item not in _YAML_NULLS for item in entries)
+        if split_of(key) and are_paths:
             splits[key] = [_as_path(item, path) for item in entries]
     stated = data.get("path")
     roots = []
@@ -163,9 +161,7 @@ def _load_yaml(path: Path) -> Any:
 
 def _names(path: Path, data: dict[str, Any]) -> dict[int, str] | None:
     names, count = data.get("names"), data.get("nc")
-    if count is not None and not (
-        isinstance(count, str) and count.isascii() and count.isdigit() and len(count) < 7
-    ):
+    if count is not None and not (isinstance(count, str) and re.fullmatch("[0-9]{1,6}", count)):
         raise InputError(f"{path}: nc is {shown(count)}, but should be the number of classes")
     if not names:
         return {number: str(number) for number in range(int(count))} if count else None
@@ -188,10 +184,8 @@ def _from_darknet(path: Path) -> Description:
         key: [_as_path(entry, path)] for key, entry in data.items() if entry and split_of(key)
     }
     places = candidate_paths(data.get("names", "obj.names"), [path.parent])
-    names = next(filter(os.path.isfile, places), None)
-    return Description(
-        path, read_zero_based_names(names) if names else None, splits, (path.parent,)
-    )
+    names = next(map(read_zero_based_names, filter(os.path.isfile, places)), None)
+    return Description(path, names, splits, (path.parent,))
 
 
 def _as_path(entry: str, source: Path) -> str:
@@ -207,16 +201,14 @@ def is_valid_path(entry: str) -> bool:
     return is_short and not re.search("[\0\ud800-\udfff]", entry)
 
 
-def candidate_paths(entry: str, roots: Any) -> list[Path]:
+def candidate_paths(entry: str, roots: Sequence[Path]) -> list[Path]:
     """List where a path may be: as written, and then with its leading folders dropped in turn.
 
     Roboflow's `../train/images` is beside the YAML, so leading `..` are dropped first.
     """
     parts = [part for part in entry.replace("\\", "/").split("/") if part not in ("", ".")]
     inner = [part for part in parts if part != ".."]
-    is_absolute = entry.startswith(("/", "\\"))
-    found = [Path("/", *parts)] if is_absolute else []
-    found += [root.joinpath(*spelling) for root in roots for spelling in (inner, parts)]
-    return found + [
-        root.joinpath(*inner[start:]) for start in range(1, len(inner)) for root in roots
-    ]
+    paths = [Path("/", *parts)] if entry.startswith(("/", "\\")) else []
+    paths += [root.joinpath(*spelling) for root in roots for spelling in (inner, parts)]
+    paths += [root.joinpath(*inner[start:]) for start in range(1, len(inner)) for root in roots]
+    return paths

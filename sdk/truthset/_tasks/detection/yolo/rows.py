@@ -13,11 +13,14 @@ import numpy as np
 from truthset._io.files import read_string
 from truthset._io.numbers import parse_numbers
 from truthset._tasks.detection.boxes import Boxes
+from truthset_native import FloatGrid
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, shown
 
 _MAX_COORDINATE = 2  # A box may reach past the edge, but a larger number is in pixels.
 _MAX_POINT_COORDINATE = 5
+_MAX_SAMPLED_ROWS = 2000
+_MARGIN = 0.6  # Of a box's size, from its centre: annotators put points just past the edge.
 
 
 @dataclass(frozen=True)
@@ -74,40 +77,29 @@ class Rows:
         keypoint_shape: tuple[int, int] | None,
         scored: bool,
     ) -> tuple[Sequence[float], Any, Any]:
-        is_pose = keypoint_shape is not None and len(shape) in (
-            4 + keypoint_shape[0] * dimensions for dimensions in (2, 3)
-        )
-        if keypoint_shape and len(shape) != 4 and not is_pose:
-            raise self.error(
-                row,
-                f"has {len(self.values[row])} numbers, but a pose is `class cx cy w h` and "
-                f"{keypoint_shape[0]} points{', with a confidence' * scored}",
-            )
-        if len(shape) != 4 and not is_pose and (len(shape) < 6 or len(shape) % 2):
-            expected = "class cx cy w h" + " confidence" * scored
-            raise self.error(
-                row, f"has {len(self.values[row])} numbers, but a row is `{expected}`, or a polygon"
-            )
+        count = keypoint_shape[0] if keypoint_shape else 0
+        is_pose = count > 0 and len(shape) in (4 + 2 * count, 4 + 3 * count)
+        is_polygon = len(shape) != 4 and not is_pose
+        if is_polygon and (count or len(shape) < 6 or len(shape) % 2):
+            form = f"a row is `class cx cy w h{' confidence' * scored}`, or a polygon"
+            if count:
+                form = f"a pose is `class cx cy w h` and {count} points"
+                form += ", with a confidence" * scored
+            raise self.error(row, f"has {len(self.values[row])} numbers, but {form}")
         if max(map(abs, shape[:4] if is_pose else shape)) > _MAX_COORDINATE:
-            raise self.error(
-                row,
-                f"has {shown(shape[:4])}, but YOLO's numbers are fractions of the image's size, "
-                "not pixels",
-            )
-        if len(shape) != 4 and not is_pose:
+            expected = "YOLO's numbers are fractions of the image's size, not pixels"
+            raise self.error(row, f"has {shown(shape[:4])}, but {expected}")
+        if is_polygon:
             xs, ys = shape[::2], shape[1::2]
-            mask = Mask(
-                (size[1], size[0]),
-                polygons=[[(x * size[0], y * size[1]) for x, y in zip(xs, ys, strict=True)]],
-            )
-            return (min(xs), min(ys), max(xs), max(ys)), mask, None
+            outline = [(x * size[0], y * size[1]) for x, y in zip(xs, ys, strict=True)]
+            return (min(xs), min(ys), max(xs), max(ys)), Mask(size[::-1], polygons=[outline]), None
         x, y, width, height = shape[:4]
         if width < 0 or height < 0:
             raise self.error(row, "has a negative width or height")
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        if not (is_pose and keypoint_shape):
+        if not is_pose:
             return box, None, None
-        points: Any = np.reshape(shape[4:], (keypoint_shape[0], -1))
+        points: Any = np.reshape(shape[4:], (count, -1))
         if np.abs(points[:, :2]).max() > _MAX_POINT_COORDINATE:
             raise self.error(row, "has points in pixels, not in fractions of the image's size")
         visibility = points[:, 2].tolist() if points.shape[1] == 3 else None
@@ -137,3 +129,47 @@ def has_rows(path: Path) -> bool:
     lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
     numbers = parse_numbers(next(filter(None, lines), ""))
     return len(numbers) >= 5 and not math.isnan(numbers[-1])
+
+
+def pose_shape(shapes: Sequence[Sequence[float]]) -> tuple[int, int] | None:
+    """Return (points, values per point) if the rows look like poses, and otherwise None.
+
+    `shapes` has each row's numbers, without its class and its confidence.
+    """
+    longer = [shape for shape in shapes if len(shape) > 4]
+    if len(set(map(len, longer))) != 1:
+        return None
+    rows = np.array(longer[:_MAX_SAMPLED_ROWS]).clip(-10, 10)
+    for dimensions in (3, 2):
+        count, remainder = divmod(rows.shape[1] - 4, dimensions)
+        if remainder:
+            continue
+        points = rows[:, 4:].reshape(len(rows), count, dimensions)
+        if dimensions == 3 and has_visibilities(points) and points[..., 2].max() == 2:
+            return count, dimensions
+        if _points_fit_boxes(rows[:, :2], rows[:, 2:4], points[..., :2]):
+            return count, dimensions
+    return None
+
+
+def has_visibilities(points: FloatGrid) -> bool:
+    """Whether each point's last number is one of COCO's three flags."""
+    return bool(np.isin(points[..., -1], (0, 1, 2)).all())
+
+
+def _points_fit_boxes(centres: FloatGrid, sizes: FloatGrid, points: FloatGrid) -> bool:
+    """Whether most rows' points lie in the box that their first four numbers would make.
+
+    A small polygon passes that test too, so some rows must also be unlike a polygon: their "size",
+    read as a vertex, is outside the box, or their points surround the "centre".
+    """
+    labelled: Any = points.any(axis=2, keepdims=True)  # A point that is not labelled is at 0, 0.
+    offsets = (points - centres[:, None]) * labelled
+    inside = (np.abs(offsets) <= _MARGIN * sizes[:, None]).all(axis=2).mean(axis=1) >= 0.8
+    size_is_outside = (np.abs(sizes - centres) > _MARGIN * sizes).any(axis=1)
+    low, high = offsets.min(axis=1), offsets.max(axis=1)
+    surround = (np.minimum(-low, high) > sizes / 10).all(axis=1)
+    has_points = labelled.any(axis=(1, 2))
+    is_pose = inside & (size_is_outside | surround) & has_points
+    total = has_points.sum()
+    return bool(inside[has_points].sum() > 0.8 * total and is_pose.sum() > 0.2 * total)
