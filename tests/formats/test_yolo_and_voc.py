@@ -608,3 +608,9 @@ def test_class_folders_take_the_models_order_of_classes(tmp_path):
     assert (report["score"], "'3.jpg'" in report["warnings"][0]) == (1, True)
     with pytest.raises(ts.TruthsetError, match="for detection"):
         read_yolo_classification(write(tmp_path / "boxes", ROBOFLOW))
+
+
+def test_a_bad_size_is_reported_under_its_flag(tmp_path):
+    write(tmp_path, {"labels/a.txt": LABELS["a"]})
+    done = truthset("evaluate", "detection", tmp_path, tmp_path, "--image-sizes", "0x0")
+    assert done.stderr.startswith("error: --image-sizes cannot be (0, 0)")

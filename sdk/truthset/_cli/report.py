@@ -210,7 +210,7 @@ def _print_rows(header: list[str], rows: list[Row], in_full: bool) -> None:
 
 def _print_plot(data: Mapping[str, Any], prefix: str) -> None:
     """Print a plot's JSON form as a table. A long curve is subsampled."""
-    from truthset._core.results.plot_rows import flattened
+    from truthset._core.results.tables import flattened
     from truthset_schemas.plot import Plot
 
     plot: Any = Plot.from_dict(data)
