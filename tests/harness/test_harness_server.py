@@ -252,7 +252,7 @@ def test_a_bad_command_ends_with_one_message(running, tmp_path):
 
 
 def test_a_server_that_others_can_reach_warns_of_what_is_open(tmp_path, monkeypatch):
-    monkeypatch.setattr(serving, "is_loopback", lambda address: False)
+    monkeypatch.setattr(serving, "_is_loopback", lambda address: False)
     monkeypatch.setattr("uvicorn.Server.run", lambda self, sockets: None)
     sources, store = Sources(write_folder(tmp_path / "data")), ts.Store(tmp_path / "store")
     for attempts, token, flag in (None, "sesame", "--attempts"), (1, None, "--token"):

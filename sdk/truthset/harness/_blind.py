@@ -1,19 +1,28 @@
-"""Any test case, served without its ground truth."""
+"""Any test case, served without its ground truth.
+
+Files that an inference names, such as masks, are embedded in it. The server never opens a posted
+path, since that could point at the ground truth.
+"""
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import dataclasses
 import functools
+import hashlib
 import json
-from collections.abc import Mapping, Sequence, Set
+import re
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from truthset._core.store.syncing import make_folder, write_synced
+from truthset._io.files import atomic_write
 from truthset._tasks.novelty.answers import Answers
-from truthset.harness._attachments import extract_file, map_locators, require_embedded
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.classes import class_name
@@ -21,19 +30,14 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import ClassRecord
 from truthset_schemas.composite import check_mirror
-from truthset_schemas.errors import (
-    InputError,
-    TruthsetError,
-    UsageError,
-    counted,
-    listed,
-    shown,
-)
+from truthset_schemas.errors import InputError, TruthsetError, UsageError, counted, listed, shown
 from truthset_schemas.json_form import required_keys
 from truthset_schemas.sample import Inference, TestSample
 from truthset_schemas.settings import COUNT
 
 BLIND = "BLIND"  # The protocol under which such cases are served.
+_SUFFIX = r"(?:\.[A-Za-z0-9]{1,8})?"
+_ATTACHED = re.compile(rf"data:;ending=({_SUFFIX});base64,(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -59,19 +63,16 @@ class BlindCase:
 
     def __post_init__(self) -> None:
         given: Any = self.inference_type
-        for name, fits, wanted in (
+        is_inference = isinstance(given, type) and issubclass(given, Inference)
+        for name, fits, takes in (
             ("case", isinstance(self.case, TestCase) and self.case, "a TestCase that has samples"),
             ("evaluator", isinstance(self.evaluator, Evaluator), "an instance of an Evaluator"),
-            (
-                "inference_type",
-                isinstance(given, type) and issubclass(given, Inference),
-                "a subclass of Inference",
-            ),
+            ("inference_type", is_inference, "a subclass of Inference"),
             ("hide", isinstance(self.hide, list | tuple), "a list of names"),
         ):
             if not fits:
                 value = shown(getattr(self, name))
-                raise UsageError(f"BlindCase.{name} cannot be {value}: it takes {wanted}")
+                raise UsageError(f"BlindCase.{name} cannot be {value}: it takes {takes}")
         object.__setattr__(self, "hide", tuple(self.hide))
         object.__setattr__(self, "round_size", COUNT.validate("round_size", self.round_size))
         if self.hide:
@@ -90,7 +91,7 @@ class BlindCase:
 
 
 def _metadata_of(data: Mapping[str, Any]) -> Mapping[str, Any]:
-    return found if isinstance(found := data.get("metadata"), Mapping) else {}
+    return metadata if isinstance(metadata := data.get("metadata"), Mapping) else {}
 
 
 def describe_samples(blind: BlindCase, rows: slice) -> list[dict[str, Any]]:
@@ -142,7 +143,7 @@ def parse_inferences(blind: BlindCase, posted: object, rows: slice, scope: str) 
             if type(inference) is not blind.inference_type:
                 raise InputError(f"it takes a {blind.inference_type.__name__}, not a subclass")
             check_mirror(sample, inference)
-            texts.append(json.dumps(map_locators(inference.to_dict(), require_embedded)))
+            texts.append(json.dumps(map_locators(inference.to_dict(), _require_embedded)))
         except (TruthsetError, ValueError, TypeError, RecursionError) as error:
             raise InputError(f"{scope}, row {number}: {error}") from None
     return Answers(np.arange(rows.start, rows.stop), build.texts(texts))
@@ -151,5 +152,56 @@ def parse_inferences(blind: BlindCase, posted: object, rows: slice, scope: str) 
 def inferences_from(blind: BlindCase, parts: Sequence[Answers], uploads: Path) -> Column:
     """Undo `parse_inferences`, for all the rounds. Files that they hold go into `uploads`."""
     posted = [json.loads(text) for part in parts for text in part.values]
-    placed = map_locators(posted, functools.partial(extract_file, uploads))
+    placed = map_locators(posted, functools.partial(_extract_file, uploads))
     return Column.of(list(map(blind.inference_type.from_dict, placed)))
+
+
+def map_locators(data: Any, change: Callable[[str], str]) -> Any:
+    """A JSON form, with each locator in it changed."""
+    if isinstance(data, Mapping):
+        return {
+            key: change(item)
+            if key == "locator" and isinstance(item, str)
+            else map_locators(item, change)
+            for key, item in data.items()
+        }
+    return [map_locators(item, change) for item in data] if isinstance(data, list) else data
+
+
+def embed_file(locator: str) -> str:
+    """Return a `data:` locator with the contents of the agent's file."""
+    path = Path(locator)
+    try:
+        content = base64.b64encode(path.read_bytes()).decode()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"an inference names {shown(locator)}, which cannot be sent: {error}"
+        ) from None
+    ending = path.suffix if re.fullmatch(_SUFFIX, path.suffix) else ""
+    return f"data:;ending={ending};base64,{content}"
+
+
+def _decode_file(locator: str) -> tuple[str, bytes]:
+    with contextlib.suppress(ValueError):
+        if match := _ATTACHED.fullmatch(locator):
+            return match[1], base64.b64decode(match[2], validate=True)
+    raise InputError(
+        f"a locator cannot be {shown(locator)}: it takes the file itself, as in "
+        "data:;ending=.png;base64,..."
+    )
+
+
+def _require_embedded(locator: str) -> str:
+    _decode_file(locator)
+    return locator
+
+
+def _extract_file(folder: Path, locator: str) -> str:
+    """Write an embedded file into the operator's folder, and return its path."""
+    ending, content = _decode_file(locator)
+    path = folder / (hashlib.sha256(content).hexdigest() + ending)
+    if not path.is_file():
+        make_folder(folder)
+        with atomic_write(path) as partial:
+            write_synced(partial, content)
+    return str(path)

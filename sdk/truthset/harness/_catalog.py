@@ -23,7 +23,7 @@ from truthset._tasks.novelty.truth import (
     read_test,
 )
 from truthset.harness._blind import BLIND, BlindCase
-from truthset.harness._errors import ProtocolError
+from truthset.harness._protocol import ProtocolError
 from truthset.harness._rules import Rules
 from truthset.harness._served_tests import BlindTest, NoveltyTest, ServedTest
 from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, listed, shown
@@ -66,16 +66,10 @@ class Catalog:
     def __init__(
         self, sources: Sources, rules: Rules, secret: bytes, folder: Path, *, confined: bool
     ) -> None:
-        self._sources, self._rules, self._secret, self._keys = (
-            sources,
-            rules,
-            secret,
-            folder / "opaque-ids",
-        )
+        self._sources, self._rules, self._secret = sources, rules, secret
+        self._keys_folder, uploads = folder / "opaque-ids", folder / "uploads"
         self._confined, self._lock = confined, threading.Lock()
-        self._blind = {
-            blind.case.name: BlindTest(blind, folder / "uploads") for blind in sources.cases
-        }
+        self._blind = {blind.case.name: BlindTest(blind, uploads) for blind in sources.cases}
         self._files: dict[TestPath, list[Path | None]] = {}
         self._read = functools.lru_cache(_CACHED_TESTS)(self._read_test)
 
@@ -145,8 +139,8 @@ class Catalog:
         return domains[protocol, domain]
 
     def _tests_in(self, protocol: str, domain: str) -> dict[str, Path]:
-        found = _truths_in(self._folder(protocol, domain))
-        return {name: path for name, path in found.items() if self._is_inside(path)}
+        truths = _truths_in(self._folder(protocol, domain))
+        return {name: path for name, path in truths.items() if self._is_inside(path)}
 
     def _is_inside(self, path: Path) -> bool:
         root = self._sources.data_dir
@@ -164,10 +158,10 @@ class Catalog:
         self.require(protocol, domain, [name])
         served = truth = self._tests_in(protocol, domain)[name]
         if root := self._sources.gt_dir:
-            found = (_truths_in(folder).get(name) for folder in (root, root / protocol / domain))
-            if (own := next(filter(None, found), None)) is None:
+            paths = (_truths_in(folder).get(name) for folder in (root, root / protocol / domain))
+            if (separate := next(filter(None, paths), None)) is None:
                 raise InputError(f"gt_dir {root} has no {served.name}")
-            truth = served if own.samefile(served) else own
+            truth = served if separate.samefile(served) else separate
         metadata, config = companions(served, self._sources.gt_config)
         return [served, truth, *(path and self._inside(path) for path in (config, metadata))]
 
@@ -176,7 +170,7 @@ class Catalog:
         assert served is not None
         test = NoveltyTest(read_test(served, truth or served, config), self._rules, self._secret)
         if self._rules.opaque_ids:
-            _write_key(self._keys.joinpath(*place[:2], f"{place[2]}.csv"), test)
+            _write_key(self._keys_folder.joinpath(*place[:2], f"{place[2]}.csv"), test)
         return test
 
 
@@ -204,6 +198,5 @@ def _write_key(path: Path, test: NoveltyTest) -> None:
     """For the operator, who gives agents the media under the opaque ids."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            [("opaque_id", "id"), *zip(test.ids, test.case.sample_ids, strict=True)]
-        )
+        pairs = zip(test.ids, test.case.sample_ids, strict=True)
+        csv.writer(file).writerows([("opaque_id", "id"), *pairs])

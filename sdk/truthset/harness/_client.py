@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlencode
 
 import urllib3
 
-from truthset.harness._errors import ProtocolError, RoundError, ServerError
-from truthset.harness._parameters import check_size
+from truthset.harness._database import Key
+from truthset.harness._protocol import ProtocolError, RoundError, ServerError, check_size
 from truthset_schemas.errors import InputError, shown
 
 # The waits add up to 15 seconds, in which a server can restart.
@@ -19,9 +19,12 @@ _RETRY = urllib3.Retry(
 )
 _TIMEOUT = urllib3.Timeout(connect=10, read=600)
 
+Query = Mapping[str, Any]
+Body = tuple[bytes, str]  # The content and its media type.
+
 
 class Client:
-    """A `Service` over SAIL-ON's wire protocol."""
+    """Has the same requests as `Engine`, and sends them by SAIL-ON's wire protocol."""
 
     def __init__(self, url: str, token: str | None) -> None:
         try:
@@ -59,70 +62,55 @@ class Client:
         return str(reply["session_id"])
 
     def finished_tests(self, session_id: str) -> list[str]:
-        return list(self._json("GET", "/session/latest", _query(session_id))["finished_tests"])
+        reply = self._json("GET", "/session/latest", {"session_id": session_id})
+        return list(reply["finished_tests"])
 
-    def metadata(self, session_id: str, test_id: str) -> dict[str, Any]:
-        return self._json("GET", "/test/metadata", _query(session_id, test_id))
+    def metadata(self, key: Key) -> dict[str, Any]:
+        return self._json("GET", "/test/metadata", _query(key))
 
-    def dataset(self, session_id: str, test_id: str, round_id: int | None) -> list[str]:
-        return _lines(self._send("GET", "/session/dataset", _query(session_id, test_id, round_id)))
+    def dataset(self, key: Key, number: int | None) -> list[str]:
+        return _lines(self._send("GET", "/session/dataset", _query(key, number)))
 
-    def samples(self, session_id: str, test_id: str, round_id: int | None) -> list[Any]:
-        query = _query(session_id, test_id, round_id)
-        return list(self._json("GET", "/session/samples", query)["samples"])
+    def samples(self, key: Key, number: int | None) -> list[Any]:
+        return list(self._json("GET", "/session/samples", _query(key, number))["samples"])
 
-    def post_files(
-        self, session_id: str, test_id: str, round_id: int | None, texts: Mapping[str, str]
-    ) -> None:
-        named = _query(session_id, test_id, round_id) | {"result_types": list(texts)}
-        parts = {"test_identification": json.dumps(named)}
+    def post_files(self, key: Key, number: int | None, texts: Mapping[str, str]) -> None:
+        identification = _query(key, number) | {"result_types": list(texts)}
+        parts = {"test_identification": json.dumps(identification)}
         parts |= {f"{kind}_file": text for kind, text in texts.items()}
         self._send("POST", "/session/results", {}, _as_files(parts))
 
-    def post_inferences(
-        self, session_id: str, test_id: str, round_id: int | None, inferences: list[Any]
-    ) -> None:
-        query = _query(session_id, test_id, round_id)
-        self._send("POST", "/session/inferences", query, _as_json({"inferences": inferences}))
+    def post_inferences(self, key: Key, number: int | None, inferences: list[Any]) -> None:
+        body = _as_json({"inferences": inferences})
+        self._send("POST", "/session/inferences", _query(key, number), body)
 
-    def feedback(self, session_id: str, test_id: str, kind: str, ids: Sequence[str]) -> str:
+    def feedback(self, key: Key, kind: str, ids: Sequence[str]) -> str:
         requested = {"feedback_type": kind, "feedback_ids": "|".join(ids)}
-        return self._send("GET", "/session/feedback", _query(session_id, test_id) | requested)
+        return self._send("GET", "/session/feedback", _query(key) | requested)
 
-    def round_scores(self, session_id: str, test_id: str, round_id: int | None) -> dict[str, Any]:
-        query = _query(session_id, test_id, round_id)
-        return self._json("GET", "/session/evaluations/round", query)
+    def round_scores(self, key: Key, number: int) -> dict[str, Any]:
+        return self._json("GET", "/session/evaluations/round", _query(key, number))
 
-    def complete(self, session_id: str, test_id: str) -> None:
-        self._send("DELETE", "/test", _query(session_id, test_id))
+    def complete(self, key: Key) -> None:
+        self._send("DELETE", "/test", _query(key))
 
-    def scores(self, session_id: str, test_id: str, baseline_id: str | None) -> dict[str, Any]:
-        query = _query(session_id, test_id) | {"baseline_session_id": baseline_id}
+    def scores(self, key: Key, baseline_id: str | None) -> dict[str, Any]:
+        query = _query(key) | {"baseline_session_id": baseline_id}
         return self._json("GET", "/session/evaluations", query)
 
     def terminate(self, session_id: str, logs: str | None) -> None:
         body = None if logs is None else _as_files({"logs": logs})
-        self._send("DELETE", "/session", _query(session_id), body)
+        self._send("DELETE", "/session", {"session_id": session_id}, body)
 
     def _json(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, Any],
-        body: tuple[bytes, str] | None = None,
+        self, method: str, path: str, query: Query, body: Body | None = None
     ) -> dict[str, Any]:
         text = self._send(method, path, query, body)
         if (reply := _object_in(text)) is None:
             raise ServerError("BadReply", f"{self._url} is not a harness: it said {shown(text)}")
         return reply
 
-    def _send(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, Any],
-        body: tuple[bytes, str] | None = None,
-    ) -> str:
+    def _send(self, method: str, path: str, query: Query, body: Body | None = None) -> str:
         content, headers = None, self._headers
         if body is not None:
             content, headers = body[0], {**headers, "Content-Type": body[1]}
@@ -148,10 +136,8 @@ class Client:
         raise cls(str(reply["reason"]), str(reply["message"]))
 
 
-def _query(
-    session_id: str, test_id: str | None = None, round_id: int | None = None
-) -> dict[str, Any]:
-    return {"session_id": session_id, "test_id": test_id, "round_id": round_id}
+def _query(key: Key, number: int | None = None) -> dict[str, Any]:
+    return {"session_id": key[0], "test_id": key[1], "round_id": number}
 
 
 def _lines(text: str) -> list[str]:
@@ -160,16 +146,16 @@ def _lines(text: str) -> list[str]:
 
 def _object_in(text: str) -> dict[str, Any] | None:
     try:
-        found = json.loads(text)
+        parsed = json.loads(text)
     except ValueError:
         return None
-    return found if isinstance(found, dict) else None
+    return parsed if isinstance(parsed, dict) else None
 
 
-def _as_json(content: object) -> tuple[bytes, str]:
+def _as_json(content: object) -> Body:
     return json.dumps(content).encode(), "application/json"
 
 
-def _as_files(texts: Mapping[str, str]) -> tuple[bytes, str]:
+def _as_files(texts: Mapping[str, str]) -> Body:
     files = {name: (name, text.encode(errors="backslashreplace")) for name, text in texts.items()}
     return urllib3.encode_multipart_formdata(files)

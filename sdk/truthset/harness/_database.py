@@ -114,13 +114,12 @@ class SessionDatabase:
         rows = self._db.execute(query, values).fetchall()
         return rows[0][0] if rows else None
 
-    def add_session(self, session: Session, places: dict[str, str]) -> None:
+    def add_session(self, session: Session, tests: Sequence[str]) -> None:
         state = json.dumps(vars(session))
         self._db.execute("INSERT INTO sessions (id, state) VALUES (?, ?)", (session.id, state))
-        self._db.executemany(
-            "INSERT INTO tests (session, test, place) VALUES (?, ?, ?)",
-            [(session.id, test, place) for test, place in places.items()],
-        )
+        folder = f"{session.protocol}/{session.domain}"
+        values = [(session.id, test, f"{folder}/{test}") for test in dict.fromkeys(tests)]
+        self._db.executemany("INSERT INTO tests (session, test, place) VALUES (?, ?, ?)", values)
 
     def session(self, session_id: str) -> Session | None:
         state = self._fetch_value("SELECT state FROM sessions WHERE id = ?", session_id)
@@ -178,15 +177,13 @@ class SessionDatabase:
         self._db.execute(query, (*key, number, kind, hits, packed))
 
     def post(self, key: Key, number: int, kind: str) -> Answers | None:
-        packed = self._fetch_value(
-            f"SELECT answers FROM posts WHERE {_ONE_ROUND}", *key, number, kind
-        )
+        query = f"SELECT answers FROM posts WHERE {_ONE_ROUND}"
+        packed = self._fetch_value(query, *key, number, kind)
         return None if packed is None else unpack(packed)
 
     def hits(self, key: Key, number: int, kind: str) -> int:
-        return (
-            self._fetch_value(f"SELECT hits FROM posts WHERE {_ONE_ROUND}", *key, number, kind) or 0
-        )
+        query = f"SELECT hits FROM posts WHERE {_ONE_ROUND}"
+        return self._fetch_value(query, *key, number, kind) or 0
 
     def posts(self, key: Key) -> list[tuple[int, str, bytes]]:
         """The round, the type and the packed answers of every post, by round."""
@@ -208,10 +205,8 @@ def pack(answers: Answers) -> bytes:
     columns = [arrays.to_arrow(answers.rows), answers.values.array]
     layout = {"layout": json.dumps(answers.values.layout.to_json())}
     batch = pa.RecordBatch.from_arrays(columns, ["row", "value"], metadata=layout)
-    sink, options = (
-        pa.BufferOutputStream(),
-        pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False),
-    )
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return bytes(sink.getvalue())

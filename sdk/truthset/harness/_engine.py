@@ -24,19 +24,18 @@ from truthset._tasks.novelty.answers import CLASSIFICATION, parse_result_type
 from truthset.harness._blind import BLIND, describe_samples
 from truthset.harness._catalog import Catalog, Sources
 from truthset.harness._database import Key, SessionDatabase
-from truthset.harness._errors import ProtocolError, as_protocol_error
 from truthset.harness._feedback import Feedback
-from truthset.harness._parameters import (
+from truthset.harness._protocol import (
+    ProtocolError,
+    as_protocol_error,
     check_size,
-    parse_round,
     parse_text,
     parse_text_list,
     parse_threshold,
 )
-from truthset.harness._posting import Post
 from truthset.harness._records import INFERENCES, Progress, Session
+from truthset.harness._results import Post, evaluation_of, reply_of, scores_of
 from truthset.harness._rules import Rules, granted_hints
-from truthset.harness._scoring import evaluation_of, reply_of, scores_of
 from truthset.harness._served_tests import BlindTest, NoveltyTest, ServedTest
 from truthset_evaluators.novelty.summary import round_accuracy
 from truthset_schemas.cases import content_of
@@ -44,7 +43,10 @@ from truthset_schemas.errors import InputError, counted, shown
 
 
 class Engine:
-    """A `Service` that keeps its sessions and evaluations in a store, or else in memory."""
+    """Answers requests, and keeps sessions and evaluations in a store, or else in memory.
+
+    A round's number must come from `parse_round`, and None is the whole test.
+    """
 
     def __init__(
         self, sources: Sources, rules: Rules, store: Store | None, *, confined: bool = False
@@ -67,9 +69,7 @@ class Engine:
         threshold: float,
     ) -> str:
         protocol, domain = _parse_protocol_and_domain(protocol, domain)
-        tests = list(
-            filter(None, (test_id.strip() for test_id in parse_text_list("test_ids", test_ids)))
-        )
+        tests = list(filter(None, map(str.strip, parse_text_list("test_ids", test_ids))))
         if not tests:
             raise ProtocolError("EmptyFile", "a session needs one or more test ids")
         self.catalog.require(protocol, domain, tests)
@@ -82,9 +82,7 @@ class Engine:
             parse_threshold(threshold),
         )
         with self._database.transaction():
-            self._database.add_session(
-                session, {test_id: f"{protocol}/{domain}/{test_id}" for test_id in tests}
-            )
+            self._database.add_session(session, tests)
         return session.id
 
     def finished_tests(self, session_id: str) -> list[str]:
@@ -92,23 +90,21 @@ class Engine:
             begun = self._database.begun(self._session(session_id).id)
         return [test for test, progress in begun.items() if progress.completed]
 
-    def metadata(self, session_id: str, test_id: str) -> dict[str, Any]:
-        session, test = self._test((session_id, test_id))
+    def metadata(self, key: Key) -> dict[str, Any]:
+        session, test = self._test(key)
         return test.metadata(session.hints)
 
-    def dataset(self, session_id: str, test_id: str, round_id: int | None) -> list[str]:
-        test = self._test((session_id, test_id))[1]
-        return list(test.ids[self._serve((session_id, test_id), test, round_id)])
+    def dataset(self, key: Key, number: int | None) -> list[str]:
+        test = self._test(key)[1]
+        return list(test.ids[self._serve(key, test, number)])
 
-    def samples(self, session_id: str, test_id: str, round_id: int | None) -> list[Any]:
-        test = self._test((session_id, test_id))[1]
+    def samples(self, key: Key, number: int | None) -> list[Any]:
+        test = self._test(key)[1]
         if not isinstance(test, BlindTest):
             raise ProtocolError("WrongProtocol", "a SAIL-ON test has ids: use dataset_request")
-        return describe_samples(test.blind, self._serve((session_id, test_id), test, round_id))
+        return describe_samples(test.blind, self._serve(key, test, number))
 
-    def post_files(
-        self, session_id: str, test_id: str, round_id: int | None, texts: Mapping[str, str]
-    ) -> None:
+    def post_files(self, key: Key, number: int | None, texts: Mapping[str, str]) -> None:
         check_size(sum(map(len, texts.values())))
         with as_protocol_error("BadParameter"):
             posted = {parse_result_type(kind): text for kind, text in texts.items()}
@@ -116,23 +112,20 @@ class Engine:
             raise ProtocolError(
                 "BadParameter", "a post takes one or more types of result, once each"
             )
-        self._post((session_id, test_id), round_id, posted)
+        self._post(key, number, posted)
 
-    def post_inferences(
-        self, session_id: str, test_id: str, round_id: int | None, inferences: list[Any]
-    ) -> None:
-        self._post((session_id, test_id), round_id, {INFERENCES: inferences})
+    def post_inferences(self, key: Key, number: int | None, inferences: list[Any]) -> None:
+        self._post(key, number, {INFERENCES: inferences})
 
-    def feedback(self, session_id: str, test_id: str, kind: str, ids: Sequence[str]) -> str:
-        key, ids = (session_id, test_id), parse_text_list("feedback_ids", ids)
+    def feedback(self, key: Key, kind: str, ids: Sequence[str]) -> str:
+        ids = list(filter(None, parse_text_list("feedback_ids", ids)))
         session, test = self._novelty_test(key)
         # The next post syncs this, so a power cut can lose only one round's feedback log.
         with self._running(key, test, synced=False) as progress:
             feedback = Feedback(self._database, self._rules, session, key, test, progress)
             return feedback.give(parse_text("feedback_type", kind), ids)
 
-    def round_scores(self, session_id: str, test_id: str, round_id: int | None) -> dict[str, Any]:
-        key, number = (session_id, test_id), parse_round(round_id) or 0
+    def round_scores(self, key: Key, number: int) -> dict[str, Any]:
         test = self._novelty_test(key, allow_ended=True)[1]
         if self._rules.scores != "rounds":
             raise ProtocolError("ScoresWithheld", "the operator gives no scores for rounds")
@@ -147,8 +140,7 @@ class Engine:
             return {}
         return {f"m_acc_round_{number}": round_accuracy(number, test.ranks(classified))}
 
-    def complete(self, session_id: str, test_id: str) -> None:
-        key = session_id, test_id
+    def complete(self, key: Key) -> None:
         test = self._test(key)[1]
         with self._database.transaction():
             progress = self._progress(key, test)
@@ -159,10 +151,9 @@ class Engine:
         if progress.evaluation_id:
             self._scores(key)
 
-    def scores(self, session_id: str, test_id: str, baseline_id: str | None) -> dict[str, Any]:
-        scores, baseline = self._scores((session_id, test_id)), None
-        if baseline_id is not None:
-            baseline = self._baseline((session_id, test_id), baseline_id)
+    def scores(self, key: Key, baseline_id: str | None) -> dict[str, Any]:
+        scores = self._scores(key)
+        baseline = None if baseline_id is None else self._baseline(key, baseline_id)
         return {} if self._rules.scores == "none" else reply_of(scores, baseline)
 
     def terminate(self, session_id: str, logs: str | None) -> None:
@@ -180,9 +171,8 @@ class Engine:
         with self._database.transaction():
             return self._database.unscored()
 
-    def evaluation(self, session_id: str, test_id: str) -> Evaluation:
+    def evaluation(self, key: Key) -> Evaluation:
         """For the operator alone: it holds the ground truth."""
-        key = session_id, test_id
         self._scores(key)
         with self._database.transaction():
             progress = self._finished(key)
@@ -199,7 +189,7 @@ class Engine:
             raise ProtocolError("SessionEnded", f"the session {session_id} was terminated")
         return session
 
-    def _owner(self, key: Key, *, allow_ended: bool) -> Session:
+    def _session_with_test(self, key: Key, *, allow_ended: bool) -> Session:
         session = self._session(key[0], allow_ended=allow_ended)
         if not self._database.has_test((session.id, parse_text("test_id", key[1]))):
             raise ProtocolError("test_id_invalid", f"the session did not name {shown(key[1])}")
@@ -207,7 +197,7 @@ class Engine:
 
     def _test(self, key: Key, *, allow_ended: bool = False) -> tuple[Session, ServedTest]:
         with self._database.transaction():
-            session = self._owner(key, allow_ended=allow_ended)
+            session = self._session_with_test(key, allow_ended=allow_ended)
         return session, self.catalog.test((session.protocol, session.domain, key[1]))
 
     def _novelty_test(self, key: Key, *, allow_ended: bool = False) -> tuple[Session, NoveltyTest]:
@@ -240,8 +230,8 @@ class Engine:
             yield progress
             self._database.save_progress(key, progress)
 
-    def _serve(self, key: Key, test: ServedTest, round_id: int | None) -> slice:
-        number, most = parse_round(round_id), self._rules.attempts
+    def _serve(self, key: Key, test: ServedTest, number: int | None) -> slice:
+        most = self._rules.attempts
         # If a power cut undoes this, the round is just fetched again.
         with self._running(key, test, synced=False) as progress:
             if progress.served < 0 and most is not None and self._database.attempts(key) >= most:
@@ -254,30 +244,27 @@ class Engine:
             progress.serve(number or 0)
             return progress.rows(number or 0)
 
-    def _post(self, key: Key, round_id: int | None, posted: Mapping[str, Any]) -> None:
-        number = parse_round(round_id)
+    def _post(self, key: Key, number: int | None, posted: Mapping[str, Any]) -> None:
         session, test = self._test(key)
         with self._running(key, test) as progress:
             number = progress.round_posted(number)
         posts = []
         for kind, content in posted.items():
-            place = progress.place_of(kind, number, session.protocol)
+            place = progress.stored_round(kind, number, session.protocol)
             with as_protocol_error("MalformedResults"):
                 answers = test.parse(kind, content, progress.rows(place), place)
             posts.append(Post.of(test, kind, place, answers))
         with self._running(key, test) as progress:
             for post in posts:
-                post.record(self._database, session, key, test, progress)
+                post.record(self._database, session, key, progress)
 
     def _finished(self, key: Key) -> Progress:
-        self._owner(key, allow_ended=True)
+        self._session_with_test(key, allow_ended=True)
         progress = self._database.progress(key)
         if progress is None or not progress.completed:
             raise ProtocolError("TestInProcess", f"{key[1]} is scored once it has been completed")
-        if missing_results := progress.unfinished():
-            raise ProtocolError(
-                "TestAbandoned", f"{key[1]} was completed early, when {missing_results}"
-            )
+        if why := progress.unfinished():
+            raise ProtocolError("TestAbandoned", f"{key[1]} was completed early, when {why}")
         return progress
 
     def _evaluate(self, key: Key) -> tuple[ServedTest, Evaluation]:

@@ -18,11 +18,11 @@ from truthset._tasks.novelty.answers import (
     TRANSCRIPTION,
 )
 from truthset.harness._database import Key, SessionDatabase
-from truthset.harness._errors import ProtocolError
+from truthset.harness._protocol import ProtocolError
 from truthset.harness._records import WHOLE_TEST, Progress, Session
 from truthset.harness._rules import RED_LIGHT, Rules
 from truthset.harness._served_tests import NoveltyTest, score_rows
-from truthset_evaluators.novelty.clusters import normalized_mutual_information
+from truthset_evaluators.novelty.summary import normalized_mutual_information
 from truthset_schemas.errors import listed, shown
 
 LABELS, SCORE = "labels", "score"
@@ -56,7 +56,7 @@ class Feedback:
         else:
             rows = self._within_budget(kind, number, rows)
             values = self._values(kind, number, rows)
-            lines = [[self.test.ids[row], *own] for row, own in zip(rows, values, strict=True)]
+            lines = [[self.test.ids[row], *cells] for row, cells in zip(rows, values, strict=True)]
         progress.mark_feedback_given(number)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(lines)
@@ -66,11 +66,8 @@ class Feedback:
         test = self.test
         offered = [DETECTION]
         if test.labels is not None:
-            offered += [
-                CLASSIFICATION,
-                LABELS,
-                *(_SUMMARIES if self.rules.scores == "rounds" else ()),
-            ]
+            offered += [CLASSIFICATION, LABELS]
+            offered += _SUMMARIES if self.rules.scores == "rounds" else ()
         if "text" in test.truth:
             offered.append(TRANSCRIPTION)
         kind = LABELS if requested == "label" else requested
@@ -92,8 +89,8 @@ class Feedback:
 
     def _requested_rows(self, number: int, ids: Sequence[str]) -> list[int]:
         span, requested = self.progress.rows(number), set(ids)
-        own = enumerate(self.test.ids[span], span.start)
-        rows = [row for row, sample_id in own if sample_id in requested or not ids]
+        served = enumerate(self.test.ids[span], span.start)
+        rows = [row for row, sample_id in served if sample_id in requested or not ids]
         if not rows:
             raise ProtocolError(
                 "FeedbackOutsideRound",
@@ -154,9 +151,8 @@ class Feedback:
             raise ProtocolError("ResultsRequired", f"round {number} has no transcription yet")
         predicted = posted.values.values_at(np.searchsorted(posted.rows, rows))
         true = self.test.truth["text"].values_at(np.array(rows))
-        return list(
-            map(edit_distance, map(_sail_on_spacing, true), map(_sail_on_spacing, predicted))
-        )
+        spaced = (map(_sail_on_spacing, texts) for texts in (true, predicted))
+        return list(map(edit_distance, *spaced))
 
     def _accuracy(self, number: int) -> list[Any]:
         hits = self.database.hits(self.key, number, CLASSIFICATION)

@@ -1,24 +1,39 @@
-"""The methods that both harnesses have, under sail-on-client's names."""
+"""The two harnesses, whose methods have sail-on-client's names."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from truthset._core.results.evaluation import Evaluation
 from truthset._core.running.inference import infer
 from truthset._core.running.plan import Inputs
+from truthset._core.store.store import Store
 from truthset._io.files import StrPath, as_path, read_string
-from truthset.harness._attachments import embed_file, map_locators
-from truthset.harness._blind import BLIND, restore_sample
-from truthset.harness._errors import ProtocolError, RoundError, as_protocol_error
-from truthset.harness._parameters import parse_round, parse_text, parse_text_list, parse_threshold
-from truthset.harness._service import Service
+from truthset.harness._blind import BLIND, BlindCase, embed_file, map_locators, restore_sample
+from truthset.harness._catalog import Sources
+from truthset.harness._database import Key
+from truthset.harness._engine import Engine, temporary_folder
+from truthset.harness._protocol import (
+    ProtocolError,
+    RoundError,
+    as_lines,
+    as_protocol_error,
+    parse_round,
+    parse_text,
+    parse_text_list,
+    parse_threshold,
+)
+from truthset.harness._rules import Rules
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
+
+if TYPE_CHECKING:
+    from truthset.harness._client import Client
 
 
 class TestAndEvaluationHarness:
@@ -29,7 +44,7 @@ class TestAndEvaluationHarness:
     """
 
     __test__ = False
-    _service: Service
+    _service: Engine | Client
     _folder: Path
 
     def test_ids_request(
@@ -43,8 +58,8 @@ class TestAndEvaluationHarness:
 
         As in SAIL-ON, the seed only names the file, and the assumptions are not used.
         """
-        ids = self._service.test_ids(*_place(protocol, domain))
-        return self._save(f"{protocol}.{domain}.{detector_seed}", _as_lines(ids))
+        ids = self._service.test_ids(*_protocol_and_domain(protocol, domain))
+        return self._save(f"{protocol}.{domain}.{detector_seed}", as_lines(ids))
 
     def session_request(
         self,
@@ -68,7 +83,7 @@ class TestAndEvaluationHarness:
         """
         return self._service.open_session(
             parse_text_list("test_ids", test_ids),
-            *_place(protocol, domain),
+            *_protocol_and_domain(protocol, domain),
             parse_text("novelty_detector_version", novelty_detector_version),
             parse_text_list("hints", hints),
             parse_threshold(detection_threshold),
@@ -80,15 +95,15 @@ class TestAndEvaluationHarness:
 
     def get_test_metadata(self, session_id: str, test_id: str) -> dict[str, Any]:
         """Return what the agent may know of a test, such as `round_size` and `known_classes`."""
-        return self._service.metadata(*_key(session_id, test_id))
+        return self._service.metadata(_key(session_id, test_id))
 
     def dataset_request(self, test_id: str, round_id: int | None, session_id: str) -> str:
         """Return the path of a file that has a round's ids, one on each line.
 
         Rounds count from 0, and None is the whole test. Past the last one, it raises `RoundError`.
         """
-        ids = self._service.dataset(*_key(session_id, test_id), parse_round(round_id))
-        return self._save(f"{session_id}.{test_id}.{round_id or 0}", _as_lines(ids))
+        ids = self._service.dataset(_key(session_id, test_id), parse_round(round_id))
+        return self._save(f"{session_id}.{test_id}.{round_id or 0}", as_lines(ids))
 
     def post_results(
         self,
@@ -107,7 +122,7 @@ class TestAndEvaluationHarness:
                 parse_text("a type of result", kind): read_string(as_path(path))[0]
                 for kind, path in result_files.items()
             }
-        self._service.post_files(*_key(session_id, test_id), parse_round(round_id), texts)
+        self._service.post_files(_key(session_id, test_id), parse_round(round_id), texts)
 
     def get_feedback_request(
         self,
@@ -124,18 +139,18 @@ class TestAndEvaluationHarness:
         """
         kind = parse_text("feedback_type", feedback_type)
         ids = parse_text_list("feedback_ids", feedback_ids)
-        text = self._service.feedback(*_key(session_id, test_id), kind, list(filter(None, ids)))
+        text = self._service.feedback(_key(session_id, test_id), kind, ids)
         return self._save(f"{session_id}.{test_id}.{round_id or 0}_{kind}", text)
 
     def evaluate_round_wise(
         self, test_id: str, round_id: int | None, session_id: str
     ) -> dict[str, Any]:
         """Return `m_acc_round_<round_id>`, the top-1 and top-3 accuracy within a posted round."""
-        return self._service.round_scores(*_key(session_id, test_id), parse_round(round_id))
+        return self._service.round_scores(_key(session_id, test_id), parse_round(round_id) or 0)
 
     def complete_test(self, session_id: str, test_id: str) -> None:
         """End a test, and have it scored and stored. One that lacks a round is not scored."""
-        self._service.complete(*_key(session_id, test_id))
+        self._service.complete(_key(session_id, test_id))
 
     def evaluate(
         self,
@@ -150,7 +165,7 @@ class TestAndEvaluationHarness:
         """
         if baseline_session_id is not None:
             parse_text("baseline_session_id", baseline_session_id)
-        return self._service.scores(*_key(session_id, test_id), baseline_session_id)
+        return self._service.scores(_key(session_id, test_id), baseline_session_id)
 
     def terminate_session(self, session_id: str, logs: str | None = None) -> None:
         """End a session, and leave the text of its logs with the operator. Its scores remain."""
@@ -160,7 +175,7 @@ class TestAndEvaluationHarness:
 
     def samples_request(self, test_id: str, round_id: int | None, session_id: str) -> list[Any]:
         """Like `dataset_request`, for the `TestSample`s of a blind case."""
-        described = self._service.samples(*_key(session_id, test_id), parse_round(round_id))
+        described = self._service.samples(_key(session_id, test_id), parse_round(round_id))
         return list(map(restore_sample, described))
 
     def post_inferences(
@@ -176,7 +191,7 @@ class TestAndEvaluationHarness:
                 f"inferences cannot be {shown(inferences)}: it takes Inference objects"
             )
         posted = map_locators([item.to_dict() for item in given], embed_file)
-        self._service.post_inferences(*_key(session_id, test_id), parse_round(round_id), posted)
+        self._service.post_inferences(_key(session_id, test_id), parse_round(round_id), posted)
 
     def evaluate_model(self, model: Model, test_id: str) -> float | None:
         """Run a model on a blind case, in a session of its own, and return its score."""
@@ -189,9 +204,8 @@ class TestAndEvaluationHarness:
             except RoundError:
                 break
             ids = list(map(str, range(done, done := done + len(samples))))
-            inferences = infer(model, Inputs(ids, samples, ids), None, reset=False, progress=False)[
-                0
-            ]
+            inputs = Inputs(ids, samples, ids)
+            inferences, _ = infer(model, inputs, None, reset=False, progress=False)
             self.post_inferences(inferences, test_id, number, session)
         self.complete_test(session, test_id)
         self.terminate_session(session)
@@ -208,13 +222,75 @@ class TestAndEvaluationHarness:
         return str(path)
 
 
-def _key(session_id: object, test_id: object) -> tuple[str, str]:
+def _key(session_id: object, test_id: object) -> Key:
     return parse_text("session_id", session_id), parse_text("test_id", test_id)
 
 
-def _place(protocol: object, domain: object) -> tuple[str, str]:
+def _protocol_and_domain(protocol: object, domain: object) -> tuple[str, str]:
     return parse_text("protocol", protocol), parse_text("domain", domain, blank=True)
 
 
-def _as_lines(ids: Iterable[str]) -> str:
-    return "".join(f"{sample_id}\n" for sample_id in ids)
+class LocalHarness(TestAndEvaluationHarness):
+    """Runs the server's engine in this process, where a dishonest agent could read the answers.
+
+    Parameters
+    ----------
+    data_dir
+        Holds `<protocol>/<domain>/<test>_single_df.csv`, and each test's metadata.
+    gt_dir
+        The folder of the ground truth. By default, the files in `data_dir` are that too.
+    gt_config
+        JSON that maps names to columns. By default, `<domain>.json` beside the tests.
+    result_dir
+        The store that keeps sessions and evaluations. With none, they stay in memory.
+    cases
+        Further test cases, to serve blind.
+    """
+
+    def __init__(
+        self,
+        data_dir: StrPath | None = None,
+        gt_dir: StrPath | None = None,
+        gt_config: StrPath | None = None,
+        result_dir: StrPath | Store | None = None,
+        *,
+        rules: Rules | None = None,
+        cases: Sequence[BlindCase] = (),
+    ) -> None:
+        if not isinstance(rules, Rules | None):
+            raise UsageError(f"rules cannot be {shown(rules)}: it takes Rules")
+        data, truth, config = (
+            as_path(path).absolute() if path else None for path in (data_dir, gt_dir, gt_config)
+        )
+        if config is not None and config.is_dir():
+            raise InputError(
+                f"gt_config {config} is a folder: LocalHarness takes data_dir, gt_dir, gt_config "
+                "and result_dir in that order, which is not sail-on-client's, or by name"
+            )
+        sources, store = Sources(data, truth, config, cases), None
+        if result_dir is not None and result_dir != "":
+            store = result_dir if isinstance(result_dir, Store) else Store(result_dir)
+        self._service = self._engine = Engine(sources, rules or Rules(), store)
+        self._folder = temporary_folder(self)
+
+    def evaluation(self, test_id: str, session_id: str) -> Evaluation:
+        """Return a completed test as an `Evaluation`, with its ground truth, to slice and query."""
+        return self._engine.evaluation((session_id, test_id))
+
+
+class ParHarness(TestAndEvaluationHarness):
+    """A client of `truthset harness serve`. It tries again when a reply is lost.
+
+    Parameters
+    ----------
+    save_directory
+        Where the files that it is sent go.
+    token
+        The server's access token, which can also be the password in `url`.
+    """
+
+    def __init__(self, url: str, save_directory: StrPath, *, token: str | None = None) -> None:
+        from truthset.harness._client import Client  # urllib3 is slow to import.
+
+        self._service = Client(url, token)
+        self._folder = as_path(save_directory).absolute()

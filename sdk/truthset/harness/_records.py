@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from truthset._tasks.novelty.answers import CHARACTERIZATION, CLASSIFICATION, DETECTION, SCORED
-from truthset.harness._errors import ProtocolError, RoundError
-from truthset.harness._rules import MAX_RESULT_TYPES
+from truthset.harness._protocol import MAX_RESULT_TYPES, ProtocolError, RoundError
 from truthset_schemas.errors import listed
 
 INFERENCES = "$inferences"  # The one type of result of a blind case. No file can have its name.
@@ -118,7 +117,7 @@ class Progress:
         if number > self.served:
             raise ProtocolError("RoundOutOfOrder", f"round {number} has not been fetched")
 
-    def place_of(self, kind: str, number: int, protocol: str) -> int:
+    def stored_round(self, kind: str, number: int, protocol: str) -> int:
         """OND posts its characterization of the whole test as round 0, after the last round."""
         is_over = number == 0 and protocol.upper() != "CONDDA" and not self.unfinished()
         is_new = self.last_round and kind not in (*_COUNTED, *self.kinds)
@@ -158,16 +157,13 @@ class Progress:
 
     def require_posted(self, number: int, kinds: Sequence[str]) -> None:
         """Refuse feedback on a round that is incomplete, or lacks one of these types of result."""
-        missing_results = self.missing_results() if number == self.served else None
+        why = self.missing_results() if number == self.served else None
         for kind in kinds:
-            missing_results = (
-                missing_results if kind in self.kinds else f"no {kind} has been posted"
-            )
-        if missing_results:
-            reason = "DetectionPostRequired" if DETECTION in missing_results else "ResultsRequired"
-            raise ProtocolError(
-                reason, f"{missing_results}: post a round's results before asking about it"
-            )
+            if kind not in self.kinds:
+                why = f"no {kind} has been posted"
+        if why:
+            reason = "DetectionPostRequired" if DETECTION in why else "ResultsRequired"
+            raise ProtocolError(reason, f"{why}: post a round's results before asking about it")
 
     def mark_feedback_given(self, number: int) -> None:
         """Close a round to further results, since they could be copied from the feedback."""

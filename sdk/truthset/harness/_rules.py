@@ -1,4 +1,4 @@
-"""What the operator allows, and the limits that always hold."""
+"""What the operator allows."""
 
 from __future__ import annotations
 
@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from truthset._tasks.novelty.settings import COUNTS
-from truthset.harness._errors import ProtocolError
+from truthset.harness._protocol import ProtocolError
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.settings import COUNT, one_of
-
-MAX_REQUEST_BYTES = 64 * 2**20
-MAX_LINES, MAX_NAMES, MAX_RESULT_TYPES, MAX_NAME_LENGTH = 1_000_000, 100_000, 16, 200
 
 RED_LIGHT = "red_light"
 VISIBLE = (
@@ -64,7 +61,7 @@ class Rules:
     unknown_column: int | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hints, list | tuple) or not all(map(_parsed, self.hints)):
+        if not isinstance(self.hints, list | tuple) or not all(map(_parse_hint, self.hints)):
             raise InputError(
                 f"the allowed hints cannot be {shown(self.hints)}: it takes a list of red_light, "
                 f"and of KEY=NUMBER for any of {listed(VISIBLE[1:], len(VISIBLE))}"
@@ -75,21 +72,21 @@ class Rules:
                 object.__setattr__(self, name, setting.validate(name, value))
 
 
-def _parsed(hint: object) -> tuple[str, int] | None:
-    found = _HINT.fullmatch(hint.strip()) if isinstance(hint, str) else None
-    if found is None or not found[1]:
-        return found and (RED_LIGHT, 1)
-    return (found[1], int(found[2])) if int(found[2]) >= COUNTS.get(found[1], 0) else None
+def _parse_hint(hint: object) -> tuple[str, int] | None:
+    match = _HINT.fullmatch(hint.strip()) if isinstance(hint, str) else None
+    if match is None or not match[1]:
+        return match and (RED_LIGHT, 1)
+    return (match[1], int(match[2])) if int(match[2]) >= COUNTS.get(match[1], 0) else None
 
 
 def granted_hints(rules: Rules, requested: Sequence[str]) -> dict[str, int]:
     """Each hint's value by its key. One that is not allowed is refused, not ignored."""
-    allowed = sorted(filter(None, map(_parsed, rules.hints)))
+    allowed = sorted(filter(None, map(_parse_hint, rules.hints)))
     # Smaller rounds would multiply the budget, so a size must be just one that is allowed.
     most = {key: value for key, value in allowed if key != "round_size"}
     granted = {}
     for hint in requested:
-        key, value = _parsed(hint) or ("", 0)
+        key, value = _parse_hint(hint) or ("", 0)
         if (key, value) not in allowed and value > most.get(key, -1):
             raise ProtocolError(
                 "HintNotAllowed",

@@ -22,9 +22,9 @@ from truthset._tasks.novelty.answers import (
 from truthset._tasks.novelty.predictions import inferences_of
 from truthset._tasks.novelty.truth import SailOnTest
 from truthset.harness._blind import BLIND, BlindCase, inferences_from, parse_inferences
-from truthset.harness._errors import ProtocolError
+from truthset.harness._protocol import MAX_LINES, ProtocolError
 from truthset.harness._records import INFERENCES, WHOLE_TEST
-from truthset.harness._rules import MAX_LINES, RED_LIGHT, VISIBLE, Rules
+from truthset.harness._rules import RED_LIGHT, VISIBLE, Rules
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.novelty.evaluator import NoveltyEvaluator
 from truthset_evaluators.novelty.ranking import ScoreRows
@@ -46,8 +46,8 @@ class NoveltyTest:
         self.round_size: int = read.metadata.get("round_size", len(self.case))
         self._metadata, true_ids = read.metadata, self.case.sample_ids
         self.ids = _opaque(true_ids, self.case.name, secret) if rules.opaque_ids else true_ids
-        own_column = self.numbers("unknown_column")
-        self._unknown_column = rules.unknown_column or (1 if own_column is None else own_column[0])
+        stated = self.numbers("unknown_column")
+        self._unknown_column = rules.unknown_column or (1 if stated is None else stated[0])
 
         # Some published tests give this id without its ending.
         written = str(read.metadata.get(RED_LIGHT, ""))
@@ -77,13 +77,13 @@ class NoveltyTest:
             raise ProtocolError("TooLarge", f"the {kind} file has more than {MAX_LINES:,} lines")
         scope = self.case.name if number == WHOLE_TEST else f"round {number}"
         whole = (kind, number) != (CHARACTERIZATION, WHOLE_TEST)
-        found = parse_answers(posted, kind, self.ids[rows], f"the {kind} file", scope, whole=whole)
-        if kind == CLASSIFICATION and (width := found.scores.shape[1]) < self._unknown_column:
+        parsed = parse_answers(posted, kind, self.ids[rows], f"the {kind} file", scope, whole=whole)
+        if kind == CLASSIFICATION and (width := parsed.scores.shape[1]) < self._unknown_column:
             raise InputError(
                 f"the {kind} file, from row 1: each row has {counted(width, 'score')}, but score "
                 f"{self._unknown_column} is the unknown class's: give one for every class"
             )
-        return Answers(found.rows + rows.start, found.values)
+        return Answers(parsed.rows + rows.start, parsed.values)
 
     def ranks(self, classified: Answers) -> Ints:
         """The rank of each row's true class. The test must have labels."""

@@ -1,20 +1,90 @@
 """SAIL-ON's wire protocol. Each route only unpacks a request for the engine."""
 
-from typing import Annotated, Any, NoReturn
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from truthset._core.version import __version__
+from truthset._io.files import PADDING, padded, to_utf8
 from truthset.harness._engine import Engine
-from truthset.harness._errors import ProtocolError
-from truthset.harness._parameters import parse_round, parse_text_list
-from truthset.harness._server.bodies import JSON_BODY, Parts, as_object, openapi_body, parts_of
-from truthset.harness._server.middleware import AccessControl
+from truthset.harness._protocol import (
+    MAX_REQUEST_BYTES,
+    MAX_RESULT_TYPES,
+    ProtocolError,
+    as_lines,
+    as_protocol_error,
+    parse_round,
+    parse_text_list,
+)
 from truthset_schemas.errors import listed, shown
+
+JSON_BODY = ""  # The name under which a body that is not a form is its one part.
+
+
+class Parts(dict[str, bytes]):
+    """The parts of a body, by name."""
+
+    def text(self, name: str) -> str:
+        """A part that must be there, in any common encoding."""
+        if name not in self:
+            raise ProtocolError("MissingParamsError", f"the request has no {name or 'body'}")
+        if self[name].startswith(b"\x1f\x8b"):  # Unpacked, it would escape the limit on size.
+            raise ProtocolError("MalformedResults", f"{name} is compressed: post it as text")
+        with as_protocol_error("MalformedResults"):
+            return to_utf8(Path(name), padded(self[name]))[0][:-PADDING].tobytes().decode()
+
+    def object(self, name: str) -> dict[str, Any]:
+        """A part that must be a JSON object."""
+        try:
+            value = json.loads(self.text(name))
+        except (ValueError, RecursionError) as error:
+            raise ProtocolError(
+                "BadParameter", f"{name or 'the body'} is not JSON: {error}"
+            ) from None
+        return _as_object(name or "the body", value)
+
+
+def _as_object(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ProtocolError("BadParameter", f"{name} cannot be {shown(value)}: it takes an object")
+    return value
+
+
+async def _parts_of(request: Request) -> Parts:
+    """Read a body whatever the method, since sail-on-client sends a form with a GET."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        body = await request.body()
+        return Parts({JSON_BODY: body} if body else {})
+    parts, most = Parts(), MAX_RESULT_TYPES + 1
+    try:
+        async with request.form(
+            max_files=most, max_fields=most, max_part_size=MAX_REQUEST_BYTES
+        ) as form:
+            for name, part in form.multi_items():
+                if name in parts:
+                    raise ProtocolError("BadParameter", f"the form has {shown(name)} twice")
+                parts[name] = part.encode() if isinstance(part, str) else await part.read()
+    except (HTTPException, ValueError) as error:
+        cause = getattr(error, "detail", error)
+        raise ProtocolError("BadParameter", f"the form cannot be read: {cause}") from None
+    return parts
+
+
+def _openapi_body(form: Mapping[str, str] | None = None, example: object = None) -> dict[str, Any]:
+    """The OpenAPI description of a form of files, and of a JSON body like the example."""
+    content: dict[str, Any] = {}
+    if form:
+        binary = {"type": "string", "format": "binary"}
+        files = {name: binary | {"description": text} for name, text in form.items()}
+        content["multipart/form-data"] = {"schema": {"type": "object", "properties": files}}
+    if example:
+        content["application/json"] = {"schema": {"type": "object"}, "example": example}
+    return {"requestBody": {"content": content}}
 
 
 class Csv(PlainTextResponse):
@@ -34,8 +104,8 @@ async def _engine_of(request: Request) -> Engine:
     return engine
 
 
-Sessions = Annotated[Engine, Depends(_engine_of)]
-Body = Annotated[Parts, Depends(parts_of)]
+AppEngine = Annotated[Engine, Depends(_engine_of)]
+Body = Annotated[Parts, Depends(_parts_of)]
 _END: dict[int | str, dict[str, Any]] = {204: {"description": "The test has no more rounds."}}
 _CONFIGURATION = {
     "test_ids": ["OND.1.1.1234"],
@@ -49,57 +119,26 @@ _CONFIGURATION = {
 router = APIRouter(responses={"default": {"model": Failure, "description": "Status 400 or 500."}})
 
 
-def application(engine: Engine, token: str | None, *, local: bool) -> FastAPI:
-    """The server, as an ASGI application."""
-    app = FastAPI(
-        title="truthset harness",
-        description="Blind testing, by the protocol of DARPA SAIL-ON.",
-        version=__version__,
-        redoc_url=None,
-        redirect_slashes=False,
-        exception_handlers={HTTPException: _no_route, RequestValidationError: _no_parameter},
-    )
-    app.state.engine = engine
-    app.include_router(router)
-    app.add_middleware(AccessControl, token=token, local=local)
-    return app
-
-
-async def _no_route(request: Request, error: Any) -> NoReturn:
-    requested = shown(f"{request.method} {request.scope['path']}")
-    raise ProtocolError("UnknownRoute", f"there is no route {requested}: /docs lists them")
-
-
-async def _no_parameter(request: Request, error: Any) -> NoReturn:
-    names = [fault["loc"][-1] for fault in error.errors()]
-    raise ProtocolError("MissingParamsError", f"the query needs {listed(names)}")
-
-
-def _lines(ids: list[str]) -> Csv:
-    return Csv("".join(f"{sample_id}\n" for sample_id in ids))
-
-
 @router.get("/test/ids", response_class=Csv)
-def list_tests(engine: Sessions, body: Body, protocol: str = "", domain: str = "") -> Csv:
+def list_tests(engine: AppEngine, body: Body, protocol: str = "", domain: str = "") -> Csv:
     """The tests, one id on each line. A form's JSON `test_requirements` may replace the query."""
     requested = body.object("test_requirements") if "test_requirements" in body else {}
-    return _lines(
-        engine.test_ids(requested.get("protocol", protocol), requested.get("domain", domain))
-    )
+    ids = engine.test_ids(requested.get("protocol", protocol), requested.get("domain", domain))
+    return Csv(as_lines(ids))
 
 
 @router.post(
     "/session",
-    openapi_extra=openapi_body(
+    openapi_extra=_openapi_body(
         {"test_ids": "One id on each line.", "configuration": "JSON, as in the other form."},
         {"configuration": _CONFIGURATION},
     ),
 )
-def new_session(engine: Sessions, body: Body) -> dict[str, str]:
+def new_session(engine: AppEngine, body: Body) -> dict[str, str]:
     """Start a session. Its id is its only credential."""
     requested: Any
     if JSON_BODY in body:
-        requested = as_object("configuration", body.object(JSON_BODY).get("configuration"))
+        requested = _as_object("configuration", body.object(JSON_BODY).get("configuration"))
     else:
         requested = body.object("configuration") | {"test_ids": body.text("test_ids").splitlines()}
     names = "test_ids", "protocol", "domain", "novelty_detector_version", "hints"
@@ -108,27 +147,27 @@ def new_session(engine: Sessions, body: Body) -> dict[str, str]:
 
 
 @router.get("/session/latest")
-def resume(engine: Sessions, session_id: str) -> dict[str, list[str]]:
+def resume(engine: AppEngine, session_id: str) -> dict[str, list[str]]:
     """The tests that the session has completed."""
     return {"finished_tests": engine.finished_tests(session_id)}
 
 
 @router.get("/test/metadata")
-def metadata(engine: Sessions, session_id: str, test_id: str) -> dict[str, Any]:
+def metadata(engine: AppEngine, session_id: str, test_id: str) -> dict[str, Any]:
     """What an agent may know of a test."""
-    return engine.metadata(session_id, test_id)
+    return engine.metadata((session_id, test_id))
 
 
 @router.get("/session/dataset", response_class=Csv, responses=_END)
-def dataset(engine: Sessions, session_id: str, test_id: str, round_id: str | None = None) -> Csv:
+def dataset(engine: AppEngine, session_id: str, test_id: str, round_id: str | None = None) -> Csv:
     """A round's ids, one on each line, or with no round the whole test's."""
-    return _lines(engine.dataset(session_id, test_id, parse_round(round_id)))
+    return Csv(as_lines(engine.dataset((session_id, test_id), parse_round(round_id))))
 
 
 @router.post(
     "/session/results",
     response_class=PlainTextResponse,
-    openapi_extra=openapi_body(
+    openapi_extra=_openapi_body(
         {
             "test_identification": "JSON with session_id, test_id, round_id and result_types.",
             "detection_file": "CSV. Each of the result_types has a part `<type>_file`.",
@@ -136,7 +175,7 @@ def dataset(engine: Sessions, session_id: str, test_id: str, round_id: str | Non
         }
     ),
 )
-def results(engine: Sessions, body: Body) -> str:
+def results(engine: AppEngine, body: Body) -> str:
     """Post results. They are on disk when this returns."""
     named: Any = body.object("test_identification")
     kinds = named.get("result_types")
@@ -146,46 +185,46 @@ def results(engine: Sessions, body: Body) -> str:
         raise ProtocolError(
             "BadParameter", f"result_types does not name {listed(sorted(unexpected))}"
         )
-    engine.post_files(named.get("session_id"), named.get("test_id"), named.get("round_id"), texts)
+    key = named.get("session_id"), named.get("test_id")
+    engine.post_files(key, parse_round(named.get("round_id")), texts)
     return "OK"
 
 
 @router.get("/session/feedback", response_class=Csv)
 def feedback(
-    engine: Sessions, session_id: str, test_id: str, feedback_type: str, feedback_ids: str = ""
+    engine: AppEngine, session_id: str, test_id: str, feedback_type: str, feedback_ids: str = ""
 ) -> Csv:
     """Feedback on the round last posted, for ids that are joined by `|`."""
-    ids = list(filter(None, feedback_ids.split("|")))
-    return Csv(engine.feedback(session_id, test_id, feedback_type, ids))
+    return Csv(engine.feedback((session_id, test_id), feedback_type, feedback_ids.split("|")))
 
 
 @router.get("/session/evaluations/round")
 def round_evaluation(
-    engine: Sessions, session_id: str, test_id: str, round_id: str | None = None
+    engine: AppEngine, session_id: str, test_id: str, round_id: str | None = None
 ) -> dict[str, Any]:
     """The accuracy within a round that has been posted."""
-    return engine.round_scores(session_id, test_id, parse_round(round_id))
+    return engine.round_scores((session_id, test_id), parse_round(round_id) or 0)
 
 
 @router.delete("/test", response_class=PlainTextResponse)
-def complete(engine: Sessions, session_id: str, test_id: str) -> str:
+def complete(engine: AppEngine, session_id: str, test_id: str) -> str:
     """End a test, and have it scored and stored."""
-    engine.complete(session_id, test_id)
+    engine.complete((session_id, test_id))
     return "OK"
 
 
 @router.get("/session/evaluations")
 def evaluation(
-    engine: Sessions, session_id: str, test_id: str, baseline_session_id: str | None = None
+    engine: AppEngine, session_id: str, test_id: str, baseline_session_id: str | None = None
 ) -> dict[str, Any]:
     """A completed test's metrics, or a blind case's score."""
-    return engine.scores(session_id, test_id, baseline_session_id)
+    return engine.scores((session_id, test_id), baseline_session_id)
 
 
 @router.delete(
-    "/session", response_class=PlainTextResponse, openapi_extra=openapi_body({"logs": "Any text."})
+    "/session", response_class=PlainTextResponse, openapi_extra=_openapi_body({"logs": "Any text."})
 )
-def terminate(engine: Sessions, body: Body, session_id: str) -> str:
+def terminate(engine: AppEngine, body: Body, session_id: str) -> str:
     """End a session, and leave its logs with the operator."""
     logs = b"\n".join(body.values()).decode(errors="backslashreplace") if body else None
     engine.terminate(session_id, logs)
@@ -194,21 +233,21 @@ def terminate(engine: Sessions, body: Body, session_id: str) -> str:
 
 @router.get("/session/samples", responses=_END)
 def samples(
-    engine: Sessions, session_id: str, test_id: str, round_id: str | None = None
+    engine: AppEngine, session_id: str, test_id: str, round_id: str | None = None
 ) -> dict[str, list[Any]]:
     """A round of a blind case: each sample's JSON form, and its class."""
-    return {"samples": engine.samples(session_id, test_id, parse_round(round_id))}
+    return {"samples": engine.samples((session_id, test_id), parse_round(round_id))}
 
 
 @router.post(
     "/session/inferences",
     response_class=PlainTextResponse,
-    openapi_extra=openapi_body(example={"inferences": [{"label": "cat"}]}),
+    openapi_extra=_openapi_body(example={"inferences": [{"label": "cat"}]}),
 )
 def inferences(
-    engine: Sessions, body: Body, session_id: str, test_id: str, round_id: str | None = None
+    engine: AppEngine, body: Body, session_id: str, test_id: str, round_id: str | None = None
 ) -> str:
     """Post an inference for each sample, in order, as the metadata's `inference_schema` says."""
     posted: Any = body.object(JSON_BODY).get("inferences")
-    engine.post_inferences(session_id, test_id, parse_round(round_id), posted)
+    engine.post_inferences((session_id, test_id), parse_round(round_id), posted)
     return "OK"
