@@ -565,6 +565,23 @@ def test_an_augmentations_settings_become_fields_to_slice_by(tmp_path):
         assert list(stored.where("site = 'a'").by("augmentation")) == ["dim #1", "dim #2", "none"]
 
 
+@pytest.mark.parametrize("augmentations", [None, [Dim(0.7)]])
+def test_a_misspelt_measure_is_refused_with_or_without_augmentations(augmentations):
+    class Misspelt(ts.Evaluator):
+        measures = {"boxes": ts.measures.Mean("boxse")}
+
+        def evaluate_sample(self, sample, ground_truth, inference):
+            return ts.SampleResult(metrics={"boxes": len(inference.objects)})
+
+    with pytest.raises(ts.TruthsetError, match=r"none of the first 5 samples has.*'boxes'"):
+        evaluate(Finder(), Squares(), Misspelt(), augmentations=augmentations)
+
+
+def test_a_built_in_evaluator_gives_its_tasks_class_of_metric():
+    assert type(to_metric(DetectionEvaluator())) is ts.maite.DetectionMetric
+    assert type(to_metric(ClassificationEvaluator())) is ts.maite.ClassificationMetric
+
+
 def test_a_random_augmentation_that_moves_objects_is_scored_against_its_own_truth_after_a_resume():
     class Shift:
         def __init__(self):

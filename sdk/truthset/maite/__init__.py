@@ -4,7 +4,7 @@ from truthset._io.images import load_image
 from truthset.maite._from_dataset import from_dataset
 from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import from_model
-from truthset.maite._metadata import Datum
+from truthset.maite._objects import Datum
 from truthset.maite._running import evaluate
 from truthset.maite._targets import DetectionTarget
 from truthset.maite._to_dataset import ClassificationDataset, DetectionDataset, to_dataset

@@ -18,11 +18,10 @@ from truthset._io.dataset_images import copy_image
 from truthset._io.images import as_model_input
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.boxes import Boxes
-from truthset.maite._collecting import with_original_flags
-from truthset.maite._from_dataset import id_of
-from truthset.maite._metadata import Datum, as_plain_data
-from truthset.maite._prefetch import Prefetcher
-from truthset.maite._targets import DetectionTarget, parse_target, truth_column
+from truthset.maite._from_model import Prefetcher
+from truthset.maite._labels import id_of
+from truthset.maite._objects import Datum, as_plain_data
+from truthset.maite._targets import DetectionTarget, parse_target, truth_column, with_original_flags
 from truthset.maite._to_dataset import to_dataset
 from truthset.maite._to_model import infer_on_images
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
@@ -59,23 +58,16 @@ class Augmented:
     """A test case under each of several augmentations. None leaves the images unchanged."""
 
     def __init__(self, case: TestCase[Any, Any], augmentations: Sequence[Any]) -> None:
-        for augmentation in augmentations:
-            if augmentation is not None and (
-                isinstance(augmentation, type) or not callable(augmentation)
-            ):
+        for item in augmentations:
+            if isinstance(item, type) or not (item is None or callable(item)):
                 raise UsageError(
-                    f"an augmentation is a MAITE Augmentation or None, not {shown(augmentation)}"
+                    f"an augmentation is a MAITE Augmentation or None, not {shown(item)}"
                 )
         self._case, self._augmentations = case, list(augmentations)
         self._dataset = to_dataset(case)
         self._names = disambiguate_names(self._dataset.index2label)
         self._settings = list(map(_settings_of, augmentations))
-        titles = [
-            UNCHANGED
-            if augmentation is None
-            else id_of(augmentation, getattr(augmentation, "__name__", type(augmentation).__name__))
-            for augmentation in augmentations
-        ]
+        titles = [UNCHANGED if item is None else id_of(item) for item in augmentations]
         self._titles = [
             title if titles.count(title) == 1 else f"{title} #{titles[: at + 1].count(title)}"
             for at, title in enumerate(titles)
@@ -84,27 +76,18 @@ class Augmented:
 
     def scope(self) -> str:
         """A hash that an unfinished run must share with this one to be resumed."""
-        return digest(
-            canonical(
-                [fingerprint(content_of(self._case).ground_truths), list(map(repr, self._settings))]
-            )
-        )
+        truths = fingerprint(content_of(self._case).ground_truths)
+        return digest(canonical([truths, list(map(repr, self._settings))]))
 
     def inputs(self) -> Inputs:
         """Each sample under each augmentation."""
         content = content_of(self._case)
-        samples, numbers = list(content.samples), range(len(self._titles))
-        variants = [
-            Variant(sample, row, number) for number in numbers for row, sample in enumerate(samples)
-        ]
-        return Inputs(
-            [
-                f"{self._titles[variant.augmentation]}/{content.sample_ids[variant.row]}"
-                for variant in variants
-            ],
-            variants,
-            [f"{content.sample_keys[variant.row]}/{variant.augmentation}" for variant in variants],
-        )
+        samples, ids, variants, keys = list(content.samples), [], [], []
+        for number, title in enumerate(self._titles):
+            ids += [f"{title}/{sample_id}" for sample_id in content.sample_ids]
+            variants += [Variant(sample, row, number) for row, sample in enumerate(samples)]
+            keys += [f"{key}/{number}" for key in content.sample_keys]
+        return Inputs(ids, variants, keys)
 
     def wrap_model(self, model: Model) -> Model:
         """A model that takes `Variant`s, and gives a `Shown` for each."""
@@ -112,12 +95,9 @@ class Augmented:
 
         def infer(variants: Sequence[Variant]) -> list[Shown]:
             data = [self._augment(variant, images.image(variant.sample)) for variant in variants]
-            outputs = infer_on_images(
-                model, [datum[0] for datum in data], [variant.sample for variant in variants]
-            )
-            return [
-                Shown(inference, *datum[1:]) for inference, datum in zip(outputs, data, strict=True)
-            ]
+            samples = [variant.sample for variant in variants]
+            outputs = infer_on_images(model, [datum[0] for datum in data], samples)
+            return [Shown(output, *datum[1:]) for output, datum in zip(outputs, data, strict=True)]
 
         class Prefetching(Model):
             def _expect(self, samples: Sequence[Any]) -> None:
@@ -132,55 +112,36 @@ class Augmented:
         content = content_of(self._case)
         truths: Sequence[Any] = content.ground_truths[:]
         if any(output.ground_truth for output in outputs):  # All rows must then be of the one type.
-            truths = truth_column(
-                [
-                    self._parse_target(self._dataset.get_target(row), "")
-                    for row in range(len(truths))
-                ],
-                self._names,
-            )[:]
+            targets = map(self._dataset.get_target, range(len(truths)))
+            truths = truth_column([self._parse_target(item) for item in targets], self._names)[:]
         metadata = [self._dataset.get_metadata(row) for row in range(len(self._case))]
-        samples = []
-        for variant, own_id, output in zip(inputs.samples, inputs.ids, outputs, strict=True):
-            original, number = dict(metadata[variant.row]), variant.augmentation
-            details = {"original_id": original.pop("id"), "augmentation": self._titles[number]}
-            changes = {**self._settings[number], **output.added}
-            # A setting such as `width` must not hide the sample's field.
-            settings = {
-                f"augmentation_{key}"
-                if key in original and key in self._settings[number]
-                else key: value
-                for key, value in changes.items()
-            }
-            samples.append(
-                Datum(variant.sample.locator, own_id, as_plain_data(original | settings | details))
-            )
-        rows = [
-            output.ground_truth or truths[variant.row]
-            for variant, output in zip(inputs.samples, outputs, strict=True)
-        ]
-        augmented = CaseContent(
-            FrozenList(inputs.ids),
-            Column.of(samples),
-            Column.of(rows),
-            replace(content.provenance, path=None),
-        )
+        samples, rows = [], []
+        for variant, sample_id, output in zip(inputs.samples, inputs.ids, outputs, strict=True):
+            merged = self._metadata(metadata[variant.row], variant.augmentation, output.added)
+            samples.append(Datum(variant.sample.locator, sample_id, as_plain_data(merged)))
+            rows.append(output.ground_truth or truths[variant.row])
+        origin = replace(content.provenance, path=None)
+        augmented = CaseContent(FrozenList(inputs.ids), Column.of(samples), Column.of(rows), origin)
         case = case_from_content(self.name, augmented, self._case.labels, self._case.description)
         return case, Column.of([output.inference for output in outputs])
 
+    def _metadata(self, original: Mapping[str, Any], number: int, added: Metadata) -> Metadata:
+        original, settings = dict(original), self._settings[number]
+        details = {"original_id": original.pop("id"), "augmentation": self._titles[number]}
+        # A setting such as `width` must not hide the sample's field.
+        changes = {
+            f"augmentation_{key}" if key in original and key in settings else key: value
+            for key, value in {**settings, **added}.items()
+        }
+        return original | changes | details
+
     def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
         """The image, its ground truth if that has changed, and what was added to its metadata."""
-        augmentation, title = (
-            self._augmentations[variant.augmentation],
-            self._titles[variant.augmentation],
-        )
+        augmentation = self._augmentations[variant.augmentation]
         if augmentation is None:
             return image, None, {}
-        target, metadata = (
-            self._dataset.get_target(variant.row),
-            self._dataset.get_metadata(variant.row),
-        )
-        before = self._parse_target(target, "")
+        title, target = self._titles[variant.augmentation], self._dataset.get_target(variant.row)
+        before, metadata = self._parse_target(target), self._dataset.get_metadata(variant.row)
         image, target, after_metadata = _apply(augmentation, title, image, target, metadata)
         after = self._parse_target(target, f"the target from the augmentation {title!r}")
         if isinstance(before, Boxes) and isinstance(after, Boxes):
@@ -195,13 +156,10 @@ class Augmented:
             if key != "id" and known.get(key) != value
         }
         truth = None if is_same else truth_column([after], self._names)[0]
-        return (
-            as_model_input(image, f"the image from the augmentation {title!r}"),
-            truth,
-            _with_nested_keys(added, known),
-        )
+        image = as_model_input(image, f"the image from the augmentation {title!r}")
+        return image, truth, _with_nested_keys(added, known)
 
-    def _parse_target(self, target: Any, place: str) -> Any:
+    def _parse_target(self, target: Any, place: str = "") -> Any:
         return parse_target(target, place, self._dataset.index2label, predicted=False)
 
 
@@ -230,7 +188,7 @@ def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any
 def _settings_of(augmentation: Any) -> dict[str, Any]:
     """Its public attributes that are numbers or text, and the further keys of its metadata."""
     attributes = getattr(augmentation, "__dict__", {})
-    found = {
+    settings = {
         name: as_plain_data(value)
         for name, value in attributes.items()
         if not name.startswith("_") and isinstance(value, str | int | float | np.generic)
@@ -238,14 +196,10 @@ def _settings_of(augmentation: Any) -> dict[str, Any]:
     metadata = getattr(augmentation, "metadata", None)
     perturber: Any = attributes.get("augment")
     if hasattr(perturber, "get_config"):  # NRTK's.
-        found |= as_plain_data(perturber.get_config())
-    return {
-        key: value
-        for key, value in (
-            found | (as_plain_data(metadata) if isinstance(metadata, Mapping) else {})
-        ).items()
-        if key != "id"
-    }
+        settings |= as_plain_data(perturber.get_config())
+    if isinstance(metadata, Mapping):
+        settings |= as_plain_data(metadata)
+    return {key: value for key, value in settings.items() if key != "id"}
 
 
 def _with_nested_keys(added: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,11 +12,10 @@ from truthset._io.dataset_images import SCHEME, checksum, register
 from truthset._io.images import as_image_array
 from truthset._io.progress import Activity
 from truthset._tasks.class_lists import disambiguate_names
-from truthset.maite._labels import index2label_of
-from truthset.maite._metadata import datum_of, distinct_ids
-from truthset.maite._own_types import as_sample, as_type, require_subclass
+from truthset.maite._labels import Labels, id_of, index2label_of
+from truthset.maite._objects import as_sample, as_types, datum_of, distinct_ids, require_subclass
 from truthset.maite._targets import parse_target, require_one_task, truth_column, warn_of_unlabelled
-from truthset.maite._to_dataset import CaseDataset, Labels
+from truthset.maite._to_dataset import CaseDataset
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.fingerprint import fingerprint
@@ -53,9 +52,8 @@ def from_dataset(
     """
     require_subclass("sample_type", sample_type, Image)
     require_subclass("ground_truth_type", ground_truth_type, GroundTruth)
-    if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")) or isinstance(
-        dataset, str | TestCase
-    ):
+    is_sequence = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    if not is_sequence or isinstance(dataset, str | TestCase):
         raise UsageError(
             "from_dataset takes a MAITE dataset, with __len__ and __getitem__, not "
             f"{shown(dataset)}"
@@ -77,9 +75,8 @@ def from_dataset(
         for index in activity.counting(range(len(dataset))):
             target, metadata, pixels = _item(dataset, index, title)
             data.append(datum_of(metadata, f"item {index} of {title!r}", locator=""))
-            targets.append(
-                parse_target(target, f"datum {data[-1].id} of {title!r}", stated, predicted=False)
-            )
+            place = f"datum {data[-1].id} of {title!r}"
+            targets.append(parse_target(target, place, stated, predicted=False))
             checksums.append(pixels)
     ids = FrozenList(distinct_ids(data))
     require_one_task(targets, ids)
@@ -92,28 +89,15 @@ def from_dataset(
     source = _Holder(dataset) if not hasattr(dataset, "__weakref__") else dataset
     key = digest(canonical([title, checksums, fingerprint(Column.of(data), truths)]))
     prefix = f"{SCHEME}{register(source, key)}"
-    samples: list[Any] = [
-        replace(datum, locator=f"{prefix}/{index}") for index, datum in enumerate(data)
-    ]
+    samples: list[Any] = [replace(datum, locator=f"{prefix}/{at}") for at, datum in enumerate(data)]
     if ground_truth_type:
-        truths = Column.of(
-            [
-                as_type(ground_truth_type, truth, names or {}, datum.metadata)
-                for truth, datum in zip(truths, data, strict=True)
-            ]
-        )
+        truths = as_types(ground_truth_type, truths, names or {}, data)
     if sample_type:
         samples = [as_sample(sample_type, sample) for sample in samples]
     content = CaseContent(ids, Column.of(samples), truths, Provenance(source=source))
     # Saved inferences are checked against the pixels, so they serve a copy of the dataset too.
     vars(content)["sample_keys"] = [digest(f"{key}/{row}/{sample_type}") for row in range(len(ids))]
     return case_from_content(title, content, names)
-
-
-def id_of(component: Any, default: str) -> str:
-    """The id in a MAITE component's metadata."""
-    metadata = getattr(component, "metadata", None)
-    return str(metadata.get("id") or default) if isinstance(metadata, Mapping) else default
 
 
 def _item(dataset: Any, index: int, title: str) -> tuple[Any, Any, str | None]:

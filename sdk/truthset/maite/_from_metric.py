@@ -7,11 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from truthset._core.results.evaluators import aggregation_code
-from truthset.maite._from_dataset import id_of
-from truthset.maite._labels import Names, add_missing_labels, as_index2label, index2label_of
-from truthset.maite._metadata import metadata_of
+from truthset.maite._labels import (
+    Labels,
+    Names,
+    add_missing_labels,
+    as_index2label,
+    id_of,
+    index2label_of,
+)
+from truthset.maite._objects import metadata_of
 from truthset.maite._sources import source_of
-from truthset.maite._to_dataset import Labels
 from truthset_evaluators.code_hash import Code
 from truthset_evaluators.evaluator import Evaluator, Metrics
 from truthset_schemas.errors import UsageError, shown
@@ -19,6 +24,7 @@ from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plain import as_array
 from truthset_schemas.results import Batch, Results
 
+_ByLabel = Mapping[str, Metrics]
 _BATCH_SIZE = 64
 _LONGEST_VECTOR = 1000
 _ONE_AT_A_TIME = threading.RLock()  # A metric has state.
@@ -47,33 +53,24 @@ class MetricEvaluator(Evaluator):
         """The numbers of a metric that has CheckMAITE's per-class form."""
         return self._computed(results)[1]
 
-    def _computed(
-        self, results: Sequence[SampleEvaluation]
-    ) -> tuple[Metrics, Mapping[str, Metrics]]:
+    def _computed(self, results: Sequence[SampleEvaluation]) -> tuple[Metrics, _ByLabel]:
         subset = Results.of(results)
         return subset.cached(self, lambda: self._run(subset) if len(subset) else ({}, {}))
 
-    def _run(self, subset: Results) -> tuple[Metrics, Mapping[str, Metrics]]:
+    def _run(self, subset: Results) -> tuple[Metrics, _ByLabel]:
         batch = subset.whole.batch
-        true, found, names = subset.whole.cached(self, lambda: self._sources(batch))
+        true, predicted, names = subset.whole.cached(self, lambda: self._sources(batch))
         with _ONE_AT_A_TIME:
             self.metric.reset()
             for start in range(0, len(subset), _BATCH_SIZE):
                 rows = subset.rows[start : start + _BATCH_SIZE]
-                objects = zip(
-                    batch.samples.values_at(rows),
-                    batch.ground_truths.values_at(rows),
-                    rows.tolist(),
-                    strict=True,
-                )
+                samples, truths = batch.samples.values_at(rows), batch.ground_truths.values_at(rows)
                 metadata = [
                     metadata_of(sample, batch.sample_ids[row], truth, true.paths)
-                    for sample, truth, row in objects
+                    for sample, truth, row in zip(samples, truths, rows.tolist(), strict=True)
                 ]
-                self.metric.update(
-                    *([side.target(row) for row in rows.tolist()] for side in (found, true)),
-                    metadata,
-                )
+                targets = (list(map(side.target, rows.tolist())) for side in (predicted, true))
+                self.metric.update(*targets, metadata)
             computed = self.metric.compute()
         if not isinstance(computed, Mapping):
             raise UsageError(f"the metric {self.task!r} must compute a dict, not {shown(computed)}")
@@ -85,13 +82,13 @@ class MetricEvaluator(Evaluator):
 
     def _sources(self, batch: Batch) -> tuple[Any, Any, Names]:
         true = source_of(batch.ground_truths, batch.sample_ids, predicted=False)
-        found = source_of(batch.inferences, batch.sample_ids, predicted=True, task=true.task)
+        predicted = source_of(batch.inferences, batch.sample_ids, predicted=True, task=true.task)
         names = self._names or add_missing_labels(
-            as_index2label(batch.label_names), [*true.labels, *found.labels]
+            as_index2label(batch.label_names), [*true.labels, *predicted.labels]
         )
         true.number_by(names)
-        found.number_by(names)
-        return true, found, names
+        predicted.number_by(names)
+        return true, predicted, names
 
 
 @aggregation_code.register
@@ -129,12 +126,10 @@ def from_metric(
     TruthsetError
         If the metric lacks `reset`, `update` or `compute`.
     """
-    if isinstance(metric, type) or not all(
-        callable(getattr(metric, name, None)) for name in ("reset", "update", "compute")
-    ):
+    methods = (getattr(metric, name, None) for name in ("reset", "update", "compute"))
+    if isinstance(metric, type) or not all(map(callable, methods)):
         raise UsageError(
             f"from_metric takes a MAITE metric, with reset, update and compute, not {shown(metric)}"
         )
-    return MetricEvaluator(
-        metric, index2label_of(index2label), return_key or getattr(metric, "return_key", None)
-    )
+    return_key = return_key or getattr(metric, "return_key", None)
+    return MetricEvaluator(metric, index2label_of(index2label), return_key)

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from truthset._io.dataset_images import SCHEME
+from truthset._io.images import image_for_model
 from truthset._io.progress import say
 from truthset._tasks.class_lists import disambiguate_names
-from truthset.maite._from_dataset import id_of
 from truthset.maite._labels import (
+    Labels,
     Names,
     add_missing_labels,
     as_index2label,
+    id_of,
     index2label_of,
     match_spelling,
     reconcile_labels,
     remap_by_name,
 )
-from truthset.maite._own_types import as_type, require_subclass
-from truthset.maite._prefetch import Prefetcher
+from truthset.maite._objects import as_type, require_subclass
 from truthset.maite._sources import source_of
-from truthset.maite._targets import inference_column, parse_target, require_one_task, task_of
-from truthset.maite._to_dataset import Labels
+from truthset.maite._targets import inference_column, parse_target, require_one_task, target_task
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import TestCase, content_of, label_names
 from truthset_schemas.classes import class_name
@@ -32,6 +33,39 @@ from truthset_schemas.errors import InputError, UsageError, listed, shown
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
+
+
+class Prefetcher:
+    """Decodes the next images, on a single thread since a dataset may not be thread-safe."""
+
+    def __init__(self) -> None:
+        self._pool: ThreadPoolExecutor | None = None
+        self._pending: dict[int, tuple[Any, Future[Any]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prefetcher, ()
+
+    def expect(self, samples: Sequence[Any]) -> None:
+        """Start reading these samples' images, and drop any others."""
+        pool = self._pool = self._pool or ThreadPoolExecutor(1, "truthset-images")
+        earlier, self._pending = self._pending, {}
+        for key, sample in {id(sample): sample for sample in samples}.items():
+            entry = earlier.pop(key, None)
+            self._pending[key] = entry or (sample, pool.submit(image_for_model, sample))
+        for _, future in earlier.values():
+            future.cancel()
+        if not samples:
+            pool.shutdown()
+            self._pool = None
+
+    def image(self, sample: Any) -> Any:
+        """A sample's image. If reading it ahead failed, it is read again on the caller's thread."""
+        _, future = self._pending.pop(id(sample), (None, None))
+        if future is None or future.exception():
+            for _, other in self._pending.values():
+                other.exception()  # Waits, so that the two threads never read at once.
+            return image_for_model(sample)
+        return future.result()
 
 
 @dataclass(frozen=True)
@@ -56,39 +90,27 @@ class ModelCaller:
 
     def on_images(self, images: list[Any]) -> list[Any]:
         """Return an inference for each prediction. The caller checks how many there are."""
-        answer = self.model(images)
-        if (
-            not isinstance(answer, Iterable)
-            or isinstance(answer, Mapping)
-            or task_of(answer) == "detection"
-        ):
+        predictions = self.model(images)
+        is_batch = isinstance(predictions, Iterable) and not isinstance(predictions, Mapping)
+        if not is_batch or target_task(predictions) == "detection":
             raise InputError(
-                f"a MAITE model gives a prediction for each image, not {shown(answer)}"
+                f"a MAITE model gives a prediction for each image, not {shown(predictions)}"
             )
-        answer = list(answer)
-        if self.task and (others := set(map(task_of, answer)) - {self.task}):
+        predictions = list(predictions)
+        if self.task and (others := set(map(target_task, predictions)) - {self.task}):
             raise InputError(
                 f"its prediction is for {others.pop()}, but the dataset is for {self.task}"
             )
         # Vectors must all be as long as the first, so only that one is checked against the map.
-        maps = [
-            self.declared if not at or task_of(prediction) == "detection" else None
-            for at, prediction in enumerate(answer)
-        ]
-        targets = [
-            parse_target(prediction, "its prediction", names, predicted=True)
-            for prediction, names in zip(answer, maps, strict=True)
-        ]
+        targets = []
+        for at, prediction in enumerate(predictions):
+            names = self.declared if not at or target_task(prediction) == "detection" else None
+            targets.append(parse_target(prediction, "its prediction", names, predicted=True))
         require_one_task(targets, [f"{position} of the batch" for position in range(len(targets))])
-        inferences = (
-            list(inference_column(targets, self.names, self.missing_classes)) if targets else []
-        )
-        if self.inference_type:
-            numbering = self.numbering or self.names
-            return [
-                as_type(self.inference_type, inference, numbering, {}) for inference in inferences
-            ]
-        return inferences
+        inferences = inference_column(targets, self.names, self.missing_classes) if targets else ()
+        if cls := self.inference_type:
+            return [as_type(cls, item, self.numbering or self.names, {}) for item in inferences]
+        return list(inferences)
 
 
 @dataclass(frozen=True)
@@ -120,34 +142,21 @@ class MaiteModel(Model):
         else:
             names = reconcile_labels(known, caller.declared, owner)
         named = set(names.values())
-        missing_classes = (
-            [name for name in known.values() if name not in named] if self.remap is not None else []
-        )
-        if missing_classes:
-            say(
-                f"{owner} lacks {len(missing_classes)} of the dataset's classes: "
-                f"{listed(missing_classes)}"
-            )
+        missing = [name for name in known.values() if name not in named and self.remap is not None]
+        if missing:
+            say(f"{owner} lacks {len(missing)} of the dataset's classes: {listed(missing)}")
         bound = replace(
             caller,
             declared=caller.declared or known or None,
             names=names,
-            missing_classes=missing_classes,
+            missing_classes=missing,
             numbering=None if self.remap is None else add_missing_labels(known, names.values()),
             images=Prefetcher(),
         )
-        own_type = caller.inference_type and class_name(caller.inference_type)
-        return replace(self, infer=bound), digest(
-            canonical(
-                [
-                    list(names.items()),
-                    missing_classes,
-                    own_type,
-                    own_type and list(known.items()),
-                    self.settings,
-                ]
-            )
-        )
+        type_name = caller.inference_type and class_name(caller.inference_type)
+        numbering = type_name and list(known.items())
+        cache_key = [list(names.items()), missing, type_name, numbering, self.settings]
+        return replace(self, infer=bound), digest(canonical(cache_key))
 
     def _names_with_no_map(self, cases: Sequence[TestCase[Any, Any]]) -> Names:
         """With no map, a case's labels are either class numbers or the model's class names."""
@@ -219,15 +228,15 @@ def from_model(
     if remap is not False and declared is None:
         raise InputError(f"remap pairs classes by name, but {shown(model)} has no index2label")
     if hasattr(model, "_name_and_version"):
-        own_name, own_version = model._name_and_version()
-        name, version = name or own_name, own_version if version is None else version
-    default = getattr(model, "batch_size", None)
+        stated_name, stated_version = model._name_and_version()
+        name, version = name or stated_name, stated_version if version is None else version
+    if batch_size is None:
+        default = getattr(model, "batch_size", None)
+        batch_size = default if isinstance(default, int) and default > 0 else 1
     return MaiteModel(
-        name or id_of(model, getattr(model, "__name__", type(model).__name__)),
+        name or id_of(model),
         ModelCaller(model, declared, disambiguate_names(declared or {}), inference_type),
         version=version,
-        batch_size=(default if isinstance(default, int) and default > 0 else 1)
-        if batch_size is None
-        else batch_size,
+        batch_size=batch_size,
         remap=dict(remap) if isinstance(remap, Mapping) else {} if remap else None,
     )

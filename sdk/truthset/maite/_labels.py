@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from truthset._tasks.class_lists import disambiguate_names, read_classes
@@ -13,32 +13,33 @@ from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
 
 Names = dict[int, str]
+Labels = Mapping[int, str] | Sequence[str]
 BACKGROUND = "__background__"
 
 _PLACEHOLDER = re.compile(r"(n/a|__background__|(label_|class_?)?\d+|)( \(\d+\))?", re.IGNORECASE)
 
 
+def id_of(component: Any, default: str | None = None) -> str:
+    """The id in a MAITE component's metadata, or else `default`, or else its name in Python."""
+    default = default or getattr(component, "__name__", type(component).__name__)
+    metadata = getattr(component, "metadata", None)
+    return str(metadata.get("id") or default) if isinstance(metadata, Mapping) else str(default)
+
+
 def index2label_of(thing: Any) -> Names | None:
     """The map of a MAITE dataset or model, of a test case, or the map itself."""
-    if (
-        isinstance(thing, list | tuple)
-        and thing
-        and not hasattr(thing, "metadata")
-        and isinstance(thing[0], tuple)
-    ):
-        return None  # A plain list of data.
-    if thing is None or (
-        isinstance(thing, Mapping | list | tuple) and not hasattr(thing, "metadata")
-    ):
-        found = thing
+    labels: Any
+    if isinstance(thing, Mapping | list | tuple | None) and not hasattr(thing, "metadata"):
+        is_data = isinstance(thing, list | tuple) and thing and isinstance(thing[0], tuple)
+        labels = None if is_data else thing
     elif isinstance(thing, TestCase):
-        found = as_index2label(thing.labels)
+        labels = as_index2label(thing.labels)
     else:
         metadata = getattr(thing, "metadata", None)
-        found = metadata.get("index2label") if isinstance(metadata, Mapping) else None
-        found = found or getattr(thing, "index2label", None)
-        found = found() if callable(found) else found  # On CheckMAITE's datasets it is a method.
-    return read_classes(found) if found else None
+        labels = metadata.get("index2label") if isinstance(metadata, Mapping) else None
+        labels = labels or getattr(thing, "index2label", None)
+        labels = labels() if callable(labels) else labels  # In CheckMAITE it is a method.
+    return read_classes(labels) if labels else None
 
 
 def as_index2label(labels: Mapping[Any, str] | None) -> Names | None:
@@ -52,12 +53,12 @@ def as_index2label(labels: Mapping[Any, str] | None) -> Names | None:
 
 def add_missing_labels(names: Names | None, labels: Iterable[str]) -> Names:
     """Add the labels that the map lacks. A numeric label keeps its number, if that is free."""
-    found = dict(names or {})
-    known = numbers_by_name(found)
+    extended = dict(names or {})
+    known = numbers_by_name(extended)
     for label in in_natural_order(label for label in labels if label not in known):
-        own = is_number(label) and int(label) >= 0 and int(label) not in found
-        found[int(label) if own else max(found, default=-1) + 1] = label
-    return found
+        is_free = is_number(label) and int(label) >= 0 and int(label) not in extended
+        extended[int(label) if is_free else max(extended, default=-1) + 1] = label
+    return extended
 
 
 def numbers_by_name(names: Names) -> dict[str, int]:
@@ -68,7 +69,7 @@ def numbers_by_name(names: Names) -> dict[str, int]:
     return spellings
 
 
-def is_placeholder(name: str) -> bool:
+def _is_placeholder(name: str) -> bool:
     """Whether a name is only a placeholder, such as `N/A` or `LABEL_3`."""
     return bool(_PLACEHOLDER.fullmatch(name.strip()))
 
@@ -87,39 +88,27 @@ def reconcile_labels(dataset: Names, model: Names, owner: str) -> Names:
         numbers_of.setdefault(_normalized(name), []).append(number)
     clashes = []
     for number, name in model.items():
-        other = dataset.get(number)
-        if is_placeholder(name):
+        if _is_placeholder(name):
             continue
-        if (
-            other is not None
-            and not is_placeholder(other)
-            and _normalized(other) != _normalized(name)
-        ):
+        other, numbers = dataset.get(number, ""), numbers_of.get(_normalized(name), [number])
+        if not _is_placeholder(other) and _normalized(other) != _normalized(name):
             clashes.append(f"{number} is {name!r} to the model and {other!r} to the dataset")
-        elif number not in numbers_of.get(_normalized(name), [number]):
-            clashes.append(
-                f"{name!r} is {number} to the model and "
-                f"{numbers_of[_normalized(name)][0]} to the dataset"
-            )
+        elif number not in numbers:
+            clashes.append(f"{name!r} is {number} to the model and {numbers[0]} to the dataset")
     if clashes:
         raise InputError(
             f"{owner} and the dataset number their classes differently: {'; '.join(clashes[:3])}"
             f"{f'; and {len(clashes) - 3} more' if len(clashes) > 3 else ''}. To pair classes by "
             "name, use from_model(model, remap=True), or --remap"
         )
-    if (
-        model.get(0) == BACKGROUND
-        and 0 in dataset
-        and all(map(is_placeholder, model.values()))
-        and len(model) > len(dataset)
-    ):
+    is_unnamed = model.get(0) == BACKGROUND and all(map(_is_placeholder, model.values()))
+    if is_unnamed and 0 in dataset and len(model) > len(dataset):
         raise InputError(
             f"{owner} keeps 0 for the background and has no class names, while the dataset's 0 is "
             f"{dataset[0]!r}: give the model's classes, and pair them by name (--classes, --remap)"
         )
-    return disambiguate_names(model) | {
-        number: dataset[number] for number in model.keys() & dataset.keys()
-    }
+    shared = {number: dataset[number] for number in model.keys() & dataset.keys()}
+    return disambiguate_names(model) | shared
 
 
 def match_spelling(labels: Iterable[str], model: Names) -> Names:
@@ -140,21 +129,17 @@ def remap_by_name(dataset: Names, model: Names, renames: Mapping[str, str], owne
         raise InputError(
             f"{owner} has no class {listed(unknown)} to rename. It has {listed(model.values())}"
         )
-    spellings = {_normalized(name): name for name in reversed(dataset.values())} | {
-        name: name for name in dataset.values()
-    }
-    found = disambiguate_names(model)
+    spellings = {_normalized(name): name for name in reversed(dataset.values())}
+    spellings |= {name: name for name in dataset.values()}
+    remapped = disambiguate_names(model)
     for number, name in model.items():
         wanted = renames.get(name, name)
-        if not is_placeholder(wanted):
-            found[number] = (
-                spellings.get(wanted)
-                or spellings.get(_normalized(wanted))
-                or renames.get(name, found[number])
-            )
-    if dataset and set(dataset.values()).isdisjoint(found.values()):
+        if not _is_placeholder(wanted):
+            spelling = spellings.get(wanted) or spellings.get(_normalized(wanted))
+            remapped[number] = spelling or renames.get(name, remapped[number])
+    if dataset and set(dataset.values()).isdisjoint(remapped.values()):
         raise InputError(
             f"{owner} and the dataset share no class name. The model has {listed(model.values())}, "
             f"and the dataset {listed(dataset.values())}: rename some, as in remap={{'old': 'new'}}"
         )
-    return found
+    return remapped

@@ -8,13 +8,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
 from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.evaluators import check_measures, recorded_configuration
 from truthset._core.running import evaluate as core
 from truthset._core.running.assembly import assemble
+from truthset._core.running.calls import CallPolicy
+from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.inference import infer
 from truthset._core.running.plan import Plan
-from truthset._core.running.scoring import Workers, score_with
+from truthset._core.running.scoring import Workers
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
 from truthset._core.tasks import Task, find_task, task_of
@@ -24,7 +29,6 @@ from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import ModelCaller, from_model
 from truthset.maite._sources import TASKS, source_of
 from truthset.maite._to_metric import StorePlace
-from truthset_evaluators.awaiting import call
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import TruthsetWarning, UsageError, shown
@@ -46,7 +50,7 @@ def evaluate(
     gpus_per_worker: float = 0,
     progress: bool = True,
 ) -> Evaluation:
-    """Like `truthset.evaluate`, for a model, a dataset and a metric that may each be MAITE's.
+    """Return what `truthset.evaluate` does. The model, dataset and metric may each be MAITE's.
 
     Parameters
     ----------
@@ -56,11 +60,7 @@ def evaluate(
         MAITE augmentations, each of which is applied to every image on its own. None in the list
         stands for the images as they are. A sample then has `augmentation` and `original_id` in its
         metadata, beside the augmentation's settings and whatever it adds to a datum's metadata.
-
-    Returns
-    -------
-    Evaluation
-        With augmentations, it has a sample for each image under each augmentation.
+        The evaluation has a sample for each image under each augmentation.
     """
     case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
     wrapped = model if isinstance(model, Model) else from_model(model)
@@ -89,35 +89,36 @@ def evaluate(
             f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
         )
 
+    recorded_configuration(scorer)  # Any error should come before the model runs.
+    check_measures(scorer)
     destination = store if store is None or isinstance(store, Store) else Store(store)
     augmented = Augmented(case, augmentations)
     wrapped, variant = wrapped._for_cases([case])
     version, inputs = None if wrapped.version is None else str(wrapped.version), augmented.inputs()
     with contextlib.ExitStack() as stack:
         cluster, saved = cluster_for(stack, executor, workers, gpus_per_worker), None
-        if destination is not None:  # Augmentations may be random, so these serve only to resume.
-            scope = f"{variant} {version} {augmented.scope()}"
-            saved = stack.enter_context(
-                SavedInferences(
-                    destination.path, wrapped.name, None, tests=augmented.name, variant=scope
-                )
-            )
-        outputs, reused = infer(
-            augmented.wrap_model(wrapped),
-            inputs,
-            saved,
-            reset=reset,
-            progress=progress,
-            cluster=cluster,
-        )
-        augmented_case, inferences = augmented.results(inputs, outputs)
-        plan, pool = Plan(augmented_case), Workers(workers or 1, cluster)
+        pool = Workers(workers or 1, cluster)
         if cluster is not None and pool.suit(scorer):
             cluster.require_sendable(scorer, type(scorer).__name__)
+        if destination is not None:  # Augmentations may be random, so these serve only to resume.
+            scope = f"{variant} {version} {augmented.scope()}"
+            saved = SavedInferences(
+                destination.path, wrapped.name, None, tests=augmented.name, variant=scope
+            )
+            stack.enter_context(saved)
+        runner = augmented.wrap_model(wrapped)
+        outputs, reused = infer(
+            runner, inputs, saved, reset=reset, progress=progress, cluster=cluster
+        )
+        augmented_case, inferences = augmented.results(inputs, outputs)
+        plan = Plan(augmented_case)
+        scoring = EvaluatorPass(
+            plan, scorer, CallPolicy(), pool, None, reset=reset, progress=progress
+        )
         evaluation = assemble(
             plan,
             scorer,
-            score_with(pool, scorer, plan.batch(inferences), call=call, progress=progress),
+            scoring.finish(plan.batch(inferences), np.arange(len(inferences)))[0],
             model=wrapped.name,
             model_version=version,
             reused=reused,

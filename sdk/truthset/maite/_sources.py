@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 
 from truthset.maite._labels import Names, numbers_by_name
 from truthset.maite._targets import DetectionTarget
-from truthset_evaluators.classification.label_fields import (
-    LabelFields,
-    LabelList,
-    read_label_fields,
-)
+from truthset_evaluators.classification.label_fields import read_label_fields
 from truthset_evaluators.detection.boxes import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import NoSuchFieldError
@@ -107,9 +103,7 @@ class BoxSource(_Source):
         start, stop = self._items.offsets[row : row + 2].tolist()
         boxes = self._corners[start:stop]
         crowd, ignore = (flags[start:stop].copy() for flags in self._flags)
-        masks, keypoints = (
-            None if column is None else column[start:stop] for column in self._shapes
-        )
+        masks, poses = (None if shapes is None else shapes[start:stop] for shapes in self._shapes)
         return DetectionTarget(
             np.rint(boxes).astype(np.int64) if whole_pixels else boxes.copy(),
             self._labels[start:stop].copy(),
@@ -118,7 +112,7 @@ class BoxSource(_Source):
             ignore,
             self._areas[start:stop].copy(),
             masks,
-            keypoints,
+            poses,
             self._names,
         )
 
@@ -135,23 +129,19 @@ class ClassSource(_Source):
     def __init__(
         self, owner: Column, ids: Sequence[str], predicted: bool, field: str | None
     ) -> None:
-        self._answers: LabelFields = read_label_fields(owner, ids, field, predicted=predicted)
-        found, self._ids, self._predicted = self._answers, ids, predicted
-        self._named: LabelList | None = found.scored or (
-            found.named if found.table is None else None
-        )
-        self.paths, self.place = found.paths, found.place
-        if self._named is not None:
-            self.labels = [
-                _text(self._named.values[code]) for code in np.unique(self._named.codes).tolist()
-            ]
-        elif found.table is not None:
-            self.labels = list(found.columns or map(str, range(len(found.table))))
+        self._fields = fields = read_label_fields(owner, ids, field, predicted=predicted)
+        self._ids, self._predicted = ids, predicted
+        self._named = named = fields.scored or (fields.named if fields.table is None else None)
+        self.paths, self.place = fields.paths, fields.place
+        if named is not None:
+            self.labels = [_text(named.values[code]) for code in np.unique(named.codes).tolist()]
+        elif fields.table is not None:
+            self.labels = list(fields.columns or map(str, range(len(fields.table))))
         else:
             self.labels = ["0", "1"]
 
     def number_by(self, names: Names) -> None:
-        is_positional = self._named is None and self._answers.columns is None
+        is_positional = self._named is None and self._fields.columns is None
         if is_positional and len(self.labels) == len(names):
             self.labels = list(map(str, sorted(names)))
         super().number_by(names)
@@ -160,20 +150,18 @@ class ClassSource(_Source):
         self._places = self._numbers(self.labels if self._named is None else self._named.values)
 
     def target(self, row: int, *, whole_pixels: bool = False) -> NDArray[Any]:
-        found, named = self._answers, self._named
-        values = np.zeros(
-            max(self._names, default=-1) + 1, np.float64 if self._predicted else np.float32
-        )
+        fields, named = self._fields, self._named
+        dtype = np.float64 if self._predicted else np.float32
+        values = np.zeros(max(self._names, default=-1) + 1, dtype)
         if named is not None:
-            own = slice(*np.searchsorted(named.samples, [row, row + 1]))
-            values[self._places[named.codes[own]]] = (
-                1 if named.scores is None or not self._predicted else named.scores[own]
-            )
-        elif found.table is not None:
-            values[self._places] = found.table[:, row]
+            span = slice(*np.searchsorted(named.samples, [row, row + 1]))
+            scores = 1 if named.scores is None or not self._predicted else named.scores[span]
+            values[self._places[named.codes[span]]] = scores
+        elif fields.table is not None:
+            values[self._places] = fields.table[:, row]
         else:
-            assert found.score is not None
-            values[self._places] = 1 - found.score[row], found.score[row]
+            assert fields.score is not None
+            values[self._places] = 1 - fields.score[row], fields.score[row]
         is_absent = values == -np.inf
         values[is_absent] = min(values.min(initial=0, where=~is_absent), 0)
         return values
@@ -182,6 +170,5 @@ class ClassSource(_Source):
         if self._named is None:
             return ""
         code = list(map(_text, self._named.values)).index(label)
-        return (
-            f" (in sample {self._ids[self._named.samples[(self._named.codes == code).argmax()]]})"
-        )
+        row = self._named.samples[(self._named.codes == code).argmax()]
+        return f" (in sample {self._ids[row]})"

@@ -60,7 +60,7 @@ def target_field(target: Any, name: str) -> Any:
     return target.get(name) if isinstance(target, Mapping) else getattr(target, name, None)
 
 
-def task_of(target: Any) -> str:
+def target_task(target: Any) -> str:
     """`detection` or `classification`."""
     return "classification" if target_field(target, "boxes") is None else "detection"
 
@@ -72,7 +72,7 @@ def parse_target(
 
     Without `shapes`, masks and keypoints are left out.
     """
-    if task_of(target) == "classification":
+    if target_task(target) == "classification":
         return _parse_class_vector(target, place, names, predicted)
     boxes, labels = (as_array(target_field(target, name)) for name in ("boxes", "labels"))
     if not boxes.size and not labels.size:
@@ -95,24 +95,25 @@ def parse_target(
     numbers = labels.astype(np.int64)
     _require_declared(set(numbers.tolist()), names, place)
 
-    def each(name: str, kind: Any) -> Any:
+    def per_box(name: str, dtype: Any) -> Any:
         values = target_field(target, name)
-        return (
-            None if values is None or len(values) != len(numbers) else as_array(values).astype(kind)
-        )
+        is_given = values is not None and len(values) == len(numbers)
+        return as_array(values).astype(dtype) if is_given else None
 
-    masks, poses = (
-        target_field(target, name) if shapes else None for name in ("masks", "keypoints")
-    )
+    def shapes_of(name: str, convert: Any) -> Any:
+        values = target_field(target, name) if shapes else None
+        is_given = values is not None and len(values) == len(numbers)
+        return list(map(convert, values)) if is_given else None
+
     return Boxes(
         corners,
         numbers,
         _scores(target_field(target, "scores"), numbers, names, place, required=predicted),
-        each("crowd", np.bool_),
-        each("ignore", np.bool_),
-        each("area", np.float64),
-        list(map(as_mask, masks)) if masks is not None and len(masks) == len(numbers) else None,
-        list(map(as_pose, poses)) if poses is not None and len(poses) == len(numbers) else None,
+        per_box("crowd", np.bool_),
+        per_box("ignore", np.bool_),
+        per_box("area", np.float64),
+        shapes_of("masks", as_mask),
+        shapes_of("keypoints", as_pose),
     )
 
 
@@ -186,19 +187,26 @@ def _parse_class_vector(
     return np.asarray(values, np.float64).copy()
 
 
+def with_original_flags(before: Boxes, after: Boxes) -> Boxes:
+    """Copy crowd and ignore flags to boxes that have only moved. Unmoved boxes keep everything."""
+    if not np.array_equal(before.numbers, after.numbers):
+        return after
+    if np.allclose(before.corners, after.corners, rtol=1e-6, atol=1e-6):  # float32 rounding.
+        return before
+    return replace(
+        after, crowd=before.crowd, ignore=before.ignore, areas=None, masks=None, keypoints=None
+    )
+
+
 def require_one_task(targets: Sequence[Target], ids: Sequence[str]) -> None:
     """Refuse a mix of detection and classification, or of numbers of classes."""
-
-    def form(target: Target) -> str:
-        return (
-            "boxes" if isinstance(target, Boxes) else f"a value for each of {len(target)} classes"
-        )
-
-    for target, datum_id in zip(targets, ids, strict=True):
-        if form(target) != form(targets[0]):
-            raise InputError(
-                f"datum {datum_id} has {form(target)}, but datum {ids[0]} has {form(targets[0])}"
-            )
+    forms = [
+        "boxes" if isinstance(target, Boxes) else f"a value for each of {len(target)} classes"
+        for target in targets
+    ]
+    for form, datum_id in zip(forms, ids, strict=True):
+        if form != forms[0]:
+            raise InputError(f"datum {datum_id} has {form}, but datum {ids[0]} has {forms[0]}")
 
 
 def warn_of_unlabelled(truths: Sequence[Target], ids: Sequence[str]) -> None:

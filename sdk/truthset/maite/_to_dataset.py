@@ -1,17 +1,23 @@
-"""A test case as a MAITE dataset."""
+"""A test case as a MAITE dataset, and the way back from its images to their samples."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+import contextlib
+import dataclasses
+import weakref
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, cast, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 from truthset._core.running.sample_files import file_states
-from truthset._io.images import load_image
-from truthset.maite._labels import Names, add_missing_labels, as_index2label, index2label_of
-from truthset.maite._metadata import metadata_of
-from truthset.maite._served import remember_sample
+from truthset._io.dataset_images import SCHEME, checksum
+from truthset._io.images import as_rgb, load_image
+from truthset.maite._labels import Labels, Names, add_missing_labels, as_index2label, index2label_of
+from truthset.maite._objects import metadata_of
 from truthset.maite._sources import TASK, BoxSource, ClassSource, source_of
 from truthset.maite._targets import DetectionTarget
 from truthset_schemas.cases import TestCase, content_of
@@ -21,10 +27,12 @@ from truthset_schemas.settings import one_of, validate_settings
 
 if TYPE_CHECKING:
     from maite.protocols import DatasetMetadata, DatumMetadata
+    from typing_extensions import Unpack
 
 T = TypeVar("T")
 Convention = Literal["lossless", "written"]
-Labels = Mapping[int, str] | Sequence[str]
+# The sample and the checksum of each live array that a `to_dataset` dataset has returned.
+_SERVED: dict[int, tuple[Any, str]] = {}
 
 
 class CaseDataset(Generic[T]):
@@ -44,14 +52,8 @@ class CaseDataset(Generic[T]):
         self.test_case, self.index2label = case, names
         self._content, self._source, self._written = content_of(case), source, written
         files = file_states(self._content.samples)
-        cache_key = [
-            self._content.hash,
-            files,
-            list(names.items()),
-            written,
-            source.task,
-            source.paths,
-        ]
+        classes = list(names.items())
+        cache_key = [self._content.hash, files, classes, written, source.task, source.paths]
         self.metadata: DatasetMetadata = {
             "id": f"{case.name}-{digest(canonical(cache_key))}",
             "index2label": names,
@@ -70,33 +72,23 @@ class CaseDataset(Generic[T]):
         """The image, as (channels, height, width)."""
         sample = self._content.samples[index]
         try:
-            return remember_sample(load_image(sample), sample)
+            return _remember_sample(load_image(sample), sample)
         except InputError as error:
             raise InputError(f"datum {self._content.sample_ids[index]}: {error}") from None
 
     def get_target(self, index: int, /) -> T:
         """The ground truth. No image is decoded."""
-        target: Any = self._source.target(range(len(self))[index], whole_pixels=self._written)
-        typed: T = target
-        return typed
+        return cast(T, self._source.target(range(len(self))[index], whole_pixels=self._written))
 
     def get_metadata(self, index: int, /) -> DatumMetadata:
         """The sample's id, fields and metadata. No image is decoded."""
-        content = self._content
-        truth = content.ground_truths[index] if self._has_other_fields else None
+        content, scored = self._content, self._source.paths
+        has_other_fields = not set(content.ground_truths.layout.names) <= set(scored)
+        truth = content.ground_truths[index] if has_other_fields else None
         metadata: DatumMetadata = metadata_of(
-            content.samples[index],
-            content.sample_ids[index],
-            truth,
-            self._source.paths,
-            as_text=self._written,
+            content.samples[index], content.sample_ids[index], truth, scored, as_text=self._written
         )
         return metadata
-
-    @property
-    def _has_other_fields(self) -> bool:
-        """Whether the ground truth has fields besides the target, which go into the metadata."""
-        return not set(self._content.ground_truths.layout.names) <= set(self._source.paths)
 
 
 class DetectionDataset(CaseDataset[DetectionTarget]):
@@ -107,32 +99,23 @@ class ClassificationDataset(CaseDataset[NDArray[Any]]):
     """What `to_dataset` gives for labels. A target is 1 for each true class, and otherwise 0."""
 
 
+class _Options(TypedDict, total=False):
+    index2label: Labels | None
+    convention: Convention
+    field: str | None
+
+
 @overload
 def to_dataset(
-    case: TestCase[Any, Any],
-    *,
-    task: Literal["detection"],
-    index2label: Labels | None = ...,
-    convention: Convention = ...,
-    field: str | None = ...,
+    case: TestCase[Any, Any], *, task: Literal["detection"], **options: Unpack[_Options]
 ) -> DetectionDataset: ...
 @overload
 def to_dataset(
-    case: TestCase[Any, Any],
-    *,
-    task: Literal["classification"],
-    index2label: Labels | None = ...,
-    convention: Convention = ...,
-    field: str | None = ...,
+    case: TestCase[Any, Any], *, task: Literal["classification"], **options: Unpack[_Options]
 ) -> ClassificationDataset: ...
 @overload
 def to_dataset(
-    case: TestCase[Any, Any],
-    *,
-    task: None = ...,
-    index2label: Labels | None = ...,
-    convention: Convention = ...,
-    field: str | None = ...,
+    case: TestCase[Any, Any], *, task: None = ..., **options: Unpack[_Options]
 ) -> Any: ...
 @validate_settings(task=TASK, convention=one_of("lossless", "written"))
 def to_dataset(
@@ -163,14 +146,53 @@ def to_dataset(
     """
     if not isinstance(case, TestCase) or not len(case):
         raise UsageError(f"to_dataset takes a TestCase that has samples, not {shown(case)}")
-    source = source_of(
-        content_of(case).ground_truths, case.sample_ids, predicted=False, task=task, field=field
-    )
-    names = (
-        index2label_of(index2label)
-        or as_index2label(case.labels)
-        or add_missing_labels(None, source.labels)
-    )
+    truths = content_of(case).ground_truths
+    source = source_of(truths, case.sample_ids, predicted=False, task=task, field=field)
+    names = index2label_of(index2label) or as_index2label(case.labels)
+    names = names or add_missing_labels(None, source.labels)
     source.number_by(names)
     cls: Any = DetectionDataset if source.task == "detection" else ClassificationDataset
     return cls(case, source, names, convention == "written")
+
+
+def _remember_sample(image: NDArray[Any], sample: Any) -> NDArray[Any]:
+    if id(image) not in _SERVED:
+        weakref.finalize(image, _SERVED.pop, id(image), None)
+    _SERVED[id(image)] = sample, checksum(image)
+    return image
+
+
+@contextlib.contextmanager
+def as_samples(images: Sequence[NDArray[Any]], templates: Sequence[Any]) -> Iterator[list[Any]]:
+    """A sample for each image: the original if it is unchanged, or one with a temporary file.
+
+    A template is the sample that an image was made from, or the class of sample to make.
+    """
+    with contextlib.ExitStack() as stack:
+        samples, folder = [], ""
+        for position, (image, template) in enumerate(zip(images, templates, strict=True)):
+            sample, served_checksum = _SERVED.get(id(image), (template, None))
+            if served_checksum != checksum(image) or sample.locator.startswith(SCHEME):
+                folder = folder or stack.enter_context(TemporaryDirectory(prefix="truthset-"))
+                path = str(Path(folder, f"{position}.png"))
+                _write_png(as_rgb(image, f"image {position} of the batch"), path)
+                sample = _with_locator(sample, path, image)
+            samples.append(sample)
+        yield samples
+
+
+def _write_png(pixels: NDArray[Any], path: str) -> None:
+    from PIL import Image
+
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)
+    Image.fromarray(pixels.transpose(1, 2, 0)).save(path, compress_level=1)
+
+
+def _with_locator(sample: Any, path: str, image: NDArray[Any]) -> Any:
+    if isinstance(sample, type):
+        return sample(locator=path)
+    names = {field.name for field in dataclasses.fields(sample)}
+    sizes = {"height": image.shape[1], "width": image.shape[2]}
+    sizes = {name: size for name, size in sizes.items() if name in names}
+    return dataclasses.replace(sample, locator=path, **sizes)

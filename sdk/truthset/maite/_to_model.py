@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
 from truthset._io.images import as_model_input
 from truthset.maite._from_model import ModelCaller
 from truthset.maite._labels import Names, add_missing_labels, index2label_of
-from truthset.maite._own_types import require_subclass
-from truthset.maite._served import as_samples
+from truthset.maite._objects import require_subclass
 from truthset.maite._sources import TASK, source_of
 from truthset.maite._targets import DetectionTarget
+from truthset.maite._to_dataset import as_samples
 from truthset_schemas.cases import TestCase
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UsageError, counted, shown
@@ -26,6 +26,7 @@ from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
     from maite.protocols import ModelMetadata
+    from typing_extensions import Unpack
 
 T = TypeVar("T")
 
@@ -42,12 +43,7 @@ class ModelAdapter(Generic[T]):
     """
 
     def __init__(
-        self,
-        model: Model,
-        names: Names,
-        task: str | None,
-        sample_type: type[Image],
-        field: str | None,
+        self, model: Model, names: Names, task: str | None, sample_type: type, field: str | None
     ) -> None:
         self._model, self._task, self._sample_type, self._field = model, task, sample_type, field
         self.index2label = names
@@ -64,10 +60,7 @@ class ModelAdapter(Generic[T]):
         places = [f"{position} of the batch" for position in range(len(batch))]
         if not places:
             return []
-        images = [
-            as_model_input(image, f"image {place}")
-            for image, place in zip(batch, places, strict=True)
-        ]
+        images = list(map(as_model_input, batch, [f"image {place}" for place in places]))
         inferences = infer_on_images(self._model, images, [self._sample_type] * len(images))
         source = source_of(
             Column.of(inferences), places, predicted=True, task=self._task, field=self._field
@@ -88,39 +81,39 @@ class ClassificationModel(ModelAdapter[NDArray[Any]]):
 def _numbered_as(model: Any, names: Names) -> tuple[Model, Names]:
     """A model from `from_model`, checked against a map, and the map with its further classes."""
     bound = model._for_cases([TestCase("dataset", (), labels=names)])[0]
-    own = bound.infer.names
-    return bound, own | names if model.remap is None else add_missing_labels(names, own.values())
+    if model.remap is None:
+        return bound, bound.infer.names | names
+    return bound, add_missing_labels(names, bound.infer.names.values())
 
 
 def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -> list[Any]:
     """One inference for each image. `templates` are as for `as_samples`."""
     size, inferences = model.batch_size or 1, []
     for start in range(0, len(images), size):
-        some = images[start : start + size]
+        batch = images[start : start + size]
         if isinstance(model.infer, ModelCaller):
-            outputs = model.infer.on_images(some)
+            outputs = model.infer.on_images(batch)
         else:
-            with as_samples(list(map(as_array, some)), templates[start : start + size]) as samples:
-                outputs = (
-                    list(model.infer(samples)) if model.batch_size else [model.infer(samples[0])]
-                )
-        if len(outputs) != len(some) or not all(isinstance(item, Inference) for item in outputs):
+            with as_samples(list(map(as_array, batch)), templates[start : start + size]) as samples:
+                output = model.infer(samples if model.batch_size else samples[0])
+                outputs = list(output) if model.batch_size else [output]
+        if len(outputs) != len(batch) or not all(isinstance(item, Inference) for item in outputs):
             raise UsageError(
                 f"the model {model.name!r} must return an Inference for each of "
-                f"{counted(len(some), 'image')}, but it returned {shown(outputs)}"
+                f"{counted(len(batch), 'image')}, but it returned {shown(outputs)}"
             )
         inferences += outputs
     return inferences
 
 
+class _Options(TypedDict, total=False):
+    sample_type: type[Image]
+    field: str | None
+
+
 @overload
 def to_model(
-    model: Model,
-    index2label: Any = ...,
-    *,
-    task: Literal["detection"],
-    sample_type: type[Image] = ...,
-    field: str | None = ...,
+    model: Model, index2label: Any = ..., *, task: Literal["detection"], **options: Unpack[_Options]
 ) -> DetectionModel: ...
 @overload
 def to_model(
@@ -128,17 +121,11 @@ def to_model(
     index2label: Any = ...,
     *,
     task: Literal["classification"],
-    sample_type: type[Image] = ...,
-    field: str | None = ...,
+    **options: Unpack[_Options],
 ) -> ClassificationModel: ...
 @overload
 def to_model(
-    model: Model,
-    index2label: Any = ...,
-    *,
-    task: None = ...,
-    sample_type: type[Image] = ...,
-    field: str | None = ...,
+    model: Model, index2label: Any = ..., *, task: None = ..., **options: Unpack[_Options]
 ) -> Any: ...
 @validate_settings(task=TASK)
 def to_model(
@@ -179,7 +166,5 @@ def to_model(
             f"to_model needs index2label, to number the classes of {model.name!r}: a dict, a list, "
             "or a test case that has labels"
         )
-    cls: Any = {"detection": DetectionModel, "classification": ClassificationModel}.get(
-        task or "", ModelAdapter
-    )
-    return cls(model, names, task, sample_type, field)
+    classes: Any = {"detection": DetectionModel, "classification": ClassificationModel}
+    return classes.get(task, ModelAdapter)(model, names, task, sample_type, field)
