@@ -209,7 +209,7 @@ def test_what_is_probably_not_meant_is_warned_of(truth, output, message):
         ({"a": (str, TRUE), "b": (str, TRUE)}, OUTPUTS[0], {}, "ground_truth_field='a'"),
         (TRUTHS[1], {"a": (str, SAID), "b": (list[float], SCORES)}, {}, "inference_field='a'"),
         ({"weight": (float, SIMILARITY)}, OUTPUTS[0], {}, "has no label"),
-        (TRUTHS[1], OUTPUTS[0], {"top_k": [0]}, "top_k cannot be 0"),
+        (TRUTHS[1], OUTPUTS[0], {"top_k": [0]}, r"top_k cannot be \[0\]"),
     ],
 )
 def test_sides_that_do_not_go_together_are_refused(truth, output, options, message):

@@ -204,6 +204,7 @@ def mask(height, **fields):
         ([CAR], [HIT], {"area_ranges": {"odd": (2, 1)}}, r"area_ranges 'odd' cannot be \(2, 1\)"),
         ([CAR], [HIT], {"sigmas": [0]}, r"sigmas cannot be \[0\]"),
         ([CAR], [HIT], {"confidence_threshold": "high"}, "confidence_threshold cannot be 'high'"),
+        ([CAR], [HIT], {"confidence_threshold": {1: 0.5}}, "confidence_threshold cannot be {1"),
     ],
 )
 def test_what_cannot_be_scored_is_refused(truth, inference, options, words):

@@ -20,7 +20,7 @@ from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, listed, option
 from truthset_schemas.results import Batch, Results
 
-DEFAULT_THRESHOLD = 0.5
+_DEFAULT_THRESHOLD = 0.5
 _POSITIVE_OPTION = option("positive_label")
 OWNER = "ClassificationEvaluator"
 
@@ -37,6 +37,11 @@ class Settings:
     false_match_rates: tuple[float, ...]
     ground_truth_field: str | None
     inference_field: str | None
+
+    @property
+    def cutoff(self) -> float:
+        """The threshold, or else its default."""
+        return _DEFAULT_THRESHOLD if self.threshold is None else self.threshold
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ class Decider:
         self.true: LabelList = self.truth.named
         self.multilabel = self.true.is_list if settings.multilabel is None else settings.multilabel
         self.classes = Classes(batch, self.truth, self.inference)
-        self.threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+        self.threshold = settings.cutoff
         self.warnings: list[str] = []
 
     def decisions(self) -> Decisions:
@@ -295,7 +300,7 @@ class Decider:
         if ((scores > 1) | ((scores < 0) & (scores > -np.inf))).any():
             self.warnings.append(
                 f"{self.inference.place} has scores outside 0 to 1, and the threshold is "
-                f"{DEFAULT_THRESHOLD} by default: for logits, set it to 0"
+                f"{_DEFAULT_THRESHOLD} by default: for logits, set it to 0"
             )
 
     def _warn_of_unexpected_labels(self) -> None:
@@ -308,10 +313,10 @@ class Decider:
                 f"and {self.truth.place} has none of those, but {listed(classes.true)}"
             )
         one_of_two = len(classes.predicted) == 1 and len(classes.names) == 2
-        if one_of_two and confidence is not None and (confidence < DEFAULT_THRESHOLD).any():
+        if one_of_two and confidence is not None and (confidence < _DEFAULT_THRESHOLD).any():
             self.warnings.append(
                 f"every sample is taken as predicted to be {classes.predicted[0]!r}. If the scores "
-                f"are to decide, set {_POSITIVE_OPTION} to {classes.predicted[0]!r}"
+                f"are to decide, pass positive_label={classes.predicted[0]!r} (--positive-label)"
             )
 
 

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from truthset_evaluators.classification.decisions import (
-    DEFAULT_THRESHOLD,
-    Decisions,
-    Settings,
-    decisions_of,
-)
-from truthset_evaluators.classification.match_rows import batch_result
-from truthset_evaluators.classification.summary import Summary
+from truthset_evaluators.classification.decisions import Decisions, Settings, decisions_of
+from truthset_evaluators.classification.summary import Summary, batch_result
 from truthset_evaluators.error_analysis import (
     LABEL_ERRORS,
     ErrorAnalysis,
@@ -40,9 +35,8 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
 
     @property
     def confidence_threshold(self) -> float:  # type: ignore[override]
-        if not self._all.is_multilabel and self._all.positive is None:
-            return -np.inf
-        return DEFAULT_THRESHOLD if self._settings.threshold is None else self._settings.threshold
+        is_multiclass = not self._all.is_multilabel and self._all.positive is None
+        return -np.inf if is_multiclass else self._settings.cutoff
 
     @property
     def matches(self) -> MatchArrays:
@@ -101,7 +95,7 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
             raise UnsuitableError("calibration needs scores from 0 to 1, and not logits")
         return counts
 
-    @property
+    @cached_property
     def _all(self) -> Decisions:
         return decisions_of(Results(self.results.whole), self._settings)
 

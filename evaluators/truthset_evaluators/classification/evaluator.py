@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from truthset_evaluators.classification import summary
 from truthset_evaluators.classification.decisions import OWNER, Decider, Settings, decisions_of
-from truthset_evaluators.classification.match_rows import batch_result
-from truthset_evaluators.classification.summary import Summary, measures_for, plots_of, resampler
 from truthset_evaluators.evaluator import (
     Evaluator,
     Metrics,
@@ -63,7 +62,7 @@ class ClassificationEvaluator(Evaluator):
 
     @validate_settings(
         threshold=Setting(float, "a number", bools=True, allow_inf_nan=False),
-        top_k=Setting(int, "a whole number from 1 up", many=True, ge=1),
+        top_k=Setting(int, "whole numbers from 1 up", many=True, ge=1),
         calibration_bins=COUNT,
         false_match_rates=Setting(float, "numbers from 0 to 1", many=True, bools=True, ge=0, le=1),
     )
@@ -96,7 +95,7 @@ class ClassificationEvaluator(Evaluator):
     @AggregateMeasures
     def measures(self) -> Measures:
         """Return the definition and the direction of each metric."""
-        return measures_for(self._settings)
+        return summary.measures_for(self._settings)
 
     def required_configuration(self) -> Mapping[str, Any]:
         """Return every setting, with its default filled in."""
@@ -110,7 +109,7 @@ class ClassificationEvaluator(Evaluator):
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         """Return a function that computes only the metrics that are asked for."""
-        return resampler(decisions_of(results, self._settings), self._settings, metrics)
+        return summary.resampler(decisions_of(results, self._settings), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""
@@ -133,14 +132,16 @@ class ClassificationEvaluator(Evaluator):
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Return the confusion matrix, and the ROC, precision-recall and calibration curves."""
-        return plots_of(self._summary(results)) if len(results) else []
+        return summary.plots_of(self._summary(results)) if len(results) else []
 
     def _score(self, batch: Batch) -> BatchResult:
         decisions = Decider(batch, self._settings).decisions()
-        results = batch_result(batch, decisions)
+        results = summary.batch_result(batch, decisions)
         results.cached(self._settings, lambda: decisions)
         return results
 
-    def _summary(self, results: Sequence[SampleEvaluation]) -> Summary:
+    def _summary(self, results: Sequence[SampleEvaluation]) -> summary.Summary:
         subset, settings = Results.of(results), self._settings
-        return subset.cached(settings, lambda: Summary(decisions_of(subset, settings), settings))
+        return subset.cached(
+            settings, lambda: summary.Summary(decisions_of(subset, settings), settings)
+        )

@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
 
     def where(self, mask: Bools) -> Pairs:
         """Return the pairs where a mask is true."""
-        return Pairs(*(values[mask] for values in self))
+        return Pairs(self.sources[mask], self.targets[mask], self.overlaps[mask])
 
     @staticmethod
     def join(parts: list[Pairs]) -> Pairs:
@@ -84,6 +84,15 @@ def _areas(items: Items, names: tuple[str, ...], measure: MeasureAreas) -> Float
     if np.isnan(areas).any():
         return np.where(np.isnan(areas), _areas(items, tuple(stated[1:]), measure), areas)
     return areas
+
+
+def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
+    """Return the built-in geometry that the settings name."""
+    if settings.geometry == "box":
+        return BoxGeometry(objects)
+    if settings.geometry == "mask":
+        return MaskGeometry(objects, samples)
+    return KeypointGeometry(objects, settings)
 
 
 class BoxSet:

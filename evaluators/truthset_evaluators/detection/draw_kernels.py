@@ -56,13 +56,13 @@ def average_precisions(
     objects: FloatGrid,
     levels: Floats,
     lanes: int,
-    found: FloatGrid,
+    precisions: FloatGrid,
     passed: Ints,
     live: IntGrid,
     peaks: IntGrid,
     reached: Ints,
 ) -> None:
-    """Write the average precision of each draw, class and threshold to `found`, which starts at 0.
+    """Write the AP of each draw, class and threshold to `precisions`, which starts at 0.
 
     `plain` has the sample of each plain false positive. The last four arrays are scratch space.
     `passed` must be longer than any class's plain false positives, `live` (4 rows) and `peaks`
@@ -100,4 +100,4 @@ def average_precisions(
                     area += height * (level - peak_level)
                     level = peak_level
                     height = max(height, true_at[at] / (predicted_at[at] + EPSILON))
-                found[draw, label * lanes + lane] = (area + height * (level + 1)) / len(levels)
+                precisions[draw, label * lanes + lane] = (area + height * (level + 1)) / len(levels)

@@ -75,7 +75,7 @@ def accumulate(
     caps: Ints,
     levels: Floats,
     objects: IntGrid,
-    found: IntGrid,
+    recalled: IntGrid,
     average_precision: Floats,
     curves: FloatGrid,
     running: IntGrid,
@@ -84,9 +84,9 @@ def accumulate(
 ) -> None:
     """Accumulate each class's matches, which are in descending order of confidence, in one pass.
 
-    The outputs must start at zero. `objects` counts the targets by class and area range. `found`
-    (true positives under each cap), `average_precision` and `curves` (precision at each recall
-    level, unless it has no rows) are indexed by class and lane.
+    The outputs must start at zero. `objects` counts the targets by class and area range.
+    `recalled` (true positives under each cap), `average_precision` and `curves` (precision at each
+    recall level, unless it has no rows) are indexed by class and lane.
 
     The rest is scratch space. `running` is (3, n_lanes), and the two step arrays are (n_lanes,
     n_levels). They hold each lane's interpolated curve so far, which is a descending staircase, as
@@ -123,7 +123,7 @@ def accumulate(
                         continue
                     true[lane] += 1
                     for cap in range(len(caps)):
-                        found[label * lanes + lane, cap] += rank < caps[cap]
+                        recalled[label * lanes + lane, cap] += rank < caps[cap]
                     level = _level_reached(
                         true[lane] / objects[label, lane * range_count // lanes], levels
                     )

@@ -11,13 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection import ranking
-from truthset_evaluators.detection.boxes import (
-    BoxGeometry,
-    Geometry,
-    KeypointGeometry,
-    MaskGeometry,
-    Pairs,
-)
+from truthset_evaluators.detection.boxes import Geometry, Pairs
 from truthset_evaluators.detection.kernels import RANK_BITS
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
@@ -26,7 +20,6 @@ from truthset_evaluators.matching.kernels import LANES_PER_WORD
 from truthset_evaluators.ratios import f1
 from truthset_native import Bools, Floats, IntGrid, Ints, in_threads, split_by_cost, together
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column
 from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.results import Batch, BatchResult
 
@@ -103,15 +96,6 @@ def compare_groups(
     return in_threads(compare, split_by_cost(costs, geometry.pairs_per_job))
 
 
-def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
-    """Return the built-in geometry that the settings name."""
-    if settings.geometry == "box":
-        return BoxGeometry(objects)
-    if settings.geometry == "mask":
-        return MaskGeometry(objects, samples)
-    return KeypointGeometry(objects, settings)
-
-
 def always_ignored(objects: Objects, geometry: Geometry) -> Bools:
     """Return the mask of the targets that are ignored in every area range."""
     ignored: Bools = objects.crowd | objects.targets.numbers("ignore", False)
@@ -122,9 +106,9 @@ def _match(
     objects: Objects, geometry: Geometry, settings: Settings, inside: tuple[Bools, Bools] | None
 ) -> _Outcomes:
     sources, targets = objects.sources, objects.targets
-    sample_count = len(sources.sample_ids)
+    count = len(sources.sample_ids)
     predicted, true = (
-        Groups.of(labels if settings.by_label else labels * 0, items.samples, sample_count)
+        Groups.of(labels if settings.by_label else np.zeros_like(labels), items.samples, count)
         for labels, items in ((objects.source_labels, sources), (objects.target_labels, targets))
     )
     skipped = sources.numbers("ignore", False)

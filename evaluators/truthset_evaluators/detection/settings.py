@@ -114,7 +114,7 @@ def _interval(ends: tuple[float, ...]) -> tuple[float, float]:
 
 def _numbers(takes: str, then: Callable[[Any], Any], **constraints: Any) -> Setting:
     """One number or several. Text such as "inf" is accepted, since a store records it so."""
-    return Setting(float, takes, many=True, then=then, strict=False, **constraints)
+    return Setting(float, takes, many=True, keys=False, then=then, strict=False, **constraints)
 
 
 MAX_DETECTIONS = _numbers("whole numbers from 1 up", _whole_numbers, ge=1, lt=2**31)

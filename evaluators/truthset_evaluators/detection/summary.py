@@ -34,7 +34,7 @@ class Totals:
     ----------
     objects
         Targets that count, by class and area range.
-    hits
+    recalled
         True positives, by class, area range, threshold and cap.
     average_precision
         By class, area range and threshold, under the largest cap.
@@ -46,7 +46,7 @@ class Totals:
 
     names: list[str | None]
     objects: Ints
-    hits: Ints
+    recalled: Ints
     average_precision: Floats
     curves: Floats
     positives: Ints
@@ -152,7 +152,7 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
             caps,
             RECALL_LEVELS,
             totals.objects[first:stop],
-            totals.hits[first:stop].reshape(-1, len(caps)),
+            totals.recalled[first:stop].reshape(-1, len(caps)),
             totals.average_precision[first:stop].reshape(-1),
             totals.curves[first:stop].reshape(-1, len(RECALL_LEVELS)),
             np.empty((3, settings.lanes), np.int64),
@@ -230,6 +230,7 @@ def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
     """Return the definition of each summary metric, in COCO's order."""
     all_levels, last = tuple(range(len(settings.thresholds))), len(settings.max_detections) - 1
 
+    levels: dict[str, tuple[int, ...]]
     levels = {name: (level,) for level, name in enumerate(_threshold_names(settings))}
     if not settings.has_custom_geometry:
         levels = {name: levels.get(name, ()) for name in ("50", "75")}
@@ -270,7 +271,7 @@ def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
         if cap is None:
             means: Floats = precision[:, area_range, span].mean(axis=1)
             return means
-        hits = totals.hits[:, area_range, span, cap].sum(axis=1)
+        hits = totals.recalled[:, area_range, span, cap].sum(axis=1)
         return ratio(hits, totals.objects[:, area_range] * len(levels))
 
     return {name: compute(*spec) for name, spec in metric_specs(settings).items()}
