@@ -2,6 +2,7 @@ import dataclasses
 import math
 import time
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -296,3 +297,13 @@ def test_an_evaluator_may_set_its_own_configuration(tmp_path):
     back = ts.Store(tmp_path).evaluation(made.id)
     assert (back.configuration["note"], back.configuration["thresholds"]) == ("loose", [0.3])
     assert back.where("lane = 1").metrics == made.where("lane = 1").metrics
+
+
+@pytest.mark.parametrize(
+    ("gpus", "message"),
+    [("0", "cannot be '0'"), (Fraction(1, 2), "is for executor"), (True, "is for executor")],
+)
+def test_gpus_per_worker_takes_any_real_number_but_no_text(gpus, message):
+    case, predictions = highway(2)
+    with pytest.raises(ts.TruthsetError, match=message):
+        ts.evaluate(predictions, case, CountError(), gpus_per_worker=gpus)

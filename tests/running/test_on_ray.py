@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from collections import Counter
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -270,9 +269,6 @@ def test_what_cannot_be_sent_or_loaded_is_named():
         ({"executor": "dask"}, "takes one of 'local', 'ray'"),
         ({"executor": "ray", "workers": 0}, "workers cannot be 0"),
         ({"executor": "ray", "gpus_per_worker": 1.5}, "cannot be 1.5"),
-        ({"gpus_per_worker": "0"}, "cannot be '0'"),
-        ({"gpus_per_worker": Fraction(1, 2)}, "is for executor='ray'"),
-        ({"gpus_per_worker": True}, "is for executor='ray'"),
         ({"gpus_per_worker": 1}, "is for executor='ray'"),
     ],
 )

@@ -25,7 +25,7 @@ from truthset_schemas.json_form import required_keys
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.sample import GroundTruth, Inference, TestSample
 
-NESTED = frozenset(("list", "tuple", "fixed", "dict", "object"))
+_NESTED = frozenset(("list", "tuple", "fixed", "dict", "object"))
 
 
 def case_from_table(
@@ -36,9 +36,8 @@ def case_from_table(
     _check_class("TestCase.from_table: ground_truth", ground_truth, GroundTruth)
     table = table_of(source, f"the table of {name!r}")
     names = _column_names(columns, sample, ground_truth)
-    return _Reader(table, names, table.find(names.get("id"), ["id"])).case(
-        name, sample, ground_truth
-    )
+    id_column = table.find(names.get("id"), ["id"])
+    return _Reader(table, names, id_column).case(name, sample, ground_truth)
 
 
 def predictions_from_table(
@@ -55,14 +54,11 @@ def read_typed_files(
     truth: Path, predictions: Path, classes: Sequence[Any], model: str | None
 ) -> tuple[TestCase[Any, Any], Predictions[Any]]:
     """Read two files with the same ids. `classes` are those of sample, truth and inference."""
+    name, (sample, ground_truth, inference) = stem_of(truth), classes
     truth_table, prediction_table = (table_of(path, "") for path in (truth, predictions))
-    name = stem_of(truth)
-    case = case_from_content(
-        name, _Reader(truth_table, {}, truth_table.id_column(None)).case(name, *classes[:2]), None
-    )
-    content = _Reader(prediction_table, {}, prediction_table.id_column(None)).predictions(
-        classes[2]
-    )
+    reader = _Reader(truth_table, {}, truth_table.id_column(None))
+    case = case_from_content(name, reader.case(name, sample, ground_truth), None)
+    content = _Reader(prediction_table, {}, prediction_table.id_column(None)).predictions(inference)
     ids: Any = content.keys
     rows = rows_by_id(ids, case.sample_ids, str(predictions), repr(name), "row")
     content = replace(content, inferences=content.inferences.take(rows), keys=case.sample_ids)
@@ -86,7 +82,7 @@ def _column_names(columns: Any, *classes: type) -> Mapping[str, str]:
             f"from_table: columns cannot be {shown(columns)}: it takes a dict of column names by "
             "field name"
         )
-    known = ["id", *(name for cls in classes for name in settable_fields(cls))]
+    known = ["id", *(name for cls in classes for name in _settable_fields(cls))]
     if unknown := [name for name in columns if str(name).partition(".")[0] not in known]:
         raise InputError(
             f"from_table: columns has the key {listed(unknown)}, but its keys are fields, which "
@@ -118,7 +114,6 @@ class _Reader:
         return CaseContent(self._ids, Column.of(samples), Column.of(truths), self._provenance)
 
     def predictions(self, inference: Any) -> PredictionContent:
-        """Read the inferences and their ids."""
         objects = self._objects(inference, self._cells(inference))
         return PredictionContent(Column.of(objects), self._ids, self._provenance)
 
@@ -130,7 +125,7 @@ class _Reader:
     def _cells(self, cls: Any, prefix: str = "") -> dict[str, list[Any]]:
         """Return each field's cells. A nested object's may be in columns such as `pose.x`."""
         table, by_field = self._table, {}
-        for name, declared in settable_fields(cls).items():
+        for name, declared in _settable_fields(cls).items():
             path = prefix + name
             old_names = [prefix + old for old, new in history_of(cls).renamed if new == name]
             for column, reason in table.unread.items():
@@ -163,7 +158,7 @@ class _Reader:
         return {name: cells for name, cells in by_field.items() if cells}
 
     def _column(self, source: str, declared: FieldType) -> list[Any]:
-        table, kinds = self._table, kinds_of(declared)
+        table, kinds = self._table, _kinds_of(declared)
         if "str" not in kinds:
             return list(table[source])
         cells = list(table.texts(source))
@@ -174,27 +169,20 @@ class _Reader:
         return [as_label(cell) if is_text_only and type(cell) is int else cell for cell in cells]
 
     def _objects(self, cls: Any, cells: dict[str, list[Any]]) -> list[Any]:
-        table, objects = self._table, []
-        if "metadata" in settable_fields(cls) and "metadata" not in cells:
+        table, ids, objects = self._table, self._ids, []
+        if "metadata" in _settable_fields(cls) and "metadata" not in cells:
             cells = cells | {"metadata": list(table.others(self._used))}
         for row in range(table.rows):
+            values = {name: column[row] for name, column in cells.items()}
             try:
-                objects.append(
-                    cls.from_dict(
-                        convert_row(cls, {name: column[row] for name, column in cells.items()})
-                    )
-                )
+                objects.append(cls.from_dict(_convert_row(cls, values)))
             except TruthsetError as error:
-                place = (
-                    f"row {row + 1}"
-                    if self._ids is None
-                    else f"the row with id {shown(self._ids[row])}"
-                )
+                place = f"the row with id {shown(ids[row])}" if ids else f"row {row + 1}"
                 raise InputError(f"{table.path}: {place}: {error}") from None
         return objects
 
 
-def kinds_of(declared: FieldType) -> set[str]:
+def _kinds_of(declared: FieldType) -> set[str]:
     """Return the kinds of value that a field takes. A `Literal` of strings counts as `str`."""
     has_text_choice = any(
         isinstance(choice, str) for member in declared.members for choice in member.choices
@@ -202,10 +190,10 @@ def kinds_of(declared: FieldType) -> set[str]:
     return {member.kind for member in declared.members} | ({"str"} if has_text_choice else set())
 
 
-def convert_cell(cell: Any, declared: FieldType) -> Any:
+def _convert_cell(cell: Any, declared: FieldType) -> Any:
     """Return a cell in the JSON form of its field. The class validates it later."""
-    kinds = kinds_of(declared)
-    if isinstance(cell, str) and kinds & NESTED and "str" not in kinds:
+    kinds = _kinds_of(declared)
+    if isinstance(cell, str) and kinds & _NESTED and "str" not in kinds:
         try:
             cell = literal_value(cell)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -214,30 +202,30 @@ def convert_cell(cell: Any, declared: FieldType) -> Any:
     single = members[0] if len(members) == 1 else declared
     if isinstance(cell, list | tuple):
         is_uniform = single.kind in ("list", "tuple")
-        return [convert_cell(item, single.parts[0]) for item in cell] if is_uniform else list(cell)
+        return [_convert_cell(item, single.parts[0]) for item in cell] if is_uniform else list(cell)
     if isinstance(cell, Mapping) and single.kind == "object":
         cells = {current_name(single.cls, name): value for name, value in cell.items()}
-        return convert_row(single.cls, dict.fromkeys(required_keys(single.cls)) | cells)
+        return _convert_row(single.cls, dict.fromkeys(required_keys(single.cls)) | cells)
     if isinstance(cell, Mapping) and single.kind == "dict":
         # A struct gives each row the keys of all.
-        takes_none = {"none", "plain"} & kinds_of(single.parts[1])
+        takes_none = {"none", "plain"} & _kinds_of(single.parts[1])
         pairs = ((key, item) for key, item in cell.items() if item is not None or takes_none)
-        return {key: convert_cell(item, single.parts[1]) for key, item in pairs}
+        return {key: _convert_cell(item, single.parts[1]) for key, item in pairs}
     return cell
 
 
-def convert_row(cls: Any, cells: Mapping[str, Any]) -> dict[str, Any]:
+def _convert_row(cls: Any, cells: Mapping[str, Any]) -> dict[str, Any]:
     """Return the JSON form of an object. An empty cell is None, or omitted if it has a default."""
     declared, data = field_types(cls), dict[str, Any]()
     for name, cell in cells.items():
         if name not in declared:
             data |= {} if cell is None else {name: cell}
-        elif cell is not None or "none" in kinds_of(declared[name]) or name in required_keys(cls):
-            data[name] = convert_cell(cell, declared[name])
+        elif cell is not None or "none" in _kinds_of(declared[name]) or name in required_keys(cls):
+            data[name] = _convert_cell(cell, declared[name])
     return data
 
 
-def settable_fields(cls: Any) -> dict[str, FieldType]:
+def _settable_fields(cls: Any) -> dict[str, FieldType]:
     """Return the fields that the constructor takes."""
     computed = {field.name for field in dataclasses.fields(cls) if not field.init}
     return {name: declared for name, declared in field_types(cls).items() if name not in computed}

@@ -234,9 +234,8 @@ class Evaluation(Sequence[SampleEvaluation]):
         return self._results[index]
 
     def __repr__(self) -> str:
-        count = f"{len(self):,}" + (
-            "" if self._is_whole else f" of {self._run.info.sample_count:,}"
-        )
+        total = self._run.info.sample_count
+        count = f"{len(self):,}" if self._is_whole else f"{len(self):,} of {total:,}"
         return f"<Evaluation {self.id}: {self.model!r} on {self.tests!r}, {count} samples>"
 
     def _repr_html_(self) -> str:

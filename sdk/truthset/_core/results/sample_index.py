@@ -115,8 +115,8 @@ def index_samples(
         )
     case_numbers, case_rows, input_numbers = np.array(origins, np.int64).reshape(-1, 3)[order].T
     names = [
-        (cases[origins[row_number][0]].name, input_names[origins[row_number][2]][1])
-        for row_number in order
+        (cases[number].name, input_names[sample_number][1])
+        for number, _, sample_number in (origins[row] for row in order)
     ]
     places = np.argsort(order)
     rows_by_case = {name: places[rows] for name, rows in members.items()}

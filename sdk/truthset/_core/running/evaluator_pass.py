@@ -11,13 +11,7 @@ import numpy as np
 
 from truthset._core.results.evaluators import check_measures, overrides_of, version_of
 from truthset._core.running.calls import CallPolicy
-from truthset._core.running.faults import (
-    BatchQueue,
-    Fault,
-    FaultLog,
-    Outcome,
-    WorkerTraceback,
-)
+from truthset._core.running.faults import BatchQueue, Fault, FaultLog, Outcome, WorkerTraceback
 from truthset._core.running.parts import join_parts
 from truthset._core.running.plan import Plan
 from truthset._core.running.saved_results import Row, SavedResults
@@ -103,9 +97,8 @@ class EvaluatorPass:
                 "version or pass reset=True"
             )
         if pending and self._workers.suit(self.evaluator):
-            outcomes = self._score_on_workers(
-                rows_of(batch, np.searchsorted(numbers, pending)), pending
-            )
+            remaining = rows_of(batch, np.searchsorted(numbers, pending))
+            outcomes = self._score_on_workers(remaining, pending)
         else:
             outcomes = self._score_here(pending, rows)
         with contextlib.closing(outcomes):  # An error here must stop the workers too.

@@ -11,13 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from truthset._core.running.calls import CallPolicy
-from truthset._core.running.faults import (
-    BatchQueue,
-    Fault,
-    FaultLog,
-    Outcome,
-    WorkerTraceback,
-)
+from truthset._core.running.faults import BatchQueue, Fault, FaultLog, Outcome, WorkerTraceback
 from truthset._core.running.plan import Inputs
 from truthset._core.running.sample_files import InputStates, held_locators, held_state
 from truthset._core.store.inferences import SavedInferences

@@ -78,9 +78,7 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
         if not all(isinstance(key, str) for key in positions):
             by_id = zip(plan.inputs.samples, matched, strict=True)
             matched = [positions.get(sample, position) for sample, position in by_id]
-        if missing := [
-            sample_id for sample_id, position in zip(ids, matched, strict=True) if position < 0
-        ]:
+        if missing := [ids[number] for number, position in enumerate(matched) if position < 0]:
             raise InputError(
                 f"Predictions {predictions.name!r} has no inference for "
                 f"{counted(len(missing), 'sample')} of {tests!r}: {listed(missing)}"

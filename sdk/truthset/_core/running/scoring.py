@@ -73,9 +73,8 @@ def score(
     """Score a batch in this process. Raise `UsageError` unless each sample gets a result."""
     if not works_on_batches(evaluator):
         with Activity("scoring", len(batch), shown=progress) as activity:
-            return BatchResult.of(
-                batch, list(activity.counting(score_each(evaluator, batch, call)))
-            )
+            outcomes = activity.counting(score_each(evaluator, batch, call))
+            return BatchResult.of(batch, list(outcomes))
     with Activity("scoring", shown=progress):
         results = call(_evaluate_batch, evaluator, batch)
     if isinstance(results, TruthsetError):

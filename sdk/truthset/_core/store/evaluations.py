@@ -174,13 +174,13 @@ def _check_workflow(run: Run, code: str) -> None:
     """Raise `UsageError` if a case's metrics changed. Sample and suite metrics cannot follow."""
     if has_changed(run.info.aggregation.code, code):
         for name, case in Evaluation(run).cases.items():
-            now = Evaluation(run, run_of(case)[1]).metrics
+            current = Evaluation(run, run_of(case)[1]).metrics
             for metric, value in case.metrics.items():
-                if not isinstance(value, str) and not are_close(value, now.get(metric)):
+                if not isinstance(value, str) and not are_close(value, current.get(metric)):
                     raise UsageError(
                         f"{run.info.evaluator} has been edited since evaluation {run.info.id} was "
                         f"stored: {metric} in {name!r} was {_shown(value)}, and is now "
-                        f"{_shown(now.get(metric))}. Test the model again"
+                        f"{_shown(current.get(metric))}. Test the model again"
                     )
 
 

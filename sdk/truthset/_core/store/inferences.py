@@ -155,10 +155,8 @@ class SavedInferences:
             self.flush()
             if self._log and self._is_permanent:
                 tables = {"inferences": _table(self._rows)}
-                publish(
-                    self._root,
-                    [NewEntry(self._log.path.with_suffix(""), self._identity.copy, tables)],
-                )
+                entry = NewEntry(self._log.path.with_suffix(""), self._identity.copy, tables)
+                publish(self._root, [entry])
                 with writing(self._root):
                     self._log.path.unlink()
         finally:

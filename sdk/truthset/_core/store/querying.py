@@ -84,8 +84,8 @@ class ViewBuilder:
         return connection
 
 
-def open_views(runs: Sequence[StoredRun], query: str | None = None) -> duckdb.DuckDBPyConnection:
-    """Return a database in which to run one query, or by default any query of stored views."""
+def open_views(runs: Sequence[StoredRun], query: str) -> duckdb.DuckDBPyConnection:
+    """Return a database in which to run one query."""
     builder = ViewBuilder(runs, Scope.of(query))
     return builder.open(_types_of(runs, builder.selected))
 
@@ -165,10 +165,8 @@ def _layouts(runs: Sequence[StoredRun], view: str) -> list[Layout]:
 
 
 def _sample_layouts(run: StoredRun) -> list[Layout]:
-    results, cases = (
-        run.entry.layout("samples"),
-        (entry.layout("samples") for entry in run.cases.values()),
-    )
+    results = run.entry.layout("samples")
+    cases = (entry.layout("samples") for entry in run.cases.values())
     return [
         Layout("record", results.parts + case.parts, results.names + case.names) for case in cases
     ]
