@@ -141,15 +141,10 @@ def _flags(items: list[Any], name: str) -> Bools:
 
 
 def _labels_agree(sources: list[Any], targets: list[Any]) -> Bools:
-    codes: dict[str | None, int] = {None: 0}
-    predicted, true = (
-        np.array([codes.setdefault(_label_attribute(item), len(codes)) for item in side], np.int64)
-        for side in (sources, targets)
-    )
-    agree: Bools = (predicted[:, None] == true) | (predicted[:, None] == 0) | (true == 0)
-    return agree
-
-
-def _label_attribute(item: Any) -> str | None:
     """A plain string or number has no label here, so that only the affinity compares it."""
-    return label_of(attribute_of(item, "label"))
+    codes: dict[str | None, int] = {None: 0}
+    labels = (label_of(attribute_of(item, "label")) for item in (*sources, *targets))
+    numbers = np.array([codes.setdefault(label, len(codes)) for label in labels], np.int64)
+    predicted, true = numbers[: len(sources), None], numbers[len(sources) :]
+    agree: Bools = (predicted == true) | (predicted == 0) | (true == 0)
+    return agree

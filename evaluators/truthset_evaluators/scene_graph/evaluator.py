@@ -17,8 +17,7 @@ from truthset_evaluators.evaluator import (
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import MetricKey, Resampler
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
-from truthset_evaluators.scene_graph.match_rows import match_columns
-from truthset_evaluators.scene_graph.ranking import TripletMatches
+from truthset_evaluators.scene_graph.matches import TripletMatches, match_columns
 from truthset_evaluators.scene_graph.summary import Summary, measures_for
 from truthset_native import Ints
 from truthset_schemas.columns import arrays

@@ -13,7 +13,7 @@ from truthset_evaluators.measures.declared import higher, lower
 from truthset_evaluators.measures.definitions import Mean, Measure
 from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
-from truthset_evaluators.scene_graph.ranking import TripletMatches
+from truthset_evaluators.scene_graph.matches import TripletMatches
 from truthset_evaluators.scene_graph.triplets import cut_off, means
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays

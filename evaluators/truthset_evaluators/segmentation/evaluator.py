@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.fields import find_items
+from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher
-from truthset_evaluators.resampling import MetricKey, Resampler
+from truthset_evaluators.plots import confusion_plot
+from truthset_evaluators.ratios import Counts, by_label, defined_mean, ratio, share, without_nan
+from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally
 from truthset_evaluators.segmentation.counting import (
     ValueCounts,
     count_by_class,
     pair_counts,
     sample_result,
 )
-from truthset_evaluators.segmentation.summary import Summary
-from truthset_native import in_threads
+from truthset_native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
 from truthset_schemas.annotation.label_map import as_class_array
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
     InputError,
@@ -32,9 +37,11 @@ from truthset_schemas.errors import (
     shown,
 )
 from truthset_schemas.match import SampleEvaluation, SampleResult
-from truthset_schemas.plot import Plot
+from truthset_schemas.plot import BarPlot, Plot
 from truthset_schemas.results import Batch, BatchResult, Results
 from truthset_schemas.settings import Setting, validate_settings
+
+_COUNTS = ("shared_pixels", "true_pixels", "predicted_pixels")
 
 
 class PixelEvaluator(Evaluator):
@@ -91,11 +98,12 @@ class PixelEvaluator(Evaluator):
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the mean IoU, mean Dice and pixel accuracy."""
-        return _summary(results).overall()
+        return without_nan(_summary(results).overall)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
         """Return the IoU, Dice, precision and recall of each class."""
-        return _summary(results).per_label()
+        summary = _summary(results)
+        return by_label(summary.classes, summary.by_class)
 
     def plots(self, results: Sequence[SampleEvaluation]) -> Sequence[Plot]:
         """Return the confusion matrix in pixels, and each class's IoU."""
@@ -152,6 +160,83 @@ def _masks(batch: Batch, owner: Column, settings: Mapping[str, Any], option: str
     return items.column
 
 
-def _summary(results: Sequence[SampleEvaluation]) -> Summary:
+def _summary(results: Sequence[SampleEvaluation]) -> _Summary:
     subset = Results.of(results)
-    return subset.cached(Summary, lambda: Summary(subset))
+    return subset.cached(_Summary, lambda: _Summary(subset))
+
+
+class _Summary:
+    """Pixels are pooled over the samples before each class's ratios are computed."""
+
+    def __init__(self, results: Results) -> None:
+        whole = results.whole
+        self._matches = whole.matches.take(whole.match_rows(results.rows)).fields()
+        self._sizes = np.diff(whole.match_offsets)[results.rows]
+        sides = [
+            arrays.codes_of(self._matches[f"{side}_label"].array) for side in ("source", "target")
+        ]
+        self.classes = in_natural_order(
+            values[code] for codes, values in sides for code in np.unique(codes) if code >= 0
+        )
+        self._labels = np.maximum(*(self._positions(*side) for side in sides))
+        self._counts = self._matches["metrics"].fields()
+        self._shared, true, predicted = map(self._summed, _COUNTS)
+        self.by_class = _class_metrics(self._shared, true, predicted)
+        self.overall = _overall(self.by_class, self._shared)
+
+    def resampler(self, metrics: Sequence[MetricKey]) -> Resampler:
+        samples, size = np.repeat(np.arange(len(self._sizes)), self._sizes), len(self.classes)
+        tallies = [Tally(samples, self._labels, size, self._pixels(name)) for name in _COUNTS]
+        pick = Picker(metrics, self.classes)
+
+        def measure(shared: Floats, true: Floats, predicted: Floats) -> FloatGrid:
+            by_class = _class_metrics(shared, true, predicted)
+            return pick(1, _overall(by_class, shared), by_class)
+
+        return lambda weights: np.vstack(list(map(measure, *(tally(weights) for tally in tallies))))
+
+    def plots(self) -> list[Plot]:
+        """The confusion matrix in pixels, and each class's IoU."""
+        if not self.classes:
+            return []
+        correct = np.flatnonzero(self._shared)
+        true, predicted, pixels = [correct], [correct], [self._shared[correct]]
+        confusions, offsets = self._counts["confused_with"].items()
+        if fields := confusions.fields():
+            true.append(self._labels[arrays.owners_of(offsets)])
+            predicted.append(self._positions(*arrays.codes_of(fields["label"].array)))
+            pixels.append(arrays.to_numpy(fields["pixels"].array))
+        matrix = confusion_plot(self.classes, *map(np.concatenate, (true, predicted, pixels)))
+        ious = self.by_class["iou"].tolist()
+        return [*matrix, BarPlot("IoU", "Class", "IoU", [*self.classes], ious)]
+
+    def _positions(self, codes: Ints, names: list[str]) -> Ints:
+        known = {name: position for position, name in enumerate(self.classes)}
+        return np.array([*(known.get(name, -1) for name in names), -1])[codes]
+
+    def _pixels(self, name: str) -> Ints:
+        return arrays.to_numpy(self._counts[name].array) if len(self._labels) else self._labels
+
+    def _summed(self, name: str) -> Ints:
+        sums = np.zeros(len(self.classes), np.int64)
+        np.add.at(sums, self._labels, self._pixels(name))
+        return sums
+
+
+def _class_metrics(shared: Counts, true: Counts, predicted: Counts) -> dict[str, NDArray[Any]]:
+    rates = ClassCounts(shared, predicted, true).rates()
+    overlaps = {"iou": ratio(shared, true + predicted - shared), "dice": rates.pop("f1")}
+    return overlaps | rates | {"pixels": true}
+
+
+def _overall(by_class: dict[str, NDArray[Any]], shared: Counts) -> dict[str, float]:
+    """Each mean is over the classes for which its ratio is defined."""
+    true, pixels = by_class["pixels"], int(by_class["pixels"].sum())
+    return {
+        "mean_iou": defined_mean(by_class["iou"]),
+        "mean_dice": defined_mean(by_class["dice"]),
+        "pixel_accuracy": share(int(shared.sum()), pixels),
+        "mean_accuracy": defined_mean(by_class["recall"]),
+        "frequency_weighted_iou": share(float(np.nansum(by_class["iou"] * true)), pixels),
+        "pixels": pixels,
+    }

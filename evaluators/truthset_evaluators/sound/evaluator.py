@@ -27,10 +27,9 @@ from truthset_evaluators.measures.definitions import Mean, Sum
 from truthset_evaluators.ratios import by_label, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
 from truthset_evaluators.sound import settings
-from truthset_evaluators.sound.clip_tasks import ClipTask
-from truthset_evaluators.sound.event_tasks import EventTask
 from truthset_evaluators.sound.matches import class_totals
 from truthset_evaluators.sound.settings import FRACTION, NON_NEGATIVE, POSITIVE
+from truthset_evaluators.sound.tasks import ClipTask, EventTask
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.errors import ParameterError
 from truthset_schemas.frozen import FrozenDict

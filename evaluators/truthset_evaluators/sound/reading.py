@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ UNLABELLED = "event"
 
 # Tags before they are mapped to classes, and the (key, value) pairs that their `classes` index.
 RawTags = tuple[Tags, list[tuple[str | None, str]]]
+# The classes, and the true and the predicted tags of whole clips.
+ClipTags = tuple[list[str], Tags, Tags]
 
 
 def _map_to_classes(batch: Batch, sides: Sequence[RawTags]) -> tuple[list[str], list[Tags]]:
@@ -176,18 +178,8 @@ def read_events(batch: Batch, settings: Settings) -> tuple[ClipEvents, list[str]
     return clips, _warnings(raw_tags, true.tags, predicted.tags, "event")
 
 
-@dataclass(frozen=True)
-class ClipTags:
-    """The tags of whole clips. `fields` names the predicted field, and then the true one."""
-
-    classes: list[str]
-    true: Tags
-    predicted: Tags
-    fields: tuple[str, str]
-
-
-def read_clip_tags(batch: Batch, settings: Settings) -> tuple[ClipTags, list[str]]:
-    """The tags of a batch's clips, and any warnings."""
+def read_clip_tags(batch: Batch, settings: Settings) -> tuple[ClipTags, tuple[str, str], list[str]]:
+    """The tags of a batch's clips, the names of the predicted and true field, and any warnings."""
     items = _find(batch, settings, False, [Tag]), _find(batch, settings, True, [PredictedTag])
     raw_tags = [_raw_tags(side.column, side.offsets, side.indexes) for side in items]
     classes, (true, predicted) = _map_to_classes(batch, raw_tags)
@@ -197,4 +189,4 @@ def read_clip_tags(batch: Batch, settings: Settings) -> tuple[ClipTags, list[str
         for side in items
         if not len(side) and len(batch) > 1
     ]
-    return ClipTags(classes, true, predicted, (items[1].path, items[0].path)), warnings
+    return (classes, true, predicted), (items[1].path, items[0].path), warnings
