@@ -313,7 +313,7 @@ def returning(*results):
             (returning([(pairs(9)[0][0], workflow.MetricsTestSample())], []),),
             "which it was not given",
         ),
-        ((returning([], [("all", workflow.MetricsTestCase())]),), "no case of the suite"),
+        ((returning([], [("all", workflow.MetricsTestCase())]),), "not in the suite"),
         ((lambda a, b, c, cases: list(cases.iter(a, b, c, [])),), "one length"),
     ],
 )

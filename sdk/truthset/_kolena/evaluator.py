@@ -1,14 +1,15 @@
-"""Class-style evaluators, their configurations, and the three levels of metrics."""
+"""Evaluators as classes and as functions, their configurations, and the three levels of metrics."""
 
 from __future__ import annotations
 
 import abc
 import inspect
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Optional
 
+from truthset._kolena.objects import SampleLookup
 from truthset._kolena.test_case import TestCase
 from truthset._kolena.test_suite import TestSuite
 from truthset_evaluators.evaluator import settings_as_json
@@ -54,11 +55,8 @@ class MetricsTestCase(DataObject):
 def _is_class_row(row: FieldType) -> bool:
     if row.kind != "object" or not issubclass(row.cls, MetricsTestCase):
         return False
-    return all(
-        member.kind in _SCALARS
-        for field_type in field_types(row.cls).values()
-        for member in field_type.members
-    )
+    types = field_types(row.cls).values()
+    return all(member.kind in _SCALARS for declared in types for member in declared.members)
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,9 @@ class ThresholdedMetrics(DataObject):
             raise DeclarationError(f"{cls.__name__} cannot declare 'threshold', which it inherits")
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(getattr(self, field.name, None), dict):
-                raise UsageError(f"{type(self).__name__}.{field.name} cannot be a dict")
+        for name in (declared.name for declared in fields(self)):
+            if isinstance(getattr(self, name, None), dict):
+                raise UsageError(f"{type(self).__name__}.{name} cannot be a dict")
 
 
 @dataclass(frozen=True)
@@ -177,3 +175,72 @@ def unique_configurations(owner: str, configurations: Any) -> list[EvaluatorConf
             f"{owner}: several configurations have the display name {listed(repeated)}"
         )
     return given
+
+
+@dataclass(frozen=True)
+class EvaluationResults:
+    """What a function-style evaluator returns."""
+
+    metrics_test_sample: Sequence[tuple[Any, MetricsTestSample]]
+    metrics_test_case: Sequence[tuple[TestCase, MetricsTestCase]]
+    plots_test_case: Sequence[tuple[TestCase, Sequence[Plot]]] = field(default_factory=list)
+    metrics_test_suite: MetricsTestSuite | None = None
+
+
+BasicEvaluatorFunction = Callable[..., Optional[EvaluationResults]]  # noqa: UP045
+"""`f(test_samples, ground_truths, inferences, test_cases[, configuration])`. None skips it."""
+
+
+class TestCases:
+    """The cases of the suite that a function-style evaluator is given."""
+
+    __test__ = False
+
+    def __init__(self, members: Sequence[tuple[TestCase, Sequence[tuple[Any, ...]]]]) -> None:
+        self._members = members
+
+    def iter(
+        self,
+        test_samples: Sequence[Any],
+        ground_truths: Sequence[Any],
+        inferences: Sequence[Any],
+        metrics_test_sample: Sequence[Any],
+    ) -> Iterator[tuple[TestCase, list[Any], list[Any], list[Any], list[Any]]]:
+        """Yield each test case, with its part of each of the four lists."""
+        samples, truths = list(test_samples), list(ground_truths)
+        lists = samples, truths, list(inferences), list(metrics_test_sample)
+        if len(set(lengths := list(map(len, lists)))) > 1:
+            raise InputError(
+                f"TestCases.iter takes four lists of one length, not {listed(lengths)}"
+            )
+        lookup = SampleLookup(samples)
+        for case, members in self._members:
+            rows = []
+            for sample, truth, *_ in members:
+                candidates = lookup.rows_of(sample)
+                if not candidates:
+                    raise InputError(
+                        f"TestCases.iter was not given {shown(sample)}, of {case.name!r}"
+                    )
+                # Two cases may label one sample differently.
+                same_truth = (
+                    row for row in candidates if len(candidates) == 1 or truths[row] == truth
+                )
+                rows.append(next(same_truth, candidates[0]))
+            part: Any = case, *([values[row] for row in rows] for values in lists)
+            yield part
+
+
+def no_op_evaluator(
+    test_samples: Sequence[Any],
+    ground_truths: Sequence[Any],
+    inferences: Sequence[Any],
+    test_cases: TestCases,
+) -> EvaluationResults:
+    """Compute nothing, so that a run stores only its samples and inferences."""
+    blank = [MetricsTestSample()] * len(test_samples)
+    parts = test_cases.iter(test_samples, ground_truths, inferences, blank)
+    return EvaluationResults(
+        list(zip(test_samples, blank, strict=True)),
+        [(part[0], MetricsTestCase()) for part in parts],
+    )

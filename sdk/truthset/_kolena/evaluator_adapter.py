@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,22 +17,26 @@ from truthset._kolena.evaluator_calls import (
     EvaluatorOutput,
     configuration_parameter,
     evaluator_name,
+    fields_of,
     run_evaluator,
 )
-from truthset._kolena.summaries import summary_of
+from truthset._kolena.stored import Workflow
 from truthset._kolena.test_case import TestCase
-from truthset._kolena.workflow import Workflow
 from truthset_evaluators.code_hash import Code
 from truthset_evaluators.copying import with_own_containers
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import Computed, Measure
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import UsageError, listed
+from truthset_schemas.frozen import FrozenDict, freeze
 from truthset_schemas.match import SampleEvaluation
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Results
 
 _SLICE_NUMBERS = itertools.count(1)
+_CLASS_FIELD = re.compile(r"(^|_)(class|label|category)(_?(id|index|idx))?$|^id$", re.IGNORECASE)
 
 
 class WorkflowEvaluator(Evaluator):
@@ -40,9 +46,12 @@ class WorkflowEvaluator(Evaluator):
         self.task, self.measures = workflow, workflow_measures(evaluator)
         self.code_hash = _hash_code(evaluator)
         self._evaluator, self._workflow_configuration = fresh_copy(evaluator), configuration
-        own = {} if configuration is None else settings_as_json(configuration)
-        name = None if configuration is None else str(configuration.display_name())
-        self.configuration = own | {"evaluator": evaluator_name(evaluator), "display_name": name}
+        settings = {} if configuration is None else settings_as_json(configuration)
+        name = _display_name(configuration)
+        self.configuration = settings | {
+            "evaluator": evaluator_name(evaluator),
+            "display_name": name,
+        }
 
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """The numbers among the test case metrics."""
@@ -106,6 +115,10 @@ def fresh_copy(evaluator: Any) -> Any:
     return with_own_containers(evaluator) if isinstance(evaluator, ClassStyle) else evaluator
 
 
+def _display_name(configuration: Any) -> str | None:
+    return None if configuration is None else str(configuration.display_name())
+
+
 def _numbers(values: Mapping[str, Any]) -> Metrics:
     return {name: value for name, value in values.items() if not isinstance(value, str)}
 
@@ -126,26 +139,61 @@ class _Slice(TestCase):
 def adapt_stored(given: Any, info: RunInfo) -> Evaluator:
     """Wrap the evaluator that a user passes in again for a stored run of a workflow."""
     wanted = info.configuration["display_name"]
-    known: dict[Any, Any]
     if evaluator_name(given) != info.configuration["evaluator"]:
         raise UsageError(
             f"evaluation {info.id} was scored by {info.configuration['evaluator']}, "
             f"not by {evaluator_name(given)}"
         )
     if isinstance(given, ClassStyle):
-        known = {
-            str(configuration.display_name()): configuration
-            for configuration in given.configurations
-        } or {None: None}
+        configurations = list(given.configurations) or [None]
     else:
         parameter = configuration_parameter(given)
-        bound = (
-            None if parameter is None or parameter.default is parameter.empty else parameter.default
-        )
-        known = {None if bound is None else str(bound.display_name()): bound}
+        has_default = parameter is not None and parameter.default is not parameter.empty
+        configurations = [parameter.default if parameter and has_default else None]
+    known = {_display_name(configuration): configuration for configuration in configurations}
     if wanted not in known:
         raise UsageError(
             f"evaluation {info.id} has the configuration {wanted!r}, and the evaluator given has "
             f"{listed(known)}. Give a function its configuration with functools.partial"
         )
     return WorkflowEvaluator(info.task, given, known[wanted])
+
+
+def summary_of(metrics: DataObject | None) -> Summary:
+    """Flatten case or suite metrics. With several per-class lists, names get the list's prefix."""
+    if metrics is None:
+        return Summary()
+    declared = field_types(type(metrics))
+    lists = [name for name, kind in declared.items() if any(part.parts for part in kind.members)]
+    values = fields_of(metrics)
+    labels: dict[str, dict[str, Any]] = {}
+    for name in lists:
+        rows = [_scalars(fields_of(row)) for row in values.pop(name) or ()]
+        prefix = f"{name}." if len(lists) > 1 else ""
+        for label, row in _labelled(rows):
+            labels.setdefault(label, {}).update({prefix + key: value for key, value in row.items()})
+    return Summary(FrozenDict(_scalars(values)), freeze(labels))
+
+
+def _scalars(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _scalar(value) for name, value in values.items()}
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value if isinstance(value.value, str | int | float) else value.name
+    return int(value) if isinstance(value, bool) else value if value == value else None
+
+
+def _labelled(rows: Sequence[dict[str, Any]]) -> list[tuple[str, dict[str, Any]]]:
+    """Name each row by its first text field or class number, and by its position if need be."""
+    shared = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
+    texts = [name for name in shared if any(isinstance(row[name], str) for row in rows)]
+    key = next(iter(texts or filter(_CLASS_FIELD.search, shared)), None)
+    if key is None:
+        return [(f"#{position}", row) for position, row in enumerate(rows)]
+    labels = [str(row[key]) for row in rows]
+    if len(set(labels)) < len(labels):
+        return [(f"{row[key]} #{position}", row) for position, row in enumerate(rows)]
+    remainders = ({name: value for name, value in row.items() if name != key} for row in rows)
+    return [(label, rest or row) for label, rest, row in zip(labels, remainders, rows, strict=True)]

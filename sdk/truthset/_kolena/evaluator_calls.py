@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,16 +12,18 @@ from typing import Any
 
 from truthset._core.results.aggregator import as_plots
 from truthset._kolena.evaluator import (
+    EvaluationResults,
     Evaluator,
     MetricsTestCase,
     MetricsTestSample,
     MetricsTestSuite,
+    TestCases,
 )
-from truthset._kolena.evaluator_function import EvaluationResults, TestCases
-from truthset._kolena.sample_lookup import SampleLookup
-from truthset._kolena.summaries import fields_of
+from truthset._kolena.objects import SampleLookup
 from truthset._kolena.test_case import TestCase
 from truthset._kolena.test_suite import TestSuite
+from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, UsageError, UserCodeError, counted, listed, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.plain import plain_dict
@@ -40,6 +43,11 @@ class EvaluatorOutput:
     plots: dict[str, list[Plot]] = field(default_factory=dict)
     suite: MetricsTestSuite | None = None
     warnings: list[str] = field(default_factory=list)
+
+
+def fields_of(metrics: DataObject) -> dict[str, Any]:
+    """Each field's value."""
+    return {name: getattr(metrics, name) for name in field_types(type(metrics))}
 
 
 def evaluator_name(evaluator: Any) -> str:
@@ -66,10 +74,8 @@ def configuration_parameter(function: Any) -> inspect.Parameter | None:
             f"{evaluator_name(function)} must take test_samples, ground_truths, inferences "
             "and test_cases"
         )
-    return next(
-        (parameter for parameter in parameters[4:5] if parameter.kind is not parameter.VAR_KEYWORD),
-        None,
-    )
+    takes_one = len(parameters) > 4 and parameters[4].kind is not inspect.Parameter.VAR_KEYWORD
+    return parameters[4] if takes_one else None
 
 
 def run_evaluator(
@@ -87,19 +93,19 @@ def run_evaluator(
 def _run_class(
     evaluator: Evaluator, configurations: Sequence[Any], members: Members, suite: TestSuite | None
 ) -> list[EvaluatorOutput]:
-    found = [EvaluatorOutput(configuration) for configuration in configurations]
+    outputs = [EvaluatorOutput(configuration) for configuration in configurations]
     name = type(evaluator).__name__
     for case, triples in members:
-        for output in found:
+        for output in outputs:
             _evaluate_case(evaluator, case, triples, output)
-    for output in found if suite else ():
+    for output in outputs if suite else ():
         place = _describe_call(f"{name}.compute_test_suite_metrics", "", output.configuration)
         by_case = [(case, output.cases[case.name]) for case, _ in members]
         result = _call_user_code(
             place, evaluator.compute_test_suite_metrics, suite, by_case, output.configuration
         )
         output.suite = None if result is None else _require_type(place, result, MetricsTestSuite)
-    return found
+    return outputs
 
 
 def _evaluate_case(
@@ -131,10 +137,8 @@ def _run_function(function: Any, configuration: Any, members: Members) -> Evalua
             places[case.name].append(rows.setdefault((triple[:2], copies[triple[:2]]), len(rows)))
             triples += [triple] * (len(rows) - len(triples))
     lists = [[triple[part] for triple in triples] for part in range(3)]
-    place, parameter = (
-        _describe_call(evaluator_name(function), "", configuration),
-        configuration_parameter(function),
-    )
+    place = _describe_call(evaluator_name(function), "", configuration)
+    parameter = configuration_parameter(function)
     if configuration is not None and parameter and parameter.kind is parameter.KEYWORD_ONLY:
         function = functools.partial(function, **{parameter.name: configuration})
     elif configuration is not None:
@@ -147,9 +151,7 @@ def _run_function(function: Any, configuration: Any, members: Members) -> Evalua
     output = EvaluatorOutput(configuration)
     pairs = _pairs(place, results.metrics_test_sample, MetricsTestSample)
     metrics = _metrics_by_row(place, pairs, triples, output.warnings)
-    output.samples = {
-        name: [metrics[row] for row in case_rows] for name, case_rows in places.items()
-    }
+    output.samples = {name: [metrics[row] for row in places[name]] for name in places}
     for case, case_metrics in _pairs(place, results.metrics_test_case, MetricsTestCase):
         if output.cases.setdefault(_case_name(place, case, places), case_metrics) != case_metrics:
             raise InputError(f"{place} gave the test case {case.name!r} two sets of metrics")
@@ -204,11 +206,10 @@ def _metrics_by_row(
 ) -> list[Mapping[str, Any]]:
     """Order the returned metrics as the samples are. A repeated sample takes them in turn."""
     samples = [triple[0] for triple in triples]
-    found: dict[int, Any] = {}
-    if len(pairs) == len(samples) and all(
-        pair[0] is expected for pair, expected in zip(pairs, samples, strict=True)
-    ):
-        found = {row: pair[1] for row, pair in enumerate(pairs)}
+    by_row: dict[int, Any] = {}
+    returned = [pair[0] for pair in pairs]
+    if len(returned) == len(samples) and all(map(operator.is_, returned, samples)):
+        by_row = {row: pair[1] for row, pair in enumerate(pairs)}
     else:
         lookup, seen = SampleLookup(samples), Counter[int]()
         for sample, metrics in pairs:
@@ -219,14 +220,14 @@ def _metrics_by_row(
                 )
             row = rows[min(seen[rows[0]], len(rows) - 1)]
             seen[rows[0]] += 1
-            if found.setdefault(row, metrics) != metrics:
+            if by_row.setdefault(row, metrics) != metrics:
                 raise InputError(f"{place} gave {shown(sample)} two sets of metrics")
-    if 0 < len(found) < len(samples):
-        missing = [sample for row, sample in enumerate(samples) if row not in found]
+    if 0 < len(by_row) < len(samples):
+        missing = [sample for row, sample in enumerate(samples) if row not in by_row]
         warnings.append(
             f"{place} gave no metrics for {counted(len(missing), 'sample')}: {listed(missing, 3)}"
         )
     return [
-        plain_dict(fields_of(found[row])) if row in found else FrozenDict()
+        plain_dict(fields_of(by_row[row])) if row in by_row else FrozenDict()
         for row in range(len(samples))
     ]

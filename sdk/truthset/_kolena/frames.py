@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import io
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import truthset_schemas.annotation
+import truthset_schemas.plot
+import truthset_schemas.sample  # noqa: F401  These define the tagged classes.
 from truthset._io.extras import optional_module
-from truthset._kolena.cells import NOT_JSON, decode_objects, parse_json, to_json_text
+from truthset_schemas.classes import class_tree
 from truthset_schemas.data_object import DataObject
+from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
+from truthset_schemas.extensible import Extensible
 from truthset_schemas.plain import is_missing
 
 if TYPE_CHECKING:
@@ -21,6 +28,7 @@ if TYPE_CHECKING:
 _MISSING = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
 _PYTHON_WORDS = {"True": True, "False": False}
 _PADDED_NUMBER = re.compile(r"[+-]?0\d+")
+_NOT_JSON: Any = object()
 
 
 def dataframe_to_csv(df: pandas.DataFrame, *args: Any, **kwargs: Any) -> str | None:
@@ -51,9 +59,8 @@ def dataframe_from_csv(*args: Any, **kwargs: Any) -> pandas.DataFrame:
         if kwargs.get("engine", "c") == "c" and not is_exact:
             kwargs.setdefault("float_precision", "round_trip")
         if "dtype" in kwargs:  # The caller has said which columns are text.
-            return _convert_columns(
-                _require_frame(read(**kwargs)), functools.partial(_from_csv_cells, bare=False)
-            )
+            table = _require_frame(read(**kwargs))
+            return _convert_columns(table, functools.partial(_from_csv_cells, bare=False))
         raw = _require_frame(read(**kwargs, dtype=str))
         padded = {name: str for name in raw if _has_leading_zeros(raw[name].tolist())}
         return _convert_columns(read(**kwargs, dtype=padded), _from_csv_cells)
@@ -76,10 +83,8 @@ def dataframe_from_json(*args: Any, **kwargs: Any) -> pandas.DataFrame:
     """`pandas.read_json`, with tagged values as objects. Text is not converted to numbers."""
     read_json = optional_module("pandas", "pandas").read_json
     with _reading(args[0] if args else kwargs.get("path_or_buf")):
-        table = read_json(*args, **{"dtype": False, "precise_float": True} | kwargs)
-        return _convert_columns(
-            _require_frame(table), lambda cells: _convert_cells(decode_objects, cells)
-        )
+        table = _require_frame(read_json(*args, **{"dtype": False, "precise_float": True} | kwargs))
+        return _convert_columns(table, functools.partial(_convert_cells, _decode_objects))
 
 
 def _require_frame(table: Any) -> Any:
@@ -114,15 +119,10 @@ def _convert_columns(table: Any, convert: Callable[[list[Any]], list[Any]]) -> A
                 raise InputError(f"column {name!r}, {error}") from None
             if any(old is not new for old, new in zip(cells, converted, strict=True)):
                 values = pandas.Series(converted, index=table.index, dtype=object)
-                table.isetitem(
-                    position, values.infer_objects() if _has_one_type(converted) else values
-                )
+                kinds = set(map(type, converted))
+                has_one_type = len(kinds) == 1 or kinds == {int, float}
+                table.isetitem(position, values.infer_objects() if has_one_type else values)
     return table
-
-
-def _has_one_type(cells: Sequence[Any]) -> bool:
-    kinds = set(map(type, cells))
-    return len(kinds) == 1 or kinds == {int, float}
 
 
 def _convert_cells(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
@@ -148,15 +148,15 @@ def _has_leading_zeros(cells: Sequence[Any]) -> bool:
 
 
 def _parse_scalar(text: str) -> Any:
-    """Parse unquoted text as a number, a boolean or NaN, or return `NOT_JSON`."""
+    """Parse unquoted text as a number, a boolean or NaN, or return `_NOT_JSON`."""
     if text in _MISSING:
         return float("nan")
     if _PADDED_NUMBER.fullmatch(text) or "_" in text:
-        return NOT_JSON
+        return _NOT_JSON
     for read in (int, float, lambda word: _PYTHON_WORDS[word.strip().title()]):
         with contextlib.suppress(ValueError, KeyError):
             return read(text)
-    return NOT_JSON
+    return _NOT_JSON
 
 
 def _csv_cells(cells: list[Any]) -> list[Any]:
@@ -165,9 +165,9 @@ def _csv_cells(cells: list[Any]) -> list[Any]:
 
     def write(cell: Any) -> Any:
         if not isinstance(cell, str):
-            return to_json_text(cell) if _is_nested(cell) else cell
-        plain = cell.strip() and parse_json(cell) is NOT_JSON and _parse_scalar(cell) is NOT_JSON
-        return cell if plain and not mixed and "\r" not in cell else to_json_text(cell)
+            return _to_json_text(cell) if _is_nested(cell) else cell
+        plain = cell.strip() and _parse_json(cell) is _NOT_JSON and _parse_scalar(cell) is _NOT_JSON
+        return cell if plain and not mixed and "\r" not in cell else _to_json_text(cell)
 
     return _convert_cells(write, cells)
 
@@ -175,33 +175,87 @@ def _csv_cells(cells: list[Any]) -> list[Any]:
 def _from_csv_cells(cells: list[Any], *, bare: bool = True) -> list[Any]:
     """Decode JSON cells and, if no other text is in the column, the `bare` numbers beside them."""
     texts = {cell for cell in cells if isinstance(cell, str)}
-    found = {text: parse_json(text) for text in texts if text.startswith(("[", "{", '"'))}
-    structured = {text for text, value in found.items() if value is not NOT_JSON}
+    parsed = {text: _parse_json(text) for text in texts if text.startswith(("[", "{", '"'))}
+    structured = {text for text, value in parsed.items() if value is not _NOT_JSON}
     scalars = {text: _parse_scalar(text) for text in texts - structured} if bare else {}
-    if texts <= _MISSING or any(value is NOT_JSON for value in scalars.values()):
+    if texts <= _MISSING or any(value is _NOT_JSON for value in scalars.values()):
         scalars = {}
 
     def read(cell: Any) -> Any:
         if not isinstance(cell, str):
             return None if structured and _is_null(cell) else cell
-        return decode_objects(found[cell]) if cell in structured else scalars.get(cell, cell)
+        return _decode_objects(parsed[cell]) if cell in structured else scalars.get(cell, cell)
 
     return _convert_cells(read, cells)
 
 
 def _parquet_cells(cells: list[Any]) -> list[Any]:
     present = [cell for cell in cells if not _is_null(cell)]
-    if all(isinstance(cell, str) and parse_json(cell) is NOT_JSON for cell in present):
+    if all(isinstance(cell, str) and _parse_json(cell) is _NOT_JSON for cell in present):
         return cells
     if not any(isinstance(cell, str | int | float) or _is_nested(cell) for cell in present):
         return cells  # Such as dates and bytes, which Parquet holds itself.
-    return _convert_cells(lambda cell: to_json_text(None if _is_null(cell) else cell), cells)
+    return _convert_cells(lambda cell: _to_json_text(None if _is_null(cell) else cell), cells)
 
 
 def _from_parquet_cells(cells: list[Any]) -> list[Any]:
-    values = [parse_json(cell) if isinstance(cell, str) else cell for cell in cells]
-    return (
-        cells
-        if any(value is NOT_JSON for value in values)
-        else _convert_cells(decode_objects, values)
-    )
+    values = [_parse_json(cell) if isinstance(cell, str) else cell for cell in cells]
+    if any(value is _NOT_JSON for value in values):
+        return cells
+    return _convert_cells(_decode_objects, values)
+
+
+def _to_json_text(value: Any) -> str:
+    return json.dumps(value, default=_as_json)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, DataObject):
+        return value.to_dict()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"{shown(value)} has no JSON form")
+
+
+def _parse_json(text: str) -> Any:
+    """Parse JSON text, or return `_NOT_JSON`."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return _NOT_JSON
+
+
+def _decode_objects(data: Any) -> Any:
+    """Turn each dict that has a `data_type` into an object, unless that would lose keys."""
+    if isinstance(data, list):
+        return list(map(_decode_objects, data))
+    if not isinstance(data, dict):
+        return data
+    tag = data.get("data_type")
+    for base in _tagged_bases().get(tag, ()) if isinstance(tag, str) else ():
+        if issubclass(base, Extensible):
+            return _extensible(base, data)
+        if data.keys() == {*field_types(base), "data_type"}:
+            return base.from_dict(data)
+    return {key: _decode_objects(item) for key, item in data.items()}
+
+
+def _extensible(base: Any, data: dict[str, Any]) -> Any:
+    try:
+        return base.from_dict(data)
+    except TruthsetError:
+        # Kolena accepts any label and score. If no subclass does, keep them as the base's extras.
+        undeclared = data.keys() - field_types(base)
+        extras = {key: data[key] for key in ("label", "score") if key in undeclared}
+        value = base.from_dict({key: item for key, item in data.items() if key not in extras})
+        return dataclasses.replace(value, extras={**value.extras, **extras})
+
+
+@functools.cache
+def _tagged_bases() -> dict[str, list[Any]]:
+    """The built-in classes of each tag, the most general first."""
+    bases: dict[str, list[Any]] = {}
+    for cls in class_tree(DataObject):
+        if cls._data_type and is_built_in(cls):
+            bases.setdefault(cls._data_type, []).append(cls)
+    return bases

@@ -69,15 +69,8 @@ def match_inferences(
     unmatched. If it is an ignored one, the inference is left out. Only items that are equal in
     `required_match_fields` can match.
 
-    Returns
-    -------
-    InferenceMatches
-        The matched pairs, the unmatched ground truths and the unmatched inferences.
-
-    Raises
-    ------
-    TruthsetError
-        If an item is not a region, an inference has no numeric score, or a setting is invalid.
+    Returns the matched pairs and the unmatched items of each side. Raises `TruthsetError` if an
+    item is not a region, an inference has no numeric score, or a setting is invalid.
 
     Examples
     --------
@@ -112,13 +105,11 @@ def match_inferences_multiclass(
     caller = "match_inferences_multiclass"
     sides = ground_truths, inferences, ignored_ground_truths
     for group in _groups(caller, sides, iou_threshold, required_match_fields):
-        true, predicted = (
-            _attributes(caller, side, "label") for side in (group.truths, group.inferences)
-        )
+        true = _attributes(caller, group.truths, "label")
+        predicted = _attributes(caller, group.inferences, "label")
         ranks = {label: rank for rank, label in enumerate(sorted({*true, *predicted}, key=str))}
-        true_ranks, predicted_ranks = (
-            np.array([ranks[label] for label in side]) for side in (true, predicted)
-        )
+        true_ranks = np.array([ranks[label] for label in true])
+        predicted_ranks = np.array([ranks[label] for label in predicted])
         same_label = np.where(predicted_ranks[:, None] == true_ranks, group.overlaps, -np.inf)
         order = group.by_score[np.argsort(predicted_ranks[group.by_score], kind="stable")]
         missed, unmatched = group.match(same_label, order, result)
@@ -130,9 +121,8 @@ def match_inferences_multiclass(
             if predicted[row] != true[column]
         }
         in_order = [*confused, *(column for column in missed if column not in confused)]
-        result.unmatched_gt.extend(
-            (group.truths[column], confused.get(column)) for column in in_order
-        )
+        for column in in_order:
+            result.unmatched_gt.append((group.truths[column], confused.get(column)))
     return result
 
 

@@ -1,4 +1,4 @@
-"""A workflow's models."""
+"""A workflow's models, and `define_workflow`, which binds them and its cases and suites to it."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from typing import Any
 from truthset._core.running.sample_files import InputStates
 from truthset._core.store.history import Record
 from truthset._core.store.inferences import SavedInferences
-from truthset._kolena.conversion import convert
-from truthset._kolena.stored import Stored, sorted_tags
+from truthset._kolena.objects import convert
+from truthset._kolena.stored import Stored, Workflow, sorted_tags
 from truthset._kolena.test_case import TestCase
+from truthset._kolena.test_suite import TestSuite
 from truthset_evaluators.evaluator import as_setting
 from truthset_schemas import models
 from truthset_schemas.cases import content_of
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.identity import canonical, digest
+from truthset_schemas.sample import GroundTruth, Inference, TestSample
 
 Infer = Callable[[Any], Any]
 
@@ -87,9 +89,8 @@ class Model(Stored):
         """Create and return a model. Raises `NameConflictError` if the name is taken."""
         history, model = cls._history_of(name), cls.__new__(cls)
         model._bind(name, infer, batch_size)
-        model._set_record(
-            history.root, cls._create_record(history, _EMPTY | _record_fields(metadata, tags))
-        )
+        record = cls._create_record(history, _EMPTY | _record_fields(metadata, tags))
+        model._set_record(history.root, record)
         return model
 
     @classmethod
@@ -114,10 +115,9 @@ class Model(Stored):
         self._check_same_workflow(test_case, TestCase, self._root)
         case = test_case._contents()
         content = content_of(case)
-        found = zip(
-            case, self._stored_inferences(content.sample_keys, content.samples), strict=True
-        )
-        return ((*pair, inference) for pair, inference in found if inference is not None)
+        inferences = self._stored_inferences(content.sample_keys, content.samples)
+        pairs = zip(case, inferences, strict=True)
+        return ((*pair, inference) for pair, inference in pairs if inference is not None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -131,19 +131,18 @@ class Model(Stored):
         return digest(canonical(metadata)) if metadata else None
 
     def _saved(self) -> SavedInferences:
-        return SavedInferences(
-            self._root, self.name, self._version or "", workflow=self.workflow.name
-        )
+        version, workflow = self._version or "", self.workflow.name
+        return SavedInferences(self._root, self.name, version, workflow=workflow)
 
     def _stored_inferences(self, keys: Sequence[str], samples: Sequence[Any]) -> list[Any]:
         """The inference of each sample, or None if it is missing or no longer fits its type."""
-        found = self._saved().find(keys, InputStates(samples), stand_ins=True)
-        for place, inference in enumerate(found):
+        inferences = self._saved().find(keys, InputStates(samples), stand_ins=True)
+        for place, inference in enumerate(inferences):
             try:
-                found[place] = convert(inference, self.workflow.inference_type)
+                inferences[place] = convert(inference, self.workflow.inference_type)
             except InputError:
-                found[place] = None
-        return found
+                inferences[place] = None
+        return inferences
 
 
 _EMPTY: dict[str, Any] = {"metadata": {}, "tags": []}
@@ -159,3 +158,25 @@ def _record_fields(metadata: object, tags: object) -> dict[str, Any]:
 def _stable_text(value: object) -> str:
     """An object's text without its address, which would make each process a new version."""
     return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+
+
+def define_workflow(
+    name: str,
+    test_sample_type: type[TestSample],
+    ground_truth_type: type[GroundTruth],
+    inference_type: type[Inference],
+) -> tuple[Workflow, type[TestCase], type[TestSuite], type[Model]]:
+    """Return a workflow, and its own `TestCase`, `TestSuite` and `Model`. This does no I/O.
+
+    Raises `TruthsetError` if the name is blank or reserved, or a type does not extend its base.
+
+    Examples
+    --------
+    >>> from truthset.workflow import GroundTruth, Image, Inference
+    >>> _, TestCase, TestSuite, Model = define_workflow("pets", Image, GroundTruth, Inference)
+    """
+    workflow = Workflow(name, test_sample_type, ground_truth_type, inference_type)
+    bound = {"workflow": workflow, "__module__": "truthset.workflow"}
+    case = type("TestCase", (TestCase,), bound)
+    suite = type("TestSuite", (TestSuite,), bound | {"_test_case_type": case})
+    return workflow, case, suite, type("Model", (Model,), bound)

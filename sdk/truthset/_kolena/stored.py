@@ -1,8 +1,9 @@
-"""What a workflow's cases, suites and models have in common: a record in the default store."""
+"""A workflow, and what its cases, suites and models share: a record in the default store."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -14,13 +15,55 @@ from truthset._kolena.errors import (
     NameConflictError,
     WorkflowMismatchError,
 )
-from truthset._kolena.workflow import Workflow
 from truthset_schemas.cases import validate_description
-from truthset_schemas.errors import UsageError, require_name, shown
+from truthset_schemas.composite import check_mirrored_classes
+from truthset_schemas.declarations import field_types
+from truthset_schemas.errors import (
+    DeclarationError,
+    InputError,
+    UsageError,
+    listed,
+    require_name,
+    shown,
+)
+from truthset_schemas.sample import Composite, GroundTruth, Inference, TestSample
 from truthset_schemas.settings import Setting
 
+_RESERVED = ("fr", "classification", "detection", "keypoints")
 H = TypeVar("H", bound="Stored")
+V = TypeVar("V", bound="Versioned")
 _TAGS = Setting(set[str], "a set of text", then=sorted, strict=False)
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """The types of one kind of test. Its name is the `task` of its evaluations."""
+
+    name: str
+    test_sample_type: type[TestSample]
+    ground_truth_type: type[GroundTruth]
+    inference_type: type[Inference]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", require_name("Workflow", self.name).strip())
+        if self.name.lower() in _RESERVED:
+            raise InputError(
+                f"Workflow.name cannot be {self.name!r}: {listed(_RESERVED)} are reserved"
+            )
+        for name, base in (
+            ("test_sample_type", TestSample),
+            ("ground_truth_type", GroundTruth),
+            ("inference_type", Inference),
+        ):
+            given = getattr(self, name)
+            if not (isinstance(given, type) and issubclass(given, base)):
+                raise DeclarationError(
+                    f"Workflow.{name} cannot be {shown(given)}: "
+                    f"it takes a subclass of {base.__name__}"
+                )
+            field_types(given)
+            if base is not TestSample and issubclass(self.test_sample_type, Composite):
+                check_mirrored_classes(self.test_sample_type, given)
 
 
 class Stored:
@@ -39,9 +82,8 @@ class Stored:
 
     def __setattr__(self, name: str, value: object) -> None:
         if isinstance(getattr(type(self), name, None), property):
-            raise FrozenObjectError(
-                f"{type(self).__name__}.{name} cannot be assigned to: it is stored"
-            )
+            owner = type(self).__name__
+            raise FrozenObjectError(f"{owner}.{name} cannot be assigned to: it is stored")
         super().__setattr__(name, value)
 
     def __eq__(self, other: object) -> bool:
@@ -83,8 +125,10 @@ class Stored:
     def _load_all(cls, tags: object) -> list[Any]:
         workflow, root = cls._bound_workflow().name, Store().path
         wanted = set(sorted_tags(cls.__name__, tags or ()))
-        own = (history for history in histories(root, cls._kind) if history.workflow == workflow)
-        handles: list[Any] = [cls._from_record(root, history.read()) for history in own]
+        in_workflow = (
+            history for history in histories(root, cls._kind) if history.workflow == workflow
+        )
+        handles: list[Any] = [cls._from_record(root, history.read()) for history in in_workflow]
         return [handle for handle in handles if wanted <= handle.tags]
 
     def _set_record(self, root: Path, record: Record) -> None:
@@ -115,6 +159,26 @@ class Stored:
             raise IncorrectUsageError(
                 f"the {other._history} is in the store {other._root}, not in {root}"
             )
+
+
+class Versioned(Stored):
+    """A case or a suite, which has a version for each edit."""
+
+    @property
+    def version(self) -> int:
+        """The version number. Version 0 is empty."""
+        return int(self._record["version"])
+
+    @property
+    def description(self) -> str:
+        """What it is for."""
+        return str(self._record["description"])
+
+    @classmethod
+    def load(cls: type[V], name: str, version: int | None = None) -> V:
+        """Return a version, by default the latest. Raises `NotFoundError`."""
+        history = cls._history_of(name)
+        return cls._from_record(history.root, history.read(version))
 
 
 class BaseEditor:

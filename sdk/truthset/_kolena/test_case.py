@@ -11,20 +11,19 @@ from typing import Any
 
 from truthset._core.store.catalog import Catalog, case_record, is_same_version
 from truthset._core.store.history import History, Record
-from truthset._kolena.conversion import convert_column
 from truthset._kolena.errors import IncorrectUsageError, NameConflictError
-from truthset._kolena.sample_lookup import without_metadata
-from truthset._kolena.stored import BaseEditor, Stored
-from truthset._kolena.workflow import Workflow
+from truthset._kolena.objects import convert_column, without_metadata
+from truthset._kolena.stored import BaseEditor, Versioned, Workflow
 from truthset_schemas import cases
 from truthset_schemas.changes import changes_between
 from truthset_schemas.errors import InputError, UsageError, listed, shown
 from truthset_schemas.sample import GroundTruth, TestSample
 
 Pair = tuple[Any, Any]
+Pairs = Iterable[tuple[TestSample, GroundTruth]]
 
 
-class TestCase(Stored):
+class TestCase(Versioned):
     """A named set of `(sample, ground_truth)` pairs, with a version for each edit.
 
     The constructor loads the case, or else creates it. Samples or a description that the store does
@@ -73,7 +72,7 @@ class TestCase(Stored):
         name: str,
         version: int | None = None,
         description: str | None = None,
-        test_samples: Iterable[tuple[TestSample, GroundTruth]] | None = None,
+        test_samples: Pairs | None = None,
         reset: bool = False,
     ) -> None:
         history = self._history_of(name)
@@ -88,22 +87,9 @@ class TestCase(Stored):
             versions = [self._record] if version is not None else history.newest_first()
             self._select_matching_version(versions, editor)
 
-    @property
-    def version(self) -> int:
-        """The version number. Version 0 is empty."""
-        return int(self._record["version"])
-
-    @property
-    def description(self) -> str:
-        """What the case is for."""
-        return str(self._record["description"])
-
     @classmethod
     def create(
-        cls,
-        name: str,
-        description: str | None = None,
-        test_samples: Iterable[tuple[TestSample, GroundTruth]] | None = None,
+        cls, name: str, description: str | None = None, test_samples: Pairs | None = None
     ) -> TestCase:
         """Create and return a case. Raises `NameConflictError` if the name is taken."""
         history = cls._history_of(name)
@@ -113,22 +99,11 @@ class TestCase(Stored):
         return case
 
     @classmethod
-    def load(cls, name: str, version: int | None = None) -> TestCase:
-        """Return a version of a case, by default the latest. Raises `NotFoundError`."""
-        history = cls._history_of(name)
-        return cls._from_record(history.root, history.read(version))
-
-    @classmethod
-    def init_many(
-        cls,
-        data: Iterable[tuple[str, Iterable[tuple[TestSample, GroundTruth]]]],
-        reset: bool = False,
-    ) -> list[TestCase]:
+    def init_many(cls, data: Iterable[tuple[str, Pairs]], reset: bool = False) -> list[TestCase]:
         """Call the constructor for each name and its samples, once all have proved valid."""
         given = [(name, list(pairs)) for name, pairs in data]
-        if repeated := [
-            name for name, uses in Counter(item[0] for item in given).items() if uses > 1
-        ]:
+        uses = Counter(name for name, _ in given)
+        if repeated := [name for name, count in uses.items() if count > 1]:
             raise IncorrectUsageError(f"init_many is given {listed(repeated)} more than once")
         for name, pairs in given:
             history, editor = cls._history_of(name), cls._replacement(name, None, pairs)

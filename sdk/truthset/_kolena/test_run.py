@@ -15,12 +15,18 @@ from truthset._core.running.plan import Plan
 from truthset._core.running.sample_files import InputStates
 from truthset._core.store.store import Store
 from truthset._io.progress import Activity, say
-from truthset._kolena.conversion import convert
 from truthset._kolena.errors import IncorrectUsageError
-from truthset._kolena.evaluator import Evaluator, EvaluatorConfiguration, unique_configurations
+from truthset._kolena.evaluator import (
+    BasicEvaluatorFunction,
+    Evaluator,
+    EvaluatorConfiguration,
+    no_op_evaluator,
+    unique_configurations,
+)
 from truthset._kolena.evaluator_adapter import (
     WorkflowEvaluator,
     fresh_copy,
+    summary_of,
     workflow_measures,
 )
 from truthset._kolena.evaluator_calls import (
@@ -29,10 +35,8 @@ from truthset._kolena.evaluator_calls import (
     evaluator_name,
     run_evaluator,
 )
-from truthset._kolena.evaluator_function import BasicEvaluatorFunction, no_op_evaluator
 from truthset._kolena.model import Model
-from truthset._kolena.sample_lookup import SampleLookup
-from truthset._kolena.summaries import summary_of
+from truthset._kolena.objects import SampleLookup, convert
 from truthset._kolena.test_suite import TestSuite
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, counted, listed, shown
@@ -86,9 +90,8 @@ class TestRun:
                 self.model._callable, inputs, saved, reset=reset, progress=True, returns=cls
             )
         self._fresh.update(inputs.keys)
-        self._evaluate(
-            [item if isinstance(item, cls) else convert(item, cls) for item in predicted], reused
-        )
+        predicted = [item if isinstance(item, cls) else convert(item, cls) for item in predicted]
+        self._evaluate(predicted, reused)
 
     def load_test_samples(self) -> list[Any]:
         """Return the suite's samples that still need an inference."""
@@ -152,20 +155,12 @@ class TestRun:
 
     def _evaluate(self, predicted: Sequence[Any], reused: int) -> None:
         index = self._plan.index
-        inferences = {
-            name: [predicted[number] for number in index.inputs[rows].tolist()]
-            for name, rows in index.places.items()
-        }
-        members = [
-            (
-                case,
-                [
-                    (*pair, inference)
-                    for pair, inference in zip(case._contents(), inferences[case.name], strict=True)
-                ],
-            )
-            for case in self._cases
-        ]
+        inferences, members = {}, []
+        for case in self._cases:
+            numbers = index.inputs[index.places[case.name]].tolist()
+            inferences[case.name] = [predicted[number] for number in numbers]
+            pairs = zip(case._contents(), inferences[case.name], strict=True)
+            members.append((case, [(*pair, inference) for pair, inference in pairs]))
         evaluator = self.evaluator or no_op_evaluator
         pristine, self.evaluations = fresh_copy(evaluator), []
         with Activity(f"evaluating with {evaluator_name(evaluator)}"):
@@ -212,11 +207,9 @@ def _configurations(evaluator: Any, given: Any) -> list[Any]:
     configurations = unique_configurations("test", given)
     name = evaluator_name(evaluator or no_op_evaluator)
     if isinstance(evaluator, Evaluator):
-        own, named = (
-            [configuration.display_name() for configuration in side]
-            for side in (evaluator.configurations, configurations)
-        )
-        if own and named and own != named:
+        declared = [configuration.display_name() for configuration in evaluator.configurations]
+        named = [configuration.display_name() for configuration in configurations]
+        if declared and named and declared != named:
             raise InputError(f"{name} has configurations of its own: give them in one place")
         return configurations or unique_configurations(name, evaluator.configurations)
     parameter = configuration_parameter(evaluator or no_op_evaluator)

@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 from truthset._core.store.catalog import Catalog, as_suite, is_same_version, suite_record
 from truthset._core.store.history import Record
 from truthset._kolena.errors import NameConflictError
-from truthset._kolena.stored import BaseEditor, Stored, sorted_tags
+from truthset._kolena.stored import BaseEditor, Versioned, sorted_tags
 from truthset._kolena.test_case import TestCase
 from truthset_schemas import cases
 from truthset_schemas.errors import UsageError, shown
 
 
-class TestSuite(Stored):
+class TestSuite(Versioned):
     """Named test cases, each pinned at one version. Its tags are not part of a version.
 
     The constructor loads the suite, or else creates it, and sets the description and the tags if
@@ -93,22 +93,10 @@ class TestSuite(Stored):
             self._retag(self.tags, editor.tags)
 
     @property
-    def version(self) -> int:
-        """The version number. Version 0 is empty."""
-        return int(self._record["version"])
-
-    @property
-    def description(self) -> str:
-        """What the suite is for."""
-        return str(self._record["description"])
-
-    @property
     def test_cases(self) -> list[TestCase]:
         """The cases, at the versions that the suite pins."""
-        return [
-            self._test_case_type._from_record(self._root, pin)
-            for pin in Catalog(self._root).pinned(self._record)
-        ]
+        pins = Catalog(self._root).pinned(self._record)
+        return [self._test_case_type._from_record(self._root, pin) for pin in pins]
 
     @property
     def tags(self) -> set[str]:
@@ -127,18 +115,11 @@ class TestSuite(Stored):
         """Create and return a suite. Raises `NameConflictError` if the name is taken."""
         history = cls._history_of(name)
         editor = cls._replacement(history.root, description, test_cases, tags)
-        suite = cls._from_record(
-            history.root, cls._create_record(history, suite_record(description or "", ()))
-        )
+        empty = cls._create_record(history, suite_record(description or "", ()))
+        suite = cls._from_record(history.root, empty)
         suite._commit(editor)
         suite._retag(set(), editor.tags)
         return suite
-
-    @classmethod
-    def load(cls, name: str, version: int | None = None) -> TestSuite:
-        """Return a version of a suite, by default the latest. Raises `NotFoundError`."""
-        history = cls._history_of(name)
-        return cls._from_record(history.root, history.read(version))
 
     @classmethod
     def load_all(cls, *, tags: Iterable[str] | None = None) -> list[TestSuite]:
@@ -165,13 +146,10 @@ class TestSuite(Stored):
         self._retag(editor._tags, tags)
 
     @classmethod
-    def _replacement(
-        cls, root: Path, description: str | None, test_cases: Any, tags: Any
-    ) -> Editor:
+    def _replacement(cls, root: Path, description: Any, test_cases: Any, tags: Any) -> Editor:
         """An edit that replaces the description, the cases and the tags, where they are given."""
-        editor = cls.Editor(
-            cls, root, set(sorted_tags("TestSuite", tags or ())), test_cases is not None
-        )
+        tags = set(sorted_tags("TestSuite", tags or ()))
+        editor = cls.Editor(cls, root, tags, test_cases is not None)
         if description is not None:
             editor.description(description)
         if not isinstance(test_cases, Iterable | None):
@@ -193,11 +171,8 @@ class TestSuite(Stored):
         """Apply the difference to the stored tags, so that other writers' changes are kept."""
 
         def revise(latest: Record | None) -> Record:
-            return {
-                "tags": sorted(
-                    set(latest["tags"] if latest else ()) - (before - after) | after - before
-                )
-            }
+            stored = set(latest["tags"] if latest else ())
+            return {"tags": sorted((stored - (before - after)) | (after - before))}
 
         if before != after:
             replace(self._history, kind="tags").update(revise)

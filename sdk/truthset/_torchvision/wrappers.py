@@ -78,9 +78,8 @@ class _Wrapper:
             built = build(name, weights, preprocessing, options)
         self.model: Any = built.module.eval().to(self.device)
         self._prepare = built.reference_weights.transforms()
-        self.index2label = self._names(
-            given, built.reference_weights.meta["categories"], built.class_count
-        )
+        categories = built.reference_weights.meta["categories"]
+        self.index2label = self._names(given, categories, built.class_count)
         self.metadata: ModelMetadata = {
             "id": "-".join(self._name_and_version()),
             "index2label": self.index2label,
@@ -89,28 +88,23 @@ class _Wrapper:
     def _names(
         self, given: dict[int, str] | None, default: Sequence[str], count: int
     ) -> dict[int, str]:
-        # RetinaNet and FCOS can use 0 for a class. The others keep it for the background.
-        has_background = self._task == "detection" and not self.name.startswith(
-            ("retinanet", "fcos")
-        )
         if given is None and count == len(default):
             return dict(enumerate(default))
         if given is None:
-            return {number: str(number) for number in range(count)} | (
-                {0: BACKGROUND} if has_background else {}
-            )
+            names = {number: str(number) for number in range(count)}
+            # RetinaNet and FCOS can use 0 for a class. The others keep it for the background.
+            if self._task == "detection" and not self.name.startswith(("retinanet", "fcos")):
+                names[0] = BACKGROUND
+            return names
         if self._task == "detection" and list(given) == list(range(count - 1)):
             given = {number + 1: name for number, name in given.items()}
-        if not given.keys() <= set(range(count)) or (
-            self._task == "classification" and len(given) != count
-        ):
+        is_partial = self._task == "classification" and len(given) != count
+        if is_partial or not given.keys() <= set(range(count)):
             raise InputError(
                 f"the weights of {self.name} are for {count} classes, but {len(given)} are named, "
                 f"up to {max(given)}"
             )
-        return {
-            number: given.get(number, "N/A" if number else BACKGROUND) for number in range(count)
-        }
+        return dict.fromkeys(range(count), "N/A") | {0: BACKGROUND} | given
 
     def _name_and_version(self) -> tuple[str, str]:
         """The version is a hash of the current weights, classes and settings."""
@@ -133,21 +127,13 @@ class _Wrapper:
     def _outputs(self, batch: Sequence[ArrayLike], *, stacked: bool) -> list[Any]:
         torch, outputs = optional_module("torch", "torch"), list[Any]()
         for start in range(0, len(batch), self.batch_size):
-            places = range(start, min(start + self.batch_size, len(batch)))
-            images = [
-                as_rgb(
-                    as_image_array(batch[at], f"image {at} of the batch"),
-                    f"image {at} of the batch",
-                )
-                for at in places
-            ]
+            images = []
+            for at in range(start, min(start + self.batch_size, len(batch))):
+                place = f"image {at} of the batch"
+                pixels = as_rgb(as_image_array(batch[at], place), place)
+                images.append(torch.from_numpy(np.require(pixels, requirements=["C", "W"])))
             with torch.inference_mode():
-                inputs = [
-                    self._prepare(
-                        torch.from_numpy(np.require(image, requirements=["C", "W"])).to(self.device)
-                    )
-                    for image in images
-                ]
+                inputs = [self._prepare(image.to(self.device)) for image in images]
                 outputs += self.model(torch.stack(inputs) if stacked else inputs)
         return outputs
 
@@ -158,9 +144,8 @@ class TorchvisionClassifier(_Wrapper):
     _task, _default_batch_size = "classification", 16
 
     def __call__(self, batch: Sequence[ArrayLike], /) -> Sequence[NDArray[np.float32]]:
-        return [
-            logits.float().softmax(0).cpu().numpy() for logits in self._outputs(batch, stacked=True)
-        ]
+        outputs = self._outputs(batch, stacked=True)
+        return [logits.float().softmax(0).cpu().numpy() for logits in outputs]
 
 
 class TorchvisionDetector(_Wrapper):
@@ -173,9 +158,8 @@ class TorchvisionDetector(_Wrapper):
         targets: list[DetectionTarget] = []
         # One batch at a time, since masks are large until they are encoded.
         for start in range(0, len(batch), self.batch_size):
-            targets += map(
-                self._target, self._outputs(batch[start : start + self.batch_size], stacked=False)
-            )
+            outputs = self._outputs(batch[start : start + self.batch_size], stacked=False)
+            targets += map(self._target, outputs)
         return targets
 
     def _target(self, output: Mapping[str, Any]) -> DetectionTarget:
@@ -227,12 +211,5 @@ def torchvision(
         If torch is missing, the name is unknown, or the weights do not fit the model.
     """
     cls = TorchvisionDetector if task_of(name) == "detection" else TorchvisionClassifier
-    return cls(
-        name,
-        weights,
-        index2label=index2label,
-        device=device,
-        batch_size=batch_size,
-        preprocessing=preprocessing,
-        **options,
-    )
+    options |= {"device": device, "batch_size": batch_size, "preprocessing": preprocessing}
+    return cls(name, weights, index2label=index2label, **options)

@@ -101,7 +101,7 @@ def parse_target(
         return as_array(values).astype(dtype) if is_given else None
 
     def shapes_of(name: str, convert: Any) -> Any:
-        values = target_field(target, name) if shapes else None
+        values: Any = target_field(target, name) if shapes else None
         is_given = values is not None and len(values) == len(numbers)
         return list(map(convert, values)) if is_given else None
 

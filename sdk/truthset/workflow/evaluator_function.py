@@ -1,6 +1,6 @@
 """The same as `kolena.workflow.evaluator_function`."""
 
-from truthset._kolena.evaluator_function import (
+from truthset._kolena.evaluator import (
     BasicEvaluatorFunction,
     EvaluationResults,
     TestCases,

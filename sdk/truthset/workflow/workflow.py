@@ -1,5 +1,5 @@
 """The same as `kolena.workflow.workflow`."""
 
-from truthset._kolena.workflow import Workflow
+from truthset._kolena.stored import Workflow
 
 __all__ = ["Workflow"]

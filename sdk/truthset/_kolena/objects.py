@@ -1,8 +1,13 @@
-"""Converts stored objects to the workflow's types, which may have moved or gained fields."""
+"""Finds samples by Kolena's identity, and converts stored objects to the workflow's types.
+
+Those types may have moved or gained fields since the objects were stored.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from truthset_schemas.columns.column import Column
@@ -10,6 +15,38 @@ from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.field_types import FieldType
+from truthset_schemas.identity import canonical
+from truthset_schemas.sample import TestSample
+
+
+def without_metadata(sample: TestSample) -> str:
+    """Kolena's identity of a sample, which stays the same when its metadata is edited."""
+    return canonical(sample._to_dict())
+
+
+class SampleLookup:
+    """An index from samples to their rows."""
+
+    def __init__(self, samples: Sequence[Any]) -> None:
+        self._samples = samples
+        self._exact = _rows_by(samples)
+
+    def rows_of(self, sample: object) -> Sequence[int]:
+        """The rows of equal samples or, failing that, of those that differ only in metadata."""
+        if not isinstance(sample, TestSample):
+            return ()
+        return self._exact.get(sample) or self._loose.get(without_metadata(sample), ())
+
+    @cached_property
+    def _loose(self) -> dict[Any, list[int]]:
+        return _rows_by(list(map(without_metadata, self._samples)))
+
+
+def _rows_by(keys: Sequence[Any]) -> dict[Any, list[int]]:
+    rows: dict[Any, list[int]] = {}
+    for row, key in enumerate(keys):
+        rows.setdefault(key, []).append(row)
+    return rows
 
 
 def convert(value: Any, cls: Any) -> Any:
@@ -24,10 +61,8 @@ def convert(value: Any, cls: Any) -> Any:
 
 def _convert(value: Any, declared: FieldType) -> Any:
     if isinstance(value, list | tuple):
-        member = next(
-            (option for option in declared.members if option.kind in ("list", "tuple")), None
-        )
-        items = [_convert(item, member.parts[0]) for item in value] if member else value
+        lists = [option for option in declared.members if option.kind in ("list", "tuple")]
+        items = [_convert(item, lists[0].parts[0]) for item in value] if lists else value
         return value if _unchanged(value, items) else items
     classes = [option.cls for option in declared.members if option.kind == "object"]
     if not isinstance(value, DataObject) or not classes:
@@ -36,15 +71,11 @@ def _convert(value: Any, declared: FieldType) -> Any:
     if not isinstance(value, tuple(classes)):
         cls = next((option for option in classes if option.__name__ == cls.__name__), classes[0])
     types = field_types(cls)
-    if lost := [
-        name
-        for name in field_types(type(value))
-        if name not in types and getattr(value, name) is not None
-    ]:
+    dropped = (name for name in field_types(type(value)) if name not in types)
+    if lost := [name for name in dropped if getattr(value, name) is not None]:
         raise InputError(f"{cls.__name__} has no field {listed(lost)}, whose values would be lost")
-    names = [
-        field.name for field in dataclasses.fields(cls) if field.init and hasattr(value, field.name)
-    ]
+    fields = dataclasses.fields(cls)
+    names = [field.name for field in fields if field.init and hasattr(value, field.name)]
     values = [getattr(value, name) for name in names]
     converted = [_convert(item, types[name]) for name, item in zip(names, values, strict=True)]
     if cls is type(value) and _unchanged(values, converted):
