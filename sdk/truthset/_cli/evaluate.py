@@ -237,10 +237,9 @@ def _call_reader(
 ) -> tuple[Any, Any]:
     with user_code(f"{title} failed on {truth} and {predictions}"):
         result = read(truth, predictions)
-    is_pair = isinstance(result, tuple) and len(result) == 2
-    if not (is_pair and isinstance(result[1], ts.Predictions)):
-        raise UsageError(f"{title} must return a TestCase and Predictions, not {shown(result)}")
-    return result
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], ts.Predictions):
+        return result
+    raise UsageError(f"{title} must return a TestCase and Predictions, not {shown(result)}")
 
 
 def _annotated_classes(method: Callable[..., Any]) -> list[Any] | None:

@@ -37,7 +37,7 @@ def read_classes(classes: Classes | None) -> dict[int, str] | None:
 
 
 def _from_file(path: Path) -> Any:
-    from truthset._tasks.detection.yolo.description import YAML_SUFFIXES, describe
+    from truthset._tasks.yolo_description import YAML_SUFFIXES, describe
 
     text, suffix = read_string(path)[0], path.suffix.lower()
     if suffix in (*YAML_SUFFIXES, ".data"):

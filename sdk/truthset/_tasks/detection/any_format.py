@@ -26,7 +26,7 @@ def format_of(path: Path) -> str:
     if not path.is_dir():
         is_yolo = path.suffix.lower() in _YOLO_SUFFIXES and detect_format(path) != "json"
         return "yolo" if is_yolo else "coco"
-    from truthset._tasks.detection.yolo.description import describe
+    from truthset._tasks.yolo_description import describe
 
     folder = Path(os.path.abspath(path))
     if describe(folder).splits:
@@ -46,7 +46,7 @@ def format_of(path: Path) -> str:
 
 def _is_label_file(path: Path) -> bool:
     """Whether a text file's folder or first row shows that it holds YOLO labels."""
-    from truthset._tasks.detection.yolo.rows import has_rows
+    from truthset._tasks.yolo_description import has_rows
 
     return "labels" in (path.parent.name.lower(), path.parent.parent.name.lower()) or has_rows(path)
 

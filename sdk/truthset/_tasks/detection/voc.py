@@ -26,7 +26,7 @@ from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import require_labels
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.image_sets import detection_case, find_samples, short_names
-from truthset._tasks.detection.yolo.description import is_auxiliary_file
+from truthset._tasks.yolo_description import is_auxiliary_file
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict

@@ -124,13 +124,6 @@ def read_rows(path: Path) -> Rows:
     return rows
 
 
-def has_rows(path: Path) -> bool:
-    """Whether a file begins with a row of numbers, unlike a README or a list of classes."""
-    lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
-    numbers = parse_numbers(next(filter(None, lines), ""))
-    return len(numbers) >= 5 and not math.isnan(numbers[-1])
-
-
 def pose_shape(shapes: Sequence[Sequence[float]]) -> tuple[int, int] | None:
     """Return (points, values per point) if the rows look like poses, and otherwise None.
 

@@ -21,14 +21,14 @@ from truthset._tasks.detection.image_sets import (
     look_up_sizes,
     short_names,
 )
-from truthset._tasks.detection.yolo.description import (
+from truthset._tasks.detection.yolo.rows import Rows, has_visibilities, pose_shape, read_rows
+from truthset._tasks.yolo_description import (
     Description,
     candidate_paths,
     describe,
     is_auxiliary_file,
     is_valid_path,
 )
-from truthset._tasks.detection.yolo.rows import Rows, has_visibilities, pose_shape, read_rows
 from truthset_schemas.cases import Provenance, TestCase
 from truthset_schemas.errors import InputError, counted, listed, shown
 

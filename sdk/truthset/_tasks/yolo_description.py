@@ -1,7 +1,11 @@
-"""Reads a YOLO dataset's `data.yaml`, `obj.data` or list of class names."""
+"""Reads a YOLO dataset's `data.yaml`, `obj.data` or list of class names.
+
+It is outside `detection`, because any task's `classes` may name such a file.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -13,8 +17,8 @@ from truthset._io.files import read_string
 from truthset._io.folders import is_clutter, split_of
 from truthset._io.limits import MAX_ALIASES, MAX_DEPTH, MAX_MARKUP_BYTES, require_within
 from truthset._io.name_lists import read_zero_based_names
+from truthset._io.numbers import parse_numbers
 from truthset._io.spelling import to_nfc
-from truthset._tasks.detection.yolo.rows import has_rows
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.errors import InputError, listed, shown
 
@@ -103,6 +107,13 @@ def is_auxiliary_file(path: Path) -> bool:
     """Whether a text file among labels or predictions is a list of classes, or a README."""
     is_usual = path.name.lower() in NAME_FILES or path.name.upper().startswith("README")
     return is_usual and not has_rows(path)
+
+
+def has_rows(path: Path) -> bool:
+    """Whether a file begins with a row of numbers, unlike a README or a list of classes."""
+    lines = (line.partition("#")[0].strip() for line in read_string(path)[0].splitlines())
+    numbers = parse_numbers(next(filter(None, lines), ""))
+    return len(numbers) >= 5 and not math.isnan(numbers[-1])
 
 
 def _from_yaml(path: Path) -> Description:
