@@ -20,6 +20,7 @@ Source = str | os.PathLike[str] | IO[bytes]
 
 MAX_MASK_BYTES = 2**30
 _OLD_DEFLATE = 32946
+_DEFLATE = (8, _OLD_DEFLATE)
 
 
 def rgb2id(color: ArrayLike) -> Any:
@@ -62,15 +63,17 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
                 raise InputError(
                     f"{place}: its masks unpack to more than 1 GiB, which is the limit"
                 )
-            # The pages of a file that was written from one array are alike, so tifffile need not
-            # parse the tags of each.
-            shape = [len(pages), *first.shape]
-            pages.useframes = first.shaped_description == json.dumps({"shape": shape})
-            layers = np.empty(shape, first.dtype)
-            for layer, page in zip(layers, pages, strict=True):
-                if (page.shape, page.dtype) != (first.shape, first.dtype):
-                    raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
-                page.asarray(out=layer, maxworkers=1)
+            layers = np.empty((len(pages), *first.shape), first.dtype)
+            is_one_array = first.shaped_description == json.dumps({"shape": layers.shape})
+            if is_one_array and first.axes == "YX" and first.compression in _DEFLATE:
+                # SGBench's form. libtiff decodes all its pages in one call, without the GIL.
+                decode = optional_module("imagecodecs", "tiff").tiff_decode
+                decode(data, index=slice(None), out=layers.view())  # It may reshape `out`.
+            else:
+                for layer, page in zip(layers, pages, strict=True):
+                    if (page.shape, page.dtype) != (first.shape, first.dtype):
+                        raise ValueError(f"its layers differ, as {first.shape} and {page.shape} do")
+                    page.asarray(out=layer, maxworkers=1)
             layers = np.moveaxis(layers, -1, 1) if first.axes.endswith("S") else layers
     except TruthsetError:
         raise
