@@ -16,7 +16,7 @@ import numpy as np
 import truthset as ts
 from truthset._io.files import padded
 from truthset._io.json import kernels as json_kernels
-from truthset._io.json import parser
+from truthset._io.json import tape
 from truthset._io.json.inference import typed_column
 from truthset._io.json.values import read_json
 from truthset.annotation import Mask
@@ -34,7 +34,7 @@ def parse_json(draw):
         at = draw.randrange(len(text) + 1)
         new = "".join(draw.choices(TOKENS, k=draw.randrange(4))) * draw.choice([1, 1, 1, 40])
         text = text[:at] + new + draw.choice([text[at + draw.randrange(3) :]] * 5 + [""])
-    parser.PIECE_BYTES = draw.choice([24, 64, 160, 10**6])
+    tape.PIECE_BYTES = draw.choice([24, 64, 160, 10**6])
     roots = read_json(Path("random.json"), (padded(text.encode()), []))
     typed_column(roots.elements()[0])
     roots.elements()[0].members()["a"].number_rows(1, 0, lambda rows: rows != rows)

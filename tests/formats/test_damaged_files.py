@@ -109,7 +109,7 @@ def test_a_gzip_file_is_measured_before_much_of_it_is_kept(monkeypatch):
 @pytest.mark.parametrize(
     ("module", "title", "files"),
     [
-        ("json.parser", "coco", {}),
+        ("json.tape", "coco", {}),
         ("json.values", "coco", {"found.json": json.dumps([{n: 0} for n in range(12)])}),
         (
             "tables.arrow",

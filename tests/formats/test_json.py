@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import truthset as ts
-from truthset._io.json import kernels, parser
+from truthset._io.json import kernels, tape
 from truthset._io.json.documents import read_document
 from truthset._io.json.inference import typed_column
 from truthset._io.json.values import read_json
@@ -49,7 +49,7 @@ def parsed(file, text):
 @contextlib.contextmanager
 def in_pieces(size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parser, "PIECE_BYTES", size)
+        patch.setattr(tape, "PIECE_BYTES", size)
         yield patch
 
 

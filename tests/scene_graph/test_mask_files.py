@@ -46,6 +46,23 @@ def test_any_layout_of_pages_gives_the_same_layers(options):
         assert np.array_equal(read_layers(io.BytesIO(tiff(*arrays, **options)), "masks"), LAYERS)
 
 
+@pytest.mark.parametrize("compression", ["zlib", 32946, "lzma"])
+@pytest.mark.parametrize("dtype", [bool, "u1", "i2", ">u2", "i8", "f4"])
+def test_any_type_and_shape_is_read_as_it_was_written(compression, dtype):
+    for layers in (LAYERS, LAYERS[:1], LAYERS[:, :1], LAYERS[:, :, :2]):
+        data = tiff(layers.astype(dtype), compression=compression)
+        assert np.array_equal(read_layers(io.BytesIO(data), "masks"), layers.astype(dtype))
+
+
+def test_a_damaged_page_is_refused_quietly(capfd):
+    data = bytearray(tiff(LAYERS))
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        data[file.pages[2].dataoffsets[0] + 5] ^= 255
+    with pytest.raises(ts.TruthsetError, match="cannot be read as a TIFF"):
+        read_layers(io.BytesIO(data), "masks")
+    assert not capfd.readouterr().err
+
+
 def test_pages_of_different_sizes_are_refused():
     with pytest.raises(ts.TruthsetError, match="its layers differ"):
         read_layers(io.BytesIO(tiff(LAYERS, LAYERS[0, :3], compression=None)), "masks")

@@ -46,10 +46,10 @@ def read_dataset_image(locator: str) -> Any:
             f"{locator}: this image is in a MAITE dataset that this process does not hold: call "
             "from_dataset on it first, and keep it"
         )
-    given = (
+    item = (
         dataset.get_input(int(index)) if hasattr(dataset, "get_input") else dataset[int(index)][0]
     )
-    image = copy_image(given)
+    image = copy_image(item)
     _RECENT_CHECKSUMS[locator] = checksum(image)
     if len(_RECENT_CHECKSUMS) > _MAX_CHECKSUMS:
         _RECENT_CHECKSUMS.popitem(last=False)
@@ -66,11 +66,11 @@ def copy_image(image: Any) -> Any:
     return image.clone() if is_tensor(image) else as_array(image).copy(order="K")
 
 
-def checksum(given: Any) -> str:
+def checksum(image: Any) -> str:
     """A checksum of an image's shape and pixels."""
-    image = as_array(given)
-    data = b"" if image.dtype.hasobject else np.ascontiguousarray(image).data
-    return f"{image.shape}#{zlib.crc32(data):x}"
+    pixels = as_array(image)
+    data = b"" if pixels.dtype.hasobject else np.ascontiguousarray(pixels).data
+    return f"{pixels.shape}#{zlib.crc32(data):x}"
 
 
 def forget_checksums() -> None:

@@ -162,8 +162,7 @@ def _gunzip(path: Path, compressed: bytes) -> Bytes:
                 if len(text) > MAX_COMPRESSION_RATIO * source.tell():
                     raise InputError(
                         f"{path}: it unpacks to more than {MAX_COMPRESSION_RATIO} times its size, "
-                        "which is "
-                        "the limit for a large file. If that is meant, unpack it first"
+                        "which is the limit for a large file. If that is meant, unpack it first"
                     )
                 while file.read(2**20):
                     _check_size(path, file.tell())

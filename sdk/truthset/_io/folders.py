@@ -28,17 +28,17 @@ def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read as a folder: {error.strerror}")
 
-    found = []
+    files = []
     for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folders[:] = [
             name for name in folders if not (is_clutter(name) or _is_link_loop(Path(parent, name)))
         ]
-        found += [
+        files += [
             Path(parent, name)
             for name in names
             if os.path.splitext(name)[1].lower() in suffixes and not is_clutter(name)
         ]
-    return sorted(found)
+    return sorted(files)
 
 
 def _is_link_loop(folder: Path) -> bool:
@@ -52,10 +52,10 @@ def _is_link_loop(folder: Path) -> bool:
 def folders_in(root: Path) -> list[Path]:
     """A folder's direct subfolders, sorted by name."""
     try:
-        found = [path for path in root.iterdir() if path.is_dir() and not is_clutter(path.name)]
+        folders = [path for path in root.iterdir() if path.is_dir() and not is_clutter(path.name)]
     except OSError as error:
         raise InputError(f"{root}: cannot be read as a folder: {error.strerror}") from None
-    return sorted(found, key=lambda path: to_nfc(path.name))
+    return sorted(folders, key=lambda path: to_nfc(path.name))
 
 
 def split_of(name: str) -> str | None:
@@ -71,9 +71,9 @@ def find_split(names: Sequence[str], wanted: str | None, source: object) -> str 
             return split
         # `val` may mean `val2017`, but `val2014` does not.
         kind = split_of(split) if split.isalpha() else None
-        found = [name for name in names if kind and split_of(name) == kind]
-        if len(found) > 1:
-            raise InputError(f"{source}: it has the splits {listed(found)}: name one (--split)")
-        if found:
-            return found[0]
+        matching = [name for name in names if kind and split_of(name) == kind]
+        if len(matching) > 1:
+            raise InputError(f"{source}: it has the splits {listed(matching)}: name one (--split)")
+        if matching:
+            return matching[0]
     return None

@@ -52,9 +52,8 @@ def image_for_model(sample: Any) -> Any:
     if not isinstance(locator, str):
         raise UsageError(f"{shown(sample)} has no locator to read an image from")
     if locator.startswith(SCHEME):
-        return as_model_input(
-            read_dataset_image(locator), f"item {locator.rpartition('/')[2]} of the dataset"
-        )
+        place = f"item {locator.rpartition('/')[2]} of the dataset"
+        return as_model_input(read_dataset_image(locator), place)
     from PIL import ImageOps
 
     declared = getattr(sample, "width", None), getattr(sample, "height", None)
@@ -157,8 +156,8 @@ def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:
 def _orientation(image: Any) -> int:
     if image.format == "PNG" and "exif" not in image.info:  # getexif() would decode the pixels.
         return 1
-    found = image.getexif().get(_ORIENTATION)
-    return found if found in range(1, 9) else 1
+    orientation = image.getexif().get(_ORIENTATION)
+    return orientation if orientation in range(1, 9) else 1
 
 
 def _upright_size(image: Any) -> tuple[int, int]:

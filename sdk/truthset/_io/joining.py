@@ -38,27 +38,26 @@ def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:
         shorter = (spellings.get(variant, variant) for variant in _name_variants(name))
         return name if name in exact else next(filter(None, map(by_variant.get, shorter)), None)
 
-    found = [find(name, {}) for name in names]
-    if all(found):
-        return list(filter(None, found))
+    matches = [find(name, {}) for name in names]
+    if all(matches):
+        return list(filter(None, matches))
     # A number is not folded, or an unrelated `7.txt` would match `007.jpg`.
-    unmatched = (name for name, match in zip(names, found, strict=True) if not match)
+    unmatched = (name for name, match in zip(names, matches, strict=True) if not match)
     tried = [
         variant for name in unmatched for variant in _name_variants(name) if not variant.isdigit()
     ]
     folded_matches = match_spellings(tried, by_variant)
     return [
         match or find(name, folded_matches) or name
-        for name, match in zip(names, found, strict=True)
+        for name, match in zip(names, matches, strict=True)
     ]
 
 
 def _name_variants(name: str) -> list[str]:
     parts = name.replace("\\", "/").split("/")
     paths = ["/".join(parts[start:]) for start in range(len(parts))]
-    return list(
-        dict.fromkeys(variant for path in paths for variant in (path, _IMAGE_SUFFIX.sub("", path)))
-    )
+    variants = (variant for path in paths for variant in (path, _IMAGE_SUFFIX.sub("", path)))
+    return list(dict.fromkeys(variants))
 
 
 def rows_by_id(

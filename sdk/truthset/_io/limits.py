@@ -5,9 +5,7 @@ from __future__ import annotations
 from truthset_schemas.errors import InputError
 
 MAX_BYTES = 2**31 - 2**10  # For text, and for a decompressed array.
-MAX_COMPRESSION_RATIO = (
-    500  # The compression ratio of a large gzip file. Real data stays far below it.
-)
+MAX_COMPRESSION_RATIO = 500  # For a large gzip file.
 MAX_MARKUP_BYTES = {"XML": 2**26, "YAML": 2**22}  # Their parsers make an object of every value.
 MAX_VALUES = 400_000_000
 MAX_COLUMNS = 100_000

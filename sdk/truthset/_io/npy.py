@@ -39,16 +39,12 @@ def read_npy(path: Path) -> NDArray[Any]:
 
 def _read_array(file: IO[bytes], size: int) -> NDArray[Any]:
     """Check the header before reading, since NumPy allocates whatever size it declares."""
-    npy_format: Any = np.lib.format
+    npy: Any = np.lib.format
     file.seek(0)
-    is_array = file.read(len(npy_format.MAGIC_PREFIX)) == npy_format.MAGIC_PREFIX
+    is_array = file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
     if is_array:
-        is_first_version = file.read(2)[:1] == b"\1"
-        read_header = (
-            npy_format.read_array_header_1_0
-            if is_first_version
-            else npy_format.read_array_header_2_0
-        )
+        version = file.read(2)[:1]
+        read_header = npy.read_array_header_1_0 if version == b"\1" else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
     if not is_array or dtype.hasobject:
         raise InputError(
@@ -58,4 +54,4 @@ def _read_array(file: IO[bytes], size: int) -> NDArray[Any]:
     if math.prod(shape) * max(dtype.itemsize, 1) > size - file.tell():
         raise InputError(f"it declares the shape {shape}, and is cut short at {size:,} bytes")
     file.seek(0)
-    return np.asarray(npy_format.read_array(file, allow_pickle=False))
+    return np.asarray(npy.read_array(file, allow_pickle=False))

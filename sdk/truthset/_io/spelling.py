@@ -53,22 +53,19 @@ def match_class_spellings(
     names: Collection[str], known: Collection[str], source: object, warnings: list[str]
 ) -> dict[str, str]:
     """Match class names in the same way, and append a warning if any are changed."""
-    found = match_spellings(names, known)
-    if found:
+    changes = match_spellings(names, known)
+    if changes:
         warnings.append(
-            f"{source}: its classes {listed(found)} were taken to be {listed(found.values())}"
+            f"{source}: its classes {listed(changes)} were taken to be {listed(changes.values())}"
         )
-    return found
+    return changes
 
 
 def similar_name_warnings(names: Collection[str], source: object) -> list[str]:
     """Return a warning if some classes differ only in case or spacing."""
     alike = [name for group in _group_by_key(names).values() if len(group) > 1 for name in group]
-    warning = (
-        f"{source}: {listed(alike, 6)} count as different classes. If they are not, spell them "
-        "alike"
-    )
-    return [warning] if alike else []
+    advice = "If they are not, spell them alike"
+    return [f"{source}: {listed(alike, 6)} count as different classes. {advice}"] if alike else []
 
 
 def qualified(name: str, class_id: object) -> str:

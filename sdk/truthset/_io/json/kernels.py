@@ -147,10 +147,8 @@ def _nearest_float(digits: int, exponent: int, powers: FloatGrid) -> float:
     if abs(exponent) > LARGEST_EXPONENT:
         return math.nan
     # Multiply in twice the precision, each factor being a float plus its remainder.
-    power, power_rest = (
-        powers[LARGEST_EXPONENT + exponent, 0],
-        powers[LARGEST_EXPONENT + exponent, 1],
-    )
+    power = powers[LARGEST_EXPONENT + exponent, 0]
+    power_rest = powers[LARGEST_EXPONENT + exponent, 1]
     number = float(digits)
     product = number * power
     (a, b), (c, d) = _dekker_split(number), _dekker_split(power)
@@ -186,11 +184,8 @@ def _number(text: Bytes, start: int, powers: FloatGrid) -> tuple[int, int, int, 
             return at, NULL, 0, 0.0
     if _byte(text, at) | 32 == LETTER_E:
         sign = -1 if _byte(text, at + 1) == MINUS else 1
-        kind, at = (
-            FLOAT,
-            at + (2 if _byte(text, at + 1) == MINUS or _byte(text, at + 1) == PLUS else 1),
-        )
-        first, stated = at, 0
+        at += 2 if _byte(text, at + 1) == MINUS or _byte(text, at + 1) == PLUS else 1
+        kind, first, stated = FLOAT, at, 0
         while ZERO <= _byte(text, at) <= NINE:
             stated = min(stated * 10 + (_byte(text, at) - ZERO), 10**12)
             at += 1
@@ -216,16 +211,9 @@ def _word(text: Bytes, at: int) -> tuple[int, int, float]:
         length += 1
     if word == WORD_INFINITY or word == WORD_NAN:  # noqa: SIM109
         return at + length, FLOAT, math.nan if word == WORD_NAN else sign * math.inf
-    kind = (
-        NULL
-        if word == WORD_NULL
-        else TRUE
-        if word == WORD_TRUE
-        else FALSE
-        if word == WORD_FALSE
-        else -1
-    )
-    return at + length, kind if sign > 0 else -1, 0.0
+    if sign > 0 and (word == WORD_TRUE or word == WORD_FALSE):  # noqa: SIM109
+        return at + length, TRUE if word == WORD_TRUE else FALSE, 0.0
+    return at + length, NULL if sign > 0 and word == WORD_NULL else -1, 0.0
 
 
 @inline

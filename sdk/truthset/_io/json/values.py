@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from truthset._io.json.kernels import ARRAY, FLOAT, HALF, KIND, LONG, NULL, OBJECT, STRING
-from truthset._io.json.parser import parse
-from truthset._io.json.tape import Tape, unescape
+from truthset._io.json.tape import Tape, parse, unescape
 from truthset._io.limits import MAX_VALUES, require_within
 from truthset._io.spelling import array_to_nfc
 from truthset_native import Bools, Bytes, FloatGrid, Floats, Int32s, Ints
@@ -194,9 +193,8 @@ class Members:
 
     def take(self, rows: Ints) -> Members:
         """Select objects by index."""
-        return Members(
-            self.owners.take(rows), {name: nodes[rows] for name, nodes in self._nodes.items()}
-        )
+        by_key = {name: nodes[rows] for name, nodes in self._nodes.items()}
+        return Members(self.owners.take(rows), by_key)
 
 
 def read_json(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Values:

@@ -92,14 +92,11 @@ def column_of(array: pa.Array) -> Column:
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return Column(array_to_nfc(array.cast(pa.string())), build.TEXT)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        lengths = arrays.to_numpy(array.value_lengths())
-        return build.lists(
-            column_of(array.flatten()), arrays.offsets_of(lengths), arrays.valid_rows(array)
-        )
+        offsets = arrays.offsets_of(arrays.to_numpy(array.value_lengths()))
+        return build.lists(column_of(array.flatten()), offsets, arrays.valid_rows(array))
     if types.is_struct(kind):
-        fields = dict(
-            zip((field.name for field in kind), map(column_of, array.flatten()), strict=True)
-        )
+        children = zip(kind, array.flatten(), strict=True)
+        fields = {field.name: column_of(child) for field, child in children}
         return build.struct("record", fields, len(array), arrays.valid_rows(array))
     if types.is_timestamp(kind):
         array = array.cast(pa.timestamp("us", kind.tz), safe=False)

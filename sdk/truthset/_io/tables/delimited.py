@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -24,7 +25,7 @@ from truthset._io.spelling import array_to_nfc
 from truthset._io.tables.arrow import require_named_once
 from truthset._io.tables.notation import Notation, could_be_numbers, matches, only
 from truthset._io.tables.rows import ABSENT, COMMENT, SEPARATORS, Row, split_rows
-from truthset_schemas.columns import arrays
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, shown
@@ -36,6 +37,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _COMMENTED_HEADER = re.compile(r"# id([,;\t]\w+)+", re.IGNORECASE)  # As `np.savetxt` writes it.
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""")
 _ABSENT = "|".join([*ABSENT, "None"])
+_LITERAL_ERRORS = ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -77,15 +79,14 @@ def read_delimited(
         if ragged:
             raise _ragged_error(path, text.to_pybytes(), ragged[0], separator) from None
         raise InputError(f"{path}: not a CSV file: {error}") from None
-    texts = _name_columns(
-        path, header, [_trim(column.combine_chunks()) for column in table.columns]
-    )
+    columns = [_trim(column.combine_chunks()) for column in table.columns]
+    texts = _name_columns(path, header, columns)
     return texts, warnings, Notation(texts.values, separator)
 
 
 def _ragged_error(path: Path, text: bytes, row: Any, separator: str) -> InputError:
-    found = re.search(rb"[\r\n]%b(?![^\r\n])" % re.escape(row.text.encode()), text)
-    line = f" on line {len(text[: found.end()].splitlines())}" if found else ""
+    match = re.search(rb"[\r\n]%b(?![^\r\n])" % re.escape(row.text.encode()), text)
+    line = f" on line {len(text[: match.end()].splitlines())}" if match else ""
     advice = ""
     if row.actual_columns > row.expected_columns:
         advice = f": put quotes around a cell that has {separator!r} in it"
@@ -179,22 +180,18 @@ def infer_column(texts: pa.Array, notation: Notation | None = None) -> Column:
     present = only(texts, ~matches(texts, _ABSENT))
     valid = arrays.valid_rows(present)
     if not valid.any():
-        return Column(texts, Layout("str"))
+        return Column(texts, build.TEXT)
     if matches(present, "(?i)true|false")[valid].all():
-        return Column(arrays.to_arrow(matches(present, "(?i)true"), valid), Layout("bool"))
+        return build.numbers(matches(present, "(?i)true"), valid)
     if matches(present, r"(?s)[\[{].*")[valid].all():
-        try:
+        with contextlib.suppress(*_LITERAL_ERRORS):
             return Column.of([cell and plain(literal_value(cell)) for cell in present.to_pylist()])
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
-            return Column(texts, Layout("str"))
     if could_be_numbers(present):
         normalized = notation.read(present)[0]
-        if (
-            normalized.null_count == present.null_count
-            and (numbers := _as_numbers(normalized)) is not None
-        ):
+        numbers = _as_numbers(normalized)
+        if numbers is not None and normalized.null_count == present.null_count:
             return numbers
-    return Column(texts, Layout("str"))
+    return Column(texts, build.TEXT)
 
 
 def _as_numbers(texts: pa.Array) -> Column | None:
@@ -204,13 +201,14 @@ def _as_numbers(texts: pa.Array) -> Column | None:
         return None
     if matches(texts, r"[+-]?0\d.*").any():  # Such as a postcode.
         return None
-    values = arrays.to_numpy(floats, float("nan"))
-    if matches(texts, r"-?\d+")[values == values].all():
+    values = arrays.to_numpy(floats, math.nan)
+    valid = ~np.isnan(values)
+    if matches(texts, r"-?\d+")[valid].all():
         try:
-            return Column(only(texts, values == values).cast(pa.int64()), Layout("int"))
+            return Column(only(texts, valid).cast(pa.int64()), Layout("int"))
         except pa.ArrowInvalid:  # Too wide, so a float would change it.
             return None
-    return Column(arrays.to_arrow(values, values == values), Layout("float"))
+    return build.numbers(values)
 
 
 def literal_value(text: str) -> Any:
@@ -223,6 +221,5 @@ def literal_value(text: str) -> Any:
     except ValueError:
         normalized = re.sub(r"(?<=[\d.])\s+(?=[-\d])", ",", text) if "," not in text else text
         # Python would concatenate an array's strings, which have no commas between them.
-        return ast.literal_eval(
-            _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), normalized)
-        )
+        separated = _QUOTED.sub(lambda match: match[1] + "," * bool(match[2]), normalized)
+        return ast.literal_eval(separated)

@@ -104,12 +104,8 @@ class Notation:
     @cached_property
     def _has_decimal_commas(self) -> bool:
         heads = (texts[:_SAMPLE_SIZE] for texts in self._columns())
-        return (
-            ","
-            in _Evidence.of(
-                texts for texts in heads if ord(",") in arrays.bytes_of(texts)[0]
-            ).decimal
-        )
+        with_commas = (texts for texts in heads if ord(",") in arrays.bytes_of(texts)[0])
+        return "," in _Evidence.of(with_commas).decimal
 
     @cached_property
     def _evidence(self) -> _Evidence:
@@ -117,10 +113,8 @@ class Notation:
 
     def _decimal_mark(self, mark: str, column_evidence: _Evidence) -> str | None:
         """The decimal mark of ambiguous cells that contain `mark`, or None if it is unknown."""
-        evidence, other = (
-            column_evidence if column_evidence.decimal else self._evidence,
-            other_mark(mark),
-        )
+        evidence = column_evidence if column_evidence.decimal else self._evidence
+        other = other_mark(mark)
         if other not in evidence.decimal:
             return mark if evidence.decimal or mark == "." or self._separator == ";" else None
         if mark in evidence.decimal:

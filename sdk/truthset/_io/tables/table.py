@@ -1,23 +1,26 @@
-"""Reads a table in any format, and finds and validates its columns."""
+"""Reads a table from a file or a data frame, and finds and validates its columns."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from truthset._io.files import detect_format
+from truthset._io.files import as_path, detect_format
 from truthset._io.joining import require_distinct
 from truthset._io.spelling import to_nfc
-from truthset._io.tables.arrow import read_parquet
+from truthset._io.tables.arrow import columns_of, read_parquet, require_named_once
 from truthset_native import Bools, Floats
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
+from truthset_schemas.plain import plain
 
 if TYPE_CHECKING:
     from truthset._io.tables.notation import Notation
@@ -71,10 +74,8 @@ class Table(Mapping[str, Column]):
         unread: Mapping[str, str] | None = None,
     ) -> None:
         self.path, self.warnings, self._notation = path, warnings, notation
-        self._columns, self._texts = (
-            {to_nfc(name): column for name, column in side.items()}
-            for side in (columns, texts or {})
-        )
+        self._columns = {to_nfc(name): column for name, column in columns.items()}
+        self._texts = {to_nfc(name): cells for name, cells in (texts or {}).items()}
         self.unread = dict(unread or {})
         for name, reason in self.unread.items():
             warnings.append(f"{path}: the column {name!r} {reason}, and is left out")
@@ -97,10 +98,8 @@ class Table(Mapping[str, Column]):
         if given is not None and given in self:
             return given
         spellings = {snake_case(name): name for name in reversed(self._columns)}
-        found = (
-            spellings.get(snake_case(name)) for name in (defaults if given is None else [given])
-        )
-        name = next(filter(None, found), None)
+        wanted = map(snake_case, defaults if given is None else [given])
+        name = next(filter(None, map(spellings.get, wanted)), None)
         if name is None and given is not None:
             raise InputError(f"{self.path}: it has no column {given!r}, but {listed(self, 12)}")
         return name
@@ -132,8 +131,7 @@ class Table(Mapping[str, Column]):
         """A column of names. Text such as `1.10` is kept, though it could be a number."""
         column = self[name]
         if name in self._texts and column.layout.kind in ("int", "float"):
-            valid = column.valid()
-            positions = arrays.to_arrow(np.arange(self.rows), valid)
+            positions = arrays.to_arrow(np.arange(self.rows), column.valid())
             return Column(self._texts[name].take(positions), build.TEXT)
         return column
 
@@ -221,3 +219,45 @@ def _read_records(path: Path) -> Table:
     members = values.records("an object with a key for each column")
     columns = {name: typed_column(members[name]) for name in members.names}
     return Table(path, columns, list(values.tape.warnings))
+
+
+def table_of(source: Any, title: str) -> Table:
+    """Convert a path, a data frame or a list of dicts. Messages call an unnamed table `title`."""
+    if isinstance(source, str | os.PathLike):
+        return read_table(as_path(source))
+    if hasattr(source, "reset_index") and hasattr(source, "columns"):
+        # Not through Arrow, since pandas' cells may hold annotations, or values of several types.
+        has_names = any(name not in (None, *source.columns) for name in source.index.names)
+        frame = source.reset_index() if has_names else source
+        require_named_once(title, map(str, frame.columns))
+        return _from_cells({str(name): cells.tolist() for name, cells in frame.items()}, title)
+    if hasattr(source, "__arrow_c_stream__"):
+        try:
+            table = pa.table(source)
+        except (TypeError, ValueError, OSError, pa.ArrowException) as error:
+            raise InputError(f"{title} cannot be read: {error}") from error
+        columns, unread = columns_of(title, table)
+        return Table(title, columns, [], unread=unread)
+    if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
+        names = dict.fromkeys(name for row in source for name in row)
+        return _from_cells({str(name): [row.get(name) for row in source] for name in names}, title)
+    raise UsageError(
+        f"{title} cannot be {shown(source)}: it takes a pandas or Polars DataFrame, an Arrow "
+        "table, a DuckDB relation, a list of dicts, or a CSV, Parquet or JSON Lines file"
+    )
+
+
+def _from_cells(cells: Mapping[str, list[Any]], title: str) -> Table:
+    columns, unread = {}, {}
+    for name, values in cells.items():
+        try:
+            columns[name] = Column.of([_plain(value) for value in values])
+        except InputError as error:
+            unread[name] = f"cannot be read ({error})"
+    return Table(title, columns, [], unread=unread)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "to_pydatetime") and value == value:
+        return value.to_pydatetime(warn=False)
+    return plain(float(value) if isinstance(value, Decimal) else value)

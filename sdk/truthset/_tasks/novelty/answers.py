@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,10 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from truthset._io.numbers import as_number
 from truthset._io.spelling import folded
+from truthset._io.tables.notation import matches, only
 from truthset._io.tables.rows import lines_of, split_rows
 from truthset._io.tables.table import as_label, snake_case
-from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -30,6 +33,7 @@ LONGEST_TEXT = 10_000
 _ROUNDING = 1e-6  # How far a single-precision probability may fall outside 0 to 1.
 _HEADING = re.compile(r"(.*_)?(ids?|vid|file|filename|name|image|video|path|sample|index|0|)")
 _SAMPLE_LINES = 20
+_SEPARATORS = ",;\t"  # Not `|`, which is SAIL-ON's quote.
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,20 @@ def parse_answers(
     return Answers(positions[order], build.lists(build.numbers(scores.ravel()), offsets))
 
 
+def sample_lines(lines: list[str], count: int) -> tuple[list[str], str]:
+    """Return the first lines that are not blank, and the separators that occur in them."""
+    head = list(itertools.islice((line for line in lines if line.strip(f" {_SEPARATORS}")), count))
+    text = "".join(head)
+    return head, "".join(separator for separator in _SEPARATORS if separator in text) or ","
+
+
+def is_range_header(cells: list[str]) -> bool:
+    """Whether the cells are 0, 1, 2 or 1, 2, 3 and so on, as in the header that pandas writes."""
+    return len(cells) > 1 and any(
+        all(cell == str(number) for number, cell in enumerate(cells, start)) for start in (0, 1)
+    )
+
+
 def _id_finder(ids: Sequence[str]) -> Callable[[str], int | None]:
     exact = {sample_id: place for place, sample_id in enumerate(ids)}
     by_key: dict[str, int | None] = {}
@@ -149,7 +167,7 @@ def _heading_count(
         if find(line.id) is not None:
             return count
         cells = _cells(line, separator)
-        has_no_numbers = kind in SCORED and all(finite_number(cell) is None for cell in cells)
+        has_no_numbers = kind in SCORED and not any(map(math.isfinite, map(as_number, cells)))
         is_header = _HEADING.fullmatch(snake_case(line.id)) and (
             kind not in SCORED or is_range_header(cells) or cells in (["0"], ["1"])
         )
@@ -245,6 +263,5 @@ def _as_numbers(cells: pa.Array) -> Floats:
         return arrays.to_numpy(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
-    readable = pc.match_substring_regex(cells, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?$")
-    kept = pc.if_else(readable, cells, pa.nulls(len(cells), pa.string()))
-    return arrays.to_numpy(kept.cast(pa.float64()), np.nan)
+    readable = matches(cells, r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
+    return arrays.to_numpy(only(cells, readable).cast(pa.float64()), np.nan)

@@ -69,19 +69,15 @@ def _find_result_files(folder: Path, test: str) -> dict[str, Path]:
     pattern = re.compile(
         rf"(.*\.)?{re.escape(test)}_({'|'.join(KINDS)})\.csv(\.gz)?", re.IGNORECASE
     )
-    found = {
-        path: named
-        for path in files_under(folder, (".csv", ".gz"))
-        if (named := pattern.fullmatch(to_nfc(path.name)))
-    }
-    paths = {named[2].lower(): path for path, named in found.items()}
-    if (
-        len(paths) < len(found)
-        or len({(path.parent, match[1]) for path, match in found.items()}) > 1
-    ):
+    files = files_under(folder, (".csv", ".gz"))
+    results = {path: match for path in files if (match := pattern.fullmatch(to_nfc(path.name)))}
+    paths = {match[2].lower(): path for path, match in results.items()}
+    runs = {(path.parent, match[1]) for path, match in results.items()}
+    if len(paths) < len(results) or len(runs) > 1:
+        names = [path.name for path in results]
         raise InputError(
-            f"{folder}: it holds several runs of {test}, in {listed(path.name for path in found)}: "
-            "name each file, in a dict by type"
+            f"{folder}: it holds several runs of {test}, in {listed(names)}: name each file, in "
+            "a dict by type"
         )
     return paths
 

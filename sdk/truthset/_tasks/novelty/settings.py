@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from truthset._io.json.documents import read_document
+from truthset._io.numbers import as_number
 from truthset._io.tables.table import snake_case
-from truthset._tasks.novelty.dialect import finite_number
 from truthset_schemas.errors import InputError, listed, shown
 
 # The keys of metadata that hold a count, and the minimum of each.
@@ -58,18 +58,18 @@ def domain_named(name: str) -> Domain:
 
 
 def _read_object(path: Path) -> dict[str, Any]:
-    found = read_document(path)[0]
-    if not isinstance(found, dict):
-        raise InputError(f"{path}: it should hold a JSON object, not {shown(found)}")
-    named = {snake_case(key): value for key, value in found.items()}
-    if len(named) < len(found):
-        raise InputError(f"{path}: some keys differ only in case or spacing: {listed(found, 12)}")
+    entries = read_document(path)[0]
+    if not isinstance(entries, dict):
+        raise InputError(f"{path}: it should hold a JSON object, not {shown(entries)}")
+    named = {snake_case(key): value for key, value in entries.items()}
+    if len(named) < len(entries):
+        raise InputError(f"{path}: some keys differ only in case or spacing: {listed(entries, 12)}")
     return named
 
 
 def _parse_count(path: Path, key: str, value: object, minimum: int, maximum: int = 2**31) -> int:
-    number = finite_number(str(value)) if isinstance(value, str | int | float) else None
-    if number is None or not number.is_integer() or not minimum <= number <= maximum:
+    number = as_number(str(value))
+    if not number.is_integer() or not minimum <= number <= maximum:
         raise InputError(
             f"{path}: {key} cannot be {shown(value)}: it takes a whole number from {minimum} "
             f"to {maximum:,}"
@@ -93,11 +93,9 @@ def read_columns(path: Path | None, folder: Path) -> Mapping[str, int]:
     if path is not None:
         given = _read_object(path)
         columns = {name: _parse_count(path, name, given[name], 0, _MAX_COLUMNS) for name in given}
-    elif not (
-        columns := {
-            name: index for index, name in enumerate(domain_named(folder.name).columns.split())
-        }
-    ):
+    elif published := domain_named(folder.name).columns.split():
+        columns = {name: index for index, name in enumerate(published)}
+    else:
         raise InputError(
             f"{folder}: the columns of its ground truth are not known: map them in "
             f'{folder.name}.json there, or in gt_config, as in {{"id": 0, "novel": 1}}'

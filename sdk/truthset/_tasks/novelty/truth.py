@@ -14,15 +14,15 @@ import numpy as np
 from truthset._io.files import StrPath, as_path, read_string, stem_of
 from truthset._io.folders import is_clutter
 from truthset._io.joining import require_distinct, rows_by_id
+from truthset._io.numbers import as_number
 from truthset._io.spelling import to_nfc
 from truthset._io.tables.delimited import infer_column
 from truthset._io.tables.rows import Row, column_at, lines_of, split_rows
-from truthset._tasks.novelty.dialect import finite_number, is_range_header, sample_lines
+from truthset._tasks.novelty.answers import is_range_header, sample_lines
 from truthset._tasks.novelty.settings import Domain, domain_named, read_columns, read_metadata
 from truthset_native import Ints
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltySample
@@ -91,7 +91,7 @@ def companions(served: Path, gt_config: Path | None) -> tuple[Path | None, Path 
 
 
 def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
-    """Read a test. `served` gives the order of the ids, and `truth` the rest. They may be one."""
+    """Read a test. `served` gives the order of the ids, and `truth` the rest. They may be equal."""
     folder = served.absolute().parent
     metadata_file, config_file = companions(served, gt_config)
     text, warnings = read_string(truth)
@@ -115,9 +115,15 @@ def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
         fields["world_changed"] = build.numbers(numbers["detection"] == 1)
     if "text" in columns:
         fields["text"] = build.texts(column_at(rows, columns["text"]))
-    if unknown := _unknown_column(metadata, domain):
+    after_known = metadata["known_classes"] + 1 if "known_classes" in metadata else None
+    if unknown := metadata.get("unknown_column") or domain.unknown_column or after_known:
         fields["unknown_column"] = build.numbers(np.full(len(ids), unknown))
-    fields["metadata"] = build.records(_other_columns(rows, columns), len(ids))
+    others = {
+        name: infer_column(arrays.text_to_arrow([cell or None for cell in column_at(rows, column)]))
+        for name, column in columns.items()
+        if name not in ("id", "text", *_NUMBERS)
+    }
+    fields["metadata"] = build.records(others, len(ids))
     rounds = np.arange(len(ids)) // metadata.get("round_size", len(ids))
     samples = {"id": build.texts(ids), "round": build.numbers(rounds), "novelty": novel}
     content = CaseContent(
@@ -127,24 +133,15 @@ def read_test(served: Path, truth: Path, gt_config: Path | None) -> SailOnTest:
         Provenance(str(truth), tuple(warnings)),
     )
     nearest = [row.cells[domain.nearest.start : domain.nearest.stop] for row in rows]
-    return SailOnTest(
-        case_from_content(name_of_test(served), content, None), metadata, domain, nearest
-    )
-
-
-def _unknown_column(metadata: Mapping[str, Any], domain: Domain) -> int | None:
-    after_known = metadata["known_classes"] + 1 if "known_classes" in metadata else None
-    column: int | None = metadata.get("unknown_column") or domain.unknown_column or after_known
-    return column
+    case = case_from_content(name_of_test(served), content, None)
+    return SailOnTest(case, metadata, domain, nearest)
 
 
 def _whole_number(name: str, cell: str) -> int | None:
-    number = _FLAGS.get(cell.lower()) if name != "classification" else None
-    value = finite_number(cell) if number is None else float(number)
-    if value is None or not value.is_integer():
-        return None
-    fits = abs(value) < 2**31 if name == "classification" else value in (0, 1)
-    return int(value) if fits else None
+    value = as_number(cell)
+    if name == "classification":
+        return int(value) if value.is_integer() and abs(value) < 2**31 else None
+    return int(value) if value in (0, 1) else _FLAGS.get(cell.lower())
 
 
 def _readable(row: Row, columns: Mapping[str, int]) -> list[bool]:
@@ -261,11 +258,3 @@ def _numbers(path: Path, rows: list[Row], name: str, column: int) -> Ints:
                 f"{shown(cell)}: it takes {_NUMBERS[name]}"
             )
     return np.array([numbers[cell] for cell in cells], np.int64)
-
-
-def _other_columns(rows: list[Row], columns: Mapping[str, int]) -> dict[str, Column]:
-    return {
-        name: infer_column(arrays.text_to_arrow([cell or None for cell in column_at(rows, column)]))
-        for name, column in columns.items()
-        if name not in ("id", "text", *_NUMBERS)
-    }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -119,7 +119,7 @@ def relations_of(
 
 def mask_fields(
     read: Callable[[int], tuple[Spans, Any]], offsets: Ints, workers: int | None
-) -> tuple[Mapping[str, Column], dict[int, Any]]:
+) -> dict[str, Column]:
     """Read each image's masks and size, and keep only their run lengths."""
 
     def encoded(image: int) -> tuple[Any, Any, Any]:
@@ -135,8 +135,7 @@ def mask_fields(
     text = np.concatenate([np.zeros(0, np.uint8), *(part[0] for part in parts)])
     lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(part[1]) for part in parts)])
     sizes = np.array([part[2] for part in parts], np.int64).reshape(-1, 2)
-    fields = {
+    return {
         "size": build.pairs(np.repeat(sizes, np.diff(offsets)[images], axis=0)),
         "counts": Column(arrays.bytes_to_arrow(text, arrays.offsets_of(lengths)), build.TEXT),
     }
-    return fields, dict(zip(images, map(tuple, sizes.tolist()), strict=True))

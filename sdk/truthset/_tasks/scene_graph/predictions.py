@@ -96,9 +96,8 @@ def read_scene_graph_predictions(
         with opened:
             archive = _Archive(opened, file)
             column = _graphs(archive.index(), case, archive, warnings, workers)
-    content = PredictionContent(
-        column, case.sample_ids, Provenance(os.path.abspath(file), tuple(warnings))
-    )
+    origin = Provenance(os.path.abspath(file), tuple(warnings))
+    content = PredictionContent(column, case.sample_ids, origin)
     return predictions_from_content(stem_of(file) if name is None else name, content)
 
 
@@ -112,16 +111,15 @@ class _Archive:
     def __init__(self, opened: zipfile.ZipFile, path: Path) -> None:
         self._opened, self.path = opened, path
         self._entries = {_member_name(entry): entry for entry in opened.infolist()}
-        found = [
+        indexes = [
             name
             for name in self._entries
             if posixpath.basename(name).lower() == INDEX and not is_clutter(name)
         ]
-        if len(found) != 1:
-            raise InputError(
-                f"{path}: it needs one {INDEX}, but has {listed(found or self._entries) or 'none'}"
-            )
-        self._folder, self._index = posixpath.split(found[0])
+        if len(indexes) != 1:
+            contents = listed(indexes or self._entries) or "none"
+            raise InputError(f"{path}: it needs one {INDEX}, but has {contents}")
+        self._folder, self._index = posixpath.split(indexes[0])
 
     def read(self, name: str, place: str) -> bytes:
         inside = posixpath.normpath(posixpath.join(self._folder, name.replace("\\", "/")))
@@ -202,7 +200,7 @@ def _graphs(
 ) -> Column:
     top = lists.top_level(roots, "images", "a file of SGBench's predictions")
     (predicates, classes), images = names_in(case), _images(top, case, warnings)
-    names = _truths(case).labels()[1]
+    file, names = roots.tape.path, _truths(case).labels()[1]
     if not classes and not all(map(is_number, names)):
         raise UsageError(
             f"SGBench's files number the classes, and {case.name!r} has {listed(names)} with no "
@@ -225,20 +223,18 @@ def _graphs(
         instances = build.objects(LabeledBoundingBox, lists.box_fields(corners) | labels)
         if len(corners) and corners.max() <= _MAX_NORMALIZED < _max_coordinate(case):
             warnings.append(
-                f"{top.owners.tape.path}: no corner of its boxes is past {corners.max():g}. They "
-                "were taken as pixels, and may be shares of the image's size"
+                f"{file}: no corner of its boxes is past {corners.max():g}. They were taken as "
+                "pixels, and may be shares of the image's size"
             )
         if "seg_filename" in images:
             warnings.append(
-                f"{top.owners.tape.path}: its boxes were scored. To score its masks, put it in a "
-                "ZIP with them"
+                f"{file}: its boxes were scored. To score its masks, put it in a ZIP with them"
             )
     else:
         masks = _masks(images, case, archive, offsets, workers)
         instances = build.objects(LabeledMask, {**masks, **labels})
-    return build.objects(
-        SceneGraphPrediction, {"instances": build.lists(instances, offsets), **rankings}
-    )
+    fields = {"instances": build.lists(instances, offsets), **rankings}
+    return build.objects(SceneGraphPrediction, fields)
 
 
 def _max_coordinate(case: TestCase[Any, Any]) -> float:
@@ -247,7 +243,7 @@ def _max_coordinate(case: TestCase[Any, Any]) -> float:
 
 def _masks(
     images: Members, case: TestCase[Any, Any], archive: _Archive, offsets: Ints, workers: int | None
-) -> Any:
+) -> dict[str, Column]:
     files, counts = images["seg_filename"], np.diff(offsets)
     files.require((files.kinds == STRING) | (counts == 0), "the name of a TIFF file")
     names, sizes = files.strings().to_pylist(), image_sizes(content_of(case).samples).tolist()
@@ -263,4 +259,4 @@ def _masks(
             )
         return spans_of_layers(layers), layers.shape[1:]
 
-    return lists.mask_fields(read, offsets, workers)[0]
+    return lists.mask_fields(read, offsets, workers)

@@ -86,9 +86,8 @@ def read_scene_graphs(
         "metadata": remaining_keys(images, _KNOWN_KEYS),
     }
     columns = build.objects(SceneGraphImage, samples), build.objects(SceneGraph, graphs)
-    content = CaseContent(
-        FrozenList(ids), *columns, Provenance(os.path.abspath(file), tuple(warnings))
-    )
+    origin = Provenance(os.path.abspath(file), tuple(warnings))
+    content = CaseContent(FrozenList(ids), *columns, origin)
     labels: dict[Any, str] = dict(enumerate(predicates))
     labels |= {f"{lists.CLASS_KEY}{number}": label for number, label in enumerate(classes)}
     return case_from_content(stem_of(file) if name is None else name, content, labels)
@@ -167,9 +166,8 @@ def _instances(
 
     def read(image: int) -> tuple[Any, Any]:
         path = root / names[image].replace("\\", "/")
-        places = map(
-            find_on_disk, (path, root / path.name)
-        )  # Or the folder of the files themselves.
+        # `root` may also be the folder of the files themselves.
+        places = map(find_on_disk, (path, root / path.name))
         path = next(filter(os.path.exists, places), path)
         try:
             pixels, segment_ids = read_ids(path), numbers[offsets[image] : offsets[image + 1]]
@@ -180,6 +178,7 @@ def _instances(
                 f"image {ids[image]!r}: {path} is {pixels.shape[1]}x{pixels.shape[0]} pixels, but "
                 f"the image is {sizes[image, 1]}x{sizes[image, 0]}"
             )
+        sizes[image] = pixels.shape
         spans = spans_of_ids(pixels, segment_ids)
         if (spans.starts == spans.stops).all():
             raise InputError(
@@ -189,13 +188,12 @@ def _instances(
         is_empty[offsets[image] : offsets[image + 1]] = spans.starts == spans.stops
         return spans, pixels.shape
 
-    masks, measured = lists.mask_fields(read, offsets, workers)
+    masks = lists.mask_fields(read, offsets, workers)
     if is_empty.any():
         warnings.append(
             f"{root}: its files have no pixel of {counted(int(is_empty.sum()), 'segment')}, which "
             f"nothing can match. The first is {entries.place(int(is_empty.argmax()))}"
         )
-    sizes[:] = list(measured.values())
     labels = {"label": lists.labels_of(segments["category_id"], classes)}
     if not np.array_equal(offsets, box_offsets) or "bbox" not in boxes:
         return build.objects(LabeledMask, {**masks, **labels}), offsets

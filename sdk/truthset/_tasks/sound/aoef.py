@@ -40,9 +40,9 @@ class _LocatedError(InputError):
 class Document:
     """An AOEF file's tables, whose rows become objects when they are first referenced."""
 
-    def __init__(self, path: Path, wanted: str, rename: Rename) -> None:
+    def __init__(self, path: Path, side: str, rename: Rename) -> None:
         document, self.warnings = read_document(path)
-        self.path, self._rename = path, rename
+        self.path, self._side, self._rename = path, side, rename
         data = document.get("data") if isinstance(document, dict) else None
         if not isinstance(data, dict) or "collection_type" not in data:
             raise InputError(f"{path}: it is not an AOEF file, which has data.collection_type")
@@ -51,10 +51,10 @@ class Document:
                 f"{path}: its AOEF version is {shown(document.get('version'))}, and only "
                 f"{VERSION} is read"
             )
-        if data["collection_type"] not in _COLLECTION_TYPES[wanted]:
+        if data["collection_type"] not in _COLLECTION_TYPES[side]:
             raise InputError(
                 f"{path}: its collection_type is {shown(data['collection_type'])}, but "
-                f"{wanted.partition('_')[2]} are in {listed(_COLLECTION_TYPES[wanted])}"
+                f"{side.partition('_')[2]} are in {listed(_COLLECTION_TYPES[side])}"
             )
         self.data: dict[str, Any] = data
         self._rows: dict[str, dict[Any, tuple[int, Any]]] = {}
@@ -78,37 +78,14 @@ class Document:
                 )
             return [self._tag(key) for key in ids if key not in undefined]
 
-    def annotations(self) -> Iterator[tuple[str, clips.Clip, clips.ClipAnnotation]]:
-        """Yield each clip's place in the file, the clip and its annotation."""
-        for place, row in self._located_rows("clip_annotations"):
+    def entries(self) -> Iterator[tuple[str, clips.Clip, Any]]:
+        """Yield each clip's place in the file, the clip, and its annotation or prediction."""
+        make = self._clip_annotation if self._side == "clip_annotations" else self._clip_prediction
+        for number, row in self._table(self._side).values():
+            place = f"{self._side}[{number}]"
             with self._locating_errors(place):
-                events = [
-                    self._get("sound_event_annotations", key, self._annotation)
-                    for key in row.get("sound_events") or ()
-                ]
-                truth = clips.ClipAnnotation(sound_events=events, tags=self._tags(row))
-                clip = self._get("clips", row["clip"], self._clip)
-            yield f"{self.path}: {place}", clip, truth
-
-    def predictions(self) -> Iterator[tuple[str, clips.Clip, clips.ClipPrediction]]:
-        """Yield each clip's place in the file, the clip and its prediction."""
-        for place, row in self._located_rows("clip_predictions"):
-            with self._locating_errors(place):
-                points = [
-                    clips.OperatingPoint(name, self._predictions(ids))
-                    for name, ids in (row.get("operating_points") or {}).items()
-                ]
-                inference = clips.ClipPrediction(
-                    sound_events=self._predictions(row.get("sound_events")),
-                    tags=self._predicted_tags(row),
-                    features=_features(row),
-                    operating_points=points,
-                )
-                clip = self._get("clips", row["clip"], self._clip)
-            yield f"{self.path}: {place}", clip, inference
-
-    def _located_rows(self, table: str) -> list[tuple[str, Any]]:
-        return [(f"{table}[{number}]", row) for number, row in self._table(table).values()]
+                entry, clip = make(row), self._get("clips", row["clip"], self._clip)
+            yield f"{self.path}: {place}", clip, entry
 
     @contextlib.contextmanager
     def _locating_errors(self, place: str) -> Iterator[None]:
@@ -190,6 +167,22 @@ class Document:
     def _annotation(self, row: Any) -> clips.SoundEventAnnotation:
         event = self._get("sound_events", row["sound_event"], self._event)
         return clips.SoundEventAnnotation(event, self._tags(row))
+
+    def _clip_annotation(self, row: Any) -> clips.ClipAnnotation:
+        ids = row.get("sound_events") or ()
+        events = [self._get("sound_event_annotations", key, self._annotation) for key in ids]
+        return clips.ClipAnnotation(sound_events=events, tags=self._tags(row))
+
+    def _clip_prediction(self, row: Any) -> clips.ClipPrediction:
+        points = (row.get("operating_points") or {}).items()
+        return clips.ClipPrediction(
+            operating_points=[
+                clips.OperatingPoint(name, self._predictions(ids)) for name, ids in points
+            ],
+            sound_events=self._predictions(row.get("sound_events")),
+            tags=self._predicted_tags(row),
+            features=_features(row),
+        )
 
     def _predictions(self, ids: Any) -> list[clips.SoundEventPrediction]:
         def make(row: Any) -> clips.SoundEventPrediction:

@@ -51,7 +51,7 @@ def write_aoef(results: Evaluation | TestCase[Any, Any], path: StrPath) -> None:
     elif isinstance(results, TestCase):
         for sample_id, (clip, truth) in zip(results.sample_ids, results, strict=True):
             require_clips("write_aoef", (clip, truth))
-            tables.clip_annotation(sample_id, clip, truth, [truth])
+            tables.clip_annotation(sample_id, clip, truth)
         labels = results.labels
         head = {"collection_type": "evaluation_set", "name": results.name}
         head["description"] = results.description
@@ -124,7 +124,7 @@ class _Tables:
 
     def tags_of(self, labels: Mapping[Any, str]) -> list[Tag]:
         """The tags that a case's labels stand for."""
-        found = []
+        tags = []
         for label_key, name in labels.items():
             key, equals, value = str(label_key).partition("=")
             used = [
@@ -132,8 +132,8 @@ class _Tables:
                 for tag in self.rows["tags"]
                 if (tag.key, tag.value) == (key, value) or (not equals and tag.value == name)
             ]
-            found += used or [Tag(key, value) if equals else Tag("label", name)]
-        return found
+            tags += used or [Tag(key, value) if equals else Tag("label", name)]
+        return tags
 
     def _predicted(self, tags: Sequence[PredictedTag]) -> list[list[float]]:
         return [[self.tag(tag.tag), tag.score] for tag in tags]
@@ -173,10 +173,10 @@ class _Tables:
         return self._add("sound_events", event.id, **row)
 
     def clip_annotation(
-        self, sample_id: str, clip: clips.Clip, truth: clips.ClipAnnotation, sides: Sequence[Any]
+        self, sample_id: str, clip: clips.Clip, truth: clips.ClipAnnotation, *inferences: Any
     ) -> tuple[str, str, str, list[str]]:
         """The uuids of the recording, the clip, its annotation and each annotated event."""
-        recording, clip_key = self._clip(sample_id, clip, sides)
+        recording, clip_key = self._clip(sample_id, clip, [truth, *inferences])
         events = [
             self._add(
                 "sound_event_annotations",
@@ -204,7 +204,7 @@ class _Tables:
     def clip_evaluation(self, result: SampleEvaluation) -> None:
         truth, inference = result.ground_truth, result.inference
         recording, clip, annotation, targets = self.clip_annotation(
-            result.sample_id, result.sample, truth, [truth, inference]
+            result.sample_id, result.sample, truth, inference
         )
         sources = self._predictions(recording, inference.sound_events)
         points = {

@@ -58,13 +58,10 @@ class ClipEvents:
         """The list of events of each of `count` clips."""
         ordered = self.take(np.argsort(self.clips, kind="stable"))
         labelled = ordered.labels != ""
-        tags = _tags(
-            ordered.labels[labelled], key_of, ordered.scores[labelled] if predicted else None
-        )
+        tags = ordered.take(labelled)._tags(key_of, predicted)
+        sounds = build.objects(clips.SoundEvent, {"geometry": _geometries(ordered.bounds)})
         fields = {
-            "sound_event": build.objects(
-                clips.SoundEvent, {"geometry": _geometries(ordered.bounds)}
-            ),
+            "sound_event": sounds,
             **({"score": build.numbers(ordered.scores)} if predicted else {}),
             "tags": build.lists(tags, arrays.offsets_of(labelled)),
         }
@@ -82,9 +79,15 @@ class ClipEvents:
         top_scores = np.zeros(len(firsts))
         np.maximum.at(top_scores, cells, tagged.scores)
         tagged = replace(tagged, scores=top_scores[cells]).take(np.sort(firsts))
-        return tagged._by_clip(
-            _tags(tagged.labels, key_of, tagged.scores if predicted else None), count
-        )
+        return tagged._by_clip(tagged._tags(key_of, predicted), count)
+
+    def _tags(self, key_of: KeyOf, predicted: bool) -> Column:
+        codes, names = _encode_labels(self.labels)
+        fields = {"key": build.texts(list(map(key_of, names))), "value": build.texts(names)}
+        tags = build.objects(Tag, fields).take(codes)
+        if not predicted:
+            return tags
+        return build.objects(PredictedTag, {"tag": tags, "score": build.numbers(self.scores)})
 
     def _by_clip(self, items: Column, count: int) -> Column:
         return build.lists(items, np.searchsorted(self.clips, np.arange(count + 1)))
@@ -93,15 +96,6 @@ class ClipEvents:
 def _encode_labels(labels: NDArray[np.object_]) -> tuple[Ints, list[str]]:
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels.tolist()))}
     return np.array([numbers[label] for label in labels.tolist()], np.int64), list(numbers)
-
-
-def _tags(labels: NDArray[np.object_], key_of: KeyOf, scores: Floats | None) -> Column:
-    codes, names = _encode_labels(labels)
-    fields = {"key": build.texts(list(map(key_of, names))), "value": build.texts(names)}
-    tags = build.objects(Tag, fields).take(codes)
-    if scores is None:
-        return tags
-    return build.objects(PredictedTag, {"tag": tags, "score": build.numbers(scores)})
 
 
 def _geometries(bounds: Floats) -> Column:
@@ -128,6 +122,5 @@ def as_operating_points(points: dict[str, ClipEvents], count: int, key_of: KeyOf
         "name": build.texts(list(points) * count),
         "sound_events": events.events(count * len(points), key_of, predicted=True),
     }
-    return build.lists(
-        build.objects(clips.OperatingPoint, fields), np.arange(count + 1) * len(points)
-    )
+    offsets = np.arange(count + 1) * len(points)
+    return build.lists(build.objects(clips.OperatingPoint, fields), offsets)

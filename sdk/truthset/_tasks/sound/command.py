@@ -78,8 +78,7 @@ def sound_events(
     ] = None,
 ) -> tuple[Any, ...]:
     """Matches, segment, event and window scores, and PSDS, of sounds in recordings."""
-    from truthset._tasks.sound.grids import window_grid
-    from truthset._tasks.sound.predictions import read_sound_event_predictions
+    from truthset._tasks.sound.predictions import read_sound_event_predictions, window_grid
     from truthset._tasks.sound.truth import read_sound_events
     from truthset_evaluators.sound.evaluator import SoundEventEvaluator
 
@@ -88,10 +87,8 @@ def sound_events(
     known = inspect.signature(SoundEventEvaluator).parameters
     if unknown := options.keys() - known.keys():
         raise InputError(f"--set has no {listed(sorted(unknown))}: it takes {listed(known, 30)}")
-    if write_errors is not None and options["task"] in (
-        SoundTask.clip_classification,
-        SoundTask.clip_multilabel_classification,
-    ):
+    clip_tasks = SoundTask.clip_classification, SoundTask.clip_multilabel_classification
+    if write_errors is not None and options["task"] in clip_tasks:
         raise InputError(f"--write-errors lists events, and {options['task']} scores whole clips")
     others = durations, metadata, label_map, Path(classes) if classes else None
     paths = truth, predictions, *others, *(operating_point or ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -21,14 +22,14 @@ Rename = Callable[[str], str]
 
 def label_renamer(label_map: LabelMap | None) -> Rename:
     """Return a function that renames labels. A label that is not in the map is unchanged."""
-    given = _read_map(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
-    if not isinstance(given, Mapping | None) or not all(
-        isinstance(name, str) and name for name in (given or {}).values()
+    mapping = _read_map(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
+    if not isinstance(mapping, Mapping | None) or not all(
+        isinstance(name, str) and name for name in (mapping or {}).values()
     ):
         raise ParameterError(
-            "label_map", f"cannot be {shown(given)}: it takes a name for each label"
+            "label_map", f"cannot be {shown(mapping)}: it takes a name for each label"
         )
-    names = {to_nfc(str(code)): to_nfc(name) for code, name in (given or {}).items()}
+    names = {to_nfc(str(code)): to_nfc(name) for code, name in (mapping or {}).items()}
     return lambda label: names.get(label, label)
 
 
@@ -61,15 +62,15 @@ def respell(
 
 def true_labels(tables: Sequence[EventTable], given: str | None, rename: Rename) -> list[list[str]]:
     """Each table's labels, from the likeliest column that is not empty."""
-    found = []
+    chosen = []
     for table in tables:
         options = [table.labels(name) for name in table.label_columns(given)]
         labels = next(filter(any, options), options[0] if options else None)
-        found.append(None if labels is None else list(map(rename, labels)))
-    blank = "" if any(any(labels) for labels in found if labels) else UNLABELLED
+        chosen.append(None if labels is None else list(map(rename, labels)))
+    blank = "" if any(any(labels) for labels in chosen if labels) else UNLABELLED
     return [
         [blank] * len(table) if labels is None or blank else labels
-        for table, labels in zip(tables, found, strict=True)
+        for table, labels in zip(tables, chosen, strict=True)
     ]
 
 
@@ -81,6 +82,7 @@ def predicted_labels(
     BirdNET gives a species a code and two names, which for Audacity it joins in one cell.
     """
 
+    @functools.cache
     def resolve(label: str) -> str:
         parts = re.split(", |_", label, maxsplit=1) if " " in label else []
         candidates = list(map(rename, [label, *parts]))
@@ -88,28 +90,20 @@ def predicted_labels(
 
     options = []
     for table in tables:
-        by_column = {name: table.labels(name) for name in table.label_columns(given)}
-        names = {label: resolve(label) for labels in by_column.values() for label in set(labels)}
-        options.append(
-            {
-                name: [names[label] for label in labels]
-                for name, labels in by_column.items()
-                if any(labels)
-            }
-        )
+        cells = {name: table.labels(name) for name in table.label_columns(given)}
+        filled = (name for name in cells if any(cells[name]))
+        options.append({name: list(map(resolve, cells[name])) for name in filled})
     shared: dict[str, set[str]] = {}
     for by_column in options:
         for name, labels in by_column.items():
             shared.setdefault(name, set()).update(set(labels).intersection(known))
-    found = []
+    chosen = []
     for table, by_column in zip(tables, options, strict=True):
         if not by_column and len(table) and len(known) > 1:
             raise InputError(
                 f"{table.place(table.rows[0])} has no label, but the annotations have "
                 f"{listed(known)}"
             )
-        only = [next(iter(known), UNLABELLED)] * len(table)
-        found.append(
-            by_column[max(by_column, key=lambda name: len(shared[name]))] if by_column else only
-        )
-    return found
+        best = max(by_column, key=lambda name: len(shared[name]), default="")
+        chosen.append(by_column.get(best) or [next(iter(known), UNLABELLED)] * len(table))
+    return chosen

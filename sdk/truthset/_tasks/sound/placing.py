@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truthset._tasks.sound.recordings import match_recordings, stem
+from truthset_evaluators.sound.shapes import Shapes
 from truthset_evaluators.sound.spans import Spans, touching
 from truthset_native import Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, UsageError, counted, listed, shown
-from truthset_schemas.sound.clips import Clip
+from truthset_schemas.sound.clips import Clip, ClipPrediction
 
 
 def _effective_end(clip: Clip) -> float:
@@ -47,10 +49,10 @@ class ClipFinder:
     ) -> dict[str, str]:
         """Map each name to the case's recording, or raise an error at `place(name)`."""
         known = list(self._numbers)
-        found = match_recordings(list(names), known)
-        unknown = [name for name in names if name not in found]
+        matched = match_recordings(list(names), known)
+        unknown = [name for name in names if name not in matched]
         if not unknown:
-            return found
+            return matched
         first = unknown[0]
         if len(names) == len(known) == 1 and (not are_named or stem(known[0]) == known[0]):
             self._warnings.append(f"{place(first)}: {first!r} was taken to be {known[0]!r}")
@@ -99,3 +101,67 @@ class ClipFinder:
                 f"{source}: it has nothing for {counted(len(names), 'clip')}, whose events count "
                 f"as missed: {listed(dict.fromkeys(names))}"
             )
+
+
+class _Unassigned(NamedTuple):
+    """Part of a prediction whose clip is not in the case, to be assigned by its times."""
+
+    recording: str
+    start: float
+    end: float
+    place: str
+    part: ClipPrediction
+
+
+def join_clips(
+    rows: Sequence[tuple[str, Clip, ClipPrediction]], finder: ClipFinder, source: object
+) -> list[ClipPrediction]:
+    """A prediction for each clip, joined by uuid, or else by recording and times."""
+    by_id = {clip.id: number for number, clip in enumerate(finder.clips)}
+    by_span = {
+        (clip.recording.path, clip.start_time, clip.end_time): at
+        for at, clip in enumerate(finder.clips)
+    }
+    places = {clip.recording.path: place for place, clip, _ in rows[::-1] if clip.id not in by_id}
+    recordings = finder.recordings(places, places.__getitem__)
+    parts: list[list[ClipPrediction]] = [[] for _ in finder.clips]
+    predicted_clips: set[int] = set()
+    unassigned: list[_Unassigned] = []
+    for place, clip, inference in rows:
+        recording = recordings.get(clip.recording.path, "")
+        clip_index = by_id.get(clip.id, by_span.get((recording, clip.start_time, clip.end_time)))
+        if clip_index in predicted_clips:
+            raise InputError(
+                f"{place} predicts the clip {clip.id} again: keep one prediction of it"
+            )
+        if clip_index is not None:
+            predicted_clips.add(clip_index)
+            parts[clip_index].append(inference)
+            continue
+        end = math.inf if clip.end_time is None else clip.end_time
+        clip_level = replace(inference, sound_events=[])
+        unassigned.append(_Unassigned(recording, clip.start_time, end, place, clip_level))
+        shapes = Shapes.of([event.sound_event.geometry for event in inference.sound_events])
+        spans = zip(inference.sound_events, shapes.starts, shapes.ends, strict=True)
+        for event, start, end in spans:
+            part = ClipPrediction(sound_events=[event])
+            unassigned.append(_Unassigned(recording, start, end, f"an event of {place}", part))
+    items, clips = finder.clips_at(
+        finder.numbers(item.recording for item in unassigned),
+        np.array([item.start for item in unassigned]),
+        np.array([item.end for item in unassigned]),
+        lambda at: unassigned[at].place,
+    )
+    for at, number in zip(items.tolist(), clips.tolist(), strict=True):
+        parts[number].append(unassigned[at].part)
+    finder.finish(source, predicted_clips.union(clips.tolist()))
+    return list(map(_merge, parts))
+
+
+def _merge(parts: Sequence[ClipPrediction]) -> ClipPrediction:
+    if len(parts) == 1:
+        return parts[0]
+    names = "sound_events", "tags", "operating_points"
+    return ClipPrediction(
+        **{name: [item for part in parts for item in getattr(part, name)] for name in names}
+    )

@@ -8,16 +8,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from truthset._io.files import StrPath, as_path, stem_of
-from truthset._io.tables.ragged import first_true
+from truthset._io.tables.rows import first_true
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents, as_operating_points
 from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, predicted_labels, respell
-from truthset._tasks.sound.placing import ClipFinder
+from truthset._tasks.sound.placing import ClipFinder, join_clips
 from truthset._tasks.sound.recordings import stem
 from truthset._tasks.sound.tables import (
     EventTable,
@@ -33,9 +33,15 @@ from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predicted_content,
+    predictions_from_content,
+)
 from truthset_schemas.sound.clips import ClipPrediction
 
+_SHORTEST_WINDOW = 100  # Milliseconds.
 _THRESHOLD = re.compile(r"(.*?)(?<![\d.])([01]\.\d+)")
 
 
@@ -101,24 +107,19 @@ def read_sound_event_predictions(
                 dict(zip(names, placed, strict=True)), len(case), classes.key_of
             )
         column = build.objects(ClipPrediction, fields)
-    content = PredictionContent(
-        column, case.sample_ids, Provenance(os.path.abspath(root), tuple(warnings))
-    )
+    origin = Provenance(os.path.abspath(root), tuple(warnings))
+    content = PredictionContent(column, case.sample_ids, origin)
     title = title or stem_of(root.resolve() if root.is_dir() else root)
     return predictions_from_content(title if name is None else name, content)
 
 
 def _thresholds(files: Sequence[Path]) -> dict[Path, float]:
     """The threshold in each file's name, if several names differ only in that."""
-    parts = [_THRESHOLD.fullmatch(file.stem) for file in files]
-    found = {
-        file: part for file, part in zip(files, parts, strict=True) if part and float(part[2]) <= 1
-    }
-    is_sweep = (
-        len(found) == len(files) > 1
-        and len({(file.parent, part[1]) for file, part in found.items()}) == 1
-    )
-    return {file: float(part[2]) for file, part in found.items()} if is_sweep else {}
+    matches = {file: match for file in files if (match := _THRESHOLD.fullmatch(file.stem))}
+    thresholds = {file: float(match[2]) for file, match in matches.items()}
+    prefixes = {(file.parent, match[1]) for file, match in matches.items()}
+    is_sweep = len(matches) == len(files) > 1 and len(prefixes) == 1
+    return thresholds if is_sweep and max(thresholds.values()) <= 1 else {}
 
 
 def _annotated_labels(case: TestCase[Any, Any]) -> list[str]:
@@ -164,9 +165,8 @@ class _Classes:
         if unknown and not self.is_declared:
             warnings.append(
                 f"{places[unknown[0]]}: no annotation has "
-                f"{counted(len(unknown), 'predicted label')}, "
-                f"{listed(unknown)}, so they are all false alarms. If they were not "
-                "annotated, name the classes that were (--classes)"
+                f"{counted(len(unknown), 'predicted label')}, {listed(unknown)}, so they are all "
+                "false alarms. If they were not annotated, name the classes that were (--classes)"
             )
 
 
@@ -259,73 +259,35 @@ class _TableReader:
         )
 
 
-class _Unassigned(NamedTuple):
-    """Part of a prediction whose clip is not in the case, to be assigned by its times."""
-
-    recording: str
-    start: float
-    end: float
-    place: str
-    part: ClipPrediction
-
-
 def _from_aoef(
     documents: Sequence[Document], finder: ClipFinder, classes: _Classes, warnings: list[str]
 ) -> Column:
-    """Clips are joined by their uuid, or else by their recording and their times."""
-    rows = [row for document in documents for row in document.predictions()]
+    rows = [row for document in documents for row in document.entries()]
     warnings += [warning for document in documents for warning in document.warnings]
     first_uses: dict[str, str] = {}
     for place, _, inference in rows:
         for tags in (*(event.tags for event in inference.sound_events), inference.tags):
             first_uses |= {tag.label: place for tag in tags if tag.label not in first_uses}
     classes.check(first_uses, warnings)
-    by_id = {clip.id: number for number, clip in enumerate(finder.clips)}
-    by_span = {
-        (clip.recording.path, clip.start_time, clip.end_time): at
-        for at, clip in enumerate(finder.clips)
-    }
-    places = {clip.recording.path: place for place, clip, _ in rows[::-1] if clip.id not in by_id}
-    recordings = finder.recordings(places, places.__getitem__)
-    parts: list[list[ClipPrediction]] = [[] for _ in finder.clips]
-    predicted_clips: set[int] = set()
-    unassigned: list[_Unassigned] = []
-    for place, clip, inference in rows:
-        recording = recordings.get(clip.recording.path, "")
-        clip_index = by_id.get(clip.id, by_span.get((recording, clip.start_time, clip.end_time)))
-        if clip_index in predicted_clips:
-            raise InputError(
-                f"{place} predicts the clip {clip.id} again: keep one prediction of it"
-            )
-        if clip_index is not None:
-            predicted_clips.add(clip_index)
-            parts[clip_index].append(inference)
-            continue
-        end = math.inf if clip.end_time is None else clip.end_time
-        clip_level = replace(inference, sound_events=[])
-        unassigned.append(_Unassigned(recording, clip.start_time, end, place, clip_level))
-        shapes = Shapes.of([event.sound_event.geometry for event in inference.sound_events])
-        for event, *span in zip(inference.sound_events, shapes.starts, shapes.ends, strict=True):
-            part = ClipPrediction(sound_events=[event])
-            unassigned.append(
-                _Unassigned(recording, span[0], span[1], f"an event of {place}", part)
-            )
-    found, clips = finder.clips_at(
-        finder.numbers(item.recording for item in unassigned),
-        np.array([item.start for item in unassigned]),
-        np.array([item.end for item in unassigned]),
-        lambda at: unassigned[at].place,
-    )
-    for at, number in zip(found.tolist(), clips.tolist(), strict=True):
-        parts[number].append(unassigned[at].part)
-    finder.finish(documents[0].path, predicted_clips.union(clips.tolist()))
-    return Column.of(list(map(_merge, parts)))
+    return Column.of(join_clips(rows, finder, documents[0].path))
 
 
-def _merge(parts: Sequence[ClipPrediction]) -> ClipPrediction:
-    if len(parts) == 1:
-        return parts[0]
-    names = "sound_events", "tags", "operating_points"
-    return ClipPrediction(
-        **{name: [item for part in parts for item in getattr(part, name)] for name in names}
+def window_grid(
+    predictions: Predictions[Any], case: TestCase[Any, Any]
+) -> tuple[float, float] | None:
+    """The length and hop of a model's fixed windows, if most events are that long and on a grid."""
+    events, offsets, _ = flatten(predicted_content(predictions).inferences.fields()["sound_events"])
+    if not len(events):
+        return None
+    shapes = Shapes.of_column(events.fields()["sound_event"].fields()["geometry"])
+    origins = np.repeat([clip.start_time for clip in content_of(case).samples], np.diff(offsets))
+    starts, lengths = (
+        np.rint(1000 * seconds.clip(-1e9, 1e9)).astype(np.int64).tolist()
+        for seconds in (shapes.starts - origins, shapes.ends - shapes.starts)
     )
+    length = max(lengths)
+    if length < _SHORTEST_WINDOW or lengths.count(length) < len(lengths) / 2:
+        return None
+    hop = math.gcd(*starts) if any(start % length for start in starts) else length
+    is_regular = hop == length or (_SHORTEST_WINDOW <= hop < length and len(set(starts)) > 2)
+    return (length / 1000, hop / 1000) if is_regular else None

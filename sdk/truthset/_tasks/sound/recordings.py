@@ -13,6 +13,7 @@ from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.sound.tables import FILE
 from truthset_schemas.errors import InputError, counted, listed
 
+_DURATION = ("duration", "duration (s)", "duration_s", "length", "seconds")
 _AUDIO_SUFFIX = re.compile(
     r"\.(wav|wave|w4v|flac|mp3|ogg|opus|m4a|aac|aiff?|wma|mp4)$", re.IGNORECASE
 )
@@ -30,19 +31,18 @@ def match_recordings(names: Sequence[str], known: Sequence[str]) -> dict[str, st
         return {name: name for name in names}
     by_stem = {stem(path): path for path in known}
     stems = list(dict.fromkeys(map(stem, names)))
-    found = dict(zip(stems, by_file_name(stems, list(by_stem)), strict=True))
+    matched = dict(zip(stems, by_file_name(stems, list(by_stem)), strict=True))
     by_target: dict[str, list[str]] = {}
-    for key, target in found.items():
+    for key, target in matched.items():
         by_target.setdefault(target, []).append(key)
-    for (
-        target,
-        rivals,
-    ) in by_target.items():  # Such as north/1.wav and south/1.wav, where 1 is known.
+    # Several names may match one, as north/1.wav and south/1.wav do where 1 is known.
+    for target, rivals in by_target.items():
         longest = max(rivals, key=len)
         if not all(ends_with(longest, rival) for rival in rivals):
-            found |= {key: "" for key in rivals if "/" not in target or not ends_with(key, target)}
-            found |= {target: target} if target in rivals else {}
-    targets = {name: name if name in exact else by_stem.get(found[stem(name)]) for name in names}
+            for key in rivals:
+                if key != target and not ("/" in target and ends_with(key, target)):
+                    matched[key] = ""
+    targets = {name: name if name in exact else by_stem.get(matched[stem(name)]) for name in names}
     return {name: target for name, target in targets.items() if target is not None}
 
 
@@ -58,7 +58,7 @@ def short_ids(names: Sequence[str]) -> list[str]:
 
 
 def _recording_names(table: Table) -> tuple[str, list[str]]:
-    column = table.find(None, FILE) or table.find(None, ["id", "name"])
+    column = table.find(None, [*FILE, "id", "name"])
     if column is None:
         raise InputError(f"{table.path}: it needs a column 'filename', but has {listed(table, 12)}")
     table.check(table.cells(column).valid(), column, "a recording's name")
@@ -70,17 +70,14 @@ def _recording_names(table: Table) -> tuple[str, list[str]]:
 def read_durations(path: Path) -> dict[str, float]:
     """Return seconds by recording. A row may repeat if its duration is the same."""
     table = read_table(path)
-    column = table.find(None, ["duration", "duration (s)", "duration_s", "length", "seconds"])
-    if column is None:
-        raise InputError(f"{path}: it needs a column 'duration', but has {listed(table, 12)}")
+    column = table.require(None, _DURATION, "duration")
     seconds, durations = table.numbers(column), dict[str, float]()
     table.check((seconds > 0) & (seconds < float("inf")), column, "seconds above 0")
-    for row, (name, duration) in enumerate(
-        zip(_recording_names(table)[1], seconds.tolist(), strict=True)
-    ):
+    names = _recording_names(table)[1]
+    for row, (name, duration) in enumerate(zip(names, seconds.tolist(), strict=True), 2):
         if durations.setdefault(name, duration) != duration:
             raise InputError(
-                f"{path}: row {row + 2} gives {name!r} the duration {duration:g}, but an earlier "
+                f"{path}: row {row} gives {name!r} the duration {duration:g}, but an earlier "
                 f"one gives it {durations[name]:g}"
             )
     return durations
@@ -92,17 +89,17 @@ def read_metadata(
     """Return the other columns of each known recording's row."""
     table = read_table(path)
     column, names = _recording_names(table)
-    targets, found = match_recordings(names, known), dict[str, Mapping[str, Any]]()
+    targets, rows = match_recordings(names, known), dict[str, Mapping[str, Any]]()
     for number, (name, row) in enumerate(zip(names, table.others([column])[:], strict=True), 2):
-        if name in targets and found.setdefault(targets[name], row) != row:
+        if name in targets and rows.setdefault(targets[name], row) != row:
             raise InputError(f"{path}: row {number} describes {name!r} again, and differently")
-    if not found:
+    if not rows:
         raise InputError(
             f"{path}: it describes {listed(names, 3)}, but the recordings are {listed(known, 3)}"
         )
-    if missing := [name for name in known if name not in found]:
+    if missing := [name for name in known if name not in rows]:
         warnings.append(
             f"{path}: it has no row for {counted(len(missing), 'recording')}: {listed(missing)}"
         )
     warnings += table.warnings
-    return found
+    return rows

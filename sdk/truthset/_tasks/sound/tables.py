@@ -15,8 +15,7 @@ import numpy as np
 from truthset._io.folders import files_under
 from truthset._io.numbers import as_number
 from truthset._io.spelling import to_nfc
-from truthset._io.tables.ragged import RaggedTable, column_key, first_true, read_ragged_table
-from truthset._io.tables.rows import Row
+from truthset._io.tables.rows import RaggedTable, Row, column_key, first_true, read_ragged_table
 from truthset._io.tables.table import as_label
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, listed, shown
@@ -88,9 +87,9 @@ class EventTable:
     def label_columns(self, given: str | None) -> list[str]:
         """The columns that may have the classes, the likeliest first."""
         sheet = self.sheet
-        found = [sheet.header[index] for index in sheet.find(_LABEL if given is None else [given])]
-        if found or not len(self):
-            return found
+        named = [sheet.header[index] for index in sheet.find(_LABEL if given is None else [given])]
+        if named or not len(self):
+            return named
         known = set(map(column_key, (*START, *END, *FILE, *_SCORE, *_LOW, *_HIGH, *_RAVEN)))
         others = [
             name
@@ -138,11 +137,7 @@ def read_event_table(path: Path, root: Path, *, predicted: bool) -> EventTable:
     named = sheet.texts(FILE)
     if named is not None and not any(named) and sheet.lines:
         named = None
-    names = (
-        [default_name] * len(sheet.lines)
-        if named is None
-        else [name.replace("\\", "/") for name in named]
-    )
+    names = [name.replace("\\", "/") for name in named or ()] or [default_name] * len(sheet.lines)
     bounds = np.column_stack([sheet.numbers(column) for column in (START, _LOW, END, _HIGH)])
     if _has_birdnets_band(sheet, bounds):
         bounds[:, 1::2] = np.nan

@@ -13,12 +13,12 @@ import numpy as np
 
 from truthset._io.files import StrPath, as_path, detect_format, stem_of
 from truthset._io.spelling import similar_name_warnings
-from truthset._io.tables.ragged import first_true
+from truthset._io.tables.rows import first_true
 from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.sound import recordings
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents
-from truthset._tasks.sound.labels import LabelMap, Rename, label_renamer, respell, true_labels
+from truthset._tasks.sound.labels import LabelMap, label_renamer, respell, true_labels
 from truthset._tasks.sound.recordings import ends_with, match_recordings, short_ids, stem
 from truthset._tasks.sound.tables import (
     EventTable,
@@ -89,8 +89,9 @@ def read_sound_events(
         title = documents[0].name or title
         description = str(documents[0].data.get("description") or "")
     else:
-        labelling = label_column, rename, wanted
-        clips, truths = _from_tables(files, root, labelling, (seconds, durations), warnings)
+        tables = [read_event_table(file, root, predicted=False) for file in files]
+        labels = true_labels(tables, label_column, rename)
+        clips, truths = _from_tables(root, tables, labels, wanted, seconds, durations, warnings)
         tags = [Tag(TABLE_KEY, label) for label in wanted]
     if not clips:
         raise InputError(f"{root}: it has no annotated recording")
@@ -110,25 +111,26 @@ def read_sound_events(
 
 def are_aoef(files: Sequence[Path]) -> bool:
     """Whether the files are AOEF, and not tables."""
-    found = [file for file in files if detect_format(file) == "json"]
-    if 0 < len(found) < len(files):
+    json_files = [file for file in files if detect_format(file) == "json"]
+    if 0 < len(json_files) < len(files):
+        table = next(file for file in files if file not in json_files)
         raise InputError(
-            f"{found[0]}: it is JSON, and {next(file for file in files if file not in found)} is a "
-            "table: name one file, or a folder of one kind"
+            f"{json_files[0]}: it is JSON, and {table} is a table: name one file, or a folder of "
+            "one kind"
         )
-    return bool(found)
+    return bool(json_files)
 
 
 def _from_aoef(
     documents: Sequence[Document], key: str | None, wanted: Sequence[str], warnings: list[str]
 ) -> tuple[list[Clip], Column, list[Tag]]:
-    found: dict[Any, tuple[Clip, ClipAnnotation]] = {}
-    for place, clip, truth in (row for document in documents for row in document.annotations()):
-        if found.setdefault(clip.id, (clip, truth))[1] is not truth:
+    by_id: dict[Any, tuple[Clip, ClipAnnotation]] = {}
+    for place, clip, truth in (row for document in documents for row in document.entries()):
+        if by_id.setdefault(clip.id, (clip, truth))[1] is not truth:
             raise InputError(
                 f"{place} annotates the clip {clip.id} again: keep one annotation of it"
             )
-    truths = [truth for _, truth in found.values()]
+    truths = [truth for _, truth in by_id.values()]
     tags = [tag for document in documents for tag in document.evaluation_tags()]
     if key is not None or wanted:
         owners: list[Any] = [owner for truth in truths for owner in (*truth.sound_events, truth)]
@@ -147,18 +149,18 @@ def _from_aoef(
             Tag(tags[0].key, label) for label in wanted if all(tag.value != label for tag in tags)
         ]
     warnings += [warning for document in documents for warning in document.warnings]
-    return [clip for clip, _ in found.values()], Column.of(truths), tags
+    return [clip for clip, _ in by_id.values()], Column.of(truths), tags
 
 
 def _from_tables(
-    files: Sequence[Path],
     root: Path,
-    labelling: tuple[str | None, Rename, Sequence[str]],
-    durations: tuple[Mapping[str, float], StrPath | None],
+    tables: Sequence[EventTable],
+    labels: list[list[str]],
+    wanted: Sequence[str],
+    seconds: Mapping[str, float],
+    durations: StrPath | None,
     warnings: list[str],
 ) -> tuple[list[Clip], Column]:
-    (column, rename, wanted), (seconds, source) = labelling, durations
-    tables = [read_event_table(file, root, predicted=False) for file in files]
     stems = _recording_keys(tables)
     names: dict[str, str] = {}
     for name, key in stems.items():
@@ -171,8 +173,8 @@ def _from_tables(
         )
         names |= {stem(name): name for name in silent}
     numbers = {key: number for number, key in enumerate(names)}
-    paths, labels = list(names.values()), true_labels(tables, column, rename)
-    lengths = {} if source is None else _durations_of(paths, seconds, source)
+    paths = list(names.values())
+    lengths = {} if durations is None else _durations_of(paths, seconds, durations)
     ends = np.array([lengths.get(path, np.inf) for path in paths])
     warnings += [warning for table in tables for warning in table.sheet.warnings]
     labels = respell(labels, wanted, root, warnings)
