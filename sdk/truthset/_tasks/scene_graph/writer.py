@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset._core.running.plan import Plan
-from truthset._core.running.predictions import align
+from truthset._core.running.plan import Plan, align
 from truthset._io.files import StrPath, as_path, atomic_write
 from truthset._tasks.scene_graph.masks import write_layered_seg_mask
 from truthset._tasks.scene_graph.predictions import INDEX, VERSION, names_in
