@@ -1,1 +1,0 @@
-from truthset._core.results.tables import flattened as flattened
