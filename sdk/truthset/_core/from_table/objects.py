@@ -12,8 +12,7 @@ from typing import Any
 from truthset._io.files import stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.tables.delimited import literal_value
-from truthset._io.tables.frames import table_of
-from truthset._io.tables.table import Table, as_label, snake_case
+from truthset._io.tables.table import Table, as_label, snake_case, table_of
 from truthset_schemas.cases import CaseContent, Provenance, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.declarations import field_types

@@ -1,1 +1,0 @@
-from truthset._core.running.plan import align as align
