@@ -56,10 +56,9 @@ def to_utf8(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
     if head == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{path}: this is a workbook or an Office document: save it as CSV")
     # UTF-8 needs no conversion. Skipping it saves two copies of the file and a 60 ms import.
-    encoding = json.detect_encoding(head)
-    if encoding.startswith("utf-8") and _is_utf8(data):
-        return data[len(codecs.BOM_UTF8) :] if encoding == "utf-8-sig" else data, []
-    text, warnings = _decode(path, data[:-PADDING].tobytes(), encoding)
+    if b"\0" not in head and _is_utf8(data):
+        return data[len(codecs.BOM_UTF8) :] if head.startswith(codecs.BOM_UTF8) else data, []
+    text, warnings = _decode(path, data[:-PADDING].tobytes())
     return padded(text.encode(errors="replace")), warnings
 
 
@@ -69,13 +68,13 @@ def _is_utf8(data: Bytes) -> bool:
     return False
 
 
-def _decode(path: Path, data: bytes, unicode_encoding: str) -> tuple[str, list[str]]:
+def _decode(path: Path, data: bytes) -> tuple[str, list[str]]:
     """Decode with the first encoding that fits: Unicode, an XML declaration's, or Windows-1252."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     if data in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
         return "", []  # The library would log a warning about an empty result.
-    encodings = [unicode_encoding]
+    encodings = [json.detect_encoding(data)]  # The library misses UTF-16 that has no mark.
     declared = EncodingDetector.find_declared_encoding(data)
     if declared and not declared.startswith("utf"):  # XML writers often declare these wrongly.
         encodings.append(declared)
