@@ -23,8 +23,7 @@ from truthset._tasks.classification.truth import LABEL_NAMES, read_rows
 from truthset._tasks.classification.types import ClassificationInference
 from truthset_evaluators.class_names import in_natural_order, is_number
 from truthset_evaluators.classification.classes import usual_pair
-from truthset_evaluators.classification.label_fields import read_label_fields
-from truthset_evaluators.classification.one_score import meaning_by_name
+from truthset_evaluators.classification.label_fields import meaning_by_name, read_label_fields
 from truthset_native import Floats
 from truthset_schemas.cases import Provenance, TestCase, content_of
 from truthset_schemas.columns import arrays, build
