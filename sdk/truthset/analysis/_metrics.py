@@ -14,7 +14,8 @@ import numpy as np
 from truthset._core.results.aggregator import Aggregator
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.results.run import Run
-from truthset._core.results.run_data import PLAIN, Aggregation
+from truthset._core.results.run_data import Aggregation
+from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures import computing
 from truthset_evaluators.measures.computing import metric_column
@@ -168,7 +169,7 @@ def sample_column(evaluation: Evaluation, name: str) -> Floats | None:
 def averaged_column(evaluation: Evaluation, key: MetricKey) -> Floats | None:
     """Return the per-sample values whose mean is the metric, or None if it is not a mean."""
     name, label = key
-    if label is None and run_of(evaluation)[0].info.aggregation == Aggregation(PLAIN):
+    if label is None and run_of(evaluation)[0].info.aggregation == Aggregation(NO_TASK):
         # Stores of format 1 have no measures for the default means.
         name = SAMPLE_PREFIX + name if name in metric_names(evaluation) else name
     is_per_sample = label is None and (name == SCORE or name.startswith(SAMPLE_PREFIX))

@@ -12,7 +12,7 @@ import numpy as np
 from truthset._core.results.aggregator import MissingEvaluatorError, are_close
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.results.run import Run
-from truthset._core.results.run_data import PLAIN
+from truthset._core.tasks import NO_TASK
 from truthset.analysis._metrics import (
     UnknownMetricError,
     method_for,
@@ -274,7 +274,7 @@ def _definition(run: Run, key: MetricKey) -> object:
         return formula_of(measures[key.name])
     if method_for(key) in aggregation.overrides:
         return _CUSTOM
-    return Mean(key.name) if aggregation.base == PLAIN else aggregation.base
+    return Mean(key.name) if aggregation.base == NO_TASK else aggregation.base
 
 
 def align_definitions(pairs: Pairs, *keys: MetricKey) -> tuple[Pairs, list[str]]:
