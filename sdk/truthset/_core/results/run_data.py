@@ -19,7 +19,6 @@ from truthset_schemas.results import BatchResult
 
 Numbers = Mapping[str, float | None]
 HOOKS = ("aggregate", "aggregate_labels", "plots")
-PLAIN = NO_TASK
 
 
 def new_id() -> str:
