@@ -14,9 +14,9 @@ from truthset_native import Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import ClassRecord, Layout
+from truthset_schemas.data_object import Extensible
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.match_columns import label_of
 from truthset_schemas.plain import plain
 

@@ -112,8 +112,8 @@ if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
 
 # What the schemas and the core offer, but a higher layer implements.
 _lazy.provide("built_in_tasks", "truthset._tasks:BUILT_IN")
-_lazy.provide("case_from_table", "truthset._core.from_table.objects:case_from_table")
-_lazy.provide("predictions_from_table", "truthset._core.from_table.objects:predictions_from_table")
+_lazy.provide("case_from_table", "truthset._core.from_table:case_from_table")
+_lazy.provide("predictions_from_table", "truthset._core.from_table:predictions_from_table")
 _lazy.provide("plot_display", "truthset._viewer.figures:notebook_bundle")
 _lazy.provide("evaluation_display", "truthset._viewer.notebook")
 _lazy.provide("derived_views", "truthset.analysis._views:DerivedViews")

@@ -13,11 +13,15 @@ from truthset_schemas.sound.clips import (
     ClipAnnotation,
     ClipPrediction,
     EvaluationSet,
+    Feature,
     OperatingPoint,
+    PredictedTag,
     Recording,
     SoundEvent,
     SoundEventAnnotation,
     SoundEventPrediction,
+    Tag,
+    Term,
 )
 from truthset_schemas.sound.geometry import (
     BoundingBox,
@@ -31,7 +35,6 @@ from truthset_schemas.sound.geometry import (
     TimeInterval,
     TimeStamp,
 )
-from truthset_schemas.sound.tags import Feature, PredictedTag, Tag, Term
 
 ClipEvaluation = SampleEvaluation
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from truthset_evaluators.fields import Items, fields_to_search, flatten, item_layout, title_of
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Label
-from truthset_schemas.annotation.base import Region
+from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout

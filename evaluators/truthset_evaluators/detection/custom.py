@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs
+from truthset_evaluators.detection.geometry import BoxSet, Geometry, Pairs
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import ALL_AREAS, Settings
 from truthset_evaluators.evaluator import failure

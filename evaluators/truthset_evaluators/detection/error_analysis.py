@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
-from truthset_evaluators.detection.boxes import Pairs
+from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.detection.matching import match_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.detection.stored_objects import (

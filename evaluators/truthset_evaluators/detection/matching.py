@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset_evaluators.detection import ranking
-from truthset_evaluators.detection.boxes import Geometry, Pairs
+from truthset_evaluators.detection.geometry import Geometry, Pairs
 from truthset_evaluators.detection.kernels import RANK_BITS
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings

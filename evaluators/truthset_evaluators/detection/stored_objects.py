@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet, Geometry, Pairs, geometry_of
 from truthset_evaluators.detection.custom import CustomGeometry, stored_pairs
+from truthset_evaluators.detection.geometry import BoxSet, Geometry, Pairs, geometry_of
 from truthset_evaluators.detection.matching import Groups, always_ignored, compare_groups
 from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings

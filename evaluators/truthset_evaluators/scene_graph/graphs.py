@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.fields import Items, find_items

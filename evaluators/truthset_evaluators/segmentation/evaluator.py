@@ -24,7 +24,7 @@ from truthset_evaluators.segmentation.counting import (
 )
 from truthset_native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
-from truthset_schemas.annotation.label_map import as_class_array
+from truthset_schemas.annotation.masks import as_class_array
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (

@@ -21,8 +21,13 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.results import Batch
-from truthset_schemas.sound.clips import SoundEventAnnotation, SoundEventPrediction
-from truthset_schemas.sound.tags import PredictedTag, Tag, class_key
+from truthset_schemas.sound.clips import (
+    PredictedTag,
+    SoundEventAnnotation,
+    SoundEventPrediction,
+    Tag,
+    class_key,
+)
 
 UNLABELLED = "event"
 

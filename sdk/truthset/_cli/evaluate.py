@@ -212,7 +212,7 @@ def read_files(
         read = functools.partial(_read_for_task, task)
         return _call_reader(f"the {task.name} task's readers", read, truth, predictions)
     if classes is not None:
-        from truthset._core.from_table.objects import read_typed_files
+        from truthset._core.from_table import read_typed_files
 
         return read_typed_files(truth, predictions, classes, None)
     from truthset._tasks.detection.any_format import format_of

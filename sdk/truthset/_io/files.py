@@ -74,7 +74,7 @@ def _decode(path: Path, data: bytes) -> tuple[str, list[str]]:
 
     if data in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
         return "", []  # The library would log a warning about an empty result.
-    encodings = [json.detect_encoding(data)]  # The library misses UTF-16 that has no mark.
+    encodings: list[str] = [json.detect_encoding(data)]  # The library misses unmarked UTF-16.
     declared = EncodingDetector.find_declared_encoding(data)
     if declared and not declared.startswith("utf"):  # XML writers often declare these wrongly.
         encodings.append(declared)

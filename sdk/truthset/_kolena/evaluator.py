@@ -14,9 +14,8 @@ from truthset._kolena.test_case import TestCase
 from truthset._kolena.test_suite import TestSuite
 from truthset_evaluators.evaluator import settings_as_json
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.declarations import field_types
+from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.errors import DeclarationError, InputError, UsageError, listed, shown
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.plot import Plot
 
 _SCALARS = ("none", "bool", "int", "float", "str", "enum", "literal")

@@ -16,10 +16,9 @@ import truthset_schemas.plot
 import truthset_schemas.sample  # noqa: F401  These define the tagged classes.
 from truthset._io.extras import optional_module
 from truthset_schemas.classes import class_tree
-from truthset_schemas.data_object import DataObject
+from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
-from truthset_schemas.extensible import Extensible
 from truthset_schemas.plain import is_missing
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from truthset_evaluators.matching.affinities import plain_iou, plain_ious
 from truthset_evaluators.matching.dense import pascal
 from truthset_evaluators.matching.match import THRESHOLD
 from truthset_native import FloatGrid, Ints
-from truthset_schemas.annotation.base import Region
+from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.declarations import has_slots
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenDict

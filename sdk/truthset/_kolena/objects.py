@@ -12,9 +12,8 @@ from typing import Any
 
 from truthset_schemas.columns.column import Column
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.declarations import field_types
+from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.errors import InputError, TruthsetError, listed, shown
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.identity import canonical
 from truthset_schemas.sample import TestSample
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+from truthset_schemas.data_object import Extensible
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.extensible import Extensible
 
 
 @dataclass(frozen=True)

@@ -237,10 +237,10 @@ def _slice(evaluation: Evaluation, rows: Ints) -> Evaluation:
 
 
 def _metrics_of(evaluation: Evaluation) -> dict[MetricKey, Any]:
-    by_label = {None: evaluation.metrics, **evaluation.labels}
+    by_label = [(None, evaluation.metrics), *evaluation.labels.items()]
     return {
         MetricKey(name, label): value
-        for label, metrics in by_label.items()
+        for label, metrics in by_label
         for name, value in metrics.items()
     }
 

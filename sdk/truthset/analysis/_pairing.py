@@ -29,8 +29,7 @@ from truthset_evaluators.resampling import MetricKey
 from truthset_native import Bools, Ints
 from truthset_schemas.changes import content_keys
 from truthset_schemas.classes import short_name
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.evolution import ComparableObject, Comparer
 

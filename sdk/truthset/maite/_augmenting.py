@@ -25,8 +25,7 @@ from truthset.maite._targets import DetectionTarget, parse_target, truth_column,
 from truthset.maite._to_dataset import to_dataset
 from truthset.maite._to_model import infer_on_images
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
-from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, UsageError, UserCodeError, shown
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest

@@ -11,10 +11,9 @@ from typing import Any
 from truthset.maite._labels import Names
 from truthset_schemas.annotation import BoundingBox, Label
 from truthset_schemas.columns.column import Column
-from truthset_schemas.declarations import field_types
+from truthset_schemas.data_object import Extensible
+from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.extensible import Extensible
-from truthset_schemas.field_types import FieldType
 from truthset_schemas.frozen import FrozenDict, FrozenList
 from truthset_schemas.json_form import required_keys
 from truthset_schemas.plain import plain

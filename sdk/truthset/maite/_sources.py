@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from truthset.maite._labels import Names, numbers_by_name
 from truthset.maite._targets import DetectionTarget
 from truthset_evaluators.classification.label_fields import read_label_fields
-from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import NoSuchFieldError
 from truthset_native import Ints

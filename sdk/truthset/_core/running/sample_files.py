@@ -11,8 +11,7 @@ from typing import Any
 
 from truthset._io.dataset_images import SCHEME, any_registered, checksum_at, forget_checksums
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.declarations import field_types
-from truthset_schemas.field_types import FieldType
+from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.identity import digest
 
 

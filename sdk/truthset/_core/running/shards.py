@@ -23,8 +23,7 @@ from truthset_schemas.cases import (
     label_names,
 )
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column, concatenate
-from truthset_schemas.columns.fingerprint import fingerprint
+from truthset_schemas.columns.column import Column, concatenate, fingerprint
 from truthset_schemas.errors import InputError, counted, listed
 
 _SLICE = re.compile(r"(.+)\[(\d+):(\d+)(?::([1-9]\d*))?\]", re.DOTALL)  # The name of `case[a:b:c]`.

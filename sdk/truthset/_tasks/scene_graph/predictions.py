@@ -22,7 +22,7 @@ from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
 from truthset._tasks.scene_graph.masks import MAX_MASK_BYTES, read_layers
 from truthset_evaluators.class_names import is_number
-from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_native import Ints
 from truthset_schemas.annotation import LabeledBoundingBox, LabeledMask, Mask

@@ -12,8 +12,8 @@ from truthset._io.spelling import to_nfc
 from truthset._tasks.sound.labels import Rename
 from truthset_schemas.errors import InputError, TruthsetError, listed, shown
 from truthset_schemas.sound import clips
+from truthset_schemas.sound.clips import Feature, PredictedTag, Tag, Term, short_key
 from truthset_schemas.sound.geometry import GEOMETRIES
-from truthset_schemas.sound.tags import Feature, PredictedTag, Tag, Term, short_key
 
 VERSION = "1.1.0"
 RECORDING_KEYS = (

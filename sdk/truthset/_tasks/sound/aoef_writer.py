@@ -17,7 +17,7 @@ from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import UsageError, shown
 from truthset_schemas.match import Match, SampleEvaluation
 from truthset_schemas.sound import clips
-from truthset_schemas.sound.tags import Feature, PredictedTag, Tag
+from truthset_schemas.sound.clips import Feature, PredictedTag, Tag
 
 _METRIC_KEYS = {
     "accuracy": "stato:accuracy",

@@ -14,8 +14,8 @@ from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import TYPE
 from truthset_schemas.sound import clips
+from truthset_schemas.sound.clips import PredictedTag, Tag
 from truthset_schemas.sound.geometry import BoundingBox, TimeInterval
-from truthset_schemas.sound.tags import PredictedTag, Tag
 
 KeyOf = Callable[[str], str]
 

@@ -33,8 +33,14 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.frozen import FrozenList
-from truthset_schemas.sound.clips import Clip, ClipAnnotation, EvaluationSet, Recording
-from truthset_schemas.sound.tags import Tag, short_key
+from truthset_schemas.sound.clips import (
+    Clip,
+    ClipAnnotation,
+    EvaluationSet,
+    Recording,
+    Tag,
+    short_key,
+)
 
 TABLE_KEY = "label"
 

@@ -16,7 +16,7 @@ from truthset._io.masks import read_mask
 from truthset._viewer.drawing.registry import register
 from truthset._viewer.drawing.scene import Arrow, Outline, Points, Raster, Shape, TextSpan
 from truthset_schemas import annotation
-from truthset_schemas.annotation.label_map import as_class_array
+from truthset_schemas.annotation.masks import as_class_array
 from truthset_schemas.scene_graph import Relation
 from truthset_schemas.sound import geometry as sound
 

@@ -21,7 +21,7 @@ from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.image_sets import find_samples, samples_by_name
 from truthset._tasks.detection.yolo.rows import Rows, pose_shape, read_rows
 from truthset._tasks.yolo_description import find_name_file, has_rows, is_auxiliary_file
-from truthset_evaluators.detection.boxes import BoxSet
+from truthset_evaluators.detection.geometry import BoxSet
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Floats, Ints

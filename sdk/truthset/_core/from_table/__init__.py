@@ -1,1 +1,0 @@
-"""Reads tables into a user's own types."""
