@@ -20,9 +20,9 @@ PAGES = sorted(
     page.relative_to(ROOT).as_posix()
     for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
 )
-NEED_RAY_OR_TORCH = {"docs/guides/distributed.md", "docs/guides/models.md"}
+QUICK = {"README.md", "docs/tutorial.md", "docs/guides/evaluators.md"}
 RUNNABLE = [
-    pytest.param(page, marks=[pytest.mark.full] if page in NEED_RAY_OR_TORCH else [])
+    pytest.param(page, marks=[] if page in QUICK else [pytest.mark.full])
     for page in PAGES
     if re.search(r"^```(python|console|sql)$", (ROOT / page).read_text(), re.MULTILINE)
 ]

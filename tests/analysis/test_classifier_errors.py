@@ -71,6 +71,7 @@ def test_planted_label_errors_rank_first(kind, logits):
     assert {one.type for one in suspects} == types
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_slice_of_a_stored_run_equals_its_samples_evaluated_alone(kind):
     store, data = ts.Store(), noisy(kind)

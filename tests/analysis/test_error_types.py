@@ -235,6 +235,7 @@ def test_a_gain_is_what_evaluating_the_fixed_predictions_gains(seed):
         assert expected.gain == pytest.approx(gain, abs=1e-12), name
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("geometry", IOU_TYPES)
 @pytest.mark.parametrize("by_label", [True, False])
 @pytest.mark.parametrize("seed", [1, 5])

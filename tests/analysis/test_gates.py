@@ -183,6 +183,7 @@ def test_a_mangled_file_gives_gates_or_one_clear_error(tmp_path, model, recwarn)
     assert 5 < read < 400
 
 
+@pytest.mark.full
 def test_the_command_sets_its_status_and_writes_reports_in_which_text_stays_text(tmp_path):
     odd = "<b>|a`b` \\| & [x](y) @team\n\x1b\uffff]]>"
     classified(np.arange(100) % 10 > 0, name="old", store=ts.Store())

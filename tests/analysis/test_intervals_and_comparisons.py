@@ -300,6 +300,7 @@ def test_what_cannot_be_compared_is_refused():
             compare(before, after)
 
 
+@pytest.mark.full
 def test_the_command_prints_the_difference_and_its_parts():
     store, site = ts.Store(), np.arange(200) // 100
     classified(RIGHT, name="old", store=store, site=site)

@@ -119,6 +119,7 @@ def test_predictions_that_an_evaluator_set_aside_are_not_passed_over():
             call(cut)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("geometry", IOU_TYPES)
 @pytest.mark.parametrize("seed", range(8))
 def test_slices_by_area_equal_pycocotools_ranges(tmp_path, geometry, seed):

@@ -210,6 +210,7 @@ def test_bad_arguments_are_refused(options, message):
         weak_slices(classified(RIGHT), **options)
 
 
+@pytest.mark.full
 def test_the_commands_slices_are_what_show_reports():
     classified(RIGHT, store=ts.Store(), weather=np.where(WEAK, "fog", "sun"))
     (found,) = truthset_json("weak-slices", "model", "--where", "id < 100 OR id >= 150")["slices"]

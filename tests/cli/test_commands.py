@@ -141,6 +141,7 @@ def test_export_writes_a_duckdb_file(files, tmp_path):
         ]
 
 
+@pytest.mark.full
 def test_the_demo_finds_a_weak_slice_and_its_suggestions_run():
     output = truthset("demo").stdout
     worse, better = re.search(
@@ -171,6 +172,7 @@ def test_a_name_that_is_not_unicode_is_refused_before_it_is_stored(files):
     assert (done.returncode, truthset_json("list")) == (2, [])
 
 
+@pytest.mark.full
 def test_ctrl_c_and_a_closed_pipe_end_a_query_quietly(files):
     truthset("evaluate", "detection", *files)
     for query, stop, status in (

@@ -37,6 +37,7 @@ def test_every_published_run():
         )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("geometry", IOU_TYPES)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_files(tmp_path, geometry, seed):

@@ -62,6 +62,7 @@ OF_ANY_TEXT = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("title", SPECIMENS)
 def test_any_text_file_may_have_any_encoding_and_line_end(title):
     clean = contents(*read(title))

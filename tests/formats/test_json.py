@@ -53,6 +53,7 @@ def in_pieces(size):
         yield patch
 
 
+@pytest.mark.full
 @settings(max_examples=300)
 @given(documents, st.sampled_from([None, 1]), st.booleans(), st.sampled_from([40, 64, 200, 10**6]))
 def test_documents_parse_as_in_python_however_they_are_cut(file, document, indent, escaped, size):

@@ -167,6 +167,7 @@ def test_a_request_that_races_its_own_retry_counts_once(running, agent, tmp_path
     assert [one.model_version for one in stored].count(agent.session) == 1
 
 
+@pytest.mark.full
 def test_an_acknowledged_post_survives_a_kill_and_the_token_guards_it(tmp_path):
     data, store = write_folder(tmp_path / "data"), tmp_path / "store"
     environment = os.environ | {"TRUTHSET_HARNESS_TOKEN": "se:same"}
@@ -192,6 +193,7 @@ def test_an_acknowledged_post_survives_a_kill_and_the_token_guards_it(tmp_path):
     assert scores == Agent(LocalHarness(data), tmp_path).play().finish()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_a_crash_while_scoring_leaves_one_evaluation(tmp_path, monkeypatch, is_stored):
     data, store, add = write_folder(tmp_path / "data"), tmp_path / "store", Store.add
@@ -271,6 +273,7 @@ def test_only_serving_needs_the_extra(running):
     assert "pip install 'truthset[server]'" in done.stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("protocol", ["OND", "CONDDA"])
 def test_requests_in_any_order_leak_nothing_and_leave_a_test_that_can_be_scored(tmp_path, protocol):
     harness, chance = LocalHarness(write_folder(tmp_path / "data")), random.Random(0)

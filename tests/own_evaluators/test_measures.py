@@ -115,6 +115,7 @@ def test_what_counts_as_a_true_positive():
     assert recall() is None
 
 
+@pytest.mark.full
 def test_a_store_slices_resamples_and_merges_measures_with_none_of_the_users_code(tmp_path):
     store = ts.Store()
     for evaluator in WordErrors(), Entities():

@@ -322,6 +322,7 @@ def test_a_new_field_that_is_filled_in_does_not_keep_models_from_being_compared(
         assert compare(old, judged("new", reviews(lambda one: truth(one, "shop")))).samples == 100
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("renamed", [{"mood": str}, {"mood": (str, "bad")}, {"id": str}])
 def test_labels_that_changed_with_an_undeclared_rename_are_not_the_models_gain(renamed):
     judged("old", reviews(defined("Silent", ts.GroundTruth, label=str)))

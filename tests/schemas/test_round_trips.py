@@ -176,6 +176,7 @@ def assert_same(back, values):
     assert types_in(back) == types_in(values)
 
 
+@pytest.mark.full
 @settings(max_examples=300)
 @given(ground_truths())
 def test_json_and_arrow_round_trips(values):

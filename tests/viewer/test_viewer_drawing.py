@@ -144,6 +144,7 @@ def test_a_stand_in_is_drawn_as_the_class_that_it_extended(tmp_path):
     assert [mark.bounds for mark in scene.canvases[0].marks] == [(7, 0, 11, 4)]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("route", ["entry point", "evaluator", "notebook"])
 def test_a_drawing_reaches_the_report(discs, tmp_path, monkeypatch, route):
     report = tmp_path / "report.html"

@@ -257,6 +257,7 @@ def _hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A job in the background would ignore it.
 
 
+@pytest.mark.full
 def test_bad_options_get_one_message(small, tmp_path):
     url, home = small
     for arguments, cause in [
