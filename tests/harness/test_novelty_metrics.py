@@ -24,6 +24,7 @@ from truthset.formats import (
     read_sail_on,
     read_sail_on_predictions,
 )
+from truthset_evaluators.novelty.ranking import NO_RANK, ScoreRows
 from truthset_schemas.results import Results
 
 
@@ -98,6 +99,20 @@ def test_the_metrics_equal_plain_loops(seed):
         "nmi": normalized_mutual_info_score([one.label for one in truth], clusters),
     }
     assert {name: metrics[name] for name in expected} == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_of_any_width_are_ranked_as_a_stable_sort_ranks_them(seed):
+    random = np.random.default_rng(seed)
+    rows = [random.integers(-2, 3, width) / 2 for width in random.integers(1, 7, 200)]
+    labels = random.integers(-1, 8, len(rows))
+    scores = ScoreRows(np.concatenate(rows), np.cumsum([0, *map(len, rows)]))
+    orders = [np.argsort(-row, kind="stable").tolist() for row in rows]
+    assert scores.highest().tolist() == [order[0] for order in orders]
+    assert scores.ranks(labels).tolist() == [
+        order.index(label) + 1 if label in order else NO_RANK
+        for order, label in zip(orders, labels, strict=True)
+    ]
 
 
 def test_never_detecting_is_worse_than_detecting_last():

@@ -6,50 +6,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truthset_native import Floats, Ints, kernel
+from truthset_native import Floats, Ints
 
 NO_RANK = np.iinfo(np.int64).max  # The rank of a true class that has no column.
 
 
 @dataclass(frozen=True)
 class ScoreRows:
-    """Concatenated rows of scores. No row is empty."""
+    """Concatenated rows of finite scores. No row is empty."""
 
     values: Floats
     offsets: Ints
 
     def highest(self) -> Ints:
         """The column of each row's highest score."""
-        columns = np.zeros(len(self.offsets) - 1, np.int64)
-        _find_highest(self.values, self.offsets, columns)
-        return columns
+        starts, widths = self.offsets[:-1], np.diff(self.offsets)
+        maxima = np.maximum.reduceat(self.values, starts)
+        places = np.flatnonzero(self.values == np.repeat(maxima, widths))
+        return places[np.searchsorted(places, starts)] - starts
 
     def ranks(self, labels: Ints) -> Ints:
         """The rank of each row's label, counted from 1."""
-        ranks = np.full(len(self.offsets) - 1, NO_RANK)
-        _rank(self.values, self.offsets, np.ascontiguousarray(labels), ranks)
-        return ranks
-
-
-@kernel
-def _find_highest(values: Floats, offsets: Ints, columns: Ints) -> None:
-    for row in range(len(columns)):
-        scores, best = values[offsets[row] : offsets[row + 1]], 0
-        for column in range(len(scores)):
-            if scores[column] > scores[best]:
-                best = column
-        columns[row] = best
-
-
-@kernel
-def _rank(values: Floats, offsets: Ints, labels: Ints, ranks: Ints) -> None:
-    for row in range(min(len(ranks), len(labels))):
-        scores, label = values[offsets[row] : offsets[row + 1]], labels[row]
-        if 0 <= label < len(scores):
-            label_score, rank = scores[label], 1
-            for column in range(len(scores)):
-                if scores[column] > label_score or (
-                    scores[column] == label_score and column < label
-                ):
-                    rank += 1
-            ranks[row] = rank
+        starts, widths = self.offsets[:-1], np.diff(self.offsets)
+        has_column = (labels >= 0) & (labels < widths)
+        places = starts + np.where(has_column, labels, 0)
+        label_scores = np.repeat(self.values[places], widths)
+        higher = np.add.reduceat(self.values > label_scores, starts, dtype=np.int64)
+        tied = np.flatnonzero(self.values == label_scores)
+        tied_before = np.searchsorted(tied, places) - np.searchsorted(tied, starts)
+        return np.where(has_column, higher + tied_before + 1, NO_RANK)
