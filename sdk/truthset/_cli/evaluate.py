@@ -114,10 +114,13 @@ def _build_command(
 
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """A function's parameters, made keyword-only and with their annotations resolved."""
-    hints = typing.get_type_hints(function, include_extras=True)
+    # On Python 3.10, get_type_hints would hide an option inside Optional if its default is None.
     return {
-        name: parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints.get(name, str))
-        for name, parameter in inspect.signature(function).parameters.items()
+        name: parameter.replace(
+            kind=parameter.KEYWORD_ONLY,
+            annotation=str if parameter.annotation is parameter.empty else parameter.annotation,
+        )
+        for name, parameter in inspect.signature(function, eval_str=True).parameters.items()
     }
 
 
