@@ -153,7 +153,9 @@ def test_sql_reads_the_store_and_nothing_else_and_writes_nothing(small):
         "DROP VIEW samples",
     ]
     for query in reads + writes:
-        assert re.search("reads|syntax|needs a SELECT", problem(url, "/sql", query=query)), query
+        # DuckDB 1.5's parser refuses a COPY inside WITH in words of its own.
+        refusal = "reads|syntax|needs a SELECT" if query.startswith("WITH") else "reads|syntax"
+        assert re.search(refusal, problem(url, "/sql", query=query)), query
         status, _, content = get(url, "/sql.csv", query=query)
         assert (status, SECRET.encode() in content) == (400, False), query
         assert problem(url, "/evaluations/files", where=f"EXISTS ({query})"), query
