@@ -65,10 +65,9 @@ def read_layers(source: Source, place: str) -> NDArray[Any]:
                 )
             layers = np.empty((len(pages), *first.shape), first.dtype)
             is_one_array = first.shaped_description == json.dumps({"shape": layers.shape})
-            has_whole_bytes = first.bitspersample >= 8  # Older imagecodecs cannot unpack bits.
-            is_plain = has_whole_bytes and first.axes == "YX" and first.compression in _DEFLATE
-            if is_one_array and is_plain:
-                # SGBench's form. libtiff decodes all its pages in one call, without the GIL.
+            is_sgbench_form = is_one_array and first.axes == "YX" and first.compression in _DEFLATE
+            if is_sgbench_form and first.bitspersample >= 8:  # Older imagecodecs refuses 1 bit.
+                # libtiff decodes all the pages in one call, without the GIL.
                 decode = optional_module("imagecodecs", "tiff").tiff_decode
                 decode(data, index=slice(None), out=layers.view())  # It may reshape `out`.
             else:
