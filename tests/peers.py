@@ -19,6 +19,11 @@ REQUIREMENTS = {
         "soundevent==2.10.0 shapely scikit-learn xarray rasterio sed_eval==0.2.1 psds_eval==0.5.3 "
         "pandas==2.2.3 numpy<2.3 setuptools<80"
     ],
+    # The lvis package pins old versions of what it imports, so those are installed apart.
+    "more-tasks": [
+        "--no-deps lvis==0.5.3 panopticapi-lite==0.2.0 trackeval==1.3.0",
+        "jiwer==4.0.0 seqeval==1.2.2 pycocotools==2.0.11 matplotlib opencv-python-headless pillow",
+    ],
     # SGBench pins NumPy 1, which has no build for Python 3.13.
     "sgbench": [
         "--no-deps sgbench==1.0.0",
