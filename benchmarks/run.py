@@ -18,6 +18,7 @@ import analysis_jobs
 import harness_jobs
 import leaderboard_jobs
 import measure_jobs
+import panoptic_and_text_jobs
 import scale_jobs
 import sql_jobs
 import viewer_jobs
@@ -56,6 +57,7 @@ MODULES = {
         scale_jobs,
         sql_jobs,
         leaderboard_jobs,
+        panoptic_and_text_jobs,
     )
     for job in module.JOBS
 }

@@ -171,6 +171,55 @@ def find_items(
     `name` limits the search to one field, dotted if it is nested. The rest is for messages:
     `wanted` describes the objects, `option` is the argument behind `name`, and `file` their source.
     """
+    path = _find_path(owner, tests, wanted, name, option)
+    column = fields_to_search(owner, path, option)[path]
+    return Items(title_of(owner), path, *flatten(column), sample_ids, file)
+
+
+def find_field(
+    objects: Column, kind: type | Sequence[str], name: str | None = None, *, option: str = "field"
+) -> str:
+    """Return the name of the one field that holds what an evaluator scores, dotted if it is nested.
+
+    With it, an evaluator works on anyone's types. Raises `TruthsetError` if there is no such
+    field, or if there are several and `name` does not choose one.
+
+    Parameters
+    ----------
+    objects
+        A batch's `ground_truths` or `inferences`.
+    kind
+        What the field holds, alone or in a list: `str`, a class of data object, or any data object
+        with certain fields, such as `("start", "end")`.
+    name
+        The field that the user chose, if any.
+    option
+        The evaluator's argument that gives `name`, for messages.
+
+    Examples
+    --------
+    >>> import truthset as ts
+    >>> batch = ts.evaluators.Batch.from_sample(ts.Text("hi"), ts.GroundTruth(), ts.Inference())
+    >>> find_field(batch.samples, str)
+    'text'
+    """
+
+    def holds(layout: Layout) -> bool:
+        if isinstance(kind, type):
+            return layout.kind == "str" if kind is str else layout.is_of(kind)
+        return all(layout.part(field) is not None for field in kind)
+
+    wanted = kind.__name__ if isinstance(kind, type) else f"objects with {' and '.join(kind)}"
+    return _find_path(objects, [holds], "text" if kind is str else wanted, name, option)
+
+
+def _find_path(
+    owner: Column,
+    tests: Sequence[Callable[[Layout], bool]],
+    wanted: str,
+    name: str | None,
+    option: str,
+) -> str:
     title = title_of(owner)
     fields = fields_to_search(owner, name, option)
     for test in tests:
@@ -183,7 +232,7 @@ def find_items(
             )
         if paths:
             _check_all_have(owner.layout, paths[0].partition(".")[0])
-            return Items(title, paths[0], *flatten(fields[paths[0]]), sample_ids, file)
+            return paths[0]
     raise NoSuchFieldError(
         f"{title} has no {wanted} in its fields: {listed(fields, 12) or 'it has none'}"
     )

@@ -31,6 +31,12 @@ if TYPE_CHECKING:
     from truthset._tasks.detection.yolo.truth import read_yolo
     from truthset._tasks.novelty.predictions import read_sail_on_predictions
     from truthset._tasks.novelty.truth import read_sail_on
+    from truthset._tasks.panoptic.readers import (
+        PanopticGroundTruth,
+        PanopticInference,
+        read_panoptic,
+        read_panoptic_predictions,
+    )
     from truthset._tasks.scene_graph.predictions import read_scene_graph_predictions
     from truthset._tasks.scene_graph.truth import read_scene_graphs
     from truthset._tasks.scene_graph.writer import write_scene_graph_predictions
@@ -38,6 +44,20 @@ if TYPE_CHECKING:
     from truthset._tasks.sound.predictions import read_sound_event_predictions
     from truthset._tasks.sound.raven_writer import write_raven_errors
     from truthset._tasks.sound.truth import read_sound_events
+    from truthset._tasks.spans.readers import (
+        SpanGroundTruth,
+        SpanInference,
+        SpanSample,
+        read_span_predictions,
+        read_spans,
+    )
+    from truthset._tasks.transcripts.readers import (
+        TranscriptGroundTruth,
+        TranscriptInference,
+        Utterance,
+        read_transcript_predictions,
+        read_transcripts,
+    )
 
 load_on_use(
     globals(),
@@ -47,6 +67,29 @@ load_on_use(
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
     | exports("truthset._tasks.novelty.predictions", "read_sail_on_predictions")
     | exports("truthset._tasks.novelty.truth", "read_sail_on")
+    | exports(
+        "truthset._tasks.panoptic.readers",
+        "PanopticGroundTruth",
+        "PanopticInference",
+        "read_panoptic",
+        "read_panoptic_predictions",
+    )
+    | exports(
+        "truthset._tasks.spans.readers",
+        "SpanGroundTruth",
+        "SpanInference",
+        "SpanSample",
+        "read_span_predictions",
+        "read_spans",
+    )
+    | exports(
+        "truthset._tasks.transcripts.readers",
+        "TranscriptGroundTruth",
+        "TranscriptInference",
+        "Utterance",
+        "read_transcript_predictions",
+        "read_transcripts",
+    )
     | exports("truthset._tasks.scene_graph.predictions", "read_scene_graph_predictions")
     | exports("truthset._tasks.scene_graph.truth", "read_scene_graphs")
     | exports("truthset._tasks.scene_graph.writer", "write_scene_graph_predictions")
@@ -67,14 +110,24 @@ __all__ = [
     "NoveltyGroundTruth",
     "NoveltyInference",
     "NoveltySample",
+    "PanopticGroundTruth",
+    "PanopticInference",
     "ReaderChoice",
     "SegmentationGroundTruth",
     "SegmentationInference",
     "SegmentationSample",
+    "SpanGroundTruth",
+    "SpanInference",
+    "SpanSample",
+    "TranscriptGroundTruth",
+    "TranscriptInference",
+    "Utterance",
     "read_classification",
     "read_classification_predictions",
     "read_coco",
     "read_coco_predictions",
+    "read_panoptic",
+    "read_panoptic_predictions",
     "read_sail_on",
     "read_sail_on_predictions",
     "read_scene_graph_predictions",
@@ -83,6 +136,10 @@ __all__ = [
     "read_segmentation_predictions",
     "read_sound_event_predictions",
     "read_sound_events",
+    "read_span_predictions",
+    "read_spans",
+    "read_transcript_predictions",
+    "read_transcripts",
     "read_voc",
     "read_voc_predictions",
     "read_yolo",

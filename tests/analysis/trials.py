@@ -8,9 +8,12 @@ import numpy as np
 import calls
 import truthset as ts
 from support import CountError, Detections, Labels, WorstCountError, highway
+from truthset import formats
 from truthset.annotation import (
     ClassificationLabel,
     LabeledBoundingBox,
+    LabeledMask,
+    LabeledTextSegment,
     LabelMap,
     ScoredClassificationLabel,
     ScoredLabeledBoundingBox,
@@ -19,9 +22,12 @@ from truthset.evaluators import (
     ClassificationEvaluator,
     DetectionEvaluator,
     NoveltyEvaluator,
+    PanopticEvaluator,
     SceneGraphEvaluator,
     SegmentationEvaluator,
     SoundEventEvaluator,
+    SpanEvaluator,
+    TranscriptEvaluator,
 )
 from truthset.measures import F1, AveragePrecision, Mean, Precision, Quantile, Ratio, Recall, Sum
 from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
@@ -169,6 +175,38 @@ def _segmentation(seed):
     )
 
 
+def _panoptic(seed):
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    true = [truth.integers(0, 3 + n % 3, (4, 5)) for n in range(COUNT)]
+    found = [np.where(random.random(ids.shape) < 0.7, ids, random.integers(4)) for ids in true]
+
+    def masks(ids):
+        return [LabeledMask.from_array(ids == n, label="abcd"[n - 1]) for n in set(ids[ids > 0])]
+
+    truths = [formats.PanopticGroundTruth(masks(ids), ["a"]) for ids in true]
+    return truths, [formats.PanopticInference(masks(ids)) for ids in found], PanopticEvaluator()
+
+
+def _spans(seed):
+    def spans(random):
+        labels = random.choice(list("abc"), random.integers(4)).tolist()
+        return [LabeledTextSegment("text", at, at + 1, name) for at, name in enumerate(labels)]
+
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    truths = [formats.SpanGroundTruth(spans(truth)) for _ in range(COUNT)]
+    return truths, [formats.SpanInference(spans(random)) for _ in truths], SpanEvaluator()
+
+
+def _transcripts(seed):
+    def text(random):
+        return " ".join(random.choice(["call", "me", "back"], random.integers(5)))
+
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    truths = [formats.TranscriptGroundTruth(text(truth)) for _ in range(COUNT)]
+    heard = [formats.TranscriptInference(text(random)) for _ in truths]
+    return truths, heard, TranscriptEvaluator()
+
+
 def _sound(seed, task, **options):
     true, found = calls.random_rows(5, COUNT)
     random = np.random.default_rng(seed)
@@ -263,6 +301,9 @@ TASKS = {
     "binary": lambda seed: _classification(seed, ["no", "yes"]),
     "multilabel": lambda seed: _classification(seed, "abc", multilabel=True),
     "segmentation": _segmentation,
+    "panoptic": _panoptic,
+    "spans": _spans,
+    "transcripts": _transcripts,
     "sound events": lambda seed: _sound(seed, "sound_event_detection", window=2),
     "sound event classes": lambda seed: _sound(seed, "sound_event_classification"),
     "clip classes": lambda seed: _sound(seed, "clip_classification"),

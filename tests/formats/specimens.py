@@ -213,6 +213,12 @@ _classification = formats.read_classification, formats.read_classification_predi
 _yolo = formats.read_yolo, formats.read_yolo_predictions
 _sound = formats.read_sound_events, formats.read_sound_event_predictions
 _graphs = formats.read_scene_graphs, formats.read_scene_graph_predictions
+_spans = formats.read_spans, formats.read_span_predictions
+_transcripts = formats.read_transcripts, formats.read_transcript_predictions
+
+_SEGMENTS = [{"id": 1, "category_id": 7, "iscrowd": 0}, {"id": 2, "category_id": 3, "area": 16}]
+_PANOPTIC = {"annotations": [{"image_id": 1, "file_name": "café.png", "segments_info": _SEGMENTS}]}
+_CATEGORIES = [{"id": 3, "name": FINCH, "isthing": 1}, {"id": 7, "name": "sky", "isthing": 0}]
 
 _DETECTION = [
     evaluators.DetectionEvaluator(),
@@ -225,6 +231,9 @@ EVALUATORS = {
     formats.read_voc_predictions: _DETECTION[:1],
     formats.read_classification_predictions: [evaluators.ClassificationEvaluator()],
     formats.read_segmentation_predictions: [evaluators.SegmentationEvaluator()],
+    formats.read_panoptic_predictions: [evaluators.PanopticEvaluator()],
+    formats.read_span_predictions: [evaluators.SpanEvaluator()],
+    formats.read_transcript_predictions: [evaluators.TranscriptEvaluator()],
     formats.read_sound_event_predictions: [evaluators.SoundEventEvaluator()],
     formats.read_scene_graph_predictions: [evaluators.SceneGraphEvaluator()],
 }
@@ -364,6 +373,38 @@ SPECIMENS = {
             metadata="sites.csv",
         ),
         ("sites.csv",),
+    ),
+    "panoptic": Specimen(
+        {
+            "truth.json": as_json(_PANOPTIC | {"categories": _CATEGORIES}),
+            "truth/café.png": png(np.dstack([BLOCK + 1, 0 * BLOCK, 0 * BLOCK])),
+            "found.json": as_json(_PANOPTIC),
+            "found/café.png": png(np.dstack([BLOCK[::-1, ::-1] + 1, 0 * BLOCK, 0 * BLOCK])),
+        },
+        pair(formats.read_panoptic, formats.read_panoptic_predictions, "truth.json", "found.json"),
+    ),
+    "conll": Specimen(
+        {
+            "truth.conll": f"-DOCSTART- O\n\nun O\n{FINCH} B-bird\n\nà O\nZürich B-city\n",
+            "found.conll": f"un B-bird\n{FINCH} I-bird\n\nà O\nZürich B-city\n",
+        },
+        pair(*_spans, "truth.conll", "found.conll"),
+    ),
+    "tables of spans": Specimen(
+        {
+            "truth.jsonl": f'{{"id": "café", "text": "un {FINCH}", "spans": [[3, 9, "bird"]]}}\n',
+            "found.csv": table("id|start|end|label|score", "café|3|9|bird|0.875"),
+        },
+        pair(*_spans, "truth.jsonl", "found.csv"),
+        ("found.csv",),
+    ),
+    "transcripts": Specimen(
+        {
+            "truth.txt": f"café un {FINCH} chante\nb\n",
+            "found.csv": table("id|text", "b|euh", f"café|un {OWL} chante"),
+        },
+        pair(*_transcripts, "truth.txt", "found.csv"),
+        ("found.csv",),
     ),
     "aoef": Specimen(
         {

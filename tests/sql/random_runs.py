@@ -15,10 +15,14 @@ from truthset.evaluators import (
     ClassificationEvaluator,
     DetectionEvaluator,
     NoveltyEvaluator,
+    PanopticEvaluator,
     SceneGraphEvaluator,
     SegmentationEvaluator,
     SoundEventEvaluator,
+    SpanEvaluator,
+    TranscriptEvaluator,
 )
+from truthset.formats import TranscriptGroundTruth, TranscriptInference
 from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference
 
@@ -139,6 +143,32 @@ def _masks(random):
     true = random.choice([0, 1, 2, 255][random.integers(4) :], (3, 4))
     said = np.where(random.random(true.shape) < 0.6, true % 255, random.integers(5))
     return Mask(shapes.LabelMap.from_array(true)), FoundMask(shapes.LabelMap.from_array(said))
+
+
+def _panoptic(random):
+    true = random.integers(0, 4, (2, 3)).repeat(2, axis=1)
+    said = np.where(random.random(true.shape) < 0.8, true, random.integers(0, 5, true.shape))
+    labels = [pick(random, NAMES) for _ in range(5)]
+
+    def segments(ids, crowd):
+        masks = ((ids == n, labels[n], n == crowd) for n in np.unique(ids[ids > 0]))
+        return [shapes.LabeledMask.from_array(m, label=name, crowd=bool(c)) for m, name, c in masks]
+
+    return Shapes(segments(true, random.integers(9))), FoundShapes(segments(said, 0))
+
+
+def _spans(random):
+    def spans():
+        starts = random.integers(3, size=random.integers(4)).tolist()
+        ends = (("text", at, at + 1, pick(random, NAMES[:3])) for at in starts)
+        return [shapes.LabeledTextSegment(*one, ignore=random.random() < 0.1) for one in ends]
+
+    return Shapes(spans()), FoundShapes(spans())
+
+
+def _transcripts(random):
+    true, heard = (" ".join(pick(random, NAMES) for _ in some(random, 3)) for _ in range(2))
+    return TranscriptGroundTruth(true), TranscriptInference(heard)
 
 
 def _scored_tags(random):
@@ -271,6 +301,10 @@ KINDS = {
     ),
     "multilabel": (_tags, ClassificationEvaluator(threshold=1), _SCORED),
     "segmentation": (_masks, SegmentationEvaluator(), ""),
+    "panoptic": (_panoptic, PanopticEvaluator(stuff=NAMES[:2]), ""),
+    "panoptic, no stuff": (_panoptic, PanopticEvaluator(), ""),
+    "spans": (_spans, SpanEvaluator(), ""),
+    "transcripts": (_transcripts, TranscriptEvaluator(), ""),
     "sound events": (_events, SoundEventEvaluator(window=1.5, window_hop=0.5), _SOUND),
     "sound events, threshold": (
         _events,

@@ -1,0 +1,1 @@
+"""Panoptic segmentation, from COCO's files."""

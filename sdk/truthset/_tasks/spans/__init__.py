@@ -1,0 +1,1 @@
+"""Spans of text, from CoNLL columns or tables."""

@@ -1,0 +1,1 @@
+"""Transcripts, from lines of text or tables."""
