@@ -70,4 +70,4 @@ def test_transcripts_equal_jiwers():
         ours.append(ts.evaluate(predictions, case, evaluator).metrics)
         cases.append((truth, heard, normalised))
     for metrics, expected in zip(ours, peer("transcripts", cases), strict=True):
-        assert metrics == pytest.approx(expected, 1e-12)
+        assert {name: metrics[name] for name in expected} == pytest.approx(expected, 1e-12)

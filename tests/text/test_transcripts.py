@@ -48,11 +48,13 @@ def heard_in(name, text, **options):
 @needs_shared
 def test_public_files_give_jiwers_numbers_and_each_edit_in_sql():
     folder = SHARED / "data" / "text" / "transcripts-synthetic"
-    expected = json.loads((folder / "expected.json").read_text())["values"]
+    stated = json.loads((folder / "expected.json").read_text())
+    expected = stated["values"]
     result = truthset_json(
         "evaluate", "transcripts", folder / "truth.txt", folder / "predictions.txt"
     )
-    assert result["metrics"] == pytest.approx(expected, abs=1e-12)
+    totals = {"words": stated["reference_words"], "characters": stated["reference_characters"]}
+    assert result["metrics"] == pytest.approx(expected | totals, abs=1e-12)
     edits = ts.Store().sql("SELECT metrics.edit || 's', count(*) FROM matches GROUP BY ALL")
     assert dict(edits.fetchall()).items() == {
         (name, count) for name, count in expected.items() if name.endswith("s")
@@ -95,6 +97,8 @@ def test_a_tab_separates_words_and_no_true_words_give_no_rate():
         "substitutions": 0,
         "deletions": 0,
         "insertions": 2,
+        "words": 0,
+        "characters": 0,
     }
 
 

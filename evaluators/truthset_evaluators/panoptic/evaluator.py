@@ -188,7 +188,7 @@ class _Summary:
     @classmethod
     def of(cls, results: Sequence[SampleEvaluation]) -> _Summary:
         subset = Results.of(results)
-        return subset.cached(cls, lambda: cls(subset))
+        return subset.cached(_Summary, lambda: cls(subset))
 
     def __init__(self, results: Results) -> None:
         whole = results.whole

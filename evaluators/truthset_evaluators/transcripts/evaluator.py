@@ -58,11 +58,13 @@ class TranscriptEvaluator(Evaluator):
     task = "transcripts"
     score_metric = "wer"
     measures = FrozenDict(
-        wer=Ratio("word_edits", "words", lower_is_better=True),
-        cer=Ratio("character_edits", "characters", lower_is_better=True),
+        wer=Ratio("word_errors", "words", lower_is_better=True),
+        cer=Ratio("character_errors", "characters", lower_is_better=True),
         substitutions=Sum("substitutions", lower_is_better=True),
         deletions=Sum("deletions", lower_is_better=True),
         insertions=Sum("insertions", lower_is_better=True),
+        words=Sum("words", lower_is_better=False, description="The number of true words"),
+        characters=Sum("characters", lower_is_better=False),
     )
 
     @validate_settings(ignore_case=FLAG, ignore_punctuation=FLAG)
@@ -105,9 +107,11 @@ class TranscriptEvaluator(Evaluator):
         pairs, counts = list(zip(true, heard, strict=True)), list(map(len, edits))
         metrics = {
             "words": [len(text.words) for text in true],
-            "word_edits": counts,
+            "word_errors": counts,
             "characters": [len(text.characters) for text in true],
-            "character_edits": [Levenshtein.distance(a.characters, b.characters) for a, b in pairs],
+            "character_errors": [
+                Levenshtein.distance(a.characters, b.characters) for a, b in pairs
+            ],
         }
         for kind in _EDITS.values():
             metrics[f"{kind}s"] = [sum(edit[0] == kind for edit in own) for own in edits]
@@ -141,13 +145,14 @@ class TranscriptEvaluator(Evaluator):
 
 def _align(true: _Text, heard: _Text) -> list[tuple[Any, ...]]:
     """Return each edit's kind, then the place and the text of the heard and of the true word."""
+    edits: Any = Levenshtein.editops(true.words, heard.words).as_list()
     return [
         (
             _EDITS[tag],
             *((None, None) if tag == "delete" else heard.word(heard_index)),
             *((None, None) if tag == "insert" else true.word(true_index)),
         )
-        for tag, true_index, heard_index in Levenshtein.editops(true.words, heard.words).as_list()
+        for tag, true_index, heard_index in edits
     ]
 
 

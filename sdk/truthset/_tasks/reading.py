@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truthset._io.files import detect_format, read_string, stem_of
-from truthset_schemas.cases import TestCase, case_from_content, content_of
-from truthset_schemas.models import Predictions, predicted_content, predictions_from_content
+from truthset_schemas.cases import CaseContent, TestCase, case_from_content
+from truthset_schemas.columns.column import Column
+from truthset_schemas.frozen import FrozenList
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+)
 from truthset_schemas.provenance import Provenance, ReaderChoice
 
 if TYPE_CHECKING:
@@ -41,22 +47,32 @@ class FileReading:
         self.choices += table.choices
 
     def case(
-        self, name: str | None, pairs: Iterable[Any], labels: Mapping[Any, str] | None = None
+        self,
+        name: str | None,
+        samples: Sequence[Any],
+        truths: Sequence[Any],
+        labels: Mapping[Any, str] | None = None,
     ) -> TestCase[Any, Any]:
-        title = stem_of(self.path) if name is None else name
-        content = replace(content_of(TestCase(title, pairs)), provenance=self._provenance)
-        return case_from_content(title, content, labels)
+        """Each sample has an `id` of its own."""
+        ids = FrozenList(str(sample.id) for sample in samples)
+        content = CaseContent(ids, Column.of(samples), _column(truths), self._provenance)
+        return case_from_content(self._title(name), content, labels)
 
     def predictions(
         self, name: str | None, case: TestCase[Any, Any], inferences: Sequence[Any]
     ) -> Predictions[Any]:
         """`inferences` are in the order of the case's samples."""
-        title = stem_of(self.path) if name is None else name
-        by_id = dict(zip(case.sample_ids, inferences, strict=True))
-        content = predicted_content(Predictions(title, by_id))
-        return predictions_from_content(title, replace(content, provenance=self._provenance))
+        content = PredictionContent(_column(inferences), case.sample_ids, self._provenance)
+        return predictions_from_content(self._title(name), content)
+
+    def _title(self, name: str | None) -> str:
+        return stem_of(self.path) if name is None else name
 
     @property
     def _provenance(self) -> Provenance:
         warnings = tuple(dict.fromkeys(self.warnings))
         return Provenance(str(self.path), warnings, choices=tuple(self.choices))
+
+
+def _column(values: Sequence[Any]) -> Column:
+    return values if isinstance(values, Column) else Column.of(values)

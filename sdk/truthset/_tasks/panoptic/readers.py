@@ -15,17 +15,29 @@ import pydantic
 from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.json.documents import read_document
-from truthset._io.spelling import qualified
+from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.types import CocoImage
 from truthset._tasks.reading import FileReading
+from truthset._tasks.scene_graph.lists import mask_fields
 from truthset._tasks.scene_graph.masks import read_ids
 from truthset_native import in_threads
 from truthset_schemas.annotation import LabeledMask
 from truthset_schemas.cases import TestCase
-from truthset_schemas.errors import InputError, TruthsetError, counted, listed, memory_errors, shown
+from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import (
+    InputError,
+    TruthsetError,
+    counted,
+    listed,
+    memory_errors,
+    option,
+    shown,
+)
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.models import Predictions
-from truthset_schemas.pixels.layers import as_counts, spans_of_ids
+from truthset_schemas.pixels.layers import spans_of_ids
+from truthset_schemas.pixels.spans import Spans
 from truthset_schemas.sample import GroundTruth, Inference
 
 
@@ -60,8 +72,8 @@ class _Annotation(pydantic.BaseModel):
 class _Image(pydantic.BaseModel, extra="allow"):
     id: int | str
     file_name: str | None = None
-    width: int | None = None
-    height: int | None = None
+    width: Any = None  # The PNG file's size is used.
+    height: Any = None
 
 
 class _Named(pydantic.BaseModel):
@@ -106,33 +118,27 @@ def read_panoptic(
     file = FileReading(as_path(path))
     dataset = _parse(file, _Dataset)
     labels = _labels(file, dataset.categories)
-    stuff = FrozenList(labels[entry.id] for entry in dataset.categories if not entry.isthing)
-    described = {str(image.id): image for image in dataset.images}
-    pairs, misstated = [], []
-    for entry, (size, segments, areas) in zip(
-        dataset.annotations, _segments(file, dataset.annotations, masks, labels), strict=True
-    ):
+    folder = _folder(file.path, masks, "masks")
+    segments, sizes = _read_segments(file, dataset.annotations, folder, labels, is_truth=True)
+    described, samples = {str(image.id): image for image in dataset.images}, []
+    for entry, (height, width) in zip(dataset.annotations, sizes, strict=True):
         image = described.pop(str(entry.image_id), None) or _Image(id=entry.image_id)
-        file_name = image.file_name or entry.file_name
+        file_name, others = image.file_name or entry.file_name, image.model_extra or {}
         locator = file_name if images is None else os.path.join(as_path(images), file_name)
         try:
-            sample = CocoImage(locator, entry.image_id, file_name, *size[::-1], image.model_extra)
+            samples.append(CocoImage(locator, entry.image_id, file_name, width, height, others))
         except TruthsetError as error:
             raise InputError(f"{file.path}: the image {shown(image.id)}: {error}") from None
-        pairs.append((sample, PanopticGroundTruth(segments, stuff)))
-        stated = zip(entry.segments_info, areas, strict=True)
-        misstated += [segment.id for segment, area in stated if segment.area not in (None, area)]
-    if misstated:
-        file.warnings.append(
-            f"{file.path}: the `area` of {counted(len(misstated), 'segment')} is not their number "
-            f"of pixels, which is used instead: {listed(misstated)}"
-        )
     if described:
         file.warnings.append(
             f"{file.path}: {counted(len(described), 'image')} with no annotation cannot be scored: "
             f"{listed(described)}"
         )
-    return file.case(name, pairs, labels)
+    stuff = [labels[entry.id] for entry in dataset.categories if not entry.isthing]
+    names = build.coded_texts(np.tile(np.arange(len(stuff)), len(samples)), stuff)
+    lists = build.lists(names, np.arange(len(samples) + 1) * len(stuff))
+    truths = build.objects(PanopticGroundTruth, {"segments": segments, "stuff": lists})
+    return file.case(name, samples, truths, labels)
 
 
 @memory_errors("reading files")
@@ -160,8 +166,9 @@ def read_panoptic_predictions(
     ids = [str(entry.image_id) for entry in results.annotations]
     rows = rows_by_id(ids, case.sample_ids, str(file.path), repr(case.name), "annotation")
     entries = [results.annotations[row] for row in rows.tolist()]
-    found = _segments(file, entries, predicted_masks, labels, has_crowds=False)
-    return file.predictions(name, case, [PanopticInference(own) for _, own, _ in found])
+    folder = _folder(file.path, predicted_masks, "predicted_masks")
+    segments, _ = _read_segments(file, entries, folder, labels, is_truth=False)
+    return file.predictions(name, case, build.objects(PanopticInference, {"segments": segments}))
 
 
 def _parse(file: FileReading, form: Any) -> Any:
@@ -190,62 +197,73 @@ def _refuse_repeats(file: FileReading, place: str, key: str, values: list[Any]) 
 def _labels(file: FileReading, categories: list[_Category]) -> dict[int, str]:
     _refuse_repeats(file, "categories", "id", [entry.id for entry in categories])
     names = {entry.id: (entry.name or "").strip() or str(entry.id) for entry in categories}
-    counts = Counter(names.values())
-    return {key: qualified(name, key) if counts[name] > 1 else name for key, name in names.items()}
+    return disambiguate_names(names)
 
 
-def _segments(
+def _read_segments(
     file: FileReading,
     entries: list[_Annotation],
-    masks: StrPath | None,
+    folder: Path,
     labels: Mapping[Any, str],
     *,
-    has_crowds: bool = True,
-) -> list[tuple[tuple[int, int], list[LabeledMask], list[int]]]:
-    """Return each image's height and width, its segments, and their numbers of pixels."""
-    folder = file.path.with_name(stem_of(file.path)) if masks is None else as_path(masks)
-    if entries and not folder.is_dir():
-        flag = "--masks" if has_crowds else "--predicted-masks"
-        raise InputError(f"{folder} is no folder: name that of {file.path}'s PNG files ({flag})")
+    is_truth: bool,
+) -> tuple[Column, list[Any]]:
+    """Return each image's list of masks, and its height and width."""
+    sizes: list[Any] = [None] * len(entries)
+    misstated: set[int] = set()
 
-    def read(entry: _Annotation) -> tuple[tuple[int, int], list[LabeledMask], list[int]]:
-        place, info = f"the annotation of image {shown(entry.image_id)}", entry.segments_info
-        _refuse_repeats(file, place, "segment id", [segment.id for segment in info])
+    def read(row: int) -> tuple[Spans, Any]:
+        entry, info = entries[row], entries[row].segments_info
+        place, ids = f"the annotation of image {shown(entry.image_id)}", [one.id for one in info]
+        _refuse_repeats(file, place, "segment id", ids)
         if unknown := [one.category_id for one in info if one.category_id not in labels]:
             raise InputError(
                 f"{file.path}: {place} has the category_id {listed(dict.fromkeys(unknown))}, but "
                 f"the ground truth's are {listed(labels)}"
             )
         png = folder / entry.file_name.replace("\\", "/")
-        size, counts, areas = _read_png(png, [one.id for one in info], f"{file.path}: {place}")
-        segments = [
-            LabeledMask(
-                size,
-                labels[segment.category_id],
-                counts=runs,
-                crowd=has_crowds and segment.iscrowd,
-                extras={"id": segment.id},
-            )
-            for segment, runs in zip(info, counts, strict=True)
-        ]
-        return size, segments, areas
+        spans, sizes[row] = _read_png(png, ids, f"{file.path}: {place}")
+        stated = zip(info, spans.areas().tolist(), strict=True)
+        misstated.update(one.id for one, area in stated if one.area not in (None, area))
+        return spans, sizes[row]
 
-    return in_threads(read, entries)
+    segments = [segment for entry in entries for segment in entry.segments_info]
+    offsets = arrays.offsets_of([len(entry.segments_info) for entry in entries])
+    in_threads(read, np.flatnonzero(np.diff(offsets) == 0).tolist())  # These must be all void.
+    ids = build.numbers(np.array([one.id for one in segments], np.int64))
+    fields = mask_fields(read, offsets, None) | {
+        "label": build.texts([labels[one.category_id] for one in segments]),
+        "crowd": build.numbers(np.array([is_truth and one.iscrowd for one in segments], np.bool_)),
+        "extras": build.records({"id": ids}, len(segments)),
+    }
+    if is_truth and misstated:
+        file.warnings.append(
+            f"{file.path}: the `area` of {counted(len(misstated), 'segment')} is not their number "
+            f"of pixels, which is used instead: {listed(sorted(misstated))}"
+        )
+    return build.lists(build.objects(LabeledMask, fields), offsets), sizes
 
 
-def _read_png(png: Path, ids: list[int], place: str) -> tuple[Any, list[str], list[int]]:
-    """Return the image's size, and the run lengths and the area of each id."""
+def _folder(path: Path, given: StrPath | None, parameter: str) -> Path:
+    folder = path.with_name(stem_of(path)) if given is None else as_path(given)
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder} is not a folder: give that of {path}'s PNG files as {option(parameter)}"
+        )
+    return folder
+
+
+def _read_png(png: Path, ids: list[int], place: str) -> tuple[Spans, Any]:
+    """Return the pixels of each id, and the image's size."""
     pixels = read_ids(png)
     spans = spans_of_ids(pixels, np.array([*ids, 0], np.int64))
     *areas, void = spans.areas().tolist()
-    if absent := [f"segments_info[{at}]" for at, area in enumerate(areas) if not area]:
+    if 0 in areas:
         raise InputError(
-            f"{place} lists the segment {ids[areas.index(0)]} as {absent[0]}, but no pixel of "
-            f"{png} has that id ({counted(len(absent), 'segment')} in all)"
+            f"{place} lists the segment {ids[areas.index(0)]} as segments_info[{areas.index(0)}], "
+            f"but no pixel of {png} has that id ({counted(areas.count(0), 'segment')} in all)"
         )
     if sum(areas) + void != pixels.size:
         unlisted = np.setdiff1d(pixels, [*ids, 0]).tolist()
         raise InputError(f"{place} does not list the segments {listed(unlisted)} of {png}")
-    text, starts = as_counts(spans, pixels.size)
-    joined, offsets = text.tobytes().decode(), starts.tolist()
-    return pixels.shape, [joined[offsets[at] : offsets[at + 1]] for at in range(len(ids))], areas
+    return Spans(spans.spans[: spans.starts[-1]], spans.starts[:-1], spans.stops[:-1]), pixels.shape

@@ -90,7 +90,7 @@ def read_spans(
         true = [LabeledTextSegment("text", span.start, span.end, span.label) for span in spans]
         pairs.append((SpanSample(own_text or "", key, None, metadata), SpanGroundTruth(true)))
     _check_bounds(file, [(sample.id, sample.text, truth.spans) for sample, truth in pairs])
-    return file.case(name, pairs)
+    return file.case(name, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
 @validate_settings(scheme=_SCHEME, predicted_tag_column=_COLUMN, inclusive_ends=FLAG)

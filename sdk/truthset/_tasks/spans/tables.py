@@ -23,13 +23,15 @@ _PARTS = {
 _LISTS = ("spans", "entities", "ents", "labels", "label")
 _TAGS = ("ner_tags", "tags")
 
+Span = LabeledTextSegment | ScoredLabeledTextSegment
+
 
 class Passage(NamedTuple):
     """A text, if the file has it, and its spans."""
 
     text: str | None
-    spans: list[LabeledTextSegment]
-    metadata: Mapping[str, Any]
+    spans: list[Span]
+    metadata: dict[str, Any]
 
 
 def is_header(line: str) -> bool:
@@ -92,7 +94,7 @@ def _from_span_rows(
     for row, cell in enumerate(table.cells(key)):
         rows.setdefault(as_label(cell) or "", []).append(row)
 
-    def span_at(row: int) -> LabeledTextSegment | None:
+    def span_at(row: int) -> Span | None:
         """A row without a span stands for a text that has none."""
         parts = {part: column[row] for part, column in cells.items() if column[row] is not None}
         return _span(table, row, parts, inclusive_ends) if parts else None
@@ -130,23 +132,25 @@ def _lists(table: Table, name: str) -> list[Any]:
     return lists
 
 
-def _span(table: Table, row: int, given: Any, inclusive_ends: bool) -> LabeledTextSegment:
+def _span(table: Table, row: int, given: Any, inclusive_ends: bool) -> Span:
     """Convert a dict, or a list of a start, an end and a label."""
     if not isinstance(given, Mapping):
         given = dict(zip(_PARTS, given if isinstance(given, list | tuple) else (), strict=False))
-    start, end, label, score = (
+    values: Any = (
         next((given[name] for name in names if given.get(name) is not None), None)
         for names in _PARTS.values()
     )
+    start, end, label, score = values
     place = f"{table.path}: row {row + 1}"
     if label is None or not all(type(at) in (int, float) and at % 1 == 0 for at in (start, end)):
         raise InputError(
             f"{place} has the span {shown(dict(given))}, but a span has {listed(_PARTS)}: two "
             "whole numbers, a class and an optional number"
         )
-    parts: Any = "text", int(start), int(end) + inclusive_ends, as_label(label)
+    parts = "text", int(start), int(end) + inclusive_ends, as_label(label) or ""
     try:
-        scored: Any = None if score is None else ScoredLabeledTextSegment(*parts, score)
-        return scored or LabeledTextSegment(*parts)
+        return (
+            LabeledTextSegment(*parts) if score is None else ScoredLabeledTextSegment(*parts, score)
+        )
     except TruthsetError as error:
         raise InputError(f"{place}: {error}") from None

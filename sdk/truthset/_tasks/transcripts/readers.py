@@ -80,8 +80,7 @@ def read_transcripts(
     """
     file = FileReading(as_path(path))
     ids, texts, others = _read(file, layout, id_column, "text_column", text_column, _TRUE_COLUMNS)
-    samples = map(Utterance, ids, others)
-    return file.case(name, zip(samples, map(TranscriptGroundTruth, texts), strict=True))
+    return file.case(name, [*map(Utterance, ids, others)], [*map(TranscriptGroundTruth, texts)])
 
 
 @validate_settings(layout=_LAYOUT)
@@ -140,7 +139,7 @@ def _is_header(line: str, id_column: str | None, text: str | None, usual: Sequen
 
 
 def _read_lines(file: FileReading, lines: list[str], layout: str) -> Rows:
-    (form, pattern), first_lines, texts = _LINES[layout], dict[str, int](), []
+    (form, pattern), first_lines, texts = _LINES[layout], dict[str, int](), list[str]()
     for number, line in enumerate(lines, 1):
         if not line.strip() or (not texts and line.lower().split() == ["id", "text"]):
             continue
