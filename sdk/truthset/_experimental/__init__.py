@@ -1,1 +1,1 @@
-"""The paths from which Kolena's programs import two names. Both are in `truthset.workflow` too."""
+"""Kolena's experimental modules, as far as they work without its service."""

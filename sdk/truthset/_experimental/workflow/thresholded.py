@@ -1,0 +1,5 @@
+"""Kolena's longer path to `ThresholdedMetrics`."""
+
+from truthset._kolena.evaluator import ThresholdedMetrics
+
+__all__ = ["ThresholdedMetrics"]

@@ -1,0 +1,1 @@
+"""What Kolena keeps under `_experimental`: ready-made workflows, results and plots."""

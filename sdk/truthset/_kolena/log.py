@@ -1,0 +1,28 @@
+"""The logging functions that Kolena's examples import. They write to the logger `truthset`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from truthset._io.progress import Activity
+
+T = TypeVar("T")
+
+_logger = logging.getLogger("truthset")
+info = success = _logger.info
+warn = _logger.warning
+
+
+def error(message: str, exception: BaseException | None = None) -> None:
+    """Log an error, with the exception's traceback."""
+    _logger.error(message, exc_info=exception)
+
+
+def progress_bar(
+    iterator: Iterable[T], desc: str | None = None, total: int | None = None, **style: Any
+) -> Iterator[T]:
+    """Yield the items, and show progress if that takes a while. tqdm's `style` has no effect."""
+    with Activity(desc or "working", total) as activity:
+        yield from activity.counting(iterator)

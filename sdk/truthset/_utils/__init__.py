@@ -1,0 +1,1 @@
+"""The private path from which several of Kolena's examples import `log`."""
