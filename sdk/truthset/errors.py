@@ -1,6 +1,7 @@
 """The errors that Kolena's programs catch, under its names. Each is a `TruthsetError`."""
 
 from truthset._kolena.errors import (
+    DuplicateDatapointIdError,
     FrozenObjectError,
     IncorrectUsageError,
     InputValidationError,
@@ -11,6 +12,7 @@ from truthset._kolena.errors import (
 from truthset_schemas.errors import NotFoundError
 
 __all__ = [
+    "DuplicateDatapointIdError",
     "FrozenObjectError",
     "IncorrectUsageError",
     "InputValidationError",

@@ -83,7 +83,7 @@ def dataframe_from_json(*args: Any, **kwargs: Any) -> pandas.DataFrame:
     read_json = optional_module("pandas", "pandas").read_json
     with _reading(args[0] if args else kwargs.get("path_or_buf")):
         table = _require_frame(read_json(*args, **{"dtype": False, "precise_float": True} | kwargs))
-        return _convert_columns(table, functools.partial(_convert_cells, _decode_objects))
+        return _convert_columns(table, functools.partial(_convert_cells, decode_objects))
 
 
 def _require_frame(table: Any) -> Any:
@@ -134,7 +134,7 @@ def _convert_cells(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[
     return converted
 
 
-def _is_null(cell: Any) -> bool:
+def is_null(cell: Any) -> bool:
     return cell is None or is_missing(cell) or (isinstance(cell, float) and cell != cell)
 
 
@@ -160,7 +160,7 @@ def _parse_scalar(text: str) -> Any:
 
 def _csv_cells(cells: list[Any]) -> list[Any]:
     # Unquoted text would cause the numbers in its column to be read back as text.
-    mixed = not all(isinstance(cell, str) or _is_nested(cell) or _is_null(cell) for cell in cells)
+    mixed = not all(isinstance(cell, str) or _is_nested(cell) or is_null(cell) for cell in cells)
 
     def write(cell: Any) -> Any:
         if not isinstance(cell, str):
@@ -182,26 +182,26 @@ def _from_csv_cells(cells: list[Any], *, bare: bool = True) -> list[Any]:
 
     def read(cell: Any) -> Any:
         if not isinstance(cell, str):
-            return None if structured and _is_null(cell) else cell
-        return _decode_objects(parsed[cell]) if cell in structured else scalars.get(cell, cell)
+            return None if structured and is_null(cell) else cell
+        return decode_objects(parsed[cell]) if cell in structured else scalars.get(cell, cell)
 
     return _convert_cells(read, cells)
 
 
 def _parquet_cells(cells: list[Any]) -> list[Any]:
-    present = [cell for cell in cells if not _is_null(cell)]
+    present = [cell for cell in cells if not is_null(cell)]
     if all(isinstance(cell, str) and _parse_json(cell) is _NOT_JSON for cell in present):
         return cells
     if not any(isinstance(cell, str | int | float) or _is_nested(cell) for cell in present):
         return cells  # Such as dates and bytes, which Parquet holds itself.
-    return _convert_cells(lambda cell: _to_json_text(None if _is_null(cell) else cell), cells)
+    return _convert_cells(lambda cell: _to_json_text(None if is_null(cell) else cell), cells)
 
 
 def _from_parquet_cells(cells: list[Any]) -> list[Any]:
     values = [_parse_json(cell) if isinstance(cell, str) else cell for cell in cells]
     if any(value is _NOT_JSON for value in values):
         return cells
-    return _convert_cells(_decode_objects, values)
+    return _convert_cells(decode_objects, values)
 
 
 def _to_json_text(value: Any) -> str:
@@ -224,10 +224,10 @@ def _parse_json(text: str) -> Any:
         return _NOT_JSON
 
 
-def _decode_objects(data: Any) -> Any:
+def decode_objects(data: Any) -> Any:
     """Turn each dict that has a `data_type` into an object, unless that would lose keys."""
     if isinstance(data, list):
-        return list(map(_decode_objects, data))
+        return list(map(decode_objects, data))
     if not isinstance(data, dict):
         return data
     tag = data.get("data_type")
@@ -236,7 +236,7 @@ def _decode_objects(data: Any) -> Any:
             return _extensible(base, data)
         if data.keys() == {*field_types(base), "data_type"}:
             return base.from_dict(data)
-    return {key: _decode_objects(item) for key, item in data.items()}
+    return {key: decode_objects(item) for key, item in data.items()}
 
 
 def _extensible(base: Any, data: dict[str, Any]) -> Any:

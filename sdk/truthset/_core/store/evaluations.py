@@ -55,8 +55,11 @@ _Write = Callable[[Callable[[], dict[str, Any]]], None]
 
 
 @memory_errors("storing an evaluation")
-def write_evaluation(root: Path, evaluation: Evaluation) -> None:
-    """Publish the rows of the test cases, then their versions, and then the evaluation."""
+def write_evaluation(root: Path, evaluation: Evaluation, **members: Any) -> None:
+    """Publish the rows of the test cases, then their versions, and then the evaluation.
+
+    `members` are added to its manifest, for an adapter to read back.
+    """
     run, _ = run_of(evaluation)
     scored = run.scored
     hashes = [content_of(case).hash for case in scored.cases]
@@ -82,6 +85,7 @@ def write_evaluation(root: Path, evaluation: Evaluation) -> None:
         "metrics": _first_metrics(evaluation),
         "description": scored.tests.description,
         "cases": list(map(describe_case, scored.cases)),
+        **members,
     }
 
     def write(manifest: Callable[[], dict[str, Any]]) -> None:

@@ -1,0 +1,1 @@
+"""The API of `kolena.dataset`: a dataset is a test case, and its results are evaluations."""
