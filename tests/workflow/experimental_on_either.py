@@ -12,7 +12,7 @@ import sys
 import warnings
 from types import SimpleNamespace
 
-package, job = sys.argv[1:]
+package = sys.argv[1]
 warnings.simplefilter("ignore")
 
 
@@ -142,6 +142,88 @@ def classification():
     return found
 
 
+def frames(truths, inferences):
+    import pandas
+
+    locators = [f"{number}.jpg" for number in range(len(truths))]
+    return (
+        pandas.DataFrame({"locator": locators, name: cells})
+        for name, cells in (("ground_truths", truths), ("raw_inferences", inferences))
+    )
+
+
+def kolenas_results(task, datapoints, given, **settings):
+    """The step after Kolena has downloaded the dataset."""
+    compute = module(f"_experimental.{task}.dataset")._compute_metrics
+    names = {"ground_truth": "ground_truths", "inference": "raw_inferences"}
+    return next(compute(given.merge(datapoints), **names, **settings))
+
+
+def detection_results():
+    found = []
+    for seed in range(24):
+        rng, labels = random.Random(seed), ["abc", "a", "ab", ""][seed % 4]
+        images = [image(rng, labels, seed % 5 == 0) for _ in range([6, 40][seed in (0, 7)])]
+        for _, ignored, _ in images:
+            ignored[:] = [shape(rng, -1, labels, False, hard=True) for _ in ignored]
+        datapoints, given = frames([a + b for a, b, _ in images], [one[2] for one in images])
+        by_label = {label: rng.randrange(5) / 4 for label in labels or "a"}
+        settings = {
+            "gt_ignore_property": rng.choice(["hard", None]),
+            "iou_threshold": rng.choice([0.3, 0.5]),
+            "threshold_strategy": ["F1-Optimal", 0.5, by_label][seed % 3],
+            "min_confidence_score": rng.choice([0, 0.25]),
+        }
+        if package == "kolena":
+            results = kolenas_results("object_detection", datapoints, given, **settings)
+        else:
+            module("dataset").upload_dataset(f"boxes {seed}", datapoints)
+            compute = module("_experimental.object_detection").compute_object_detection_results
+            results = compute(f"boxes {seed}", given, **settings)
+        # Kolena repeats a threshold for each prediction with that score.
+        results["thresholded"] = [
+            list({str(row): row for row in rows}.values()) for rows in results["thresholded"]
+        ]
+        found.append(results.fillna(-1).to_dict("list"))
+    return found
+
+
+def multilabel_results():
+    found, label = [], annotation.Label
+    for seed in range(4):
+        rng = random.Random(seed)
+
+        def cells(make, rng=rng, seed=seed):
+            rows = [[rng.choice("abc") for _ in range(rng.randrange(5))] for _ in range(40)]
+            return [[make(name, rng) if seed else name for name in row] for row in rows]
+
+        def truth(name, rng):
+            is_hard = name == "c"  # Kolena's `==` cannot tell an ignored label from its twin.
+            return label(name, frame=rng.randrange(2), hard=is_hard)
+
+        def scored(name, rng):
+            return annotation.ScoredLabel(name, rng.randrange(3) / 2, frame=rng.randrange(2))
+
+        datapoints, given = frames(cells(truth), cells(scored))
+        settings = {
+            "gt_ignore_property": "hard" if seed % 2 else None,
+            "required_match_fields": ["frame"] if seed > 1 else None,
+        }
+        if package == "kolena":
+            results = kolenas_results("classification", datapoints, given, **settings)
+        else:
+            module("dataset").upload_dataset(f"labels {seed}", datapoints)
+            upload = module("_experimental.classification").upload_multilabel_classification_results
+            upload(f"labels {seed}", "model", given, **settings)
+            results = module("dataset").download_results(f"labels {seed}", "model")[1][0].results
+        for row in results["multilabel_classification.metrics"]:
+            for name in ("TP", "FP", "FN"):  # With required fields, Kolena's order is a set's.
+                items = [json.dumps(item, default=plain, sort_keys=True) for item in row[name]]
+                row[name] = sorted(items) if seed > 1 else items
+            found.append(row)
+    return found
+
+
 def signatures():
     """The parameters of each public name, with the defaults that are plain values."""
     found = {}
@@ -168,4 +250,5 @@ def signatures():
     return found
 
 
-print(json.dumps(globals()[job](), default=plain))
+jobs = workflows, curves, classification, detection_results, multilabel_results, signatures
+print(json.dumps({job.__name__: job() for job in jobs}, default=plain))

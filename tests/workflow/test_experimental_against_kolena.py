@@ -1,6 +1,7 @@
 """The same seeded programs run on Kolena's `_experimental` modules, and on ours."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,11 +15,17 @@ pytestmark = pytest.mark.full
 PROGRAM = Path(__file__).with_name("experimental_on_either.py")
 
 
-def run(package, job):
-    python = peer_python("kolena") if package == "kolena" else sys.executable
-    done = subprocess.run([python, PROGRAM, package, job], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Ours and Kolena's, by job."""
+    variables = os.environ | {"TRUTHSET_STORE": str(tmp_path_factory.mktemp("experimental"))}
+    found = []
+    for python, package in ((sys.executable, "truthset"), (peer_python("kolena"), "kolena")):
+        command = [python, PROGRAM, package]
+        done = subprocess.run(command, capture_output=True, text=True, env=variables)
+        assert done.returncode == 0, done.stderr
+        found.append(json.loads(done.stdout))
+    return found
 
 
 def assert_close(mine, theirs, place):
@@ -40,13 +47,16 @@ def assert_close(mine, theirs, place):
         ("workflows", '"has_Confused": true', 50),
         ("curves", "Per Class", 25),
         ("classification", "One-vs-Rest", 100),
+        ("detection_results", "actual_label", 20),
+        ("multilabel_results", '"is_exact_match": false', 100),
     ],
 )
-def test_results_are_kolenas(job, sign, times):
-    theirs = run("kolena", job)
-    assert_close(run("truthset", job), theirs, job)
-    assert json.dumps(theirs).count(sign) >= times
+def test_results_are_kolenas(results, job, sign, times):
+    mine, theirs = results
+    assert_close(mine[job], theirs[job], job)
+    assert json.dumps(theirs[job]).count(sign) >= times
 
 
-def test_names_fields_and_parameters_are_kolenas():
-    assert run("truthset", "signatures") == run("kolena", "signatures")
+def test_names_fields_and_parameters_are_kolenas(results):
+    mine, theirs = results
+    assert mine["signatures"] == theirs["signatures"]

@@ -1,5 +1,6 @@
 """Kolena's ready-made instance segmentation workflow, and a dataset's results from polygons."""
 
+from truthset._kolena.experimental.detection_results import upload_instance_segmentation_results
 from truthset._kolena.experimental.instance_segmentation import (
     EvaluatorConfiguration,
     GroundTruth,
@@ -20,4 +21,5 @@ __all__ = [
     "TestCase",
     "TestSample",
     "TestSuite",
+    "upload_instance_segmentation_results",
 ]

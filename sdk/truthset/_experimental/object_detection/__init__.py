@@ -1,6 +1,10 @@
 """Kolena's ready-made object detection workflow, and a dataset's results from raw detections."""
 
 from truthset._kolena.experimental.detection_evaluator import ObjectDetectionEvaluator
+from truthset._kolena.experimental.detection_results import (
+    compute_object_detection_results,
+    upload_object_detection_results,
+)
 from truthset._kolena.experimental.detection_types import (
     ClassMetricsPerTestCase,
     GroundTruth,
@@ -32,4 +36,6 @@ __all__ = [
     "TestSuite",
     "TestSuiteMetrics",
     "ThresholdConfiguration",
+    "compute_object_detection_results",
+    "upload_object_detection_results",
 ]
