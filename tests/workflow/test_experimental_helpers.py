@@ -30,6 +30,14 @@ def test_a_histograms_range_holds_every_value_in_bins_of_one_width():
             assert sum(plots.create_histogram(values, span).frequency) == len(values)
 
 
+def test_a_case_with_too_few_samples_gets_an_empty_histogram_and_no_other_plot():
+    assert plots.create_histogram(values=[], range=(0, 1, 2)).frequency == [0, 0]
+    assert plots.get_histogram_range([]) is None
+    assert plots.compute_confusion_matrix(["a"], ["a"]) is None
+    assert plots.compute_roc_curves([Label("a")] * 3, [SCORED] * 3) is None
+    assert plots.compute_threshold_curves([], []) is None
+
+
 SCORED = [ScoredLabel("a", 0.5), ScoredLabel("b", 0.5)]
 
 

@@ -1,9 +1,12 @@
 import random
+import re
+from collections import Counter
 
 import pandas as pd
 import pytest
 
 import truthset as ts
+from support import truthset
 from truthset._experimental.classification import upload_multilabel_classification_results
 from truthset._experimental.instance_segmentation import upload_instance_segmentation_results
 from truthset._experimental.object_detection import (
@@ -128,6 +131,17 @@ def test_analyses_that_need_the_dropped_predictions_say_so():
     assert fit_thresholds(upload(INFERENCES, threshold_strategy=0)) == {"car": 0.8, "bus": 0.3}
 
 
+def test_a_report_draws_the_matches_and_not_the_copies_in_kolenas_columns(tmp_path):
+    dataset([[box(0)]] * 2)
+    upload([[found(4, 0.1)], [found(4, 0.6)]], threshold_strategy=0.5)
+    done = truthset("report", "v1", "-o", tmp_path / "report.html")
+    assert done.returncode == 0, done.stderr
+    marks = re.findall(
+        r'class="mark (\w+ \w+)" data-', (tmp_path / "report.html").read_text("utf-8")
+    )
+    assert Counter(marks) == {"truth false_negative": 2, "prediction false_positive": 1}
+
+
 def test_rows_stay_aligned_whatever_the_batch_size_order_and_index():
     dataset([[box(0)], [], [box(0), box(4)]])
     given = frame("raw_inferences", [[found(0, 0.9)], [found(0, 0.9)], []], note=list("abc"))
@@ -213,6 +227,16 @@ def test_input_that_may_not_be_meant_gets_a_warning(inferences, settings, messag
     dataset(TRUTHS)
     with pytest.warns(ts.TruthsetWarning, match=message):
         compute(inferences, **settings)
+
+
+@pytest.mark.filterwarnings("ignore:.*no row for")
+def test_a_part_with_one_class_is_completed_by_a_part_with_several():
+    dataset([[box(0)], *TRUTHS])
+    inferences = [[found(0, 0.5)], *INFERENCES]
+    upload(inferences, slice(1), threshold_strategy=0.25)
+    evaluation = upload(inferences, slice(1, None), threshold_strategy=0.25)
+    assert (counts(evaluation), evaluation.labels["car"]["recall"]) == ([5, 1, 1], 1)
+    assert download_results("street", "v1")[1][0].results["thresholds"][0] == 0.25
 
 
 @pytest.mark.filterwarnings("ignore:.*no row for")

@@ -169,6 +169,7 @@ def compute_threshold_curves(
         return None
     scores = np.array([inference.score for inference in inferences])
     is_true = _are_of(labels[0], ground_truths)
+    at: list[Any]
     if thresholds is None:
         at = [0.0]
         for score in np.union1d(scores, np.linspace(0, 1, 11)).tolist():

@@ -239,7 +239,7 @@ def compute_confusion_matrix_plot(
     all_matches: Iterable[Matches], plot_title: str = "Confusion Matrix"
 ) -> ConfusionMatrix | None:
     """Return the counts of found and of confused objects, or None for fewer than two labels."""
-    pairs, labels = Counter[tuple[str, str]](), set()
+    pairs, labels = Counter[tuple[str, str]](), set[str]()
     for matches in _checked(all_matches):
         missed = missed_objects(matches)
         pairs.update((truth.label, truth.label) for truth, _ in matches.matched)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ def check_region(item: Any, is_inference: bool) -> str | None:
         return "is not a box or a polygon"
     score = getattr(item, "score", None) if is_inference else 0
     return (
-        None if isinstance(score, numbers.Real) and 0 <= score <= 1 else "has no score from 0 to 1"
+        None if isinstance(score, int | float) and 0 <= score <= 1 else "has no score from 0 to 1"
     )
 
 
@@ -143,9 +142,9 @@ class Matcher:
 
     def rematch(self, row: Row, stored: Mapping[str, Any]) -> tuple[Pairing, Sequence[Any]]:
         """Match an earlier upload's row at the thresholds that it was given."""
-        given = stored["thresholds"]
-        if not isinstance(given, list | float):
+        if not isinstance(stored["thresholds"], list | float):
             raise InputError("it has no thresholds")
+        given = stored["thresholds"]
         by_label = {one.label: one.score for one in given} if isinstance(given, list) else None
         matches = self.match(row, is_multiclass=by_label is not None)
         result = ImageResult.of(

@@ -63,7 +63,10 @@ class _Detections:
 
     def evaluator(self) -> Any:
         parts = zip(self._raw.rows.items(), self._matches, self._results, strict=True)
-        pairings = {key: self._matcher.pairing(row, *rest) for (key, row), *rest in parts}
+        pairings = {
+            key: self._matcher.pairing(row, matches, result)
+            for (key, row), matches, result in parts
+        }
         rematch = self._matcher.rematch
         return functools.partial(UploadedMatches, raw=self._raw, pairings=pairings, rematch=rematch)
 

@@ -169,4 +169,4 @@ class RawInferences:
             )
 
     def _warn(self, message: str) -> None:
-        warnings.warn(f"{self.title}: {message}", TruthsetWarning, stacklevel=7)
+        warnings.warn(f"{self.title}: {message}", TruthsetWarning, stacklevel=6)

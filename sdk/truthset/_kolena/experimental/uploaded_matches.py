@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from truthset._kolena.datasets.cells import Form
-from truthset._kolena.datasets.uploaded import Config, UploadedResults
+from truthset._kolena.datasets.uploaded import UploadedResults
 from truthset._kolena.experimental.raw_inferences import RawInferences, Row
 from truthset_evaluators.measures.definitions import F1, Mean, Precision, Recall, Sum
 from truthset_evaluators.ratios import share
@@ -67,7 +67,7 @@ class UploadedMatches(UploadedResults):
 
     def __init__(
         self,
-        config: Config,
+        config: dict[str, Any] | None,
         forms: Sequence[Form],
         *,
         raw: RawInferences,
