@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -52,6 +52,9 @@ class DataObjectType(abc.ABCMeta):
             local = {} if frame.f_locals is frame.f_globals else frame.f_locals
             cls._defining_scope = annotation_scope(cls, local)
         check_declaration(cls)
+        for base in filter(is_built_in, cls.__mro__):
+            if isinstance(base, DataObjectType):
+                field_types(base)  # Pydantic 1 cannot resolve the types of inherited fields.
         if "__post_init__" in body:
             cls.__post_init__ = _with_built_in_checks(cls, body["__post_init__"])
         if hasattr(body.get("__init__"), "validates"):  # `slots=True` recreates the class.
@@ -62,7 +65,25 @@ class DataObjectType(abc.ABCMeta):
     def __setattr__(cls, name: str, value: Any) -> None:
         if name == "__init__":  # Both decorators install their constructor this way.
             value = _lazy_constructor(cls, cls.__dict__.get("__init__", value))
+        elif name == "__pydantic_validate_values__":
+            value = _only_for_validators(value)
         super().__setattr__(name, value)
+
+
+def _only_for_validators(validate: Method) -> Method:
+    """Limit pydantic 1's validation, which is lossy and follows ours, to the user's validators."""
+
+    def run_validators(self: Any) -> None:
+        model, before = self.__pydantic_model__, dict(vars(self))
+        has_root = bool(model.__pre_root_validators__ or model.__post_root_validators__)
+        names = [
+            name for name, field in model.__fields__.items() if has_root or field.class_validators
+        ]
+        if names:
+            validate(self)
+            vars(self).update(before | {name: freeze(getattr(self, name)) for name in names})
+
+    return run_validators
 
 
 def _lazy_constructor(cls: type, generated: Method) -> Method:
@@ -228,6 +249,10 @@ class DataObject(Structured, metaclass=DataObjectType):
         """Kolena's name for `to_dict`."""
         return self.to_dict()
 
+    def toDict(self) -> dict[str, Any]:
+        """Return `to_dict()`. pandas' `to_json` looks for a method of this name."""
+        return self.to_dict()
+
     @classmethod
     def _from_dict(cls: type[D], obj_dict: Mapping[str, Any]) -> D:
         """Kolena's name for `from_dict`."""
@@ -238,6 +263,15 @@ class DataObject(Structured, metaclass=DataObjectType):
         from truthset_schemas.validation import core_schema_of
 
         return core_schema_of(cls, source, handler)
+
+    @classmethod
+    def __get_validators__(cls) -> Iterator[Callable[[Any], Any]]:
+        """Keep pydantic 1 from rebuilding this class, which it would do to validate a field."""
+
+        def validate(value: Any) -> Any:
+            return value if isinstance(value, cls) else cls.from_dict(value)
+
+        yield validate
 
 
 @dataclass(frozen=True)
@@ -256,6 +290,8 @@ class Extensible(DataObject):
         fields = field_types(cls)
         declared = {name: value for name, value in kwargs.items() if name in fields}
         unknown = {name: value for name, value in kwargs.items() if name not in fields}
+        if unknown.get("data_type", "") == cls._data_type:  # As in `cls(**other.to_dict())`.
+            del unknown["data_type"]
         for name, value in unknown.items():
             if name in cls._derived or name == "data_type":
                 raise UsageError(

@@ -165,7 +165,8 @@ def _write(value: Any, declared: FieldType) -> Any:
         return _write_member(value, _members_of(declared))
     if kind == "object":
         data = write_object(value)
-        if _class_for(declared.cls, data) is not type(value):
+        read_as = vars(type(value)).get("_without_extras", type(value))
+        if _class_for(declared.cls, data) not in (type(value), read_as):
             data[_TYPE_KEY] = class_name(type(value))
         return data
     if kind in ("list", "tuple"):

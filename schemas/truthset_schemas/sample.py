@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from truthset_schemas.asset import ImageAsset, check_order
-from truthset_schemas.data_object import DataObject
+from truthset_schemas.classes import class_tree
+from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.scalars import NonNegative
 
 Metadata = dict[str, Any]
@@ -18,7 +19,8 @@ class TestSample(DataObject):
     """Base class of a model's inputs. Results can be sliced by any field that a subclass adds.
 
     A field named `id` identifies the sample. A field named `metadata`, of the type `Metadata`,
-    holds values that need no declaration.
+    holds values that need no declaration. The built-in classes, but not your subclasses, keep any
+    extra keyword arguments in `extras`, as annotations do.
 
     Examples
     --------
@@ -125,6 +127,21 @@ class ImageText(Composite):
 
     image: Image
     text: Text
+
+
+def _add_extras(base: Any) -> None:
+    """Define the subclass that a sample becomes when it is given unknown keyword arguments.
+
+    The base itself cannot have `extras`, since its fields are part of every test case's hash.
+    """
+    body = {"__module__": __name__, "__doc__": base.__doc__, "_without_extras": base}
+    cls = type(base)(f"{base.__name__}WithExtras", (base, Extensible), body)
+    base._with_extras = dataclass(frozen=True, repr=False)(cls)
+    globals()[cls.__name__] = cls  # Pickle looks it up here.
+
+
+for _base in class_tree(TestSample):
+    _add_extras(_base)
 
 
 @dataclass(frozen=True)

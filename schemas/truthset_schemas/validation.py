@@ -35,12 +35,17 @@ def validating_constructor(cls: Any) -> Callable[..., None]:
     except PydanticUserError as error:
         raise UsageError(f"{cls.__name__} cannot be validated: {error.message}") from None
     gather_extras = getattr(cls, "_gather_extras", None)
+    with_extras = vars(cls).get("_with_extras")
 
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         if type(self) is not cls:
             field_types(type(self))  # Raises for a subclass that lacks the decorator.
         if kwargs and gather_extras and not names.issuperset(kwargs):
             kwargs = gather_extras(kwargs)
+        elif kwargs and with_extras and type(self) is cls and not names.issuperset(kwargs):
+            object.__setattr__(self, "__class__", with_extras)
+            with_extras.__init__(self, *args, **kwargs)
+            return
         try:
             validate(ArgsKwargs(args, kwargs) if args else kwargs, self_instance=self)
         except ValidationError as error:

@@ -255,6 +255,7 @@ def _tagged_bases() -> dict[str, list[Any]]:
     """The built-in classes of each tag, the most general first."""
     bases: dict[str, list[Any]] = {}
     for cls in class_tree(DataObject):
-        if cls._data_type and is_built_in(cls):
+        # A sample's further keys may be the fields of a user's class, so it stays a dict.
+        if cls._data_type and is_built_in(cls) and "_without_extras" not in vars(cls):
             bases.setdefault(cls._data_type, []).append(cls)
     return bases
