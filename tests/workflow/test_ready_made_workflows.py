@@ -142,6 +142,7 @@ def test_stored_runs_are_sliced_and_compared_with_declared_directions():
     assert not [warning for warning in comparison.warnings if "direction" in warning]
 
 
+@pytest.mark.full
 def test_a_run_opens_in_a_process_that_has_not_imported_the_workflow():
     run(suite_of(TRUTHS), INFERENCES)
     code = "import truthset as ts; print(ts.Store().evaluation('model')[0].ground_truth.n_bboxes)"

@@ -92,7 +92,7 @@ def test_uploaded_detections_have_matches_classes_and_slices():
 
 
 @pytest.mark.filterwarnings("ignore:.*no row for")
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (0, 2, 3))])
 def test_matches_and_sql_agree_with_the_uploaded_columns(seed):
     rng, labels = random.Random(seed), ["abc", "a"][seed == 3]
 
@@ -131,6 +131,7 @@ def test_analyses_that_need_the_dropped_predictions_say_so():
     assert fit_thresholds(upload(INFERENCES, threshold_strategy=0)) == {"car": 0.8, "bus": 0.3}
 
 
+@pytest.mark.full
 def test_a_report_draws_the_matches_and_not_the_copies_in_kolenas_columns(tmp_path):
     dataset([[box(0)]] * 2)
     upload([[found(4, 0.1)], [found(4, 0.6)]], threshold_strategy=0.5)

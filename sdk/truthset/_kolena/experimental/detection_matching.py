@@ -144,7 +144,7 @@ class Matcher:
         """Match an earlier upload's row at the thresholds that it was given."""
         if not isinstance(stored["thresholds"], list | float):
             raise InputError("it has no thresholds")
-        given = stored["thresholds"]
+        given: Any = stored.get("thresholds")
         by_label = {one.label: one.score for one in given} if isinstance(given, list) else None
         matches = self.match(row, is_multiclass=by_label is not None)
         result = ImageResult.of(
