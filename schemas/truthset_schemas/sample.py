@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from truthset_schemas.asset import ImageAsset, check_order
-from truthset_schemas.classes import class_tree
 from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.scalars import NonNegative
 
@@ -140,7 +139,7 @@ def _add_extras(base: Any) -> None:
     globals()[cls.__name__] = cls  # Pickle looks it up here.
 
 
-for _base in class_tree(TestSample):
+for _base in (TestSample, *TestSample.__subclasses__(), Video, ImagePair, ImageText):
     _add_extras(_base)
 
 

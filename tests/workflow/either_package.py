@@ -1,6 +1,7 @@
 """Runs on `kolena` or on `truthset`, whichever its first argument names, and prints JSON."""
 
 import importlib
+import inspect
 import json
 import random
 import sys
@@ -130,6 +131,8 @@ def json_forms():
         special.Timestamp(value="2024-03-01T10:00:00"),
         special.Timestamp(value="01/03/2024 +0100", format="%d/%m/%Y %z"),
         workflow.ImagePair(workflow.Image("a"), workflow.Image("b")),
+        workflow.ImageText(workflow.Image("a", camera=1), workflow.Text("b"), seen=[1.5, None]),
+        workflow.Audio("a", rate=8000),
         workflow.Video("v", asset.ImageAsset("t"), 1, 2),
         workflow.CurvePlot(
             "t", "x", "y", [workflow.Curve([1, 2], [3, 4.5], "c")], workflow.AxisConfig("log")
@@ -139,7 +142,8 @@ def json_forms():
         workflow.ConfusionMatrix("t", ["a", "b"], [[1, 2], [3, None]]),
     ]
     made = [one for seed in range(30) for one in objects(seed).values()] + others
-    return [[type(one).__name__, list(one._to_dict().items())] for one in made]
+    names = [type(one).__name__.removesuffix("WithExtras") for one in made]
+    return [[name, list(one._to_dict().items())] for name, one in zip(names, made, strict=True)]
 
 
 def annotation_names():
@@ -151,6 +155,7 @@ def annotation_names():
 
 def exports():
     names = "workflow workflow.annotation workflow.asset workflow.metrics workflow.io metrics"
+    names += " workflow.visualization dataset _experimental.dataset"
     return {name: importlib.import_module(f"{package}.{name}").__all__ for name in names.split()}
 
 
@@ -174,6 +179,47 @@ def write(folder):
     io.dataframe_to_parquet(table(), Path(folder, "t.parquet"))
     records = json.dumps(table().to_dict("records"), default=lambda one: one._to_dict())
     Path(folder, "t.json").write_text(records)
+
+
+def dataset_parameters():
+    module = importlib.import_module(f"{package}.dataset")
+    return {
+        name: [[one.name, one.kind.name, one.default is one.empty] for one in found.values()]
+        for name in module.__all__
+        for found in [inspect.signature(getattr(module, name)).parameters]
+    }
+
+
+def dataset_rows():
+    """A frame's id fields, kinds and cells. Kolena's come from the code around its requests."""
+    frame = table().assign(row_id=lambda rows: rows.index, id_of=1)
+    suffixes = ["jpg", "PNG?v=1", "mp4", "wav", "flac", "pdf", "txt", "pcd", "xyz123"]
+    frame["locator"] = [f"s3://b/a.{suffixes[row % len(suffixes)]}" for row in frame.index]
+    module = importlib.import_module(f"{package}.dataset.dataset")
+    if package == "kolena":
+        fields, kinds = module._infer_id_fields(frame), module._infer_datatype(frame).tolist()
+        sent = module._to_serialized_dataframe(frame, "datapoint")
+        found = module._to_deserialized_dataframe(sent, "datapoint")
+    else:
+        fields, found = module.upload_dataset("d", frame).id_fields, module.download_dataset("d")
+        case = importlib.import_module(package).Store().test_case("d")
+        kinds = [sample._data_type.replace("CUSTOM", "TABULAR") for sample, _ in case]
+    return [fields, [kind.partition("/")[2] for kind in kinds], described(found)]
+
+
+def activation_maps():
+    import numpy
+
+    module = importlib.import_module(f"{package}.workflow.visualization")
+    maps = (
+        numpy.arange(256, dtype="uint8").reshape(8, 32),
+        numpy.linspace(0, 1, 90).reshape(9, 10, 1),
+    )
+    return [
+        module.colorize_activation_map(levels, module.ColormapJet(fades)).tolist()
+        for levels in maps
+        for fades in (True, False)
+    ]
 
 
 def described(frame):

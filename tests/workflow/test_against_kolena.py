@@ -46,6 +46,18 @@ def test_every_name_that_kolena_exports_is_there():
         assert set(names) <= set(importlib.import_module(f"truthset.{module}").__all__)
 
 
+def test_the_dataset_functions_take_kolenas_arguments_and_only_add_optional_ones():
+    mine = run("truthset", "dataset_parameters")
+    for name, theirs in run("kolena", "dataset_parameters").items():
+        assert mine[name][: len(theirs)] == theirs, name
+        assert not any(is_required for *_, is_required in mine[name][len(theirs) :]), name
+
+
+@pytest.mark.parametrize("job", ["dataset_rows", "activation_maps"])
+def test_what_kolena_computes_locally_is_the_same(job):
+    assert run("truthset", job) == run("kolena", job)
+
+
 @pytest.fixture(scope="module", params=["kolena", "truthset"])
 def written(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)

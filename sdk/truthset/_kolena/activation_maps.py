@@ -87,8 +87,8 @@ def colorize_activation_map(
             f"{levels.dtype}{outside}"
         )
     colorize = (colormap or ColormapJet()).colorize
-    colours: NDArray[np.uint8] = np.array(list(map(colorize, np.arange(256, dtype=np.uint8))))
-    return colours[levels]
+    colours = list(map(colorize, np.arange(256, dtype=np.uint8)))
+    return np.array(colours, np.uint8).take(levels, axis=0)
 
 
 def encode_png(image: ArrayLike, mode: str) -> io.BytesIO:

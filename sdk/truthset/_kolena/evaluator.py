@@ -121,6 +121,9 @@ class Evaluator(abc.ABC):
         if configurations is not None and not self.configurations:
             raise InputError(f"{type(self).__name__}: configurations cannot be empty: give None")
 
+    def _start_run(self) -> None:  # noqa: B027
+        """Forget what an earlier run left, even one that was interrupted."""
+
     def display_name(self) -> str:
         """Return the evaluator's name in results. By default, that of its class."""
         return type(self).__name__

@@ -95,6 +95,7 @@ def _run_class(
 ) -> list[EvaluatorOutput]:
     outputs = [EvaluatorOutput(configuration) for configuration in configurations]
     name = type(evaluator).__name__
+    evaluator._start_run()
     for case, triples in members:
         for output in outputs:
             _evaluate_case(evaluator, case, triples, output)

@@ -9,7 +9,6 @@ import base64
 import contextlib
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -114,9 +113,9 @@ def _stored(value: Any) -> Any:
         return FrozenList(map(_stored, value))
     elif isinstance(value, Mapping):
         return _stored_dict(value)
-    elif isinstance(value, datetime) and hasattr(value, "nanosecond") and value == value:
+    elif type(value).__name__ == "Timestamp" and hasattr(value, "to_pydatetime"):
         return value.to_pydatetime(warn=False)
-    elif isinstance(value, timedelta) and hasattr(value, "nanoseconds"):
+    elif hasattr(value, "to_pytimedelta"):
         return value.floor("us").to_pytimedelta()
     return plain(value)
 

@@ -186,7 +186,8 @@ def _joined(parts: list[Any]) -> Any:
     pd = pandas()
     if any(part.dtype != parts[0].dtype for part in parts):
         # A chunk of a CSV file in which a column is empty has floats there.
-        parts = [part for part in parts if part.notna().any()] or parts[:1]
+        filled = [part for part in parts if part.notna().any()] or parts[:1]
+        parts = parts if any(part.dtype == object for part in filled) else filled
     if all(part.dtype == parts[0].dtype for part in parts) or all(map(_fits_a_float, parts)):
         return pd.concat(parts)
     return pd.concat([part.astype(object) for part in parts])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import numbers
 import warnings
@@ -24,8 +23,10 @@ from truthset._kolena.datasets.stored import (
     warn_of_extracted_properties,
 )
 from truthset._kolena.datasets.uploaded import (
-    Config,
+    EvalConfig,
+    MakeEvaluator,
     NextUpload,
+    UploadedResults,
     known_rows,
     latest_results,
     measures_as_json,
@@ -52,9 +53,6 @@ from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-EvalConfig = dict[str, Any] | None
-"""The settings under which results were computed, such as `{"threshold": 0.5}`."""
 
 
 class EvalConfigResults(NamedTuple):
@@ -84,6 +82,7 @@ def upload_results(
     *,
     measures: Mapping[str, Measure] | None = None,
     score_metric: str | None = None,
+    _evaluator: MakeEvaluator = UploadedResults,
 ) -> None:
     """Store a model's results on a dataset, as an evaluation for each configuration.
 
@@ -145,7 +144,9 @@ def upload_results(
                 frame = known_rows(upload.title, frames[position], sample_ids)
                 with upload.naming_rows():
                     facts |= shared | given
-                    prepared.append(next_upload(target, commit, model, frame, earlier, facts))
+                    prepared.append(
+                        next_upload(target, commit, model, frame, earlier, facts, _evaluator)
+                    )
             for item in prepared:
                 _store(target, item)
 
@@ -165,13 +166,13 @@ def _store(dataset: Dataset, upload: NextUpload) -> None:
         warnings.warn(warning, TruthsetWarning, stacklevel=4)
 
 
-def _uploads(title: str, results: Any) -> tuple[list[tuple[Config, Upload]], bool]:
+def _uploads(title: str, results: Any) -> tuple[list[tuple[EvalConfig, Upload]], bool]:
     """Return an upload for each configuration, and whether they were given as pairs."""
     if isinstance(results, tuple) and len(results) == 2 and isinstance(results[0], Mapping | None):
         results = [results]
     if not (isinstance(results, list | tuple) and results and isinstance(results[0], tuple | list)):
         return [(None, Upload(title, results))], False
-    pairs: list[tuple[Config, Upload]] = []
+    pairs: list[tuple[EvalConfig, Upload]] = []
     for position, pair in enumerate(results):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError(
@@ -186,13 +187,13 @@ def _uploads(title: str, results: Any) -> tuple[list[tuple[Config, Upload]], boo
     return pairs, True
 
 
-def _config(title: str, config: object) -> Config:
+def _config(title: str, config: object) -> EvalConfig:
     def refuse(value: object) -> str:
         raise InputError(f"{title}: an eval config takes JSON values, not {shown(value)}")
 
     if not isinstance(config, Mapping | None):
         raise UsageError(f"{title}: an eval config cannot be {shown(config)}: it takes a dict")
-    stored: Config = json.loads(json.dumps(as_setting(config, refuse)))
+    stored: EvalConfig = json.loads(json.dumps(as_setting(config, refuse)))
     return stored
 
 
@@ -255,8 +256,7 @@ def download_results(
     for config, group in runs_by_config(runs, model, record):
         if parts := [part for _, part in latest_results(group, datapoints.index)]:
             columns = {name: at_keys(part, ids.index) for name, part in stack(parts).items()}
-            frame = pandas().DataFrame(dict(itertools.chain(ids.items(), columns.items())))
-            config = None if config is None else dict(config)
+            frame = pandas().DataFrame(dict(ids.items()) | columns)
             results.append(EvalConfigResults(config, frame.reset_index(drop=True)))
     return (datapoints if results else datapoints.iloc[:0]).reset_index(drop=True), results
 
@@ -280,11 +280,11 @@ def download_results_by_tag(
 
 
 def get_models(dataset: str) -> list[ModelEntity]:
-    """Return the models that have results on a dataset. Raises `NotFoundError` if there is none."""
+    """Return the models with results on a dataset, by name. Raises `NotFoundError` without it."""
     source = Dataset(dataset)
     source.commit()
     runs = all_uploads(source.store)
-    names = dict.fromkeys(run.info.model for run in runs if run.info.tests == dataset)
+    names = sorted({run.info.model for run in runs if run.info.tests == dataset})
     return [_model(runs, name) for name in names]
 
 

@@ -54,7 +54,9 @@ def to_content(frame: Any, id_fields: Sequence[Any]) -> tuple[CaseContent, list[
     plain = [form for form in forms if not _has_annotations(columns[form["field"]].layout)]
     own = {form["field"]: columns[form["field"]] for form in plain if form["field"] == form["name"]}
     odd = {str(form["name"]): columns[form["field"]] for form in plain if form["field"] not in own}
-    inputs = own.keys() & {*id_fields, "locator", "text"}
+    if "metadata" in odd and odd["metadata"].layout.kind == "record":
+        odd = odd.pop("metadata").fields() | odd  # Its keys can then be sliced by.
+    inputs = own.keys() & {*id_fields, "locator" if "locator" in own else "text"}
     truths = {field: column for field, column in columns.items() if field not in inputs}
     fields = own | ({"metadata": build.records(odd, len(frame))} if odd else {})
     samples = _objects("Datapoint", _sample_bases(own, len(frame)), fields)
@@ -123,9 +125,9 @@ def _sample_bases(fields: Mapping[str, Column], count: int) -> list[type]:
     """Return the kind of each sample, going by the same columns as Kolena."""
     texts = {name for name, column in fields.items() if column.layout.kind == "str"}
     if "locator" in texts:
-        suffixes = fields["file_extension" if "file_extension" in texts else "locator"]
+        suffixes = fields["file_extension"] if "file_extension" in texts else [None] * count
         return [
-            sample.TestSample if locator is None else _base_for(suffix or locator)
+            sample.TestSample if locator is None else _base_for(f".{suffix}" if suffix else locator)
             for locator, suffix in zip(fields["locator"], suffixes, strict=True)
         ]
     if "text" in texts:
@@ -135,7 +137,7 @@ def _sample_bases(fields: Mapping[str, Column], count: int) -> list[type]:
 
 def _base_for(locator: str) -> type:
     path = re.split("[?#]", locator)[0] if "://" in locator else locator
-    suffix = path.rpartition(".")[2].lower()
+    suffix = path.rpartition(".")[2].lower() if "." in path else ""
     media = mimetypes.guess_type(f"file.{suffix}")[0] or ""
     known = _SUFFIXES.get(suffix) or _MEDIA.get(media) or _MEDIA.get(media.partition("/")[0])
     return known or sample.TestSample

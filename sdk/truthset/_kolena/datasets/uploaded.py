@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,8 @@ from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, TruthsetWarning, counted, listed, shown
 from truthset_schemas.results import Batch, BatchResult, batch_of
 
-Config = Mapping[str, Any] | None
+EvalConfig = dict[str, Any] | None
+"""The settings under which results were computed, such as `{"threshold": 0.5}`."""
 
 
 class UploadedResults(Evaluator):
@@ -43,7 +44,7 @@ class UploadedResults(Evaluator):
 
     task = "dataset"
 
-    def __init__(self, config: Config, forms: Sequence[Form]) -> None:
+    def __init__(self, config: EvalConfig, forms: Sequence[Form]) -> None:
         self.configuration, self._forms = config or {}, forms
         self.measures: Mapping[str, Measure] = {}
 
@@ -58,6 +59,9 @@ class UploadedResults(Evaluator):
         results = BatchResult.from_arrays(batch)
         results.metrics = build.records(metrics, count)
         return results
+
+
+MakeEvaluator = Callable[[Any, Sequence[Form]], UploadedResults]
 
 
 def known_rows(title: str, frame: Any, sample_ids: Sequence[str]) -> Any:
@@ -79,9 +83,9 @@ def known_rows(title: str, frame: Any, sample_ids: Sequence[str]) -> Any:
 
 def runs_by_config(
     runs: Sequence[StoredRun], model: str, commit: Record
-) -> list[tuple[Config, list[StoredRun]]]:
+) -> list[tuple[EvalConfig, list[StoredRun]]]:
     """Group a model's uploads that have the commit's id fields. Each group is oldest first."""
-    groups: list[tuple[Config, list[StoredRun]]] = []
+    groups: list[tuple[EvalConfig, list[StoredRun]]] = []
     for run in runs:
         facts = upload_of(run)
         if run.info.model == model and set(facts["id_fields"]) == set(commit[UPLOAD]["id_fields"]):
@@ -137,6 +141,7 @@ def next_upload(
     frame: Any,
     earlier: Sequence[StoredRun],
     facts: Mapping[str, Any],
+    make_evaluator: MakeEvaluator,
 ) -> NextUpload:
     """Evaluate the new results together with the earlier ones for other datapoints."""
     case = Catalog(dataset.store.path).read_case(commit)
@@ -147,12 +152,13 @@ def next_upload(
     rows, sample_ids = np.flatnonzero(has_result), keys[has_result]
     inferences, forms = to_inferences(merged.loc[sample_ids])
 
-    evaluator, plan = UploadedResults(facts["config"], forms), Plan(case)
+    evaluator, plan = make_evaluator(facts["config"], forms), Plan(case)
     columns = plan.samples.take(rows), plan.ground_truths.take(rows), inferences
     results = evaluator.evaluate_batch(batch_of([case], sample_ids.tolist(), columns))
     facts = {**facts, **_declarations(facts, earlier, results.metrics.layout.names)}
     evaluator.measures = {name: from_json(data) for name, data in facts["measures"].items()}
-    evaluator.score_metric = facts["score_metric"]
+    evaluator.score_metric = facts["score_metric"] or evaluator.score_metric
+    facts["settings"] = dict(evaluator.required_configuration())
     gaps = np.flatnonzero(~has_result).tolist()
     notes = [note for run, part in kept for note in _stale(run, part.index, case)]
     evaluation = assemble(
