@@ -16,6 +16,7 @@ from pandas.testing import assert_frame_equal
 
 import truthset as ts
 from truthset import errors
+from truthset._experimental import search
 from truthset.annotation import Label, LabeledBoundingBox, Polygon, ScoredLabeledBoundingBox
 from truthset.asset import ImageAsset
 from truthset.dataset import (
@@ -306,7 +307,7 @@ def test_a_built_in_evaluator_scores_a_model_on_a_dataset():
 def test_embeddings_are_added_to_and_come_back_as_float32():
     upload_dataset("pets", pets(1, 2, 3))
     upload_dataset_embeddings("pets", "clip", pets(3, 1, embedding=[np.arange(2), [0.1, 2]]))
-    upload_dataset_embeddings("pets", "clip", pets(3, embedding=[np.ones(2)]))
+    search.upload_dataset_embeddings("pets", "clip", pets(3, embedding=[np.ones(2)]))
     found = download_dataset_embeddings("pets", "clip")
     assert found.locator.tolist() == ["1.jpg", "3.jpg"]
     assert np.array_equal(np.stack(found.embedding), np.float32([[0.1, 2], [1, 1]]))
