@@ -93,9 +93,9 @@ __all__ = [
 
 if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
     _MODULES = (
-        "analysis annotation asset drawing errors evaluators formats harness io maite matching"
+        "analysis annotation asset dataset drawing errors evaluators formats harness io maite"
     )
-    _MODULES += " measures metrics models plot scene_graph sound testing workflow"
+    _MODULES += " matching measures metrics models plot scene_graph sound testing workflow"
     _lazy.load_on_use(
         globals(),
         {name: f"truthset.{name}:" for name in _MODULES.split()}

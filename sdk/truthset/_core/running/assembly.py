@@ -123,14 +123,15 @@ def _scored(plan: Plan, results: BatchResult, failed: Mapping[int, tuple[str, st
     is_kept = np.ones(len(plan.samples), np.bool_)
     is_kept[list(failed)] = False
     failed_by_case = {name: set(rows[~is_kept[rows]].tolist()) for name, rows in members.items()}
+    left_out = np.flatnonzero(~is_kept)
     failures = [
         Failure(
             index.sample_ids[row],
-            plan.samples[row],
+            sample,
             FrozenList(name for name, rows in failed_by_case.items() if row in rows),
             *failed[row],
         )
-        for row in sorted(failed)
+        for row, sample in zip(left_out.tolist(), plan.samples.values_at(left_out), strict=True)
     ]
     new_rows = np.cumsum(is_kept) - 1
     members = {name: new_rows[rows[is_kept[rows]]] for name, rows in members.items()}
