@@ -13,7 +13,9 @@ VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The arguments of each `pip install`.
 REQUIREMENTS = {
     # Kolena declares that it stops at Python 3.12, and runs on 3.13.
-    "kolena": ["kolena==1.69.0" + " --ignore-requires-python" * (sys.version_info >= (3, 13))],
+    "kolena": [
+        "kolena[metrics]==1.69.0" + " --ignore-requires-python" * (sys.version_info >= (3, 13))
+    ],
     # psds_eval fails on pandas 3 and on NumPy 2.4, and sed_eval imports pkg_resources.
     "sound": [
         "soundevent==2.10.0 shapely scikit-learn xarray rasterio sed_eval==0.2.1 psds_eval==0.5.3 "

@@ -26,6 +26,8 @@ from truthset_schemas.results import BatchResult, Results
 
 ERROR_TYPES = ("class", "location", "both", "duplicate", "background", "missed")
 LABEL_ERRORS = ("wrong_class", "missing", "misplaced", "spurious")
+# The sample metric with the highest confidence among predictions that are in no match.
+HIGHEST_DROPPED = "max_dropped_confidence"
 _UNLABELLED = "object"
 _SMALLEST_POSITIVE = math.ulp(0)
 
@@ -187,6 +189,9 @@ def check_predictions_kept(analysis: ErrorAnalysis, confidence: float = _SMALLES
         return
     whole = analysis.results.whole
     highest = whole.cached(_highest_dropped, lambda: _highest_dropped(analysis.matches))
+    if HIGHEST_DROPPED in whole.metrics.layout.names:
+        stated = arrays.to_numpy(whole.metrics.fields()[HIGHEST_DROPPED].array, np.nan)
+        highest = float(np.fmax.reduce(stated, initial=highest))
     if -math.inf < highest >= confidence:
         raise UnsuitableError(
             f"its evaluator set aside predictions with a confidence up to {highest:g}: "

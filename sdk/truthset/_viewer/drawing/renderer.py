@@ -11,6 +11,7 @@ from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_
 from truthset._viewer.drawing.marks import arrow_mark, make_passages, shape_mark, time_canvas
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
 from truthset._viewer.media import MediaRoots, Subject, annotated_size, data_url, find_subjects
+from truthset_evaluators.error_analysis import HIGHEST_DROPPED
 from truthset_schemas.errors import TruthsetError
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
@@ -35,6 +36,8 @@ class Renderer:
         drawables = list(collect_drawables(scene, with_hidden=self.size == FULL))
         label_matches(scene.matches, drawables)
         scene.toggles = _initial_toggles(drawables)
+        if HIGHEST_DROPPED in scene.metrics and "unscored" in scene.toggles:
+            scene.toggles["unscored"] = False  # Its evaluator leaves predictions out on purpose.
         visible = _initially_visible(scene, drawables)
         scene.toggles["tags"] = len(visible) <= _MAX_TAGS
         groups = _group_by_subject(scene, visible if self.size == THUMBNAIL else drawables)
