@@ -234,6 +234,7 @@ POSE = Keypoints([(20, 20)], oks_sigmas=[0.1])
         (write_coco, {"mask": SQUARE}, "measured on the mask"),
         (write_coco, {"keypoints": POSE}, "sigmas"),
         (write_coco, {"extras": {"iscrowd": 1}}, "own 'iscrowd'"),
+        (write_coco, {"extras": {"head": CRATE}}, "further shape"),
         (write_yolo, {"crowd": True}, "left out 1 object marked `crowd` or `ignore`"),
         (write_yolo, {"ignore": True}, "left out 1 object marked `crowd` or `ignore`"),
         (write_yolo, {"mask": SQUARE}, "only the box"),
@@ -273,6 +274,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
     blank = ts.evaluate(ts.Predictions("m", [ts.Inference()]), case_of(CRATE), BLANK)
     poses = (replace(CRATE, keypoints=Keypoints([(1, 1)] * count)) for count in (1, 2))
     words = ts.TestCase("words", [(ts.Text("a"), ts.GroundTruth())])
+    own = score_coco(tmp_path, *small_coco(), affinity=lambda source, target: 1.0)
     out = tmp_path / "new" / "out"
     for write, case, options, message in [
         (write_coco, [], {}, "takes a TestCase or an Evaluation"),
@@ -281,6 +283,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
         (write_coco, perfect, {"failures": True}, "no sample has a false positive or a miss"),
         (write_coco, perfect, {"predictions": out}, "cannot hold both"),
         (write_coco, perfect, {"geometry": "segm"}, "geometry cannot be 'segm'"),
+        (write_coco, own, {}, "cannot hold the geometry 'affinity'"),
         (write_coco, blank, {"failures": True}, "choose them with `where`"),
         (
             write_coco,

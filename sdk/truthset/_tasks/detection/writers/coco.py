@@ -16,9 +16,10 @@ from truthset._core.results.evaluation import Evaluation
 from truthset._io.files import StrPath, atomic_write
 from truthset._tasks.detection.coco.shapes import KEYS
 from truthset._tasks.detection.image_sets import ImageSizes
-from truthset._tasks.detection.writing import Writing, destinations, make_parent
-from truthset._tasks.detection.written_objects import WrittenObject
+from truthset._tasks.detection.writers.objects import WrittenObject
+from truthset._tasks.detection.writers.writing import Writing, destinations, make_parent
 from truthset_schemas.annotation import Mask
+from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
 
@@ -93,7 +94,7 @@ def write_coco(
 
 def json_text(document: object) -> bytes:
     """JSON in ASCII, since pycocotools reads files in the locale's encoding."""
-    return json.dumps(document, default=pydantic_core.to_jsonable_python).encode()
+    return json.dumps(pydantic_core.to_jsonable_python(document)).encode()
 
 
 def _annotations(writing: Writing, categories: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -132,6 +133,10 @@ def _note_losses(writing: Writing, truths: list[WrittenObject]) -> None:
     writing.note_each(
         (one for one in truths if one.pose and one.pose.extras.keys() - one.extras.keys()),
         "left out the extras of the keypoints of {}. If they are sigmas, give those when scoring",
+    )
+    writing.note_each(
+        (one for one in truths if any(isinstance(item, Region) for item in one.extras.values())),
+        "a further shape of {} was written as plain data, which will not be scored",
     )
     if writing.geometry is None:
         writing.note_each(

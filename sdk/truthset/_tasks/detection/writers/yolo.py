@@ -17,11 +17,11 @@ import yaml
 from truthset._core.results.evaluation import Evaluation
 from truthset._io.files import StrPath, atomic_write
 from truthset._io.images import SUFFIXES, image_size
-from truthset._tasks.detection.coco.writer import json_text
 from truthset._tasks.detection.image_sets import ImageSizes
-from truthset._tasks.detection.writing import Writing, destinations, make_parent
-from truthset._tasks.detection.written_objects import WrittenObject
-from truthset._tasks.detection.yolo.outlines import outline_of
+from truthset._tasks.detection.writers.coco import json_text
+from truthset._tasks.detection.writers.objects import WrittenObject
+from truthset._tasks.detection.writers.outlines import outline_of
+from truthset._tasks.detection.writers.writing import Writing, destinations, make_parent
 from truthset._tasks.detection.yolo.rows import MAX_FRACTION
 from truthset_evaluators.class_names import is_number
 from truthset_evaluators.detection.geometry import ORIENTED_BOX

@@ -19,9 +19,8 @@ from truthset._io.images import SUFFIXES, find_on_disk, image_size
 from truthset._io.paths import local_path
 from truthset._tasks.detection.image_sets import ImageSizes, look_up_sizes
 from truthset._tasks.detection.reading import require_one_of
-from truthset._tasks.detection.written_objects import NO_LABEL, WrittenObject, objects_of
+from truthset._tasks.detection.writers.objects import NO_LABEL, WrittenObject, objects_of
 from truthset_evaluators.detection.objects import find_boxes
-from truthset_evaluators.detection.settings import GEOMETRIES
 from truthset_evaluators.fields import Items, NoSuchFieldError
 from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of
@@ -39,6 +38,7 @@ from truthset_schemas.errors import (
 from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.results import Batch, Results, batch_of, origins_of, rows_of
 
+_GEOMETRIES = ("box", "mask", "keypoints")
 _IMAGE_KEYS = ("id", "file_name", "width", "height")
 
 
@@ -66,13 +66,17 @@ class Writing:
         ground_truth_field: str | None,
         sizes: ImageSizes | None,
     ) -> None:
-        require_one_of("geometry", geometry, *GEOMETRIES)
+        require_one_of("geometry", geometry, *_GEOMETRIES)
         self._notes: list[str] = []
         self._writer, self._given_sizes = writer, sizes
         self._batch = batch = _batch_of(writer, source, failures, predictions)
         settings = source.configuration if isinstance(source, Evaluation) else {}
-        scored = settings.get("geometry")
-        self.geometry = geometry or (scored if scored in GEOMETRIES else None)
+        self.geometry = geometry or settings.get("geometry")
+        if self.geometry not in (None, *_GEOMETRIES):
+            raise InputError(
+                f"{writer} cannot hold the geometry {shown(self.geometry)} that was scored. To "
+                f"write another, pass geometry as one of {listed(_GEOMETRIES)}"
+            )
         self.sample_ids, self.samples = batch.sample_ids, list(batch.samples)
         self._sizes = {
             sample: (width, height)
@@ -252,7 +256,7 @@ def _failing(writer: str, metrics: Column, rows: Ints) -> Ints:
         problem = f"needs samples that have the metrics {listed(names)}: choose them with `where`"
         raise ParameterError("failures", problem, writer)
     errors = np.sum([arrays.to_numpy(fields[name].array) for name in names], axis=0)
-    return rows[errors[rows] > 0]
+    return rows.compress(errors[rows] > 0)
 
 
 def destinations(path: object, predictions: object) -> list[Path]:

@@ -63,4 +63,5 @@ def _as_fractions(points: FloatGrid, size: tuple[int, int]) -> FloatGrid:
 
     fractions: FloatGrid = points / size
     shift = rounded(points) - rounded(fractions * size)
-    return np.nextafter(fractions, fractions + shift)
+    np.nextafter(fractions, fractions + shift, out=fractions)
+    return fractions

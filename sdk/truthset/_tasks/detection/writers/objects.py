@@ -122,7 +122,7 @@ def _box_around(pose: Keypoints, predicted: bool) -> list[float]:
 def _extras(items: Items, predicted: bool) -> list[dict[str, Any]]:
     """Each object's extras, and those of its fields that scoring does not read."""
     read = {*_READ_BY_SCORING, "score"} if predicted else set(_READ_BY_SCORING)
-    shapes = set()
+    shapes: set[str | None] = set()
     for cls in (BoundingBox, Mask, Polygon, Keypoints):
         is_own = items.part(cls) is items.column
         shapes |= set(field_types(cls)) if is_own else {part_name(items.column.layout, cls)}

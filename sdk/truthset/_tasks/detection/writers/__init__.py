@@ -1,0 +1,1 @@
+"""Writes test cases and evaluations as COCO and YOLO files."""
