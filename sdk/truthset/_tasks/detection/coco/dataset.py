@@ -6,10 +6,10 @@ import os
 
 import numpy as np
 
-from truthset._io.files import StrPath, as_path, stem_of
+from truthset._io.files import StrPath
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
-from truthset._io.json.values import Members, Values, read_json
+from truthset._io.json.values import Members, Values
 from truthset._tasks.detection.coco import shapes
 from truthset._tasks.detection.coco.ids import (
     Id,
@@ -21,6 +21,7 @@ from truthset._tasks.detection.coco.ids import (
 )
 from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
 from truthset._tasks.detection.coco.rotations import rotation_extras
+from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.reading import Reading, Repeats
 from truthset_native import Bools, IntGrid, Ints
@@ -35,7 +36,7 @@ from truthset_schemas.plain import INT_LIMIT
 
 @memory_errors("reading files")
 def read_coco(
-    path: StrPath,
+    path: CocoInput,
     *,
     name: str | None = None,
     image_root: StrPath | None = None,
@@ -50,8 +51,10 @@ def read_coco(
 
     Parameters
     ----------
+    path
+        The file, or its contents as a dict, or pycocotools' `COCO` object.
     name
-        The case's name. By default, the file's.
+        The case's name. By default, the file's, or `dataset`.
     image_root
         The folder that each image's `file_name` is joined to, to make its `locator`.
     repeats
@@ -62,34 +65,38 @@ def read_coco(
 
     Examples
     --------
-    >>> import json, pathlib, tempfile
     >>> dataset = {
     ...     "images": [{"id": 7, "file_name": "yard.jpg"}],
     ...     "annotations": [{"image_id": 7, "category_id": 1, "bbox": [10, 10, 40, 30]}],
     ...     "categories": [{"id": 1, "name": "crate"}],
     ... }
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "instances.json")
-    ...     _ = path.write_text(json.dumps(dataset))
-    ...     image, truth = read_coco(path)[0]
+    >>> image, truth = read_coco(dataset)[0]
     >>> image.file_name, truth.objects[0].label
     ('yard.jpg', 'crate')
     """
-    path = as_path(path)
-    roots = read_json(path)
+    source = Source.of(path, "dataset")
+    reading = Reading(source.path, None, repeats, ignore_rotation)
+    return read_dataset(source, reading, name, image_root)
+
+
+def read_dataset(
+    source: Source, reading: Reading, name: str | None, image_root: StrPath | None = None
+) -> TestCase[CocoImage, CocoGroundTruth]:
+    """Read a parsed dataset."""
+    path, roots, warnings = source.path, source.roots, reading.warnings
     expected = "a COCO dataset: an object with images, annotations and categories"
     if len(roots) != 1 or roots.kinds[0] != OBJECT:
         raise InputError(
             f"{path}: the ground truth should be {expected}, but this is not one. "
             "If these are predictions, give the ground truth first"
         )
-    dataset, warnings = roots.members(), list(roots.tape.warnings)
-    reading = Reading(path, None, repeats, ignore_rotation, warnings)
+    dataset = roots.members()
+    warnings += roots.tape.warnings
     reading.choose("format", "COCO", "--truth-format")
     reading.choose("classes", "named by its categories")
     images, image_ids = read_images(list_in(dataset, "images"), warnings)
     category_ids, names = read_categories(list_in(dataset, "categories"), warnings)
-    annotations = list_in(dataset, "annotations").records("an annotation")
+    annotations = source.placed(list_in(dataset, "annotations")).records("an annotation")
 
     image_rows = _listed_rows(annotations["image_id"], image_ids, "images", warnings)
     categories = _listed_rows(annotations["category_id"], category_ids, "categories", warnings)
@@ -118,7 +125,8 @@ def read_coco(
     }
     if len(areas) and not areas.any() and geometry.sizes.all():
         warnings.append(f"{path}: every area is 0, so every object counts as small")
-    ignore = annotations["ignore"]
+    # pycocotools' own evaluation leaves `ignore` and `_ignore` on the annotations in memory.
+    ignore = annotations["ignore"].only(~crowd & (annotations["_ignore"].kinds == NULL))
     if marked := np.count_nonzero((ignore.floats()[0] > 0) | (ignore.kinds == TRUE)):
         warnings.append(
             f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
@@ -130,10 +138,10 @@ def read_coco(
         FrozenList(map(str, image_ids)),
         _samples(images, image_ids, sizes, image_root),
         build.objects(CocoGroundTruth, {"objects": objects}),
-        reading.provenance(geometry.unreadable),
+        source.provenance(reading.provenance(geometry.unreadable)),
     )
     by_id = dict(zip(category_ids, labels, strict=True))
-    return case_from_content(stem_of(path) if name is None else name, content, by_id)
+    return case_from_content(source.name if name is None else name, content, by_id)
 
 
 def list_in(dataset: Members, key: str) -> Values:

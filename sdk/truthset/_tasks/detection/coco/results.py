@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, OBJECT
-from truthset._io.json.values import Members, Values, read_json
+from truthset._io.json.values import Members, Values
 from truthset._io.spelling import match_class_spellings, qualified
 from truthset._tasks.detection.coco import shapes
 from truthset._tasks.detection.coco.dataset import list_in
@@ -24,6 +23,7 @@ from truthset._tasks.detection.coco.ids import (
 from truthset._tasks.detection.coco.pairing import embedded_list, image_rows
 from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
 from truthset._tasks.detection.coco.rotations import rotation_extras
+from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoInference
 from truthset._tasks.detection.reading import JoinBy, Reading, Repeats
 from truthset_native import Floats, Ints, together
@@ -39,7 +39,7 @@ Numberer = Callable[[tuple[Ints, Ints, Floats]], Mapping[int, str]]
 
 @memory_errors("reading files")
 def read_coco_predictions(
-    path: StrPath,
+    path: CocoInput,
     case: TestCase[Any, Any],
     *,
     name: str | None = None,
@@ -57,8 +57,10 @@ def read_coco_predictions(
 
     Parameters
     ----------
+    path
+        The file, or its contents as a list or a dict, or the `COCO` object that `loadRes` returns.
     name
-        The model's name. By default, the file's.
+        The model's name. By default, the file's, or `results`.
     join_by
         Whether results name their images by the case's `id`, or by file `name`. A result without a
         `file_name` may have the name, less its ending, as its `image_id`.
@@ -66,7 +68,9 @@ def read_coco_predictions(
         As for `read_coco`.
     """
     require_labels("read_coco_predictions", case)
-    return read_results(Reading(as_path(path), join_by, repeats, ignore_rotation), case, name)
+    source = Source.of(path, "results")
+    reading = Reading(source.path, join_by, repeats, ignore_rotation)
+    return read_results(reading, case, name, source=source)
 
 
 def require_labels(reader: str, case: object) -> Mapping[Any, str]:
@@ -80,14 +84,20 @@ def require_labels(reader: str, case: object) -> Mapping[Any, str]:
 
 
 def read_results(
-    reading: Reading, case: TestCase[Any, Any], name: str | None, numbering: Numberer | None = None
+    reading: Reading,
+    case: TestCase[Any, Any],
+    name: str | None,
+    numbering: Numberer | None = None,
+    *,
+    source: Source | None = None,
 ) -> Predictions[CocoInference]:
     """Read COCO results. `numbering` picks class names from the categories, samples and scores."""
     path, warnings = reading.path, reading.warnings
-    roots = read_json(path)
-    results, dataset = _results_in(roots)
+    source = source or Source.of(path, "results")
+    results, dataset = _results_in(source.roots)
+    results = source.placed(results)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
-    warnings += roots.tape.warnings
+    warnings += source.roots.tape.warnings
     reading.choose("format", "COCO dataset" if dataset else "COCO results")
     images = image_rows(records, dataset, case, reading, numbered=bool(numbering))
     known: Mapping[Any, str] = case.labels or {}
@@ -125,9 +135,14 @@ def read_results(
         "label": build.coded_texts(categories, labels),
         "score": build.numbers(scores),
     }
-    if geometry.masks or geometry.poses:
-        fields["stated_area"] = build.numbers(_areas(geometry, int(rows.argmin())))
-    extras = remaining_keys(records, (*shapes.KEYS, "score"))
+    if geometry.masks or geometry.poses or (source.states_areas and len(rows)):
+        areas = _areas(geometry, int(rows.argmin()))
+        if source.states_areas:
+            stated = records["area"].numbers("an area in square pixels", optional=True)
+            records["area"].require(~(stated < 0), "an area in square pixels")
+            areas = np.where(np.isnan(stated), areas, stated)
+        fields["stated_area"] = build.numbers(areas)
+    extras = remaining_keys(records, (*shapes.KEYS, "score", *["area"] * source.states_areas))
     if rotations := rotation_extras(records, reading):
         extras = build.records(extras.fields() | rotations, len(records))
     if extras.layout.names:
@@ -137,9 +152,9 @@ def read_results(
     content = PredictionContent(
         build.objects(CocoInference, {"objects": objects}),
         case.sample_ids,
-        reading.provenance(geometry.unreadable),
+        source.provenance(reading.provenance(geometry.unreadable)),
     )
-    return predictions_from_content(stem_of(path) if name is None else name, content)
+    return predictions_from_content(source.name if name is None else name, content)
 
 
 def _results_in(roots: Values) -> tuple[Values, Members | None]:
