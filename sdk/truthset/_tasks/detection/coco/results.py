@@ -135,12 +135,12 @@ def read_results(
         "label": build.coded_texts(categories, labels),
         "score": build.numbers(scores),
     }
-    if geometry.masks or geometry.poses or (source.states_areas and len(rows)):
-        areas = _areas(geometry, int(rows.argmin()))
-        if source.states_areas:
-            stated = records["area"].numbers("an area in square pixels", optional=True)
-            records["area"].require(~(stated < 0), "an area in square pixels")
-            areas = np.where(np.isnan(stated), areas, stated)
+    areas = _areas(geometry, int(rows.argmin())) if geometry.masks or geometry.poses else None
+    if source.states_areas:
+        stated = records["area"].numbers("an area in square pixels", optional=True)
+        records["area"].require(~(stated < 0), "an area in square pixels")
+        areas = stated if areas is None else np.where(np.isnan(stated), areas, stated)
+    if areas is not None:
         fields["stated_area"] = build.numbers(areas)
     extras = remaining_keys(records, (*shapes.KEYS, "score", *["area"] * source.states_areas))
     if rotations := rotation_extras(records, reading):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.detection import settings
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.detection.summary import RECALL_LEVELS
 from truthset_evaluators.matching.poses import HUMAN_SIGMAS
@@ -61,13 +60,14 @@ class Params:
         """Restore the defaults for keypoints."""
         self._set_defaults("keypoints")
 
-    def _set_defaults(self, geometry: str) -> None:
-        ranges = settings.resolve_area_ranges(None, geometry)
+    def _set_defaults(self, geometry: Any) -> None:
+        defaults = DetectionEvaluator(geometry).configuration
+        ranges = defaults["area_ranges"]
         self.imgIds: Any = []
         self.catIds: Any = []
-        self.iouThrs: Any = np.array(settings.resolve_thresholds(None, geometry))
+        self.iouThrs: Any = np.array(defaults["thresholds"])
         self.recThrs: Any = RECALL_LEVELS.copy()
-        self.maxDets: Any = [20] if geometry == "keypoints" else [1, 10, 100]
+        self.maxDets: Any = list(defaults["max_detections"])
         self.areaRng: Any = list(map(list, ranges.values()))
         self.areaRngLbl: Any = list(ranges)
         self.useCats: int = 1
