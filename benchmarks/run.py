@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import analysis_jobs
+import cocoapi_jobs
 import harness_jobs
 import leaderboard_jobs
 import measure_jobs
@@ -58,6 +59,7 @@ MODULES = {
         sql_jobs,
         leaderboard_jobs,
         panoptic_and_text_jobs,
+        cocoapi_jobs,
     )
     for job in module.JOBS
 }

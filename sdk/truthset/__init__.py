@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from truthset import analysis as analysis
     from truthset import annotation as annotation
     from truthset import asset as asset
+    from truthset import cocoapi as cocoapi
     from truthset import drawing as drawing
     from truthset import errors as errors
     from truthset import evaluators as evaluators
@@ -93,9 +94,9 @@ __all__ = [
 
 if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
     _MODULES = (
-        "analysis annotation asset dataset drawing errors evaluators formats harness io maite"
+        "analysis annotation asset cocoapi dataset drawing errors evaluators formats harness io"
     )
-    _MODULES += " matching measures metrics models plot scene_graph sound testing workflow"
+    _MODULES += " maite matching measures metrics models plot scene_graph sound testing workflow"
     _lazy.load_on_use(
         globals(),
         {name: f"truthset.{name}:" for name in _MODULES.split()}

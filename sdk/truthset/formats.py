@@ -27,6 +27,8 @@ from truthset_schemas.provenance import ReaderChoice
 if TYPE_CHECKING:
     from truthset._tasks.classification.folders import read_yolo_classification
     from truthset._tasks.detection.voc import read_voc, read_voc_predictions
+    from truthset._tasks.detection.writers.coco import write_coco
+    from truthset._tasks.detection.writers.yolo import write_yolo
     from truthset._tasks.detection.yolo.predictions import read_yolo_predictions
     from truthset._tasks.detection.yolo.truth import read_yolo
     from truthset._tasks.novelty.predictions import read_sail_on_predictions
@@ -65,6 +67,8 @@ load_on_use(
     | exports("truthset._tasks.classification.folders", "read_yolo_classification")
     | exports("truthset._tasks.detection.yolo.predictions", "read_yolo_predictions")
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
+    | exports("truthset._tasks.detection.writers.yolo", "write_yolo")
+    | exports("truthset._tasks.detection.writers.coco", "write_coco")
     | exports("truthset._tasks.novelty.predictions", "read_sail_on_predictions")
     | exports("truthset._tasks.novelty.truth", "read_sail_on")
     | exports(
@@ -146,6 +150,8 @@ __all__ = [
     "read_yolo_classification",
     "read_yolo_predictions",
     "write_aoef",
+    "write_coco",
     "write_raven_errors",
     "write_scene_graph_predictions",
+    "write_yolo",
 ]

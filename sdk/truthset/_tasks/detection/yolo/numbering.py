@@ -45,7 +45,8 @@ def candidate_numberings(case: TestCase[Any, Any], first: int | None) -> dict[st
 
 def is_from_coco(case: TestCase[Any, Any]) -> bool:
     """Whether a case was read from JSON, whose category ids need not be a model's numbers."""
-    return (content_of(case).provenance.path or "").lower().endswith((".json", ".json.gz"))
+    is_json = (content_of(case).provenance.path or "").lower().endswith((".json", ".json.gz"))
+    return is_json or any(choice.value == "COCO" for choice in case.reader_choices)
 
 
 def choose_numbering(
