@@ -14,7 +14,7 @@ from truthset_evaluators.detection.ranking import run_offsets
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
-from truthset_schemas.annotation import BoundingBox, Mask, Polygon
+from truthset_schemas.annotation import BoundingBox, Mask, Polygon, RotatedBox
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, option
@@ -31,8 +31,9 @@ from truthset_schemas.pixels.spans import (
 MeasureAreas = Callable[[], NDArray[Any]]
 _MASKS_AT_ONCE = 2000
 
-# An extra that readers set on an object whose file gave it an "angle", or four "corners".
-ORIENTED_BOX = "oriented_box"
+# Extras that readers set on a box that is not upright. The first is its `RotatedBox`. The second
+# says that its mask's polygon has the "corners", or that it has an "angle" in unknown units.
+ROTATED_BOX, ORIENTED_BOX = "rotated_box", "oriented_box"
 
 
 class Pairs(NamedTuple):
@@ -60,7 +61,7 @@ class Geometry(abc.ABC):
     target_areas: Floats
     unscorable: Bools | None = None  # Targets that have no shape to compare.
     kept_pairs: Pairs | None = None  # Overlaps that the matches store, for want of a formula.
-    has_areas = True  # If not, the areas are all 0.
+    has_areas = True  # If not, the areas are all 0, or are volumes.
     pairs_per_job = 200_000  # Bounds the memory that one call of `overlaps` takes.
 
     @abc.abstractmethod
@@ -70,6 +71,10 @@ class Geometry(abc.ABC):
     def comparable_groups(self) -> tuple[Ints, Ints]:
         """Return a group for each source and target. Only shapes in one group can be compared."""
         return np.zeros_like(self.source_areas, int), np.zeros_like(self.target_areas, int)
+
+    def measures(self, *, predicted: bool) -> dict[str, Floats]:
+        """Return sizes to slice one side's objects by, in place of their upright boxes' sizes."""
+        return {}
 
     def _set_areas(self, objects: Objects, sources: MeasureAreas, targets: MeasureAreas) -> None:
         """Use each side's stated areas, or else measured ones. A prediction's `area` is unused."""
@@ -142,8 +147,8 @@ class BoxGeometry(Geometry):
         for items, boxes in ((objects.sources, self._sources), (objects.targets, self._targets)):
             if not boxes.present.all():
                 raise InputError(f"{items.place(int(boxes.present.argmin()))} has no box")
-        _refuse_oriented(objects.targets)
-        _refuse_oriented(objects.sources)
+        _require_upright(objects.targets)
+        _require_upright(objects.sources)
         self._set_areas(objects, self._sources.areas, self._targets.areas)
 
     def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
@@ -151,21 +156,31 @@ class BoxGeometry(Geometry):
         return cells.box_overlaps(predicted, true, self._crowd[targets])
 
 
-def _refuse_oriented(items: Items) -> None:
-    marks = items.attribute(ORIENTED_BOX)
-    if marks is None or not marks.valid().any():
-        return
-    row = int(marks.valid().argmax())
-    advice = f"To score it unrotated, read it with {option('ignore_rotation')}"
-    if marks[row] == "corners":
-        advice = (
-            "Score the outlines with --geometry mask. If rows of four points are plain polygons, "
-            f"read them with {option('polygons')}"
+def attached_rotated_boxes(items: Items) -> Column | None:
+    """Return the rotated boxes that readers attach to upright ones."""
+    column = items.attribute(ROTATED_BOX)
+    return column if column is not None and column.layout.is_of(RotatedBox) else None
+
+
+def _require_upright(items: Items) -> None:
+    """Refuse rotated boxes, unless each is beside an upright box in a type of the user's."""
+    rotated, upright = items.part(RotatedBox), items.part(BoundingBox)
+    own = None
+    if rotated is not None and (upright is None or upright is rotated):
+        own = rotated.fields()["points"]
+    extras = items.fields["extras"].fields() if "extras" in items.fields else {}
+    attached = attached_rotated_boxes(items) if ROTATED_BOX in extras else None
+    for column in (own, attached, items.attribute(ORIENTED_BOX)):
+        if column is None or not column.valid().any():
+            continue
+        row = int(column.valid().argmax())
+        advice = f". To score it as upright, read it with {option('ignore_rotation')}"
+        if column[row] == "corners":
+            advice = f". If such rows are plain polygons, read them with {option('polygons')}"
+        raise InputError(
+            f"{items.place(row)} is an oriented box: as upright ones, two that cross would match. "
+            f"Score it with geometry='rotated' (--geometry rotated){advice * (column is not own)}"
         )
-    raise InputError(
-        f"{items.place(row)} is an oriented box. Rotated boxes cannot be scored yet: as upright "
-        f"ones, two that cross would match. {advice}"
-    )
 
 
 class _Masks:

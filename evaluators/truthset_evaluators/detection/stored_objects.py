@@ -112,10 +112,12 @@ def object_fields(stored: StoredObjects, settings: Settings) -> tuple[ObjectFiel
     """Return the fields of the predictions and of the true objects."""
     objects, geometry = stored.objects, stored.geometry
 
-    def side(items: Items, labels: Ints, areas: Floats) -> ObjectFields:
+    def side(items: Items, labels: Ints, areas: Floats, *, predicted: bool) -> ObjectFields:
         stated, boxes = _stated_fields(items), BoxSet(items)
-        has_boxes = boxes.present.any() or not settings.has_custom_geometry
-        measures = _box_fields(boxes) if has_boxes else {}
+        sizes = geometry.measures(predicted=predicted)
+        measures = {name: build.numbers(values) for name, values in sizes.items()}
+        if not sizes and (boxes.present.any() or not settings.has_custom_geometry):
+            measures = _box_fields(boxes)
         masks = map(build.numbers, settings.in_area_ranges(areas))
         measures.update(zip(settings.area_ranges, masks, strict=True))
         # A user's own `height` may be in metres. SQL ignores case.
@@ -133,8 +135,8 @@ def object_fields(stored: StoredObjects, settings: Settings) -> tuple[ObjectFiel
         return ObjectFields(items.samples, columns | measured, frozenset(measured))
 
     return (
-        side(objects.sources, objects.source_labels, geometry.source_areas),
-        side(objects.targets, objects.target_labels, geometry.target_areas),
+        side(objects.sources, objects.source_labels, geometry.source_areas, predicted=True),
+        side(objects.targets, objects.target_labels, geometry.target_areas, predicted=False),
     )
 
 

@@ -13,9 +13,11 @@ from truthset_evaluators.matching.poses import HUMAN_SIGMAS, SIGMAS, Poses, simi
 from truthset_native import Bools, FloatGrid
 from truthset_schemas.annotation import (
     BoundingBox,
+    BoundingBox3D,
     Keypoints,
     Mask,
     Polygon,
+    RotatedBox,
     TextSegment,
     TimeSegment,
 )
@@ -26,12 +28,13 @@ Affinity = Callable[[Any, Any], float]
 
 
 def iou(source: Any, target: Any) -> float:
-    """Intersection over union of boxes, polygons, masks, time segments or text segments.
+    """Intersection over union of boxes, rotated or 3D boxes, polygons, masks, or segments.
 
     Boxes and polygons are continuous, with no +1 pixel, and mix freely. Against a mask, they are
     rasterised as in COCO. If the target is a `crowd`, the intersection is divided by the source's
     size instead of the union. Returns a float from 0 to 1, which is 0 if either shape is empty.
-    Raises `TruthsetError` if the two types cannot be compared, or two masks differ in size.
+    Raises `TruthsetError` if the two types cannot be compared, two masks differ in size, or a 3D
+    box is turned about another axis than z.
 
     Examples
     --------
@@ -44,7 +47,9 @@ def iou(source: Any, target: Any) -> float:
 
 
 def _iou(source: Any, target: Any, crowd: bool) -> float:
-    pair = source, target
+    pair = source, target = _shape_of(source), _shape_of(target)
+    if _are_prisms(pair):
+        return float(_prism_matrix([source], [target], np.array([crowd], np.bool_))[0, 0])
     if isinstance(source, BoundingBox) and isinstance(target, BoundingBox):
         (left, top), (right, bottom) = source.top_left, source.bottom_right
         width = shared_length(left, right, target.top_left[0], target.bottom_right[0])
@@ -62,7 +67,7 @@ def _iou(source: Any, target: Any, crowd: bool) -> float:
         return float(_mask_matrix([source], [target], np.array([crowd]))[0, 0])
     raise UsageError(
         f"iou cannot compare {shown(source)} with {shown(target)}: it takes boxes, polygons and "
-        "masks, or two time or text segments. For keypoints, use oks"
+        "masks, two 3D boxes, or two time or text segments. For keypoints, use oks"
     )
 
 
@@ -101,8 +106,11 @@ def affinity_matrix(
     affinity: Affinity, sources: Sequence[Any], targets: Sequence[Any]
 ) -> FloatGrid | None:
     """The affinity of all pairs, or None if no kernel computes it for these annotations."""
-    if affinity is iou and all(isinstance(item, BoundingBox) for item in (*sources, *targets)):
-        return _box_matrix(sources, targets, _crowds(targets))
+    if (
+        affinity is iou
+        and (matrix := _any_box_matrix(sources, targets, _crowds(targets))) is not None
+    ):
+        return matrix
     only_masks = affinity is iou and all(isinstance(item, Mask) for item in (*sources, *targets))
     if only_masks or affinity is mask_iou:
         return _mask_matrix(sources, targets, _crowds(targets))
@@ -117,8 +125,9 @@ def plain_iou(source: Any, target: Any) -> float:
 def plain_ious(sources: Sequence[Any], targets: Sequence[Any]) -> FloatGrid:
     """The `plain_iou` of all pairs, with a row for each source."""
     matrix = np.zeros((len(sources), len(targets)))
-    if matrix.size and all(isinstance(item, BoundingBox) for item in (*sources, *targets)):
-        return _box_matrix(sources, targets, np.zeros(len(targets), np.bool_))
+    no_crowds = np.zeros(len(targets), np.bool_)
+    if matrix.size and (boxes := _any_box_matrix(sources, targets, no_crowds)) is not None:
+        return boxes
     for row, column in np.ndindex(matrix.shape):
         matrix[row, column] = plain_iou(sources[row], targets[column])
     return matrix
@@ -157,6 +166,36 @@ def _box_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -
     cell = Cells.single(len(sources), len(targets))
     blocks = cell.box_overlaps(_box_rows(sources), _box_rows(targets), crowds)
     return blocks.reshape(len(sources), len(targets))
+
+
+def _shape_of(item: Any) -> Any:
+    """The rotated box that a reader attached to an upright one, or else the item itself."""
+    rotated = item.extras.get("rotated_box") if isinstance(item, BoundingBox) else None
+    return rotated if isinstance(rotated, RotatedBox) else item
+
+
+def _are_prisms(items: Sequence[Any]) -> bool:
+    return any(all(isinstance(item, cls) for item in items) for cls in (RotatedBox, BoundingBox3D))
+
+
+def _prism_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -> FloatGrid:
+    from truthset_evaluators.matching.prisms import Prisms
+
+    cell = Cells.single(len(sources), len(targets))
+    blocks = Prisms.of(sources).overlaps(Prisms.of(targets), cell, crowds)
+    return blocks.reshape(len(sources), len(targets))
+
+
+def _any_box_matrix(
+    sources: Sequence[Any], targets: Sequence[Any], crowds: Bools
+) -> FloatGrid | None:
+    """The IoU of all pairs, if they are all upright boxes, all rotated, or all 3D."""
+    shapes = list(map(_shape_of, (*sources, *targets)))
+    if all(isinstance(shape, BoundingBox) for shape in shapes):
+        return _box_matrix(sources, targets, crowds)
+    if _are_prisms(shapes):
+        return _prism_matrix(shapes[: len(sources)], shapes[len(sources) :], crowds)
+    return None
 
 
 def _outline(region: BoundingBox | Polygon) -> list[tuple[float, float]]:

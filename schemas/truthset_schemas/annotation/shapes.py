@@ -132,7 +132,11 @@ class ScoredLabeledBoundingBox(BoundingBox):
 
 @dataclass(frozen=True)
 class BoundingBox3D(Region):
-    """A cuboid: its centre, its size along x, y and z, and its rotation about each axis."""
+    """A cuboid: its centre, its size along x, y and z, and its rotation about each axis.
+
+    The frame is right-handed, with z pointing up, and rotations are in radians. So the last is the
+    yaw, which turns the box from x towards y.
+    """
 
     _data_type = "ANNOTATION/BOUNDING_BOX_3D"
     _derived = ("volume",)

@@ -13,7 +13,7 @@ from truthset._io.images import find_on_disk
 from truthset._io.spelling import folded
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
-from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.reading import Angles, Reading, Repeats
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.models import Predictions
@@ -22,12 +22,13 @@ _YOLO_SUFFIXES = (".yaml", ".yml", ".data", ".txt")
 
 
 def format_of(path: Path) -> str:
-    """Return `coco`, `yolo`, `voc`, or `folders` for a folder of images for each class."""
+    """Return `coco`, `yolo`, `voc`, `dota`, `kitti`, or `folders` for a folder for each class."""
     if path.is_file() and path.suffix.lower() == ".xml":
         raise InputError(f"{path}: for a VOC dataset, name the folder of its XML files")
     if not path.is_dir():
         is_yolo = path.suffix.lower() in _YOLO_SUFFIXES and detect_format(path) != "json"
         return "yolo" if is_yolo else "coco"
+    from truthset._tasks.detection.text_rows import formats_in
     from truthset._tasks.yolo_description import describe
 
     folder = Path(os.path.abspath(path))
@@ -35,6 +36,8 @@ def format_of(path: Path) -> str:
         return "yolo"
     if files_under(path, [".xml"]):
         return "voc"
+    if "yolo" not in (formats := formats_in(folder)) and formats:
+        return "kitti" if "kitti" in formats else "dota"
     if (
         any(map(_is_label_file, files_under(folder, [".txt"])))
         or (folder.name == "images" and (folder.parent / "labels").is_dir())
@@ -43,10 +46,6 @@ def format_of(path: Path) -> str:
         return "yolo"
     if jsons := sorted(file.name for file in path.glob("*.json") if not is_clutter(file.name)):
         raise InputError(f"{path}: for a COCO dataset, name its file, such as {listed(jsons, 3)}")
-    from truthset._tasks.detection.oriented import refuse_dota
-
-    for file in files_under(folder, [".txt"]):
-        refuse_dota(file)
     return "folders"
 
 
@@ -69,17 +68,22 @@ def read_detection_dataset(
     track_ids: bool | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> TestCase[Any, Any]:
-    """Read a COCO, YOLO or VOC dataset. A COCO file names its own classes."""
+    """Read a dataset of any format. A COCO file names its own classes."""
     kind = truth_format or format_of(path)
     if kind == "folders":
-        raise InputError(f"{path}: it has no data.yaml, YOLO labels or VOC files")
-    if image_sizes is not None and kind != "yolo":
-        raise InputError(f"{path}: --image-sizes applies only to YOLO labels")
+        raise InputError(
+            f"{path}: it has no data.yaml, VOC files, or labels of YOLO, DOTA or KITTI"
+        )
+    if image_sizes is not None and kind not in ("yolo", "dota"):
+        raise InputError(f"{path}: --image-sizes applies only to YOLO and DOTA labels")
     if kind == "coco":
         if split is not None:
             raise InputError(f"{path}: a COCO file is one split, so --split does not apply")
-        return read_coco(path, image_root=images, repeats=repeats, ignore_rotation=ignore_rotation)
+        return read_coco(
+            path, image_root=images, repeats=repeats, ignore_rotation=ignore_rotation, angles=angles
+        )
     shared: dict[str, Any] = {"split": split, "classes": classes, "repeats": repeats}
     if kind == "yolo":
         from truthset._tasks.detection.yolo.truth import read_yolo
@@ -87,10 +91,18 @@ def read_detection_dataset(
         case = read_yolo(
             path, image_sizes=image_sizes, polygons=polygons, track_ids=track_ids, **shared
         )
+    elif kind == "dota":
+        from truthset._tasks.detection.dota import read_dota
+
+        case = read_dota(path, image_sizes=image_sizes, ignore_rotation=ignore_rotation, **shared)
+    elif kind == "kitti":
+        from truthset._tasks.detection.kitti import read_kitti
+
+        case = read_kitti(path, **shared)
     else:
         from truthset._tasks.detection.voc import read_voc
 
-        case = read_voc(path, ignore_rotation=ignore_rotation, **shared)
+        case = read_voc(path, ignore_rotation=ignore_rotation, angles=angles, **shared)
     return case if truth_format or not path.is_dir() else _with_assumed_format(case)
 
 
@@ -115,20 +127,32 @@ def read_detections(
     row_format: Any = None,
     track_ids: bool | None = None,
     polygons: bool = False,
+    ignore_rotation: bool = False,
+    angles: Angles | None = None,
     **shared: Any,
 ) -> Predictions[Any]:
-    """Read COCO, YOLO or VOC predictions for a case that `read_detection_dataset` has read.
+    """Read predictions of any format for a case that `read_detection_dataset` has read.
 
     `classes` are the model's if the case is from a COCO file. Otherwise the case has them already.
-    `shared` are the arguments that all three readers take.
+    `shared` are the arguments that all the readers take.
     """
     source = Path(content_of(case).provenance.path or "")
     is_coco = not source.is_dir() and format_of(source) == "coco"
     if row_format and not path.is_dir():
         raise InputError(f"{path}: --row-format applies only to a folder of predictions")
+    kind = row_format or (_format_of_results(path, case) if path.is_dir() else None)
+    if kind == "kitti":
+        from truthset._tasks.detection.kitti import read_kitti_predictions
+
+        return read_kitti_predictions(path, case, **shared)
+    if kind == "dota":
+        from truthset._tasks.detection.dota import read_dota_predictions
+
+        return read_dota_predictions(path, case, ignore_rotation=ignore_rotation, **shared)
+    shared |= {"ignore_rotation": ignore_rotation, "angles": angles}
     if is_coco and classes is None and first_class is None and not path.is_dir():
         return read_coco_predictions(path, case, **shared)
-    if row_format == "voc" or (not row_format and path.is_dir() and _has_voc_results(path, case)):
+    if kind == "voc":
         from truthset._tasks.detection.voc import read_voc_predictions
 
         return read_voc_predictions(path, case, **shared)
@@ -147,16 +171,32 @@ def read_detections(
     )
 
 
-def _has_voc_results(folder: Path, case: TestCase[Any, Any]) -> bool:
-    """Whether a folder has XML files, or text files that are named after classes."""
+def format_read(case: TestCase[Any, Any]) -> str | None:
+    """Return the format that a case was read from, as its reader names it."""
+    choices = content_of(case).provenance.choices
+    return next((choice.value for choice in choices if choice.subject == "format"), None)
+
+
+def _format_of_results(folder: Path, case: TestCase[Any, Any]) -> str | None:
+    """Return `kitti`, `dota` or `voc` if a folder's files show it, and otherwise None."""
+    from truthset._tasks.detection.text_rows import form_of, formats_in
     from truthset._tasks.detection.voc import class_of_results
 
+    formats = formats_in(folder)
+    if "kitti" in formats or (not formats and format_read(case) == "KITTI"):
+        return "kitti"
+    if "dota results" in formats:
+        return "dota"
     labels = set(map(folded, (case.labels or {}).values())) - {""}
-    return any(
-        file.suffix.lower() == ".xml"
-        or (folded(class_of_results(file)) in labels and not _is_named_after_image(file, case))
-        for file in files_under(folder, [".xml", ".txt"])
-    )
+    kind = None
+    for file in files_under(folder, [".xml", ".txt"]):
+        if file.suffix.lower() == ".xml":
+            return "voc"
+        if folded(class_of_results(file)) in labels and not _is_named_after_image(file, case):
+            if form := form_of(file):
+                return "dota" if form.endswith("n" * 9) else "voc"
+            kind = "voc"
+    return kind
 
 
 def _is_named_after_image(file: Path, case: TestCase[Any, Any]) -> bool:

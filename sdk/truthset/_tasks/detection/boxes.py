@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from truthset._tasks.detection.angles import rotated_boxes
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoInference
+from truthset_evaluators.detection.geometry import ROTATED_BOX
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Instance, ScoredInstance
 from truthset_schemas.columns import arrays, build
@@ -18,7 +20,10 @@ from truthset_schemas.frozen import FrozenDict
 
 @dataclass(frozen=True)
 class Boxes:
-    """One image's objects. `corners` is (left, top, right, bottom), and `numbers` the classes."""
+    """One image's objects. `corners` is (left, top, right, bottom), and `numbers` the classes.
+
+    `rotated` has x1, y1, ..., y4 for each object, if all of them are rotated boxes.
+    """
 
     corners: FloatGrid
     numbers: Ints
@@ -29,9 +34,15 @@ class Boxes:
     masks: Sequence[Any] | None = None
     keypoints: Sequence[Any] | None = None
     extras: Sequence[Mapping[str, Any]] | None = None
+    rotated: FloatGrid | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def part(self, start: int, stop: int) -> Boxes:
+        """Select consecutive objects."""
+        parts = {name: part for name, part in vars(self).items() if part is not None}
+        return Boxes(**{name: part[start:stop] for name, part in parts.items()})
 
     @classmethod
     def none(cls) -> Boxes:
@@ -74,6 +85,9 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
         if any(item for boxes in images for item in getattr(boxes, part) or ()):
             parts = (getattr(boxes, part) or [default] * len(boxes) for boxes in images)
             fields[name] = Column.of([item for items in parts for item in items])
+    if rotated := [boxes.rotated for boxes in images if boxes.rotated is not None]:
+        column = rotated_boxes(np.concatenate(rotated), np.ones(len(corners), np.bool_))
+        fields["extras"] = build.records({ROTATED_BOX: column}, len(corners))
     objects = build.objects(ScoredInstance if predicted else Instance, fields)
     lists = build.lists(objects, arrays.offsets_of(list(map(len, images))))
     return build.objects(CocoInference if predicted else CocoGroundTruth, {"objects": lists})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +25,8 @@ class Geometry(str, enum.Enum):
     box = "box"
     mask = "mask"
     keypoints = "keypoints"
+    rotated = "rotated"
+    solid = "3d"
 
 
 class ConfidenceColumn(str, enum.Enum):
@@ -40,6 +43,8 @@ class TruthFormat(str, enum.Enum):
     coco = "coco"
     yolo = "yolo"
     voc = "voc"
+    dota = "dota"
+    kitti = "kitti"
 
 
 class RowFormat(str, enum.Enum):
@@ -50,6 +55,18 @@ class RowFormat(str, enum.Enum):
     xyxy = "xyxy"
     xywh = "xywh"
     cxcywh = "cxcywh"
+    dota = "dota"
+    kitti = "kitti"
+
+
+class Angles(str, enum.Enum):
+    """The units and the direction of rotated boxes' angles."""
+
+    auto = "auto"
+    radians = "radians"
+    degrees = "degrees"
+    radians_ccw = "radians-ccw"
+    degrees_ccw = "degrees-ccw"
 
 
 class JoinBy(str, enum.Enum):
@@ -82,7 +99,7 @@ PolygonsOption = Annotated[
 ]
 IgnoreRotationOption = Annotated[
     bool,
-    typer.Option("--ignore-rotation", help="Score COCO or VOC boxes without their angles."),
+    typer.Option("--ignore-rotation", help="Score COCO, VOC or DOTA boxes without their angles."),
 ]
 RepeatsOption = Annotated[
     Repeats | None, typer.Option(help="What to do with exact copies of an object.")
@@ -93,7 +110,7 @@ def detection(
     truth: Annotated[
         Path,
         typer.Argument(
-            metavar="TRUTH", help="A COCO file, a YOLO data.yaml or folder, or a VOC folder."
+            metavar="TRUTH", help="A COCO file, a data.yaml, or a YOLO, VOC, DOTA or KITTI folder."
         ),
     ],
     predictions: Annotated[
@@ -102,7 +119,13 @@ def detection(
             metavar="PREDICTIONS", help="COCO results, or a folder of text or VOC files."
         ),
     ],
-    geometry: Annotated[Geometry, typer.Option(help="What overlap is measured on.")] = Geometry.box,
+    geometry: Annotated[
+        Geometry | None,
+        typer.Option(
+            help="What overlap is measured on. By default box, unless the ground truth plainly "
+            "has rotated or 3D boxes."
+        ),
+    ] = None,
     thresholds: Annotated[
         str | None, typer.Option(metavar="LIST", help="Overlap thresholds, as in 0.5,0.75.")
     ] = None,
@@ -153,14 +176,21 @@ def detection(
         JoinBy | None, typer.Option(help="Whether predictions give images' ids or file names.")
     ] = None,
     repeats: RepeatsOption = None,
+    angles: Annotated[
+        Angles | None,
+        typer.Option(help="The angles in COCO or VOC files: clockwise, unless they end in ccw."),
+    ] = None,
+    predicted_angles: Annotated[
+        Angles | None, typer.Option(help="The predictions' angles, if they differ.")
+    ] = None,
 ) -> tuple[Any, ...]:
-    """COCO's average precision and recall, for boxes, masks or keypoints."""
+    """COCO's average precision and recall, for boxes, masks, keypoints, or rotated or 3D boxes."""
     from truthset._tasks.detection.any_format import read_detection_dataset, read_detections
     from truthset_evaluators.detection.evaluator import DetectionEvaluator
 
     ranges = parse_pairs("--area-range", area_ranges, "NAME=LOW,HIGH, as in tiny=0,256")
-    evaluator = DetectionEvaluator(
-        geometry.value,
+    evaluator_for = functools.partial(
+        DetectionEvaluator,
         thresholds=parse_numbers("thresholds", thresholds),
         area_ranges={name: parse_numbers("area_ranges", ends) for name, ends in ranges.items()}
         or None,
@@ -168,6 +198,7 @@ def detection(
         sigmas=parse_numbers("sigmas", sigmas),
         confidence_threshold=confidence_threshold,
     )
+    evaluator = evaluator_for((geometry or Geometry.box).value)  # Bad settings fail at once.
     names = parse_classes(classes)
     shared: dict[str, Any] = {
         "classes": names,
@@ -181,8 +212,11 @@ def detection(
         truth_format=None if truth_format is None else truth_format.value,
         split=split,
         image_sizes=_parse_size(image_sizes),
+        angles=_units(angles, geometry),
         **shared,
     )
+    if geometry is None and (geometry := _geometry_of(case)) is not Geometry.box:
+        evaluator = evaluator_for(geometry.value)
     detections = read_detections(
         predictions,
         case,
@@ -190,9 +224,25 @@ def detection(
         confidence=confidence_column and confidence_column.value,
         row_format=row_format and row_format.value,
         join_by=join_by and join_by.value,
+        angles=_units(predicted_angles or angles, geometry),
         **shared,
     )
     return case, detections, evaluator
+
+
+def _units(angles: Angles | None, geometry: Geometry | None) -> Any:
+    return angles.value if angles else "auto" if geometry is Geometry.rotated else None
+
+
+def _geometry_of(case: Any) -> Geometry:
+    """Return the geometry that a ground truth's files declare."""
+    from truthset._tasks.detection.reading import ROTATED
+    from truthset_schemas.cases import content_of
+
+    read = {(choice.subject, choice.value) for choice in content_of(case).provenance.choices}
+    if ("format", "KITTI") in read:
+        return Geometry.solid
+    return Geometry.rotated if (ROTATED.subject, ROTATED.value) in read else Geometry.box
 
 
 def _parse_size(text: str | None) -> Any:

@@ -1,20 +1,18 @@
-"""Recognises oriented boxes in text files: YOLO's rows of four corners, and DOTA's files."""
+"""Recognises oriented boxes among YOLO's outlines, which are rows of four points too."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from truthset._io.files import read_string
-from truthset._io.numbers import as_number
 from truthset._tasks.detection.boxes import Boxes
-from truthset._tasks.detection.reading import ORIENTED, Reading
+from truthset._tasks.detection.reading import Reading
+from truthset._tasks.detection.yolo.rows import Rows
 from truthset_evaluators.detection.geometry import ORIENTED_BOX
-from truthset_schemas.errors import InputError, option
+from truthset_schemas.annotation.rotated import CROSSING, sides_cross
+from truthset_schemas.errors import option
 from truthset_schemas.frozen import FrozenDict
 
 _Point = Sequence[float]
@@ -25,25 +23,32 @@ _MIN_UPRIGHT_SHARE = 0.99  # Of the upright box around it, which an upright quad
 _EXACT, _ROUGH = 0.02, 0.15
 
 
-def refuse_dota(file: Path) -> None:
-    """Refuse a file of DOTA's labels or results."""
-    first = next(filter(None, map(str.split, read_string(file)[0].splitlines())), [""])
-    form = "".join("w" if math.isnan(as_number(cell)) else "n" for cell in first)
-    is_label = form.rstrip("n") == "n" * 8 + "w" or first[0].startswith(("imagesource:", "gsd:"))
-    is_result = form[1:] == "n" * 9 and (form[0] == "w" or file.name.startswith("Task1_"))
-    if is_label or is_result:
-        raise InputError(f"{file}: it has rows of four corners, as DOTA does. {ORIENTED}")
-
-
 def _corners(outline: Sequence[_Point]) -> Sequence[_Point]:
     """Some tools close an outline by repeating its first point."""
     return outline[:-1] if len(outline) == 5 and outline[0] == outline[-1] else outline
 
 
+def check_quadrilaterals(files: Sequence[Rows], images: Sequence[Boxes], reading: Reading) -> None:
+    """Record the first outline that cannot be scored as a rotated box, though it can as a mask."""
+    places, quads = [], []
+    for rows, boxes in zip(files, images, strict=True):
+        for row, mask in enumerate(boxes.masks or ()):
+            if mask and mask.polygons and len(outline := _corners(mask.polygons[0])) != 4:
+                problem = f"has {len(outline)} points, but a rotated box has four. Score masks"
+                reading.unreadable["rotated"] = str(rows.error(row, problem))
+                return
+            if mask and mask.polygons:
+                places.append((rows, row))
+                quads.append(outline)
+    if (is_crossing := sides_cross(np.reshape(quads, (-1, 8)).T)).any():
+        rows, row = places[is_crossing.argmax()]
+        reading.unreadable["rotated"] = str(rows.error(row, f"has {CROSSING}"))
+
+
 def mark_oriented(images: Sequence[Boxes], reading: Reading, *, declared: bool) -> list[Boxes]:
     """Mark tilted outlines of four points as oriented boxes, if they are declared or seem to be.
 
-    They can still be scored as masks, so it is the evaluator that refuses them.
+    They can be scored as rotated boxes or as masks. The mark keeps them from being scored upright.
     """
     masks = [mask for boxes in images for mask in boxes.masks or [None] * len(boxes)]
     outlines = [_corners(one.polygons[0]) if one and one.polygons else () for one in masks]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +15,10 @@ from truthset_schemas.settings import one_of
 
 JoinBy = Literal["id", "name"]
 Repeats = Literal["keep", "drop"]
+Angles = Literal["auto", "radians", "degrees", "radians-ccw", "degrees-ccw"]
 
-ORIENTED = (
-    "Oriented boxes cannot be scored yet: as upright boxes, two that cross would match. Save them "
-    "as polygons, and score those as masks"
-)
+UNITS = ("radians", "degrees", "radians-ccw", "degrees-ccw")
+ROTATED = ReaderChoice("shapes", "rotated boxes", "--ignore-rotation", assumed=False)
 
 
 def require_one_of(parameter: str, value: object, *allowed: str) -> None:
@@ -37,12 +37,21 @@ class Reading:
     ignore_rotation: bool = False
     warnings: list[str] = field(default_factory=list)
     choices: list[ReaderChoice] = field(default_factory=list)
+    angles: Angles | None = None
+    unreadable: dict[str, str] = field(default_factory=dict)  # Why a geometry cannot be scored.
+    largest_degrees: float = 0.0  # Among the angles of a format that usually has radians.
 
     def __post_init__(self) -> None:
         require_one_of("join_by", self.join_by, "id", "name")
         require_one_of("repeats", self.repeats, "keep", "drop")
+        require_one_of("angles", self.angles, "auto", *UNITS)
         if self.ignore_rotation:
             self.choose("rotations", "ignored", "--ignore-rotation")
+
+    @property
+    def units(self) -> str | None:
+        """What the user says that angles are."""
+        return None if self.angles == "auto" else self.angles
 
     def warn(self, problem: str) -> None:
         """Add a warning about the path."""
@@ -53,7 +62,23 @@ class Reading:
         self, subject: str, value: str, flag: str | None = None, *, assumed: bool = False
     ) -> None:
         """Record a decision."""
-        self.choices.append(ReaderChoice(subject, value, flag, assumed=assumed))
+        if (choice := ReaderChoice(subject, value, flag, assumed=assumed)) not in self.choices:
+            self.choices.append(choice)
+
+    def found_rotated(self) -> None:
+        """Record that the files plainly hold rotated boxes."""
+        if not self.ignore_rotation and ROTATED not in self.choices:
+            self.choices.append(ROTATED)
+
+    def leave_rotated(self, place: str) -> None:
+        """Report the first angle or rotated box that is beside an upright box, and was not read."""
+        if "rotated" not in self.unreadable:
+            advice = f"To read it, give {option('angles')} {', '.join(UNITS)}, or auto for corners"
+            self.unreadable["rotated"] = f"{self.path}: {place} may turn its box. {advice}"
+            self.warn(
+                f"its upright boxes were read, but {place} may turn one, and an upright box then "
+                f"scores too well. Give --geometry rotated, or else {option('ignore_rotation')}"
+            )
 
     def joined(self, how: str, *, assumed: bool = True) -> None:
         """Record how predictions were paired with images."""
@@ -80,5 +105,10 @@ class Reading:
 
     def provenance(self, unreadable: dict[str, str] | None = None) -> Provenance:
         """Return all that was recorded."""
-        path, parts = os.path.abspath(self.path), FrozenDict(unreadable or {})
+        if 0 < self.largest_degrees <= math.tau:
+            self.warn(
+                "its angles were read as degrees, but are all small enough to be radians, which is "
+                "its format's usual unit. --predicted-angles gives the predictions their own"
+            )
+        path, parts = os.path.abspath(self.path), FrozenDict(self.unreadable | (unreadable or {}))
         return Provenance(path, tuple(self.warnings), parts, choices=tuple(self.choices))

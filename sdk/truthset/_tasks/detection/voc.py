@@ -6,24 +6,25 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from truthset._io.files import StrPath, as_path, read_string, stem_of
+from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.folders import files_under, find_split, folders_in, split_of
-from truthset._io.images import SUFFIXES, image_size
-from truthset._io.joining import by_file_name, require_distinct
+from truthset._io.images import image_size
+from truthset._io.joining import require_distinct
 from truthset._io.spelling import similar_name_warnings, to_nfc
 from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.detection.boxes import as_column
 from truthset._tasks.detection.coco.results import require_labels
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.image_sets import detection_case, find_samples, short_names
+from truthset._tasks.detection.label_folders import images_in, listed_files
 from truthset._tasks.detection.named_rows import named_rows
-from truthset._tasks.detection.oriented import refuse_dota
-from truthset._tasks.detection.reading import JoinBy, Reading, Repeats
+from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats
+from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.voc_objects import (
     VocObject,
     as_boxes,
@@ -40,7 +41,7 @@ from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed, memory_errors, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 
-_DEVKIT_NAME = re.compile(r"(?:comp\d\S*?_)?det_[a-z]+_(.+)")
+_DEVKIT_NAME = re.compile(r"(?:(?:comp\d\S*?_)?det_[a-z]+|Task[12])_(.+)")
 
 
 @memory_errors("reading files")
@@ -52,10 +53,12 @@ def read_voc(
     classes: Classes | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> TestCase[CocoImage, CocoGroundTruth]:
     """Read a folder of XML files, or a VOC folder with `Annotations`, into COCO's types.
 
-    Corners are taken as they are written. An object marked `difficult` is ignored.
+    Corners are taken as they are written. An object marked `difficult` is ignored. One that
+    has a `robndbox` or a rotation has its corners as its `rotated_box`.
 
     Returns a `TestCase` with a sample for each XML file, sorted by id. Raises `InputError` if a
     file is not valid VOC, or the split is absent.
@@ -67,7 +70,7 @@ def read_voc(
         `train` that is there, or else all files.
     classes
         The name of each class number. By default, the sorted names of all splits, from 1.
-    repeats, ignore_rotation
+    repeats, ignore_rotation, angles
         As for `read_coco`.
     """
     given = Path(os.path.abspath(as_path(folder)))
@@ -81,7 +84,7 @@ def read_voc(
     root = given.parent if split_of(given.name) else given
     parsed = {file: parse_xml(file) for file in _xml_files(given)}
     files, split_name = _select_split(given, list(parsed), split)
-    reading = Reading(given, None, repeats, ignore_rotation)
+    reading = Reading(given, None, repeats, ignore_rotation, angles=angles)
     labels, warnings = read_classes(classes), reading.warnings
     reading.choose("format", "VOC", "--truth-format")
     if split_name:
@@ -102,7 +105,7 @@ def read_voc(
     objects = [read_objects(file, parsed[file], reading) for file in files]
     objects = settle_repeats(objects, reading)
     numbers = class_numbers(objects, labels, given, warnings)
-    images, listing = [], functools.cache(_images_in)
+    images, listing = [], functools.cache(images_in)
     for file, short, image_objects in zip(files, short_names(files), objects, strict=True):
         image = _image(file, parsed[file], os.path.splitext(short)[0], listing)
         images.append((image, as_boxes(image_objects, numbers, file)))
@@ -119,6 +122,7 @@ def read_voc_predictions(
     join_by: JoinBy | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> Predictions[Any]:
     """Read a folder of VOC results.
 
@@ -130,7 +134,7 @@ def read_voc_predictions(
     lacks. The other arguments are as for `read_coco_predictions`.
     """
     given = as_path(folder)
-    reading = Reading(given, join_by, repeats, ignore_rotation)
+    reading = Reading(given, join_by, repeats, ignore_rotation, angles=angles)
     labels = dict(enumerate(require_labels("read_voc_predictions", case).values()))
     by_image: dict[str, list[VocObject]] = {}
     if files := files_under(given, [".xml"]):
@@ -170,7 +174,7 @@ def class_of_results(file: Path) -> str:
 
 
 def _add_results(file: Path, by_image: dict[str, list[VocObject]]) -> None:
-    refuse_dota(file)
+    refuse_other_format(file)
     label = class_of_results(file)
     for number, line, image, (score, *corners) in named_rows(file, 5):
         place = f"{file}: line {number}"
@@ -194,7 +198,7 @@ def _select_split(
     lists = {file.stem: file for file in files_under(main, [".txt"])} if main.is_dir() else {}
     lists = {name: file for name, file in lists.items() if file.stat().st_size}
     if name := find_split(list(lists), split, main):
-        return _listed_files(lists[name], files), name
+        return listed_files(lists[name], files, "XML"), name
     folders = {file: file.relative_to(folder).parts[:-1] for file in files}
     if name := find_split(sorted(set().union(*folders.values())), split, folder):
         inside = [file for file in files if name in folders[file]]
@@ -202,26 +206,6 @@ def _select_split(
     if split is not None and not find_split([folder.name], split, folder):
         raise InputError(f"{folder}: it has no split {split!r}, in ImageSets/Main or as a folder")
     return files, None
-
-
-def _listed_files(listing: Path, files: Sequence[Path]) -> list[Path]:
-    known = {to_nfc(file.with_suffix("").as_posix()): file for file in files}
-    lines = list(filter(None, map(str.strip, read_string(listing)[0].splitlines())))
-    names = by_file_name(lines, list(known))
-    if missing := [name for name in names if name not in known]:
-        raise InputError(f"{listing}: there is no single XML file for {listed(missing)}")
-    if not names:
-        raise InputError(f"{listing}: it lists no image")
-    return [known[name] for name in dict.fromkeys(names)]
-
-
-def _images_in(folder: Path) -> dict[str, Path]:
-    """A folder's images by stem. Of several with one stem, that of the most usual type."""
-    files = [
-        path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES and path.is_file()
-    ]
-    files.sort(key=lambda path: (SUFFIXES.index(path.suffix.lower()), path.suffix.isupper()))
-    return {path.stem: path for path in reversed(files)}
 
 
 def _image(

@@ -17,14 +17,12 @@ from truthset._io.limits import MAX_COORDINATE, MAX_DEPTH, MAX_MARKUP_BYTES, req
 from truthset._io.numbers import as_number
 from truthset._io.spelling import match_class_spellings, to_nfc
 from truthset._tasks.detection.boxes import Boxes
-from truthset._tasks.detection.reading import ORIENTED, Reading
-from truthset_evaluators.detection.geometry import ORIENTED_BOX
-from truthset_schemas.errors import InputError, listed, option
+from truthset._tasks.detection.reading import Reading
+from truthset._tasks.detection.voc_rotations import read_rotation
+from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenDict
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-# As roLabelImg, DIOR-R, SSDD and converters of DOTA write them.
-_ROTATED_BOXES = ("robndbox", "rotated_bndbox", "rbox", "bndbox/x4", "bndbox/x3", "bndbox/angle")
 
 
 @dataclass(frozen=True)
@@ -83,9 +81,7 @@ def read_objects(
         name, place = to_nfc(text_at(element, "name")), f"{file}: object {number}"
         if not name:
             raise InputError(f"{place} has no name")
-        has_rotated_box = any(element.find(tag) is not None for tag in _ROTATED_BOXES)
-        if has_rotated_box and not all(map(math.isfinite, corners)):
-            raise InputError(f"{place} has a rotated box, and no upright one. {ORIENTED}")
+        corners, rotation = read_rotation(element, corners, place, reading)
         check_object(corners, score, place)
         extras: dict[str, Any] = {
             key: text.lower() in ("1", "1.0", "true", "yes")
@@ -95,21 +91,9 @@ def read_objects(
         difficult = extras.pop("difficult", False)
         if pose := text_at(element, "pose"):
             extras["pose"] = pose
-        if not reading.ignore_rotation and _is_turned(element):
-            extras[ORIENTED_BOX] = "angle"
-        elif has_rotated_box and not reading.ignore_rotation:
-            reading.warn(
-                "its objects have both upright and rotated boxes, and the upright ones were read. "
-                f"To be sure, give {option('ignore_rotation')}"
-            )
+        extras |= rotation
         objects.append(VocObject(place, name, tuple(corners), difficult, score, FrozenDict(extras)))
     return objects
-
-
-def _is_turned(element: Any) -> bool:
-    """Whether an object's box has an angle, in a tag or in one of CVAT's attributes."""
-    paths = "rotation", "bndbox/rotation", "bndbox/angle", "attributes/*[name='rotation']/value"
-    return any(number_at(element, path) % 180 > 0 for path in paths)
 
 
 def settle_repeats(images: list[list[VocObject]], reading: Reading) -> list[list[VocObject]]:

@@ -14,8 +14,8 @@ from truthset._io.numbers import as_number
 from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.boxes import Boxes
 from truthset._tasks.detection.named_rows import named_rows
-from truthset._tasks.detection.oriented import refuse_dota
 from truthset._tasks.detection.reading import Reading
+from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.yolo.fitting import MAX_SAMPLED_IMAGES, Truths
 from truthset._tasks.detection.yolo.rows import MAX_FRACTION, Rows, settle_repeats
 from truthset_native import FloatGrid
@@ -101,7 +101,7 @@ def _parse(file: Path, codes: dict[str, int], known: Collection[str], unscored: 
         has_more = name not in known and any(math.isfinite(as_number(word)) for word in ending)
         is_valid = len(values) == count and all(abs(value) < MAX_COORDINATE for value in values)
         if not name or has_more or not is_valid:
-            refuse_dota(file)
+            refuse_other_format(file)
             advice = "a confidence and an upright box. If it has no confidence, give "
             advice = "and an upright box" if unscored else f"{advice}--confidence-column none"
             raise rows.error(-1, f"is {shown(line)}, but should be a class, {advice}")

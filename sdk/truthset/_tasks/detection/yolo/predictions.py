@@ -20,8 +20,9 @@ from truthset._tasks.class_lists import Classes, disambiguate_names, read_classe
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.image_sets import find_samples, samples_by_name
-from truthset._tasks.detection.oriented import mark_oriented, refuse_dota
-from truthset._tasks.detection.reading import JoinBy, Reading, Repeats, require_one_of
+from truthset._tasks.detection.oriented import check_quadrilaterals, mark_oriented
+from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats, require_one_of
+from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.yolo.box_rows import BOX_FORMATS, has_box_rows, read_box_rows
 from truthset._tasks.detection.yolo.numbering import (
     Numbering,
@@ -57,6 +58,7 @@ def read_yolo_predictions(
     join_by: JoinBy | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> Predictions[Any]:
     """Read a text file for each image, or Ultralytics' JSON, for a case of any format.
 
@@ -79,13 +81,13 @@ def read_yolo_predictions(
         Whether YOLO's rows may end in a tracker's id. By default, this is inferred.
     polygons
         Declares that rows longer than a box are plain polygons, and not poses or oriented boxes.
-    join_by, repeats, ignore_rotation
+    join_by, repeats, ignore_rotation, angles
         As for `read_coco_predictions`.
     """
     given, labels = as_path(path), require_labels("read_yolo_predictions", case)
     require_one_of("confidence", confidence, "last", "second", "none")
     require_one_of("row_format", row_format, "yolo", *BOX_FORMATS)
-    reading = Reading(given, join_by, repeats, ignore_rotation)
+    reading = Reading(given, join_by, repeats, ignore_rotation, angles=angles)
     is_label_file = given.is_file() and given.suffix.lower() in (".txt", ".xml")
     if is_label_file and detect_format(given) != "json":
         raise InputError(f"{given}: name the folder of such files, not one of them")
@@ -116,6 +118,7 @@ def read_yolo_predictions(
             file.require_classes(next(iter(candidates.values())))
         scored = ScoredRows(dict(zip(files, rows, strict=True)), case, reading, polygons)
         found = scored.read(confidence, track_ids)
+        check_quadrilaterals(rows, list(found.values()), reading)
     images = [found.get(sample, Boxes.none()) for sample in range(len(case))]
     true_choices = content_of(case).provenance.choices
     if not polygons and _DECLARED_POLYGONS not in true_choices:
@@ -189,7 +192,7 @@ def _files_by_sample(case: TestCase[Any, Any], reading: Reading) -> dict[int, Pa
     by_name, ids = zip(names, samples_by_name(names, case), strict=True), set(case.sample_ids)
     unknown = [name for name, sample in by_name if sample < 0 and name not in ids]
     for name in unknown:
-        refuse_dota(files[name])
+        refuse_other_format(files[name])
     if skipped := [name for name in unknown if _has_words(files[name])]:
         warnings.append(
             f"{folder}: left out {listed(files.pop(name).name for name in skipped)}, with no "

@@ -13,8 +13,8 @@ import numpy as np
 from truthset._io.files import read_string
 from truthset._io.numbers import parse_numbers
 from truthset._tasks.detection.boxes import Boxes
-from truthset._tasks.detection.oriented import refuse_dota
 from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset_evaluators.detection.poses import OKS_SIGMAS
 from truthset_native import FloatGrid
 from truthset_schemas.annotation import Keypoints, Mask
@@ -113,7 +113,7 @@ class Rows:
             elif len(shape) % 2 or count:
                 form += f". If it ends in a tracker's id, give {option('track_ids')}"
             if len(shape) == 5:
-                form += ". A box with an angle is an oriented box, which cannot be scored yet"
+                form += ". If it has an angle, write the oriented box as its four corners"
             raise self.error(row, f"has {len(self.values[row])} numbers, but {form}")
         if max(map(abs, shape[:4] if is_pose else shape)) > MAX_FRACTION:
             expected = "YOLO's numbers are fractions of the image's size, not pixels"
@@ -149,7 +149,7 @@ def read_rows(path: Path) -> Rows:
         rows.values.append(parse_numbers(line))
         first = rows.values[-1][0]
         if not all(map(math.isfinite, rows.values[-1])):
-            refuse_dota(path)
+            refuse_other_format(path)
             raise rows.error(-1, f"is {shown(line)}, but should have only finite numbers")
         if not (first.is_integer() and 0 <= first < 2**31):
             raise rows.error(-1, f"begins with {first:g}, which is not a class number")

@@ -21,8 +21,8 @@ from truthset._tasks.detection.image_sets import (
     look_up_sizes,
     short_names,
 )
-from truthset._tasks.detection.oriented import mark_oriented
-from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.oriented import check_quadrilaterals, mark_oriented
+from truthset._tasks.detection.reading import ROTATED, Reading, Repeats
 from truthset._tasks.detection.yolo.rows import (
     Rows,
     has_visibilities,
@@ -128,6 +128,9 @@ def read_yolo(
     is_assumed = kinds != "boxes" and not is_declared and not description.keypoint_shape
     if description.task != "obb" or polygons:
         reading.choose("shapes", kinds, "--polygons", assumed=is_assumed)
+    else:
+        reading.choices.append(replace(ROTATED, option="--polygons"))
+    check_quadrilaterals(files, images, reading)
     if kinds == "poses" and description.sigmas:
         reading.choose("default sigmas", "from kpt_oks_sigmas", "--sigmas")
     if not polygons and description.task != "segment":
