@@ -312,7 +312,7 @@ def test_text_files_numbered_like_other_images_ids_are_warned_of(tmp_path, swapp
 @pytest.mark.parametrize("yaml", ["task: obb", ""])
 def test_oriented_boxes_are_not_scored_as_upright_ones(yolo, yaml):
     files = rows([DIAGONAL]), rows([CROSSING], "0.9")
-    with pytest.raises(ts.TruthsetError, match=r"oriented box.*--geometry mask.*--polygons"):
+    with pytest.raises(ts.TruthsetError, match=r"oriented box.*--geometry rotated.*--polygons"):
         yolo(*files, yaml=yaml)
     assert outcome(yolo(*files, "mask", yaml)) == 0
     assert outcome(yolo(*files, yaml=yaml, polygons=True)) == 1
@@ -339,9 +339,9 @@ def test_other_rows_of_four_points(yolo):
         lambda t, r: r[1].update(rotation=-12),
     ],
 )
-def test_oriented_boxes_in_coco_files_are_refused(coco, change):
+def test_oriented_boxes_in_coco_files_are_refused_as_upright(coco, change):
     change(*(files := small_coco()))
-    with pytest.raises(ts.TruthsetError, match=r"(?i)oriented box.*cannot be scored yet"):
+    with pytest.raises(ts.TruthsetError, match=r"oriented box.*(--geometry rotated|--angles)"):
         coco(*files)
 
 
@@ -365,16 +365,20 @@ DOTA = "10 80 80 10 90 20 20 90"
     "files",
     [
         {"set/a.xml": voc(CVAT.format(30.5))},
-        {"set/a.xml": voc("<robndbox><cx>5</cx><angle>0.7</angle></robndbox>")},
+        {
+            "set/a.xml": voc(
+                "<robndbox><cx>5</cx><cy>5</cy><w>4</w><h>2</h><angle>1</angle></robndbox>"
+            )
+        },
         {"set/labelTxt/a.txt": f"imagesource:GoogleEarth\n{DOTA} cat 0"},
         {"set/labels/a.txt": f"{DOTA} cat 0", "set/images/a.png": ""},
         {"set/a.xml": voc("BOX"), "p/Task1_cat.txt": f"a 0.9 {DOTA}"},
         {"set/a.xml": voc("BOX"), "p/cat.txt": f"a 0.9 {DOTA}"},
     ],
 )
-def test_oriented_boxes_in_voc_and_dota_files_are_refused(tmp_path, files):
+def test_oriented_boxes_in_voc_and_dota_files_are_refused_as_upright(tmp_path, files):
     write(tmp_path, {"p/cat.txt": "a 0.9 0 0 40 20"} | files)
-    with pytest.raises(ts.TruthsetError, match=r"(?i)oriented box.*cannot be scored yet"):
+    with pytest.raises(ts.TruthsetError, match=r"oriented box.*(--geometry rotated|--angles)"):
         run(tmp_path / "set", tmp_path / "p")
 
 

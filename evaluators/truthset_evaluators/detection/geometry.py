@@ -15,6 +15,7 @@ from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.annotation import BoundingBox, Mask, Polygon, RotatedBox
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, option
@@ -30,10 +31,6 @@ from truthset_schemas.pixels.spans import (
 
 MeasureAreas = Callable[[], NDArray[Any]]
 _MASKS_AT_ONCE = 2000
-
-# Extras that readers set on a box that is not upright. The first is its `RotatedBox`. The second
-# says that its mask's polygon has the "corners", or that it has an "angle" in unknown units.
-ROTATED_BOX, ORIENTED_BOX = "rotated_box", "oriented_box"
 
 
 class Pairs(NamedTuple):

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from truthset_evaluators.detection.geometry import (
-    ORIENTED_BOX,
-    BoxSet,
-    Geometry,
-    attached_rotated_boxes,
-)
+from truthset_evaluators.detection.geometry import BoxSet, Geometry, attached_rotated_boxes
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.prisms import Prisms
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import BoundingBox3D, Mask, Polygon, RotatedBox
-from truthset_schemas.annotation.rotated import CROSSING, sides_cross
+from truthset_schemas.annotation.rotated import CROSSING, ORIENTED_BOX, sides_cross
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, option
@@ -160,7 +155,7 @@ def _cuboids(items: Items) -> tuple[FloatGrid, FloatGrid, FloatGrid]:
     column = items.part(BoundingBox3D)
     fields = {} if column is None else column.fields()
     present = fields["center"].valid() if fields else np.zeros(len(items), np.bool_)
-    _refuse(items, ~present, "no 3D box")
+    _refuse(items, ~present, "no 3D box. For 2D ones, give geometry='box' (--geometry box)")
     centers, sizes, angles = (
         arrays.to_numpy(fields[name].items()[0].array).reshape(-1, 3)
         if len(items)

@@ -21,6 +21,7 @@ from truthset_schemas.annotation import (
     TextSegment,
     TimeSegment,
 )
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX
 from truthset_schemas.errors import InputError, UsageError, listed, shown
 from truthset_schemas.pixels.conversion import spans_of
 
@@ -170,7 +171,11 @@ def _box_matrix(sources: Sequence[Any], targets: Sequence[Any], crowds: Bools) -
 
 def _shape_of(item: Any) -> Any:
     """The rotated box that a reader attached to an upright one, or else the item itself."""
-    rotated = item.extras.get("rotated_box") if isinstance(item, BoundingBox) else None
+    if not isinstance(item, BoundingBox) or not item.extras:
+        return item
+    if item.extras.get(ORIENTED_BOX) == "corners" and (mask := getattr(item, "mask", None)):
+        return Polygon(mask.polygons[0]) if mask.polygons else item
+    rotated = item.extras.get(ROTATED_BOX)
     return rotated if isinstance(rotated, RotatedBox) else item
 
 

@@ -13,6 +13,9 @@ from truthset_schemas.scalars import Confidence, LabelText
 
 R = TypeVar("R", bound="RotatedBox")
 
+# Extras that readers set on a box that is not upright. The first is its `RotatedBox`. The second
+# says that its mask's polygon has the "corners", or that it has an "angle" in unknown units.
+ROTATED_BOX, ORIENTED_BOX = "rotated_box", "oriented_box"
 CROSSING = "sides that cross each other: give the corners in order around the box"
 # Radians are seldom wrapped exactly, but a number beyond two full turns is in degrees.
 MAX_RADIANS = 4 * math.pi

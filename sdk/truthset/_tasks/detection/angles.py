@@ -8,18 +8,16 @@ from collections.abc import Callable
 import numpy as np
 
 from truthset._io.limits import MAX_COORDINATE
-from truthset._tasks.detection.reading import UNITS, Reading
+from truthset._tasks.detection.reading import DECLARE_ANGLES, Reading
 from truthset_evaluators.matching.prisms import rectangles
 from truthset_native import Bools, FloatGrid
 from truthset_schemas.annotation import RotatedBox
 from truthset_schemas.annotation.rotated import CROSSING, MAX_RADIANS, sides_cross
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, option
+from truthset_schemas.errors import InputError
 
 Place = Callable[[int], str]
-
-DECLARE_ANGLES = f"Say what its angles are, with {option('angles')} {', '.join(UNITS)}"
 
 
 def require(is_valid: Bools, place: Place, problem: str) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from truthset._tasks.detection.angles import rotated_boxes
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoInference
-from truthset_evaluators.detection.geometry import ROTATED_BOX
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Instance, ScoredInstance
+from truthset_schemas.annotation.rotated import ROTATED_BOX, area_within
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.frozen import FrozenDict
@@ -76,6 +76,7 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
         fields["score"] = build.numbers(joined("scores", 1.0))
     else:
         fields |= {name: build.numbers(joined(name, False)) for name in ("crowd", "ignore")}
+    if not predicted or any(boxes.areas is not None for boxes in images):
         fields["stated_area"] = build.numbers(joined("areas", np.nan))
     for name, part, default in (
         ("mask", "masks", None),
@@ -86,8 +87,10 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
             parts = (getattr(boxes, part) or [default] * len(boxes) for boxes in images)
             fields[name] = Column.of([item for items in parts for item in items])
     if rotated := [boxes.rotated for boxes in images if boxes.rotated is not None]:
-        column = rotated_boxes(np.concatenate(rotated), np.ones(len(corners), np.bool_))
-        fields["extras"] = build.records({ROTATED_BOX: column}, len(corners))
+        points = np.concatenate(rotated)
+        column = rotated_boxes(points, np.ones(len(points), np.bool_))
+        fields["extras"] = build.records({ROTATED_BOX: column}, len(points))
+        fields["stated_area"] = build.numbers(area_within(points.T))
     objects = build.objects(ScoredInstance if predicted else Instance, fields)
     lists = build.lists(objects, arrays.offsets_of(list(map(len, images))))
     return build.objects(CocoInference if predicted else CocoGroundTruth, {"objects": lists})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -187,6 +188,7 @@ def detection(
     """COCO's average precision and recall, for boxes, masks, keypoints, or rotated or 3D boxes."""
     from truthset._tasks.detection.any_format import read_detection_dataset, read_detections
     from truthset_evaluators.detection.evaluator import DetectionEvaluator
+    from truthset_schemas.cases import content_of
 
     ranges = parse_pairs("--area-range", area_ranges, "NAME=LOW,HIGH, as in tiny=0,256")
     evaluator_for = functools.partial(
@@ -215,7 +217,8 @@ def detection(
         angles=_units(angles, geometry),
         **shared,
     )
-    if geometry is None and (geometry := _geometry_of(case)) is not Geometry.box:
+    if geometry is None:
+        geometry = _geometry_of(content_of(case).provenance.choices)
         evaluator = evaluator_for(geometry.value)
     detections = read_detections(
         predictions,
@@ -234,15 +237,14 @@ def _units(angles: Angles | None, geometry: Geometry | None) -> Any:
     return angles.value if angles else "auto" if geometry is Geometry.rotated else None
 
 
-def _geometry_of(case: Any) -> Geometry:
-    """Return the geometry that a ground truth's files declare."""
-    from truthset._tasks.detection.reading import ROTATED
-    from truthset_schemas.cases import content_of
+def _geometry_of(choices: Iterable[Any]) -> Geometry:
+    """Return the geometry that a reader found its files to declare."""
+    from truthset._tasks.detection.reading import ROTATED, SOLID
 
-    read = {(choice.subject, choice.value) for choice in content_of(case).provenance.choices}
-    if ("format", "KITTI") in read:
+    shapes = {choice.value for choice in choices if choice.subject == "shapes"}
+    if SOLID.value in shapes:
         return Geometry.solid
-    return Geometry.rotated if (ROTATED.subject, ROTATED.value) in read else Geometry.box
+    return Geometry.rotated if ROTATED.value in shapes else Geometry.box
 
 
 def _parse_size(text: str | None) -> Any:

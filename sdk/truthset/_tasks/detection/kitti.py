@@ -16,8 +16,9 @@ from truthset._io.joining import require_distinct
 from truthset._io.numbers import as_number, parse_numbers
 from truthset._io.spelling import match_class_spellings, to_nfc
 from truthset._tasks.class_lists import Classes
+from truthset._tasks.detection.angles import require
 from truthset._tasks.detection.coco.results import require_labels
-from truthset._tasks.detection.coco.types import CocoImage
+from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage, CocoInference
 from truthset._tasks.detection.image_sets import find_samples, short_names
 from truthset._tasks.detection.label_folders import (
     find_label_files,
@@ -25,11 +26,11 @@ from truthset._tasks.detection.label_folders import (
     number_classes,
     text_files,
 )
-from truthset._tasks.detection.reading import JoinBy, Reading, Repeats
+from truthset._tasks.detection.reading import SOLID, JoinBy, Reading, Repeats
 from truthset._tasks.detection.text_rows import cells_of
 from truthset._tasks.detection.word_rows import WordRows
-from truthset_native import FloatGrid, Ints
-from truthset_schemas.annotation import BoundingBox, LabeledBoundingBox3D
+from truthset_native import Bools, FloatGrid, Ints
+from truthset_schemas.annotation import BoundingBox, Instance, LabeledBoundingBox3D, ScoredInstance
 from truthset_schemas.annotation import ScoredLabeledBoundingBox3D as ScoredBox3D
 from truthset_schemas.annotation.rotated import MAX_RADIANS
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
@@ -42,6 +43,7 @@ from truthset_schemas.sample import GroundTruth, Inference
 from truthset_schemas.scalars import Finite
 
 _ROW = "type truncated occluded alpha left top right bottom h w l x y z rotation_y"
+_NOTES = ("truncated", "occluded")
 _NOWHERE = -1000  # The position of an object that has no 3D box.
 
 
@@ -49,7 +51,7 @@ _NOWHERE = -1000  # The position of an object that has no 3D box.
 class KittiObject(LabeledBoundingBox3D):
     """A row of labels. `box` is its place in the image."""
 
-    box: BoundingBox
+    box: BoundingBox | None
     truncated: Finite
     occluded: Finite
     alpha: Finite
@@ -60,7 +62,7 @@ class ScoredKittiObject(ScoredBox3D):
     """A row of results. Its score only ranks it, so it may be any finite number."""
 
     score: Finite
-    box: BoundingBox
+    box: BoundingBox | None
     alpha: Finite
 
 
@@ -91,7 +93,7 @@ def read_kitti(
 
     A ground truth's `objects` are each a `LabeledBoundingBox3D`, in metres from the camera: x is to
     the right, y is forward and z is up. Each also has its 2D `box`, `truncated`, `occluded` and
-    `alpha`. `DontCare` rows are left out.
+    `alpha`. `DontCare` rows are left out. Files with only 2D boxes are read into COCO's types.
 
     Returns a `TestCase` with a sample for each file, sorted by name. Raises `InputError` if a row
     is malformed, or the split is absent.
@@ -110,16 +112,13 @@ def read_kitti(
     rows = _read_rows(files, reading, scored=False)
     labels, numbers = number_classes(rows.words, classes, reading)
     offsets = np.searchsorted(rows.files, np.arange(len(files) + 1))
-    fields = _fields(rows, [labels[numbers[word]] for word in rows.words], reading)
-    fields |= {key: build.numbers(rows.numbers[:, at]) for at, key in enumerate(_ROW.split()[1:3])}
-    objects = build.lists(build.objects(KittiObject, fields), offsets)
+    truths = _objects(rows, [labels[numbers[word]] for word in rows.words], offsets, reading)
 
     ids = FrozenList(os.path.splitext(short)[0] for short in short_names(files))
     require_distinct(ids, str(given))
     pictures = images_in(home.parent / "image_2")
     paths = [pictures.get(file.stem, file.with_suffix(".png")) for file in files]
     images = [CocoImage(str(path), at, path.name) for at, path in zip(ids, paths, strict=True)]
-    truths = build.objects(KittiGroundTruth, {"objects": objects})
     content = CaseContent(ids, Column.of(images), truths, reading.provenance())
     title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name
     return case_from_content(title, content, labels)
@@ -156,10 +155,7 @@ def read_kitti_predictions(
         )
     rows, offsets = rows.by_sample(samples[rows.files], len(case))
     variants = match_class_spellings(rows.words, list(known), given, reading.warnings)
-    fields = _fields(rows, [variants.get(word, word) for word in rows.words], reading)
-    fields["score"] = build.numbers(rows.numbers[:, 14])
-    objects = build.lists(build.objects(ScoredKittiObject, fields), offsets)
-    column = build.objects(KittiInference, {"objects": objects})
+    column = _objects(rows, [variants.get(word, word) for word in rows.words], offsets, reading)
     content = PredictionContent(column, case.sample_ids, reading.provenance())
     return predictions_from_content(stem_of(given.resolve()) if name is None else name, content)
 
@@ -180,37 +176,52 @@ def _read_rows(files: Sequence[Path], reading: Reading, *, scored: bool) -> Word
     return WordRows.read(files, parse, 14 + scored, "kitti", form).settle_repeats(reading)
 
 
-def _fields(rows: WordRows, labels: list[str], reading: Reading) -> dict[str, Column]:
-    """Return both boxes of each row. One that is not valid matters only if it is to be scored."""
-    alpha, left, top, right, bottom, height, width, length, x, y, z, turn = rows.numbers.T[2:14]
-    sizes = np.column_stack([length, width, height])
-    flat = "Score its 2D boxes, with geometry='box' (--geometry box)"
-    for geometry, is_bad, problem in (
-        ("3d", (sizes < 0).any(axis=1), "a negative height, width or length"),
-        ("3d", (z == _NOWHERE) | ~sizes.any(axis=1), f"no 3D box. {flat}"),
-        ("box", (right < left) | (bottom < top), "a 2D box with a negative width or height"),
-    ):
-        if is_bad.any():
-            reading.unreadable[geometry] = f"{rows.place(int(is_bad.argmax()))} has {problem}"
-    if (is_large := np.abs(turn) > MAX_RADIANS).any():
-        place = rows.place(int(is_large.argmax()))
-        reading.unreadable["3d"] = f"{place} has a rotation_y that is too large to be radians"
-    if len(rows) and not ((right > left) & (bottom > top)).any():
-        reading.unreadable["box"] = f"{rows.place(0)} has no 2D box, and nor has any other row"
+def _objects(rows: WordRows, labels: list[str], offsets: Ints, reading: Reading) -> Column:
+    """Return each sample's ground truth or inference. Files with no 3D box give COCO's types."""
+    left, top, right, bottom, height, width, length, x, y, z, turn = rows.numbers.T[3:14]
     distinct = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     codes = np.array([distinct[label] for label in labels], np.int64)[rows.codes]
-    starts, level = np.column_stack([left, top]), np.zeros(len(rows))
-    ends = np.maximum(starts, np.column_stack([right, bottom]))
-    box = {"top_left": build.pairs(starts), "bottom_right": build.pairs(ends)}
+    fields = {"label": build.coded_texts(codes, list(distinct))}
+    notes = {"alpha": build.numbers(rows.numbers[:, 2])}
+    if scored := rows.numbers.shape[1] == 15:
+        fields["score"] = build.numbers(rows.numbers[:, 14])
+    else:
+        notes |= {name: build.numbers(rows.numbers[:, at]) for at, name in enumerate(_NOTES)}
+
+    sizes = np.column_stack([length, width, height])
+    is_flat = (z == _NOWHERE) | (sizes == -1).all(axis=1) | ~sizes.any(axis=1)
+    if len(rows) and is_flat.all():
+        require((right >= left) & (bottom >= top), rows.place, "a negative width or height")
+        reading.choose("shapes", "2D boxes")
+        fields |= _corners(rows, None) | {"extras": build.records(notes, len(rows))}
+        objects = build.lists(
+            build.objects(ScoredInstance if scored else Instance, fields), offsets
+        )
+        return build.objects(CocoInference if scored else CocoGroundTruth, {"objects": objects})
+
+    require(~is_flat, rows.place, "no 3D box, though other rows have one")
+    require((sizes >= 0).all(axis=1), rows.place, "a negative height, width or length")
+    require(np.abs(turn) <= MAX_RADIANS, rows.place, "a rotation_y that is too large for radians")
+    reading.choices.append(SOLID)
+    # Models that see only points write a placeholder, such as zeros, for the 2D box.
+    has_box, level = (right >= left) & (bottom >= top), np.zeros(len(rows))
+    has_box &= ((right > left) & (bottom > top)).any()
     # The camera's y points down, and a row gives the centre of the box's base.
-    return {
+    fields |= notes | {
         "center": _triples(np.column_stack([x, z, height / 2 - y])),
-        "dimensions": _triples(sizes.clip(0)),
+        "dimensions": _triples(sizes),
         "rotations": _triples(np.column_stack([level, level, level - turn])),
-        "label": build.coded_texts(codes, list(distinct)),
-        "box": build.objects(BoundingBox, box),
-        "alpha": build.numbers(alpha),
+        "box": build.objects(BoundingBox, _corners(rows, has_box), has_box),
     }
+    objects = build.lists(
+        build.objects(ScoredKittiObject if scored else KittiObject, fields), offsets
+    )
+    return build.objects(KittiInference if scored else KittiGroundTruth, {"objects": objects})
+
+
+def _corners(rows: WordRows, valid: Bools | None) -> dict[str, Column]:
+    starts, ends = rows.numbers[:, 3:5], rows.numbers[:, 5:7]
+    return {"top_left": build.pairs(starts, valid), "bottom_right": build.pairs(ends, valid)}
 
 
 def _triples(rows: FloatGrid) -> Column:

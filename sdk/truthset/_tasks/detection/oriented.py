@@ -10,8 +10,7 @@ import numpy as np
 from truthset._tasks.detection.boxes import Boxes
 from truthset._tasks.detection.reading import Reading
 from truthset._tasks.detection.yolo.rows import Rows
-from truthset_evaluators.detection.geometry import ORIENTED_BOX
-from truthset_schemas.annotation.rotated import CROSSING, sides_cross
+from truthset_schemas.annotation.rotated import CROSSING, ORIENTED_BOX, sides_cross
 from truthset_schemas.errors import option
 from truthset_schemas.frozen import FrozenDict
 
@@ -29,20 +28,18 @@ def _corners(outline: Sequence[_Point]) -> Sequence[_Point]:
 
 
 def check_quadrilaterals(files: Sequence[Rows], images: Sequence[Boxes], reading: Reading) -> None:
-    """Record the first outline that cannot be scored as a rotated box, though it can as a mask."""
+    """If all outlines have four points, report the first that crosses. It is still a mask."""
     places, quads = [], []
     for rows, boxes in zip(files, images, strict=True):
         for row, mask in enumerate(boxes.masks or ()):
-            if mask and mask.polygons and len(outline := _corners(mask.polygons[0])) != 4:
-                problem = f"has {len(outline)} points, but a rotated box has four. Score masks"
-                reading.unreadable["rotated"] = str(rows.error(row, problem))
-                return
             if mask and mask.polygons:
                 places.append((rows, row))
-                quads.append(outline)
+                quads.append(_corners(mask.polygons[0]))
+                if len(quads[-1]) != 4:
+                    return
     if (is_crossing := sides_cross(np.reshape(quads, (-1, 8)).T)).any():
         rows, row = places[is_crossing.argmax()]
-        reading.unreadable["rotated"] = str(rows.error(row, f"has {CROSSING}"))
+        reading.unreadable["rotated box"] = str(rows.error(row, f"has {CROSSING}"))
 
 
 def mark_oriented(images: Sequence[Boxes], reading: Reading, *, declared: bool) -> list[Boxes]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from truthset_schemas.errors import counted, option
+from truthset_schemas.errors import InputError, counted, option
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.provenance import Provenance, ReaderChoice
 from truthset_schemas.settings import one_of
@@ -18,7 +18,10 @@ Repeats = Literal["keep", "drop"]
 Angles = Literal["auto", "radians", "degrees", "radians-ccw", "degrees-ccw"]
 
 UNITS = ("radians", "degrees", "radians-ccw", "degrees-ccw")
+DECLARE_ANGLES = f"Say what its angles are, with {option('angles')} {', '.join(UNITS)}"
 ROTATED = ReaderChoice("shapes", "rotated boxes", "--ignore-rotation", assumed=False)
+SOLID = ReaderChoice("shapes", "3D boxes", assumed=False)
+_LEFT_UPRIGHT = "its upright boxes were read"
 
 
 def require_one_of(parameter: str, value: object, *allowed: str) -> None:
@@ -38,7 +41,7 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     choices: list[ReaderChoice] = field(default_factory=list)
     angles: Angles | None = None
-    unreadable: dict[str, str] = field(default_factory=dict)  # Why a geometry cannot be scored.
+    unreadable: dict[str, str] = field(default_factory=dict)  # As in `Provenance`.
     largest_degrees: float = 0.0  # Among the angles of a format that usually has radians.
 
     def __post_init__(self) -> None:
@@ -72,12 +75,12 @@ class Reading:
 
     def leave_rotated(self, place: str) -> None:
         """Report the first angle or rotated box that is beside an upright box, and was not read."""
-        if "rotated" not in self.unreadable:
-            advice = f"To read it, give {option('angles')} {', '.join(UNITS)}, or auto for corners"
-            self.unreadable["rotated"] = f"{self.path}: {place} may turn its box. {advice}"
+        if self.angles:
+            raise InputError(f"{self.path}: {place} may turn its box. {DECLARE_ANGLES}")
+        if not any(_LEFT_UPRIGHT in warning for warning in self.warnings):
             self.warn(
-                f"its upright boxes were read, but {place} may turn one, and an upright box then "
-                f"scores too well. Give --geometry rotated, or else {option('ignore_rotation')}"
+                f"{_LEFT_UPRIGHT}, but {place} may turn one, and it then scores too well. Give "
+                f"{option('angles')} to score rotated boxes, or else {option('ignore_rotation')}"
             )
 
     def joined(self, how: str, *, assumed: bool = True) -> None:

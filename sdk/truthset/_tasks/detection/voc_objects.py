@@ -19,6 +19,7 @@ from truthset._io.spelling import match_class_spellings, to_nfc
 from truthset._tasks.detection.boxes import Boxes
 from truthset._tasks.detection.reading import Reading
 from truthset._tasks.detection.voc_rotations import read_rotation
+from truthset_schemas.annotation.rotated import ROTATED_BOX
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenDict
 
@@ -132,10 +133,12 @@ def as_boxes(objects: Sequence[VocObject], numbers: Mapping[str, int], source: P
             f"{source}: it has {listed(unknown)}, which is not among the classes, "
             f"{listed(numbers, 10)}. Name them all (--classes)"
         )
+    areas = np.array([getattr(item.extras.get(ROTATED_BOX), "area", np.nan) for item in objects])
     return Boxes(
         np.reshape([item.corners for item in objects], (-1, 4)).astype(np.float64),
         np.array([numbers[item.label] for item in objects], np.int64),
         np.array([item.score for item in objects], np.float64),
         ignore=np.array([item.difficult for item in objects], np.bool_),
+        areas=None if np.isnan(areas).all() else areas,
         extras=[item.extras for item in objects],
     )

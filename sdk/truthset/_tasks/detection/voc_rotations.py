@@ -11,9 +11,9 @@ import numpy as np
 from truthset._io.numbers import as_number
 from truthset._tasks.detection.angles import checked_corners, corners_from_angles, corners_in
 from truthset._tasks.detection.reading import Reading
-from truthset_evaluators.detection.geometry import ORIENTED_BOX, ROTATED_BOX
 from truthset_native import FloatGrid
 from truthset_schemas.annotation import RotatedBox
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX
 from truthset_schemas.errors import InputError
 
 # As roLabelImg, DIOR-R, SSDD and converters of DOTA write them.

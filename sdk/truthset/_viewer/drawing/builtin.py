@@ -17,6 +17,7 @@ from truthset._viewer.drawing.registry import register
 from truthset._viewer.drawing.scene import Arrow, Outline, Points, Raster, Shape, TextSpan
 from truthset_schemas import annotation
 from truthset_schemas.annotation.masks import as_class_array
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX, turned_corners
 from truthset_schemas.scene_graph import Relation
 from truthset_schemas.sound import geometry as sound
 
@@ -30,14 +31,19 @@ def _shape(surface: str, style: str, paths: Sequence[Points]) -> Shape:
     return Shape(surface, lambda side, resolution: [Outline(style, paths)])
 
 
+def _from_above(points: Points) -> Points:
+    """With z up, y points up the page. In SVG it points down."""
+    return [(x, 0 - y) for x, y, *_ in points]
+
+
 def _corners(left: float, top: float, right: float, bottom: float) -> Points:
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
-def _skeleton(surface: str, item: Any) -> Shape:
+def _skeleton(surface: str, item: Any, places: Points) -> Shape:
     def trace(side: str, resolution: int) -> list[Outline]:
         visibility = getattr(item, "visibility", None) if side == "truth" else None
-        points = {i: xy for i, xy in enumerate(item.points) if not visibility or visibility[i]}
+        points = {i: xy for i, xy in enumerate(places) if not visibility or visibility[i]}
         dots = Outline("dots", [list(points.values())])
         if len(item.points) != _HUMAN_KEYPOINTS:
             return [dots]
@@ -49,10 +55,11 @@ def _skeleton(surface: str, item: Any) -> Shape:
 
 
 register(annotation.Polygon)(lambda item: _shape("image", "area", [item.points]))
+register(annotation.RotatedBox)(lambda item: _shape("image", "box", [item.points]))
 register(annotation.Polyline)(lambda item: _shape("image", "line", [item.points]))
-register(annotation.Polyline3D)(lambda item: _shape("space", "line", [item.points]))
-register(annotation.Keypoints)(lambda item: _skeleton("image", item))
-register(annotation.Keypoints3D)(lambda item: _skeleton("space", item))
+register(annotation.Polyline3D)(lambda item: _shape("space", "line", [_from_above(item.points)]))
+register(annotation.Keypoints)(lambda item: _skeleton("image", item, item.points))
+register(annotation.Keypoints3D)(lambda item: _skeleton("space", item, _from_above(item.points)))
 register(annotation.LabelMap)(lambda item: Raster(lambda find: item.to_array(), item.labels))
 register(annotation.TextSegment)(lambda item: TextSpan(item.text_field, item.start, item.end))
 register(Relation)(lambda item: Arrow(item.subject, item.object, item.predicate))
@@ -60,16 +67,26 @@ register(Relation)(lambda item: Arrow(item.subject, item.object, item.predicate)
 
 @register(annotation.BoundingBox)
 def _box(box: annotation.BoundingBox) -> Shape:
+    """Draw the rotated box that a reader attached to it, if there is one."""
+    rotated, mask = box.extras.get(ROTATED_BOX), getattr(box, "mask", None)
+    if isinstance(rotated, annotation.RotatedBox):
+        return _shape("image", "box", [rotated.points])
+    if box.extras.get(ORIENTED_BOX) == "corners" and mask and mask.polygons:
+        return _shape("image", "box", mask.polygons)
     return _shape("image", "box", [_corners(*box.top_left, *box.bottom_right)])
 
 
 @register(annotation.BoundingBox3D)
-def _box_from_above(box: annotation.BoundingBox3D) -> Shape:
+def _cuboid(box: annotation.BoundingBox3D) -> list[Any]:
+    """Draw it from above, with a line to its front, and draw its 2D `box` if it has one."""
     (x, y, _), (length, width, _) = box.center, box.dimensions
-    cos, sin = math.cos(box.rotations[2]) / 2, math.sin(box.rotations[2]) / 2
-    offsets = (length, width), (length, -width), (-length, -width), (-length, width)
-    corners = [(x + dx * cos - dy * sin, y + dx * sin + dy * cos) for dx, dy in offsets]
-    return _shape("space", "box", [corners])
+    cos, sin = math.cos(box.rotations[2]), math.sin(box.rotations[2])
+    numbers = turned_corners(x, y, length, width, cos, sin)
+    corners = list(zip(numbers[::2], numbers[1::2], strict=True))
+    heading = [(x, y), (x + cos * length / 2, y + sin * length / 2)]
+    in_image = getattr(box, "box", None)
+    shape = _shape("space", "box", [_from_above(corners), _from_above(heading)])
+    return [shape, in_image if isinstance(in_image, annotation.BoundingBox) else None]
 
 
 @register(annotation.Mask)

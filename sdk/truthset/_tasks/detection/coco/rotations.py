@@ -10,8 +10,8 @@ import numpy as np
 from truthset._io.json.kernels import OBJECT
 from truthset._io.json.values import Members, TooManyKeysError, Values
 from truthset._tasks.detection.reading import Reading
-from truthset_evaluators.detection.geometry import ORIENTED_BOX, ROTATED_BOX
-from truthset_native import Bools, FloatGrid, Ints
+from truthset_native import Bools, FloatGrid, Floats, Ints
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX, area_within
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 
@@ -119,6 +119,12 @@ class Rotations:
                 self._unknown_units[rows] = True
             else:
                 reading.leave_rotated(values.place(int(rows[0])))
+
+    def areas(self) -> Floats | None:
+        """Return the area of each rotated box, with NaN for other records, if any are kept."""
+        if self.corners is None or self._reading.ignore_rotation:
+            return None
+        return np.where(self.present, area_within(self.corners.T), np.nan)
 
     def extras(self) -> dict[str, Column]:
         """Return the extras that hold the rotated boxes, or mark those that could not be read."""

@@ -98,6 +98,8 @@ def read_yolo_predictions(
         )
 
     files, names = _files_by_sample(case, reading), None
+    true_choices = content_of(case).provenance.choices
+    may_be_oriented = not polygons and _DECLARED_POLYGONS not in true_choices
     if row_format in BOX_FORMATS or (not row_format and has_box_rows(files.values())):
         reading.choose("format", "rows of a class and a box", "--row-format")
         found, words = read_box_rows(files, case, reading, row_format, confidence)
@@ -118,10 +120,10 @@ def read_yolo_predictions(
             file.require_classes(next(iter(candidates.values())))
         scored = ScoredRows(dict(zip(files, rows, strict=True)), case, reading, polygons)
         found = scored.read(confidence, track_ids)
-        check_quadrilaterals(rows, list(found.values()), reading)
+        if may_be_oriented:
+            check_quadrilaterals(rows, list(found.values()), reading)
     images = [found.get(sample, Boxes.none()) for sample in range(len(case))]
-    true_choices = content_of(case).provenance.choices
-    if not polygons and _DECLARED_POLYGONS not in true_choices:
+    if may_be_oriented:
         images = mark_oriented(images, reading, declared=False)
     if names is None:
         names = dict(choose_numbering(candidates, _flattened(images), case, reading))

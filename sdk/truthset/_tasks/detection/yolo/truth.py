@@ -130,10 +130,10 @@ def read_yolo(
         reading.choose("shapes", kinds, "--polygons", assumed=is_assumed)
     else:
         reading.choices.append(replace(ROTATED, option="--polygons"))
-    check_quadrilaterals(files, images, reading)
     if kinds == "poses" and description.sigmas:
         reading.choose("default sigmas", "from kpt_oks_sigmas", "--sigmas")
     if not polygons and description.task != "segment":
+        check_quadrilaterals(files, images, reading)
         images = mark_oriented(images, reading, declared=description.task == "obb")
     if not names:
         highest = max(int(boxes.numbers.max(initial=0)) for boxes in images)
