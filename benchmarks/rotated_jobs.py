@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+
 from jobs import summary_numbers
 from timing import Line, check_agreement, race
 from workloads import workload

@@ -10,18 +10,26 @@ import numpy as np
 
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.prism_kernels import prism_overlaps
-from truthset_native import Bools, FloatGrid, Floats, Ints
+from truthset_native import Bools, FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.annotation import BoundingBox3D
 from truthset_schemas.annotation.rotated import MAX_RADIANS, area_within, turned_corners
 from truthset_schemas.errors import InputError, shown
 
+_ROWS_AT_ONCE = 8192  # The temporary arrays then stay in the processor's cache.
 _LEVEL = 1e-9  # Radians of pitch or roll that are only the rounding of a quaternion's conversion.
 
 
 def rectangles(centers: FloatGrid, sizes: FloatGrid, radians: Floats) -> FloatGrid:
     """Return rows of x1, y1, ..., y4, for rectangles that are turned from x towards y."""
-    (x, y), (width, height) = centers.T, sizes.T
-    return np.column_stack(turned_corners(x, y, width, height, np.cos(radians), np.sin(radians)))
+    corners = np.empty((len(radians), 8))
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        (x, y), (width, height), angles = centers[rows].T, sizes[rows].T, radians[rows]
+        corners[rows].T[:] = turned_corners(x, y, width, height, np.cos(angles), np.sin(angles))
+
+    in_threads(fill, range(0, len(corners), _ROWS_AT_ONCE))
+    return corners
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,36 @@ import numpy as np
 from truthset._tasks.detection.angles import rotated_boxes
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoInference
 from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.annotation import Instance, ScoredInstance
+from truthset_schemas.annotation import Instance, Mask, ScoredInstance
 from truthset_schemas.annotation.rotated import ROTATED_BOX, area_within
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.column import Column, LazySequence
 from truthset_schemas.frozen import FrozenDict
+
+
+class Quadrilaterals(LazySequence[Mask]):
+    """One image's masks, from rows of x1, y1, ..., y4. Making each as an object would be slow."""
+
+    def __init__(self, height: int, width: int, corners: FloatGrid) -> None:
+        self.size, self.corners = (height, width), corners
+
+    def __len__(self) -> int:
+        return len(self.corners)
+
+    def _create(self, positions: Ints) -> list[Mask]:
+        outlines = self.corners[positions].reshape(-1, 1, 4, 2).tolist()
+        return [Mask(self.size, polygons=polygons) for polygons in outlines]
+
+
+def _mask_column(parts: Sequence[Quadrilaterals]) -> Column:
+    corners = np.concatenate([part.corners for part in parts])
+    sizes = np.repeat([part.size for part in parts], list(map(len, parts)), axis=0)
+    each, unset = np.arange(len(corners) + 1), build.numbers(np.zeros(len(corners), np.bool_))
+    polygons = build.lists(build.lists(build.pairs(corners.reshape(-1, 2)), 4 * each), each)
+    # The same fields as a column of `Mask` objects has, so that a test case's hash is the same.
+    fields = {"size": build.pairs(sizes.astype(np.int64)), "crowd": unset, "ignore": unset}
+    counts = build.texts([None] * len(corners))
+    return build.objects(Mask, fields | {"counts": counts, "polygons": polygons})
 
 
 @dataclass(frozen=True)
@@ -78,12 +103,18 @@ def as_column(images: Sequence[Boxes], names: Mapping[Any, str], *, predicted: b
         fields |= {name: build.numbers(joined(name, False)) for name in ("crowd", "ignore")}
     if not predicted or any(boxes.areas is not None for boxes in images):
         fields["stated_area"] = build.numbers(joined("areas", np.nan))
+    masks = [boxes.masks for boxes in images if len(boxes)]
+    quads = [part for part in masks if isinstance(part, Quadrilaterals)]
+    if quads and len(quads) == len(masks):
+        fields["mask"] = _mask_column(quads)
     for name, part, default in (
         ("mask", "masks", None),
         ("keypoints", "keypoints", None),
         ("extras", "extras", FrozenDict()),
     ):
-        if any(item for boxes in images for item in getattr(boxes, part) or ()):
+        if name not in fields and any(
+            item for boxes in images for item in getattr(boxes, part) or ()
+        ):
             parts = (getattr(boxes, part) or [default] * len(boxes) for boxes in images)
             fields[name] = Column.of([item for items in parts for item in items])
     if rotated := [boxes.rotated for boxes in images if boxes.rotated is not None]:

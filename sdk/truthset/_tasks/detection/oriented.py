@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from truthset._tasks.detection.boxes import Boxes
+from truthset._tasks.detection.angles import upright_around
+from truthset._tasks.detection.boxes import Boxes, Quadrilaterals
 from truthset._tasks.detection.reading import Reading
 from truthset._tasks.detection.yolo.rows import Rows
-from truthset_schemas.annotation.rotated import CROSSING, ORIENTED_BOX, sides_cross
+from truthset_native import Bools, FloatGrid
+from truthset_schemas.annotation.rotated import CROSSING, ORIENTED_BOX, area_within, sides_cross
 from truthset_schemas.errors import option
 from truthset_schemas.frozen import FrozenDict
 
@@ -27,18 +29,27 @@ def _corners(outline: Sequence[_Point]) -> Sequence[_Point]:
     return outline[:-1] if len(outline) == 5 and outline[0] == outline[-1] else outline
 
 
+def _four_point_outlines(images: Sequence[Boxes]) -> tuple[Bools, FloatGrid, bool]:
+    """Return which objects have four points, those points, and whether all outlines do."""
+    lengths, quads = [], [np.zeros((0, 8))]
+    for boxes in images:
+        if isinstance(boxes.masks, Quadrilaterals):
+            lengths += [4] * len(boxes)
+            quads.append(boxes.masks.corners)
+            continue
+        masks = boxes.masks or [None] * len(boxes)
+        outlines = [_corners(one.polygons[0]) if one and one.polygons else () for one in masks]
+        lengths += map(len, outlines)
+        quads += [np.reshape(outline, (1, 8)) for outline in outlines if len(outline) == 4]
+    return np.equal(lengths, 4), np.concatenate(quads), set(lengths) <= {0, 4}
+
+
 def check_quadrilaterals(files: Sequence[Rows], images: Sequence[Boxes], reading: Reading) -> None:
     """If all outlines have four points, report the first that crosses. It is still a mask."""
-    places, quads = [], []
-    for rows, boxes in zip(files, images, strict=True):
-        for row, mask in enumerate(boxes.masks or ()):
-            if mask and mask.polygons:
-                places.append((rows, row))
-                quads.append(_corners(mask.polygons[0]))
-                if len(quads[-1]) != 4:
-                    return
-    if (is_crossing := sides_cross(np.reshape(quads, (-1, 8)).T)).any():
-        rows, row = places[is_crossing.argmax()]
+    is_quad, quads, are_all = _four_point_outlines(images)
+    if are_all and (is_crossing := sides_cross(quads.T.copy())).any():
+        places = [(rows, row) for rows in files for row in range(len(rows.values))]
+        rows, row = places[np.flatnonzero(is_quad)[is_crossing.argmax()]]
         reading.unreadable["rotated box"] = str(rows.error(row, f"has {CROSSING}"))
 
 
@@ -47,16 +58,11 @@ def mark_oriented(images: Sequence[Boxes], reading: Reading, *, declared: bool) 
 
     They can be scored as rotated boxes or as masks. The mark keeps them from being scored upright.
     """
-    masks = [mask for boxes in images for mask in boxes.masks or [None] * len(boxes)]
-    outlines = [_corners(one.polygons[0]) if one and one.polygons else () for one in masks]
-    lengths = np.array(list(map(len, outlines)))
-    is_quad = lengths == 4
-    if not is_quad.any() or not (declared or is_quad[lengths > 0].all()):
+    is_quad, quads, are_all = _four_point_outlines(images)
+    if not is_quad.any() or not (declared or are_all):
         return list(images)
-    points = np.array([outlines[row] for row in np.flatnonzero(is_quad)])
-    first, second = points[:, 2] - points[:, 0], points[:, 3] - points[:, 1]
-    areas = np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
-    extents = np.ptp(points, axis=1)
+    points, areas, around = quads.reshape(-1, 4, 2), area_within(quads.T), upright_around(quads)
+    extents = around[:, 2:] - around[:, :2]
     is_tilted = areas < _MIN_UPRIGHT_SHARE * extents.prod(axis=1)
     if not is_tilted.any():
         return list(images)

@@ -18,7 +18,7 @@ Repeats = Literal["keep", "drop"]
 Angles = Literal["auto", "radians", "degrees", "radians-ccw", "degrees-ccw"]
 
 UNITS = ("radians", "degrees", "radians-ccw", "degrees-ccw")
-DECLARE_ANGLES = f"Say what its angles are, with {option('angles')} {', '.join(UNITS)}"
+DECLARE_ANGLES = f"Declare its angles with {option('angles')}: {' or '.join(UNITS)}"
 ROTATED = ReaderChoice("shapes", "rotated boxes", "--ignore-rotation", assumed=False)
 SOLID = ReaderChoice("shapes", "3D boxes", assumed=False)
 _LEFT_UPRIGHT = "its upright boxes were read"

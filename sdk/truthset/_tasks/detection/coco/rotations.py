@@ -9,11 +9,12 @@ import numpy as np
 
 from truthset._io.json.kernels import OBJECT
 from truthset._io.json.values import Members, TooManyKeysError, Values
-from truthset._tasks.detection.reading import Reading
+from truthset._tasks.detection.reading import DECLARE_ANGLES, Reading
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX, area_within
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import InputError
 
 _BOX_KEYS = ("poly", "obb", "rbox", "rbbox")
 _ANGLE_KEYS = ("rotation", "angle", "theta")
@@ -60,6 +61,9 @@ class Rotations:
     def _read_lists(self, values: Values, rows: Ints, length: int, usual: str | None) -> None:
         from truthset._tasks.detection.angles import checked_corners, corners_from_angles
 
+        if length == 5 and not (usual or self._reading.units):
+            wanted = "an upright or oriented box in known units"
+            raise InputError(f"{values.error(int(rows[0]), wanted)}. {DECLARE_ANGLES}")
         numbers, place = values.take(rows).number_rows(length, 0)[0], _places(values, rows)
         if length == 8:
             self._add(rows, checked_corners(numbers, place))

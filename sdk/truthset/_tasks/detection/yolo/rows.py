@@ -12,7 +12,8 @@ import numpy as np
 
 from truthset._io.files import read_string
 from truthset._io.numbers import parse_numbers
-from truthset._tasks.detection.boxes import Boxes
+from truthset._tasks.detection.angles import upright_around
+from truthset._tasks.detection.boxes import Boxes, Quadrilaterals
 from truthset._tasks.detection.reading import Reading, Repeats
 from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset_evaluators.detection.poses import OKS_SIGMAS
@@ -73,8 +74,14 @@ class Rows:
 
         With `empty_outlines`, a row of only a class and a confidence is an empty mask.
         """
+        shapes, numbers = self.shapes(score_at), np.array([row[0] for row in self.values], np.int64)
+        scores = None if score_at is None else np.array([row[score_at] for row in self.values])
+        are_quads = not keypoint_shape and set(map(len, shapes)) == {8}
+        if are_quads and np.abs(fractions := np.array(shapes)).max() <= MAX_FRACTION:
+            quads = Quadrilaterals(size[1], size[0], fractions * (size * 4))
+            return Boxes(upright_around(quads.corners), numbers, scores, masks=quads)
         corners, masks, poses = [], [], []
-        for row, shape in enumerate(self.shapes(score_at)):
+        for row, shape in enumerate(shapes):
             if empty_outlines and len(self.values[row]) == 2:
                 empty = Mask.from_rle({"size": size[::-1], "counts": [size[0] * size[1]]})
                 box, mask, pose = (0, 0, 0, 0), empty, None
@@ -85,8 +92,8 @@ class Rows:
             poses.append(pose and Keypoints(**pose, extras={OKS_SIGMAS: sigmas} if sigmas else {}))
         return Boxes(
             np.reshape(corners, (-1, 4)) * (*size, *size),
-            np.array([values[0] for values in self.values], np.int64),
-            None if score_at is None else np.array([values[score_at] for values in self.values]),
+            numbers,
+            scores,
             masks=masks if any(masks) else None,
             keypoints=poses if any(poses) else None,
         )
