@@ -218,7 +218,7 @@ def detection(
         **shared,
     )
     if geometry is None:
-        geometry = _geometry_of(content_of(case).provenance.choices)
+        geometry = _geometry_of(content_of(case).provenance.choices, ignore_rotation)
         evaluator = evaluator_for(geometry.value)
     detections = read_detections(
         predictions,
@@ -237,14 +237,14 @@ def _units(angles: Angles | None, geometry: Geometry | None) -> Any:
     return angles.value if angles else "auto" if geometry is Geometry.rotated else None
 
 
-def _geometry_of(choices: Iterable[Any]) -> Geometry:
+def _geometry_of(choices: Iterable[Any], ignore_rotation: bool) -> Geometry:
     """Return the geometry that a reader found its files to declare."""
     from truthset._tasks.detection.reading import ROTATED, SOLID
 
     shapes = {choice.value for choice in choices if choice.subject == "shapes"}
     if SOLID.value in shapes:
         return Geometry.solid
-    return Geometry.rotated if ROTATED.value in shapes else Geometry.box
+    return Geometry.rotated if ROTATED.value in shapes and not ignore_rotation else Geometry.box
 
 
 def _parse_size(text: str | None) -> Any:

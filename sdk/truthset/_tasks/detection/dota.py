@@ -92,7 +92,7 @@ def read_dota(
 
     pictures = images_in(home) | images_in(home.parent / "images")
     stems = [os.path.splitext(short)[0] for short in short_names(files)]
-    paths = [pictures.get(file.stem, file.with_suffix(".png")) for file in files]
+    paths = [pictures.get(file.stem, home.parent / "images" / f"{file.stem}.png") for file in files]
     infos = look_up_sizes(image_sizes, [path.name for path in paths])
     images = map(_image, files, stems, paths, infos)
     offsets = np.searchsorted(rows.files, np.arange(len(files) + 1))
@@ -151,7 +151,9 @@ def _parse_label(row: str) -> tuple[str, list[float]] | None:
     else:
         words.pop()
     # A name may have spaces, but a number in one is more likely a column too many or too few.
-    is_name = len(words) == 1 or all(math.isnan(as_number(word)) for word in words)
+    is_name = (len(cells), len(words)) == (10, 1) or all(
+        math.isnan(as_number(one)) for one in words
+    )
     is_valid = is_name and difficult.is_integer()
     return " ".join(words) * is_valid, [*parse_numbers(" ".join(cells[:8])), difficult]
 

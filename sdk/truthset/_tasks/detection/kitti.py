@@ -117,7 +117,9 @@ def read_kitti(
     ids = FrozenList(os.path.splitext(short)[0] for short in short_names(files))
     require_distinct(ids, str(given))
     pictures = images_in(home.parent / "image_2")
-    paths = [pictures.get(file.stem, file.with_suffix(".png")) for file in files]
+    paths = [
+        pictures.get(file.stem, home.parent / "image_2" / f"{file.stem}.png") for file in files
+    ]
     images = [CocoImage(str(path), at, path.name) for at, path in zip(ids, paths, strict=True)]
     content = CaseContent(ids, Column.of(images), truths, reading.provenance())
     title = "-".join(filter(None, [stem_of(given), split_name])) if name is None else name

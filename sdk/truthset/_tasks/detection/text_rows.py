@@ -58,9 +58,13 @@ def formats_in(folder: Path) -> set[str]:
     """Return the formats of the first few text files in each folder below this one."""
     formats = set()
     for _, files in groupby(files_under(folder, [".txt"]), lambda file: file.parent):
-        filled = (file for file in files if file.is_file() and file.stat().st_size)
+        filled = (file for file in files if file.name.startswith("Task1_") or _has_bytes(file))
         formats |= set(map(_format_if_text, islice(filled, _FILES_PER_FOLDER)))
     return {name for name in formats if name}
+
+
+def _has_bytes(file: Path) -> bool:
+    return file.is_file() and file.stat().st_size > 0
 
 
 def _format_if_text(file: Path) -> str | None:
