@@ -61,7 +61,7 @@ def corners_in(units: str, boxes: FloatGrid, place: Place) -> FloatGrid:
 
 def _require_finite(rows: FloatGrid, place: Place) -> None:
     if not (rows.max(initial=0) < MAX_COORDINATE and rows.min(initial=0) > -MAX_COORDINATE):
-        is_finite = (np.abs(rows) < MAX_COORDINATE).all(axis=1)
+        is_finite = np.abs(rows).max(axis=1) < MAX_COORDINATE
         require(is_finite, place, "a rotated box that needs a finite number for each of its parts")
 
 

@@ -202,7 +202,7 @@ def _objects(rows: WordRows, labels: list[str], offsets: Ints, reading: Reading)
         return build.objects(CocoInference if scored else CocoGroundTruth, {"objects": objects})
 
     require(~is_flat, rows.place, "no 3D box, though other rows have one")
-    require((sizes >= 0).all(axis=1), rows.place, "a negative height, width or length")
+    require(sizes.min(axis=1) >= 0, rows.place, "a negative height, width or length")
     require(np.abs(turn) <= MAX_RADIANS, rows.place, "a rotation_y that is too large for radians")
     reading.choices.append(SOLID)
     # Models that see only points write a placeholder, such as zeros, for the 2D box.

@@ -57,7 +57,7 @@ def read_rotation(
     if corners is None or reading.ignore_rotation:
         return upright, {}
     reading.found_rotated()
-    return upright, {ROTATED_BOX: RotatedBox(corners.reshape(4, 2).tolist())}
+    return upright, {ROTATED_BOX: RotatedBox([(x, y) for x, y in corners.reshape(4, 2)])}
 
 
 def _number(element: Any, path: str) -> float:

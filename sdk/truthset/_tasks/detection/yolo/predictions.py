@@ -20,7 +20,6 @@ from truthset._tasks.class_lists import Classes, disambiguate_names, read_classe
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.image_sets import find_samples, samples_by_name
-from truthset._tasks.detection.oriented import check_quadrilaterals, mark_oriented
 from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats, require_one_of
 from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.yolo.box_rows import BOX_FORMATS, has_box_rows, read_box_rows
@@ -30,6 +29,7 @@ from truthset._tasks.detection.yolo.numbering import (
     choose_numbering,
     is_from_coco,
 )
+from truthset._tasks.detection.yolo.oriented import check_quadrilaterals, mark_oriented
 from truthset._tasks.detection.yolo.rows import read_rows, settle_repeats
 from truthset._tasks.detection.yolo.scored_rows import ScoredRows
 from truthset._tasks.yolo_description import find_name_file, has_rows, is_auxiliary_file

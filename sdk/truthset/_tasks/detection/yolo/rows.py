@@ -17,7 +17,7 @@ from truthset._tasks.detection.boxes import Boxes, Quadrilaterals
 from truthset._tasks.detection.reading import Reading, Repeats
 from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset_evaluators.detection.poses import OKS_SIGMAS
-from truthset_native import FloatGrid
+from truthset_native import FloatGrid, Floats
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, option, shown
 
@@ -75,11 +75,12 @@ class Rows:
         With `empty_outlines`, a row of only a class and a confidence is an empty mask.
         """
         shapes, numbers = self.shapes(score_at), np.array([row[0] for row in self.values], np.int64)
-        scores = None if score_at is None else np.array([row[score_at] for row in self.values])
         are_quads = not keypoint_shape and set(map(len, shapes)) == {8}
         if are_quads and np.abs(fractions := np.array(shapes)).max() <= MAX_FRACTION:
             quads = Quadrilaterals(size[1], size[0], fractions * (size * 4))
-            return Boxes(upright_around(quads.corners), numbers, scores, masks=quads)
+            return Boxes(
+                upright_around(quads.corners), numbers, self._scores(score_at), masks=quads
+            )
         corners, masks, poses = [], [], []
         for row, shape in enumerate(shapes):
             if empty_outlines and len(self.values[row]) == 2:
@@ -93,10 +94,13 @@ class Rows:
         return Boxes(
             np.reshape(corners, (-1, 4)) * (*size, *size),
             numbers,
-            scores,
+            self._scores(score_at),
             masks=masks if any(masks) else None,
             keypoints=poses if any(poses) else None,
         )
+
+    def _scores(self, score_at: int | None) -> Floats | None:
+        return None if score_at is None else np.array([row[score_at] for row in self.values])
 
     def _shape(
         self,

@@ -21,8 +21,8 @@ from truthset._tasks.detection.image_sets import (
     look_up_sizes,
     short_names,
 )
-from truthset._tasks.detection.oriented import check_quadrilaterals, mark_oriented
 from truthset._tasks.detection.reading import ROTATED, Reading, Repeats
+from truthset._tasks.detection.yolo.oriented import check_quadrilaterals, mark_oriented
 from truthset._tasks.detection.yolo.rows import (
     Rows,
     has_visibilities,

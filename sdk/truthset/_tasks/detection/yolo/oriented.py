@@ -1,4 +1,4 @@
-"""Recognises oriented boxes among YOLO's outlines, which are rows of four points too."""
+"""Recognises oriented boxes among outlines, which may be rows of four points too."""
 
 from __future__ import annotations
 
