@@ -21,8 +21,8 @@ from truthset._tasks.detection.image_sets import (
     look_up_sizes,
     short_names,
 )
-from truthset._tasks.detection.oriented import mark_oriented
-from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.reading import ROTATED, Reading, Repeats
+from truthset._tasks.detection.yolo.oriented import check_quadrilaterals, mark_oriented
 from truthset._tasks.detection.yolo.rows import (
     Rows,
     has_visibilities,
@@ -128,9 +128,12 @@ def read_yolo(
     is_assumed = kinds != "boxes" and not is_declared and not description.keypoint_shape
     if description.task != "obb" or polygons:
         reading.choose("shapes", kinds, "--polygons", assumed=is_assumed)
+    else:
+        reading.choices.append(replace(ROTATED, option="--polygons"))
     if kinds == "poses" and description.sigmas:
         reading.choose("default sigmas", "from kpt_oks_sigmas", "--sigmas")
     if not polygons and description.task != "segment":
+        check_quadrilaterals(files, images, reading)
         images = mark_oriented(images, reading, declared=description.task == "obb")
     if not names:
         highest = max(int(boxes.numbers.max(initial=0)) for boxes in images)
