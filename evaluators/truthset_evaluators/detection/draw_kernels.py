@@ -40,6 +40,9 @@ def _list_levels(total: int, levels: Floats, reached: Ints) -> None:
     """For each number of true positives, store the highest recall level that it reaches."""
     last = len(levels) - 1
     for true in range(total + 1):
+        if not len(levels):  # Each object is a level.
+            reached[true] = true - 1
+            continue
         recall = true / total
         level = min(int(recall * last) + 1, last)
         level -= levels[level] > recall
@@ -84,6 +87,7 @@ def average_precisions(
                 passed[at + 1] = running
             count = _unroll(counts, events, start, stop, passed, first, live)
             _list_levels(total, levels, reached)
+            level_count = len(levels) or total
 
             for lane in range(lanes):
                 true = false = kept = 0
@@ -94,10 +98,10 @@ def average_precisions(
                     true_at[kept], predicted_at[kept] = true, true + false + live[3, at]
                     kept += hit
                 # From the last true positive back, precision is the highest seen so far.
-                area, height, level = 0.0, 0.0, len(levels) - 1
+                area, height, level = 0.0, 0.0, level_count - 1
                 for at in range(kept - 1, -1, -1):
                     peak_level = reached[true_at[at] & 0x7FFFFFFF]
                     area += height * (level - peak_level)
                     level = peak_level
                     height = max(height, true_at[at] / (predicted_at[at] + EPSILON))
-                precisions[draw, label * lanes + lane] = (area + height * (level + 1)) / len(levels)
+                precisions[draw, label * lanes + lane] = (area + height * (level + 1)) / level_count

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.detection import draw_kernels, ranking, summary
 from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.summary import RECALL_LEVELS, ranked_matches
+from truthset_evaluators.detection.summary import ranked_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally, mean_over_classes
@@ -70,11 +70,15 @@ class _Matches:
         if not spec.levels:
             return lambda weights: np.full((len(weights), len(self.names)), np.nan)
         objects = self._objects(spec.area_range)
+        if spec.frequency is not None:
+            precisions = self._average_precision(spec, objects)
+            members = self._objects(len(self._settings.area_ranges) + spec.frequency)
+            return lambda weights: np.where(members(weights) > 0, precisions(weights), np.nan)
         if spec.cap is None:
             return self._average_precision(spec, objects)
         hits = sum(self._bits(0, spec.area_range, [level]) for level in spec.levels)
         ranks = self._states[:, 0] & ((1 << RANK_BITS) - 1)
-        recalled = self._tally(hits * (ranks < self._settings.max_detections[spec.cap]))
+        recalled = self._tally(hits * (ranks < self._settings.caps[spec.cap]))
         return lambda weights: ratio(recalled(weights), objects(weights) * len(spec.levels))
 
     def _average_precision(self, spec: summary.MetricSpec, objects: Tally) -> ByClass:
@@ -97,6 +101,7 @@ class _Matches:
         )
         offsets = arrays.offsets_of(event_counts), arrays.offsets_of(plain_counts)
         most_tied = np.bincount(classes[is_event], tied > 1, size).max()
+        levels = self._settings.rules.recall_levels
 
         def draw(weights: IntGrid) -> FloatGrid:
             totals, precisions = objects(weights), np.zeros((len(weights), size * lanes))
@@ -108,7 +113,7 @@ class _Matches:
                 plain,
                 offsets[1],
                 totals,
-                RECALL_LEVELS,
+                levels,
                 lanes,
                 precisions,
                 np.empty(plain_counts.max() + 1, np.int64),

@@ -19,12 +19,12 @@ from truthset_evaluators.detection.stored_objects import (
     neighbours_of,
     object_fields,
 )
-from truthset_evaluators.detection.summary import RECALL_LEVELS
 from truthset_evaluators.error_analysis import (
     ERROR_TYPES,
     LABEL_ERRORS,
     ErrorAnalysis,
     ObjectFields,
+    UnsuitableError,
     fill_labels,
 )
 from truthset_evaluators.evaluator import has_status
@@ -33,6 +33,7 @@ from truthset_evaluators.matching import sparse
 from truthset_evaluators.ratios import defined_mean
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Bools, Floats, Ints
+from truthset_schemas.columns import arrays
 from truthset_schemas.results import BatchResult, Results
 
 T = TypeVar("T")
@@ -68,14 +69,17 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         return self._all_errors().within(self.results)
 
     def gains(self) -> list[tuple[int, float | None]]:
-        return self._fixes().gains(self.results)
+        return self._fixes().gains(self.results, self._settings.rules.recall_levels)
 
     def confusion(self, confidence: float | None = None) -> MatchArrays:
         minimum = self.confidence_threshold if confidence is None else confidence
         latest: dict[float, MatchArrays] = self.results.whole.cached(_confusions, dict)
         if (pairs := latest.get(minimum)) is None:
-            near = self._near()
-            pairs = _confusions(self.matches, near.where(near.overlaps >= self._overlap), minimum)
+            near, classes = self._near(), self.match_classes()
+            # Pascal VOC's rule can leave a prediction unmatched beside a free object of its class.
+            differs = classes[0][near.sources] != classes[1][near.targets]
+            close = near.where(differs & (near.overlaps >= self._overlap))
+            pairs = _confusions(self.matches, close, minimum)
             latest.clear()
             latest[minimum] = pairs
         return pairs.within(self.results)
@@ -90,6 +94,8 @@ class DetectionErrorAnalysis(ErrorAnalysis):
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
         stored, inside = self._stored(), self._inside()
         batch, masks = self.results.whole.batch, (sources & inside[0], targets & inside[1])
+        if self._settings.rules.is_federated:
+            self._check_declarations()
         results = match_objects(batch, stored.objects, stored.geometry, self._settings, masks)
         results.cached(_INSIDE, lambda: masks)
         return results
@@ -107,6 +113,21 @@ class DetectionErrorAnalysis(ErrorAnalysis):
     @_shared
     def _stored(self) -> StoredObjects:
         return load_objects(self.results.whole, self.matches, self._settings, self._inside()[1])
+
+    @_shared
+    def _check_declarations(self) -> None:
+        """Scoring again reads what the ground truth declares, and a store keeps no property."""
+        whole, stored = self.results.whole, self._stored()
+        sides = stored.objects.sources, stored.objects.targets
+        sources, targets = (np.ones(len(items), np.bool_) for items in sides)
+        masks = sources & self._inside()[0], targets & self._inside()[1]
+        again = match_objects(whole.batch, stored.objects, stored.geometry, self._settings, masks)
+        states = (arrays.bytes_of(one.matches.fields()["state"].array)[0] for one in (whole, again))
+        if not np.array_equal(*states):
+            raise UnsuitableError(
+                f"{sides[1].owner} no longer declares what it did when it was scored: if it "
+                "computes `frequency` or its lists of labels, import that class"
+            )
 
     @_shared
     def _near(self) -> Pairs:
@@ -242,23 +263,22 @@ class _Fixes:
         self._states, self._samples = states.take(order, axis=0), matches.samples[rows[order]]
         self._types = np.insert(types, moved, -1)[order].astype(np.int8)
 
-    def gains(self, results: Results) -> list[tuple[int, float | None]]:
+    def gains(self, results: Results, levels: Floats) -> list[tuple[int, float | None]]:
         """Return each type's count and gain in average precision, in some samples."""
         rows = np.flatnonzero(are_within(self._samples, results))
         count = len(self._offsets) - 1
         objects, precision = np.zeros((count, _LANES), np.int64), np.zeros((count, _LANES))
+        states = self._states.take(rows, axis=0)
         kernels.accumulate(
-            self._states.take(rows, axis=0),
+            states,
             np.searchsorted(rows, self._offsets),
             np.zeros(0, np.int64),
-            RECALL_LEVELS,
+            levels,
             objects,
             np.zeros((count * _LANES, 0), np.int64),
             precision.reshape(-1),
-            np.zeros((0, len(RECALL_LEVELS))),
-            np.empty((3, _LANES), np.int64),
-            np.empty((_LANES, len(RECALL_LEVELS)), np.int64),
-            np.empty((_LANES, len(RECALL_LEVELS))),
+            np.zeros((0, len(levels))),
+            *kernels.scratch(states, _LANES, levels),
         )
         # As in TIDE, a class stays in the mean, at 0, when a fix leaves it no objects.
         *fixed, unfixed = map(defined_mean, precision[objects[:, -1] > 0].T)

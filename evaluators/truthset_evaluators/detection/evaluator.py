@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
@@ -9,6 +10,8 @@ from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.matching import geometry_of, match_objects
 from truthset_evaluators.detection.objects import read_objects
+from truthset_evaluators.detection.rule_warnings import warn_of_other_rules
+from truthset_evaluators.detection.rules import COCO, EXTRA_PIXEL, RULES
 from truthset_evaluators.evaluator import (
     BatchSplitting,
     Evaluator,
@@ -20,6 +23,7 @@ from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.errors import UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
+from truthset_schemas.provenance import ReaderChoice
 from truthset_schemas.results import Batch, BatchResult, Results
 from truthset_schemas.settings import validate_settings
 
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class DetectionEvaluator(Evaluator):
-    """COCO's average precision and recall, for boxes, masks, keypoints or your own geometry.
+    """Average precision and recall, for boxes, masks, keypoints or your own geometry.
 
     Its matches, its counts and each sample's score (F1) are at the easiest threshold.
 
@@ -61,11 +65,16 @@ class DetectionEvaluator(Evaluator):
         In place of `geometry`: your own function of a predicted and a true object, as for `match`.
         It is called on all pairs in a sample, whatever their classes. The thresholds are then in
         its units, and a distance needs them stated. There are no area ranges by default.
+    rules
+        The benchmark whose rules apply. The defaults above are COCO's, and other rules bring their
+        own. If none is named, COCO's apply, with a warning if the data is another benchmark's.
 
     Examples
     --------
     >>> DetectionEvaluator("mask", thresholds=[0.75, 0.5]).configuration["thresholds"]
     [0.5, 0.75]
+    >>> list(DetectionEvaluator(rules="voc07").measures)[:3]
+    ['map', 'map_50', 'mar']
     """
 
     task = "detection"
@@ -77,7 +86,7 @@ class DetectionEvaluator(Evaluator):
     )
     def __init__(
         self,
-        geometry: Literal["box", "mask", "keypoints"] = "box",
+        geometry: Literal["box", "mask", "keypoints"] = settings.BOX_BY_DEFAULT,
         *,
         thresholds: Sequence[float] | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -89,8 +98,10 @@ class DetectionEvaluator(Evaluator):
         inference_field: str | None = None,
         affinity: Callable[[Any, Any], Any] | None = None,
         distance: Callable[[Any, Any], Any] | None = None,
+        rules: Literal["coco", "lvis", "voc07", "voc12", "dota"] | None = None,
     ) -> None:
-        kind = settings.resolve_geometry(geometry, affinity, distance, sigmas)
+        chosen, self._are_rules_stated = settings.resolve_rules(rules, by_label), rules is not None
+        kind = settings.resolve_geometry(geometry, affinity, distance, sigmas, chosen)
         self._pair_function = distance if affinity is None else affinity
         self._function_settings: dict[str, Any] = {}
         if self._pair_function is not None:
@@ -98,14 +109,15 @@ class DetectionEvaluator(Evaluator):
             self._function_settings = {kind: name, FUNCTION_CODE: code}
         self._settings = settings.Settings(
             kind,
-            settings.resolve_thresholds(thresholds, kind),
-            settings.resolve_area_ranges(area_ranges, kind),
-            tuple(max_detections or ([20] if kind == "keypoints" else [1, 10, 100])),
+            settings.resolve_thresholds(thresholds, kind, chosen),
+            settings.resolve_area_ranges(area_ranges, kind, chosen),
+            settings.resolve_caps(max_detections, kind, chosen),
             settings.resolve_sigmas(sigmas),
             confidence_threshold,
             bool(by_label),
             ground_truth_field,
             inference_field,
+            chosen,
         )
 
     @AggregateMeasures
@@ -114,8 +126,17 @@ class DetectionEvaluator(Evaluator):
         return summary.measures_for(self._settings)
 
     def required_configuration(self) -> Mapping[str, Any]:
-        """Return every setting, with its default filled in."""
-        return settings_as_json(self._settings) | self._function_settings
+        """Return every setting, with its default filled in. COCO's rules go without saying."""
+        recorded = settings_as_json(vars(self._settings) | {"rules": self._settings.rules.name})
+        if self._settings.rules == COCO:
+            del recorded["rules"]
+        return recorded | self._function_settings
+
+    def scoring_choices(self) -> Sequence[ReaderChoice]:
+        """Return what the rules assume, where the benchmark's implementations differ."""
+        rules = self._settings.rules
+        adds_pixel = rules.extra_pixel and self._settings.geometry == "box"
+        return [EXTRA_PIXEL, *rules.choices] if adds_pixel else rules.choices
 
     @classmethod
     def from_configuration(cls, configuration: Mapping[str, Any]) -> Evaluator:
@@ -123,12 +144,18 @@ class DetectionEvaluator(Evaluator):
         kind = configuration.get("geometry", "box")
         # A subclass may have had its own arguments with these names.
         given = {**configuration, "affinity": None, "distance": None}
+        rules = {"rules": given["rules"]} if given.get("rules") in [*RULES] else {}
+        given |= {"rules": None, "max_detections": given.get("max_detections") or None}
         if kind in settings.GEOMETRIES:
-            defaults = cls(kind).required_configuration()
+            defaults = cls(kind, **rules).required_configuration()
+            names = inspect.signature(cls).parameters.keys() - {"geometry", "rules"}
             # Leaving defaults out spares the import of pydantic.
-            given = {name: value for name, value in given.items() if value != defaults.get(name)}
-            return super().from_configuration(given | {"geometry": kind})
-        restored = super().from_configuration(given | {"geometry": "box", kind: _missing_function})
+            changed = (
+                name for name in given if name in names and given[name] != defaults.get(name)
+            )
+            return cls(kind, **rules, **{name: given[name] for name in changed})
+        given |= {"geometry": "box", kind: _missing_function, **rules}
+        restored = super().from_configuration(given)
         assert isinstance(restored, cls)
         restored._function_settings = {name: configuration[name] for name in (kind, FUNCTION_CODE)}
         restored.batch_splitting = "always"  # It cannot score, so `merge` must join its shards.
@@ -156,7 +183,7 @@ class DetectionEvaluator(Evaluator):
 
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
-        """Return COCO's summary metrics, then precision, recall, F1 and the counts."""
+        """Return the summary metrics, then precision, recall, F1 and the counts."""
         return summary.overall(self._totals(results), self._settings)
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
@@ -169,6 +196,8 @@ class DetectionEvaluator(Evaluator):
 
     def _match(self, batch: Batch) -> BatchResult:
         objects = read_objects(batch, self._settings)
+        if not self._are_rules_stated:
+            warn_of_other_rules(batch, objects)
         if self._pair_function is None:
             geometry = geometry_of(objects, batch.samples, self._settings)
         else:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from truthset_native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
 LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
 EPSILON = 2.0**-52
 
-# A match's state is a row of 64-bit words. The first holds the prediction's rank in its image and
-# class and, above `RANK_BITS`, a bit for each area range in which its target counts. Then come the
-# words with a bit for each lane (an area range and a threshold) in which it is a true positive, and
-# then the same for false positives.
+# A match's state is a row of 64-bit words. The first holds the prediction's rank, as the caps count
+# it. Above `RANK_BITS` it has a bit for each area range in which its target counts, and after those
+# one for the target's frequency. Then come the words with a bit for each lane (an area range and a
+# threshold) in which it is a true positive, and then the same for false positives.
 RANK_BITS = 32
 
 
@@ -86,7 +88,8 @@ def accumulate(
 
     The outputs must start at zero. `objects` counts the targets by class and area range.
     `recalled` (true positives under each cap), `average_precision` and `curves` (precision at each
-    recall level, unless it has no rows) are indexed by class and lane.
+    recall level, unless it has no rows) are indexed by class and lane. With no `levels`, each of a
+    class's objects is a level, so that the average precision is the area under the whole curve.
 
     The rest is scratch space. `running` is (3, n_lanes), and the two step arrays are (n_lanes,
     n_levels). They hold each lane's interpolated curve so far, which is a descending staircase, as
@@ -124,9 +127,11 @@ def accumulate(
                     true[lane] += 1
                     for cap in range(len(caps)):
                         recalled[label * lanes + lane, cap] += rank < caps[cap]
-                    level = _level_reached(
-                        true[lane] / objects[label, lane * range_count // lanes], levels
-                    )
+                    level = true[lane] - 1
+                    if len(levels):
+                        level = _level_reached(
+                            true[lane] / objects[label, lane * range_count // lanes], levels
+                        )
                     height = true[lane] / (false[lane] + true[lane] + EPSILON)
                     step = steps[lane]
                     while step and step_heights[lane, step - 1] <= height:
@@ -144,4 +149,15 @@ def accumulate(
                 for covered in range(level, end if len(curves) else 0):
                     curves[label * lanes + lane, covered] = step_heights[lane, step]
                 level = end
-            average_precision[label * lanes + lane] = area / len(levels)
+            count = len(levels) or max(objects[label, lane * range_count // lanes], 1)
+            average_precision[label * lanes + lane] = area / count
+
+
+def scratch(states: IntGrid, lanes: int, levels: Floats) -> tuple[IntGrid, IntGrid, FloatGrid]:
+    """Return the last three arguments of `accumulate`."""
+    steps = len(levels) or np.count_nonzero(states[:, 0] >> RANK_BITS)
+    return (
+        np.empty((3, lanes), np.int64),
+        np.empty((lanes, steps), np.int64),
+        np.empty((lanes, steps)),
+    )

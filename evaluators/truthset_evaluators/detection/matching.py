@@ -16,6 +16,7 @@ from truthset_evaluators.detection.groups import Groups, compare_groups
 from truthset_evaluators.detection.kernels import RANK_BITS
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.poses import KeypointGeometry
+from truthset_evaluators.detection.rule_warnings import warn_of_exact_overlaps
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.kernels import LANES_PER_WORD
@@ -34,13 +35,13 @@ class _Outcomes:
     Attributes
     ----------
     ranks
-        Each prediction's rank in its image and class.
+        Each prediction's rank among those that a cap counts together.
     hits, misses
         For each prediction, a bit for each lane in which it is a true, or a false, positive.
     chosen, affinities
         Each prediction's target, or -1, and their overlap, at the easiest threshold over all areas.
     counted
-        For each target, a bit for each area range in which it counts.
+        For each target, a bit for each area range in which it counts, then one for its frequency.
     """
 
     ranks: Ints
@@ -53,6 +54,10 @@ class _Outcomes:
 
 def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geometry:
     """Return the built-in geometry that the settings name."""
+    if settings.geometry == "box" and settings.rules.extra_pixel:
+        from truthset_evaluators.detection.pixel_boxes import PixelBoxGeometry
+
+        return PixelBoxGeometry(objects)
     if settings.geometry == "box":
         return BoxGeometry(objects)
     if settings.geometry == "mask":
@@ -62,14 +67,25 @@ def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geomet
 
 def always_ignored(objects: Objects, geometry: Geometry) -> Bools:
     """Return the mask of the targets that are ignored in every area range."""
-    ignored: Bools = objects.crowd | objects.targets.numbers("ignore", False)
-    return ignored if geometry.unscorable is None else ignored | geometry.unscorable
+    return objects.ignored if geometry.unscorable is None else objects.ignored | geometry.unscorable
+
+
+def _ranks(order: Ints, offsets: Ints, scores: Floats) -> Ints:
+    """Sort each run of `order` by descending score, and return each item's place in its run."""
+    ranking.sort_runs(order, offsets, scores)
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - np.repeat(offsets[:-1], np.diff(offsets))
+    return ranks
 
 
 def _match(
-    objects: Objects, geometry: Geometry, settings: Settings, inside: tuple[Bools, Bools] | None
+    batch: Batch,
+    objects: Objects,
+    geometry: Geometry,
+    settings: Settings,
+    inside: tuple[Bools, Bools] | None,
 ) -> _Outcomes:
-    sources, targets = objects.sources, objects.targets
+    sources, targets, rules = objects.sources, objects.targets, settings.rules
     count = len(sources.sample_ids)
     predicted, true = (
         Groups.of(labels if settings.by_label else np.zeros_like(labels), items.samples, count)
@@ -77,10 +93,10 @@ def _match(
     )
     skipped = sources.numbers("ignore", False)
     scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
-    ranking.sort_runs(predicted.order, predicted.offsets, scores)
-    ranks, sizes = np.empty(len(sources), np.int64), np.diff(predicted.offsets)
-    ranks[predicted.order] = np.arange(len(sources)) - np.repeat(predicted.offsets[:-1], sizes)
-    ranked = (ranks < settings.max_detections[-1]) & ~skipped
+    ranks = _ranks(predicted.order, predicted.offsets, scores)
+    if rules.caps_images:
+        ranks = _ranks(np.arange(len(sources)), sources.offsets, scores)
+    ranked = (ranks < settings.caps[-1]) & ~skipped
 
     ignored, penalized = always_ignored(objects, geometry), ranked
     if inside is not None:
@@ -88,6 +104,14 @@ def _match(
     counted = np.zeros(len(targets), np.int64)
     for area_range, in_range in enumerate(settings.in_area_ranges(geometry.target_areas)):
         counted |= (in_range & ~ignored).astype(np.int64) << area_range
+    if rules.is_federated:
+        from truthset_evaluators.detection.federated import are_exhaustive, frequency_groups
+
+        is_exhaustive = np.empty(len(sources), np.bool_)
+        by_group = are_exhaustive(predicted.keys, true.keys, batch, objects)
+        is_exhaustive[predicted.order] = np.repeat(by_group, np.diff(predicted.offsets))
+        penalized, groups = penalized & is_exhaustive, frequency_groups(objects, rules)
+        counted |= (counted & 1 & (groups >= 0)) << (len(settings.area_ranges) + groups)
 
     misses, ranked_offsets = together(
         lambda: _lanes_in_range(geometry.source_areas, settings) * penalized[:, None],
@@ -99,16 +123,17 @@ def _match(
     thresholds, range_count = settings.min_similarities, len(settings.area_ranges)
 
     def match(cells: Cells, rows: Ints, columns: Ints, overlaps: Floats) -> None:
-        outcome = cells.match_greedily(
-            overlaps, thresholds, range_count, counted[columns], objects.crowd[columns]
+        outcome = rules.match(
+            cells, overlaps, thresholds, range_count, counted[columns], objects.crowd[columns]
         )
         hits[rows], affinities[rows] = outcome.hits, outcome.affinities
         misses[rows] &= ~(outcome.hits | outcome.excused)
         chosen[rows] = np.append(columns, -1)[outcome.chosen]
 
     compare_groups(geometry, predicted, np.diff(ranked_offsets), true, match)
-    if inside is None and sizes.max(initial=0) > settings.max_detections[-1]:
+    if inside is None and ranks.max(initial=0) >= settings.caps[-1]:
         warn_of_cap(objects, geometry, settings, (predicted, true), ranks, counted)
+    warn_of_exact_overlaps(objects, settings, chosen, affinities)
     return _Outcomes(ranks, hits, misses, chosen, affinities, counted)
 
 
@@ -131,12 +156,12 @@ def match_objects(
     settings: Settings,
     inside: tuple[Bools, Bools] | None = None,
 ) -> BatchResult:
-    """Apply COCO's matching rule to each image and class.
+    """Apply the matching rule to each image and class.
 
     Each sample gets a match for each prediction, in order, then for each unmatched target. Sources
     and targets that are not `inside` are treated as being outside every area range.
     """
-    outcomes = _match(objects, geometry, settings, inside)
+    outcomes = _match(batch, objects, geometry, settings, inside)
     is_unmatched = np.ones(len(objects.targets) + 1, np.bool_)
     is_unmatched[outcomes.chosen] = False
     missed = np.flatnonzero(is_unmatched[:-1])

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from truthset_evaluators.detection.ranking import shared_codes
+from truthset_evaluators.detection.rules import Rules
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items, find_items, part_name
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject
@@ -28,11 +31,17 @@ _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "distance": [(DataObject,)],
 }
 _PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
+_FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
+# The fields of a ground truth that list the classes it lacks, and those it labels only partly.
+NEGATIVE, NOT_EXHAUSTIVE = "negative_labels", "not_exhaustive_labels"
 
 
 @dataclass(frozen=True)
 class Objects:
-    """The sources and targets of a batch. Labels index `names`, and `len(names)` is no label."""
+    """The sources and targets of a batch. Labels index `names`, and `len(names)` is no label.
+
+    `crowd` and `ignored` are masks of the targets, as the rules understand their marks.
+    """
 
     sources: Items
     targets: Items
@@ -41,6 +50,7 @@ class Objects:
     target_labels: Ints
     scores: Floats
     crowd: Bools
+    ignored: Bools
     warnings: list[str]
 
 
@@ -64,9 +74,17 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
         )
     (predicted, true), names = shared_codes(sources.labels(), targets.labels())
     crowd = targets.numbers("crowd", False)
-    objects = Objects(sources, targets, names, predicted, true, scores, crowd, [])
+    rules = settings.rules
+    regions = crowd & (rules.crowds == "region")
+    ignored = _marked(targets, rules) | (crowd & (rules.crowds != "ordinary"))
+    objects = Objects(sources, targets, names, predicted, true, scores, regions, ignored, [])
     if settings.by_label:
-        _check_labels(objects, batch.labels)
+        _check_labels(objects, batch.labels, rules)
+    if rules.crowds != "region" and crowd.any():
+        objects.warnings.append(
+            f"{rules.title} has no crowds, so each is scored as an {rules.crowds} object: "
+            f"{crowd.sum():,} in all, first {targets.place(int(crowd.argmax()))}"
+        )
     for name in ("iscrowd", "is_crowd"):
         if targets.attribute(name) is not None and not crowd.any():
             objects.warnings.append(
@@ -74,6 +92,31 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
                 "mark a crowd with crowd=True"
             )
     return objects
+
+
+def _marked(targets: Items, rules: Rules) -> Bools:
+    """Return the mask of the targets that are marked to be ignored."""
+    marked: Bools = targets.numbers("ignore", False)
+    holders = [targets]
+    for name in ("extras", "attributes") if rules.ignored_marks else ():
+        # A COCO file's `ignore` is an extra, and CVAT writes `difficult` among the `attributes`.
+        if (column := targets.attribute(name)) is not None and column.layout.kind == "record":
+            holders.append(replace(targets, column=column))
+    for holder, name in product(holders, rules.ignored_marks):
+        column = holder.attribute(name)
+        if column is not None and column.layout.kind == "str":
+            codes, texts = arrays.codes_of(column.array)
+            if (flags := [_FLAGS.get(text.lower()) for text in texts]).count(None) == 0:
+                marked = marked | np.array([*flags, False])[codes]
+                continue
+        marked = marked | holder.numbers(name, False)
+    return marked
+
+
+def per_sample(batch: Batch, targets: Items) -> Items:
+    """Return the ground truths themselves, as items with attributes."""
+    offsets, indexes = np.arange(len(batch) + 1), np.zeros(len(batch), np.int64)
+    return replace(targets, column=batch.ground_truths, offsets=offsets, indexes=indexes)
 
 
 def find_boxes(
@@ -113,7 +156,7 @@ def _possible_labels(items: Items) -> set[str]:
     return names - {"counts", "id"}
 
 
-def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> None:
+def _check_labels(objects: Objects, listed_labels: frozenset[str] | None, rules: Rules) -> None:
     """Refuse a mix of labelled and unlabelled objects, and warn of unknown predicted classes."""
     names = objects.names
     predicted, true = (
@@ -142,8 +185,9 @@ def _check_labels(objects: Objects, listed_labels: frozenset[str] | None) -> Non
         if predicted[code] and not true[code] and name not in (listed_labels or ())
     }
     if unknown:
+        kind = "predictions" if rules.is_federated else "false positives"
         objects.warnings.append(
             f"the ground truth has no class {listed(unknown)}, the label of "
-            f"{counted(sum(unknown.values()), 'prediction')}. These are false positives that "
+            f"{counted(sum(unknown.values()), 'prediction')}. These are {kind} that "
             "enter no class's average precision"
         )

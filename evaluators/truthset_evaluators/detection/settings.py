@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from truthset_evaluators.detection.rules import COCO, RULES, Rules
 from truthset_evaluators.matching.cells import words_for
 from truthset_evaluators.matching.functions import as_affinity, pair_score
 from truthset_evaluators.matching.poses import SIGMAS
@@ -19,7 +20,8 @@ from truthset_schemas.settings import Setting, one_of
 
 OWNER = "DetectionEvaluator"
 GEOMETRIES = ("box", "mask", "keypoints")
-MAX_AREA_RANGES = 30  # Each is a bit in a match's state.
+MAX_AREA_RANGES = 30  # Each is a bit in a match's state, as is each frequency.
+NO_CAP = 2**32  # Above any rank.
 
 # The same floats as pycocotools', unrounded: the ninth threshold is 0.8999999999999999.
 _THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
@@ -43,6 +45,12 @@ class Settings:
     by_label: bool
     ground_truth_field: str | None
     inference_field: str | None
+    rules: Rules = COCO
+
+    @property
+    def caps(self) -> tuple[int, ...]:
+        """The caps on predictions. Without any, there is one that is never reached."""
+        return self.max_detections or (NO_CAP,)
 
     @property
     def has_custom_geometry(self) -> bool:
@@ -51,11 +59,13 @@ class Settings:
 
     @property
     def min_similarities(self) -> Floats:
-        """The thresholds as ascending minimum similarities. A distance is negated."""
+        """The thresholds as ascending, inclusive minimum similarities. A distance is negated."""
         thresholds: Floats = np.array(self.thresholds)
         if not self.has_custom_geometry:  # As in pycocotools: an overlap of 1 may fall just short.
-            return np.minimum(thresholds, 1 - 1e-10)
-        return -thresholds if self.geometry == "distance" else thresholds
+            thresholds = np.minimum(thresholds, 1 - 1e-10)
+        elif self.geometry == "distance":
+            thresholds = -thresholds
+        return thresholds if self.rules.is_inclusive else np.nextafter(thresholds, np.inf)
 
     @property
     def background(self) -> float:
@@ -129,14 +139,32 @@ _CUSTOM_THRESHOLDS = {
 }
 
 
-def resolve_geometry(geometry: Any, affinity: Any, distance: Any, sigmas: Any) -> str:
+class _Unstated(str):
+    """A default that can be told from the same text, given as an argument."""
+
+
+BOX_BY_DEFAULT: Any = _Unstated("box")
+
+
+def resolve_rules(name: Any, by_label: bool) -> Rules:
+    """Return the rules of that name, or COCO's."""
+    if name not in (None, *RULES):  # Valid names skip the import of pydantic.
+        one_of(*RULES).validate("rules", name, OWNER)
+    rules = RULES[name or COCO.name]
+    if rules.is_federated and not by_label:
+        problem = f"cannot be False: under {rules.title}'s rules, what counts depends on the class"
+        raise ParameterError("by_label", problem, OWNER)
+    return rules
+
+
+def resolve_geometry(geometry: Any, affinity: Any, distance: Any, sigmas: Any, rules: Rules) -> str:
     """Return the name of a built-in geometry, or of the argument that holds a user's function."""
     if geometry not in GEOMETRIES:  # Valid names skip the import of pydantic.
         one_of(*GEOMETRIES).validate("geometry", geometry, OWNER)
     functions = {"affinity": affinity, "distance": distance}
     given = [name for name, function in functions.items() if function is not None]
     if not given:
-        return str(geometry)
+        return rules.geometry if isinstance(geometry, _Unstated) else str(geometry)
     if not callable(function := functions[given[0]]):
         problem = f"cannot be {shown(function)}: it takes a function of a source and a target"
         raise ParameterError(given[0], problem, OWNER)
@@ -145,23 +173,35 @@ def resolve_geometry(geometry: Any, affinity: Any, distance: Any, sigmas: Any) -
     return given[0]
 
 
-def resolve_thresholds(thresholds: Any, geometry: str) -> tuple[float, ...]:
+def resolve_thresholds(thresholds: Any, geometry: str, rules: Rules) -> tuple[float, ...]:
     """Return the thresholds, or their default, sorted from the easiest to the hardest."""
     if thresholds is None and geometry != "distance":
-        return _THRESHOLDS
+        return rules.thresholds or _THRESHOLDS
     values = _CUSTOM_THRESHOLDS.get(geometry, _OVERLAPS).validate("thresholds", thresholds, OWNER)
     return tuple(sorted(values, reverse=geometry == "distance"))
 
 
-def resolve_area_ranges(ranges: Any, geometry: str) -> FrozenDict[str, tuple[float, float]]:
+def resolve_caps(caps: Any, geometry: str, rules: Rules) -> tuple[int, ...]:
+    """Return the caps on predictions, which are already validated, or their default."""
+    if caps is None and rules.max_detections is not None:
+        return rules.max_detections
+    return tuple(caps or ([20] if geometry == "keypoints" else [1, 10, 100]))
+
+
+def resolve_area_ranges(
+    ranges: Any, geometry: str, rules: Rules
+) -> FrozenDict[str, tuple[float, float]]:
     """Return the area ranges, or their default, with the range `all` first."""
+    if ranges is None and not rules.has_area_ranges:
+        return FrozenDict(ALL_AREAS)
     if ranges is None:
         ranges = dict(_AREA_RANGES) if geometry in GEOMETRIES else {}
         if geometry == "keypoints":
             del ranges["small"]
         return FrozenDict(ALL_AREAS | ranges)
-    if not isinstance(ranges, Mapping) or len(ranges) > MAX_AREA_RANGES:
-        takes = f"a dict of up to {MAX_AREA_RANGES} (low, high) by name"
+    most = MAX_AREA_RANGES - len(rules.frequencies)
+    if not isinstance(ranges, Mapping) or len(ranges) > most:
+        takes = f"a dict of up to {most} (low, high) by name"
         raise ParameterError("area_ranges", f"cannot be {shown(ranges)}: it takes {takes}", OWNER)
     resolved = dict(ALL_AREAS)
     for name, ends in ranges.items():
@@ -171,6 +211,9 @@ def resolve_area_ranges(ranges: Any, geometry: str) -> FrozenDict[str, tuple[flo
             raise ParameterError("area_ranges", f"{name!r} {error.problem}", OWNER) from None
         if not isinstance(name, str) or not name[:1].isalpha():  # `map_50` is a threshold's.
             problem = f"cannot have the name {shown(name)}: it takes text that begins with a letter"
+            raise ParameterError("area_ranges", problem, OWNER)
+        if name in rules.frequencies:
+            problem = f"cannot have the name {name!r}: map_{name} is for the {name} classes"
             raise ParameterError("area_ranges", problem, OWNER)
     return FrozenDict(resolved)
 

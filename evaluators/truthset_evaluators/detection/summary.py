@@ -1,4 +1,4 @@
-"""COCO's summary numbers, counts and curves for any subset of the samples, from their matches."""
+"""The summary numbers, counts and curves for any subset of the samples, from their matches."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
+from truthset_evaluators.detection.rules import COCO
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.measures.declared import average_precisions, higher
@@ -21,8 +22,7 @@ from truthset_schemas.errors import UsageError
 from truthset_schemas.plot import Curve, CurvePlot
 from truthset_schemas.results import BatchResult, Results
 
-# The same floats as pycocotools', unrounded: ten of them lie just above a whole hundredth.
-RECALL_LEVELS = np.linspace(0, 1, 101)
+RECALL_LEVELS = COCO.recall_levels
 _ROWS_PER_JOB = 100_000
 
 
@@ -42,6 +42,8 @@ class Totals:
         The precision behind that, at each recall level. It is empty unless it was asked for.
     positives
         True, then false, positives by class, at the confidence threshold and the easiest overlap.
+    frequencies
+        For each class, a bit for the frequency that its objects state.
     """
 
     names: list[str | None]
@@ -50,6 +52,7 @@ class Totals:
     average_precision: Floats
     curves: Floats
     positives: Ints
+    frequencies: Ints
 
     @property
     def counts(self) -> ClassCounts:
@@ -131,14 +134,15 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
     offsets = np.append(offsets[present], offsets[-1])
 
     shape = len(present), len(settings.area_ranges), len(settings.thresholds)
-    caps = np.array(settings.max_detections, np.int64)
+    caps, levels = np.array(settings.caps, np.int64), settings.rules.recall_levels
     totals = Totals(
         [ranked.names[code] for code in present],
         np.zeros(shape[:2], np.int64),
         np.zeros((*shape, len(caps)), np.int64),
         np.zeros(shape),
-        np.zeros((len(present) if curves else 0, *shape[1:], len(RECALL_LEVELS))),
+        np.zeros((len(present) if curves else 0, *shape[1:], len(levels))),
         np.zeros((2, len(present)), np.int64),
+        np.zeros(len(present), np.int64),
     )
 
     def accumulate(bounds: tuple[int, int]) -> None:
@@ -150,15 +154,16 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
             states,
             bounds_in_job,
             caps,
-            RECALL_LEVELS,
+            levels,
             totals.objects[first:stop],
             totals.recalled[first:stop].reshape(-1, len(caps)),
             totals.average_precision[first:stop].reshape(-1),
-            totals.curves[first:stop].reshape(-1, len(RECALL_LEVELS)),
-            np.empty((3, settings.lanes), np.int64),
-            np.empty((settings.lanes, len(RECALL_LEVELS)), np.int64),
-            np.empty((settings.lanes, len(RECALL_LEVELS))),
+            totals.curves[first:stop].reshape(-1, len(levels) or 1),
+            *kernels.scratch(states, settings.lanes, levels),
         )
+        if settings.rules.frequencies:
+            heads = np.bitwise_or.reduceat(states[:, 0], bounds_in_job[:-1])
+            totals.frequencies[first:stop] = heads >> (kernels.RANK_BITS + shape[1])
         confident = ranked.confident[rows]
         for side, word in enumerate((1, 1 + settings.words)):
             flags = states[:, word] & confident
@@ -171,12 +176,13 @@ def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> 
 class MetricSpec(NamedTuple):
     """A mean over some thresholds in one area range: of AP, or of recall if there is a `cap`.
 
-    Each field holds positions in the corresponding setting.
+    Each field holds positions in the corresponding setting. A `frequency` selects the classes.
     """
 
     area_range: int
     levels: tuple[int, ...]
     cap: int | None
+    frequency: int | None = None
 
 
 def measures_for(settings: Settings) -> dict[str, Measure]:
@@ -207,11 +213,12 @@ def per_label(totals: Totals, settings: Settings) -> dict[str, Numbers]:
 
 def curves(results: Results, settings: Settings) -> list[CurvePlot]:
     """Plot each threshold's interpolated precision-recall curves: the mean, and each class's."""
-    totals = totals_of(results, settings, curves=True)
+    drawn = replace(settings.rules, recall_steps=settings.rules.recall_steps or COCO.recall_steps)
+    totals = totals_of(results, replace(settings, rules=drawn), curves=True)
     present = np.flatnonzero(totals.objects[:, 0])
     measure = "OKS" if settings.geometry == "keypoints" else "IoU"
     measure = settings.geometry if settings.has_custom_geometry else measure
-    recall = RECALL_LEVELS.tolist()
+    recall = drawn.recall_levels.tolist()
     plots = []
     for level, threshold in enumerate(settings.thresholds if len(present) else ()):
         precision = totals.curves[present, 0, level]
@@ -228,11 +235,11 @@ def curves(results: Results, settings: Settings) -> list[CurvePlot]:
 
 def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
     """Return the definition of each summary metric, in COCO's order."""
-    all_levels, last = tuple(range(len(settings.thresholds))), len(settings.max_detections) - 1
+    all_levels, last = tuple(range(len(settings.thresholds))), len(settings.caps) - 1
 
     levels: dict[str, tuple[int, ...]]
     levels = {name: (level,) for level, name in enumerate(_threshold_names(settings))}
-    if not settings.has_custom_geometry:
+    if not (settings.has_custom_geometry or settings.rules.thresholds):
         levels = {name: levels.get(name, ()) for name in ("50", "75")}
 
     def at_thresholds(prefix: str, cap: int | None) -> dict[str, MetricSpec]:
@@ -244,11 +251,14 @@ def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
 
     specs = {"map": MetricSpec(0, all_levels, None)}
     specs |= at_thresholds("map", None) | in_ranges("map", None)
+    for at, name in enumerate(settings.rules.frequencies):
+        specs[f"map_{name}"] = MetricSpec(0, all_levels, None, at)
     caps = [(cap, MetricSpec(0, all_levels, at)) for at, cap in enumerate(settings.max_detections)]
     if settings.geometry == "keypoints":  # Here `mar_50` refers to a threshold, not to a cap.
         specs |= {"mar": MetricSpec(0, all_levels, last)} | at_thresholds("mar", last)
         return specs | in_ranges("mar", last) | {f"mar_top_{cap}": spec for cap, spec in caps[:-1]}
-    return specs | {f"mar_{cap}": spec for cap, spec in caps} | in_ranges("mar", last)
+    recalls = {f"mar_{cap}": spec for cap, spec in caps} or {"mar": MetricSpec(0, all_levels, last)}
+    return specs | recalls | in_ranges("mar", last)
 
 
 def _threshold_names(settings: Settings) -> list[str]:
@@ -264,12 +274,16 @@ def _summaries(totals: Totals, settings: Settings) -> dict[str, Floats]:
     """Return each summary metric for each class, with NaN where there are no objects."""
     precision = np.where(totals.objects[..., None] > 0, totals.average_precision, np.nan)
 
-    def compute(area_range: int, levels: tuple[int, ...], cap: int | None) -> Floats:
+    def compute(
+        area_range: int, levels: tuple[int, ...], cap: int | None, frequency: int | None
+    ) -> Floats:
         if not levels:
             return np.full(len(precision), np.nan)
         span = slice(levels[0], levels[-1] + 1)
         if cap is None:
             means: Floats = precision[:, area_range, span].mean(axis=1)
+            if frequency is not None:
+                means[totals.frequencies >> frequency & 1 == 0] = np.nan
             return means
         hits = totals.recalled[:, area_range, span, cap].sum(axis=1)
         return ratio(hits, totals.objects[:, area_range] * len(levels))

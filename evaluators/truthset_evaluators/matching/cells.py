@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,12 +77,27 @@ class Cells:
         self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
     ) -> Outcome:
         """Apply COCO's rule. In each cell, sources must be in decreasing order of confidence."""
+        return self._match(kernels.match_greedily, blocks, thresholds, views, counted, reusable)
+
+    def match_pascal(
+        self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
+    ) -> Outcome:
+        """Apply Pascal VOC's rule, to sources in the same order."""
+        return self._match(kernels.match_pascal, blocks, thresholds, views, counted, reusable)
+
+    def _match(
+        self,
+        rule: Callable[..., None],
+        blocks: Floats,
+        thresholds: Floats,
+        views: int,
+        counted: Ints,
+        reusable: Bools,
+    ) -> Outcome:
         sources = int(self.table[-1, kernels.SOURCE_STOP])
         words = words_for(views * len(thresholds))
         taken = np.zeros((len(counted), words), np.int64)
         hits, excused = np.zeros((2, sources, words), np.int64)
         outcome = Outcome(hits, excused, np.full(sources, -1), np.zeros(sources))
-        kernels.match_greedily(
-            self.table, blocks, thresholds, views, counted, reusable, taken, *outcome
-        )
+        rule(self.table, blocks, thresholds, views, counted, reusable, taken, *outcome)
         return outcome

@@ -29,15 +29,11 @@ def pascal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools)
 
     On ties, the best target is the first counted one. Every ignored target is reusable.
     """
-    counted_first = np.argsort(~counted, kind="stable")
-    best = counted_first[matrix[:, counted_first].argmax(axis=1)]
-    sources = np.flatnonzero(matrix[np.arange(len(matrix)), best] >= threshold)
-    targets, first_source = best[sources], np.full(len(counted), len(matrix))
-    np.minimum.at(first_source, targets, sources)
-    matched = sources[(first_source[targets] == sources) | ~counted[targets]]
-    chosen = np.full(len(matrix), -1)
-    chosen[matched] = best[matched]
-    return chosen
+    order = np.argsort(~counted, kind="stable")
+    blocks, views = matrix.take(order, axis=1).ravel(), counted[order].astype(np.int64)
+    cell = Cells.single(*matrix.shape)
+    outcome = cell.match_pascal(blocks, np.array([threshold], float), 1, views, reusable[order])
+    return np.append(order, -1)[outcome.chosen]
 
 
 def optimal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools) -> Ints:

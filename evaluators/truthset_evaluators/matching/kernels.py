@@ -200,3 +200,48 @@ def match_greedily(
                         excused[s, word] |= bit
                     if lane == 0:
                         chosen[s], affinities[s] = best, best_affinity
+
+
+@kernel
+def match_pascal(
+    cells: IntGrid,
+    blocks: Floats,
+    thresholds: Floats,
+    views: int,
+    counted: Ints,
+    reusable: Bools,
+    taken: IntGrid,
+    hits: IntGrid,
+    excused: IntGrid,
+    chosen: Ints,
+    affinities: Floats,
+) -> None:
+    """Pascal VOC's rule, with the arguments of `match_greedily`.
+
+    Each source in turn looks only at its target of highest affinity, the first one on ties. If that
+    is ignored, it excuses the source, however often. If it is taken, the source is unmatched.
+    """
+    for cell in range(len(cells)):
+        first, stop = cells[cell, TARGET_START], cells[cell, TARGET_STOP]
+        for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
+            row = cells[cell, BLOCK] + (s - cells[cell, SOURCE_START]) * (stop - first) - first
+            best, highest = -1, -math.inf
+            for t in range(first, stop):
+                if blocks[row + t] > highest:
+                    best, highest = t, blocks[row + t]
+            for level in range(len(thresholds)):
+                if best < 0 or highest < thresholds[level]:
+                    break
+                for view in range(views):
+                    lane = view * len(thresholds) + level
+                    word, bit = lane // LANES_PER_WORD, 1 << lane % LANES_PER_WORD
+                    is_free = (taken[best, word] & bit) == 0
+                    if not (counted[best] >> view) & 1:
+                        excused[s, word] |= bit
+                    elif is_free:
+                        hits[s, word] |= bit
+                    # A target that counts in any view is chosen once, so that it is counted once.
+                    if lane == 0 and (is_free or not counted[best]):
+                        chosen[s], affinities[s] = best, highest
+                    if not reusable[best]:
+                        taken[best, word] |= bit

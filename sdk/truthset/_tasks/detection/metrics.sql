@@ -1,24 +1,33 @@
--- COCO's numbers, as in `truthset_evaluators.detection.summary`.
+-- The summary numbers, as in `truthset_evaluators.detection.summary`.
 --
 -- A lane is one area range at one threshold. `kernels.py` there describes a match's `state`: words
 -- of 64 bits, with a bit for each lane in which it is a true positive, or a false one. DuckDB reads
 -- a word's bytes in reverse order, which moves bit b to xor(b, 56).
 WITH
 
+-- The part of `rules.py` there that matters after matching. COCO's rules are not recorded.
+rules(name, recall_steps, frequencies, has_thresholds) AS (
+    VALUES ('lvis', 100, ['rare', 'common', 'frequent'], false),
+        ('voc07', 10, [], true), ('voc12', 0, [], true), ('dota', 10, [], true)
+),
+
 settings AS MATERIALIZED (
     SELECT slice_id,
         configuration ->> 'geometry' AS geometry,
         (configuration -> 'thresholds')::DOUBLE[] AS thresholds,
         json_keys(configuration, 'area_ranges') AS area_ranges,
-        (configuration -> 'max_detections')::BIGINT[] AS caps,
+        (configuration -> 'max_detections')::BIGINT[] AS stated_caps,
+        if(len(stated_caps) > 0, stated_caps, [4294967296]) AS caps,
+        coalesce(recall_steps, 100) AS recall_steps, frequencies, has_thresholds,
         (configuration -> 'confidence_threshold')::DOUBLE AS confidence_threshold,
         (configuration -> 'by_label')::BOOLEAN AS by_label,
         (len(area_ranges) * len(thresholds) + 59) // 60 AS word_count
-    FROM slices
+    FROM slices LEFT JOIN rules ON rules.name = (configuration ->> 'rules')
 ),
 
 lanes AS MATERIALIZED (
-    SELECT slice_id, caps, lane // len(thresholds) AS area, lane % len(thresholds) AS level,
+    SELECT slice_id, caps, recall_steps AS steps,
+        lane // len(thresholds) AS area, lane % len(thresholds) AS level,
         lane // 60 AS word, (2 ** xor(lane % 60, 56))::UBIGINT AS bit
     FROM (SELECT *, unnest(range(len(area_ranges) * len(thresholds))) AS lane FROM settings)
 ),
@@ -39,7 +48,8 @@ states AS MATERIALIZED (
     ) USING (slice_id)
 ),
 
--- The upper half of the head has a bit for each area range in which the match's target counts.
+-- The upper half of the head has a bit for each area range in which the match's target counts,
+-- and after those one for its frequency.
 tallies AS MATERIALIZED (
     SELECT slice_id, label, head & 4294967295 AS in_areas, count(*) AS n,
         count(*) FILTER (is_confident AND (hits >> 56) & 1 = 1) AS true_count,
@@ -98,7 +108,7 @@ shortlists AS (
 
 -- A lane's true positives, each with its place among the predictions that are scored there.
 true_positives AS (
-    SELECT slice_id, label, area, level, objects, caps,
+    SELECT slice_id, label, area, level, objects, caps, steps,
         coalesce([
             {'place': p.dropped + place, 'rank': p.rank}
             FOR p, place IN [p FOR p IN contenders IF ((p.hits | p.misses) & bit) != 0]
@@ -107,13 +117,16 @@ true_positives AS (
     FROM shortlists JOIN lanes USING (slice_id, area, word)
 ),
 
--- `reached` counts the 101 recall levels that each true positive reaches. They are the same floats
--- as pycocotools', some of which lie just above a whole hundredth.
+-- `reached` counts the recall levels that each true positive reaches. They are the same floats as
+-- NumPy's, some of which lie just above their decimal value. With no steps, each object is a level.
 curves AS (
-    SELECT slice_id, label, area, level,
+    SELECT slice_id, label, area, level, if(steps = 0, objects, steps + 1) AS level_count,
         [n / hit.place FOR hit, n IN found] AS precisions,
         [
-            100 * n // objects + (100 * n // objects * 0.01::DOUBLE <= n / objects)::BIGINT
+            if(
+                steps = 0, n,
+                steps * n // objects + (steps * n // objects * (1 / steps) <= n / objects)::BIGINT
+            )
             FOR n IN generate_series(1, len(found))
         ] AS reached,
         [len([hit FOR hit IN found IF hit.rank < cap]) / objects FOR cap IN caps] AS recalls
@@ -135,7 +148,7 @@ lane_values AS (
                 'amount': total.amount + step.amount * greatest(total.height, step.height)
             },
             {'height': 0::DOUBLE, 'amount': 0::DOUBLE}
-        ).amount / 101 AS average_precision
+        ).amount / level_count AS average_precision
     FROM curves
 ),
 
@@ -162,7 +175,8 @@ suffixes AS (
     SELECT slice_id, '_' || name, 0, [list_position(level_names, name) - 1]
     FROM (
         SELECT slice_id, level_names,
-            unnest(if(geometry IN ('affinity', 'distance'), level_names, ['50', '75'])) AS name
+            has_thresholds OR geometry IN ('affinity', 'distance') AS names_each,
+            unnest(if(names_each, level_names, ['50', '75'])) AS name
         FROM named
     )
     UNION ALL
@@ -175,20 +189,31 @@ suffixes AS (
 summaries AS MATERIALIZED (
     FROM (
         SELECT slice_id, prefix || suffix AS name, area, levels,
-            if(prefix = 'mar', len(caps), NULL) AS cap
+            if(prefix = 'mar', len(caps), NULL) AS cap, NULL::BIGINT AS frequency_bit
         FROM suffixes JOIN named USING (slice_id), (VALUES ('map'), ('mar')) AS prefixes(prefix)
-        WHERE prefix = 'map' OR is_pose OR area > 0
+        WHERE prefix = 'map' OR is_pose OR area > 0 OR (suffix = '' AND len(stated_caps) = 0)
         UNION ALL
-        SELECT slice_id, if(is_pose, 'mar_top_', 'mar_') || caps[cap], 0, all_levels, cap
-        FROM (SELECT *, unnest(generate_series(1, len(caps) - is_pose::BIGINT)) AS cap FROM named)
+        SELECT slice_id, if(is_pose, 'mar_top_', 'mar_') || caps[cap], 0, all_levels, cap, NULL
+        FROM (
+            SELECT *, unnest(generate_series(1, len(stated_caps) - is_pose::BIGINT)) AS cap
+            FROM named
+        )
+        UNION ALL
+        SELECT slice_id, 'map_' || unnest(frequencies), 0, all_levels, NULL,
+            32 + len(area_ranges) + unnest(range(len(frequencies)))
+        FROM named
     )
     QUALIFY count(*) OVER (PARTITION BY slice_id, name) = 1
 ),
 
 class_summaries AS MATERIALIZED (
-    SELECT s.slice_id, c.label, name, avg(if(cap IS NULL, average_precision, recalls[cap])) AS value
+    SELECT s.slice_id, c.label, name,
+        avg(if(cap IS NULL, average_precision, recalls[cap]))
+            FILTER (frequency_bit IS NULL OR (bits >> xor(frequency_bit, 56)::UBIGINT) & 1 = 1)
+            AS value
     FROM (SELECT *, unnest(levels) AS level FROM summaries) AS s
-    JOIN (SELECT DISTINCT slice_id, label FROM tallies) AS c USING (slice_id)
+    JOIN (SELECT slice_id, label, bit_or(in_areas) AS bits FROM tallies GROUP BY ALL) AS c
+        USING (slice_id)
     LEFT JOIN lane_values AS v
         ON v.slice_id = s.slice_id AND v.label IS NOT DISTINCT FROM c.label AND v.area = s.area
         AND v.level = s.level
