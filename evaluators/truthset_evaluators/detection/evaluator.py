@@ -40,10 +40,10 @@ class DetectionEvaluator(Evaluator):
     Parameters
     ----------
     geometry
-        What overlap is measured on.
+        What overlap is measured on. `rotated` is for `RotatedBox`, and `3d` for `BoundingBox3D`.
     thresholds
         The overlaps (IoU, or OKS for keypoints) from which a prediction finds an object. They are
-        inclusive. By default 0.5, 0.55, ..., 0.95.
+        inclusive. By default 0.5, 0.55, ..., 0.95, or 0.25, 0.5 and 0.7 for 3D boxes.
     area_ranges
         `(low, high)` in square pixels by name, both ends included. By default COCO's `small`,
         `medium` and `large`. The range `all` can be given too, and limits every other number.
@@ -86,7 +86,7 @@ class DetectionEvaluator(Evaluator):
     )
     def __init__(
         self,
-        geometry: Literal["box", "mask", "keypoints"] = settings.BOX_BY_DEFAULT,
+        geometry: Literal["box", "mask", "keypoints", "rotated", "3d"] = settings.BOX_BY_DEFAULT,
         *,
         thresholds: Sequence[float] | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,

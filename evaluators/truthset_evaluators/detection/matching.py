@@ -62,7 +62,11 @@ def geometry_of(objects: Objects, samples: Column, settings: Settings) -> Geomet
         return BoxGeometry(objects)
     if settings.geometry == "mask":
         return MaskGeometry(objects, samples)
-    return KeypointGeometry(objects, settings)
+    if settings.geometry == "keypoints":
+        return KeypointGeometry(objects, settings)
+    from truthset_evaluators.detection.rotated import CuboidGeometry, RotatedGeometry
+
+    return CuboidGeometry(objects) if settings.geometry == "3d" else RotatedGeometry(objects)
 
 
 def always_ignored(objects: Objects, geometry: Geometry) -> Bools:

@@ -14,7 +14,14 @@ from truthset_evaluators.detection.rules import Rules
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items, find_items, part_name
 from truthset_native import Bools, Floats, Ints
-from truthset_schemas.annotation import BoundingBox, Keypoints, Mask, Polygon
+from truthset_schemas.annotation import (
+    BoundingBox,
+    BoundingBox3D,
+    Keypoints,
+    Mask,
+    Polygon,
+    RotatedBox,
+)
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
@@ -27,10 +34,13 @@ _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "box": [(BoundingBox,), (BoundingBox, Mask, Polygon)],
     "mask": [(Mask,), (Mask, Polygon), (BoundingBox, Mask, Polygon)],
     "keypoints": [(Keypoints,), (BoundingBox,)],
+    "rotated": [(RotatedBox,), (Polygon,), (BoundingBox, Mask, Polygon)],
+    "3d": [(BoundingBox3D,), (BoundingBox,)],
     "affinity": [(DataObject,)],
     "distance": [(DataObject,)],
 }
 _PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
+_PLURALS |= {"rotated": "rotated boxes", "3d": "3D boxes"}
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 # The fields of a ground truth that list the classes it lacks, and those it labels only partly.
 NEGATIVE, NOT_EXHAUSTIVE = "negative_labels", "not_exhaustive_labels"
@@ -58,8 +68,8 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
     """Find both sides' fields, and check that they can be scored against each other."""
     true_origin, predicted_origin = origins_of(batch)
     for origin in (true_origin, predicted_origin):
-        if settings.geometry in origin.unreadable:
-            raise InputError(origin.unreadable[settings.geometry])
+        if problem := origin.unreadable.get(settings.geometry.replace("rotated", "rotated box")):
+            raise InputError(problem)
     find, ids = partial(find_boxes, geometry=settings.geometry), batch.sample_ids
     targets = find(batch.ground_truths, ids, settings.ground_truth_field, file=true_origin.path)
     sources = find(

@@ -19,7 +19,7 @@ from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.settings import Setting, one_of
 
 OWNER = "DetectionEvaluator"
-GEOMETRIES = ("box", "mask", "keypoints")
+GEOMETRIES = ("box", "mask", "keypoints", "rotated", "3d")
 MAX_AREA_RANGES = 30  # Each is a bit in a match's state, as is each frequency.
 NO_CAP = 2**32  # Above any rank.
 
@@ -176,7 +176,7 @@ def resolve_geometry(geometry: Any, affinity: Any, distance: Any, sigmas: Any, r
 def resolve_thresholds(thresholds: Any, geometry: str, rules: Rules) -> tuple[float, ...]:
     """Return the thresholds, or their default, sorted from the easiest to the hardest."""
     if thresholds is None and geometry != "distance":
-        return rules.thresholds or _THRESHOLDS
+        return rules.thresholds or ((0.25, 0.5, 0.7) if geometry == "3d" else _THRESHOLDS)
     values = _CUSTOM_THRESHOLDS.get(geometry, _OVERLAPS).validate("thresholds", thresholds, OWNER)
     return tuple(sorted(values, reverse=geometry == "distance"))
 
@@ -195,7 +195,7 @@ def resolve_area_ranges(
     if ranges is None and not rules.has_area_ranges:
         return FrozenDict(ALL_AREAS)
     if ranges is None:
-        ranges = dict(_AREA_RANGES) if geometry in GEOMETRIES else {}
+        ranges = dict(_AREA_RANGES) if geometry in GEOMETRIES and geometry != "3d" else {}
         if geometry == "keypoints":
             del ranges["small"]
         return FrozenDict(ALL_AREAS | ranges)

@@ -239,7 +239,7 @@ def metric_specs(settings: Settings) -> dict[str, MetricSpec]:
 
     levels: dict[str, tuple[int, ...]]
     levels = {name: (level,) for level, name in enumerate(_threshold_names(settings))}
-    if not (settings.has_custom_geometry or settings.rules.thresholds):
+    if not (settings.has_custom_geometry or settings.geometry == "3d" or settings.rules.thresholds):
         levels = {name: levels.get(name, ()) for name in ("50", "75")}
 
     def at_thresholds(prefix: str, cap: int | None) -> dict[str, MetricSpec]:

@@ -175,7 +175,7 @@ suffixes AS (
     SELECT slice_id, '_' || name, 0, [list_position(level_names, name) - 1]
     FROM (
         SELECT slice_id, level_names,
-            has_thresholds OR geometry IN ('affinity', 'distance') AS names_each,
+            has_thresholds OR geometry IN ('affinity', 'distance', '3d') AS names_each,
             unnest(if(names_each, level_names, ['50', '75'])) AS name
         FROM named
     )
