@@ -33,7 +33,6 @@ from truthset_evaluators.matching import sparse
 from truthset_evaluators.ratios import defined_mean
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Bools, Floats, Ints
-from truthset_schemas.columns import arrays
 from truthset_schemas.results import BatchResult, Results
 
 T = TypeVar("T")
@@ -122,8 +121,7 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         sources, targets = (np.ones(len(items), np.bool_) for items in sides)
         masks = sources & self._inside()[0], targets & self._inside()[1]
         again = match_objects(whole.batch, stored.objects, stored.geometry, self._settings, masks)
-        states = (arrays.bytes_of(one.matches.fields()["state"].array)[0] for one in (whole, again))
-        if not np.array_equal(*states):
+        if not whole.matches.fields()["state"].array.equals(again.matches.fields()["state"].array):
             raise UnsuitableError(
                 f"{sides[1].owner} no longer declares what it did when it was scored: if it "
                 "computes `frequency` or its lists of labels, import that class"

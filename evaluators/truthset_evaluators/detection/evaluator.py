@@ -143,7 +143,7 @@ class DetectionEvaluator(Evaluator):
         """Recreate the evaluator. Without a user's function, it can aggregate but not score."""
         kind = configuration.get("geometry", "box")
         # A subclass may have had its own arguments with these names.
-        given = {**configuration, "affinity": None, "distance": None}
+        given: dict[str, Any] = {**configuration, "affinity": None, "distance": None}
         rules = {"rules": given["rules"]} if given.get("rules") in [*RULES] else {}
         given |= {"rules": None, "max_detections": given.get("max_detections") or None}
         if kind in settings.GEOMETRIES:

@@ -16,7 +16,7 @@ from truthset_schemas.results import Batch
 
 
 def are_exhaustive(keys: Ints, true_keys: Ints, batch: Batch, objects: Objects) -> Bools:
-    """Return whether each class is completely labelled in each sample, as `Groups` keys them.
+    """Return whether each class is completely labelled in each sample, given `Groups`' keys.
 
     Only there is an unmatched prediction known to be false.
     """
@@ -37,7 +37,12 @@ def are_exhaustive(keys: Ints, true_keys: Ints, batch: Batch, objects: Objects) 
             "LVIS's rules need: a list, even an empty one, of the classes known to be absent"
         )
     verified = np.concatenate([true_keys, _keys(truths, NEGATIVE, batch, objects)])
-    return np.isin(keys, np.setdiff1d(verified, _keys(truths, NOT_EXHAUSTIVE, batch, objects)))
+    partial = _keys(truths, NOT_EXHAUSTIVE, batch, objects)
+    exhaustive = np.zeros(len(keys), np.bool_)
+    for declared, is_exhaustive in (verified, True), (partial, False):
+        places = np.searchsorted(keys, declared)
+        exhaustive[places[np.append(keys, -1)[places] == declared]] = is_exhaustive
+    return exhaustive
 
 
 def _keys(truths: Items, name: str, batch: Batch, objects: Objects) -> Ints:
