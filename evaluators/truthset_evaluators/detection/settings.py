@@ -173,7 +173,7 @@ def resolve_geometry(geometry: Any, affinity: Any, distance: Any, sigmas: Any, r
     return given[0]
 
 
-def resolve_thresholds(thresholds: Any, geometry: str, rules: Rules) -> tuple[float, ...]:
+def resolve_thresholds(thresholds: Any, geometry: str, rules: Rules = COCO) -> tuple[float, ...]:
     """Return the thresholds, or their default, sorted from the easiest to the hardest."""
     if thresholds is None and geometry != "distance":
         return rules.thresholds or ((0.25, 0.5, 0.7) if geometry == "3d" else _THRESHOLDS)
@@ -189,7 +189,7 @@ def resolve_caps(caps: Any, geometry: str, rules: Rules) -> tuple[int, ...]:
 
 
 def resolve_area_ranges(
-    ranges: Any, geometry: str, rules: Rules
+    ranges: Any, geometry: str, rules: Rules = COCO
 ) -> FrozenDict[str, tuple[float, float]]:
     """Return the area ranges, or their default, with the range `all` first."""
     if ranges is None and not rules.has_area_ranges:
