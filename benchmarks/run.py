@@ -20,6 +20,7 @@ import harness_jobs
 import leaderboard_jobs
 import measure_jobs
 import panoptic_and_text_jobs
+import rotated_jobs
 import scale_jobs
 import sql_jobs
 import viewer_jobs
@@ -56,6 +57,7 @@ MODULES = {
         harness_jobs,
         viewer_jobs,
         scale_jobs,
+        rotated_jobs,
         sql_jobs,
         leaderboard_jobs,
         panoptic_and_text_jobs,

@@ -26,6 +26,8 @@ from truthset_schemas.provenance import ReaderChoice
 
 if TYPE_CHECKING:
     from truthset._tasks.classification.folders import read_yolo_classification
+    from truthset._tasks.detection.dota import read_dota, read_dota_predictions
+    from truthset._tasks.detection.kitti import read_kitti, read_kitti_predictions
     from truthset._tasks.detection.voc import read_voc, read_voc_predictions
     from truthset._tasks.detection.writers.coco import write_coco
     from truthset._tasks.detection.writers.yolo import write_yolo
@@ -64,6 +66,8 @@ if TYPE_CHECKING:
 load_on_use(
     globals(),
     exports("truthset._tasks.detection.voc", "read_voc", "read_voc_predictions")
+    | exports("truthset._tasks.detection.dota", "read_dota", "read_dota_predictions")
+    | exports("truthset._tasks.detection.kitti", "read_kitti", "read_kitti_predictions")
     | exports("truthset._tasks.classification.folders", "read_yolo_classification")
     | exports("truthset._tasks.detection.yolo.predictions", "read_yolo_predictions")
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
@@ -130,6 +134,10 @@ __all__ = [
     "read_classification_predictions",
     "read_coco",
     "read_coco_predictions",
+    "read_dota",
+    "read_dota_predictions",
+    "read_kitti",
+    "read_kitti_predictions",
     "read_panoptic",
     "read_panoptic_predictions",
     "read_sail_on",

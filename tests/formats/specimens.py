@@ -229,6 +229,8 @@ EVALUATORS = {
     formats.read_coco_predictions: _DETECTION,
     formats.read_yolo_predictions: _DETECTION[:1] * 2 + _DETECTION,
     formats.read_voc_predictions: _DETECTION[:1],
+    formats.read_dota_predictions: [evaluators.DetectionEvaluator("rotated")],
+    formats.read_kitti_predictions: [evaluators.DetectionEvaluator("3d")],
     formats.read_classification_predictions: [evaluators.ClassificationEvaluator()],
     formats.read_segmentation_predictions: [evaluators.SegmentationEvaluator()],
     formats.read_panoptic_predictions: [evaluators.PanopticEvaluator()],
@@ -302,6 +304,21 @@ SPECIMENS = {
             f"found/{FINCH}.txt": "café 0.875 1 2.5 5 6\nb 0.25 0 0 4 4.5\n",
         },
         pair(formats.read_voc, formats.read_voc_predictions, "set", "found"),
+    ),
+    "dota": Specimen(
+        {
+            "set/labelTxt/café.txt": f"gsd:0.25\n1 6 6 1 7.5 2 2 7.5 {FINCH} 0\n",
+            "set/labelTxt/b.txt": f"1 1 5 1 5 4 1 4 {OWL} 1\n2 1 6 2 5 4.5 1 4 {FINCH}\n",
+            f"found/Task1_{FINCH}.txt": "café 0.875 1 6 6 1 7 2 2 7\nb 0.25 2 1 6 2 5 4.5 1 4\n",
+        },
+        pair(formats.read_dota, formats.read_dota_predictions, "set", "found"),
+    ),
+    "kitti": Specimen(
+        {
+            "set/label_2/000001.txt": f"{FINCH} 0.25 1 -1.5 10 20 60 50.5 1.5 2 4 3 1.75 20 0.5\n",
+            "found/000001.txt": f"{FINCH} -1 -1 -1.5 10 20 60 50 1.5 2 4 3.5 1.75 20 0.25 0.875\n",
+        },
+        pair(formats.read_kitti, formats.read_kitti_predictions, "set", "found"),
     ),
     "classification": Specimen(
         {

@@ -20,10 +20,9 @@ from truthset._tasks.detection.coco.ids import (
     read_images,
 )
 from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
-from truthset._tasks.detection.coco.rotations import rotation_extras
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
-from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.reading import Angles, Reading, Repeats
 from truthset_native import Bools, IntGrid, Ints
 from truthset_schemas.annotation import Instance
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
@@ -42,6 +41,7 @@ def read_coco(
     image_root: StrPath | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> TestCase[CocoImage, CocoGroundTruth]:
     """Read a COCO dataset file, which may be gzipped, into a test case ordered by image id.
 
@@ -62,6 +62,10 @@ def read_coco(
         warning.
     ignore_rotation
         Whether boxes that have a `rotation` may be scored as if they had none.
+    angles
+        What the angles of rotated boxes are: `radians` or `degrees`, clockwise, or the same with
+        `-ccw` for counterclockwise. `auto` takes the usual units of each key that has some. Without
+        it, a rotated box that is beside a `bbox` is not read.
 
     Examples
     --------
@@ -75,7 +79,7 @@ def read_coco(
     ('yard.jpg', 'crate')
     """
     source = Source.of(path, "dataset")
-    reading = Reading(source.path, None, repeats, ignore_rotation)
+    reading = Reading(source.path, None, repeats, ignore_rotation, angles=angles)
     return read_dataset(source, reading, name, image_root)
 
 
@@ -105,7 +109,7 @@ def read_dataset(
     labels = distinct_labels(category_ids, names, set(categories[rows].tolist()))
 
     sizes = np.stack([_side(images["height"]), _side(images["width"])], axis=1)
-    geometry = shapes.read_shapes(annotations, sizes, offsets, predicted=False)
+    geometry = shapes.read_shapes(annotations, sizes, offsets, reading, predicted=False)
     crowd = _flags(annotations["iscrowd"])
     dropped = repeats_to_drop(
         annotations, offsets, geometry, categories[rows], crowd.astype(float), reading
@@ -113,7 +117,7 @@ def read_dataset(
     if len(dropped):
         annotations, kept, offsets = without_rows(annotations, offsets, dropped)
         rows, crowd = rows[kept], crowd[kept]
-        geometry = shapes.read_shapes(annotations, sizes, offsets, predicted=False)
+        geometry = shapes.read_shapes(annotations, sizes, offsets, reading, predicted=False)
     areas = annotations["area"].numbers("an area in square pixels", optional=True)
     annotations["area"].require(~(areas < 0), "an area in square pixels")
     fields = geometry.fields() | {
@@ -121,7 +125,7 @@ def read_dataset(
         "crowd": build.numbers(crowd),
         "ignore": build.numbers(np.zeros(len(rows), np.bool_)),
         "stated_area": build.numbers(areas),
-        "extras": _annotation_extras(annotations, reading),
+        "extras": _annotation_extras(annotations, geometry),
     }
     if len(areas) and not areas.any() and geometry.sizes.all():
         warnings.append(f"{path}: every area is 0, so every object counts as small")
@@ -176,12 +180,13 @@ def _side(values: Values) -> Ints:
     return np.maximum(sides, 0).astype(np.int64)
 
 
-def _annotation_extras(annotations: Members, reading: Reading) -> Column:
-    extras = remaining_keys(annotations, (*shapes.KEYS, "area", "iscrowd")).fields()
+def _annotation_extras(annotations: Members, geometry: shapes.Shapes) -> Column:
+    known = *shapes.KEYS, *geometry.rotations.keys, "area", "iscrowd"
+    extras = remaining_keys(annotations, known).fields()
     if "num_keypoints" in extras and extras["num_keypoints"].layout.kind != "int":
         counts = annotations["num_keypoints"].numbers("a number of keypoints", optional=True)
         extras["num_keypoints"] = build.numbers(counts)  # Scoring reads it, so it cannot stay text.
-    return build.records(extras | rotation_extras(annotations, reading), len(annotations))
+    return build.records(extras | geometry.rotations.extras(), len(annotations))
 
 
 def _metadata(images: Members) -> Column:

@@ -39,6 +39,8 @@ def repeats_to_drop(
     is_candidate = np.isin(sums, shared)
     rows, owners = rows[is_candidate], owners[is_candidate]
     keys = np.column_stack([owners, classes[rows], values[rows], corners[rows], shapes.sizes[rows]])
+    if shapes.rotations.corners is not None:
+        keys = np.hstack([keys, shapes.rotations.corners[rows]])
     parts = [records[key] for key in ("segmentation", "keypoints") if key in records]
     earliest: dict[tuple[object, ...], int] = {}
     repeated = [

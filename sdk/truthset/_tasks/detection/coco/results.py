@@ -22,10 +22,9 @@ from truthset._tasks.detection.coco.ids import (
 )
 from truthset._tasks.detection.coco.pairing import embedded_list, image_rows
 from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
-from truthset._tasks.detection.coco.rotations import rotation_extras
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoInference
-from truthset._tasks.detection.reading import JoinBy, Reading, Repeats
+from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats
 from truthset_native import Floats, Ints, together
 from truthset_schemas.annotation import ScoredInstance
 from truthset_schemas.cases import TestCase, content_of
@@ -46,6 +45,7 @@ def read_coco_predictions(
     join_by: JoinBy | None = None,
     repeats: Repeats | None = None,
     ignore_rotation: bool = False,
+    angles: Angles | None = None,
 ) -> Predictions[CocoInference]:
     """Read a COCO results file, which may be gzipped, into one inference for each sample of a case.
 
@@ -64,12 +64,12 @@ def read_coco_predictions(
     join_by
         Whether results name their images by the case's `id`, or by file `name`. A result without a
         `file_name` may have the name, less its ending, as its `image_id`.
-    repeats, ignore_rotation
+    repeats, ignore_rotation, angles
         As for `read_coco`.
     """
     require_labels("read_coco_predictions", case)
     source = Source.of(path, "results")
-    reading = Reading(source.path, join_by, repeats, ignore_rotation)
+    reading = Reading(source.path, join_by, repeats, ignore_rotation, angles=angles)
     return read_results(reading, case, name, source=source)
 
 
@@ -123,27 +123,29 @@ def read_results(
     sizes = image_sizes(content_of(case).samples)
     scores, geometry = together(
         lambda: records["score"].numbers("a finite number, to rank the prediction by"),
-        lambda: shapes.read_shapes(records, sizes, offsets, predicted=True),
+        lambda: shapes.read_shapes(records, sizes, offsets, reading, predicted=True),
         size=len(rows),
     )
     categories = categories[rows]
     if len(dropped := repeats_to_drop(records, offsets, geometry, categories, scores, reading)):
         records, kept, offsets = without_rows(records, offsets, dropped)
         rows, categories, scores = rows[kept], categories[kept], scores[kept]
-        geometry = shapes.read_shapes(records, sizes, offsets, predicted=True)
+        geometry = shapes.read_shapes(records, sizes, offsets, reading, predicted=True)
     fields = geometry.fields() | {
         "label": build.coded_texts(categories, labels),
         "score": build.numbers(scores),
     }
-    areas = _areas(geometry, int(rows.argmin())) if geometry.masks or geometry.poses else None
+    has_pixels = geometry.masks or geometry.poses
+    areas = _areas(geometry, int(rows.argmin())) if has_pixels else geometry.rotations.areas()
     if source.states_areas:
         stated = records["area"].numbers("an area in square pixels", optional=True)
         records["area"].require(~(stated < 0), "an area in square pixels")
         areas = stated if areas is None else np.where(np.isnan(stated), areas, stated)
     if areas is not None:
         fields["stated_area"] = build.numbers(areas)
-    extras = remaining_keys(records, (*shapes.KEYS, "score", *["area"] * source.states_areas))
-    if rotations := rotation_extras(records, reading):
+    used = (*shapes.KEYS, *geometry.rotations.keys, "score", *["area"] * source.states_areas)
+    extras = remaining_keys(records, used)
+    if rotations := geometry.rotations.extras():
         extras = build.records(extras.fields() | rotations, len(records))
     if extras.layout.names:
         fields["extras"] = extras

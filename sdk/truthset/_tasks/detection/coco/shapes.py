@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from truthset._io.json.kernels import ARRAY, NULL, OBJECT, STRING
 from truthset._io.json.values import Members, Values
 from truthset._io.limits import MAX_COORDINATE
-from truthset._tasks.detection.coco.rotations import refuse_oriented_boxes
+from truthset._tasks.detection.coco.rotations import Rotations
+from truthset._tasks.detection.reading import Reading
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns import arrays, build
@@ -59,6 +60,7 @@ class Shapes:
     masks: Segmentations | None
     poses: Poses | None
     unreadable: dict[str, str]
+    rotations: Rotations
 
     def fields(self) -> dict[str, Column]:
         """Return these shapes as fields of an `Instance`."""
@@ -81,13 +83,12 @@ def in_image_order(records: Members, images: Ints, count: int) -> tuple[Members,
 
 
 def read_shapes(
-    records: Members, image_sizes: IntGrid, offsets: Ints, *, predicted: bool
+    records: Members, image_sizes: IntGrid, offsets: Ints, reading: Reading, *, predicted: bool
 ) -> Shapes:
     """Read the shapes. If every row has a box, a bad mask or pose is only marked unreadable."""
-    boxes_given = records["bbox"]
-    if not (boxes_given.lengths == 4).all():
-        refuse_oriented_boxes(records)
-    corners, sizes, has_box = _boxes(boxes_given)
+    rotations = Rotations(records, reading)
+    corners, sizes, has_box = _boxes(rotations.read_boxes(records["bbox"]))
+    has_box = rotations.complete(corners, sizes, has_box)
     all_boxed = bool(has_box.all())
     masks, poses, unreadable = None, None, {}
     for name, key in (("mask", "segmentation"), ("keypoints", "keypoints")):
@@ -113,7 +114,7 @@ def read_shapes(
             known = known | (records["segmentation"].kinds == ARRAY)
         records["bbox"].require(known, f"{_BOX}, as there is no segmentation or keypoints either")
         corners, sizes = boxes[:, :2].copy(), boxes[:, 2:].copy()
-    return Shapes(corners, sizes, has_box, masks, poses, unreadable)
+    return Shapes(corners, sizes, has_box, masks, poses, unreadable, rotations)
 
 
 def pose_extents(poses: Poses, *, labelled_only: bool) -> FloatGrid:

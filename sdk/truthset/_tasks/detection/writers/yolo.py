@@ -24,8 +24,8 @@ from truthset._tasks.detection.writers.outlines import outline_of
 from truthset._tasks.detection.writers.writing import Writing, destinations, make_parent
 from truthset._tasks.detection.yolo.rows import MAX_FRACTION
 from truthset_evaluators.class_names import is_number
-from truthset_evaluators.detection.geometry import ORIENTED_BOX
 from truthset_evaluators.detection.poses import OKS_SIGMAS
+from truthset_schemas.annotation.rotated import ORIENTED_BOX
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, counted, listed
 
