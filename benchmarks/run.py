@@ -18,6 +18,7 @@ import analysis_jobs
 import cocoapi_jobs
 import harness_jobs
 import leaderboard_jobs
+import lvis_jobs
 import measure_jobs
 import panoptic_and_text_jobs
 import rotated_jobs
@@ -62,6 +63,7 @@ MODULES = {
         leaderboard_jobs,
         panoptic_and_text_jobs,
         cocoapi_jobs,
+        lvis_jobs,
     )
     for job in module.JOBS
 }

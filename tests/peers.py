@@ -26,6 +26,11 @@ REQUIREMENTS = {
         "--no-deps lvis==0.5.3 panopticapi-lite==0.2.0 trackeval==1.3.0",
         "jiwer==4.0.0 seqeval==1.2.2 pycocotools==2.0.11 matplotlib opencv-python-headless pillow",
     ],
+    # mmeval asks for OpenCV with its windows, which a server lacks.
+    "voc": [
+        "--no-deps mmeval==0.2.1",
+        "numpy plum-dispatch<2 pyyaml rich scipy opencv-python-headless",
+    ],
     # SGBench pins NumPy 1, which has no build for Python 3.13.
     "sgbench": [
         "--no-deps sgbench==1.0.0",

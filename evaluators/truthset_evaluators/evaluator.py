@@ -19,6 +19,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import TruthsetError, UsageError, UserCodeError, listed, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
+from truthset_schemas.provenance import ReaderChoice
 from truthset_schemas.results import Batch, BatchResult, Results
 
 if TYPE_CHECKING:
@@ -136,6 +137,10 @@ class Evaluator:
             if name in parameters and value != as_setting(parameters[name].default)
         }
         return cls(**arguments)
+
+    def scoring_choices(self) -> Sequence[ReaderChoice]:
+        """Return what scoring assumes, to be added to `reader_choices`. By default, nothing."""
+        return ()
 
     def explain_errors(self, results: Results) -> ErrorAnalysis | None:
         """Return an `ErrorAnalysis` of these results, or None to use only their matches."""

@@ -26,7 +26,7 @@ class ReaderChoice:
     assumed
         False if the user or the file declared it.
     source
-        `ground_truth` or `predictions`. An evaluation fills this in.
+        `ground_truth`, `predictions`, or the evaluator's `rules`. An evaluation fills this in.
 
     Examples
     --------

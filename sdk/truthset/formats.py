@@ -12,7 +12,12 @@ from truthset._tasks.classification.types import (
 )
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
-from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage, CocoInference
+from truthset._tasks.detection.coco.types import (
+    CocoGroundTruth,
+    CocoImage,
+    CocoInference,
+    LvisGroundTruth,
+)
 from truthset._tasks.segmentation.readers import (
     SegmentationGroundTruth,
     SegmentationInference,
@@ -115,6 +120,7 @@ __all__ = [
     "CocoGroundTruth",
     "CocoImage",
     "CocoInference",
+    "LvisGroundTruth",
     "NoveltyGroundTruth",
     "NoveltyInference",
     "NoveltySample",

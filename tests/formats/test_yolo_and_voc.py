@@ -209,7 +209,7 @@ def test_damaged_files_are_read_or_refused_with_our_error(tmp_path, label, descr
 
 
 def score(case, predictions):
-    return round(ts.evaluate(predictions, case, DetectionEvaluator()).score, 13)
+    return round(ts.evaluate(predictions, case, DetectionEvaluator(rules="coco")).score, 13)
 
 
 def test_predictions_in_text_have_their_confidence_last_or_second(tmp_path):

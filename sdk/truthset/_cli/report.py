@@ -175,7 +175,8 @@ def _print_choices(evaluation: Evaluation) -> None:
     assumed = [choice for choice in evaluation.reader_choices if choice.assumed]
     for source in dict.fromkeys(choice.source for choice in assumed):
         choices = "; ".join(str(choice) for choice in assumed if choice.source == source)
-        print(printable(f"Read the {str(source).replace('_', ' ')} with {choices}"))
+        verb = "Applied" if source == "rules" else "Read"
+        print(printable(f"{verb} the {str(source).replace('_', ' ')} with {choices}"))
     if assumed:
         print()
 

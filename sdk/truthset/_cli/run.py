@@ -98,6 +98,7 @@ def run(
         Geometry, typer.Option(help="What detections are compared by.")
     ] = Geometry.box,
     max_detections: detection.MaxDetectionsOption = None,
+    rules: detection.RulesOption = None,
     truth_format: detection.TruthFormatOption = None,
     track_ids: detection.TrackIdsOption = None,
     polygons: detection.PolygonsOption = False,
@@ -158,8 +159,8 @@ def run(
         with Activity(f"reading {dataset}"):
             case = _load_dataset(dataset, split, images, ignore_label, reading)
         task, arguments = task_of_case(case), parse_settings(settings)
-        if task != "detection" and (geometry is not Geometry.box or limits):
-            flag = "--max-detections" if limits else "--geometry"
+        if task != "detection" and (geometry is not Geometry.box or limits or rules):
+            flag = "--max-detections" if limits else "--rules" if rules else "--geometry"
             raise InputError(f"{flag} is for detection, but the dataset is for {task}")
         is_torchvision, labels = model.startswith(_TORCHVISION), parse_classes(classes)
         with Activity(f"loading {model}"):
@@ -190,7 +191,9 @@ def run(
             loaded = replace(loaded, settings=ascii(sorted(arguments.items())))
         evaluator = None
         if task == "detection":
-            evaluator = ts.evaluators.DetectionEvaluator(geometry.value, max_detections=limits)
+            evaluator = ts.evaluators.DetectionEvaluator(
+                geometry.value, max_detections=limits, rules=None if rules is None else rules.value
+            )
         augmentations = augment and [item for text in augment for item in _load_augmentations(text)]
         evaluation = ts.maite.evaluate(
             loaded,

@@ -128,6 +128,13 @@ def accept_evaluator(info: RunInfo, given: object) -> Evaluator:
         for name, value in info.configuration.items()
         if settings.get(name, value) != value and name != FUNCTION_CODE
     ]
+    if type(given) is base_class_of(given) and given.task == info.task and not differences:
+        # A setting at its default may go unrecorded, on either side.
+        original = recorded_configuration(recreate_base(info) or given)
+        differences = [
+            f"{name} was {shown(original.get(name))}, not {shown(settings.get(name))}"
+            for name in sorted(original.keys() ^ settings.keys())
+        ]
     if given.task != info.task:
         differences = [f"it was {info.evaluator}, not {class_name(type(given))}"]
     if not differences:

@@ -69,7 +69,7 @@ def assemble(
         "score_metric": evaluator.score_metric,
         "configuration": recorded_configuration(evaluator),
         "unrecorded_settings": unrecorded_settings(evaluator),
-        "reader_choices": _choices_of(scored),
+        "reader_choices": _choices_of(scored, evaluator),
     }
     info = RunInfo(
         model=model,
@@ -109,11 +109,10 @@ def _warnings_of(scored: Scored) -> list[str]:
     return [*warnings, *scored.results.warnings]
 
 
-def _choices_of(scored: Scored) -> tuple[ReaderChoice, ...]:
-    origins = zip(("ground_truth", "predictions"), origins_of(scored.results.batch), strict=True)
-    return tuple(
-        replace(choice, source=source) for source, origin in origins for choice in origin.choices
-    )
+def _choices_of(scored: Scored, evaluator: Evaluator) -> tuple[ReaderChoice, ...]:
+    true, predicted = (origin.choices for origin in origins_of(scored.results.batch))
+    made = {"ground_truth": true, "predictions": predicted, "rules": evaluator.scoring_choices()}
+    return tuple(replace(choice, source=source) for source in made for choice in made[source])
 
 
 def _scored(plan: Plan, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:

@@ -30,6 +30,16 @@ class Geometry(str, enum.Enum):
     solid = "3d"
 
 
+class Rules(str, enum.Enum):
+    """The benchmarks whose rules can be applied."""
+
+    coco = "coco"
+    lvis = "lvis"
+    voc07 = "voc07"
+    voc12 = "voc12"
+    dota = "dota"
+
+
 class ConfidenceColumn(str, enum.Enum):
     """Where a row of YOLO predictions has its confidence."""
 
@@ -87,7 +97,10 @@ class Repeats(str, enum.Enum):
 # `truthset run` has these too.
 MaxDetectionsOption = Annotated[
     str | None,
-    typer.Option(metavar="LIST", help="Limits per image and class, as in 1,10,100."),
+    typer.Option(metavar="LIST", help="Limits per image and class (LVIS: image), as in 1,10,100."),
+]
+RulesOption = Annotated[
+    Rules | None, typer.Option(help="The benchmark whose rules apply. By default COCO's.")
 ]
 TruthFormatOption = Annotated[TruthFormat | None, typer.Option(help="The ground truth's format.")]
 TrackIdsOption = Annotated[
@@ -184,8 +197,9 @@ def detection(
     predicted_angles: Annotated[
         Angles | None, typer.Option(help="The predictions' angles, if they differ.")
     ] = None,
+    rules: RulesOption = None,
 ) -> tuple[Any, ...]:
-    """COCO's average precision and recall, for boxes, masks, keypoints, or rotated or 3D boxes."""
+    """Average precision and recall, for boxes, masks, keypoints, or rotated or 3D boxes."""
     from truthset._tasks.detection.any_format import read_detection_dataset, read_detections
     from truthset_evaluators.detection.evaluator import DetectionEvaluator
     from truthset_schemas.cases import content_of
@@ -199,7 +213,10 @@ def detection(
         max_detections=parse_numbers("max_detections", max_detections),
         sigmas=parse_numbers("sigmas", sigmas),
         confidence_threshold=confidence_threshold,
+        rules=None if rules is None else rules.value,
     )
+    if geometry is None and rules is Rules.dota and not ignore_rotation:
+        geometry = Geometry.rotated
     evaluator = evaluator_for((geometry or Geometry.box).value)  # Bad settings fail at once.
     names = parse_classes(classes)
     shared: dict[str, Any] = {

@@ -131,17 +131,26 @@ def read_dataset(
         warnings.append(f"{path}: every area is 0, so every object counts as small")
     # pycocotools' own evaluation leaves `ignore` and `_ignore` on the annotations in memory.
     ignore = annotations["ignore"].only(~crowd & (annotations["_ignore"].kinds == NULL))
-    if marked := np.count_nonzero((ignore.floats()[0] > 0) | (ignore.kinds == TRUE)):
+    marked = np.count_nonzero((ignore.floats()[0] > 0) | (ignore.kinds == TRUE))
+    is_lvis = "neg_category_ids" in images
+    if marked and not is_lvis:
         warnings.append(
             f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
-            "in COCO's scoring: only `iscrowd` does"
+            "in COCO's scoring: only `iscrowd` does. The other benchmarks' rules honour it"
         )
 
+    if is_lvis:
+        from truthset._tasks.detection.coco import lvis
+
+        entries = list_in(dataset, "categories")
+        fields["extras"] = lvis.with_frequencies(fields["extras"], entries, categories[rows])
     objects = build.lists(build.objects(Instance, fields), offsets)
     content = CaseContent(
         FrozenList(map(str, image_ids)),
         _samples(images, image_ids, sizes, image_root),
-        build.objects(CocoGroundTruth, {"objects": objects}),
+        lvis.lvis_truths(objects, images, category_ids, labels)
+        if is_lvis
+        else build.objects(CocoGroundTruth, {"objects": objects}),
         source.provenance(reading.provenance(geometry.unreadable)),
     )
     by_id = dict(zip(category_ids, labels, strict=True))

@@ -28,6 +28,14 @@ class CocoGroundTruth(GroundTruth):
 
 
 @dataclass(frozen=True)
+class LvisGroundTruth(CocoGroundTruth):
+    """Also the classes that are known to be absent, and those that are only partly labelled."""
+
+    negative_labels: list[str] | None = None
+    not_exhaustive_labels: list[str] | None = None
+
+
+@dataclass(frozen=True)
 class CocoInference(Inference):
     """An image's results, in file order."""
 
