@@ -38,17 +38,27 @@ def image():
     return found, target(corners[:7], sizes[:7], labels[:7], np.ones(7))
 
 
-images = [image() for _ in range(IMAGES)]
-start = time.perf_counter()
-ours = sys.argv[1] == "truthset"
-metric = to_metric(DetectionEvaluator()) if ours else MeanAveragePrecision(**THRESHOLDS)
-for first in range(0, IMAGES, BATCH_SIZE):
-    sides = [list(side) for side in zip(*images[first : first + BATCH_SIZE], strict=True)]
-    if ours:
-        ids = [{"id": first + row} for row in range(len(sides[0]))]
-        metric.update(*([SimpleNamespace(**one) for one in side] for side in sides), ids)
-    else:
-        metric.update(*sides)
-results = metric.compute()
-seconds = time.perf_counter() - start
-print(json.dumps({"seconds": seconds, "stats": [float(results[one]) for one in NAMES]}))
+def race(ours, update):
+    """Time the metric that the command line names. `update` gives one batch to `ours`."""
+    images = [image() for _ in range(IMAGES)]
+    start = time.perf_counter()
+    is_ours = sys.argv[1] == "truthset"
+    metric = ours(DetectionEvaluator()) if is_ours else MeanAveragePrecision(**THRESHOLDS)
+    for first in range(0, IMAGES, BATCH_SIZE):
+        sides = [list(side) for side in zip(*images[first : first + BATCH_SIZE], strict=True)]
+        if is_ours:
+            update(metric, sides, range(first, first + len(sides[0])))
+        else:
+            metric.update(*sides)
+    results = metric.compute()
+    seconds = time.perf_counter() - start
+    print(json.dumps({"seconds": seconds, "stats": [float(results[one]) for one in NAMES]}))
+
+
+def update_as_maite(metric, sides, ids):
+    targets = ([SimpleNamespace(**one) for one in side] for side in sides)
+    metric.update(*targets, [{"id": number} for number in ids])
+
+
+if __name__ == "__main__":
+    race(to_metric, update_as_maite)

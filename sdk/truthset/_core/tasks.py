@@ -14,6 +14,7 @@ from truthset_schemas.errors import UsageError, UserCodeError, listed, shown
 from truthset_schemas.lazy import provided
 
 if TYPE_CHECKING:
+    from truthset._io.batches import BatchReader
     from truthset_evaluators.evaluator import Evaluator
     from truthset_schemas.cases import TestCase
     from truthset_schemas.models import Predictions
@@ -55,6 +56,9 @@ class Task:
     metrics_sql
         The path of a file with one SQL query, which computes the evaluator's metrics for the macro
         `metrics_by`. Declared measures need none.
+    batch_reader
+        A subclass of `truthset.formats.BatchReader`, with which an `Accumulator` takes the task's
+        arrays. Without one, it takes only `Inference` and `GroundTruth` objects.
 
     Examples
     --------
@@ -73,6 +77,7 @@ class Task:
         inference: type[Inference] | str | None = None,
         command: Callable[..., tuple[Any, ...]] | str | None = None,
         metrics_sql: str | os.PathLike[str] | None = None,
+        batch_reader: type[BatchReader] | str | None = None,
     ) -> None:
         if (read_ground_truth is None) != (read_predictions is None):
             raise UsageError(
@@ -82,7 +87,7 @@ class Task:
         self.name = name
         self._evaluator, self._inference, self._command = evaluator, inference, command
         self._read_ground_truth, self._read_predictions = read_ground_truth, read_predictions
-        self._metrics_sql = metrics_sql
+        self._metrics_sql, self._batch_reader = metrics_sql, batch_reader
 
     def __repr__(self) -> str:
         return f"Task({self.name!r})"
@@ -116,6 +121,11 @@ class Task:
     def metrics_sql(self) -> Path | None:
         """The file with the task's query for `metrics_by`, or None."""
         return None if self._metrics_sql is None else Path(self._metrics_sql)
+
+    @property
+    def batch_reader(self) -> type[BatchReader] | None:
+        """The class that reads the batches of an `Accumulator`, or None."""
+        return self._load(self._batch_reader)
 
     def _load(self, value: T | str) -> T:
         loaded: T = _import(self.name, value) if isinstance(value, str) else value

@@ -12,4 +12,5 @@ TASK = Task(
     inference="truthset._tasks.classification.types:ClassificationInference",
     command="truthset._tasks.classification.command:classification",
     metrics_sql=Path(__file__).with_name("metrics.sql"),
+    batch_reader="truthset._tasks.classification.batches:ClassificationBatchReader",
 )

@@ -12,4 +12,5 @@ TASK = Task(
     inference="truthset._tasks.detection.coco.types:CocoInference",
     command="truthset._tasks.detection.command:detection",
     metrics_sql=Path(__file__).with_name("metrics.sql"),
+    batch_reader="truthset._tasks.detection.batches:DetectionBatchReader",
 )

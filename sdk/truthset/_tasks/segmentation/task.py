@@ -12,4 +12,5 @@ TASK = Task(
     inference="truthset._tasks.segmentation.readers:SegmentationInference",
     command="truthset._tasks.segmentation.command:segmentation",
     metrics_sql=Path(__file__).with_name("metrics.sql"),
+    batch_reader="truthset._tasks.segmentation.batches:SegmentationBatchReader",
 )

@@ -1,0 +1,1 @@
+"""`Accumulator`, which scores the batches of a training loop."""
