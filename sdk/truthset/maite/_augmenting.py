@@ -13,23 +13,33 @@ from typing import Any
 
 import numpy as np
 
-from truthset._core.running.plan import Inputs
+from truthset._core.running.plan import Inputs, Plan
 from truthset._io.dataset_images import copy_image
 from truthset._io.images import as_model_input
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.boxes import Boxes
+from truthset.maite._flags import lost_flags_warnings, marked_scores, with_original_flags
 from truthset.maite._from_model import Prefetcher
 from truthset.maite._labels import id_of
 from truthset.maite._objects import Datum, as_plain_data
-from truthset.maite._targets import DetectionTarget, parse_target, truth_column, with_original_flags
+from truthset.maite._targets import DetectionTarget, parse_target, truth_column
 from truthset.maite._to_dataset import to_dataset
 from truthset.maite._to_model import infer_on_images
-from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
+from truthset_native import Ints
+from truthset_schemas.cases import (
+    CaseContent,
+    TestCase,
+    TestSuite,
+    case_from_content,
+    content_of,
+    label_names,
+)
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, UsageError, UserCodeError, shown
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
-from truthset_schemas.models import Model
+from truthset_schemas.models import Model, PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.provenance import Provenance
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
 
 UNCHANGED = "none"
@@ -51,19 +61,21 @@ class Shown(Inference):
     inference: Inference
     ground_truth: GroundTruth | None
     added: Metadata
+    are_flags_certain: bool = True
 
 
 class Augmented:
-    """A test case under each of several augmentations. None leaves the images unchanged."""
+    """A case or a suite under each of several augmentations. None leaves the images unchanged."""
 
-    def __init__(self, case: TestCase[Any, Any], augmentations: Sequence[Any]) -> None:
+    def __init__(self, tests: TestCase[Any, Any] | TestSuite, augmentations: Sequence[Any]) -> None:
         for item in augmentations:
             if isinstance(item, type) or not (item is None or callable(item)):
                 raise UsageError(
                     f"an augmentation is a MAITE Augmentation or None, not {shown(item)}"
                 )
-        self._case, self._augmentations = case, list(augmentations)
-        self._dataset = to_dataset(case)
+        self._tests, self._augmentations = tests, list(augmentations)
+        self._case, self._places = (tests, {}) if isinstance(tests, TestCase) else _merged(tests)
+        self._dataset = to_dataset(self._case)
         self._names = disambiguate_names(self._dataset.index2label)
         self._settings = list(map(_settings_of, augmentations))
         titles = [UNCHANGED if item is None else id_of(item) for item in augmentations]
@@ -71,7 +83,7 @@ class Augmented:
             title if titles.count(title) == 1 else f"{title} #{titles[: at + 1].count(title)}"
             for at, title in enumerate(titles)
         ]
-        self.name = f"{case.name} ({', '.join(self._titles)})"
+        self.name = self._name_of(tests)
 
     def scope(self) -> str:
         """A hash that an unfinished run must share with this one to be resumed."""
@@ -106,8 +118,8 @@ class Augmented:
 
     def results(
         self, inputs: Inputs, outputs: Sequence[Shown]
-    ) -> tuple[TestCase[Any, Any], Column]:
-        """The test case of the augmented images, and the inferences on them."""
+    ) -> tuple[TestCase[Any, Any] | TestSuite, Predictions[Any]]:
+        """The case or the suite of the augmented images, and the inferences on them."""
         content = content_of(self._case)
         truths: Sequence[Any] = content.ground_truths[:]
         if any(output.ground_truth for output in outputs):  # All rows must then be of the one type.
@@ -119,10 +131,32 @@ class Augmented:
             merged = self._metadata(metadata[variant.row], variant.augmentation, output.added)
             samples.append(Datum(variant.sample.locator, sample_id, as_plain_data(merged)))
             rows.append(output.ground_truth or truths[variant.row])
-        origin = replace(content.provenance, path=None)
+        results = zip(inputs.ids, outputs, strict=True)
+        notes = lost_flags_warnings([key for key, item in results if not item.are_flags_certain])
+        origin = content.provenance
+        origin = replace(origin, path=None, warnings=(*origin.warnings, *notes))
         augmented = CaseContent(FrozenList(inputs.ids), Column.of(samples), Column.of(rows), origin)
-        case = case_from_content(self.name, augmented, self._case.labels, self._case.description)
-        return case, Column.of([output.inference for output in outputs])
+        predicted = PredictionContent(Column.of([item.inference for item in outputs]), inputs.ids)
+        return self._as_tests(augmented), predictions_from_content(self.name, predicted)
+
+    def _as_tests(self, content: CaseContent) -> TestCase[Any, Any] | TestSuite:
+        tests = self._tests
+        if isinstance(tests, TestCase):
+            return case_from_content(self.name, content, tests.labels, tests.description)
+        starts = np.arange(len(self._titles))[:, None] * len(self._case)
+        cases = [
+            case_from_content(
+                self._name_of(case),
+                content.take((starts + self._places[case.name]).ravel()),
+                case.labels,
+                case.description,
+            )
+            for case in tests
+        ]
+        return TestSuite(self.name, cases, description=tests.description)
+
+    def _name_of(self, tests: TestCase[Any, Any] | TestSuite) -> str:
+        return f"{tests.name} ({', '.join(self._titles)})"
 
     def _metadata(self, original: Mapping[str, Any], number: int, added: Metadata) -> Metadata:
         original, settings = dict(original), self._settings[number]
@@ -134,17 +168,20 @@ class Augmented:
         }
         return original | changes | details
 
-    def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any]]:
-        """The image, its ground truth if that has changed, and what was added to its metadata."""
+    def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any], bool]:
+        """The image, and the fields of `Shown` that follow its inference."""
         augmentation = self._augmentations[variant.augmentation]
         if augmentation is None:
-            return image, None, {}
+            return image, None, {}, True
         title, target = self._titles[variant.augmentation], self._dataset.get_target(variant.row)
         before, metadata = self._parse_target(target), self._dataset.get_metadata(variant.row)
+        marks = marked_scores(before) if isinstance(before, Boxes) else None
+        target = target if marks is None else replace(target, scores=marks.copy())
         image, target, after_metadata = _apply(augmentation, title, image, target, metadata)
         after = self._parse_target(target, f"the target from the augmentation {title!r}")
+        is_certain = True
         if isinstance(before, Boxes) and isinstance(after, Boxes):
-            after = with_original_flags(before, after)
+            after, is_certain = with_original_flags(before, after, marks)
         is_same = after is before or (
             not isinstance(after, Boxes) and np.array_equal(before, after)
         )
@@ -156,10 +193,21 @@ class Augmented:
         }
         truth = None if is_same else truth_column([after], self._names)[0]
         image = as_model_input(image, f"the image from the augmentation {title!r}")
-        return image, truth, _with_nested_keys(added, known)
+        return image, truth, _with_nested_keys(added, known), is_certain
 
     def _parse_target(self, target: Any, place: str = "") -> Any:
-        return parse_target(target, place, self._dataset.index2label, predicted=False)
+        names = self._dataset.index2label
+        return parse_target(target, place, names, predicted=False, has_original=True)
+
+
+def _merged(suite: TestSuite) -> tuple[TestCase[Any, Any], dict[str, Ints]]:
+    """A case with each of a suite's samples once, and the rows that each of its cases has there."""
+    plan = Plan(suite)
+    origin = Provenance.of_all([content_of(case).provenance for case in plan.cases])
+    origin = replace(origin, source=suite)  # Its cases keep their datasets alive.
+    content = CaseContent(plan.index.sample_ids, plan.samples, plan.ground_truths, origin)
+    vars(content)["sample_keys"] = [plan.inputs.keys[number] for number in plan.index.inputs]
+    return case_from_content(suite.name, content, label_names(plan.cases)), plan.index.places
 
 
 def _apply(augmentation: Any, title: str, image: Any, target: Any, metadata: Any) -> list[Any]:

@@ -30,7 +30,7 @@ def index2label_of(thing: Any) -> Names | None:
     """The map of a MAITE dataset or model, of a test case, or the map itself."""
     labels: Any
     if isinstance(thing, Mapping | list | tuple | None) and not hasattr(thing, "metadata"):
-        is_data = isinstance(thing, list | tuple) and thing and isinstance(thing[0], tuple)
+        is_data = isinstance(thing, list | tuple) and thing and isinstance(thing[0], tuple | list)
         labels = None if is_data else thing
     elif isinstance(thing, TestCase):
         labels = as_index2label(thing.labels)

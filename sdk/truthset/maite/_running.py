@@ -19,7 +19,7 @@ from truthset._core.running.calls import CallPolicy
 from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.inference import infer
-from truthset._core.running.plan import Plan
+from truthset._core.running.plan import Plan, align
 from truthset._core.running.scoring import Workers
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
@@ -31,8 +31,8 @@ from truthset.maite._from_model import ModelCaller, from_model
 from truthset.maite._sources import TASKS, source_of
 from truthset.maite._to_metric import StorePlace
 from truthset_evaluators.evaluator import Evaluator
-from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.errors import TruthsetWarning, UsageError, shown
+from truthset_schemas.cases import TestCase, TestSuite, cases_of, content_of
+from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, shown
 from truthset_schemas.models import Model
 from truthset_schemas.settings import COUNT, validate_settings
 
@@ -57,6 +57,8 @@ def evaluate(
 
     Parameters
     ----------
+    dataset
+        A MAITE dataset or `DataLoader`, a `TestCase` or a `TestSuite`.
     evaluator
         By default, the built-in one for the dataset's task.
     augmentations
@@ -66,10 +68,10 @@ def evaluate(
         The evaluation has a sample for each image under each augmentation.
     """
     step, tags = as_step(step), as_tags(tags)
-    case = dataset if isinstance(dataset, TestCase) else from_dataset(dataset)
+    tests = dataset if isinstance(dataset, TestCase | TestSuite) else from_dataset(dataset)
     wrapped = model if isinstance(model, Model) else from_model(model)
     if evaluator is None:
-        evaluator = cast(Task, find_task(task_of_case(case))).evaluator()
+        evaluator = cast(Task, find_task(task_of_case(tests))).evaluator()
     task = task_of(evaluator)
     # A subclass may score other kinds of prediction than its base does.
     is_unchanged = task and task.name in TASKS and type(evaluator) is task.evaluator
@@ -79,7 +81,7 @@ def evaluate(
     if augmentations is None:
         return core.evaluate(
             wrapped,
-            case,
+            tests,
             scorer,
             store=store,
             reset=reset,
@@ -98,8 +100,8 @@ def evaluate(
     recorded_configuration(scorer)  # Any error should come before the model runs.
     check_measures(scorer)
     destination = store if store is None or isinstance(store, Store) else Store(store)
-    augmented = Augmented(case, augmentations)
-    wrapped, variant = wrapped._for_cases([case])
+    augmented = Augmented(tests, augmentations)
+    wrapped, variant = wrapped._for_cases(cases_of(tests))
     version, inputs = None if wrapped.version is None else str(wrapped.version), augmented.inputs()
     with contextlib.ExitStack() as stack:
         cluster, saved = cluster_for(stack, executor, workers, gpus_per_worker), None
@@ -116,8 +118,9 @@ def evaluate(
         outputs, reused = infer(
             runner, inputs, saved, reset=reset, progress=progress, cluster=cluster
         )
-        augmented_case, inferences = augmented.results(inputs, outputs)
-        plan = Plan(augmented_case)
+        augmented_tests, predictions = augmented.results(inputs, outputs)
+        plan = Plan(augmented_tests)
+        inferences = align(predictions, plan, [])
         scoring = EvaluatorPass(
             plan, scorer, CallPolicy(), pool, None, reset=reset, progress=progress
         )
@@ -140,6 +143,15 @@ def evaluate(
     return evaluation
 
 
-def task_of_case(case: TestCase[Any, Any]) -> str:
+def task_of_case(tests: TestCase[Any, Any] | TestSuite) -> str:
     """`detection` or `classification`."""
-    return source_of(content_of(case).ground_truths, case.sample_ids, predicted=False).task
+    tasks = {
+        source_of(content_of(case).ground_truths, case.sample_ids, predicted=False).task: case.name
+        for case in filter(len, cases_of(tests))
+    }
+    if not tasks:
+        raise InputError(f"{tests.name!r} has no samples to evaluate")
+    if len(tasks) > 1:
+        cases = " and ".join(f"{name!r} is for {task}" for task, name in tasks.items())
+        raise InputError(f"in the suite {tests.name!r}, {cases}: evaluate them separately")
+    return next(iter(tasks))

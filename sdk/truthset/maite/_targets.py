@@ -17,6 +17,7 @@ from truthset._tasks.classification.types import (
     ClassificationInference,
 )
 from truthset._tasks.detection.boxes import Boxes, as_column
+from truthset._tasks.detection.targets import SHAPES, parse_boxes, target_field
 from truthset.maite._labels import Names
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.columns import build
@@ -55,121 +56,48 @@ class DetectionTarget:
     index2label: Mapping[int, str] | None = field(default=None, repr=False)
 
 
-def target_field(target: Any, name: str) -> Any:
-    """An attribute, or a key of a dict such as torchvision gives."""
-    return target.get(name) if isinstance(target, Mapping) else getattr(target, name, None)
-
-
 def target_task(target: Any) -> str:
     """`detection` or `classification`."""
     return "classification" if target_field(target, "boxes") is None else "detection"
 
 
 def parse_target(
-    target: Any, place: str, names: Names | None, *, predicted: bool, shapes: bool = True
+    target: Any,
+    place: str,
+    names: Names | None,
+    *,
+    predicted: bool,
+    shapes: bool = True,
+    has_original: bool = False,
+    class_count: int = 0,
 ) -> Target:
     """Validate a target and copy its arrays. Its classes must be in `names`.
 
-    Without `shapes`, masks and keypoints are left out.
+    Parameters
+    ----------
+    shapes
+        Whether to keep masks and keypoints.
+    has_original
+        Whether the caller restores the flags, so that those left unfiltered need no warning.
+    class_count
+        How many classes a true class number is one of, if there are no `names`.
     """
     if target_task(target) == "classification":
-        return _parse_class_vector(target, place, names, predicted)
-    boxes, labels = (as_array(target_field(target, name)) for name in ("boxes", "labels"))
-    if not boxes.size and not labels.size:
-        return Boxes.none()
-    if boxes.dtype.kind not in "iuf" or boxes.shape[1:] != (4,) or labels.shape != boxes.shape[:1]:
-        raise InputError(
-            f"{place}: boxes should have the shape (N, 4) and labels (N,), but they have "
-            f"{boxes.shape} and {labels.shape}"
-        )
-    corners = boxes.astype(np.float64)
-    for is_valid, problem in (
-        (np.isfinite(corners).all(axis=1), "is not finite"),
-        ((corners[:, 2:] >= corners[:, :2]).all(axis=1), "is inverted, or is not x0, y0, x1, y1"),
-    ):
-        if not is_valid.all():
-            row = is_valid.argmin()
-            raise InputError(f"{place}: box {row}, {corners[row].tolist()}, {problem}")
-    if labels.dtype.kind not in "iu" and (labels.dtype.kind != "f" or (labels % 1 != 0).any()):
-        raise InputError(f"{place}: labels are whole numbers, not {listed(labels.tolist())}")
-    numbers = labels.astype(np.int64)
-    _require_declared(set(numbers.tolist()), names, place)
+        return _parse_class_vector(target, place, names, predicted, class_count)
 
-    def per_box(dtype: Any, *keys: str) -> Any:
-        return None if predicted else _per_box(target, keys, dtype, len(numbers), place)
+    def warn(key: str, problem: str) -> None:
+        if not has_original:
+            message = (
+                f"{place}: its {key} was left out, since {problem}. If boxes are filtered, filter "
+                f"{key} too"
+            )
+            warnings.warn(message, TruthsetWarning, stacklevel=2)
 
-    def shapes_of(name: str, convert: Any) -> Any:
-        values: Any = target_field(target, name) if shapes else None
-        is_given = values is not None and len(values) == len(numbers)
-        return list(map(convert, values)) if is_given else None
-
-    return Boxes(
-        corners,
-        numbers,
-        _scores(target_field(target, "scores"), numbers, names, place, required=predicted),
-        per_box(np.bool_, "crowd", "iscrowd", "is_crowd"),  # torchvision has COCO's `iscrowd`.
-        per_box(np.bool_, "ignore"),
-        per_box(np.float64, "area"),
-        shapes_of("masks", as_mask),
-        shapes_of("keypoints", as_pose),
+    boxes = parse_boxes(
+        target, place, names, predicted=predicted, on_mismatch=warn, shapes=SHAPES * shapes
     )
-
-
-def _per_box(target: Any, keys: Sequence[str], dtype: Any, count: int, place: str) -> Any:
-    """The values of the first of `keys` that a target has, if there is one for each box."""
-    key = next((key for key in keys if target_field(target, key) is not None), None)
-    if key is None:
-        return None
-    values = as_array(target_field(target, key)).reshape(-1)
-    try:
-        numbers = values.astype(np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{place}: {key} takes numbers, not {listed(values.tolist())}") from None
-    if len(numbers) == count:
-        return numbers.astype(dtype)
-    if (numbers > 0).any():
-        warnings.warn(
-            f"{place}: its {key} was left out, since it has {counted(len(numbers), 'value')} and "
-            f"there are boxes for {count}. If boxes are filtered, filter {key} too",
-            TruthsetWarning,
-            stacklevel=2,
-        )
-    return None
-
-
-def _scores(
-    given: Any, numbers: NDArray[Any], names: Names | None, place: str, *, required: bool
-) -> Any:
-    scores = as_array(given)
-    if scores.ndim == 2 and len(scores) == len(numbers) and scores.size:
-        # Classes that start at 1, or have gaps, may still have just one column each.
-        is_packed = names is not None and len(names) == scores.shape[1]
-        columns = np.searchsorted(sorted(names or ()), numbers) if is_packed else numbers
-        has_columns = columns.min() >= 0 and columns.max() < scores.shape[1]
-        scores = scores[np.arange(len(numbers)), columns] if has_columns else scores.max(axis=1)
-    if scores.shape == numbers.shape and scores.dtype.kind in "biuf" and np.isfinite(scores).all():
-        return scores.astype(np.float64)
-    if required:
-        raise InputError(
-            f"{place}: each of the {len(numbers)} boxes needs a finite score, not {shown(given)}"
-        )
-    return None
-
-
-def as_mask(mask: Any) -> Mask | None:
-    """A mask from an array, whose pixels are those above a half."""
-    if mask is None or isinstance(mask, Mask):
-        return mask
-    pixels = as_array(mask)
-    return Mask.from_array((pixels[0] if pixels.ndim == 3 else pixels) > 0.5)
-
-
-def as_pose(pose: Any) -> Keypoints | None:
-    """Keypoints from rows of x, y and perhaps visibility."""
-    if pose is None or isinstance(pose, Keypoints):
-        return pose
-    points = as_array(pose)
-    return Keypoints(points[:, :2], visibility=points[:, 2] if points.shape[1] > 2 else None)
+    _require_declared(set(boxes.numbers.tolist()), names, place)
+    return boxes
 
 
 def _require_declared(numbers: set[int], names: Names | None, place: str) -> None:
@@ -181,9 +109,18 @@ def _require_declared(numbers: set[int], names: Names | None, place: str) -> Non
 
 
 def _parse_class_vector(
-    target: Any, place: str, names: Names | None, predicted: bool
+    target: Any, place: str, names: Names | None, predicted: bool, class_count: int
 ) -> NDArray[Any]:
     values = as_array(target)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    class_count = max(names) + 1 if names else class_count
+    is_number = values.shape in ((), (1,)) and values.dtype.kind in "biuf"
+    if is_number and not predicted and class_count > 1:
+        return _one_hot(values.item(), class_count, names, place)
+    if is_number and not predicted and not class_count and values.item() > 1:
+        raise InputError(
+            f"{place}: it is the class number {values.item()}, which needs index2label"
+        )
     if values.ndim != 1 or values.dtype.kind not in "biuf" or not values.size:
         raise InputError(
             f"{place}: a target has boxes, or is a number for each class, but this is "
@@ -207,15 +144,13 @@ def _parse_class_vector(
     return np.asarray(values, np.float64).copy()
 
 
-def with_original_flags(before: Boxes, after: Boxes) -> Boxes:
-    """Copy crowd and ignore flags to boxes that have only moved. Unmoved boxes keep everything."""
-    if not np.array_equal(before.numbers, after.numbers):
-        return after
-    if np.allclose(before.corners, after.corners, rtol=1e-6, atol=1e-6):  # float32 rounding.
-        return before
-    return replace(
-        after, crowd=before.crowd, ignore=before.ignore, areas=None, masks=None, keypoints=None
-    )
+def _one_hot(number: float, count: int, names: Names | None, place: str) -> NDArray[np.bool_]:
+    if number not in (names or range(count)):
+        raise InputError(
+            f"{place}: it is the class {number}, but the classes are "
+            f"{listed(names or range(count), 10)}"
+        )
+    return np.asarray(np.arange(count) == number)
 
 
 def require_one_task(targets: Sequence[Target], ids: Sequence[str]) -> None:
@@ -234,9 +169,10 @@ def warn_of_unlabelled(truths: Sequence[Target], ids: Sequence[str]) -> None:
     counts = [np.count_nonzero(truth) for truth in truths if not isinstance(truth, Boxes)]
     if 0 in counts and max(counts) <= 1:
         empty = [datum_id for datum_id, count in zip(ids, counts, strict=True) if not count]
+        advice = ", or give index2label if each target is a class number" * (len(truths[0]) == 1)
         warnings.warn(
             f"no class is marked for datum {listed(empty)}, so the task is taken as multilabel. "
-            "Leave out unlabelled data to score one class for each image",
+            f"Leave out unlabelled data to score one class for each image{advice}",
             TruthsetWarning,
             stacklevel=3,
         )

@@ -7,7 +7,6 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, overload
 
 import numpy as np
@@ -20,48 +19,19 @@ from truthset._core.running.evaluate import evaluate
 from truthset._core.store.store import Store
 from truthset._core.tasks import task_of
 from truthset._core.version import __version__
-from truthset._tasks.class_lists import disambiguate_names
-from truthset._tasks.detection.boxes import Boxes
+from truthset.maite._collecting import Collector
 from truthset.maite._labels import (
     Labels,
-    Names,
-    id_of,
     index2label_of,
     numbers_by_name,
-    reconcile_labels,
 )
-from truthset.maite._objects import (
-    Datum,
-    as_type,
-    as_types,
-    datum_of,
-    distinct_ids,
-    require_subclass,
-)
-from truthset.maite._targets import (
-    Target,
-    inference_column,
-    parse_target,
-    require_one_task,
-    target_field,
-    target_task,
-    truth_column,
-    warn_of_unlabelled,
-    with_original_flags,
-)
-from truthset.maite._to_dataset import DetectionDataset
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.evaluator import Evaluator
-from truthset_schemas.cases import CaseContent, TestCase, case_from_content
 from truthset_schemas.classes import class_name
-from truthset_schemas.columns.column import Column
 from truthset_schemas.declarations import is_built_in
-from truthset_schemas.errors import InputError, UsageError, counted, listed, require_name, shown
-from truthset_schemas.frozen import FrozenList
+from truthset_schemas.errors import InputError, UsageError, listed, require_name, shown
 from truthset_schemas.identity import canonical, digest
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
-from truthset_schemas.sample import GroundTruth, Inference
 
 if TYPE_CHECKING:
     from maite.protocols import DatumMetadata, MetricMetadata
@@ -70,128 +40,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 StorePlace = Store | str | os.PathLike[str] | None
-
-
-class Collector:
-    """Gathers batches into a test case and predictions.
-
-    The arguments are those of `to_metric`. `shapes` keeps true masks and keypoints.
-    """
-
-    def __init__(
-        self, dataset: Any, model: Any, names: Names | None, types: tuple[Any, Any], *, shapes: bool
-    ) -> None:
-        require_subclass("ground_truth_type", types[0], GroundTruth)
-        require_subclass("inference_type", types[1], Inference)
-        self._types, self._shapes = types, shapes
-        # Only our own dataset has the flags that `_restore_flags` needs.
-        self._dataset = dataset if isinstance(dataset, DetectionDataset) else None
-        self._titles = _name_of(dataset, "dataset"), _name_of(model, "model")
-        self._given = [
-            names or (None if isinstance(component, str) else index2label_of(component))
-            for component in (dataset, model)
-        ]
-        self.reset()
-        self.all_names()  # Maps that clash are refused before the model runs.
-
-    def cache_key(self) -> Any:
-        """Everything here that affects the metrics."""
-        maps = [list((names or {}).items()) for names in self._given]
-        return [maps, self._dataset and self._dataset.metadata["id"], list(map(repr, self._types))]
-
-    def reset(self) -> None:
-        """Forget the batches."""
-        self._names = list(self._given)
-        self._data: list[Datum] = []
-        self._true: list[Target] = []
-        self._predicted: list[Target] = []
-
-    def add(
-        self, predictions: Sequence[Any], targets: Sequence[Any], metadata: Sequence[Any]
-    ) -> None:
-        """Add a batch. If any datum is invalid, none is added."""
-        numbered = enumerate(metadata, len(self._data))
-        data = [datum_of(item, f"datum number {number}") for number, item in numbered]
-        if not len(predictions) == len(targets) == len(data):
-            raise InputError(
-                f"a batch has {counted(len(predictions), 'prediction')} and "
-                f"{counted(len(targets), 'target')} for {counted(len(data), 'image')}: "
-                f"{listed(datum.id for datum in data)}"
-            )
-        for side, given in enumerate((targets, predictions)):  # Our own targets bring their names.
-            is_needed = self._names[side] is None and len(given)
-            if is_needed and (names := target_field(given[0], "index2label")):
-                self._names[side] = dict(names)
-                self.all_names()
-        true, predicted, (true_names, model_names) = [], [], self._names
-        for datum, target, prediction in zip(data, targets, predictions, strict=True):
-            task, other = target_task(target), target_task(prediction)
-            if task != other:
-                raise InputError(
-                    f"datum {datum.id} has a target for {task}, but a prediction for {other}"
-                )
-            place = f"the target of datum {datum.id}"
-            truth = parse_target(target, place, true_names, predicted=False, shapes=self._shapes)
-            true.append(self._restore_flags(truth, datum))
-            place = f"the prediction for datum {datum.id}"
-            predicted.append(parse_target(prediction, place, model_names, predicted=True))
-        self._data += data
-        self._true += true
-        self._predicted += predicted
-
-    def all_names(self) -> Names:
-        """The dataset's classes and the model's."""
-        names, model_names = disambiguate_names(self._names[0] or {}), self._names[1]
-        if not model_names:
-            return names
-        return reconcile_labels(names, model_names, f"the model {self._titles[1]!r}") | names
-
-    def collected(self) -> tuple[Predictions[Any], TestCase[Any, Any]]:
-        """All the batches, as predictions and a test case."""
-        if not self._data:
-            raise InputError("the metric has no batches to score: call update first")
-        ids, names = FrozenList(distinct_ids(self._data)), self.all_names()
-        for side in (self._true, self._predicted):
-            require_one_task(side, ids)
-        warn_of_unlabelled(self._true, ids)
-        truths, inferences = (
-            truth_column(self._true, names),
-            inference_column(self._predicted, names),
-        )
-        if cls := self._types[0]:
-            truths = as_types(cls, truths, names, self._data)
-        if cls := self._types[1]:
-            inferences = Column.of([as_type(cls, inference, names, {}) for inference in inferences])
-        if not isinstance(self._true[0], Boxes):
-            width = max(len(self._true[0]), len(self._predicted[0]))
-            names = {number: names.get(number, str(number)) for number in range(width)}
-        content = CaseContent(ids, Column.of(list(self._data)), truths)
-        case = case_from_content(self._titles[0], content, names or None)
-        return predictions_from_content(self._titles[1], PredictionContent(inferences)), case
-
-    def _restore_flags(self, truth: Target, datum: Datum) -> Target:
-        """Augmentations and caches copy only boxes, labels and scores, and so lose the crowds."""
-        if self._dataset is None or not isinstance(truth, Boxes) or truth.crowd is not None:
-            return truth
-        if (row := self._rows.get(str(datum.id))) is None:
-            return truth
-        target = self._dataset.get_target(row)
-        original = parse_target(target, "", None, predicted=False, shapes=self._shapes)
-        assert isinstance(original, Boxes)
-        return with_original_flags(original, truth)
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        ids = self._dataset.test_case.sample_ids if self._dataset else ()
-        return {sample_id: row for row, sample_id in enumerate(ids)}
-
-
-def _name_of(thing: Any, default: str) -> str:
-    if isinstance(thing, str):
-        return thing
-    if hasattr(thing, "test_case"):
-        return str(thing.test_case.name)
-    return str(getattr(thing, "name", None) or id_of(thing, default))
 
 
 class Value(float):
@@ -361,7 +209,7 @@ def to_metric(
         Where `compute` keeps the evaluation.
     dataset, model
         Their names in the store, or the MAITE objects, which also name the class numbers. Their two
-        maps must then agree.
+        maps must then agree. A `DataLoader` stands for its `dataset`.
     index2label
         The names of the class numbers on both sides. With no map at all, a class is its number.
     return_key
