@@ -154,6 +154,13 @@ def test_the_box_format_is_declared_or_stated_as_assumed(box_format, box):
     assert choices(metric)["box format"] == (box_format or "xyxy", box_format is None)
 
 
+def test_another_skeleton_is_refused_at_its_first_batch():
+    sides = [found(keypoints=np.ones((1, 5, 3)))], [true(keypoints=np.ones((1, 5, 3)))]
+    with pytest.raises(InputError, match=r"predictions\[0\]: keypoints has 5 points.* for 17"):
+        ts.Accumulator(DetectionEvaluator("keypoints")).update(*sides)
+    assert scored(DetectionEvaluator("keypoints", sigmas=[0.1] * 5), *sides)["recall"] == 1
+
+
 def test_boxes_in_fractions_of_the_image_are_pointed_out():
     with pytest.warns(ts.TruthsetWarning, match="predicted boxes seem to be fractions"):
         scored(DetectionEvaluator(), [found(boxes=[[0.1, 0.1, 0.5, 0.5]])], [true()])

@@ -19,8 +19,9 @@ from truthset._tasks.detection.targets import (
     target_field,
 )
 from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, listed, shown
+from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.pixels.spans import MaskSet
 from truthset_schemas.plain import as_array
 from truthset_schemas.provenance import ReaderChoice
@@ -55,6 +56,7 @@ class DetectionBatchReader(BatchReader):
         self._required: Sequence[str] = _SHAPE_KEYS.get(settings["geometry"], ())
         # A user's own measure of overlap may read either shape.
         self._shapes = self._required if settings["geometry"] in _SHAPE_KEYS else SHAPES
+        self._sigmas = settings["sigmas"] or HUMAN_SIGMAS
         self._has_areas = len(settings["area_ranges"]) > 1
 
     def read(self, predictions: Any, targets: Any) -> list[_Image]:
@@ -125,6 +127,13 @@ class DetectionBatchReader(BatchReader):
                 f"{place}: labels has {listed(sorted(unknown))}, but classes names only "
                 f"{listed(self.classes, 10)}"
             )
+        if "keypoints" in self._required and not isinstance(self._sigmas, Mapping):
+            counts = {len(pose.points) for pose in boxes.keypoints or () if pose}
+            if others := counts - {0, len(self._sigmas)}:
+                raise InputError(
+                    f"{place}: keypoints has {counted(min(others), 'point')} for an object, but "
+                    f"the evaluator has sigmas for {len(self._sigmas)}: give it one for each point"
+                )
         return boxes
 
     def _with_shapes(self, given: Any, place: str, predicted: bool) -> Any:
