@@ -40,6 +40,7 @@ SAME_JOB_TWICE = {
     "classification": ("scikit-learn", 1),
     "resnet": ("maite", 1.05),
     "metric": ("torchmetrics", 0.1),
+    "accumulator": ("torchmetrics", 0.1),
 }
 # The sound workloads: the peers, and the highest ratio allowed.
 SOUND = {

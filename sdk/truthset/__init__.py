@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from truthset import testing as testing
     from truthset import workflow as workflow
     from truthset._core.results.evaluation import Evaluation
+    from truthset._core.running.accumulating.accumulator import Accumulator
     from truthset._core.running.evaluate import evaluate
     from truthset._core.running.merge import merge
     from truthset._core.running.stratify import stratify
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
 
 
 __all__ = [
+    "Accumulator",
     "Audio",
     "BaseVideo",
     "Composite",
@@ -101,6 +103,7 @@ if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
         globals(),
         {name: f"truthset.{name}:" for name in _MODULES.split()}
         | _lazy.exports("truthset._core.results.evaluation", "Evaluation")
+        | _lazy.exports("truthset._core.running.accumulating.accumulator", "Accumulator")
         | _lazy.exports("truthset._core.running.evaluate", "evaluate")
         | _lazy.exports("truthset._core.running.merge", "merge")
         | _lazy.exports("truthset._core.running.stratify", "stratify")

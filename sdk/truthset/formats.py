@@ -30,6 +30,7 @@ from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference, Novel
 from truthset_schemas.provenance import ReaderChoice
 
 if TYPE_CHECKING:
+    from truthset._io.batches import BatchReader
     from truthset._tasks.classification.folders import read_yolo_classification
     from truthset._tasks.detection.dota import read_dota, read_dota_predictions
     from truthset._tasks.detection.kitti import read_kitti, read_kitti_predictions
@@ -73,6 +74,7 @@ load_on_use(
     exports("truthset._tasks.detection.voc", "read_voc", "read_voc_predictions")
     | exports("truthset._tasks.detection.dota", "read_dota", "read_dota_predictions")
     | exports("truthset._tasks.detection.kitti", "read_kitti", "read_kitti_predictions")
+    | exports("truthset._io.batches", "BatchReader")
     | exports("truthset._tasks.classification.folders", "read_yolo_classification")
     | exports("truthset._tasks.detection.yolo.predictions", "read_yolo_predictions")
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
@@ -113,6 +115,7 @@ load_on_use(
 )
 
 __all__ = [
+    "BatchReader",
     "ClassificationGroundTruth",
     "ClassificationImage",
     "ClassificationInference",

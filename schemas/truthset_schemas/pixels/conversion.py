@@ -58,16 +58,26 @@ def encode_array(owner: str, array: Any) -> tuple[tuple[int, int], str]:
             f"{owner}.from_array takes a (height, width) array of booleans, "
             f"not one of shape {pixels.shape} and type {pixels.dtype}"
         )
-    inside = pixels != 0
-    values = pixels[inside]
+    is_boolean = pixels.dtype.kind == "b"
+    inside = pixels if is_boolean else pixels != 0
+    values = pixels[:0] if is_boolean else pixels[inside]
     if len(values) and ((values != values[0]).any() or values[0] % 1):
         raise InputError(
             f"{owner}.from_array takes 0 and one other integer, not "
             f"{shown(np.unique(pixels).tolist())}: compare first, as in array > 0.5 or array == 3"
         )
-    edges = np.flatnonzero(np.diff(inside.ravel(order="F"), prepend=False))
-    runs = np.diff(edges, prepend=0, append=inside.size)
+    runs = np.diff(np.concatenate([[0], _edges(inside), [inside.size]]))
     return (inside.shape[0], inside.shape[1]), encode_runs(owner, runs)
+
+
+def _edges(inside: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Where runs start, column by column. Sorting them is quicker than transposing the pixels."""
+    height, width = inside.shape
+    if not inside.size:
+        return np.zeros(0, np.int64)
+    rows, columns = np.divmod(np.flatnonzero(inside[1:] != inside[:-1]), width)
+    tops = np.flatnonzero(inside[0] != np.append(False, inside[-1, :-1]))
+    return np.sort(np.concatenate([tops * height, columns * height + rows + 1]))
 
 
 def decode_array(mask: object, height: int, width: int) -> NDArray[np.bool_]:

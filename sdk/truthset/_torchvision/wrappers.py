@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from truthset._io.extras import optional_module
 from truthset._io.images import as_image_array, as_rgb
 from truthset._tasks.class_lists import Classes, read_classes
+from truthset._tasks.detection.targets import as_mask, as_pose
 from truthset._torchvision.building import build, task_of
 from truthset.maite._labels import BACKGROUND
-from truthset.maite._targets import DetectionTarget, as_mask, as_pose
+from truthset.maite._targets import DetectionTarget
 from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.settings import COUNT, validate_settings
