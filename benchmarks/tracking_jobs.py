@@ -81,7 +81,8 @@ def files_to_numbers(truth: str, predictions: str) -> dict:
     start = time.perf_counter()
     case = read_mot(truth, benchmark="MOT17")
     metrics = evaluate(read_mot_predictions(predictions, case), case, TrackingEvaluator()).metrics
-    return {"seconds": time.perf_counter() - start, "stats": list(metrics.values())}
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "stats": [metrics[key] for key in sorted(metrics)]}
 
 
 if __name__ == "__main__":

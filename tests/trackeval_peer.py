@@ -66,5 +66,8 @@ if __name__ == "__main__":
     for at in range(1, len(sys.argv), 3):
         start = time.perf_counter()
         results.append(score(sys.argv[at], float(sys.argv[at + 1]), Path(sys.argv[at + 2])))
-    seconds, stats = time.perf_counter() - start, list(results[-1]["combined"].values())
+    seconds, stats = (
+        time.perf_counter() - start,
+        [value for _, value in sorted(results[-1]["combined"].items())],
+    )
     print(json.dumps({"results": results, "seconds": seconds, "stats": stats}))

@@ -123,4 +123,5 @@ def test_a_missing_file_is_refused_and_an_empty_one_found_nothing(tmp_path):
     with pytest.raises(ts.TruthsetError, match=r"no file for 1 sequence: 'b\.txt'"):
         score(tmp_path)
     done = truthset("evaluate", "tracking", "truth", "predictions", "--sequence", "a", cwd=tmp_path)
-    assert "hota 1.0000" in done.stdout and "left out 'c.txt'" in done.stderr
+    assert "hota 1.0000" in done.stdout
+    assert "left out 'c.txt'" in done.stderr

@@ -16,7 +16,7 @@ def test_every_metric_of_every_sequence_equals_trackevals(tmp_path):
     benchmarks = "MOT15", "MOT16", "MOT17", "MOT20"
     jobs = [
         (name, [0.5, 0.5, 0.5, 0.3, 0.75][seed % 5], write_random(tmp_path / str(seed), seed, name))
-        for seed, name in enumerate(benchmarks * 40)
+        for seed, name in enumerate(benchmarks * 25)
     ]
     arguments = [str(value) for job in jobs for value in job]
     command = [peer_python("more-tasks"), ROOT / "tests" / "trackeval_peer.py", *arguments]

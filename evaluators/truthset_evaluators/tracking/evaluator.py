@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from truthset_evaluators.code_hash import FUNCTION_CODE, described
-from truthset_evaluators.error_analysis import ErrorAnalysis
+from truthset_evaluators.error_analysis import ErrorAnalysis, NotApplicableError
 from truthset_evaluators.evaluator import (
     Evaluator,
     Metrics,
@@ -23,6 +23,7 @@ from truthset_evaluators.resampling import MetricKey, Resampler
 from truthset_evaluators.tracking.scoring import ALPHAS
 from truthset_evaluators.tracking.summary import MEASURES, Summary, video_metrics
 from truthset_evaluators.tracking.videos import ScoredVideos, Settings
+from truthset_native import Bools
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import ParameterError, UsageError, shown
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -169,8 +170,14 @@ def _missing_affinity(source: Any, target: Any) -> NoReturn:
 
 
 class _TrackingErrors(ErrorAnalysis):
-    error_types = ("missed", "false_positive", "switch")
+    error_types = ("false_negative", "false_positive", "switch")
     has_all_predictions = True
+
+    def true_positives(self) -> Bools:
+        return self.matches.has_kind("matched")
+
+    def confusion(self, confidence: float | None = None) -> MatchArrays:
+        raise NotApplicableError("tracking has no confusion matrix: see error_types")
 
     def errors(self) -> MatchArrays:
         matches, stored = self.matches, self.results.whole.matches.fields()

@@ -82,10 +82,10 @@ class TrackedObjects:
     def frames(self) -> Ints:
         """Each object's frame. Groups that are not tracks are the frames, in order, by default."""
         groups = self.groups
-        if groups is not None and self.attribute("frame") is None:
-            if not self.inner or groups.attribute("track_id") is None:
-                positions: Ints = groups.indexes[self.group_rows] + 1
-                return positions
+        is_track = groups is not None and self.inner and groups.attribute("track_id") is not None
+        if groups is not None and not is_track and self.attribute("frame") is None:
+            positions: Ints = groups.indexes[self.group_rows] + 1
+            return positions
         frames = self.numbers("frame", np.nan)
         if not (is_whole := (frames == np.floor(frames)) & (abs(frames) < 2**53)).all():
             raise InputError(f"{self.place(int(is_whole.argmin()))} has no whole number as `frame`")
@@ -113,6 +113,14 @@ class TrackedObjects:
     def tracks(self) -> Ints:
         """A code for each object's id, which is -1 if the id is None or -1."""
         return self._ids[0]
+
+    def whole_ids(self) -> Ints:
+        """Each object's id if all are numbers from 0 up, and otherwise its code. -1 is none."""
+        codes, distinct = self._ids
+        if isinstance(distinct, list) or distinct.min(initial=0) < -1:
+            return codes
+        ids: Ints = np.append(distinct, -1)[codes]
+        return ids
 
     def ids_at(self, rows: Ints) -> Column:
         """The ids of these objects, with None for a row of -1."""

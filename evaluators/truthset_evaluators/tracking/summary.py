@@ -38,11 +38,11 @@ MEASURES: Measures = {
         "hota": "The geometric mean of detection and association accuracy",
         "det_a": "HOTA's detection accuracy",
         "ass_a": "HOTA's association accuracy",
-        "loc_a": "The mean overlap of HOTA's matches",
         "mota": "1 less the misses, false positives and switches for each true box",
-        "motp": "The mean overlap of the matches",
         "idf1": "The F1 of the boxes, when whole tracks are paired one to one",
         "id_switches": "Matches with another id than the object's last match",
+        "loc_a": "The mean overlap of HOTA's matches",
+        "motp": "The mean overlap of the matches",
         "fragmentations": "Gaps between an object's matches",
         "mostly_tracked": "The share of objects that are matched in over 80% of their frames",
         "mostly_lost": "The share of objects that are matched in under 20% of their frames",
@@ -135,7 +135,7 @@ def _metrics(sums: Any) -> dict[str, Any]:
     true, predicted, matches = (
         totals[name] for name in ("true_boxes", "predicted_boxes", "matches")
     )
-    return {name: curve.mean(axis=-1) for name, curve in _curves(sums).items()} | {
+    metrics = {name: curve.mean(axis=-1) for name, curve in _curves(sums).items()} | {
         "mota": ratio(2 * matches - predicted - totals["id_switches"], true),
         "motp": ratio(totals["overlap"], matches),
         "idf1": ratio(2 * totals["id_matches"], true + predicted),
@@ -146,6 +146,7 @@ def _metrics(sums: Any) -> dict[str, Any]:
         "false_positives": predicted - matches,
         "false_negatives": true - matches,
     }
+    return {name: metrics[name] for name in MEASURES}
 
 
 def _as_numbers(metrics: Mapping[str, Any]) -> Numbers:

@@ -45,7 +45,7 @@ class _Pairs(NamedTuple):
 
 
 class ScoredVideos:
-    """A batch, scored. `totals` has a list for each video, with an entry for each of its classes."""
+    """A batch, scored. `totals` has a list for each video, with an entry for each class."""
 
     def __init__(
         self, batch: Batch, settings: Settings, affinity: Callable[..., Any] | None
@@ -88,8 +88,8 @@ class ScoredVideos:
         has_both = self._target_counts.any() and len(self._predicted)
         if true and (unknown := [name for name in predicted if name not in true]):
             yield (
-                f"the predicted class {listed(unknown)} is not among the true ones, {listed(true)}, "
-                "so it can match nothing. To match across classes, pass by_label=False"
+                f"the predicted class {listed(unknown)} is not among the true ones, "
+                f"{listed(true)}, so it matches nothing. To match across classes, pass by_label=False"
             )
         elif len(true + predicted) > 1 and not (true and predicted) and has_both:
             yield (

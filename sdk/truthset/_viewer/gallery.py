@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from itertools import count, pairwise
+from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from truthset._core.results.aggregator import MissingEvaluatorError
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._viewer.drawing.registry import load_plugins
-from truthset._viewer.drawing.renderer import THUMBNAIL, Renderer
-from truthset._viewer.drawing.scene import MatchRow, Scene
+from truthset._viewer.drawing.renderer import FULL, THUMBNAIL, Renderer
+from truthset._viewer.drawing.scene import Frame, MatchRow, Scene
 from truthset._viewer.formatting import confidence_threshold
+from truthset._viewer.frames import Video, with_tracks
 from truthset._viewer.media import MediaRoots, find_subjects
 from truthset._viewer.selection import Selection
 from truthset.analysis._changes import MatchOutcomes, match_outcomes, per_sample_values
@@ -21,7 +22,6 @@ from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import confusion_matrix, error_types
 from truthset.analysis._metrics import (
     has_matches,
-    match_rows,
     rows_of,
     run_results,
     sample_column,
@@ -37,6 +37,7 @@ from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 
 _NO_ROWS = np.zeros(0, np.int64)
+_MAX_VIDEOS = 32
 
 
 class Gallery:
@@ -47,35 +48,64 @@ class Gallery:
         self._evaluation, self._roots, self._url = evaluation, roots, url
         self._results = run_results(evaluation)
         self.samples = SampleOrder(evaluation)
+        self._video = lru_cache(_MAX_VIDEOS)(
+            lambda row: Video(self._results, row, self.samples.outcomes)
+        )
+        self._steady_view = lru_cache(_MAX_VIDEOS)(self._fit_video)
 
-    def scenes(self, rows: Ints, size: int = THUMBNAIL) -> list[Scene]:
-        """Draw some samples. Thumbnails have no slider, so they omit hidden predictions."""
-        results, batch = self._results, self._results.batch
-        selected, owners = match_rows(results, rows)
-        if size == THUMBNAIL and len(selected):
-            kept = ~self.samples.is_hidden[selected]
-            selected, owners = selected[kept], owners[kept]
-        records = results.matches.values_at(selected)
-        is_correct = self.samples.outcomes.is_correct[selected].tolist()
-        spans = pairwise(np.searchsorted(owners, np.arange(len(rows) + 1)).tolist())
-        objects = batch.samples, batch.ground_truths, batch.inferences
-        columns = [column.values_at(rows) for column in (results.scores, *objects, results.metrics)]
+    def scenes(self, rows: Ints, size: int = THUMBNAIL, frame: int | None = None) -> list[Scene]:
+        """Draw some samples. Thumbnails have no slider, so they omit hidden predictions.
+
+        A video shows one `frame`: by default its first, or in a thumbnail its worst.
+        """
         ignored = self._evaluation.configuration.get("ignore_value")
         ignore_value = ignored if type(ignored) is int else None
-        renderer = Renderer(self._roots, batch.label_names or {}, ignore_value, size, self._url)
-        scenes, threshold = [], confidence_threshold(self._evaluation)
-        for row, (start, stop), score, sample, truth, inference, metrics in zip(
-            rows.tolist(), spans, *columns, strict=True
-        ):
-            matches = matches_from_rows(records[start:stop], truth, inference)
-            table = map(_match_row, count(), records[start:stop], matches, is_correct[start:stop])
-            sample_id = batch.sample_ids[row]
-            header = row, sample_id, _file_name(sample) or sample_id, score
-            scene = Scene(*header, sample, truth, inference, metrics or {}, list(table), threshold)
-            scene.errors += self._plugin_errors
+        labels = self._results.batch.label_names or {}
+        renderer = Renderer(self._roots, labels, ignore_value, size, self._url)
+        scenes = []
+        for row in rows.tolist():
+            video = self._video(row)
+            if not video.has_frames:
+                scene = self._scene(row, video.rows, size)
+            else:
+                shown = video.frame(video.worst_frame if size == THUMBNAIL else frame)
+                scene = self._scene(row, video.rows_in(shown.number), size, shown)
+                scene.view = self._steady_view(row) if size != THUMBNAIL else None
             renderer.draw(scene)
             scenes.append(scene)
         return scenes
+
+    def _scene(self, row: int, selected: Ints, size: int, frame: Frame | None = None) -> Scene:
+        results, batch = self._results, self._results.batch
+        if size == THUMBNAIL and len(selected):
+            selected = selected[~self.samples.is_hidden[selected]]
+        records = results.matches.values_at(selected)
+        if frame:
+            truth, inference, matches = self._video(row).objects(records)
+        else:
+            truth, inference = batch.ground_truths[row], batch.inferences[row]
+            matches = matches_from_rows(records, truth, inference)
+        is_correct = self.samples.outcomes.is_correct[selected].tolist()
+        table = map(_match_row, count(), records, matches, is_correct)
+        sample, sample_id = batch.samples[row], batch.sample_ids[row]
+        header = row, sample_id, _file_name(sample) or sample_id, results.scores[row], sample
+        return Scene(
+            *header,
+            truth,
+            inference,
+            results.metrics[row] or {},
+            list(map(with_tracks, table) if frame else table),
+            confidence_threshold(self._evaluation),
+            errors=list(self._plugin_errors),
+            frame=frame,
+        )
+
+    def _fit_video(self, row: int) -> tuple[float, float, float, float] | None:
+        """A view for all of a video's frames, which would jump if each were fitted to its marks."""
+        video = self._video(row)
+        scene = self._scene(row, video.spread_rows(), FULL, video.frame(None))
+        Renderer(self._roots, {}, None, FULL, self._url).draw(scene)
+        return next((canvas.view for canvas in scene.canvases if canvas.marks), None)
 
 
 def _match_row(number: int, record: Any, match: Match, is_correct: bool) -> MatchRow:

@@ -16,6 +16,15 @@ import numpy as np
 
 from truthset._io.extras import optional_module
 from truthset._io.images import image_size, open_image
+from truthset._io.videos import (
+    decode_frames,
+    first_frame_of,
+    frame_files,
+    frame_times,
+    require_aligned,
+    require_frame,
+    video_size,
+)
 from truthset._viewer.formatting import visible_fields
 from truthset_schemas import asset
 from truthset_schemas.errors import InputError
@@ -33,13 +42,15 @@ _MAX_FRAMES_PLAYED = 2**24
 class Subject:
     """Something to draw on. `surface` is that of the primitives that it takes.
 
-    `member` is the sample's top-level field that holds it, and is empty for the sample itself.
+    `member` is the sample's top-level field that holds it, and is empty for the sample itself. A
+    video that has a `frame` is the image of that frame.
     """
 
     surface: str
     member: str
     value: Any
     locator: str | None = None
+    frame: int | None = None
 
     @property
     def is_audio(self) -> bool:
@@ -73,11 +84,41 @@ class Subject:
         """Return its image, or a recording's spectrogram."""
         if self.is_audio:
             return self.audio(roots).spectrogram(min(max_side, 1200))
-        return _load_jpeg(roots.find(self.locator or ""), self.size, max_side)
+        path, position = self._picture(roots)
+        if position is None:
+            return _load_jpeg(path, self.size, max_side)
+        from PIL import Image
+
+        with contextlib.closing(decode_frames(path, position)) as frames:
+            for pixels in frames:
+                return _as_jpeg(Image.fromarray(pixels), max_side)
+        raise InputError(f"{path}: its frame {position + 1} cannot be decoded")
+
+    def annotated_size(self, roots: MediaRoots) -> Size:
+        """Return the (width, height) that annotations on its image refer to."""
+        path, position = self._picture(roots)
+        return (
+            annotated_size(path, self.size) if position is None else self.size or video_size(path)
+        )
+
+    def _picture(self, roots: MediaRoots) -> tuple[Path, int | None]:
+        """Return its image file, or else its video file and the position of its frame there."""
+        path = roots.find(self.locator or "", or_folder=self.frame is not None)
+        if self.frame is None:
+            return path, None
+        position = self.frame - first_frame_of(self.value)
+        files = frame_files(path) if path.is_dir() else None
+        count = len(frame_times(path)[0] if files is None else files)
+        require_aligned(path, count, self.value)
+        require_frame(path, position, count)
+        return (path, position) if files is None else (roots.find(str(files[position])), None)
 
 
-def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
-    """Yield the sample itself, and then its members and assets, in field order."""
+def find_subjects(value: Any, member: str = "", frame: int | None = None) -> Iterator[Subject]:
+    """Yield the sample itself, and then its members and assets, in field order.
+
+    With a `frame`, each video is the image of that frame.
+    """
     if isinstance(value, Image | asset.ImageAsset):
         yield Subject("image", member, value, value.locator)
     elif isinstance(value, Audio | asset.AudioAsset):
@@ -85,15 +126,16 @@ def find_subjects(value: Any, member: str = "") -> Iterator[Subject]:
     elif isinstance(value, Clip):
         yield Subject("time", member, value, value.recording.path)
     elif isinstance(value, BaseVideo | asset.BaseVideoAsset):
-        yield Subject("time", member, value)
+        still = Subject("image", member, value, value.locator, frame)
+        yield Subject("time", member, value) if frame is None else still
     elif isinstance(value, Text):
         yield Subject("text", member, value)
     if isinstance(value, list | tuple):
         for item in value:
-            yield from find_subjects(item, member)
+            yield from find_subjects(item, member, frame)
     elif isinstance(value, TestSample | asset.Asset):
         for name, item in visible_fields(value):
-            yield from find_subjects(item, member or name)
+            yield from find_subjects(item, member or name, frame)
 
 
 class MediaNotFoundError(InputError):
@@ -110,7 +152,7 @@ class MediaRoots:
                 raise InputError(f"--media cannot be {folder}: it takes a folder that exists")
         self._folders = [folder.resolve() for folder in (*given, *filter(None, [store]))]
 
-    def find(self, locator: str) -> Path:
+    def find(self, locator: str, *, or_folder: bool = False) -> Path:
         """Return a locator's file. Relative paths start from an allowed or the current folder."""
         name = locator.removeprefix("file://")
         if "://" in name:
@@ -120,7 +162,7 @@ class MediaRoots:
             for variant in dict.fromkeys([name, name.replace("\\", "/")]):
                 try:
                     path = (start / variant).resolve()
-                    if not path.is_file():
+                    if not (path.is_file() or (or_folder and path.is_dir())):
                         continue
                     if any(map(path.is_relative_to, self._folders)):
                         return path
@@ -171,10 +213,13 @@ def _load_jpeg(path: Path, declared: Size | None, max_side: int) -> bytes:
             levels = np.nan_to_num(np.asarray(image, np.float32))
             levels = (levels - levels.min()) * (255 / (np.ptp(levels) or 1))
             image = Image.fromarray(levels.astype(np.uint8))
-        image = image.convert("RGB")
-        image.thumbnail((max_side, max_side))
-        image.info.clear()
-        return encode_image(image, "JPEG", quality=90 if max_side > 1000 else 75)
+        return _as_jpeg(image.convert("RGB"), max_side)
+
+
+def _as_jpeg(image: Any, max_side: int) -> bytes:
+    image.thumbnail((max_side, max_side))
+    image.info.clear()
+    return encode_image(image, "JPEG", quality=90 if max_side > 1000 else 75)
 
 
 def encode_image(image: Any, kind: str, **options: Any) -> bytes:

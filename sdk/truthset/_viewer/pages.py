@@ -126,7 +126,9 @@ def slow_panel(state: State, reference: str, name: str, selection: Selected) -> 
 
 
 @router.get("/evaluations/{reference}/samples/{row}")
-def sample(state: State, reference: str, row: int, selection: Selected) -> str:
+def sample(
+    state: State, reference: str, row: int, selection: Selected, frame: int | None = None
+) -> str:
     """Render one sample, with links to its neighbours in the gallery."""
     opened = state.open(reference)
     if not 0 <= row < len(opened.evaluation):
@@ -141,7 +143,7 @@ def sample(state: State, reference: str, row: int, selection: Selected) -> str:
         if row in comparison.pairs.candidate_rows:
             sides.insert(0, (baseline, int(comparison.baseline_rows(np.array([row]))[0])))
     scenes = [
-        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL)[0])
+        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL, frame)[0])
         for side, side_row in sides
     ]
     position = int(np.flatnonzero(rows == row)[0]) if row in rows else None
@@ -158,10 +160,12 @@ def sample(state: State, reference: str, row: int, selection: Selected) -> str:
 
 
 @router.get("/evaluations/{reference}/samples/{row}/media/{number}/{form}")
-def media(state: State, reference: str, row: int, number: int, form: str) -> Response:
+def media(
+    state: State, reference: str, row: int, number: int, form: str, frame: int | None = None
+) -> Response:
     """The URL has the index of a subject in a sample, and never a file path."""
     samples = run_results(state.open(reference).evaluation).batch.samples
-    subjects = list(find_subjects(samples[row])) if 0 <= row < len(samples) else []
+    subjects = list(find_subjects(samples[row], frame=frame)) if 0 <= row < len(samples) else []
     if not 0 <= number < len(subjects) or (subject := subjects[number]).locator is None:
         raise NotFoundError("there is no such picture or recording")
     if form == "audio" and subject.is_audio:

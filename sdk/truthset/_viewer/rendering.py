@@ -13,11 +13,19 @@ import jinja2
 from markupsafe import Markup, escape
 
 from truthset._viewer import formatting
-from truthset._viewer.drawing.scene import STATUSES
+from truthset._viewer.drawing.scene import STATUSES, SWITCH
 from truthset_schemas.errors import counted
 
 _HERE = Path(__file__).parent
-STATIC = ("viewer.css", "plotly.js", "plots.js", "tables.js", "sample.js", "navigation.js")
+STATIC = (
+    "viewer.css",
+    "plotly.js",
+    "plots.js",
+    "tables.js",
+    "sample.js",
+    "frames.js",
+    "navigation.js",
+)
 # The hash of the empty style element that Plotly adds, and then fills through the DOM.
 EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 
@@ -73,5 +81,9 @@ def _environment() -> jinja2.Environment:
         "columns": formatting.columns_of,
         "cells": _cells,
     }
-    environment.globals |= {"STATUSES": STATUSES, "plotly_style_ids": _plotly_style_ids}
+    environment.globals |= {
+        "STATUSES": STATUSES,
+        "SWITCH": SWITCH,
+        "plotly_style_ids": _plotly_style_ids,
+    }
     return environment

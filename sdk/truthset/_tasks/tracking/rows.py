@@ -68,7 +68,7 @@ class Rows:
         return np.where(np.isnan(self.values[:, index]), default, self.values[:, index])
 
     def refuse(self, is_wrong: Bools, index: int, problem: str) -> None:
-        """Raise `InputError` for the first wrong row. `{}` in the problem is that column's value."""
+        """Raise `InputError` for the first wrong row. `{}` in the problem is the column's value."""
         if (row := first_true(is_wrong)) is not None:
             text = problem.format(f"{self.column(index, math.nan)[row]:.15g}")
             raise InputError(f"{self.path}: row {self.lines[row]} {text}")

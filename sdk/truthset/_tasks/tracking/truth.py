@@ -15,6 +15,7 @@ from truthset._io.numbers import as_number
 from truthset._io.spelling import to_nfc
 from truthset._tasks.tracking.benchmarks import (
     CLASSES,
+    PEDESTRIAN,
     as_benchmark,
     benchmark_fields,
     choose_benchmark,
@@ -94,7 +95,8 @@ def read_mot(
     fields = {name: Column.of([video[name] for video in videos]) for name in videos[0]}
     content = CaseContent(ids, build.objects(TrackingVideo, fields), truths, origin)
     name = found[0].name if root.is_file() else folder_name(root)
-    return case_from_content(name, content, None if choice.value == "MOT15" else CLASSES)
+    labels = None if choice.value == "MOT15" else {PEDESTRIAN: CLASSES[PEDESTRIAN]}
+    return case_from_content(name, content, labels)
 
 
 def text_files(folder: Path) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawa
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
 from truthset._viewer.drawing.marks import arrow_mark, make_passages, shape_mark, time_canvas
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
-from truthset._viewer.media import MediaRoots, Subject, annotated_size, data_url, find_subjects
+from truthset._viewer.media import MediaRoots, Subject, data_url, find_subjects
 from truthset_schemas.errors import TruthsetError
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
@@ -36,7 +36,9 @@ class Renderer:
         label_matches(scene.matches, drawables)
         scene.toggles = _initial_toggles(drawables)
         visible = _initially_visible(scene, drawables)
-        scene.toggles["tags"] = len(visible) <= _MAX_TAGS
+        scene.toggles["tags"] = len(visible) <= _MAX_TAGS or scene.frame is not None
+        if scene.frame:
+            scene.toggles["tracks"] = True
         groups = _group_by_subject(scene, visible if self.size == THUMBNAIL else drawables)
         for index, (subject, group) in enumerate(groups):
             if subject.surface == "text":
@@ -49,7 +51,8 @@ class Renderer:
     def _image_url(self, scene: Scene, index: int, subject: Subject) -> str:
         if self.url:
             form = "full" if self.size == FULL else "small"
-            return f"{self.url}/{scene.row}/media/{index}/{form}"
+            query = "" if subject.frame is None else f"?frame={subject.frame}"
+            return f"{self.url}/{scene.row}/media/{index}/{form}{query}"
         return data_url(subject.jpeg(self.roots, self.size), "jpeg")
 
     def _planes(
@@ -61,7 +64,7 @@ class Renderer:
         overlays: list[Overlay] = []
         try:
             if subject.locator is not None:
-                size = annotated_size(self.roots.find(subject.locator), size)
+                size = subject.annotated_size(self.roots)
                 canvas.layers.append(self._image_url(scene, index, subject))
         except TruthsetError as error:
             canvas.note = str(error)
@@ -75,7 +78,8 @@ class Renderer:
         sizes = [size, *(overlay.size for overlay in overlays)]
         sizes += [part.image_size for s in shapes for part in (s.primitive, *s.parts.values())]
         size = next((known for known in sizes if known and min(known) > 0), None)
-        canvas.view = (0, 0, *size) if size else _fit_view(canvas.marks, subject.surface == "image")
+        fitted = scene.view or _fit_view(canvas.marks, subject.surface == "image")
+        canvas.view = (0, 0, *size) if size else fitted
         return overlay_canvases(canvas, overlays, captions=self.size == FULL) or [canvas]
 
     def _marks(self, scene: Scene, drawables: Sequence[Drawable]) -> list[Mark]:
@@ -120,8 +124,9 @@ def _group_by_subject(
     scene: Scene, drawables: Sequence[Drawable]
 ) -> list[tuple[Subject, list[Drawable]]]:
     """Pair each subject with its annotations. Those that fit none get a blank one, at the end."""
+    frame = scene.frame.number if scene.frame else None
     groups: list[tuple[Subject, list[Drawable]]] = [
-        (subject, []) for subject in find_subjects(scene.sample)
+        (subject, []) for subject in find_subjects(scene.sample, frame=frame)
     ]
     for drawable in drawables:
         surface = drawable.primitive.surface

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,9 @@ STATUSES = {
     "ignored": ("\N{EN DASH}", "ignored"),
     "unscored": ("\N{MIDDLE DOT}", "not scored"),
 }
-_COUNTED_STATUSES = ("matched", "wrong", "false_positive", "false_negative")
+SWITCH = "\N{RIGHTWARDS ARROW OVER LEFTWARDS ARROW}"
+_TRACK_COLOURS = 12
+COUNTED_STATUSES = ("matched", "wrong", "false_positive", "false_negative")
 
 
 class Outline(NamedTuple):
@@ -97,6 +100,14 @@ class MatchRow:
     metrics: Mapping[str, Any]
     is_drawn: bool = False
     is_relation: bool = False
+    is_switch: bool = False
+    tracks: Mapping[str, Any] = field(default_factory=dict)  # The id of each side's track.
+
+    def colour(self, side: str) -> int | None:
+        """Return the number of the colour of one side's track, if it is in one."""
+        if (track := self.tracks.get(side)) is None:
+            return None
+        return (track if type(track) is int else zlib.crc32(ascii(track).encode())) % _TRACK_COLOURS
 
     def status_at(self, threshold: float | None) -> str | None:
         """Return its status at a confidence threshold, or None if that hides it."""
@@ -173,11 +184,27 @@ class Passage:
     pieces: list[tuple[str, list[Drawable], list[Drawable]]]
 
 
+class Frame(NamedTuple):
+    """The frame of a video that a scene shows. The other fields are about the whole video.
+
+    `switches` has the frame of each switch, and `errors` the heights of a bar chart over time.
+    """
+
+    number: int
+    first: int
+    last: int
+    rate: float | None
+    switches: list[int]
+    errors: list[float]
+    counts: dict[str, int]
+
+
 @dataclass
 class Scene:
     """One sample's result. Predictions with a confidence below `threshold` start out hidden.
 
     `toggles` has the initial state of each checkbox, and `errors` those of drawing functions.
+    `view` is the view box of a plane whose size is unknown, if it is not to be fitted to the marks.
     """
 
     row: int
@@ -194,6 +221,8 @@ class Scene:
     passages: list[Passage] = field(default_factory=list)
     toggles: dict[str, bool] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    frame: Frame | None = None
+    view: tuple[float, float, float, float] | None = None
 
     def status_of(self, drawable: Drawable) -> str | None:
         """Return an annotation's initial status, or None if it starts out hidden."""
@@ -208,17 +237,23 @@ class Scene:
 
     @property
     def sorted_matches(self) -> list[MatchRow]:
-        """Relations first, then matches with a truth, each by falling confidence."""
+        """Relations and switches first, then matches with a truth, each by falling confidence."""
         return sorted(
             self.matches,
-            key=lambda row: (not row.is_relation, row.target is None, -(row.confidence or 0)),
+            key=lambda row: (
+                not (row.is_relation or row.is_switch),
+                row.target is None,
+                -(row.confidence or 0),
+            ),
         )
 
     @property
     def counts(self) -> dict[str, int]:
-        """The number of matches of each status, leaving out ignored ones."""
+        """The number of matches of each status, leaving out ignored ones, in all frames."""
+        if self.frame:
+            return self.frame.counts
         statuses = [match.status_at(self.threshold) for match in self.matches]
-        return {name: statuses.count(name) for name in _COUNTED_STATUSES if name in statuses}
+        return {name: statuses.count(name) for name in COUNTED_STATUSES if name in statuses}
 
     @property
     def confidences(self) -> list[float]:

@@ -153,6 +153,7 @@
   });
 
   document.addEventListener("go", (event) => go(event.detail));
+  document.addEventListener("failed", (event) => onFetchError(event.detail));
   addEventListener("popstate", () => {
     if (shown !== location.pathname + location.search) go(new URL(location), { isNew: false });
   });
