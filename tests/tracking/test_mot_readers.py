@@ -37,6 +37,9 @@ def test_classes_of_another_dataset_are_not_left_out_silently(tmp_path):
     with pytest.warns(ts.TruthsetWarning, match="Row 2 has class 3: MOT15 would count it"):
         score(tmp_path)
     assert score(tmp_path, "MOT15").metrics["mota"] == 1
+    write_sequence(tmp_path, "farm", ["1,1,0,0,10,10,1,0,1,-1", "1,2,50,0,10,10,1,3,1,-1"], FOUND)
+    with pytest.warns(ts.TruthsetWarning, match="its eighth column may have classes"):
+        assert score(tmp_path).metrics["mota"] == 1
 
 
 @pytest.mark.parametrize("rest", ["", ",1", ",1,-1,-1,-1", ",1,7.25,2,0", ",1,-1,-1"])
@@ -118,7 +121,8 @@ def test_one_sequence_can_be_named_at_any_depth(tmp_path, path):
 def test_a_missing_file_is_refused_and_an_empty_one_found_nothing(tmp_path):
     write_sequence(tmp_path, "a", [PERSON], FOUND[:1], 1)
     write_sequence(tmp_path, "b", [PERSON], [], 1)
-    assert score(tmp_path).metrics["mota"] == 0.5
+    with pytest.warns(ts.TruthsetWarning, match=r"b\.txt: it has no rows"):
+        assert score(tmp_path).metrics["mota"] == 0.5
     (tmp_path / "predictions" / "b.txt").rename(tmp_path / "predictions" / "c.txt")
     with pytest.raises(ts.TruthsetError, match=r"no file for 1 sequence: 'b\.txt'"):
         score(tmp_path)

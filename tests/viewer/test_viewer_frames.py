@@ -68,12 +68,14 @@ def videos(tmp_path_factory):
 
 def shown(page, frame):
     page.wait_for_selector(f'.scenes[data-frame="{frame}"]')
-    return page.locator(".tags .prediction:not(.ignored)").all_text_contents()
+    return sorted(map(str.strip, page.locator(".tags .prediction.matched").all_text_contents()))
 
 
 def colours(page):
-    script = "(all) => all.map((one) => getComputedStyle(one).stroke)"
-    return page.eval_on_selector_all(".plane .prediction.matched path", script)
+    """The colours of the matched predictions, from the top down."""
+    script = "(all) => all.map((one) => [one.getBBox().y, getComputedStyle(one).stroke])"
+    marks = page.eval_on_selector_all(".plane .prediction.matched path", script)
+    return [colour for _, colour in sorted(marks)]
 
 
 def fetch(address):

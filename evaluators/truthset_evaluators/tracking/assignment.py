@@ -47,8 +47,8 @@ def assign_continuing(pairs: Overlaps, previous: Ints) -> Bools:
         free = [row for row, _, s, t in candidates if s not in sources and t not in targets]
         if not free:
             continue
-        ends = pairs.sources[free], pairs.targets[free]
-        chosen[free], may_tie = _best(*(end - end.min() for end in ends), pairs.values[free])
+        left, right = pairs.sources[free], pairs.targets[free]
+        chosen[free], may_tie = _best(left - left.min(), right - right.min(), pairs.values[free])
         if may_tie.any():
             span = _span(pairs.frames, frame := pairs.frames[free[0]])
             weights = pairs.values[span] + _CONTINUITY_BONUS * chosen[previous[span]]

@@ -18,7 +18,7 @@ from truthset_evaluators.fields import (
     title_of,
 )
 from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.annotation import BoundingBox
+from truthset_schemas.annotation import BoundingBox, Region
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, listed
@@ -192,7 +192,10 @@ def find_tracked(
     # With no objects, only the declared classes can show which list was meant.
     empty = [objects for objects in candidates if not len(objects)]
     declared = [objects for objects in empty if objects.is_tracked]
-    has_shapes = any(len(objects) and objects.items.part(BoundingBox) for objects in candidates)
+    has_shapes = any(
+        len(objects) and (objects.items.part(Region) or objects.attribute("frame"))
+        for objects in candidates
+    )
     if declared or (empty and not has_shapes):
         return (declared or empty)[0]
     raise NoSuchFieldError(

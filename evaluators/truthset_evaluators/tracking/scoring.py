@@ -112,7 +112,9 @@ class TrackMatching:
         if not len(links):
             return 0
         true, predicted = np.divmod(links, len(self._source_lengths))
-        chosen = sparse.optimal(true, predicted, frames * 1.0, len(self._target_lengths))
+        chosen = sparse.optimal(
+            true, predicted, frames.astype(np.float64), len(self._target_lengths)
+        )
         return int(frames[chosen[chosen >= 0]].sum())
 
     def _hota_totals(self) -> dict[str, list[float]]:

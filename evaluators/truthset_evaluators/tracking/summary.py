@@ -57,7 +57,9 @@ class Summary:
 
     def __init__(self, videos: Sequence[Sequence[Totals]]) -> None:
         records = [(row, totals) for row, video in enumerate(videos) for totals in video]
-        self._labels = sorted({totals.get("label") for _, totals in records} - {None})
+        self._labels = sorted(
+            {item["label"] for _, item in records if item.get("label") is not None}
+        )
         places = {label: place for place, label in enumerate([*self._labels, None])}
         self._sums = np.zeros((len(videos), len(places), _WIDTH))
         for row, totals in records:

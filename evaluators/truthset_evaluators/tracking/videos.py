@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,6 +38,10 @@ class _Pairs(NamedTuple):
     values: Floats
     switched_from: Ints
     resumes: Bools
+
+    @classmethod
+    def joined(cls, parts: Sequence[Any], order: Ints | slice = slice(None)) -> _Pairs:
+        return cls(*(np.concatenate(values)[order] for values in zip(*parts, strict=True)))
 
     @classmethod
     def plain(cls, sources: Ints, targets: Ints, values: Floats) -> _Pairs:
@@ -89,7 +93,8 @@ class ScoredVideos:
         if true and (unknown := [name for name in predicted if name not in true]):
             yield (
                 f"the predicted class {listed(unknown)} is not among the true ones, "
-                f"{listed(true)}, so it matches nothing. To match across classes, pass by_label=False"
+                f"{listed(true)}, so it matches nothing. To match across classes, pass "
+                "by_label=False"
             )
         elif len(true + predicted) > 1 and not (true and predicted) and has_both:
             yield (
@@ -174,7 +179,7 @@ class ScoredVideos:
     def matches(self) -> tuple[MatchColumns, Ints]:
         """Return a match for every object, in order of video and frame, and each video's count."""
         true, predicted = self._true, self._predicted
-        paired = _Pairs(*map(np.concatenate, zip(*self._pairs, strict=True)))
+        paired = _Pairs.joined(self._pairs)
         missed, spare = (
             np.flatnonzero(np.bincount(rows, minlength=len(side)) == 0)
             for rows, side in ((paired.targets, true), (paired.sources, predicted))
@@ -184,7 +189,7 @@ class ScoredVideos:
             np.append(missed, np.full(len(spare), -1)),
             np.zeros(len(missed) + len(spare)),
         )
-        pairs = _Pairs(*map(np.concatenate, zip(paired, unpaired, strict=True)))
+        pairs = _Pairs.joined([paired, unpaired])
 
         def of_either(of_sources: Any, of_targets: Any) -> Any:
             fallback = _at(of_sources, pairs.sources)
@@ -192,7 +197,7 @@ class ScoredVideos:
 
         videos = of_either(predicted.items.samples, true.items.samples)
         order = np.lexsort((of_either(predicted.frames, true.frames), videos))
-        pairs = _Pairs(*(values[order] for values in pairs))
+        pairs = _Pairs.joined([pairs], order)
         sources, targets = pairs.sources, pairs.targets
         columns = MatchColumns(
             source_field=predicted.paths(sources),

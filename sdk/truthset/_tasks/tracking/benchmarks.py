@@ -67,7 +67,13 @@ def choose_benchmark(
             f"score them apart, or give {option('benchmark')} MOT15 to count every class"
         )
     if not with_classes:
-        return choice("MOT15", True), []
+        doubts = [
+            f"{rows.path}: scored as MOT15, so every object counts, though its eighth column may "
+            f"have classes. Say which with {option('benchmark')}"
+            for rows in filled
+            if len(values := np.unique(rows.column(CLASS, -1))) > 1 and not (values % 1).any()
+        ]
+        return choice("MOT15", True), doubts[:1]
     if len(named) == 1 and (name := named.pop()) not in (None, "MOT15"):
         return choice(str(name), False), []
     return choice("MOT17", True), [*filter(None, map(_doubt, with_classes))][:1]

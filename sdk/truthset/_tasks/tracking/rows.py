@@ -82,6 +82,8 @@ def read_rows(path: Path, frame_count: int | None, untracked: bool, advice: str 
         values, lines = _parsed_numbers(path, text)
     else:
         lines = np.arange(1, len(values) + 1)
+    if not len(values):
+        warnings.append(f"{path}: it has no rows, so its sequence has no boxes on this side")
     rows = Rows(path, values, lines, warnings)
 
     frames, ids = values[:, FRAME], values[:, ID]

@@ -49,7 +49,8 @@ class Tracks(NamedTuple):
     def counted(self) -> Tracks:
         """Those that no flag leaves out."""
         kept = ~self.flags.any(axis=1)
-        return Tracks(*(values[kept] for values in self))
+        columns: list[Any] = [values[kept] for values in self]
+        return Tracks(*columns)
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def parse_tracks(frames: Sequence[Any], place: str, names: Names | None, predict
 
 
 def _parse_ids(given: Any, count: int, place: str) -> Ints:
-    ids = as_array(given).reshape(-1)
+    ids: NDArray[Any] = as_array(given).reshape(-1)
     is_whole = ids.dtype.kind in "iuf" and (np.isfinite(ids) & (ids == np.floor(ids))).all()
     if len(ids) != count or not is_whole or ids.min(initial=0) < -1:
         raise InputError(
@@ -200,7 +201,8 @@ class TrackSource:
     ) -> None:
         self._objects = objects = find_tracked(owner, ids, field, predicted=predicted)
         self._flags = np.column_stack([objects.flags(name) for name in _FLAGS])
-        self._counts, (self._codes, self._values) = ~self._flags.any(axis=1), objects.labels
+        self._counts = self._flags.sum(axis=1) == 0
+        self._codes, self._values = objects.labels
         used = np.unique(self._codes[self._counts]).tolist()
         self.labels = [self._values[code] for code in used if code >= 0]
         self.paths = [objects.items.path]
@@ -249,7 +251,7 @@ class TrackSource:
         whole = Tracks(objects.boxes[rows, :4], *(values[rows] for values in columns))
         kept = whole.counted
         labels = np.where(kept.numbers < 0, min(self._names, default=0), kept.numbers)
-        parts = kept.corners, labels, np.nan_to_num(kept.scores, nan=1), kept.ids
+        parts: list[Any] = [kept.corners, labels, np.nan_to_num(kept.scores, nan=1), kept.ids]
         cuts = np.searchsorted(kept.positions, np.arange(self.frame_counts[row] + 1)).tolist()
         frames = [FrameTracks(*(part[a:b] for part in parts)) for a, b in pairwise(cuts)]
         return TrackingTarget(frames, self._names, whole)
