@@ -239,3 +239,12 @@ def test_an_object_outside_its_video_is_refused():
     truth = TrackingGroundTruth([TrackedBox((0, 0), (1, 1), 0, 1)])
     with pytest.raises(ts.TruthsetError, match=r"objects\[0\] .* is in frame 0"):
         to_dataset(ts.TestCase("early", [(ts.Video("a.mp4"), truth)]))
+
+
+def test_videos_with_labels_and_no_tracks_are_still_classified():
+    @dataclass(frozen=True)
+    class Action(ts.GroundTruth):
+        label: str
+
+    case = ts.TestCase("actions", [(ts.Video("a.mp4"), Action("run"))])
+    assert type(to_dataset(case)) is ts.maite.ClassificationDataset

@@ -14,8 +14,11 @@ from truthset._io.dataset_images import registered
 from truthset._io.images import image_size, load_image, local_path
 from truthset._io.videos import decode_frames, frame_files, frame_times, require_aligned, video_size
 from truthset.maite._objects import Datum
-from truthset_schemas.columns.column import Column
+from truthset_evaluators.fields import NoSuchFieldError
+from truthset_evaluators.tracking.objects import find_tracked
+from truthset_schemas.cases import CaseContent
 from truthset_schemas.errors import InputError, UsageError, shown
+from truthset_schemas.results import Batch
 from truthset_schemas.sample import BaseVideo, Image
 from truthset_schemas.tracking import TrackingVideo
 
@@ -78,9 +81,14 @@ def load_frames(sample: Any) -> Iterable[VideoFrame]:
     return stream
 
 
-def are_videos(samples: Column) -> bool:
-    """Whether some samples are all videos."""
-    return bool(len(samples)) and all(isinstance(sample, BaseVideo) for sample in samples)
+def has_tracks(rows: CaseContent | Batch) -> bool:
+    """Whether some samples are videos whose ground truths have tracked objects."""
+    if not (len(rows.samples) and all(isinstance(sample, BaseVideo) for sample in rows.samples)):
+        return False
+    try:
+        return find_tracked(rows.ground_truths, rows.sample_ids, None, predicted=False).is_tracked
+    except UsageError as error:  # Tracks in several fields are tracks all the same.
+        return not isinstance(error, NoSuchFieldError)
 
 
 def frame_count_of(sample: Any) -> int | None:
