@@ -57,7 +57,7 @@ def videos(tmp_path_factory):
     found = list(read_mot_predictions(folder / "predictions", case))
     ts.evaluate(ts.Predictions("squares", found), case, TrackingEvaluator(), store=store)
     ts.evaluate(
-        ts.Predictions("true", [type(found[0])([])]), case, TrackingEvaluator(), store=store
+        ts.Predictions("blind", [type(found[0])([])]), case, TrackingEvaluator(), store=store
     )
     stills = [Still([Polygon([(at, 0), (9, 9), (0, 9)])]) for at in (1, 2, 3)]
     cells = ts.TestCase("cells", [(ts.Video("cells.mp4"), Cells(stills))])
@@ -119,12 +119,19 @@ def test_tracks_keep_their_colours_and_a_switch_is_marked(page, videos):
 
 def test_a_comparison_steps_through_both_models(page, videos):
     address, store, _ = videos
-    page.goto(f"{address}/evaluations/squares/samples/0?baseline={store.evaluation('true').id}")
+    page.goto(f"{address}/evaluations/squares/samples/0?baseline={store.evaluation('blind').id}")
     page.fill("#frame-number", "99")
     page.press("#frame-number", "Enter")
     shown(page, moving_squares.FRAMES)
     missed = [scene.locator("tr.false_negative").count() for scene in page.locator(".scene").all()]
     assert missed == [2, 0]
+
+
+def test_both_thumbnails_of_a_comparison_show_one_frame(videos):
+    address, store, _ = videos
+    query = f"baseline={store.evaluation('blind').id}&change=fixed"
+    page = fetch(f"{address}/evaluations/squares?{query}").decode()
+    assert re.findall(r"small\?frame=(\d+)", page) == ["4", "4"]
 
 
 def test_a_users_own_evaluator_and_types_get_the_same(page, videos):

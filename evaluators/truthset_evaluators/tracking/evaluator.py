@@ -21,7 +21,7 @@ from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.ratios import as_numbers
 from truthset_evaluators.resampling import MetricKey, Resampler
 from truthset_evaluators.tracking.scoring import ALPHAS
-from truthset_evaluators.tracking.summary import MEASURES, Summary, video_metrics
+from truthset_evaluators.tracking.summary import CLASS_MEASURES, MEASURES, Summary, video_metrics
 from truthset_evaluators.tracking.videos import ScoredVideos, Settings
 from truthset_native import Bools
 from truthset_schemas.columns import arrays
@@ -94,7 +94,7 @@ class TrackingEvaluator(Evaluator):
     @AggregateMeasures
     def measures(self) -> Measures:
         """The definition and the direction of each metric."""
-        return MEASURES
+        return {**MEASURES, **CLASS_MEASURES}
 
     def required_configuration(self) -> Mapping[str, Any]:
         """Return every setting, with its default filled in."""

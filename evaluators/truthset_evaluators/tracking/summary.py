@@ -50,6 +50,7 @@ MEASURES: Measures = {
         "false_negatives": "True boxes with no match",
     }.items()
 }
+CLASS_MEASURES: Measures = {"support": Computed(lower_is_better=False, description="True boxes")}
 
 
 class Summary:

@@ -68,7 +68,9 @@ class Gallery:
             if not video.has_frames:
                 scene = self._scene(row, video.rows, size)
             else:
-                shown = video.frame(video.worst_frame if size == THUMBNAIL else frame)
+                shown = video.frame(
+                    video.worst_frame if frame is None and size == THUMBNAIL else frame
+                )
                 scene = self._scene(row, video.rows_in(shown.number), size, shown)
                 scene.view = self._steady_view(row) if size != THUMBNAIL else None
             renderer.draw(scene)

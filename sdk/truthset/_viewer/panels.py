@@ -164,7 +164,10 @@ class PairedEvaluations:
 
     def thumbnails(self, before: Gallery, after: Gallery, rows: Ints) -> list[tuple[Scene, Scene]]:
         """Draw some of the candidate's rows, as each model saw them."""
-        return list(zip(before.scenes(self.baseline_rows(rows)), after.scenes(rows), strict=True))
+        return [
+            (before.scenes(row[None], frame=scene.frame.number if scene.frame else None)[0], scene)
+            for row, scene in zip(self.baseline_rows(rows), after.scenes(rows), strict=True)
+        ]
 
     @panel(quiet=False)
     def metrics(self) -> str:
