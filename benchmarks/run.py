@@ -24,6 +24,7 @@ import panoptic_and_text_jobs
 import rotated_jobs
 import scale_jobs
 import sql_jobs
+import tracking_jobs
 import viewer_jobs
 from timing import HERE, TOLERANCE, Line, check_agreement, command, race, run
 from truthset_native import core_count
@@ -65,6 +66,7 @@ MODULES = {
         panoptic_and_text_jobs,
         cocoapi_jobs,
         lvis_jobs,
+        tracking_jobs,
     )
     for job in module.JOBS
 }

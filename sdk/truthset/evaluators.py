@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from truthset_evaluators.scored_predictions import ScoredPredictions
     from truthset_evaluators.sound.evaluator import SoundEventEvaluator
     from truthset_evaluators.spans.evaluator import SpanEvaluator
+    from truthset_evaluators.tracking.evaluator import TrackingEvaluator
     from truthset_evaluators.transcripts.evaluator import TranscriptEvaluator
 
 load_on_use(
@@ -33,6 +34,7 @@ load_on_use(
     | exports("truthset_evaluators.spans.evaluator", "SpanEvaluator")
     | exports("truthset_evaluators.transcripts.evaluator", "TranscriptEvaluator")
     | exports("truthset_evaluators.scene_graph.evaluator", "SceneGraphEvaluator")
+    | exports("truthset_evaluators.tracking.evaluator", "TrackingEvaluator")
     | exports("truthset_evaluators.sound.evaluator", "SoundEventEvaluator"),
 )
 
@@ -55,6 +57,7 @@ __all__ = [
     "SegmentationEvaluator",
     "SoundEventEvaluator",
     "SpanEvaluator",
+    "TrackingEvaluator",
     "TranscriptEvaluator",
     "find_field",
     "with_subclass_measures",

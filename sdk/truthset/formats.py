@@ -41,12 +41,8 @@ if TYPE_CHECKING:
     from truthset._tasks.detection.yolo.truth import read_yolo
     from truthset._tasks.novelty.predictions import read_sail_on_predictions
     from truthset._tasks.novelty.truth import read_sail_on
-    from truthset._tasks.panoptic.readers import (
-        PanopticGroundTruth,
-        PanopticInference,
-        read_panoptic,
-        read_panoptic_predictions,
-    )
+    from truthset._tasks.panoptic.readers import read_panoptic, read_panoptic_predictions
+    from truthset._tasks.panoptic.types import PanopticGroundTruth, PanopticInference
     from truthset._tasks.scene_graph.predictions import read_scene_graph_predictions
     from truthset._tasks.scene_graph.truth import read_scene_graphs
     from truthset._tasks.scene_graph.writer import write_scene_graph_predictions
@@ -54,19 +50,21 @@ if TYPE_CHECKING:
     from truthset._tasks.sound.predictions import read_sound_event_predictions
     from truthset._tasks.sound.raven_writer import write_raven_errors
     from truthset._tasks.sound.truth import read_sound_events
-    from truthset._tasks.spans.readers import (
-        SpanGroundTruth,
-        SpanInference,
-        SpanSample,
-        read_span_predictions,
-        read_spans,
-    )
-    from truthset._tasks.transcripts.readers import (
+    from truthset._tasks.spans.readers import read_span_predictions, read_spans
+    from truthset._tasks.spans.types import SpanGroundTruth, SpanInference, SpanSample
+    from truthset._tasks.tracking.predictions import read_mot_predictions
+    from truthset._tasks.tracking.truth import read_mot
+    from truthset._tasks.transcripts.readers import read_transcript_predictions, read_transcripts
+    from truthset._tasks.transcripts.types import (
         TranscriptGroundTruth,
         TranscriptInference,
         Utterance,
-        read_transcript_predictions,
-        read_transcripts,
+    )
+    from truthset_schemas.tracking import (
+        TrackedBox,
+        TrackingGroundTruth,
+        TrackingInference,
+        TrackingVideo,
     )
 
 load_on_use(
@@ -82,32 +80,26 @@ load_on_use(
     | exports("truthset._tasks.detection.writers.coco", "write_coco")
     | exports("truthset._tasks.novelty.predictions", "read_sail_on_predictions")
     | exports("truthset._tasks.novelty.truth", "read_sail_on")
+    | exports("truthset._tasks.panoptic.types", "PanopticGroundTruth", "PanopticInference")
+    | exports("truthset._tasks.panoptic.readers", "read_panoptic", "read_panoptic_predictions")
+    | exports("truthset._tasks.spans.types", "SpanSample", "SpanGroundTruth", "SpanInference")
+    | exports("truthset._tasks.spans.readers", "read_span_predictions", "read_spans")
     | exports(
-        "truthset._tasks.panoptic.readers",
-        "PanopticGroundTruth",
-        "PanopticInference",
-        "read_panoptic",
-        "read_panoptic_predictions",
-    )
-    | exports(
-        "truthset._tasks.spans.readers",
-        "SpanGroundTruth",
-        "SpanInference",
-        "SpanSample",
-        "read_span_predictions",
-        "read_spans",
-    )
-    | exports(
-        "truthset._tasks.transcripts.readers",
+        "truthset._tasks.transcripts.types",
+        "Utterance",
         "TranscriptGroundTruth",
         "TranscriptInference",
-        "Utterance",
-        "read_transcript_predictions",
-        "read_transcripts",
+    )
+    | exports(
+        "truthset._tasks.transcripts.readers", "read_transcript_predictions", "read_transcripts"
     )
     | exports("truthset._tasks.scene_graph.predictions", "read_scene_graph_predictions")
     | exports("truthset._tasks.scene_graph.truth", "read_scene_graphs")
     | exports("truthset._tasks.scene_graph.writer", "write_scene_graph_predictions")
+    | exports("truthset._tasks.tracking.predictions", "read_mot_predictions")
+    | exports("truthset._tasks.tracking.truth", "read_mot")
+    | exports("truthset_schemas.tracking", "TrackedBox", "TrackingGroundTruth")
+    | exports("truthset_schemas.tracking", "TrackingInference", "TrackingVideo")
     | exports("truthset._tasks.sound.aoef_writer", "write_aoef")
     | exports("truthset._tasks.sound.predictions", "read_sound_event_predictions")
     | exports("truthset._tasks.sound.raven_writer", "write_raven_errors")
@@ -136,6 +128,10 @@ __all__ = [
     "SpanGroundTruth",
     "SpanInference",
     "SpanSample",
+    "TrackedBox",
+    "TrackingGroundTruth",
+    "TrackingInference",
+    "TrackingVideo",
     "TranscriptGroundTruth",
     "TranscriptInference",
     "Utterance",
@@ -147,6 +143,8 @@ __all__ = [
     "read_dota_predictions",
     "read_kitti",
     "read_kitti_predictions",
+    "read_mot",
+    "read_mot_predictions",
     "read_panoptic",
     "read_panoptic_predictions",
     "read_sail_on",

@@ -233,7 +233,9 @@ def test_a_metrics_name_says_which_way_is_better(names, is_lower):
 @pytest.mark.filterwarnings("ignore:the cap of")
 def test_a_built_in_declares_every_metric_and_its_measures_give_its_numbers(task):
     evaluation = of_task(task)
-    of_samples = {f"metrics.{name}" for one in evaluation for name in one.metrics}
+    of_samples = {f"metrics.{name}" for one in evaluation for name in one.metrics} - {
+        "metrics.totals"
+    }
     for name in {*evaluation.metrics, *of_samples}.union(*evaluation.labels.values()):
         is_lower, warnings = direction_of(name, None, evaluation)
         assert not warnings

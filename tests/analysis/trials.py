@@ -29,6 +29,7 @@ from truthset.evaluators import (
     SpanEvaluator,
     TranscriptEvaluator,
 )
+from truthset.formats import TrackedBox, TrackingGroundTruth, TrackingInference
 from truthset.measures import F1, AveragePrecision, Mean, Precision, Quantile, Ratio, Recall, Sum
 from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference
@@ -240,6 +241,23 @@ def _scene_graph(seed):
     return truths, found, SceneGraphEvaluator(k=(1, 50))
 
 
+def _tracking(seed):
+    def boxes(random):
+        return [
+            TrackedBox((50 * at, 0), (50 * at + width, 9), frame, at + 3 * (width > 20), "aba"[at])
+            for frame in range(1, 5)
+            for at, width in enumerate(random.integers(5, 25, random.integers(1, 4)).tolist())
+        ]
+
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    truths = [TrackingGroundTruth(boxes(truth)) for _ in range(COUNT)]
+    return (
+        truths,
+        [TrackingInference(boxes(random)) for _ in truths],
+        ts.evaluators.TrackingEvaluator(),
+    )
+
+
 def _novelty(seed):
     random = np.random.default_rng(seed)
     truths = [NoveltyGroundTruth(n > 8 and n % 2 == 1, n % 3) for n in range(COUNT)]
@@ -309,6 +327,7 @@ TASKS = {
     "clip classes": lambda seed: _sound(seed, "clip_classification"),
     "clip tags": lambda seed: _sound(seed, "clip_multilabel_classification"),
     "scene graphs": _scene_graph,
+    "tracking": _tracking,
     "novelty": _novelty,
     "custom, means": lambda seed: _detection(seed, CountError()),
     "custom, own aggregate": lambda seed: _detection(seed, WorstCountError()),

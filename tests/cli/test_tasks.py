@@ -147,6 +147,7 @@ def test_a_task_needs_both_readers():
         ("classification", "class folders", "set", "found.csv"),
         ("segmentation", "segmentation", "set", "found"),
         ("sound", "aoef", "truth.json", "found.json"),
+        ("tracking", "tracking", "truth", "found"),
         ("scene-graph", "scene graph boxes", "truth.json", "found.json"),
     ],
 )
@@ -188,7 +189,7 @@ def test_help_lists_installed_tasks_and_imports_neither_them_nor_numpy(site):
 def test_a_built_in_command_imports_only_the_records_of_other_tasks(site):
     save(SPECIMENS["coco"].files)
     modules = imported_by("evaluate", "detection", "truth.json", "found.json")[1]
-    others = ("classification", "segmentation", "sound", "scene_graph", "novelty")
+    others = ("classification", "segmentation", "sound", "scene_graph", "tracking", "novelty")
     prefixes = [f"{root}.{name}." for name in others for root in ("_tasks", "truthset_evaluators")]
     loaded = [module for module in modules if any(prefix in module for prefix in prefixes)]
     assert [module for module in loaded if not module.endswith(".task")] == []

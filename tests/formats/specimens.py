@@ -238,6 +238,7 @@ EVALUATORS = {
     formats.read_transcript_predictions: [evaluators.TranscriptEvaluator()],
     formats.read_sound_event_predictions: [evaluators.SoundEventEvaluator()],
     formats.read_scene_graph_predictions: [evaluators.SceneGraphEvaluator()],
+    formats.read_mot_predictions: [evaluators.TrackingEvaluator()],
 }
 
 SPECIMENS = {
@@ -481,6 +482,14 @@ SPECIMENS = {
         },
         pair(*_sound, "truth.tsv", "found.tsv", durations="durations.tsv", metadata="sites.csv"),
         ("truth.tsv", "found.tsv", "durations.tsv", "sites.csv"),
+    ),
+    "tracking": Specimen(
+        {
+            "truth/café/gt/gt.txt": table("1|1|10.5|20|30|60|1|1|0.75", "2|1|12|20|30|60|0|7|1"),
+            "truth/café/seqinfo.ini": "[Sequence]\nseqLength=2\nframeRate=30\n",
+            "found/café.txt": table("1|4|11|20.25|30|60|0.5|-1|-1|-1", "2|5|0|0|9|9|0.25|-1|-1|-1"),
+        },
+        pair(formats.read_mot, formats.read_mot_predictions, "truth", "found"),
     ),
     "scene graph boxes": Specimen(
         {

@@ -615,7 +615,7 @@ def test_our_adapters_pass_pyright_under_maites_own_check(tmp_path):
     path = f"{sys.prefix}/bin:/usr/bin:/bin"
     done = python("-c", program, cwd=tmp_path, env={"PATH": path, "HOME": str(tmp_path)})
     verdicts = json.loads(done.stdout.splitlines()[-1])
-    assert (len(verdicts), set(verdicts.values())) == (10, {True}), done.stdout
+    assert (len(verdicts), set(verdicts.values())) == (14, {True}), done.stdout
 
 
 def test_without_torch_only_the_models_are_missing():

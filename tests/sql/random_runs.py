@@ -22,7 +22,13 @@ from truthset.evaluators import (
     SpanEvaluator,
     TranscriptEvaluator,
 )
-from truthset.formats import TranscriptGroundTruth, TranscriptInference
+from truthset.formats import (
+    TrackedBox,
+    TrackingGroundTruth,
+    TrackingInference,
+    TranscriptGroundTruth,
+    TranscriptInference,
+)
 from truthset.scene_graph import Relation, SceneGraph, SceneGraphPrediction
 from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference
 
@@ -227,6 +233,19 @@ def _graphs(random):
     )
 
 
+def _tracks(random):
+    def boxes():
+        return [
+            TrackedBox(
+                (at, 0), (at + pick(random, [2, 4, 9]), 9), frame, at + 2 * (frame > 2), NAMES[at]
+            )
+            for frame in range(1, len(some(random, 4)) + 1)
+            for at in range(pick(random, [1, 2]))
+        ]
+
+    return TrackingGroundTruth(boxes()), TrackingInference(boxes())
+
+
 def _stream(random):
     truth = NoveltyGroundTruth(random.random() < 0.35, int(random.integers(-1, 4)))
     scores = [pick(random, [0.0, 0.175, 0.3, 0.5, 0.95]) for _ in range(4)]
@@ -332,6 +351,8 @@ KINDS = {
         SceneGraphEvaluator(k=[1, 3], relative_k=[0.5, 2], graph_constraint=True),
         r"PRank|mNgR@.*|mR@inf|ngR@.*|(pr@.*|R@inf) of a class",
     ),
+    "tracking": (_tracks, ts.evaluators.TrackingEvaluator(), ""),
+    "tracking, no classes": (_tracks, ts.evaluators.TrackingEvaluator(by_label=False), ""),
     "novelty": (_stream, NoveltyEvaluator(baseline=_BASELINE), ""),
     "novelty, detection only": (_detections_only, NoveltyEvaluator(baseline=_BASELINE), ""),
     "default means": (_seed, custom_runs.Means(), ""),

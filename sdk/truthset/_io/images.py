@@ -170,6 +170,15 @@ def as_rgb(pixels: NDArray[Any], place: str) -> NDArray[Any]:
     return pixels.astype(np.float32) / np.float32(255 if high > 1.001 else 1)
 
 
+def write_png(pixels: NDArray[Any], path: str) -> None:
+    """Save what `as_rgb` returns."""
+    from PIL import Image
+
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)
+    Image.fromarray(pixels.transpose(1, 2, 0)).save(path, compress_level=1)
+
+
 def _orientation(image: Any) -> int:
     if image.format == "PNG" and "exif" not in image.info:  # getexif() would decode the pixels.
         return 1

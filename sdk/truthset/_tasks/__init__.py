@@ -9,6 +9,7 @@ BUILT_IN = {
     "transcripts": "truthset._tasks.transcripts.task:TASK",
     "sound": "truthset._tasks.sound.task:TASK",
     "scene-graph": "truthset._tasks.scene_graph.task:TASK",
+    "tracking": "truthset._tasks.tracking.task:TASK",
     "novelty": "truthset._tasks.novelty.task:TASK",
 }
 

@@ -12,7 +12,8 @@ from truthset_schemas.errors import ParameterError, shown
 
 _LOWER_IS_BETTER = re.compile(
     "(error|err|loss|false|miss|mistake|failure|wrong|incorrect|substitution|deletion|insertion"
-    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss)(s|es|ed)?"
+    "|rank|prank|distance|deviation|cost|latency|perplexity|brier|logloss"
+    "|switch|fragmentation|lost)(s|es|ed)?"
     "|fp|fn|fpr|fnr|fmr|fnmr|eer|ece|mae|mape|mse|rmse|nll|wer|cer"
 )
 # These words override the others, as in `recall_at_fpr` and `mean_reciprocal_rank`.

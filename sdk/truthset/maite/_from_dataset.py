@@ -17,13 +17,15 @@ from truthset.maite._loaders import SpooledImages, dataset_of, is_loader, loader
 from truthset.maite._objects import as_sample, as_types, datum_of, distinct_ids, require_subclass
 from truthset.maite._targets import parse_target, require_one_task, truth_column, warn_of_unlabelled
 from truthset.maite._to_dataset import CaseDataset
+from truthset.maite._tracking.datasets import case_of_videos
+from truthset.maite._tracking.targets import is_tracking
 from truthset_schemas.cases import CaseContent, TestCase, TestSuite, case_from_content, content_of
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, UserCodeError, shown
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.provenance import Provenance
-from truthset_schemas.sample import GroundTruth, Image
+from truthset_schemas.sample import BaseVideo, GroundTruth, Image
 
 
 def from_dataset(
@@ -31,7 +33,7 @@ def from_dataset(
     *,
     name: str | None = None,
     index2label: Labels | None = None,
-    sample_type: type[Image] | None = None,
+    sample_type: type[Image | BaseVideo] | None = None,
     ground_truth_type: type[GroundTruth] | None = None,
 ) -> TestCase[Any, Any]:
     """Return a MAITE dataset as a test case. Its images stay in the dataset, for `load_image`.
@@ -52,7 +54,8 @@ def from_dataset(
     TruthsetError
         If the dataset is empty, or a target is malformed or has an undeclared class.
     """
-    require_subclass("sample_type", sample_type, Image)
+    if not (isinstance(sample_type, type) and issubclass(sample_type, BaseVideo)):
+        require_subclass("sample_type", sample_type, Image)
     require_subclass("ground_truth_type", ground_truth_type, GroundTruth)
     is_sequence = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
     if isinstance(dataset, str | TestCase | TestSuite) or not (is_sequence or is_loader(dataset)):
@@ -80,6 +83,8 @@ def from_dataset(
     data, targets, checksums = [], [], []
     with Activity(f"reading {title}", None if spool else len(dataset)) as activity:
         for index, (target, metadata, pixels) in enumerate(activity.counting(items)):
+            if is_tracking(target):
+                return case_of_videos(dataset, title, stated, sample_type, ground_truth_type)
             data.append(datum_of(metadata, f"item {index} of {title!r}", locator=""))
             place = f"datum {data[-1].id} of {title!r}"
             targets.append(parse_target(target, place, stated, predicted=False))
@@ -115,6 +120,8 @@ def _item(dataset: Any, index: int, title: str) -> tuple[Any, Any, str | None]:
         if hasattr(dataset, "get_target") and hasattr(dataset, "get_metadata"):
             return dataset.get_target(index), dataset.get_metadata(index), None
         image, target, metadata = dataset[index]
+        if is_tracking(target):
+            return target, metadata, None
     except TruthsetError:
         raise
     except Exception as error:
@@ -128,6 +135,8 @@ def _spooled_items(
     loader: Any, spool: SpooledImages, title: str
 ) -> Iterator[tuple[Any, Any, str | None]]:
     for index, (image, target, metadata) in enumerate(loader_items(loader, title)):
+        if is_tracking(target):
+            raise UsageError(f"{title!r} is a loader of videos: pass its dataset instead")
         pixels = _checksum(image, metadata, index, title)
         spool.append(image)
         yield target, metadata, pixels

@@ -17,6 +17,8 @@ from truthset.maite._labels import (
 )
 from truthset.maite._objects import metadata_of
 from truthset.maite._sources import source_of
+from truthset.maite._tracking.streams import has_tracks, video_metadata
+from truthset.maite._tracking.targets import video_sources
 from truthset_evaluators.code_hash import Code
 from truthset_evaluators.evaluator import Evaluator, Metrics
 from truthset_schemas.errors import UsageError, shown
@@ -67,6 +69,7 @@ class MetricEvaluator(Evaluator):
                 samples, truths = batch.samples.values_at(rows), batch.ground_truths.values_at(rows)
                 metadata = [
                     metadata_of(sample, batch.sample_ids[row], truth, true.paths)
+                    | (video_metadata(sample) if true.task == "tracking" else {})
                     for sample, truth, row in zip(samples, truths, rows.tolist(), strict=True)
                 ]
                 targets = (list(map(side.target, rows.tolist())) for side in (predicted, true))
@@ -81,6 +84,8 @@ class MetricEvaluator(Evaluator):
         return metrics, labels
 
     def _sources(self, batch: Batch) -> tuple[Any, Any, Names]:
+        if has_tracks(batch):
+            return video_sources(batch, self._names)
         true = source_of(batch.ground_truths, batch.sample_ids, predicted=False)
         predicted = source_of(batch.inferences, batch.sample_ids, predicted=True, task=true.task)
         names = self._names or add_missing_labels(

@@ -26,6 +26,8 @@ from truthset.maite._labels import (
 from truthset.maite._objects import as_type, require_subclass
 from truthset.maite._sources import source_of
 from truthset.maite._targets import inference_column, parse_target, require_one_task, target_task
+from truthset.maite._tracking.models import TrackerCaller
+from truthset.maite._tracking.streams import has_tracks
 from truthset_evaluators.class_names import is_number
 from truthset_schemas.cases import TestCase, content_of, label_names
 from truthset_schemas.classes import class_name
@@ -156,6 +158,12 @@ class MaiteModel(Model):
         type_name = caller.inference_type and class_name(caller.inference_type)
         numbering = type_name and list(known.items())
         cache_key = [list(names.items()), missing, type_name, numbering, self.settings]
+        if any(map(len, cases)) and all(
+            has_tracks(content_of(case)) for case in filter(len, cases)
+        ):
+            tracker = TrackerCaller(caller.model, caller.declared, names, caller.inference_type)
+            model = Model(self.name, tracker, version=self.version, batch_size=self.batch_size)
+            return model, digest(canonical(cache_key))
         return replace(self, infer=bound), digest(canonical(cache_key))
 
     def _names_with_no_map(self, cases: Sequence[TestCase[Any, Any]]) -> Names:
@@ -198,7 +206,7 @@ def from_model(
     remap: bool | Mapping[str, str] = False,
     inference_type: type[Inference] | None = None,
 ) -> Model:
-    """Return a MAITE model as a `Model` for samples whose `locator` is an image.
+    """Return a MAITE model as a `Model` for samples whose `locator` is an image or a video.
 
     Its `model` is the MAITE model. Images are decoded while it works on earlier ones.
 

@@ -30,6 +30,7 @@ from truthset.maite._from_metric import from_metric
 from truthset.maite._from_model import ModelCaller, from_model
 from truthset.maite._sources import TASKS, source_of
 from truthset.maite._to_metric import StorePlace
+from truthset.maite._tracking.streams import has_tracks
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.cases import TestCase, TestSuite, cases_of, content_of
 from truthset_schemas.errors import InputError, TruthsetWarning, UsageError, shown
@@ -92,6 +93,8 @@ def evaluate(
             step=step,
             tags=tags,
         )
+    if task and task.name == "tracking":
+        raise UsageError("augmentations apply to images: for videos, use maite.tasks.evaluate")
     if not isinstance(augmentations, Sequence) or not augmentations:
         raise UsageError(
             f"augmentations cannot be {shown(augmentations)}: it takes a list of one or more"
@@ -144,7 +147,9 @@ def evaluate(
 
 
 def task_of_case(tests: TestCase[Any, Any] | TestSuite) -> str:
-    """`detection` or `classification`."""
+    """`detection`, `classification` or `tracking`."""
+    if all(has_tracks(content_of(case)) for case in cases_of(tests)):
+        return "tracking"
     tasks = {
         source_of(content_of(case).ground_truths, case.sample_ids, predicted=False).task: case.name
         for case in filter(len, cases_of(tests))

@@ -21,8 +21,8 @@ from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.settings import one_of
 
-TASKS = ("detection", "classification")  # Those for which MAITE has protocols.
-TASK = one_of(*TASKS)
+TASKS = ("detection", "classification")  # Those for which MAITE has protocols of images.
+TASK = one_of(*TASKS, "tracking")
 _UNLABELLED = "object"
 
 

@@ -10,16 +10,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, cast, overload
 
-import numpy as np
 from numpy.typing import NDArray
 
 from truthset._core.running.sample_files import file_states
 from truthset._io.dataset_images import SCHEME, checksum
-from truthset._io.images import as_rgb, load_image
+from truthset._io.images import as_rgb, load_image, write_png
 from truthset.maite._labels import Labels, Names, add_missing_labels, as_index2label, index2label_of
 from truthset.maite._objects import metadata_of
 from truthset.maite._sources import TASK, BoxSource, ClassSource, source_of
 from truthset.maite._targets import DetectionTarget
+from truthset.maite._tracking.datasets import TrackingDataset
+from truthset.maite._tracking.streams import has_tracks
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.identity import canonical, digest
@@ -115,6 +116,10 @@ def to_dataset(
 ) -> ClassificationDataset: ...
 @overload
 def to_dataset(
+    case: TestCase[Any, Any], *, task: Literal["tracking"], **options: Unpack[_Options]
+) -> TrackingDataset: ...
+@overload
+def to_dataset(
     case: TestCase[Any, Any], *, task: None = ..., **options: Unpack[_Options]
 ) -> Any: ...
 @validate_settings(task=TASK, convention=one_of("lossless", "written"))
@@ -126,12 +131,13 @@ def to_dataset(
     convention: Convention = "lossless",
     field: str | None = None,
 ) -> Any:
-    """Return a test case of images as a MAITE dataset, whose id changes with its content.
+    """Return a test case of images or videos as a MAITE dataset, whose id follows its content.
 
     Parameters
     ----------
     task
-        `detection` or `classification`. By default, detection if the ground truth has boxes.
+        `detection`, `classification` or `tracking`. By default, tracking for videos with tracks,
+        and otherwise detection if the ground truth has boxes.
     index2label
         The class numbers. By default the case's `labels`, or else those that occur, in order.
     convention
@@ -146,6 +152,8 @@ def to_dataset(
     """
     if not isinstance(case, TestCase) or not len(case):
         raise UsageError(f"to_dataset takes a TestCase that has samples, not {shown(case)}")
+    if task == "tracking" or (task is None and has_tracks(content_of(case))):
+        return TrackingDataset(case, index2label_of(index2label), field)
     truths = content_of(case).ground_truths
     source = source_of(truths, case.sample_ids, predicted=False, task=task, field=field)
     names = index2label_of(index2label) or as_index2label(case.labels)
@@ -175,18 +183,10 @@ def as_samples(images: Sequence[NDArray[Any]], templates: Sequence[Any]) -> Iter
             if served_checksum != checksum(image) or sample.locator.startswith(SCHEME):
                 folder = folder or stack.enter_context(TemporaryDirectory(prefix="truthset-"))
                 path = str(Path(folder, f"{position}.png"))
-                _write_png(as_rgb(image, f"image {position} of the batch"), path)
+                write_png(as_rgb(image, f"image {position} of the batch"), path)
                 sample = _with_locator(sample, path, image)
             samples.append(sample)
         yield samples
-
-
-def _write_png(pixels: NDArray[Any], path: str) -> None:
-    from PIL import Image
-
-    if pixels.dtype != np.uint8:
-        pixels = np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)
-    Image.fromarray(pixels.transpose(1, 2, 0)).save(path, compress_level=1)
 
 
 def _with_locator(sample: Any, path: str, image: NDArray[Any]) -> Any:

@@ -25,9 +25,11 @@ from truthset.maite._labels import (
     index2label_of,
     numbers_by_name,
 )
+from truthset.maite._tracking.metrics import VideoCollector
 from truthset_evaluators.classification.evaluator import ClassificationEvaluator
 from truthset_evaluators.detection.evaluator import DetectionEvaluator
 from truthset_evaluators.evaluator import Evaluator
+from truthset_evaluators.tracking.evaluator import TrackingEvaluator
 from truthset_schemas.classes import class_name
 from truthset_schemas.declarations import is_built_in
 from truthset_schemas.errors import InputError, UsageError, listed, require_name, shown
@@ -35,6 +37,7 @@ from truthset_schemas.identity import canonical, digest
 
 if TYPE_CHECKING:
     from maite.protocols import DatumMetadata, MetricMetadata
+    from maite.protocols.multiobject_tracking import MultiobjectTrackingTarget  # noqa: F401
     from maite.protocols.object_detection import ObjectDetectionTarget  # noqa: F401
     from typing_extensions import Unpack
 
@@ -70,7 +73,7 @@ class MetricAdapter(Generic[T]):
     def __init__(
         self,
         evaluator: Evaluator,
-        collector: Collector,
+        collector: Collector | VideoCollector,
         store: StorePlace,
         return_key: str,
         per_class: bool,
@@ -145,9 +148,14 @@ class ClassificationMetric(MetricAdapter[ArrayLike]):
     """What `to_metric` gives for a `ClassificationEvaluator`."""
 
 
+class TrackingMetric(MetricAdapter["MultiobjectTrackingTarget"]):
+    """What `to_metric` gives for a `TrackingEvaluator`."""
+
+
 _ADAPTERS: dict[str, type[MetricAdapter[Any]]] = {
     "detection": DetectionMetric,
     "classification": ClassificationMetric,
+    "tracking": TrackingMetric,
 }
 
 
@@ -184,6 +192,8 @@ def to_metric(evaluator: DetectionEvaluator, **options: Unpack[_Options]) -> Det
 def to_metric(
     evaluator: ClassificationEvaluator, **options: Unpack[_Options]
 ) -> ClassificationMetric: ...
+@overload
+def to_metric(evaluator: TrackingEvaluator, **options: Unpack[_Options]) -> TrackingMetric: ...
 @overload
 def to_metric(evaluator: Evaluator, **options: Unpack[_Options]) -> MetricAdapter[Any]: ...
 def to_metric(
@@ -240,7 +250,12 @@ def to_metric(
     task = getattr(task_of(evaluator), "name", "")
     shapes = task != "detection" or evaluator.configuration.get("geometry") != "box"
     types = ground_truth_type, inference_type
-    collector = Collector(dataset, model, index2label_of(index2label), types, shapes=shapes)
+    images = Collector(dataset, model, index2label_of(index2label), types, shapes=shapes)
+    collector = (
+        images
+        if task != "tracking"
+        else VideoCollector(dataset, images._titles, images._given, types)
+    )
     return_key = return_key or evaluator.score_metric or "score"
     metric = _ADAPTERS.get(task, MetricAdapter)(evaluator, collector, store, return_key, per_class)
     if not isinstance(model_version, int | None):  # Any error should come before the model runs.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
@@ -15,13 +16,14 @@ from truthset.maite._objects import require_subclass
 from truthset.maite._sources import TASK, source_of
 from truthset.maite._targets import DetectionTarget
 from truthset.maite._to_dataset import as_samples
+from truthset.maite._tracking.models import TrackerCaller, TrackingModel
 from truthset_schemas.cases import TestCase
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import UsageError, counted, shown
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.models import Model
 from truthset_schemas.plain import as_array
-from truthset_schemas.sample import Image, Inference
+from truthset_schemas.sample import BaseVideo, Image, Inference
 from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
@@ -107,7 +109,7 @@ def infer_on_images(model: Model, images: list[Any], templates: Sequence[Any]) -
 
 
 class _Options(TypedDict, total=False):
-    sample_type: type[Image]
+    sample_type: type[Image | BaseVideo]
     field: str | None
 
 
@@ -125,6 +127,10 @@ def to_model(
 ) -> ClassificationModel: ...
 @overload
 def to_model(
+    model: Model, index2label: Any = ..., *, task: Literal["tracking"], **options: Unpack[_Options]
+) -> TrackingModel: ...
+@overload
+def to_model(
     model: Model, index2label: Any = ..., *, task: None = ..., **options: Unpack[_Options]
 ) -> Any: ...
 @validate_settings(task=TASK)
@@ -133,20 +139,22 @@ def to_model(
     index2label: Any = None,
     *,
     task: str | None = None,
-    sample_type: type[Image] = Image,
+    sample_type: type[Image | BaseVideo] = Image,
     field: str | None = None,
 ) -> Any:
     """Return a `Model` as a MAITE model. Its id follows its `version`, or else is new each time.
 
     An image that comes unchanged from `to_dataset` reaches the model as its own sample. Any other
-    is written to a temporary PNG file, and reaches it as a `sample_type` with that `locator`.
+    is written to a temporary PNG file, and reaches it as a `sample_type` with that `locator`. Any
+    other video is written to a folder, and its `sample_type` is by default `TrackingVideo`.
 
     Parameters
     ----------
     index2label
         The class numbers: a dict, a list, or a test case or dataset that has them.
     task
-        `detection` or `classification`. By default, detection if the inferences have boxes.
+        `detection`, `classification` or `tracking`. By default, detection if the inferences have
+        boxes, and otherwise classification.
     field
         The inference's field to use. Needed only if several could be meant.
 
@@ -157,7 +165,8 @@ def to_model(
     """
     if not isinstance(model, Model):
         raise UsageError(f"to_model takes a truthset.Model, not {shown(model)}")
-    require_subclass("sample_type", sample_type, Image)
+    is_tracker, own_type = task == "tracking", None if sample_type is Image else sample_type
+    require_subclass("sample_type", own_type, BaseVideo if is_tracker else Image)
     names = index2label_of(index2label)
     if isinstance(model.infer, ModelCaller):
         model, names = _numbered_as(model, names) if names else (model, model.infer.declared)
@@ -166,5 +175,11 @@ def to_model(
             f"to_model needs index2label, to number the classes of {model.name!r}: a dict, a list, "
             "or a test case that has labels"
         )
+    if is_tracker:
+        if isinstance(caller := model.infer, ModelCaller):
+            model = replace(
+                model, infer=TrackerCaller(caller.model, caller.declared, caller.names, None)
+            )
+        return TrackingModel(model, names, own_type, field)
     classes: Any = {"detection": DetectionModel, "classification": ClassificationModel}
     return classes.get(task, ModelAdapter)(model, names, task, sample_type, field)

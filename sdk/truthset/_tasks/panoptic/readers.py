@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from truthset._io.joining import rows_by_id
 from truthset._io.json.documents import read_document
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.types import CocoImage
+from truthset._tasks.panoptic.types import PanopticGroundTruth, PanopticInference
 from truthset._tasks.reading import FileReading
 from truthset._tasks.scene_graph.lists import mask_fields
 from truthset._tasks.scene_graph.masks import read_ids
@@ -34,26 +34,9 @@ from truthset_schemas.errors import (
     option,
     shown,
 )
-from truthset_schemas.frozen import FrozenList
 from truthset_schemas.models import Predictions
 from truthset_schemas.pixels.layers import spans_of_ids
 from truthset_schemas.pixels.spans import Spans
-from truthset_schemas.sample import GroundTruth, Inference
-
-
-@dataclass(frozen=True)
-class PanopticGroundTruth(GroundTruth):
-    """An image's segments, and the dataset's classes of stuff. Pixels in no segment are void."""
-
-    segments: list[LabeledMask]
-    stuff: list[str] = field(default_factory=FrozenList)
-
-
-@dataclass(frozen=True)
-class PanopticInference(Inference):
-    """An image's predicted segments."""
-
-    segments: list[LabeledMask]
 
 
 class _Segment(pydantic.BaseModel):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -15,41 +14,17 @@ from truthset._tasks.reading import FileReading
 from truthset._tasks.spans import tables
 from truthset._tasks.spans.tables import Passage
 from truthset._tasks.spans.tags import SCHEMES, Sentence, read_columns, spans_of_tags
-from truthset_schemas.annotation import LabeledTextSegment, ScoredLabeledTextSegment
+from truthset._tasks.spans.types import SpanGroundTruth, SpanInference, SpanSample
+from truthset_schemas.annotation import LabeledTextSegment
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.models import Predictions
-from truthset_schemas.sample import GroundTruth, Inference, Metadata, Text
 from truthset_schemas.settings import FLAG, Setting, one_of, validate_settings
 
 Scheme = Literal["iob2", "bioes", "bilou", "io"]
 
 _SCHEME = one_of(*SCHEMES, None)
 _COLUMN = Setting(int, "a column's number, from 1", ge=1)
-
-
-@dataclass(frozen=True)
-class SpanSample(Text):
-    """A text. If its file had tags, `tokens` counts its tokens, which single spaces separate."""
-
-    id: str
-    tokens: int | None = None
-    metadata: Metadata = field(default_factory=FrozenDict)
-
-
-@dataclass(frozen=True)
-class SpanGroundTruth(GroundTruth):
-    """The true spans, in characters of the sample's text."""
-
-    spans: list[LabeledTextSegment]
-
-
-@dataclass(frozen=True)
-class SpanInference(Inference):
-    """The predicted spans."""
-
-    spans: list[LabeledTextSegment | ScoredLabeledTextSegment]
 
 
 @validate_settings(scheme=_SCHEME, tag_column=_COLUMN, inclusive_ends=FLAG)

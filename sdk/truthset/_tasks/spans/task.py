@@ -9,7 +9,7 @@ TASK = Task(
     evaluator="truthset_evaluators.spans.evaluator:SpanEvaluator",
     read_ground_truth="truthset._tasks.spans.readers:read_spans",
     read_predictions="truthset._tasks.spans.readers:read_span_predictions",
-    inference="truthset._tasks.spans.readers:SpanInference",
+    inference="truthset._tasks.spans.types:SpanInference",
     command="truthset._tasks.spans.command:spans",
     metrics_sql=Path(__file__).with_name("metrics.sql"),
 )

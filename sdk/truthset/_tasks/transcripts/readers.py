@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from truthset._io.files import StrPath, as_path
@@ -12,11 +11,10 @@ from truthset._io.joining import rows_by_id
 from truthset._io.spelling import to_nfc
 from truthset._io.tables.table import ID_NAMES, read_table, snake_case
 from truthset._tasks.reading import FileReading
+from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, option, shown
-from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.models import Predictions
-from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
 from truthset_schemas.settings import one_of, validate_settings
 
 Layout = Literal["ids", "trn", "plain", "table"]
@@ -32,28 +30,6 @@ _TRUE_COLUMNS = ("reference", "ref", "ground_truth", "truth", *_TEXT_COLUMNS)
 _PREDICTED_COLUMNS = ("pred_text", "prediction", "hypothesis", "hyp", *_TEXT_COLUMNS)
 
 Rows = tuple[list[str], list[str], Sequence[Any]]  # Ids, texts and the other columns.
-
-
-@dataclass(frozen=True)
-class Utterance(TestSample):
-    """What a transcript is of. A table's other columns are in `metadata`."""
-
-    id: str
-    metadata: Metadata = field(default_factory=FrozenDict)
-
-
-@dataclass(frozen=True)
-class TranscriptGroundTruth(GroundTruth):
-    """What was said."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class TranscriptInference(Inference):
-    """What the model heard."""
-
-    text: str
 
 
 @validate_settings(layout=_LAYOUT)

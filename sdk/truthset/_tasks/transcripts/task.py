@@ -7,6 +7,6 @@ TASK = Task(
     evaluator="truthset_evaluators.transcripts.evaluator:TranscriptEvaluator",
     read_ground_truth="truthset._tasks.transcripts.readers:read_transcripts",
     read_predictions="truthset._tasks.transcripts.readers:read_transcript_predictions",
-    inference="truthset._tasks.transcripts.readers:TranscriptInference",
+    inference="truthset._tasks.transcripts.types:TranscriptInference",
     command="truthset._tasks.transcripts.command:transcripts",
 )
