@@ -1,14 +1,11 @@
-"""Lays annotations out: as SVG paths on an image or on axes of time, or as spans of a text."""
+"""Lays annotations out as SVG paths, on an image or on axes of time."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Outline, Passage, Points, Stroke
-from truthset_schemas.sample import Text
+from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Outline, Points, Stroke
 
 _WIDTH, _HEIGHT = 1000, 400
 # A span with no frequencies goes in its side's half of the plot, in the row of its class.
@@ -120,35 +117,3 @@ def _ticks(start: float, length: float) -> list[float]:
     power = 10 ** math.floor(math.log10(length / 5))
     step = next(power * factor for factor in (1, 2, 5, 10) if length / (power * factor) <= 6)
     return [i * step for i in range(math.ceil(start / step), int((start + length) / step) + 1)]
-
-
-def make_passages(member: str, owner: Any, spans: Sequence[Drawable]) -> Iterator[Passage]:
-    """Yield a `Text`'s content and each field that the spans name, once a side if it has spans."""
-    default = ["text"] if isinstance(owner, Text) else []
-    for name in dict.fromkeys([*default, *(span.primitive.field for span in spans)]):
-        text = owner
-        for attribute in name.split("."):
-            text = getattr(text, attribute, None)
-        if not isinstance(text := getattr(text, "text", text), str):
-            continue
-        title = member if member and name == "text" else ".".join(filter(None, [member, name]))
-        in_field = [span for span in spans if span.primitive.field == name]
-        if not in_field:
-            yield Passage(title, [(text, [], [])])
-            continue
-        for side in ("truth", "prediction"):
-            yield _split(f"{title}: {side}", text, [span for span in in_field if span.side == side])
-
-
-def _split(title: str, text: str, spans: Sequence[Drawable]) -> Passage:
-    clipped = [
-        (min(span.primitive.start, len(text)), min(span.primitive.end, len(text)), span)
-        for span in spans
-    ]
-    cuts = sorted({0, len(text), *(cut for start, end, _ in clipped for cut in (start, end))})
-    pieces = []
-    for left, right in pairwise(cuts):
-        covering = [span for start, end, span in clipped if start <= left and right <= end]
-        ending = [span for start, end, span in clipped if start < end == right]
-        pieces.append((text[left:right], covering, ending))
-    return Passage(title, pieces)

@@ -8,7 +8,8 @@ from typing import Any
 
 from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
-from truthset._viewer.drawing.marks import arrow_mark, make_passages, shape_mark, time_canvas
+from truthset._viewer.drawing.marks import arrow_mark, shape_mark, time_canvas
+from truthset._viewer.drawing.passages import is_in_own_text, make_passages, own_passages
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
 from truthset._viewer.media import MediaRoots, Subject, data_url, find_subjects
 from truthset_evaluators.error_analysis import HIGHEST_DROPPED
@@ -42,7 +43,9 @@ class Renderer:
         scene.toggles["tags"] = len(visible) <= _MAX_TAGS or scene.frame is not None
         if scene.frame:
             scene.toggles["tracks"] = True
-        groups = _group_by_subject(scene, visible if self.size == THUMBNAIL else drawables)
+        shown = visible if self.size == THUMBNAIL else drawables
+        scene.passages += own_passages(scene, [one for one in shown if is_in_own_text(scene, one)])
+        groups = _group_by_subject(scene, [one for one in shown if not is_in_own_text(scene, one)])
         for index, (subject, group) in enumerate(groups):
             if subject.surface == "text":
                 scene.passages += make_passages(subject.member, subject.value, group)
