@@ -14,6 +14,7 @@ from truthset_evaluators.class_names import (
 )
 from truthset_evaluators.classification.digit_names import as_text, name_digit_labels
 from truthset_evaluators.classification.label_fields import LabelFields, LabelList
+from truthset_evaluators.merged_classes import Merges
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed, option
 from truthset_schemas.results import Batch
@@ -35,7 +36,9 @@ def usual_pair(names: Iterable[str]) -> tuple[str, str] | None:
 class Classes:
     """The classes in order: the test case's, or else all that occur."""
 
-    def __init__(self, batch: Batch, truth: LabelFields, inference: LabelFields) -> None:
+    def __init__(
+        self, batch: Batch, truth: LabelFields, inference: LabelFields, merges: Merges | None
+    ) -> None:
         assert truth.named is not None
         self.by_number: Mapping[Any, str] = batch.label_names or {}
         if not self.by_number and any(value is True for value in truth.named.values):
@@ -55,7 +58,11 @@ class Classes:
             self._require(truth, self.true, self.names, declared)
             if set(self.true) <= set(self.scored):  # A model may know more classes.
                 self.names = list(dict.fromkeys([*self.names, *self.scored]))
-            self._require(inference, [*self.predicted, *self.scored], self.names, declared)
+            # It may also be coarser or finer than the labels, where classes are to be merged.
+            groups = ({name, *members} for name, members in (merges or {}).items())
+            merged = [name for group in groups if group.intersection(self.names) for name in group]
+            allowed = [*self.names, *merged]
+            self._require(inference, [*self.predicted, *self.scored], allowed, declared)
         else:
             self.names = in_natural_order([*self.true, *self.predicted, *self.scored])
             self._check_spelling(truth, inference)
@@ -65,6 +72,15 @@ class Classes:
         """Return the class that a name, a number or a boolean stands for."""
         text = as_text(value)
         return self._aliases.get(text, text)
+
+    def rename(self, renamed: Mapping[str, str]) -> None:
+        """Give some classes new names, which several may share."""
+        self.names, self.true, self.predicted, self.scored = (
+            list(dict.fromkeys(renamed.get(name, name) for name in names))
+            for names in (self.names, self.true, self.predicted, self.scored)
+        )
+        aliases = {alias: renamed.get(name, name) for alias, name in self._aliases.items()}
+        self._aliases = aliases | {name: name for name in self.names}
 
     def codes(self, named: LabelList) -> Ints:
         """Return each label's position in `names`."""

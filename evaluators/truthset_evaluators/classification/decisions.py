@@ -16,6 +16,8 @@ from truthset_evaluators.classification.label_fields import (
     positive_scores,
     read_label_fields,
 )
+from truthset_evaluators.classification.merging import merge_classes
+from truthset_evaluators.merged_classes import Merges
 from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, listed, option
 from truthset_schemas.results import Batch, Results
@@ -37,6 +39,7 @@ class Settings:
     false_match_rates: tuple[float, ...]
     ground_truth_field: str | None
     inference_field: str | None
+    merge_classes: Merges | None = None
 
     @property
     def cutoff(self) -> float:
@@ -117,9 +120,12 @@ class Decider:
             self.truth.named, self.truth.scored = self.truth.scored, None
         assert self.truth.named is not None
         self._true_values = self.truth.named.values  # `Classes` may replace them with names.
-        self.classes = Classes(batch, self.truth, self.inference)
+        self.classes = Classes(batch, self.truth, self.inference, settings.merge_classes)
+        is_list = self.truth.named.is_list
+        self.multilabel = is_list if settings.multilabel is None else settings.multilabel
+        if merges := settings.merge_classes:
+            merge_classes(merges, self.classes, self.truth, self.inference, self.multilabel)
         self.true: LabelList = self.truth.named
-        self.multilabel = self.true.is_list if settings.multilabel is None else settings.multilabel
         self.threshold = settings.cutoff
         self.warnings = self.classes.warnings
 
@@ -244,7 +250,7 @@ class Decider:
             name = classes.scored[0]
         elif not one_score:
             return None
-        elif len(classes.by_number) == 2 and is_numbered:
+        elif len(classes.by_number) == 2 and len(classes.names) > 1 and is_numbered:
             name = classes.names[1]
         else:
             raise InputError(

@@ -14,6 +14,7 @@ from truthset_evaluators.evaluator import (
     with_subclass_measures,
 )
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
+from truthset_evaluators.merged_classes import resolve_merges
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import Batch, BatchResult, Results
@@ -49,6 +50,9 @@ class ClassificationEvaluator(Evaluator):
         The rates at which a binary task's false non-match rate is given.
     ground_truth_field, inference_field
         The field to score, dotted if it is nested. Needed only if several could be meant.
+    merge_classes
+        Classes to score as one, by their new name: `{"vehicle": ["car", "truck"]}`. Its score is
+        the sum of their probabilities or, for other scores and in a multilabel task, the highest.
 
     Examples
     --------
@@ -77,6 +81,7 @@ class ClassificationEvaluator(Evaluator):
         false_match_rates: Sequence[float] = (0.1, 0.01, 0.001),
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
+        merge_classes: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         label: Any = getattr(positive_label, "value", positive_label)  # It may be an enum member.
         if not isinstance(label, str | bool | None):
@@ -90,6 +95,7 @@ class ClassificationEvaluator(Evaluator):
             tuple(sorted(set(false_match_rates), reverse=True)),
             ground_truth_field,
             inference_field,
+            None if merge_classes is None else resolve_merges(merge_classes, OWNER),
         )
 
     @AggregateMeasures
@@ -99,7 +105,10 @@ class ClassificationEvaluator(Evaluator):
 
     def required_configuration(self) -> Mapping[str, Any]:
         """Return every setting, with its default filled in."""
-        return settings_as_json(self._settings)
+        recorded = settings_as_json(self._settings)
+        if self._settings.merge_classes is None:  # Earlier releases did not record it.
+            del recorded["merge_classes"]
+        return recorded
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
         """Return the confusions, calibration, thresholds and label errors of the class scores."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.class_names import in_natural_order
+from truthset_evaluators.merged_classes import Merges, new_names, unknown_members
 from truthset_evaluators.segmentation.checks import PooledCounts
 from truthset_evaluators.segmentation.value_counts import SIDES, ValueCounts
 from truthset_schemas.errors import InputError, counted, listed
@@ -46,24 +47,33 @@ def _name_of(value: int, labels: Mapping[Any, str]) -> str | None:
 
 
 def count_by_class(
-    samples: Sequence[ValueCounts], ignored: int | None, declared: frozenset[str] | None
+    samples: Sequence[ValueCounts],
+    ignored: int | None,
+    declared: frozenset[str] | None,
+    merges: Merges,
 ) -> tuple[list[Confusion], list[str]]:
     """Return each sample's pixels by class, and any warnings."""
     _check_sizes(samples)
     pooled, uncounted = PooledCounts(samples, ignored), (ignored, IGNORED)
-    confusions = [Confusion() for _ in samples]
+    confusions, renamed = [Confusion() for _ in samples], new_names(merges)
+    known = {*(declared or ()), _BACKGROUND}
     unnamed_ids: dict[tuple[str, Any], dict[str, None]] = {}
     for sample, confusion in zip(samples, confusions, strict=True):
         labels = [side.labels for side in sample.sides]
+        known.update(*(side.values() for side in labels) if merges else ())
         for values, pixels in sample.pairs.items():
             if values[0] in uncounted:
                 continue
             names = list(map(_name_of, values, labels))
             for side, value, name in zip(SIDES, values, names, strict=True):
                 undeclared = declared is not None and name not in declared and name != _BACKGROUND
+                undeclared = undeclared and name not in merges and name not in renamed
                 if value not in uncounted and (name is None or undeclared):
                     key = side, value if name is None else name
                     unnamed_ids.setdefault(key, {})[sample.sample_id] = None
+            if merges:
+                known.update(filter(None, names))
+                names = [name and renamed.get(name, name) for name in names]
             confusion[names[0] or "", None if values[1] in uncounted else names[1]] += pixels
     if unnamed_ids:
         (side, _), ids = next(iter(unnamed_ids.items()))
@@ -74,7 +84,8 @@ def count_by_class(
             f"{unknown[0]!r} is in {counted(len(ids), 'sample')}: {listed(ids)}{causes}"
         )
     warnings = [*pooled.check_binary_values(), *pooled.suspicions()]
-    return confusions, [*warnings, *_class_warnings(samples, confusions, ignored)]
+    warnings += unknown_members(merges, known)
+    return confusions, [*warnings, *_class_warnings(samples, confusions, ignored, renamed)]
 
 
 def _check_sizes(samples: Sequence[ValueCounts]) -> None:
@@ -92,7 +103,10 @@ def _check_sizes(samples: Sequence[ValueCounts]) -> None:
 
 
 def _class_warnings(
-    samples: Sequence[ValueCounts], confusions: Sequence[Confusion], ignored: int | None
+    samples: Sequence[ValueCounts],
+    confusions: Sequence[Confusion],
+    ignored: int | None,
+    renamed: Mapping[str, str],
 ) -> list[str]:
     warnings = []
     cells = {cell for confusion in confusions for cell in confusion}
@@ -110,7 +124,7 @@ def _class_warnings(
             f"{counted(len(abstaining), 'sample')}, and counts as wrong: {listed(abstaining)}"
         )
     known = {name for sample in samples for name in sample.sides[0].labels.values()}
-    known |= {cell[0] for cell in cells}
+    known = {renamed.get(name, name) for name in known} | {cell[0] for cell in cells}
     extra = sorted({cell[1] for cell in cells if cell[1] is not None} - known - {_BACKGROUND})
     if extra and len(samples) > 1:
         warnings.append(

@@ -13,6 +13,7 @@ from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_meas
 from truthset_evaluators.fields import find_items
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher
+from truthset_evaluators.merged_classes import resolve_merges
 from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import Counts, by_label, defined_mean, ratio, share, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally
@@ -54,12 +55,17 @@ class PixelEvaluator(Evaluator):
         ignore_value: int | None = 255,
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
+        merge_classes: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._settings: dict[str, Any] = {
             "ignore_value": ignore_value,
             "ground_truth_field": ground_truth_field,
             "inference_field": inference_field,
         }
+        if merge_classes is not None and (
+            merges := resolve_merges(merge_classes, type(self).__name__)
+        ):
+            self._settings["merge_classes"] = merges
 
     @AggregateMeasures
     def measures(self) -> Measures:
@@ -118,7 +124,9 @@ class PixelEvaluator(Evaluator):
             return ValueCounts(sample_id, (true_side, side), pairs)
 
         counts = in_threads(count, range(len(batch)))
-        confusions, warnings = count_by_class(counts, settings["ignore_value"], batch.labels)
+        confusions, warnings = count_by_class(
+            counts, settings["ignore_value"], batch.labels, settings.get("merge_classes", {})
+        )
         return BatchResult.of(batch, list(map(sample_result, confusions)), warnings=warnings)
 
     def _read_file(self, mask: SegmentationMask) -> tuple[NDArray[Any], Side]:

@@ -10,8 +10,10 @@ import typer
 from truthset._tasks.options import (
     ClassesOption,
     IgnoreLabelOption,
+    MergeClassesOption,
     SplitOption,
     parse_classes,
+    parse_merges,
     parse_numbers,
 )
 
@@ -64,6 +66,7 @@ def classification(
     false_match_rates: Annotated[
         str, typer.Option(metavar="LIST", help="Report the false non-match rate at each.")
     ] = "0.1,0.01,0.001",
+    merge_classes: MergeClassesOption = None,
     id_column: Annotated[str | None, _column("ids")] = None,
     label_column: Annotated[str | None, _column("true labels")] = None,
     prediction_column: Annotated[str | None, _column("predicted labels")] = None,
@@ -88,6 +91,7 @@ def classification(
         top_k=parse_numbers("top_k", top_k, int),
         calibration_bins=calibration_bins,
         false_match_rates=parse_numbers("false_match_rates", false_match_rates),
+        merge_classes=parse_merges(merge_classes),
     )
     case = read_labels(
         truth,

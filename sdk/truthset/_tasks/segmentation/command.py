@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from truthset._tasks.options import ClassesOption, parse_classes
+from truthset._tasks.options import ClassesOption, MergeClassesOption, parse_classes, parse_merges
 from truthset_schemas.errors import ParameterError
 
 
@@ -24,6 +24,7 @@ def segmentation(
     ignore_value: Annotated[
         str, typer.Option(metavar="N|none", help="Pixels with this true value do not count.")
     ] = "255",
+    merge_classes: MergeClassesOption = None,
     metadata: Annotated[
         Path | None,
         typer.Option(
@@ -74,7 +75,9 @@ def segmentation(
     except ValueError:
         problem = f"cannot be {ignore_value!r}: it takes a whole number or none"
         raise ParameterError("ignore_value", problem) from None
-    evaluator = SegmentationEvaluator(ignore_value=ignored)
+    evaluator = SegmentationEvaluator(
+        ignore_value=ignored, merge_classes=parse_merges(merge_classes)
+    )
     case = read_segmentation(
         truth,
         classes=parse_classes(classes),

@@ -35,6 +35,8 @@ class SegmentationEvaluator(PixelEvaluator):
         Pixels with this value in the true mask do not count. None ignores nothing.
     ground_truth_field, inference_field
         The field to score, dotted if it is nested. Needed only if several hold a mask.
+    merge_classes
+        Classes to score as one, by their new name: `{"vehicle": ["car", "truck"]}`.
     """
 
     def read_mask(self, locator: str) -> ArrayLike:
