@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
@@ -31,17 +31,19 @@ G1 = TypeVar("G1", bound=GroundTruth)
 
 @dataclass(frozen=True)
 class CaseContent:
-    """The rows of a test case."""
+    """The rows of a test case. `whole` is the larger case that they were cut from, if any."""
 
     sample_ids: Sequence[str]
     samples: Column
     ground_truths: Column
     provenance: Provenance = field(default_factory=Provenance)
+    whole: Whole | None = None
 
     @functools.cached_property
     def hash(self) -> str:
         """A hash of the rows, which does not depend on the case's name."""
-        return fingerprint(build.texts(self.sample_ids), self.samples, self.ground_truths)
+        whole = [build.texts([self.whole.name, self.whole.content.hash])] if self.whole else []
+        return fingerprint(build.texts(self.sample_ids), self.samples, self.ground_truths, *whole)
 
     @functools.cached_property
     def sample_keys(self) -> Sequence[str]:
@@ -55,6 +57,24 @@ class CaseContent:
             samples=self.samples.take(rows),
             ground_truths=self.ground_truths.take(rows),
         )
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The case that a subset was cut from, and for which files of predictions are read."""
+
+    name: str
+    source: CaseContent | Callable[[], CaseContent]
+
+    @functools.cached_property
+    def content(self) -> CaseContent:
+        """Its rows. A store reads them on first use."""
+        return self.source() if callable(self.source) else self.source
+
+    def rows_of(self, sample_ids: Sequence[str]) -> Ints:
+        """Return the position of each of a subset's samples."""
+        rows = {sample_id: row for row, sample_id in enumerate(self.content.sample_ids)}
+        return np.array([rows[sample_id] for sample_id in sample_ids], np.int64)
 
 
 class Stamp(NamedTuple):

@@ -12,6 +12,7 @@ from truthset._io.images import SUFFIXES
 from truthset._io.spelling import match_spellings
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.models import MissingSamplesError
 
 _IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*SUFFIXES, '.npy')))})$", re.IGNORECASE)
 
@@ -86,5 +87,6 @@ def rows_by_id(
             f"it has {counted(len(positions), 'id')} that {other} lacks: {listed(positions)}"
         )
     if problems:
-        raise InputError(f"{source}: {'; and '.join(problems)}")
+        message = f"{source}: {'; and '.join(problems)}"
+        raise InputError(message) if positions else MissingSamplesError(message, missing)
     return rows

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures.definitions import Measure
 from truthset_native import Ints
+from truthset_schemas.cases import TestCase
 from truthset_schemas.classes import short_name
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import UsageError, UserCodeError, listed
+from truthset_schemas.errors import InputError, UsageError, UserCodeError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.lazy import provided
 from truthset_schemas.match import SampleEvaluation
@@ -260,6 +261,32 @@ class Evaluation(Sequence[SampleEvaluation]):
         from truthset._core.results.metadata import joined
 
         return Evaluation(joined(self._run, table, on), self._picked, self._case)
+
+    def to_case(
+        self,
+        name: str,
+        *,
+        only: Literal["mistakes", "failures"] | None = None,
+        description: str = "",
+    ) -> TestCase[Any, Any]:
+        """Return these samples and their ground truths as a test case, which a store can save.
+
+        It remembers the case that it was cut from, and takes predictions for all of that.
+
+        Raises `InputError` if there are no such samples, or `name` is that of the evaluation's own
+        tests.
+
+        Parameters
+        ----------
+        only
+            With `mistakes`, the samples that have a false positive or a false negative. With
+            `failures`, those on which the model or the evaluator raised.
+        """
+        from truthset._core.results.subsets import subset_case
+
+        if only == "failures" and self._picked is not None:
+            raise InputError("failures are in no slice: take them from the whole evaluation")
+        return subset_case(self._run, self._rows, self.failures, name, only, description)
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query on the views of `Store.sql`, restricted to this evaluation or slice.

@@ -71,7 +71,8 @@ class RunInfo:
 
     `evaluator` is the name of a class, which is never imported. `name` is its key, if it was in a
     dict of evaluators. `sample_count` excludes the `failed` samples. `unrecorded_settings` is a
-    hash of the settings that `configuration` lacks.
+    hash of the settings that `configuration` lacks. `prediction_warnings` and
+    `unreadable_predictions` are from the reader of the predictions, for scoring them again.
     """
 
     id: str
@@ -98,6 +99,8 @@ class RunInfo:
     unrecorded_settings: str | None = None
     step: int | None = None
     tags: Tags = dataclasses.field(default_factory=dict)
+    prediction_warnings: Sequence[str] = ()
+    unreadable_predictions: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def keeps_plots(self) -> bool:
@@ -124,6 +127,7 @@ class RunInfo:
         values["reader_choices"] = tuple(
             ReaderChoice(**choice) for choice in values.get("reader_choices", ())
         )
+        values["prediction_warnings"] = tuple(values.get("prediction_warnings", ()))
         base = data["aggregator"]
         stored = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
         values["aggregation"] = Aggregation(**stored | {"overrides": tuple(stored["overrides"])})

@@ -36,6 +36,7 @@ def assemble(
     failed: Mapping[int, tuple[str, str]] = FrozenDict(),
     reported: Reported | None = None,
     added_metadata: Column | None = None,
+    choices: Sequence[ReaderChoice] = (),
     **overrides: Any,
 ) -> Evaluation:
     """Return the evaluation of a plan's results.
@@ -49,6 +50,10 @@ def assemble(
     reported
         Metrics and plots that are already known. Without them the metrics are computed here, so
         that a faulty evaluator raises at once.
+    added_metadata
+        A record for each row of `results`.
+    choices
+        These are recorded besides those of the file readers.
     overrides
         Fields of `RunInfo`, such as `model_version`, in place of the defaults.
     """
@@ -58,6 +63,7 @@ def assemble(
     )
     if "aggregation" not in overrides:
         overrides["aggregation"] = aggregation_of(evaluator, results)
+    _, predicted = origins_of(results.batch)
     defaults: dict[str, Any] = {
         "id": new_id(),
         "model_version": None,
@@ -69,7 +75,9 @@ def assemble(
         "score_metric": evaluator.score_metric,
         "configuration": recorded_configuration(evaluator),
         "unrecorded_settings": unrecorded_settings(evaluator),
-        "reader_choices": _choices_of(scored),
+        "reader_choices": _choices_of(scored, choices),
+        "prediction_warnings": predicted.warnings,
+        "unreadable_predictions": dict(predicted.unreadable),
     }
     info = RunInfo(
         model=model,
@@ -109,11 +117,10 @@ def _warnings_of(scored: Scored) -> list[str]:
     return [*warnings, *scored.results.warnings]
 
 
-def _choices_of(scored: Scored) -> tuple[ReaderChoice, ...]:
+def _choices_of(scored: Scored, others: Sequence[ReaderChoice]) -> tuple[ReaderChoice, ...]:
     origins = zip(("ground_truth", "predictions"), origins_of(scored.results.batch), strict=True)
-    return tuple(
-        replace(choice, source=source) for source, origin in origins for choice in origin.choices
-    )
+    read = (replace(item, source=source) for source, origin in origins for item in origin.choices)
+    return tuple(sorted([*read, *others], key=lambda choice: choice.source != "ground_truth"))
 
 
 def _scored(plan: Plan, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:

@@ -37,6 +37,7 @@ from truthset_schemas.errors import (
     shown,
 )
 from truthset_schemas.models import Model, Predictions, predicted_content
+from truthset_schemas.provenance import ReaderChoice
 from truthset_schemas.results import Batch, rows_of
 from truthset_schemas.settings import COUNT, COUNT_FROM_ZERO, one_of, validate_settings
 
@@ -58,18 +59,19 @@ class _Options(TypedDict, total=False):
     on_failure: OnFailure
     step: int | None
     tags: Tags | None
+    trust_ids: bool
 
 
 @overload
 def evaluate(
-    model: Model | Predictions[Any],
+    model: Model | Predictions[Any] | Evaluation,
     tests: TestCase[Any, Any] | TestSuite,
     evaluator: Evaluator,
     **options: Unpack[_Options],
 ) -> Evaluation: ...
 @overload
 def evaluate(
-    model: Model | Predictions[Any],
+    model: Model | Predictions[Any] | Evaluation,
     tests: TestCase[Any, Any] | TestSuite,
     evaluator: Mapping[str, Evaluator],
     **options: Unpack[_Options],
@@ -78,7 +80,7 @@ def evaluate(
     workers=COUNT, concurrency=COUNT, retries=COUNT_FROM_ZERO, on_failure=one_of("raise", "record")
 )
 def evaluate(
-    model: Model | Predictions[Any],
+    model: Model | Predictions[Any] | Evaluation,
     tests: TestCase[Any, Any] | TestSuite,
     evaluator: Evaluator | Mapping[str, Evaluator],
     *,
@@ -93,11 +95,16 @@ def evaluate(
     on_failure: OnFailure = "raise",
     step: int | None = None,
     tags: Tags | None = None,
+    trust_ids: bool = False,
 ) -> Evaluation | dict[str, Evaluation]:
     """Score a model, or its predictions, on a test case or a suite, and return the `Evaluation`.
 
     Parameters
     ----------
+    model
+        A `Model`, its `Predictions`, or an earlier `Evaluation`, whose inferences are scored again.
+        That gives the result its model, version, step and tags, and must have every sample with the
+        same input.
     evaluator
         An evaluator, or a dict of them by name. The model then runs once, and the result is a dict
         of evaluations with the same keys.
@@ -129,6 +136,9 @@ def evaluate(
         The training step or epoch of the model, which orders its evaluations in a trend.
     tags
         Text, numbers and Booleans to find the evaluation by, such as a commit or a learning rate.
+    trust_ids
+        Join an earlier evaluation's samples by id, even if their fields differ, as when the files
+        have moved.
 
     Raises
     ------
@@ -163,11 +173,20 @@ def evaluate(
             f"overlaps calls in one process, so it cannot be combined with {option('workers')} or "
             "with executor='ray': choose one",
         )
+    if trust_ids and not isinstance(model, Evaluation):
+        raise ParameterError("trust_ids", "applies only to an Evaluation that is scored again")
     step, tags = as_step(step), as_tags(tags)
     calls = CallPolicy(concurrency, retries, on_failure == "record")
     destination = store if store is None or isinstance(store, Store) else Store(store)
     plan = Plan(tests)
     notes = list(plan.index.warnings)
+    added_metadata: Column | None = None
+    choices: tuple[ReaderChoice, ...] = ()
+    if isinstance(model, Evaluation):
+        from truthset._core.running.rescoring import kept_from
+
+        step, tags = model.step if step is None else step, as_tags({**model.tags, **tags})
+        model, added_metadata, choices = kept_from(model, plan, trust_ids=trust_ids)
     version = None if model.version is None else str(model.version)
     reused, saved = 0, None
     with contextlib.ExitStack() as stack:
@@ -224,6 +243,9 @@ def evaluate(
                 name=name,
                 warnings=notes,
                 failed=failed,
+                added_metadata=added_metadata
+                and added_metadata.take(np.delete(np.arange(len(plan.samples)), list(failed))),
+                choices=choices,
                 step=step,
                 tags=tags,
             )
@@ -245,7 +267,9 @@ def evaluate(
 
 def _evaluators_by_name(model: object, tests: object, evaluator: Any) -> dict[Any, Evaluator]:
     """Check the arguments' types, and return the evaluators. A single one has the key None."""
-    _check_type("model", model, Model | Predictions, "a Model or Predictions")
+    _check_type(
+        "model", model, Model | Predictions | Evaluation, "a Model, Predictions or an Evaluation"
+    )
     _check_type("tests", tests, TestCase | TestSuite, "a TestCase or a TestSuite")
     if isinstance(evaluator, Evaluator) or not (isinstance(evaluator, Mapping) and evaluator):
         expected = "an instance of an Evaluator, or a dict of them by name"

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from truthset._core.results.sample_index import gather, index_samples
-from truthset_schemas.cases import TestCase, TestSuite, cases_of, content_of
+from truthset_schemas.cases import TestCase, TestSuite, Whole, cases_of, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, counted, listed
@@ -68,6 +68,14 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
     index, samples, tests = plan.index, plan.samples, plan.tests.name
     content, ids = predicted_content(predictions), index.input_ids
     rows = index.inputs
+    wholes = [whole for case in plan.cases if (whole := content_of(case).whole)]
+    if (
+        content.keys is None
+        and len(predictions) != len(ids)
+        and len(wholes) == len(plan.cases) == 1
+    ):
+        whole_ids = wholes[0].content.sample_ids
+        content = replace(content, keys=whole_ids if len(whole_ids) == len(predictions) else None)
     if content.keys is None and len(predictions) != len(ids):
         raise InputError(
             f"Predictions {predictions.name!r} has {counted(len(predictions), 'inference')}, but "
@@ -84,7 +92,9 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
                 f"Predictions {predictions.name!r} has no inference for "
                 f"{counted(len(missing), 'sample')} of {tests!r}: {listed(missing)}"
             )
-        if unused := len(predictions) - len(set(matched)):
+        spare = positions.keys() if len(predictions) > len(set(matched)) else ()
+        expected = {positions[key] for key in _keys_in(wholes, spare)}
+        if unused := len(predictions) - len({*matched, *expected}):
             warnings.append(
                 f"{tests!r} has no sample for {counted(unused, 'inference')} of "
                 f"{predictions.name!r}"
@@ -92,10 +102,24 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
         rows = np.array(matched)[rows]
     in_order = len(rows) == len(predictions) and (rows == np.arange(len(rows))).all()
     inferences = content.inferences if in_order else content.inferences.take(rows)
-    if content.provenance.path is None and isinstance(samples[0], Composite):
+    if content.provenance.path is None and _are_composite(samples):
         for sample, inference in zip(samples, inferences, strict=True):
             check_mirror(sample, inference)
     return inferences
+
+
+def _are_composite(samples: Column) -> bool:
+    if samples.is_encoded:
+        return any(issubclass(item.object_class, Composite) for item in samples.layout.classes)
+    return isinstance(samples[0], Composite)
+
+
+def _keys_in(wholes: Sequence[Whole], keys: Collection[Any]) -> Iterator[Any]:
+    """Yield those ids and samples that are of the cases which subsets were cut from."""
+    for whole in wholes if keys else ():
+        yield from filter(keys.__contains__, whole.content.sample_ids)
+        if not all(isinstance(key, str) for key in keys):
+            yield from filter(keys.__contains__, whole.content.samples)
 
 
 def is_unused_inference_warning(warning: str) -> bool:

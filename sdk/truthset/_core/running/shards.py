@@ -106,11 +106,13 @@ class MergedTests:
         self, pieces: list[_Piece], name: str | None
     ) -> tuple[TestCase[Any, Any], Ints]:
         contents = [piece.content for piece in pieces if len(piece.sources)] or [pieces[0].content]
+        wholes = {part.whole and part.whole.content.hash for part in contents}
         content = CaseContent(
             [sample_id for part in contents for sample_id in part.sample_ids],
             concatenate([part.samples for part in contents]),
             concatenate([part.ground_truths for part in contents]),
             Provenance.of_all([part.provenance for part in contents]),
+            contents[0].whole if len(wholes) == 1 else None,
         )
         sources = np.concatenate([piece.sources for piece in pieces])
         keys, names = self._ranks[sources], [piece.case.name for piece in pieces]

@@ -26,7 +26,12 @@ from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed, memory_errors
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 
 _PREDICTED_NAMES = (
     "prediction",
@@ -64,6 +69,7 @@ _SCORE_FIELDS = {"positive": "positive_score", "confidence": "confidence", None:
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_classification_predictions(
     path: StrPath,
     case: TestCase[Any, Any],

@@ -38,7 +38,12 @@ from truthset_schemas.errors import (
     option,
     shown,
 )
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.pixels.layers import spans_of_layers
 from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.provenance import Provenance, ReaderChoice
@@ -73,6 +78,7 @@ def names_in(case: TestCase[Any, Any]) -> tuple[list[str], list[str]]:
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_scene_graph_predictions(
     path: StrPath, case: TestCase[Any, Any], *, name: str | None = None, workers: int | None = None
 ) -> Predictions[SceneGraphPrediction]:

@@ -104,7 +104,8 @@ def pair_masks(
     try:
         rows = rows_by_id(keys, ids, str(root), repr(case), "mask")
     except InputError as error:
-        raise InputError(f"{error}{_advice(ids, keys)}") from None
+        error.args = (f"{error}{_advice(ids, keys)}",)
+        raise
     return [paths[row] for row in rows.tolist()], choice
 
 

@@ -19,7 +19,12 @@ from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, counted, listed, memory_errors, option, shown
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.models import Predictions, predicted_content, predictions_from_content
+from truthset_schemas.models import (
+    Predictions,
+    predicted_content,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.pixels.conventions import color_text
 from truthset_schemas.provenance import Provenance
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample
@@ -114,6 +119,7 @@ def read_segmentation(
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_segmentation_predictions(
     folder: StrPath,
     case: TestCase[Any, Any],

@@ -31,6 +31,7 @@ from truthset_schemas.models import (
     PredictionContent,
     Predictions,
     predictions_from_content,
+    reads_for_subsets,
 )
 from truthset_schemas.sound.clips import ClipPrediction
 
@@ -38,6 +39,7 @@ _THRESHOLD = re.compile(r"(.*?)(?<![\d.])([01]\.\d+)")
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_sound_event_predictions(
     path: StrPath,
     case: TestCase[Any, Any],
