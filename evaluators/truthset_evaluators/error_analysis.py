@@ -133,6 +133,13 @@ class ErrorAnalysis:
         """
         _refuse("label errors", "DetectionEvaluator and ClassificationEvaluator")
 
+    def corrected(self, errors: MatchArrays) -> Any:
+        """Return the ground truth of one sample, with these rows of its `label_errors` corrected.
+
+        Raise `InputError` if one cannot be.
+        """
+        _refuse("corrections of labels", "DetectionEvaluator and ClassificationEvaluator")
+
     def confusion(self, confidence: float | None = None) -> MatchArrays:
         """Return the pairs that the confusion matrix counts, from a minimum confidence."""
         _check_matches(self)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from truthset_evaluators.classification.corrections import corrected
 from truthset_evaluators.classification.decisions import Decisions, Settings, decisions_of
 from truthset_evaluators.classification.summary import Summary, batch_result
 from truthset_evaluators.error_analysis import (
@@ -66,6 +68,9 @@ class ClassificationErrorAnalysis(ErrorAnalysis):
     def label_errors(self) -> MatchArrays:
         key = self._settings, "label errors"
         return self.results.whole.cached(key, self._all_label_errors).within(self.results)
+
+    def corrected(self, errors: MatchArrays) -> Any:
+        return corrected(self.results.whole.batch, self._all, self._settings, errors)
 
     def scored_predictions(self) -> ScoredPredictions:
         decisions = self._scored_decisions(self.results)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from truthset.analysis._gates import Gate, read_gates
     from truthset.analysis._intervals import Estimate, interval, intervals
+    from truthset.analysis._mending import apply_label_errors
     from truthset.analysis._object_slices import where_objects
     from truthset.analysis._operating_points import OperatingPoint, fit_thresholds, operating_point
     from truthset.analysis._weak_slices import WeakSlice, weak_slices
@@ -42,6 +43,7 @@ load_on_use(
     | exports("truthset.analysis._check", "Outcome", "Verdict", "check")
     | exports("truthset.analysis._gates", "Gate", "read_gates")
     | exports("truthset.analysis._intervals", "Estimate", "interval", "intervals")
+    | exports("truthset.analysis._mending", "apply_label_errors")
     | exports("truthset.analysis._object_slices", "where_objects")
     | exports(
         "truthset.analysis._operating_points", "OperatingPoint", "fit_thresholds", "operating_point"
@@ -63,6 +65,7 @@ __all__ = [
     "Outcome",
     "Verdict",
     "WeakSlice",
+    "apply_label_errors",
     "calibration",
     "check",
     "compare",

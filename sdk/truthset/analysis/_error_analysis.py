@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -213,6 +213,8 @@ class LabelError:
         From 0 to 1. It ranks the label errors, and is not a probability.
     source_index, target_index
         The positions in the inference's list and in the ground truth's.
+    evaluation_id
+        The evaluation whose labels those positions refer to.
     """
 
     sample_id: str
@@ -223,6 +225,7 @@ class LabelError:
     source_index: int | None
     target_index: int | None
     confidence: float | None
+    evaluation_id: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @validate_settings(limit=_LIMIT)
@@ -255,7 +258,7 @@ def label_errors(evaluation: Evaluation, *, limit: int | None = 100) -> list[Lab
 
     return list(
         map(
-            LabelError,
+            partial(LabelError, evaluation_id=evaluation.id),
             decode(matches.samples, sample_ids),
             decode(matches.kinds, matches.kind_names),
             matches.scores.tolist(),
