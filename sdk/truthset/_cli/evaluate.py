@@ -19,8 +19,10 @@ from truthset._cli import options
 from truthset._cli.loading import (
     BUILT_IN_COMMANDS,
     EVALUATOR_GROUP,
+    existing_store,
     is_object_path,
     load_evaluator,
+    stored_tests,
     task_evaluator,
     task_for_command,
     user_code,
@@ -157,6 +159,8 @@ def _evaluate(
         str | None,
         typer.Option(metavar="VERSION", callback=options.not_blank, help="The model's version."),
     ] = None,
+    on_tests: options.OnOption = None,
+    trust_ids: options.TrustIdsOption = False,
     step: options.StepOption = None,
     tags: options.TagOption = None,
     metadata: MetadataOption = None,
@@ -187,6 +191,9 @@ def _evaluate(
     join = MetadataJoin(metadata, metadata_on)
     destination = None if no_store else join.store(store)
     tag_values = options.parse_tags(tags)
+    if trust_ids and on_tests is None:
+        raise ParameterError("trust_ids", "needs --on, the stored test case to join")
+    tests = None if on_tests is None else stored_tests(existing_store(store), on_tests)
     with contextlib.redirect_stdout(sys.stderr):  # Keeps users' prints out of the report.
         with Activity("reading"):
             case, predictions, evaluator, *callbacks = prepare()
@@ -195,6 +202,11 @@ def _evaluate(
             predicted_content(predictions),
             model_version or predictions.version,
         )
+        if tests is not None:
+            from truthset._core.running.rescoring import predictions_for
+
+            predictions = predictions_for(tests, predictions, case, trust_ids=trust_ids)
+            case = tests
         # A versioned evaluator saves its results as it goes. Any other evaluation is stored
         # later, once --where and --by have proved valid.
         is_stored = version_of(evaluator) is not None
@@ -232,11 +244,11 @@ def read_files(
     4. The readers of detection.
     """
     title = type(evaluator).__name__
-    task, classes = task or task_of(evaluator), _annotated_classes(evaluator.evaluate_sample)
+    task, classes = task or task_of(evaluator), annotated_classes(evaluator.evaluate_sample)
     is_for_task = (
         task is not None
         and task.read_ground_truth is not None
-        and classes in (None, _annotated_classes(task.evaluator.evaluate_sample))
+        and classes in (None, annotated_classes(task.evaluator.evaluate_sample))
     )
     if classes is not None and not (is_for_task or hasattr(evaluator, "read_files")):
         from truthset._core.from_table import read_typed_files
@@ -276,7 +288,7 @@ def _call_reader(
     raise UsageError(f"{title} must return a TestCase and Predictions, not {shown(result)}")
 
 
-def _annotated_classes(method: Callable[..., Any]) -> list[Any] | None:
+def annotated_classes(method: Callable[..., Any]) -> list[Any] | None:
     """The three classes that `evaluate_sample` is annotated with, if they are the user's own."""
     try:
         hints = typing.get_type_hints(method)

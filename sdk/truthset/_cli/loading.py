@@ -43,6 +43,16 @@ def existing_store(path: Path | None) -> ts.Store:
     return store
 
 
+def stored_tests(store: ts.Store, reference: str, prefer: str = "case") -> Any:
+    """Open `name` or `name@version`. `prefer` decides if a case and a suite have that name."""
+    name, _, number = reference.rpartition("@")
+    is_versioned = name and number.isdecimal() and not store.versions(reference)
+    name, version = (name, int(number)) if is_versioned else (reference, None)
+    kinds = {item.kind for item in store.versions(name)}
+    is_suite = "suite" in kinds and (prefer == "suite" or "case" not in kinds)
+    return store.test_suite(name, version) if is_suite else store.test_case(name, version)
+
+
 class EvaluationLoader:
     """Opens stored evaluations, applying `--evaluator`, `--tests`, `--task` and `--metadata`.
 

@@ -39,6 +39,13 @@ TestsOption = Annotated[
     str | None,
     typer.Option("--tests", metavar="NAME", help="Only evaluations on this test case or suite."),
 ]
+OnOption = Annotated[
+    str | None,
+    typer.Option("--on", metavar="NAME[@VERSION]", help="Score on this stored test case or suite."),
+]
+TrustIdsOption = Annotated[
+    bool, typer.Option("--trust-ids", help="Join other labels by id, even if the samples differ.")
+]
 TaskOption = Annotated[
     str | None, typer.Option("--task", metavar="NAME", help="Only evaluations for this task.")
 ]
