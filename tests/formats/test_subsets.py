@@ -1,7 +1,6 @@
 """A slice becomes a test case, which takes the predictions of the case that it was cut from."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -105,28 +104,27 @@ def test_a_slice_across_the_cases_of_a_suite_is_one_case():
     )
 
 
-def test_mistakes_are_the_samples_with_a_false_positive_or_a_miss():
+def test_failures_are_the_samples_with_a_false_positive_or_a_miss():
     case, predictions = highway()
     fog = ts.evaluate(predictions, case, DetectionEvaluator()).where("weather = 'fog'")
     expected = [one.sample_id for one in fog if one.score is not None and one.score < 1]
     assert 0 < len(expected) < len(fog)
-    assert list(fog.to_case("hard", only="mistakes").sample_ids) == expected
-    with pytest.raises(InputError, match="no matches to tell its mistakes by"):
-        ts.evaluate(predictions, case, BLANK).to_case("hard", only="mistakes")
+    assert list(fog.to_case("hard", failures=True).sample_ids) == expected
+    with pytest.raises(InputError, match="no matches to tell its failures by"):
+        ts.evaluate(predictions, case, BLANK).to_case("hard", failures=True)
 
 
-def test_failures_are_the_samples_that_raised():
+def test_samples_that_raised_are_failures_too():
     case, predictions = highway(6)
     model = ts.Model("m", lambda sample: predictions[0] if sample.weather != "fog" else 1 / 0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        evaluation = ts.evaluate(model, case, CountError(), on_failure="record")
-    assert list(evaluation.to_case("crashes", only="failures")) == [case[2], case[5]]
-    for part, options, message in [
-        (evaluation.where("true"), {"name": "a", "only": "failures"}, "in no slice"),
-        (evaluation.where("false"), {"name": "a"}, "no samples, so 'a' would be empty"),
-        (evaluation, {"name": "highway"}, "their next version"),
-        (evaluation, {"name": "a", "only": "errors"}, "only cannot be 'errors'"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            part.to_case(**options)
+    with pytest.warns(ts.TruthsetWarning, match="failed"):
+        plain, matched = (
+            ts.evaluate(model, case, one, on_failure="record") for one in (BLANK, CountError())
+        )
+    assert list(plain.to_case("crashes", failures=True)) == [case[2], case[5]]
+    wrong = matched.where("true").to_case("wrong", failures=True)
+    assert set(matched.to_case("all", failures=True)) == {*wrong, case[2], case[5]}
+    with pytest.raises(InputError, match="no samples, so 'a' would be empty"):
+        plain.where("false").to_case("a")
+    with pytest.raises(InputError, match="their next version"):
+        plain.to_case("highway")

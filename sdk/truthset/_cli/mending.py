@@ -98,13 +98,10 @@ def save_case(
     where: Annotated[
         str | None, typer.Option(metavar="SQL", help="Only the samples for which this is true.")
     ] = None,
-    only: Annotated[
-        str | None,
-        typer.Option(
-            metavar="mistakes|failures",
-            help="Only samples with a false positive or negative, or those that raised an error.",
-        ),
-    ] = None,
+    failures: Annotated[
+        bool,
+        typer.Option("--failures", help="Only those with a false positive, a miss or an error."),
+    ] = False,
     description: Annotated[str, typer.Option(metavar="TEXT", help="What the case is for.")] = "",
     case: options.CaseOption = None,
     tests: options.TestsOption = None,
@@ -114,10 +111,10 @@ def save_case(
     store: options.StoreOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Save a slice of an evaluation, or its mistakes, as a test case."""
+    """Save a slice of an evaluation, or its failures, as a test case."""
     load = EvaluationLoader(store, None, None, tests, task, metadata, metadata_on)
-    kind: Any = only
-    subset = select(load(reference), case, where).to_case(name, only=kind, description=description)
+    part = select(load(reference), case, where)
+    subset = part.to_case(name, failures=failures, description=description)
     saved = existing_store(store).save(subset)
     _print_saved(saved, {"samples": len(saved)}, counted(len(saved), "sample"), as_json)
 

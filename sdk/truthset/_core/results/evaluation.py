@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
@@ -263,11 +263,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         return Evaluation(joined(self._run, table, on), self._picked, self._case)
 
     def to_case(
-        self,
-        name: str,
-        *,
-        only: Literal["mistakes", "failures"] | None = None,
-        description: str = "",
+        self, name: str, *, failures: bool = False, description: str = ""
     ) -> TestCase[Any, Any]:
         """Return these samples and their ground truths as a test case, which a store can save.
 
@@ -278,15 +274,19 @@ class Evaluation(Sequence[SampleEvaluation]):
 
         Parameters
         ----------
-        only
-            With `mistakes`, the samples that have a false positive or a false negative. With
-            `failures`, those on which the model or the evaluator raised.
+        failures
+            Take only the samples that have a false positive or a miss and, unless this is a slice,
+            those on which the model or the evaluator raised.
         """
-        from truthset._core.results.subsets import subset_case
+        from truthset._core.results.subsets import failing_places, places_of, subset_case
 
-        if only == "failures" and self._picked is not None:
-            raise InputError("failures are in no slice: take them from the whole evaluation")
-        return subset_case(self._run, self._rows, self.failures, name, only, description)
+        raised = self.failures if failures and self._picked is None else ()
+        run, rows = self._run, self._rows
+        places = failing_places(run, rows, raised) if failures else places_of(run, rows)
+        if not len(places[0]):
+            lack = "failures" if failures else "samples"
+            raise InputError(f"{self!r} has no {lack}, so {name!r} would be empty")
+        return subset_case(run, places, name, description)
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query on the views of `Store.sql`, restricted to this evaluation or slice.

@@ -24,35 +24,45 @@ from truthset_schemas.cases import (
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.provenance import Provenance
-from truthset_schemas.settings import one_of
 
-_IS_MISTAKEN = """sample_id IN (
+Places = tuple[Ints, Ints]  # The test case of each sample, and its position there.
+
+_IS_WRONG = """sample_id IN (
     SELECT sample_id FROM matches WHERE outcome IN ('false_positive', 'false_negative')
 )"""
 
 
-def subset_case(
-    run: Run,
-    picked: Ints | None,
-    failures: Sequence[Failure],
-    name: str,
-    only: str | None,
-    description: str,
-) -> TestCase[Any, Any]:
-    """Implement `Evaluation.to_case`."""
-    if only is not None:
-        one_of("mistakes", "failures").validate("only", only)
-    cases = run.scored.cases
+def places_of(run: Run, rows: Ints | None) -> Places:
+    """Return the places of some scored samples."""
+    kept = slice(None) if rows is None else rows
+    return run.scored.case_numbers[kept], run.scored.case_rows[kept]
+
+
+def failing_places(run: Run, rows: Ints | None, raised: Sequence[Failure]) -> Places:
+    """Return the places of the rows that have a false positive or a miss, and of failed samples."""
+    has_matches = bool(run.scored.results.match_offsets[-1])
+    if not (has_matches or raised):
+        raise InputError(
+            f"evaluation {run.info.id} has no matches to tell its failures by: choose them with "
+            "where (--where), as in score < 1"
+        )
+    wrong = run.slicer.where(_IS_WRONG, rows) if has_matches else np.zeros(0, np.int64)
+    if not raised:
+        return places_of(run, wrong)
+    ids = run.scored.results.batch.sample_ids
+    chosen = {*(failure.sample_id for failure in raised), *(ids[row] for row in wrong.tolist())}
+    index = index_samples(run.scored.cases)
+    kept = np.flatnonzero([sample_id in chosen for sample_id in index.sample_ids])
+    return index.cases[kept], index.case_rows[kept]
+
+
+def subset_case(run: Run, places: Places, name: str, description: str) -> TestCase[Any, Any]:
+    """Return a case of the samples at these places, which remembers what it was cut from."""
+    cases, (numbers, rows) = run.scored.cases, places
     if name in (run.info.tests, *(case.name for case in cases)):
         raise InputError(
             f"the name {name!r} is that of the evaluation's own tests, so a store would take these "
             "samples for their next version: choose another"
-        )
-    numbers, rows = places = _places(run, picked, failures, only)
-    if not len(rows):
-        part = "" if picked is None else "this part of "
-        raise InputError(
-            f"{part}evaluation {run.info.id} has no {only or 'samples'}, so {name!r} would be empty"
         )
     whole: Whole | None
     homes = [cases[number] for number in np.unique(numbers).tolist()]
@@ -72,27 +82,7 @@ def subset_case(
     return case_from_content(name, content, labels, description)
 
 
-def _places(
-    run: Run, rows: Ints | None, failures: Sequence[Failure], only: str | None
-) -> tuple[Ints, Ints]:
-    """Return the test case of each chosen sample, and its position there."""
-    scored = run.scored
-    if only == "failures":
-        index, failed = index_samples(scored.cases), {failure.sample_id for failure in failures}
-        rows = np.flatnonzero([sample_id in failed for sample_id in index.sample_ids])
-        return index.cases[rows], index.case_rows[rows]
-    if only == "mistakes":
-        if not scored.results.match_offsets[-1]:
-            raise InputError(
-                f"evaluation {run.info.id} has no matches to tell its mistakes by: say what a "
-                "mistake is with where (--where), as in score < 1"
-            )
-        rows = run.slicer.where(_IS_MISTAKEN, rows)
-    kept = slice(None) if rows is None else rows
-    return scored.case_numbers[kept], scored.case_rows[kept]
-
-
-def _across_cases(run: Run, places: tuple[Ints, Ints]) -> CaseContent:
+def _across_cases(run: Run, places: Places) -> CaseContent:
     content = _gathered(run, *places)
     if repeated := [key for key, uses in Counter(content.sample_ids).items() if uses > 1]:
         raise InputError(

@@ -50,8 +50,6 @@ def assemble(
     reported
         Metrics and plots that are already known. Without them the metrics are computed here, so
         that a faulty evaluator raises at once.
-    added_metadata
-        A record for each row of `results`.
     choices
         These are recorded besides those of the file readers.
     overrides
@@ -75,9 +73,7 @@ def assemble(
         "score_metric": evaluator.score_metric,
         "configuration": recorded_configuration(evaluator),
         "unrecorded_settings": unrecorded_settings(evaluator),
-        "reader_choices": _choices_of(scored, choices),
-        "prediction_warnings": predicted.warnings,
-        "unreadable_predictions": dict(predicted.unreadable),
+        "reader_choices": _choices_of(scored),
     }
     info = RunInfo(
         model=model,
@@ -89,8 +85,13 @@ def assemble(
         failed=len(failed),
         created_at=datetime.now(timezone.utc),
         warnings=tuple(dict.fromkeys([*warnings, *_warnings_of(scored)])),
+        prediction_warnings=predicted.warnings,
+        unreadable_predictions=dict(predicted.unreadable),
         **defaults | overrides,
     )
+    if choices:
+        ordered = sorted([*info.reader_choices, *choices], key=lambda c: c.source != "ground_truth")
+        info = replace(info, reader_choices=tuple(ordered))
     run = Run(info, evaluator, scored, reported)
     evaluation = Evaluation(run)
     if reported is None:
@@ -117,10 +118,11 @@ def _warnings_of(scored: Scored) -> list[str]:
     return [*warnings, *scored.results.warnings]
 
 
-def _choices_of(scored: Scored, others: Sequence[ReaderChoice]) -> tuple[ReaderChoice, ...]:
+def _choices_of(scored: Scored) -> tuple[ReaderChoice, ...]:
     origins = zip(("ground_truth", "predictions"), origins_of(scored.results.batch), strict=True)
-    read = (replace(item, source=source) for source, origin in origins for item in origin.choices)
-    return tuple(sorted([*read, *others], key=lambda choice: choice.source != "ground_truth"))
+    return tuple(
+        replace(choice, source=source) for source, origin in origins for choice in origin.choices
+    )
 
 
 def _scored(plan: Plan, results: BatchResult, failed: Mapping[int, tuple[str, str]]) -> Scored:
