@@ -272,6 +272,12 @@ def content_of(case: TestCase[Any, Any]) -> CaseContent:
     return case._content
 
 
+def are_row_numbers(sample_ids: Sequence[str]) -> bool:
+    """Whether ids count the rows, from 0 or from 1, and so may say nothing but a position."""
+    first = int(next(iter(sample_ids), None) == "1")
+    return all(key == str(row) for row, key in enumerate(sample_ids, first))
+
+
 def cases_of(tests: TestCase[Any, Any] | TestSuite) -> list[TestCase[Any, Any]]:
     """Return a suite's cases, or a single case in a list."""
     return [tests] if isinstance(tests, TestCase) else list(tests)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast, overload
 
 import numpy as np
 
-from truthset_schemas.cases import TestCase, Whole, case_from_content, content_of
+from truthset_schemas.cases import TestCase, Whole, are_row_numbers, case_from_content, content_of
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, ParameterError, require_name, shown
 from truthset_schemas.lazy import provided
@@ -260,8 +260,11 @@ def _read_whole(
     try:
         predictions = read(case_from_content(whole.name, whole.content, case.labels))
     except MissingSamplesError as error:
+        ids = list(whole.content.sample_ids)
+        if are_row_numbers(ids) and list(error.missing) == ids[-len(error.missing) :]:
+            raise  # Any of its rows may be the ones that were lost.
         absent = set(error.missing).difference(case.sample_ids)
-        rows = np.flatnonzero([key not in absent for key in whole.content.sample_ids])
+        rows = np.flatnonzero([key not in absent for key in ids])
         whole = Whole(whole.name, whole.content.take(rows))
         predictions = read(case_from_content(whole.name, whole.content, case.labels))
     content = predicted_content(predictions)

@@ -62,6 +62,14 @@ def test_a_subset_takes_any_file_from_its_own_rows_to_the_wholes_but_no_other(tm
         assert ts.evaluate(array, subset, ClassificationEvaluator()).score == 1
 
 
+def test_a_file_of_numbered_lines_that_has_lost_one_is_refused(tmp_path):
+    (tmp_path / "true.txt").write_text("one\ntwo\nthree\n")
+    (tmp_path / "found.txt").write_text("two\nthree\n")
+    subset = cut(formats.read_transcripts(tmp_path / "true.txt", layout="plain"), "sample_id = '1'")
+    with pytest.raises(InputError, match="no transcript for 1 sample"):
+        formats.read_transcript_predictions(tmp_path / "found.txt", subset, layout="plain")
+
+
 def test_a_subset_survives_copying_collecting_and_being_cut_again(tmp_path):
     truth, results = small_coco()
     truth["images"].append({"id": 3, "file_name": "3.jpg"})

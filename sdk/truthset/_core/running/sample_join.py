@@ -14,7 +14,7 @@ import numpy as np
 
 from truthset._core.results.sample_index import gather
 from truthset_native import Bools, Ints
-from truthset_schemas.cases import TestCase, content_of
+from truthset_schemas.cases import TestCase, are_row_numbers, content_of
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, counted, listed, option, shown
 from truthset_schemas.evolution import Comparer
@@ -187,7 +187,7 @@ class _Joiner:
         """Check what is left to tell that paired samples are the same: their metadata and order."""
         old, new, everything = self.old, self.new, np.arange(len(join.rows))
         edited = np.flatnonzero(self._metadata_differs(join.rows, everything))
-        if not self._inputs and _is_numbered(old) and _is_numbered(new):
+        if not self._inputs and all(are_row_numbers(_table_ids(side)) for side in (old, new)):
             self._review_numbered(join, edited)
         if len(edited):
             join.warnings.append(
@@ -293,10 +293,3 @@ def _table_ids(side: Samples) -> Sequence[str]:
     """The ids of its first case or, for a subset, of the case that it was cut from."""
     content = content_of(side.cases[0])
     return (content.whole.content if content.whole else content).sample_ids
-
-
-def _is_numbered(side: Samples) -> bool:
-    """Whether the ids count the rows, from 0 or from 1."""
-    ids = list(_table_ids(side))
-    first = int(ids[:1] == ["1"])
-    return ids == list(map(str, range(first, first + len(ids))))
