@@ -97,10 +97,28 @@ FORMS = {
         ),
         {"geometry": "mask"},
     ),
+    "poses": (
+        lambda x, size, label: shapes.Instance(
+            *corners(x, size), label, keypoints=shapes.Keypoints(outline(x, size))
+        ),
+        lambda x, size, label: shapes.ScoredInstance(
+            *corners(x, size), label, 0.9, keypoints=shapes.Keypoints(outline(x, size))
+        ),
+        {"geometry": "keypoints", "sigmas": [0.1] * 4},
+    ),
+    "shapes and frequencies in extras": (
+        lambda x, size, label: shapes.Instance(
+            *corners(x, size), label, turned=shapes.Polygon(outline(x, size)), frequency=label[0]
+        ),
+        lambda x, size, label: shapes.ScoredInstance(
+            *corners(x, size), label, 0.9, turned=shapes.Polygon(outline(x, size))
+        ),
+        {},
+    ),
     "own geometry": (Spot, lambda *fields: Spot(*fields, 0.9), {"affinity": overlap}),
 }
-RIGHT = [(0, 40, "car"), (200, 40, "bus"), (300, 40, "car"), (400, 40, "bus")]
-WRONG = [(100, 40, "car"), (0, 40, "car"), (200, 40, "car"), (300, 20, "car")]
+RIGHT = [(0, 40, "car"), (200, 40, "bus"), (300, 40, "car"), (450, 40, "bus"), (400, 40, "bus")]
+WRONG = [(100, 40, "car"), (0, 40, "car"), (200, 40, "car"), (300, 20, "car"), (450, 40, "bus")]
 
 
 def detected(true, predicted, settings, labels=WRONG, found=RIGHT, **options):
@@ -151,7 +169,7 @@ def test_conflicting_and_stale_rows_are_each_named():
     for error in label_errors(old):
         by_type.setdefault(error.type, []).append(error)
     (spurious,), (wrong,) = by_type["spurious"], by_type["wrong_class"]
-    with pytest.raises(InputError, match=r"row 1 \(missing.* and row 2 .* 3 and 4 overlap"):
+    with pytest.raises(InputError, match=r"row 1 \(missing.* and row 2 .* 4 and 5 overlap"):
         apply_label_errors(old, by_type["missing"])
     with pytest.raises(InputError, match=r"row 2 .* same label as row 1; row 3 .* is not among"):
         apply_label_errors(old, [spurious, spurious, replace(wrong, target_index=1)])
@@ -246,4 +264,4 @@ def test_a_merged_class_never_enters_the_labels():
         apply_label_errors(old, label_errors(old))
     old = detected(*FORMS["boxes"][:2], merges)
     things = apply_label_errors(old, label_errors(old))[0][1].scene.things
-    assert [thing.label for thing in things] == ["car", "car", "car", "bus"]
+    assert [thing.label for thing in things] == ["car", "car", "car", "bus", "bus"]
