@@ -97,7 +97,8 @@ def _scored_fields(target: Any, settings: Settings) -> list[str]:
     if not isinstance(target, Region):
         return list(wrapped) or names
     boxes = [name for name, item in wrapped.items() if isinstance(item, BoundingBox)]
-    return boxes if boxes and settings.geometry == "box" else names
+    own = [name for name in names if name not in wrapped]
+    return boxes if boxes and settings.geometry == "box" else own
 
 
 def _attached(item: Any) -> dict[str, Any]:
