@@ -103,7 +103,7 @@ def _with_frequency(item: Any, objects: Objects) -> Any:
     if frequencies is None or not isinstance(item, Extensible) or _FREQUENCY in vars_of(item):
         return item
     (codes, names), label = objects.targets.labels(), label_of(item)
-    peers = np.flatnonzero(codes == names.index(label)) if label in names else ()
+    peers = np.flatnonzero(codes == names.index(label)) if label in names else codes[:0]
     extras = {key: value for key, value in item.extras.items() if key != _FREQUENCY}
     if len(peers) and (frequency := frequencies[int(peers[0])]) is not None:
         extras[_FREQUENCY] = frequency

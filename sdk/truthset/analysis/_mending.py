@@ -36,7 +36,9 @@ class _Row(NamedTuple):
     evaluation_id: str | None
 
     def __str__(self) -> str:
-        return f"row {self.number} ({self.key[1]} in sample {shown(self.key[0])})"
+        sample_id, kind, *_ = self.key
+        where = f" ({kind} in sample {shown(sample_id)})" if sample_id and kind else ""
+        return f"row {self.number}{where}"
 
 
 @overload
@@ -161,7 +163,10 @@ def _chosen(
         if row.evaluation_id not in (None, as_label(evaluation.id)):
             problems.append(f"{row} is from evaluation {row.evaluation_id}, not {evaluation.id}")
         elif (position := positions.get(row.key)) is None:
-            problems.append(f"{row} is not among the label errors of evaluation {evaluation.id}")
+            cells = ", ".join(map("{} {}".format, _KEY[2:], map(shown, row.key[2:])))
+            problems.append(
+                f"{row} is not among the label errors of evaluation {evaluation.id}: it has {cells}"
+            )
         else:
             sample_id, _, source, target, *labels = row.key
             claims = [("source", source), ("target", target)]
