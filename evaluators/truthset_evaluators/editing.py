@@ -11,7 +11,17 @@ from truthset_schemas.data_object import Extensible
 from truthset_schemas.declarations import FieldType, field_types
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.evolution import current_name
+from truthset_schemas.frozen import freeze
 from truthset_schemas.match_columns import label_of
+
+
+def changed(item: Any, /, **values: Any) -> Any:
+    """Return a copy with new values. A stand-in for a class would make its tuples lists."""
+    copy = dataclasses.replace(item, **values)
+    if "_stands_in_for" in vars(type(item)):
+        for name in field_types(type(item)).keys() - field_types(type(item).__bases__[0]):
+            object.__setattr__(copy, name, freeze(values.get(name, getattr(item, name))))
+    return copy
 
 
 def edited(owner: Any, path: str, edit: Callable[[list[Any]], None]) -> Any:
@@ -25,14 +35,14 @@ def edited(owner: Any, path: str, edit: Callable[[list[Any]], None]) -> Any:
     if rest:
         if value is None:
             raise InputError(f"{type(owner).__name__}.{name} is None")
-        return dataclasses.replace(owner, **{name: edited(value, rest, edit)})
+        return changed(owner, **{name: edited(value, rest, edit)})
     is_list = isinstance(value, list | tuple) or _is_list(field_types(type(owner))[name])
     items = list(value or ()) if is_list else [value] * (value is not None)
     edit(items)
     if not is_list and len(items) > 1:
         raise InputError(f"{type(owner).__name__}.{name} holds only one")
-    changed = items if is_list else next(iter(items), None)
-    return dataclasses.replace(owner, **{name: tuple(items) if type(value) is tuple else changed})
+    new = items if is_list else next(iter(items), None)
+    return changed(owner, **{name: tuple(items) if type(value) is tuple else new})
 
 
 def _is_list(declared: FieldType) -> bool:
@@ -80,14 +90,14 @@ def relabelled(item: Any, name: str, number: Any = None) -> Any:
         return label_value(type(item), name, number)
     fields = field_types(type(item))
     if "label" in fields:
-        return dataclasses.replace(item, label=relabelled(vars_of(item)["label"], name, number))
+        return changed(item, label=relabelled(vars_of(item)["label"], name, number))
     if isinstance(item, Extensible) and "label" in item.extras:
         label = relabelled(item.extras["label"], name, number)
-        return dataclasses.replace(item, extras={**item.extras, "label": label})
+        return changed(item, extras={**item.extras, "label": label})
     if not hasattr(item, "label"):
         for key, value in vars_of(item).items():
             if isinstance(value, Extensible) and hasattr(value, "label"):
-                return dataclasses.replace(item, **{key: relabelled(value, name, number)})
+                return changed(item, **{key: relabelled(value, name, number)})
     raise InputError(f"{type(item).__name__} has no field `label` to change")
 
 
@@ -100,6 +110,8 @@ def vars_of(item: Any) -> dict[str, Any]:
 
 def created(cls: Any, values: Mapping[str, Any]) -> Any:
     """Return a new object. Raises `InputError` if it needs a field that only a person can give."""
+    if "_stands_in_for" in vars(cls):  # It knows neither the fields' types nor their defaults.
+        raise InputError(f"a new {cls.__name__} needs that class: import it, and mend in Python")
     needed = [
         field.name
         for field in dataclasses.fields(cls)

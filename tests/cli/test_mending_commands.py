@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import truthset as ts
-from support import small_coco, write_json
+from support import python, small_coco, truthset, write_json
 from truthset._cli.app import app
 from truthset.evaluators import DetectionEvaluator
 
@@ -82,6 +82,52 @@ def test_a_saved_case_is_scored_from_files_that_cover_more():
     report = run("evaluate", "detection", "right.json", "net.json", "--on", "hard")
     assert (report["tests"], report["samples"], report["score"]) == ("hard", 1, 0)
     assert run("rescore", "net", "--tests", "gt", "--on", "hard")["score"] == 0
+
+
+OWN_TYPES = """
+import datetime, enum, sys
+from dataclasses import dataclass
+import truthset as ts
+from truthset.annotation import LabeledBoundingBox, ScoredLabeledBoundingBox as Scored
+Light = enum.Enum("Light", "day night")
+@dataclass(frozen=True)
+class Careful(LabeledBoundingBox):
+    occluded: bool
+@dataclass(frozen=True)
+class Yard(ts.GroundTruth):
+    boxes: list[Careful]
+    when: tuple[datetime.date, float] = (datetime.date(2026, 1, 2), 1)
+@dataclass(frozen=True)
+class Lit(Yard):
+    light: Light = Light.day
+@dataclass(frozen=True)
+class Seen(ts.Inference):
+    boxes: list[Scored]
+true = [Careful((0, 0), (9, 9), "a", True)]
+seen = Seen([Scored((0, 0), (9, 9), "b", 1), Scored((50, 0), (59, 9), "a", 1)])
+if sys.argv[1:]:
+    assert ts.Store().test_case("plain")[0][1] == Yard([Careful((0, 0), (9, 9), "b", True)])
+    sys.exit()
+for name, cls in [("plain", Yard), ("lit", Lit)]:
+    case = ts.TestCase(name, [(ts.Text("a"), cls(true))], labels=["a", "b"])
+    evaluator = ts.evaluators.DetectionEvaluator()
+    ts.evaluate(ts.Predictions(name, [seen]), case, evaluator, store=ts.Store())
+"""
+
+
+@pytest.mark.full
+def test_mend_keeps_types_that_it_cannot_import_or_refuses():
+    def mend(model, kind):
+        rows = ts.Store().evaluation(model).sql(f"FROM label_errors WHERE type = '{kind}'")
+        rows.write_csv("rows.csv")
+        return truthset("mend", model, "rows.csv")
+
+    assert python("-c", OWN_TYPES).returncode == 0
+    assert "a new Careful needs that class" in mend("plain", "missing").stderr
+    assert "hold the enum Light" in mend("lit", "wrong_class").stderr
+    assert mend("plain", "wrong_class").returncode == 0
+    done = python("-c", OWN_TYPES, "check")
+    assert done.returncode == 0, done.stderr
 
 
 def test_an_evaluator_of_ones_own_is_named_and_reads_its_own_table(tmp_path):

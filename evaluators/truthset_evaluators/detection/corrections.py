@@ -13,6 +13,7 @@ from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.predicted_shapes import moved, true_object
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.editing import (
+    changed,
     declared_class,
     edited,
     relabelled,
@@ -107,4 +108,4 @@ def _with_frequency(item: Any, objects: Objects) -> Any:
     extras = {key: value for key, value in item.extras.items() if key != _FREQUENCY}
     if len(peers) and (frequency := frequencies[int(peers[0])]) is not None:
         extras[_FREQUENCY] = frequency
-    return dataclasses.replace(item, extras=extras)
+    return changed(item, extras=extras)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from truthset_evaluators.detection.geometry import ORIENTED_BOX
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.editing import (
+    changed,
     created,
     declared_class,
     label_value,
@@ -85,7 +85,7 @@ def moved(target: Any, source: Any, settings: Settings) -> Any:
         stale = {"area", *_attached(target)}
         kept = {key: item for key, item in target.extras.items() if key not in stale}
         changes["extras"] = kept | _attached(source)
-    return dataclasses.replace(target, **changes)
+    return changed(target, **changes)
 
 
 def _scored_fields(target: Any, settings: Settings) -> list[str]:
@@ -137,5 +137,5 @@ def true_object(cls: Any, source: Any, label: str | None) -> Any:
     if label is not None and label_of(made) != label:
         if not isinstance(made, Extensible):
             raise InputError(f"a new {cls.__name__} cannot be given the class {label!r}")
-        made = dataclasses.replace(made, extras={**made.extras, "label": label})
+        made = changed(made, extras={**made.extras, "label": label})
     return made

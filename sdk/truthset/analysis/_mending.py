@@ -19,7 +19,9 @@ from truthset.analysis._error_analysis import LabelError
 from truthset_evaluators.error_analysis import ErrorAnalysis
 from truthset_evaluators.match_arrays import MatchArrays
 from truthset_schemas.cases import TestCase, TestSuite, case_from_content, cases_of, content_of
+from truthset_schemas.classes import short_name
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, TruthsetError, TruthsetWarning, UsageError, shown
 from truthset_schemas.evolution import Comparer
 
@@ -251,10 +253,21 @@ def _with_truths(case: TestCase[Any, Any], changes: Mapping[int, Any]) -> TestCa
     if not changes:
         return case
     content = content_of(case)
+    if content.ground_truths.is_encoded and (lost := _unknown_enums(content.ground_truths.layout)):
+        raise InputError(
+            f"the labels of {case.name!r} hold the enum {lost[0]}, whose members would be saved as "
+            "plain values: import it, and mend in Python"
+        )
     truths = [changes.get(row, truth) for row, truth in enumerate(content.ground_truths)]
     origin = replace(content.provenance, warnings=())  # They were of the labels as they were read.
     content = replace(content, ground_truths=Column.of(truths), provenance=origin)
     return case_from_content(case.name, content, case.labels, case.description)
+
+
+def _unknown_enums(layout: Layout) -> list[str]:
+    if layout.kind == "enum":
+        return [] if layout.is_defined() else [short_name(layout.classes[0].name)]
+    return [name for part in layout.parts for name in _unknown_enums(part)]
 
 
 def _refuse(source: str, problems: list[str]) -> NoReturn:

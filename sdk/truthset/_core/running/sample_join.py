@@ -15,6 +15,7 @@ import numpy as np
 from truthset._core.results.sample_index import gather
 from truthset_native import Bools, Ints
 from truthset_schemas.cases import TestCase, are_row_numbers, content_of
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, counted, listed, option, shown
 from truthset_schemas.evolution import Comparer
@@ -39,6 +40,8 @@ class Samples:
     def ids(self) -> list[str]:
         """The id that each sample has in its own case."""
         ids = [case.sample_ids for case in self.cases]
+        if len(ids) == 1:
+            return list(map(ids[0].__getitem__, self.case_rows.tolist()))
         places = zip(self.case_numbers.tolist(), self.case_rows.tolist(), strict=True)
         return [ids[case][row] for case, row in places]
 
@@ -262,6 +265,11 @@ def _differ(old: Column, new: Column) -> Bools:
         parts = map(_differ, old.fields().values(), new.fields().values())
         differs: Bools = np.any([old.valid() != new.valid(), *parts], axis=0)
         return differs
+    if old.layout == new.layout and old.layout.kind in ("str", "int"):
+        (before, values), (after, others) = (arrays.codes_of(side.array) for side in (old, new))
+        codes = {value: code for code, value in enumerate(others)}
+        recoded: Ints = np.array([*(codes.get(value, -2) for value in values), -1])[before]
+        return np.asarray(recoded != after)
     unequal = {row: (a, b) for row, (a, b) in enumerate(zip(old, new, strict=True)) if a != b}
     comparer = Comparer(pair[side] for side in (1, 0) for pair in unequal.values())
     differs = np.zeros(len(new), np.bool_)
