@@ -18,8 +18,10 @@ import analysis_jobs
 import cocoapi_jobs
 import harness_jobs
 import leaderboard_jobs
+import lvis_jobs
 import measure_jobs
 import panoptic_and_text_jobs
+import rotated_jobs
 import scale_jobs
 import sql_jobs
 import viewer_jobs
@@ -38,6 +40,7 @@ SAME_JOB_TWICE = {
     "classification": ("scikit-learn", 1),
     "resnet": ("maite", 1.05),
     "metric": ("torchmetrics", 0.1),
+    "accumulator": ("torchmetrics", 0.1),
 }
 # The sound workloads: the peers, and the highest ratio allowed.
 SOUND = {
@@ -56,10 +59,12 @@ MODULES = {
         harness_jobs,
         viewer_jobs,
         scale_jobs,
+        rotated_jobs,
         sql_jobs,
         leaderboard_jobs,
         panoptic_and_text_jobs,
         cocoapi_jobs,
+        lvis_jobs,
     )
     for job in module.JOBS
 }

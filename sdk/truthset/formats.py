@@ -12,7 +12,12 @@ from truthset._tasks.classification.types import (
 )
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
-from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage, CocoInference
+from truthset._tasks.detection.coco.types import (
+    CocoGroundTruth,
+    CocoImage,
+    CocoInference,
+    LvisGroundTruth,
+)
 from truthset._tasks.segmentation.readers import (
     SegmentationGroundTruth,
     SegmentationInference,
@@ -25,7 +30,10 @@ from truthset_schemas.novelty import NoveltyGroundTruth, NoveltyInference, Novel
 from truthset_schemas.provenance import ReaderChoice
 
 if TYPE_CHECKING:
+    from truthset._io.batches import BatchReader
     from truthset._tasks.classification.folders import read_yolo_classification
+    from truthset._tasks.detection.dota import read_dota, read_dota_predictions
+    from truthset._tasks.detection.kitti import read_kitti, read_kitti_predictions
     from truthset._tasks.detection.voc import read_voc, read_voc_predictions
     from truthset._tasks.detection.writers.coco import write_coco
     from truthset._tasks.detection.writers.yolo import write_yolo
@@ -64,6 +72,9 @@ if TYPE_CHECKING:
 load_on_use(
     globals(),
     exports("truthset._tasks.detection.voc", "read_voc", "read_voc_predictions")
+    | exports("truthset._tasks.detection.dota", "read_dota", "read_dota_predictions")
+    | exports("truthset._tasks.detection.kitti", "read_kitti", "read_kitti_predictions")
+    | exports("truthset._io.batches", "BatchReader")
     | exports("truthset._tasks.classification.folders", "read_yolo_classification")
     | exports("truthset._tasks.detection.yolo.predictions", "read_yolo_predictions")
     | exports("truthset._tasks.detection.yolo.truth", "read_yolo")
@@ -104,6 +115,7 @@ load_on_use(
 )
 
 __all__ = [
+    "BatchReader",
     "ClassificationGroundTruth",
     "ClassificationImage",
     "ClassificationInference",
@@ -111,6 +123,7 @@ __all__ = [
     "CocoGroundTruth",
     "CocoImage",
     "CocoInference",
+    "LvisGroundTruth",
     "NoveltyGroundTruth",
     "NoveltyInference",
     "NoveltySample",
@@ -130,6 +143,10 @@ __all__ = [
     "read_classification_predictions",
     "read_coco",
     "read_coco_predictions",
+    "read_dota",
+    "read_dota_predictions",
+    "read_kitti",
+    "read_kitti_predictions",
     "read_panoptic",
     "read_panoptic_predictions",
     "read_sail_on",

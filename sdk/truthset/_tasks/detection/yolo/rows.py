@@ -12,11 +12,12 @@ import numpy as np
 
 from truthset._io.files import read_string
 from truthset._io.numbers import parse_numbers
-from truthset._tasks.detection.boxes import Boxes
-from truthset._tasks.detection.oriented import refuse_dota
+from truthset._tasks.detection.angles import upright_around
+from truthset._tasks.detection.boxes import Boxes, Quadrilaterals
 from truthset._tasks.detection.reading import Reading, Repeats
+from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset_evaluators.detection.poses import OKS_SIGMAS
-from truthset_native import FloatGrid
+from truthset_native import FloatGrid, Floats
 from truthset_schemas.annotation import Keypoints, Mask
 from truthset_schemas.errors import InputError, listed, option, shown
 
@@ -73,8 +74,15 @@ class Rows:
 
         With `empty_outlines`, a row of only a class and a confidence is an empty mask.
         """
+        shapes, numbers = self.shapes(score_at), np.array([row[0] for row in self.values], np.int64)
+        are_quads = not keypoint_shape and set(map(len, shapes)) == {8}
+        if are_quads and np.abs(fractions := np.array(shapes)).max() <= MAX_FRACTION:
+            quads = Quadrilaterals(size[1], size[0], fractions * (size * 4))
+            return Boxes(
+                upright_around(quads.corners), numbers, self._scores(score_at), masks=quads
+            )
         corners, masks, poses = [], [], []
-        for row, shape in enumerate(self.shapes(score_at)):
+        for row, shape in enumerate(shapes):
             if empty_outlines and len(self.values[row]) == 2:
                 empty = Mask.from_rle({"size": size[::-1], "counts": [size[0] * size[1]]})
                 box, mask, pose = (0, 0, 0, 0), empty, None
@@ -85,11 +93,14 @@ class Rows:
             poses.append(pose and Keypoints(**pose, extras={OKS_SIGMAS: sigmas} if sigmas else {}))
         return Boxes(
             np.reshape(corners, (-1, 4)) * (*size, *size),
-            np.array([values[0] for values in self.values], np.int64),
-            None if score_at is None else np.array([values[score_at] for values in self.values]),
+            numbers,
+            self._scores(score_at),
             masks=masks if any(masks) else None,
             keypoints=poses if any(poses) else None,
         )
+
+    def _scores(self, score_at: int | None) -> Floats | None:
+        return None if score_at is None else np.array([row[score_at] for row in self.values])
 
     def _shape(
         self,
@@ -113,7 +124,7 @@ class Rows:
             elif len(shape) % 2 or count:
                 form += f". If it ends in a tracker's id, give {option('track_ids')}"
             if len(shape) == 5:
-                form += ". A box with an angle is an oriented box, which cannot be scored yet"
+                form += ". If it has an angle, write the oriented box as its four corners"
             raise self.error(row, f"has {len(self.values[row])} numbers, but {form}")
         if max(map(abs, shape[:4] if is_pose else shape)) > MAX_FRACTION:
             expected = "YOLO's numbers are fractions of the image's size, not pixels"
@@ -149,7 +160,7 @@ def read_rows(path: Path) -> Rows:
         rows.values.append(parse_numbers(line))
         first = rows.values[-1][0]
         if not all(map(math.isfinite, rows.values[-1])):
-            refuse_dota(path)
+            refuse_other_format(path)
             raise rows.error(-1, f"is {shown(line)}, but should have only finite numbers")
         if not (first.is_integer() and 0 <= first < 2**31):
             raise rows.error(-1, f"begins with {first:g}, which is not a class number")
