@@ -227,6 +227,19 @@ def test_segmentation_is_as_on_repainted_masks():
     assert_sql_agrees(ours)
 
 
+def test_other_benchmarks_rules_merge_classes_unless_they_are_federated():
+    case, predictions = highway(10)
+    ours = ts.evaluate(predictions, case, DetectionEvaluator(rules="voc12", merge_classes=MERGES))
+    expected = ts.evaluate(
+        ts.Predictions("edited", map(renamed, predictions)),
+        ts.TestCase("edited", [(sample, renamed(truth)) for sample, truth in case]),
+        DetectionEvaluator(rules="voc12"),
+    )
+    assert ours.labels == expected.labels
+    with pytest.raises(InputError, match="merge_classes cannot be used under LVIS's rules"):
+        DetectionEvaluator(rules="lvis", merge_classes=MERGES)
+
+
 def test_a_misspelt_class_is_reported():
     case, predictions = highway(5)
     with pytest.warns(ts.TruthsetWarning, match="has 'Van', which no label or prediction has"):
