@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from truthset_evaluators.detection.geometry import ORIENTED_BOX
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.editing import (
     changed,
@@ -14,6 +13,7 @@ from truthset_evaluators.editing import (
     vars_of,
 )
 from truthset_schemas.annotation import BoundingBox, Keypoints, Mask
+from truthset_schemas.annotation.rotated import ORIENTED_BOX
 from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.declarations import field_types, is_built_in
