@@ -53,7 +53,7 @@ def assert_sql_agrees(evaluation):
 
 
 @pytest.mark.filterwarnings("ignore:.* its interval is rough")
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
 def test_detection_is_as_on_renamed_labels_with_a_range_of_areas(seed, tmp_path):
     case, predictions = highway(seed=seed)
     evaluator = DetectionEvaluator(merge_classes=MERGES, min_area=1500)

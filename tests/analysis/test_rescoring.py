@@ -17,6 +17,8 @@ from truthset.evaluators import ClassificationEvaluator, DetectionEvaluator, Seg
 from truthset_schemas.columns import column
 from truthset_schemas.errors import InputError
 
+QUICK = ("detection", "multiclass", "segmentation", "sound events", "custom, measures")
+
 
 def with_samples(case, change, name="changed"):
     pairs = [(change(sample), truth) for sample, truth in case]
@@ -30,7 +32,10 @@ def road():
 
 
 @pytest.mark.filterwarnings("ignore:the cap of")
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "task",
+    [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.full]) for name in TASKS],
+)
 def test_stored_inferences_score_as_the_predictions_do_on_fewer_reordered_samples(task, tmp_path):
     case, predictions, evaluator = inputs_of(task)
     old = ts.evaluate(predictions, case, evaluator, store=tmp_path)
