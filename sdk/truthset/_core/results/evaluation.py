@@ -19,9 +19,10 @@ from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import mean
 from truthset_evaluators.measures.definitions import Measure
 from truthset_native import Ints
+from truthset_schemas.cases import TestCase
 from truthset_schemas.classes import short_name
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import UsageError, UserCodeError, listed
+from truthset_schemas.errors import InputError, UsageError, UserCodeError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.lazy import provided
 from truthset_schemas.match import SampleEvaluation
@@ -260,6 +261,32 @@ class Evaluation(Sequence[SampleEvaluation]):
         from truthset._core.results.metadata import joined
 
         return Evaluation(joined(self._run, table, on), self._picked, self._case)
+
+    def to_case(
+        self, name: str, *, failures: bool = False, description: str = ""
+    ) -> TestCase[Any, Any]:
+        """Return these samples and their ground truths as a test case, which a store can save.
+
+        It remembers the case that it was cut from, and takes predictions for all of that.
+
+        Raises `InputError` if there are no such samples, or `name` is that of the evaluation's own
+        tests.
+
+        Parameters
+        ----------
+        failures
+            Take only the samples that have a false positive or a miss and, unless this is a slice,
+            those on which the model or the evaluator raised.
+        """
+        from truthset._core.results.subsets import failing_places, places_of, subset_case
+
+        raised = self.failures if failures and self._picked is None else ()
+        run, rows = self._run, self._rows
+        places = failing_places(run, rows, raised) if failures else places_of(run, rows)
+        if not len(places[0]):
+            lack = "failures" if failures else "samples"
+            raise InputError(f"{self!r} has no {lack}, so {name!r} would be empty")
+        return subset_case(run, places, name, description)
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query on the views of `Store.sql`, restricted to this evaluation or slice.

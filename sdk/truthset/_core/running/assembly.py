@@ -36,6 +36,7 @@ def assemble(
     failed: Mapping[int, tuple[str, str]] = FrozenDict(),
     reported: Reported | None = None,
     added_metadata: Column | None = None,
+    choices: Sequence[ReaderChoice] = (),
     **overrides: Any,
 ) -> Evaluation:
     """Return the evaluation of a plan's results.
@@ -49,6 +50,8 @@ def assemble(
     reported
         Metrics and plots that are already known. Without them the metrics are computed here, so
         that a faulty evaluator raises at once.
+    choices
+        These are recorded besides those of the file readers.
     overrides
         Fields of `RunInfo`, such as `model_version`, in place of the defaults.
     """
@@ -58,6 +61,7 @@ def assemble(
     )
     if "aggregation" not in overrides:
         overrides["aggregation"] = aggregation_of(evaluator, results)
+    _, predicted = origins_of(results.batch)
     defaults: dict[str, Any] = {
         "id": new_id(),
         "model_version": None,
@@ -81,8 +85,13 @@ def assemble(
         failed=len(failed),
         created_at=datetime.now(timezone.utc),
         warnings=tuple(dict.fromkeys([*warnings, *_warnings_of(scored)])),
+        prediction_warnings=predicted.warnings,
+        unreadable_predictions=dict(predicted.unreadable),
         **defaults | overrides,
     )
+    if choices:
+        ordered = sorted([*info.reader_choices, *choices], key=lambda c: c.source != "ground_truth")
+        info = replace(info, reader_choices=tuple(ordered))
     run = Run(info, evaluator, scored, reported)
     evaluation = Evaluation(run)
     if reported is None:
