@@ -67,6 +67,9 @@ class Match:
     state
         Bytes that the evaluator keeps with the match for `aggregate`. They are stored, but are not
         visible in SQL.
+    labels
+        The classes that the source and the target count under, where those are not their own
+        `label`, as when classes are merged.
 
     Examples
     --------
@@ -82,6 +85,7 @@ class Match:
     _: KW_ONLY
     ignored: bool = False
     state: bytes | None = field(default=None, repr=False, compare=False)
+    labels: tuple[str | None, str | None] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.source is None and self.target is None:

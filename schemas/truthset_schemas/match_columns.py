@@ -264,8 +264,7 @@ def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[
         (
             *sources.find(match.source),
             *targets.find(match.target),
-            label_of(match.source),
-            label_of(match.target),
+            *(match.labels or (label_of(match.source), label_of(match.target))),
             confidence_of(match.source),
             match.affinity,
             match.score,
@@ -281,16 +280,26 @@ def matches_from_rows(rows: Iterable[Mapping[str, Any]], truth: Any, inference: 
     """Rebuild one sample's matches from their records."""
     return [
         Match(
-            _fetch(inference, row, "source"),
-            _fetch(truth, row, "target"),
+            source := _fetch(inference, row, "source"),
+            target := _fetch(truth, row, "target"),
             row["affinity"],
             row.get("score"),
             row.get("metrics", FrozenDict()),
             ignored=row["status"] == "ignored",
             state=row.get("state"),
+            labels=_other_labels(row, source, target),
         )
         for row in rows
     ]
+
+
+def _other_labels(row: Mapping[str, Any], source: Any, target: Any) -> Any:
+    """The row's labels, if either replaces the text that its object has as its own."""
+    stored = row.get("source_label"), row.get("target_label")
+    for item, label in zip((source, target), stored, strict=True):
+        if label is not None and label_of(item) not in (None, label):
+            return stored
+    return None
 
 
 def _fetch(owner: Any, row: Mapping[str, Any], side: str) -> Any:

@@ -102,8 +102,8 @@ def tabs(*rows):
 
 
 def pair(read_case, read_predictions, truth, found, options=None, **given):
-    def read():
-        case = read_case(truth, **given)
+    def read(case=None):
+        case = case or read_case(truth, **given)
         return case, read_predictions(found, case, **(options or {}))
 
     read.reader = read_predictions

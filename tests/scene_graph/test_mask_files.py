@@ -8,7 +8,8 @@ import tifffile
 from PIL import Image
 
 import truthset as ts
-from truthset._tasks.scene_graph.masks import read_ids, read_layers, rgb2id
+from truthset._io.segments import read_segment_ids
+from truthset._tasks.scene_graph.masks import read_layers, rgb2id
 
 LAYERS = np.random.default_rng(0).integers(0, 3, (5, 6, 7), np.uint8)
 
@@ -25,7 +26,7 @@ def tiff(*arrays, **options):
 def test_any_colour_mode_gives_the_same_ids(mode, tmp_path):
     pixels = np.uint8([[[255, 0, 0], [0, 0, 255], [255, 255, 255]]])
     Image.fromarray(pixels).convert(mode).save(tmp_path / "ids.png")
-    assert np.array_equal(read_ids(tmp_path / "ids.png"), rgb2id(pixels))
+    assert np.array_equal(read_segment_ids(tmp_path / "ids.png"), rgb2id(pixels))
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
+from truthset_evaluators.detection.corrections import corrected
 from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.detection.matching import match_objects
 from truthset_evaluators.detection.settings import Settings
@@ -85,6 +86,9 @@ class DetectionErrorAnalysis(ErrorAnalysis):
 
     def label_errors(self) -> MatchArrays:
         return self._label_errors().ranked(self.results)
+
+    def corrected(self, errors: MatchArrays) -> Any:
+        return corrected(self.results.whole.batch, self._stored().objects, self._settings, errors)
 
     def object_fields(self) -> tuple[ObjectFields, ObjectFields]:
         whole, settings = self.results.whole, self._settings

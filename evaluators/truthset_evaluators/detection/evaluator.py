@@ -20,7 +20,7 @@ from truthset_evaluators.evaluator import (
     with_subclass_measures,
 )
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
-from truthset_schemas.errors import UsageError
+from truthset_schemas.errors import ParameterError, UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.provenance import ReaderChoice
@@ -68,6 +68,10 @@ class DetectionEvaluator(Evaluator):
     rules
         The benchmark whose rules apply. The defaults above are COCO's, and other rules bring their
         own. If none is named, COCO's apply, with a warning if the data is another benchmark's.
+    merge_classes
+        Classes to score as one, by their new name: `{"vehicle": ["car", "truck"]}`.
+    min_area
+        Smaller objects are ignored, as are predictions that find them or are smaller and find none.
 
     Examples
     --------
@@ -82,7 +86,9 @@ class DetectionEvaluator(Evaluator):
     batch_splitting: BatchSplitting = "never"
 
     @validate_settings(
-        max_detections=settings.MAX_DETECTIONS, confidence_threshold=settings.CONFIDENCE
+        max_detections=settings.MAX_DETECTIONS,
+        confidence_threshold=settings.CONFIDENCE,
+        min_area=settings.MIN_AREA,
     )
     def __init__(
         self,
@@ -99,6 +105,8 @@ class DetectionEvaluator(Evaluator):
         affinity: Callable[[Any, Any], Any] | None = None,
         distance: Callable[[Any, Any], Any] | None = None,
         rules: Literal["coco", "lvis", "voc07", "voc12", "dota"] | None = None,
+        merge_classes: Mapping[str, Sequence[str]] | None = None,
+        min_area: float | None = None,
     ) -> None:
         chosen, self._are_rules_stated = settings.resolve_rules(rules, by_label), rules is not None
         kind = settings.resolve_geometry(geometry, affinity, distance, sigmas, chosen)
@@ -118,6 +126,8 @@ class DetectionEvaluator(Evaluator):
             ground_truth_field,
             inference_field,
             chosen,
+            merge_classes=settings.resolve_merges(merge_classes, chosen),
+            min_area=min_area or None,
         )
 
     @AggregateMeasures
@@ -130,6 +140,9 @@ class DetectionEvaluator(Evaluator):
         recorded = settings_as_json(vars(self._settings) | {"rules": self._settings.rules.name})
         if self._settings.rules == COCO:
             del recorded["rules"]
+        for name in ("merge_classes", "min_area"):
+            if recorded[name] is None:
+                del recorded[name]
         return recorded | self._function_settings
 
     def scoring_choices(self) -> Sequence[ReaderChoice]:
@@ -205,6 +218,9 @@ class DetectionEvaluator(Evaluator):
 
             pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
             geometry = CustomGeometry(objects, self._settings, pairs)
+        if self._settings.min_area and not geometry.has_areas:
+            problem = "needs objects that all have an area in pixels"
+            raise ParameterError("min_area", problem, settings.OWNER)
         return match_objects(batch, objects, geometry, self._settings)
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> summary.Totals:

@@ -84,12 +84,19 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
         )
     (predicted, true), names = shared_codes(sources.labels(), targets.labels())
     crowd = targets.numbers("crowd", False)
+    declared, warnings = batch.labels, []
+    if merges := settings.merge_classes:
+        from truthset_evaluators.merged_classes import merged_codes, unknown_members
+
+        warnings = unknown_members(merges, {*names, *(declared or ())})
+        (predicted, true), names = merged_codes(merges, names, predicted, true)
+        declared = declared and declared.union(merges)
     rules = settings.rules
     regions = crowd & (rules.crowds == "region")
     ignored = _marked(targets, rules) | (crowd & (rules.crowds != "ordinary"))
-    objects = Objects(sources, targets, names, predicted, true, scores, regions, ignored, [])
+    objects = Objects(sources, targets, names, predicted, true, scores, regions, ignored, warnings)
     if settings.by_label:
-        _check_labels(objects, batch.labels, rules)
+        _check_labels(objects, declared, rules)
     if rules.crowds != "region" and crowd.any():
         objects.warnings.append(
             f"{rules.title} has no crowds, so each is scored as an {rules.crowds} object: "

@@ -46,6 +46,8 @@ class Settings:
     ground_truth_field: str | None
     inference_field: str | None
     rules: Rules = COCO
+    merge_classes: Mapping[str, tuple[str, ...]] | None = None
+    min_area: float | None = None
 
     @property
     def caps(self) -> tuple[int, ...]:
@@ -95,7 +97,8 @@ class Settings:
 
     def in_area_ranges(self, areas: Floats) -> list[Bools]:
         """Return a mask of the areas for each range."""
-        return [(areas >= low) & (areas <= high) for low, high in self.area_ranges.values()]
+        ranges, floor = self.area_ranges.values(), self.min_area or -np.inf
+        return [(areas >= max(low, floor)) & (areas <= high) for low, high in ranges]
 
 
 def _distinct(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -129,6 +132,7 @@ def _numbers(takes: str, then: Callable[[Any], Any], **constraints: Any) -> Sett
 
 MAX_DETECTIONS = _numbers("whole numbers from 1 up", _whole_numbers, ge=1, lt=2**31)
 CONFIDENCE = _numbers("a finite number", _single, allow_inf_nan=False)
+MIN_AREA = Setting(float | None, "square pixels, from 0 up", ge=0, allow_inf_nan=False)
 _AREA_RANGE = _numbers("(low, high) in square pixels", _interval)
 _OVERLAPS = _numbers("different numbers from 0 to 1", _distinct, ge=0, le=1)
 _CUSTOM_THRESHOLDS = {
@@ -224,3 +228,15 @@ def resolve_sigmas(sigmas: Any) -> tuple[float, ...] | FrozenDict[str, tuple[flo
     if isinstance(sigmas, Mapping):
         return FrozenDict({str(name): validate(values) for name, values in sigmas.items()})
     return None if sigmas is None else validate(sigmas)
+
+
+def resolve_merges(merges: Any, rules: Rules) -> Mapping[str, tuple[str, ...]] | None:
+    """Return the classes to score as one, by their new name."""
+    if merges is None:
+        return None
+    if rules.is_federated:
+        problem = f"cannot be used under {rules.title}'s rules, which check each class separately"
+        raise ParameterError("merge_classes", problem, OWNER)
+    from truthset_evaluators import merged_classes
+
+    return merged_classes.resolve_merges(merges, OWNER)

@@ -28,6 +28,18 @@ IgnoreLabelOption = Annotated[
         metavar="LABEL", help="Leave out samples with this true label, such as -1. Repeatable."
     ),
 ]
+MergeClassesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--merge-classes",
+        metavar="NEW=OLD,...",
+        help="Score classes as one, as in vehicle=car,truck. Repeatable.",
+    ),
+]
+MinAreaOption = Annotated[
+    float | None,
+    typer.Option("--min-area", metavar="PIXELS", help="Ignore objects of a smaller area."),
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -65,6 +77,16 @@ def parse_pairs(flag: str, texts: list[str] | None, form: str) -> dict[str, str]
             raise InputError(f"{flag} cannot be {text!r}: it takes {form}")
         pairs[key] = value
     return pairs
+
+
+def parse_merges(texts: list[str] | None) -> dict[str, list[str]] | None:
+    """Parse `--merge-classes`. A name that is given again gains the further classes."""
+    merges: dict[str, list[str]] = {}
+    for text in texts or ():
+        form = "NEW=OLD,..., as in vehicle=car,truck"
+        ((name, members),) = parse_pairs("--merge-classes", [text], form).items()
+        merges.setdefault(name.strip(), []).extend(item.strip() for item in members.split(","))
+    return merges or None
 
 
 def parse_settings(texts: list[str] | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from truthset_schemas.cases import (
     Stamp,
     TestCase,
     TestSuite,
+    Whole,
     case_from_content,
     cases_of,
     content_of,
@@ -33,6 +35,7 @@ from truthset_schemas.cases import (
     stamped_suite,
 )
 from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
@@ -217,6 +220,14 @@ def missing_rows(root: Path, cases: Sequence[TestCase[Any, Any]]) -> list[NewEnt
 
 
 def _new_entry(folder: Path, content: CaseContent) -> NewEntry:
+    if (whole := content.whole) is None:
+        return NewEntry(folder, dict, {"samples": _table_of(content)})
+    described = {"whole": {"name": whole.name, "id": whole.content.hash}}
+    tables = {"samples": _table_of(content), "whole": _table_of(whole.content)}
+    return NewEntry(folder, described.copy, tables)
+
+
+def _table_of(content: CaseContent) -> Column:
     count = len(content.sample_ids)
     fields = {
         "case_id": repeated(content.hash, count),
@@ -225,7 +236,20 @@ def _new_entry(folder: Path, content: CaseContent) -> NewEntry:
         "sample": content.samples,
         "ground_truth": content.ground_truths,
     }
-    return NewEntry(folder, dict, {"samples": build.records(fields, count)})
+    return build.records(fields, count)
+
+
+def _read_rows(
+    entry: Entry, table: str, case_id: str, origin: Provenance, whole: Whole | None = None
+) -> CaseContent:
+    import_data_classes(
+        record.name for part in entry.layout(table).parts for record in part.classes
+    )
+    fields = entry.table(table).fields()
+    sample_ids = FrozenList(fields["sample_id"].array.to_pylist())
+    content = CaseContent(sample_ids, fields["sample"], fields["ground_truth"], origin, whole)
+    vars(content)["hash"] = case_id
+    return content
 
 
 def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
@@ -243,15 +267,10 @@ def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
 
 def read_case(root: Path, described: Mapping[str, Any]) -> TestCase[Any, Any]:
     """Inverse of `describe_case`. The case has a version if the description has one."""
-    entry = rows_entry(root, described["id"])
-    import_data_classes(
-        record.name for part in entry.layout("samples").parts for record in part.classes
-    )
-    fields = entry.table("samples").fields()
-    sample_ids = FrozenList(fields["sample_id"].array.to_pylist())
-    origin = Provenance(described["path"])
-    content = CaseContent(sample_ids, fields["sample"], fields["ground_truth"], origin)
-    vars(content)["hash"] = described["id"]
+    entry, origin, whole = rows_entry(root, described["id"]), Provenance(described["path"]), None
+    if cut_from := entry.manifest.get("whole"):
+        whole = Whole(cut_from["name"], partial(_read_rows, entry, "whole", cut_from["id"], origin))
+    content = _read_rows(entry, "samples", described["id"], origin, whole)
     labels = None if described["labels"] is None else dict(described["labels"])
     stamp = Stamp(described["workflow"], described["version"]) if "version" in described else None
     return case_from_content(described["name"], content, labels, described["description"], stamp)

@@ -16,7 +16,7 @@ from truthset._tasks.detection.coco.results import read_coco_predictions
 from truthset._tasks.detection.reading import Angles, Reading, Repeats
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, listed
-from truthset_schemas.models import Predictions
+from truthset_schemas.models import Predictions, reads_for_subsets
 
 _YOLO_SUFFIXES = (".yaml", ".yml", ".data", ".txt")
 
@@ -117,6 +117,7 @@ def _with_assumed_format(case: TestCase[Any, Any]) -> TestCase[Any, Any]:
     return case_from_content(case.name, content, case.labels)
 
 
+@reads_for_subsets
 def read_detections(
     path: Path,
     case: TestCase[Any, Any],

@@ -13,8 +13,11 @@ import typer
 
 from truthset._tasks.options import (
     ClassesOption,
+    MergeClassesOption,
+    MinAreaOption,
     SplitOption,
     parse_classes,
+    parse_merges,
     parse_numbers,
     parse_pairs,
 )
@@ -159,6 +162,8 @@ def detection(
         float,
         typer.Option(metavar="SCORE", help="The minimum score for counts, precision and recall."),
     ] = 0.5,
+    merge_classes: MergeClassesOption = None,
+    min_area: MinAreaOption = None,
     split: SplitOption = None,
     classes: ClassesOption = None,
     image_sizes: Annotated[
@@ -214,6 +219,8 @@ def detection(
         sigmas=parse_numbers("sigmas", sigmas),
         confidence_threshold=confidence_threshold,
         rules=None if rules is None else rules.value,
+        merge_classes=parse_merges(merge_classes),
+        min_area=min_area,
     )
     if geometry is None and rules is Rules.dota and not ignore_rotation:
         geometry = Geometry.rotated

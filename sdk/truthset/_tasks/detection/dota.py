@@ -42,7 +42,12 @@ from truthset._tasks.detection.word_rows import WordRows
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, memory_errors
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 
 _LABEL = "`x1 y1 x2 y2 x3 y3 x4 y4 class`, and then 0 or 1 for difficult"
 _RESULT = "`image score x1 y1 x2 y2 x3 y3 x4 y4`"
@@ -102,6 +107,7 @@ def read_dota(
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_dota_predictions(
     folder: StrPath,
     case: TestCase[Any, Any],

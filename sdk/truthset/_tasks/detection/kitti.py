@@ -38,7 +38,12 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import counted, listed, memory_errors
 from truthset_schemas.frozen import FrozenList
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.sample import GroundTruth, Inference
 from truthset_schemas.scalars import Finite
 
@@ -127,6 +132,7 @@ def read_kitti(
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_kitti_predictions(
     folder: StrPath,
     case: TestCase[Any, Any],

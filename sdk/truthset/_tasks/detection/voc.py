@@ -39,7 +39,12 @@ from truthset._tasks.detection.voc_objects import (
 from truthset._tasks.yolo_description import is_auxiliary_file
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed, memory_errors, shown
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 
 _DEVKIT_NAME = re.compile(r"(?:(?:comp\d\S*?_)?det_[a-z]+|Task[12])_(.+)")
 
@@ -114,6 +119,7 @@ def read_voc(
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_voc_predictions(
     folder: StrPath,
     case: TestCase[Any, Any],

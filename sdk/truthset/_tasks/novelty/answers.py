@@ -24,6 +24,7 @@ from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, shown
+from truthset_schemas.models import MissingSamplesError
 
 DETECTION, CLASSIFICATION = "detection", "classification"
 CHARACTERIZATION, TRANSCRIPTION = "characterization", "transcription"
@@ -188,9 +189,10 @@ def _check_coverage(
             )
     if not lines or (whole and len(lines) < len(ids)):
         missing = [sample_id for place, sample_id in enumerate(ids) if place not in first]
-        raise InputError(
+        raise MissingSamplesError(
             f"{source}: it has {counted(len(lines), 'row')}, but {scope} has "
-            f"{counted(len(ids), 'id')}: there is no row for {listed(missing)}"
+            f"{counted(len(ids), 'id')}: there is no row for {listed(missing)}",
+            missing,
         )
 
 

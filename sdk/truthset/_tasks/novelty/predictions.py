@@ -24,12 +24,18 @@ from truthset_schemas.cases import TestCase
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, concatenate
 from truthset_schemas.errors import InputError, UsageError, listed, memory_errors, shown
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.novelty import NoveltyInference
 from truthset_schemas.provenance import Provenance, ReaderChoice
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_sail_on_predictions(
     files: StrPath | Mapping[str, StrPath], case: TestCase[Any, Any], *, name: str | None = None
 ) -> Predictions[NoveltyInference]:

@@ -14,12 +14,11 @@ import pydantic
 from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.json.documents import read_document
+from truthset._io.segments import mask_fields, read_segment_ids
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.types import CocoImage
 from truthset._tasks.panoptic.types import PanopticGroundTruth, PanopticInference
 from truthset._tasks.reading import FileReading
-from truthset._tasks.scene_graph.lists import mask_fields
-from truthset._tasks.scene_graph.masks import read_ids
 from truthset_native import in_threads
 from truthset_schemas.annotation import LabeledMask
 from truthset_schemas.cases import TestCase
@@ -34,7 +33,7 @@ from truthset_schemas.errors import (
     option,
     shown,
 )
-from truthset_schemas.models import Predictions
+from truthset_schemas.models import Predictions, reads_for_subsets
 from truthset_schemas.pixels.layers import spans_of_ids
 from truthset_schemas.pixels.spans import Spans
 
@@ -125,6 +124,7 @@ def read_panoptic(
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_panoptic_predictions(
     path: StrPath,
     case: TestCase[Any, Any],
@@ -238,7 +238,7 @@ def _folder(path: Path, given: StrPath | None, parameter: str) -> Path:
 
 def _read_png(png: Path, ids: list[int], place: str) -> tuple[Spans, Any]:
     """Return the pixels of each id, and the image's size."""
-    pixels = read_ids(png)
+    pixels = read_segment_ids(png)
     spans = spans_of_ids(pixels, np.array([*ids, 0], np.int64))
     *areas, void = spans.areas().tolist()
     if 0 in areas:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +11,11 @@ from truthset._io.json.kernels import ARRAY, NULL
 from truthset._io.json.values import Members, Values
 from truthset._io.limits import MAX_COORDINATE
 from truthset._tasks.detection.coco.ids import read_ids
-from truthset_native import Bools, FloatGrid, Ints, core_count
+from truthset_native import Bools, FloatGrid, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
-from truthset_schemas.pixels.layers import as_counts
-from truthset_schemas.pixels.spans import Spans
 from truthset_schemas.scene_graph import Relation
-from truthset_schemas.settings import COUNT_FROM_ZERO
 
 # The prefix of instance classes among a case's labels, in which plain numbers are predicates.
 CLASS_KEY = "instance "
@@ -115,27 +110,3 @@ def relations_of(
     fields["predicate"] = build.coded_texts(parts["predicate"], predicates)
     relations = build.objects(Relation, fields)
     return build.lists(relations, offsets, lists.kinds == ARRAY if optional else None)
-
-
-def mask_fields(
-    read: Callable[[int], tuple[Spans, Any]], offsets: Ints, workers: int | None
-) -> dict[str, Column]:
-    """Read each image's masks and size, and keep only their run lengths."""
-
-    def encoded(image: int) -> tuple[Any, Any, Any]:
-        spans, size = read(image)
-        return *as_counts(spans, size[0] * size[1]), size
-
-    images = np.flatnonzero(np.diff(offsets)).tolist()
-    count = core_count() if workers is None else COUNT_FROM_ZERO.validate("workers", workers) or 1
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
-    np.empty(30 * 2**20, np.uint8)
-    with ThreadPoolExecutor(count) as pool:
-        parts = list(pool.map(encoded, images))
-    text = np.concatenate([np.zeros(0, np.uint8), *(part[0] for part in parts)])
-    lengths = np.concatenate([np.zeros(0, np.int64), *(np.diff(part[1]) for part in parts)])
-    sizes = np.array([part[2] for part in parts], np.int64).reshape(-1, 2)
-    return {
-        "size": build.pairs(np.repeat(sizes, np.diff(offsets)[images], axis=0)),
-        "counts": Column(arrays.bytes_to_arrow(text, arrays.offsets_of(lengths)), build.TEXT),
-    }

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truthset._io.extras import optional_module
+from truthset._io.segments import read_segment_ids
 from truthset_evaluators.scene_graph.functions import as_mask_array
 from truthset_schemas.errors import InputError, TruthsetError
 from truthset_schemas.plain import as_array
@@ -33,22 +34,12 @@ def rgb2id(color: ArrayLike) -> Any:
     return ids if ids.ndim else int(ids)
 
 
-def read_ids(path: Path) -> NDArray[np.uint32]:
-    """Return the segment id of each pixel of a panoptic PNG file."""
-    from truthset._io.images import open_image
-
-    with open_image(path) as image:
-        pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
-        ids: NDArray[np.uint32] = np.frombuffer(pixels, "<u4").reshape(image.height, image.width)
-    return ids & np.uint32(0xFFFFFF)
-
-
 def load_rgb_seg_mask(path: str | os.PathLike[str], seg_ids: ArrayLike) -> NDArray[np.bool_]:
     """Read a panoptic PNG file as an (N, H, W) boolean array, with a mask for each segment id.
 
     Raises `TruthsetError` if the file cannot be read as an image.
     """
-    masks: NDArray[np.bool_] = read_ids(Path(path)) == as_array(seg_ids).reshape(-1, 1, 1)
+    masks: NDArray[np.bool_] = read_segment_ids(Path(path)) == as_array(seg_ids).reshape(-1, 1, 1)
     return masks
 
 

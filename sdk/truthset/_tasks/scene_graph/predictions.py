@@ -17,6 +17,7 @@ from truthset._io.files import StrPath, as_path, padded, stem_of, to_utf8
 from truthset._io.folders import is_clutter
 from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values, read_json
+from truthset._io.segments import mask_fields
 from truthset._io.spelling import to_nfc
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
@@ -283,4 +284,4 @@ def _masks(
             )
         return spans_of_layers(layers), layers.shape[1:]
 
-    return lists.mask_fields(read, offsets, workers)
+    return mask_fields(read, offsets, workers)

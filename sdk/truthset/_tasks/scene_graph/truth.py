@@ -15,10 +15,10 @@ from truthset._io.joining import require_distinct
 from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, NULL, STRING
 from truthset._io.json.values import Members, Values, read_json
+from truthset._io.segments import mask_fields, read_segment_ids
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
-from truthset._tasks.scene_graph.masks import read_ids
 from truthset_native import IntGrid, Ints
 from truthset_schemas.annotation import Instance, LabeledBoundingBox, LabeledMask, Mask
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
@@ -202,7 +202,10 @@ def _instances(
         places = map(find_on_disk, (path, root / path.name))
         path = next(filter(os.path.exists, places), path)
         try:
-            pixels, segment_ids = read_ids(path), numbers[offsets[image] : offsets[image + 1]]
+            pixels, segment_ids = (
+                read_segment_ids(path),
+                numbers[offsets[image] : offsets[image + 1]],
+            )
         except InputError as error:
             raise InputError(f"image {ids[image]!r}: {error}") from None
         if sizes[image].all() and pixels.shape != tuple(sizes[image]):
@@ -220,7 +223,7 @@ def _instances(
         is_empty[offsets[image] : offsets[image + 1]] = spans.starts == spans.stops
         return spans, pixels.shape
 
-    masks = lists.mask_fields(read, offsets, workers)
+    masks = mask_fields(read, offsets, workers)
     if is_empty.any():
         warnings.append(
             f"{root}: its files have no pixel of {counted(int(is_empty.sum()), 'segment')}, which "

@@ -18,7 +18,7 @@ from truthset._tasks.spans.types import SpanGroundTruth, SpanInference, SpanSamp
 from truthset_schemas.annotation import LabeledTextSegment
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.models import Predictions
+from truthset_schemas.models import Predictions, reads_for_subsets
 from truthset_schemas.settings import FLAG, Setting, one_of, validate_settings
 
 Scheme = Literal["iob2", "bioes", "bilou", "io"]
@@ -69,6 +69,7 @@ def read_spans(
 
 
 @validate_settings(scheme=_SCHEME, predicted_tag_column=_COLUMN, inclusive_ends=FLAG)
+@reads_for_subsets
 def read_span_predictions(
     path: StrPath,
     case: TestCase[Any, Any],

@@ -15,7 +15,12 @@ from truthset._tasks.tracking.truth import folder_name, text_files
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, UsageError, counted, listed, option, shown
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.provenance import Provenance
 from truthset_schemas.tracking import TrackingInference
 
@@ -23,6 +28,7 @@ _ADVICE = f". To accept such boxes, give {option('untracked')}"
 _SUBFOLDER = "data"  # TrackEval keeps a tracker's files there.
 
 
+@reads_for_subsets
 def read_mot_predictions(
     path: StrPath, case: TestCase[Any, Any], *, untracked: bool = False
 ) -> Predictions[TrackingInference]:

@@ -14,7 +14,7 @@ from truthset._tasks.reading import FileReading
 from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, option, shown
-from truthset_schemas.models import Predictions
+from truthset_schemas.models import Predictions, reads_for_subsets
 from truthset_schemas.settings import one_of, validate_settings
 
 Layout = Literal["ids", "trn", "plain", "table"]
@@ -60,6 +60,7 @@ def read_transcripts(
 
 
 @validate_settings(layout=_LAYOUT)
+@reads_for_subsets
 def read_transcript_predictions(
     path: StrPath,
     case: TestCase[Any, Any],

@@ -30,13 +30,19 @@ from truthset_schemas.annotation import ScoredInstance
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.errors import InputError, memory_errors, shown
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.pixels.spans import image_sizes
 
 Numberer = Callable[[tuple[Ints, Ints, Floats]], Mapping[int, str]]
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_coco_predictions(
     path: CocoInput,
     case: TestCase[Any, Any],

@@ -37,13 +37,19 @@ from truthset_evaluators.class_names import is_number
 from truthset_native import Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, listed, memory_errors
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.models import (
+    PredictionContent,
+    Predictions,
+    predictions_from_content,
+    reads_for_subsets,
+)
 from truthset_schemas.provenance import ReaderChoice
 
 _DECLARED_POLYGONS = ReaderChoice("shapes", "polygons", "--polygons", assumed=False)
 
 
 @memory_errors("reading files")
+@reads_for_subsets
 def read_yolo_predictions(
     path: StrPath,
     case: TestCase[Any, Any],
