@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import truthset as ts
-from truthset._tasks.detection.command import Angles, Geometry, Repeats, detection
+from truthset._tasks.detection.command import Angles, Geometry, Repeats, Rules, detection
 from truthset.annotation import RotatedBox
 from truthset.formats import read_dota, read_kitti, read_kitti_predictions
 from truthset.matching import match
@@ -82,6 +82,7 @@ def run(tmp_path):
         Image.new("L", (200, 100)).save(tmp_path / f"set/images/{'val/' * is_yolo}a.png")
         paths = [name + ".json" * (f"{name}.json" in files) for name in ("set", "found")]
         options = {key: Angles(one) if "angles" in key else one for key, one in options.items()}
+        options.setdefault("rules", Rules.coco)
         case, found, evaluator = detection(
             *(tmp_path / name for name in paths), geometry and Geometry(geometry), **options
         )

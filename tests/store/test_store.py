@@ -57,7 +57,7 @@ def test_another_process_slices_without_the_users_classes_or_the_matcher(store):
     ]
     program = """
 import json, sys, truthset as ts, truthset_evaluators.matching.cells as cells
-del cells.Cells.match_greedily
+cells.Cells.match_greedily = None
 
 class Again(ts.Evaluator):
     task = "WorstCountError"

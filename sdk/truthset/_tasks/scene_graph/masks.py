@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truthset._io.extras import optional_module
-from truthset._io.segments import read_segment_ids
 from truthset_evaluators.scene_graph.functions import as_mask_array
 from truthset_schemas.errors import InputError, TruthsetError
 from truthset_schemas.plain import as_array
@@ -39,7 +38,10 @@ def load_rgb_seg_mask(path: str | os.PathLike[str], seg_ids: ArrayLike) -> NDArr
 
     Raises `TruthsetError` if the file cannot be read as an image.
     """
-    masks: NDArray[np.bool_] = read_segment_ids(Path(path)) == as_array(seg_ids).reshape(-1, 1, 1)
+    from truthset._io.segments import read_segment_ids
+
+    ids = read_segment_ids(Path(path))
+    masks: NDArray[np.bool_] = ids == as_array(seg_ids).reshape(-1, 1, 1)
     return masks
 
 

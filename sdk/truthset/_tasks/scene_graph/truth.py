@@ -201,11 +201,9 @@ def _instances(
         # `root` may also be the folder of the files themselves.
         places = map(find_on_disk, (path, root / path.name))
         path = next(filter(os.path.exists, places), path)
+        segment_ids = numbers[offsets[image] : offsets[image + 1]]
         try:
-            pixels, segment_ids = (
-                read_segment_ids(path),
-                numbers[offsets[image] : offsets[image + 1]],
-            )
+            pixels = read_segment_ids(path)
         except InputError as error:
             raise InputError(f"image {ids[image]!r}: {error}") from None
         if sizes[image].all() and pixels.shape != tuple(sizes[image]):
