@@ -35,7 +35,7 @@ def validating_constructor(cls: Any) -> Callable[..., None]:
     except PydanticUserError as error:
         raise UsageError(f"{cls.__name__} cannot be validated: {error.message}") from None
     gather_extras = getattr(cls, "_gather_extras", None)
-    with_extras = vars(cls).get("_with_extras")
+    with_extras, without_extras = map(vars(cls).get, ("_with_extras", "_without_extras"))
 
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         if type(self) is not cls:
@@ -49,7 +49,10 @@ def validating_constructor(cls: Any) -> Callable[..., None]:
         try:
             validate(ArgsKwargs(args, kwargs) if args else kwargs, self_instance=self)
         except ValidationError as error:
-            raise _convert_error(cls, error) from None
+            raise _convert_error(without_extras or cls, error) from None
+        if without_extras and not self.extras:  # Or it would not equal the plain sample.
+            object.__delattr__(self, "extras")
+            object.__setattr__(self, "__class__", without_extras)
 
     return __init__
 

@@ -88,6 +88,14 @@ def test_a_built_in_sample_keeps_extra_keywords():
         ts.Video("v", start=2, end=1, fps=30)
 
 
+def test_a_sample_whose_extras_are_empty_is_the_plain_one():
+    plain = ts.Image("a.jpg")
+    for same in (ts.Image(**plain.to_dict()), replace(ts.Image("a.jpg", camera=1), extras={})):
+        assert (type(same), vars(same), {same}) == (ts.Image, vars(plain), {plain})
+    with pytest.raises(ts.TruthsetError, match=r"^Image\.locator is missing"):
+        ts.Image(locater="a.jpg")
+
+
 def test_extra_keywords_are_stored_and_sliced_by():
     samples = [ts.Text("a", topic="x"), ts.Text("a", topic="y"), ts.Text("b")]
     _, case_type, suite_type, model_type = workflow.define_workflow(
