@@ -79,6 +79,18 @@ def test_slices_sql_comparisons_and_leaderboards_work_on_results():
     assert store.leaderboard().select("model, value").fetchall() == [("new", 2.5), ("old", 5)]
 
 
+def test_numbers_in_a_column_of_dicts_are_metrics():
+    cells = [{"cat": {"hits": 1}, "ok": True, "note": "a"}, {"cat": {"hits": 4}, "ok": False}]
+    cells += [None, {"cat": None, "ok": False}, {"ok": False}, {"n": 1}]
+    given = DATA[["id"]].assign(counts=cells, **{"counts.n": 7})
+    upload_results("roads", "m", given, score_metric="counts.cat.hits")
+    evaluation = ts.Store().evaluation("m")
+    assert evaluation.metrics == {"counts.cat.hits": 2.5, "counts.ok": 0.25, "counts.n": 7}
+    assert evaluation.by("weather")["sun"].score == 4
+    assert ts.Store().sql('SELECT sum(metrics."counts.cat.hits") FROM samples').fetchall() == [(5,)]
+    assert downloaded().counts.tolist() == cells
+
+
 def test_no_score_or_direction_is_made_up():
     upload_results("roads", "m", results(*range(6)).assign(score=0.5))
     evaluation = ts.Store().evaluation("m")

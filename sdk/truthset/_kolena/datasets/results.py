@@ -75,7 +75,7 @@ class ModelEntity:
 def upload_results(
     dataset: str,
     model: str,
-    results: DataFrame | Iterable[DataFrame] | Iterable[tuple[EvalConfig, Any]],
+    results: DataFrame | Iterable[DataFrame] | Sequence[tuple[EvalConfig, Any]],
     thresholded_fields: Sequence[str] | None = None,
     tags: Sequence[str] | None = None,
     metadata: Mapping[str, int | float | str | None] | None = None,
@@ -87,7 +87,8 @@ def upload_results(
     """Store a model's results on a dataset, as an evaluation for each configuration.
 
     A row replaces the datapoint's earlier result, and other datapoints keep theirs. A row for an
-    unknown id is left out, with a warning. Each column of numbers or Booleans is a sample metric.
+    unknown id is left out, with a warning. Each column of numbers or Booleans is a sample metric,
+    as is each such key of a column of dicts, under the name `column.key`.
 
     Parameters
     ----------

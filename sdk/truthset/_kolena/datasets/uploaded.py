@@ -51,14 +51,23 @@ class UploadedResults(Evaluator):
     def evaluate_batch(self, batch: Batch) -> BatchResult:
         fields, count = batch.inferences.fields(), len(batch)
         columns = {str(form["name"]): fields[form["field"]] for form in self._forms}
-        metrics = {
-            name: column
-            for name, column in columns.items()
-            if column.layout.kind in ("bool", "int", "float")
-        }
         results = BatchResult.from_arrays(batch)
-        results.metrics = build.records(metrics, count)
+        results.metrics = build.records(_numbers_in(columns), count)
         return results
+
+
+def _numbers_in(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """Return the columns of numbers and Booleans. As in Kolena, a dict's are named `column.key`."""
+    found = {}
+    for name, column in columns.items():
+        if column.layout.kind in ("bool", "int", "float", "none"):
+            found[name] = column
+        elif column.layout.kind == "record":
+            inner = {f"{name}.{key}": item for key, item in column.fields().items()}
+            found |= {
+                path: item for path, item in _numbers_in(inner).items() if path not in columns
+            }
+    return found
 
 
 MakeEvaluator = Callable[[Any, Sequence[Form]], UploadedResults]
@@ -172,7 +181,7 @@ def next_upload(
         tags=_tags(facts, earlier),
     )
     covers = earlier[-1] if earlier and _is_covered(earlier[-1], evaluation, sample_ids) else None
-    return NextUpload(evaluation, {**facts, "columns": forms}, covers, notes)
+    return NextUpload(evaluation, {**facts, "columns": forms}, covers, [*notes, *results.warnings])
 
 
 def _declarations(
