@@ -1,5 +1,6 @@
 import random
 import re
+import warnings
 from collections import Counter
 
 import pandas as pd
@@ -91,7 +92,7 @@ def test_uploaded_detections_have_matches_classes_and_slices():
     assert results["thresholds"][1] == [ScoredLabel("bus", 0.3), ScoredLabel("car", 0.8)]
 
 
-@pytest.mark.filterwarnings("ignore:.*no row for")
+@pytest.mark.filterwarnings("ignore:.*no row for", "ignore:.*fitted in an earlier")
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (0, 2, 3))])
 def test_matches_and_sql_agree_with_the_uploaded_columns(seed):
     rng, labels = random.Random(seed), ["abc", "a"][seed == 3]
@@ -114,7 +115,7 @@ def test_matches_and_sql_agree_with_the_uploaded_columns(seed):
         FROM matches"""
     assert counts(evaluation) == list(ts.Store().sql(query).fetchall()[0]) == expected
     assert evaluation.metrics["recall"] == expected[0] / (expected[0] + expected[2])
-    assert not evaluation.warnings
+    assert ["fitted in an earlier" in warning for warning in evaluation.warnings] == [True]
     for result, true_positives in zip(evaluation, results["TP"], strict=True):
         hits = [match for match in result.matches if match.score]
         assert [match.source.score for match in hits] == [hit.score for hit in true_positives]
@@ -126,6 +127,7 @@ def test_analyses_that_need_the_dropped_predictions_say_so():
     evaluation = upload(INFERENCES, threshold_strategy={"car": 0.9, "bus": 0.1})
     with pytest.raises(ts.TruthsetError, match=r"confidence up to 0\.85"):
         fit_thresholds(evaluation)
+    assert evaluation.metrics["max_dropped_confidence"] == 0.85
     assert operating_point(evaluation, 0.9).metrics["true_positives"] == 2
     ts.Store().delete(evaluation.id)
     assert fit_thresholds(upload(INFERENCES, threshold_strategy=0)) == {"car": 0.8, "bus": 0.3}
@@ -133,14 +135,14 @@ def test_analyses_that_need_the_dropped_predictions_say_so():
 
 @pytest.mark.full
 def test_a_report_draws_the_matches_and_not_the_copies_in_kolenas_columns(tmp_path):
-    dataset([[box(0)]] * 2)
-    upload([[found(4, 0.1)], [found(4, 0.6)]], threshold_strategy=0.5)
+    dataset([[box(0)]] * 3)
+    upload([[found(4, 0.1)], [found(4, 0.6)], []], threshold_strategy=0.5)
     done = truthset("report", "v1", "-o", tmp_path / "report.html")
     assert done.returncode == 0, done.stderr
     marks = re.findall(
         r'class="mark (\w+ \w+)" data-', (tmp_path / "report.html").read_text("utf-8")
     )
-    assert Counter(marks) == {"truth false_negative": 2, "prediction false_positive": 1}
+    assert Counter(marks) == {"truth false_negative": 3, "prediction false_positive": 1}
 
 
 def test_rows_stay_aligned_whatever_the_batch_size_order_and_index():
@@ -240,11 +242,33 @@ def test_a_part_with_one_class_is_completed_by_a_part_with_several():
     assert download_results("street", "v1")[1][0].results["thresholds"][0] == 0.25
 
 
+def test_only_datapoints_that_no_upload_covers_are_said_to_be_left_out():
+    dataset(TRUTHS)
+    with pytest.warns(ts.TruthsetWarning, match=r"do not count as missed: '1\.jpg'"):
+        partial = upload(INFERENCES, slice(1), threshold_strategy=0.5)
+    assert "do not count as missed" in partial.warnings[-1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert not upload(INFERENCES, slice(1, 2), threshold_strategy=0.5).warnings
+
+
+@pytest.mark.filterwarnings("ignore:.*no row for")
+def test_thresholds_that_were_fitted_part_by_part_get_a_warning():
+    dataset([[box(0)]] * 2)
+    inferences = [[found(0, 0.9), found(5, 0.6)], [found(0, 0.3)]]
+    upload(inferences, slice(1))
+    with pytest.warns(ts.TruthsetWarning, match="thresholds of 1 datapoint were fitted"):
+        assert upload(inferences, slice(1, 2)).score == 1
+    whole = upload(inferences)
+    assert (whole.score, list(whole.warnings)) == (0.8, [])
+
+
 @pytest.mark.filterwarnings("ignore:.*no row for")
 def test_earlier_rows_are_matched_under_the_latest_settings_with_a_warning():
     dataset(TRUTHS)
-    upload(INFERENCES, slice(1, 2))
-    evaluation = upload(INFERENCES, slice(1), gt_ignore_property="crowd")
+    upload(INFERENCES, slice(1, 2), threshold_strategy=0)
+    with pytest.warns(ts.TruthsetWarning, match="other ground truths or settings"):
+        evaluation = upload(INFERENCES, slice(1), threshold_strategy=0, gt_ignore_property="crowd")
     assert counts(evaluation)[0] == 3
     assert "other ground truths or settings" in evaluation.warnings[0]
 
@@ -274,5 +298,6 @@ def test_labels_are_matched_as_text_or_as_objects():
     evaluation = ts.Store().evaluation("v1")
     assert (counts(evaluation), evaluation.metrics["exact_match"]) == ([2, 1, 1], 2 / 3)
     assert evaluation.labels["cat"]["f1"] == 1
+    assert not [name for name in evaluation.metrics if "." in name]
     first = download_results("street", "v1")[1][0].results["multilabel_classification.metrics"][0]
     assert (first["TP"], first["FN"], first["Jaccard_Index"]) == (["cat"], ["dog"], 1 / 3)

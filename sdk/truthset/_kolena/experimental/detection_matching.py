@@ -138,7 +138,7 @@ class Matcher:
         kept = set(map(id, counted))
         dropped = [item.score for item in _predictions(matches) if id(item) not in kept]
         dropped += [one.score for one in row.inferences if one.score < self.min_confidence_score]
-        return Pairing(row, pairs, {HIGHEST_DROPPED: max(dropped, default=math.nan)})
+        return Pairing(row, pairs, {HIGHEST_DROPPED: max(dropped, default=None)})
 
     def rematch(self, row: Row, stored: Mapping[str, Any]) -> tuple[Pairing, Sequence[Any]]:
         """Match an earlier upload's row at the thresholds that it was given."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -27,8 +28,8 @@ from truthset._kolena.experimental.raw_inferences import (
     Fields,
     RawInferences,
 )
-from truthset._kolena.experimental.uploaded_matches import UploadedMatches
-from truthset_schemas.errors import require_name
+from truthset._kolena.experimental.uploaded_matches import UploadedDetections
+from truthset_schemas.errors import TruthsetWarning, require_name
 from truthset_schemas.settings import FRACTION, validate_settings
 
 if TYPE_CHECKING:
@@ -68,7 +69,9 @@ class _Detections:
             for (key, row), matches, result in parts
         }
         rematch = self._matcher.rematch
-        return functools.partial(UploadedMatches, raw=self._raw, pairings=pairings, rematch=rematch)
+        return functools.partial(
+            UploadedDetections, raw=self._raw, pairings=pairings, rematch=rematch
+        )
 
     def _record(self, matches: Any, result: ImageResult, grid: list[float]) -> dict[str, Any]:
         fields = result.fields()
@@ -123,6 +126,8 @@ def compute_object_detection_results(
     upload, matcher = Upload(title, df), Matcher(iou_threshold, min_confidence_score, ())
     with returning(lambda: upload.chunks):
         raw = RawInferences(title, dataset_name, upload, fields)
+        for message in raw.unscored(raw.rows):
+            warnings.warn(f"{title}: {message}", TruthsetWarning, stacklevel=3)
         return _Detections(raw, matcher, strategy).frame()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,12 +98,22 @@ class RawInferences:
         self.truths_field: str = forms[fields.ground_truths]
         self.frame = self._read(upload, datapoints, commit[UPLOAD]["id_fields"])
         self._require("the dataframe", self.frame, fields.raw_inferences, "raw_inferences_field")
-        truths, self.rows = datapoints[fields.ground_truths], dict[str, Row]()
-        cells = truths[self.frame.index], self.frame[fields.raw_inferences]
+        self._truths, self.rows = datapoints[fields.ground_truths], dict[str, Row]()
+        cells = self._truths[self.frame.index], self.frame[fields.raw_inferences]
         for key, *pair in zip(self.frame.index, *cells, strict=True):
             with self.naming(key):
                 self.rows[key] = fields.row(*pair)
-        self._check_names(truths)
+        self._check_names()
+
+    def unscored(self, scored: Iterable[str]) -> Iterator[str]:
+        """Yield a warning if datapoints other than these have ground truths."""
+        absent = self._truths[~self._truths.index.isin(list(scored))].items()
+        if keys := [key for key, cell in absent if hasattr(cell, "__len__") and len(cell)]:
+            yield (
+                f"there is no row for {counted(len(keys), 'datapoint')} with ground truths, which "
+                f"therefore do not count as missed: {listed(keys, 3)}. Where the model found "
+                "nothing, add a row with an empty list"
+            )
 
     @contextlib.contextmanager
     def naming(self, key: str) -> Iterator[None]:
@@ -147,8 +157,7 @@ class RawInferences:
                 f"{listed(frame.columns, 12)}"
             )
 
-    def _check_names(self, truths: Any) -> None:
-        """Check the names of properties, and warn of the objects that have no row."""
+    def _check_names(self) -> None:
         given = [truth for row in self.rows.values() for truth in row.truths]
         items = given + [item for row in self.rows.values() for item in row.inferences]
         for name in self.fields.required if items else ():
@@ -159,14 +168,5 @@ class RawInferences:
                 )
         flag = self.fields.ignore_property
         if flag and given and not any(hasattr(truth, flag) for truth in given):
-            self._warn(f"no ground truth has the property {shown(flag)}, so none is ignored")
-        absent = truths[~truths.index.isin(self.frame.index)].items()
-        if keys := [key for key, cell in absent if hasattr(cell, "__len__") and len(cell)]:
-            self._warn(
-                f"the dataframe has no row for {counted(len(keys), 'datapoint')} with ground "
-                f"truths, which therefore do not count as missed: {listed(keys, 3)}. Where the "
-                "model found nothing, add a row with an empty list"
-            )
-
-    def _warn(self, message: str) -> None:
-        warnings.warn(f"{self.title}: {message}", TruthsetWarning, stacklevel=6)
+            message = f"no ground truth has the property {shown(flag)}, so none is ignored"
+            warnings.warn(f"{self.title}: {message}", TruthsetWarning, stacklevel=5)

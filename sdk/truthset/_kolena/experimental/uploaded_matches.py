@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from truthset._kolena.datasets.cells import Form
 from truthset._kolena.datasets.uploaded import UploadedResults
 from truthset._kolena.experimental.raw_inferences import RawInferences, Row
-from truthset_evaluators.measures.definitions import F1, Mean, Precision, Recall, Sum
+from truthset_evaluators.error_analysis import HIGHEST_DROPPED
+from truthset_evaluators.measures.definitions import F1, Mean, Precision, Quantile, Recall, Sum
 from truthset_evaluators.ratios import share
-from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.match_columns import MatchColumns, confidence_of, label_of
 from truthset_schemas.results import Batch, BatchResult
@@ -95,21 +96,26 @@ class UploadedMatches(UploadedResults):
             for one in pairings
         ]
         counts = [pairing.counts for pairing in pairings]
-        metrics: dict[str, Any] = dict(zip(COUNTS, zip(*counts, strict=True), strict=True))
-        metrics["is_exact_match"] = [wrong + missed == 0 for _, wrong, missed in counts]
-        metrics |= {name: [one.metrics[name] for one in pairings] for name in pairings[0].metrics}
         results = BatchResult.from_arrays(
             batch,
             scores=[
                 share(2 * found, 2 * found + wrong + missed) for found, wrong, missed in counts
             ],
-            metrics=metrics,
             matches=self._columns([pairing.row for pairing in pairings], matches),
             match_counts=list(map(len, matches)),
             warnings=warnings,
         )
-        columns = {**super().evaluate_batch(batch).metrics.fields(), **results.metrics.fields()}
-        results.metrics = build.records(columns, len(batch))
+        # The dict of multi-label results repeats these metrics, with 0 where they are undefined.
+        given, names = super().evaluate_batch(batch).metrics, set(map(str, self._fields))
+        # Unlike `from_arrays`, this keeps a metric that is None, which the viewer looks for.
+        results.metrics = Column.of(
+            [
+                {name: value for name, value in row.items() if name in names}
+                | dict(zip(COUNTS, count, strict=True))
+                | {"is_exact_match": not any(count[1:]), **pairing.metrics}
+                for row, count, pairing in zip(given, counts, pairings, strict=True)
+            ]
+        )
         return results
 
     def _pairings_of(self, batch: Batch) -> tuple[list[Pairing], list[str]]:
@@ -131,11 +137,14 @@ class UploadedMatches(UploadedResults):
                 ) from None
             pairings.append(pairing)
             changed += [key] * (tuple(counts) != pairing.counts)
-        warning = (
-            f"the uploaded columns of {counted(len(changed), 'datapoint')} were computed with "
-            f"other ground truths or settings than their matches and metrics: {listed(changed, 3)}"
-        )
-        return pairings, [warning] if changed else []
+        warnings = list(raw.unscored(batch.sample_ids))
+        if changed:
+            warnings.append(
+                f"the uploaded columns of {counted(len(changed), 'datapoint')} were computed with "
+                f"other ground truths or settings than their matches and metrics: "
+                f"{listed(changed, 3)}"
+            )
+        return pairings, warnings
 
     def _columns(self, rows: Sequence[Row], matches: Sequence[Sequence[Pair]]) -> MatchColumns:
         flat = [(row, pair) for row, pairs in zip(rows, matches, strict=True) for pair in pairs]
@@ -155,3 +164,20 @@ class UploadedMatches(UploadedResults):
             target_index=[pair.target for _, pair in flat],
             target_label=list(map(label_of, targets)) if has_labels else None,
         )
+
+
+class UploadedDetections(UploadedMatches):
+    """Matches that were cut at confidence thresholds."""
+
+    measures = {HIGHEST_DROPPED: Quantile(HIGHEST_DROPPED, 1)}  # noqa: RUF012
+
+    def _pairings_of(self, batch: Batch) -> tuple[list[Pairing], list[str]]:
+        pairings, warnings = super()._pairings_of(batch)
+        earlier = len(pairings) - len(self._pairings)
+        if earlier and self.configuration["threshold_strategy"] == "F1-Optimal":
+            warnings.append(
+                f"the thresholds of {counted(earlier, 'datapoint')} were fitted in an earlier "
+                "upload, so the F1 may be higher than one threshold for each label gives. Upload "
+                "all rows in one call, which takes an iterator of chunks"
+            )
+        return pairings, warnings
