@@ -11,8 +11,19 @@ from truthset._io.progress import Activity
 T = TypeVar("T")
 
 _logger = logging.getLogger("truthset")
-info = success = _logger.info
-warn = _logger.warning
+
+
+def info(message: str) -> None:
+    """Log a message at the level INFO."""
+    _logger.info(message)
+
+
+success = info
+
+
+def warn(message: str) -> None:
+    """Log a message at the level WARNING."""
+    _logger.warning(message)
 
 
 def error(message: str, exception: BaseException | None = None) -> None:

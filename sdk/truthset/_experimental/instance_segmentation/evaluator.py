@@ -1,5 +1,0 @@
-"""Kolena's path to `InstanceSegmentationEvaluator`."""
-
-from truthset._kolena.experimental.instance_segmentation import InstanceSegmentationEvaluator
-
-__all__ = ["InstanceSegmentationEvaluator"]
