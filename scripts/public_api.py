@@ -18,7 +18,7 @@ HANDED_OUT = re.compile(
 def public_modules(module=truthset):
     yield module
     for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not found.name.startswith("_") or found.name == "_experimental":
+        if not found.name.startswith("_") or found.name in ("_experimental", "_utils"):
             yield from public_modules(importlib.import_module(f"{module.__name__}.{found.name}"))
 
 

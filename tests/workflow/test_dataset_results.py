@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import truthset as ts
 from truthset import errors
 from truthset._experimental.dataset import download_results_by_tag
+from truthset._viewer.facets import find_facets
 from truthset.analysis import compare
 from truthset.annotation import LabeledBoundingBox, ScoredLabeledBoundingBox
 from truthset.dataset import (
@@ -266,3 +267,17 @@ def test_another_process_draws_the_annotations_in_cells(tmp_path):
     page = report.read_text("utf-8")
     assert 'd="M0 0 41 0 41 23 0 23Z"' in page
     assert 'd="M1 1 37 1 37 19 1 19Z"' in page
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_measure_is_undefined_until_its_column_has_a_value(missing):
+    first = pd.DataFrame({"id": [0], "gap": [missing]})
+    upload_results("roads", "m", first, measures={"mean": Mean("gap")}, score_metric="mean")
+    assert ts.Store().evaluation("m").metrics == {"mean": None}
+    upload_results("roads", "m", results(3))
+    assert ts.Store().evaluation("m").score == 3
+
+
+def test_the_viewer_offers_each_of_the_datasets_columns_once():
+    upload_results("roads", "m", results(*range(6)))
+    assert list(find_facets(ts.Store().evaluation("m"))) == ["weather", "label"]

@@ -109,7 +109,8 @@ def check_inputs(title: str, measures: Measures, whole: BatchResult) -> None:
         for sample_id, metrics in zip(whole.batch.sample_ids, whole.metrics, strict=True):
             check.add(sample_id, metrics)
     for name in check.unseen:
-        raise UsageError(check.complaint(name, "no sample has"))
+        if name not in whole.metrics.layout.names:  # A column's rows omit what is undefined.
+            raise UsageError(check.complaint(name, "no sample has"))
     if check.ranking and (outcomes := Outcomes.of(Results(whole))).unranked.any():
         raise check.unranked(whole.batch.sample_ids[outcomes.samples[outcomes.unranked.argmax()]])
 

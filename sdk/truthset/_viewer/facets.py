@@ -32,7 +32,7 @@ class FacetValue:
 
 def find_facets(evaluation: Evaluation) -> dict[str, list[FacetValue]]:
     """Return the values of each such field, by field name."""
-    run, facets = run_of(evaluation)[0], {}
+    run, facets, seen = run_of(evaluation)[0], {}, set()
     probed = np.arange(0, len(evaluation), 1 + len(evaluation) // _SAMPLES_PROBED)
     for name, column in _leaf_columns(run.slicer.given()):
         probe = column.take(probed)
@@ -45,7 +45,12 @@ def find_facets(evaluation: Evaluation) -> dict[str, list[FacetValue]]:
         except InputError:
             continue
         if 1 < len(groups) <= min(_MAX_VALUES, max(len(evaluation) // 2, 2)):
-            facets[name] = [_facet_value(name, value, is_list, rows) for (value,), rows in groups]
+            values = [_facet_value(name, value, is_list, rows) for (value,), rows in groups]
+            # The ground truth may repeat a field of the sample.
+            split = tuple((value.text, value.rows.tobytes()) for value in values)
+            if split not in seen or not name.startswith("ground_truth."):
+                facets[name] = values
+            seen.add(split)
         if len(facets) == _MAX_FIELDS:
             break
     return facets
