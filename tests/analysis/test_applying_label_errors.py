@@ -97,6 +97,13 @@ FORMS = {
         ),
         {"geometry": "mask"},
     ),
+    "outlined masks": (
+        lambda x, size, label: shapes.LabeledMask((50, 500), label, polygons=[outline(x, size)]),
+        lambda x, size, label: shapes.ScoredLabeledMask(
+            (50, 500), label, 0.9, polygons=[outline(x, size)]
+        ),
+        {"geometry": "mask"},
+    ),
     "poses": (
         lambda x, size, label: shapes.Instance(
             *corners(x, size), label, keypoints=shapes.Keypoints(outline(x, size))
@@ -150,6 +157,36 @@ def test_a_moved_box_keeps_its_own_fields_and_the_mask_that_was_not_scored():
     old = ts.evaluate(ts.Predictions("m", [CocoInference([found])]), case, DetectionEvaluator())
     (moved,) = apply_label_errors(old, label_errors(old))[0][1].objects
     assert moved == shapes.Instance(*corners(0, 40), "car", mask=mask(0, 20), id=7)
+
+
+@pytest.mark.parametrize("outlined", ["truth", "prediction"])
+def test_a_moved_mask_takes_the_form_of_the_predictions(outlined):
+    def mask_of(side, size):
+        polygons = shapes.Mask((50, 500), polygons=[outline(0, size)])
+        return polygons if side == outlined else mask(0, size)
+
+    truth = shapes.Instance(*corners(0, 20), "car", mask=mask_of("truth", 20))
+    found = shapes.ScoredInstance(*corners(0, 40), "car", 0.9, mask=mask_of("prediction", 40))
+    case = ts.TestCase("one", [(ts.Text("a"), CocoGroundTruth([truth]))])
+    old = ts.evaluate(
+        ts.Predictions("m", [CocoInference([found])]), case, DetectionEvaluator("mask")
+    )
+    assert apply_label_errors(old, label_errors(old))[0][1].objects[0].mask == found.mask
+
+
+def test_a_missing_kitti_object_is_added_with_its_visibility_unknown(tmp_path):
+    row = "Car 0 0 0.5 {0}0 0 {0}9 9 2 2 4 {0}0 1 30 0"
+    for folder, rows in (
+        ("true", [row.format(1)]),
+        ("found", [f"{row.format(n)} 1" for n in (1, 5)]),
+    ):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "0.txt").write_text("\n".join(rows))
+    case = ts.formats.read_kitti(tmp_path / "true")
+    found = ts.formats.read_kitti_predictions(tmp_path / "found", case)
+    old = ts.evaluate(found, case, DetectionEvaluator("3d"))
+    added = apply_label_errors(old, label_errors(old))[0][1].objects[1]
+    assert (added.center, added.box.top_left, added.occluded) == ((50, 30, 0), (50, 0), -1)
 
 
 def test_a_row_that_only_a_person_can_complete_is_named():

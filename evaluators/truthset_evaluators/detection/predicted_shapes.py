@@ -23,6 +23,7 @@ from truthset_schemas.match_columns import label_of
 _NOT_GEOMETRY = frozenset(
     ("label", "score", "crowd", "ignore", "extras", "stated_area", "visibility")
 )
+_MASK_FORMS = ("counts", "polygons")
 # The parts of a boxed object that a geometry does not read. A rotated box may be saved as a mask.
 _UNSCORED: dict[str, tuple[type, ...]] = {
     "mask": (Keypoints,),
@@ -81,6 +82,8 @@ def moved(target: Any, source: Any, settings: Settings) -> Any:
             f"a {type(source).__name__} has no shape that fits a {type(target).__name__}: move "
             "it by hand"
         )
+    if isinstance(target, Mask) and changes.keys() & _MASK_FORMS:
+        changes = dict.fromkeys(_MASK_FORMS) | changes  # Run lengths may replace polygons.
     if isinstance(target, Extensible):
         stale = {"area", *_attached(target)}
         kept = {key: item for key, item in target.extras.items() if key not in stale}
