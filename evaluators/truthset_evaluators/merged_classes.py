@@ -59,6 +59,12 @@ def new_names(merges: Merges) -> dict[str, str]:
     return {member: name for name, members in merges.items() for member in members}
 
 
+def merged_with(merges: Merges, classes: Collection[str]) -> list[str]:
+    """Return the old and the new names of every merge that has one of these classes."""
+    groups = ((name, *members) for name, members in merges.items())
+    return [name for group in groups if any(one in classes for one in group) for name in group]
+
+
 def unknown_members(merges: Merges, known: Collection[str]) -> list[str]:
     """Return a warning if the setting names classes that do not exist, as a typo would."""
     unknown = [name for name in new_names(merges) if name not in known]

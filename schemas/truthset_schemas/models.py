@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Generic, TypeVar, cast, overload
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, TypeVar, overload
 
-import numpy as np
-
-from truthset_schemas.cases import TestCase, Whole, are_row_numbers, case_from_content, content_of
-from truthset_schemas.columns.column import Column, fingerprint
+from truthset_schemas.cases import TestCase
+from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, ParameterError, require_name, shown
 from truthset_schemas.lazy import provided
 from truthset_schemas.provenance import Provenance, ReaderChoice, as_choices
@@ -20,7 +16,6 @@ from truthset_schemas.settings import COUNT
 
 I = TypeVar("I", bound=Inference, covariant=True)  # noqa: E741
 I1 = TypeVar("I1", bound=Inference)
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -205,73 +200,3 @@ def predictions_from_content(
 
 def predicted_content(predictions: Predictions[Any]) -> PredictionContent:
     return predictions._content
-
-
-class MissingSamplesError(InputError):
-    """A file has nothing for the samples `missing`, and is otherwise as it should be."""
-
-    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.missing = missing
-
-
-def reads_for_subsets(read: F) -> F:
-    """Decorate `read(files, case, ...)`, so that a subset takes the predictions of its whole case.
-
-    The files are read for that case, so that they are checked and understood as they would be
-    there, and the subset's are kept. Files that cover less of it are read for what they cover.
-    """
-
-    @functools.wraps(read)
-    def read_subset(*args: Any, **options: Any) -> Any:
-        case = args[1] if len(args) > 1 else options.get("case")
-        if not isinstance(case, TestCase) or (whole := content_of(case).whole) is None:
-            return read(*args, **options)
-
-        def read_for(other: TestCase[Any, Any]) -> Any:
-            if len(args) > 1:
-                return read(args[0], other, *args[2:], **options)
-            return read(*args, **options | {"case": other})
-
-        alone = case_from_content(case.name, replace(content_of(case), whole=None), case.labels)
-        try:
-            predictions = _read_whole(read_for, case, whole)
-        except InputError as error:
-            try:
-                return read_for(alone)
-            except InputError as other:
-                cause = f". Read for {case.name!r} alone: {other}" * (str(other) != str(error))
-                raise InputError(f"{error}{cause}") from None
-        content = predicted_content(predictions)
-        if content.provenance.warnings:  # They may be only about the other samples.
-            with contextlib.suppress(InputError):
-                own = predicted_content(read_for(alone))
-                is_quieter = len(own.provenance.warnings) < len(content.provenance.warnings)
-                if is_quieter and fingerprint(own.inferences) == fingerprint(content.inferences):
-                    return predictions_from_content(predictions.name, own)
-        return predictions
-
-    return cast(F, read_subset)
-
-
-def _read_whole(
-    read: Callable[[TestCase[Any, Any]], Any], case: TestCase[Any, Any], whole: Whole
-) -> Predictions[Any]:
-    try:
-        predictions = read(case_from_content(whole.name, whole.content, case.labels))
-    except MissingSamplesError as error:
-        ids = list(whole.content.sample_ids)
-        if are_row_numbers(ids) and list(error.missing) == ids[-len(error.missing) :]:
-            raise  # Any of its rows may be the ones that were lost.
-        absent = set(error.missing).difference(case.sample_ids)
-        rows = np.flatnonzero([key not in absent for key in ids])
-        whole = Whole(whole.name, whole.content.take(rows))
-        predictions = read(case_from_content(whole.name, whole.content, case.labels))
-    content = predicted_content(predictions)
-    kept = f"{len(case):,} of the {len(predictions):,} that were read for {whole.name!r}"
-    choices = (*content.provenance.choices, ReaderChoice("samples", kept, assumed=False))
-    inferences = content.inferences.take(whole.rows_of(case.sample_ids))
-    origin = replace(content.provenance, choices=choices)
-    return predictions_from_content(
-        predictions.name, PredictionContent(inferences, case.sample_ids, origin)
-    )

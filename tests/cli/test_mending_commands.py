@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -147,8 +148,77 @@ def test_an_evaluator_of_ones_own_is_named_and_reads_its_own_table(tmp_path):
     (tmp_path / "llm.csv").write_text("id,answer\nq,four\nr,two\n")
     evaluator = "mending_quiz.py:Exact"
     assert run("evaluate", evaluator, "old.csv", "llm.csv")["score"] == 0.5
-    assert run("rescore", "llm", "--truth", "new.csv", "--evaluator", evaluator)["score"] == 1
+    (tmp_path / "part.csv").write_text("id,answer\nq,five\n")
+    run("save-case", "llm", "wrong", "--where", "score = 0")
+    assert run("evaluate", evaluator, "old.csv", "part.csv", "--on", "wrong")["score"] == 1
+    (tmp_path / "keyed.csv").write_text("key,text,answer\nq,2+2,four\n")
+    keyed = "--truth", "keyed.csv", "--read", "id_column=key", "--evaluator", evaluator
+    assert run("rescore", "llm", *keyed)["score"] == 1
+    assert ts.Store().test_case("keyed").sample_ids == ["q"]
+    assert (
+        run("rescore", "llm", "--tests", "old", "--truth", "new.csv", "--evaluator", evaluator)[
+            "score"
+        ]
+        == 1
+    )
     with pytest.raises(ts.TruthsetError, match="add --evaluator"):
         run("rescore", "llm", "--tests", "old")
     with pytest.raises(ts.TruthsetError, match=r"'q'. The first had the text '2\+2'"):
         run("rescore", "llm", "--tests", "old", "--truth", "asked.csv", "--evaluator", evaluator)
+
+
+def test_a_setting_that_is_misspelt_is_refused():
+    for name in "rules", "geometry":
+        with pytest.raises(ts.TruthsetError, match="cannot be 'voc'"):
+            run("rescore", "net", "--set", f"{name}=voc")
+    assert run("rescore", "net", "--set", "rules=voc12")["configuration"]["rules"] == "voc12"
+
+
+@pytest.fixture
+def pets(tmp_path):
+    (tmp_path / "pets.csv").write_text(
+        "id,label,gold\na,cat,cat\nb,dog,cat\nc,car,car\nd,cat,dog\n"
+    )
+    (tmp_path / "fine.csv").write_text("id,prediction\na,cat\nb,cat\nc,car\nd,car\n")
+    return "evaluate", "classification", "pets.csv"
+
+
+def test_predictions_need_cover_only_the_saved_case(pets, tmp_path):
+    whole = run(*pets, "fine.csv")
+    run("save-case", "fine", "two", "--where", "id IN ('b', 'c')")
+    assert run("rescore", "fine", "--on", "two")["reader_choices"] == whole["reader_choices"]
+    (tmp_path / "two.csv").write_text("id,prediction\nc,car\nb,dog\n")
+    assert run(*pets, "two.csv", "--on", "two")["score"] == 1
+    (tmp_path / "one.csv").write_text("id,prediction\nc,car\na,cat\n")
+    with pytest.raises(ts.TruthsetError, match=r"no row for 1 sample .*'b'"):
+        run(*pets, "one.csv", "--on", "two")
+
+
+def test_an_array_is_in_the_order_of_the_whole_truth_or_else_of_the_saved_case(pets):
+    case = ts.formats.read_classification("pets.csv")
+    ts.Store().save(ts.TestCase("back", [case[2], case[1]]))
+    for labels in ["car", "dog"], ["cat", "dog", "car", "cat"]:
+        np.save("found.npy", labels)
+        assert run(*pets, "found.npy", "--on", "back")["score"] == 1
+
+
+def test_labels_that_are_read_otherwise_than_before_are_reported(pets):
+    run(*pets, "fine.csv", "--label-column", "gold")
+    done = CliRunner().invoke(app, ["rescore", "fine", "--truth", "pets.csv"])
+    assert "label column from 'gold' to 'label'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("truth", "text"),
+    [
+        ("pets.csv", "id,prediction\na,pet\nb,pet\nc,car\nd,car\n"),
+        ("pets.csv", "id,prob_pet,prob_car\na,.9,.1\nb,.9,.1\nc,.2,.8\nd,.2,.8\n"),
+        ("few.csv", "id,prediction\na,cat\nb,dog\nc,car\nd,car\n"),
+        ("few.csv", "id,cat,dog,car\na,.3,.3,.4\nb,.8,.1,.1\nc,0,0,1\nd,0,0,1\n"),
+    ],
+)
+def test_a_file_may_have_coarser_or_finer_classes_if_they_are_merged(pets, tmp_path, truth, text):
+    (tmp_path / "few.csv").write_text("id,label\na,pet\nb,pet\nc,car\nd,pet\n")
+    (tmp_path / "other.csv").write_text(text)
+    scored = run(*pets[:2], truth, "other.csv", "--merge-classes", "pet=cat,dog")
+    assert scored["metrics"]["accuracy"] == 0.75

@@ -106,10 +106,14 @@ def test_a_subset_scores_as_its_slice_from_predictions_in_any_form():
 def test_a_slice_across_the_cases_of_a_suite_is_one_case():
     case, predictions = highway(12)
     suite = ts.TestSuite("halves", [case[:6], case[6:]])
-    part = ts.evaluate(predictions, suite, DetectionEvaluator()).where("weather = 'fog'")
-    assert (
-        ts.evaluate(predictions, part.to_case("fog"), DetectionEvaluator()).metrics == part.metrics
-    )
+    evaluation = ts.evaluate(predictions, suite, DetectionEvaluator())
+    for predicate in "weather = 'fog'", "locator = '7.jpg'":
+        part = evaluation.where(predicate)
+        subset = part.to_case("part")
+        assert ts.evaluate(predictions, subset, DetectionEvaluator()).metrics == part.metrics
+    part = evaluation.cases[suite.test_cases[1].name].where("weather = 'fog'")
+    half = ts.Predictions("half", predictions[6:])
+    assert ts.evaluate(half, part.to_case("part"), DetectionEvaluator()).metrics == part.metrics
 
 
 def test_failures_are_the_samples_with_a_false_positive_or_a_miss():
@@ -136,3 +140,16 @@ def test_samples_that_raised_are_failures_too():
         plain.where("false").to_case("a")
     with pytest.raises(InputError, match="their next version"):
         plain.to_case("highway")
+
+
+def test_a_subset_of_a_subset_keeps_the_whole_case_and_cannot_take_its_name():
+    case, predictions = highway()
+    fog = cut(case, "weather = 'fog'", "fog")
+    suite = ts.stratify(fog, {"first": "lane = 0", "others": "lane > 0"})
+    expected = ts.evaluate(predictions, case, CountError()).where("weather = 'fog'").metrics
+    scored = ts.evaluate(predictions, suite, CountError())
+    assert scored.metrics == expected
+    with pytest.raises(InputError, match="their next version"):
+        scored.to_case("highway")
+    halves = ts.evaluate(predictions, ts.TestSuite("halves", [fog[:2], fog[2:]]), CountError())
+    assert ts.evaluate(predictions, halves.to_case("again"), CountError()).metrics == expected

@@ -14,7 +14,7 @@ from truthset_evaluators.class_names import (
 )
 from truthset_evaluators.classification.digit_names import as_text, name_digit_labels
 from truthset_evaluators.classification.label_fields import LabelFields, LabelList
-from truthset_evaluators.merged_classes import Merges
+from truthset_evaluators.merged_classes import Merges, merged_with
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed, option
 from truthset_schemas.results import Batch
@@ -59,9 +59,7 @@ class Classes:
             if set(self.true) <= set(self.scored):  # A model may know more classes.
                 self.names = list(dict.fromkeys([*self.names, *self.scored]))
             # It may also be coarser or finer than the labels, where classes are to be merged.
-            groups = ({name, *members} for name, members in (merges or {}).items())
-            merged = [name for group in groups if group.intersection(self.names) for name in group]
-            allowed = [*self.names, *merged]
+            allowed = [*self.names, *merged_with(merges or {}, self.names)]
             self._require(inference, [*self.predicted, *self.scored], allowed, declared)
         else:
             self.names = in_natural_order([*self.true, *self.predicted, *self.scored])

@@ -195,7 +195,7 @@ def _evaluate(
         raise ParameterError("trust_ids", "needs --on, the stored test case to join")
     tests = None if on_tests is None else stored_tests(existing_store(store), on_tests)
     with contextlib.redirect_stdout(sys.stderr):  # Keeps users' prints out of the report.
-        with Activity("reading"):
+        with Activity("reading"), _reading_for(tests, trust_ids):
             case, predictions, evaluator, *callbacks = prepare()
         predictions = predictions_from_content(
             model or predictions.name,
@@ -227,6 +227,16 @@ def _evaluate(
     store_and_print(evaluation, destination, where, by, plots, as_json, is_stored=is_stored)
     for callback in callbacks:
         callback(evaluation)
+
+
+def _reading_for(tests: Any, trust_ids: bool) -> contextlib.AbstractContextManager[None]:
+    """With --on, the predictions need cover only the stored samples."""
+    if tests is None:
+        return contextlib.nullcontext()
+    from truthset._core.running.rescoring import part_for
+    from truthset._io.subsets import cutting_cases
+
+    return cutting_cases(functools.partial(part_for, tests, trust_ids=trust_ids))
 
 
 def read_files(

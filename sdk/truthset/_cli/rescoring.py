@@ -16,6 +16,7 @@ from truthset._core.results.evaluation import run_of
 from truthset._core.results.evaluators import recorded_configuration
 from truthset._core.tasks import find_task, task_of
 from truthset._io.files import stem_of
+from truthset._io.tables.table import ID_NAMES, read_table
 from truthset._io.terminal import printable
 from truthset_evaluators.code_hash import FUNCTION_CODE
 from truthset_schemas.classes import class_name, short_name
@@ -37,10 +38,14 @@ def evaluator_for(old: ts.Evaluation, name: str | None, changes: Mapping[str, An
             f"evaluation {info.id} was scored by {short_name(info.evaluator)} with code of your "
             "own, which a store does not keep: add --evaluator module:object"
         )
-    _require_parameters(task.evaluator, changes, task.evaluator.__name__)
-    chosen = _chosen_settings(task.evaluator, info.configuration)
-    with user_code(f"{task.evaluator.__name__} cannot be loaded"):
-        return task.evaluator.from_configuration(chosen | dict(changes))
+    cls = task.evaluator
+    _require_parameters(cls, changes, cls.__name__)
+    with user_code(f"{cls.__name__} cannot be loaded"):
+        settings = _chosen_settings(cls, info.configuration) | dict(changes)
+        if changes:  # `from_configuration` may skip a value that the constructor refuses.
+            parameters = inspect.signature(cls).parameters
+            cls(**{name: value for name, value in settings.items() if name in parameters})
+        return cls.from_configuration(settings)
 
 
 def _chosen_settings(cls: type[ts.Evaluator], recorded: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,13 +96,22 @@ def read_truth(evaluator: ts.Evaluator, path: Path, arguments: Mapping[str, Any]
             f"{type(evaluator).__name__} does not say how to read {path} alone: annotate "
             "evaluate_sample's parameters with your own types, or use a stored case (--on)"
         )
-    _require_parameters(ts.TestCase.from_table, arguments, "the reader of tables")
-    types = {"sample": classes[0], "ground_truth": classes[1]}
-    return ts.TestCase.from_table(stem_of(path), path, **types | dict(arguments))
+
+    def read_rows(id_column: str | None = None, columns: Any = None, labels: Any = None) -> Any:
+        if isinstance(columns, dict | None):  # The ids are found as `truthset evaluate` finds them.
+            key = read_table(path).find(id_column, ID_NAMES)
+            columns = ({"id": key} if key else {}) | (columns or {})
+        sample, truth, _ = classes
+        return ts.TestCase.from_table(
+            stem_of(path), path, sample=sample, ground_truth=truth, columns=columns, labels=labels
+        )
+
+    _require_parameters(read_rows, arguments, "the reader of tables")
+    return read_rows(**arguments)
 
 
 def report_changes(old: ts.Evaluation, new: ts.Evaluation) -> None:
-    """Name the settings that differ, since `--evaluator` starts from its own defaults."""
+    """Name the settings that differ, since `--evaluator` and `--truth` start from defaults."""
     before, after = old.configuration, new.configuration
     changes = [
         f"{name} from {shown(before.get(name))} to {shown(after.get(name))}"
@@ -106,6 +120,13 @@ def report_changes(old: ts.Evaluation, new: ts.Evaluation) -> None:
     ]
     if changes and old.task == new.task:
         _say(f"changed {'; '.join(changes)}")
+    was, now = (
+        {c.subject: c.value for c in side.reader_choices if c.source == "ground_truth" and c.option}
+        for side in (old, new)
+    )
+    if differing := [name for name in now if was.get(name, now[name]) != now[name]]:
+        changes = [f"{name} from {was[name]} to {now[name]}" for name in differing]
+        _say(f"the labels were read otherwise (see --read): changed {'; '.join(changes)}")
 
 
 def _say(message: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from truthset._io.files import stem_of
 from truthset._io.joining import rows_by_id
+from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.literals import LITERAL_ERRORS, literal_value, printed_list
 from truthset._io.tables.table import Table, as_label, snake_case, table_of
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
@@ -75,10 +76,17 @@ def read_typed_files(
     )
     case = case_from_content(name, truth_reader.case(name, sample, ground_truth), None)
     content = prediction_reader.predictions(inference)
+    return case, _joined(content, case, predictions, model)
+
+
+@reads_for_subsets
+def _joined(
+    content: PredictionContent, case: TestCase[Any, Any], path: Path, model: str | None
+) -> Predictions[Any]:
     ids: Any = content.keys
-    rows = rows_by_id(ids, case.sample_ids, str(predictions), repr(name), "row")
+    rows = rows_by_id(ids, case.sample_ids, str(path), repr(case.name), "row")
     content = replace(content, inferences=content.inferences.take(rows), keys=case.sample_ids)
-    return case, predictions_from_content(stem_of(predictions) if model is None else model, content)
+    return predictions_from_content(stem_of(path) if model is None else model, content)
 
 
 def _check_class(parameter: str, cls: object, base: type) -> None:

@@ -12,9 +12,16 @@ from truthset._io.images import SUFFIXES
 from truthset._io.spelling import match_spellings
 from truthset_native import Ints
 from truthset_schemas.errors import InputError, counted, listed
-from truthset_schemas.models import MissingSamplesError
 
 _IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*SUFFIXES, '.npy')))})$", re.IGNORECASE)
+
+
+class MissingSamplesError(InputError):
+    """A file has nothing for the samples `missing`, and is otherwise as it should be."""
+
+    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.missing = missing
 
 
 def require_distinct(ids: Sequence[str], source: str) -> None:

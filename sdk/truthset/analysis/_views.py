@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.error_analysis import error_analysis_of
-from truthset._core.results.evaluation import Evaluation, parts_of
+from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.tables import repeated
+from truthset._core.results.view_tables import parts_of
 from truthset._core.sql.schema import DERIVED, VIEWS
 from truthset.analysis._error_analysis import calibration, confusion_matrix, error_types
 from truthset_evaluators.error_analysis import NotApplicableError

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from truthset._core.results import tables
-from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
+from truthset._core.results.aggregator import PartialMetrics
 from truthset._core.results.frames import ClassTable, Slices
 from truthset._core.results.run import Run
 from truthset._core.results.run_data import Aggregation, CaseInfo, Failure, Numbers, Summary
@@ -21,8 +20,7 @@ from truthset_evaluators.measures.definitions import Measure
 from truthset_native import Ints
 from truthset_schemas.cases import TestCase
 from truthset_schemas.classes import short_name
-from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, UsageError, UserCodeError, listed
+from truthset_schemas.errors import InputError, UsageError, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.lazy import provided
 from truthset_schemas.match import SampleEvaluation
@@ -32,8 +30,6 @@ from truthset_schemas.results import Results
 
 if TYPE_CHECKING:
     import duckdb
-
-T = TypeVar("T")
 
 
 class Evaluation(Sequence[SampleEvaluation]):
@@ -270,7 +266,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         It remembers the case that it was cut from, and takes predictions for all of that.
 
         Raises `InputError` if there are no such samples, or `name` is that of the evaluation's own
-        tests.
+        tests or of the case that they were cut from.
 
         Parameters
         ----------
@@ -284,9 +280,9 @@ class Evaluation(Sequence[SampleEvaluation]):
         run, rows = self._run, self._rows
         places = failing_places(run, rows, raised) if failures else places_of(run, rows)
         if not len(places[0]):
-            lack = "failures" if failures else "samples"
+            lack = "samples" + " with a false positive or a miss" * failures
             raise InputError(f"{self!r} has no {lack}, so {name!r} would be empty")
-        return subset_case(run, places, name, description)
+        return subset_case(run, places, self.tests, name, description)
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query on the views of `Store.sql`, restricted to this evaluation or slice.
@@ -295,7 +291,7 @@ class Evaluation(Sequence[SampleEvaluation]):
         """
         from truthset._core.results.querying import query_evaluation
 
-        return query_evaluation(self, partial(view_table, self), query, params)
+        return query_evaluation(self, query, params)
 
     def __len__(self) -> int:
         if self._picked is None:
@@ -365,44 +361,3 @@ class _Plots(list[Plot]):
 def run_of(evaluation: Evaluation) -> tuple[Run, Ints | None]:
     """Return the run behind an evaluation, and the evaluation's rows in it (None for all)."""
     return evaluation._run, evaluation._rows
-
-
-def parts_of(evaluation: Evaluation) -> list[tuple[str | None, Evaluation]]:
-    """Return each test case's name and evaluation. A suite itself comes first, under None."""
-    cases: list[tuple[str | None, Evaluation]] = list(evaluation.cases.items())
-    return cases if cases[0][1] is evaluation else [(None, evaluation), *cases]
-
-
-def view_table(evaluation: Evaluation, view: str) -> Column:
-    """Return an evaluation's rows in one of the stored SQL views."""
-    run, rows = run_of(evaluation)
-    match view:
-        case "samples":
-            return tables.sample_table(evaluation.id, run.scored, rows)
-        case "matches":
-            return tables.match_table(evaluation.id, run.scored, rows)
-        case "metrics":
-            summaries = _by_case(evaluation, lambda part: Summary(part.metrics, part.labels))
-            return tables.metric_table(evaluation.id, summaries)
-        case "plots":
-            return tables.plot_table(evaluation.id, _by_case(evaluation, lambda part: part.plots))
-        case "failures":
-            return tables.failure_table(evaluation.id, evaluation.failures)
-    try:
-        score = evaluation.score
-    except (MissingEvaluatorError, UserCodeError):
-        score = None
-    return tables.evaluation_table([(run.info, score, len(evaluation))])
-
-
-def _by_case(evaluation: Evaluation, compute: Callable[[Evaluation], T]) -> dict[str | None, T]:
-    """Apply a function to each of `parts_of`, and name the test case in an evaluator's error."""
-    values = {}
-    for case, part in parts_of(evaluation):
-        try:
-            values[case] = compute(part)
-        except UserCodeError as error:
-            if case is None:
-                raise
-            raise UserCodeError(f"in the test case {case!r}, {error}") from error.__cause__
-    return values

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from truthset._core.results import tables
 from truthset._core.results.aggregator import MissingEvaluatorError
-from truthset._core.results.run import Run
 from truthset._core.results.run_data import Summary
+from truthset._core.results.view_tables import EvaluationLike, view_table
 from truthset._core.sql import views
 from truthset._core.sql.database import complete
 from truthset._core.sql.engine import connect, translated_errors
 from truthset._core.sql.running import guarded, run_query
 from truthset._core.sql.schema import DERIVED
 from truthset._core.sql.scope import Scope
-from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of, stamp_of
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
@@ -27,26 +25,10 @@ from truthset_schemas.errors import UserCodeError
 from truthset_schemas.lazy import provided
 
 
-class _Evaluation(Protocol):
-    """What is read of an `Evaluation`, whose module imports this one."""
-
-    _run: Run
-    _picked: Ints | None
-
-    @property
-    def _rows(self) -> Ints | None: ...
-    @property
-    def cases(self) -> Mapping[str, Any]: ...
-    @property
-    def metrics(self) -> Mapping[str, Any]: ...
-    @property
-    def labels(self) -> Mapping[str, Mapping[str, Any]]: ...
-
-
 def query_evaluation(
-    evaluation: _Evaluation, table_of: Callable[[str], Column], query: str, params: object
+    evaluation: EvaluationLike, query: str, params: object
 ) -> duckdb.DuckDBPyRelation:
-    """Run a query, building only the views that it names. `table_of` gives a stored view's rows."""
+    """Run a query, building only the views that it names."""
     scope, connection = Scope.of(query, params), connect()
     # A view's rows decide the types of users' fields, which a query may look up.
     needed = {*scope.filters, *(() if scope.is_complete else ("samples", "matches"))}
@@ -59,7 +41,7 @@ def query_evaluation(
     deferred = None
     for view in needed - DERIVED:
         try:
-            rows[view] = _tables(evaluation, view, table_of)
+            rows[view] = _tables(evaluation, view)
         except (MissingEvaluatorError, UserCodeError) as error:
             # The query may mean the column `metrics`, and not the view.
             deferred = error
@@ -77,13 +59,13 @@ def query_evaluation(
             raise
 
 
-def _tables(evaluation: _Evaluation, view: str, table_of: Callable[[str], Column]) -> list[Column]:
+def _tables(evaluation: EvaluationLike, view: str) -> list[Column]:
     run, rows = evaluation._run, evaluation._rows
     match view:
         case "matches":
             return [tables.match_view_table(run.info, run.scored, rows)]
         case "true_objects" | "predicted_objects" | "_inputs":
-            return [table_of("samples")]
+            return [view_table(evaluation, "samples")]
         case "test_cases":
             return [tables.version_table([record for record, _ in _cases(evaluation)])]
         case "test_samples":
@@ -100,25 +82,25 @@ def _tables(evaluation: _Evaluation, view: str, table_of: Callable[[str], Column
             table = tables.result_table(run.info.id, run.scored, match_count=counts)
             return [_numbered(table if rows is None else table.take(rows))]
         case "_matches":
-            return [_numbered(table_of("matches"))]
+            return [_numbered(view_table(evaluation, "matches"))]
         case "_totals":
             summary = Summary(*(_if_computable(evaluation, name) for name in ("metrics", "labels")))
             return [tables.metric_table(run.info.id, {None: summary})]
-    return [table_of(view)]
+    return [view_table(evaluation, view)]
 
 
 def _numbered(table: Column) -> Column:
     return tables.with_fields(table, position=build.numbers(np.arange(len(table))))
 
 
-def _if_computable(evaluation: _Evaluation, name: str) -> dict[str, Any]:
+def _if_computable(evaluation: EvaluationLike, name: str) -> dict[str, Any]:
     try:
         return dict(getattr(evaluation, name))
     except (MissingEvaluatorError, UserCodeError):
         return {}
 
 
-def _cases(evaluation: _Evaluation) -> list[tuple[dict[str, Any], TestCase[Any, Any]]]:
+def _cases(evaluation: EvaluationLike) -> list[tuple[dict[str, Any], TestCase[Any, Any]]]:
     """Return each test case, after its record as a store's catalog would have it."""
     run = evaluation._run
     return [
@@ -133,7 +115,7 @@ def _cases(evaluation: _Evaluation) -> list[tuple[dict[str, Any], TestCase[Any, 
 
 
 def _case_samples(
-    evaluation: _Evaluation, record: dict[str, Any], case: TestCase[Any, Any]
+    evaluation: EvaluationLike, record: dict[str, Any], case: TestCase[Any, Any]
 ) -> Column:
     content = content_of(case)
     table = tables.with_fields(

@@ -13,14 +13,8 @@ from truthset._core.results.run import Run
 from truthset._core.results.run_data import Failure
 from truthset._core.results.sample_index import gather, index_samples
 from truthset_native import Ints
-from truthset_schemas.cases import (
-    CaseContent,
-    TestCase,
-    Whole,
-    case_from_content,
-    content_of,
-    label_names,
-)
+from truthset_schemas.case_content import CaseContent, Whole
+from truthset_schemas.cases import TestCase, case_from_content, content_of, label_names
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.provenance import Provenance
@@ -38,17 +32,22 @@ def places_of(run: Run, rows: Ints | None) -> Places:
     return run.scored.case_numbers[kept], run.scored.case_rows[kept]
 
 
-def failing_places(run: Run, rows: Ints | None, raised: Sequence[Failure]) -> Places:
-    """Return the places of the rows that have a false positive or a miss, and of failed samples."""
-    has_matches = bool(run.scored.results.match_offsets[-1])
-    if not (has_matches or raised):
+def failing_rows(run: Run, rows: Ints | None) -> Ints:
+    """Return those of the rows that have a false positive or a miss."""
+    if not run.scored.results.match_offsets[-1]:
         raise InputError(
             f"evaluation {run.info.id} has no matches to tell its failures by: choose them with "
             "where (--where), as in score < 1"
         )
-    wrong = run.slicer.where(_IS_WRONG, rows) if has_matches else np.zeros(0, np.int64)
+    return run.slicer.where(_IS_WRONG, rows)
+
+
+def failing_places(run: Run, rows: Ints | None, raised: Sequence[Failure]) -> Places:
+    """Return the places of the rows that have a false positive or a miss, and of failed samples."""
     if not raised:
-        return places_of(run, wrong)
+        return places_of(run, failing_rows(run, rows))
+    has_matches = run.scored.results.match_offsets[-1]
+    wrong = failing_rows(run, rows) if has_matches else np.zeros(0, np.int64)
     ids = run.scored.results.batch.sample_ids
     chosen = {*(failure.sample_id for failure in raised), *(ids[row] for row in wrong.tolist())}
     index = index_samples(run.scored.cases)
@@ -56,29 +55,35 @@ def failing_places(run: Run, rows: Ints | None, raised: Sequence[Failure]) -> Pl
     return index.cases[kept], index.case_rows[kept]
 
 
-def subset_case(run: Run, places: Places, name: str, description: str) -> TestCase[Any, Any]:
-    """Return a case of the samples at these places, which remembers what it was cut from."""
+def subset_case(
+    run: Run, places: Places, within: str, name: str, description: str
+) -> TestCase[Any, Any]:
+    """Return a case of the samples at these places, which remembers what it was cut from.
+
+    `within` names the test case or suite in which they were chosen.
+    """
     cases, (numbers, rows) = run.scored.cases, places
-    if name in (run.info.tests, *(case.name for case in cases)):
+    wholes = filter(None, (content_of(case).whole for case in cases))
+    if name in (run.info.tests, *(case.name for case in cases), *(one.name for one in wholes)):
         raise InputError(
-            f"the name {name!r} is that of the evaluation's own tests, so a store would take these "
-            "samples for their next version: choose another"
+            f"the name {name!r} is that of the tests which these samples are from, so a store "
+            "would take them for their next version: choose another"
         )
-    whole: Whole | None
     homes = [cases[number] for number in np.unique(numbers).tolist()]
     if len(homes) == 1:
-        source = content_of(homes[0])
-        content, whole = source.take(rows), source.whole or Whole(homes[0].name, source)
+        content = content_of(homes[0]).subset(rows, homes[0].name)
     else:
-        content, whole = _across_cases(run, places), _whole_suite(run)
-    is_part = whole is not None and len(whole.content.sample_ids) > len(rows)
+        content = _across_cases(run, places)
+    if run.info.is_suite and [case.name for case in homes] != [within]:
+        content = replace(content, whole=_whole_suite(run) or content.whole)
+    if content.whole and len(content.whole.content.sample_ids) == len(rows):
+        content = replace(content, whole=None)
     labels = label_names(homes)
     if labels is None and all(case.labels is not None for case in homes):
         raise InputError(
             f"the cases {listed(case.name for case in homes)} number their classes differently, "
             "so their samples cannot be one case: choose one, as in cases[name] (--case)"
         )
-    content = replace(content, whole=whole if is_part else None)
     return case_from_content(name, content, labels, description)
 
 
@@ -93,7 +98,10 @@ def _across_cases(run: Run, places: Places) -> CaseContent:
 
 
 def _whole_suite(run: Run) -> Whole | None:
-    """All the samples of a suite, unless its cases use one id for different things."""
+    """The case that all of a suite's were cut from, or else all its samples if their ids differ."""
+    first, *others = [content_of(case).whole for case in run.scored.cases]
+    if first and all(one and one.content.hash == first.content.hash for one in others):
+        return first
     index = index_samples(run.scored.cases)
     content = _gathered(run, index.cases, index.case_rows)
     is_distinct = len(set(content.sample_ids)) == len(content.sample_ids)

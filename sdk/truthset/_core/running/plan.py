@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from truthset._core.results.sample_index import gather, index_samples
-from truthset_schemas.cases import TestCase, TestSuite, Whole, cases_of, content_of
+from truthset_schemas.case_content import Whole
+from truthset_schemas.cases import TestCase, TestSuite, cases_of, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, counted, listed
@@ -69,13 +70,10 @@ def align(predictions: Predictions[Any], plan: Plan, warnings: list[str]) -> Col
     content, ids = predicted_content(predictions), index.input_ids
     rows = index.inputs
     wholes = [whole for case in plan.cases if (whole := content_of(case).whole)]
-    if (
-        content.keys is None
-        and len(predictions) != len(ids)
-        and len(wholes) == len(plan.cases) == 1
-    ):
-        whole_ids = wholes[0].content.sample_ids
-        content = replace(content, keys=whole_ids if len(whole_ids) == len(predictions) else None)
+    if content.keys is None and len(predictions) != len(ids) and len(wholes) == len(plan.cases):
+        orders = {tuple(whole.content.sample_ids) for whole in wholes}
+        if list(map(len, orders)) == [len(predictions)]:
+            content = replace(content, keys=orders.pop())
     if content.keys is None and len(predictions) != len(ids):
         raise InputError(
             f"Predictions {predictions.name!r} has {counted(len(predictions), 'inference')}, but "

@@ -15,7 +15,8 @@ from truthset._core.results.run import Run
 from truthset._core.running.plan import Plan, align
 from truthset._core.running.sample_join import Join, Samples, join_samples
 from truthset_native import Ints
-from truthset_schemas.cases import TestCase, TestSuite, content_of, label_names
+from truthset_schemas.case_content import CaseContent
+from truthset_schemas.cases import TestCase, TestSuite, case_from_content, content_of, label_names
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, listed
@@ -75,6 +76,17 @@ def kept_from(evaluation: Evaluation, plan: Plan, *, trust_ids: bool) -> Kept:
     )
 
 
+def part_for(
+    tests: TestCase[Any, Any] | TestSuite, case: TestCase[Any, Any], *, trust_ids: bool
+) -> TestCase[Any, Any]:
+    """Return those samples of `case` that other tests have, as a subset in their order."""
+    old, _, join = _join(case, tests, trust_ids)
+    rows = np.array(list(dict.fromkeys(old.case_rows[join.rows].tolist())))
+    if not isinstance(case, TestCase) or len(rows) == len(case):
+        return case
+    return case_from_content(tests.name, content_of(case).subset(rows, case.name), case.labels)
+
+
 def predictions_for(
     tests: TestCase[Any, Any] | TestSuite,
     predictions: Predictions[Any],
@@ -83,12 +95,14 @@ def predictions_for(
     trust_ids: bool,
 ) -> Predictions[Any]:
     """Return the predictions that were read for `case`, for the same samples of other tests."""
-    source, content = Plan(case), predicted_content(predictions)
-    old, new = _samples_of(source), _samples_of(Plan(tests))
-    join = join_samples(old, new, trust_ids=trust_ids)
-    _require_all(join, old, new, set())
+    old, new, join = _join(case, tests, trust_ids)
+    content, part = predicted_content(predictions), part_for(tests, case, trust_ids=trust_ids)
     warnings = [*content.provenance.warnings, *join.warnings]
-    inferences = align(predictions, source, warnings).take(join.rows)
+    rows = join.rows
+    if part is not case:
+        places = {row: at for at, row in enumerate(dict.fromkeys(rows.tolist()))}
+        rows = np.array([places[row] for row in rows.tolist()])
+    inferences = align(predictions, Plan(part), warnings).take(rows)
     origin = replace(
         content.provenance,
         warnings=(*warnings, *_renumbering(old, new, inferences)),
@@ -96,6 +110,15 @@ def predictions_for(
     )
     content = PredictionContent(inferences, None, origin)
     return predictions_from_content(predictions.name, content, predictions.version)
+
+
+def _join(
+    case: TestCase[Any, Any], tests: TestCase[Any, Any] | TestSuite, trust_ids: bool
+) -> tuple[Samples, Samples, Join]:
+    old, new = _samples_of(Plan(case)), _samples_of(Plan(tests))
+    join = join_samples(old, new, trust_ids=trust_ids)
+    _require_all(join, old, new, set())
+    return old, new, join
 
 
 def _samples_of(plan: Plan) -> Samples:
@@ -125,9 +148,13 @@ def _other_choices(run: Run, plan: Plan) -> tuple[ReaderChoice, ...]:
         choice.source == "ground_truth" for choice in run.info.reader_choices
     ):
         before = {content_of(case).hash for case in run.scored.cases}
-        if {content.hash for content in contents} == before:
+        if all(_is_among(content, before) for content in contents):
             sources.add("ground_truth")
     return tuple(choice for choice in run.info.reader_choices if choice.source in sources)
+
+
+def _is_among(content: CaseContent, hashes: set[str]) -> bool:
+    return content.hash in hashes or bool(content.whole and content.whole.content.hash in hashes)
 
 
 def _renumbering(old: Samples, new: Samples, inferences: Column) -> Iterator[str]:

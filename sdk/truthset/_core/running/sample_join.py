@@ -14,7 +14,8 @@ import numpy as np
 
 from truthset._core.results.sample_index import gather
 from truthset_native import Bools, Ints
-from truthset_schemas.cases import TestCase, are_row_numbers, content_of
+from truthset_schemas.case_content import are_row_numbers
+from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.errors import InputError, counted, listed, option, shown

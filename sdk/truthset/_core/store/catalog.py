@@ -22,12 +22,11 @@ from truthset._core.store.entry import Entry
 from truthset._core.store.folder import CASES, NewEntry, publish
 from truthset._core.store.history import History, Record, histories
 from truthset._core.tasks import import_data_classes
+from truthset_schemas.case_content import CaseContent, Whole
 from truthset_schemas.cases import (
-    CaseContent,
     Stamp,
     TestCase,
     TestSuite,
-    Whole,
     case_from_content,
     cases_of,
     content_of,

@@ -15,7 +15,7 @@ import numpy as np
 
 from truthset._core.results import tables
 from truthset._core.results.aggregator import are_close
-from truthset._core.results.evaluation import Evaluation, parts_of, run_of, view_table
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.results.evaluators import (
     accept_evaluator,
     aggregation_code,
@@ -26,6 +26,7 @@ from truthset._core.results.evaluators import (
 from truthset._core.results.run import Origin, Run
 from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
 from truthset._core.results.sample_index import gather
+from truthset._core.results.view_tables import parts_of, view_table
 from truthset._core.store.catalog import (
     Catalog,
     describe_case,

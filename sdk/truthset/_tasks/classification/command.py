@@ -112,5 +112,6 @@ def classification(
         score_column=score_column,
         label_separator=label_separator,
         predictions_are=predictions_are,
+        merge_classes=parse_merges(merge_classes),
     )
     return case, inferences, evaluator

@@ -17,6 +17,7 @@ from truthset_evaluators.class_names import fitting_readings, in_natural_order, 
 from truthset_evaluators.classification.classes import usual_pair
 from truthset_evaluators.classification.digit_names import name_digit_labels
 from truthset_evaluators.classification.label_fields import read_label_fields
+from truthset_evaluators.merged_classes import Merges, merged_with
 from truthset_native import Floats
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
@@ -30,7 +31,9 @@ Fields = dict[str, Column]
 class PredictedClasses:
     """Makes the fields of inferences. `ids` are those of the file's rows, for messages."""
 
-    def __init__(self, notes: Notes, case: TestCase[Any, Any], predictions_are: str | None) -> None:
+    def __init__(
+        self, notes: Notes, case: TestCase[Any, Any], predictions_are: str | None, merges: Merges
+    ) -> None:
         self.notes, self.path, self.case, self.ids = notes, notes.path, case, case.sample_ids
         self.numbers, self.source = case.labels, TruthSource.of(case)
         self.naming = Naming(
@@ -46,10 +49,12 @@ class PredictedClasses:
         self.true = true.renamed(class_aliases(declared, self.numbers))
         self.known = declared or dict.fromkeys(in_natural_order(self.true.names))
         self.is_binary = not named.is_list and len(self.known) <= 2
+        self.merges = merges
+        self.allowed = self.known | dict.fromkeys(merged_with(merges, self.known))
 
     def of_labels(self, labels: Labels, scored: Sequence[str] = ()) -> Fields:
         """Read labels. `scored` are the classes that the file has scores for."""
-        known = self.known | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
+        known = self.allowed | dict.fromkeys([*scored, *(usual_pair(self.known) or ())])
         if not self.numbers:  # A model may still answer with a class whose samples are left out.
             known |= dict.fromkeys(sorted(self.source.ignored_labels - {""}))
         labels = self._named(labels, self.naming, known, "labels")
@@ -164,7 +169,7 @@ class PredictedClasses:
         names = self._named(classes, naming, self.known, "scores' keys").names
         if len(names) < len(scores):
             raise InputError(f"{self.path}: some of {listed(scores, 10)} name the same class")
-        if self.numbers and (unknown := [name for name in names if name not in self.known]):
+        if self.numbers and (unknown := [name for name in names if name not in self.allowed]):
             raise InputError(
                 f"{self.path}: it has scores for {listed(unknown)}, which is not among the "
                 f"classes, {listed(self.known, 10)}"
@@ -176,7 +181,8 @@ class PredictedClasses:
                 advice = ". If those are positions, name the classes in order (--classes)"
             problem = f"but {self.path} has scores only for {listed(names, 10)}{advice}"
             source = content_of(self.case).provenance.path or self.case.name
-            self.true.require(set(names), self.case.sample_ids, source, problem)
+            scored = {*names, *merged_with(self.merges, names)}
+            self.true.require(scored, self.case.sample_ids, source, problem)
         columns = {
             name: build.numbers(values.astype(np.float64, copy=False))
             for name, values in zip(names, scores.values(), strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset._io.files import StrPath, as_path, detect_format, stem_of
+from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.literals import printed_list
 from truthset._io.tables.table import Table, as_label, read_table
 from truthset._tasks.classification.labels import labels_in_array, labels_in_table
@@ -21,17 +23,13 @@ from truthset._tasks.classification.separators import Splitter, as_separator
 from truthset._tasks.classification.truth import LABEL_NAMES, read_rows, warn_of_rivals
 from truthset._tasks.classification.types import ClassificationInference
 from truthset_evaluators.classification.label_fields import meaning_by_name
+from truthset_evaluators.merged_classes import resolve_merges
 from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed, memory_errors
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 
 _PREDICTED_NAMES = (
     "prediction",
@@ -80,6 +78,7 @@ def read_classification_predictions(
     score_column: str | None = None,
     label_separator: str | None = None,
     predictions_are: str | None = None,
+    merge_classes: Mapping[str, Sequence[str]] | None = None,
 ) -> Predictions[ClassificationInference]:
     """Read labels or scores from a `.npy` array in the case's order, or from a table by id.
 
@@ -96,10 +95,13 @@ def read_classification_predictions(
         What separates the labels in a cell. By default, the one that `case` was read with.
     predictions_are
         `names` or `numbers`. Needed only if classes are named by digits, and labels fit both.
+    merge_classes
+        The evaluator's. Needed only if the model's classes are coarser or finer than the case's.
     """
     file = as_path(path)
     notes, separator = Notes(file), as_separator(label_separator)
-    classes = PredictedClasses(notes, case, predictions_are)
+    merges = resolve_merges(merge_classes or {}, "read_classification_predictions")
+    classes = PredictedClasses(notes, case, predictions_are, merges or {})
     if detect_format(file) == "npy":
         fields = _from_array(join_in_order(read_rows(file), case, notes), classes)
         inferences = build.objects(ClassificationInference, fields)
@@ -135,7 +137,7 @@ class _TableReader:
         self.table, self.key, self.rows, self.classes = table, key, rows, classes
         multilabel = classes.true.offsets is not None
         separator = separator or classes.source.label_separator
-        self.splitter = Splitter(classes.notes, multilabel, separator, classes.known, True)
+        self.splitter = Splitter(classes.notes, multilabel, separator, classes.allowed, True)
 
     def read(self, label_column: str | None, score_column: str | None) -> Fields:
         table, key, classes, notes = self.table, self.key, self.classes, self.classes.notes
@@ -147,7 +149,7 @@ class _TableReader:
         free = [name for name in table if name not in (key, label, single)]
         columns = {}
         if pattern or not score_column:
-            columns = score_columns(table, free, classes.known, classes.numbers, pattern)
+            columns = score_columns(table, free, classes.allowed, classes.numbers, pattern)
         scored = list(columns.values())
         fields: Fields = {}
         if columns:

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from truthset._io.joining import MissingSamplesError
 from truthset._io.numbers import as_number
 from truthset._io.spelling import folded
 from truthset._io.tables.notation import matches, only
@@ -24,7 +25,6 @@ from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.models import MissingSamplesError
 
 DETECTION, CLASSIFICATION = "detection", "classification"
 CHARACTERIZATION, TRANSCRIPTION = "characterization", "transcription"

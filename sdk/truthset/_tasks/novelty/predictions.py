@@ -12,6 +12,7 @@ import numpy as np
 from truthset._io.files import StrPath, as_path, read_string, stem_of
 from truthset._io.folders import files_under
 from truthset._io.spelling import to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.novelty.answers import (
     CHARACTERIZATION,
     DETECTION,
@@ -24,12 +25,7 @@ from truthset_schemas.cases import TestCase
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, concatenate
 from truthset_schemas.errors import InputError, UsageError, listed, memory_errors, shown
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.novelty import NoveltyInference
 from truthset_schemas.provenance import Provenance, ReaderChoice
 

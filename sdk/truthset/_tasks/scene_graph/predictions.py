@@ -19,6 +19,7 @@ from truthset._io.json.kernels import STRING
 from truthset._io.json.values import Members, Values, read_json
 from truthset._io.segments import mask_fields
 from truthset._io.spelling import to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.detection.coco.ids import positions_of
 from truthset._tasks.scene_graph import lists
 from truthset._tasks.scene_graph.masks import MAX_MASK_BYTES, read_layers
@@ -39,12 +40,7 @@ from truthset_schemas.errors import (
     option,
     shown,
 )
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.layers import spans_of_layers
 from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.provenance import Provenance, ReaderChoice

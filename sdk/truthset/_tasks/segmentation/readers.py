@@ -10,6 +10,7 @@ from typing import Any
 from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.joining import by_file_name, positions_by_id
 from truthset._io.mask_maps import Decoding
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.segmentation.decoding import Reading, predicted_reading, true_reading
 from truthset._tasks.segmentation.map_files import ColorMap, ValueMap
@@ -19,12 +20,7 @@ from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, counted, listed, memory_errors, option, shown
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.models import (
-    Predictions,
-    predicted_content,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import Predictions, predicted_content, predictions_from_content
 from truthset_schemas.pixels.conventions import color_text
 from truthset_schemas.provenance import Provenance
 from truthset_schemas.sample import GroundTruth, Inference, Metadata, TestSample

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from truthset._io.files import StrPath, as_path, stem_of
+from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.rows import RaggedTable
 from truthset._tasks.sound.aoef import Document
 from truthset._tasks.sound.columns import ClipEvents, as_operating_points
@@ -27,12 +28,7 @@ from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, memory_errors
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.sound.clips import ClipPrediction
 
 _THRESHOLD = re.compile(r"(.*?)(?<![\d.])([01]\.\d+)")
