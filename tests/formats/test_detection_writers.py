@@ -250,6 +250,23 @@ def test_what_a_format_cannot_hold_is_named(tmp_path, write, changes, words):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_lvis_lists_and_frequencies_are_written_where_lvis_has_them(tmp_path):
+    dataset = {
+        "images": [{"id": 1, "file_name": "a.jpg", "neg_category_ids": [5]}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 3, "bbox": [0, 0, 9, 9]}],
+        "categories": [{"id": 3, "name": "crate", "frequency": "r"}, {"id": 5, "name": "ball"}],
+    }
+    ((image, truth),) = case = read_coco(dataset)
+    edited = replace(truth, negative_labels=["cone"], not_exhaustive_labels=["crate"])
+    write_coco(ts.TestCase("a", [(image, edited)], labels=case.labels), tmp_path / "a.json")
+    written = json.loads((tmp_path / "a.json").read_text())
+    assert written["categories"] == [*dataset["categories"], {"id": 6, "name": "cone"}]
+    lists = {"neg_category_ids": [6], "not_exhaustive_category_ids": [3]}
+    assert written["images"] == [dataset["images"][0] | lists]
+    again = read_coco(tmp_path / "a.json")[0][1]
+    assert (again.negative_labels, again.objects[0].frequency) == (["cone"], "r")
+
+
 def test_yolo_keeps_the_sigmas_of_keypoints(tmp_path):
     case = case_of(replace(CRATE, keypoints=POSE))
     write_yolo(case, tmp_path, geometry="keypoints", copy_images=False)
@@ -284,7 +301,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
         (write_coco, perfect, {"predictions": out}, "cannot hold both"),
         (write_coco, perfect, {"geometry": "segm"}, "geometry cannot be 'segm'"),
         (write_coco, own, {}, "cannot hold the geometry 'affinity'"),
-        (write_coco, blank, {"failures": True}, "choose them with `where`"),
+        (write_coco, blank, {"failures": True}, "choose them with where"),
         (
             write_coco,
             case_of(replace(CRATE, mask=replace(SQUARE, size=(9, 9)))),

@@ -18,12 +18,14 @@ from truthset._tasks.detection.coco.shapes import KEYS
 from truthset._tasks.detection.image_sets import ImageSizes
 from truthset._tasks.detection.writers.objects import WrittenObject
 from truthset._tasks.detection.writers.writing import Writing, destinations, make_parent
+from truthset_evaluators.detection.objects import NEGATIVE, NOT_EXHAUSTIVE
 from truthset_schemas.annotation import Mask
 from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed
 
 _RESERVED = (*KEYS, "iscrowd")
+_LVIS_KEYS = {NEGATIVE: "neg_category_ids", NOT_EXHAUSTIVE: "not_exhaustive_category_ids"}
 
 
 def write_coco(
@@ -73,6 +75,7 @@ def write_coco(
         geometry=geometry,
         ground_truth_field=ground_truth_field,
         sizes=image_sizes,
+        class_lists=list(_LVIS_KEYS),
     )
     categories = {label: key for key, label in reversed(writing.labels.items())}
     dataset = {
@@ -82,6 +85,7 @@ def write_coco(
         "annotations": list(_annotations(writing, categories)),
         "categories": [{"id": key, "name": label} for key, label in writing.labels.items()],
     }
+    _add_lvis_keys(dataset, writing, categories)
     texts = [json_text(dataset), json_text(list(_results(writing, categories)))]
     writing.note_order(writing.image_ids, "read_coco")
     writing.warn()
@@ -95,6 +99,19 @@ def write_coco(
 def json_text(document: object) -> bytes:
     """JSON in ASCII, since pycocotools reads files in the locale's encoding."""
     return json.dumps(pydantic_core.to_jsonable_python(document)).encode()
+
+
+def _add_lvis_keys(dataset: dict[str, Any], writing: Writing, categories: dict[str, Any]) -> None:
+    """LVIS lists classes in each image, and states the frequency in a class's category."""
+    for name, lists in writing.class_lists.items():
+        for image, labels in zip(dataset["images"], lists, strict=True):
+            if labels is not None:
+                image[_LVIS_KEYS[name]] = [categories[label] for label in labels]
+    if NEGATIVE in writing.class_lists:
+        by_id = {category["id"]: category for category in dataset["categories"]}
+        for entry in dataset["annotations"]:
+            if "frequency" in entry:
+                by_id[entry["category_id"]]["frequency"] = entry.pop("frequency")
 
 
 def _annotations(writing: Writing, categories: dict[str, Any]) -> Iterator[dict[str, Any]]:

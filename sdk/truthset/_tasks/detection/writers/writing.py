@@ -11,9 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.subsets import failing_rows
 from truthset._io.files import as_path
 from truthset._io.images import SUFFIXES, find_on_disk, image_size
 from truthset._io.paths import local_path
@@ -22,9 +21,7 @@ from truthset._tasks.detection.reading import require_one_of
 from truthset._tasks.detection.writers.objects import NO_LABEL, WrittenObject, objects_of
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import Items, NoSuchFieldError
-from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
     InputError,
@@ -35,6 +32,7 @@ from truthset_schemas.errors import (
     listed,
     shown,
 )
+from truthset_schemas.match_columns import label_of
 from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.results import Batch, Results, batch_of, origins_of, rows_of
 
@@ -51,6 +49,8 @@ class Writing:
         The one that was asked for, or else the evaluation's, or None.
     truths, predictions
         The objects of each sample. `predictions` is empty unless they were asked for.
+    class_lists
+        Those of the named fields of the ground truths that list classes, with each sample's list.
     labels
         The declared classes by their numbers, followed by any others that an object has.
     """
@@ -65,6 +65,7 @@ class Writing:
         geometry: str | None,
         ground_truth_field: str | None,
         sizes: ImageSizes | None,
+        class_lists: Sequence[str] = (),
     ) -> None:
         require_one_of("geometry", geometry, *_GEOMETRIES)
         self._notes: list[str] = []
@@ -83,8 +84,14 @@ class Writing:
             for sample, (height, width) in enumerate(image_sizes(batch.samples).tolist())
             if width > 0 and height > 0
         }
+        truths = batch.ground_truths
+        self.class_lists = {
+            name: [None if items is None else list(map(_class_name, items)) for items in column]
+            for name, column in truths.fields().items()
+            if name in class_lists and column.layout.kind in ("list", "tuple")
+        }
         field = ground_truth_field or settings.get("ground_truth_field")
-        self.truths = self._objects(batch.ground_truths, field, predicted=False)
+        self.truths = self._objects(truths, field, predicted=False)
         self.predictions = []
         if predictions:
             field = settings.get("inference_field")
@@ -199,6 +206,7 @@ class Writing:
             name
             for name, column in owner.fields().items()
             if name != items.path.partition(".")[0] and column.valid().any()
+            if predicted or name not in self.class_lists
         ]
         if others:
             self.note(f"wrote {items.owner}.{items.path}, and left out {listed(others)}")
@@ -222,11 +230,17 @@ class Writing:
     def _numbered_labels(self) -> dict[Any, str]:
         labels: dict[Any, str] = dict(self._batch.label_names or {})
         used = {one.label for found in (*self.truths, *self.predictions) for one in found}
+        for lists in self.class_lists.values():
+            used.update(*filter(None, lists))
         start = max((key for key in labels if isinstance(key, int)), default=0) + 1
         kind = str if labels and not any(isinstance(key, int) for key in labels) else int
         free = (key for key in map(kind, itertools.count(start)) if key not in labels)
         others = sorted(used.union(self._batch.labels or ()) - set(labels.values()))
         return labels | dict(zip(free, others, strict=False))
+
+
+def _class_name(label: Any) -> str:
+    return label_of(label) or str(label)
 
 
 def _batch_of(writer: str, source: object, failures: bool, predictions: bool) -> Batch:
@@ -240,23 +254,14 @@ def _batch_of(writer: str, source: object, failures: bool, predictions: bool) ->
     elif isinstance(source, Evaluation):
         run, rows = run_of(source)
         whole = run.scored.results
-        rows = Results(whole, rows).rows
-        batch = rows_of(whole.batch, _failing(writer, whole.metrics, rows) if failures else rows)
+        rows = failing_rows(run, rows) if failures else Results(whole, rows).rows
+        batch = rows_of(whole.batch, rows)
     else:
         raise UsageError(f"{writer} takes a TestCase or an Evaluation, not {shown(source)}")
     if not len(batch):
         why = "no sample has a false positive or a miss" if failures else "it has no samples"
         raise InputError(f"{writer} has nothing to write for {source!r}: {why}")
     return batch
-
-
-def _failing(writer: str, metrics: Column, rows: Ints) -> Ints:
-    fields, names = metrics.fields(), ("false_positives", "false_negatives")
-    if not fields.keys() >= set(names):
-        problem = f"needs samples that have the metrics {listed(names)}: choose them with `where`"
-        raise ParameterError("failures", problem, writer)
-    errors = np.sum([arrays.to_numpy(fields[name].array) for name in names], axis=0)
-    return rows.compress(errors[rows] > 0)
 
 
 def destinations(path: object, predictions: object) -> list[Path]:
