@@ -11,12 +11,13 @@ from truthset._io.files import detect_format
 from truthset._io.folders import files_under, is_clutter
 from truthset._io.images import find_on_disk
 from truthset._io.spelling import folded
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
 from truthset._tasks.detection.reading import Angles, Reading, Repeats
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, listed
-from truthset_schemas.models import Predictions, reads_for_subsets
+from truthset_schemas.models import Predictions
 
 _YOLO_SUFFIXES = (".yaml", ".yml", ".data", ".txt")
 

@@ -16,6 +16,7 @@ from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.images import image_size
 from truthset._io.numbers import as_number, parse_numbers
 from truthset._io.spelling import match_class_spellings
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import Classes
 from truthset._tasks.detection.angles import checked_corners, upright_around
 from truthset._tasks.detection.boxes import Boxes, as_column
@@ -42,12 +43,7 @@ from truthset._tasks.detection.word_rows import WordRows
 from truthset_native import FloatGrid, Ints
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, memory_errors
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 
 _LABEL = "`x1 y1 x2 y2 x3 y3 x4 y4 class`, and then 0 or 1 for difficult"
 _RESULT = "`image score x1 y1 x2 y2 x3 y3 x4 y4`"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.joining import require_distinct
 from truthset._io.numbers import as_number, parse_numbers
 from truthset._io.spelling import match_class_spellings, to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import Classes
 from truthset._tasks.detection.angles import require
 from truthset._tasks.detection.coco.results import require_labels
@@ -38,12 +39,7 @@ from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import counted, listed, memory_errors
 from truthset_schemas.frozen import FrozenList
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.sample import GroundTruth, Inference
 from truthset_schemas.scalars import Finite
 
@@ -54,11 +50,11 @@ _NOWHERE = -1000  # The position of an object that has no 3D box.
 
 @dataclass(frozen=True)
 class KittiObject(LabeledBoundingBox3D):
-    """A row of labels. `box` is its place in the image."""
+    """A row of labels. `box` is its place in the image, and -1 means unknown."""
 
     box: BoundingBox | None
-    truncated: Finite
-    occluded: Finite
+    truncated: Finite = field(default=-1, kw_only=True)
+    occluded: Finite = field(default=-1, kw_only=True)
     alpha: Finite
 
 

@@ -16,6 +16,7 @@ from truthset._io.folders import files_under, find_split, folders_in, split_of
 from truthset._io.images import image_size
 from truthset._io.joining import require_distinct
 from truthset._io.spelling import similar_name_warnings, to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import Classes, read_classes
 from truthset._tasks.detection.boxes import as_column
 from truthset._tasks.detection.coco.results import require_labels
@@ -39,12 +40,7 @@ from truthset._tasks.detection.voc_objects import (
 from truthset._tasks.yolo_description import is_auxiliary_file
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, listed, memory_errors, shown
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 
 _DEVKIT_NAME = re.compile(r"(?:(?:comp\d\S*?_)?det_[a-z]+|Task[12])_(.+)")
 

@@ -15,6 +15,7 @@ from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.joining import rows_by_id
 from truthset._io.json.documents import read_document
 from truthset._io.segments import mask_fields, read_segment_ids
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.coco.types import CocoImage
 from truthset._tasks.panoptic.types import PanopticGroundTruth, PanopticInference
@@ -33,7 +34,7 @@ from truthset_schemas.errors import (
     option,
     shown,
 )
-from truthset_schemas.models import Predictions, reads_for_subsets
+from truthset_schemas.models import Predictions
 from truthset_schemas.pixels.layers import spans_of_ids
 from truthset_schemas.pixels.spans import Spans
 

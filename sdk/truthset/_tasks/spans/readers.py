@@ -9,6 +9,7 @@ from typing import Any, Literal
 from truthset._io.files import StrPath, as_path
 from truthset._io.joining import positions_by_id, rows_by_id
 from truthset._io.spelling import folded, match_spellings
+from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.table import read_table
 from truthset._tasks.reading import FileReading
 from truthset._tasks.spans import tables
@@ -18,7 +19,7 @@ from truthset._tasks.spans.types import SpanGroundTruth, SpanInference, SpanSamp
 from truthset_schemas.annotation import LabeledTextSegment
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.models import Predictions, reads_for_subsets
+from truthset_schemas.models import Predictions
 from truthset_schemas.settings import FLAG, Setting, one_of, validate_settings
 
 Scheme = Literal["iob2", "bioes", "bilou", "io"]

@@ -10,17 +10,13 @@ import numpy as np
 
 from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.spelling import match_spellings, to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.tracking.rows import CLASS, CONFIDENCE, Rows, objects_column, read_rows
 from truthset._tasks.tracking.truth import folder_name, text_files
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, UsageError, counted, listed, option, shown
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.provenance import Provenance
 from truthset_schemas.tracking import TrackingInference
 

@@ -9,12 +9,13 @@ from typing import Any, Literal
 from truthset._io.files import StrPath, as_path
 from truthset._io.joining import rows_by_id
 from truthset._io.spelling import to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.table import ID_NAMES, read_table, snake_case
 from truthset._tasks.reading import FileReading
 from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, option, shown
-from truthset_schemas.models import Predictions, reads_for_subsets
+from truthset_schemas.models import Predictions
 from truthset_schemas.settings import one_of, validate_settings
 
 Layout = Literal["ids", "trn", "plain", "table"]

@@ -11,6 +11,7 @@ from truthset._io.json.inference import remaining_keys
 from truthset._io.json.kernels import ARRAY, OBJECT
 from truthset._io.json.values import Members, Values
 from truthset._io.spelling import match_class_spellings, qualified
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.detection.coco import shapes
 from truthset._tasks.detection.coco.dataset import list_in
 from truthset._tasks.detection.coco.ids import (
@@ -30,12 +31,7 @@ from truthset_schemas.annotation import ScoredInstance
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.errors import InputError, memory_errors, shown
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.spans import image_sizes
 
 Numberer = Callable[[tuple[Ints, Ints, Floats]], Mapping[int, str]]

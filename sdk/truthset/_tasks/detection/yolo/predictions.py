@@ -16,6 +16,7 @@ from truthset._io.joining import require_distinct
 from truthset._io.name_lists import read_zero_based_names
 from truthset._io.numbers import as_number
 from truthset._io.spelling import match_class_spellings, match_spellings, to_nfc
+from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.class_lists import Classes, disambiguate_names, read_classes
 from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
@@ -37,12 +38,7 @@ from truthset_evaluators.class_names import is_number
 from truthset_native import Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, listed, memory_errors
-from truthset_schemas.models import (
-    PredictionContent,
-    Predictions,
-    predictions_from_content,
-    reads_for_subsets,
-)
+from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.provenance import ReaderChoice
 
 _DECLARED_POLYGONS = ReaderChoice("shapes", "polygons", "--polygons", assumed=False)
