@@ -180,6 +180,7 @@ def test_boxes_in_fractions_of_the_image_are_pointed_out():
         ({"targets": [true(), true(iscrowd=[0, 1])]}, r"targets\[1\]: iscrowd needs a value"),
         ({"targets": [true(), true(area=[np.inf])]}, r"targets\[1\]: area\[0\] is infinite"),
         ({"targets": [true(), true(area=[-4])]}, r"targets\[1\]: area\[0\] is negative"),
+        ({"targets": [true(), true(iscrowd=[np.nan])]}, r"targets\[1\]: iscrowd\[0\] is NaN"),
         ({"ids": [5]}, "ids has 1 item for 2 samples"),
         ({"ids": [5, 6.5]}, "the id of row 1 cannot be 6.5"),
         ({"ids": None}, "without ids, but earlier rows have dicts of arrays, with ids"),
@@ -258,6 +259,13 @@ def test_multilabel_logits_get_a_sigmoid(logits):
     assert numbers["f1_micro"] == pytest.approx(expected)
     hard = scored(ClassificationEvaluator(), expit(values) >= 0.7, flags)
     assert hard["f1_micro"] == pytest.approx(expected)
+
+
+def test_integers_that_are_declared_to_be_scores_are_not_flags():
+    quantized = np.array([[3, -8], [0, 1], [1, 0]], np.int8)
+    assert scored(ClassificationEvaluator(), quantized, [0, 1, 1], scores="logits") == scored(
+        ClassificationEvaluator(), quantized / 1, [0, 1, 1], scores="logits"
+    )
 
 
 def test_ignored_rows_are_left_out_and_counted():

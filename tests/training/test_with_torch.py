@@ -102,6 +102,15 @@ def test_torchvisions_boxes_state_their_own_format():
     assert "box format" not in choices(metric)
 
 
+def test_a_nan_in_any_channel_is_refused_and_ties_go_to_the_first_class():
+    scores, metric = torch.zeros(1, 3, 2, 2), ts.Accumulator(SegmentationEvaluator())
+    metric.update(scores, torch.zeros(1, 2, 2))
+    assert metric.compute()["pixel_accuracy"] == 1
+    scores[0, 1, 0, 0] = torch.nan
+    with pytest.raises(ts.TruthsetError, match=r"predictions\[0\] has a score that is NaN"):
+        metric.update(scores, torch.zeros(1, 2, 2))
+
+
 def test_a_tensor_with_no_data_is_refused():
     with pytest.raises(ts.TruthsetError, match=r"batch 0 cannot be read.*meta"):
         scored(ClassificationEvaluator(), torch.empty(2, 3, device="meta"), [0, 1])

@@ -68,6 +68,8 @@ class ClassificationBatchReader(BatchReader):
         is_kept = np.ones(len(true), np.bool_)
         if self._ignored is not None:
             is_kept = (true != self._ignored).reshape(len(true), -1).any(axis=1)
+        if self._scores and predicted.dtype.kind in "iu" and predicted.size > len(true):
+            predicted = predicted.astype(np.float64)  # A quantized model's scores are integers.
         if predicted.dtype.kind == "f":
             predicted = self._read_scores(predicted.reshape(len(true), -1), is_kept)
         else:

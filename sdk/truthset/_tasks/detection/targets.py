@@ -116,7 +116,7 @@ def _corners(boxes: NDArray[Any], box_format: str, place: str) -> FloatGrid:
 
 
 def _per_box_numbers(given: Any, key: str, place: str) -> NDArray[np.float64]:
-    """NaN passes, since it is an area that is not stated."""
+    """An area may be NaN, which means that it is not stated."""
     values = as_array(given).reshape(-1)
     try:
         numbers: NDArray[np.float64] = values.astype(np.float64)
@@ -127,6 +127,8 @@ def _per_box_numbers(given: Any, key: str, place: str) -> NDArray[np.float64]:
             f"{place}: {key}[{np.isinf(numbers).argmax()}] is infinite. Half precision ends at "
             "65,504, so compute it in 32 bits"
         )
+    if key != "area" and np.isnan(numbers).any():
+        raise InputError(f"{place}: {key}[{np.isnan(numbers).argmax()}] is NaN: it takes 0 or 1")
     if key == "area" and (numbers < 0).any():
         raise InputError(f"{place}: area[{(numbers < 0).argmax()}] is negative")
     return numbers
@@ -163,7 +165,8 @@ def as_mask(mask: Any, threshold: float = 0.5) -> Mask | None:
     pixels = as_array(mask)
     pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels
     if pixels.ndim != 2 or pixels.dtype.kind not in "biuf":
-        raise InputError(f"each is (height, width) or (1, height, width), not {pixels.shape}")
+        found = pixels.shape if pixels.ndim else shown(mask)
+        raise InputError(f"each is a Mask, (height, width) or (1, height, width), not {found}")
     return Mask.from_array(pixels if pixels.dtype.kind == "b" else pixels > threshold)
 
 

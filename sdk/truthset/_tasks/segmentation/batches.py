@@ -100,14 +100,17 @@ class SegmentationBatchReader(BatchReader):
     def _best_classes(self, scores: Any, true: NDArray[Any], row: int) -> Any:
         """A tensor's own methods do this on its device, so that only the map is copied."""
         count = len(scores)
-        _refuse_nan(scores, f"predictions[{row}]")
         if self.classes and list(self.classes) != list(range(count)):
             raise InputError(
                 f"predictions[{row}] has {counted(count, 'channel')}, but classes names "
                 f"{listed(self.classes, 10)}: it needs a name for each number from 0 to {count - 1}"
             )
         self._require_scored(true, count, row, counted(count, "channel"))
-        return (as_array(scores) if "bool" in str(scores.dtype) else scores).argmax(0)
+        highest = scores.max(0)
+        # torch's `max` also gives the indexes, and several times quicker than its `argmax`.
+        highest, best = highest if isinstance(highest, tuple) else (highest, scores.argmax(0))
+        _refuse_nan(highest, f"predictions[{row}]")
+        return best
 
     def _require_scored(self, true: NDArray[Any], count: int, row: int, having: str) -> None:
         if (others := true[(true >= count) & (true != self._ignored)]).size:
@@ -120,7 +123,10 @@ class SegmentationBatchReader(BatchReader):
         values = as_array(given)
         if values.dtype.kind == "f" and (fractions := values[values != np.floor(values)]).size:
             raise InputError(f"{place} has {fractions[0]:g}, but a class number is whole")
-        pixels = as_class_array(place, values)
+        is_small = (
+            values.dtype.kind in "iu" and 0 <= values.min(initial=0) <= values.max(initial=0) < 256
+        )
+        pixels = as_class_array(place, values.astype(np.uint8) if is_small else values)
         flat = pixels.ravel()
         if self.classes or flat.min(initial=0) < 0:
             starts = np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])  # One of each run.
