@@ -341,6 +341,18 @@ def test_text_ids_and_numpy_values_are_read():
     assert_agrees((truth, results))
 
 
+def test_cvats_rotations_and_lvis_lists_give_pycocotools_numbers_and_no_flags_to_set():
+    truth, results = random_files(4, "box")
+    for annotation in truth["annotations"]:
+        annotation["attributes"] = {"rotation": 30.0}
+    choices = assert_agrees((truth, results)).evaluation.reader_choices
+    assert ("rotations", "ignored") in {(choice.subject, choice.value) for choice in choices}
+    for image in truth["images"]:
+        image["neg_category_ids"] = []
+    with pytest.warns(ts.TruthsetWarning, match="as LVIS does.* give other numbers$"):
+        assert_agrees((truth, results))
+
+
 def test_bad_input_names_the_parameter_or_the_annotation():
     truth, results = small_coco()
     cocos = loaded(truth, results)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import re
 import time
 import warnings
 from collections.abc import Sequence
@@ -46,7 +47,8 @@ _FOR_MATCHES = "Every match is in .evaluation, and truthset.Accumulator gathers 
 _FOR_OVERLAPS = "For an overlap of your own, use DetectionEvaluator(affinity=...)"
 _UNSUPPORTED = {
     **dict.fromkeys(("evalImgs", "ious", "_gts", "_dts"), _FOR_MATCHES),
-    **dict.fromkeys(("computeIoU", "computeOks", "evaluateImg", "_prepare"), _FOR_OVERLAPS),
+    **dict.fromkeys(("computeIoU", "computeOks", "evaluateImg"), _FOR_OVERLAPS),
+    "_prepare": "Turn off any quicker subclass, such as Detectron2's with use_fast_impl=False",
 }
 
 
@@ -224,7 +226,7 @@ def _reworded(message: str) -> str:
     """Name `params` in the advice of a message, and drop advice that cannot be followed here."""
     for name, parameter in PARAMETERS.items():
         message = message.replace(option(name), parameter)
-    return message.removesuffix(f". Say what to do with them: {option('repeats')} keep or drop")
+    return re.sub(r"\. [^.]* \(--[\w-]+\).*", "", message)  # From the first that names a flag.
 
 
 def _accumulated(done: _Evaluated, params: Params) -> dict[str, Any]:

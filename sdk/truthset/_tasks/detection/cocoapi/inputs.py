@@ -69,7 +69,8 @@ def read_inputs(
         is_whole = truth.imgs.keys() <= set(images) and truth.cats.keys() <= set(params.catIds)
         name = "cocoGt" if is_whole else "part of cocoGt"
     source = _source("cocoGt", dataset, annotations)
-    case = read_dataset(source, Reading(source.path), name)
+    # pycocotools reads `bbox` alone, and its callers have no way to declare angles.
+    case = read_dataset(source, Reading(source.path, ignore_rotation=True), name)
 
     # `loadRes` gives each box its rectangle as a mask, which would take most of the time to read.
     is_boxed = params.iouType != "segm" and all("bbox" in one for one in results)
