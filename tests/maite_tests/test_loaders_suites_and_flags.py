@@ -60,6 +60,17 @@ def test_torchs_loader_with_its_default_collation_and_shuffling():
     assert evaluation.score == expected.score
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("batch_size", [2, 3])
+def test_lists_in_collated_metadata_stay_with_their_image(batch_size):
+    from torch.utils.data import DataLoader
+
+    metadata = [{"size": [10 + n, 20 + n], "tags": [f"a{n}", f"b{n}"]} for n in range(4)]
+    items = [(np.zeros((3, 2, 2)), np.ones(1), {"id": n} | metadata[n]) for n in range(4)]
+    case = from_dataset(DataLoader(items, batch_size))
+    assert [sample.metadata for sample, _ in case] == metadata
+
+
 def test_a_loaders_bad_batch_is_named():
     def failing():
         yield next(iter(Loader(Squares())))
@@ -153,6 +164,7 @@ def by_to_metric(case, change):
     return metric.evaluation
 
 
+@pytest.mark.filterwarnings("ignore:the augmentation 'change' left no box")
 @pytest.mark.parametrize("keeps", ["scores", "stale flags", None])
 @pytest.mark.parametrize("rows", [[1, 2], [0, 1], [0, 2], [1], [], [2, 1]])
 @pytest.mark.parametrize("shift", [0, 3])
@@ -173,6 +185,15 @@ def test_dropping_boxes_keeps_the_others_crowd_flags(crowded, rows, keeps, shift
 def test_resized_boxes_are_known_by_their_scores(crowded, rows, keeps):
     change = Change(rows, lambda boxes: boxes * 0.7, keeps)
     assert crowds(evaluate(Finder(), crowded, augmentations=[change])) == [row == 1 for row in rows]
+
+
+def test_an_augmentation_that_keeps_only_scores_of_1_is_warned_of(crowded):
+    def certain(batch):
+        return Change(np.flatnonzero(batch[1][0].scores == 1))(batch)
+
+    with pytest.warns(ts.TruthsetWarning, match="'certain' left no box .* just below 1"):
+        evaluation = evaluate(Finder(), crowded, augmentations=[None, Change([0]), certain])
+    assert sum("left no box" in warning for warning in evaluation.warnings) == 1
 
 
 def test_boxes_that_cannot_be_told_apart_are_warned_of(crowded):

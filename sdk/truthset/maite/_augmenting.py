@@ -18,7 +18,12 @@ from truthset._io.dataset_images import copy_image
 from truthset._io.images import as_model_input
 from truthset._tasks.class_lists import disambiguate_names
 from truthset._tasks.detection.boxes import Boxes
-from truthset.maite._flags import lost_flags_warnings, marked_scores, with_original_flags
+from truthset.maite._flags import (
+    lost_flags_warnings,
+    lost_marks_warning,
+    marked_scores,
+    with_original_flags,
+)
 from truthset.maite._from_model import Prefetcher
 from truthset.maite._labels import id_of
 from truthset.maite._objects import Datum, as_plain_data
@@ -62,6 +67,7 @@ class Shown(Inference):
     ground_truth: GroundTruth | None
     added: Metadata
     are_flags_certain: bool = True
+    marked_boxes_kept: int | None = None
 
 
 class Augmented:
@@ -133,6 +139,10 @@ class Augmented:
             rows.append(output.ground_truth or truths[variant.row])
         results = zip(inputs.ids, outputs, strict=True)
         notes = lost_flags_warnings([key for key, item in results if not item.are_flags_certain])
+        for number, title in enumerate(self._titles):
+            own = outputs[number * len(truths) : (number + 1) * len(truths)]
+            if {item.marked_boxes_kept for item in own} - {None} == {0}:
+                notes += (lost_marks_warning(title),)
         origin = content.provenance
         origin = replace(origin, path=None, warnings=(*origin.warnings, *notes))
         augmented = CaseContent(FrozenList(inputs.ids), Column.of(samples), Column.of(rows), origin)
@@ -168,11 +178,11 @@ class Augmented:
         }
         return original | changes | details
 
-    def _augment(self, variant: Variant, image: Any) -> tuple[Any, Any, dict[str, Any], bool]:
+    def _augment(self, variant: Variant, image: Any) -> tuple[Any, ...]:
         """The image, and the fields of `Shown` that follow its inference."""
         augmentation = self._augmentations[variant.augmentation]
         if augmentation is None:
-            return image, None, {}, True
+            return image, None, {}
         title, target = self._titles[variant.augmentation], self._dataset.get_target(variant.row)
         before, metadata = self._parse_target(target), self._dataset.get_metadata(variant.row)
         marks = marked_scores(before) if isinstance(before, Boxes) else None
@@ -193,7 +203,8 @@ class Augmented:
         }
         truth = None if is_same else truth_column([after], self._names)[0]
         image = as_model_input(image, f"the image from the augmentation {title!r}")
-        return image, truth, _with_nested_keys(added, known), is_certain
+        kept = None if marks is None else len(after)
+        return image, truth, _with_nested_keys(added, known), is_certain, kept
 
     def _parse_target(self, target: Any, place: str = "") -> Any:
         names = self._dataset.index2label

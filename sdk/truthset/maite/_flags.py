@@ -76,6 +76,15 @@ def lost_flags_warnings(ids: list[Any]) -> tuple[str, ...]:
     return (message,) if ids else ()
 
 
+def lost_marks_warning(title: str) -> str:
+    """The warning about an augmentation that kept none of the boxes with `marked_scores`."""
+    return (
+        f"the augmentation {title!r} left no box in any image that has a crowd or an ignored "
+        "object. True scores there are just below 1, to tell the boxes apart: if it keeps boxes by "
+        "their score, keep those from 0.9"
+    )
+
+
 def _same(before: Boxes, after: Boxes, old: Any, new: Any, tolerance: float = 1e-6) -> Bools:
     """For each box after and each before: whether they have the same class and these values."""
     close = np.isclose(new[:, None], old[None], rtol=tolerance, atol=100 * tolerance).all(axis=2)

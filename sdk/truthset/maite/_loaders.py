@@ -51,10 +51,27 @@ def _split(batch: Any, place: str) -> Iterator[tuple[Any, Any, Any]]:
         raise InputError(f"{place} should be images, targets and metadata, not {shown(batch)}")
     try:
         names, count = ("images", "targets", "metadata"), len(batch[0])
-        parts = [uncollate(name, part, count) for name, part in zip(names, batch, strict=True)]
+        given = (
+            *batch[:2],
+            _by_sample(batch[2], count) if isinstance(batch[2], Mapping) else batch[2],
+        )
+        parts = [uncollate(name, part, count) for name, part in zip(names, given, strict=True)]
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     return zip(*parts, strict=True)
+
+
+def _by_sample(value: Any, count: int) -> Any:
+    """torch collates lists by position, into a tensor or a tuple of text for each. Undo that."""
+    if isinstance(value, Mapping):
+        return {key: _by_sample(part, count) for key, part in value.items()}
+    is_by_position = isinstance(value, list) and all(
+        len(part) == count and isinstance(part[0], str)
+        if isinstance(part, tuple)
+        else hasattr(part, "detach") and part.shape[:1] == (count,)
+        for part in value
+    )
+    return [[part[row] for part in value] for row in range(count)] if is_by_position else value
 
 
 class SpooledImages:
