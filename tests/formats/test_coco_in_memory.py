@@ -63,11 +63,10 @@ def test_yolo_predictions_are_numbered_for_a_dict_as_for_a_file(tmp_path):
     truth["categories"].insert(0, {"id": 0, "name": "crates"})  # Roboflow's unused parent.
     (tmp_path / "found").mkdir()
     (tmp_path / "found" / "1.txt").write_text("0 0.15 0.2 0.25 0.33 0.9")
-    from_file, from_dict = (
-        read_yolo_predictions(tmp_path / "found", read_coco(given))[0].objects[0].label
-        for given in (write_json(tmp_path / "gt.json", truth), truth)
-    )
-    assert from_file == from_dict == "crate"
+    ts.Store(tmp_path / "store").save(read_coco(truth))
+    stored = ts.Store(tmp_path / "store").test_case("dataset")
+    for case in (read_coco(write_json(tmp_path / "gt.json", truth)), read_coco(truth), stored):
+        assert read_yolo_predictions(tmp_path / "found", case)[0].objects[0].label == "crate"
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
-from truthset_schemas.provenance import Provenance
+from truthset_schemas.provenance import Provenance, ReaderChoice
 
 # The fields that distinguish two versions. The path of the source file is not among them.
 COMPARED_FIELDS = ("id", "description", "labels", "cases", "metadata", "tags")
@@ -254,7 +254,10 @@ def _read_rows(
 def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
     """Return a manifest's description of a case. `id` refers to its rows."""
     content, stamp = content_of(case), stamp_of(case)
+    # Readers of predictions tell a case's format by its path, which data in memory lacks.
+    choices = () if content.provenance.path else content.provenance.choices
     return {
+        **{choice.subject: choice.value for choice in choices if choice.subject == "format"},
         "id": content.hash,
         "name": case.name,
         "workflow": stamp.workflow if stamp else None,
@@ -266,7 +269,10 @@ def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
 
 def read_case(root: Path, described: Mapping[str, Any]) -> TestCase[Any, Any]:
     """Inverse of `describe_case`. The case has a version if the description has one."""
-    entry, origin, whole = rows_entry(root, described["id"]), Provenance(described["path"]), None
+    stated = described.get("format")
+    choices = (ReaderChoice("format", stated, assumed=False),) if stated else ()
+    origin = Provenance(described["path"], choices=choices)
+    entry, whole = rows_entry(root, described["id"]), None
     if cut_from := entry.manifest.get("whole"):
         whole = Whole(cut_from["name"], partial(_read_rows, entry, "whole", cut_from["id"], origin))
     content = _read_rows(entry, "samples", described["id"], origin, whole)
