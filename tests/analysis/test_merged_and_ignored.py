@@ -219,6 +219,8 @@ def test_segmentation_is_as_on_repainted_masks():
         return ts.evaluate(ts.Predictions("m", found), case, SegmentationEvaluator(**settings))
 
     masks = np.random.default_rng(0).integers(0, 3, (2, 6, 5, 5))
+    swapped = scored([masks[0], 2 - masks[0]], NAMES[:3], merge_classes=MERGES)
+    assert (swapped.score, swapped.warnings) == (1, [])
     ours, expected = (
         scored(masks, NAMES[:3], merge_classes=MERGES),
         scored(masks % 2, ["big", "car"]),

@@ -51,6 +51,7 @@ broken = acme_absent:Thing
 stranger = acme:Question
 detection = acme:Count
 novelty = acme:Count
+transcripts = acme:Exact
 """
 
 
@@ -71,6 +72,11 @@ def _installed(tmp_path, monkeypatch):
     (tmp_path / "replies.jsonl").write_text("\n".join(map(json.dumps, replies)))
     monkeypatch.setenv("PYTHONPATH", str(info.parent))
     monkeypatch.chdir(tmp_path)
+
+
+def test_an_evaluator_keeps_a_name_that_a_later_built_in_task_has():
+    report = truthset_json("evaluate", "transcripts", "truth.csv", "replies.jsonl")
+    assert report["metrics"] == {"right": 2}
 
 
 def test_tables_are_read_into_the_types_that_the_evaluator_names():

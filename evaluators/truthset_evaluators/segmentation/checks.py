@@ -32,10 +32,12 @@ _OTHER_NUMBERINGS: dict[str, Callable[[int], int | None]] = {
 
 
 class PooledCounts:
-    """The counts of all samples together."""
+    """The counts of all samples together. `renamed` has the new name of each merged class."""
 
-    def __init__(self, samples: Sequence[ValueCounts], ignored: int | None) -> None:
-        self._samples, self._ignored = samples, ignored
+    def __init__(
+        self, samples: Sequence[ValueCounts], ignored: int | None, renamed: Mapping[str, str]
+    ) -> None:
+        self._samples, self._ignored, self._renamed = samples, ignored, renamed
         self._pairs: Counter[tuple[int, int]] = Counter()
         for sample in samples:
             self._pairs.update(sample.pairs)
@@ -138,6 +140,10 @@ class PooledCounts:
                     f"{option('threshold')} and {option('predicted_threshold')}"
                 )
 
+    def _class_of(self, value: int) -> object:
+        name = self._samples[0].sides[0].labels.get(value, str(value))
+        return self._renamed.get(name, name if name in self._renamed.values() else value)
+
     def _other_numbering(self) -> list[str]:
         """Name a numbering under which most classes would be right, if few are as they stand."""
         if any(sample.sides[0].labels != sample.sides[1].labels for sample in self._samples):
@@ -145,7 +151,8 @@ class PooledCounts:
         rows: dict[int, Counter[int]] = {}
         for (true, predicted), pixels in self._pairs.items():
             if true not in (self._ignored, IGNORED):
-                rows.setdefault(true, Counter())[predicted] = pixels
+                is_merged = self._class_of(true) == self._class_of(predicted)
+                rows.setdefault(true, Counter())[true if is_merged else predicted] += pixels
         # Both sides may keep 0 for a large background, and number only the other classes apart.
         foreground = {true: row for true, row in rows.items() if true != 0}
         backgrounds_agree = 0 in rows and rows[0].most_common(1)[0][0] == 0

@@ -54,8 +54,8 @@ def count_by_class(
 ) -> tuple[list[Confusion], list[str]]:
     """Return each sample's pixels by class, and any warnings."""
     _check_sizes(samples)
-    pooled, uncounted = PooledCounts(samples, ignored), (ignored, IGNORED)
     confusions, renamed = [Confusion() for _ in samples], new_names(merges)
+    pooled, uncounted = PooledCounts(samples, ignored, renamed), (ignored, IGNORED)
     known = {*(declared or ()), _BACKGROUND}
     unnamed_ids: dict[tuple[str, Any], dict[str, None]] = {}
     for sample, confusion in zip(samples, confusions, strict=True):

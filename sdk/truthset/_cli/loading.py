@@ -18,7 +18,7 @@ from typing import Any
 import truthset as ts
 from truthset._cli.metadata import MetadataJoin
 from truthset._core.tasks import Task, entry_points, find_task, installed_tasks, only_place
-from truthset._tasks import BUILT_IN, COMMAND_NAMES
+from truthset._tasks import BUILT_IN, COMMAND_NAMES, LATER_TASKS
 from truthset._tasks.options import parse_settings
 from truthset_schemas.errors import (
     InputError,
@@ -118,6 +118,8 @@ def suggesting_evaluator() -> Iterator[None]:
 
 def task_for_command(name: str) -> Task | None:
     """Return the task that has this name on the command line, or None."""
+    if name in LATER_TASKS and name in entry_points(EVALUATOR_GROUP):
+        return None
     return None if name in COMMAND_NAMES else find_task(BUILT_IN_COMMANDS.get(name, name))
 
 

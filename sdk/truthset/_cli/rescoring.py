@@ -35,8 +35,8 @@ def evaluator_for(old: ts.Evaluation, name: str | None, changes: Mapping[str, An
     is_own = task is not None and class_name(task.evaluator) == info.evaluator
     if task is None or not is_own or FUNCTION_CODE in info.configuration:
         raise InputError(
-            f"evaluation {info.id} was scored by {short_name(info.evaluator)} with code of your "
-            "own, which a store does not keep: add --evaluator module:object"
+            f"evaluation {info.id} was scored by {short_name(info.evaluator)}, which a store "
+            "cannot recreate: add --evaluator, with a task's name or as module:object"
         )
     cls = task.evaluator
     _require_parameters(cls, changes, cls.__name__)

@@ -13,5 +13,8 @@ BUILT_IN = {
     "novelty": "truthset._tasks.novelty.task:TASK",
 }
 
+# Packages could register evaluators under these names before they were built in, and keep them.
+LATER_TASKS = ("panoptic", "spans", "tracking", "transcripts")
+
 # A command has its task's name, unless it is listed here.
 COMMAND_NAMES = {"sound": "sound-events"}
