@@ -321,19 +321,37 @@ def test_shapes_of_another_geometry_are_never_scored_silently():
 @pytest.mark.parametrize(
     ("geometry", "box"),
     [
+        ("box", ScoredLabeledBoundingBox((1, 1), (9, 9), "tug", 1)),
         ("rotated", ScoredLabeledRotatedBox(DIAGONAL, "tug", 1)),
         ("3d", ScoredLabeledBoundingBox3D((0, 0, 0), (1, 1, 1), (0, 0, 0), "tug", 1)),
     ],
 )
-def test_a_side_with_no_objects(geometry, box):
+@pytest.mark.parametrize("declared", [None, ts.DataObject, Annotation])
+def test_a_side_with_no_objects(geometry, box, declared):
     truth, inference = (
-        make_dataclass("Boxes", [("boxes", list[type(box)])], bases=(base,), frozen=True)
+        make_dataclass(
+            "Boxes", [("boxes", list[declared or type(box)])], bases=(base,), frozen=True
+        )
         for base in (ts.GroundTruth, ts.Inference)
     )
     for true, found, expected in (([box], [], 0), ([], [box], None), ([], [], None)):
         case = ts.TestCase("one", [(ts.Image("a.png"), truth(true))], labels=["tug"])
         predictions = ts.Predictions("model", [inference(found)])
         assert ts.evaluate(predictions, case, DetectionEvaluator(geometry)).score == expected
+
+
+def test_an_empty_field_is_not_scored_in_place_of_objects_of_another_geometry():
+    both = make_dataclass("Both", [("cars", list[BoundingBox3D])], bases=(Found,), frozen=True)
+    found = both([], [ScoredLabeledBoundingBox3D((0, 0, 0), (1, 1, 1), (0, 0, 0), "tug", 1)])
+    case = ts.TestCase("one", [(ts.Image("a.png"), Truth([LabeledRotatedBox(DIAGONAL, "tug")]))])
+    with pytest.raises(ts.TruthsetError, match="Both has no rotated boxes"):
+        ts.evaluate(ts.Predictions("model", [found]), case, DetectionEvaluator("rotated"))
+
+
+def test_a_prediction_without_a_score_is_told_of_its_own_geometrys_class():
+    boxes = [LabeledRotatedBox(DIAGONAL, "tug")]
+    with pytest.raises(ts.TruthsetError, match="such as ScoredLabeledRotatedBox"):
+        score(boxes, boxes, "rotated")
 
 
 @pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.detection.rules import Rules
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.fields import Items, find_items, part_name
+from truthset_evaluators.fields import Items, NoSuchFieldError, find_items, part_name
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import (
     BoundingBox,
@@ -26,7 +27,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.errors import InputError, counted, listed
+from truthset_schemas.errors import InputError, UsageError, counted, listed
 from truthset_schemas.results import Batch, origins_of
 
 # The annotation classes that each geometry can use, in order of preference.
@@ -78,9 +79,10 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
 
     scores = sources.numbers("score", np.nan)
     if np.isnan(scores).any():
+        shape = {"rotated": RotatedBox, "3d": BoundingBox3D}.get(settings.geometry, BoundingBox)
         raise InputError(
             f"{sources.place(int(np.isnan(scores).argmax()))} has no score to be ranked by: "
-            "use a scored annotation, such as ScoredLabeledBoundingBox"
+            f"use a scored annotation, such as ScoredLabeled{shape.__name__}"
         )
     (predicted, true), names = shared_codes(sources.labels(), targets.labels())
     crowd = targets.numbers("crowd", False)
@@ -147,19 +149,28 @@ def find_boxes(
 ) -> Items:
     """Return the objects in the field `name`, or else in the one field that has the geometry."""
     scored_first = (True, False) if predicted else (False,)
-    return find_items(
+    find = partial(
+        find_items,
         owner,
         sample_ids,
-        [
-            partial(_holds, shapes, scored)
-            for shapes in _SHAPES[geometry]
-            for scored in scored_first
-        ],
         wanted=_PLURALS.get(geometry, "objects"),
         name=name,
         option="inference_field" if predicted else "ground_truth_field",
         file=file,
     )
+    kinds = _SHAPES[geometry]
+    try:
+        return find(
+            [partial(_holds, shapes, scored) for shapes in kinds for scored in scored_first]
+        )
+    except NoSuchFieldError:
+        # A `list[DataObject]` that is empty in every sample does not show what it is for.
+        with contextlib.suppress(UsageError):
+            items = find([partial(_holds, (DataObject,), False)])
+            classes = tuple(record.object_class for record in items.column.layout.classes)
+            if not len(items) and issubclass(kinds[0][0], classes):
+                return items
+        raise
 
 
 def _holds(shapes: tuple[type, ...], needs_score: bool, layout: Layout) -> bool:
