@@ -217,6 +217,17 @@ def test_voc_refuses_boxes_in_fractions_of_the_image():
         ts.evaluate(*own_types(images), DetectionEvaluator(rules="voc12"))
 
 
+@pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")
+@pytest.mark.parametrize(("rules", "warnings"), [("coco", 0), (None, 1)])
+def test_stored_shards_merge_with_the_warning_of_other_rules_only_if_they_had_it(rules, warnings):
+    store, evaluator = ts.Store(), DetectionEvaluator(rules=rules)
+    case = ts.TestCase("two", [(Photo(at), Truth([cat()], ["dog"])) for at in range(2)])
+    model = ts.Model("model", lambda sample: Found([said()]))
+    ids = [ts.evaluate(model, case[at::2], evaluator, store=store).id for at in range(2)]
+    merged = ts.merge(map(store.evaluation, ids))
+    assert sum("scored by COCO's rules" in note for note in merged.warnings) == warnings
+
+
 def test_cocos_rules_warn_of_another_benchmarks_files_unless_they_are_named(tmp_path):
     def files(name, difficult, shape, write, read):
         (tmp_path / name).mkdir()

@@ -157,10 +157,13 @@ class DetectionEvaluator(Evaluator):
         kind = configuration.get("geometry", "box")
         # A subclass may have had its own arguments with these names.
         given: dict[str, Any] = {**configuration, "affinity": None, "distance": None}
-        rules = {"rules": given["rules"]} if given.get("rules") in [*RULES] else {}
+        rules: dict[str, Any] = {"rules": given["rules"]} if given.get("rules") in [*RULES] else {}
         given |= {"rules": None, "max_detections": given.get("max_detections") or None}
         if kind in settings.GEOMETRIES:
             defaults = cls(kind, **rules).required_configuration()
+            if defaults.keys() <= configuration.keys():
+                # A run's own settings. It has already warned of other rules, if that was due.
+                rules.setdefault("rules", COCO.name)
             names = inspect.signature(cls).parameters.keys() - {"geometry", "rules"}
             # Leaving defaults out spares the import of pydantic.
             changed = (
