@@ -112,6 +112,7 @@ TRUTHS = {
         {"angles": "radians-ccw"},
     ),
     "a rotation tag": (voc(f"{BNDBOX}<rotation>{-RADIANS}</rotation>"), {"angles": "radians-ccw"}),
+    "an angle tag": (voc(f"{BNDBOX}<angle>{DEGREES}</angle>"), {"angles": "degrees"}),
     "CVAT's COCO": (coco({"bbox": UPRIGHT, "attributes": {"rotation": DEGREES + 180}}), {}),
     "hotcoco": (
         coco({"bbox": UPRIGHT, "obb": [100, 50, 50, 10, RADIANS]}),
@@ -165,6 +166,23 @@ def test_each_form_of_predictions_gives_the_same_box(run, name, truth):
 def test_the_units_of_an_angle_are_never_guessed(run, files):
     with pytest.raises(ts.TruthsetError, match="--angles"):
         run(files | TASK1, "rotated")
+
+
+def test_a_voc_angle_is_never_passed_over_silently(run):
+    upright = results(bbox=UPRIGHT)
+    evaluation = run(voc(f"{BNDBOX}<angle>37</angle>") | upright)
+    assert overlap(evaluation) == 1
+    assert "the <angle> in" in evaluation.warnings[0]
+    with pytest.raises(ts.TruthsetError, match="object 1 has the rotation '37°', which should be"):
+        run(voc(f"{BNDBOX}<rotation>37°</rotation>") | upright, angles="degrees")
+
+
+@pytest.mark.parametrize("name", TRUTHS)
+def test_sql_has_the_area_inside_the_corners(run, name):
+    files, options = TRUTHS[name]
+    evaluation = run(files | TASK1, **options)
+    query = "SELECT area FROM true_objects UNION ALL SELECT area FROM predicted_objects"
+    assert evaluation.sql(query).fetchall() == [(pytest.approx(500),)] * 2
 
 
 def test_the_usual_units_are_reported_and_doubtful_degrees_are_warned_of(run):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from truthset._core.sql.projection import presented, type_of
 from truthset._core.sql.quoting import literal, quote_name, quote_text
+from truthset_schemas.annotation.rotated import ORIENTED_BOX
 from truthset_schemas.columns.layout import Layout
 
 # Each view's side of a match, and the column of `samples` that holds its objects.
@@ -191,6 +192,7 @@ def _as_objects(value: str, layout: Layout, path: str, index: str) -> Iterator[t
     fields = [field for holder in holders for field in _children(*holder)]
     extras = [(child, part) for name, child, part in fields if name == "extras" and part.is_struct]
     fields += [field for one in extras for field in _children(*one) if field[0] in FROM_EXTRAS]
+    fields += _corners_of_oriented_box(fields, extras)
     for part_name, kind in PARTS.items():
         given = [
             f"CAST({presented(child, part)} AS {kind})"
@@ -199,6 +201,22 @@ def _as_objects(value: str, layout: Layout, path: str, index: str) -> Iterator[t
         ]
         entries.append(f"{quote_name(part_name)}: coalesce({', '.join([*given, f'NULL::{kind}'])})")
     yield value, f"{{{', '.join(entries)}}}"
+
+
+def _corners_of_oriented_box(
+    fields: list[tuple[str, str, Layout]], extras: list[tuple[str, Layout]]
+) -> list[tuple[str, str, Layout]]:
+    """YOLO's oriented boxes state no area, and have their corners as the polygon of a mask."""
+    return [
+        (name, f"if({mark} = 'corners', {polygons}, NULL)", part)
+        for one in extras
+        for key, mark, marks in _children(*one)
+        if key == ORIENTED_BOX and marks.kind == "str"
+        for field, mask, masks in fields
+        if field == "mask" and masks.kind == "object"
+        for name, polygons, part in _children(mask, masks)
+        if name == "polygons"
+    ]
 
 
 def _can_be_read(layout: Layout, name: str) -> bool:

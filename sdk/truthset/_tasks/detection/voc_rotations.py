@@ -14,7 +14,7 @@ from truthset._tasks.detection.reading import Reading
 from truthset_native import FloatGrid
 from truthset_schemas.annotation import RotatedBox
 from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, shown
 
 # As roLabelImg, DIOR-R, SSDD and converters of DOTA write them.
 _BOXES = ("robndbox", "rotated_bndbox", "rbox", "bndbox[x3]", "bndbox[cx]")
@@ -25,6 +25,7 @@ _CORNERS = (
 )
 _CENTERED = ("cx", "cy", "w", "h", "angle")
 _ANGLES = ("rotation", "bndbox/rotation", "bndbox/angle")
+_DOUBTFUL_ANGLES = ("angle", "theta")  # Beside a `bndbox`, these may mean something else.
 _CVAT_ANGLE = "attributes/*[name='rotation']/value"
 
 
@@ -48,10 +49,14 @@ def read_rotation(
     elif (angle := _number(element, _CVAT_ANGLE)) % 180 > 0:
         reading.choose("rotation attribute", "CVAT's degrees, clockwise about the centre")
         corners = corners_in("degrees", _centered(upright, angle), lambda _: place)
-    elif angles := [one for path in _ANGLES if (one := _number(element, path)) % 180 > 0]:
-        if not reading.units:
+    elif tag := _turning_tag(element, place, reading):
+        if reading.units:
+            turned = _centered(upright, _number(element, tag))
+            corners = corners_from_angles(turned, lambda _: place, reading)
+        elif tag in _ANGLES:
             return upright, {ORIENTED_BOX: "angle"}
-        corners = corners_from_angles(_centered(upright, angles[0]), lambda _: place, reading)
+        else:
+            reading.leave_rotated(f"the <{tag}> in {place}")
     elif box is not None:
         reading.leave_rotated(f"the <{box.tag}> in {place}")
     if corners is None or reading.ignore_rotation:
@@ -62,6 +67,18 @@ def read_rotation(
 
 def _number(element: Any, path: str) -> float:
     return as_number(str(element.findtext(path) or "").strip())
+
+
+def _turning_tag(element: Any, place: str, reading: Reading) -> str | None:
+    """Return the first tag whose angle turns the `bndbox`, if there is one."""
+    for tag in (*_ANGLES, *_DOUBTFUL_ANGLES):
+        if not (text := str(element.findtext(tag) or "").strip()):
+            continue
+        if reading.units and not math.isfinite(as_number(text)):
+            raise InputError(f"{place} has the {tag} {shown(text)}, which should be a number")
+        if as_number(text) % 180 > 0:
+            return tag
+    return None
 
 
 def _centered(upright: Sequence[float], angle: float) -> FloatGrid:

@@ -120,6 +120,8 @@ def read_dataset(
         geometry = shapes.read_shapes(annotations, sizes, offsets, reading, predicted=False)
     areas = annotations["area"].numbers("an area in square pixels", optional=True)
     annotations["area"].require(~(areas < 0), "an area in square pixels")
+    if not geometry.masks and (enclosed := geometry.rotations.areas()) is not None:
+        areas = np.where(np.isnan(areas), enclosed, areas)
     fields = geometry.fields() | {
         "label": build.coded_texts(categories[rows], labels),
         "crowd": build.numbers(crowd),
