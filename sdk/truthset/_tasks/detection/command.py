@@ -118,6 +118,10 @@ IgnoreRotationOption = Annotated[
     bool,
     typer.Option("--ignore-rotation", help="Score COCO, VOC or DOTA boxes without their angles."),
 ]
+AnglesOption = Annotated[
+    Angles | None,
+    typer.Option(help="The angles in COCO or VOC files: clockwise, unless they end in ccw."),
+]
 RepeatsOption = Annotated[
     Repeats | None, typer.Option(help="What to do with exact copies of an object.")
 ]
@@ -195,10 +199,7 @@ def detection(
         JoinBy | None, typer.Option(help="Whether predictions give images' ids or file names.")
     ] = None,
     repeats: RepeatsOption = None,
-    angles: Annotated[
-        Angles | None,
-        typer.Option(help="The angles in COCO or VOC files: clockwise, unless they end in ccw."),
-    ] = None,
+    angles: AnglesOption = None,
     predicted_angles: Annotated[
         Angles | None, typer.Option(help="The predictions' angles, if they differ.")
     ] = None,
@@ -238,7 +239,7 @@ def detection(
         truth_format=None if truth_format is None else truth_format.value,
         split=split,
         image_sizes=_parse_size(image_sizes),
-        angles=_units(angles, geometry),
+        angles=angles_to_read(angles, geometry),
         **shared,
     )
     if geometry is None:
@@ -251,13 +252,14 @@ def detection(
         confidence=confidence_column and confidence_column.value,
         row_format=row_format and row_format.value,
         join_by=join_by and join_by.value,
-        angles=_units(predicted_angles or angles, geometry),
+        angles=angles_to_read(predicted_angles or angles, geometry),
         **shared,
     )
     return case, detections, evaluator
 
 
-def _units(angles: Angles | None, geometry: Geometry | None) -> Any:
+def angles_to_read(angles: Angles | None, geometry: Geometry | None) -> Any:
+    """Return the readers' `angles`. Asking for rotated boxes implies `auto`."""
     return angles.value if angles else "auto" if geometry is Geometry.rotated else None
 
 
