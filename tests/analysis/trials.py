@@ -17,6 +17,8 @@ from truthset.annotation import (
     LabelMap,
     ScoredClassificationLabel,
     ScoredLabeledBoundingBox,
+    ScoredLabeledBoundingBox3D,
+    ScoredLabeledRotatedBox,
 )
 from truthset.evaluators import (
     ClassificationEvaluator,
@@ -69,6 +71,16 @@ class Painted(ts.GroundTruth):
 @dataclass(frozen=True)
 class Sketched(ts.Inference):
     mask: LabelMap
+
+
+@dataclass(frozen=True)
+class Shapes(ts.GroundTruth):
+    objects: list[ts.DataObject]
+
+
+@dataclass(frozen=True)
+class FoundShapes(ts.Inference):
+    objects: list[ts.DataObject]
 
 
 @dataclass(frozen=True)
@@ -149,6 +161,23 @@ def _detection(seed, evaluator):
     random = np.random.default_rng(seed)
     found = [Detections([box for box in one.objects if random.random() < 0.8]) for one in found]
     return [truth for _, truth in case], found, evaluator
+
+
+def _turned(seed, evaluator):
+    """The same boxes, each turned by its own angle, and as solids for 3D."""
+
+    def turn(box):
+        center, size = np.add(box.top_left, box.bottom_right) / 2, (box.width, box.height)
+        fields = {"label": box.label, "score": getattr(box, "score", 1)}
+        if evaluator.configuration["geometry"] == "rotated":
+            return ScoredLabeledRotatedBox.from_center(center, size, degrees=box.width, **fields)
+        return ScoredLabeledBoundingBox3D(
+            (*center, 0), (*size, 2), (0, 0, box.width / 60), **fields
+        )
+
+    truths, found, _ = _detection(seed, evaluator)
+    truths = [Shapes(list(map(turn, one.objects))) for one in truths]
+    return truths, [FoundShapes(list(map(turn, one.objects))) for one in found], evaluator
 
 
 def _classification(seed, names, multilabel=False):
@@ -315,6 +344,8 @@ TASKS = {
         ),
     ),
     "detection, own aggregate": lambda seed: _detection(seed, Halved()),
+    "rotated, DOTA's rules": lambda seed: _turned(seed, DetectionEvaluator(rules="dota")),
+    "3d": lambda seed: _turned(seed, DetectionEvaluator("3d")),
     "multiclass": lambda seed: _classification(seed, "abcd"),
     "binary": lambda seed: _classification(seed, ["no", "yes"]),
     "multilabel": lambda seed: _classification(seed, "abc", multilabel=True),

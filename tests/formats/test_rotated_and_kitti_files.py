@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import truthset as ts
+from support import truthset_json
 from truthset._tasks.detection.command import Angles, Geometry, Repeats, Rules, detection
 from truthset.annotation import RotatedBox
 from truthset.formats import read_dota, read_kitti, read_kitti_predictions
@@ -183,6 +184,24 @@ def test_sql_has_the_area_inside_the_corners(run, name):
     evaluation = run(files | TASK1, **options)
     query = "SELECT area FROM true_objects UNION ALL SELECT area FROM predicted_objects"
     assert evaluation.sql(query).fetchall() == [(pytest.approx(500),)] * 2
+
+
+@pytest.mark.full
+def test_a_model_is_run_on_labels_whose_angles_are_declared(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/a.xml").write_text(voc(f"{BNDBOX}<angle>{DEGREES}</angle>")["set/a.xml"])
+    (tmp_path / "tugs.py").write_text(f"""
+import dataclasses, truthset as ts
+box = ts.annotation.ScoredLabeledRotatedBox({np.reshape(CORNERS, (4, 2)).tolist()}, "tug", 1)
+@dataclasses.dataclass(frozen=True)
+class Found(ts.Inference):
+    box: ts.annotation.ScoredLabeledRotatedBox
+model = ts.Model("tugs", lambda sample: Found(box))
+""")
+    options = "--geometry", "rotated", "--angles", "degrees", "--no-store"
+    result = truthset_json("run", "set", "--model", "tugs:model", *options)
+    assert result["score"] == pytest.approx(1)
 
 
 def test_the_usual_units_are_reported_and_doubtful_degrees_are_warned_of(run):

@@ -75,10 +75,17 @@ def masks():
 
 
 TRIANGLE = [(0, 0), (4, 0), (0, 3)]
+DIAMOND = [(2, 0), (4, 2), (2, 4), (0, 2)]
 SHAPES = [
     (Instance((0, 0), (3, 4), "a", stated_area=7, mask=next(masks())[0]), ("a", 3, 4, 7)),
     (Keypoints([(0, 0), (5, 5), (7, 8)], visibility=[0, 2, 1]), (None, 2, 3, 6)),
     (Mask.from_polygons([TRIANGLE, [(5, 5), (7, 5), (7, 7), (5, 7)]], (9, 9)), (None, 7, 7, 10)),
+    (
+        Instance(
+            (0, 0), (4, 4), "a", mask=Mask.from_polygons([DIAMOND], (9, 9)), oriented_box="corners"
+        ),
+        ("a", 4, 4, 8),
+    ),
     (LabeledTimeSegment(1, 3.5, "b"), ("b", 2.5, None, None)),
     *masks(),
 ]

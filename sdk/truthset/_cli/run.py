@@ -103,6 +103,7 @@ def run(
     track_ids: detection.TrackIdsOption = None,
     polygons: detection.PolygonsOption = False,
     ignore_rotation: detection.IgnoreRotationOption = False,
+    angles: detection.AnglesOption = None,
     repeats: detection.RepeatsOption = None,
     ignore_label: IgnoreLabelOption = None,
     batch_size: Annotated[
@@ -153,6 +154,7 @@ def run(
         "track_ids": track_ids,
         "polygons": polygons,
         "ignore_rotation": ignore_rotation,
+        "angles": detection.angles_to_read(angles, geometry if Path(dataset).exists() else None),
         "repeats": repeats and repeats.value,
     }
     with contextlib.redirect_stdout(sys.stderr):  # Keeps users' prints out of the report.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from truthset._core.sql.objects import BUILT_IN, FROM_EXTRAS, OUTLINED, PARTS, POLYGON, SHAPES
 from truthset._core.sql.quoting import quote_text
+from truthset_schemas.annotation.rotated import ORIENTED_BOX
 
 MAX_LISTS = 4  # How many lists, or dicts with many keys, an object may be inside.
 
@@ -120,13 +121,13 @@ def found_in(rows: str, manifests: str, column: str) -> str:
     merged = """CASE WHEN wrapped IS NULL THEN item
         ELSE json_merge_patch(item -> ('/' || wrapped), json_merge_patch('{}', item)) END"""
     extras = {name: PARTS[name] for name in FROM_EXTRAS}
+    others = {name: f'parts.extras."{name}"' for name in extras}
+    others["polygons"] = f"""if(parts.extras.{ORIENTED_BOX} = 'corners',
+        TRY_CAST(item -> '/mask/polygons' AS {PARTS["polygons"]}), NULL)"""
     columns = (
-        f'coalesce(parts."{name}", parts.extras."{name}") AS "{name}"'
-        if name in extras
-        else f'parts."{name}"'
-        for name in PARTS
+        f'coalesce(parts."{name}", {others.get(name, "NULL")}) AS "{name}"' for name in PARTS
     )
-    structure = quote_text(json.dumps(PARTS | {"extras": extras}))
+    structure = quote_text(json.dumps(PARTS | {"extras": extras | {ORIENTED_BOX: "VARCHAR"}}))
     return f"""(
         SELECT owner, key, field, position, is_polygon, {", ".join(columns)}
         FROM (
