@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -178,11 +178,12 @@ def find_items(
 
 def find_field(
     objects: Column, kind: type | Sequence[str], name: str | None = None, *, option: str = "field"
-) -> str:
-    """Return the name of the one field that holds what an evaluator scores, dotted if it is nested.
+) -> tuple[str, list[Any]]:
+    """Return the name of the one field that holds what an evaluator scores, and its values.
 
-    With it, an evaluator works on anyone's types. Raises `TruthsetError` if there is no such
-    field, or if there are several and `name` does not choose one.
+    With it, an evaluator works on anyone's types. A nested field has a dotted name, and the value
+    None where its holder is None. Raises `TruthsetError` if there is no such field, or if there are
+    several and `name` does not choose one.
 
     Parameters
     ----------
@@ -190,7 +191,7 @@ def find_field(
         A batch's `ground_truths` or `inferences`.
     kind
         What the field holds, alone or in a list: `str`, a class of data object, or any data object
-        with certain fields, such as `("start", "end")`.
+        that has certain fields, such as `("start", "end")`, or else wraps one that has them.
     name
         The field that the user chose, if any.
     option
@@ -201,7 +202,7 @@ def find_field(
     >>> import truthset as ts
     >>> batch = ts.evaluators.Batch.from_sample(ts.Text("hi"), ts.GroundTruth(), ts.Inference())
     >>> find_field(batch.samples, str)
-    'text'
+    ('text', ['hi'])
     """
 
     def holds(layout: Layout) -> bool:
@@ -209,8 +210,14 @@ def find_field(
             return layout.kind == "str" if kind is str else layout.is_of(kind)
         return all(layout.part(field) is not None for field in kind)
 
+    def wraps(layout: Layout) -> bool:
+        is_wrapper = layout.kind == "object" and not isinstance(kind, type)
+        return is_wrapper and sum(map(holds, layout.parts)) == 1
+
     wanted = kind.__name__ if isinstance(kind, type) else f"objects with {' and '.join(kind)}"
-    return _find_path(objects, [holds], "text" if kind is str else wanted, name, option)
+    path = _find_path(objects, [holds, wraps], "text" if kind is str else wanted, name, option)
+    names = path.split(".")
+    return path, [reduce(lambda value, at: getattr(value, at, None), names, one) for one in objects]
 
 
 def _find_path(

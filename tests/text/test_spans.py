@@ -1,16 +1,17 @@
 """Entity spans: CoNLL columns, tables and users' own types."""
 
 import json
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
 import pytest
 
 import truthset as ts
 from support import SHARED, needs_shared, truthset_json
-from truthset import analysis
+from truthset import analysis, annotation, errors, evaluators, measures
 from truthset.annotation import LabeledTextSegment, TextSegment
-from truthset.evaluators import SpanEvaluator
+from truthset.evaluators import SpanEvaluator, TranscriptEvaluator
 from truthset.formats import read_span_predictions, read_spans
 
 TRUTH = "Ada B-PER\nByron I-PER\nsaw O\nRome B-LOC\n\nShe O\nleft O\n"
@@ -230,3 +231,73 @@ def test_a_span_without_a_label_fits_any_and_no_spans_are_undefined():
     assert own([Mention(0, 2, "A")], [TextSegment("text", 0, 2)]).labels["A"]["recall"] == 1
     assert own([Mention(0, 2, "A")], []).metrics["precision"] is None
     assert own([], []).score is None
+
+
+def test_an_ignored_span_takes_no_prediction_from_one_that_counts():
+    true = [Mention(0, 2, "A", ignore=True), Mention(0, 2, "A")]
+    assert own(true, [LabeledTextSegment("text", 0, 2, "A")]).score == 1
+    flagged = LabeledTextSegment("text", 0, 2, "B", ignore=True)
+    assert own(true[1:], [flagged]).metrics["recall"] == 0
+
+
+def score_types(true, predicted):
+    truth = make_dataclass(
+        "Truth", [("items", list[type(true)])], bases=(ts.GroundTruth,), frozen=True
+    )
+    guess = make_dataclass(
+        "Guess", [("items", list[type(predicted)])], bases=(ts.Inference,), frozen=True
+    )
+    case = ts.TestCase("own", [(ts.Text("abcdef"), truth([true]))])
+    return ts.evaluate(ts.Predictions("m", [guess([predicted])]), case, SpanEvaluator())
+
+
+@dataclass(frozen=True)
+class Linked(ts.DataObject):
+    span: TextSegment | None
+    label: str
+
+
+@dataclass(frozen=True)
+class Typed(ts.DataObject):
+    start: int
+    end: int
+    type: str
+
+
+def test_a_span_may_be_wrapped_in_an_object_that_has_its_class():
+    true = Linked(TextSegment("text", 0, 2), "A")
+    assert [score_types(true, Mention(0, 2, label)).score for label in "AB"] == [1, 0]
+    with pytest.raises(ts.TruthsetError, match=r"Linked\(span=None.* needs a start and an end"):
+        score_types(Linked(None, "A"), true)
+
+
+def test_a_class_under_another_name_than_label_gives_a_warning():
+    with pytest.warns(ts.TruthsetWarning, match="Typed has a `type` but no `label`"):
+        evaluation = score_types(Typed(0, 2, "B"), Mention(0, 2, "A"))
+    assert (evaluation.labels["A"]["support"], evaluation.labels["A"]["recall"]) == (1, 1)
+
+
+def test_a_table_may_have_a_title():
+    case = read("Entities\n\n" + TABLES["rows.tsv"], "rows.tsv")
+    assert found(case) == [[("Ada", "PER"), ("Rome", "LOC")], []]
+
+
+def test_the_table_of_classes_is_sorted_and_does_not_repeat_f1():
+    evaluation = score(TRUTH)
+    assert list(evaluation.labels) == ["LOC", "PER"]
+    overall, classes = evaluation._repr_html_().split("Classes")
+    assert ("f1_macro" in overall, "f1_macro" in classes, "f1" in classes) == (True, False, True)
+
+
+@pytest.mark.parametrize("evaluator", [SpanEvaluator, TranscriptEvaluator])
+def test_the_example_evaluators_use_only_public_names(evaluator):
+    modules = ts, annotation, errors, evaluators, measures
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    used = [
+        value
+        for value in vars(sys.modules[evaluator.__module__]).values()
+        if str(getattr(value, "__module__", "")).startswith("truthset")
+        if value.__module__ != evaluator.__module__
+    ]
+    assert used
+    assert [value for value in used if not any(value is one for one in public)] == []

@@ -114,6 +114,8 @@ def test_a_missing_text_and_an_unclear_field_are_refused():
     [
         ("heard.txt", "3\n\n2\tNA \n  007  call me, Ishmael"),
         ("heard.txt", "id text\n" + TRUTH),
+        ("heard.txt", "utt_id transcript\n" + TRUTH),
+        ("heard.tsv", "Results\n\nid\ttext\tby\n007\tcall me, Ishmael\ta\n2\tNA\ta\n3\t\ta\n"),
         ("heard.trn", "call me, Ishmael (007)\nNA (2)\n (3)\n"),
         ("heard.tsv", "007\tcall me, Ishmael\n2\tNA\n3\t\n"),
         ("heard.txt", "utt_id\ttext\n007\tcall me, Ishmael\n2\tNA\n3\t\n"),
@@ -155,9 +157,33 @@ def test_a_table_with_both_sides_is_the_same_case_for_every_model():
         ("heard.txt", TRUTH + "4 more\n", "1 id that 'truth' lacks: '4'"),
         ("heard.txt", "", "the file is empty"),
         ("heard.csv", "id,words\n2,NA\n", "is known as the text.*--predicted-text-column"),
+        ("heard.tsv", "id\twords\n2\tNA\n", "is known as the text.*--predicted-text-column"),
         ("heard.jsonl", '{"id": 2, "text": null}\n', "should have text.* id '2'"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_place(name, text, message):
     with pytest.raises(ts.TruthsetError, match=f"{name}: .*{message}"):
         heard_in(name, text)
+
+
+def test_columns_with_no_header_give_a_warning_since_all_count_as_words():
+    Path("timed.tsv").write_text("a\t1.5\tcall me\nb\t0.5\tnow\n")
+    case = read_transcripts("timed.tsv")
+    heard = read_transcript_predictions("timed.tsv", case, layout="ids")
+    with pytest.warns(ts.TruthsetWarning, match="several columns and no header") as caught:
+        assert ts.evaluate(heard, case, TranscriptEvaluator()).metrics["words"] == 5
+    assert len(caught) == 1
+
+
+@dataclass(frozen=True)
+class Decoded(ts.Inference):
+    best: ts.Text | None
+
+
+def test_a_text_whose_holder_is_missing_and_a_flag_that_is_text_are_refused():
+    case = ts.TestCase("calls", [(ts.Audio(f"{at}.wav"), Said("a", "Ada")) for at in range(2)])
+    heard = ts.Predictions("asr", [Decoded(ts.Text("a")), Decoded(None)])
+    with pytest.raises(ts.TruthsetError, match=r"inference.best.text of sample .* cannot be None"):
+        ts.evaluate(heard, case, TranscriptEvaluator(ground_truth_field="words"))
+    with pytest.raises(ts.TruthsetError, match="ignore_case cannot be 'no'"):
+        TranscriptEvaluator(ignore_case="no")

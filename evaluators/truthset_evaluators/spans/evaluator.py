@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import attrgetter
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.fields import find_field
 from truthset_evaluators.measures.definitions import F1, Precision, Recall, Sum
-from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.errors import InputError
 from truthset_schemas.match import Match, SampleEvaluation, SampleResult
-from truthset_schemas.results import Batch, Results
+from truthset_schemas.results import Batch, BatchResult, Results
 
-_SPAN = ("start", "end")
+_LIKE_A_LABEL = ("type", "tag", "category", "kind", "entity", "entity_type", "class_name")
+
+
+class _Span(NamedTuple):
+    """What is compared of a user's `item`."""
+
+    item: Any = None
+    place: Any = None
+    label: str | None = None
+    score: float = 0
+    ignore: bool = False
 
 
 class SpanEvaluator(Evaluator):
@@ -33,13 +43,13 @@ class SpanEvaluator(Evaluator):
 
     task = "spans"
     score_metric = "f1"
-    measures = FrozenDict(
-        precision=Precision(),
-        recall=Recall(),
-        f1=F1(),
-        f1_macro=F1(average="macro"),
-        support=Sum("support", lower_is_better=False, description="The number of true spans"),
-    )
+    measures = {  # noqa: RUF012
+        "precision": Precision(),
+        "recall": Recall(),
+        "f1": F1(),
+        "f1_macro": F1(average="macro"),
+        "support": Sum("support", lower_is_better=False, description="The number of true spans"),
+    }
 
     def __init__(
         self, *, ground_truth_field: str | None = None, inference_field: str | None = None
@@ -60,65 +70,68 @@ class SpanEvaluator(Evaluator):
         matches = subset.whole.matches.array.take(subset.whole.match_rows(subset.rows))
         names = "status", "source_label", "target_label"
         rows = zip(*(matches.field(name).to_pylist() for name in names), strict=True)
-        support = Counter[Any]()
-        for status, predicted, true in rows:
-            if status != "ignored":
-                support[predicted] += 0
-                support[true] += 1
-        return {label: {"support": count} for label, count in support.items() if label is not None}
+        pairs = [labels for status, *labels in rows if status != "ignored"]
+        support = Counter(true for _, true in pairs)
+        classes = sorted({label for labels in pairs for label in labels} - {None})
+        return {label: {"support": support[label]} for label in classes}
 
-    def _evaluate(self, batch: Batch) -> list[SampleResult]:
+    def _evaluate(self, batch: Batch) -> BatchResult:
         predicted = _spans(batch.inferences, self.inference_field, "inference_field")
         true = _spans(batch.ground_truths, self.ground_truth_field, "ground_truth_field")
-        return list(map(_score, predicted, true))
+        unlabelled = [span.item for own in predicted + true for span in own if span.label is None]
+        warnings = [
+            f"{type(item).__name__} has a `{name}` but no `label`, so classes are not compared"
+            for item in {type(item): item for item in unlabelled}.values()
+            for name in _LIKE_A_LABEL
+            if hasattr(item, name)
+        ]
+        return BatchResult.of(batch, list(map(_score, predicted, true)), warnings=warnings)
 
 
-def _spans(objects: Any, name: str | None, option: str) -> list[list[Any]]:
-    values = map(attrgetter(find_field(objects, _SPAN, name, option=option)), objects)
+def _spans(objects: Any, name: str | None, option: str) -> list[list[_Span]]:
+    _, values = find_field(objects, ("start", "end"), name, option=option)
     lists = (value if isinstance(value, list | tuple) else [value] for value in values)
-    return [[span for span in spans if span is not None] for spans in lists]
+    return [[_span(item) for item in items if item is not None] for items in lists]
 
 
-def _score(predicted: list[Any], true: list[Any]) -> SampleResult:
-    predicted = sorted(predicted, key=lambda span: -(getattr(span, "score", None) or 0))
-    right, predicted, true = _pair(predicted, true, lambda span: (_place(span), _label(span)))
-    relabelled, predicted, true = _pair(predicted, true, _place)
-    unpaired = [(span, None) for span in predicted] + [(None, span) for span in true]
-    matches = [_match(*pair) for pair in (*right, *relabelled, *unpaired)]
-    counted = [match for match in matches if not match.ignored]
-    support = sum(match.target is not None for match in counted)
-    total = support + sum(match.source is not None for match in counted)
-    f1 = 2 * sum(match.score == 1 for match in counted) / total if total else None
+def _span(item: Any) -> _Span:
+    """An item that only wraps a span may leave any attribute to it."""
+    parts = (getattr(item, field.name) for field in dataclasses.fields(item))
+    inner = item if hasattr(item, "end") else next((p for p in parts if hasattr(p, "end")), None)
+    field, start, end, label, score, ignore = (
+        getattr(item, name, getattr(inner, name, None))
+        for name in ("text_field", "start", "end", "label", "score", "ignore")
+    )
+    if None in (start, end):
+        raise InputError(f"{item!r:.200} needs a start and an end, to be scored as a span")
+    label = None if label is None else str(getattr(label, "value", label))
+    return _Span(item, (field or "text", start, end), label, score or 0, bool(ignore))
+
+
+def _score(predicted: list[_Span], true: list[_Span]) -> SampleResult:
+    waiting, matches = defaultdict(list), []
+    for span in sorted(true, key=lambda span: span.ignore):
+        waiting[span.place].append(span)
+    left = sorted(predicted, key=lambda span: -span.score)
+    for any_class in (False, True):  # Spans of the right class choose first.
+        spans, left = left, []
+        for span in spans:
+            if fits := [one for one in waiting[span.place] if any_class or one.label == span.label]:
+                waiting[span.place].remove(fits[0])
+                matches.append(_match(span, fits[0]))
+            else:
+                left.append(span)
+    matches += [_match(span, _Span()) for span in left]
+    matches += [_match(_Span(), span) for spans in waiting.values() for span in spans]
+    support = sum(not span.ignore for span in true)
+    total = support + sum(match.source is not None and not match.ignored for match in matches)
+    f1 = 2 * sum(match.score == 1 for match in matches) / total if total else None
     return SampleResult(matches, f1, {"support": support})
 
 
-def _pair(
-    predicted: list[Any], true: list[Any], key: Callable[[Any], Hashable]
-) -> tuple[list[tuple[Any, Any]], list[Any], list[Any]]:
-    """Return the pairs whose keys are equal, and the spans of each side that are left."""
-    waiting, pairs, left = defaultdict(list), [], []
-    for span in true:
-        waiting[key(span)].append(span)
-    for span in predicted:
-        if equal := waiting[key(span)]:
-            pairs.append((span, equal.pop(0)))
-        else:
-            left.append(span)
-    return pairs, left, [span for spans in waiting.values() for span in spans]
-
-
-def _match(source: Any, target: Any) -> Match:
-    is_pair = source is not None and target is not None
-    if any(getattr(span, "ignore", False) for span in (source, target)):
-        return Match(source, target, is_pair, ignored=True)
-    labels = {_label(source), _label(target)} - {None}  # A span with no label fits any.
-    return Match(source, target, is_pair, is_pair and len(labels) < 2)
-
-
-def _place(span: Any) -> Hashable:
-    return getattr(span, "text_field", "text"), span.start, span.end
-
-
-def _label(span: Any) -> str | None:
-    label = getattr(span, "label", None)
-    return None if label is None else str(getattr(label, "value", label))
+def _match(source: _Span, target: _Span) -> Match:
+    is_pair, labels = source.place == target.place, (source.label, target.label)
+    if is_pair:  # A span with no label takes its partner's.
+        labels = source.label or target.label, target.label or source.label
+    score = None if target.ignore else is_pair and labels[0] == labels[1]
+    return Match(source.item, target.item, is_pair, score, ignored=target.ignore, labels=labels)

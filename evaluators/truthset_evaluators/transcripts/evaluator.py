@@ -6,7 +6,6 @@ import functools
 import re
 import unicodedata
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -15,21 +14,20 @@ from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.fields import find_field
 from truthset_evaluators.measures.definitions import Ratio, Sum
 from truthset_schemas.annotation import TextSegment
-from truthset_schemas.errors import InputError, shown
-from truthset_schemas.frozen import FrozenDict
+from truthset_schemas.errors import InputError
 from truthset_schemas.match import SampleResult
 from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.results import Batch, BatchResult
-from truthset_schemas.settings import FLAG, validate_settings
 
 _EDITS = {"replace": "substitution", "delete": "deletion", "insert": "insertion"}
+_NO_WORD = None, None
 
 
 class _Text(NamedTuple):
     """A transcript as it is compared. `places` has each word's start and end in the original."""
 
     field: str
-    characters: str
+    letters: str
     words: list[str]
     places: list[tuple[int, int]]
 
@@ -57,17 +55,14 @@ class TranscriptEvaluator(Evaluator):
 
     task = "transcripts"
     score_metric = "wer"
-    measures = FrozenDict(
-        wer=Ratio("word_errors", "words", lower_is_better=True),
-        cer=Ratio("character_errors", "characters", lower_is_better=True),
-        substitutions=Sum("substitutions", lower_is_better=True),
-        deletions=Sum("deletions", lower_is_better=True),
-        insertions=Sum("insertions", lower_is_better=True),
-        words=Sum("words", lower_is_better=False, description="The number of true words"),
-        characters=Sum("characters", lower_is_better=False),
-    )
+    measures = {  # noqa: RUF012
+        "wer": Ratio("word_errors", "words", lower_is_better=True),
+        "cer": Ratio("character_errors", "characters", lower_is_better=True),
+        **{f"{kind}s": Sum(f"{kind}s", lower_is_better=True) for kind in _EDITS.values()},
+        "words": Sum("words", lower_is_better=False, description="The number of true words"),
+        "characters": Sum("characters", lower_is_better=False),
+    }
 
-    @validate_settings(ignore_case=FLAG, ignore_punctuation=FLAG)
     def __init__(
         self,
         *,
@@ -76,6 +71,9 @@ class TranscriptEvaluator(Evaluator):
         ground_truth_field: str | None = None,
         inference_field: str | None = None,
     ) -> None:
+        for name, flag in ("ignore_case", ignore_case), ("ignore_punctuation", ignore_punctuation):
+            if flag not in (True, False):
+                raise InputError(f"{name} cannot be {flag!r}: it takes True or False")
         self.ignore_case, self.ignore_punctuation = ignore_case, ignore_punctuation
         self.ground_truth_field, self.inference_field = ground_truth_field, inference_field
 
@@ -88,45 +86,42 @@ class TranscriptEvaluator(Evaluator):
         return self._evaluate(batch)
 
     def _evaluate(self, batch: Batch) -> BatchResult:
-        true = self._texts(batch, batch.ground_truths, "ground_truth", self.ground_truth_field)
-        heard = self._texts(batch, batch.inferences, "inference", self.inference_field)
-        edits = list(map(_align, true, heard))
-        rows = [edit for own in edits for edit in own]
-        kinds, sources, source_words, targets, target_words = (
-            [row[column] for row in rows] for column in range(5)
-        )
+        true = self._texts(batch, "ground_truth", self.ground_truth_field)
+        heard = self._texts(batch, "inference", self.inference_field)
+        pairs = list(zip(true, heard, strict=True))
+        edits: list[Any] = [Levenshtein.editops(a.words, b.words).as_list() for a, b in pairs]
+        counts, tags = list(map(len, edits)), [[edit[0] for edit in own] for own in edits]
+        rows = [(a, b, *edit) for (a, b), own in zip(pairs, edits, strict=True) for edit in own]
+        targets = [_NO_WORD if tag == "insert" else a.word(at) for a, _, tag, at, _ in rows]
+        sources = [_NO_WORD if tag == "delete" else b.word(at) for _, b, tag, _, at in rows]
+        kinds = [_EDITS[tag] for own in tags for tag in own]
         matches = MatchColumns(
-            source_value=sources,
-            source_label=source_words,
-            target_value=targets,
-            target_label=target_words,
+            source_value=[place for place, _ in sources],
+            source_label=[word for _, word in sources],
+            target_value=[place for place, _ in targets],
+            target_label=[word for _, word in targets],
             affinity=[kind == "substitution" for kind in kinds],
             score=[0] * len(rows),
             metrics={"edit": kinds},
         )
-        pairs, counts = list(zip(true, heard, strict=True)), list(map(len, edits))
         metrics = {
             "words": [len(text.words) for text in true],
             "word_errors": counts,
-            "characters": [len(text.characters) for text in true],
-            "character_errors": [
-                Levenshtein.distance(a.characters, b.characters) for a, b in pairs
-            ],
+            "characters": [len(text.letters) for text in true],
+            "character_errors": [Levenshtein.distance(a.letters, b.letters) for a, b in pairs],
+            **{f"{kind}s": [own.count(tag) for own in tags] for tag, kind in _EDITS.items()},
         }
-        for kind in _EDITS.values():
-            metrics[f"{kind}s"] = [sum(edit[0] == kind for edit in own) for own in edits]
         scores = [Levenshtein.normalized_similarity(a.words, b.words) for a, b in pairs]
         return BatchResult.from_arrays(
             batch, scores=scores, metrics=metrics, matches=matches, match_counts=counts
         )
 
-    def _texts(self, batch: Batch, objects: Any, side: str, name: str | None) -> list[_Text]:
-        field = find_field(objects, str, name, option=f"{side}_field")
-        texts = list(map(attrgetter(field), objects))
+    def _texts(self, batch: Batch, side: str, name: str | None) -> list[_Text]:
+        field, texts = find_field(getattr(batch, f"{side}s"), str, name, option=f"{side}_field")
         for sample_id, text in zip(batch.sample_ids, texts, strict=True):
             if not isinstance(text, str):
                 raise InputError(
-                    f"{side}.{field} of sample {sample_id} cannot be {shown(text)}: it takes "
+                    f"{side}.{field} of sample {sample_id} cannot be {text!r:.60}: it takes "
                     "text, which is empty if nothing was said"
                 )
         return [self._split(f"{side}.{field}", text) for text in texts]
@@ -141,19 +136,6 @@ class TranscriptEvaluator(Evaluator):
             places = [place for place, word in zip(places, words, strict=True) if word]
             words = list(filter(None, words))
         return _Text(field, " ".join(words), words, places)
-
-
-def _align(true: _Text, heard: _Text) -> list[tuple[Any, ...]]:
-    """Return each edit's kind, then the place and the text of the heard and of the true word."""
-    edits: Any = Levenshtein.editops(true.words, heard.words).as_list()
-    return [
-        (
-            _EDITS[tag],
-            *((None, None) if tag == "delete" else heard.word(heard_index)),
-            *((None, None) if tag == "insert" else true.word(true_index)),
-        )
-        for tag, true_index, heard_index in edits
-    ]
 
 
 @functools.lru_cache(maxsize=2**16)

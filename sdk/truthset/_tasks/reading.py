@@ -21,6 +21,8 @@ from truthset_schemas.provenance import Provenance, ReaderChoice
 if TYPE_CHECKING:
     from truthset._io.tables.table import Table
 
+HEAD_LINES = 10  # A header may be below a title.
+
 
 @dataclass
 class FileReading:

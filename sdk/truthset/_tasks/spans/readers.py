@@ -10,7 +10,7 @@ from truthset._io.files import StrPath, as_path
 from truthset._io.joining import positions_by_id, rows_by_id
 from truthset._io.spelling import folded, match_spellings
 from truthset._io.tables.table import read_table
-from truthset._tasks.reading import FileReading
+from truthset._tasks.reading import HEAD_LINES, FileReading
 from truthset._tasks.spans import tables
 from truthset._tasks.spans.tables import Passage
 from truthset._tasks.spans.tags import SCHEMES, Sentence, read_columns, spans_of_tags
@@ -111,7 +111,7 @@ def _read(
     """Return tagged sentences or else passages, and whether a text without spans may be absent."""
     lines = file.lines()
     is_csv = ".csv" in map(str.lower, file.path.suffixes)
-    if lines and not (is_csv or tables.is_header(next(filter(str.strip, lines), ""))):
+    if lines and not (is_csv or any(map(tables.is_header, lines[:HEAD_LINES]))):
         return read_columns(file, lines, column, flag), {}, False
     table = read_table(file.path)
     sentences = tables.tagged_sentences(file, table, id_column)

@@ -35,7 +35,7 @@ class Passage(NamedTuple):
 
 
 def is_header(line: str) -> bool:
-    """Whether a file's first line is a table's header, and not a token with its tags."""
+    """Whether a line is a table's header, and not a token with its tags."""
     names = {snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)}
     has_parts = all(names.intersection(_PARTS[part]) for part in ("start", "end"))
     return has_parts or bool(names & {*_IDS, "text", "tokens"} and names & {*_LISTS, *_TAGS})

@@ -10,7 +10,7 @@ from truthset._io.files import StrPath, as_path
 from truthset._io.joining import rows_by_id
 from truthset._io.spelling import to_nfc
 from truthset._io.tables.table import ID_NAMES, read_table, snake_case
-from truthset._tasks.reading import FileReading
+from truthset._tasks.reading import HEAD_LINES, FileReading
 from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
 from truthset_schemas.cases import TestCase
 from truthset_schemas.errors import InputError, option, shown
@@ -92,7 +92,9 @@ def _read(
 ) -> Rows:
     lines, is_assumed = file.lines(), layout is None
     filled = [line for line in lines or () if line.strip()]
-    has_header = bool(filled) and _is_header(filled[0], id_column, text_column, usual_columns)
+    has_header = any(
+        _is_header(line, id_column, text_column, usual_columns) for line in filled[:HEAD_LINES]
+    )
     is_csv = ".csv" in map(str.lower, file.path.suffixes)
     if lines is None or layout == "table" or (is_assumed and (has_header or is_csv)):
         return _read_table(file, id_column, text_option, text_column, usual_columns)
@@ -103,22 +105,30 @@ def _read(
         is_trn = filled and all(map(_LINES["trn"][1].fullmatch, filled))
         layout = layout or ("trn" if is_trn else "ids")
         file.record("lines", _LINES[layout][0], "--layout", assumed=is_assumed)
-        rows = _read_lines(file, lines, layout)
+        rows = _read_lines(file, lines, layout, usual_columns)
+        if is_assumed and min((line.count("\t") for line in filled), default=0) > 1:
+            file.warnings.append(
+                f"{file.path}: it has several columns and no header, so all after the id count as "
+                f"words. Add a header that names `id` and `text`, or set {option('layout')} to ids"
+            )
     if not rows[0]:
         raise InputError(f"{file.path}: the file is empty")
     return rows
 
 
 def _is_header(line: str, id_column: str | None, text: str | None, usual: Sequence[str]) -> bool:
-    names = {snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)}
-    ids, texts = [id_column] if id_column else _ID_COLUMNS, [text] if text else usual
-    return not any(names.isdisjoint(map(snake_case, wanted)) for wanted in (ids, texts))
+    """Whether its cells name the ids and the texts, or its first, before a tab, names the ids."""
+    names = [snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)]
+    ids = {snake_case(id_column)} if id_column else set(_ID_COLUMNS)
+    has_text = any(snake_case(name) in names for name in ([text] if text else usual))
+    return (has_text and not ids.isdisjoint(names)) or ("\t" in line and names[0] in ids)
 
 
-def _read_lines(file: FileReading, lines: list[str], layout: str) -> Rows:
+def _read_lines(file: FileReading, lines: list[str], layout: str, usual: Sequence[str]) -> Rows:
     (form, pattern), first_lines, texts = _LINES[layout], dict[str, int](), list[str]()
     for number, line in enumerate(lines, 1):
-        if not line.strip() or (not texts and line.lower().split() == ["id", "text"]):
+        is_first_pair = not texts and len(words := line.lower().split()) == 2
+        if not line.strip() or (is_first_pair and words[0] in _ID_COLUMNS and words[1] in usual):
             continue
         if (parts := pattern.fullmatch(line)) is None:
             raise InputError(f"{file.path}: line {number} is {shown(line)}, and not {form}")
