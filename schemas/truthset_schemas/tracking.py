@@ -65,3 +65,9 @@ class TrackingInference(Inference):
     """A tracker's boxes for all of a video's frames, in any order."""
 
     objects: list[TrackedBox]
+
+
+def first_frame_of(sample: object) -> int:
+    """The number that a sample's annotations give to its first frame."""
+    first = getattr(sample, "first_frame", None)
+    return first if type(first) is int else 1

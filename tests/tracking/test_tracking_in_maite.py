@@ -248,3 +248,13 @@ def test_videos_with_labels_and_no_tracks_are_still_classified():
 
     case = ts.TestCase("actions", [(ts.Video("a.mp4"), Action("run"))])
     assert type(to_dataset(case)) is ts.maite.ClassificationDataset
+
+
+def test_augmentations_and_loaders_of_videos_are_refused_before_any_frame_is_read(case):
+    dataset = Foreign(case)
+    for metric in (None, to_metric(TrackingEvaluator())):
+        with pytest.raises(ts.TruthsetError, match=r"for videos, use maite\.tasks\.evaluate"):
+            evaluate(Tracker(), dataset, metric, augmentations=[lambda batch: batch])
+    with pytest.raises(ts.TruthsetError, match="loader of videos: pass its dataset"):
+        evaluate(Tracker(), iter([tuple([part] for part in dataset[0])]))
+    assert dataset.decoded == 0

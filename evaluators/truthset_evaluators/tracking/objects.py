@@ -24,6 +24,7 @@ from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, UsageError, listed
 from truthset_schemas.match_columns import label_of
 from truthset_schemas.pixels.spans import points_of
+from truthset_schemas.tracking import first_frame_of
 
 _LISTS = ("list", "tuple")
 
@@ -38,6 +39,7 @@ class TrackedObjects:
     """
 
     items: Items
+    first_frames: Ints  # Of each video.
     groups: Items | None = None
     group_rows: Ints | None = None
     inner: str = ""
@@ -79,13 +81,24 @@ class TrackedObjects:
         return self.numbers(name, False)
 
     @cached_property
-    def frames(self) -> Ints:
-        """Each object's frame. Groups that are not tracks are the frames, in order, by default."""
+    def listed_frames(self) -> Items | None:
+        """The groups, if they are not tracks and have no `frame`, and so are all the frames."""
         groups = self.groups
         is_track = groups is not None and self.inner and groups.attribute("track_id") is not None
-        if groups is not None and not is_track and self.attribute("frame") is None:
-            positions: Ints = groups.indexes[self.group_rows] + 1
-            return positions
+        return None if is_track or self.attribute("frame") is not None else groups
+
+    @cached_property
+    def positions(self) -> Ints:
+        """Each object's frame, counted from 0."""
+        positions: Ints = self.frames - self.first_frames[self.items.samples]
+        return positions
+
+    @cached_property
+    def frames(self) -> Ints:
+        """The number of each object's frame."""
+        if (groups := self.listed_frames) is not None:
+            numbers: Ints = groups.indexes[self.group_rows] + self.first_frames[self.items.samples]
+            return numbers
         frames = self.numbers("frame", np.nan)
         if not (is_whole := (frames == np.floor(frames)) & (abs(frames) < 2**53)).all():
             raise InputError(f"{self.place(int(is_whole.argmin()))} has no whole number as `frame`")
@@ -169,16 +182,22 @@ class TrackedObjects:
 
 
 def find_tracked(
-    owner: Column, sample_ids: Sequence[str], name: str | None, *, predicted: bool
+    owner: Column,
+    samples: Sequence[Any],
+    sample_ids: Sequence[str],
+    name: str | None,
+    *,
+    predicted: bool,
 ) -> TrackedObjects:
     """Return the objects of the only field that has tracked objects, or of the one named."""
     option, title = "inference_field" if predicted else "ground_truth_field", title_of(owner)
     fields = fields_to_search(owner, name, option)
+    firsts = np.array(list(map(first_frame_of, samples)), np.int64)
     candidates = [
         objects
         for path, column in fields.items()
         if column.layout.kind in _LISTS
-        for objects in _readings(Items(title, path, *flatten(column), sample_ids, None))
+        for objects in _readings(Items(title, path, *flatten(column), sample_ids, None), firsts)
     ]
     tracked = [objects for objects in candidates if len(objects) and objects.is_tracked]
     if len(tracked) > 1:
@@ -204,7 +223,7 @@ def find_tracked(
     )
 
 
-def _readings(outer: Items) -> Iterator[TrackedObjects]:
+def _readings(outer: Items, firsts: Ints) -> Iterator[TrackedObjects]:
     """Yield the lists within a list's items, or the list itself if they have none of objects."""
     layout = outer.column.layout
     is_grouped = False
@@ -225,6 +244,6 @@ def _readings(outer: Items) -> Iterator[TrackedObjects]:
                 None,
             )
             is_grouped = True
-            yield TrackedObjects(items, outer, arrays.owners_of(offsets), inner)
+            yield TrackedObjects(items, firsts, outer, arrays.owners_of(offsets), inner)
     if not is_grouped and layout.kind in ("object", "none"):
-        yield TrackedObjects(outer)
+        yield TrackedObjects(outer, firsts)

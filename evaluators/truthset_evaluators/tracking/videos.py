@@ -54,9 +54,14 @@ class ScoredVideos:
     def __init__(
         self, batch: Batch, settings: Settings, affinity: Callable[..., Any] | None
     ) -> None:
-        ids, self._settings, self._affinity = batch.sample_ids, settings, affinity
-        true = find_tracked(batch.ground_truths, ids, settings.ground_truth_field, predicted=False)
-        predicted = find_tracked(batch.inferences, ids, settings.inference_field, predicted=True)
+        self._settings, self._affinity = settings, affinity
+        videos = batch.samples, batch.sample_ids
+        true = find_tracked(
+            batch.ground_truths, *videos, settings.ground_truth_field, predicted=False
+        )
+        predicted = find_tracked(
+            batch.inferences, *videos, settings.inference_field, predicted=True
+        )
         self._true, self._predicted = true, predicted
         self._names = list(dict.fromkeys([*true.labels[1], *predicted.labels[1]]))
         self._source_labels, self._target_labels = map(self._label_codes, (predicted, true))
@@ -67,7 +72,7 @@ class ScoredVideos:
         self._target_counts = ~(self._ignored | self._crowds | true.flags("excluded"))
         self._source_counts = ~(drops & (predicted.tracks < 0))
         self._pairs = [_Pairs.plain(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
-        self.warnings = list(self._warnings())
+        self.warnings = [*_frame_warnings(true, predicted), *self._warnings()]
         self.totals = [list(self._score(video)) for video in range(len(batch))]
 
     def _label_codes(self, side: TrackedObjects) -> Ints:
@@ -221,6 +226,26 @@ class ScoredVideos:
             },
         )
         return columns, np.bincount(videos, minlength=len(self.totals))
+
+
+def _frame_warnings(true: TrackedObjects, predicted: TrackedObjects) -> Iterator[str]:
+    """Say if the sides seem to number their frames differently, which would shift every match."""
+    for side, other in ((true, predicted), (predicted, true)):
+        if len(other) and side.positions.min(initial=0) < 0 <= other.positions.min():
+            row = int(side.positions.argmin())
+            yield (
+                f"{side.place(row)} is in frame {side.frames[row]}, but the other side has nothing "
+                f"before frame {other.frames.min()}. Count both from 1, or, if they do agree, give "
+                "the samples a field `first_frame`"
+            )
+        if (frames := side.listed_frames) is not None:
+            counts = np.diff(frames.offsets)[other.items.samples]
+            for row in np.flatnonzero((counts > 0) & (other.positions >= counts))[:1].tolist():
+                yield (
+                    f"{frames.owner}.{frames.path} lists {counted(counts[row], 'frame')}, numbered "
+                    f"in order, but {other.place(row)} is in frame {other.frames[row]}. List every "
+                    "frame, or give each its number as `frame`"
+                )
 
 
 def _at(values: Any, rows: Ints, absent: float = -1) -> Any:

@@ -66,12 +66,6 @@ def decode_frames(path: Path, start: int = 0) -> Generator[NDArray[Any], None, N
                 yield frame.to_ndarray(format="rgb24")
 
 
-def first_frame_of(sample: Any) -> int:
-    """The number that a sample's annotations give to its first frame."""
-    first = getattr(sample, "first_frame", None)
-    return first if type(first) is int else 1
-
-
 def require_aligned(path: Path, count: int, sample: Any) -> None:
     """Refuse a video of `count` frames if they would not line up with a sample's annotations."""
     if (declared := getattr(sample, "frame_count", None)) not in (None, count):

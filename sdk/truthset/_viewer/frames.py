@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from truthset._io.videos import first_frame_of
 from truthset._viewer.drawing.scene import COUNTED_STATUSES, SWITCH, Frame, MatchRow
 from truthset.analysis._changes import MatchOutcomes
 from truthset_native import Ints
@@ -23,6 +22,7 @@ from truthset_schemas.field_paths import item_at
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 from truthset_schemas.results import BatchResult
+from truthset_schemas.tracking import first_frame_of
 
 _STEP = re.compile(r"\[(\d+)\]|\.?([^.\[]+)")
 _ENDS = {"truth": "target", "prediction": "source"}

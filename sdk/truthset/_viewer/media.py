@@ -18,7 +18,6 @@ from truthset._io.extras import optional_module
 from truthset._io.images import image_size, open_image
 from truthset._io.videos import (
     decode_frames,
-    first_frame_of,
     frame_files,
     frame_times,
     require_aligned,
@@ -30,6 +29,7 @@ from truthset_schemas import asset
 from truthset_schemas.errors import InputError
 from truthset_schemas.sample import Audio, BaseVideo, Image, TestSample, Text
 from truthset_schemas.sound.clips import Clip
+from truthset_schemas.tracking import first_frame_of
 
 Size = tuple[int, int]
 _WINDOW = 512

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from truthset._io.images import as_image_array, as_rgb, write_png
-from truthset._io.videos import first_frame_of
 from truthset.maite._labels import Names
 from truthset.maite._objects import Datum, as_sample
 from truthset.maite._tracking.streams import VideoStream, frame_count_of, load_frames
@@ -28,7 +27,7 @@ from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.identity import canonical, digest
 from truthset_schemas.models import Model
 from truthset_schemas.sample import Inference
-from truthset_schemas.tracking import TrackingInference, TrackingVideo
+from truthset_schemas.tracking import TrackingInference, TrackingVideo, first_frame_of
 
 if TYPE_CHECKING:
     from maite.protocols import ModelMetadata

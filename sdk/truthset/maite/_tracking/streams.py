@@ -86,7 +86,9 @@ def has_tracks(rows: CaseContent | Batch) -> bool:
     if not (len(rows.samples) and all(isinstance(sample, BaseVideo) for sample in rows.samples)):
         return False
     try:
-        return find_tracked(rows.ground_truths, rows.sample_ids, None, predicted=False).is_tracked
+        return find_tracked(
+            rows.ground_truths, rows.samples, rows.sample_ids, None, predicted=False
+        ).is_tracked
     except UsageError as error:  # Tracks in several fields are tracks all the same.
         return not isinstance(error, NoSuchFieldError)
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.videos import first_frame_of
 from truthset._tasks.detection.boxes import Boxes
 from truthset.maite._labels import Names, add_missing_labels, as_index2label, numbers_by_name
 from truthset.maite._targets import parse_target
@@ -199,15 +198,14 @@ class TrackSource:
         predicted: bool,
         field: str | None = None,
     ) -> None:
-        self._objects = objects = find_tracked(owner, ids, field, predicted=predicted)
+        self._objects = objects = find_tracked(owner, samples, ids, field, predicted=predicted)
         self._flags = np.column_stack([objects.flags(name) for name in _FLAGS])
         self._counts = self._flags.sum(axis=1) == 0
         self._codes, self._values = objects.labels
         used = np.unique(self._codes[self._counts]).tolist()
         self.labels = [self._values[code] for code in used if code >= 0]
         self.paths = [objects.items.path]
-        firsts = np.array(list(map(first_frame_of, samples)), np.int64)
-        self._positions = objects.frames - firsts[objects.items.samples]
+        self._positions = objects.positions
         self._track_ids = objects.whole_ids()
         last = np.full(len(samples), -1)
         np.maximum.at(last, objects.items.samples, self._positions)
@@ -215,7 +213,7 @@ class TrackSource:
         self.frame_counts = [end + 1 if count is None else count for count, end in counts]
         ends = np.array(self.frame_counts, np.int64)[objects.items.samples]
         for row in np.flatnonzero((self._positions < 0) | (self._positions >= ends))[:1].tolist():
-            first = firsts[objects.items.samples[row]]
+            first = objects.first_frames[objects.items.samples[row]]
             raise InputError(
                 f"{objects.place(row)} is in frame {objects.frames[row]}, but the video's frames "
                 f"are {first} to {first + ends[row] - 1}"
