@@ -14,7 +14,12 @@ from peers import peer_python
 from support import SHARED, needs_shared, truthset_json, write_json
 from truthset.annotation import Instance, LabeledMask, Mask
 from truthset.evaluators import PanopticEvaluator
-from truthset.formats import read_panoptic, read_panoptic_predictions
+from truthset.formats import (
+    PanopticGroundTruth,
+    PanopticInference,
+    read_panoptic,
+    read_panoptic_predictions,
+)
 
 CATEGORIES = [{"id": n, "name": f"class {n}", "isthing": int(n < 3)} for n in range(1, 5)]
 PEER = """
@@ -181,3 +186,14 @@ def test_users_masks_are_scored_and_reopened():
 def test_masks_that_overlap_are_refused():
     with pytest.raises(ts.TruthsetError, match=r"Parsed.masks\[0\] .* overlaps segment 1"):
         own({"cat": [1, 1, 1, 0], "sky": [0, 0, 1, 1]})
+
+
+@pytest.mark.parametrize(("stuff", "named"), [(["Sky", "road"], "'Sky'"), (["sea"], "'sea'")])
+def test_stuff_that_is_misnamed_gives_a_warning(stuff, named):
+    rows = {"sky": [1, 0], "road": [0, 1]}
+    masks = [LabeledMask.from_array([row], label=name) for name, row in rows.items()]
+    case = ts.TestCase("street", [(ts.Image("a.png"), PanopticGroundTruth(masks))])
+    found = ts.Predictions("m", [PanopticInference(masks)])
+    with pytest.warns(ts.TruthsetWarning, match=f"stuff names {named}, but the classes are"):
+        ts.evaluate(found, case, PanopticEvaluator(stuff=stuff))
+    assert not ts.evaluate(found, case, PanopticEvaluator(stuff=["sky", "sea"])).warnings

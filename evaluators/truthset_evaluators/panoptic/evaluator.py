@@ -20,6 +20,7 @@ from truthset_native import FloatGrid, Floats, IntGrid
 from truthset_schemas.annotation import Mask
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
+from truthset_schemas.errors import listed
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.plot import BarPlot, Plot
@@ -141,12 +142,15 @@ class PanopticEvaluator(Evaluator):
             affinity=ious,
             score=np.where(ignored, np.nan, ious),
             ignored=ignored,
-            metrics={} if is_stuff is None else {"is_stuff": is_stuff},
+            metrics={"is_stuff": [None] * len(ious) if is_stuff is None else is_stuff},
         )
         weights = np.where(ious > 0, 1, 0.5) * ~ignored
         scores = ratio(*(np.bincount(samples, values, len(batch)) for values in (ious, weights)))
         counts = np.bincount(samples, minlength=len(batch))
-        return BatchResult.from_arrays(batch, scores=scores, matches=matches, match_counts=counts)
+        warnings = _misnamed(self._settings["stuff"] or (), [*numbers, *(batch.labels or ())])
+        return BatchResult.from_arrays(
+            batch, scores=scores, matches=matches, match_counts=counts, warnings=warnings
+        )
 
     def _items(self, batch: Batch, owner: Column, option: str, file: str | None) -> Items:
         return find_items(
@@ -174,6 +178,16 @@ class PanopticEvaluator(Evaluator):
         known = np.array([*(numbers.get(value, -1) for value in values), -1])[codes]
         keys = (arrays.owners_of(offsets) * len(names) + known)[known >= 0]
         return np.isin(samples * len(names) + classes, keys)
+
+
+def _misnamed(stuff: Sequence[str], classes: list[str]) -> list[str]:
+    """A class of stuff need not occur, but one should, and none only in another spelling."""
+    absent = [name for name in stuff if name not in classes]
+    if len(absent) < len(stuff):
+        spellings = {name.casefold() for name in classes}
+        absent = [name for name in absent if name.casefold() in spellings]
+    problem = f"stuff names {listed(absent)}, but the classes are {listed(sorted(set(classes)))}"
+    return [f"{problem}. Each that it does not name is a thing"] if absent and classes else []
 
 
 def _at(values: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
@@ -208,9 +222,13 @@ class _Summary:
         ]
         self._groups: dict[str, Any] = {"": slice(None), "_things": [], "_stuff": []}
         metrics = whole.matches.fields().get("metrics")
-        if (flags := None if metrics is None else metrics.fields().get("is_stuff")) is not None:
-            is_stuff = np.bincount(classes, arrays.to_numpy(flags.array)[rows], len(positions)) > 0
-            self._groups |= {"_things": ~is_stuff, "_stuff": is_stuff}
+        flags = None if metrics is None else metrics.fields().get("is_stuff")
+        if flags is not None and flags.layout.kind == "bool":
+            things, stuff = (
+                np.bincount(classes, arrays.is_among(flags.array, flag)[rows], len(positions)) > 0
+                for flag in (False, True)
+            )
+            self._groups |= {"_things": things & ~stuff, "_stuff": stuff}
         once = np.ones((1, len(results)), np.int64)
         self.by_class = _qualities(*(tally(once)[0] for tally in self._tallies))
 
