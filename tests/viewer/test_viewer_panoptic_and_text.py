@@ -30,6 +30,7 @@ def pages(tmp_path_factory):
     runs = [
         evaluate("edits", call, said("so call me now"), heard(f"cull me now {MARKUP}"), aligner),
         evaluate("deletion", call, said("so call me"), heard("call me"), aligner),
+        evaluate("spoken", ts.Audio("1.wav"), said("call me"), heard("cull me"), aligner),
         evaluate(
             "entities",
             ts.Text("Ada left"),
@@ -58,6 +59,12 @@ def test_edits_are_marked_in_both_texts(page, pages):
     assert marked(page, ".passage mark.truth") == ["so", "call"]
     assert marked(page, ".passage mark.prediction.wrong") == ["cull"]
     assert marked(page, ".passage mark.prediction.false_positive") == MARKUP.split()
+    assert marked(page, ".passage small.truth.wrong") == ["≠ cull"]
+
+
+def test_the_thumbnail_of_a_recording_shows_its_edits(page, pages):
+    page.goto(pages["spoken"].removesuffix("/samples/0"))
+    assert marked(page, ".glance mark") == ["call", "cull"]
 
 
 def test_a_text_without_edits_is_shown_beside_the_other(page, pages):
@@ -71,7 +78,14 @@ def test_an_entity_of_another_class_is_marked_wrong(page, pages):
     assert marked(page, ".passage small.wrong") == ["≠ PER", "≠ ORG"]
 
 
-def test_segments_are_outlined_by_their_outcome(page, pages):
+def test_segments_are_side_by_side_and_only_a_pair_shares_a_colour(page, pages):
     page.goto(pages["segments"])
-    for kind in ("prediction.matched", "prediction.false_positive", "truth.false_negative"):
-        assert page.locator(f".plane .{kind} path.area").is_visible()
+    assert marked(page, "figcaption") == ["Truth", "Prediction"]
+    fill = "(paths) => paths.map((path) => getComputedStyle(path).fill)"
+    (sky, car), (predicted_sky, bus) = (
+        figure.locator("path.area").evaluate_all(fill) for figure in page.locator("figure").all()
+    )
+    assert sky == predicted_sky
+    assert len({sky, car, bus}) == 3
+    tags = page.locator(".tags .truth text")
+    assert [tag.get_attribute("x") for tag in tags.all()] == ["37.5%", "87.5%"]

@@ -29,6 +29,7 @@ from truthset.analysis._metrics import UnknownMetricError, has_matches, metric_n
 from truthset.analysis._pairing import Pairs, align_definitions, pair_samples
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
+from truthset_evaluators.measures.repeats import without_repeats
 from truthset_evaluators.resampling import MetricKey
 from truthset_native import Ints
 from truthset_schemas.errors import TruthsetError
@@ -102,8 +103,9 @@ class Panels:
 
     @panel()
     def classes(self) -> str:
+        table = without_repeats(self.part.labels, self.part.measures)
         is_linked = len(self.part) and has_matches(self.part)
-        return self._render("classes", table=self.part.labels, is_linked=is_linked)
+        return self._render("classes", table=table, is_linked=is_linked)
 
     @panel()
     def plots(self) -> str:

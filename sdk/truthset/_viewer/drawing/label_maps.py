@@ -18,8 +18,8 @@ from truthset._viewer.media import MediaRoots, data_url, encode_image
 from truthset_schemas.annotation import SegmentationMask
 from truthset_schemas.pixels.conventions import IGNORED
 
-_SIDES = {"truth": "Truth", "prediction": "Prediction"}
-_GOLDEN_ANGLE = 0.381966  # In turns. It keeps the hues of consecutive classes apart.
+SIDES = {"truth": "Truth", "prediction": "Prediction"}
+GOLDEN_ANGLE = 0.381966  # In turns. It keeps the hues of consecutive classes apart.
 _MIN_NAMED_AREA = 0.004  # The fraction of the pixels that a class needs to get a caption.
 
 
@@ -87,7 +87,7 @@ def overlay_canvases(base: Canvas, overlays: Sequence[Overlay], *, captions: boo
             names=_captions(overlay) if captions else [],
         )
 
-    canvases = [make_canvas(_SIDES[overlay.side], overlay) for overlay in overlays]
+    canvases = [make_canvas(SIDES[overlay.side], overlay) for overlay in overlays]
     first = {overlay.side: overlay for overlay in reversed(overlays)}
     truth, prediction = first.get("truth"), first.get("prediction")
     if truth and prediction and truth.size == prediction.size:
@@ -100,7 +100,7 @@ def _colour_layer(overlay: Overlay, numbers: Mapping[str | None, int]) -> str:
     def colour(name: str | None) -> list[int]:
         if name is None:
             return [0, 0, 0, 0]
-        hue = (0.58 + numbers[name] * _GOLDEN_ANGLE) % 1
+        hue = (0.58 + numbers[name] * GOLDEN_ANGLE) % 1
         rgb = colorsys.hls_to_rgb(hue, 0.62 - numbers[name] % 3 * 0.07, 0.6)
         return [*(round(255 * channel) for channel in rgb), 150]
 
@@ -118,18 +118,22 @@ def _stripes(truth: Overlay, prediction: Overlay) -> str:
 
 
 def _captions(overlay: Overlay) -> list[tuple[str, float, float]]:
-    """Place each large class's name at the point that is furthest from its boundary."""
+    """Place each large class's name inside it."""
+    step = 1 + max(overlay.codes.shape) // 100
+    codes = overlay.codes[::step, ::step]
+    large = np.flatnonzero(np.bincount(codes.ravel()) >= _MIN_NAMED_AREA * codes.size).tolist()
+    names = {code: overlay.names[code] for code in large}
+    return [(name, *innermost(codes == code)) for code, name in names.items() if name is not None]
+
+
+def innermost(mask: NDArray[Any]) -> tuple[float, float]:
+    """The point furthest from a mask's boundary, as fractions of the array's width and height."""
     from scipy.ndimage import distance_transform_edt
 
-    step = 1 + max(overlay.codes.shape) // 100
-    codes, captions = overlay.codes[::step, ::step], []
-    for code in np.flatnonzero(np.bincount(codes.ravel()) >= _MIN_NAMED_AREA * codes.size).tolist():
-        if (name := overlay.names[code]) is not None:
-            distances = distance_transform_edt(np.pad(codes == code, 1))[1:-1, 1:-1]
-            furthest = np.argwhere(distances == distances.max())
-            y, x = (furthest[len(furthest) // 2] + 0.5) / codes.shape
-            captions.append((name, float(x), float(y)))
-    return captions
+    distances = distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    furthest = np.argwhere(distances == distances.max())
+    y, x = (furthest[len(furthest) // 2] + 0.5) / mask.shape
+    return float(x), float(y)
 
 
 def _png_url(rgba: NDArray[Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -45,10 +46,15 @@ def own_passages(scene: Scene, spans: Sequence[Drawable]) -> Iterator[Passage]:
         texts = [f"{root}.{name}" for name, value in fields if isinstance(value, str)]
         named = dict.fromkeys(span.primitive.field for span in own)
         for field in named or (texts if len(texts) == 1 else ()):
-            # A match's label may only repeat the words that the span covers.
-            marked = [s._replace(label=label_of(s.item)) for s in own if s.primitive.field == field]
+            marked = [s._replace(label=_tag(s)) for s in own if s.primitive.field == field]
             if (text := _text_at(scene, field)) is not None:
                 yield _split(f"{field.partition('.')[2]}: {side}", text, marked)
+
+
+def _tag(span: Drawable) -> str | None:
+    """A match's labels may only repeat the words, so true words show what they were taken for."""
+    match = span.match if span.side == "truth" else None
+    return label_of(span.item) or (match.predicted if match and match.status == "wrong" else None)
 
 
 def _text_at(owner: Any, path: str) -> str | None:
@@ -64,9 +70,11 @@ def _split(title: str, text: str, spans: Sequence[Drawable]) -> Passage:
         for span in spans
     ]
     cuts = sorted({0, len(text), *(cut for start, end, _ in clipped for cut in (start, end))})
-    pieces = []
-    for left, right in pairwise(cuts):
-        covering = [span for start, end, span in clipped if start <= left and right <= end]
-        ending = [span for start, end, span in clipped if start < end == right]
-        pieces.append((text[left:right], covering, ending))
+    pieces: list[Any] = [(text[left:right], [], []) for left, right in pairwise(cuts)]
+    for start, end, span in clipped:
+        covered = pieces[bisect_left(cuts, start) : bisect_left(cuts, end)]
+        for _, covering, _ in covered:
+            covering.append(span)
+        for _, _, ending in covered[-1:]:
+            ending.append(span)
     return Passage(title, pieces)

@@ -11,6 +11,7 @@ from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_
 from truthset._viewer.drawing.marks import arrow_mark, shape_mark, time_canvas
 from truthset._viewer.drawing.passages import is_in_own_text, make_passages, own_passages
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
+from truthset._viewer.drawing.segments import has_segments, segment_canvases
 from truthset._viewer.media import MediaRoots, Subject, data_url, find_subjects
 from truthset_evaluators.error_analysis import HIGHEST_DROPPED
 from truthset_schemas.errors import TruthsetError
@@ -86,6 +87,8 @@ class Renderer:
         size = next((known for known in sizes if known and min(known) > 0), None)
         fitted = scene.view or _fit_view(canvas.marks, subject.surface == "image")
         canvas.view = (0, 0, *size) if size else fitted
+        if shapes and not overlays and has_segments(scene):
+            return segment_canvases(canvas, is_thumbnail=self.size == THUMBNAIL)
         return overlay_canvases(canvas, overlays, captions=self.size == FULL) or [canvas]
 
     def _marks(self, scene: Scene, drawables: Sequence[Drawable]) -> list[Mark]:

@@ -153,12 +153,17 @@ class Stroke(NamedTuple):
 
 @dataclass
 class Mark:
-    """One annotation on a canvas. `bounds` are (left, top, right, bottom)."""
+    """One annotation on a canvas. `bounds` are (left, top, right, bottom).
+
+    A segment has the colour that `fill`s it if it is matched, and the `centre` of its tag.
+    """
 
     drawable: Drawable
     strokes: list[Stroke]
     bounds: tuple[float, float, float, float]
     on_hover_only: bool = False
+    fill: str | None = None
+    centre: tuple[float, float] | None = None
 
 
 @dataclass
@@ -234,6 +239,11 @@ class Scene:
         """Whether any annotation is drawn as a shape or a text span."""
         spans = (covering for passage in self.passages for _, covering, _ in passage.pieces)
         return any(canvas.marks for canvas in self.canvases) or any(spans)
+
+    @property
+    def is_about_text(self) -> bool:
+        """Whether all its marks are in texts, which then matter more than a recording or image."""
+        return self.has_marks and not any(canvas.marks for canvas in self.canvases)
 
     @property
     def sorted_matches(self) -> list[MatchRow]:
