@@ -30,7 +30,9 @@ def pages(tmp_path_factory):
     runs = [
         evaluate("edits", call, said("so call me now"), heard(f"cull me now {MARKUP}"), aligner),
         evaluate("deletion", call, said("so call me"), heard("call me"), aligner),
-        evaluate("spoken", ts.Audio("1.wav"), said("call me"), heard("cull me"), aligner),
+        evaluate(
+            "spoken", ts.Audio("1.wav"), said("call me " * 200), heard("cull me " * 200), aligner
+        ),
         evaluate(
             "entities",
             ts.Text("Ada left"),
@@ -64,7 +66,8 @@ def test_edits_are_marked_in_both_texts(page, pages):
 
 def test_the_thumbnail_of_a_recording_shows_its_edits(page, pages):
     page.goto(pages["spoken"].removesuffix("/samples/0"))
-    assert marked(page, ".glance mark") == ["call", "cull"]
+    assert set(marked(page, ".glance mark")) == {"call", "cull"}
+    assert marked(page, ".glance .passage")[0].startswith("call≠ cull me")
 
 
 def test_a_text_without_edits_is_shown_beside_the_other(page, pages):

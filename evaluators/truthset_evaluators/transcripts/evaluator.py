@@ -91,9 +91,9 @@ class TranscriptEvaluator(Evaluator):
         pairs = list(zip(true, heard, strict=True))
         edits: list[Any] = [Levenshtein.editops(a.words, b.words).as_list() for a, b in pairs]
         counts, tags = list(map(len, edits)), [[edit[0] for edit in own] for own in edits]
-        rows = [(a, b, *edit) for (a, b), own in zip(pairs, edits, strict=True) for edit in own]
-        targets = [_NO_WORD if tag == "insert" else a.word(at) for a, _, tag, at, _ in rows]
-        sources = [_NO_WORD if tag == "delete" else b.word(at) for _, b, tag, _, at in rows]
+        rows = [(pair, edit) for pair, own in zip(pairs, edits, strict=True) for edit in own]
+        targets = [_NO_WORD if tag == "insert" else a.word(at) for (a, _), (tag, at, _) in rows]
+        sources = [_NO_WORD if tag == "delete" else b.word(at) for (_, b), (tag, _, at) in rows]
         kinds = [_EDITS[tag] for own in tags for tag in own]
         matches = MatchColumns(
             source_value=[place for place, _ in sources],

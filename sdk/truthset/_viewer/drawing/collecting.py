@@ -32,7 +32,7 @@ def collect_drawables(scene: Scene, *, with_hidden: bool) -> Iterator[Drawable]:
         threshold = scene.threshold if side == "prediction" and not with_hidden else None
         walker = _Walker(scene.errors, matches, threshold)
         yield from walker.walk(Drawable(root, side, owner=root))
-        for item, _ in matched:  # An evaluator may match objects that it made itself.
+        for item, _ in reversed(matched):  # An evaluator may match objects that it made itself.
             if id(item) in matches and id(item) not in walker.seen:
                 yield from walker.walk(Drawable(item, side, owner=root))
 
