@@ -135,13 +135,15 @@ def print_report(
         print_json(report)
         return
     from truthset._core.results.evaluation import run_of
+    from truthset_evaluators.measures.repeats import without_repeats
 
     info, cases = run_of(evaluation)[0].info, report["test_cases"]
     # Only the author of an evaluator knows which of its metrics matter, so all of them are shown.
     in_full = not info.aggregation.is_built_in
     _print_choices(evaluation)
     _print_plots([report, *cases], data=plots)
-    _print_rows(["class"], [([label], row) for label, row in report["labels"].items()], in_full)
+    classes = without_repeats(report["labels"], evaluation.measures)
+    _print_rows(["class"], [([label], row) for label, row in classes.items()], in_full)
     if not report["labels"]:
         rows = [
             ([case["name"], label], row) for case in cases for label, row in case["labels"].items()

@@ -93,7 +93,7 @@ def evaluate(
             step=step,
             tags=tags,
         )
-    if task and task.name == "tracking":
+    if any(has_tracks(content_of(case)) for case in cases_of(tests)):
         raise UsageError("augmentations apply to images: for videos, use maite.tasks.evaluate")
     if not isinstance(augmentations, Sequence) or not augmentations:
         raise UsageError(
