@@ -97,9 +97,11 @@ def _match(
     )
     skipped = sources.numbers("ignore", False)
     scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
-    ranks = _ranks(predicted.order, predicted.offsets, scores)
     if rules.caps_images:
+        ranking.sort_runs(predicted.order, predicted.offsets, scores)
         ranks = _ranks(np.arange(len(sources)), sources.offsets, scores)
+    else:
+        ranks = _ranks(predicted.order, predicted.offsets, scores)
     ranked = (ranks < settings.caps[-1]) & ~skipped
 
     ignored, penalized = always_ignored(objects, geometry), ranked

@@ -115,7 +115,8 @@ def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], 
     records = categories.records("a category, with an id and a name")
     entries, ids = distinct_entries(records, ("name",), warnings)
     names = entries["name"]
-    stated = (names.value(row) for row in range(len(ids)))
+    texts = enumerate(names.strings().to_pylist())
+    stated = (names.value(row) if text is None else text for row, text in texts)
     return ids, [
         to_nfc(str(category_id if name in (None, "") else name))
         for category_id, name in zip(ids, stated, strict=True)

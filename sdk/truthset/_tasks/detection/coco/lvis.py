@@ -19,9 +19,11 @@ def with_frequencies(extras: Column, categories: Values, category_rows: Ints) ->
     """Add the `frequency` of its category to each annotation's extras."""
     stated = distinct_entries(categories.members(), (), [])[0]["frequency"]
     stated.require(np.isin(stated.kinds, (NULL, STRING)), "'r', 'c' or 'f'")
-    codes, names = arrays.codes_of(stated.strings())
-    if not names:
+    # Arrow could encode these few, but importing its kernels takes a twentieth of the whole job.
+    texts = stated.strings().to_pylist()
+    if not (names := [text for text in dict.fromkeys(texts) if text is not None]):
         return extras
+    codes = np.array([-1 if text is None else names.index(text) for text in texts])
     frequencies = build.coded_texts(codes[category_rows], names)
     return build.records(extras.fields() | {"frequency": frequencies}, len(extras))
 
