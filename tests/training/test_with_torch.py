@@ -187,3 +187,13 @@ def test_own_types_are_gathered_and_a_rank_may_score_alone(ranks):
     assert [seen["numbers"] for seen in ranks["own types"]] == [{"score": 0.75}] * 2
     assert [seen["samples"] for seen in ranks["own group"]] == [2, 3]
     assert ranks["local"][1]["samples"] == 2
+
+
+def test_collated_lists_in_metadata_are_never_given_to_the_wrong_sample():
+    metric, labels = ts.Accumulator(ClassificationEvaluator()), torch.tensor([0, 1])
+    collated = torch.utils.data.default_collate([{"size": [480, 640]}, {"size": [720, 1280]}])
+    with pytest.raises(ts.TruthsetError, match="either could be the samples"):
+        metric.update(labels, labels, metadata=collated)
+    metric.update(labels, labels, metadata={"size": torch.stack(collated["size"], dim=1)})
+    metric.compute()
+    assert metric.evaluation[0].sample.metadata["size"] == [480, 640]

@@ -129,6 +129,20 @@ def _holds_objects(given: Any) -> bool:
     return is_list and any(isinstance(item, Inference | GroundTruth) for item in given[:1])
 
 
+def _refuse_ambiguous_lists(name: str, value: Any, count: int) -> None:
+    """torch's default collation turns each sample's list into a list of tensors over the batch."""
+    if isinstance(value, Mapping):
+        for key, part in value.items():
+            _refuse_ambiguous_lists(f"{name}[{key!r}]", part, count)
+    elif isinstance(value, list | tuple) and len(value) == count:
+        shapes = {tuple(item.shape[:1]) if hasattr(item, "detach") else None for item in value}
+        if shapes == {(count,)}:
+            raise InputError(
+                f"{name} is {count} tensors of {count} items, so either could be the samples. "
+                "Stack them so that the samples come first: with dim=1 after the default collation"
+            )
+
+
 def _samples_or_metadata(samples: Any, metadata: Any, count: int) -> list[Any]:
     if samples is not None:
         if metadata is not None:
@@ -138,6 +152,8 @@ def _samples_or_metadata(samples: Any, metadata: Any, count: int) -> list[Any]:
             if not isinstance(item, TestSample):
                 raise UsageError(f"samples[{row}] cannot be {shown(item)}: it takes a TestSample")
         return items
+    if count > 1:
+        _refuse_ambiguous_lists("metadata", metadata, count)
     items = [FrozenDict()] * count if metadata is None else uncollate("metadata", metadata, count)
     for row, item in enumerate(items if metadata is not None else ()):
         try:
