@@ -1,5 +1,6 @@
 """Environments for the peers whose pins clash with ours. Each is made once, in `.peers`."""
 
+import fcntl
 import importlib.metadata
 import re
 import subprocess
@@ -58,14 +59,17 @@ def peer_python(name):
     folder = ROOT / ".peers" / f"{name}-{VERSION}"
     python, done = folder / "bin" / "python", folder / "requirements.txt"
     wanted = "\n".join(REQUIREMENTS[name])
-    if not done.exists() or done.read_text() != wanted:
-        venv.create(folder, clear=True, with_pip=True, symlinks=True)
-        if "torch" in wanted:
-            lend_torch(folder / "lib" / f"python{VERSION}" / "site-packages")
-        for arguments in REQUIREMENTS[name]:
-            command = [python, "-m", "pip", "install", "-q", *arguments.split()]
-            subprocess.run(command, cwd=ROOT, check=True)
-        done.write_text(wanted)
+    folder.parent.mkdir(exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests in several workers may need the same peer.
+        if not done.exists() or done.read_text() != wanted:
+            venv.create(folder, clear=True, with_pip=True, symlinks=True)
+            if "torch" in wanted:
+                lend_torch(folder / "lib" / f"python{VERSION}" / "site-packages")
+            for arguments in REQUIREMENTS[name]:
+                command = [python, "-m", "pip", "install", "-q", *arguments.split()]
+                subprocess.run(command, cwd=ROOT, check=True)
+            done.write_text(wanted)
     return python
 
 
