@@ -96,6 +96,11 @@ def read_matches(whole: BatchResult, names: Sequence[str] = ()) -> MatchArrays:
     )
 
 
+def take_or(values: NDArray[Any], rows: Ints, absent: float = -1) -> NDArray[Any]:
+    """Return the values at some rows, with `absent` for the row -1."""
+    return np.append(values, absent)[rows]
+
+
 def pair_rows(
     matches: MatchArrays, sources: Ints, targets: Ints, affinities: Floats
 ) -> MatchArrays:

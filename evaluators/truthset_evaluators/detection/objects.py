@@ -40,8 +40,13 @@ _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "affinity": [(DataObject,)],
     "distance": [(DataObject,)],
 }
-_PLURALS = {"box": "boxes", "mask": "masks", "keypoints": "keypoints"}
-_PLURALS |= {"rotated": "rotated boxes", "3d": "3D boxes"}
+_PLURALS = {
+    "box": "boxes",
+    "mask": "masks",
+    "keypoints": "keypoints",
+    "rotated": "rotated boxes",
+    "3d": "3D boxes",
+}
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 # The fields of a ground truth that list the classes it lacks, and those it labels only partly.
 NEGATIVE, NOT_EXHAUSTIVE = "negative_labels", "not_exhaustive_labels"
@@ -68,8 +73,9 @@ class Objects:
 def read_objects(batch: Batch, settings: Settings) -> Objects:
     """Find both sides' fields, and check that they can be scored against each other."""
     true_origin, predicted_origin = origins_of(batch)
+    part = "rotated box" if settings.geometry == "rotated" else settings.geometry
     for origin in (true_origin, predicted_origin):
-        if problem := origin.unreadable.get(settings.geometry.replace("rotated", "rotated box")):
+        if problem := origin.unreadable.get(part):
             raise InputError(problem)
     find, ids = partial(find_boxes, geometry=settings.geometry), batch.sample_ids
     targets = find(batch.ground_truths, ids, settings.ground_truth_field, file=true_origin.path)

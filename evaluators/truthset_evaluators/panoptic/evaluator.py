@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.evaluator import BatchSplitting, Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.fields import Items, find_items, part_name
-from truthset_evaluators.match_arrays import read_matches
+from truthset_evaluators.match_arrays import read_matches, take_or
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher, lower
 from truthset_evaluators.panoptic.matching import Segments, pair_segments
 from truthset_evaluators.ratios import by_label, defined_mean, ratio, without_nan
@@ -92,7 +92,7 @@ class PanopticEvaluator(Evaluator):
         return without_nan(summary.overall(summary.by_class))
 
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Metrics]:
-        """Return the qualities and counts of each class that has a match, a miss or a false one."""
+        """Return the qualities and counts of each class that has a segment that is not ignored."""
         summary = _Summary.of(results)
         return by_label(summary.classes, summary.by_class)
 
@@ -128,15 +128,16 @@ class PanopticEvaluator(Evaluator):
         targets = np.append(pairing.targets, left)[order]
         ious = np.append(pairing.ious, np.zeros(len(left)))[order]
         ignored = np.append(pairing.is_excused & (pairing.targets < 0), crowd[left])[order]
-        source_classes, target_classes = _at(predicted.classes, sources), _at(true.classes, targets)
+        source_classes = take_or(predicted.classes, sources)
+        target_classes = take_or(true.classes, targets)
         samples, classes = samples[order], np.maximum(source_classes, target_classes)
         is_stuff = self._is_stuff(batch, list(numbers), samples, classes)
         matches = MatchColumns(
             source_field=predicted.items.path,
-            source_index=_at(predicted.items.indexes, sources),
+            source_index=take_or(predicted.items.indexes, sources),
             source_label=source_classes,
             target_field=true.items.path,
-            target_index=_at(true.items.indexes, targets),
+            target_index=take_or(true.items.indexes, targets),
             target_label=target_classes,
             label_names=list(numbers),
             affinity=ious,
@@ -188,12 +189,6 @@ def _misnamed(stuff: Sequence[str], classes: list[str]) -> list[str]:
         absent = [name for name in absent if name.casefold() in spellings]
     problem = f"stuff names {listed(absent)}, but the classes are {listed(sorted(set(classes)))}"
     return [f"{problem}. Each that it does not name is a thing"] if absent and classes else []
-
-
-def _at(values: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
-    """Return the values of some rows, and -1 for the row -1."""
-    taken: NDArray[Any] = np.append(values, -1)[rows]
-    return taken
 
 
 class _Summary:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthset_evaluators.fields import Items
+from truthset_evaluators.match_arrays import take_or
 from truthset_evaluators.matching.keys import first_equal, first_occurrences
 from truthset_evaluators.matching.sparse import with_unmatched
 from truthset_evaluators.scene_graph.graphs import Graphs, Relations
@@ -101,16 +102,12 @@ class TripletMatches:
         return (instances[true.subjects] & instances[true.objects])[self.true_rows]
 
 
-def _take(values: NDArray[Any], rows: Ints, absent: float = -1) -> NDArray[Any]:
-    return np.append(values, absent)[rows]
-
-
 def _common(predicted: Items, true: Items, sources: Ints, targets: Ints, kind: str) -> Rows:
     return {
-        "image": np.maximum(_take(predicted.samples, sources), _take(true.samples, targets)),
-        "source": _take(predicted.indexes, sources),
-        "target": _take(true.indexes, targets),
-        "confidence": _take(predicted.numbers("score", np.nan), sources, np.nan),
+        "image": np.maximum(take_or(predicted.samples, sources), take_or(true.samples, targets)),
+        "source": take_or(predicted.indexes, sources),
+        "target": take_or(true.indexes, targets),
+        "confidence": take_or(predicted.numbers("score", np.nan), sources, np.nan),
         "kind": np.full(len(sources), _KINDS.index(kind)),
     }
 
@@ -120,9 +117,9 @@ def _instance_rows(matches: TripletMatches, ious: Floats) -> Rows:
     predicted, true = graphs.predicted_instances, graphs.true_instances
     sources, targets = with_unmatched(matches.pred2gt, len(true))
     return _common(predicted, true, sources, targets, "instance") | {
-        "source_label": _take(graphs.predicted_classes, sources),
-        "target_label": _take(graphs.true_classes, targets),
-        "affinity": _take(ious, sources, 0),
+        "source_label": take_or(graphs.predicted_classes, sources),
+        "target_label": take_or(graphs.true_classes, targets),
+        "affinity": take_or(ious, sources, 0),
         "ignored": np.zeros(len(sources), np.bool_),
     }
 
@@ -137,17 +134,17 @@ def _triplet_rows(matches: TripletMatches, ious: Floats) -> Rows:
     causes = np.full(len(true.items), -1)
     has_instances = matches.has_both_ends(matches.matched_instances())
     causes[matches.true_rows] = has_instances * (1 + np.isfinite(matches.pair_ranks))
-    causes, ranks = np.where(sources < 0, _take(causes, targets), -1), _take(ranks, sources)
+    causes, ranks = np.where(sources < 0, take_or(causes, targets), -1), take_or(ranks, sources)
     lower_ious = np.minimum(ious[predicted.subjects], ious[predicted.objects])
 
     def end_classes(predicted_ends: Ints, true_ends: Ints) -> Ints:
-        of_sources = _take(graphs.predicted_classes[predicted_ends], sources)
-        return np.where(targets < 0, of_sources, _take(graphs.true_classes[true_ends], targets))
+        of_sources = take_or(graphs.predicted_classes[predicted_ends], sources)
+        return np.where(targets < 0, of_sources, take_or(graphs.true_classes[true_ends], targets))
 
     return _common(predicted.items, true.items, sources, targets, "triplet") | {
-        "source_label": _take(predicted.predicates + len(graphs.classes), sources),
-        "target_label": _take(true.predicates + len(graphs.classes), targets),
-        "affinity": _take(lower_ious, sources, 0) * (targets >= 0),
+        "source_label": take_or(predicted.predicates + len(graphs.classes), sources),
+        "target_label": take_or(true.predicates + len(graphs.classes), targets),
+        "affinity": take_or(lower_ious, sources, 0) * (targets >= 0),
         "ignored": (ranks < 0) & (causes < 0),  # A duplicate.
         "rank": ranks,
         "cause": causes,
@@ -173,10 +170,10 @@ def match_columns(matches: TripletMatches, ious: Floats) -> tuple[MatchColumns, 
     columns = MatchColumns(
         source_field=arrays.coded_text(rows["kind"], source_fields),
         source_index=rows["source"],
-        source_label=_take(codes, rows["source_label"]),
+        source_label=take_or(codes, rows["source_label"]),
         target_field=arrays.coded_text(rows["kind"], target_fields),
         target_index=rows["target"],
-        target_label=_take(codes, rows["target_label"]),
+        target_label=take_or(codes, rows["target_label"]),
         label_names=names.tolist(),
         confidence=rows["confidence"],
         affinity=rows["affinity"],

@@ -141,8 +141,10 @@ class PooledCounts:
                 )
 
     def _class_of(self, value: int) -> object:
+        """The name of the merged class that a pixel value belongs to, or else the value."""
         name = self._samples[0].sides[0].labels.get(value, str(value))
-        return self._renamed.get(name, name if name in self._renamed.values() else value)
+        merged = self._renamed.get(name, name)
+        return merged if merged in self._renamed.values() else value
 
     def _other_numbering(self) -> list[str]:
         """Name a numbering under which most classes would be right, if few are as they stand."""

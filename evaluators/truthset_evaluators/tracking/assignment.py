@@ -69,7 +69,7 @@ def _best(sources: Ints, targets: Ints, weights: Floats) -> tuple[Bools, Bools]:
 
 
 def _settle_tie(pairs: Overlaps, frame: int, weights: Floats) -> Bools:
-    from scipy.optimize import linear_sum_assignment  # It takes longer to import than a video does.
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and only ties need it.
 
     span, rows, columns = (
         _span(frames, frame) for frames in (pairs.frames, pairs.target_frames, pairs.source_frames)

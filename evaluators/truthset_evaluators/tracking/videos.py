@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from truthset_evaluators.match_arrays import take_or
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.functions import PairFunction
@@ -134,7 +135,7 @@ class ScoredVideos:
                     own_sources[matching.sources],
                     own_targets[matching.targets],
                     matching.values,
-                    np.append(own_sources, -1)[matching.switched_from],
+                    take_or(own_sources, matching.switched_from),
                     matching.resumes,
                 )
             )
@@ -197,8 +198,8 @@ class ScoredVideos:
         pairs = _Pairs.joined([paired, unpaired])
 
         def of_either(of_sources: Any, of_targets: Any) -> Any:
-            fallback = _at(of_sources, pairs.sources)
-            return np.where(pairs.targets >= 0, _at(of_targets, pairs.targets), fallback)
+            fallback = take_or(of_sources, pairs.sources)
+            return np.where(pairs.targets >= 0, take_or(of_targets, pairs.targets), fallback)
 
         videos = of_either(predicted.items.samples, true.items.samples)
         order = np.lexsort((of_either(predicted.frames, true.frames), videos))
@@ -206,15 +207,15 @@ class ScoredVideos:
         sources, targets = pairs.sources, pairs.targets
         columns = MatchColumns(
             source_field=predicted.paths(sources),
-            source_index=_at(predicted.items.indexes, sources),
-            source_label=_at(self._source_labels, sources),
+            source_index=take_or(predicted.items.indexes, sources),
+            source_label=take_or(self._source_labels, sources),
             target_field=true.paths(targets),
-            target_index=_at(true.items.indexes, targets),
-            target_label=_at(self._target_labels, targets),
+            target_index=take_or(true.items.indexes, targets),
+            target_label=take_or(self._target_labels, targets),
             label_names=self._names,
             affinity=pairs.values,
             score=pairs.values,
-            confidence=_at(predicted.scores, sources, np.nan),
+            confidence=take_or(predicted.scores, sources, np.nan),
             ignored=of_either(self._source_counts, self._target_counts) == 0,
             metrics={
                 "frame": of_either(predicted.frames, true.frames),
@@ -246,10 +247,6 @@ def _frame_warnings(true: TrackedObjects, predicted: TrackedObjects) -> Iterator
                     f"in order, but {other.place(row)} is in frame {other.frames[row]}. List every "
                     "frame, or give each its number as `frame`"
                 )
-
-
-def _at(values: Any, rows: Ints, absent: float = -1) -> Any:
-    return np.append(values, absent)[rows]
 
 
 def _by_frame(side: TrackedObjects, video: int) -> Ints:

@@ -81,10 +81,14 @@ def part_for(
 ) -> TestCase[Any, Any]:
     """Return those samples of `case` that other tests have, as a subset in their order."""
     old, _, join = _join(case, tests, trust_ids)
+    return _part(case, tests.name, old, join)
+
+
+def _part(case: TestCase[Any, Any], name: str, old: Samples, join: Join) -> TestCase[Any, Any]:
     rows = np.array(list(dict.fromkeys(old.case_rows[join.rows].tolist())))
     if not isinstance(case, TestCase) or len(rows) == len(case):
         return case
-    return case_from_content(tests.name, content_of(case).subset(rows, case.name), case.labels)
+    return case_from_content(name, content_of(case).subset(rows, case.name), case.labels)
 
 
 def predictions_for(
@@ -96,7 +100,7 @@ def predictions_for(
 ) -> Predictions[Any]:
     """Return the predictions that were read for `case`, for the same samples of other tests."""
     old, new, join = _join(case, tests, trust_ids)
-    content, part = predicted_content(predictions), part_for(tests, case, trust_ids=trust_ids)
+    content, part = predicted_content(predictions), _part(case, tests.name, old, join)
     warnings = [*content.provenance.warnings, *join.warnings]
     rows = join.rows
     if part is not case:

@@ -51,6 +51,11 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\s._-]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()
 
 
+def header_names(line: str) -> list[str]:
+    """The column names that a line would give as a header, in snake case."""
+    return [snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)]
+
+
 def as_label(value: Any) -> str | None:
     """An id or a class as text, the same whether it was saved as 3, 3.0 or "3"."""
     if value is None or isinstance(value, bool):

@@ -94,9 +94,8 @@ def _dtype_form(dtype: Any) -> Form:
         categories = dtype.categories.tolist()
         if all(type(category) in (str, int, float, bool) for category in categories):
             of = _dtype_form(dtype.categories.dtype)["dtype"]
-            return {"dtype": "category", "categories": categories, "of": of} | {
-                "ordered": bool(dtype.ordered)
-            }
+            ordered = bool(dtype.ordered)
+            return {"dtype": "category", "categories": categories, "of": of, "ordered": ordered}
         return {"dtype": "object"}
     for name in (str(dtype), f"string[{getattr(dtype, 'storage', '')}]"):
         with contextlib.suppress(TypeError, ValueError, NotImplementedError):

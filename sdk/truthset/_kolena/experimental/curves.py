@@ -99,6 +99,11 @@ def missed_objects(matches: Matches) -> list[tuple[Any, Any]]:
     return [(truth, None) for truth in matches.unmatched_gt]
 
 
+def predictions_in(matches: Matches) -> list[Any]:
+    """The matched inferences, and then the others."""
+    return [inference for _, inference in matches.matched] + matches.unmatched_inf
+
+
 def _checked(all_matches: Iterable[Matches]) -> Iterator[Matches]:
     for matches in all_matches if isinstance(all_matches, Iterable) else [None]:
         if not isinstance(matches, InferenceMatches | MulticlassInferenceMatches):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from truthset._kolena.experimental import curves
-from truthset._kolena.experimental.curves import Matches
+from truthset._kolena.experimental.curves import Matches, predictions_in
 from truthset._kolena.experimental.detection_types import validate_strategy
 from truthset._kolena.experimental.image_results import ImageResult, Thresholds
 from truthset._kolena.experimental.raw_inferences import Row
@@ -77,7 +77,7 @@ def choose_thresholds(
             return lambda _: best
         return curves.compute_optimal_f1_threshold_multiclass(images).__getitem__
     if is_multiclass:
-        labels = sorted({str(item.label) for one in images for item in _predictions(one)})
+        labels = sorted({str(item.label) for one in images for item in predictions_in(one)})
     if missing := [label for label in labels if label not in strategy]:
         raise ParameterError("threshold_strategy", f"has no threshold for {listed(missing)}")
     if is_multiclass:
@@ -87,10 +87,6 @@ def choose_thresholds(
         problem = f"cannot be {shown(strategy)}: labels play no part here, so give one number"
         raise ParameterError("threshold_strategy", problem)
     return lambda _: next(iter(values))
-
-
-def _predictions(matches: Matches) -> list[Any]:
-    return [inference for _, inference in matches.matched] + matches.unmatched_inf
 
 
 @dataclass(frozen=True)
@@ -136,7 +132,7 @@ class Matcher:
         pairs += [Pair(sources[key].popleft(), -1) for key in wrong.elements()]
         pairs += [Pair(-1, at) for at in sorted(at for left in targets.values() for at in left)]
         kept = set(map(id, counted))
-        dropped = [item.score for item in _predictions(matches) if id(item) not in kept]
+        dropped = [item.score for item in predictions_in(matches) if id(item) not in kept]
         dropped += [one.score for one in row.inferences if one.score < self.min_confidence_score]
         return Pairing(row, pairs, {HIGHEST_DROPPED: max(dropped, default=None)})
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._kolena.experimental.curves import Matches, missed_objects
+from truthset._kolena.experimental.curves import Matches, missed_objects, predictions_in
 from truthset._kolena.matching import MulticlassInferenceMatches
 from truthset_schemas.annotation.shapes import ScoredLabel
 
@@ -31,8 +31,7 @@ class ImageResult:
         def counts(inference: Any) -> bool:
             return bool(inference.score >= thresholds(inference.label if is_multiclass else None))
 
-        missed = missed_objects(matches)
-        predicted = [inference for _, inference in matches.matched] + matches.unmatched_inf
+        missed, predicted = missed_objects(matches), predictions_in(matches)
         labels = sorted({inference.label for inference in predicted}) if is_multiclass else []
         applied = [ScoredLabel(label, thresholds(label)) for label in labels]
         return cls(

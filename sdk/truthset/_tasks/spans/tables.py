@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from truthset._io.tables.literals import LITERAL_ERRORS, literal_value
-from truthset._io.tables.table import ID_NAMES, Table, as_label, snake_case
+from truthset._io.tables.table import ID_NAMES, Table, as_label, header_names
 from truthset._tasks.reading import FileReading
 from truthset._tasks.spans.tags import Sentence
 from truthset_schemas.annotation import LabeledTextSegment, ScoredLabeledTextSegment
@@ -36,7 +35,7 @@ class Passage(NamedTuple):
 
 def is_header(line: str) -> bool:
     """Whether a line is a table's header, and not a token with its tags."""
-    names = {snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)}
+    names = set(header_names(line))
     has_parts = all(names.intersection(_PARTS[part]) for part in ("start", "end"))
     return has_parts or bool(names & {*_IDS, "text", "tokens"} and names & {*_LISTS, *_TAGS})
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from truthset._io.files import read_string
+from truthset._io.limits import MAX_COORDINATE
 from truthset._io.numbers import as_number
 from truthset._io.tables.rows import (
     ABSENT,
@@ -103,9 +104,8 @@ def read_rows(path: Path, frame_count: int | None, untracked: bool, advice: str 
         )
     for index, name in ((WIDTH, "width"), (HEIGHT, "height")):
         rows.refuse(values[:, index] < 0, index, f"has the negative {name} {{}}")
-        rows.refuse(
-            abs(values[:, [index - 2, index]]).max(axis=1) > 1e100, index, "is out of range"
-        )
+        largest = abs(values[:, [index - 2, index]]).max(axis=1)
+        rows.refuse(largest > MAX_COORDINATE, index, "is out of range")
 
     order = np.lexsort((ids, frames))
     repeats = (np.diff(frames[order]) == 0) & (np.diff(ids[order]) == 0) & (ids[order[1:]] >= 0)

@@ -10,7 +10,7 @@ from truthset._io.files import StrPath, as_path
 from truthset._io.joining import rows_by_id
 from truthset._io.spelling import to_nfc
 from truthset._io.subsets import reads_for_subsets
-from truthset._io.tables.table import ID_NAMES, read_table, snake_case
+from truthset._io.tables.table import ID_NAMES, header_names, read_table, snake_case
 from truthset._tasks.reading import HEAD_LINES, FileReading
 from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
 from truthset_schemas.cases import TestCase
@@ -119,7 +119,7 @@ def _read(
 
 def _is_header(line: str, id_column: str | None, text: str | None, usual: Sequence[str]) -> bool:
     """Whether its cells name the ids and the texts, or its first, before a tab, names the ids."""
-    names = [snake_case(cell.strip(' "')) for cell in re.split("[,;|\t]", line)]
+    names = header_names(line)
     ids = {snake_case(id_column)} if id_column else set(_ID_COLUMNS)
     has_text = any(snake_case(name) in names for name in ([text] if text else usual))
     return (has_text and not ids.isdisjoint(names)) or ("\t" in line and names[0] in ids)
