@@ -17,7 +17,7 @@ from shown_store import viewer
 
 import truthset as ts
 from support import BLANK, ROOT, WorstCountError, highway, python, truthset
-from truthset._viewer import pages
+from truthset._viewer.routes import front
 from truthset._viewer.server import HEADERS
 from truthset._viewer.state import ViewerState
 
@@ -227,7 +227,7 @@ def test_the_list_says_which_evaluations_are_damaged(tmp_path):
     damaged = ts.evaluate(found, case, BLANK, store=ts.Store(tmp_path))
     next(tmp_path.glob("evaluations/*/samples.parquet")).unlink()
     with pytest.warns(ts.TruthsetWarning):
-        page = pages.index(ViewerState(ts.Store(tmp_path)))
+        page = front.index(ViewerState(ts.Store(tmp_path)))
     assert f"evaluation {damaged.id} is left out, because" in page
     assert "no evaluations yet" not in page
 

@@ -17,15 +17,12 @@ from truthset._viewer.drawing.scene import STATUSES, SWITCH
 from truthset_schemas.errors import counted
 
 _HERE = Path(__file__).parent
-STATIC = (
-    "viewer.css",
-    "plotly.js",
-    "plots.js",
-    "tables.js",
-    "sample.js",
-    "frames.js",
-    "navigation.js",
-)
+# Each is served as one file, joined in this order.
+_BUNDLES = {
+    "viewer.css": ("page.css", "gallery.css", "sample.css", "sound.css"),
+    "sample.js": ("sample.js", "frames.js", "sound.js"),
+}
+STATIC = (*_BUNDLES, "plotly.js", "plots.js", "tables.js", "navigation.js")
 # The hash of the empty style element that Plotly adds, and then fills through the DOM.
 EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 
@@ -39,11 +36,11 @@ def render(template: str, /, **values: Any) -> str:
 @functools.cache
 def static(name: str) -> str:
     """Return one of the `STATIC` files. Plotly's script comes from its Python package."""
-    path = _HERE / "static" / name
+    paths = [_HERE / "static" / part for part in _BUNDLES.get(name, [name])]
     if name == "plotly.js":
         package: Any = importlib.util.find_spec("plotly")
-        path = Path(package.origin).parent / "package_data" / "plotly.min.js"
-    return path.read_text(encoding="utf-8")
+        paths = [Path(package.origin).parent / "package_data" / "plotly.min.js"]
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 
 @functools.cache

@@ -15,8 +15,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from truthset._viewer.media import MediaNotFoundError
-from truthset._viewer.pages import router
 from truthset._viewer.rendering import EMPTY_STYLE, render
+from truthset._viewer.routes import evaluation, files, front, sample, sql
 from truthset._viewer.state import ViewerState
 from truthset_schemas.errors import InputError, NotFoundError, TruthsetError
 
@@ -61,7 +61,8 @@ def _create_app(state: ViewerState) -> FastAPI:
     def not_found(request: Request, error: Exception) -> Response:
         return error_page(request, NotFoundError("there is no such page"))
 
-    app.include_router(router)
+    for routes in (front, evaluation, sample, files, sql):
+        app.include_router(routes.router)
     return app
 
 

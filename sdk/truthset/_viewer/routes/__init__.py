@@ -1,0 +1,1 @@
+"""The viewer's routes, which are all read-only."""

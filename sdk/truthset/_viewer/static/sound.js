@@ -1,0 +1,2 @@
+// Plays a recording, and zooms its spectrogram.
+"use strict";
