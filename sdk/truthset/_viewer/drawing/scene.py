@@ -86,7 +86,10 @@ class TextSpan(Primitive):
 
 @dataclass
 class MatchRow:
-    """A match, as a row of a sample's table. `predicted` and `true` are the texts of its sides."""
+    """A match, as a row of a sample's table. `predicted` and `true` are the texts of its sides.
+
+    `error` is its error type, and `is_focused` whether it is in the focus of its scene.
+    """
 
     number: int
     status: str
@@ -98,6 +101,8 @@ class MatchRow:
     affinity: float | None
     score: float | None
     metrics: Mapping[str, Any]
+    error: str | None = None
+    is_focused: bool = False
     is_drawn: bool = False
     is_relation: bool = False
     is_switch: bool = False
@@ -110,8 +115,12 @@ class MatchRow:
         return (track if type(track) is int else zlib.crc32(ascii(track).encode())) % _TRACK_COLOURS
 
     def status_at(self, threshold: float | None) -> str | None:
-        """Return its status at a confidence threshold, or None if that hides it."""
-        return _status_at(threshold, self.status, self.confidence, self.target is not None)
+        """Return its status at a confidence threshold, or None if that hides it.
+
+        No threshold hides a match that is in focus.
+        """
+        status = _status_at(threshold, self.status, self.confidence, self.target is not None)
+        return status or (self.status if self.is_focused else None)
 
 
 def _status_at(
@@ -210,6 +219,7 @@ class Scene:
 
     `toggles` has the initial state of each checkbox, and `errors` those of drawing functions.
     `view` is the view box of a plane whose size is unknown, if it is not to be fitted to the marks.
+    `focus` names the chosen class, confusion cell or error type, such as "background errors".
     """
 
     row: int
@@ -228,10 +238,14 @@ class Scene:
     errors: list[str] = field(default_factory=list)
     frame: Frame | None = None
     view: tuple[float, float, float, float] | None = None
+    focus: str | None = None
 
     def status_of(self, drawable: Drawable) -> str | None:
         """Return an annotation's initial status, or None if it starts out hidden."""
-        status = drawable.match.status if drawable.match else "unscored"
+        match = drawable.match
+        if match and match.target is None:
+            return match.status_at(self.threshold)
+        status = match.status if match else "unscored"
         return _status_at(self.threshold, status, drawable.confidence, drawable.side == "truth")
 
     @property
@@ -259,10 +273,11 @@ class Scene:
 
     @property
     def counts(self) -> dict[str, int]:
-        """The number of matches of each status, leaving out ignored ones, in all frames."""
+        """The number of matches of each status in all frames, or of those that are in focus."""
         if self.frame:
             return self.frame.counts
-        statuses = [match.status_at(self.threshold) for match in self.matches]
+        focused = [match for match in self.matches if match.is_focused]
+        statuses = [match.status_at(self.threshold) for match in focused or self.matches]
         return {name: statuses.count(name) for name in COUNTED_STATUSES if name in statuses}
 
     @property
