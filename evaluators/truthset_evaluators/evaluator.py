@@ -85,6 +85,17 @@ class Evaluator:
         """Score many samples. Return a `SampleResult` for each, in order, or a `BatchResult`."""
         return list(score_each(self, batch))
 
+    def for_parts(self, batch: Batch) -> Evaluator | None:
+        """Return an evaluator that can score this batch in parts, or None if there is none.
+
+        Override it where `evaluate_batch` depends on all samples, as on which classes occur. It is
+        called once, before a batch is split to save memory or for Ray, and is given the whole
+        batch, whose inferences are read on demand. The `evaluate_batch` of what it returns must
+        give any part the results that it has in the whole. It is not used for a subclass that
+        scores in its own way and inherits this method.
+        """
+        return None
+
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the metrics of any subset of the results. Override it where no measure fits.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -110,6 +110,36 @@ def batch_of(
 def origins_of(batch: Batch) -> tuple[Provenance, Provenance]:
     """Return the provenance of the ground truths and of the inferences."""
     return batch._origins
+
+
+class CountedWarning(str):
+    """A warning whose text is `message(total)`. Those of one `kind` in a batch's parts add up."""
+
+    kind: str
+    total: int
+    message: Callable[[int], str]
+
+    def __new__(cls, kind: str, total: int, message: Callable[[int], str]) -> CountedWarning:
+        warning = super().__new__(cls, message(total))
+        warning.kind, warning.total, warning.message = kind, total, message
+        return warning
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CountedWarning, (self.kind, self.total, self.message)
+
+
+def joined_warnings(warnings: Iterable[str]) -> list[str]:
+    """Return the warnings of a batch's parts without repeats, and then the counted ones."""
+    plain, counted = {}, dict[str, CountedWarning]()
+    for warning in warnings:
+        if not isinstance(warning, CountedWarning):
+            plain[warning] = None
+        elif first := counted.get(warning.kind):
+            total = first.total + warning.total
+            counted[first.kind] = CountedWarning(first.kind, total, first.message)
+        else:
+            counted[warning.kind] = warning
+    return [*plain, *(counted[kind] for kind in sorted(counted))]
 
 
 class _Caching(LazySequence[T]):
