@@ -12,7 +12,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from truthset._viewer import formatting
+from truthset._core.results.tracking import tag_texts
+from truthset._core.store.references import evaluator_key
+from truthset._viewer import formatting, naming
 from truthset._viewer.drawing.scene import STATUSES, SWITCH
 from truthset_schemas.errors import counted
 
@@ -82,5 +84,12 @@ def _environment() -> jinja2.Environment:
         "STATUSES": STATUSES,
         "SWITCH": SWITCH,
         "plotly_style_ids": _plotly_style_ids,
+        "all_settings": naming.all_settings,
+        "baseline_groups": naming.baseline_groups,
+        "evaluator_key": evaluator_key,
+        "info_of": naming.info_of,
+        "main_settings": naming.main_settings,
+        "run_names": naming.run_names,
+        "tag_texts": tag_texts,
     }
     return environment
