@@ -14,6 +14,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import assemble_lists, assemble_struct
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.parts import Lazy, Records
 
 TEXT = Layout("str")
 _KINDS = {"f": "float", "i": "int", "b": "bool"}
@@ -70,6 +71,8 @@ def struct(
 
 def records(fields: Mapping[str, Column], length: int) -> Column:
     """Return a column of dicts. Each row's dict omits the keys whose value is None."""
+    if any(isinstance(field, Lazy) for field in fields.values()):
+        return Records(fields, length)
     return struct("record", fields, length)
 
 

@@ -63,7 +63,7 @@ class Column(LazySequence[Any]):
 
     @property
     def is_encoded(self) -> bool:
-        """Whether `array` already exists, so that reading it costs nothing."""
+        """Whether `array` can be had without encoding objects."""
         return self._encoded is not None
 
     @property
@@ -118,18 +118,6 @@ class Column(LazySequence[Any]):
         """Return the concatenated items of a column of lists, and each list's offset."""
         items, offsets = arrays.list_items(self.array)
         return Column(items, self.layout.parts[0]), offsets
-
-
-def concatenate(columns: Sequence[Column]) -> Column:
-    """Concatenate columns, in Arrow if their layouts are equal and otherwise as objects."""
-    first = columns[0]
-    if len(columns) == 1:
-        return first
-    if all(
-        other.layout == first.layout and other.array.type == first.array.type for other in columns
-    ):
-        return Column(pa.concat_arrays([other.array for other in columns]), first.layout)
-    return Column.of([value for column in columns for value in column])
 
 
 def fingerprint(*columns: Column) -> str:

@@ -14,7 +14,8 @@ import numpy as np
 from truthset_native import Ints
 from truthset_schemas.cases import CaseContent, TestCase, content_of
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.identity import is_content_key
 
 

@@ -28,7 +28,8 @@ from truthset_native import Ints
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns import build
-from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.errors import (
     InputError,
     TruthsetWarning,

@@ -9,7 +9,8 @@ import numpy as np
 
 from truthset_native import Ints
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.match_columns import FIELDS
 from truthset_schemas.results import Batch, BatchResult

@@ -22,7 +22,8 @@ from truthset_schemas.cases import (
     label_names,
 )
 from truthset_schemas.columns import arrays
-from truthset_schemas.columns.column import Column, concatenate, fingerprint
+from truthset_schemas.columns.column import Column, fingerprint
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.provenance import Provenance
 

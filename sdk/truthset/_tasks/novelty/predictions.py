@@ -23,7 +23,8 @@ from truthset._tasks.novelty.answers import (
 )
 from truthset_schemas.cases import TestCase
 from truthset_schemas.columns import arrays, build
-from truthset_schemas.columns.column import Column, concatenate
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.errors import InputError, UsageError, listed, memory_errors, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.novelty import NoveltyInference
