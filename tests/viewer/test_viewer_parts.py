@@ -19,9 +19,9 @@ from support import BLANK, WorstCountError, highway
 from truthset import sound
 from truthset._viewer.charts import make_charts
 from truthset._viewer.drawing.builtin import outlines
-from truthset._viewer.drawing.marks import time_canvas
 from truthset._viewer.drawing.registry import drawing_functions
 from truthset._viewer.drawing.scene import Drawable
+from truthset._viewer.drawing.timelines import time_canvas
 from truthset._viewer.facets import find_facets
 from truthset._viewer.figures import make_figure
 from truthset._viewer.gallery import Gallery

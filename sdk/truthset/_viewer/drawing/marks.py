@@ -1,16 +1,10 @@
-"""Lays annotations out as SVG paths, on an image or on axes of time."""
+"""Lays annotations out as SVG paths."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
 
-from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Outline, Points, Stroke
-
-_WIDTH, _HEIGHT = 1000, 400
-# A span with no frequencies goes in its side's half of the plot, in the row of its class.
-_LANES = {"truth": (0.01, 0.48), "prediction": (0.51, 0.98)}
-_MAX_ROWS = 5
+from truthset._viewer.drawing.scene import Drawable, Mark, Outline, Points, Stroke
 
 
 def shape_mark(
@@ -69,51 +63,3 @@ def _stroke(style: str, paths: Sequence[Points], part: str) -> Stroke:
         return Stroke(style, "".join(f"M{xy}h0" for path in texts for xy in path), part)
     close = "" if style == "line" else "Z"
     return Stroke(style, "".join(f"M{' '.join(path)}{close}" for path in texts), part)
-
-
-def time_canvas(
-    title: str, events: Sequence[Drawable], start: float, end: float | None, max_hertz: float | None
-) -> Canvas:
-    """Plot events. If `end` or `max_hertz` is None, that axis is fitted to the events."""
-    traced = [event.primitive.trace(event.side, _WIDTH) for event in events]
-    points = [
-        point for outlines in traced for _, paths in outlines for path in paths for point in path
-    ]
-    if end is None:
-        end = max((time for time, _ in points), default=start) * 1.02
-    length = end - start if end > start else 1.0
-    top = max_hertz or 1.15 * max((hertz for _, hertz in points if 0 < hertz < math.inf), default=0)
-
-    labels = sorted({event.label or "" for event in events})
-    rows = min(len(labels), _MAX_ROWS)
-
-    def to_canvas(event: Drawable, time: float, hertz: float) -> tuple[float, float]:
-        y = 1 - hertz / (top or 1)
-        if math.isinf(hertz):
-            (high, low), row = _LANES[event.side], labels.index(event.label or "") % rows
-            y = high + (low - high) * (row + (0.95 if hertz < 0 else 0.3)) / rows
-        return round((time - start) / length * _WIDTH, 2), round(y * _HEIGHT, 2)
-
-    canvas = Canvas(title, (0, 0, _WIDTH, _HEIGHT))
-    for event, outlines in zip(events, traced, strict=True):
-        scaled = [
-            ("", Outline(style, [[to_canvas(event, *point) for point in path] for path in paths]))
-            for style, paths in outlines
-        ]
-        canvas.marks += filter(None, [_make_mark(event, scaled)])
-    canvas.ticks = [("x", (time - start) / length, f"{time:g} s") for time in _ticks(start, length)]
-    if top:
-        canvas.ticks += [
-            ("y", 1 - hertz / top, f"{hertz / 1000:g} kHz") for hertz in _ticks(0, top)
-        ]
-    elif events:
-        canvas.ticks += [("y", sum(_LANES["truth"]) / 2, "truth")]
-        canvas.ticks += [("y", sum(_LANES["prediction"]) / 2, "model")]
-    return canvas
-
-
-def _ticks(start: float, length: float) -> list[float]:
-    """Return up to seven round numbers within a range."""
-    power = 10 ** math.floor(math.log10(length / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10) if length / (power * factor) <= 6)
-    return [i * step for i in range(math.ceil(start / step), int((start + length) / step) + 1)]

@@ -8,10 +8,11 @@ from typing import Any
 
 from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
-from truthset._viewer.drawing.marks import arrow_mark, shape_mark, time_canvas
+from truthset._viewer.drawing.marks import arrow_mark, shape_mark
 from truthset._viewer.drawing.passages import is_in_own_text, make_passages, own_passages
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
 from truthset._viewer.drawing.segments import has_segments, segment_canvases
+from truthset._viewer.drawing.timelines import draw_timeline
 from truthset._viewer.media import MediaRoots, Subject, data_url, find_subjects
 from truthset_evaluators.error_analysis import HIGHEST_DROPPED
 from truthset_schemas.errors import TruthsetError
@@ -53,7 +54,8 @@ class Renderer:
             elif subject.surface != "time":
                 scene.canvases += self._planes(scene, index, subject, group)
             elif group or subject.is_audio:
-                scene.canvases.append(self._timeline(scene, index, subject, group))
+                url = self.url and f"{self.url}/{scene.row}/media/{index}"
+                scene.canvases.append(draw_timeline(subject, group, self.roots, self.size, url))
 
     def _image_url(self, scene: Scene, index: int, subject: Subject) -> str:
         if self.url:
@@ -107,22 +109,6 @@ class Renderer:
             if arrow.match and len(ends) == 2:
                 marks.append(arrow_mark(arrow, *ends))
         return marks
-
-    def _timeline(
-        self, scene: Scene, index: int, subject: Subject, events: list[Drawable]
-    ) -> Canvas:
-        (start, end), max_hertz, layers, note = subject.times, None, [], None
-        try:
-            if subject.is_audio:
-                end, max_hertz = subject.audio(self.roots).extent()
-                layers.append(self._image_url(scene, index, subject))
-        except TruthsetError as error:
-            note = str(error)
-        canvas = time_canvas(subject.member, events, start, end, max_hertz)
-        canvas.layers, canvas.note = layers, note
-        if layers and self.url:
-            canvas.audio = f"{self.url}/{scene.row}/media/{index}/audio"
-        return canvas
 
 
 def _with_primitive(drawables: Sequence[Drawable], cls: type) -> list[Drawable]:

@@ -184,10 +184,9 @@ class Canvas:
     marks: list[Mark] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
     names: list[tuple[str, float, float]] = field(default_factory=list)
-    ticks: list[tuple[str, float, str]] = field(default_factory=list)
     note: str | None = None
-    audio: str | None = None
     is_detail: bool = False  # Thumbnails leave it out.
+    is_timeline = False  # sound.html draws those that are.
 
 
 @dataclass
