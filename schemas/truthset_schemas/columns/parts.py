@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -225,3 +226,23 @@ class Records(Lazy):
 
     def take(self, rows: Ints) -> Column:
         return Records({name: field.take(rows) for name, field in self._fields.items()}, len(rows))
+
+
+def pieces(table: Column) -> Iterator[Column]:
+    """Yield a table in memory, in consecutive pieces of one layout, each within a part or two."""
+    chains = list(_chains_in(table))
+    is_uniform = all(len({part.layout for part in chain.parts}) == 1 for chain in chains)
+    finest = max(chains, key=lambda chain: len(chain.parts), default=None)
+    if finest is None or len(finest.parts) == 1 or not is_uniform:
+        yield loaded(table)
+        return
+    for start, stop in pairwise(finest._offsets.tolist()):
+        yield loaded(table.take(np.arange(start, stop)))
+
+
+def _chains_in(column: Column) -> Iterator[Chain]:
+    if isinstance(column, Records):
+        for field in column.fields().values():
+            yield from _chains_in(field)
+    elif isinstance(column, Chain):
+        yield column

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import os
 import re
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import duckdb
@@ -20,12 +21,14 @@ from truthset._core.sql.wide_integers import marked_layout
 from truthset_native import Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.parts import pieces
 from truthset_schemas.columns.tables import as_table
 from truthset_schemas.errors import InputError, listed, memory_errors, shown
 from truthset_schemas.frozen import freeze
 
 _RESERVED = ("ground_truth", "inference", "metrics")
 _OTHERS = ("sample", "sample_id", "score", "test_cases", "added_metadata")
+_ACROSS_ROWS = re.compile(r"\b(over|select|from)\b", re.IGNORECASE)
 # A quoted name or a bare one. Text in single quotes matches with both groups empty.
 _WORD = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)""")
 
@@ -39,8 +42,6 @@ class Slicer:
     def __init__(self, samples: Column, matches: Callable[[], Column] | None = None) -> None:
         self._count = len(samples)
         self._matches = matches
-        self._connection = connect(sealed=True)
-        self._lock = threading.Lock()
         row = samples.fields()
         sample = row["sample"].fields()
         metadata = _metadata(row["sample"])
@@ -130,37 +131,41 @@ class Slicer:
             raise InputError(f"{call}: it takes SQL as text, such as \"weather = 'rain'\"")
         text = " ".join(expressions)
         outputs = ", ".join(f"(\n{sql}\n)" for sql in expressions)
-        with self._lock:
-            try:
-                for sql in expressions:
-                    duckdb.SQLExpression(sql)  # Refuses anything but a single expression.
-                source = self._source(text, rows)
-                relation = self._connection.sql(
-                    f'SELECT "#row", {outputs} FROM {source} ORDER BY 1'
-                )
-                fetched = relation.fetchall()
-            except duckdb.Error as error:
-                raise InputError(f"{call}: {self._explain(error)}") from None
+        fetched: list[tuple[Any, ...]] = []
+        try:
+            for sql in expressions:
+                duckdb.SQLExpression(sql)  # Refuses anything but a single expression.
+            named = self._names_in(text)
+            with self._connect(text) as connection:
+                for table in self._tables(named, text, rows):
+                    source = _source(connection, table, named)
+                    relation = connection.sql(f'SELECT "#row", {outputs} FROM {source} ORDER BY 1')
+                    fetched += relation.fetchall()
+                    types = list(map(str, relation.types[1:]))
+        except duckdb.Error as error:
+            raise InputError(f"{call}: {self._explain(error)}") from None
         columns = [[row[index] for row in fetched] for index in range(len(expressions) + 1)]
-        return np.array(columns[0], np.int64), columns[1:], list(map(str, relation.types[1:]))
+        return np.array(columns[0], np.int64), columns[1:], types
 
-    def _source(self, text: str, rows: Ints | None) -> str:
-        """Return a subquery with the columns that the text may refer to."""
-        count = self._count
-        named = self._names_in(text)
-        fields = {f"c{index}": self._columns[name] for index, name in enumerate(named)}
-        table = build.records(fields | {"row": build.numbers(np.arange(count))}, count)
-        register(self._connection, "_rows", as_table(table if rows is None else table.take(rows)))
-        if self._matches and re.search(r"\bmatches\b", text.lower()):
-            matches = views.registered(self._connection, "matches", self._matches())
-            views.create(self._connection, "matches", matches)
-            self._matches = None  # The view needs to be created only once.
-        columns = [
-            f"{presented(column, marked_layout(fields[column]))} AS {quote_name(name)}"
-            for column, name in zip(fields, named, strict=True)
-        ]
-        columns.append('"row" AS "#row"')
-        return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
+    def _connect(self, text: str) -> duckdb.DuckDBPyConnection:
+        """Return a connection for one call. Only the view `matches` needs a database of its own."""
+        if not (self._matches and re.search(r"\bmatches\b", text.lower())):
+            cursor = _shared_database(os.getpid()).cursor()
+            return cursor.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        connection = connect(sealed=True)
+        sources = views.registered(connection, "matches", self._matches())
+        views.create(connection, "matches", sources)
+        return connection
+
+    def _tables(self, named: list[str], text: str, rows: Ints | None) -> Iterable[Column]:
+        """Return the rows with the fields that the text may read, in parts if it can."""
+        fields = {
+            f"c{index}": _used_part(self._columns[name], name, text)
+            for index, name in enumerate(named)
+        }
+        table = build.records(fields | {"row": build.numbers(np.arange(self._count))}, self._count)
+        table = table if rows is None else table.take(rows)
+        return [table] if _ACROSS_ROWS.search(text) else pieces(table)
 
     def _names_in(self, text: str) -> list[str]:
         """Return the fields that the text may name. SQL ignores case, so each has one spelling."""
@@ -195,6 +200,34 @@ class Slicer:
         if isinstance(error, duckdb.ParserException):
             return f'{message}. A field named as a SQL word, such as group, goes in "double quotes"'
         return message
+
+
+@functools.cache
+def _shared_database(process: int) -> duckdb.DuckDBPyConnection:
+    """One for all evaluations, since each database starts threads. A fork needs its own."""
+    return connect(sealed=True)
+
+
+def _source(connection: duckdb.DuckDBPyConnection, table: Column, names: list[str]) -> str:
+    """Return a subquery that gives a table's columns these names."""
+    register(connection, "_rows", as_table(table))
+    columns = [
+        f"{presented(key, marked_layout(column))} AS {quote_name(name)}"
+        for (key, column), name in zip(table.fields().items(), names, strict=False)
+    ]
+    columns.append('"row" AS "#row"')
+    return f"(SELECT {', '.join(columns)} FROM _rows) AS samples"
+
+
+def _used_part(column: Column, name: str, text: str) -> Column:
+    """Return only some fields of an object, if the text mentions it only as in `inference.x`."""
+    if name not in _RESERVED or not (fields := column.fields()):
+        return column
+    used = re.findall(rf"(?i)\b{name}\b(?:\.(\w+)\b(?!\s*\())?", text)
+    is_unambiguous = len(set(map(str.lower, fields))) == len(fields)
+    if not (used and is_unambiguous and fields.keys() >= set(used)):
+        return column
+    return build.records({field: fields[field] for field in used}, len(column))
 
 
 def _metadata(owner: Column) -> dict[str, Column]:
