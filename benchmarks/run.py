@@ -8,24 +8,13 @@ from __future__ import annotations
 
 import argparse
 import compileall
+import importlib
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import analysis_jobs
-import cocoapi_jobs
-import harness_jobs
-import leaderboard_jobs
-import lvis_jobs
-import measure_jobs
-import panoptic_and_text_jobs
-import rotated_jobs
-import scale_jobs
-import sql_jobs
-import tracking_jobs
-import viewer_jobs
 from timing import HERE, TOLERANCE, Line, check_agreement, command, race, run
 from truthset_native import core_count
 from workloads import workload
@@ -54,20 +43,7 @@ GRAPHS = {"graph-boxes": (2177, 1 / 2), "graph-masks": (500, 0.6)}
 # Jobs whose module measures them.
 MODULES = {
     job: module
-    for module in (
-        analysis_jobs,
-        measure_jobs,
-        harness_jobs,
-        viewer_jobs,
-        scale_jobs,
-        rotated_jobs,
-        sql_jobs,
-        leaderboard_jobs,
-        panoptic_and_text_jobs,
-        cocoapi_jobs,
-        lvis_jobs,
-        tracking_jobs,
-    )
+    for module in (importlib.import_module(path.stem) for path in sorted(HERE.glob("*_jobs.py")))
     for job in module.JOBS
 }
 JOBS = (

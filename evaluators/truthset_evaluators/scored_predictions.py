@@ -80,12 +80,14 @@ def are_probabilities(scores: Floats) -> bool:
     return bool(highest <= 1 and scores.min(initial=0, where=given) >= 0)
 
 
-def calibration_counts(confidences: Floats, correct: Bools, bins: int) -> Bins:
-    """Return each bin's number of predictions, sum of confidences and number of correct ones.
+def calibration_bins(confidences: Floats, bins: int) -> Ints:
+    """Return each confidence's bin. They are equally wide, and each includes its upper edge."""
+    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidences)
 
-    The bins are equally wide, and each includes its upper edge.
-    """
-    indexes = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidences)
+
+def calibration_counts(confidences: Floats, correct: Bools, bins: int) -> Bins:
+    """Return each bin's number of predictions, sum of confidences and number of correct ones."""
+    indexes = calibration_bins(confidences, bins)
     counts, sums, hits = (
         np.bincount(indexes, weights, bins) for weights in (None, confidences, correct)
     )

@@ -118,7 +118,9 @@ class ClassificationEvaluator(Evaluator):
 
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         """Return a function that computes only the metrics that are asked for."""
-        return summary.resampler(decisions_of(results, self._settings), self._settings, metrics)
+        from truthset_evaluators.classification.draws import resampler
+
+        return resampler(decisions_of(results, self._settings), self._settings, metrics)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Score one sample: 1 if it is given exactly its classes, and otherwise 0."""

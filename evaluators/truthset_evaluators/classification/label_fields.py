@@ -17,6 +17,7 @@ from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.parts import loaded, parts_of
 from truthset_schemas.errors import InputError, UsageError, counted, listed
 
 _USUAL_NAMES = re.compile(
@@ -118,7 +119,7 @@ def _pick(owner: Column, name: str | None, predicted: bool) -> dict[str, Column]
     fields = fields_to_search(owner, name, option)
     readers = {path: _reader_of(column.layout, predicted) for path, column in fields.items()}
     usable = [path for path in fields if readers[path] and (name or path != "metadata")]
-    usable = [path for path in usable if fields[path].valid().any()] or usable[:1]
+    usable = [path for path in usable if _has_values(fields[path])] or usable[:1]
     objects = [path for path in usable if readers[path] is _read_objects]
     picked = (
         [path for path in objects if item_layout(fields[path].layout).is_of(Label)]
@@ -139,6 +140,11 @@ def _pick(owner: Column, name: str | None, predicted: bool) -> dict[str, Column]
             f"choose one, as in {option}={picked[0]!r}"
         )
     return {path: fields[path] for path in picked}
+
+
+def _has_values(column: Column) -> bool:
+    """A field that is not picked may be large, so read no more of it than this needs."""
+    return any(loaded(part).valid().any() for part in parts_of(column))
 
 
 def _is_list(column: Column) -> bool:

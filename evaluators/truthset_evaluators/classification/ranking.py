@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,28 +55,31 @@ class Ranking:
         )
         return true, false
 
-    def error_rates(self) -> tuple[Floats, Floats]:
-        """The false match and false non-match rates at each threshold."""
-        true, false = self.accepted
-        return false / len(self.negatives), (len(self.positives) - true) / len(self.positives)
-
-    def equal_error_rate(self) -> float:
-        """The rate at which the two error rates cross, interpolated linearly."""
-        if not self.has_both:
-            return math.nan
-        matched, missed = self.error_rates()
-        return float(np.interp(0, matched - missed, matched))
-
-    def false_non_match_rate_at(self, false_match_rate: float) -> float:
-        """The lowest false non-match rate whose false match rate is at most this."""
-        if not self.has_both:
-            return math.nan
-        matched, missed = self.error_rates()
-        return float(missed[np.searchsorted(matched, false_match_rate, side="right") - 1])
-
     @cached_property
     def _negatives_below(self) -> Ints:
         return np.searchsorted(self.negatives, self.positives)
+
+
+class ErrorRates(NamedTuple):
+    """The true and the false positives at each threshold, from none accepted to all."""
+
+    true: Ints
+    false: Ints
+
+    def metrics(self, false_match_rates: Sequence[float]) -> dict[str, float]:
+        """Return the equal error rate, and the false non-match rate at each false match rate.
+
+        The first is interpolated linearly. The others are the lowest whose false match rate is at
+        most the given one.
+        """
+        names = ["equal_error_rate", *(f"fnmr_at_fmr_{rate:g}" for rate in false_match_rates)]
+        positives, negatives = self.true[-1], self.false[-1]
+        if not (positives and negatives):
+            return dict.fromkeys(names, math.nan)
+        matched, missed = self.false / negatives, (positives - self.true) / positives
+        equal = float(np.interp(0, matched - missed, matched))
+        others = missed[np.searchsorted(matched, false_match_rates, side="right") - 1]
+        return dict(zip(names, [equal, *others.tolist()], strict=True))
 
 
 def ranks(scores: FloatGrid, truth: Ints) -> Floats:

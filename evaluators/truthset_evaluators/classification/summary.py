@@ -1,10 +1,10 @@
-"""What is reported of some decisions: metrics, plots, bootstrap draws and each sample's result."""
+"""What is reported of some decisions: metrics, plots and each sample's result."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.classification.decisions import Decisions, Settings
 from truthset_evaluators.classification.label_fields import LabelList
-from truthset_evaluators.classification.ranking import Ranking, ranks
+from truthset_evaluators.classification.ranking import ErrorRates, Ranking, ranks
 from truthset_evaluators.measures.counts import RATES, ClassCounts
 from truthset_evaluators.measures.declared import average_precisions, higher, lower
 from truthset_evaluators.measures.definitions import Measure
 from truthset_evaluators.plots import confusion_plot, thinned_curve
-from truthset_evaluators.ratios import Numbers, by_label, defined_mean, share, without_nan
-from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw, means_of
+from truthset_evaluators.ratios import Numbers, by_label, defined_mean, ratio, share, without_nan
 from truthset_evaluators.scored_predictions import Bins, are_probabilities, calibration_counts
-from truthset_native import FloatGrid, Floats, Ints, in_threads
+from truthset_native import Floats, Ints, in_threads
 from truthset_schemas.columns import arrays
 from truthset_schemas.match_columns import MatchColumns
 from truthset_schemas.plot import Curve, CurvePlot, Plot
@@ -30,7 +29,7 @@ from truthset_schemas.results import Batch, BatchResult
 
 _DEFAULT_TOP_K = (5,)
 _MIN_SAMPLES_FOR_THREADS = 20_000
-_AVERAGES = {
+AVERAGES = {
     f"{name}_{average}": replace(measure, average=average)
     for average in ("macro", "micro")
     for name, measure in RATES.items()
@@ -49,7 +48,7 @@ def measures_for(settings: Settings) -> dict[str, Measure]:
         | higher("roc_auc_ovr_macro", per_class="roc_auc")
         | average_precisions("average_precision")
         | average_precisions("average_precision_macro", per_class="average_precision")
-        | _AVERAGES
+        | AVERAGES
     )
     for name in RATES:
         measures |= higher(f"{name}_weighted", per_class=name)
@@ -78,12 +77,12 @@ class Summary:
         decisions, columns = self.decisions, self.columns
         correct = decisions.is_correct()
         metrics = {"accuracy": share(np.count_nonzero(correct), len(correct))}
+        metrics |= self._top_k()
         if not decisions.is_multilabel:
-            metrics |= self._top_k()
             metrics["balanced_accuracy"] = defined_mean(columns["recall"])
         if decisions.positive is not None:
             metrics |= self._binary(decisions.positive)
-        metrics |= {name: float(self._counts.overall(rate)) for name, rate in _AVERAGES.items()}
+        metrics |= {name: float(self._counts.overall(rate)) for name, rate in AVERAGES.items()}
         for name in RATES:
             weighted = np.nan_to_num(columns[name]) * self.support
             metrics[f"{name}_weighted"] = share(math.fsum(weighted.tolist()), self.support.sum())
@@ -108,21 +107,11 @@ class Summary:
     @cached_property
     def calibration(self) -> Bins | None:
         """Each bin's count, sum of scores and positives. None unless scores are probabilities."""
-        decisions, bins = self.decisions, self._settings.calibration_bins
-        if decisions.scores is not None and decisions.is_multilabel:
-            scores, is_positive = decisions.scores.ravel(), decisions.truth.ravel()
-        elif decisions.scores is not None and decisions.positive is not None:
-            scores = decisions.scores[decisions.positive]
-            is_positive = decisions.is_true(decisions.positive)
-        elif decisions.confidence is not None:
-            scores, is_positive = decisions.confidence, decisions.is_correct()
-            if decisions.scores is not None and not are_probabilities(decisions.scores):
-                return None
-        else:
+        if (inputs := calibration_inputs(self.decisions)) is None:
             return None
-        given = scores > -np.inf
-        scores, is_positive = scores[given], is_positive[given]
-        return calibration_counts(scores, is_positive, bins) if are_probabilities(scores) else None
+        given = inputs[0] > -np.inf
+        scores, is_positive = (values[given] for values in inputs)
+        return calibration_counts(scores, is_positive, self._settings.calibration_bins)
 
     def _calibration_error(self) -> float:
         if self.calibration is None:
@@ -148,10 +137,7 @@ class Summary:
         return ranking.roc_auc(), ranking.average_precision()
 
     def _top_k(self) -> dict[str, float]:
-        decisions, wanted = self.decisions, self._settings.top_k
-        if wanted is None:
-            has_ranks = decisions.positive is None and decisions.scores is not None
-            wanted = _DEFAULT_TOP_K if has_ranks else ()
+        decisions, wanted = self.decisions, top_ks(self.decisions, self._settings)
         if decisions.scores is None or not wanted:
             return {f"top_{k}_accuracy": math.nan for k in wanted}
         positions = ranks(decisions.scores, decisions.truth)
@@ -159,19 +145,46 @@ class Summary:
         return {f"top_{k}_accuracy": share(np.count_nonzero(positions <= k), count) for k in wanted}
 
     def _binary(self, positive: int) -> dict[str, float]:
-        of_class = {name: values[positive].item() for name, values in self.columns.items()}
-        positives, negatives = of_class.pop("support"), int(self.support[1 - positive])
-        metrics = of_class | {
-            "true_negatives": negatives - of_class["false_positives"],
-            "false_match_rate": share(of_class["false_positives"], negatives),
-            "false_non_match_rate": share(of_class["false_negatives"], positives),
-        }
+        of_class = binary_metrics(self.columns, positive)
+        metrics = {name: value.item() for name, value in of_class.items()}
         if self.decisions.scores is not None:
-            ranking = self.ranking(positive)
-            metrics["equal_error_rate"] = ranking.equal_error_rate()
-            for rate in self._settings.false_match_rates:
-                metrics[f"fnmr_at_fmr_{rate:g}"] = ranking.false_non_match_rate_at(rate)
+            rates = ErrorRates(*self.ranking(positive).accepted)
+            metrics |= rates.metrics(self._settings.false_match_rates)
         return metrics
+
+
+def top_ks(decisions: Decisions, settings: Settings) -> Sequence[int]:
+    """Return the k of each top-k accuracy that is reported."""
+    if decisions.is_multilabel:
+        return ()
+    has_ranks = decisions.positive is None and decisions.scores is not None
+    default = _DEFAULT_TOP_K if has_ranks else ()
+    return default if settings.top_k is None else settings.top_k
+
+
+def binary_metrics(columns: Mapping[str, NDArray[Any]], positive: int) -> dict[str, NDArray[Any]]:
+    """Return a binary task's overall metrics, given each class's along the last axis."""
+    metrics = {name: values[..., positive] for name, values in columns.items()}
+    positives, negatives = metrics.pop("support"), columns["support"][..., 1 - positive]
+    return metrics | {
+        "true_negatives": negatives - metrics["false_positives"],
+        "false_match_rate": ratio(metrics["false_positives"], negatives),
+        "false_non_match_rate": ratio(metrics["false_negatives"], positives),
+    }
+
+
+def calibration_inputs(decisions: Decisions) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Return the scores to calibrate and whether each came true, or None unless probabilities."""
+    scores = decisions.scores
+    if scores is not None and decisions.is_multilabel:
+        inputs = scores, decisions.truth
+    elif scores is not None and decisions.positive is not None:
+        inputs = scores[decisions.positive], decisions.is_true(decisions.positive)
+    elif decisions.confidence is not None and (scores is None or are_probabilities(scores)):
+        inputs = decisions.confidence, decisions.is_correct()
+    else:
+        return None
+    return inputs if are_probabilities(inputs[0]) else None
 
 
 def plots_of(summary: Summary) -> list[Plot]:
@@ -206,35 +219,6 @@ def _ranking_plots(summary: Summary) -> list[Plot]:
         CurvePlot("Precision and recall", "Recall", "Precision", precisions),
     )
     return [plot for plot in plots if plot.curves]
-
-
-def resampler(decisions: Decisions, settings: Settings, metrics: Sequence[MetricKey]) -> Resampler:
-    """Return a resampler. It skips sorting the scores unless one of the metrics needs that."""
-    columns = [_sample_values(decisions, metric) for metric in metrics]
-    if all(values is not None for values in columns):
-        return means_of([values for values in columns if values is not None])
-
-    unscored = Summary(replace(decisions, scores=None, confidence=None), settings)
-    known = {name for name in unscored.overall() if not name.startswith("top_")}
-    if all(key.name in (known if key.label is None else unscored.columns) for key in metrics):
-        decisions = unscored.decisions
-    pick = Picker(metrics, decisions.classes)
-
-    def measure(rows: Ints) -> FloatGrid:
-        drawn = Summary(decisions.take(rows), settings)
-        return pick(1, drawn.overall(), drawn.columns)
-
-    return draw_by_draw(np.arange(decisions.truth.shape[-1]), measure)
-
-
-def _sample_values(decisions: Decisions, metric: MetricKey) -> Floats | None:
-    """Return the values whose mean over the samples is the metric, or None if it is no mean."""
-    if metric == MetricKey("accuracy"):
-        return decisions.is_correct().astype(np.float64)
-    if metric.label is None and metric.name.startswith("top_") and decisions.scores is not None:
-        k = int(metric.name.split("_")[1])
-        return (ranks(decisions.scores, decisions.truth) <= k).astype(np.float64)
-    return None
 
 
 def batch_result(batch: Batch, decisions: Decisions) -> BatchResult:

@@ -10,10 +10,11 @@ import numpy as np
 from truthset_evaluators.match_arrays import read_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure
+from truthset_evaluators.measures.rankings import Rankings
 from truthset_evaluators.plots import thinned_curve
-from truthset_evaluators.ratios import defined_mean
+from truthset_evaluators.ratios import defined_mean, ratio
 from truthset_evaluators.resampling import Tally
-from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, kernel
+from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.plot import Curve, CurvePlot, Plot
 from truthset_schemas.results import BatchResult, Results
@@ -96,35 +97,28 @@ class Outcomes:
 
         return draw
 
-    def _ranking(self) -> tuple[Ints, Ints, Bools]:
-        """Sort predictions by class and descending confidence. Also return offsets and tie ends."""
+    def _rankings(self) -> Rankings:
         rows = np.flatnonzero(self.predicted >= 0)
         order = rows[np.lexsort((-self.confidences[rows], self.predicted[rows]))]
-        classes, confidences = self.predicted[order], self.confidences[order]
-        ends = np.ones(len(order), np.bool_)
-        ends[:-1] = (classes[1:] != classes[:-1]) | (confidences[1:] != confidences[:-1])
-        return order, np.searchsorted(classes, np.arange(len(self.names) + 1)), ends
+        offsets = np.searchsorted(self.predicted[order], np.arange(len(self.names) + 1))
+        return Rankings.of(
+            self.samples[order], self.is_hit[order], self.confidences[order], offsets
+        )
 
     def _average_precisions(self) -> Callable[[IntGrid], FloatGrid]:
-        (order, offsets, ends), objects = self._ranking(), self._tally(self.true)
-        samples, is_hit = self.samples[order], self.is_hit[order]
-
-        def draw(weights: IntGrid) -> FloatGrid:
-            sums, totals = np.zeros((len(weights), len(self.names))), objects(weights)
-            _sum_precisions(weights, samples, is_hit, ends, offsets, sums)
-            return sums / np.where(totals > 0, totals, np.nan)
-
-        return draw
+        rankings, objects = self._rankings(), self._tally(self.true)
+        return lambda weights: ratio(rankings.sums(weights)[0], objects(weights))
 
     def _curves(self) -> list[Curve]:
-        order, offsets, ends = self._ranking()
+        rankings = self._rankings()
+        offsets = rankings.offsets
         objects = np.bincount(self.true[self.true >= 0], minlength=len(self.names))
         curves = []
         for label in np.flatnonzero(objects * np.diff(offsets)).tolist():
             if (name := self.names[label]) is not None:
                 rows = slice(offsets[label], offsets[label + 1])
-                last = np.flatnonzero(ends[rows])
-                hits = np.cumsum(self.is_hit[order[rows]])[last]
+                last = np.flatnonzero(rankings.ends[rows])
+                hits = np.cumsum(rankings.is_hit[rows])[last]
                 curves.append(thinned_curve(hits / objects[label], hits / (last + 1), name))
         return curves
 
@@ -143,22 +137,3 @@ def _all_outcomes(whole: BatchResult) -> Outcomes:
     )
     names = [*matches.names, None]
     return Outcomes(names, matches.samples, predicted, actual, is_hit, matches.confidences)
-
-
-@kernel
-def _sum_precisions(
-    weights: IntGrid, samples: Ints, is_hit: Bools, ends: Bools, offsets: Ints, sums: FloatGrid
-) -> None:
-    """For each draw and class, add up the precision at each true positive's confidence."""
-    for draw in range(len(weights)):
-        counts = weights[draw]
-        for label in range(len(offsets) - 1):
-            hits = counted = kept = 0
-            total = 0.0
-            for row in range(offsets[label], offsets[label + 1]):
-                kept += counts[samples[row]]
-                hits += counts[samples[row]] * is_hit[row]
-                if ends[row] and hits > counted:
-                    total += (hits - counted) * (hits / kept)
-                    counted = hits
-            sums[draw, label] = total

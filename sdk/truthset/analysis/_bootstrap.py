@@ -32,7 +32,7 @@ _DRAWS_PER_JOB, _WEIGHTS_PER_JOB = 25, 1_000_000
 _BIAS_FACTOR = 2
 # Five groups all fall on one side of the truth with probability 1/16, which is over 5%.
 _MIN_GROUPS = 6
-_MAX_UNDEFINED, _BLOCKS = 0.1, 100
+_MAX_UNDEFINED, _BLOCKS, _CHECKS = 0.1, 100, 200
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,10 @@ class Bootstrap:
         """Return a confidence interval for each of the statistic's `values`, or None."""
         replicates = self.replicates(statistic, groups, activity)
         sizes = self._effective_sizes(statistic, groups, replicates).tolist()
+        columns = np.ascontiguousarray(replicates.T)
         return [
             None if value is None else self._interval(value, column, n_groups, of_differences)
-            for value, column, n_groups in zip(values, replicates.T, sizes, strict=True)
+            for value, column, n_groups in zip(values, columns, sizes, strict=True)
         ]
 
     def _interval(
@@ -147,10 +148,18 @@ class Bootstrap:
             rows = statistic.map(lambda job: statistic.compute(job.take(blocks, axis=1) * 1), jobs)
             return ~np.isnan(np.vstack(rows))
 
+        def dependent_among(metrics: Ints) -> Ints:
+            complements, positions = np.unique(~defined_alone[metrics], axis=0, return_inverse=True)
+            found: Ints = metrics[~is_defined(complements)[positions.ravel(), metrics]]
+            return found
+
         defined_alone = is_defined(np.eye(count, dtype=np.bool_)).T
         if len(partial := np.flatnonzero(defined_alone.any(axis=1) & ~defined_alone.all(axis=1))):
-            complements, positions = np.unique(~defined_alone[partial], axis=0, return_inverse=True)
-            dependent = partial[~is_defined(complements)[positions.ravel(), partial]]
+            # Each check computes all the metrics. So if a spread of them passes, so do the rest.
+            spread = partial[np.unique(np.linspace(0, len(partial) - 1, _CHECKS).astype(np.int64))]
+            dependent = dependent_among(spread)
+            if len(spread) < len(partial):
+                dependent = partial if len(dependent) == len(spread) else dependent_among(partial)
             # Estimate from the empty blocks, since a block may hold several such groups.
             empty_fraction = 1 - defined_alone[dependent].mean(axis=1)
             sizes[dependent] = np.rint(n_groups * (1 - empty_fraction ** (count / n_groups)))
@@ -171,8 +180,10 @@ def _percentile_interval(
     critical = float(stdtrit(dof, (1 + confidence) / 2)) * math.sqrt(n_groups / dof)
     skew, shifts = 0.0, [0.0]
     if np.isfinite(defined).all() and (std := float(defined.std())) > 1e-12 * abs(value):
-        skew = float(np.mean(((defined - defined.mean()) / std) ** 3)) / 6
-        bias, noise = float(defined.mean()) - value, 3 * std / math.sqrt(len(defined))
+        mean = float(defined.mean())
+        standardized = (defined - mean) / std
+        skew = float(np.mean(standardized * standardized * standardized)) / 6
+        bias, noise = mean - value, 3 * std / math.sqrt(len(defined))
         if abs(bias) > noise:  # Recentre, and extend towards the population's value.
             shifts = [bias, bias * (1 + _BIAS_FACTOR)]
     # BCa levels, with z0 and the acceleration both set to skewness / 6, as they are for a mean.
@@ -180,6 +191,7 @@ def _percentile_interval(
     if is_difference:  # Only widen: a few changes in one direction would look like skew.
         levels = [min(levels[0], -critical), max(levels[1], critical)]
     below, above = map(NormalDist().cdf, levels)
-    low = float(np.quantile(defined, below, method="lower")) - max(shifts)
-    high = float(np.quantile(defined, above, method="higher")) - min(shifts)
+    ascending, last = np.sort(defined), len(defined) - 1
+    low = float(ascending[math.floor(below * last)]) - max(shifts)
+    high = float(ascending[math.ceil(above * last)]) - min(shifts)
     return min(low, float(value)), max(high, float(value))

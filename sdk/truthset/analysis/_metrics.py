@@ -252,7 +252,9 @@ def metric_value(evaluation: Evaluation, key: MetricKey) -> float | None:
         measures, results = {name: aggregator.measures[name]}, evaluation._results
         if label is None:
             return computing.overall(measures, results)[name]
-        return computing.per_label(measures, results).get(label, {}).get(name)
+        key_of_all = metric_value, measures[name], name
+        labels = results.cached(key_of_all, lambda: computing.per_label(measures, results))
+        return labels.get(label, {}).get(name)
     if evaluation._summary is None:
         aggregator.require(method_for(key))
     value = (evaluation.metrics if label is None else evaluation.labels.get(label, {})).get(name)
