@@ -15,7 +15,7 @@ import numpy as np
 
 from truthset._viewer.drawing.scene import COUNTED_STATUSES, SWITCH, Frame, MatchRow
 from truthset.analysis._changes import MatchOutcomes
-from truthset_native import Ints
+from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.field_paths import item_at
@@ -67,9 +67,12 @@ class Video:
     @cached_property
     def worst_frame(self) -> int:
         """The first of the frames with the most errors."""
-        errors = self._errors if len(self._errors) else self._frames
-        frames, counts = np.unique(errors, return_counts=True)
-        return int(frames[counts.argmax()])
+        return _most_frequent(self._errors if len(self._errors) else self._frames)
+
+    def busiest_frame(self, among: Bools) -> int:
+        """The first of the frames with the most matches in a mask of the whole run's."""
+        frames = self._frames[among[self.rows]]
+        return _most_frequent(frames) if len(frames) else self.worst_frame
 
     @cached_property
     def _first_frame(self) -> Frame:
@@ -156,6 +159,11 @@ def with_tracks(row: MatchRow) -> MatchRow:
     return replace(
         row, true=true, predicted=predicted, metrics=metrics, tracks=tracks, is_switch=is_switch
     )
+
+
+def _most_frequent(frames: Ints) -> int:
+    numbers, counts = np.unique(frames, return_counts=True)
+    return int(numbers[counts.argmax()])
 
 
 def _has_list(layout: Any) -> bool:

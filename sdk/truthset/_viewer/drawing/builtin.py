@@ -36,14 +36,18 @@ def _from_above(points: Points) -> Points:
     return [(x, 0 - y) for x, y, *_ in points]
 
 
-def _corners(left: float, top: float, right: float, bottom: float) -> Points:
+def corners(left: float, top: float, right: float, bottom: float) -> Points:
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
 def _skeleton(surface: str, item: Any, places: Points) -> Shape:
     def trace(side: str, resolution: int) -> list[Outline]:
-        visibility = getattr(item, "visibility", None) if side == "truth" else None
-        points = {i: xy for i, xy in enumerate(places) if not visibility or visibility[i]}
+        points = dict(enumerate(places))
+        for index, flag in enumerate(getattr(item, "visibility", None) or [None] * len(places)):
+            # A prediction is scored whatever its flags, but 0,0 stands for a point that it lacks.
+            is_at_corner = surface == "image" and not any(places[index])
+            if flag == 0 if side == "truth" else is_at_corner and not flag:
+                del points[index]
         dots = Outline("dots", [list(points.values())])
         if len(item.points) != _HUMAN_KEYPOINTS:
             return [dots]
@@ -65,15 +69,20 @@ register(annotation.TextSegment)(lambda item: TextSpan(item.text_field, item.sta
 register(Relation)(lambda item: Arrow(item.subject, item.object, item.predicate))
 
 
+def rotated_outline(item: Any) -> Sequence[Points] | None:
+    """Return the rotated box that a reader attached to an upright one, if there is one."""
+    if not isinstance(item, annotation.BoundingBox):
+        return None
+    rotated, mask = item.extras.get(ROTATED_BOX), getattr(item, "mask", None)
+    if isinstance(rotated, annotation.RotatedBox):
+        return [rotated.points]
+    return mask.polygons if mask and item.extras.get(ORIENTED_BOX) == "corners" else None
+
+
 @register(annotation.BoundingBox)
 def _box(box: annotation.BoundingBox) -> Shape:
-    """Draw the rotated box that a reader attached to it, if there is one."""
-    rotated, mask = box.extras.get(ROTATED_BOX), getattr(box, "mask", None)
-    if isinstance(rotated, annotation.RotatedBox):
-        return _shape("image", "box", [rotated.points])
-    if box.extras.get(ORIENTED_BOX) == "corners" and mask and mask.polygons:
-        return _shape("image", "box", mask.polygons)
-    return _shape("image", "box", [_corners(*box.top_left, *box.bottom_right)])
+    upright = [corners(*box.top_left, *box.bottom_right)]
+    return _shape("image", "box", rotated_outline(box) or upright)
 
 
 @register(annotation.BoundingBox3D)
@@ -82,10 +91,10 @@ def _cuboid(box: annotation.BoundingBox3D) -> list[Any]:
     (x, y, _), (length, width, _) = box.center, box.dimensions
     cos, sin = math.cos(box.rotations[2]), math.sin(box.rotations[2])
     numbers = turned_corners(x, y, length, width, cos, sin)
-    corners = list(zip(numbers[::2], numbers[1::2], strict=True))
+    outline = list(zip(numbers[::2], numbers[1::2], strict=True))
     heading = [(x, y), (x + cos * length / 2, y + sin * length / 2)]
     in_image = getattr(box, "box", None)
-    shape = _shape("space", "box", [_from_above(corners), _from_above(heading)])
+    shape = _shape("space", "box", [_from_above(outline), _from_above(heading)])
     return [shape, in_image if isinstance(in_image, annotation.BoundingBox) else None]
 
 
@@ -117,7 +126,7 @@ def _bitmap_file(mask: annotation.BitmapMask) -> Raster:
 
 
 def _time_box(start: float, low: float, end: float, high: float) -> Shape:
-    return _shape("time", "area", [_corners(start, high, end, low)])
+    return _shape("time", "area", [corners(start, high, end, low)])
 
 
 def _time_span(start: float, end: float) -> Shape:
@@ -160,13 +169,13 @@ def outlines(pixels: NDArray[Any], step: int = 1) -> list[Ring]:
     by_column = np.lexsort((ys, xs))
     vertical = np.empty(len(xs), np.int64)
     vertical[by_column] = by_column[np.arange(len(xs)) ^ 1]
-    corners = list(zip((xs * step).tolist(), (ys * step).tolist(), strict=True))
+    places = list(zip((xs * step).tolist(), (ys * step).tolist(), strict=True))
     following, seen, rings = vertical.tolist(), bytearray(len(xs)), []
     for corner in range(len(xs)):
         ring: Ring = []
         while not seen[corner]:
             seen[corner] = seen[corner ^ 1] = True
-            ring += corners[corner], corners[corner ^ 1]
+            ring += places[corner], places[corner ^ 1]
             corner = following[corner ^ 1]
         if ring:
             rings.append(ring)

@@ -19,7 +19,8 @@ def shape_mark(
         if any(outline.paths)
     ]
     if "box" in included or not outlines:  # An object with no part to show keeps its box.
-        name = "around" if any(part in visible for part, _ in outlines) else ""
+        is_optional = "box" in visible or any(part in visible for part, _ in outlines)
+        name = "around" if is_optional else ""
         outlines += [(name, box) for box in drawable.primitive.trace(drawable.side, resolution)]
     return _make_mark(drawable, outlines)
 

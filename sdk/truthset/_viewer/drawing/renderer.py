@@ -6,19 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from truthset._viewer.drawing.collecting import PARTS, arrow_ends, collect_drawables, label_matches
+from truthset._viewer.drawing.collecting import arrow_ends, collect_drawables, label_matches
 from truthset._viewer.drawing.label_maps import Overlay, load_overlays, overlay_canvases
+from truthset._viewer.drawing.layers import (
+    SHAPE_LAYERS,
+    as_upright_box,
+    initial_toggles,
+    thumbnail_drawables,
+)
 from truthset._viewer.drawing.marks import arrow_mark, shape_mark
 from truthset._viewer.drawing.passages import is_in_own_text, make_passages, own_passages
 from truthset._viewer.drawing.scene import Arrow, Canvas, Drawable, Mark, Raster, Scene, Shape
 from truthset._viewer.drawing.segments import has_segments, segment_canvases
 from truthset._viewer.drawing.timelines import draw_timeline
 from truthset._viewer.media import MediaRoots, Subject, data_url, find_subjects
-from truthset_evaluators.error_analysis import HIGHEST_DROPPED
 from truthset_schemas.errors import TruthsetError
 
 THUMBNAIL, FULL = 400, 2400  # The longest side of an image, in pixels.
-_MAX_THUMBNAIL_MARKS, _MAX_TAGS = 150, 50
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,16 @@ class Renderer:
         """Fill in a scene's canvases, passages and toggles."""
         drawables = list(collect_drawables(scene, with_hidden=self.size == FULL))
         label_matches(scene.matches, drawables)
-        scene.toggles = _initial_toggles(drawables)
-        if HIGHEST_DROPPED in scene.metrics and "unscored" in scene.toggles:
-            scene.toggles["unscored"] = False  # Its evaluator leaves predictions out on purpose.
-        visible = _initially_visible(scene, drawables)
-        scene.toggles["tags"] = len(visible) <= _MAX_TAGS or scene.frame is not None
-        if scene.frame:
-            scene.toggles["tracks"] = True
-        shown = visible if self.size == THUMBNAIL else drawables
+        if scene.geometry == "box":
+            drawables = list(map(as_upright_box, drawables))
+        scene.toggles = initial_toggles(scene, drawables)
+        shown = thumbnail_drawables(scene, drawables) if self.size == THUMBNAIL else drawables
         scene.passages += own_passages(scene, [one for one in shown if is_in_own_text(scene, one)])
         groups = _group_by_subject(scene, [one for one in shown if not is_in_own_text(scene, one)])
-        for index, (subject, group) in enumerate(groups):
+        numbered = list(enumerate(groups))
+        if scene.geometry == "3d":
+            numbered.sort(key=lambda entry: entry[1][0].surface != "space")
+        for index, (subject, group) in numbered:
             if subject.surface == "text":
                 scene.passages += make_passages(subject.member, subject.value, group)
             elif subject.surface != "time":
@@ -94,9 +97,8 @@ class Renderer:
         return overlay_canvases(canvas, overlays, captions=self.size == FULL) or [canvas]
 
     def _marks(self, scene: Scene, drawables: Sequence[Drawable]) -> list[Mark]:
-        parts = "box", *PARTS
-        visible = [name for name in parts if scene.toggles.get(name, True)]
-        included = visible if self.size == THUMBNAIL else parts
+        visible = [name for name in SHAPE_LAYERS if scene.toggles.get(name, True)]
+        included = visible if self.size == THUMBNAIL else SHAPE_LAYERS
         marks = [
             mark
             for drawable in _with_primitive(drawables, Shape)
@@ -133,43 +135,6 @@ def _group_by_subject(
             groups.append((Subject(surface, "", scene.sample), []))
         (same_member or fitting or groups[-1:])[0][1].append(drawable)
     return groups
-
-
-def _initial_toggles(drawables: Sequence[Drawable]) -> dict[str, bool]:
-    """Return the checkboxes of a sample's page, and whether each starts out checked.
-
-    Masks and keypoints are on only if the model predicts them, and then boxes are off. Unmatched
-    annotations are off if predictions of one type are both in matches and outside them.
-    """
-    toggles: dict[str, bool] = {}
-    for drawable in drawables:
-        for name in drawable.parts:
-            toggles[name] = toggles.get(name) or drawable.side == "prediction"
-        if isinstance(drawable.primitive, Arrow):
-            toggles["relations"] = True
-    if any(map(toggles.get, PARTS)):
-        toggles["box"] = False
-    marks = [mark for mark in drawables if not isinstance(mark.primitive, Arrow | Raster)]
-    if any(mark.match is None for mark in marks):
-        predictions = [mark for mark in marks if mark.side == "prediction"]
-        scored = {type(mark.item) for mark in predictions if mark.match}
-        unscored = {type(mark.item) for mark in predictions if not mark.match}
-        toggles["unscored"] = not scored & unscored
-    return toggles
-
-
-def _initially_visible(scene: Scene, drawables: Sequence[Drawable]) -> list[Drawable]:
-    def is_visible(drawable: Drawable) -> bool:
-        if isinstance(drawable.primitive, Arrow):
-            return drawable.side == "truth"
-        if drawable.match is None:
-            return scene.toggles.get("unscored", True) or isinstance(drawable.primitive, Raster)
-        return scene.status_of(drawable) is not None
-
-    visible = list(filter(is_visible, drawables))
-    truths = [drawable for drawable in visible if drawable.side == "truth"]
-    predictions = [drawable for drawable in visible if drawable.side == "prediction"]
-    return truths[:_MAX_THUMBNAIL_MARKS] + predictions[:_MAX_THUMBNAIL_MARKS]
 
 
 def _fit_view(marks: Sequence[Mark], from_origin: bool) -> tuple[float, float, float, float]:

@@ -151,6 +151,10 @@ class Drawable(NamedTuple):
     primitive: Any = None
     parts: Mapping[str, Shape] = {}
 
+    @property
+    def is_focused(self) -> bool:
+        return self.match is not None and self.match.is_focused
+
 
 class Stroke(NamedTuple):
     """An SVG path. `style` is that of an `Outline`, and `part` names the toggle that hides it."""
@@ -219,6 +223,7 @@ class Scene:
     `toggles` has the initial state of each checkbox, and `errors` those of drawing functions.
     `view` is the view box of a plane whose size is unknown, if it is not to be fitted to the marks.
     `focus` names the chosen class, confusion cell or error type, such as "background errors".
+    `geometry` is the evaluator's setting of that name, which says what was scored.
     """
 
     row: int
@@ -238,6 +243,7 @@ class Scene:
     frame: Frame | None = None
     view: tuple[float, float, float, float] | None = None
     focus: str | None = None
+    geometry: str | None = None
 
     def status_of(self, drawable: Drawable) -> str | None:
         """Return an annotation's initial status, or None if it starts out hidden."""
