@@ -86,7 +86,7 @@ def test_a_function_gives_any_number_of_annotations_each_on_its_own_surface():
 
     image, timeline = scene_of([Disc(0, "dust"), Disc(3, "cell")]).canvases
     assert [mark.drawable.label for mark in image.marks + timeline.marks] == ["nucleus", "cell"]
-    assert timeline.ticks
+    assert (image.is_timeline, timeline.is_timeline) == (False, True)
 
 
 def test_the_nearest_class_and_then_the_latest_function_wins():

@@ -21,7 +21,7 @@ from truthset._viewer.charts import make_charts
 from truthset._viewer.drawing.builtin import outlines
 from truthset._viewer.drawing.registry import drawing_functions
 from truthset._viewer.drawing.scene import Drawable
-from truthset._viewer.drawing.timelines import time_canvas
+from truthset._viewer.drawing.timelines import time_canvas, trace_events
 from truthset._viewer.facets import find_facets
 from truthset._viewer.figures import make_figure
 from truthset._viewer.gallery import Gallery
@@ -90,8 +90,8 @@ def test_every_sound_geometry_is_drawn_at_its_time():
         ts.annotation.TimeSegment(2, 4),
     ]
     events = [Drawable(one, "truth", primitive=drawing_functions(one)[0](one)) for one in shapes]
-    canvas = time_canvas("", events, 1, 5, 400)
-    _, _, width, height = canvas.view
+    canvas = time_canvas("", trace_events(events), 1, 5, 400)
+    width, height = canvas.view[2], canvas.spectrum_height
     assert [mark.bounds[0] / width for mark in canvas.marks] == [0.25] * len(shapes)
     assert canvas.marks[2].bounds == (width / 4, height / 4, width * 3 / 4, height * 3 / 4)
 

@@ -29,8 +29,9 @@ class Gallery:
 
     def __init__(self, evaluation: Evaluation, roots: MediaRoots, url: str | None = None) -> None:
         self._plugin_errors = load_plugins()  # First, since plugins may define stored classes.
-        self._evaluation, self._roots, self._url = evaluation, roots, url
+        self._evaluation, self._url = evaluation, url
         self._results = run_results(evaluation)
+        self.roots = roots.for_samples(self._results.batch.samples)
         self.samples = SampleOrder(evaluation)
         self._video = lru_cache(_MAX_VIDEOS)(
             lambda row: Video(self._results, row, self.samples.outcomes)
@@ -45,7 +46,7 @@ class Gallery:
         ignored = self._evaluation.configuration.get("ignore_value")
         ignore_value = ignored if type(ignored) is int else None
         labels = self._results.batch.label_names or {}
-        renderer = Renderer(self._roots, labels, ignore_value, size, self._url)
+        renderer = Renderer(self.roots, labels, ignore_value, size, self._url)
         scenes = []
         for row in rows.tolist():
             video = self._video(row)
@@ -90,7 +91,7 @@ class Gallery:
         """A view for all of a video's frames, which would jump if each were fitted to its marks."""
         video = self._video(row)
         scene = self._scene(row, video.spread_rows(), FULL, video.frame(None))
-        Renderer(self._roots, {}, None, FULL, self._url).draw(scene)
+        Renderer(self.roots, {}, None, FULL, self._url).draw(scene)
         return next((canvas.view for canvas in scene.canvases if canvas.marks), None)
 
 

@@ -1,4 +1,4 @@
-"""Finds the images and recordings that samples name, and loads those in the allowed folders."""
+"""Finds the media that samples name in the allowed folders, and loads their pictures."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import contextlib
 import io
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
-from truthset._io.extras import optional_module
+from truthset._io.audio import file_stem
 from truthset._io.images import image_size, open_image
 from truthset._io.videos import (
     decode_frames,
@@ -32,10 +33,6 @@ from truthset_schemas.sound.clips import Clip
 from truthset_schemas.tracking import first_frame_of
 
 Size = tuple[int, int]
-_WINDOW = 512
-_DECIBELS = 70
-_MAX_FRAMES_PER_READ = 2**22
-_MAX_FRAMES_PLAYED = 2**24
 
 
 @dataclass(frozen=True)
@@ -74,16 +71,8 @@ class Subject:
         start, end = (getattr(self.value, name, None) for name in ("start", "end"))
         return start if isinstance(start, float) else 0.0, end if isinstance(end, float) else None
 
-    def audio(self, roots: MediaRoots) -> AudioSegment:
-        """Return a recording's segment of its file."""
-        expansion = self.value.recording.time_expansion if isinstance(self.value, Clip) else 1.0
-        path = roots.find(self.locator or "")
-        return AudioSegment(path, *self.times, expansion if expansion > 0 else 1)
-
     def jpeg(self, roots: MediaRoots, max_side: int) -> bytes:
-        """Return its image, or a recording's spectrogram."""
-        if self.is_audio:
-            return self.audio(roots).spectrogram(min(max_side, 1200))
+        """Return its image."""
         path, position = self._picture(roots)
         if position is None:
             return _load_jpeg(path, self.size, max_side)
@@ -142,6 +131,10 @@ class MediaNotFoundError(InputError):
     """A file is not in any allowed folder."""
 
 
+class MediaOutsideError(MediaNotFoundError):
+    """A file exists, but outside the allowed folders."""
+
+
 class MediaRoots:
     """The folders that media may come from. Symbolic links must resolve to a file within them."""
 
@@ -150,33 +143,55 @@ class MediaRoots:
         for folder in given:
             if not folder.is_dir():
                 raise InputError(f"--media cannot be {folder}: it takes a folder that exists")
-        self._folders = [folder.resolve() for folder in (*given, *filter(None, [store]))]
+        self.folders = [folder.resolve() for folder in (*given, *filter(None, [store]))]
+        self._samples: Iterable[Any] = ()
+
+    def for_samples(self, samples: Iterable[Any]) -> MediaRoots:
+        """Return the same folders for one run, so that its recordings can be told apart."""
+        roots = MediaRoots(None, self.folders)
+        roots._samples = samples
+        return roots
+
+    @cached_property
+    def recordings(self) -> Mapping[str, list[str]]:
+        """The locators of the run's recordings, by their `file_stem`."""
+        subjects = (subject for sample in self._samples for subject in find_subjects(sample))
+        by_name: dict[str, list[str]] = {}
+        for locator in dict.fromkeys(s.locator for s in subjects if s.is_audio and s.locator):
+            by_name.setdefault(file_stem(locator), []).append(locator)
+        return by_name
 
     def find(self, locator: str, *, or_folder: bool = False) -> Path:
         """Return a locator's file. Relative paths start from an allowed or the current folder."""
+        return self.find_all(locator, or_folder=or_folder)[0]
+
+    def find_all(self, locator: str, *, or_folder: bool = False) -> list[Path]:
+        """Return the file that each of those starts leads to. There is at least one."""
         name = locator.removeprefix("file://")
         if "://" in name:
             raise MediaNotFoundError(f"{locator} is not a local file, and nothing is fetched")
-        outside = None
-        for start in (*self._folders, Path()):
+        inside, outside = list[Path](), list[Path]()
+        for start in (*self.folders, Path()):
             for variant in dict.fromkeys([name, name.replace("\\", "/")]):
                 try:
                     path = (start / variant).resolve()
-                    if not (path.is_file() or (or_folder and path.is_dir())):
-                        continue
-                    if any(map(path.is_relative_to, self._folders)):
-                        return path
-                    outside = outside or path
+                    if path.is_file() or (or_folder and path.is_dir()):
+                        is_allowed = any(map(path.is_relative_to, self.folders))
+                        (inside if is_allowed else outside).append(path)
                 except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
                     continue
-        raise MediaNotFoundError(_not_found_message(locator, name, outside))
+        if inside:
+            return inside
+        if outside:
+            raise MediaOutsideError(
+                f"{locator} is outside the allowed folders. To show it, run again with "
+                f"--media {shlex.quote(str(outside[0].parent))}"
+            )
+        raise MediaNotFoundError(_not_found_message(locator, name))
 
 
-def _not_found_message(locator: str, name: str, outside: Path | None) -> str:
+def _not_found_message(locator: str, name: str) -> str:
     path = PurePath(name.replace("\\", "/"))
-    if outside:
-        option = f"--media {shlex.quote(str(outside.parent))}"
-        return f"{locator} is outside the allowed folders. To show it, run again with {option}"
     if path.is_absolute() or not path.parts:
         return f"{locator} is not on this computer"
     needed = f"{path.parts[0]}/" if len(path.parts) > 1 else "it"
@@ -229,72 +244,3 @@ def encode_image(image: Any, kind: str, **options: Any) -> bytes:
 
 def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-@dataclass(frozen=True)
-class AudioSegment:
-    """Part of a file. Times are real seconds, and the file is slowed down by `expansion`."""
-
-    path: Path
-    start: float
-    end: float | None
-    expansion: float = 1.0
-
-    def extent(self) -> tuple[float, float]:
-        """Return the end time and the Nyquist frequency."""
-        with self._open() as file:
-            rate = file.samplerate * self.expansion
-            return file.frames / rate if self.end is None else self.end, rate / 2
-
-    def spectrogram(self, columns: int) -> bytes:
-        """Return a JPEG with time from left to right, and frequency from 0 at the bottom."""
-        from PIL import Image
-
-        with self._open() as file:
-            first, last = self._frames(file)
-            centres = first + (np.arange(columns) + 0.5) * ((last - first) / columns)
-            starts = centres.astype(np.int64) - _WINDOW // 2
-            if last - first <= _MAX_FRAMES_PER_READ:
-                signal = _read(file, int(starts[0]), int(starts[-1] - starts[0]) + _WINDOW)
-                windows = signal[(starts - starts[0])[:, None] + np.arange(_WINDOW)]
-            else:
-                windows = np.stack([_read(file, start, _WINDOW) for start in starts.tolist()])
-        power = np.abs(np.fft.rfft(np.nan_to_num(windows) * np.hanning(_WINDOW)))
-        levels = 20 * np.log10(power + 1e-9)
-        shades = ((levels - max(levels.max(), -60)) / _DECIBELS + 1).clip(0, 1).T[::-1]
-        return encode_image(Image.fromarray((16 + 210 * shades**1.5).astype(np.uint8)), "JPEG")
-
-    def wav(self) -> bytes:
-        """Return the segment at the file's own speed, truncated if it is very long."""
-        with self._open() as file:
-            first, last = self._frames(file)
-            signal = _read(file, first, min(last - first, _MAX_FRAMES_PLAYED))
-            rate = file.samplerate
-        soundfile = optional_module("soundfile", "server")
-        soundfile.write(out := io.BytesIO(), signal, rate, format="WAV")
-        return out.getvalue()
-
-    def _frames(self, file: Any) -> tuple[int, int]:
-        rate = file.samplerate * self.expansion
-        first = round(self.start * rate)
-        return first, max(first + 1, file.frames if self.end is None else round(self.end * rate))
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
-        soundfile = optional_module("soundfile", "server")
-        try:
-            with soundfile.SoundFile(self.path) as file:
-                yield file
-        except (RuntimeError, OSError, TypeError) as error:
-            reason = getattr(error, "error_string", error)
-            raise InputError(f"{self.path}: cannot be read as audio: {reason}") from None
-
-
-def _read(file: Any, start: int, count: int) -> Any:
-    """Read frames as mono, padded with silence beyond the file's ends."""
-    signal, padding = np.zeros(count, np.float32), max(0, -start)
-    if padding < count and start + padding < file.frames:
-        file.seek(start + padding)
-        frames = file.read(count - padding, "float32", always_2d=True).mean(axis=1)
-        signal[padding : padding + len(frames)] = frames
-    return signal

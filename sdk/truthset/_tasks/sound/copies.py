@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truthset._io.audio import stem
 from truthset._tasks.sound.folders import BINARY_SUFFIXES
 from truthset._tasks.sound.labels import name_parts
 from truthset._tasks.sound.layouts import AUDACITY, SPECIES_NAMES
 from truthset._tasks.sound.reading import Reading
-from truthset._tasks.sound.recordings import stem
 from truthset._tasks.sound.tables import EventTable
 from truthset_native import Bools
 from truthset_schemas.errors import InputError

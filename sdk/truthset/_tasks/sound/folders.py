@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from truthset._io.audio import is_audio
 from truthset._io.files import detect_format, read_string
 from truthset._io.folders import files_under
 from truthset._io.table_paths import WORKBOOK_SUFFIXES, parse_table_path
 from truthset._io.tables.rows import RaggedTable, column_key
 from truthset._tasks.sound.reading import Reading
-from truthset._tasks.sound.recordings import is_audio, recording_of
+from truthset._tasks.sound.recordings import recording_of
 from truthset._tasks.sound.sheets import NotEventsError, is_batdetect_json, read_event_sheet
 from truthset_schemas.errors import InputError, listed
 

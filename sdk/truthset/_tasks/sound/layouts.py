@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from truthset._io.audio import is_audio, stem
 from truthset._io.tables.rows import RaggedTable, column_key
 from truthset._tasks.sound.reading import NO_COLUMN, ROLES, Reading
-from truthset._tasks.sound.recordings import FILE, is_audio, is_named_after, recording_of, stem
+from truthset._tasks.sound.recordings import FILE, is_named_after, recording_of
 from truthset_schemas.errors import InputError, listed
 
 # The headers that tables without one are given.

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from truthset._io.audio import stem
 from truthset._tasks.sound.reading import Reading
-from truthset._tasks.sound.recordings import match_recordings, stem
+from truthset._tasks.sound.recordings import match_recordings
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_evaluators.sound.spans import Spans, touching
 from truthset_native import Floats, Ints

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._io.audio import stem
 from truthset._io.files import StrPath, as_path, write_text
 from truthset._tasks.sound.aoef_writer import require_clips
-from truthset._tasks.sound.recordings import short_ids, stem
+from truthset._tasks.sound.recordings import short_ids
 from truthset_evaluators.sound.shapes import Shapes
 from truthset_schemas.errors import InputError, UsageError, shown
 from truthset_schemas.match import SampleEvaluation

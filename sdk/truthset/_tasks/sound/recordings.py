@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from truthset._io.audio import ends_with, file_stem, stem
 from truthset._io.joining import by_file_name
 from truthset._io.spelling import to_nfc
 from truthset._io.table_paths import parse_table_path
@@ -21,9 +22,6 @@ FILE = (
 )
 
 _DURATION = ("duration", "duration (s)", "duration_s", "length", "seconds")
-_AUDIO_SUFFIX = re.compile(
-    r"\.(wav|wave|w4v|flac|mp3|ogg|opus|m4a|aac|aiff?|wma|mp4)$", re.IGNORECASE
-)
 _TABLE_SUFFIX = re.compile(
     r"(\.(birdnet|table\.\d+|selections?|results)\b[^/]*)?\.\w+(\.gz)?$", re.IGNORECASE
 )
@@ -36,11 +34,6 @@ def recording_of(table: Path, root: Path) -> str:
     return to_nfc(_TABLE_SUFFIX.sub("", relative) or relative)
 
 
-def is_audio(name: str) -> bool:
-    """Whether a name has the suffix of an audio file."""
-    return bool(_AUDIO_SUFFIX.search(name))
-
-
 def is_named_after(name: str, recording: str) -> bool:
     """Whether a file's name holds a recording's, as `dawn_checked` does that of `site/dawn.wav`."""
     part = re.escape(bare_name(recording))
@@ -49,12 +42,7 @@ def is_named_after(name: str, recording: str) -> bool:
 
 def bare_name(path: str) -> str:
     """A file's name without its folders, its audio suffix or its case."""
-    return stem(path).rpartition("/")[2].casefold()
-
-
-def stem(name: str) -> str:
-    """A recording's name without its audio suffix."""
-    return _AUDIO_SUFFIX.sub("", to_nfc(name).replace("\\", "/"))
+    return file_stem(path).casefold()
 
 
 def match_recordings(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
@@ -77,11 +65,6 @@ def match_recordings(names: Sequence[str], known: Sequence[str]) -> dict[str, st
                     matched[key] = ""
     targets = {name: name if name in exact else by_stem.get(matched[stem(name)]) for name in names}
     return {name: target for name, target in targets.items() if target is not None}
-
-
-def ends_with(path: str, end: str) -> bool:
-    """Whether `end` is the last components of `path`."""
-    return f"/{path}".endswith(f"/{end}")
 
 
 def short_ids(names: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from truthset._io.audio import is_audio
 from truthset._io.files import detect_format
 from truthset._io.json.documents import read_document
 from truthset._io.numbers import as_number
@@ -16,7 +17,6 @@ from truthset._io.tables.arrow import read_parquet
 from truthset._io.tables.rows import RaggedTable, Row, read_ragged_table
 from truthset._tasks.sound.layouts import AUDACITY_HEADER, SUBMISSION_HEADER, header_test
 from truthset._tasks.sound.reading import Reading
-from truthset._tasks.sound.recordings import is_audio
 from truthset_schemas.errors import InputError, shown
 
 _CALL_KEYS = ("start_time", "end_time", "low_freq", "high_freq", "class", "det_prob", "class_prob")

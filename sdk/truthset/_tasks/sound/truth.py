@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from truthset._io.audio import ends_with, stem
 from truthset._io.files import StrPath, as_path, stem_of
 from truthset._io.spelling import similar_name_warnings
 from truthset._io.tables.rows import first_true
@@ -21,7 +22,7 @@ from truthset._tasks.sound.copies import without_annotated_copies
 from truthset._tasks.sound.folders import read_contents
 from truthset._tasks.sound.labels import LabelMap, label_renamer, respell, true_labels
 from truthset._tasks.sound.reading import Reading
-from truthset._tasks.sound.recordings import ends_with, match_recordings, short_ids, stem
+from truthset._tasks.sound.recordings import match_recordings, short_ids
 from truthset._tasks.sound.tables import (
     EventTable,
     event_location,
