@@ -1,0 +1,2 @@
+// A recording's axes, spectrogram and events.
+"use strict";
