@@ -14,6 +14,7 @@ from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of, label_names
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, LazySequence
+from truthset_schemas.columns.parts import loaded, parts_of
 from truthset_schemas.declarations import FieldType
 from truthset_schemas.errors import shown
 from truthset_schemas.frozen import FrozenDict, FrozenList
@@ -77,6 +78,14 @@ def part_of(batch: Batch, start: int, stop: int) -> Batch:
     return rows_of(batch, np.arange(start, stop))
 
 
+def batch_parts(batch: Batch) -> Iterator[Batch]:
+    """Yield a batch for each part of the inferences, which is in memory only while it is used."""
+    start = 0
+    for part in parts_of(batch.inferences):
+        rest = replace(batch, inferences=batch.samples)  # Not to read them twice.
+        yield replace(part_of(rest, start, start := start + len(part)), inferences=loaded(part))
+
+
 def rows_of(batch: Batch, rows: Ints) -> Batch:
     """Return the samples at these positions."""
     return replace(
@@ -116,10 +125,10 @@ class CountedWarning(str):
     """A warning whose text is `message(total)`. Those of one `kind` in a batch's parts add up."""
 
     kind: str
-    total: int
-    message: Callable[[int], str]
+    total: Any
+    message: Callable[[Any], str]
 
-    def __new__(cls, kind: str, total: int, message: Callable[[int], str]) -> CountedWarning:
+    def __new__(cls, kind: str, total: Any, message: Callable[[Any], str]) -> CountedWarning:
         warning = super().__new__(cls, message(total))
         warning.kind, warning.total, warning.message = kind, total, message
         return warning
