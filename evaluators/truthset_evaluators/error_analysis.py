@@ -106,6 +106,10 @@ class ErrorAnalysis:
         agree: Bools = (predicted == true) | ((predicted < 0) & (matches.scores != 0)) | (true < 0)
         return matches.has_kind("matched") & agree
 
+    def counted_matches(self) -> Bools:
+        """Return the mask of all samples' matches that the classes' metrics count."""
+        return ~arrays.is_among(self.results.whole.matches.fields()["status"].array, "ignored")
+
     def match_classes(self) -> tuple[Ints, Ints]:
         """Return the class that each source and target of `matches` counts under.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,13 @@ class MatchArrays:
     affinities: Floats
     kinds: Ints
     scores: Floats
+    # The stored match that each row comes from, and that of its target if `pair_rows` made it.
+    _rows: Ints | None = field(default=None, kw_only=True, repr=False, compare=False)
+    _target_rows: Ints | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self._rows is not None and len(self._rows) != len(self):  # All arrays were replaced.
+            vars(self).update(_rows=None, _target_rows=None)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -93,6 +100,7 @@ def read_matches(whole: BatchResult, names: Sequence[str] = ()) -> MatchArrays:
         numbers("affinity", np.nan),
         _recode(*arrays.codes_of(fields["status"].array), STATUSES),
         numbers("score", np.nan),
+        _rows=np.arange(len(whole.matches), dtype=np.int32),
     )
 
 
@@ -120,7 +128,20 @@ def pair_rows(
         target_labels=side(matches.target_labels, targets),
         confidences=side(matches.confidences, sources, np.nan),
         affinities=np.where((sources >= 0) & (targets >= 0), affinities, np.nan),
+        _target_rows=None if matches._rows is None else side(matches._rows, targets),
     )
+
+
+def stored_rows(matches: MatchArrays, samples: Ints) -> tuple[Ints, Ints]:
+    """Return the stored match that each row comes from, and that of its target, or -1.
+
+    `samples` has the sample of each stored match. Rows that were built from scratch have none.
+    """
+    rows, targets = matches._rows, matches._target_rows
+    is_stored = rows is not None and (rows < len(samples)).all()
+    if rows is None or not (is_stored and np.array_equal(samples[rows], matches.samples)):
+        rows = targets = np.full(len(matches), -1)
+    return rows, rows if targets is None else targets
 
 
 def sort_by_score(matches: MatchArrays) -> MatchArrays:

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from truthset_evaluators.error_analysis import ErrorAnalysis
 from truthset_evaluators.evaluator import (
     Evaluator,
     Metrics,
@@ -16,6 +17,7 @@ from truthset_evaluators.evaluator import (
 )
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import MetricKey, Resampler
+from truthset_evaluators.scene_graph.error_analysis import SceneGraphErrorAnalysis
 from truthset_evaluators.scene_graph.graphs import Graphs, read_graphs
 from truthset_evaluators.scene_graph.matches import TripletMatches, match_columns
 from truthset_evaluators.scene_graph.summary import Summary, measures_for
@@ -118,6 +120,10 @@ class SceneGraphEvaluator(Evaluator):
     def make_resampler(self, results: Results, metrics: Sequence[MetricKey]) -> Resampler:
         """Return a resampler that computes only what the requested metrics need."""
         return self._summary(results.whole).resampler(results.rows, metrics)
+
+    def explain_errors(self, results: Results) -> ErrorAnalysis:
+        """Return an analysis in which only the true triplets count."""
+        return SceneGraphErrorAnalysis(results)
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Return the matches, score and metrics of one image."""

@@ -1,27 +1,43 @@
-"""Builds the scenes of a run's samples."""
+"""Builds the scenes and the thumbnails of a run's samples."""
 
 from __future__ import annotations
 
-from functools import lru_cache
-from itertools import count
-from typing import Any
+from functools import cached_property, lru_cache
+from itertools import count, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.drawing.registry import load_plugins
 from truthset._viewer.drawing.renderer import FULL, THUMBNAIL, Renderer
 from truthset._viewer.drawing.scene import Frame, MatchRow, Scene
-from truthset._viewer.formatting import confidence_threshold
+from truthset._viewer.focus import RunMatches
 from truthset._viewer.frames import Video, with_tracks
 from truthset._viewer.media import MediaRoots, find_subjects
 from truthset._viewer.sample_order import SampleOrder
-from truthset.analysis._metrics import (
-    run_results,
-)
+from truthset._viewer.selection import Focus, Selection
+from truthset.analysis._changes import MatchOutcomes, match_outcomes
+from truthset.analysis._metrics import run_results
 from truthset_native import Ints
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 
 _MAX_VIDEOS = 32
+
+
+class Card(NamedTuple):
+    """A thumbnail with its badges, which count what is in focus, and the value it is sorted by.
+
+    `weak` counts the errors below the confidence threshold.
+    """
+
+    scene: Scene
+    counts: dict[str, int]
+    weak: int
+    key: str
+    value: Any
+    is_key_chosen: bool
 
 
 class Gallery:
@@ -32,16 +48,33 @@ class Gallery:
         self._evaluation, self._url = evaluation, url
         self._results = run_results(evaluation)
         self.roots = roots.for_samples(self._results.batch.samples)
-        self.samples = SampleOrder(evaluation)
-        self._video = lru_cache(_MAX_VIDEOS)(
-            lambda row: Video(self._results, row, self.samples.outcomes)
-        )
+        self.matches = RunMatches(evaluation)
+        self.samples = SampleOrder(evaluation, self.matches)
+        self._video = lru_cache(_MAX_VIDEOS)(lambda row: Video(self._results, row, self._outcomes))
         self._steady_view = lru_cache(_MAX_VIDEOS)(self._fit_video)
 
-    def scenes(self, rows: Ints, size: int = THUMBNAIL, frame: int | None = None) -> list[Scene]:
+    def card(self, row: int, selection: Selection, frame: int | None = None) -> Card:
+        """Draw a sample's thumbnail."""
+        (scene,) = self.scenes(np.array([row]), THUMBNAIL, frame, selection.focus)
+        counts, weak = self.matches.find(selection.focus).counts(row)
+        order = self.samples.order(selection)
+        key, value = (order.shown.name, order.shown.value(row)) if order.shown else ("", None)
+        return Card(scene, counts, weak, key, value, order.is_chosen)
+
+    def cards(self, rows: Ints, selection: Selection) -> list[tuple[Card]]:
+        """Return the entries of a gallery, each with the one model's card."""
+        return [(self.card(row, selection),) for row in rows.tolist()]
+
+    def scenes(
+        self,
+        rows: Ints,
+        size: int = THUMBNAIL,
+        frame: int | None = None,
+        focus: Focus | None = None,
+    ) -> list[Scene]:
         """Draw some samples. Thumbnails have no slider, so they omit hidden predictions.
 
-        A video shows one `frame`: by default its first, or in a thumbnail its worst.
+        A video shows one `frame`: by default its first, or in a thumbnail or a focus its worst.
         """
         ignored = self._evaluation.configuration.get("ignore_value")
         ignore_value = ignored if type(ignored) is int else None
@@ -51,51 +84,72 @@ class Gallery:
         for row in rows.tolist():
             video = self._video(row)
             if not video.has_frames:
-                scene = self._scene(row, video.rows, size)
+                scene = self._scene(row, video.rows, size, focus)
             else:
                 shown = video.frame(
-                    video.worst_frame if frame is None and size == THUMBNAIL else frame
+                    self._first_frame(video, size, focus) if frame is None else frame
                 )
-                scene = self._scene(row, video.rows_in(shown.number), size, shown)
+                scene = self._scene(row, video.rows_in(shown.number), size, focus, shown)
                 scene.view = self._steady_view(row) if size != THUMBNAIL else None
             renderer.draw(scene)
             scenes.append(scene)
         return scenes
 
-    def _scene(self, row: int, selected: Ints, size: int, frame: Frame | None = None) -> Scene:
+    def _first_frame(self, video: Video, size: int, focus: Focus | None) -> int | None:
+        if focus is None:
+            return video.worst_frame if size == THUMBNAIL else None
+        is_picked = self.matches.find(focus).is_picked
+        is_error = is_picked & self._outcomes.is_wrong
+        return video.busiest_frame(is_error if is_error[video.rows].any() else is_picked)
+
+    def _scene(
+        self, row: int, selected: Ints, size: int, focus: Focus | None, frame: Frame | None = None
+    ) -> Scene:
         results, batch = self._results, self._results.batch
+        is_focused = self.matches.find(focus).is_picked[selected] & (focus is not None)
         if size == THUMBNAIL and len(selected):
-            selected = selected[~self.samples.is_hidden[selected]]
+            is_shown = is_focused | ~self.matches.is_hidden[selected]
+            selected, is_focused = selected[is_shown], is_focused[is_shown]
         records = results.matches.values_at(selected)
         if frame:
             truth, inference, matches = self._video(row).objects(records)
         else:
             truth, inference = batch.ground_truths[row], batch.inferences[row]
             matches = matches_from_rows(records, truth, inference)
-        is_correct = self.samples.outcomes.is_correct[selected].tolist()
-        table = map(_match_row, count(), records, matches, is_correct)
+        is_correct = self._outcomes.is_correct[selected].tolist()
+        errors = repeat(None) if size == THUMBNAIL else self.matches.error_types(selected)
+        table = map(_match_row, count(), records, matches, is_correct, errors, is_focused.tolist())
         sample, sample_id = batch.samples[row], batch.sample_ids[row]
         header = row, sample_id, _file_name(sample) or sample_id, results.scores[row], sample
+        geometry = self._evaluation.configuration.get("geometry")
         return Scene(
             *header,
             truth,
             inference,
             results.metrics[row] or {},
             list(map(with_tracks, table) if frame else table),
-            confidence_threshold(self._evaluation),
+            self.matches.threshold,
             errors=list(self._plugin_errors),
             frame=frame,
+            focus=None if focus is None else str(focus),
+            geometry=geometry if isinstance(geometry, str) else None,
         )
+
+    @cached_property
+    def _outcomes(self) -> MatchOutcomes:
+        return match_outcomes(self._evaluation)
 
     def _fit_video(self, row: int) -> tuple[float, float, float, float] | None:
         """A view for all of a video's frames, which would jump if each were fitted to its marks."""
         video = self._video(row)
-        scene = self._scene(row, video.spread_rows(), FULL, video.frame(None))
+        scene = self._scene(row, video.spread_rows(), FULL, None, video.frame(None))
         Renderer(self.roots, {}, None, FULL, self._url).draw(scene)
         return next((canvas.view for canvas in scene.canvases if canvas.marks), None)
 
 
-def _match_row(number: int, record: Any, match: Match, is_correct: bool) -> MatchRow:
+def _match_row(
+    number: int, record: Any, match: Match, is_correct: bool, error: str | None, is_focused: bool
+) -> MatchRow:
     is_paired = match.source is not None and match.target is not None
     return MatchRow(
         number,
@@ -108,6 +162,8 @@ def _match_row(number: int, record: Any, match: Match, is_correct: bool) -> Matc
         match.affinity if is_paired else None,
         match.score,
         match.metrics,
+        error=error,
+        is_focused=is_focused,
     )
 
 

@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetrics
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.charts import make_charts
-from truthset._viewer.drawing.scene import Scene
 from truthset._viewer.formatting import case_table, displayed_metrics, headline_metrics
-from truthset._viewer.gallery import Gallery
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._bootstrap import Bootstrap
@@ -159,17 +156,6 @@ class PairedEvaluations:
         metric = self._metric or "score"
         fixed, broken = changed_rows(self.pairs, metric, self._direction.lower_is_better)
         return {"broken": broken, "fixed": fixed}
-
-    def baseline_rows(self, rows: Ints) -> Ints:
-        """Map rows of the candidate to rows of the baseline."""
-        return self.pairs.baseline_rows[np.searchsorted(self.pairs.candidate_rows, rows)]
-
-    def thumbnails(self, before: Gallery, after: Gallery, rows: Ints) -> list[tuple[Scene, Scene]]:
-        """Draw some of the candidate's rows, as each model saw them."""
-        return [
-            (before.scenes(row[None], frame=scene.frame.number if scene.frame else None)[0], scene)
-            for row, scene in zip(self.baseline_rows(rows), after.scenes(rows), strict=True)
-        ]
 
     @panel(quiet=False)
     def metrics(self) -> str:

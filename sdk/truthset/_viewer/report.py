@@ -12,6 +12,7 @@ import numpy as np
 from markupsafe import Markup
 
 from truthset._core.results.evaluation import Evaluation
+from truthset._viewer.changed_samples import ChangedSamples
 from truthset._viewer.facets import find_facets
 from truthset._viewer.formatting import displayed_metrics, headline_metrics
 from truthset._viewer.gallery import Gallery
@@ -39,11 +40,11 @@ def render_report(
     comparison, changes = None, {}
     if baseline is not None:
         comparison = PairedEvaluations.pair(baseline, whole).within(part)
-        before = Gallery(baseline, roots)
-        for change, rows in comparison.changes.items():
-            changes[change] = comparison.thumbnails(before, gallery, rows[: (samples + 3) // 4])
-    scenes = gallery.scenes(gallery.samples.rows(part, Selection())[:samples])
-    drawn = [*scenes, *(after for pairs in changes.values() for _, after in pairs)]
+        changed = ChangedSamples(comparison, Gallery(baseline, roots), gallery)
+        for change, rows in changed.rows.items():
+            changes[change] = changed.cards(rows[: (samples + 3) // 4])
+    worst = gallery.cards(gallery.samples.rows(part, Selection())[:samples], Selection())
+    drawn = [entry[-1].scene for entries in (worst, *changes.values()) for entry in entries]
     for error in list(dict.fromkeys(error for scene in drawn for error in scene.errors))[:3]:
         warnings.warn(error, TruthsetWarning, stacklevel=2)
     style = static("viewer.css")
@@ -64,7 +65,8 @@ def render_report(
         changes=changes,
         panels=Panels(part),
         fields=_by_field(whole, part),
-        scenes=scenes,
+        worst=worst,
+        basis=gallery.samples.order(Selection()).basis,
         policy=policy,
         style=Markup(style),
         scripts=list(map(Markup, scripts)),

@@ -1,164 +1,181 @@
-"""Filters and sorts a run's samples."""
+"""Chooses the samples of a gallery, and sorts them."""
 
 from __future__ import annotations
 
-from functools import cached_property
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from truthset._core.results.aggregator import MissingEvaluatorError
-from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._viewer.formatting import confidence_threshold
-from truthset._viewer.selection import Selection
-from truthset.analysis._changes import MatchOutcomes, match_outcomes, per_sample_values
-from truthset.analysis._directions import direction_of
-from truthset.analysis._error_analysis import confusion_matrix, error_types
+from truthset._core.results.evaluation import Evaluation
+from truthset._viewer.facets import sortable_fields
+from truthset._viewer.focus import Findings, RunMatches
+from truthset._viewer.selection import Focus, Selection
+from truthset.analysis._changes import MATCHED
 from truthset.analysis._metrics import (
+    SAMPLE_PREFIX,
+    SCORE,
+    aggregator_of,
     has_matches,
     rows_of,
-    run_results,
-    sample_column,
     sample_metric_names,
 )
-from truthset_evaluators.error_analysis import NotApplicableError
-from truthset_evaluators.evaluator import has_status
-from truthset_native import Bools, Floats, Ints
-from truthset_schemas.columns import arrays
+from truthset.analysis._sample_values import per_sample_values, ranking_metrics
+from truthset_evaluators.ratios import ratio
+from truthset_native import Floats, Ints
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed
+from truthset_schemas.match_columns import label_of
 
-_NO_ROWS = np.zeros(0, np.int64)
+_MAX_CACHED = 8
+_PLAIN_ORDERS = {"worst": "Worst first", "best": "Best first", "given": "Original order"}
+_DIRECTIONS = ("highest", "lowest")
+
+
+@dataclass(frozen=True)
+class SortKey:
+    """A number for each sample of the run, the lowest first and NaN last.
+
+    A thumbnail shows the first key that has `values`, under its `name`.
+    """
+
+    ranks: Floats
+    name: str
+    values: Sequence[Any] | Floats | None = None
+
+    def value(self, row: int) -> Any:
+        """Return what a sample's thumbnail shows, or None. Counts are integers."""
+        if not isinstance(self.values, np.ndarray):
+            return None if self.values is None else self.values[row]
+        number = float(self.values[row])
+        return None if math.isnan(number) else int(number) if self._are_whole else number
+
+    @cached_property
+    def _are_whole(self) -> bool:
+        values = np.nan_to_num(np.asarray(self.values))
+        return bool((values == values.round()).all() and (np.abs(values) < 2**53).all())
+
+
+@dataclass(frozen=True)
+class Order:
+    """The run's rows that a gallery has, in order.
+
+    `is_chosen` is whether the user named the `shown` key. If not, `basis` says what the order is.
+    """
+
+    rows: Ints
+    shown: SortKey | None
+    is_chosen: bool
+    basis: str
 
 
 class SampleOrder:
-    """Orders the samples of one run, caching whatever does not depend on the filter."""
+    """Orders the samples of one run. A change of filter sorts nothing again."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation, self._results = evaluation, run_results(evaluation)
-        self._has_matches = has_matches(evaluation)
-        self._metrics = sample_metric_names(evaluation)
-
-    @cached_property
-    def orders(self) -> dict[str, str]:
-        """The available sort orders, with their descriptions."""
-        orders = {"worst": "Worst first", "best": "Best first", "given": "Original order"}
-        for name in self._metrics:
-            orders |= {f"highest {name}": f"Highest {name}", f"lowest {name}": f"Lowest {name}"}
-        return orders
+    def __init__(self, evaluation: Evaluation, matches: RunMatches) -> None:
+        self._evaluation, self._matches, self._size = evaluation, matches, len(evaluation)
+        self._order = lru_cache(_MAX_CACHED)(self._sort)
 
     @cached_property
-    def outcomes(self) -> MatchOutcomes:
-        return match_outcomes(self._evaluation)
+    def choices(self) -> dict[str, dict[str, str]]:
+        """The orders and their descriptions, in groups."""
 
-    @cached_property
-    def is_hidden(self) -> Bools:
-        """Boolean mask of the unmatched predictions that are below the confidence threshold."""
-        has_target = has_status(self._results, "matched")
-        if "target_index" in self._fields:
-            has_target |= self._fields["target_index"].valid()
-        return self._is_below_threshold & ~has_target
+        def both_ways(names: Sequence[str]) -> dict[str, str]:
+            orders = (f"{direction} {name}" for name in names for direction in _DIRECTIONS)
+            return {order: order[0].upper() + order[1:] for order in orders}
+
+        groups = {"Metrics": list(self._metrics), "Fields": list(self._fields)}
+        return {"": _PLAIN_ORDERS} | {name: both_ways(one) for name, one in groups.items() if one}
+
+    def order(self, selection: Selection) -> Order:
+        return self._order(selection.focus, selection.order or "worst")
 
     def rows(self, part: Evaluation, selection: Selection) -> Ints:
-        """Return a slice's rows, filtered and sorted. Those with no value to sort by come last."""
-        rows, order = self._filtered(part, selection), selection.order or "worst"
-        if order not in self.orders:
-            raise InputError(f"there is no order {order!r}: there are {listed(self.orders)}")
+        """Return the rows of a slice that have something in focus, in the chosen order."""
+        rows = self.order(selection).rows
+        return rows[np.isin(rows, rows_of(part))]
+
+    def _sort(self, focus: Focus | None, order: str) -> Order:
+        findings = self._matches.find(focus)
+        rows = np.arange(self._size) if focus is None else np.unique(findings.samples)
         direction, _, name = order.partition(" ")
-        if direction == "given":
-            return rows
-        keys = [self._column(f"metrics.{name}")] if name else self._quality_keys
-        sign = -1 if direction in ("best", "highest") else 1
-        return rows[np.lexsort([sign * key[rows] for key in reversed(keys)])]
-
-    @cached_property
-    def _quality_keys(self) -> list[Floats]:
-        """Sort keys: the score, the number of errors, and the highest confidence of an error.
-
-        With no scores and no matches, the keys are the per-sample metrics, starting with the
-        evaluation's score metric.
-        """
-        scores = self._column("score")
-        if not self._has_matches:
-            evaluation, keys = self._evaluation, [scores]
-            headline = run_of(evaluation)[0].info.score_metric
-            names = [*filter(None, [headline]), *(f"metrics.{metric}" for metric in self._metrics)]
-            for name in names if np.isnan(scores).all() else ():
-                if (values := per_sample_values(evaluation, name)) is not None:
-                    is_lower = direction_of(name, None, evaluation).lower_is_better
-                    keys.append(-values if is_lower else values)
-            return keys
-        is_error = self.outcomes.is_wrong
-        is_paired, is_below = has_status(self._results, "matched"), self._is_below_threshold
-        wrong = np.flatnonzero(np.where(is_paired, is_error | is_below, is_error & ~is_below))
-        worst_confidence = np.zeros(len(scores))
-        np.fmax.at(worst_confidence, self._samples[wrong], self._confidences[wrong])
-        errors = np.bincount(self._samples[wrong], minlength=len(scores)).astype(np.float64)
-        return [scores, -errors, -worst_confidence]
-
-    def _filtered(self, part: Evaluation, selection: Selection) -> Ints:
-        if selection.error is not None:
-            types = error_types(part)
-            if selection.error not in types:
-                raise InputError(
-                    f"there is no error {selection.error!r}: there are {listed(types)}"
-                )
-            return rows_of(types[selection.error].samples)
-        if selection.true is not None or selection.predicted is not None:
-            selected = self._in_cell(part, selection.true, selection.predicted)
-        elif selection.label is not None and self._has_matches:
-            is_predicted, is_true = (
-                _has_label(self._fields[name], selection.label)
-                for name in ("source_label", "target_label")
-            )
-            selected = self._samples[(is_predicted & ~self._is_below_threshold) | is_true]
+        if order in _PLAIN_ORDERS:
+            keys, basis = self._quality(focus, findings)
+        elif direction in _DIRECTIONS and name in self._metrics:
+            keys, basis = [self._metric_key(self._metrics[name])], ""
+        elif direction in _DIRECTIONS and name in self._fields:
+            keys, basis = [self._field_key(name)], ""
         else:
-            return rows_of(part)
-        return np.intersect1d(rows_of(part), selected)
+            orders = [order for group in self.choices.values() for order in group]
+            raise InputError(f"there is no order {order!r}: there are {listed(orders, 24)}")
+        if order != "given":
+            sign = -1 if direction in ("best", "highest") else 1
+            rows = rows[np.lexsort([sign * key.ranks[rows] for key in reversed(keys)])]
+        shown = next((key for key in keys if key.values is not None), None)
+        return Order(rows, shown, order not in _PLAIN_ORDERS, "" if order == "given" else basis)
 
-    def _in_cell(self, part: Evaluation, true: str | None, predicted: str | None) -> Ints:
-        try:
-            confusion = confusion_matrix(part)
-        except (NotApplicableError, MissingEvaluatorError):
-            return self._in_evaluators_cell(true, predicted) if self._has_matches else _NO_ROWS
-        cell = true, predicted
-        return rows_of(confusion.samples(*cell)) if cell in confusion.cells else _NO_ROWS
+    def _quality(self, focus: Focus | None, findings: Findings) -> tuple[list[SortKey], str]:
+        """Return the keys that put the worst sample first, and what the first ones are."""
+        errors, is_hit = findings.confident_errors, findings.outcomes == MATCHED
+        highest, lowest = np.full((2, self._size), np.nan)
+        np.fmax.at(highest, findings.samples[~is_hit], findings.confidences[~is_hit])
+        np.fmin.at(lowest, findings.samples[is_hit], findings.confidences[is_hit])
+        pixels = errors if findings.unit == "pixels" else None
+        keys = [SortKey(-errors, findings.unit, pixels), SortKey(-highest, "confidence")]
+        if focus is None:
+            return self._overall(keys)
+        confidences = np.where(np.isnan(highest), lowest, highest)
+        keys += [
+            SortKey(-findings.all_errors, findings.unit),
+            SortKey(lowest, "confidence", confidences),
+        ]
+        is_diagonal = focus.true is not None and focus.true == focus.predicted
+        if focus.label is None and not is_diagonal:
+            return keys, f"by the number of {findings.unit}"
+        if is_diagonal and not errors.any():
+            return keys, "by confidence"
+        hits = findings.totals(1 - findings.errors)
+        share = ratio(hits, hits + errors)
+        return [SortKey(share, "correct", share), *keys], "by the share that is correct"
 
-    def _in_evaluators_cell(self, true: str | None, predicted: str | None) -> Ints:
-        """Return the samples in one cell of a confusion matrix that the evaluator plotted."""
-        fields = self._fields
-        mask = _has_label(fields["source_label"], predicted)
-        metrics = fields["metrics"].fields() if "metrics" in fields else {}
-        if "confused_with" in metrics:  # A per-pixel match lists the classes predicted there.
-            others, offsets = metrics["confused_with"].items()
-            mask &= arrays.to_numpy(fields["affinity"].array) > 0
-            if labels := others.fields().get("label"):
-                mask[arrays.owners_of(offsets)[_has_label(labels, predicted)]] = True
-        mask = (
-            mask & _has_label(fields["target_label"], true) & ~has_status(self._results, "ignored")
-        )
-        return self._samples[mask]
+    def _overall(self, by_errors: list[SortKey]) -> tuple[list[SortKey], str]:
+        if not (metrics := ranking_metrics(self._evaluation)):
+            return by_errors, "by the number of errors" if has_matches(self._evaluation) else ""
+        keys = [self._metric_key(metric.name, metric.lower_is_better) for metric in metrics]
+        _, is_lower, is_assumed = metrics[0]
+        better = f"{'lower' if is_lower else 'higher'} is {'assumed to be ' * is_assumed}better"
+        return [*keys, *by_errors], f"by {keys[0].name} ({better})"
 
-    def _column(self, name: str) -> Floats:
-        column = sample_column(self._evaluation, name)
-        return np.full(len(self._results), np.nan) if column is None else column
+    def _metric_key(self, metric: str, is_lower: bool = False) -> SortKey:
+        values = per_sample_values(self._evaluation, metric)
+        values = np.full(self._size, np.nan) if values is None else values
+        return SortKey(-values if is_lower else values, metric.removeprefix(SAMPLE_PREFIX), values)
 
-    @property
+    def _field_key(self, name: str) -> SortKey:
+        values = list(self._fields[name])
+        return SortKey(_ranks(values), name, values)
+
+    @cached_property
+    def _metrics(self) -> dict[str, str]:
+        """What `per_sample_values` calls each metric that single samples have."""
+        evaluation = self._evaluation
+        names = [SCORE, *aggregator_of(evaluation).measures]
+        computed = {name: name for name in names if per_sample_values(evaluation, name) is not None}
+        return computed | {name: SAMPLE_PREFIX + name for name in sample_metric_names(evaluation)}
+
+    @cached_property
     def _fields(self) -> dict[str, Column]:
-        return self._results.matches.fields()
-
-    @cached_property
-    def _samples(self) -> Ints:
-        return arrays.owners_of(self._results.match_offsets)
-
-    @cached_property
-    def _confidences(self) -> Floats:
-        return arrays.to_numpy(self._fields["confidence"].array, np.nan).astype(np.float64)
-
-    @property
-    def _is_below_threshold(self) -> Bools:
-        threshold = confidence_threshold(self._evaluation)
-        return self._confidences < (-np.inf if threshold is None else threshold)
+        fields = sortable_fields(self._evaluation).items()
+        return {f"sample.{name}" if name in self._metrics else name: one for name, one in fields}
 
 
-def _has_label(labels: Column, label: str | None) -> Bools:
-    return arrays.is_among(labels.array, label)
+def _ranks(values: list[Any]) -> Floats:
+    """Number values in ascending order. None and NaN become NaN."""
+    values = [label_of(value) if isinstance(value, enum.Enum) else value for value in values]
+    known = sorted({value for value in values if value is not None and value == value})
+    ranks = {value: rank for rank, value in enumerate(known)}
+    return np.array([ranks.get(value, np.nan) for value in values], np.float64)

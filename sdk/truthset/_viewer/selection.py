@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,11 +15,29 @@ _TOKEN = re.compile(
 
 
 @dataclass(frozen=True)
+class Focus:
+    """A class, a cell of a confusion matrix or an error type. A cell's absent side is None."""
+
+    label: str | None = None
+    true: str | None = None
+    predicted: str | None = None
+    error: str | None = None
+
+    def __str__(self) -> str:
+        if self.error is not None:
+            return f"{self.error} errors"
+        if self.label is not None:
+            return f"class {self.label}"
+        ends = ("nothing" if end is None else end for end in (self.true, self.predicted))
+        return " taken for ".join(ends)
+
+
+@dataclass(frozen=True)
 class Selection:
     """A URL's query parameters.
 
-    `where` and `case` slice everything. `label`, `true`, `predicted`, `error` and `change` filter
-    only the gallery. In a cell of a confusion matrix, the side that is None is the background.
+    `where` and `case` slice everything. `label`, `true`, `predicted` and `error` are the focus,
+    which drives the gallery and the pages of its samples.
     """
 
     where: str | None = None
@@ -54,41 +72,46 @@ class Selection:
         changed = dataclasses.replace(self, **{"page": None, **changes})
         return f"?{urlencode(changed.parameters, quote_via=quote, errors='replace')}"
 
-    def gallery_query(self, **filters: str | None) -> str:
-        """Return the link to the samples of one class, confusion cell or error type."""
-        cleared = dict.fromkeys(("label", "true", "predicted", "error"))
-        return f"{self.query(**cleared | filters)}#samples"
+    @property
+    def focus(self) -> Focus | None:
+        """The focus. Of several in a URL, an error type comes first, and then a cell."""
+        if self.error is not None:
+            return Focus(error=self.error)
+        if self.true is not None or self.predicted is not None:
+            return Focus(true=self.true, predicted=self.predicted)
+        return None if self.label is None else Focus(self.label)
 
     @property
-    def gallery_filter(self) -> str | None:
-        """The gallery's filter in words, if it has one."""
-        if self.error is not None:
-            return f"{self.error} errors"
-        if self.true is not None or self.predicted is not None:
-            ends = ("nothing" if end is None else end for end in (self.true, self.predicted))
-            return " taken for ".join(ends)
-        return None if self.label is None else f"class {self.label}"
+    def shown_change(self) -> str:
+        """Which of a comparison's changed samples its gallery has."""
+        return "fixed" if self.change == "fixed" else "broken"
+
+    def unfocused(self) -> str:
+        """Return the query string without the focus."""
+        return self.query(**vars(Focus()))
+
+    def alone_in(self, cases: Container[str | None]) -> str:
+        """Return the query string of one side of a comparison, which has these test cases."""
+        return self.query(
+            baseline=None, change=None, case=self.case if self.case in cases else None
+        )
+
+    def gallery_query(self, **focus: str | None) -> str:
+        """Return the link to the samples of one class, confusion cell or error type."""
+        return f"{self.query(**vars(Focus(**focus)))}#samples"
 
     def with_predicate(self, predicate: str) -> str:
         """Return the query string with a predicate added to the filter."""
-        conditions = dict.fromkeys([*self._conditions(), *split_conditions(predicate)])
-        return self.query(where=" AND ".join(conditions))
+        return self.with_conditions([*self.conditions, *split_conditions(predicate)]).query()
 
-    def has(self, condition: str) -> bool:
-        """Return whether a condition is one of those that the filter joins with AND."""
-        return condition in self._conditions()
-
-    def toggled(self, condition: str) -> str:
-        """Return the query string with a condition added to the filter, or removed from it."""
-        conditions = self._conditions()
-        if condition in conditions:
-            conditions.remove(condition)
-        else:
-            conditions.append(condition)
-        return self.query(where=" AND ".join(conditions) or None)
-
-    def _conditions(self) -> list[str]:
+    @property
+    def conditions(self) -> list[str]:
+        """The conditions that the filter joins with AND."""
         return split_conditions(self.where) if self.where else []
+
+    def with_conditions(self, conditions: Iterable[str]) -> Selection:
+        """Return the selection with another filter."""
+        return dataclasses.replace(self, where=" AND ".join(dict.fromkeys(conditions)) or None)
 
 
 def split_conditions(predicate: str) -> list[str]:

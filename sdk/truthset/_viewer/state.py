@@ -15,13 +15,15 @@ from markupsafe import Markup
 from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.store.store import Store
 from truthset._viewer import user_sql
-from truthset._viewer.facets import FacetValue, find_facets
+from truthset._viewer.changed_samples import ChangedSamples
+from truthset._viewer.facets import Chip, FacetValue, chips_of, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import PairedEvaluations, Panels
 from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Selection
 from truthset.analysis._metrics import rows_of
+from truthset_native import Bools
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
 
@@ -44,9 +46,26 @@ class OpenEvaluation:
         self.against = functools.lru_cache(_MAX_SLICES)(self._against)
 
     @cached_property
-    def facets(self) -> dict[str, list[FacetValue]]:
-        """The fields to filter by with a click."""
+    def _facets(self) -> dict[str, list[FacetValue]]:
         return find_facets(self.evaluation)
+
+    def chips(self, selection: Selection) -> dict[str, list[Chip]]:
+        """Return the chips of each field."""
+
+        @functools.cache
+        def rows_in(other: Selection) -> Bools:
+            try:
+                part = self.sliced(other.slice)
+            except FilterError:  # One condition may be valid only where another holds.
+                part = self.sliced(selection.slice)
+            return np.isin(np.arange(len(self.evaluation)), rows_of(part))
+
+        return {name: chips_of(values, selection, rows_in) for name, values in self._facets.items()}
+
+    def changed(self, baseline: OpenEvaluation, selection: Selection) -> ChangedSamples:
+        """Return the samples of a slice that have changed since a baseline."""
+        comparison = self.against(baseline.evaluation.id, selection.slice)
+        return ChangedSamples(comparison, baseline.gallery, self.gallery, selection.focus)
 
     def _sliced(self, selection: Selection) -> Evaluation:
         part = self.evaluation

@@ -8,25 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truthset._core.results.error_analysis import true_positives_of
-from truthset._core.results.evaluation import Evaluation
-from truthset.analysis._metrics import (
-    SAMPLE_PREFIX,
-    SCORE,
-    has_matches,
-    match_rows,
-    measure_of,
-    run_results,
-    sample_column,
-)
+from truthset._core.results.counting import counting_of
+from truthset._core.results.error_analysis import counted_matches_of, true_positives_of
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset.analysis._metrics import has_matches, match_rows, run_results
 from truthset.analysis._pairing import Pairs
+from truthset.analysis._sample_values import SampleMetric, per_sample_values, stand_ins
 from truthset_evaluators.evaluator import has_status
-from truthset_evaluators.measures.computing import per_sample
-from truthset_evaluators.measures.definitions import MatchMeasure, SampleMeasure
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.field_paths import rename_fields
 
+OUTCOMES = ("matched", "wrong", "false_positive", "false_negative")  # `wrong` has the wrong label.
+MATCHED, WRONG, SPURIOUS, MISSED = range(len(OUTCOMES))
 _TOLERANCE = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
 
@@ -48,44 +42,37 @@ class MatchOutcomes(NamedTuple):
 
 
 def changed_rows(pairs: Pairs, metric: str, lower_is_better: bool) -> tuple[Ints, Ints]:
-    """Return the candidate's rows that improved and that worsened, largest change first."""
-    gains = _gains(pairs, metric, lower_is_better)
-    if (unscored := np.isnan(gains)).any():
-        before, after = _error_counts(pairs.baseline), _error_counts(pairs.candidate)
-        reduction = before[pairs.baseline_rows] - after[pairs.candidate_rows]
-        gains[unscored] = np.sign(reduction)[unscored]
+    """Return the candidate's rows that improved and that worsened, largest change first.
+
+    The number of errors breaks ties, and decides where the metric is undefined on either side.
+    """
+    gains = _gains(pairs, SampleMetric(metric, lower_is_better))
+    before, after = _error_counts(pairs.baseline), _error_counts(pairs.candidate)
+    reductions = before[pairs.baseline_rows] - after[pairs.candidate_rows]
+    return rank_changes(pairs, np.where(np.isnan(gains), np.sign(reductions), gains), reductions)
+
+
+def rank_changes(pairs: Pairs, gains: Floats, tie_breaks: Floats | Ints) -> tuple[Ints, Ints]:
+    """Return the candidate's rows with a positive gain, and those with a negative one."""
     fixed, broken = (
-        np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > _TOLERANCE)]
-        for amounts in (gains, -gains)
+        np.lexsort((-sign * tie_breaks, -sign * gains))[
+            : np.count_nonzero(sign * gains > _TOLERANCE)
+        ]
+        for sign in (1, -1)
     )
     return pairs.candidate_rows[fixed], pairs.candidate_rows[broken]
 
 
-def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
-    """Return a metric's value on each sample of the run alone, if it has one."""
-    if isinstance(measure := measure_of(evaluation, metric), SampleMeasure):
-        return per_sample(measure, run_results(evaluation))
-    is_per_sample = metric == SCORE or metric.startswith(SAMPLE_PREFIX)
-    return sample_column(evaluation, metric if is_per_sample else SAMPLE_PREFIX + metric)
-
-
-def _gains(pairs: Pairs, metric: str, lower_is_better: bool) -> Floats:
-    """Return each pair's improvement in the metric, or else the score, or a related metric.
-
-    A per-sample metric is related if it is part of the name, as `error` is of `median_error`.
-    """
-    direction, names = -1 if lower_is_better else 1, run_results(pairs.candidate).metrics.fields()
-    related = [(SAMPLE_PREFIX + name, direction) for name in names if f"_{name}_" in f"_{metric}_"]
-    if isinstance(measure_of(pairs.candidate, metric), MatchMeasure):
-        related = []
-    for name, sign in (metric, direction), (SCORE, 1), *related:
+def _gains(pairs: Pairs, metric: SampleMetric) -> Floats:
+    """Return each pair's improvement in the first stand-in for the metric that both sides have."""
+    for name, is_lower, _ in stand_ins(pairs.candidate, metric):
         before, after = (
             per_sample_values(side, name) for side in (pairs.baseline, pairs.candidate)
         )
         if before is not None and after is not None:
             with np.errstate(invalid="ignore"):
-                gains: Floats = sign * (after[pairs.candidate_rows] - before[pairs.baseline_rows])
-            return gains
+                changes: Floats = after[pairs.candidate_rows] - before[pairs.baseline_rows]
+            return -changes if is_lower else changes
     return np.full(len(pairs), np.nan)
 
 
@@ -96,9 +83,34 @@ def match_outcomes(evaluation: Evaluation) -> MatchOutcomes:
     return MatchOutcomes(is_correct, ~is_correct & ~has_status(run_results(evaluation), "ignored"))
 
 
+def counted_outcomes(evaluation: Evaluation) -> Ints:
+    """Return the outcome of each of the run's matches, or -1 if its metrics leave it out.
+
+    A prediction below the confidence threshold is left out, and the object that it found is missed.
+    """
+    if not has_matches(evaluation):
+        return np.zeros(0, np.int64)
+    results, threshold = run_results(evaluation), confidence_threshold(evaluation)
+    confidences = arrays.to_numpy(results.matches.fields()["confidence"].array, np.nan)
+    is_weak = confidences < (-np.inf if threshold is None else threshold)
+    is_spurious = has_status(results, "false_positive")
+    rules = {
+        -1: ~counted_matches_of(evaluation) | (is_spurious & is_weak),
+        MISSED: has_status(results, "false_negative") | is_weak,
+        SPURIOUS: is_spurious,
+        MATCHED: true_positives_of(evaluation),
+    }
+    return np.select(list(rules.values()), list(rules), WRONG)
+
+
+def confidence_threshold(evaluation: Evaluation) -> float | None:
+    """Return the confidence from which the evaluation's counts include a prediction."""
+    return counting_of(run_of(evaluation)[0].info).threshold
+
+
 def _error_counts(evaluation: Evaluation) -> Ints:
     offsets = run_results(evaluation).match_offsets
-    return np.diff(arrays.offsets_of(match_outcomes(evaluation).is_wrong)[offsets])
+    return np.diff(arrays.offsets_of(counted_outcomes(evaluation) > MATCHED)[offsets])
 
 
 def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:

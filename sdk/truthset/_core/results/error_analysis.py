@@ -29,6 +29,11 @@ def true_positives_of(evaluation: Evaluation) -> Bools:
     return _analysis_of(evaluation).true_positives()
 
 
+def counted_matches_of(evaluation: Evaluation) -> Bools:
+    """Return the mask of the matches that the metrics count, in the evaluation's whole run."""
+    return _analysis_of(evaluation).counted_matches()
+
+
 def _extended_its_task(info: RunInfo) -> bool:
     """The first store format records no base class, but a subclass recorded its base's settings."""
     return any(

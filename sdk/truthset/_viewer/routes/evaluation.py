@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
@@ -17,7 +16,6 @@ from truthset._viewer.rendering import render
 from truthset._viewer.routes.requests import PER_PAGE, Selected, State
 from truthset._viewer.selection import Selection
 from truthset._viewer.state import FilterError, OpenEvaluation, ViewerState
-from truthset.analysis._metrics import rows_of
 from truthset_native import Ints
 from truthset_schemas.errors import NotFoundError
 
@@ -59,18 +57,20 @@ def evaluation(state: State, reference: str, selection: Selected) -> str:
         "selection": selection,
         "typed": typed,
         "problem": problem,
-        "facets": _facet_counts(opened, part),
+        "facets": opened.chips(selection),
         "baselines": _baselines(state, opened.evaluation),
     }
     if selection.baseline is not None:
         return _comparison(state.open(selection.baseline), opened, selection, values)
-    paging = Paging.select(opened.gallery.samples.rows(part, selection), selection.page)
+    samples = opened.gallery.samples
+    paging = Paging.select(samples.rows(part, selection), selection.page)
     return render(
         "evaluation.html",
         panels=Panels(part, selection),
-        orders=opened.gallery.samples.orders,
+        orders=samples.choices,
+        basis=samples.order(selection).basis,
         paging=paging,
-        scenes=opened.gallery.scenes(paging.rows),
+        entries=opened.gallery.cards(paging.rows, selection),
         **values,
     )
 
@@ -85,16 +85,15 @@ def slow_panel(state: State, reference: str, name: str, selection: Selected) -> 
 def _comparison(
     baseline: OpenEvaluation, opened: OpenEvaluation, selection: Selection, values: dict[str, Any]
 ) -> str:
-    comparison = opened.against(baseline.evaluation.id, selection.slice)
-    change = "fixed" if selection.change == "fixed" else "broken"
-    paging = Paging.select(comparison.changes[change], selection.page, PER_PAGE // 2)
+    changed = opened.changed(baseline, selection)
+    paging = Paging.select(changed.rows[selection.shown_change], selection.page, PER_PAGE // 2)
     return render(
         "comparison.html",
         baseline=baseline.evaluation,
-        comparison=comparison,
-        change=change,
+        comparison=changed.comparison,
+        changes=changed.rows,
         paging=paging,
-        scenes=comparison.thumbnails(baseline.gallery, opened.gallery, paging.rows),
+        entries=changed.cards(paging.rows),
         **values,
     )
 
@@ -105,19 +104,3 @@ def _baselines(state: ViewerState, current: Evaluation) -> list[Evaluation]:
     others.sort(key=lambda other: other.configuration != current.configuration)
     others.sort(key=lambda other: other.tests != current.tests)
     return [other for other in others if other.task == current.task]
-
-
-def _facet_counts(
-    opened: OpenEvaluation, part: Evaluation
-) -> dict[str, list[tuple[str, str, int]]]:
-    """Return (text, SQL, count) for each value of each field that occurs in a slice."""
-    inside = np.zeros(len(opened.evaluation), np.bool_)
-    inside[rows_of(part)] = True
-    return {
-        name: [
-            (value.text, value.condition, count)
-            for value in values
-            if (count := int(inside[value.rows].sum()))
-        ]
-        for name, values in opened.facets.items()
-    }

@@ -27,19 +27,16 @@ def sample(
     opened = state.open(reference)
     if not 0 <= row < len(opened.evaluation):
         raise NotFoundError(f"evaluation {opened.evaluation.id} has no sample number {row}")
-    sides = [(opened, row)]
+    (scene,) = opened.gallery.scenes(np.array([row]), FULL, frame, selection.focus)
+    scenes = [(opened.evaluation, scene)]
     if selection.baseline is None:
         rows = opened.gallery.samples.rows(opened.sliced(selection.slice), selection)
     else:
         baseline = state.open(selection.baseline)
-        comparison = opened.against(baseline.evaluation.id, selection.slice)
-        rows = comparison.changes["fixed" if selection.change == "fixed" else "broken"]
-        if row in comparison.pairs.candidate_rows:
-            sides.insert(0, (baseline, int(comparison.baseline_rows(np.array([row]))[0])))
-    scenes = [
-        (side.evaluation, side.gallery.scenes(np.array([side_row]), FULL, frame)[0])
-        for side, side_row in sides
-    ]
+        changed = opened.changed(baseline, selection)
+        rows = changed.rows[selection.shown_change]
+        if before := changed.baseline_scene(scene, FULL):
+            scenes.insert(0, (baseline.evaluation, before))
     position = int(np.flatnonzero(rows == row)[0]) if row in rows else None
     return render(
         "sample.html",
@@ -48,7 +45,7 @@ def sample(
         scenes=scenes,
         rows=rows,
         position=position,
-        page=1 + (position or 0) // (PER_PAGE // len(sides)),
+        page=1 + (position or 0) // (PER_PAGE // len(scenes)),
         rounds=_rounds(opened.evaluation, scenes[-1][1].sample),
     )
 

@@ -54,15 +54,22 @@
     }
     emit(main, "emptying");
     main.replaceChildren(...next.childNodes);
+    delete main.dataset.stale;
     document.title = page.title;
   }
 
+  // The results on the page answer an earlier request, so they fade, or go if they are a query's.
   function showProblem(text, isAboutInput) {
     if (!byId("problem")) {
       main.prepend(Object.assign(document.createElement("p"), { id: "problem", className: "problem" }));
     }
     byId("problem").textContent = text;
     byId("where")?.setAttribute("aria-invalid", String(isAboutInput));
+    main.toggleAttribute("data-stale", true);
+    if (byId("sql")) return;
+    const back = Object.assign(document.createElement("a"), { id: "restore", href: shown });
+    back.textContent = "Go back to them";
+    byId("problem").append(document.createElement("br"), "The faded results are from before. ", back);
   }
 
   async function go(url, { isNew = true } = {}) {
@@ -109,12 +116,12 @@
     }
     const href = URL.createObjectURL(await response.blob());
     Object.assign(document.createElement("a"), { href, download: "truthset.csv" }).click();
-    showProblem("", false);
+    byId("problem").textContent = "";
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
 
   document.addEventListener("click", (event) => {
-    const link = event.target.closest("main a[href]");
+    const link = event.target.closest("main a[href]:not([target])");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     go(new URL(link.href));
@@ -142,14 +149,20 @@
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
-    const isInControl = target.closest("input, select, textarea, audio, .scroll");
-    if (isInControl || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isModified = event.ctrlKey || event.metaKey || event.altKey;
+    if (event.defaultPrevented || isModified) return;
+    // Up and down still move a slider, and scroll a table.
+    const takesKeys = target.closest("select, textarea, audio, input:not([type=checkbox], [type=range])");
+    if (takesKeys && key !== "Escape") return;
     if (key === "/" && byId("where")) {
       event.preventDefault();
       byId("where").focus();
     }
     const link = { ArrowLeft: "before", ArrowRight: "after", Escape: "back" }[key];
-    if (link) byId(link)?.click();
+    if (link && byId("back") && !event.shiftKey) {
+      event.preventDefault();
+      byId(link)?.click();
+    }
   });
 
   document.addEventListener("go", (event) => go(event.detail));

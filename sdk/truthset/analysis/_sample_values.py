@@ -1,0 +1,115 @@
+"""Finds the number that says how well a model did on each single sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from truthset._core.results.evaluation import Evaluation, run_of
+from truthset.analysis._directions import direction_of
+from truthset.analysis._metrics import (
+    SAMPLE_PREFIX,
+    SCORE,
+    UnknownMetricError,
+    aggregator_of,
+    has_matches,
+    measure_of,
+    resolve_metric,
+    run_results,
+    sample_column,
+    sample_metric_names,
+)
+from truthset_evaluators.measures.computing import per_sample
+from truthset_evaluators.measures.counts import ClassCounts
+from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure, SampleMeasure
+from truthset_evaluators.measures.over_matches import Outcomes
+from truthset_native import Floats
+from truthset_schemas.results import BatchResult, Results
+
+
+class SampleMetric(NamedTuple):
+    """A name that `per_sample_values` knows, its direction, and whether that is a guess."""
+
+    name: str
+    lower_is_better: bool
+    is_assumed: bool = False
+
+
+def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
+    """Return a metric's value on each sample of the run alone, if it has one."""
+    measure, results = measure_of(evaluation, metric), run_results(evaluation)
+    if isinstance(measure, SampleMeasure):
+        return per_sample(measure, results)
+    if isinstance(measure, CountMeasure) and metric in aggregator_of(evaluation).measures:
+        return _rates(measure, results) if has_matches(evaluation) else None
+    is_per_sample = metric == SCORE or metric.startswith(SAMPLE_PREFIX)
+    return sample_column(evaluation, metric if is_per_sample else SAMPLE_PREFIX + metric)
+
+
+def stand_ins(evaluation: Evaluation, metric: SampleMetric) -> Iterator[SampleMetric]:
+    """Yield what may judge single samples in place of a metric, the most faithful first.
+
+    These are the metric itself, a sample's number of which it is the mean, the sample's score, and
+    a sample's metric that is part of its name, as `error` is of `median_error`.
+    """
+    is_of_matches = isinstance(measure_of(evaluation, metric.name), MatchMeasure)
+    columns = [] if is_of_matches else _columns(evaluation)
+    yield metric
+    for name in columns:
+        if _is_mean_of(evaluation, metric.name, name):
+            yield metric._replace(name=name)
+    yield _directed(evaluation, SCORE)
+    for name in columns:
+        if f"_{name.removeprefix(SAMPLE_PREFIX)}_" in f"_{metric.name}_":
+            yield metric._replace(name=name)
+
+
+def ranking_metrics(evaluation: Evaluation) -> list[SampleMetric]:
+    """Return what ranks an evaluation's samples: the stand-in for its score, if it has one.
+
+    With no matches to count errors in, the other metrics follow, the declared ones first.
+    """
+
+    def is_known(metric: SampleMetric) -> bool:
+        return per_sample_values(evaluation, metric.name) is not None
+
+    try:
+        score = _directed(evaluation, resolve_metric(evaluation, None).name)
+    except UnknownMetricError:
+        score = _directed(evaluation, SCORE)
+    first = islice(filter(is_known, stand_ins(evaluation, score)), 1)
+    names = [*aggregator_of(evaluation).declared, *_columns(evaluation)]
+    others = [] if has_matches(evaluation) else [_directed(evaluation, name) for name in names]
+    return [*first, *sorted(filter(is_known, others), key=lambda metric: metric.is_assumed)]
+
+
+def _directed(evaluation: Evaluation, name: str) -> SampleMetric:
+    is_lower, warnings = direction_of(name, None, evaluation)
+    return SampleMetric(name, is_lower, bool(warnings))
+
+
+def _columns(evaluation: Evaluation) -> list[str]:
+    return [SCORE, *(SAMPLE_PREFIX + name for name in sample_metric_names(evaluation))]
+
+
+def _is_mean_of(evaluation: Evaluation, metric: str, column: str) -> bool:
+    """A value of 0, 1/2 or 1 is no evidence: a half is also the mean of the opposite rate."""
+    value = Evaluation(run_of(evaluation)[0]).metrics.get(metric)
+    values = sample_column(evaluation, column)
+    if values is None or not isinstance(value, int | float) or value in (0, 0.5, 1):
+        return False
+    with np.errstate(invalid="ignore"):
+        return math.isclose(value, np.nanmean(values))
+
+
+def _rates(measure: CountMeasure, whole: BatchResult) -> Floats:
+    """Compute precision, recall or F1 on each sample, with its classes pooled."""
+    outcomes, threshold = Outcomes.of(Results(whole)), measure.confidence_threshold
+    kept = True if threshold is None else outcomes.confidences >= threshold
+    masks = outcomes.is_hit & kept, (outcomes.predicted >= 0) & kept, outcomes.true >= 0
+    counts = (np.bincount(outcomes.samples[mask], minlength=len(whole)) for mask in masks)
+    return ClassCounts(*counts).rate(measure)
