@@ -66,7 +66,7 @@ def leaderboard(
     as_json: options.JsonOption = False,
 ) -> None:
     """Rank the stored models, best first, or show their trend over steps."""
-    from truthset.analysis._leaderboard import rank
+    from truthset.analysis._leaderboard import rank, side_by_side
 
     if name is not None and metric not in (None, name):
         raise InputError(f"a leaderboard has one metric, but {name!r} and {metric!r} are given")
@@ -96,7 +96,8 @@ def leaderboard(
         return
     subject = "" if label is None else f" of {label}"
     scope = ("" if where is None else f" where {where}") + ("" if by is None else f" by {by}")
-    for table in [[ranking] for ranking in rankings] if trend else _side_by_side(rankings, by):
+    tables = side_by_side(rankings, is_sliced=by is not None)
+    for table in [[ranking] for ranking in rankings] if trend else tables:
         first = table[0].rows[0]
         place = _place(first) if len(table) == 1 or by else first.tests
         value = f" = {as_text(first.slice)}" if by and len(table) == 1 else ""
@@ -119,29 +120,21 @@ def leaderboard(
         print()
 
 
-def _side_by_side(rankings: Sequence[Ranking], by: str | None) -> list[list[Ranking]]:
-    """Make one table of the slices, or of a suite and its cases, that rank the same evaluations."""
-    tables: dict[object, list[Ranking]] = defaultdict(list)
-    for ranking in rankings:
-        ids = frozenset(row.evaluation_id for row in ranking.rows)
-        tables[ids, by and ranking.rows[0].board].append(ranking)
-    return list(tables.values())
-
-
 def _print_ranks(table: Sequence[Ranking], *, is_sliced: bool) -> None:
     """Print a row for each evaluation, and a column for each ranking."""
+    from truthset.analysis._leaderboard import row_name, rows_in_order
+
     columns = [{row.evaluation_id: row for row in ranking.rows} for ranking in table]
-    rows = list(table[0].rows)
+    rows = rows_in_order(table)
     if len(table) == 1:
         titles = [rows[0].metric]
-    elif is_sliced:  # No column sums up the others, so the best mean rank comes first.
+    elif is_sliced:
         titles = [as_text(ranking.rows[0].slice) for ranking in table]
-        rows.sort(key=lambda row: sum(c[row.evaluation_id].rank or len(c) for c in columns))
     else:
         titles = [ranking.rows[0].test_case or "whole suite" for ranking in table]
     fields = {
         "rank": [rounded(row.rank) if len(table) == 1 else "" for row in rows],
-        "model": list(map(_name, rows)),
+        "model": list(map(row_name, rows)),
         "step": ["" if row.step is None else str(row.step) for row in rows],
         "evaluation_id": [row.evaluation_id for row in rows],
         "samples": [str(row.samples) if len(table) == 1 else "" for row in rows],
@@ -156,9 +149,9 @@ def _print_ranks(table: Sequence[Ranking], *, is_sliced: bool) -> None:
 
 def _print_trend(rows: Sequence[Row]) -> None:
     """Print a row for each step, and a column for each model."""
-    names = {row.evaluation_id: _name(row) for row in rows}
-    if len({(row.model, row.step) for row in rows}) == len(rows):  # Versions may name the steps.
-        names = {row.evaluation_id: row.model for row in rows}
+    from truthset.analysis._leaderboard import trend_names
+
+    names = trend_names(rows)
     cells: dict[str, dict[int | None, list[str]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         cells[names[row.evaluation_id]][row.step].append(_cell(row) + " *" * (row.rank == 1))
@@ -180,11 +173,6 @@ def _print_columns(
 
 def _place(row: Row) -> str:
     return row.test_case or row.tests
-
-
-def _name(row: Row) -> str:
-    name = row.model if row.model_version is None else f"{row.model}@{row.model_version}"
-    return name if row.evaluator_name is None else f"{name}/{row.evaluator_name}"
 
 
 def _cell(row: Row, *, with_rank: bool = False) -> str:

@@ -66,7 +66,7 @@ def main_settings(info: RunInfo) -> dict[str, str]:
     return {
         name: text
         for name, text in all_settings(info).items()
-        if name in main or text != defaults.get(name)
+        if name in main or text != defaults.get(name, info.task if name == "evaluator" else None)
     }
 
 

@@ -21,10 +21,10 @@ from truthset_schemas.errors import counted
 _HERE = Path(__file__).parent
 # Each is served as one file, joined in this order.
 _BUNDLES = {
-    "viewer.css": ("page.css", "gallery.css", "sample.css", "sound.css"),
+    "viewer.css": ("page.css", "leaderboard.css", "gallery.css", "sample.css", "sound.css"),
     "sample.js": ("sample.js", "frames.js", "sound.js"),
 }
-STATIC = (*_BUNDLES, "plotly.js", "plots.js", "tables.js", "navigation.js")
+STATIC = (*_BUNDLES, "plotly.js", "plots.js", "tables.js", "navigation.js", "leaderboard.js")
 # The hash of the empty style element that Plotly adds, and then fills through the DOM.
 EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 

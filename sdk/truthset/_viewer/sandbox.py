@@ -21,6 +21,10 @@ from truthset_schemas.errors import InputError, TruthsetError
 T = TypeVar("T")
 
 
+class TimeLimitError(InputError):
+    """A job was stopped because its time was up."""
+
+
 class Sandbox:
     """One worker process, which starts on demand and runs one job at a time."""
 
@@ -39,7 +43,9 @@ class Sandbox:
                 if outcome == "prepared":
                     if not pipe.poll(self._seconds):
                         self.close()
-                        raise InputError(f"it was stopped at the time limit of {self._seconds:g} s")
+                        raise TimeLimitError(
+                            f"it was stopped at the time limit of {self._seconds:g} s"
+                        )
                     outcome, value = pipe.recv()
             except (EOFError, OSError):
                 self.close()

@@ -57,11 +57,11 @@ class Measuring:
         self,
         bootstrap: Bootstrap | None,
         *,
-        metric: str | None,
-        label: str | None,
-        where: str | None,
-        by: str | None,
-        evaluator: object,
+        metric: str | None = None,
+        label: str | None = None,
+        where: str | None = None,
+        by: str | None = None,
+        evaluator: object = None,
         progress: bool = True,
     ) -> None:
         check_filters(metric=metric)
@@ -117,18 +117,26 @@ class Measuring:
         return kept
 
     def _is_given(self, run: StoredRun) -> bool:
-        names = run.info.evaluator, short_name(run.info.evaluator)
-        return self._evaluator is not None and _name_of(self._evaluator) in names
+        return has_scored(self._evaluator, run)
 
     def _open(self, run: StoredRun) -> Evaluation:
         return run.evaluation(self._evaluator if self._is_given(run) else None)
+
+    def _key(self, example: Evaluation) -> MetricKey:
+        return resolve_metric(example, self._metric, self._label)
+
+    def _filtered(self, whole: Evaluation, where: str) -> Evaluation:
+        return whole.where(where)
+
+    def _split(self, part: Evaluation, by: str) -> Mapping[Any, Evaluation]:
+        return part.by(by)
 
     def _family(self, runs: list[StoredRun]) -> Family:
         """Go by the latest run, or else by the latest that has the class or the custom metric."""
 
         def family_of(run: StoredRun) -> Family:
             example = self._open(run)
-            return Family(runs, example, resolve_metric(example, self._metric, self._label))
+            return Family(runs, example, self._key(example))
 
         try:
             return family_of(runs[-1])
@@ -269,10 +277,11 @@ class Measuring:
         self, run: StoredRun, places: Sequence[tuple[Board, Member]], joined: Collection[Board]
     ) -> Iterator[tuple[Board, str | None, Value]]:
         whole = self._open(run)
-        whole = whole if self._where is None else whole.where(self._where)
+        whole = whole if self._where is None else self._filtered(whole, self._where)
         for board, member in places:
             part, key = whole if member.case is None else whole.cases[member.case], board.family.key
-            for name, piece in ({None: part} if self._by is None else part.by(self._by)).items():
+            pieces = {None: part} if self._by is None else self._split(part, self._by)
+            for name, piece in pieces.items():
                 ids = _ids_hash(piece) if board in joined else None
                 value = Value(member, len(piece), metric_value(piece, key), ids=ids)
                 if self._bootstrap is not None and value.value is not None:
@@ -296,6 +305,12 @@ def _is_joined(run: StoredRun) -> bool:
 def _ids_hash(part: Evaluation) -> int:
     ids = part._results.whole.batch.sample_ids
     return hash(frozenset(ids[row] for row in part._results.rows.tolist()))
+
+
+def has_scored(evaluator: object, run: StoredRun) -> bool:
+    """Whether a run was scored by this evaluator's class or function, going by its name."""
+    names = run.info.evaluator, short_name(run.info.evaluator)
+    return evaluator is not None and _name_of(evaluator) in names
 
 
 def _name_of(evaluator: Any) -> str:

@@ -101,8 +101,8 @@ def make_boards(families: Sequence[Family], tests: str | None, *, is_sliced: boo
     return boards
 
 
-def differences(boards: Sequence[Board]) -> tuple[dict[Board, str], list[str]]:
-    """Say what sets each board apart from the others on its tests. Also return warnings of that."""
+def differences(boards: Sequence[Board]) -> tuple[dict[Board, dict[str, str]], list[str]]:
+    """Say which traits set each board apart from the others on its tests. Also return warnings."""
     rivals: dict[tuple[str, bool], dict[object, list[Board]]] = defaultdict(dict)
     for board in boards:
         by_task = rivals[board.tests, board.is_suite]
@@ -113,7 +113,7 @@ def differences(boards: Sequence[Board]) -> tuple[dict[Board, str], list[str]]:
             varying = _varying(same_task)
             if names := ["task"] * (len(by_task) > 1) + varying:
                 for board in same_task:
-                    texts[board] = "; ".join(_text(name, board, same_task) for name in names)
+                    texts[board] = {name: _text(name, board, same_task) for name in names}
             if varying:
                 notes.append(
                     f"the evaluations on {tests!r} differ in their {', '.join(varying)}, so they "

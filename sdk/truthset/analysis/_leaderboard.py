@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,11 +53,16 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranking:
-    """The rows of one board, or of one slice of it. `left_out` counts the runs not picked."""
+    """The rows of one board, or of one slice of it.
 
+    `left_out` counts the runs not picked. `differs` has the traits that set the board apart.
+    """
+
+    board: Board
     rows: Sequence[Row]
     lower_is_better: bool
     left_out: int
+    differs: Mapping[str, str]
 
 
 @validate_settings(pick=one_of("latest", "best", "all"), models=NAMES, **BOOTSTRAP_SETTINGS)
@@ -89,7 +95,19 @@ def rank(
         boards = make_boards(families, tests, is_sliced=measuring.is_sliced)
     else:
         boards = _boards_like(store, like, on_tests, runs, measuring, tests)
+    rankings, splits = rank_boards(boards, measuring, pick, trend, lower_is_better)
+    warn_caller(*dict.fromkeys([*measuring.notes, *splits]))
+    return rankings
 
+
+def rank_boards(
+    boards: Sequence[Board],
+    measuring: Measuring,
+    pick: str,
+    trend: bool,
+    lower_is_better: bool | None = None,
+) -> tuple[list[Ranking], list[str]]:
+    """Return the boards' rankings, and a warning for each test that has several boards."""
     picked = {
         board: _latest(board.members, trend) if pick == "latest" else board.members
         for board in boards
@@ -100,16 +118,51 @@ def rank(
         name, example = board.family.key.name, board.family.example
         is_lower, notes = direction_of(name, lower_is_better, example)
         measuring.notes += notes
+        differs = apart.get(board, {})
+        shared = {"board": number, "differs": "; ".join(differs.values()) or None}
         for text, found in slices.items():
             ranked = _ranked(found, is_lower, trend, only_best=pick == "best")
-            rows = [
-                _row(value, board, slice=text, board=number, differs=apart.get(board), rank=place)
-                for value, place in ranked
-            ]
+            rows = [_row(value, board, slice=text, rank=place, **shared) for value, place in ranked]
             left_out = len(board.members) - len(picked[board]) + len(found) - len(rows)
-            rankings.append(Ranking(rows, is_lower, left_out))
-    warn_caller(*dict.fromkeys([*measuring.notes, *splits]))
-    return rankings
+            rankings.append(Ranking(board, rows, is_lower, left_out, differs))
+    return rankings, splits
+
+
+def side_by_side(rankings: Sequence[Ranking], *, is_sliced: bool) -> list[list[Ranking]]:
+    """Make one table of the slices, or of a suite and its cases, that rank the same evaluations."""
+    tables: dict[object, list[Ranking]] = defaultdict(list)
+    for ranking in rankings:
+        ids = frozenset(row.evaluation_id for row in ranking.rows)
+        tables[ids, is_sliced and ranking.board].append(ranking)
+    return list(tables.values())
+
+
+def has_overall(table: Sequence[Ranking]) -> bool:
+    """Whether a table's first ranking sums up the others, as that of a whole suite does."""
+    return len(table) == 1 or (table[0].board.is_suite and table[0].board is not table[1].board)
+
+
+def rows_in_order(table: Sequence[Ranking]) -> list[Row]:
+    """Return the first ranking's rows. Unless it sums up the others, the best mean rank leads."""
+    if has_overall(table):
+        return list(table[0].rows)
+    totals: dict[str, int] = defaultdict(int)
+    for ranking in table:
+        for row in ranking.rows:
+            totals[row.evaluation_id] += row.rank or len(ranking.rows)
+    return sorted(table[0].rows, key=lambda row: totals[row.evaluation_id])
+
+
+def row_name(row: Row) -> str:
+    """Return the reference to a row's model: `model@version/evaluator`."""
+    name = row.model if row.model_version is None else f"{row.model}@{row.model_version}"
+    return name if row.evaluator_name is None else f"{name}/{row.evaluator_name}"
+
+
+def trend_names(rows: Sequence[Row]) -> dict[str, str]:
+    """Return the name of each evaluation's curve, by its id. Versions may only name the steps."""
+    is_one_a_step = len({(row.model, row.step) for row in rows}) == len(rows)
+    return {row.evaluation_id: row.model if is_one_a_step else row_name(row) for row in rows}
 
 
 def leaderboard(store: Store, **options: Any) -> duckdb.DuckDBPyRelation:
@@ -140,7 +193,7 @@ def _on_tests(store: Store, tests: str | None, task: str | None) -> list[StoredR
     runs = store._runs()
     if not runs:
         raise NotFoundError(f"the store {store.path} has no evaluation to rank")
-    for kind, wanted, names_of in (("tests", tests, _test_names), ("task", task, _task_names)):
+    for kind, wanted, names_of in (("tests", tests, names_of_tests), ("task", task, _task_names)):
         if wanted is not None:
             runs, before = [run for run in runs if wanted in names_of(run.info)], runs
             if not runs:
@@ -151,7 +204,8 @@ def _on_tests(store: Store, tests: str | None, task: str | None) -> list[StoredR
     return runs
 
 
-def _test_names(info: RunInfo) -> list[str]:
+def names_of_tests(info: RunInfo) -> list[str]:
+    """Return the name of a run's test case or suite, and those of the suite's cases."""
     return [info.tests, *(case.name for case in info.cases)]
 
 

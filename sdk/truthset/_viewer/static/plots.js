@@ -46,6 +46,13 @@
       showTips: false,
     });
     if (isNew && plot.dataset.classes) plot.on("plotly_click", (event) => showCell(plot, event));
+    if (isNew && plot.dataset.links) plot.on("plotly_click", (event) => showPoint(plot, event));
+  }
+
+  const go = (url) => document.dispatchEvent(new CustomEvent("go", { detail: url }));
+
+  function showPoint(plot, { points: [point] }) {
+    go(new URL(JSON.parse(plot.dataset.links)[point.curveNumber][point.x], location));
   }
 
   function showCell(plot, event) {
@@ -54,9 +61,7 @@
     const url = new URL(plot.dataset.query, location);
     if (truth !== null) url.searchParams.set("true", truth);
     if (predicted !== null) url.searchParams.set("predicted", predicted);
-    if (truth !== null || predicted !== null) {
-      document.dispatchEvent(new CustomEvent("go", { detail: url }));
-    }
+    if (truth !== null || predicted !== null) go(url);
   }
 
   async function drawAll(selector) {
