@@ -11,7 +11,7 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ StrPath = str | os.PathLike[str]
 PADDING = 16  # Zero bytes after the text, so that a kernel can look ahead without a bounds check.
 
 _CHUNK = 2**22
-_ZIP, _OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_GZIP, _ZIP, _OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBER = re.compile(rb"\[Content_Types]|_rels/|docProps/|xl/|mimetypeapplication/vnd")
 _TRUSTED_BYTES = 2**28  # Past this, a gzip file's size is checked before more of it is kept.
 
@@ -51,14 +51,36 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _read_padded(path: Path) -> Bytes:
-    try:
+    with _read_errors(path):
         return _read_bytes(path)
+
+
+@contextlib.contextmanager
+def _read_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: this gzip file is damaged or cut short: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
 
 
+@contextlib.contextmanager
+def open_stream(path: Path) -> Iterator[Callable[[Bytes], int]]:
+    """Yield a function that fills an array with a file's next bytes, unzipped, and counts them."""
+    with _read_errors(path), path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+
+        def read_into(data: Bytes) -> int:
+            if stream.tell() > _TRUSTED_BYTES:
+                _check_ratio(path, stream.tell(), file.tell())
+            return stream.readinto(data.data)
+
+        yield read_into
+
+
 def _decompressed(path: Path, data: Bytes) -> Bytes:
-    return _gunzip(path, data[:-PADDING].tobytes()) if data[:2].tobytes() == b"\x1f\x8b" else data
+    return _gunzip(path, data[:-PADDING].tobytes()) if data[:2].tobytes() == _GZIP else data
 
 
 def to_utf8(path: Path, data: Bytes) -> tuple[Bytes, list[str]]:
@@ -120,7 +142,7 @@ def detect_format(path: Path) -> str:
     if path.is_file():
         with contextlib.suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
             head = file.read(256)
-            if head.startswith(b"\x1f\x8b"):
+            if head.startswith(_GZIP):
                 file.seek(0)
                 head = gzip.GzipFile(fileobj=file).read(256)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -170,26 +192,27 @@ def _read_into(file: io.BufferedReader, data: Bytes) -> int:
 
 def _gunzip(path: Path, compressed: bytes) -> Bytes:
     source = io.BytesIO(compressed)
-    try:
-        with gzip.GzipFile(fileobj=source) as file:
-            text = bytearray()
-            while len(text) < _TRUSTED_BYTES and (chunk := file.read(_CHUNK)):
-                text += chunk
-            if file.peek(1):
-                if len(text) > MAX_COMPRESSION_RATIO * source.tell():
-                    raise InputError(
-                        f"{path}: it unpacks to more than {MAX_COMPRESSION_RATIO} times its size, "
-                        "which is the limit for a large file. If that is meant, unpack it first"
-                    )
-                while file.read(2**20):
-                    _check_size(path, file.tell())
-                file.seek(len(text))
-            while chunk := file.read(_CHUNK):
-                text += chunk
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: this gzip file is damaged or cut short: {error}") from None
+    with _read_errors(path), gzip.GzipFile(fileobj=source) as file:
+        text = bytearray()
+        while len(text) < _TRUSTED_BYTES and (chunk := file.read(_CHUNK)):
+            text += chunk
+        if file.peek(1):
+            _check_ratio(path, len(text), source.tell())
+            while file.read(2**20):
+                _check_size(path, file.tell())
+            file.seek(len(text))
+        while chunk := file.read(_CHUNK):
+            text += chunk
     text += bytes(PADDING)
     return np.frombuffer(text, np.uint8)
+
+
+def _check_ratio(path: Path, unpacked: int, packed: int) -> None:
+    if unpacked > MAX_COMPRESSION_RATIO * packed:
+        raise InputError(
+            f"{path}: it unpacks to more than {MAX_COMPRESSION_RATIO} times its size, "
+            "which is the limit for a large file. If that is meant, unpack it first"
+        )
 
 
 def _check_size(path: Path, size: int) -> None:

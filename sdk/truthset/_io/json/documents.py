@@ -64,14 +64,19 @@ def surrogate_warning(path: Path, escape: str) -> str:
     )
 
 
-def syntax_error(path: Path, before: str, after: str, cause: str) -> InputError:
-    """The error for invalid JSON, given the text before and after the position of the error."""
+def syntax_error(
+    path: Path, before: str, after: str, cause: str, start: tuple[int, int] = (0, 0)
+) -> InputError:
+    """The error for invalid JSON, given the text before and after the position of the error.
+
+    `start` counts the whole lines, and then the characters, that come before `before`.
+    """
     if not before.strip() and not after.strip():
         return InputError(f"{path}: the file is empty")
     if after.startswith("version https://git-lfs"):
         return InputError(f"{path}: this is a Git LFS pointer, not the data: run `git lfs pull`")
-    line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
-    place = f"line {line}, column {column}"
+    line, column = position_after(before, start)
+    place = f"line {line + 1}, column {column + 1}"
     if not after.strip():
         return InputError(f"{path}: the JSON breaks off at {place}: the file is cut short")
     if after.startswith(("//", "/*", "#")):
@@ -79,3 +84,9 @@ def syntax_error(path: Path, before: str, after: str, cause: str) -> InputError:
     elif after.startswith(("]", "}")) and before.rstrip().endswith(","):
         cause = f"{cause}, or the comma before it should go"
     return InputError(f"{path}: not valid JSON at {place}, at {after[:20]!r}: {cause}")
+
+
+def position_after(text: str, start: tuple[int, int]) -> tuple[int, int]:
+    """The line and column, from 0, at the end of some text that begins at `start`."""
+    earlier = 0 if "\n" in text else start[1]
+    return start[0] + text.count("\n"), earlier + len(text) - text.rfind("\n") - 1

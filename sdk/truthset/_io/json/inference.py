@@ -46,17 +46,18 @@ def typed_column(values: Values) -> Column:
         except TooManyKeysError:
             pass
         else:
-            return build.struct("record", _typed_fields(members, ()), len(values), valid)
+            return build.struct("record", remaining_fields(members), len(values), valid)
     return Column.of([plain(_stringify_big_ints(values.value(row))) for row in range(len(values))])
+
+
+def remaining_fields(members: Members, known: Collection[str] = ()) -> dict[str, Column]:
+    """A column for each key that is not in `known`."""
+    return {name: typed_column(members[name]) for name in members.names if name not in known}
 
 
 def remaining_keys(members: Members, known: Collection[str]) -> Column:
     """A dict for each object, holding the keys that are not in `known`."""
-    return build.records(_typed_fields(members, known), len(members))
-
-
-def _typed_fields(members: Members, known: Collection[str]) -> dict[str, Column]:
-    return {name: typed_column(members[name]) for name in members.names if name not in known}
+    return build.records(remaining_fields(members, known), len(members))
 
 
 def _stringify_big_ints(value: Any) -> Any:

@@ -42,6 +42,7 @@ from truthset._io.json.kernels import (
 from truthset._io.limits import MAX_DEPTH, MAX_VALUES, require_within
 from truthset_native import Bytes, FloatGrid, Int32s, IntGrid, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
+from truthset_schemas.errors import InputError
 
 PIECE_BYTES = 2_000_000
 
@@ -65,9 +66,20 @@ _ERRORS = {
 }
 
 
+class MalformedError(InputError):
+    """Text is not JSON. `position` is where in it, and `cause` is why."""
+
+    text: Bytes
+    position: int
+    cause: str
+
+
 @dataclass(frozen=True)
 class Tape:
-    """`key_names` maps each key to its index in `names`, since one name can have several keys."""
+    """Parsed text, up to the position `end`.
+
+    `key_names` maps each key to its index in `names`, since one name can have several keys.
+    """
 
     path: Path
     text: Bytes
@@ -77,6 +89,7 @@ class Tape:
     names: list[str]
     root_count: int
     warnings: list[str]
+    end: int = 0
 
     def siblings(self, firsts: Ints, offsets: Ints) -> Ints:
         """Concatenate the runs of sibling nodes that start at `firsts`."""
@@ -190,33 +203,50 @@ class _Parser:
             state[LONE] = state[LONE] or speculative.state[LONE]
 
 
-def parse(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Tape:
-    """Parse a file or its `contents`. An error gives the line and column."""
+def parse(
+    path: Path,
+    contents: tuple[Bytes, list[str]] | None = None,
+    room: tuple[Int32s, Ints] | None = None,
+    *,
+    may_go_on: bool = False,
+) -> Tape:
+    """Parse a file or its `contents`. An error gives the line and column.
+
+    `room` is a tape to reuse, which serves if it has a node for each byte. With `may_go_on`, other
+    text may follow the JSON.
+    """
     text, warnings = contents or read_utf8(path)
-    cuts = _split_points(text)
-    counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
-    firsts = arrays.offsets_of(counts).tolist()
-    require_within(path, firsts[-1], MAX_VALUES, "values")
-    tags, payloads = np.zeros(firsts[-1], np.int32), np.zeros(firsts[-1], np.int64)
+    if room and len(text) <= len(room[0]):
+        cuts, firsts, (tags, payloads) = [0, len(text)], [0], room
+    else:
+        cuts = _split_points(text)
+        counts = in_threads(lambda piece: kernels.count_nodes(text[slice(*piece)]), pairwise(cuts))
+        firsts = arrays.offsets_of(counts).tolist()
+        require_within(path, firsts[-1], MAX_VALUES, "values")
+        tags, payloads = np.zeros(firsts[-1], np.int32), np.zeros(firsts[-1], np.int64)
 
     status, key_capacity = kernels.TOO_MANY_KEYS, 2**8
     while status == kernels.TOO_MANY_KEYS and key_capacity < _MAX_KEYS:
         key_capacity *= 16
-        capacities = [key_capacity] + [_KEYS_PER_PIECE] * (len(counts) - 1)
+        capacities = [key_capacity] + [_KEYS_PER_PIECE] * (len(cuts) - 2)
         key_offsets = arrays.offsets_of(capacities).tolist()
         keys = np.zeros((key_offsets[-1], 3), np.int64)
         parsers = [_Parser(text, tags, payloads, a, keys[a:b]) for a, b in pairwise(key_offsets)]
         status = _run(parsers, cuts, firsts)
     state = parsers[0].state
-    if status:
-        parts = np.split(text[:-PADDING], [state[POSITION]])
+    end = int(state[POSITION])
+    if status and not (may_go_on and status == kernels.TRAILING_TEXT):
+        parts = np.split(text[:-PADDING], [end])
         before, after = (part.tobytes().decode(errors="replace") for part in parts)
-        raise syntax_error(path, before, after, _ERRORS[status])
+        error = MalformedError(*syntax_error(path, before, after, _ERRORS[status]).args)
+        error.text, error.position, error.cause = text, end, _ERRORS[status]
+        raise error
     if state[LONE]:
         warnings = [*warnings, surrogate_warning(path, text[state[LONE] :][:6].tobytes().decode())]
     if state[LONGS]:
-        _convert_long_numbers(text, tags, payloads)
-    return Tape(path, text, tags, payloads, *_key_names(text, keys), int(state[CHILDREN]), warnings)
+        _convert_long_numbers(text, tags[: state[NODE]], payloads)
+    roots = int(state[CHILDREN])
+    return Tape(path, text, tags, payloads, *_key_names(text, keys), roots, warnings, end)
 
 
 def _split_points(text: Bytes) -> list[int]:

@@ -27,7 +27,10 @@ class TooManyKeysError(InputError):
 
 @dataclass(frozen=True)
 class Values:
-    """Nodes of a tape. A missing value is null. `place` gives a row's path, for messages."""
+    """Nodes of a tape. A missing value is null.
+
+    `place` gives a row's path, for messages. That of a file's records does not keep the tape.
+    """
 
     tape: Tape
     nodes: Ints
@@ -87,11 +90,11 @@ class Values:
 
     def elements(self) -> tuple[Values, Ints]:
         """Return the concatenated elements of all the arrays, and their offsets."""
-        offsets = arrays.offsets_of(self.lengths)
+        offsets, owner_place = arrays.offsets_of(self.lengths), self.place
 
         def place(row: int) -> str:
             owner = int(np.searchsorted(offsets, row, side="right")) - 1
-            return f"{self.place(owner)}[{row - offsets[owner]}]"
+            return f"{owner_place(owner)}[{row - offsets[owner]}]"
 
         return Values(self.tape, self.tape.siblings(self.nodes + 1, offsets), place), offsets
 
@@ -199,6 +202,11 @@ class Members:
 
 def read_json(path: Path, contents: tuple[Bytes, list[str]] | None = None) -> Values:
     """The top-level values of a file: one, or one for each line of JSON Lines."""
-    tape = parse(path, contents)
-    nodes = tape.siblings(np.array([1]), np.array([0, tape.root_count]))
-    return Values(tape, nodes, lambda row: "" if tape.root_count == 1 else f"[{row}]")
+    return roots_of(parse(path, contents))
+
+
+def roots_of(tape: Tape) -> Values:
+    """The top-level values of a tape."""
+    count = tape.root_count
+    nodes = tape.siblings(np.array([1]), np.array([0, count]))
+    return Values(tape, nodes, lambda row: "" if count == 1 else f"[{row}]")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +22,35 @@ from truthset_schemas.plain import plain
 
 def read_parquet(path: Path) -> tuple[dict[str, Column], dict[str, str]]:
     """Return a file's columns by name, and the reason for each that is left out."""
+    with _opened(path) as source:
+        _check_size(path, source.metadata)
+        table = source.read()
+        table.validate(full=True)
+    return columns_of(path, table)
+
+
+def parquet_batches(path: Path, rows: int) -> Iterator[pa.RecordBatch]:
+    """Yield a file's rows, a few at a time."""
+    with _opened(path, buffer_size=2**20, pre_buffer=False) as source:
+        for batch in source.iter_batches(rows, use_threads=False):
+            batch.validate(full=True)
+            yield batch
+
+
+@contextlib.contextmanager
+def _opened(path: Path, **options: Any) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
         with pa.OSFile(os.fsencode(path)) as file:  # Not Python's: see `arrays.arrow_stream`.
-            source = pyarrow.parquet.ParquetFile(file)
-            _check_size(path, source.metadata)
-            table = source.read()
-        table.validate(full=True)
-        table.column_names  # noqa: B018  A name that is not UTF-8 fails here.
+            source = pyarrow.parquet.ParquetFile(file, **options)
+            require_within(path, source.metadata.num_columns, MAX_COLUMNS, "columns")
+            require_named_once(path, source.schema_arrow.names)  # Fails unless they are UTF-8.
+            yield source
     except InputError:
         raise
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path}: this Parquet file is damaged or cut short: {error}") from None
-    return columns_of(path, table)
 
 
 def columns_of(path: Path | str, table: pa.Table) -> tuple[dict[str, Column], dict[str, str]]:
@@ -66,7 +82,6 @@ def require_named_once(path: Path | str, names: Iterable[str]) -> None:
 
 def _check_size(path: Path, metadata: Any) -> None:
     """Check the declared size, since a few bytes of Parquet can expand to any number of values."""
-    require_within(path, metadata.num_columns, MAX_COLUMNS, "columns")
     # A column's own count is not asked for, since pyarrow aborts the process if it is damaged.
     rows = sum(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
     require_within(path, max(rows, metadata.num_rows) * metadata.num_columns, MAX_VALUES, "values")

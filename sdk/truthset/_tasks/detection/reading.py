@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -56,6 +56,27 @@ class Reading:
         """What the user says that angles are."""
         return None if self.angles == "auto" else self.angles
 
+    def for_chunk(self, path: Path) -> Reading:
+        """Return a blank record with the same options, for another thread to fill."""
+        return replace(self, path=path, warnings=[], choices=[], unreadable={})
+
+    def add(self, later: Reading) -> None:
+        """Take in what was recorded about a later chunk."""
+        for warning in later.warnings:
+            is_known = _LEFT_UPRIGHT in warning and self._has_left_upright
+            self.warnings += [warning] * (not is_known and warning not in self.warnings)
+        self.choices += [choice for choice in later.choices if choice not in self.choices]
+        self.unreadable = later.unreadable | self.unreadable
+        self.largest_degrees = max(self.largest_degrees, later.largest_degrees)
+
+    def place_in(self, file: Path, place: str) -> str:
+        """Name a place for a message about the whole, with its file if that is a shard."""
+        return place if file == self.path else f"{place} of {file}"
+
+    @property
+    def _has_left_upright(self) -> bool:
+        return any(_LEFT_UPRIGHT in warning for warning in self.warnings)
+
     def warn(self, problem: str) -> None:
         """Add a warning about the path."""
         if (warning := f"{self.path}: {problem}") not in self.warnings:
@@ -77,7 +98,7 @@ class Reading:
         """Report the first angle or rotated box that is beside an upright box, and was not read."""
         if self.angles:
             raise InputError(f"{self.path}: {place} may turn its box. {DECLARE_ANGLES}")
-        if not any(_LEFT_UPRIGHT in warning for warning in self.warnings):
+        if not self._has_left_upright:
             self.warn(
                 f"{_LEFT_UPRIGHT}, but {place} may turn one, and it then scores too well. Give "
                 f"{option('angles')} to score rotated boxes, or else {option('ignore_rotation')}"
@@ -106,12 +127,12 @@ class Reading:
             )
         return drops
 
-    def provenance(self, unreadable: dict[str, str] | None = None) -> Provenance:
+    def provenance(self) -> Provenance:
         """Return all that was recorded."""
         if 0 < self.largest_degrees <= math.tau:
             self.warn(
                 "its angles were read as degrees, but are all small enough to be radians, which is "
                 "its format's usual unit. --predicted-angles gives the predictions their own"
             )
-        path, parts = os.path.abspath(self.path), FrozenDict(self.unreadable | (unreadable or {}))
+        path, parts = os.path.abspath(self.path), FrozenDict(self.unreadable)
         return Provenance(path, tuple(self.warnings), parts, choices=tuple(self.choices))

@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
-from truthset._io.files import StrPath
-from truthset._io.json.inference import remaining_keys
-from truthset._io.json.kernels import ARRAY, FALSE, NULL, OBJECT, TRUE
-from truthset._io.json.values import Members, Values
-from truthset._tasks.detection.coco import shapes
-from truthset._tasks.detection.coco.ids import (
-    Id,
-    distinct_labels,
-    positions_of,
-    read_categories,
-    read_ids,
-    read_images,
-)
-from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
+from truthset._io.files import StrPath, stem_of
+from truthset._io.json.inference import remaining_fields
+from truthset._io.json.values import Members
+from truthset._tasks.detection.coco.annotations import read_annotations
+from truthset._tasks.detection.coco.ids import Id, distinct_labels
+from truthset._tasks.detection.coco.repeats import RepeatSearch, without_rows
+from truthset._tasks.detection.coco.rows import Gatherer, Rows
+from truthset._tasks.detection.coco.shapes import with_rotations
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.reading import Angles, Reading, Repeats
-from truthset_native import Bools, IntGrid, Ints
+from truthset_native import IntGrid, Ints
 from truthset_schemas.annotation import Instance
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
-from truthset_schemas.columns import build
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, counted, listed, memory_errors
+from truthset_schemas.errors import counted, memory_errors
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.plain import INT_LIMIT
 
@@ -86,123 +81,70 @@ def read_coco(
 def read_dataset(
     source: Source, reading: Reading, name: str | None, image_root: StrPath | None = None
 ) -> TestCase[CocoImage, CocoGroundTruth]:
-    """Read a parsed dataset."""
-    path, roots, warnings = source.path, source.roots, reading.warnings
-    expected = "a COCO dataset: an object with images, annotations and categories"
-    if len(roots) != 1 or roots.kinds[0] != OBJECT:
-        raise InputError(
-            f"{path}: the ground truth should be {expected}, but this is not one. "
-            "If these are predictions, give the ground truth first"
-        )
-    dataset = roots.members()
-    warnings += roots.tape.warnings
+    """Read a dataset from a file or from memory."""
     reading.choose("format", "COCO", "--truth-format")
     reading.choose("classes", "named by its categories")
-    images, image_ids = read_images(list_in(dataset, "images"), warnings)
-    category_ids, names = read_categories(list_in(dataset, "categories"), warnings)
-    annotations = source.placed(list_in(dataset, "annotations")).records("an annotation")
-
-    image_rows = _listed_rows(annotations["image_id"], image_ids, "images", warnings)
-    categories = _listed_rows(annotations["category_id"], category_ids, "categories", warnings)
-    image_rows = np.where(categories < 0, -1, image_rows)
-    annotations, rows, offsets = shapes.in_image_order(annotations, image_rows, len(image_ids))
-    labels = distinct_labels(category_ids, names, set(categories[rows].tolist()))
-
-    sizes = np.stack([_side(images["height"]), _side(images["width"])], axis=1)
-    geometry = shapes.read_shapes(annotations, sizes, offsets, reading, predicted=False)
-    crowd = _flags(annotations["iscrowd"])
-    dropped = repeats_to_drop(
-        annotations, offsets, geometry, categories[rows], crowd.astype(float), reading
+    listing, gatherer, ignored = read_annotations(source, reading)
+    images, image_ids, category_ids = (
+        listing.images,
+        listing.image_ids.known,
+        listing.categories.known,
     )
-    if len(dropped):
-        annotations, kept, offsets = without_rows(annotations, offsets, dropped)
-        rows, crowd = rows[kept], crowd[kept]
-        geometry = shapes.read_shapes(annotations, sizes, offsets, reading, predicted=False)
-    areas = annotations["area"].numbers("an area in square pixels", optional=True)
-    annotations["area"].require(~(areas < 0), "an area in square pixels")
-    if not geometry.masks and (enclosed := geometry.rotations.areas()) is not None:
-        areas = np.where(np.isnan(areas), enclosed, areas)
-    fields = geometry.fields() | {
-        "label": build.coded_texts(categories[rows], labels),
-        "crowd": build.numbers(crowd),
+    rows, offsets = _gathered(gatherer, len(image_ids), reading)
+    del gatherer
+    labels = distinct_labels(category_ids, listing.names, set(np.unique(rows.categories).tolist()))
+
+    areas = rows.optional["area"]
+    if "enclosed" in rows.optional and "mask" not in rows.optional:
+        stated, enclosed = (
+            arrays.to_numpy(rows.optional[name].array, np.nan) for name in ("area", "enclosed")
+        )
+        areas = build.numbers(np.where(np.isnan(stated), enclosed, stated))
+    if len(rows) and not arrays.to_numpy(areas.array, np.nan).any() and rows.sizes.all():
+        reading.warn("every area is 0, so every object counts as small")
+    fields = rows.shape_fields() | {
+        "label": build.coded_texts(rows.categories, labels),
+        "crowd": build.numbers(rows.values > 0),
         "ignore": build.numbers(np.zeros(len(rows), np.bool_)),
-        "stated_area": build.numbers(areas),
-        "extras": _annotation_extras(annotations, geometry),
+        "stated_area": areas,
+        "extras": build.records(with_rotations(rows.extras, rows.optional, reading), len(rows)),
     }
-    if len(areas) and not areas.any() and geometry.sizes.all():
-        warnings.append(f"{path}: every area is 0, so every object counts as small")
-    # pycocotools' own evaluation leaves `ignore` and `_ignore` on the annotations in memory.
-    ignore = annotations["ignore"].only(~crowd & (annotations["_ignore"].kinds == NULL))
-    marked = np.count_nonzero((ignore.floats()[0] > 0) | (ignore.kinds == TRUE))
     is_lvis = "neg_category_ids" in images
-    if marked and not is_lvis:
-        warnings.append(
-            f"{path}: `ignore` is set on {counted(int(marked), 'annotation')}, which has no effect "
+    if ignored and not is_lvis:
+        reading.warn(
+            f"`ignore` is set on {counted(ignored, 'annotation')}, which has no effect "
             "in COCO's scoring: only `iscrowd` does. The other benchmarks' rules honour it"
         )
 
-    if is_lvis:
+    if is_lvis and (entries := listing.category_entries) is not None:
         from truthset._tasks.detection.coco import lvis
 
-        entries = list_in(dataset, "categories")
-        fields["extras"] = lvis.with_frequencies(fields["extras"], entries, categories[rows])
+        fields["extras"] = lvis.with_frequencies(fields["extras"], entries, rows.categories)
     objects = build.lists(build.objects(Instance, fields), offsets)
     content = CaseContent(
         FrozenList(map(str, image_ids)),
-        _samples(images, image_ids, sizes, image_root),
+        _samples(images, image_ids, listing.sizes, image_root),
         lvis.lvis_truths(objects, images, category_ids, labels)
         if is_lvis
         else build.objects(CocoGroundTruth, {"objects": objects}),
-        source.provenance(reading.provenance(geometry.unreadable)),
+        source.provenance(reading.provenance()),
     )
     by_id = dict(zip(category_ids, labels, strict=True))
-    return case_from_content(source.name if name is None else name, content, by_id)
+    return case_from_content(stem_of(source.path) if name is None else name, content, by_id)
 
 
-def list_in(dataset: Members, key: str) -> Values:
-    """The elements of one of a dataset's lists."""
-    values = dataset[key]
-    values.require(values.kinds == ARRAY, f"a list: a COCO dataset needs its {key}")
-    return values.elements()[0]
-
-
-def _listed_rows(values: Values, known: list[Id], key: str, warnings: list[str]) -> Ints:
-    """The position of each annotation's image or category, or -1 if the dataset omits it."""
-    codes, ids = read_ids(values)
-    positions = positions_of(ids, known)
-    rows = positions[codes]
-    if len(rows) and (rows < 0).all():
-        raise values.error(0, f"the id of one of the {key}: {listed(known) or 'there are none'}")
-    if (rows < 0).any():
-        unknown = [ids[code] for code in np.flatnonzero(positions < 0)]
-        warnings.append(
-            f"{values.tape.path}: left out {counted(int((rows < 0).sum()), 'annotation')}, because "
-            f"`{key}` does not list {listed(unknown)} "
-            f"(the first is {values.place(int(rows.argmin()))})"
-        )
-    return rows
-
-
-def _side(values: Values) -> Ints:
-    """Each image's width or height, or 0 where it is not given."""
-    stated = values.only(~values.is_blank())
-    sides = np.nan_to_num(stated.numbers("a number of pixels", optional=True))
-    values.require(np.abs(sides) < 2**31, "a number of pixels")
-    return np.maximum(sides, 0).astype(np.int64)
-
-
-def _annotation_extras(annotations: Members, geometry: shapes.Shapes) -> Column:
-    known = *shapes.KEYS, *geometry.rotations.keys, "area", "iscrowd"
-    extras = remaining_keys(annotations, known).fields()
-    if "num_keypoints" in extras and extras["num_keypoints"].layout.kind != "int":
-        counts = annotations["num_keypoints"].numbers("a number of keypoints", optional=True)
-        extras["num_keypoints"] = build.numbers(counts)  # Scoring reads it, so it cannot stay text.
-    return build.records(extras | geometry.rotations.extras(), len(annotations))
+def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> tuple[Rows, Ints]:
+    """The annotations in the order of their images, and each image's offset."""
+    part, search = gatherer.whole(count), RepeatSearch(gatherer, reading)
+    rows, offsets = gatherer.gather(part)
+    dropped = search.rows_to_drop(part, rows, offsets)
+    search.report()
+    return without_rows(rows.without(reading.unreadable), offsets, dropped)
 
 
 def _metadata(images: Members) -> Column:
     """An image's other keys, with those of its `metadata` merged in unless they clash."""
-    fields = remaining_keys(images, ("id", "file_name", "width", "height")).fields()
+    fields = remaining_fields(images, ("id", "file_name", "width", "height"))
     if "metadata" in fields and fields["metadata"].layout.kind == "record":
         inner = fields["metadata"].fields()
         if not inner.keys() & fields.keys():
@@ -211,15 +153,7 @@ def _metadata(images: Members) -> Column:
     return build.records(fields, len(images))
 
 
-def _flags(values: Values) -> Bools:
-    kinds = values.kinds
-    numbers = values.only(~np.isin(kinds, (NULL, FALSE, TRUE))).numbers("0 or 1", optional=True)
-    values.require(np.isnan(numbers) | (numbers == 0) | (numbers == 1), "0 or 1")
-    flags: Bools = (kinds == TRUE) | (numbers == 1)
-    return flags
-
-
-def _samples(images: Members, ids: list[Id], sizes: IntGrid, root: StrPath | None) -> Column:
+def _samples(images: Members, ids: Sequence[Id], sizes: IntGrid, root: StrPath | None) -> Column:
     file_names = images["file_name"].strings().to_pylist()
     file_names = [name or str(image_id) for name, image_id in zip(file_names, ids, strict=True)]
     locators = file_names

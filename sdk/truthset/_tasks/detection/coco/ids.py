@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, shown
 
 Id = int | str
-_LARGEST_TABLE = 2_000_000  # Ids up to this are numbered through a table, which beats sorting.
+_TABLE_PER_ID = 50  # Ids that are this dense are numbered through a table, which beats sorting.
 _WHOLE_NUMBER = re.compile(r"\s*(-?[0-9]{1,200})(?:\.0*)?\s*")
 
 
@@ -36,15 +37,17 @@ def read_ids(values: Values) -> tuple[Ints, list[Id]]:
 
 
 def _distinct_integers(ids: Ints) -> tuple[Ints, list[Id]]:
-    if not len(ids) or ids.min() < 0 or ids.max() > _LARGEST_TABLE:
+    low, high = (int(ids.min()), int(ids.max())) if len(ids) else (0, 2**63)
+    if high - low > _TABLE_PER_ID * len(ids):
         distinct, codes = np.unique(ids, return_inverse=True)
-        return codes, list(map(int, distinct))
-    seen = np.zeros(ids.max() + 1, np.bool_)
+        return codes, distinct.tolist()
+    ids = ids - low
+    seen = np.zeros(high - low + 1, np.bool_)
     seen[ids] = True
     distinct = np.flatnonzero(seen)
     numbers = np.empty(len(seen), np.int64)
     numbers[distinct] = np.arange(len(distinct))
-    return numbers.take(ids), list(map(int, distinct))
+    return numbers.take(ids), (distinct + low).tolist()
 
 
 def _id_at(values: Values, row: int) -> Id:
@@ -96,18 +99,31 @@ def unique_positions(keys: Sequence[Any]) -> dict[Any, int]:
     return {key: position for position, key in enumerate(keys) if counts[key] == 1}
 
 
-def positions_of(ids: Sequence[Id], known: Sequence[Id]) -> Ints:
-    """Return the position of each id among the known ones, or -1.
+class IdIndex:
+    """Finds ids among known ones.
 
     Without an exact match, 7, "7" and "007" match each other if only one of them is known.
     """
-    exact = {str(value): position for position, value in enumerate(known)}
-    positions = np.array([exact.get(str(value), -1) for value in ids], np.int64)
-    if (positions < 0).any():
-        loose = unique_positions(list(map(_as_number, known)))
+
+    def __init__(self, known: Sequence[Id]) -> None:
+        self.known = known
+        self._exact = {str(value): position for position, value in enumerate(known)}
+
+    @cached_property
+    def _loose(self) -> dict[Id, int]:
+        return unique_positions(list(map(_as_number, self.known)))
+
+    def positions(self, ids: Sequence[Id]) -> Ints:
+        """Return the position of each id, or -1."""
+        positions = np.array([self._exact.get(str(value), -1) for value in ids], np.int64)
         for row in np.flatnonzero(positions < 0).tolist():
-            positions[row] = loose.get(_as_number(ids[row]), -1)
-    return positions
+            positions[row] = self._loose.get(_as_number(ids[row]), -1)
+        return positions
+
+
+def positions_of(ids: Sequence[Id], known: Sequence[Id]) -> Ints:
+    """Return the position of each id among the known ones, or -1, as `IdIndex` finds it."""
+    return IdIndex(known).positions(ids)
 
 
 def read_categories(categories: Values, warnings: list[str]) -> tuple[list[Id], list[str]]:

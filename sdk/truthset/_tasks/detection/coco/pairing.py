@@ -3,63 +3,91 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from truthset._io.images import SUFFIXES
-from truthset._io.json.kernels import STRING
-from truthset._io.json.values import Members, Values
+from truthset._io.json.values import Values
+from truthset._io.records import RecordFile
 from truthset._io.spelling import match_spellings, to_nfc
 from truthset._tasks.detection.coco.ids import (
     Id,
     positions_of,
-    read_ids,
     read_images,
     unique_positions,
 )
 from truthset._tasks.detection.reading import Reading
-from truthset_native import Ints
+from truthset_native import Bools, Ints
 from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, listed, option, shown
 
+T = TypeVar("T")
 
-def embedded_list(dataset: Members | None, key: str) -> Values | None:
+
+def embedded_list(dataset: RecordFile | None, key: str) -> Values | None:
     """Return the `images` or `categories` of a results file, if it has them."""
     return dataset[key].elements()[0] if dataset and dataset[key].lengths[0] else None
 
 
+@dataclass(frozen=True)
+class Mentions:
+    """The distinct ways in which some results name an image.
+
+    Attributes
+    ----------
+    ids, names
+        Each one's `image_id`, and its `file_name` if every result has one.
+    first
+        Given a mask of them, finds the first result with one: its mention, its file and its place.
+    """
+
+    ids: list[Id]
+    names: list[str]
+    first: Callable[[Bools], tuple[int, Path, str]]
+
+    def error(self, is_wrong: Bools, problem: Callable[[int], str]) -> InputError:
+        mention, path, place = self.first(is_wrong)
+        subject = f"{place}.image_id".lstrip(".")
+        return InputError(f"{path}: {subject} is {shown(self.ids[mention])}{problem(mention)}")
+
+
+def _distinct(values: Sequence[T]) -> tuple[Ints, list[T]]:
+    codes: dict[T, int] = {}
+    return np.array([codes.setdefault(one, len(codes)) for one in values], np.int64), list(codes)
+
+
 def image_rows(
-    records: Members,
-    dataset: Members | None,
+    mentions: Mentions,
+    dataset: RecordFile | None,
     case: TestCase[Any, Any],
     reading: Reading,
     *,
     numbered: bool = False,
 ) -> Ints:
-    """The sample of each result: by file name if the results give names, and otherwise by id.
+    """The sample of each mention: by file name if the results give names, and otherwise by id.
 
     `numbered` is whether the caller decides how classes are numbered, as for Ultralytics.
     """
-    values = records["image_id"]
-    codes, ids = read_ids(values)
+    codes, ids = _distinct(mentions.ids)
     positions = positions_of(ids, case.sample_ids)
     by_id, ids_fit = positions[codes], bool((positions >= 0).all())
     fields = content_of(case).samples.fields()
     column = fields.get("file_name") or fields.get("locator")
     if reading.join_by == "id" or (column is None and not reading.join_by):
         reading.joined("by id", assumed=False)
-        return _require_known_images(values, by_id, codes, None, case.sample_ids)
+        return _require_known_images(mentions, by_id, codes, None, case.sample_ids)
     known = case.sample_ids if column is None else [name or "" for name in column.array.to_pylist()]
 
-    if (names := _embedded_file_names(values, codes, ids, dataset, reading.warnings)) is not None:
-        by_name = _rows_by_name(values, codes, names, by_id, known, reading.warnings)
+    if (names := _embedded_file_names(mentions, codes, ids, dataset, reading)) is not None:
+        by_name = _rows_by_name(codes, names, by_id, known, reading)
         reading.joined("by file name", assumed=bool((by_name != by_id).any()))
-        return _require_known_images(values, by_name, codes, names, known)
-    if "file_name" in records and (records["file_name"].kinds == STRING).all():
-        return _rows_of_named_results(records, (codes, ids), by_id, known, reading)
+        return _require_known_images(mentions, by_name, codes, names, known)
+    if mentions.names:
+        return _rows_of_named_results(mentions, (codes, ids), by_id, known, reading)
 
     if ids_fit and not reading.join_by and not _has_names_of_other_ids(case.sample_ids, known):
         reading.joined("by id", assumed=False)
@@ -74,11 +102,11 @@ def image_rows(
                 "(--first-class)"
             )
         reading.joined("by file name")
-        return _require_known_images(values, by_stem[codes], codes, list(map(str, ids)), known)
+        return _require_known_images(mentions, by_stem[codes], codes, list(map(str, ids)), known)
     if is_ambiguous := stems_fit and bool((by_stem != positions).any()):
         reading.warn_of_ids_that_are_names()
     reading.joined("by id", assumed=is_ambiguous)
-    return _require_known_images(values, by_id, codes, None, case.sample_ids)
+    return _require_known_images(mentions, by_id, codes, None, case.sample_ids)
 
 
 def positions_by_stem(ids: Sequence[Id], file_names: Sequence[str]) -> Ints:
@@ -101,84 +129,83 @@ def _has_names_of_other_ids(ids: Sequence[str], file_names: Sequence[str]) -> bo
 
 
 def _rows_of_named_results(
-    records: Members,
+    mentions: Mentions,
     image_ids: tuple[Ints, list[Id]],
     by_id: Ints,
     known: Sequence[str],
     reading: Reading,
 ) -> Ints:
     """Pair results that each have a `file_name`: by it, unless their ids fit and agree with it."""
-    values, (id_codes, ids) = records["image_id"], image_ids
-    codes, names = arrays.codes_of(records["file_name"].strings())
-    notes: list[str] = []
-    by_name = _rows_by_name(values, codes, names, by_id, known, notes)
+    (id_codes, ids), (codes, names) = image_ids, _distinct(mentions.names)
+    notes = reading.for_chunk(reading.path)
+    by_name = _rows_by_name(codes, names, by_id, known, notes)
     # An id that only repeats the file's stem, as Ultralytics' does, says nothing of its own.
-    pairs = np.unique(codes * len(ids) + id_codes).tolist()
     ids_are_stems = all(
-        _stem(names[pair // len(ids)]).lstrip("0") == str(ids[pair % len(ids)]).lstrip("0")
-        for pair in pairs
+        _stem(name).lstrip("0") == str(image_id).lstrip("0")
+        for name, image_id in zip(mentions.names, mentions.ids, strict=True)
     )
     clashing = (by_name >= 0) & (by_id >= 0) & (by_name != by_id)
     if not reading.join_by and not clashing.any() and (by_id >= 0).all():
         unknown = by_name < 0
         if ids_are_stems and (positions_by_stem(ids, known)[id_codes] != by_id)[unknown].any():
+            example = names[codes[mentions.first(unknown)[0]]]
             reading.warn(
-                f"the ground truth has no file name like {names[codes[unknown.argmax()]]!r}, so "
+                f"the ground truth has no file name like {example!r}, so "
                 "results were paired by image_id, which may be only the number in that name. If "
                 f"it is the ground truth's id, give {option('join_by')} id"
             )
         reading.joined("by id", assumed=bool(unknown.any()))
         return by_id
     if clashing.any() and not reading.join_by and not ids_are_stems:
+        _, path, place = mentions.first(clashing)
+        subject = reading.place_in(path, f"{place}.image_id".lstrip("."))
         reading.warn(
-            f"{values.place(int(clashing.argmax()))} and its file_name name different images, so "
+            f"{subject} and its file_name name different images, so "
             f"results were joined by file name. To be sure, give {option('join_by')}"
         )
-    reading.warnings += notes
+    reading.add(notes)
     reading.joined("by file name")
-    return _require_known_images(values, by_name, codes, names, known)
+    return _require_known_images(mentions, by_name, codes, names, known)
 
 
 def _require_known_images(
-    values: Values, rows: Ints, codes: Ints, names: list[str] | None, known: Sequence[str]
+    mentions: Mentions, rows: Ints, codes: Ints, names: list[str] | None, known: Sequence[str]
 ) -> Ints:
     """Return `rows` if each has an image. `known` holds file names if `names` is given, or ids."""
-    if (rows < 0).any():
-        row = int(rows.argmin())
+
+    def problem(row: int) -> str:
         file, what = (f" ({names[codes[row]]!r})", "file names") if names else ("", "ids")
         others = len(np.unique(codes[rows < 0])) - 1
-        raise InputError(
-            f"{values.tape.path}: {values.place(row)} is {shown(values.value(row))}{file}, but the "
-            f"ground truth has no such image{f', nor {others:,} more' if others else ''}. "
-            f"Its {what} are {listed(known, 3)}"
+        return (
+            f"{file}, but the ground truth has no such image"
+            f"{f', nor {others:,} more' if others else ''}. Its {what} are {listed(known, 3)}"
         )
+
+    if (rows < 0).any():
+        raise mentions.error(rows < 0, problem)
     return rows
 
 
 def _embedded_file_names(
-    values: Values, codes: Ints, ids: list[Id], dataset: Members | None, warnings: list[str]
+    mentions: Mentions, codes: Ints, ids: list[Id], dataset: RecordFile | None, reading: Reading
 ) -> list[str] | None:
     """The file name of each id, if the results come with a list of images that has names."""
     images = embedded_list(dataset, "images")
     if images is None:
         return None
-    entries, entry_ids = read_images(images, warnings)
+    entries, entry_ids = read_images(images, reading.warnings)
     names = entries["file_name"].strings().to_pylist()
     if not any(names):
         return None
     names = [names[row] if row >= 0 else None for row in positions_of(ids, entry_ids)]
-    named = np.array(list(map(bool, names)), np.bool_)
-    values.require(named[codes], "the id of one of this file's own images, with a file_name")
-    return [name or "" for name in names]
+    if not all(names):
+        problem = ", but should be the id of one of this file's own images, with a file_name"
+        raise mentions.error(np.array([not name for name in names])[codes], lambda _: problem)
+    return names
 
 
 def _rows_by_name(
-    values: Values,
-    codes: Ints,
-    names: list[str],
-    by_id: Ints,
-    known: Sequence[str],
-    warnings: list[str],
+    codes: Ints, names: list[str], by_id: Ints, known: Sequence[str], reading: Reading
 ) -> Ints:
     """Match images by full name, or else without folders or ending, where that is unique."""
     result_names, case_names = (
@@ -195,8 +222,8 @@ def _rows_by_name(
         paired = case_names[position] if position >= 0 else name
         paths = f"/{_without_ending(name)}", f"/{_without_ending(paired)}"
         if not (paths[0].endswith(paths[1]) or paths[1].endswith(paths[0])):
-            warnings.append(
-                f"{values.tape.path}: folders were left out to join images by name, as with "
+            reading.warn(
+                "folders were left out to join images by name, as with "
                 f"{name!r} and the ground truth's {case_names[position]!r}"
             )
             break

@@ -4,55 +4,85 @@ from __future__ import annotations
 
 import numpy as np
 
-from truthset._io.json.values import Members
-from truthset._tasks.detection.coco.shapes import Shapes
+from truthset._tasks.detection.coco.rows import Gatherer, Part, Rows
+from truthset._tasks.detection.coco.shapes import SHAPE_COLUMNS
 from truthset._tasks.detection.reading import Reading
-from truthset_native import Floats, Ints
+from truthset_native import Ints
 from truthset_schemas.columns import arrays
 
 _MAX_FULLY_SEARCHED = 50_000
 
 
-def repeats_to_drop(
-    records: Members, offsets: Ints, shapes: Shapes, classes: Ints, values: Floats, reading: Reading
-) -> Ints:
-    """Report repeats among records that are sorted by image, and return the rows to leave out.
+class RepeatSearch:
+    """Searches the parts of one reading, in order, and then reports once."""
 
-    `values` has each record's score, or its crowd flag.
+    def __init__(self, gatherer: Gatherer, reading: Reading) -> None:
+        self._gatherer, self._reading = gatherer, reading
+        self._is_full = bool(reading.repeats) or gatherer.row_count <= _MAX_FULLY_SEARCHED
+        self._count, self._first = 0, ""
+        # A shard that was saved twice need not have any image's first row.
+        openers = {chunk.path: chunk for chunk in gatherer.chunks[::-1] if len(chunk.samples)}
+        firsts = [one.samples[gatherer.rows_in(one).images[0]] for one in openers.values()]
+        self._shard_starts = np.array(firsts if len(firsts) > 1 else [], np.int64)
+
+    def rows_to_drop(self, part: Part, rows: Rows, offsets: Ints) -> Ints:
+        """Return the rows of a gathered part that are to be left out."""
+        images = np.flatnonzero(np.diff(offsets))
+        if not self._is_full:
+            starts = np.intersect1d(self._shard_starts - part.samples.start, images)
+            self._is_full = bool(len(_repeats(rows, offsets, starts)))
+        if not self._is_full:
+            images = _with_first_recurring(rows, offsets, images)
+        repeated = _repeats(rows, offsets, images)
+        if len(repeated) and not self._count:
+            sample = int(rows.images[repeated[0]])
+            path, place = self._gatherer.find(
+                sample, repeated[0] - offsets[sample - part.samples.start]
+            )
+            self._first = self._reading.place_in(path, place)
+        self._count += len(repeated)
+        return repeated if self._reading.repeats == "drop" else repeated[:0]
+
+    def report(self) -> None:
+        if self._count:
+            self._reading.drops_repeats(self._count, self._first)
+
+
+def _with_first_recurring(rows: Rows, offsets: Ints, images: Ints) -> Ints:
+    """The images whose first box seems to recur, as it does where an image was written twice.
+
+    Searching only those keeps large files fast.
     """
-    sizes, corners = np.diff(offsets), shapes.corners
-    images = np.flatnonzero(sizes)
-    if len(records) > _MAX_FULLY_SEARCHED and not reading.repeats:
-        # To keep large files fast, search only the images whose first box seems to recur, as it
-        # does where an image was written twice.
-        firsts = offsets[images]
-        same = np.flatnonzero(values == np.repeat(values[firsts], sizes[images]))
-        owners = np.searchsorted(firsts, same, side="right") - 1
-        owners = owners[corners[same, 0] == corners[firsts[owners], 0]]
-        images = images[np.bincount(owners, minlength=len(images)) > 1]
-    rows, owners = arrays.ranges(offsets[images], sizes[images]), np.repeat(images, sizes[images])
+    firsts, lefts = offsets[images], rows.corners[:, 0]
+    same = np.flatnonzero(rows.values == np.repeat(rows.values[firsts], np.diff(offsets)[images]))
+    owners = np.searchsorted(firsts, same, side="right") - 1
+    owners = owners[lefts[same] == lefts[firsts[owners]]]
+    return images[np.bincount(owners, minlength=len(images)) > 1]
+
+
+def _repeats(rows: Rows, offsets: Ints, images: Ints) -> Ints:
+    """The rows of these images that equal an earlier one, in ascending order."""
+    found = arrays.ranges(offsets[images], np.diff(offsets)[images])
     # Repeats have equal sums, and few other rows do.
-    sums = owners * np.pi + corners[:, 0][rows] * np.e + corners[:, 1][rows] + values[rows]
+    lefts, tops = rows.corners[:, 0][found], rows.corners[:, 1][found]
+    sums = rows.images[found] * np.pi + lefts * np.e + tops + rows.values[found]
     ordered = np.sort(sums)
     if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
-        return rows[:0]
-    is_candidate = np.isin(sums, shared)
-    rows, owners = rows[is_candidate], owners[is_candidate]
-    keys = np.column_stack([owners, classes[rows], values[rows], corners[rows], shapes.sizes[rows]])
-    if shapes.rotations.corners is not None:
-        keys = np.hstack([keys, shapes.rotations.corners[rows]])
-    parts = [records[key] for key in ("segmentation", "keypoints") if key in records]
-    earliest: dict[tuple[object, ...], int] = {}
-    repeated = [
-        row
-        for row, key in zip(rows.tolist(), keys.tolist(), strict=True)
-        if earliest.setdefault((*key, *(repr(part.value(row)) for part in parts)), row) != row
-    ]
-    drops = repeated and reading.drops_repeats(len(repeated), records.owners.place(repeated[0]))
-    return np.array(repeated if drops else [], np.int64)
+        return found[:0]
+    found = found[np.isin(sums, shared)]
+    same = rows.take(found)
+    keys = [same.images, same.categories, same.values, *same.corners.T, *same.sizes.T]
+    for name in same.optional.keys() & SHAPE_COLUMNS:
+        codes: dict[str, int] = {}
+        keys.append(np.array([codes.setdefault(repr(s), len(codes)) for s in same.optional[name]]))
+    order = np.lexsort(keys)
+    is_repeat = np.logical_and.reduce([key[order[1:]] == key[order[:-1]] for key in keys])
+    return np.sort(found[order[1:][is_repeat]])
 
 
-def without_rows(records: Members, offsets: Ints, dropped: Ints) -> tuple[Members, Ints, Ints]:
-    """Return the other records, their rows and their offsets."""
-    kept = np.delete(np.arange(len(records)), dropped)
-    return records.take(kept), kept, np.searchsorted(kept, offsets)
+def without_rows(rows: Rows, offsets: Ints, dropped: Ints) -> tuple[Rows, Ints]:
+    """Return the other rows, and their offsets."""
+    if not len(dropped):
+        return rows, offsets
+    kept = np.delete(np.arange(len(rows)), dropped)
+    return rows.take(kept), np.searchsorted(kept, offsets)

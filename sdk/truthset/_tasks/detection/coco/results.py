@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from truthset._io.json.inference import remaining_keys
-from truthset._io.json.kernels import ARRAY, OBJECT
-from truthset._io.json.values import Members, Values
-from truthset._io.spelling import match_class_spellings, qualified
+from truthset._io.records import RecordFile, map_records
+from truthset._io.shards import Shards, find_shards, name_of
 from truthset._io.subsets import reads_for_subsets
-from truthset._tasks.detection.coco import shapes
-from truthset._tasks.detection.coco.dataset import list_in
-from truthset._tasks.detection.coco.ids import (
-    Id,
-    positions_of,
-    read_categories,
-    read_ids,
-    unused_label,
+from truthset._tasks.detection.coco.pairing import Mentions, image_rows
+from truthset._tasks.detection.coco.result_chunks import Context, ImageKey, Summary, read_chunk
+from truthset._tasks.detection.coco.result_classes import (
+    labels_in,
+    labels_of,
+    looks_off_by_one,
+    top_results,
 )
-from truthset._tasks.detection.coco.pairing import embedded_list, image_rows
-from truthset._tasks.detection.coco.repeats import repeats_to_drop, without_rows
+from truthset._tasks.detection.coco.result_parts import inferences_of
+from truthset._tasks.detection.coco.rows import Chunk, Gatherer
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoInference
 from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats
-from truthset_native import Floats, Ints, together
-from truthset_schemas.annotation import ScoredInstance
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.columns import arrays, build
-from truthset_schemas.errors import InputError, memory_errors, shown
+from truthset_schemas.errors import InputError, counted, memory_errors, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.spans import image_sizes
 
@@ -49,7 +48,7 @@ def read_coco_predictions(
     ignore_rotation: bool = False,
     angles: Angles | None = None,
 ) -> Predictions[CocoInference]:
-    """Read a COCO results file, which may be gzipped, into one inference for each sample of a case.
+    """Read COCO results, which may be gzipped, into one inference for each sample of a case.
 
     Results join the case by image and category id. A whole dataset with ids of its own joins by
     file name and class name instead, as do results whose `file_name` their ids do not fit.
@@ -60,9 +59,10 @@ def read_coco_predictions(
     Parameters
     ----------
     path
-        The file, or its contents as a list or a dict, or the `COCO` object that `loadRes` returns.
+        A JSON, JSON Lines or Parquet file, or a folder or a glob of such shards, which are taken in
+        the order of their names. Or a list, a dict, or the `COCO` object that `loadRes` returns.
     name
-        The model's name. By default, the file's, or `results`.
+        The model's name. By default, the file's or the folder's, or `results`.
     join_by
         Whether results name their images by the case's `id`, or by file `name`. A result without a
         `file_name` may have the name, less its ending, as its `image_id`.
@@ -94,140 +94,148 @@ def read_results(
     source: Source | None = None,
 ) -> Predictions[CocoInference]:
     """Read COCO results. `numbering` picks class names from the categories, samples and scores."""
-    path, warnings = reading.path, reading.warnings
-    source = source or Source.of(path, "results")
-    results, dataset = _results_in(source.roots)
-    results = source.placed(results)
-    records = results.records("a result: an object with image_id, category_id, score and a shape")
-    warnings += source.roots.tape.warnings
-    reading.choose("format", "COCO dataset" if dataset else "COCO results")
-    images = image_rows(records, dataset, case, reading, numbered=bool(numbering))
-    known: Mapping[Any, str] = case.labels or {}
-    if embedded_list(dataset, "categories"):
-        reading.choose("classes", "by name")
-    elif not numbering:
-        reading.choose("classes", "by the ground truth's category ids", "--first-class")
-    else:
-        numbers = records["category_id"].numbers("a class number")
-        is_whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**31)
-        records["category_id"].require(is_whole, "a class number")
-        scores = np.nan_to_num(records["score"].floats()[0])
-        known = numbering((numbers.astype(np.int64), images, scores))
-    categories, labels = _category_labels(records["category_id"], dataset, known, warnings)
-    if not numbering and _looks_off_by_one(labels, case):
-        warnings.append(
-            f"{path}: some results are of category 0, which has no objects, and none is of the "
-            "last one: the model may count classes from 0 where the ground truth counts from 1 "
-            "(--first-class)"
-        )
-    records, rows, offsets = shapes.in_image_order(records, images, len(case))
-
-    sizes = image_sizes(content_of(case).samples)
-    scores, geometry = together(
-        lambda: records["score"].numbers("a finite number, to rank the prediction by"),
-        lambda: shapes.read_shapes(records, sizes, offsets, reading, predicted=True),
-        size=len(rows),
-    )
-    categories = categories[rows]
-    if len(dropped := repeats_to_drop(records, offsets, geometry, categories, scores, reading)):
-        records, kept, offsets = without_rows(records, offsets, dropped)
-        rows, categories, scores = rows[kept], categories[kept], scores[kept]
-        geometry = shapes.read_shapes(records, sizes, offsets, reading, predicted=True)
-    fields = geometry.fields() | {
-        "label": build.coded_texts(categories, labels),
-        "score": build.numbers(scores),
-    }
-    has_pixels = geometry.masks or geometry.poses
-    areas = _areas(geometry, int(rows.argmin())) if has_pixels else geometry.rotations.areas()
-    if source.states_areas:
-        stated = records["area"].numbers("an area in square pixels", optional=True)
-        records["area"].require(~(stated < 0), "an area in square pixels")
-        areas = stated if areas is None else np.where(np.isnan(stated), areas, stated)
-    if areas is not None:
-        fields["stated_area"] = build.numbers(areas)
-    used = (*shapes.KEYS, *geometry.rotations.keys, "score", *["area"] * source.states_areas)
-    extras = remaining_keys(records, used)
-    if rotations := geometry.rotations.extras():
-        extras = build.records(extras.fields() | rotations, len(records))
-    if extras.layout.names:
-        fields["extras"] = extras
-
-    objects = build.lists(build.objects(ScoredInstance, fields), offsets)
+    source = source or Source.of(reading.path, "results")
+    truth = content_of(case).provenance.path
+    shards = find_shards(source.path, truth) if source.parsed is None else None
+    files = list(map(source.file, shards.files)) if shards else [source.file()]
+    read = partial(_Results, source, files, case, reading, numbered=bool(numbering))
+    results = read(None)
+    if context := results.missing_context():
+        del results
+        results = read(context)
+    reading.add(results.reading)
+    if shards:
+        _review_shards(shards, results.gatherer, len(case), reading)
+    labels = results.label(numbering, reading)
+    inferences = inferences_of(results.gatherer, len(case), labels, reading)
     content = PredictionContent(
-        build.objects(CocoInference, {"objects": objects}),
-        case.sample_ids,
-        source.provenance(reading.provenance(geometry.unreadable)),
+        inferences, case.sample_ids, source.provenance(reading.provenance())
     )
-    return predictions_from_content(source.name if name is None else name, content)
+    return predictions_from_content(name_of(source.path) if name is None else name, content)
 
 
-def _results_in(roots: Values) -> tuple[Values, Members | None]:
-    """The results, and the dataset around them if there is one."""
-    if (roots.kinds == ARRAY).all():
-        return roots.elements()[0], None
-    if len(roots) == 1 and roots.kinds[0] == OBJECT:
-        dataset = roots.members()
-        if "annotations" in dataset:
-            return list_in(dataset, "annotations"), dataset
-        if "image_id" not in dataset:
-            raise roots.error(0, "a list of results, or a dataset with `annotations`")
-    return roots, None
+class _Results:
+    """One pass over the files, which pairs each chunk's images with the case's."""
+
+    def __init__(
+        self,
+        source: Source,
+        files: list[RecordFile],
+        case: TestCase[Any, Any],
+        reading: Reading,
+        context: Context | None,
+        *,
+        numbered: bool,
+    ) -> None:
+        self.gatherer, self.reading = Gatherer(), reading.for_chunk(reading.path)
+        self._case, self._numbered = case, numbered
+        self._summaries: list[Summary] = []
+        self._listed: list[Mapping[Any, str] | None] = []  # Each chunk's own file's classes.
+        self._samples: dict[ImageKey, int] = {}
+        work = partial(read_chunk, source, reading, context, numbered=numbered)
+        keys: dict[ImageKey, int] = {}
+        forms: dict[bool, Path] = {}
+        for file, chunks in groupby(map_records(files, work), itemgetter(0)):
+            is_dataset = "annotations" in file
+            forms.setdefault(is_dataset, file.path)
+            if len(forms) > 1:
+                raise InputError(
+                    f"{reading.path}: {forms[True]} is a whole dataset, but {forms[False]} is a "
+                    "list of results: give a glob of the shards alone"
+                )
+            self.reading.choose("format", "COCO dataset" if is_dataset else "COCO results")
+            for _, read in chunks:
+                chunk = self.gatherer.add(file.path, read.place, read.rows)
+                mentions = [keys.setdefault(key, len(keys)) for key in read.image_keys]
+                chunk.samples = np.array(mentions, np.int32)
+                self._summaries.append(read.summary)
+            self.reading.warnings += file.warnings
+            if is_dataset:
+                self._pair(keys, file)
+                keys = {}
+            file.release()
+        if True not in forms:
+            self._pair(keys, None)
+        for summary in self._summaries:
+            self.reading.add(summary.reading)
+
+    def _pair(self, keys: dict[ImageKey, int], dataset: RecordFile | None) -> None:
+        """Replace the mentions in the latest chunks with samples."""
+        chunks = self.gatherer.chunks[len(self._listed) :]
+        names = [name for _, _, name in keys if name is not None]
+        first = partial(self._first_result, chunks)
+        mentions = Mentions([key[1] for key in keys], names * (len(names) == len(keys)), first)
+        reading = self.reading.for_chunk(dataset.path) if dataset else self.reading
+        samples = image_rows(mentions, dataset, self._case, reading, numbered=self._numbered)
+        for chunk in chunks:
+            chunk.samples = samples[chunk.samples].astype(np.int32)
+        self._samples.update(zip(keys, samples.tolist(), strict=True))
+        self._listed += [labels_in(dataset, self._case.labels or {}, reading.warnings)] * len(
+            chunks
+        )
+        self.reading.add(reading)
+
+    def _first_result(self, chunks: Sequence[Chunk], is_wanted: Bools) -> tuple[int, Path, str]:
+        chunk = next(chunk for chunk in chunks if is_wanted[chunk.samples].any())
+        mentions = chunk.samples[self.gatherer.rows_in(chunk).images]
+        row = int(is_wanted[mentions].argmax())
+        return int(mentions[row]), chunk.path, chunk.place(row)
+
+    def missing_context(self) -> Context | None:
+        """What the files must be read again with, if any chunk needed it."""
+        filled = [summary for summary in self._summaries if summary.first_shape]
+        if not any(summary.has_masks for summary in filled):
+            for summary in filled:
+                if summary.error_without_masks:
+                    raise summary.error_without_masks
+        rule = filled[0].first_shape if any(summary.area_rule for summary in filled) else None
+        if not any(one.has_polygons or one.area_rule != rule for one in filled):
+            return None
+        return Context(self._samples, image_sizes(content_of(self._case).samples), rule)
+
+    def label(self, numbering: Numberer | None, reading: Reading) -> list[str]:
+        """Give each chunk's categories their indexes in the labels, which are returned."""
+        known: Mapping[Any, str] = self._case.labels or {}
+        chunks = list(zip(self.gatherer.chunks, self._summaries, self._listed, strict=True))
+        if any(self._listed):
+            reading.choose("classes", "by name")
+        numbered = known
+        if not numbering and not (chunks and all(self._listed)):
+            reading.choose("classes", "by the ground truth's category ids", "--first-class")
+        elif numbering and (unlisted := [chunk[:2] for chunk in chunks if not chunk[2]]):
+            rows_in = self.gatherer.rows_in
+            tops = (top_results(one, rows_in(one), more.category_ids) for one, more in unlisted)
+            numbers, samples, scores = map(np.concatenate, zip(*tops, strict=True))
+            numbered = numbering((numbers, samples, scores))
+        codes: dict[str, int] = {}
+        for chunk, summary, listed in chunks:
+            labels = labels_of(
+                summary.category_ids, listed or numbered, known if listed else numbered
+            )
+            chunk.labels = np.array([codes.setdefault(one, len(codes)) for one in labels], np.int32)
+        if not numbering and looks_off_by_one(list(codes), self._case):
+            reading.warn(
+                "some results are of category 0, which has no objects, and none is of the last "
+                "one: the model may count classes from 0 where the ground truth counts from 1 "
+                "(--first-class)"
+            )
+        return list(codes)
 
 
-def _areas(geometry: shapes.Shapes, first: int) -> Floats:
-    """As in pycocotools, the file's first result decides what areas are measured on."""
-    areas = geometry.sizes[:, 0] * geometry.sizes[:, 1]
-    if geometry.has_box[first]:
-        return areas
-    has_pose = geometry.poses and geometry.poses.present[first]
-    if geometry.masks and (geometry.masks.present[first] or not has_pose):
-        return np.where(geometry.masks.present, geometry.masks.areas, areas)
-    if geometry.poses:
-        extents = shapes.pose_extents(geometry.poses, labelled_only=False)
-        return np.where(geometry.poses.present, extents[:, 2] * extents[:, 3], areas)
-    return areas
-
-
-def _category_labels(
-    values: Values, dataset: Members | None, known: Mapping[Id, str], warnings: list[str]
-) -> tuple[Ints, list[str]]:
-    """Each result's class, as an index into a list of labels.
-
-    A category that is not listed gets a label that none of the case's classes has.
-    """
-    codes, ids = read_ids(values)
-    listed_labels = known
-    if (categories := embedded_list(dataset, "categories")) is not None:
-        listed_ids, names = read_categories(categories, warnings)
-        variants = match_class_spellings(names, list(known.values()), values.tape.path, warnings)
-        listed_labels = {
-            category_id: _label_by_name(category_id, variants.get(name, name), known)
-            for category_id, name in zip(listed_ids, names, strict=True)
-        }
-    labels = list(listed_labels.values())
-    taken = {*labels, *known.values()}
-    by_code = [
-        labels[position] if position >= 0 else unused_label(f"category {category_id}", taken)
-        for category_id, position in zip(ids, positions_of(ids, list(listed_labels)), strict=True)
-    ]
-    distinct = {label: code for code, label in enumerate(dict.fromkeys(by_code))}
-    return np.array([distinct[label] for label in by_code], np.int64)[codes], list(distinct)
-
-
-def _label_by_name(category: Id, name: str, known: Mapping[Id, str]) -> str:
-    """A result category's label: its name, or the case's label for its id as a fallback."""
-    same_id = known.get(category)
-    by_id = name == str(category) or same_id == qualified(name, category)
-    return same_id if same_id is not None and by_id and name not in known.values() else name
-
-
-def _looks_off_by_one(predicted: Sequence[str], case: TestCase[Any, Any]) -> bool:
-    """Whether results use an empty category 0, such as Roboflow's parent, and not the last one."""
-    labels = case.labels or {}
-    objects = content_of(case).ground_truths.fields().get("objects")
-    if labels.get(0) not in predicted or objects is None or objects.layout.kind != "list":
-        return False
-    column = objects.items()[0].fields().get("label")
-    codes, names = arrays.codes_of(column.array) if column else (np.zeros(0, np.int64), [])
-    used = {names[code] for code in np.unique(codes).tolist() if code >= 0}
-    return labels[0] not in used and list(labels.values())[-1] in used - set(predicted)
+def _review_shards(shards: Shards, gatherer: Gatherer, count: int, reading: Reading) -> None:
+    """Record which shards were read, and refuse or warn of those that may not belong."""
+    filled = [chunk for chunk in gatherer.chunks if len(chunk.samples)]
+    shards.refuse_copies(dict.fromkeys(chunk.path for chunk in filled))
+    reading.warnings += shards.warnings
+    reading.choices.append(shards.choice)
+    files_of_image = np.zeros(count, np.int64)
+    for _, chunks in groupby(filled, lambda chunk: chunk.path):
+        files_of_image[np.concatenate([chunk.samples for chunk in chunks])] += 1
+    if (files_of_image > 1).any():
+        spread = counted(int((files_of_image > 1).sum()), "image")
+        reading.choose("images in several shards", f"{spread}, pooled", assumed=True)
+        if shards.may_be_unrelated:
+            reading.warn(
+                f"its files have unlike names, and their results for {spread} were pooled. If "
+                "they are from different runs, name one. If they are shards, give a glob of them"
+            )

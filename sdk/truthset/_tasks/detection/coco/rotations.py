@@ -11,7 +11,7 @@ from truthset._io.json.kernels import OBJECT
 from truthset._io.json.values import Members, TooManyKeysError, Values
 from truthset._tasks.detection.reading import DECLARE_ANGLES, Reading
 from truthset_native import Bools, FloatGrid, Floats, Ints
-from truthset_schemas.annotation.rotated import ORIENTED_BOX, ROTATED_BOX, area_within
+from truthset_schemas.annotation.rotated import ORIENTED_BOX, area_within
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
@@ -131,16 +131,17 @@ class Rotations:
         return np.where(self.present, area_within(self.corners.T), np.nan)
 
     def extras(self) -> dict[str, Column]:
-        """Return the extras that hold the rotated boxes, or mark those that could not be read."""
-        extras = {}
-        if self._unknown_units.any():
-            codes = self._unknown_units.astype(np.int64) - 1
-            extras[ORIENTED_BOX] = build.coded_texts(codes, ["angle"])
-        if self.corners is not None and not self._reading.ignore_rotation:
-            from truthset._tasks.detection.angles import rotated_boxes
+        """Return the extra that marks the rotated boxes that could not be read, if any."""
+        codes = self._unknown_units.astype(np.int64) - 1 if self._unknown_units.any() else None
+        return {} if codes is None else {ORIENTED_BOX: build.coded_texts(codes, ["angle"])}
 
-            extras[ROTATED_BOX] = rotated_boxes(self.corners, self.present)
-        return extras
+    def column(self) -> Column | None:
+        """Return the rotated boxes, if there are any."""
+        if self.corners is None:
+            return None
+        from truthset._tasks.detection.angles import rotated_boxes
+
+        return rotated_boxes(self.corners, self.present)
 
 
 def _places(values: Values, rows: Ints) -> Callable[[int], str]:

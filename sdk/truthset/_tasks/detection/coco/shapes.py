@@ -14,6 +14,7 @@ from truthset._tasks.detection.coco.rotations import Rotations
 from truthset._tasks.detection.reading import Reading
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.annotation import Keypoints, Mask
+from truthset_schemas.annotation.rotated import ROTATED_BOX
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError
@@ -26,6 +27,7 @@ from truthset_schemas.pixels.spans import (
 )
 
 KEYS = ("image_id", "category_id", "bbox", "segmentation", "keypoints")
+SHAPE_COLUMNS = ("mask", "keypoints", "rotated")
 _BOX = "[x, y, width, height]"
 
 
@@ -52,56 +54,56 @@ class Poses:
 
 @dataclass(frozen=True)
 class Shapes:
-    """Every row has a box: its own if `has_box`, and else the one around its mask or keypoints."""
+    """Every row has a box: its own if `has_box`, and else the one around its mask or keypoints.
+
+    A predicted mask may be empty. `error_without_masks` is due if no other row has one either.
+    """
 
     corners: FloatGrid
     sizes: FloatGrid
     has_box: Bools
     masks: Segmentations | None
     poses: Poses | None
-    unreadable: dict[str, str]
     rotations: Rotations
+    has_polygons: bool
+    error_without_masks: InputError | None
 
-    def fields(self) -> dict[str, Column]:
-        """Return these shapes as fields of an `Instance`."""
-        fields = {
-            "top_left": build.pairs(self.corners),
-            "bottom_right": build.pairs(self.corners + self.sizes),
-            "stated_size": build.pairs(self.sizes),
-        }
-        parts = {"mask": self.masks, "keypoints": self.poses}
-        return fields | {name: part.column for name, part in parts.items() if part}
-
-
-def in_image_order(records: Members, images: Ints, count: int) -> tuple[Members, Ints, Ints]:
-    """Sort records stably by image, without those of image -1. Returns rows and offsets too."""
-    rows = np.arange(len(images))
-    if len(images) and (images[0] < 0 or (images[1:] < images[:-1]).any()):
-        rows = np.argsort(images, kind="stable")[np.count_nonzero(images < 0) :]
-        records, images = records.take(rows), images[rows]
-    return records, rows, np.searchsorted(images, np.arange(count + 1))
+    def columns(self) -> dict[str, Column]:
+        """Return those of `SHAPE_COLUMNS` that any row has."""
+        masks, poses = self.masks and self.masks.column, self.poses and self.poses.column
+        found = zip(SHAPE_COLUMNS, (masks, poses, self.rotations.column()), strict=True)
+        return {name: column for name, column in found if column is not None}
 
 
 def read_shapes(
-    records: Members, image_sizes: IntGrid, offsets: Ints, reading: Reading, *, predicted: bool
+    records: Members,
+    image_sizes: IntGrid,
+    images: Ints,
+    reading: Reading,
+    *,
+    predicted: bool,
+    measure: bool = False,
 ) -> Shapes:
-    """Read the shapes. If every row has a box, a bad mask or pose is only marked unreadable."""
+    """Read the shapes. `images` has each record's row of `image_sizes`.
+
+    Masks are measured if some row has no box, or with `measure`. Otherwise a bad mask or pose is
+    only marked unreadable.
+    """
     rotations = Rotations(records, reading)
     corners, sizes, has_box = _boxes(rotations.read_boxes(records["bbox"]))
     has_box = rotations.complete(corners, sizes, has_box)
     all_boxed = bool(has_box.all())
-    masks, poses, unreadable = None, None, {}
+    measure, masks, poses, error = measure or not all_boxed, None, None, None
     for name, key in (("mask", "segmentation"), ("keypoints", "keypoints")):
         try:
             if key in records and name == "mask":
-                row_sizes = np.repeat(image_sizes, np.diff(offsets), axis=0)
-                masks = _segmentations(records[key], row_sizes, measure=not all_boxed)
+                masks = _segmentations(records[key], image_sizes, images, measure=measure)
             elif key in records:
                 poses = _poses(records[key], predicted)
-        except InputError as error:
-            if not all_boxed:
+        except InputError as problem:
+            if measure:
                 raise
-            unreadable[name] = str(error)
+            reading.unreadable[name] = str(problem)
 
     if not all_boxed:
         boxes, known = np.hstack([corners, sizes]), has_box
@@ -110,11 +112,29 @@ def read_shapes(
         if poses:
             pose_boxes = pose_extents(poses, labelled_only=not predicted)
             boxes, known = np.where(known[:, None], boxes, pose_boxes), known | poses.present
-        if predicted and masks:  # A predicted mask may be empty.
-            known = known | (records["segmentation"].kinds == ARRAY)
-        records["bbox"].require(known, f"{_BOX}, as there is no segmentation or keypoints either")
+        wanted = f"{_BOX}, as there is no segmentation or keypoints either"
+        is_empty = predicted & (records["segmentation"].kinds == ARRAY)
+        records["bbox"].require(known | is_empty, wanted)
+        error = None if known.all() else records["bbox"].error(int(known.argmin()), wanted)
         corners, sizes = boxes[:, :2].copy(), boxes[:, 2:].copy()
-    return Shapes(corners, sizes, has_box, masks, poses, unreadable, rotations)
+    has_polygons = bool(masks and records["segmentation"].lengths.any())
+    return Shapes(corners, sizes, has_box, masks, poses, rotations, has_polygons, error)
+
+
+def stated_areas(records: Members) -> Floats:
+    """Each record's `area`, or NaN."""
+    values, wanted = records["area"], "an area in square pixels"
+    areas = values.numbers(wanted, optional=True)
+    values.require(~(areas < 0), wanted)
+    return areas
+
+
+def with_rotations(
+    extras: dict[str, Column], shapes: dict[str, Column], reading: Reading
+) -> dict[str, Column]:
+    """Add any rotated boxes to the extras, unless they are to be ignored."""
+    is_kept = "rotated" in shapes and not reading.ignore_rotation
+    return extras | {ROTATED_BOX: shapes["rotated"]} if is_kept else extras
 
 
 def pose_extents(poses: Poses, *, labelled_only: bool) -> FloatGrid:
@@ -164,8 +184,10 @@ def _poses(values: Values, predicted: bool) -> Poses | None:
     return Poses(build.objects(Keypoints, fields, present), present, points, visibility, offsets)
 
 
-def _segmentations(values: Values, image_sizes: IntGrid, *, measure: bool) -> Segmentations | None:
-    """Read and check the masks, if there are any. `image_sizes` has each row's (height, width)."""
+def _segmentations(
+    values: Values, image_sizes: IntGrid, images: Ints, *, measure: bool
+) -> Segmentations | None:
+    """Read and check the masks, if there are any. `image_sizes` has heights and widths."""
     kinds = values.kinds
     encoded = kinds == OBJECT
     is_list = (kinds == ARRAY) | (kinds == NULL)
@@ -174,15 +196,15 @@ def _segmentations(values: Values, image_sizes: IntGrid, *, measure: bool) -> Se
     present = encoded | has_polygon
     if not present.any():
         return None
-    sized = (image_sizes > 0) & (image_sizes <= MAX_SIDE)
+    is_sized = ((image_sizes > 0) & (image_sizes <= MAX_SIDE)).all(axis=1)
     values.require(
-        ~has_polygon | (sized[:, 0] & sized[:, 1]),
+        ~has_polygon | is_sized[images],
         "on an image that states its width and height, which filling a polygon needs",
     )
     members = values.members()
     sizes = _sizes(members["size"], encoded)
     if not encoded.all():
-        sizes, stated = image_sizes.copy(), sizes
+        sizes, stated = image_sizes[images], sizes
         sizes[encoded] = stated
     counts = _counts(members["counts"], encoded)
     fields = {"size": build.pairs(sizes, present), "counts": counts, "polygons": polygons}

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from truthset._io.files import StrPath, stem_of
-from truthset._io.json.values import Values, read_json
+from truthset._io.files import StrPath
+from truthset._io.json.values import Values
+from truthset._io.records import RecordFile
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.provenance import Provenance
 
@@ -26,10 +27,12 @@ CocoInput = StrPath | Mapping[str, Any] | Sequence[Mapping[str, Any]] | CocoObje
 
 @dataclass(frozen=True)
 class Source:
-    """Parsed JSON.
+    """One file, the shards of one, or data in memory.
 
     Attributes
     ----------
+    parsed
+        The data, if there is no file. `path` is then only a name for messages.
     states_areas
         Whether results have their `area`. `loadRes` measures it, and then adds the shapes that a
         result lacks, so that it cannot be measured again.
@@ -37,16 +40,16 @@ class Source:
         Names an annotation in messages, if its position would not.
     """
 
-    roots: Values
-    is_file: bool = True
+    path: Path
+    parsed: Values | None = None
     states_areas: bool = False
     place: Callable[[int], str] | None = None
 
     @classmethod
     def of(cls, given: CocoInput, title: str) -> Source:
-        """Parse a reader's argument. `title` stands for the file's name if there is no file."""
+        """Take a reader's argument. `title` stands for the file's name if there is no file."""
         if isinstance(given, str | os.PathLike):
-            return cls(read_json(Path(given)))
+            return cls(Path(given))
         from truthset._io.json.in_memory import read_data
 
         data = getattr(given, "dataset", given)
@@ -56,15 +59,11 @@ class Source:
             raise InputError(
                 f"{shown(given)} is not a file's path, a dict, a list or a COCO object"
             )
-        return cls(read_data(Path(title), data), is_file=False, states_areas=is_coco)
+        return cls(Path(title), read_data(Path(title), data), states_areas=is_coco)
 
-    @property
-    def path(self) -> Path:
-        return self.roots.tape.path
-
-    @property
-    def name(self) -> str:
-        return stem_of(self.path)
+    def file(self, shard: Path | None = None) -> RecordFile:
+        """Return the records of the source, or of one of its shards."""
+        return RecordFile(shard or self.path, "annotations", self.parsed)
 
     def placed(self, annotations: Values) -> Values:
         """Return the annotations with their names for messages."""
@@ -72,4 +71,4 @@ class Source:
 
     def provenance(self, read: Provenance) -> Provenance:
         """Return a reader's record, with a path only if there is a file."""
-        return read if self.is_file else replace(read, path=None)
+        return read if self.parsed is None else replace(read, path=None)

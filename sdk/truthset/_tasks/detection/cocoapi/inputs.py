@@ -108,4 +108,4 @@ def _source(name: str, data: Any, annotations: list[Any], without: Collection[st
         return f"anns[{shown(annotations[row].get('id'))}]"
 
     roots = read_data(Path(name), data, without=without)
-    return Source(roots, is_file=False, states_areas=True, place=place)
+    return Source(Path(name), roots, states_areas=True, place=place)
