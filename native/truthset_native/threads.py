@@ -25,10 +25,10 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def in_threads(work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
-    """Call `work` on each job, using all cores, and return the results in order."""
+def in_threads(work: Callable[[T], R], jobs: Iterable[T], *, at_most: int | None = None) -> list[R]:
+    """Call `work` on each job, on all cores or `at_most` some, and return the results in order."""
     pending = list(jobs)
-    workers = min(core_count(), len(pending))
+    workers = min(core_count(), len(pending), at_most or len(pending))
     if workers < 2:
         return [work(job) for job in pending]
     with ThreadPoolExecutor(workers) as pool:

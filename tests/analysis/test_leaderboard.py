@@ -261,7 +261,7 @@ def test_a_custom_aggregate_is_needed_only_for_slices_and_undefined_values_come_
 
 
 def test_a_damaged_table_gives_no_number(store, monkeypatch):
-    monkeypatch.setattr("truthset._core.store.evaluations._MAX_MANIFEST_METRICS", 0)
+    monkeypatch.setattr("truthset._core.store.writing._MAX_MANIFEST_METRICS", 0)
     runs = [sit(store, name) for name in "abc"]
     file = store.path / "evaluations" / runs[2].id / "metrics.parquet"
     file.write_bytes(file.read_bytes()[::-1])

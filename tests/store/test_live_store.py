@@ -81,11 +81,14 @@ def test_an_evaluation_is_seen_only_when_it_is_whole(store, tmp_path):
     shutil.copytree(other.path / "cases", store.path / "cases", dirs_exist_ok=True)
     shutil.copytree(source, store.path / "staging" / "writer" / "0")
     shutil.copytree(store.path / "evaluations" / first.id, store.path / "evaluations" / "a copy")
-    (target := store.path / "evaluations" / source.name).mkdir()
+    (store.path / "evaluations" / source.name).mkdir()
     query = "SELECT count(*) FROM evaluations UNION ALL SELECT count(*) FROM samples"
-    for name in ("samples.parquet", "manifest.json", "matches.parquet", "metrics.parquet"):
+    (part,) = (other.path / "parts").iterdir()
+    (store.path / "parts" / part.name).mkdir()
+    names = ("samples.parquet", "manifest.json", "matches.parquet", "metrics.parquet")
+    for file in (*(source / name for name in names), *sorted(part.iterdir())):
         assert live.sql(query).fetchall() == [(1,), (1,)]
-        shutil.copy(source / name, target)
+        shutil.copy(file, store.path / file.relative_to(other.path))
     assert live.sql(query).fetchall() == [(2,), (4,)]
 
 

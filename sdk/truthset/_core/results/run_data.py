@@ -111,12 +111,11 @@ class RunInfo:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Return the form in which a store keeps it."""
-        aggregation = self.aggregation
-        # Older releases read only `aggregator`. None stops them from slicing without the measures.
-        aggregator = None if aggregation.overrides or aggregation.measures else aggregation.base
-        written = {"created_at": self.created_at.isoformat(), "aggregator": aggregator}
-        return dataclasses.asdict(self) | written
+        """Return the form in which a store keeps it.
+
+        Releases that know only format 1 fail for want of `aggregator`, and so never misread it.
+        """
+        return dataclasses.asdict(self) | {"created_at": self.created_at.isoformat()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> RunInfo:
@@ -128,7 +127,7 @@ class RunInfo:
             ReaderChoice(**choice) for choice in values.get("reader_choices", ())
         )
         values["prediction_warnings"] = tuple(values.get("prediction_warnings", ()))
-        base = data["aggregator"]
+        base = data.get("aggregator")
         stored = values.get("aggregation", {"base": base, "overrides": () if base else HOOKS})
         values["aggregation"] = Aggregation(**stored | {"overrides": tuple(stored["overrides"])})
         return cls(**values)

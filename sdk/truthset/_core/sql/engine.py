@@ -13,7 +13,9 @@ import duckdb
 
 from truthset_schemas.errors import InputError
 
-_STORED_FILE = re.compile(r'(?<=")[^"]*[/\\](?:evaluations|cases)[/\\]\w+[/\\]\w+\.parquet(?=")')
+_STORED_FILE = re.compile(
+    r'(?<=")[^"]*[/\\](?:evaluations|cases|parts)[/\\]\w+[/\\][\w-]+\.parquet(?=")'
+)
 
 
 def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:

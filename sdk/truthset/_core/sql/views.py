@@ -20,6 +20,11 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table
 
 _ABSENT = Layout("none")
+# Orders the rows of a table in a store, whose files are `NAME`, `NAME-1`, `NAME-2` and so on.
+POSITION = (
+    "(coalesce(TRY_CAST(split_part(parse_filename(filename, true), '-', 2) AS BIGINT), 0) << 32)"
+    " + file_row_number"
+)
 
 
 @dataclass(frozen=True)

@@ -242,7 +242,7 @@ def _read_rows(
     entry: Entry, table: str, case_id: str, origin: Provenance, whole: Whole | None = None
 ) -> CaseContent:
     import_data_classes(
-        record.name for part in entry.layout(table).parts for record in part.classes
+        record.name for part in entry.file(table).layout.parts for record in part.classes
     )
     fields = entry.table(table).fields()
     sample_ids = FrozenList(fields["sample_id"].array.to_pylist())

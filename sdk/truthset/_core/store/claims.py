@@ -31,16 +31,21 @@ def claiming(root: Path, folders: Iterable[Path]) -> Iterator[None]:
     if (root / STAGING).exists() and not os.access(root / STAGING, os.W_OK):
         yield  # Whoever cannot write a claim cannot write a reference either.
         return
-    keys = {_key(root, folder) for folder in folders}
     with staging_area(root) as staging:
-        with writing(root):
-            (staging / _CLAIMS).mkdir()
-            for key in keys:
-                (staging / _CLAIMS / key).touch()
-            for slot in _announced(root, _SLOTS):
-                if _is_among(slot.name, keys):
-                    _cancel(slot)
+        claim(root, staging, folders)
         yield
+
+
+def claim(root: Path, staging: Path, folders: Iterable[Path]) -> None:
+    """Keep some folders from `gc` for as long as a staging folder, of any process, lasts."""
+    keys = {_key(root, folder) for folder in folders}
+    with writing(root):
+        (staging / _CLAIMS).mkdir(exist_ok=True)
+        for key in keys:
+            (staging / _CLAIMS / key).touch()
+        for slot in _announced(root, _SLOTS):
+            if _is_among(slot.name, keys):
+                _cancel(slot)
 
 
 class Remover:

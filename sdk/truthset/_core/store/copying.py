@@ -31,6 +31,7 @@ from truthset._core.store.merging import (
     tests_of,
     with_cases,
 )
+from truthset._core.store.parts import parts_in
 from truthset._core.store.tags import TAGS
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, TruthsetWarning, listed
 
@@ -86,7 +87,9 @@ def copy_evaluations(
 
     rows = {case_id for _, record in versions for case_id in _rows_of(record)}
     folders = {root / history.folder.relative_to(source) for history, _ in versions}
-    with claiming(root, [*folders, *(rows_entry(root, case_id).folder for case_id in rows)]):
+    folders |= {rows_entry(root, case_id).folder for case_id in rows}
+    folders |= {part.folder for entry, _, _ in runs.values() for part in parts_in(root, entry)}
+    with claiming(root, folders):
         lost = _copy_rows(source, root, sorted(rows))
         merger = Merger(root)
         report.versions = merger.merge(
@@ -97,6 +100,9 @@ def copy_evaluations(
             target = Entry(root / EVALUATIONS / evaluation_id)
             is_present = target.is_intact()
             if not is_present and (cause := next(iter(causes), None) or entry.damage()):
+                damaged[evaluation_id] = cause
+                continue
+            if cause := _copy_parts(source, root, target if is_present else entry):
                 damaged[evaluation_id] = cause
                 continue
             if not is_present:
@@ -157,8 +163,19 @@ def _copy_rows(source: Path, root: Path, case_ids: Iterable[str]) -> dict[str, S
     return lost
 
 
+def _copy_parts(source: Path, root: Path, evaluation: Entry) -> StoreError | None:
+    """Copy the inferences that the receiver lacks, or return the error of any that is damaged."""
+    pairs = zip(parts_in(source, evaluation), parts_in(root, evaluation), strict=True)
+    missing = [(part, target) for part, target in pairs if not target.is_intact()]
+    if damage := next(filter(None, (part.damage() for part, _ in missing)), None):
+        return damage
+    for part, target in missing:
+        _copy_entry(root, part, target.folder, part.manifest)
+    return None
+
+
 def _copy_entry(root: Path, entry: Entry, folder: Path, manifest: dict[str, Any]) -> None:
-    publish(root, [NewEntry(folder, manifest.copy, dict.fromkeys(manifest["tables"], entry))])
+    publish(root, [NewEntry(folder, manifest.copy, entry.tables)])
 
 
 def _copy_tags(root: Path, theirs: Sequence[list[Any]], copy: Path) -> bool:

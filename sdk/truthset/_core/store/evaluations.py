@@ -1,13 +1,11 @@
-"""Writes an evaluation to a store, and reads it back."""
+"""Reads an evaluation from a store."""
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,124 +24,42 @@ from truthset._core.results.evaluators import (
 from truthset._core.results.run import Origin, Run
 from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
 from truthset._core.results.sample_index import gather
-from truthset._core.results.view_tables import parts_of, view_table
+from truthset._core.results.view_tables import parts_of
 from truthset._core.store.catalog import (
-    Catalog,
-    describe_case,
-    missing_rows,
     read_case,
     rows_entry,
 )
-from truthset._core.store.claims import claiming
+from truthset._core.store.drafts import StoredMatches
 from truthset._core.store.entry import MANIFEST, Entry
-from truthset._core.store.folder import EVALUATIONS, NewEntry, publish
-from truthset._core.store.history import Record
-from truthset._core.store.merging import Merger, renumbered, tests_of, with_cases
+from truthset._core.store.folder import EVALUATIONS
+from truthset._core.store.merging import tests_of
+from truthset._core.store.parts import StoredInferences, parts_in
+from truthset._core.store.tables import Table
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.evaluator import Evaluator
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import to_json
 from truthset_schemas.cases import TestCase, TestSuite, content_of
 from truthset_schemas.classes import short_name
-from truthset_schemas.columns import arrays, build
+from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.parts import chain, loaded
 from truthset_schemas.errors import TruthsetWarning, UsageError, memory_errors
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult, batch_of
 
-_MAX_MANIFEST_METRICS = 64
-_Write = Callable[[Callable[[], dict[str, Any]]], None]
+
+def match_table_name(number: int) -> str:
+    """Return the name of one part of an evaluation's matches."""
+    return f"matches-{number}" if number else "matches"
 
 
-@memory_errors("storing an evaluation")
-def write_evaluation(root: Path, evaluation: Evaluation, **members: Any) -> None:
-    """Publish the rows of the test cases, then their versions, and then the evaluation.
-
-    `members` are added to its manifest, for an adapter to read back.
-    """
-    run, _ = run_of(evaluation)
-    scored = run.scored
-    hashes = [content_of(case).hash for case in scored.cases]
-    case_ids = list(dict.fromkeys(hashes))
-    codes = np.array(list(map(case_ids.index, hashes)))
-    links = {
-        "case_id": build.coded_texts(codes[scored.case_numbers], case_ids),
-        "case_row": build.numbers(np.ascontiguousarray(scored.case_rows)),
-        "match_count": build.numbers(np.diff(scored.results.match_offsets)),
-    }
-    stored = {
-        "samples": tables.result_table(evaluation.id, scored, **links),
-        "matches": view_table(evaluation, "matches"),
-        "metrics": view_table(evaluation, "metrics"),
-    }
-    if run.info.keeps_plots and len(plots := view_table(evaluation, "plots")):
-        stored["plots"] = plots
-    if run.info.failed:
-        stored["failures"] = view_table(evaluation, "failures")
-    fields = {
-        "run": run.info.to_json(),
-        "score": evaluation.score,
-        "metrics": _first_metrics(evaluation),
-        "description": scored.tests.description,
-        "cases": list(map(describe_case, scored.cases)),
-        **members,
-    }
-
-    def write(manifest: Callable[[], dict[str, Any]]) -> None:
-        entry = NewEntry(root / EVALUATIONS / run.info.id, manifest, stored)
-        publish(root, [*missing_rows(root, scored.cases), entry])
-
-    known = run.origin.load_tests() if run.origin else None
-    if run.origin and known and [case["id"] for case in known.get("cases", [known])] == hashes:
-        _write_again(root, run.origin.root, known, fields, write)
-    else:
-        _write_new(root, run, fields, write)
-
-
-def _first_metrics(evaluation: Evaluation) -> dict[str, float]:
-    """Overall metrics for the manifest, so that a leaderboard need not open each run's table."""
-    first = islice(evaluation.metrics.items(), _MAX_MANIFEST_METRICS)
-    return {
-        name: float(value)
-        for name, value in first
-        if isinstance(value, int | float) and math.isfinite(value)
-    }
-
-
-def _write_new(root: Path, run: Run, fields: dict[str, Any], write: _Write) -> None:
-    """Write an evaluation that no store has seen, and tell it the versions of its tests."""
-    catalog = Catalog(root)
-    tests: dict[str, Any] = {}
-
-    def numbers() -> list[int]:
-        return [record["version"] for _, record in with_cases(root, tests)]
-
-    def manifest() -> dict[str, Any]:
-        tests.update(catalog.version_used(run.scored.tests))
-        return renumbered(fields, numbers())
-
-    with catalog.claiming(run.scored.tests):
-        write(manifest)
-    run.set_origin(Origin(root, tests.copy), numbers())
-
-
-def _write_again(
-    root: Path, source: Path, tests: Record, fields: dict[str, Any], write: _Write
-) -> None:
-    """Write an evaluation from the store `source`, and leave the object as it is."""
-    versions, merger = with_cases(source, tests), Merger(root)
-    records = [record for _, record in versions[1:]]
-    pairs = zip(fields["cases"], records, strict=True)
-    cases = [case | {"workflow": record["workflow"]} for case, record in pairs]
-
-    def manifest() -> dict[str, Any]:
-        merger.merge(versions)
-        numbers = [merger.number_of(*version) for version in versions]
-        return renumbered(fields | {"cases": cases}, numbers)
-
-    names = [replace(history, root=root).folder for history, _ in versions]
-    with claiming(root, [*names, *(rows_entry(root, record["id"]).folder for record in records)]):
-        write(manifest)
+def is_whole(root: Path, evaluation_id: str) -> bool:
+    """Whether a store has an evaluation, and the rows and parts that it refers to, intact."""
+    if not (entry := Entry(root / EVALUATIONS / evaluation_id)).is_intact():
+        return False
+    rows = [rows_entry(root, case["id"]) for case in entry.manifest["cases"]]
+    return all(shared.is_intact() for shared in (*rows, *parts_in(root, entry)))
 
 
 class StoredRun:
@@ -158,6 +74,26 @@ class StoredRun:
             self.case_ids: list[str] = [case["id"] for case in manifest["cases"]]
             self.cases = {case_id: rows(case_id) for case_id in self.case_ids}
         self._root = root
+
+    @cached_property
+    def parts(self) -> list[Entry]:
+        """The entries of its inferences. In format 1 it has none, as they are in `samples`."""
+        return parts_in(self._root, self.entry)
+
+    def files(self, table: str) -> list[Table]:
+        """Return the files of one of its tables, in order. Only `matches` may have several."""
+        return [file for name, file in self.entry.tables.items() if name.partition("-")[0] == table]
+
+    def inferences(self) -> tuple[list[str], Column]:
+        """Return the samples' ids and their inferences, which are read when they are needed."""
+        fields = self.entry.file("samples").column().fields()
+        sample_ids = fields["sample_id"].array.to_pylist()
+        if "inference" in fields:
+            return sample_ids, chain([fields["inference"]])
+        numbers, part_ids = arrays.codes_of(fields["part_id"].array)
+        rows = arrays.to_numpy(fields["part_row"].array)
+        with self.entry.file("samples").reading():
+            return sample_ids, StoredInferences(self._root, part_ids, numbers, rows)
 
     def evaluation(self, evaluator: object) -> Evaluation:
         """Open the evaluation. Its tables are read on first use."""
@@ -182,17 +118,18 @@ class StoredRun:
 
     @memory_errors("loading an evaluation")
     def _scored(self) -> Scored:
-        fields = self.entry.table("samples").fields()
+        fields = self.entry.file("samples").column().fields()
         cases = [read_case(self._root, described) for described in self.entry.manifest["cases"]]
         codes, case_ids = arrays.codes_of(fields["case_id"].array)
         case_numbers = np.array(list(map(self.case_ids.index, case_ids)))[codes]
         case_rows = arrays.to_numpy(fields["case_row"].array)
         samples, ground_truths = gather(list(map(content_of, cases)), case_numbers, case_rows)
-        sample_ids = fields["sample_id"].array.to_pylist()
-        batch = batch_of(cases, sample_ids, (samples, ground_truths, fields["inference"]))
+        sample_ids, inferences = self.inferences()
+        batch = batch_of(cases, sample_ids, (samples, ground_truths, inferences))
 
         offsets = arrays.offsets_of(arrays.to_numpy(fields["match_count"].array))
-        results = BatchResult(batch, fields["score"], fields["metrics"], offsets, self._matches)
+        scores, metrics = loaded(fields["score"]), loaded(fields["metrics"])
+        results = BatchResult(batch, scores, metrics, offsets, self._matches)
         case_names, name_offsets = fields["test_cases"].items()
         codes, names = arrays.codes_of(case_names.array)
         rows = arrays.owners_of(name_offsets)
@@ -206,15 +143,11 @@ class StoredRun:
                 self.info.tests, cases, description=self.entry.manifest["description"]
             )
         failures = tables.failures_from(self.entry.table("failures")) if self.info.failed else ()
-        added = fields.get("added_metadata")
+        added = loaded(fields["added_metadata"]) if "added_metadata" in fields else None
         return Scored(results, tests, case_numbers, case_rows, members, failures, added)
 
-    @memory_errors("loading an evaluation")
     def _matches(self) -> Column:
-        table = self.entry.table("matches")
-        fields = table.fields()
-        del fields["evaluation_id"], fields["sample_id"]
-        return build.records(fields, len(table))
+        return chain([StoredMatches(self.info.id, file) for file in self.files("matches")])
 
 
 def _with_evaluator(run: Run, evaluator: Evaluator) -> tuple[Run, str | None]:

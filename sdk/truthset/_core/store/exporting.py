@@ -16,7 +16,7 @@ from truthset._core.sql.live.views import live_queries
 from truthset._core.sql.quoting import quote_text
 from truthset._core.sql.schema import COLUMNS
 from truthset._core.sql.scope import Scope
-from truthset._core.store.folder import CASES, EVALUATIONS, NewEntry, publish
+from truthset._core.store.folder import CASES, EVALUATIONS, FORMAT_VERSION, NewEntry, publish
 from truthset._core.store.querying import Opener, ViewBuilder, clashes_in
 from truthset_schemas.columns import build
 from truthset_schemas.errors import InputError, StoreError
@@ -81,7 +81,7 @@ def _link(root: Path, opener: Opener, path: Path) -> None:
     with connect() as connection, _writing(connection, path, None) as kinds:
         # A file holds parsed SQL. DuckDB 2 parses `if` as a call, and 1.5 has no such function.
         connection.execute('CREATE MACRO "if"(test, a, b) AS CASE WHEN test THEN a ELSE b END')
-        for view, query in live_queries(root, types).items():
+        for view, query in live_queries(root, types, FORMAT_VERSION).items():
             kinds[view] = "VIEW"
             connection.execute(f"CREATE VIEW {view} AS {query}")
 

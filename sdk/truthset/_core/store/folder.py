@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from truthset._core.store.entry import MANIFEST, Entry, add_manifest, add_table
+from truthset._core.store.entry import MANIFEST, Entry, add_manifest
 from truthset._core.store.locks import try_to_lock
 from truthset._core.store.syncing import (
     make_folder,
@@ -25,26 +25,30 @@ from truthset._core.store.syncing import (
     when_closed,
     write_synced,
 )
+from truthset._core.store.tables import Table, write_table
 from truthset_native import in_threads
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import NotFoundError, StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER = "truthset-store.json"
 CASES, CATALOG, EVALUATIONS = "cases", "catalog", "evaluations"
-INFERENCES, RESULTS, STAGING = "inferences", "results", "staging"
+INFERENCES, PARTS, RESULTS, STAGING = "inferences", "parts", "results", "staging"
+# A live DuckDB file of format 1 checks no version, and would leave out what format 2 adds. It does
+# read every manifest as UTF-8, so it fails on this one, with the path in its message.
+_NOTICE = Path(EVALUATIONS, ".the-store-has-a-new-format-so-export-the-live-file-again", MANIFEST)
 
 _NAME = re.compile(r"([0-9a-f]{8})-[0-9a-f]{16}")
 _SECONDS_UNTIL_ABANDONED = 24 * 3600  # For folders whose lock proves nothing.
 
 
-def check_format(root: Path) -> None:
-    """Raise `StoreError` unless this version can read the store. A missing one counts as empty."""
+def check_format(root: Path) -> int | None:
+    """Return a store's format, or None if it is missing. Raise `StoreError` if it is too new."""
     try:
-        version = json.loads((root / MARKER).read_bytes())["format_version"]
+        version: int = json.loads((root / MARKER).read_bytes())["format_version"]
         newer = version > FORMAT_VERSION
     except FileNotFoundError:
-        return
+        return None
     except NotADirectoryError:
         raise StoreError(f"{root} is a file, but a store is a folder") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -54,6 +58,18 @@ def check_format(root: Path) -> None:
             f"{root} is a store of format {version}, and this truthset reads up to format "
             f"{FORMAT_VERSION}: upgrade truthset"
         )
+    return version
+
+
+def _mark(root: Path, staging: Path) -> None:
+    """Write the marker of a new store, or of one that is about to outgrow format 1."""
+    if check_format(root) == 1:
+        make_folder(root / _NOTICE.parent)
+        write_synced(root / _NOTICE, b"\xff")
+        sync_folder(root / _NOTICE.parent)
+    write_synced(staging / MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
+    when_closed(lambda: (staging / MARKER).replace(root / MARKER))
+    sync_folder(root)
 
 
 def require_store(root: Path) -> None:
@@ -66,38 +82,54 @@ def require_store(root: Path) -> None:
 class NewEntry:
     """An entry to write, and its destination.
 
-    `manifest` is called once the entries before this one are in place. A table is either its rows,
-    or another store's entry whose table of that name is copied.
+    `manifest` is called once the entries before this one are in place. A table is given as its
+    rows, or as a file. That is moved if it is in this store's staging, and otherwise copied.
     """
 
     folder: Path
     manifest: Callable[[], Mapping[str, Any]]
-    tables: Mapping[str, Column | Entry]
+    tables: Mapping[str, Column | Table]
 
 
-def publish(root: Path, entries: list[NewEntry]) -> None:
-    """Write entries to a staging folder and sync them, then rename each into place, in order."""
-    with writing(root), staging_area(root) as staging:
-        folders = [staging / str(number) for number in range(len(entries))]
-        tables: dict[tuple[Path, str], Column | Entry] = {}
+def publish(root: Path, entries: list[NewEntry], *, within: Path | None = None) -> None:
+    """Write entries to a staging folder and sync them, then rename each into place, in order.
+
+    With `within`, they are written in that staging folder, which may be another process's.
+    """
+    area = contextlib.nullcontext(within) if within else staging_area(root)
+    with writing(root), area as staging:
+        folders = [staging / os.urandom(8).hex() for _ in entries]
+        tables: dict[tuple[Path, str], Column | Table] = {}
         for entry, folder in zip(entries, folders, strict=True):
             folder.mkdir()
             tables |= {(folder, name): table for name, table in entry.tables.items()}
-        largest_first = sorted(tables, key=lambda key: -_size_of(tables[key]))
-        written = dict(in_threads(lambda key: (key, add_table(*key, tables[key])), largest_first))
+        written = dict(in_threads(lambda key: (key, _added(root, *key, tables[key])), tables))
+        has_parts = any(entry.folder.parent == root / PARTS for entry in entries)
+        if has_parts and check_format(root) != FORMAT_VERSION:
+            _mark(root, folders[0])
         for entry, folder in zip(entries, folders, strict=True):
-            described = {name: written[folder, name] for name in entry.tables}
-            add_manifest(folder, entry.manifest(), described)
+            own = {name: written[folder, name] for name in entry.tables}
+            add_manifest(folder, entry.manifest(), own)
             make_folder(entry.folder.parent)
             # Another writer may have stored the same content first, or left a damaged copy.
             if not move_folder(folder, entry.folder) and not Entry(entry.folder).is_intact():
                 for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
                     when_closed(partial(file.replace, entry.folder / file.name))
                 sync_folder(entry.folder)
+            for table in own.values():
+                table.folder = entry.folder
 
 
-def _size_of(table: Column | Entry) -> int:
-    return 0 if isinstance(table, Entry) else int(table.array.nbytes)
+def is_staged(root: Path, table: Table) -> bool:
+    return table.folder.parent == root / STAGING
+
+
+def _added(root: Path, folder: Path, name: str, table: Column | Table) -> Table:
+    if not isinstance(table, Table) or not is_staged(root, table):
+        return write_table(folder, name, table)
+    when_closed(partial(table.path.rename, folder / f"{name}.parquet"))
+    table.folder, table.name = folder, name
+    return table
 
 
 def publish_if_absent(root: Path, folder: Path, manifest: Mapping[str, Any]) -> bool:
@@ -158,11 +190,8 @@ def staging_area(root: Path) -> Iterator[Path]:
             check_format(root)
             make_folder(root / STAGING)
             staging = stack.enter_context(staging_folder(root / STAGING))
-            if not (root / MARKER).exists():
-                marker = json.dumps({"format_version": FORMAT_VERSION})
-                write_synced(staging / MARKER, marker.encode())
-                with contextlib.suppress(FileExistsError):  # On Windows, if another was first.
-                    when_closed(lambda: (staging / MARKER).rename(root / MARKER))
+            if check_format(root) is None:
+                _mark(root, staging)
         yield staging
 
 

@@ -18,16 +18,19 @@ from truthset._core.store.folder import (
     CATALOG,
     EVALUATIONS,
     INFERENCES,
+    PARTS,
     RESULTS,
     evaluation_ids,
     names_in,
     numbers_in,
+    remove_entry,
     require_store,
     staging_area,
     writing,
 )
 from truthset._core.store.history import History
 from truthset._core.store.merging import tests_of, with_cases
+from truthset._core.store.parts import parts_in
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import (
     NotFoundError,
@@ -38,7 +41,7 @@ from truthset_schemas.errors import (
 )
 from truthset_schemas.settings import FLAG, validate_settings
 
-_SAVED_KEY = re.compile("[0-9a-f]{32}")  # A folder of any other name is the user's own.
+_HASH = re.compile("[0-9a-f]{32}")  # A folder of any other name is the user's own.
 _NAMED = ("suite", "tags", "case")  # Each kind uses only later ones, and is removed before them.
 
 
@@ -46,8 +49,9 @@ _NAMED = ("suite", "tags", "case")  # Each kind uses only later ones, and is rem
 class Unused:
     """A folder that nothing uses.
 
-    `kind` is `case`, `suite` or `tags` for a version of those, `rows` for a case's samples, or
-    `inferences` or `results`. `name` and `version` are None where the store does not say.
+    `kind` is `case`, `suite` or `tags` for a version of those, `rows` for a case's samples,
+    `inferences` or `results` for those that a run saved, or `part` for a file of inferences. `name`
+    and `version` are None where the store does not say.
     """
 
     kind: str
@@ -79,6 +83,7 @@ class Survey:
         for evaluation_id in evaluation_ids(root):
             with _manifest_of(root / EVALUATIONS / evaluation_id) as entry:
                 self._add_evaluation(entry.manifest)
+                self._used.update(part.folder for part in parts_in(root, entry))
         for kind in (*_NAMED, "model"):
             for key in names_in(root / CATALOG / kind):
                 self._add_history(kind, root / CATALOG / kind / key)
@@ -86,8 +91,10 @@ class Survey:
             with contextlib.suppress(ValueError):  # Not a name that truthset gives.
                 self._items[rows_entry(root, case_id).folder] = _Item("rows", None, None)
         for kind in (INFERENCES, RESULTS):
-            for key in filter(_SAVED_KEY.fullmatch, names_in(root / kind)):
+            for key in filter(_HASH.fullmatch, names_in(root / kind)):
                 self._add_saved(kind, root / kind / key)
+        for part_id in filter(_HASH.fullmatch, names_in(root / PARTS)):
+            self._items[root / PARTS / part_id] = _Item("part", None, None)
         self._used.update(folder for folder in self._items if folder in claims)
 
     def checked(self, forget: Collection[str], **options: bool) -> list[Unused]:
@@ -181,13 +188,17 @@ class Survey:
         if not (names := names_in(folder)):
             return
         newest: Mapping[str, Any] = {}
+        parts = []
         for name in names:
             with contextlib.suppress(StoreError):  # A log does not say whose it is.
                 newest = Entry(folder / name).manifest
+                parts += [part.folder for part in parts_in(self._root, Entry(folder / name))]
         name_and_version = newest.get("model"), newest.get("version") or None
         if (kind, newest.get("workflow"), *name_and_version) not in self._makers:
             is_unfinished = names[-1].endswith(".log") or newest.get("interrupted", not newest)
-            self._items[folder] = _Item(kind, *name_and_version, is_unfinished=is_unfinished)
+            self._items[folder] = _Item(kind, *name_and_version, parts, is_unfinished=is_unfinished)
+        else:
+            self._used.update(parts)
 
 
 def survey(root: Path) -> Survey:
@@ -216,10 +227,26 @@ def collect(
 
 def remove_unused(root: Path, unused: Sequence[Unused], **options: Any) -> list[Unused]:
     """Remove those of a survey's findings that are still unused, and return them."""
+    return _remove_among(root, [candidate.path for candidate in unused], **options)
+
+
+def _remove_among(root: Path, folders: Iterable[Path], **options: Any) -> list[Unused]:
     with writing(root), staging_area(root) as staging:
-        remover = Remover(root, staging, (candidate.path for candidate in unused))
+        remover = Remover(root, staging, folders)
         current = Survey(root)
         return list(current.remove(current.unused(**options), remover))
+
+
+def delete_evaluations(root: Path, ids: Iterable[str]) -> None:
+    """Delete evaluations, and those of their inferences that nothing else uses."""
+    parts: set[Path] = set()
+    for entry in (Entry(root / EVALUATIONS / evaluation_id) for evaluation_id in ids):
+        with contextlib.suppress(StoreError):  # It is damaged, so its parts are left to `gc`.
+            parts.update(part.folder for part in parts_in(root, entry))
+        remove_entry(root, entry.folder)
+    if parts:
+        with contextlib.suppress(StoreError):  # Likewise if damage hides what is in use.
+            _remove_among(root, parts)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import glob
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from truthset._core.store.entry import MANIFEST, Entry
 from truthset._core.store.evaluations import StoredRun
 from truthset._core.store.folder import CATALOG
 from truthset._core.store.history import Record
+from truthset._core.store.tables import Table
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import StoreError, TruthsetWarning
 
@@ -30,8 +31,9 @@ _TABLES = {
     "_matches": "matches",
     "_totals": "metrics",
 }
-# These also read the rows of the evaluation's test cases.
+# These also read the rows of the evaluation's test cases, and these its inferences.
 _WITH_CASES = ("samples", "_inputs", "true_objects")
+_WITH_PARTS = ("samples", "_inputs", "predicted_objects")
 
 
 class StoredCase(NamedTuple):
@@ -51,7 +53,7 @@ def stored_cases(root: Path) -> list[StoredCase]:
         try:
             with version.reading(MANIFEST):
                 case = StoredCase(version.manifest, rows(version.manifest["id"]))
-            case.entry.layout("samples")
+            case.entry.file("samples")
         except StoreError as error:
             if version.folder.exists():  # Or it was just removed.
                 message = f"a version of a test case is left out, because {error}"
@@ -61,13 +63,39 @@ def stored_cases(root: Path) -> list[StoredCase]:
     return sorted(cases, key=lambda case: case.record["created_at"])
 
 
-def paths_of(item: Item, view: str) -> list[Path]:
-    """Return the verified path of the file for a view, and then those of a run's cases."""
+class _Files(NamedTuple):
+    """Files to be joined. Those in each list have one layout."""
+
+    own: Sequence[Table]
+    cases: Sequence[Table] = ()
+    parts: Sequence[Table] = ()
+
+    @property
+    def layout(self) -> Layout:
+        """The layout of a joined row."""
+        layouts = [tables[0].sql_layout for tables in self if tables]
+        if len(layouts) == 1:
+            return layouts[0]
+        parts = tuple(part for layout in layouts for part in layout.parts)
+        return Layout("record", parts, tuple(name for layout in layouts for name in layout.names))
+
+
+def _files_of(item: Item, view: str) -> list[_Files]:
+    """Return the files that a view reads: for each test case, if it reads those."""
     if isinstance(item, StoredCase):
-        return [item.entry.path("samples")] if view == "test_samples" else []
-    table = _TABLES.get(view, view)
-    entries = [item.entry, *item.cases.values()] if view in _WITH_CASES else [item.entry]
-    return [entry.path(table) for entry in entries if entry.has(table)]
+        return [_Files([item.entry.file("samples")])] if view == "test_samples" else []
+    if not (own := item.files(_TABLES.get(view, view))):
+        return []
+    parts = [part.file("samples") for part in item.parts] if view in _WITH_PARTS else []
+    if view not in _WITH_CASES:
+        return [_Files(own, (), parts)]
+    return [_Files(own, [case.file("samples")], parts) for case in item.cases.values()]
+
+
+def paths_of(item: Item, view: str) -> list[Path]:
+    """Return the verified paths of the files that a view reads."""
+    groups = (tables for files in _files_of(item, view) for tables in files)
+    return [table.verified() for tables in groups for table in tables]
 
 
 def layouts_of(items: Iterable[Item], view: str) -> list[Layout]:
@@ -75,20 +103,8 @@ def layouts_of(items: Iterable[Item], view: str) -> list[Layout]:
     layouts: dict[Layout, None] = {}
     for item in items:
         with contextlib.suppress(StoreError):  # A query that needs this item warns of its damage.
-            layouts |= dict.fromkeys(_layouts(item, view))
+            layouts |= dict.fromkeys(files.layout for files in _files_of(item, view))
     return list(layouts)
-
-
-def _layouts(item: Item, view: str) -> Iterator[Layout]:
-    table = _TABLES.get(view, view)
-    if isinstance(item, StoredCase):
-        yield item.entry.sql_layout("samples")
-    elif view in _WITH_CASES:
-        own = item.entry.sql_layout(table)
-        for case in (entry.sql_layout(table) for entry in item.cases.values()):
-            yield Layout("record", own.parts + case.parts, own.names + case.names)
-    elif item.entry.has(table):
-        yield item.entry.sql_layout(table)
 
 
 def sources_of(
@@ -108,24 +124,38 @@ def sources_of(
             records = tables.version_table([case.record for case in cases])
             (versions,) = views.registered(connection, view, records)
             return [versions] if view == "test_cases" else _case_sources(versions, cases)
-    return _joined_sources(view, runs) if view in _WITH_CASES else _own_sources(view, runs)
+    return _run_sources(view, runs)
 
 
-def _own_sources(view: str, runs: Sequence[StoredRun]) -> list[views.Source]:
+def _run_sources(view: str, runs: Sequence[StoredRun]) -> list[views.Source]:
     """Return one source for each group of files that are read in the same way."""
-    groups: dict[tuple[Layout, str, tuple[tuple[str, str], ...]], list[Path]] = {}
+    groups: dict[tuple[Layout, str, tuple[tuple[str, str], ...]], list[_Files]] = {}
     for run in runs:
-        computed = {"position": "file_row_number"}
+        computed = {"position": views.POSITION if view == "_matches" else "file_row_number"}
         if view == "matches":
             settings = counting_of(run.info)._asdict().items()
             computed = {name: _constant(value) for name, value in settings}
         condition = " WHERE test_case IS NULL" * (view == "_totals" and run.info.is_suite)
-        for layout, path in zip(_layouts(run, view), paths_of(run, view), strict=True):
-            groups.setdefault((layout, condition, tuple(computed.items())), []).append(path)
+        for files in _files_of(run, view):
+            groups.setdefault((files.layout, condition, tuple(computed.items())), []).append(files)
     return [
-        views.Source(_scan(paths) + condition, layout, dict(computed_items))
-        for (layout, condition, computed_items), paths in groups.items()
+        views.Source(_joined(files) + condition, layout, dict(computed_items))
+        for (layout, condition, computed_items), files in groups.items()
     ]
+
+
+def _joined(group: Sequence[_Files]) -> str:
+    own, cases, parts = (
+        [table.verified() for tables in side for table in tables]
+        for side in zip(*group, strict=True)
+    )
+    relation = _scan(own)
+    if cases:
+        columns = "case_id, case_row, sample, ground_truth"
+        relation += f" JOIN (SELECT {columns} FROM {_scan(cases)}) USING (case_id, case_row)"
+    if parts:
+        relation += f" JOIN (FROM {_scan(parts)}) USING (part_id, part_row)"
+    return relation
 
 
 def _constant(value: object) -> str:
@@ -133,28 +163,11 @@ def _constant(value: object) -> str:
     return "NULL" if value is None else literal(str(value))
 
 
-def _joined_sources(view: str, runs: Sequence[StoredRun]) -> list[views.Source]:
-    joins: dict[Layout, tuple[list[Path], list[Path]]] = {}
-    for run in runs:
-        result_path, *case_paths = paths_of(run, view)
-        for layout, case_path in zip(_layouts(run, view), case_paths, strict=True):
-            results, cases = joins.setdefault(layout, ([], []))
-            results.append(result_path)
-            cases.append(case_path)
-    return [
-        views.Source(
-            f"(SELECT results.*, cases.sample, cases.ground_truth FROM {_scan(results)} AS results "
-            f"JOIN {_scan(cases)} AS cases USING (case_id, case_row))",
-            layout,
-        )
-        for layout, (results, cases) in joins.items()
-    ]
-
-
 def _case_sources(versions: views.Source, cases: Sequence[StoredCase]) -> list[views.Source]:
     groups: dict[Layout, list[Path]] = {}
     for case in cases:
-        groups.setdefault(case.entry.sql_layout("samples"), []).append(case.entry.path("samples"))
+        table = case.entry.file("samples")
+        groups.setdefault(table.sql_layout, []).append(table.verified())
     named = {name: name for name in ("test_case", "version", "workflow")}
     return [
         views.Source(f"{_scan(paths)} JOIN {versions.relation} USING (case_id)", layout, named)

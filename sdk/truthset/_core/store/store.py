@@ -14,10 +14,11 @@ from truthset._core.results.run_data import RunInfo
 from truthset._core.results.tracking import NAMES, Tags, as_tags
 from truthset._core.store.catalog import Catalog, Version, rows_entry
 from truthset._core.store.entry import Entry
-from truthset._core.store.evaluations import StoredRun, write_evaluation
-from truthset._core.store.folder import EVALUATIONS, check_format, evaluation_ids, remove_entry
+from truthset._core.store.evaluations import StoredRun
+from truthset._core.store.folder import EVALUATIONS, check_format, evaluation_ids
 from truthset._core.store.references import Found, find
 from truthset._core.store.tags import later_tags, update_tags
+from truthset._core.store.writing import write_evaluation
 from truthset._io.paths import local_path
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
@@ -188,9 +189,11 @@ class Store:
         Each is an `Evaluation`, or a reference with `tests` and `task` as in `evaluation`, and may
         be damaged. If one is not found, this raises `NotFoundError` and deletes nothing.
         """
+        from truthset._core.store.garbage import delete_evaluations
+
         ids = self._ids_of(evaluations, tests, task)
+        delete_evaluations(self._root, ids)
         for evaluation_id in ids:
-            remove_entry(self._root, self._root / EVALUATIONS / evaluation_id)
             self._run_cache.pop(evaluation_id, None)
         return ids
 
@@ -350,7 +353,7 @@ class Store:
     def _case_entry(self, case_id: str) -> Entry:
         if case_id not in self._case_cache:
             entry = rows_entry(self._root, case_id)
-            entry.layout("samples")  # Fails here if the case is damaged.
+            entry.file("samples")  # Fails here if the case is damaged.
             self._case_cache[case_id] = entry
         return self._case_cache[case_id]
 

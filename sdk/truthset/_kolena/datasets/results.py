@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from truthset._core.results.tracking import as_tags
-from truthset._core.store.evaluations import StoredRun, write_evaluation
+from truthset._core.store.evaluations import StoredRun
+from truthset._core.store.writing import write_evaluation
 from truthset._io.progress import say
 from truthset._kolena.datasets.cells import CellError, pandas
 from truthset._kolena.datasets.chunks import Upload, at_keys, returning, stack

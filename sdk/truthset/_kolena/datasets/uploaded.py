@@ -110,16 +110,11 @@ def latest_results(runs: Sequence[StoredRun], keys: Any) -> Iterator[tuple[Store
     for run in reversed(runs):
         if not len(keys):
             break
-        sample_ids, inferences = _inferences_of(run)
+        sample_ids, inferences = run.inferences()
         if not set(keys).isdisjoint(sample_ids):
             frame = to_frame(sample_ids, upload_of(run)["columns"], inferences)
             yield run, frame[frame.index.isin(keys)]
             keys = keys[~keys.isin(frame.index)]
-
-
-def _inferences_of(run: StoredRun) -> tuple[list[str], Column]:
-    fields = run.entry.table("samples").fields()
-    return fields["sample_id"].array.to_pylist(), fields["inference"]
 
 
 @dataclass(frozen=True)
@@ -230,7 +225,7 @@ def _tags(facts: Mapping[str, Any], earlier: Sequence[StoredRun]) -> Mapping[str
 def _is_covered(run: StoredRun, evaluation: Evaluation, sample_ids: Any) -> bool:
     if run.info.tests_version != evaluation.tests_version:
         return False
-    before, stored = _inferences_of(run)
+    before, stored = run.inferences()
     rows = sample_ids.get_indexer(before)
     now = run_of(evaluation)[0].scored.results.batch.inferences
     if rows.min() < 0:

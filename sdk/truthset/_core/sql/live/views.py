@@ -15,6 +15,9 @@ from truthset._core.sql.schema import COLUMNS
 from truthset._core.tasks import NO_TASK
 
 _CASE_ROW = {"case_id": "VARCHAR", "case_row": "BIGINT"}
+_PART_ROW = {"part_id": "VARCHAR", "part_row": "BIGINT"}
+# DuckDB refuses a pattern that matches no file, and a store may have no parts.
+_PARTS_OR_EVALUATIONS = "[pe][av][ra][tl][su]*"
 _FROM_CASES = ("sample", "ground_truth")
 _PATH = "string_split(replace(filename, '\\', '/'), '/')"
 
@@ -59,23 +62,24 @@ _IS_WHOLE = "evaluation_id IN (SELECT evaluation_id FROM main._runs)"
 _VERSION_KEYS = {"test_case": "name", "sample_count": "size"}
 
 
-def live_queries(root: Path, types: Types) -> dict[str, str]:
+def live_queries(root: Path, types: Types, format_version: int) -> dict[str, str]:
     """Return each view's query, after those that it reads. `types` has the fields known now."""
-    return _Store(root, types).queries()
+    return _Store(root, types, format_version).queries()
 
 
 class _Store:
-    def __init__(self, root: Path, types: Types) -> None:
-        self._root, self._types = glob.escape(str(root)), types
+    def __init__(self, root: Path, types: Types, format_version: int) -> None:
+        self._root, self._types, self._format = glob.escape(str(root)), types, format_version
 
     def queries(self) -> dict[str, str]:
-        results = self._table("samples", "samples", "_results", _CASE_ROW)
+        results = self._table("samples", "samples", "_results", _CASE_ROW, _PART_ROW)
+        inferred = self._with_inferences(results)
         cases = self._scan(
             "cases/*/samples.parquet",
             _CASE_ROW | {"sample_id": "VARCHAR"} | dict.fromkeys(_FROM_CASES, "JSON"),
         )
         samples = (
-            f"(SELECT * EXCLUDE ({', '.join(_FROM_CASES)}) FROM {results}) JOIN "
+            f"(SELECT * EXCLUDE ({', '.join(_FROM_CASES)}) FROM {inferred}) JOIN "
             f"(SELECT case_id, case_row, sample, ground_truth FROM {cases}) "
             "USING (case_id, case_row)"
         )
@@ -89,7 +93,7 @@ class _Store:
             "samples": self._select("samples", samples),
             "matches": self._matches(matches),
             "true_objects": self._true_objects(results, cases),
-            "predicted_objects": self._predicted_objects(results),
+            "predicted_objects": self._predicted_objects(inferred),
             "test_cases": self._select("test_cases", versions),
             "test_samples": self._select(
                 "test_samples", f"{versions} JOIN {cases} USING (case_id)"
@@ -114,20 +118,51 @@ class _Store:
             FROM read_text({self._glob(f"{folders}/manifest.json")})
         )"""
 
-    def _runs(self) -> str:
-        """An evaluation counts once all its files have their sizes, even if copied in by hand."""
-        return f"""
-            SELECT owner AS evaluation_id, manifest
-            FROM {self._manifests("evaluations/*")}
+    def _whole(self, folder: str) -> str:
+        """Return the manifests whose files all have their sizes, even if copied in by hand."""
+        return f"""(
+            SELECT owner, manifest
+            FROM {self._manifests(f"{folder}/[!.]*")}
             JOIN (
                 SELECT {_PATH}[-2] AS owner, list(parse_filename(filename, true) || size) AS files
-                FROM read_blob({self._glob("evaluations/*/*.parquet")})
+                FROM read_blob({self._glob(f"{folder}/*/*.parquet")})
                 GROUP BY ALL
             ) USING (owner)
-            WHERE owner = (manifest ->> '/run/id') AND list_has_all(files, list_transform(
+            WHERE list_has_all(files, list_transform(
                 json_keys(manifest, 'tables'),
                 lambda name: name || (manifest ->> ('/tables/' || name || '/bytes'))
-            ))"""
+            ))
+        )"""
+
+    def _runs(self) -> str:
+        """An evaluation counts once it and its parts are whole. A later format is an error."""
+        refusal = "error('the store has a new format, so export the live file again')"
+        return f"""
+            SELECT owner AS evaluation_id, manifest
+            FROM {self._whole("evaluations")},
+                (SELECT map(list(owner), list(true)) AS parts FROM {self._whole("parts")})
+            WHERE owner = (manifest ->> '/run/id')
+                AND len(list_filter(
+                    manifest ->> '$.parts[*]', lambda part_id: parts[part_id] IS NULL
+                )) = 0
+                AND NOT EXISTS (
+                    FROM read_text({self._glob("truthset-store.json")})
+                    WHERE if((content ->> 'format_version')::INT > {self._format}, {refusal}, false)
+                )"""
+
+    def _with_inferences(self, results: str) -> str:
+        """Return rows with their inferences, which format 1 has in the same file."""
+        pattern = f"{_PARTS_OR_EVALUATIONS}/*/samples.parquet"
+        parts = f"""(
+            SELECT part_id, part_row, inference AS shared, true AS is_found
+            FROM {self._scan(pattern, _PART_ROW | {"inference": "JSON"})}
+            WHERE {_PATH}[-3] = 'parts'
+        )"""
+        return f"""(
+            SELECT * EXCLUDE (shared) REPLACE (coalesce(inference, shared) AS inference)
+            FROM {results} LEFT JOIN {parts} USING (part_id, part_row)
+            WHERE part_id IS NULL OR is_found
+        )"""
 
     def _evaluations(self) -> str:
         tags = f"""(
@@ -181,10 +216,10 @@ class _Store:
             columns |= COLUMNS[view] if isinstance(view, str) else view
         columns.pop("position", None)
         # DuckDB 1.5 refuses a pattern that matches no file.
-        scan = self._scan(f"evaluations/*/{'*' if is_optional else table}.parquet", columns)
+        scan = self._scan(f"evaluations/*/{'' if is_optional else table}*.parquet", columns)
         return f"""(
-            SELECT *, file_row_number AS position FROM {scan}
-            WHERE parse_filename(filename) = '{table}.parquet'
+            SELECT *, {views.POSITION} AS position FROM {scan}
+            WHERE split_part(parse_filename(filename, true), '-', 1) = '{table}'
                 AND parse_filename(parse_dirpath(filename)) = evaluation_id
         )"""
 
@@ -205,7 +240,8 @@ class _Store:
 
     def _union(self, view: str, column: str) -> str:
         """Return DuckDB's own union of all the files that may have a column."""
-        pattern = "cases/*/samples" if column in _FROM_CASES else f"evaluations/*/{view}"
+        folder = _PARTS_OR_EVALUATIONS if column == "inference" else "evaluations"
+        pattern = "cases/*/samples" if column in _FROM_CASES else f"{folder}/*/{view}"
         options = "union_by_name = true, hive_partitioning = false"
         files = f"read_parquet({self._glob(f'{pattern}.parquet')}, {options})"
         return f"(FROM {files} UNION ALL BY NAME SELECT NULL AS {column})"
@@ -218,11 +254,18 @@ class _Store:
         return views.select_objects("true_objects", f"{keys} JOIN {found} USING (owner, key)")
 
     def _predicted_objects(self, results: str) -> str:
-        rows = f"(SELECT evaluation_id AS owner, sample_id AS key, inference FROM {results})"
-        manifests = "(SELECT evaluation_id AS owner, manifest FROM main._runs)"
+        """The layout of inferences is in the manifest of their part, or else their evaluation."""
+        key = "{evaluation_id: evaluation_id, sample_id: sample_id}"
+        rows = f"""(
+            SELECT coalesce(part_id, evaluation_id) AS owner, {key} AS key, inference
+            FROM {results} WHERE {_IS_WHOLE}
+        )"""
+        manifests = f"""(
+            SELECT evaluation_id AS owner, manifest FROM main._runs
+            UNION ALL SELECT owner, manifest FROM {self._manifests("parts/*")}
+        )"""
         found = objects.found_in(rows, manifests, "inference")
-        renamed = f"(SELECT * RENAME (owner AS evaluation_id, key AS sample_id) FROM {found})"
-        return views.select_objects("predicted_objects", renamed)
+        return views.select_objects("predicted_objects", f"(SELECT *, key.* FROM {found})")
 
 
 def _with_exact_keys(results: str) -> str:
