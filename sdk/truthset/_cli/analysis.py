@@ -58,6 +58,9 @@ def compare(
     as_json: options.JsonOption = False,
 ) -> None:
     """Say whether a model is significantly better than another, and where."""
+    from truthset.analysis._changes import can_judge_samples
+    from truthset.analysis._sample_values import SampleMetric
+
     load = EvaluationLoader(store, evaluator, settings, tests, task, metadata, metadata_on)
     before, after = (select(load(name), case, where) for name in (baseline, candidate))
     comparison = ts.analysis.compare(
@@ -79,7 +82,12 @@ def compare(
     _print_table("class", comparison.labels)
     for field, parts in comparison.slices.items():
         _print_table(field, parts, with_sizes=True)
-    _print_changes(comparison)
+    if can_judge_samples(
+        before, after, SampleMetric(comparison.metric, comparison.lower_is_better)
+    ):
+        _print_changes(comparison)
+    else:
+        print("The samples have no score, so none is listed as fixed or broken.\n")
     print_verdict(comparison, before, after, confidence)
 
 

@@ -51,6 +51,8 @@ class Findings:
         Whether it is below the confidence threshold, and so in no count but an error type's.
     is_picked
         The mask of the run's matches that show them, with the objects that errors point at.
+    threshold
+        The confidence at which a sample's slider starts.
     """
 
     size: int
@@ -60,6 +62,7 @@ class Findings:
     errors: Floats
     is_weak: Bools
     is_picked: Bools
+    threshold: float | None
     unit: str = "errors"
 
     def totals(self, values: Floats) -> Floats:
@@ -88,7 +91,7 @@ class RunMatches:
 
     def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation, self._results = evaluation, run_results(evaluation)
-        self.threshold = confidence_threshold(evaluation)
+        self._threshold = confidence_threshold(evaluation)
         self.find = lru_cache(_MAX_CACHED)(self._find)
 
     @cached_property
@@ -97,8 +100,7 @@ class RunMatches:
         has_target = has_status(self._results, "matched")
         if "target_index" in self._fields:
             has_target |= self._fields["target_index"].valid()
-        threshold = -np.inf if self.threshold is None else self.threshold
-        return (self._numbers("confidence") < threshold) & ~has_target
+        return self._are_weak(self._numbers("confidence")) & ~has_target
 
     def error_types(self, rows: Ints) -> list[str | None]:
         """Return the error type of each of some matches, if the evaluator gives it one."""
@@ -154,11 +156,7 @@ class RunMatches:
             [take_or(mask, rows, False) for mask in unpaired], [SPURIOUS, MISSED], WRONG
         )
         findings = self._of_pairs(errors, outcomes)
-        if self.threshold is None:
-            return findings
-        return replace(
-            findings, is_weak=(errors.confidences < self.threshold) & (outcomes != MISSED)
-        )
+        return replace(findings, is_weak=self._are_weak(errors.confidences) & (outcomes != MISSED))
 
     def _of_cell(self, true: str | None, predicted: str | None) -> Findings:
         pairs = error_analysis_of(self._evaluation).confusion()
@@ -168,7 +166,14 @@ class RunMatches:
             & (pairs.source_labels == codes.get(predicted, -2))
         )
         outcome = MISSED if predicted is None else SPURIOUS if true is None else WRONG
-        return self._of_pairs(pairs, np.full(len(pairs), MATCHED if true == predicted else outcome))
+        outcomes = np.full(len(pairs), MATCHED if true == predicted else outcome)
+        findings = self._of_pairs(pairs, outcomes)
+        # The matrix of a user's evaluator may count predictions of every confidence.
+        return (
+            replace(findings, threshold=None)
+            if self._are_weak(pairs.confidences).any()
+            else findings
+        )
 
     def _of_plotted_cell(self, true: str | None, predicted: str | None) -> Findings:
         """Find a cell of a confusion matrix that the evaluator plotted itself."""
@@ -203,7 +208,12 @@ class RunMatches:
         is_picked = np.zeros(len(self._samples), np.bool_)
         is_picked[picked] = True
         size = len(self._results)
-        return Findings(size, samples, outcomes, confidences, errors, is_weak, is_picked)
+        return Findings(
+            size, samples, outcomes, confidences, errors, is_weak, is_picked, self._threshold
+        )
+
+    def _are_weak(self, confidences: Floats) -> Bools:
+        return confidences < (-np.inf if self._threshold is None else self._threshold)
 
     def _numbers(self, name: str) -> Floats:
         return arrays.to_numpy(self._fields[name].array, np.nan).astype(np.float64)

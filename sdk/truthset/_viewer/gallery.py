@@ -106,8 +106,9 @@ class Gallery:
         self, row: int, selected: Ints, size: int, focus: Focus | None, frame: Frame | None = None
     ) -> Scene:
         results, batch = self._results, self._results.batch
-        is_focused = self.matches.find(focus).is_picked[selected] & (focus is not None)
-        if size == THUMBNAIL and len(selected):
+        findings = self.matches.find(focus)
+        is_focused = findings.is_picked[selected] & (focus is not None)
+        if size == THUMBNAIL and len(selected) and findings.threshold is not None:
             is_shown = is_focused | ~self.matches.is_hidden[selected]
             selected, is_focused = selected[is_shown], is_focused[is_shown]
         records = results.matches.values_at(selected)
@@ -128,7 +129,7 @@ class Gallery:
             inference,
             results.metrics[row] or {},
             list(map(with_tracks, table) if frame else table),
-            self.matches.threshold,
+            findings.threshold,
             errors=list(self._plugin_errors),
             frame=frame,
             focus=None if focus is None else str(focus),

@@ -17,7 +17,6 @@ from truthset._viewer.formatting import case_table, displayed_metrics, headline_
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._bootstrap import Bootstrap
-from truthset.analysis._changes import changed_rows
 from truthset.analysis._comparison import compare, difference_between
 from truthset.analysis._directions import Direction, direction_of
 from truthset.analysis._error_analysis import error_types
@@ -28,7 +27,6 @@ from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.measures.repeats import without_repeats
 from truthset_evaluators.resampling import MetricKey
-from truthset_native import Ints
 from truthset_schemas.errors import TruthsetError
 
 _NEEDS_EVALUATOR = (
@@ -149,13 +147,6 @@ class PairedEvaluations:
     def within(self, part: Evaluation) -> PairedEvaluations:
         """Restrict both sides to the samples in a slice of the candidate."""
         return PairedEvaluations(self.pairs.take(self.pairs.positions_of(part)), self.warnings)
-
-    @cached_property
-    def changes(self) -> dict[str, Ints]:
-        """The candidate's rows that are `broken` and `fixed`, the largest change first."""
-        metric = self._metric or "score"
-        fixed, broken = changed_rows(self.pairs, metric, self._direction.lower_is_better)
-        return {"broken": broken, "fixed": fixed}
 
     @panel(quiet=False)
     def metrics(self) -> str:

@@ -37,10 +37,10 @@ def render_report(
 ) -> tuple[str, list[str]]:
     """Return the report on a slice of an evaluation, and a message for each missing media file."""
     gallery = Gallery(whole, roots)
-    comparison, changes = None, {}
+    comparison, changed, changes = None, None, {}
     if baseline is not None:
         comparison = PairedEvaluations.pair(baseline, whole).within(part)
-        changed = ChangedSamples(comparison, Gallery(baseline, roots), gallery)
+        changed = ChangedSamples(comparison.pairs, Gallery(baseline, roots), gallery)
         for change, rows in changed.rows.items():
             changes[change] = changed.cards(rows[: (samples + 3) // 4])
     worst = gallery.cards(gallery.samples.rows(part, Selection())[:samples], Selection())
@@ -62,6 +62,7 @@ def render_report(
         baseline=baseline,
         comparison=comparison,
         direction_warnings=_direction_warnings(part),
+        changed=changed,
         changes=changes,
         panels=Panels(part),
         fields=_by_field(whole, part),

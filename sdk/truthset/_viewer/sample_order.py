@@ -88,7 +88,7 @@ class SampleOrder:
             orders = (f"{direction} {name}" for name in names for direction in _DIRECTIONS)
             return {order: order[0].upper() + order[1:] for order in orders}
 
-        groups = {"Metrics": list(self._metrics), "Fields": list(self._fields)}
+        groups = {"Metrics": list(self.metrics), "Fields": list(self._fields)}
         return {"": _PLAIN_ORDERS} | {name: both_ways(one) for name, one in groups.items() if one}
 
     def order(self, selection: Selection) -> Order:
@@ -105,8 +105,8 @@ class SampleOrder:
         direction, _, name = order.partition(" ")
         if order in _PLAIN_ORDERS:
             keys, basis = self._quality(focus, findings)
-        elif direction in _DIRECTIONS and name in self._metrics:
-            keys, basis = [self._metric_key(self._metrics[name])], ""
+        elif direction in _DIRECTIONS and name in self.metrics:
+            keys, basis = [self._metric_key(self.metrics[name])], ""
         elif direction in _DIRECTIONS and name in self._fields:
             keys, basis = [self._field_key(name)], ""
         else:
@@ -131,7 +131,7 @@ class SampleOrder:
         confidences = np.where(np.isnan(highest), lowest, highest)
         keys += [
             SortKey(-findings.all_errors, findings.unit),
-            SortKey(lowest, "confidence", confidences),
+            SortKey(lowest, "conf.", confidences),
         ]
         is_diagonal = focus.true is not None and focus.true == focus.predicted
         if focus.label is None and not is_diagonal:
@@ -146,9 +146,7 @@ class SampleOrder:
         if not (metrics := ranking_metrics(self._evaluation)):
             return by_errors, "by the number of errors" if has_matches(self._evaluation) else ""
         keys = [self._metric_key(metric.name, metric.lower_is_better) for metric in metrics]
-        _, is_lower, is_assumed = metrics[0]
-        better = f"{'lower' if is_lower else 'higher'} is {'assumed to be ' * is_assumed}better"
-        return [*keys, *by_errors], f"by {keys[0].name} ({better})"
+        return [*keys, *by_errors], f"by {metrics[0]}"
 
     def _metric_key(self, metric: str, is_lower: bool = False) -> SortKey:
         values = per_sample_values(self._evaluation, metric)
@@ -160,7 +158,7 @@ class SampleOrder:
         return SortKey(_ranks(values), name, values)
 
     @cached_property
-    def _metrics(self) -> dict[str, str]:
+    def metrics(self) -> dict[str, str]:
         """What `per_sample_values` calls each metric that single samples have."""
         evaluation = self._evaluation
         names = [SCORE, *aggregator_of(evaluation).measures]
@@ -170,7 +168,7 @@ class SampleOrder:
     @cached_property
     def _fields(self) -> dict[str, Column]:
         fields = sortable_fields(self._evaluation).items()
-        return {f"sample.{name}" if name in self._metrics else name: one for name, one in fields}
+        return {f"sample.{name}" if name in self.metrics else name: one for name, one in fields}
 
 
 def _ranks(values: list[Any]) -> Floats:

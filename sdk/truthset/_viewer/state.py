@@ -21,7 +21,7 @@ from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
 from truthset._viewer.panels import PairedEvaluations, Panels
 from truthset._viewer.sandbox import Sandbox
-from truthset._viewer.selection import Selection
+from truthset._viewer.selection import Focus, Selection
 from truthset.analysis._metrics import rows_of
 from truthset_native import Bools
 from truthset_schemas.classes import short_name
@@ -44,6 +44,7 @@ class OpenEvaluation:
         self.sliced = functools.lru_cache(_MAX_SLICES)(self._sliced)
         self.slow_panel = functools.lru_cache(8 * _MAX_SLICES)(self._slow_panel)
         self.against = functools.lru_cache(_MAX_SLICES)(self._against)
+        self._changed = functools.lru_cache(_MAX_SLICES)(self._find_changed)
 
     @cached_property
     def _facets(self) -> dict[str, list[FacetValue]]:
@@ -62,10 +63,15 @@ class OpenEvaluation:
 
         return {name: chips_of(values, selection, rows_in) for name, values in self._facets.items()}
 
-    def changed(self, baseline: OpenEvaluation, selection: Selection) -> ChangedSamples:
+    def changed(self, baseline: str, selection: Selection) -> ChangedSamples:
         """Return the samples of a slice that have changed since a baseline."""
-        comparison = self.against(baseline.evaluation.id, selection.slice)
-        return ChangedSamples(comparison, baseline.gallery, self.gallery, selection.focus)
+        return self._changed(baseline, selection.slice, selection.focus, selection.order)
+
+    def _find_changed(
+        self, baseline: str, part: Selection, focus: Focus | None, order: str | None
+    ) -> ChangedSamples:
+        pairs, before = self.against(baseline, part).pairs, self._state.open(baseline).gallery
+        return ChangedSamples(pairs, before, self.gallery, focus, order)
 
     def _sliced(self, selection: Selection) -> Evaluation:
         part = self.evaluation

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,17 +63,29 @@ def rank_changes(pairs: Pairs, gains: Floats, tie_breaks: Floats | Ints) -> tupl
     return pairs.candidate_rows[fixed], pairs.candidate_rows[broken]
 
 
+def can_judge_samples(baseline: Evaluation, candidate: Evaluation, metric: SampleMetric) -> bool:
+    """Return whether `changed_rows` has anything to go by."""
+    shared = first_shared(stand_ins(candidate, metric), baseline, candidate)
+    return shared is not None or has_matches(candidate) or has_matches(baseline)
+
+
+def first_shared(metrics: Iterable[SampleMetric], *sides: Evaluation) -> SampleMetric | None:
+    """Return the first of some metrics that the single samples of each side have."""
+    for metric in metrics:
+        if all(per_sample_values(side, metric.name) is not None for side in sides):
+            return metric
+    return None
+
+
 def _gains(pairs: Pairs, metric: SampleMetric) -> Floats:
-    """Return each pair's improvement in the first stand-in for the metric that both sides have."""
-    for name, is_lower, _ in stand_ins(pairs.candidate, metric):
-        before, after = (
-            per_sample_values(side, name) for side in (pairs.baseline, pairs.candidate)
-        )
-        if before is not None and after is not None:
-            with np.errstate(invalid="ignore"):
-                changes: Floats = after[pairs.candidate_rows] - before[pairs.baseline_rows]
-            return -changes if is_lower else changes
-    return np.full(len(pairs), np.nan)
+    """Return each pair's improvement in what stands in for the metric, or NaN."""
+    sides = pairs.baseline, pairs.candidate
+    if (shared := first_shared(stand_ins(pairs.candidate, metric), *sides)) is None:
+        return np.full(len(pairs), np.nan)
+    before, after = (np.asarray(per_sample_values(side, shared.name)) for side in sides)
+    with np.errstate(invalid="ignore"):
+        changes: Floats = after[pairs.candidate_rows] - before[pairs.baseline_rows]
+    return -changes if shared.lower_is_better else changes
 
 
 def match_outcomes(evaluation: Evaluation) -> MatchOutcomes:

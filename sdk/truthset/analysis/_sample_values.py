@@ -38,6 +38,13 @@ class SampleMetric(NamedTuple):
     lower_is_better: bool
     is_assumed: bool = False
 
+    def __str__(self) -> str:
+        way, assumed = (
+            "lower" if self.lower_is_better else "higher",
+            "assumed to be " * self.is_assumed,
+        )
+        return f"{self.name.removeprefix(SAMPLE_PREFIX)} ({way} is {assumed}better)"
+
 
 def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
     """Return a metric's value on each sample of the run alone, if it has one."""
@@ -62,7 +69,7 @@ def stand_ins(evaluation: Evaluation, metric: SampleMetric) -> Iterator[SampleMe
     for name in columns:
         if _is_mean_of(evaluation, metric.name, name):
             yield metric._replace(name=name)
-    yield _directed(evaluation, SCORE)
+    yield _directed(SCORE, evaluation)
     for name in columns:
         if f"_{name.removeprefix(SAMPLE_PREFIX)}_" in f"_{metric.name}_":
             yield metric._replace(name=name)
@@ -77,18 +84,22 @@ def ranking_metrics(evaluation: Evaluation) -> list[SampleMetric]:
     def is_known(metric: SampleMetric) -> bool:
         return per_sample_values(evaluation, metric.name) is not None
 
-    try:
-        score = _directed(evaluation, resolve_metric(evaluation, None).name)
-    except UnknownMetricError:
-        score = _directed(evaluation, SCORE)
-    first = islice(filter(is_known, stand_ins(evaluation, score)), 1)
+    first = islice(filter(is_known, stand_ins(evaluation, score_metric(evaluation))), 1)
     names = [*aggregator_of(evaluation).declared, *_columns(evaluation)]
-    others = [] if has_matches(evaluation) else [_directed(evaluation, name) for name in names]
+    others = [] if has_matches(evaluation) else [_directed(name, evaluation) for name in names]
     return [*first, *sorted(filter(is_known, others), key=lambda metric: metric.is_assumed)]
 
 
-def _directed(evaluation: Evaluation, name: str) -> SampleMetric:
-    is_lower, warnings = direction_of(name, None, evaluation)
+def score_metric(evaluation: Evaluation, *others: Evaluation) -> SampleMetric:
+    """Return the metric that is an evaluation's score. `others` may declare its direction."""
+    try:
+        return _directed(resolve_metric(evaluation, None).name, evaluation, *others)
+    except UnknownMetricError:
+        return _directed(SCORE, evaluation, *others)
+
+
+def _directed(name: str, *evaluations: Evaluation) -> SampleMetric:
+    is_lower, warnings = direction_of(name, None, *evaluations)
     return SampleMetric(name, is_lower, bool(warnings))
 
 

@@ -85,13 +85,13 @@ def slow_panel(state: State, reference: str, name: str, selection: Selected) -> 
 def _comparison(
     baseline: OpenEvaluation, opened: OpenEvaluation, selection: Selection, values: dict[str, Any]
 ) -> str:
-    changed = opened.changed(baseline, selection)
+    changed = opened.changed(baseline.evaluation.id, selection)
     paging = Paging.select(changed.rows[selection.shown_change], selection.page, PER_PAGE // 2)
     return render(
         "comparison.html",
         baseline=baseline.evaluation,
-        comparison=changed.comparison,
-        changes=changed.rows,
+        comparison=opened.against(baseline.evaluation.id, selection.slice),
+        changed=changed,
         paging=paging,
         entries=changed.cards(paging.rows),
         **values,

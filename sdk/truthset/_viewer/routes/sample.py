@@ -33,7 +33,7 @@ def sample(
         rows = opened.gallery.samples.rows(opened.sliced(selection.slice), selection)
     else:
         baseline = state.open(selection.baseline)
-        changed = opened.changed(baseline, selection)
+        changed = opened.changed(baseline.evaluation.id, selection)
         rows = changed.rows[selection.shown_change]
         if before := changed.baseline_scene(scene, FULL):
             scenes.insert(0, (baseline.evaluation, before))
