@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
+import inspect
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +15,7 @@ from typing import Any
 from truthset._core.results.evaluators import aggregation_code
 from truthset._core.results.run_data import RunInfo, Summary
 from truthset._kolena.evaluator import Evaluator as ClassStyle
+from truthset._kolena.evaluator import EvaluatorConfiguration
 from truthset._kolena.evaluator_calls import (
     EvaluatorOutput,
     configuration_parameter,
@@ -27,6 +30,7 @@ from truthset_evaluators.copying import with_own_containers
 from truthset_evaluators.evaluator import Evaluator, Metrics, settings_as_json
 from truthset_evaluators.measures.declared import declared_measures
 from truthset_evaluators.measures.definitions import Computed, Measure
+from truthset_schemas.classes import class_tree
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.declarations import field_types
 from truthset_schemas.errors import UsageError, listed
@@ -151,12 +155,42 @@ def adapt_stored(given: Any, info: RunInfo) -> Evaluator:
         has_default = parameter is not None and parameter.default is not parameter.empty
         configurations = [parameter.default if parameter and has_default else None]
     known = {_display_name(configuration): configuration for configuration in configurations}
+    if wanted is not None and list(known) == [None] and (rebuilt := _rebuilt(given, info)):
+        known[wanted] = rebuilt
     if wanted not in known:
+        advice = (
+            f"Pass an instance that has it, as in {type(given).__name__}([...])"
+            if isinstance(given, ClassStyle)
+            else "Give a function its configuration with functools.partial"
+        )
         raise UsageError(
             f"evaluation {info.id} has the configuration {wanted!r}, and the evaluator given has "
-            f"{listed(known)}. Give a function its configuration with functools.partial"
+            f"{listed(name for name in known if name is not None) or 'none'}. {advice}"
         )
     return WorkflowEvaluator(info.task, given, known[wanted])
+
+
+def _rebuilt(evaluator: Any, info: RunInfo) -> EvaluatorConfiguration | None:
+    """Make a run's configuration from its recorded fields, with a class of the evaluator's module.
+
+    Returns None unless exactly one class gives back the same fields and display name.
+    """
+    from pydantic import TypeAdapter
+
+    fields = {
+        name: value
+        for name, value in info.configuration.items()
+        if name not in ("evaluator", "display_name")
+    }
+    members = getattr(inspect.getmodule(getattr(evaluator, "func", evaluator)), "__dict__", {})
+    found = []
+    for cls in class_tree(EvaluatorConfiguration):
+        if any(cls is member for member in members.values()):
+            with contextlib.suppress(Exception):  # The user's checks may raise anything.
+                made = TypeAdapter(cls).validate_python(fields)
+                is_named = _display_name(made) == info.configuration["display_name"]
+                found += [made] if is_named and settings_as_json(made) == fields else []
+    return found[0] if len(found) == 1 else None
 
 
 def summary_of(metrics: DataObject | None) -> Summary:

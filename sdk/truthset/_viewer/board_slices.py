@@ -103,5 +103,5 @@ class SandboxedMeasuring(Measuring):
         try:
             yield from super()._measured(run, places, joined)
         except MissingEvaluatorError:
-            advice = evaluator_advice(self._info, "the metrics of a slice")
+            advice = evaluator_advice(self._info, "The metrics of a slice")
             raise MissingEvaluatorError(advice) from None

@@ -1,11 +1,10 @@
-"""The panels of an evaluation and of a comparison, which pages and reports share."""
+"""The panels of an evaluation, which pages and reports share."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from markupsafe import Markup
@@ -14,35 +13,29 @@ from truthset._core.results.aggregator import MissingEvaluatorError, PartialMetr
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.charts import make_charts
 from truthset._viewer.formatting import case_table, displayed_metrics, headline_metrics
+from truthset._viewer.naming import info_of
+from truthset._viewer.own_evaluator import evaluator_advice
 from truthset._viewer.rendering import render
 from truthset._viewer.selection import Selection
 from truthset.analysis._bootstrap import Bootstrap
-from truthset.analysis._comparison import compare, difference_between
-from truthset.analysis._directions import Direction, direction_of
+from truthset.analysis._directions import direction_of
 from truthset.analysis._error_analysis import error_types
 from truthset.analysis._intervals import estimate_metrics
-from truthset.analysis._metrics import UnknownMetricError, has_matches, metric_names, resolve_metric
-from truthset.analysis._pairing import Pairs, align_definitions, pair_samples
+from truthset.analysis._metrics import UnknownMetricError, has_matches, resolve_metric
 from truthset.analysis._weak_slices import weak_slices
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.measures.repeats import without_repeats
-from truthset_evaluators.resampling import MetricKey
-from truthset_schemas.errors import TruthsetError
+from truthset_schemas.classes import short_name
+from truthset_schemas.errors import TruthsetError, UserCodeError
 
-_NEEDS_EVALUATOR = (
-    "The metrics and plots of a slice need this evaluation's custom evaluator, which is not "
-    "stored. Start with --evaluator module:Class."
-)
-_NEEDS_EVALUATOR_FOR_MORE = (
-    "These are the declared measures. The other metrics of a slice need this evaluation's custom "
-    "evaluator. Start with --evaluator module:Class."
-)
+_SLICE_METRICS = "The metrics and plots of a slice"
 
 
-def panel(*, quiet: bool = True) -> Callable[[Callable[..., str]], Callable[..., Markup]]:
+def panel(*, needs: str | None = None) -> Callable[[Callable[..., str]], Callable[..., Markup]]:
     """Decorate a function that renders part of a page, so that an error becomes a notice.
 
-    A missing evaluator affects most panels, so only one that is not `quiet` reports it.
+    A missing evaluator affects most panels, so only one that says what `needs` it reports
+    it. That is a method, and its object's `part` is the evaluation.
     """
 
     def decorate(function: Callable[..., str]) -> Callable[..., Markup]:
@@ -53,7 +46,8 @@ def panel(*, quiet: bool = True) -> Callable[[Callable[..., str]], Callable[...,
             except (NotApplicableError, UnknownMetricError):
                 return Markup()
             except MissingEvaluatorError:
-                return Markup("" if quiet else render("panels/notice.html", text=_NEEDS_EVALUATOR))
+                advice = needs and evaluator_advice(info_of(args[0].part), needs)
+                return Markup(render("panels/notice.html", text=advice) if advice else "")
             except TruthsetError as error:
                 return Markup(render("panels/notice.html", text=str(error)))
 
@@ -69,7 +63,7 @@ class Panels:
     part: Evaluation
     selection: Selection | None = None
 
-    @panel(quiet=False)
+    @panel(needs=_SLICE_METRICS)
     def metrics(self, estimates: Any = None) -> str:
         """Render the headline metrics, and then all the others."""
         metrics = displayed_metrics(self.part)
@@ -79,8 +73,28 @@ class Panels:
             headlines=headline_metrics(metrics),
             estimates=estimates or {},
             descriptions={name: item.description for name, item in self.part.measures.items()},
-            notice=_NEEDS_EVALUATOR_FOR_MORE * isinstance(self.part.metrics, PartialMetrics),
+            notice=self.why_no_metrics(),
         )
+
+    def why_no_metrics(self) -> str | None:
+        """Say why some or all of the metrics are missing, if they are."""
+        info = info_of(self.part)
+        try:
+            parts = map(displayed_metrics, (self.part, *self.part.cases.values()))
+            metrics = next(filter(None, parts), {})
+        except MissingEvaluatorError:
+            return evaluator_advice(info, _SLICE_METRICS)
+        except UserCodeError as error:
+            return str(error)
+        if isinstance(self.part.metrics, PartialMetrics):
+            return evaluator_advice(
+                info, "These are the declared measures. A slice's other metrics"
+            )
+        if not len(self.part) or any(value is not None for value in metrics.values()):
+            return None
+        if metrics:
+            return "Every metric is undefined on these samples."
+        return f"There are no metrics, since {short_name(info.evaluator)} gave none."
 
     def intervals(self) -> Markup:
         """Render the same, with confidence intervals for the headline metrics where possible."""
@@ -122,64 +136,3 @@ class Panels:
 
     def _render(self, template: str, **values: Any) -> str:
         return render(f"panels/{template}.html", selection=self.selection, **values).strip()
-
-
-@dataclass
-class PairedEvaluations:
-    """A baseline and a candidate, restricted to the samples that they share."""
-
-    pairs: Pairs
-    warnings: list[str]
-
-    @classmethod
-    def pair(cls, baseline: Evaluation, candidate: Evaluation) -> PairedEvaluations:
-        """Pair their samples. Raises `InputError` if they cannot be compared."""
-        pairs, notes = pair_samples(baseline, candidate)
-        try:
-            pairs, changed = align_definitions(pairs, *map(MetricKey, metric_names(candidate)))
-            notes += changed
-        except MissingEvaluatorError as error:
-            notes.append(str(error))
-        comparison = cls(pairs, notes)
-        comparison.warnings += comparison._direction.warnings
-        return comparison
-
-    def within(self, part: Evaluation) -> PairedEvaluations:
-        """Restrict both sides to the samples in a slice of the candidate."""
-        return PairedEvaluations(self.pairs.take(self.pairs.positions_of(part)), self.warnings)
-
-    @panel(quiet=False)
-    def metrics(self) -> str:
-        """Render every metric of both sides."""
-        before, after = map(displayed_metrics, self._sides)
-        rows = {}
-        for name in after | before:
-            old, new = before.get(name), after.get(name)
-            is_text = isinstance(old, str) or isinstance(new, str)
-            if (old, new) != (None, None):
-                rows[name] = old, new, None if is_text else difference_between(old, new)
-        return render("panels/differences.html", rows=rows, pairs=self.pairs)
-
-    @panel()
-    def verdict(self) -> str:
-        """Render the difference in the score, overall and by class, with intervals."""
-        if not len(self.pairs):
-            return ""
-        is_lower = self._direction.lower_is_better
-        result = compare(*self._sides, self._metric, lower_is_better=is_lower, progress=False)
-        return render("panels/verdict.html", result=result, pairs=self.pairs)
-
-    @property
-    def _sides(self) -> tuple[Evaluation, Evaluation]:
-        return self.pairs.baseline, self.pairs.candidate
-
-    @property
-    def _direction(self) -> Direction:
-        return direction_of(self._metric or "score", None, *reversed(self._sides))
-
-    @cached_property
-    def _metric(self) -> str | None:
-        try:
-            return resolve_metric(self.pairs.candidate, None).name
-        except UnknownMetricError:
-            return next(iter(metric_names(self.pairs.candidate)), None)

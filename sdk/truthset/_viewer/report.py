@@ -13,15 +13,22 @@ from markupsafe import Markup
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.changed_samples import ChangedSamples
+from truthset._viewer.comparing import PairedEvaluations
 from truthset._viewer.facets import find_facets
 from truthset._viewer.formatting import displayed_metrics, headline_metrics
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
-from truthset._viewer.panels import PairedEvaluations, Panels, panel
+from truthset._viewer.panels import Panels, panel
 from truthset._viewer.rendering import EMPTY_STYLE, render, static
 from truthset._viewer.selection import Selection
 from truthset.analysis._directions import direction_of
-from truthset.analysis._metrics import UnknownMetricError, resolve_metric, rows_of, subset_of
+from truthset.analysis._metrics import (
+    UnknownMetricError,
+    as_subset,
+    resolve_metric,
+    rows_of,
+    subset_of,
+)
 from truthset_schemas.errors import TruthsetWarning
 
 _MAX_VALUES = 20
@@ -47,6 +54,9 @@ def render_report(
     drawn = [entry[-1].scene for entries in (worst, *changes.values()) for entry in entries]
     for error in list(dict.fromkeys(error for scene in drawn for error in scene.errors))[:3]:
         warnings.warn(error, TruthsetWarning, stacklevel=2)
+    panels = Panels(part)
+    if reason := panels.why_no_metrics():
+        warnings.warn(f"the report lacks metrics. {reason}", TruthsetWarning, stacklevel=2)
     style = static("viewer.css")
     scripts = [_escape_script(static(name)) for name in ("plotly.js", "plots.js", "tables.js")]
     policy = (
@@ -64,7 +74,7 @@ def render_report(
         direction_warnings=_direction_warnings(part),
         changed=changed,
         changes=changes,
-        panels=Panels(part),
+        panels=panels,
         fields=_by_field(whole, part),
         worst=worst,
         basis=gallery.samples.order(Selection()).basis,
@@ -87,7 +97,7 @@ def _direction_warnings(evaluation: Evaluation) -> list[str]:
 @panel()
 def _by_field(whole: Evaluation, part: Evaluation) -> str:
     """Render the headline metrics for each value of each field that has few values."""
-    names, tables = headline_metrics(displayed_metrics(part)), {}
+    names, tables = headline_metrics(displayed_metrics(as_subset(part))), {}
     for field, values in find_facets(whole).items():
         rows: dict[str, Any] = {}
         for value in values if len(values) <= _MAX_VALUES else ():
@@ -95,7 +105,7 @@ def _by_field(whole: Evaluation, part: Evaluation) -> str:
                 metrics = displayed_metrics(subset_of(whole, selected))
                 headlines = {name: metrics.get(name) for name in names}
                 rows[value.text] = {"samples": len(selected)} | headlines
-        if len(rows) > 1:
+        if len(rows) > 1 and names:
             tables[field] = rows
     return render("panels/fields.html", tables=tables)
 

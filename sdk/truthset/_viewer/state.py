@@ -12,19 +12,20 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
-from truthset._core.results.evaluation import Evaluation, run_of
+from truthset._core.results.evaluation import Evaluation
 from truthset._core.store.store import Store
 from truthset._viewer import user_sql
 from truthset._viewer.changed_samples import ChangedSamples
+from truthset._viewer.comparing import PairedEvaluations
 from truthset._viewer.facets import Chip, FacetValue, chips_of, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
-from truthset._viewer.panels import PairedEvaluations, Panels
+from truthset._viewer.own_evaluator import open_with
+from truthset._viewer.panels import Panels
 from truthset._viewer.sandbox import Sandbox
 from truthset._viewer.selection import Focus, Selection
 from truthset.analysis._metrics import rows_of
 from truthset_native import Bools
-from truthset_schemas.classes import short_name
 from truthset_schemas.errors import InputError, NotFoundError, StoreError, listed
 
 _MAX_OPEN, _MAX_SLICES = 4, 8
@@ -93,7 +94,7 @@ class OpenEvaluation:
 
     def _slow_panel(self, name: str, selection: Selection) -> Markup:
         if selection.baseline is not None:
-            return self.against(selection.baseline, selection.slice).verdict()
+            return self.against(selection.baseline, selection.slice).verdict(selection)
         panel: Markup = getattr(Panels(self.sliced(selection.slice), selection), name)()
         return panel
 
@@ -139,12 +140,7 @@ class ViewerState:
         self.queries.close()
 
     def _load(self, evaluation_id: str) -> OpenEvaluation:
-        """Attach the user's evaluator if its class produced the evaluation."""
-        evaluation, evaluator = self.store.evaluation(evaluation_id), self._evaluator
-        name = getattr(evaluator, "__name__", type(evaluator).__name__)
-        if evaluator is not None and name == short_name(run_of(evaluation)[0].info.evaluator):
-            evaluation = self.store.evaluation(evaluation_id, evaluator=evaluator)
-        opened = OpenEvaluation(evaluation, self)
+        opened = OpenEvaluation(open_with(self.store._run(evaluation_id), self._evaluator), self)
         threading.Thread(target=self._warm_up, args=(evaluation_id,), daemon=True).start()
         return opened
 

@@ -96,7 +96,7 @@ def _fields(runs: Sequence[StoredRun]) -> list[str]:
     """Suggest fields to slice by, from the layouts of the test cases. No table is read."""
     names: dict[str, None] = {}
     for entry in {entry for run in runs for entry in run.cases.values()}:
-        row = entry.layout("samples")
+        row = entry.file("samples").layout
         sample, truth = row.part("sample"), row.part("ground_truth")
         owners = ("", sample), ("", sample and sample.part("metadata")), ("ground_truth.", truth)
         for prefix, owner in owners:
