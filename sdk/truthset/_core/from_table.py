@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truthset._io.files import stem_of
 from truthset._io.joining import rows_by_id
+from truthset._io.shards import name_of
 from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.literals import LITERAL_ERRORS, literal_value, printed_list
-from truthset._io.tables.table import Table, as_label, snake_case, table_of
+from truthset._io.tables.table import Table, as_label, read_table, snake_case, table_of
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.declarations import FieldType, field_types
@@ -68,11 +68,11 @@ def read_typed_files(
     id_column: str | None = None,
 ) -> tuple[TestCase[Any, Any], Predictions[Any]]:
     """Read two files with the same ids. `classes` are those of sample, truth and inference."""
-    name, (sample, ground_truth, inference) = stem_of(truth), classes
+    name, (sample, ground_truth, inference) = name_of(truth), classes
     names = {} if id_column is None else {"id": id_column}
     truth_reader, prediction_reader = (
         _Reader(table, names, table.id_column(id_column, "--id-column"), "--id-column")
-        for table in (table_of(truth, ""), table_of(predictions, ""))
+        for table in (read_table(truth), read_table(predictions, str(truth)))
     )
     case = case_from_content(name, truth_reader.case(name, sample, ground_truth), None)
     content = prediction_reader.predictions(inference)
@@ -86,7 +86,7 @@ def _joined(
     ids: Any = content.keys
     rows = rows_by_id(ids, case.sample_ids, str(path), repr(case.name), "row")
     content = replace(content, inferences=content.inferences.take(rows), keys=case.sample_ids)
-    return predictions_from_content(stem_of(path) if model is None else model, content)
+    return predictions_from_content(name_of(path) if model is None else model, content)
 
 
 def _check_class(parameter: str, cls: object, base: type) -> None:
@@ -236,8 +236,8 @@ class _Reader:
             try:
                 objects.append(cls.from_dict(_convert_row(cls, values)))
             except TruthsetError as error:
-                place = f"the row with id {shown(ids[row])}" if ids else f"row {row + 1}"
-                raise InputError(f"{table.path}: {place}: {error}") from None
+                named = ids and f"{table.file_of(row)}: the row with id {shown(ids[row])}"
+                raise InputError(f"{named or table.place(row)}: {error}") from None
         return objects
 
 

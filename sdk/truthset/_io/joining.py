@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from truthset._io.images import SUFFIXES
 from truthset._io.spelling import match_spellings
 from truthset_native import Ints
+from truthset_schemas.columns import build
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.errors import InputError, counted, listed
 
 _IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*SUFFIXES, '.npy')))})$", re.IGNORECASE)
@@ -24,13 +27,25 @@ class MissingSamplesError(InputError):
         self.missing = missing
 
 
-def require_distinct(ids: Sequence[str], source: str) -> None:
-    """Raise `InputError` if any id repeats."""
+def require_distinct(
+    ids: Sequence[str], source: str, place: Callable[[int], str] | None = None
+) -> None:
+    """Raise `InputError` if any id repeats. `place` names an entry, where `source` does not."""
     if len(set(ids)) < len(ids):
         repeated = [key for key, count in Counter(ids).items() if count > 1]
-        raise InputError(
-            f"{source}: it has {counted(len(repeated), 'id')} more than once: {listed(repeated)}"
-        )
+        problem = f"it has {counted(len(repeated), 'id')} more than once: {listed(repeated)}"
+        if place:
+            first, second, *_ = (row for row, key in enumerate(ids) if key == repeated[0])
+            problem += f". The first is at {place(first)} and at {place(second)}"
+        raise InputError(f"{source}: {problem}")
+
+
+def concatenate_by_name(tables: Sequence[tuple[Mapping[str, Column], int]]) -> dict[str, Column]:
+    """Join tables, given with their lengths, end to end. A column is null where it is absent."""
+    return {
+        name: concatenate([own.get(name) or build.nulls(rows) for own, rows in tables])
+        for name in dict.fromkeys(name for own, _ in tables for name in own)
+    }
 
 
 def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:

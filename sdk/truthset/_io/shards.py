@@ -7,7 +7,7 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Shards:
     @property
     def may_be_unrelated(self) -> bool:
         """Whether these are a folder's files, whose names differ in more than their numbers."""
-        return self.path.is_dir() and len({_template(stem_of(file)) for file in self.files}) > 1
+        return self.path.is_dir() and len({_template(file.name) for file in self.files}) > 1
 
     def title(self, file: Path) -> str:
         """A shard's short name, for messages."""
@@ -69,6 +69,16 @@ def is_shard(file: Path) -> bool:
     """Whether a name is a shard's. As in Spark and Arrow, one that begins with `_` is not."""
     name = file.name.lower().removesuffix(".gz")
     return name.endswith(_SUFFIXES) and not (name.startswith("_") or is_clutter(name))
+
+
+def shards_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth that are named like shards."""
+    return filter(is_shard, files_under(folder, (*_SUFFIXES, ".gz")))
+
+
+def is_sharded(path: Path) -> bool:
+    """Whether a path is a folder or a glob."""
+    return path.is_dir() or is_glob(path)
 
 
 def is_glob(path: Path) -> bool:
@@ -124,7 +134,7 @@ def _root(path: Path) -> Path:
 def _files_in(folder: Path) -> list[Path]:
     """A folder's own files. Those below it may be other runs, or a job's failed attempts."""
     for below in folders_in(folder):
-        if inner := next(filter(is_shard, files_under(below, (*_SUFFIXES, ".gz"))), None):
+        if inner := next(shards_under(below), None):
             ending = "".join(inner.suffixes[-2 if inner.suffix == ".gz" else -1 :])
             raise InputError(
                 f"{folder}: its folder {below.name!r} has {inner.name!r}, which may be a shard "
@@ -151,7 +161,8 @@ def _order(title: str) -> tuple[list[str | int], str]:
 
 
 def _template(title: str) -> str:
-    return _DIGITS.sub("0", title)
+    """A name without its ending, and with each number as 0."""
+    return _DIGITS.sub("0", title.removesuffix(".gz").rpartition(".")[0])
 
 
 def _missing(titles: Sequence[str]) -> str | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from truthset._io.files import detect_format, read_string, stem_of
+from truthset._io.files import detect_format, read_string
+from truthset._io.shards import is_sharded, name_of
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
 from truthset_schemas.columns.column import Column
 from truthset_schemas.frozen import FrozenList
@@ -26,9 +27,13 @@ HEAD_LINES = 10  # A header may be below a title.
 
 @dataclass
 class FileReading:
-    """One file, with the choices that were made about it and the warnings that it gave."""
+    """One file, with the choices that were made about it and the warnings that it gave.
+
+    A table may be shards, which may lie beside the ground truth's file, `truth`.
+    """
 
     path: Path
+    truth: str | None = None
     warnings: list[str] = field(default_factory=list)
     choices: list[ReaderChoice] = field(default_factory=list)
 
@@ -36,8 +41,8 @@ class FileReading:
         self.choices.append(ReaderChoice(subject, value, option, assumed=assumed))
 
     def lines(self) -> list[str] | None:
-        """Return the lines of a text file, or None for Parquet, JSON or a workbook."""
-        if detect_format(self.path) != "text":
+        """Return the lines of a text file, or None for Parquet, JSON, a workbook or shards."""
+        if is_sharded(self.path) or detect_format(self.path) != "text":
             return None
         text, warnings = read_string(self.path)
         self.warnings += warnings
@@ -68,7 +73,7 @@ class FileReading:
         return predictions_from_content(self._title(name), content)
 
     def _title(self, name: str | None) -> str:
-        return stem_of(self.path) if name is None else name
+        return name_of(self.path) if name is None else name
 
     @property
     def _provenance(self) -> Provenance:

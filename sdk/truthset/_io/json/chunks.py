@@ -34,7 +34,7 @@ _MAX_RECORD, _IN_ONE_RECORD = MAX_BYTES // 2, "bytes in one record"
 _LIST = re.compile(rb"\s*\[\s*(?=\{)")
 _FIRST_KEY = re.compile(rb'\{\s*("[^"\\]{0,100}")')
 # The group is what lies between two records. A string cannot hold a line end, so this one is sure.
-_NEXT_LINE = re.compile(rb"[\]}]([ \t\r]*\n\s*)[\[{]")
+_NEXT_LINE = re.compile(rb"[\]}](\s*\n)[\[{]")
 _NEXT_RECORD = rb"\}(\s*,\s*)\{"
 
 

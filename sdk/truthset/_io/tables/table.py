@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,9 +15,11 @@ import pyarrow as pa
 
 from truthset._io.files import as_path, detect_format
 from truthset._io.joining import require_distinct
+from truthset._io.shards import find_shards
 from truthset._io.spelling import to_nfc
 from truthset._io.table_paths import parse_table_path
-from truthset._io.tables.arrow import columns_of, read_parquet, require_named_once
+from truthset._io.tables.arrow import columns_of, require_named_once
+from truthset._io.tables.typed import read_typed, stack_shards
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
@@ -70,7 +72,8 @@ class Table(Mapping[str, Column]):
     """Typed columns by name. `texts` has the cells of a CSV file or sheet as they were written.
 
     For a table in memory, `path` is the name to use in messages. `unread` has the reason for
-    each column that was left out, such as `holds bytes`.
+    each column that was left out, such as `holds bytes`. If the table is several shards, `origin`
+    gives a row's shard and its row there.
     """
 
     def __init__(
@@ -82,7 +85,9 @@ class Table(Mapping[str, Column]):
         notation: Notation | None = None,
         unread: Mapping[str, str] | None = None,
         choices: tuple[ReaderChoice, ...] = (),
+        origin: Callable[[int], tuple[Path, int]] | None = None,
     ) -> None:
+        self._origin = origin
         self._choices, self._file_warnings = choices, tuple(warnings)
         self.path, self.warnings, self._notation = path, warnings, notation
         self._columns = {to_nfc(name): column for name, column in columns.items()}
@@ -116,7 +121,17 @@ class Table(Mapping[str, Column]):
         part._texts = {name: cells.take(indices) for name, cells in self._texts.items()}
         part._ids = self._ids and [self._ids[row] for row in rows.tolist()]
         part.rows = len(rows)
+        if origin := self._origin:
+            part._origin = lambda row: origin(rows[row])
         return part
+
+    def file_of(self, row: int) -> Path | str:
+        """The file that has a row."""
+        return self._origin(row)[0] if self._origin else self.path
+
+    def place(self, row: int) -> str:
+        """A row's file and its number there, to begin a message with."""
+        return f"{self.file_of(row)}: row {(self._origin(row)[1] if self._origin else row) + 1}"
 
     def find(self, given: str | None, defaults: Sequence[str]) -> str | None:
         """The column that the user named, or else the first of the default names that exists."""
@@ -148,7 +163,7 @@ class Table(Mapping[str, Column]):
         self.check(self.cells(name).valid(), name, "an id")
         column = self[name] if self[name].layout.kind == "int" else self.cells(name)
         ids: list[Any] = list(map(as_label, column[:]))
-        require_distinct(ids, str(self.path))
+        require_distinct(ids, str(self.path), self.place if self._origin else None)
         self._ids = ids
         return ids
 
@@ -196,9 +211,12 @@ class Table(Mapping[str, Column]):
         rows = np.flatnonzero(~valid).tolist()
         value = self._texts[name][rows[0]].as_py() if name in self._texts else self[name][rows[0]]
         places = [row + 1 if self._ids is None else self._ids[row] for row in rows]
+        which = f"{'' if self._ids is None else 'id '}{listed(places)}"
+        if self._origin:
+            which = f"first at {self.place(rows[0])}" + f", with {which}" * bool(self._ids)
         raise InputError(
             f"{self.path}: the column {name!r} should have {wanted}, but does not in "
-            f"{counted(len(rows), 'row')}: {'' if self._ids is None else 'id '}{listed(places)}. "
+            f"{counted(len(rows), 'row')}: {which}. "
             f"The first has {'nothing' if value is None else shown(value)}"
             + "".join(f". Note that {warning}" for warning in self._file_warnings if value is None)
         )
@@ -228,14 +246,25 @@ def _padded_twins(texts: pa.Array) -> tuple[str, ...]:
     return next(((cell[:-1], cell) for cell in padded if cell[:-1] in cells), ())
 
 
-def read_table(path: Path) -> Table:
-    """Read CSV, Parquet, a workbook, JSON Lines or a JSON list of objects, by their content."""
+def read_table(path: Path, truth: str | None = None) -> Table:
+    """Read CSV, Parquet, a workbook, JSON Lines or a JSON list of objects, by their content.
+
+    A folder or a glob is read as shards, among which the file `truth` is not.
+    """
+    if shards := find_shards(path, truth):
+        stacked = stack_shards(shards)
+        return Table(
+            path,
+            stacked.columns,
+            stacked.warnings,
+            unread=stacked.unread,
+            choices=(shards.choice,),
+            origin=stacked.origin,
+        )
     kind, place = detect_format(path), parse_table_path(path)
-    if kind == "parquet":
-        columns, unread = read_parquet(place.file)
-        return Table(path, columns, [], unread=unread)
-    if kind == "json":
-        return _read_records(place.file)
+    if kind in ("parquet", "json"):
+        columns, warnings, unread = read_typed(place.file)
+        return Table(path if kind == "parquet" else place.file, columns, warnings, unread=unread)
     from truthset._io.tables.delimited import infer_column, read_delimited, read_workbook
 
     read = read_workbook if kind == "workbook" else read_delimited
@@ -246,19 +275,6 @@ def read_table(path: Path) -> Table:
 
 def _has_id_column(header: Sequence[str]) -> bool:
     return any(snake_case(name) in ID_NAMES for name in header)
-
-
-def _read_records(path: Path) -> Table:
-    from truthset._io.json.inference import typed_column
-    from truthset._io.json.kernels import ARRAY
-    from truthset._io.json.values import read_json
-
-    values = read_json(path)
-    if len(values) == 1 and values.kinds[0] == ARRAY:
-        values = values.elements()[0]
-    members = values.records("an object with a key for each column")
-    columns = {name: typed_column(members[name]) for name in members.names}
-    return Table(path, columns, list(values.tape.warnings))
 
 
 def table_of(source: Any, title: str) -> Table:

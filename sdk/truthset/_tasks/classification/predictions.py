@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truthset._io.files import StrPath, as_path, detect_format, stem_of
+from truthset._io.files import StrPath, as_path, detect_format
+from truthset._io.shards import name_of
 from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.literals import printed_list
 from truthset._io.tables.table import Table, as_label, read_table
@@ -82,6 +83,8 @@ def read_classification_predictions(
 ) -> Predictions[ClassificationInference]:
     """Read labels or scores from a `.npy` array in the case's order, or from a table by id.
 
+    The table may be a folder or a glob of JSON, JSON Lines or Parquet shards.
+
     Returns `Predictions` with an inference for each sample of `case`. `name` is the file's by
     default. Raises `InputError` if the rows or the classes do not match the case's, or the columns
     are ambiguous. The file may also cover the samples that `ignore_label` left out of `case`.
@@ -106,7 +109,7 @@ def read_classification_predictions(
         fields = _from_array(join_in_order(read_rows(file), case, notes), classes)
         inferences = build.objects(ClassificationInference, fields)
     else:
-        table = read_table(file)
+        table = read_table(file, content_of(case).provenance.path)
         key = table.id_column(id_column, "--id-column")
         notes.chose("id column", repr(key), "--id-column", id_column)
         table, classes.ids, rows = join_by_id(table, key, case, notes)
@@ -114,7 +117,7 @@ def read_classification_predictions(
         inferences = build.objects(ClassificationInference, fields).take(rows)
         notes.add_table(table)
     content = PredictionContent(inferences, case.sample_ids, notes.provenance())
-    return predictions_from_content(stem_of(file) if name is None else name, content)
+    return predictions_from_content(name_of(file) if name is None else name, content)
 
 
 def _from_array(array: NDArray[Any], classes: PredictedClasses) -> Fields:

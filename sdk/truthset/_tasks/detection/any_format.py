@@ -15,6 +15,7 @@ from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.detection.coco.dataset import read_coco
 from truthset._tasks.detection.coco.results import read_coco_predictions
 from truthset._tasks.detection.reading import Angles, Reading, Repeats
+from truthset._tasks.detection.shard_folders import holds_shards
 from truthset_schemas.cases import TestCase, case_from_content, content_of
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.models import Predictions
@@ -142,7 +143,8 @@ def read_detections(
     is_coco = not source.is_dir() and format_of(source) == "coco"
     if row_format and not path.is_dir():
         raise InputError(f"{path}: --row-format applies only to a folder of predictions")
-    kind = row_format or (_format_of_results(path, case) if path.is_dir() else None)
+    has_labels = path.is_dir() and (bool(row_format) or not holds_shards(path))
+    kind = row_format or (_format_of_results(path, case) if has_labels else None)
     if kind == "kitti":
         from truthset._tasks.detection.kitti import read_kitti_predictions
 
@@ -152,7 +154,7 @@ def read_detections(
 
         return read_dota_predictions(path, case, ignore_rotation=ignore_rotation, **shared)
     shared |= {"ignore_rotation": ignore_rotation, "angles": angles}
-    if is_coco and classes is None and first_class is None and not path.is_dir():
+    if is_coco and classes is None and first_class is None and not has_labels:
         return read_coco_predictions(path, case, **shared)
     if kind == "voc":
         from truthset._tasks.detection.voc import read_voc_predictions

@@ -137,7 +137,8 @@ def detection(
     predictions: Annotated[
         Path,
         typer.Argument(
-            metavar="PREDICTIONS", help="COCO results, or a folder of text or VOC files."
+            metavar="PREDICTIONS",
+            help="COCO results, a folder or quoted glob of shards, or a folder of label files.",
         ),
     ],
     geometry: Annotated[

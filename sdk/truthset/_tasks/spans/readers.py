@@ -17,7 +17,7 @@ from truthset._tasks.spans.tables import Passage
 from truthset._tasks.spans.tags import SCHEMES, Sentence, read_columns, spans_of_tags
 from truthset._tasks.spans.types import SpanGroundTruth, SpanInference, SpanSample
 from truthset_schemas.annotation import LabeledTextSegment
-from truthset_schemas.cases import TestCase
+from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, counted, listed, shown
 from truthset_schemas.models import Predictions
 from truthset_schemas.settings import FLAG, Setting, one_of, validate_settings
@@ -85,7 +85,8 @@ def read_span_predictions(
 
     Raises `TruthsetError` if the file cannot be read, or its sentences or texts are not the case's.
     """
-    file, samples = FileReading(as_path(path)), [sample for sample, _ in case]
+    file = FileReading(as_path(path), content_of(case).provenance.path)
+    samples = [sample for sample, _ in case]
     sentences, passages, may_lack_texts = _read(
         file, predicted_tag_column, "--predicted-tag-column", id_column, inclusive_ends
     )
@@ -114,7 +115,7 @@ def _read(
     is_csv = ".csv" in map(str.lower, file.path.suffixes)
     if lines and not (is_csv or any(map(tables.is_header, lines[:HEAD_LINES]))):
         return read_columns(file, lines, column, flag), {}, False
-    table = read_table(file.path)
+    table = read_table(file.path, file.truth)
     sentences = tables.tagged_sentences(file, table, id_column)
     rest = ({}, False) if sentences else tables.passages(file, table, id_column, inclusive_ends)
     file.note(table)

@@ -51,7 +51,7 @@ def tagged_sentences(file: FileReading, table: Table, id_column: str | None) -> 
     for number, (sample_id, own, labels, others) in enumerate(rows, 1):
         if own is not None and len(own) != len(labels):
             raise InputError(
-                f"{table.path}: row {number} has {len(own)} tokens, but {len(labels)} tags"
+                f"{table.place(number - 1)} has {len(own)} tokens, but {len(labels)} tags"
             )
         texts = own and list(map(str, own))
         sentences.append(Sentence(sample_id, f"row {number}", texts, [*map(str, labels)], others))
@@ -121,13 +121,13 @@ def _row_ids(file: FileReading, table: Table, given: str | None) -> tuple[str | 
 
 def _lists(table: Table, name: str) -> list[Any]:
     lists = []
-    for row, cell in enumerate(table.texts(name), 1):
+    for row, cell in enumerate(table.texts(name)):
         try:
             lists.append(literal_value(cell) if isinstance(cell, str) else cell or [])
         except LITERAL_ERRORS:
             lists.append(cell)
         if not isinstance(lists[-1], list | tuple):
-            raise InputError(f"{table.path}: row {row} has {shown(cell)} as {name!r}, not a list")
+            raise InputError(f"{table.place(row)} has {shown(cell)} as {name!r}, not a list")
     return lists
 
 
@@ -140,7 +140,7 @@ def _span(table: Table, row: int, given: Any, inclusive_ends: bool) -> Span:
         for names in _PARTS.values()
     )
     start, end, label, score = values
-    place = f"{table.path}: row {row + 1}"
+    place = table.place(row)
     if label is None or not all(type(at) in (int, float) and at % 1 == 0 for at in (start, end)):
         raise InputError(
             f"{place} has the span {shown(dict(given))}, but a span has {listed(_PARTS)}: two "

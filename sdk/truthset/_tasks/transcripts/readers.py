@@ -13,7 +13,7 @@ from truthset._io.subsets import reads_for_subsets
 from truthset._io.tables.table import ID_NAMES, header_names, read_table, snake_case
 from truthset._tasks.reading import HEAD_LINES, FileReading
 from truthset._tasks.transcripts.types import TranscriptGroundTruth, TranscriptInference, Utterance
-from truthset_schemas.cases import TestCase
+from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, option, shown
 from truthset_schemas.models import Predictions
 from truthset_schemas.settings import one_of, validate_settings
@@ -75,9 +75,9 @@ def read_transcript_predictions(
 
     Raises `TruthsetError` if the file cannot be read, or its ids are not those of `case`.
     """
-    file, text_option = FileReading(as_path(path)), "predicted_text_column"
+    file = FileReading(as_path(path), content_of(case).provenance.path)
     ids, texts, _ = _read(
-        file, layout, id_column, text_option, predicted_text_column, _PREDICTED_COLUMNS
+        file, layout, id_column, "predicted_text_column", predicted_text_column, _PREDICTED_COLUMNS
     )
     rows = rows_by_id(ids, case.sample_ids, str(file.path), repr(case.name), "transcript")
     return file.predictions(name, case, [TranscriptInference(texts[row]) for row in rows.tolist()])
@@ -149,7 +149,7 @@ def _read_table(
     text_column: str | None,
     usual_columns: Sequence[str],
 ) -> Rows:
-    table, flag = read_table(file.path), f"--{text_option.replace('_', '-')}"
+    table, flag = read_table(file.path, file.truth), f"--{text_option.replace('_', '-')}"
     key = table.require(id_column, _ID_COLUMNS, "id", "--id-column")
     column = table.require(text_column, usual_columns, "text", flag)
     ids, cells = table.ids(key), table.texts(column)

@@ -21,9 +21,9 @@ class RepeatSearch:
         self._is_full = bool(reading.repeats) or gatherer.row_count <= _MAX_FULLY_SEARCHED
         self._count, self._first = 0, ""
         # A shard that was saved twice need not have any image's first row.
-        openers = {chunk.path: chunk for chunk in gatherer.chunks[::-1] if len(chunk.samples)}
-        firsts = [one.samples[gatherer.rows_in(one).images[0]] for one in openers.values()]
-        self._shard_starts = np.array(firsts if len(firsts) > 1 else [], np.int64)
+        openers = {chunk.path: chunk for chunk in gatherer.chunks[::-1]}
+        starts = [one.samples[gatherer.rows_in(one).images[:1]] for one in openers.values()]
+        self._shard_starts = np.concatenate(starts) if len(starts) > 1 else np.zeros(0, np.int64)
 
     def rows_to_drop(self, part: Part, rows: Rows, offsets: Ints) -> Ints:
         """Return the rows of a gathered part that are to be left out."""

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from truthset._io.joining import concatenate_by_name
 from truthset._io.spool import Spool
 from truthset_native import FloatGrid, Floats, Ints, split_by_cost
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.joining import concatenate
 
 _NO_CODES = np.zeros(0, np.int32)
 
@@ -83,21 +84,14 @@ class Rows:
 
 
 def _joined(pieces: Sequence[Rows]) -> Rows:
-    def by_name(columns: list[dict[str, Column]]) -> dict[str, Column]:
-        sides = list(zip(columns, pieces, strict=True))
-        return {
-            name: concatenate([own.get(name) or build.nulls(len(rows)) for own, rows in sides])
-            for name in dict.fromkeys(name for own in columns for name in own)
-        }
-
     if not pieces:
         return Rows(_NO_CODES, _NO_CODES, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), {}, {})
     if len(pieces) == 1:
         return pieces[0]
     dense = map(np.concatenate, zip(*(rows._arrays for rows in pieces), strict=True))
     images, categories, corners, sizes, values = dense
-    optional = by_name([rows.optional for rows in pieces])
-    extras = by_name([rows.extras for rows in pieces])
+    optional = concatenate_by_name([(rows.optional, len(rows)) for rows in pieces])
+    extras = concatenate_by_name([(rows.extras, len(rows)) for rows in pieces])
     return Rows(images, categories, corners, sizes, values, optional, extras)
 
 
@@ -141,10 +135,14 @@ class Gatherer:
         self.row_count = 0
         self._spool: Spool[Rows] = Spool()
         self._sorted: dict[int, int] = {}  # Where the spool has a chunk's rows in sample order.
+        # The optional columns and the extras of all chunks, with no rows, so that parts are alike.
+        self._columns: tuple[dict[str, Column], dict[str, Column]] = {}, {}
 
     def add(self, path: Path, place: Callable[[int], str], rows: Rows) -> Chunk:
         self.chunks.append(Chunk(path, place, self._spool.add(rows, rows.nbytes)))
         self.row_count += len(rows)
+        for known, own in zip(self._columns, (rows.optional, rows.extras), strict=True):
+            known.update({name: _nulls_like(own[name], 0) for name in own if name not in known})
         return self.chunks[-1]
 
     def rows_in(self, chunk: Chunk) -> Rows:
@@ -185,6 +183,11 @@ class Gatherer:
         rows = _joined(list(self._pieces(part)))
         if (order := _sorting(rows.images)) is not None:
             rows = rows.take(order)
+        optional, extras = (
+            {name: own.get(name) or _nulls_like(like, len(rows)) for name, like in known.items()}
+            for known, own in zip(self._columns, (rows.optional, rows.extras), strict=True)
+        )
+        rows = replace(rows, optional=optional, extras=extras)
         samples = np.arange(part.samples.start, part.samples.stop + 1, dtype=rows.images.dtype)
         return rows, np.searchsorted(rows.images, samples).astype(np.int64, copy=False)
 
@@ -203,6 +206,10 @@ class Gatherer:
                 return chunk.path, chunk.place(int(found[position]))
             position -= len(found)
         raise IndexError(position)
+
+
+def _nulls_like(column: Column, length: int) -> Column:
+    return Column(pa.nulls(length, column.array.type), column.layout)
 
 
 def _sorting(samples: NDArray[Any]) -> Ints | None:

@@ -22,6 +22,7 @@ from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.image_sets import find_samples, samples_by_name
 from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats, require_one_of
+from truthset._tasks.detection.shard_folders import holds_shards
 from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.yolo.box_rows import BOX_FORMATS, has_box_rows, read_box_rows
 from truthset._tasks.detection.yolo.numbering import (
@@ -62,7 +63,7 @@ def read_yolo_predictions(
     ignore_rotation: bool = False,
     angles: Angles | None = None,
 ) -> Predictions[Any]:
-    """Read a text file for each image, or Ultralytics' JSON, for a case of any format.
+    """Read a text file for each image, or Ultralytics' JSON or shards, for a case of any format.
 
     Returns `Predictions` with a `CocoInference` for each sample of `case`. `name` is the folder's
     or file's by default. Raises `InputError` if a file is malformed, names an unknown image, or
@@ -93,8 +94,9 @@ def read_yolo_predictions(
     is_label_file = given.is_file() and given.suffix.lower() in (".txt", ".xml")
     if is_label_file and detect_format(given) != "json":
         raise InputError(f"{given}: name the folder of such files, not one of them")
-    candidates = _numberings(case, read_classes(classes), first_class, reading)
-    if not given.is_dir():
+    has_labels = given.is_dir() and (bool(row_format) or not holds_shards(given))
+    candidates = _numberings(case, read_classes(classes), first_class, reading, has_labels)
+    if not has_labels:
         return read_results(
             reading, case, name, lambda found: choose_numbering(candidates, found, case, reading)
         )
@@ -146,7 +148,11 @@ def _flattened(images: list[Boxes]) -> tuple[Ints, Ints, Floats]:
 
 
 def _numberings(
-    case: TestCase[Any, Any], classes: Numbering | None, first: int | None, reading: Reading
+    case: TestCase[Any, Any],
+    classes: Numbering | None,
+    first: int | None,
+    reading: Reading,
+    has_labels: bool,
 ) -> Mapping[str, Numbering]:
     """The ways in which the model may number its classes, keyed by description."""
     labels, path, title = case.labels or {}, reading.path, "as given"
@@ -157,7 +163,7 @@ def _numberings(
         variants = match_class_spellings(classes.values(), known, path, reading.warnings)
         return {title: {number: variants.get(label, label) for number, label in classes.items()}}
     counts_from_zero = list(labels) == list(range(len(labels))) and not is_from_coco(case)
-    if counts_from_zero and first is None and path.is_dir():
+    if counts_from_zero and first is None and has_labels:
         return {"as the ground truth does": dict(enumerate(labels.values()))}
     return candidate_numberings(case, first)
 
