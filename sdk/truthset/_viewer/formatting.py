@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from truthset._core.results.aggregator import PartialMetrics
@@ -14,6 +14,7 @@ from truthset_schemas.match_columns import confidence_of, label_of
 
 MetricTable = Mapping[str, Mapping[str, Any]]  # By row name, and then by metric name.
 
+_NESTED = DataObject, list, tuple, Mapping
 _MAX_ITEMS = 8
 _MAX_HEADLINES = 6
 _PREFERRED = ("precision", "recall", "f1")
@@ -37,11 +38,14 @@ def format_value(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return "\N{EN DASH}" if value is None else str(value).lower()
     if isinstance(value, float):
-        return f"{value:.6g}"
+        # Six digits, or as many as three decimal places take, so that amounts keep their cents.
+        return (
+            f"{value:.3f}".rstrip("0").rstrip(".") if 1e3 <= abs(value) < 1e15 else f"{value:.6g}"
+        )
     if isinstance(value, bytes):
         return f"{len(value):,} bytes"
     if isinstance(value, list | tuple):
-        items = sorted(value, key=lambda item: -(confidence_of(item) or 0))
+        items = by_confidence(value)
         rest = [f"and {len(items) - _MAX_ITEMS:,} more"] if len(items) > _MAX_ITEMS else []
         return ", ".join([*map(format_value, items[:_MAX_ITEMS]), *rest]) or "none"
     if isinstance(value, DataObject) and (label := label_of(value)) is not None:
@@ -51,6 +55,28 @@ def format_value(value: Any) -> str:
         fields = (f"{name}: {format_value(item)}" for name, item in visible_fields(value))
         return f"({', '.join(fields)})"
     return str(value)
+
+
+def by_confidence(items: Sequence[Any]) -> Sequence[Any]:
+    """Return a list in order of falling score, if its items have one."""
+    return items if is_flat(items) else sorted(items, key=lambda item: -(confidence_of(item) or 0))
+
+
+def is_nested(value: Any) -> bool:
+    """Whether a value holds other values."""
+    return isinstance(value, _NESTED)
+
+
+def is_flat(items: Sequence[Any]) -> bool:
+    """Whether no item holds other values. It is quick even for a million numbers."""
+    return not any(issubclass(cls, _NESTED) for cls in set(map(type, items)))
+
+
+def nested_values(value: Any) -> list[tuple[str, Any]]:
+    """Return the fields and items that hold other values. An item's name is empty."""
+    if isinstance(value, list | tuple):
+        return [] if is_flat(value) else [("", item) for item in value if is_nested(item)]
+    return [(name, item) for name, item in visible_fields(value) if is_nested(item)]
 
 
 def visible_fields(value: Any) -> Iterator[tuple[str, Any]]:
@@ -63,13 +89,31 @@ def visible_fields(value: Any) -> Iterator[tuple[str, Any]]:
                 yield field.name, item
 
 
-def flatten_fields(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yield the dotted name and the text of each nested field that has a value."""
+def flatten_fields(value: Any) -> Iterator[tuple[str, str]]:
+    """Yield the dotted name and a line of text for each nested field that has a value."""
+
+    def has_fields(item: Any) -> bool:
+        return isinstance(item, Mapping) or (
+            isinstance(item, DataObject) and label_of(item) is None
+        )
+
+    return ((name, format_value(item)) for name, item in leaf_fields(value, has_fields))
+
+
+def leaf_fields(
+    value: Any, has_fields: Callable[[Any], bool], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Yield the nested fields that have a value, descending into those that `has_fields`."""
     for name, item in visible_fields(value):
-        if isinstance(item, Mapping) or (isinstance(item, DataObject) and label_of(item) is None):
-            yield from flatten_fields(item, prefix if name == "metadata" else f"{prefix}{name}.")
+        if has_fields(item):
+            yield from leaf_fields(item, has_fields, inner_prefix(prefix, name))
         elif item is not None and item != []:
-            yield prefix + name, format_value(item)
+            yield prefix + name, item
+
+
+def inner_prefix(prefix: str, name: str) -> str:
+    """Return what the names of a field's own fields begin with. Metadata goes without saying."""
+    return prefix if name == "metadata" else f"{prefix}{name}."
 
 
 def columns_of(table: MetricTable) -> list[str]:

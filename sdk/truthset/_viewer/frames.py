@@ -97,7 +97,7 @@ class Video:
             rate if isinstance(rate, int | float) and rate > 0 else None,
             np.sort(self._switches).tolist(),
             (errors / (errors.max() or 1)).round(2).tolist(),
-            {name: int(mask.sum()) for name, mask in masks.items() if mask.any()},
+            [name for name, mask in masks.items() if mask.any()],
         )
 
     def frame(self, number: int | None) -> Frame:

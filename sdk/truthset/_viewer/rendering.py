@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 from truthset._core.results.tracking import tag_texts
 from truthset._core.store.references import evaluator_key
 from truthset._viewer import formatting, naming
+from truthset._viewer.drawing import markup
 from truthset._viewer.drawing.scene import STATUSES, SWITCH
 from truthset_schemas.errors import counted
 
@@ -22,7 +23,15 @@ _HERE = Path(__file__).parent
 # Each is served as one file, joined in this order.
 _BUNDLES = {
     "viewer.css": ("page.css", "leaderboard.css", "gallery.css", "sample.css", "sound.css"),
-    "sample.js": ("sample.js", "frames.js", "sound.js"),
+    "sample.js": (
+        "sample.js",
+        "tags.js",
+        "zoom.js",
+        "values.js",
+        "frames.js",
+        "timeline.js",
+        "sound.js",
+    ),
 }
 STATIC = (*_BUNDLES, "plotly.js", "plots.js", "tables.js", "navigation.js", "leaderboard.js")
 # The hash of the empty style element that Plotly adds, and then fills through the DOM.
@@ -83,6 +92,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "STATUSES": STATUSES,
         "SWITCH": SWITCH,
+        "markup": markup,
         "plotly_style_ids": _plotly_style_ids,
         "all_settings": naming.all_settings,
         "baseline_groups": naming.baseline_groups,

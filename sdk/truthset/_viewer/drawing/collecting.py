@@ -9,13 +9,12 @@ from typing import Any
 import truthset._viewer.drawing.builtin  # noqa: F401  Registers the built-in types.
 from truthset._viewer.drawing.registry import DrawingFunction, drawing_functions, name_of
 from truthset._viewer.drawing.scene import Arrow, Drawable, MatchRow, Primitive, Scene, Shape
-from truthset._viewer.formatting import format_value, visible_fields
+from truthset._viewer.formatting import format_value, nested_values
 from truthset_schemas.data_object import DataObject
 from truthset_schemas.errors import shown
 from truthset_schemas.match_columns import confidence_of, label_of
 
 PARTS = ("mask", "keypoints")
-_CONTAINERS = (DataObject, Mapping, list, tuple)
 
 
 def collect_drawables(scene: Scene, *, with_hidden: bool) -> Iterator[Drawable]:
@@ -56,9 +55,8 @@ class _Walker:
                 if function not in applied and (results := self._call(function, value)) is not None:
                     yield from self._draw(node, results, (*applied, function))
                     return
-        is_sequence = isinstance(value, list | tuple)
-        for name, item in (("", item) for item in value) if is_sequence else visible_fields(value):
-            if isinstance(item, _CONTAINERS) and not self._is_hidden(item):
+        for name, item in nested_values(value):
+            if not self._is_hidden(item):
                 child = node._replace(item=item, member=node.member or name, owner=owner)
                 yield from self.walk(child, applied)
 

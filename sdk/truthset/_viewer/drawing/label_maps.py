@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,8 +70,13 @@ def _load(drawable: Drawable, roots: MediaRoots) -> NDArray[Any]:
     return pixels
 
 
-def overlay_canvases(base: Canvas, overlays: Sequence[Overlay], *, captions: bool) -> list[Canvas]:
-    """Return a canvas that is striped where truth and prediction differ, and one for each mask."""
+def overlay_canvases(
+    base: Canvas, overlays: Sequence[Overlay], focused: Collection[str], *, captions: bool
+) -> list[Canvas]:
+    """Return a canvas that is striped where truth and prediction differ, and one for each mask.
+
+    If any classes are `focused`, the others are faint, and their own errors are not striped.
+    """
     # A class takes the colour of its number in the truth, which the prediction may not share.
     numbers = {
         name: number
@@ -79,11 +84,13 @@ def overlay_canvases(base: Canvas, overlays: Sequence[Overlay], *, captions: boo
         for name, number in zip(overlay.names, overlay.numbers, strict=True)
     }
 
+    picked = {name for name in numbers if name in focused} or set(numbers)
+
     def make_canvas(title: str, overlay: Overlay, *layers: str) -> Canvas:
         return replace(
             base,
             title=": ".join(filter(None, [base.title, title])),
-            layers=[*base.layers, _colour_layer(overlay, numbers), *layers],
+            layers=[*base.layers, _colour_layer(overlay, numbers, picked), *layers],
             names=_captions(overlay) if captions else [],
         )
 
@@ -91,25 +98,35 @@ def overlay_canvases(base: Canvas, overlays: Sequence[Overlay], *, captions: boo
     first = {overlay.side: overlay for overlay in reversed(overlays)}
     truth, prediction = first.get("truth"), first.get("prediction")
     if truth and prediction and truth.size == prediction.size:
-        striped = make_canvas("Striped where they differ", truth, _stripes(truth, prediction))
+        striped = make_canvas(
+            "Striped where they differ", truth, _stripes(truth, prediction, picked)
+        )
         return [striped, *(replace(canvas, is_detail=True) for canvas in canvases)]
     return canvases
 
 
-def _colour_layer(overlay: Overlay, numbers: Mapping[str | None, int]) -> str:
+def _colour_layer(
+    overlay: Overlay, numbers: Mapping[str | None, int], picked: Collection[str | None]
+) -> str:
     def colour(name: str | None) -> list[int]:
         if name is None:
             return [0, 0, 0, 0]
         hue = (0.58 + numbers[name] * GOLDEN_ANGLE) % 1
         rgb = colorsys.hls_to_rgb(hue, 0.62 - numbers[name] % 3 * 0.07, 0.6)
-        return [*(round(255 * channel) for channel in rgb), 150]
+        return [*(round(255 * channel) for channel in rgb), 150 if name in picked else 45]
 
     return _png_url(np.array(list(map(colour, overlay.names)), np.uint8)[overlay.codes])
 
 
-def _stripes(truth: Overlay, prediction: Overlay) -> str:
+def _stripes(truth: Overlay, prediction: Overlay, picked: Collection[str | None]) -> str:
     is_wrong = np.array(
-        [[true not in (None, predicted) for predicted in prediction.names] for true in truth.names]
+        [
+            [
+                true not in (None, predicted) and (true in picked or predicted in picked)
+                for predicted in prediction.names
+            ]
+            for true in truth.names
+        ]
     )
     ys, xs = np.indices(truth.codes.shape)
     is_light = (xs + ys) // max(1, max(truth.codes.shape) // 70) % 2

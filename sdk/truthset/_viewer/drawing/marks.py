@@ -50,7 +50,8 @@ def arrow_mark(drawable: Drawable, start: Mark, end: Mark) -> Mark:
     ]
     middle = (x + end_x) / 2, (y + end_y) / 2
     # A model ranks so many relations that they would hide the image.
-    return Mark(drawable, strokes, (*middle, *middle), drawable.side == "prediction")
+    on_hover_only = drawable.side == "prediction" and not drawable.is_focused
+    return Mark(drawable, strokes, (*middle, *middle), on_hover_only, centre=middle)
 
 
 def _centre(mark: Mark) -> tuple[float, float]:

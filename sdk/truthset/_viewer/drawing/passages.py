@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -48,7 +49,8 @@ def own_passages(scene: Scene, spans: Sequence[Drawable]) -> Iterator[Passage]:
         for field in named or (texts if len(texts) == 1 else ()):
             marked = [s._replace(label=_tag(s)) for s in own if s.primitive.field == field]
             if (text := _text_at(scene, field)) is not None:
-                yield _split(f"{field.partition('.')[2]}: {side}", text, marked)
+                name = field.partition(".")[2]
+                yield replace(_split(f"{name}: {side}", text, marked), own_field=name)
 
 
 def _tag(span: Drawable) -> str | None:

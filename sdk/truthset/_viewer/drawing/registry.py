@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -74,6 +74,12 @@ def drawing_functions(value: object) -> list[DrawingFunction]:
     """Return the functions that apply to an object, in order of precedence."""
     cls: Any = type(value)
     return _functions_for(cls) if isinstance(value, DataObject) else []
+
+
+def drawn_fields(value: object) -> Collection[str]:
+    """Return the fields of the most basic class that an object is drawn as, if there is one."""
+    bases = (cls for cls in reversed(type(value).__mro__) if issubclass(cls, DataObject))
+    return next((cls.__dataclass_fields__ for cls in bases if _functions_for(cls)), ())
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +73,7 @@ class Renderer:
     ) -> list[Canvas]:
         title = "From above" if subject.surface == "space" else subject.member
         shapes, size = _with_primitive(drawables, Shape), subject.size
-        canvas = Canvas(title, (0, 0, 0, 0), self._marks(scene, drawables))
+        canvas = Canvas(title, (0, 0, 0, 0), self._marks(scene, drawables), subject=index)
         overlays: list[Overlay] = []
         try:
             if subject.locator is not None:
@@ -94,7 +95,9 @@ class Renderer:
         canvas.view = (0, 0, *size) if size else fitted
         if shapes and not overlays and has_segments(scene):
             return segment_canvases(canvas, is_thumbnail=self.size == THUMBNAIL)
-        return overlay_canvases(canvas, overlays, captions=self.size == FULL) or [canvas]
+        focused = [(match.true, match.predicted) for match in scene.matches if match.is_focused]
+        classes = {label for pair in focused for label in pair if label is not None}
+        return overlay_canvases(canvas, overlays, classes, captions=self.size == FULL) or [canvas]
 
     def _marks(self, scene: Scene, drawables: Sequence[Drawable]) -> list[Mark]:
         visible = [name for name in SHAPE_LAYERS if scene.toggles.get(name, True)]
@@ -111,6 +114,20 @@ class Renderer:
             if arrow.match and len(ends) == 2:
                 marks.append(arrow_mark(arrow, *ends))
         return marks
+
+
+def share_views(scenes: Sequence[Scene]) -> None:
+    """Give several models' blank planes one view, so that they can be compared by eye."""
+    by_subject = defaultdict(list)
+    for canvas in (canvas for scene in scenes for canvas in scene.canvases):
+        if not (canvas.layers or canvas.is_timeline):
+            by_subject[canvas.subject, canvas.title].append(canvas)
+    for canvases in by_subject.values():
+        views = [canvas.view for canvas in canvases]
+        left, top = (min(view[axis] for view in views) for axis in (0, 1))
+        right, bottom = (max(view[axis] + view[axis + 2] for view in views) for axis in (0, 1))
+        for canvas in canvases:
+            canvas.view = left, top, right - left, bottom - top
 
 
 def _with_primitive(drawables: Sequence[Drawable], cls: type) -> list[Drawable]:

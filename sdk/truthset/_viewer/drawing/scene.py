@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ STATUSES = {
 }
 SWITCH = "\N{RIGHTWARDS ARROW OVER LEFTWARDS ARROW}"
 _TRACK_COLOURS = 12
+_RANKS = {"matched": 1, "ignored": 2, None: 3}  # In a table, they follow the errors.
 COUNTED_STATUSES = ("matched", "wrong", "false_positive", "false_negative")
 
 
@@ -108,6 +110,11 @@ class MatchRow:
     is_switch: bool = False
     tracks: Mapping[str, Any] = field(default_factory=dict)  # The id of each side's track.
 
+    @property
+    def error_name(self) -> str | None:
+        """Its error type, unless its status says the same."""
+        return None if self.error == STATUSES[self.status][1] else self.error
+
     def colour(self, side: str) -> int | None:
         """Return the number of the colour of one side's track, if it is in one."""
         if (track := self.tracks.get(side)) is None:
@@ -168,7 +175,8 @@ class Stroke(NamedTuple):
 class Mark:
     """One annotation on a canvas. `bounds` are (left, top, right, bottom).
 
-    A segment has the colour that `fill`s it if it is matched, and the `centre` of its tag.
+    A segment has the colour that `fill`s it if it is matched. A tag goes beside its mark, unless
+    that has a `centre` for it.
     """
 
     drawable: Drawable
@@ -181,7 +189,10 @@ class Mark:
 
 @dataclass
 class Canvas:
-    """An image or a blank plane, with its marks. `layers` are image URLs, `view` a view box."""
+    """An image or a blank plane, with its marks. `layers` are image URLs, `view` a view box.
+
+    Canvases of one `subject`, which is its index in the sample, are zoomed together.
+    """
 
     title: str
     view: tuple[float, float, float, float]
@@ -190,15 +201,23 @@ class Canvas:
     names: list[tuple[str, float, float]] = field(default_factory=list)
     note: str | None = None
     is_detail: bool = False  # Thumbnails leave it out.
+    subject: int = 0
     is_timeline = False  # sound.html draws those that are.
+
+
+Piece = tuple[str, list[Drawable], list[Drawable]]
 
 
 @dataclass
 class Passage:
-    """A text in pieces, each with the annotations that cover it and those that end with it."""
+    """A text in pieces, each with the annotations that cover it and those that end with it.
+
+    `own_field` is its name, if it is a field of the ground truth or the inference.
+    """
 
     title: str
-    pieces: list[tuple[str, list[Drawable], list[Drawable]]]
+    pieces: list[Piece]
+    own_field: str | None = None
 
 
 class Frame(NamedTuple):
@@ -213,7 +232,7 @@ class Frame(NamedTuple):
     rate: float | None
     switches: list[int]
     errors: list[float]
-    counts: dict[str, int]
+    statuses: list[str]
 
 
 @dataclass
@@ -266,24 +285,33 @@ class Scene:
 
     @property
     def sorted_matches(self) -> list[MatchRow]:
-        """Relations and switches first, then matches with a truth, each by falling confidence."""
-        return sorted(
-            self.matches,
-            key=lambda row: (
-                not (row.is_relation or row.is_switch),
-                row.target is None,
-                -(row.confidence or 0),
-            ),
-        )
+        """Those in focus first, then relations and switches, errors, and the rest.
+
+        Within each of these, those that score 0 are first, and then confidence decides.
+        """
+
+        def key(row: MatchRow) -> tuple[bool, bool, int, bool, float]:
+            rank = _RANKS.get(row.status_at(self.threshold), 0)
+            if row.is_relation and row.target is None:
+                rank = len(_RANKS)  # A model ranks far more relations than are true.
+            is_plain = not (row.is_relation or row.is_switch)
+            return not row.is_focused, is_plain, rank, row.score != 0, -(row.confidence or 0)
+
+        return sorted(self.matches, key=key)
 
     @property
-    def counts(self) -> dict[str, int]:
-        """The number of matches of each status in all frames, or of those that are in focus."""
+    def hideable_confidences(self) -> list[float]:
+        """The confidences of the matches that a threshold above them hides."""
+        rows = (row for row in self.matches if row.status_at(math.inf) is None)
+        return [row.confidence for row in rows if row.confidence is not None]
+
+    @property
+    def statuses(self) -> list[str]:
+        """The statuses that its legend explains. A video's are those of all its frames."""
         if self.frame:
-            return self.frame.counts
-        focused = [match for match in self.matches if match.is_focused]
-        statuses = [match.status_at(self.threshold) for match in focused or self.matches]
-        return {name: statuses.count(name) for name in COUNTED_STATUSES if name in statuses}
+            return self.frame.statuses
+        statuses = {match.status_at(self.threshold) for match in self.matches}
+        return [name for name in COUNTED_STATUSES if name in statuses]
 
     @property
     def confidences(self) -> list[float]:
