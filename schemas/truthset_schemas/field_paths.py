@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from truthset_schemas.data_object import DataObject, Extensible
@@ -54,15 +55,12 @@ def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def _contents(value: Any, path: str = "") -> Iterator[tuple[Any, Location]]:
-    """Yield the object, its fields and their list items, descending into nested objects."""
-    if isinstance(value, list | tuple):
-        yield from ((item, (path, index)) for index, item in enumerate(value))
-        return
-    yield value, (path, 0)
+def _fields(value: Any, path: str = "") -> Iterator[tuple[str, Sequence[Any]]]:
+    """Yield the path and the items of the object and its fields, and of nested objects' fields."""
+    yield path, value if isinstance(value, list | tuple) else [value]
     if isinstance(value, DataObject) and not isinstance(value, Extensible):
         for name in field_types(type(value)):
-            yield from _contents(getattr(value, name, None), _joined(path, name))
+            yield from _fields(getattr(value, name, None), _joined(path, name))
 
 
 def _nested_contents(value: Any, path: str = "") -> Iterator[tuple[Any, Location]]:
@@ -84,12 +82,34 @@ def _nested_contents(value: Any, path: str = "") -> Iterator[tuple[Any, Location
                 yield from _nested_contents(getattr(value, name, None), _joined(path, name))
 
 
-class ItemLocator:
+def locate(owner: Any, side: str, items: list[Any]) -> Sequence[Sequence[Any]]:
+    """Return the path and the index of each item in its owner, and the items that it lacks.
+
+    Each of the three has a row for every item, which is None where it does not apply.
+    """
+    ids, nothing = list(map(id, items)), [None] * len(items)
+    if not (wanted := set(ids) - {id(None)}):
+        return nothing, nothing, nothing
+    holders = [field for field in _fields(owner) if not wanted.isdisjoint(map(id, field[1]))]
+    if len(holders) == 1:  # Most often one list has each item once, which leaves no choice.
+        path, held = holders[0]
+        by_id = dict(zip(map(id, held), count()))
+        if len(by_id) == len(held) and wanted <= by_id.keys() and id(None) not in by_id:
+            paths = [None if item is None else path for item in items]
+            return paths, list(map(by_id.get, ids)), nothing
+    return list(zip(*map(_ItemLocator(owner, side, items).find, items), strict=True))
+
+
+class _ItemLocator:
     """Locates items within their owner: by identity if possible, and otherwise by equality."""
 
     def __init__(self, owner: Any, side: str, items: list[Any]) -> None:
         self._side = side
-        contents = list(_contents(owner))
+        contents = [
+            (item, (path, index))
+            for path, held in _fields(owner)
+            for index, item in enumerate(held)
+        ]
         wanted = {id(item) for item in items if item is not None}
         if not wanted <= {id(item) for item, _ in contents}:
             shallow = {location for _, location in contents}

@@ -42,6 +42,9 @@ class FrozenDict(dict[K, V]):
         return FrozenDict, (dict(self),)
 
 
+NO_ENTRIES: FrozenDict[Any, Any] = FrozenDict()
+
+
 def freeze(value: Any) -> Any:
     """Return the value with its lists and dicts frozen, at any depth."""
     if type(value) is list:

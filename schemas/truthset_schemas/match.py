@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import repeat
 from typing import Any, Literal
 
 from truthset_schemas.errors import InputError, shown
-from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.frozen import NO_ENTRIES, FrozenDict, FrozenList
 from truthset_schemas.plain import plain_dict
 
 Status = Literal["matched", "false_positive", "false_negative", "ignored"]
@@ -81,7 +83,7 @@ class Match:
     target: Any = None
     affinity: float = 0.0
     score: float | None = None
-    metrics: Mapping[str, Any] = field(default_factory=FrozenDict)
+    metrics: Mapping[str, Any] = field(default_factory=lambda: NO_ENTRIES)
     _: KW_ONLY
     ignored: bool = False
     state: bytes | None = field(default=None, repr=False, compare=False)
@@ -102,6 +104,14 @@ class Match:
         if self.source is None:
             return "false_negative"
         return "false_positive" if self.target is None else "matched"
+
+
+def valid_matches(count: int, **fields: Iterable[Any]) -> list[Match]:
+    """Return matches from each field's values, which must be valid, for they are not checked."""
+    matches = list(map(object.__new__, repeat(Match, count)))
+    for name, values in fields.items():
+        deque(map(object.__setattr__, matches, repeat(name), values), maxlen=0)
+    return matches
 
 
 @dataclass(frozen=True)
@@ -132,7 +142,7 @@ class SampleResult:
 
     def __post_init__(self) -> None:
         matches = FrozenList(self.matches) if isinstance(self.matches, Iterable) else None
-        if matches is None or not all(isinstance(match, Match) for match in matches):
+        if matches is None or not all(map(isinstance, matches, repeat(Match))):
             raise InputError(
                 f"SampleResult.matches cannot be {shown(self.matches)}: it takes a list of Match"
             )

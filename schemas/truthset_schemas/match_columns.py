@@ -9,6 +9,8 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject, Extensible
 from truthset_schemas.declarations import PLAIN, FieldType, field_types
 from truthset_schemas.errors import UsageError
-from truthset_schemas.field_paths import ItemLocator, item_at
+from truthset_schemas.field_paths import item_at, locate
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import STATUSES, Match, SampleResult
 from truthset_schemas.plain import plain
@@ -239,40 +241,65 @@ def confidence_of(item: Any) -> float | None:
     return float(score) if isinstance(score, float | int) else None
 
 
+def attributes_of(items: Sequence[Any], name: str, default: Any = None) -> list[Any]:
+    """Return the `attribute_of` each item."""
+    try:
+        return list(map(attrgetter(name), items))
+    except AttributeError:
+        return [default if item is None else attribute_of(item, name, default) for item in items]
+
+
+def confidences_of(items: Sequence[Any]) -> list[float | None]:
+    """Return the `confidence_of` each item."""
+    return _read_each(items, "score", float, confidence_of)
+
+
+def _read_each(items: Sequence[Any], name: str, cls: type, read: Callable[[Any], Any]) -> list[Any]:
+    """Call `read` on only those items whose attribute is not already of this class."""
+    values = map(getattr, items, repeat(name), repeat(None))
+    return [
+        value if type(value) is cls or item is None else read(item)
+        for item, value in zip(items, values, strict=True)
+    ]
+
+
 def matches_to_column(
     ground_truths: Iterable[Any], inferences: Iterable[Any], results: Sequence[SampleResult]
 ) -> Column:
     """Convert the `Match` objects of all samples to one column of records."""
-    rows: list[tuple[Any, ...]] = []
+    columns: list[list[Any]] = [[] for _ in FIELDS]
     if any(result.matches for result in results):
         for truth, inference, result in zip(ground_truths, inferences, results, strict=True):
-            rows += match_records(truth, inference, result.matches)
-    fields = {
-        name: Column.of([row[position] for row in rows], declared)
-        for position, (name, declared) in enumerate(FIELDS.items())
-    }
-    return build.records(fields, len(rows))
+            for column, values in zip(
+                columns, _values(truth, inference, result.matches), strict=True
+            ):
+                column += values
+    fields = dict(zip(FIELDS, map(Column.of, columns, FIELDS.values()), strict=True))
+    return build.records(fields, len(columns[0]))
 
 
 def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[tuple[Any, ...]]:
     """Return one sample's matches as tuples, in the order of `FIELDS`."""
-    if not matches:
-        return []
-    sources = ItemLocator(inference, "source", [match.source for match in matches])
-    targets = ItemLocator(truth, "target", [match.target for match in matches])
+    return list(zip(*_values(truth, inference, matches), strict=True))
+
+
+def _values(truth: Any, inference: Any, matches: Sequence[Match]) -> list[Sequence[Any]]:
+    """Return one sample's values of each of `FIELDS`."""
+    sources, targets = [match.source for match in matches], [match.target for match in matches]
+    labels = [_read_each(items, "label", str, label_of) for items in (sources, targets)]
+    for row, match in enumerate(matches):
+        if match.labels:
+            labels[0][row], labels[1][row] = match.labels
     return [
-        (
-            *sources.find(match.source),
-            *targets.find(match.target),
-            *(match.labels or (label_of(match.source), label_of(match.target))),
-            confidence_of(match.source),
-            match.affinity,
-            match.score,
-            match.status,
-            match.metrics,
-            match.state,
-        )
-        for match in matches
+        *locate(inference, "source", sources),
+        *locate(truth, "target", targets),
+        *labels,
+        confidences_of(sources),
+        [match.affinity for match in matches],
+        [match.score for match in matches],
+        [match.status for match in matches],
+        [match.metrics for match in matches],
+        [match.state for match in matches],
     ]
 
 

@@ -12,7 +12,7 @@ from pydantic_core import ArgsKwargs, ValidationError, core_schema
 
 from truthset_schemas.declarations import FieldType, field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
-from truthset_schemas.frozen import FrozenDict, FrozenList
+from truthset_schemas.frozen import NO_ENTRIES, FrozenDict, FrozenList
 from truthset_schemas.plain import INT_LIMIT, is_missing, plain
 from truthset_schemas.scalars import to_python_scalar
 
@@ -111,6 +111,10 @@ def _adapt(schema: Schema, handler: Any, takes_nan: bool) -> Schema:
     if kind == "int":
         schema.setdefault("ge", -INT_LIMIT)
         schema.setdefault("lt", INT_LIMIT)
+    if schema.get("default_factory") is FrozenDict:
+        # One for each annotation would double the work of the garbage collector.
+        del schema["default_factory"]
+        schema["default"] = NO_ENTRIES
     if kind == "any":
         return core_schema.no_info_plain_validator_function(plain)
     if kind in _TAKE_NUMPY:

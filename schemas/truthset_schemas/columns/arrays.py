@@ -63,12 +63,21 @@ def bytes_to_arrow(
 
 
 def text_to_arrow(texts: Sequence[str | None]) -> pa.Array:
+    filled: Any = texts
     try:
-        encoded = [b"" if text is None else text.encode() for text in texts]
-    except UnicodeEncodeError as error:
-        raise InputError(f"{shown(error.object)} is not valid Unicode") from None
-    valid = np.array([text is not None for text in texts], dtype=np.bool_)
-    return bytes_to_arrow(b"".join(encoded), offsets_of(list(map(len, encoded))), valid)
+        joined, valid = "".join(filled), None
+    except TypeError:  # Some are None.
+        valid = np.array([text is not None for text in texts], dtype=np.bool_)
+        joined = "".join(filled := ["" if text is None else text for text in texts])
+    if joined.isascii():  # Each character is then a byte.
+        data = joined.encode()
+    else:
+        try:
+            data = b"".join(filled := [text.encode() for text in filled])
+        except UnicodeEncodeError as error:
+            raise InputError(f"{shown(error.object)} is not valid Unicode") from None
+    lengths = np.fromiter(map(len, filled), np.int64, len(filled))
+    return bytes_to_arrow(data, offsets_of(lengths), valid)
 
 
 def coded_text(codes: NDArray[Any], texts: Sequence[str]) -> pa.Array:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress, repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,8 @@ def encode(
     values: list[Any], declared: FieldType = PLAIN, within: tuple[type, ...] = ()
 ) -> Encoded:
     """Encode values of a declared type. `within` holds the enclosing classes."""
-    classes: set[type] = set(map(type, values)) - {type(None)}
-    slots = {_slot_of_class(cls) for cls in classes}
+    classes: set[type] = set(map(type, values))
+    slots = {_slot_of_class(cls) for cls in classes - {type(None)}}
     if None in slots:
         unsupported = next(value for value in values if _slot_of(value) is None)
         raise InputError(f"{shown(unsupported)} has no Arrow form")
@@ -77,7 +78,9 @@ def encode(
         slots = {"float"}
     if len(slots) > 1:
         return _union(values, sorted(slots, key=_slot_name), declared, within)
-    return _encode_slot(values, slots.pop() if slots else _first_slot(declared), declared, within)
+    valid = _valid(values) if type(None) in classes else np.ones(len(values), np.bool_)
+    slot = slots.pop() if slots else _first_slot(declared)
+    return _encode_slot(values, valid, slot, declared, within)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -109,45 +112,51 @@ def _exact_as_floats(values: list[Any]) -> bool:
 
 
 def _valid(values: list[Any]) -> Bools:
-    return np.array([value is not None for value in values], dtype=np.bool_)
+    return np.fromiter(map(is_not, values, repeat(None)), np.bool_, len(values))
 
 
-def _offsets(values: list[Any]) -> Ints:
-    return arrays.offsets_of([len(value) if value else 0 for value in values])
+def _present(values: list[Any], valid: Bools) -> list[Any]:
+    return values if valid.all() else list(compress(values, valid.tolist()))
+
+
+def _offsets(values: list[Any], valid: Bools) -> Ints:
+    lengths = np.zeros(len(values), np.int64)
+    lengths[valid] = np.fromiter(map(len, _present(values, valid)), np.int64)
+    return arrays.offsets_of(lengths)
 
 
 def _encode_slot(
-    values: list[Any], slot: Slot, declared: FieldType, within: tuple[type, ...]
+    values: list[Any], valid: Bools, slot: Slot, declared: FieldType, within: tuple[type, ...]
 ) -> Encoded:
     if slot in SCALAR_FORMS:
-        return _scalars(values, slot)
+        return _scalars(values, valid, slot)
     if not isinstance(slot, str):
-        return _enums(values, slot)
+        return _enums(values, valid, slot)
     kinds = ("tuple", "fixed") if slot == "tuple" else (slot,)
     members = [member for member in declared.members if member.kind in kinds]
     if slot == "object":
-        return _objects(values, [member.cls for member in members], within)
+        return _objects(values, valid, [member.cls for member in members], within)
     if slot == "dict":
-        return _dicts(values, members, within)
+        return _dicts(values, valid, members, within)
     if len(members) == 1 and members[0].kind == "fixed" and len(set(members[0].parts)) > 1:
-        return _rows(values, members[0], within)
+        return _rows(values, valid, members[0], within)
     item_type = union_of([part for member in members for part in member.parts] or [PLAIN])
-    items = encode(list(chain.from_iterable(filter(None, values))), item_type, within)
-    return assemble_lists(items, _offsets(values), _valid(values), slot)
+    items = encode(list(chain.from_iterable(_present(values, valid))), item_type, within)
+    return assemble_lists(items, _offsets(values, valid), valid, slot)
 
 
-def _scalars(values: list[Any], kind: str) -> Encoded:
+def _scalars(values: list[Any], valid: Bools, kind: str) -> Encoded:
     form = SCALAR_FORMS[kind]
     if form.write:
         values = [None if value is None else form.write(value) for value in values]
     try:
-        return _array(values, kind, form.type), Layout(kind)
+        return _array(values, valid, kind, form.type), Layout(kind)
     except OverflowError:
         widest = max(filter(None, values), key=abs)
         raise InputError(f"{widest} does not fit in 64 bits") from None
 
 
-def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
+def _array(values: list[Any], valid: Bools, kind: str, arrow_type: pa.DataType) -> pa.Array:
     """Return an Arrow array. The common kinds avoid `pa.array`, which imports pandas."""
     if kind == "none":
         return pa.nulls(len(values))
@@ -155,17 +164,20 @@ def _array(values: list[Any], kind: str, arrow_type: pa.DataType) -> pa.Array:
         return arrays.text_to_arrow(values)
     if kind not in _DTYPES:
         return pa.array(values, arrow_type)
-    if None not in values:
-        return arrays.to_arrow(np.array(values, _DTYPES[kind]))
-    filled = [0 if value is None else value for value in values]
-    return arrays.to_arrow(np.array(filled, _DTYPES[kind]), _valid(values))
+    present = _present(values, valid)
+    numbers = np.fromiter(present, _DTYPES[kind], len(present))
+    if len(present) == len(values):
+        return arrays.to_arrow(numbers)
+    filled = np.zeros(len(values), numbers.dtype)
+    filled[valid] = numbers
+    return arrays.to_arrow(filled, valid)
 
 
-def _enums(values: list[Any], cls: Any) -> Encoded:
+def _enums(values: list[Any], valid: Bools, cls: Any) -> Encoded:
     kinds = {type(member.value) for member in cls}
     attribute = "value" if kinds in ({str}, {int}) else "name"
     stored = [None if value is None else getattr(value, attribute) for value in values]
-    array, layout = _scalars(stored, "int" if kinds == {int} else "str")
+    array, layout = _scalars(stored, valid, "int" if kinds == {int} else "str")
     return array, Layout("enum", (layout,), (attribute,), (ClassRecord.of(cls),))
 
 
@@ -177,23 +189,29 @@ def _union(
     for position, slot in enumerate(slots):
         pairs = zip(values, members, strict=True)
         slot_values = [value if member == position else None for value, member in pairs]
-        children[_slot_name(slot)] = _encode_slot(slot_values, slot, declared, within)
+        children[_slot_name(slot)] = _encode_slot(
+            slot_values, _valid(slot_values), slot, declared, within
+        )
     bookkeeping = {MEMBER: arrays.to_arrow(np.array(members, np.int32))}
     return assemble_struct("union", children, len(values), _valid(values), bookkeeping=bookkeeping)
 
 
-def _rows(values: list[Any], declared: FieldType, within: tuple[type, ...]) -> Encoded:
+def _rows(
+    values: list[Any], valid: Bools, declared: FieldType, within: tuple[type, ...]
+) -> Encoded:
     children = {
         f"v{position + 1}": encode([row and row[position] for row in values], part, within)
         for position, part in enumerate(declared.parts)
     }
-    return assemble_struct("row", children, len(values), _valid(values))
+    return assemble_struct("row", children, len(values), valid)
 
 
-def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]) -> Encoded:
+def _dicts(
+    values: list[Any], valid: Bools, members: list[FieldType], within: tuple[type, ...]
+) -> Encoded:
     key_type = union_of([member.parts[0] for member in members] or [FieldType("str", cls=str)])
     item_type = union_of([member.parts[1] for member in members] or [PLAIN])
-    filled = [value for value in values if value]
+    filled = list(filter(None, values))
     if _are_long_vectors(filled):
         data, starts = _as_bytes(filled[0].names)
         offsets = np.zeros(len(filled) * len(filled[0]) + 1, np.int64)
@@ -202,13 +220,13 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
         names = arrays.bytes_to_arrow(data.tobytes() * len(filled), offsets)
         flat = np.concatenate([value.vector for value in filled])
         numbers = arrays.to_arrow(flat, ~np.isnan(flat))
-        return _maps(values, (names, Layout("str")), (numbers, Layout("float")))
+        return _maps(values, valid, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
     max_keys = MAX_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
     if key_type.kind != "str" or len(keys) > max_keys:
         encoded_keys = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
-        return _maps(values, encoded_keys, items)
+        return _maps(values, valid, encoded_keys, items)
 
     children = {
         key: encode([value.get(key) if value else None for value in values], item_type, within)
@@ -221,9 +239,9 @@ def _dicts(values: list[Any], members: list[FieldType], within: tuple[type, ...]
     )
     non_null = sum(len(values) - child.null_count for child, _ in children.values())
     if non_null < sum(map(len, filled)) or not in_order:
-        row_keys = _scalars(list(chain.from_iterable(filled)), "str")
-        bookkeeping[KEYS], _ = assemble_lists(row_keys, _offsets(values), None, "list")
-    return assemble_struct("record", children, len(values), _valid(values), bookkeeping=bookkeeping)
+        row_keys = arrays.text_to_arrow(list(chain.from_iterable(filled))), Layout("str")
+        bookkeeping[KEYS], _ = assemble_lists(row_keys, _offsets(values, valid), None, "list")
+    return assemble_struct("record", children, len(values), valid, bookkeeping=bookkeeping)
 
 
 def _are_long_vectors(dicts: list[Any]) -> bool:
@@ -240,16 +258,19 @@ def _as_bytes(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
     return arrays.bytes_of(arrays.text_to_arrow(names))
 
 
-def _maps(values: list[Any], keys: Encoded, items: Encoded) -> Encoded:
-    starts = arrays.to_arrow(_offsets(values).astype(np.int32), np.append(_valid(values), True))
+def _maps(values: list[Any], valid: Bools, keys: Encoded, items: Encoded) -> Encoded:
+    starts = arrays.to_arrow(_offsets(values, valid).astype(np.int32), np.append(valid, True))
     return pa.MapArray.from_arrays(starts, keys[0], items[0]), Layout("map", (keys[1], items[1]))
 
 
-def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ...]) -> Encoded:
-    classes = [cls for cls in dict.fromkeys(map(type, values)) if cls is not type(None)]
+def _objects(
+    values: list[Any], valid: Bools, declared: Sequence[type], within: tuple[type, ...]
+) -> Encoded:
+    types = dict.fromkeys(map(type, values))
+    classes = [cls for cls in types if cls is not type(None)]
     classes = classes or [cls for cls in declared if cls not in within]
     if not classes:  # The end of a recursive type.
-        return _scalars(values, "none")
+        return _scalars(values, valid, "none")
 
     owners: dict[str, list[Any]] = {}
     for cls in classes:
@@ -257,9 +278,10 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
             owners.setdefault(name, []).append(cls)
     children = {}
     for name, field_owners in owners.items():
-        field_values = [
-            getattr(value, name, None) if type(value) in field_owners else None for value in values
-        ]
+        holders = values
+        if len(field_owners) < len(types):
+            holders = [value if type(value) in field_owners else None for value in values]
+        field_values = list(map(getattr, holders, repeat(name), repeat(None)))
         if not any(field_values) and all(_is_omitted_if_empty(cls, name) for cls in field_owners):
             continue
         field_type = union_of(field_types(cls)[name] for cls in field_owners)
@@ -271,7 +293,7 @@ def _objects(values: list[Any], declared: Sequence[type], within: tuple[type, ..
     if len(classes) > 1:
         names = dict(zip(classes, type_tags(list(map(class_name, classes))), strict=True))
         bookkeeping[TYPE] = arrays.text_to_arrow([names.get(type(value)) for value in values])
-    return assemble_struct("object", children, len(values), _valid(values), classes, bookkeeping)
+    return assemble_struct("object", children, len(values), valid, classes, bookkeeping)
 
 
 def _is_omitted_if_empty(cls: Any, name: str) -> bool:
