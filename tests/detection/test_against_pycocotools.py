@@ -185,7 +185,7 @@ def test_work_split_into_many_jobs_gives_the_same(tmp_path, monkeypatch):
     for name in (
         "truthset_evaluators.detection.ranking._ROWS_PER_JOB",
         "truthset_evaluators.detection.summary._ROWS_PER_JOB",
-        "truthset_evaluators.detection.geometry.MaskGeometry.pairs_per_job",
+        "truthset_evaluators.detection.masks.MaskGeometry.pairs_per_job",
         "truthset_schemas.pixels.spans._CHARACTERS_PER_JOB",
         "truthset._io.json.tape._ROWS_PER_JOB",
         "truthset._io.json.tape._BYTES_PER_JOB",

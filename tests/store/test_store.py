@@ -56,8 +56,8 @@ def test_another_process_slices_without_the_users_classes_or_the_matcher(store):
         for n, evaluator in enumerate((DetectionEvaluator(), CountError(), WorstCountError()))
     ]
     program = """
-import json, sys, truthset as ts, truthset_evaluators.matching.cells as cells
-cells.Cells.match_greedily = None
+import json, sys, truthset as ts, truthset_evaluators.matching.rule_kernels as rule_kernels
+rule_kernels.match_greedily = None
 
 class Again(ts.Evaluator):
     task = "WorstCountError"

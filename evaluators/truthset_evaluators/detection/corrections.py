@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,9 @@ from truthset_evaluators.editing import (
 )
 from truthset_evaluators.fields import Items
 from truthset_evaluators.match_arrays import MatchArrays
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.pairs import overlapping
+from truthset_native import Floats, Ints
 from truthset_schemas.data_object import Extensible
 from truthset_schemas.errors import InputError, listed
 from truthset_schemas.match_columns import label_of
@@ -74,17 +76,20 @@ def _refuse_repeats(objects: Objects, settings: Settings, rows: Any) -> None:
     sources = objects.sources
     boxes = BoxSet(dataclasses.replace(sources, column=sources.column.take(rows), indexes=rows))
     limit = 0.5 if settings.has_custom_geometry else settings.min_similarities[0]
-    areas, labels = boxes.areas(), objects.source_labels[rows]
-    for a, b in combinations(np.flatnonzero(boxes.present).tolist(), 2):
-        sides = boxes.bottom_right[[a, b]].min(axis=0) - boxes.top_left[[a, b]].max(axis=0)
-        shared = sides.clip(0).prod()
-        is_alike = labels[a] == labels[b] or not settings.by_label
-        if is_alike and shared > 0 and shared >= limit * (areas[a] + areas[b] - shared):
-            first, second = sources.indexes[rows[[a, b]]].tolist()
-            raise InputError(
-                f"the predictions {first} and {second} overlap, so one object would be added "
-                "twice: keep one"
-            )
+    extents, no_crowds = boxes.rows(np.arange(len(rows))), np.zeros(len(rows), np.bool_)
+    labels = objects.source_labels[rows] * settings.by_label
+
+    def measure(first: Ints, second: Ints) -> Floats:
+        overlaps = Cells.listed(first, second).box_overlaps(extents, extents, no_crowds)
+        return np.where((first < second) & (labels[first] == labels[second]), overlaps, 0)
+
+    repeats = overlapping(extents, extents, measure, limit)
+    if len(repeats.sources):
+        first, second = sources.indexes[rows[[repeats.sources[0], repeats.targets[0]]]].tolist()
+        raise InputError(
+            f"the predictions {first} and {second} overlap, so one object would be added twice: "
+            "keep one"
+        )
 
 
 def _true_class(targets: Items, truth: Any) -> Any:

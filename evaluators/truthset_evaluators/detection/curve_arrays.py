@@ -9,8 +9,8 @@ import numpy as np
 
 from truthset_evaluators.detection.curve_kernels import read_levels
 from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
+from truthset_evaluators.detection.ranked_matches import ranked_matches
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.summary import ranked_matches
 from truthset_native import Floats, in_threads
 from truthset_schemas.results import Results
 

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.detection.geometry import BoxSet, Geometry, Pairs
+from truthset_evaluators.detection.geometry import BoxSet, Geometry
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import ALL_AREAS, Settings
 from truthset_evaluators.evaluator import failure
 from truthset_evaluators.fields import Items
+from truthset_evaluators.matching.candidates import Candidates
 from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.matching.functions import PairFunction
+from truthset_evaluators.matching.pairs import Pairs
 from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
@@ -29,9 +31,8 @@ class CustomGeometry(Geometry):
     """Looks up precomputed similarities. A pair that is not listed has minus infinity."""
 
     def __init__(self, objects: Objects, settings: Settings, pairs: Pairs) -> None:
-        self.kept_pairs, self._width = pairs, len(objects.targets)
-        self._keys = np.append(pairs.sources * self._width + pairs.targets, np.iinfo(np.int64).max)
-        self._values = np.append(pairs.overlaps, -np.inf)
+        self.kept_pairs = self._pairs = pairs
+        self._offsets = np.searchsorted(pairs.sources, np.arange(len(objects.sources) + 1))
         sides = objects.sources, objects.targets
         self._set_areas(objects, lambda: _areas(objects.sources), lambda: _areas(objects.targets))
         areas = self.source_areas, self.target_areas
@@ -46,11 +47,15 @@ class CustomGeometry(Geometry):
             values.clip(0, 1e10) if self.has_areas else np.zeros(len(values)) for values in areas
         )
 
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        source_at, target_at = cells.pairs_at(np.arange(cells.pairs))
-        keys = sources[source_at] * self._width + targets[target_at]
-        positions = np.searchsorted(self._keys, keys)
-        return np.where(self._keys[positions] == keys, self._values[positions], -np.inf)
+    def candidates(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Candidates:
+        counts = self._offsets[sources + 1] - self._offsets[sources]
+        kept = self._pairs.where(arrays.ranges(self._offsets[sources], counts))
+        order = np.argsort(targets)
+        columns = order[np.searchsorted(targets[order], kept.targets) % len(targets)]
+        pairs = Pairs(np.repeat(np.arange(len(sources)), counts), columns, kept.overlaps)
+        is_here = (targets[columns] == kept.targets) & cells.have(pairs.sources, columns)
+        pairs = pairs.where(is_here & (pairs.overlaps >= minimum))
+        return Candidates.of(pairs, len(sources), len(targets))
 
 
 def _areas(items: Items) -> Floats:
@@ -71,16 +76,23 @@ def measured_pairs(
             side.column[side.offsets[sample] : side.offsets[sample + 1]]
             for side in (sources, targets)
         )
-        every_pair = np.ones((len(predicted), len(true)), np.bool_)
         try:
-            matrix = compare.similarities(predicted, true, every_pair)
+            pairs = _reaching(compare, predicted, true, minimum)
         except Exception as error:
             title = f"DetectionEvaluator's {compare.noun}"
             raise failure(title, batch.sample_ids[sample], batch.samples[sample], error) from error
-        rows, columns = np.nonzero(matrix >= minimum)
-        positions = rows + sources.offsets[sample], columns + targets.offsets[sample]
-        parts.append(Pairs(*positions, matrix[rows, columns]))
+        positions = pairs.sources + sources.offsets[sample], pairs.targets + targets.offsets[sample]
+        parts.append(Pairs(*positions, pairs.overlaps))
     return Pairs.join(parts)
+
+
+def _reaching(
+    compare: PairFunction, sources: list[Any], targets: list[Any], minimum: float
+) -> Pairs:
+    if minimum > 0 and (pairs := compare.overlapping(sources, targets, minimum)) is not None:
+        return pairs
+    matrix = compare.similarities(sources, targets, np.ones((len(sources), len(targets)), np.bool_))
+    return Pairs.of(matrix, minimum)
 
 
 def stored_pairs(states: Column, objects: Objects, source_rows: Ints, settings: Settings) -> Pairs:

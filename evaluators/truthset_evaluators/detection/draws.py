@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.detection import draw_kernels, ranking, summary
 from truthset_evaluators.detection.kernels import LANES_PER_WORD, RANK_BITS
+from truthset_evaluators.detection.ranked_matches import Ranking, ranked_matches
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.detection.summary import ranked_matches
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.ratios import ratio
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally, mean_over_classes
-from truthset_native import FloatGrid, IntGrid, Ints
+from truthset_native import FloatGrid, IntGrid, Ints, split_by_cost
 from truthset_schemas.columns import arrays
 from truthset_schemas.results import Results
 
 ByClass = Callable[[IntGrid], FloatGrid]
+_ROWS_AT_ONCE = 1_000_000
 
 
 def resampler(
@@ -28,17 +29,31 @@ def resampler(
     """Return a resampler, or None if there are more thresholds than a word has bits."""
     if len(settings.thresholds) > LANES_PER_WORD:
         return None
-    matches, specs = _Matches(results, settings), summary.metric_specs(settings)
+    ranked, order, offsets = ranked_matches(results, settings)
+    specs, pick = summary.metric_specs(settings), Picker(metrics, ranked.names)
     names = dict.fromkeys(metric.name for metric in metrics)
-    means = {name: matches.by_class(specs[name]) for name in names if name in specs}
-    counts = matches.counts() if len(means) < len(names) else None
-    pick = Picker(metrics, matches.names)
+    positions = np.zeros(len(results.whole), np.int64)
+    positions[results.rows] = np.arange(len(results))
+
+    # Each has a function for every run of classes, so that only one run's matches are copied.
+    means: dict[str, list[ByClass]] = {name: [] for name in names if name in specs}
+    counts: list[Sequence[ByClass]] = []
+    for first, stop in split_by_cost(offsets, _ROWS_AT_ONCE):
+        rows, bounds = order[offsets[first] : offsets[stop]], offsets[first : stop + 1]
+        matches = _Matches(ranked, rows, positions[ranked.owners[rows]], bounds, settings)
+        for name, runs in means.items():
+            runs.append(matches.by_class(specs[name]))
+        if len(means) < len(names):
+            counts.append(matches.counts())
 
     def draw(weights: IntGrid) -> FloatGrid:
-        by_class: dict[str, NDArray[Any]] = {name: mean(weights) for name, mean in means.items()}
+        def of_all_classes(runs: Sequence[ByClass]) -> FloatGrid:
+            return np.hstack([run(weights) for run in runs])
+
+        by_class: dict[str, NDArray[Any]] = {name: of_all_classes(means[name]) for name in means}
         overall = {name: mean_over_classes(values) for name, values in by_class.items()}
         if counts:
-            true, false, objects = (tally(weights) for tally in counts)
+            true, false, objects = map(of_all_classes, zip(*counts, strict=True))
             drawn = ClassCounts(true, true + false, objects)
             by_class |= drawn.table()
             overall |= drawn.pooled.table()
@@ -48,16 +63,14 @@ def resampler(
 
 
 class _Matches:
-    """The matches of some samples, sorted by class and descending confidence."""
+    """The matches of a run of classes, sorted by class and descending confidence."""
 
-    def __init__(self, results: Results, settings: Settings) -> None:
-        ranked, order, offsets = ranked_matches(results, settings)
-        positions = np.zeros(len(results.whole), np.int64)
-        positions[results.rows] = np.arange(len(results))
-        self.names, self._settings = ranked.names, settings
-        self._states, self._confidences = ranked.states[order], ranked.confidences[order]
-        self._samples = positions[ranked.owners[order]]
-        self._classes = arrays.owners_of(offsets)
+    def __init__(
+        self, ranked: Ranking, rows: Ints, samples: Ints, offsets: Ints, settings: Settings
+    ) -> None:
+        self._states, self._confidences = ranked.states.take(rows, axis=0), ranked.confidences[rows]
+        self._samples, self._classes = samples, arrays.owners_of(offsets)
+        self._size, self._settings = len(offsets) - 1, settings
 
     def counts(self) -> list[Tally]:
         """Tally the true and false positives at the confidence threshold, and the objects."""
@@ -67,8 +80,9 @@ class _Matches:
 
     def by_class(self, spec: summary.MetricSpec) -> ByClass:
         """Return a function that computes one summary metric for each draw and class."""
+        size = self._size  # The functions must not keep `self`, with its copies.
         if not spec.levels:
-            return lambda weights: np.full((len(weights), len(self.names)), np.nan)
+            return lambda weights: np.full((len(weights), size), np.nan)
         objects = self._objects(spec.area_range)
         if spec.frequency is not None:
             precisions = self._average_precision(spec, objects)
@@ -82,7 +96,7 @@ class _Matches:
         return lambda weights: ratio(recalled(weights), objects(weights) * len(spec.levels))
 
     def _average_precision(self, spec: summary.MetricSpec, objects: Tally) -> ByClass:
-        lanes, size = len(spec.levels), len(self.names)
+        lanes, size = len(spec.levels), self._size
         hits, misses = (self._bits(side, spec.area_range, spec.levels) for side in (0, 1))
         kept = np.flatnonzero(hits | misses)
         hits, misses = hits[kept], misses[kept]
@@ -137,4 +151,4 @@ class _Matches:
         return self._tally((self._states[:, 0] >> (RANK_BITS + area_range)) & 1)
 
     def _tally(self, amounts: NDArray[Any]) -> Tally:
-        return Tally(self._samples, self._classes, len(self.names), amounts)
+        return Tally(self._samples, self._classes, self._size, amounts)

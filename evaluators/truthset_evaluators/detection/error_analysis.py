@@ -10,14 +10,13 @@ import numpy as np
 
 from truthset_evaluators.detection.corrections import corrected
 from truthset_evaluators.detection.error_types import MISSED, ErrorTypes, Fixes, assign_types
-from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.detection.label_errors import LabelErrors
 from truthset_evaluators.detection.matching import match_objects
+from truthset_evaluators.detection.neighbours import Classes, Neighbours, confusable, neighbours_of
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.detection.stored_objects import (
     StoredObjects,
     load_objects,
-    neighbours_of,
     object_fields,
 )
 from truthset_evaluators.error_analysis import (
@@ -67,11 +66,9 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         minimum = self.confidence_threshold if confidence is None else confidence
         latest: dict[float, MatchArrays] = self.results.whole.cached(_confusions, dict)
         if (pairs := latest.get(minimum)) is None:
-            near, classes = self._near(), self.match_classes()
-            # Pascal VOC's rule can leave a prediction unmatched beside a free object of its class.
-            differs = classes[0][near.sources] != classes[1][near.targets]
-            close = near.where(differs & (near.overlaps >= self._overlap))
-            pairs = _confusions(self.matches, close, minimum)
+            pairs = _confusions(
+                self.matches, self.match_classes(), self._near(), self._overlap, minimum
+            )
             latest.clear()
             latest[minimum] = pairs
         return pairs.within(self.results)
@@ -124,16 +121,17 @@ class DetectionErrorAnalysis(ErrorAnalysis):
             )
 
     @_shared
-    def _near(self) -> Pairs:
+    def _near(self) -> Neighbours:
         minimum = min(self._settings.background, self._settings.min_similarities[0])
-        near = neighbours_of(self._stored(), self.matches, minimum)
-        return near._replace(overlaps=self._settings.as_affinity(near.overlaps))
+        near = neighbours_of(self._stored(), self.matches, self.match_classes(), minimum)
+        affinities = self._settings.as_affinity(near.pairs.overlaps)
+        return replace(near, pairs=near.pairs._replace(overlaps=affinities))
 
     @_shared
     def _types(self) -> ErrorTypes:
         background = self._settings.as_affinity(self._settings.background)
         classes = self.match_classes()
-        return assign_types(self.matches, classes, self._near(), self._overlap, background)
+        return assign_types(self.matches, classes, self._near().pairs, self._overlap, background)
 
     @_shared
     def _fixes(self) -> Fixes:
@@ -153,10 +151,12 @@ class DetectionErrorAnalysis(ErrorAnalysis):
         types = self._types()
         if self._settings.has_custom_geometry:  # The scores need overlaps from 0 to 1.
             types = replace(types, overlaps=self._settings.score_of(types.overlaps).clip(0, 1))
-        return LabelErrors(self.matches, types, self._near(), self.confidence_threshold)
+        return LabelErrors(self.matches, types, self._near().pairs, self.confidence_threshold)
 
 
-def _confusions(matches: MatchArrays, close: Pairs, confidence: float) -> MatchArrays:
+def _confusions(
+    matches: MatchArrays, classes: Classes, near: Neighbours, overlap: float, confidence: float
+) -> MatchArrays:
     """Keep the matches from a confidence up, then pair false positives with unmatched objects."""
     kept, is_matched = matches.confidences >= confidence, matches.has_kind("matched")
     is_target = matches.has_kind("matched", "false_negative")
@@ -164,7 +164,8 @@ def _confusions(matches: MatchArrays, close: Pairs, confidence: float) -> MatchA
     partners = np.where(is_matched & kept, rows, -1)
     affinities, free = matches.affinities.copy(), is_target & (partners < 0)
 
-    close = close.where(kept[close.sources] & free[close.targets])
+    close = confusable(near, classes, kept, free, matches.confidences)
+    close = close.where(close.overlaps >= overlap)
     chosen = sparse.greedy(close.sources, close.targets, close.overlaps, matches.confidences)
     taken = chosen[chosen >= 0]
     partners[close.sources[taken]] = close.targets[taken]

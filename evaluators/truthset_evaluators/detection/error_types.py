@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from truthset_evaluators.detection import kernels, ranking
-from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.error_analysis import (
     ERROR_TYPES,
 )
 from truthset_evaluators.match_arrays import MatchArrays, are_within
 from truthset_evaluators.matching import sparse
+from truthset_evaluators.matching.pairs import Pairs
 from truthset_evaluators.ratios import defined_mean
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.results import Results

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from truthset_evaluators.code_hash import FUNCTION_CODE, described
 from truthset_evaluators.detection import settings, summary
 from truthset_evaluators.detection.matching import geometry_of, match_objects
-from truthset_evaluators.detection.objects import read_objects
+from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.rule_warnings import warn_of_other_rules
 from truthset_evaluators.detection.rules import COCO, EXTRA_PIXEL, RULES
 from truthset_evaluators.evaluator import (
@@ -24,10 +26,11 @@ from truthset_schemas.errors import ParameterError, UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
 from truthset_schemas.plot import Plot
 from truthset_schemas.provenance import ReaderChoice
-from truthset_schemas.results import Batch, BatchResult, Results
+from truthset_schemas.results import Batch, BatchResult, CountedWarning, Results
 from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:
+    from truthset_evaluators.detection.parts import Shared
     from truthset_evaluators.error_analysis import ErrorAnalysis
     from truthset_evaluators.resampling import MetricKey, Resampler
 
@@ -84,6 +87,7 @@ class DetectionEvaluator(Evaluator):
     task = "detection"
     score_metric = "map"
     batch_splitting: BatchSplitting = "never"
+    _shared: Shared | None = None
 
     @validate_settings(
         max_detections=settings.MAX_DETECTIONS,
@@ -197,6 +201,17 @@ class DetectionEvaluator(Evaluator):
         """Match the predictions of many samples, and return a `BatchResult`."""
         return self._match(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator | None:
+        """Check all samples' classes and ground truths, and return an evaluator of any part."""
+        from truthset_evaluators.detection.parts import Shared, read_outline
+
+        if (outline := read_outline(batch, self._settings)) is None:
+            return None
+        (objects, settled), evaluator = outline, copy.copy(self)
+        warnings = self._score(batch, objects, settled).warnings
+        evaluator._shared = Shared(settled, objects.true_classes, tuple(warnings))
+        return evaluator
+
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the summary metrics, then precision, recall, F1 and the counts."""
@@ -211,20 +226,29 @@ class DetectionEvaluator(Evaluator):
         return summary.curves(Results.of(results), self._settings)
 
     def _match(self, batch: Batch) -> BatchResult:
-        objects = read_objects(batch, self._settings)
+        if (shared := self._shared) is None:
+            return self._score(batch, read_objects(batch, self._settings), self._settings)
+        objects = read_objects(batch, shared.settings)
+        objects = replace(objects, true_classes=shared.true_classes, all_sources=None)
+        results = self._score(batch, objects, shared.settings)
+        counted = (warning for warning in results.warnings if isinstance(warning, CountedWarning))
+        results.warnings = [*shared.warnings, *counted]
+        return results
+
+    def _score(self, batch: Batch, objects: Objects, chosen: settings.Settings) -> BatchResult:
         if not self._are_rules_stated:
             warn_of_other_rules(batch, objects)
         if self._pair_function is None:
-            geometry = geometry_of(objects, batch.samples, self._settings)
+            geometry = geometry_of(objects, batch.samples, chosen)
         else:
             from truthset_evaluators.detection.custom import CustomGeometry, measured_pairs
 
-            pairs = measured_pairs(batch, objects, self._settings, self._pair_function)
-            geometry = CustomGeometry(objects, self._settings, pairs)
-        if self._settings.min_area and not geometry.has_areas:
+            pairs = measured_pairs(batch, objects, chosen, self._pair_function)
+            geometry = CustomGeometry(objects, chosen, pairs)
+        if chosen.min_area and not geometry.has_areas:
             problem = "needs objects that all have an area in pixels"
             raise ParameterError("min_area", problem, settings.OWNER)
-        return match_objects(batch, objects, geometry, self._settings)
+        return match_objects(batch, objects, geometry, chosen)
 
     def _totals(self, results: Sequence[SampleEvaluation]) -> summary.Totals:
         subset = Results.of(results)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from truthset_evaluators.detection import ranking
 from truthset_evaluators.detection.geometry import Geometry
+from truthset_evaluators.matching.candidates import Candidates
 from truthset_evaluators.matching.cells import Cells
-from truthset_native import Floats, Ints, in_threads, split_by_cost
+from truthset_evaluators.matching.pairs import are_many
+from truthset_native import Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 
 T = TypeVar("T")
@@ -39,12 +42,13 @@ def compare_groups(
     predicted: Groups,
     source_counts: Ints,
     true: Groups,
-    handle: Callable[[Cells, Ints, Ints, Floats], T],
+    minimum: float,
+    handle: Callable[[Candidates, Ints, Ints], T],
 ) -> list[T]:
-    """Compute the overlaps in each group that both sides have, as jobs in threads.
+    """Find the pairs that overlap by `minimum` in each group, as jobs in threads.
 
     Only the first `source_counts` predictions of each group are compared. `handle` is given each
-    job's cells, sources, targets and overlaps, and its results are returned.
+    job's candidates, sources and targets, and its results are returned.
     """
     partners = np.searchsorted(predicted.keys, true.keys)
     is_shared = np.append(predicted.keys, -1)[partners] == true.keys
@@ -58,7 +62,11 @@ def compare_groups(
         columns = arrays.ranges(true.offsets[target_groups[job]], widths[job])
         sources, targets = predicted.order[rows], true.order[columns]
         cells = Cells.of(heights[job], widths[job])
-        return handle(cells, sources, targets, geometry.overlaps(cells, sources, targets))
+        return handle(geometry.candidates(cells, sources, targets, minimum), sources, targets)
 
-    costs = arrays.offsets_of(heights * widths)
-    return in_threads(compare, split_by_cost(costs, geometry.pairs_per_job))
+    # A group that is too large for a matrix is a job of its own.
+    is_large = are_many(costs := heights * widths)
+    large = np.flatnonzero(is_large).tolist()
+    jobs = split_by_cost(arrays.offsets_of(costs * ~is_large), geometry.pairs_per_job)
+    cuts = {*chain.from_iterable(jobs), *large, *(group + 1 for group in large)}
+    return in_threads(compare, pairwise(sorted(cuts)))

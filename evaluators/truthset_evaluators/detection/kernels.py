@@ -6,7 +6,7 @@ import numpy as np
 
 from truthset_native import FloatGrid, Floats, IntGrid, Ints, inline, kernel
 
-LANES_PER_WORD = 60  # As in `matching.kernels`. A kernel's cache sees only its own file.
+LANES_PER_WORD = 60  # As in `matching.rule_kernels`. A kernel's cache sees only its own file.
 EPSILON = 2.0**-52
 
 # A match's state is a row of 64-bit words. The first holds the prediction's rank, as the caps count

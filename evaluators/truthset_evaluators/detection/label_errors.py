@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from truthset_evaluators.detection.error_types import BACKGROUND, CLASS, LOCATION, ErrorTypes
-from truthset_evaluators.detection.geometry import Pairs
 from truthset_evaluators.error_analysis import (
     LABEL_ERRORS,
 )
 from truthset_evaluators.match_arrays import MatchArrays, pair_rows, sort_by_score
+from truthset_evaluators.matching.pairs import Pairs
 from truthset_evaluators.scored_predictions import are_probabilities
 from truthset_native import Floats
 from truthset_schemas.results import Results

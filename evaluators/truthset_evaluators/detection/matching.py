@@ -11,21 +11,23 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.detection import ranking
 from truthset_evaluators.detection.cap import warn_of_cap
-from truthset_evaluators.detection.geometry import BoxGeometry, Geometry, MaskGeometry, Pairs
+from truthset_evaluators.detection.geometry import BoxGeometry, Geometry
 from truthset_evaluators.detection.groups import Groups, compare_groups
 from truthset_evaluators.detection.kernels import RANK_BITS
+from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.poses import KeypointGeometry
 from truthset_evaluators.detection.rule_warnings import warn_of_exact_overlaps
 from truthset_evaluators.detection.settings import Settings
-from truthset_evaluators.matching.cells import Cells
-from truthset_evaluators.matching.kernels import LANES_PER_WORD
+from truthset_evaluators.matching.candidates import Candidates
+from truthset_evaluators.matching.pairs import Pairs
+from truthset_evaluators.matching.rule_kernels import LANES_PER_WORD
 from truthset_evaluators.ratios import f1
 from truthset_native import Bools, Floats, IntGrid, Ints, together
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match_columns import MatchColumns
-from truthset_schemas.results import Batch, BatchResult
+from truthset_schemas.results import Batch, BatchResult, joined_warnings
 
 
 @dataclass(frozen=True)
@@ -128,15 +130,15 @@ def _match(
     chosen, affinities = np.full(len(sources), -1), np.zeros(len(sources))
     thresholds, range_count = settings.min_similarities, len(settings.area_ranges)
 
-    def match(cells: Cells, rows: Ints, columns: Ints, overlaps: Floats) -> None:
+    def match(candidates: Candidates, rows: Ints, columns: Ints) -> None:
         outcome = rules.match(
-            cells, overlaps, thresholds, range_count, counted[columns], objects.crowd[columns]
+            candidates, thresholds, range_count, counted[columns], objects.crowd[columns]
         )
         hits[rows], affinities[rows] = outcome.hits, outcome.affinities
         misses[rows] &= ~(outcome.hits | outcome.excused)
         chosen[rows] = np.append(columns, -1)[outcome.chosen]
 
-    compare_groups(geometry, predicted, np.diff(ranked_offsets), true, match)
+    compare_groups(geometry, predicted, np.diff(ranked_offsets), true, thresholds[0], match)
     if inside is None and ranks.max(initial=0) >= settings.caps[-1]:
         warn_of_cap(objects, geometry, settings, (predicted, true), ranks, counted)
     warn_of_exact_overlaps(objects, settings, chosen, affinities)
@@ -192,7 +194,7 @@ def match_objects(
         metrics={"true_positives": true, "false_positives": false, "false_negatives": missed_count},
         matches=matches,
         match_counts=np.diff(offsets),
-        warnings=objects.warnings,
+        warnings=joined_warnings(objects.warnings),
     )
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
+from truthset_evaluators.detection.label_counts import LabelCounts, check_labels
 from truthset_evaluators.detection.ranking import shared_codes
 from truthset_evaluators.detection.rules import Rules
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items, NoSuchFieldError, find_items, part_name
+from truthset_evaluators.merged_classes import merged_codes
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.annotation import (
     BoundingBox,
@@ -27,7 +29,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.data_object import DataObject
-from truthset_schemas.errors import InputError, UsageError, counted, listed
+from truthset_schemas.errors import InputError, UsageError
 from truthset_schemas.results import Batch, origins_of
 
 # The annotation classes that each geometry can use, in order of preference.
@@ -56,7 +58,14 @@ NEGATIVE, NOT_EXHAUSTIVE = "negative_labels", "not_exhaustive_labels"
 class Objects:
     """The sources and targets of a batch. Labels index `names`, and `len(names)` is no label.
 
-    `crowd` and `ignored` are masks of the targets, as the rules understand their marks.
+    Attributes
+    ----------
+    crowd, ignored
+        Masks of the targets, as the rules understand their marks.
+    true_classes
+        The classes that have targets, here or in another part of the batch.
+    all_sources
+        The whole batch's sources, in parts. None in a part, where checks of the whole are skipped.
     """
 
     sources: Items
@@ -68,21 +77,34 @@ class Objects:
     crowd: Bools
     ignored: Bools
     warnings: list[str]
+    true_classes: frozenset[str]
+    all_sources: Iterable[Items] | None
 
 
 def read_objects(batch: Batch, settings: Settings) -> Objects:
     """Find both sides' fields, and check that they can be scored against each other."""
-    true_origin, predicted_origin = origins_of(batch)
+    targets = find_side(batch, settings, predicted=False)
+    return objects_of(batch, find_side(batch, settings, predicted=True), targets, settings)
+
+
+def find_side(batch: Batch, settings: Settings, *, predicted: bool) -> Items:
+    """Return the predicted or the true objects."""
+    origin = origins_of(batch)[predicted]
     part = "rotated box" if settings.geometry == "rotated" else settings.geometry
-    for origin in (true_origin, predicted_origin):
-        if problem := origin.unreadable.get(part):
-            raise InputError(problem)
-    find, ids = partial(find_boxes, geometry=settings.geometry), batch.sample_ids
-    targets = find(batch.ground_truths, ids, settings.ground_truth_field, file=true_origin.path)
-    sources = find(
-        batch.inferences, ids, settings.inference_field, predicted=True, file=predicted_origin.path
+    if problem := origin.unreadable.get(part):
+        raise InputError(problem)
+    return find_boxes(
+        batch.inferences if predicted else batch.ground_truths,
+        batch.sample_ids,
+        settings.inference_field if predicted else settings.ground_truth_field,
+        geometry=settings.geometry,
+        predicted=predicted,
+        file=origin.path,
     )
 
+
+def scores_of(sources: Items, settings: Settings) -> Floats:
+    """Return the predictions' scores, which all must have."""
     scores = sources.numbers("score", np.nan)
     if np.isnan(scores).any():
         shape = {"rotated": RotatedBox, "3d": BoundingBox3D}.get(settings.geometry, BoundingBox)
@@ -90,21 +112,38 @@ def read_objects(batch: Batch, settings: Settings) -> Objects:
             f"{sources.place(int(np.isnan(scores).argmax()))} has no score to be ranked by: "
             f"use a scored annotation, such as ScoredLabeled{shape.__name__}"
         )
-    (predicted, true), names = shared_codes(sources.labels(), targets.labels())
-    crowd = targets.numbers("crowd", False)
-    declared, warnings = batch.labels, []
-    if merges := settings.merge_classes:
-        from truthset_evaluators.merged_classes import merged_codes, unknown_members
+    return scores
 
-        warnings = unknown_members(merges, {*names, *(declared or ())})
+
+def objects_of(
+    batch: Batch,
+    sources: Items,
+    targets: Items,
+    settings: Settings,
+    all_predicted: LabelCounts | None = None,
+) -> Objects:
+    """Read what matching needs of both sides. `all_predicted` counts the sources left out."""
+    scores, rules = scores_of(sources, settings), settings.rules
+    sides = sources.labels(), targets.labels()
+    all_predicted = all_predicted or LabelCounts().add(sources, *sides[0])
+    all_true = LabelCounts().add(targets, *sides[1])
+    (predicted, true), names = shared_codes(*sides, also=all_predicted.counts)
+    if merges := settings.merge_classes:
         (predicted, true), names = merged_codes(merges, names, predicted, true)
-        declared = declared and declared.union(merges)
-    rules = settings.rules
-    regions = crowd & (rules.crowds == "region")
-    ignored = _marked(targets, rules) | (crowd & (rules.crowds != "ordinary"))
-    objects = Objects(sources, targets, names, predicted, true, scores, regions, ignored, warnings)
-    if settings.by_label:
-        _check_labels(objects, declared, rules)
+    crowd = targets.numbers("crowd", False)
+    objects = Objects(
+        sources,
+        targets,
+        names,
+        predicted,
+        true,
+        scores,
+        crowd=crowd & (rules.crowds == "region"),
+        ignored=_marked(targets, rules) | (crowd & (rules.crowds != "ordinary")),
+        warnings=check_labels(all_predicted, all_true, batch.labels, settings),
+        true_classes=frozenset(all_true.merged(settings)),
+        all_sources=(sources,),
+    )
     if rules.crowds != "region" and crowd.any():
         objects.warnings.append(
             f"{rules.title} has no crowds, so each is scored as an {rules.crowds} object: "
@@ -182,46 +221,3 @@ def find_boxes(
 def _holds(shapes: tuple[type, ...], needs_score: bool, layout: Layout) -> bool:
     has_shape = layout.is_of(shapes) or any(part_name(layout, cls) for cls in shapes)
     return has_shape and not (needs_score and layout.part("score") is None)
-
-
-def _possible_labels(items: Items) -> set[str]:
-    fields = items.fields | (items.fields["extras"].fields() if "extras" in items.fields else {})
-    names = {name for name, field in fields.items() if field.layout.kind in ("str", "int", "enum")}
-    return names - {"counts", "id"}
-
-
-def _check_labels(objects: Objects, listed_labels: frozenset[str] | None, rules: Rules) -> None:
-    """Refuse a mix of labelled and unlabelled objects, and warn of unknown predicted classes."""
-    names = objects.names
-    predicted, true = (
-        np.bincount(labels, minlength=len(names) + 1)
-        for labels in (objects.source_labels, objects.target_labels)
-    )
-    if (predicted[-1] or true[-1]) and (predicted[:-1].any() or true[:-1].any()):
-        items = objects.sources if predicted[-1] else objects.targets
-        labels = objects.source_labels if predicted[-1] else objects.target_labels
-        raise InputError(
-            f"{items.place(int(labels.argmax()))} has no label, but other objects do: "
-            "label them all, or pass by_label=False"
-        )
-    if (
-        predicted[-1]
-        and true[-1]
-        and (shared := _possible_labels(objects.sources) & _possible_labels(objects.targets))
-    ):
-        objects.warnings.append(
-            f"no object has a `label`, so all are scored as one class. If {min(shared)!r} is the "
-            "class, name it `label`, and if not, pass by_label=False"
-        )
-    unknown = {
-        name: int(predicted[code])
-        for code, name in enumerate(names)
-        if predicted[code] and not true[code] and name not in (listed_labels or ())
-    }
-    if unknown:
-        kind = "predictions" if rules.is_federated else "false positives"
-        objects.warnings.append(
-            f"the ground truth has no class {listed(unknown)}, the label of "
-            f"{counted(sum(unknown.values()), 'prediction')}. These are {kind} that "
-            "enter no class's average precision"
-        )

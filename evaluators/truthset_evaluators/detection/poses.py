@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from truthset_evaluators.detection.geometry import BoxSet, Geometry
+from truthset_evaluators.detection.geometry import BoxSet, ShapeGeometry
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
-from truthset_evaluators.matching.poses import HUMAN_SIGMAS, SIGMAS, Poses, similarities
-from truthset_native import Bools, Floats, Ints
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, SIGMAS, Poses, reaches, similarities
+from truthset_native import Bools, FloatGrid, Floats, Ints
 from truthset_schemas.annotation import Keypoints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import InputError, counted, option
@@ -27,7 +27,7 @@ def _poses_of(items: Items) -> Poses:
     return Poses(np.zeros((0, 2)), np.zeros(0, np.bool_), np.zeros(len(items) + 1, np.int64))
 
 
-def _stated_sigmas(targets: Items) -> tuple[float, ...] | None:
+def stated_sigmas(targets: Items) -> tuple[float, ...] | None:
     """Return the sigmas that the true keypoints carry, which must all be the same."""
     keypoints = targets.part(Keypoints)
     extras = None if keypoints is None else keypoints.fields().get("extras")
@@ -57,7 +57,7 @@ def _check_absent(objects: Objects, absent: Bools, stated: Floats) -> None:
         )
 
 
-class KeypointGeometry(Geometry):
+class KeypointGeometry(ShapeGeometry):
     """Overlap is object keypoint similarity. A target with no labelled point is ignored."""
 
     pairs_per_job = 50_000
@@ -65,7 +65,7 @@ class KeypointGeometry(Geometry):
     def __init__(self, objects: Objects, settings: Settings) -> None:
         sources, targets = objects.sources, objects.targets
         predicted, true = self._sources, self._targets = _poses_of(sources), _poses_of(targets)
-        if len(targets) and not len(true.points):
+        if len(targets) and not len(true.points) and objects.all_sources is not None:
             raise InputError(f"{targets.place(0)} has no keypoints, and nor has any other object")
         if not (sizes := np.diff(predicted.offsets)).all():
             raise InputError(f"{sources.place(int(sizes.argmin()))} has no keypoints")
@@ -90,7 +90,7 @@ class KeypointGeometry(Geometry):
 
     def _check_skeletons(self, objects: Objects, settings: Settings) -> None:
         """Assign each class its sigmas, and refuse objects with a different number of points."""
-        sigmas, names = settings.sigmas or _stated_sigmas(objects.targets), [*objects.names, ""]
+        sigmas, names = settings.sigmas or stated_sigmas(objects.targets), [*objects.names, ""]
         if isinstance(sigmas, Mapping):
             if not settings.by_label:
                 raise InputError("DetectionEvaluator: sigmas for each class need by_label=True")
@@ -101,6 +101,7 @@ class KeypointGeometry(Geometry):
         self._sigmas = np.array([sigma for skeleton in skeletons for sigma in skeleton], np.float64)
         self._skeletons = np.column_stack([offsets[:-1], offsets[1:]])[objects.target_labels]
         compared = np.isin(np.arange(len(names)), objects.target_labels) | (not settings.by_label)
+        compared |= np.array([name in objects.true_classes for name in names])
 
         for items, poses, labels in (
             (objects.targets, self._targets, objects.target_labels),
@@ -124,3 +125,7 @@ class KeypointGeometry(Geometry):
         poses = self._sources, sources, self._targets, targets
         skeletons = self._skeletons[targets]
         return similarities(cells, *poses, self._boxes[targets], self._sigmas, skeletons)
+
+    def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:
+        poses = self._sources, sources, self._targets, targets
+        return reaches(*poses, self._boxes[targets], self._sigmas)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from truthset_evaluators.detection import kernels
-from truthset_native import Floats, Ints, in_threads, split_by_cost
+from truthset_native import Floats, Int32s, Ints, in_threads, split_by_cost
 from truthset_schemas.columns import arrays
 
 _ROWS_PER_JOB = 100_000
 
 
-def shared_codes(*sides: tuple[Ints, Sequence[str]]) -> tuple[list[Ints], list[str]]:
+def shared_codes(
+    *sides: tuple[Ints | Int32s, Sequence[str]], also: Iterable[str] = ()
+) -> tuple[list[Ints], list[str]]:
     """Recode labels as indexes into one sorted list of names. -1 becomes `len(names)`."""
-    names = sorted({name for _, side_names in sides for name in side_names})
+    names = sorted({name for _, side_names in sides for name in side_names}.union(also))
     numbers = {name: number for number, name in enumerate(names)}
     tables = [np.array([*map(numbers.__getitem__, labels), len(names)]) for _, labels in sides]
     return [table[codes] for table, (codes, _) in zip(tables, sides, strict=True)], names

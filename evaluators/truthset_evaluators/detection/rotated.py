@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from truthset_evaluators.detection.geometry import BoxSet, Geometry, attached_rotated_boxes
+from truthset_evaluators.detection.geometry import BoxSet, ShapeGeometry, attached_rotated_boxes
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.cells import Cells
@@ -23,7 +25,7 @@ _NOT_FOUR_CORNERS = (
 )
 
 
-class _PrismGeometry(Geometry):
+class _PrismGeometry(ShapeGeometry):
     _sources: Prisms
     _targets: Prisms
     _crowd: Bools
@@ -32,14 +34,19 @@ class _PrismGeometry(Geometry):
         predicted, true = self._sources.take(sources), self._targets.take(targets)
         return predicted.overlaps(true, cells, self._crowd[targets])
 
+    def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:
+        return self._sources.take(sources).extents(), self._targets.take(targets).extents()
+
 
 class RotatedGeometry(_PrismGeometry):
     """Overlap is the intersection over union of quadrilaterals."""
 
     def __init__(self, objects: Objects) -> None:
         self._crowd = objects.crowd
-        true = self._targets = Prisms.flat(_corners(objects.targets, objects.warnings))
-        predicted = self._sources = Prisms.flat(_corners(objects.sources, objects.warnings))
+        sides = (objects.targets, [objects.targets]), (objects.sources, objects.all_sources)
+        self._targets, self._sources = true, predicted = [
+            Prisms.flat(_checked_corners(items, whole, objects.warnings)) for items, whole in sides
+        ]
         self._set_areas(objects, lambda: predicted.sizes, lambda: true.sizes)
 
     def measures(self, *, predicted: bool) -> dict[str, Floats]:
@@ -65,20 +72,32 @@ def _refuse(items: Items, rows: Bools, problem: str) -> None:
         raise InputError(f"{items.place(int(rows.argmax()))} has {problem}")
 
 
-def _corners(items: Items, warnings: list[str]) -> FloatGrid:
-    """Return each object's rotated box, or else its polygon, or else its upright box."""
+def _checked_corners(items: Items, whole: Iterable[Items] | None, warnings: list[str]) -> FloatGrid:
+    """Return the corners, and warn if one side of the `whole` batch has only upright boxes."""
+    corners, is_upright = _corners(items)
+    others = (is_upright if part is items else _corners(part)[1] for part in whole or () if part)
+    if next(others, False) and all(others):
+        warnings.append(
+            f"{items.file or f'{items.owner}.{items.path}'} has only upright boxes. If they have "
+            "angles, these were not read"
+        )
+    return corners
+
+
+def _corners(items: Items) -> tuple[FloatGrid, bool]:
+    """Return each object's rotated box, polygon or upright box, and whether all are the last."""
     corners, missing = np.zeros((len(items), 8)), np.ones(len(items), np.bool_)
     for column in (attached_rotated_boxes(items), items.part(RotatedBox), items.part(Polygon)):
         if column is None or not missing.any():
             continue
         points, offsets = column.fields()["points"].items()
         if column.layout.is_of(RotatedBox) and missing.all() and len(points) == 4 * len(items):
-            return points_of(points).reshape(-1, 8)
+            return points_of(points).reshape(-1, 8), False
         present = missing & (np.diff(offsets) > 0)
         corners[present] = _quadrilaterals(items, present, points, offsets[:-1], np.diff(offsets))
         missing &= ~present
     if not missing.any():
-        return corners
+        return corners, False
 
     if (marks := items.attribute(ORIENTED_BOX)) is not None:
         has_angle = missing & np.array([mark == "angle" for mark in marks])
@@ -90,14 +109,9 @@ def _corners(items: Items, warnings: list[str]) -> FloatGrid:
         if present.any():
             corners[present] = _mask_outlines(items, present, masks)
             missing &= ~present
-    if missing.all():
-        warnings.append(
-            f"{items.file or f'{items.owner}.{items.path}'} has only upright boxes. If they have "
-            "angles, these were not read"
-        )
     upright = np.hstack([boxes.top_left[missing], boxes.bottom_right[missing]])
     corners[missing] = upright[:, [0, 1, 2, 1, 2, 3, 0, 3]]
-    return corners
+    return corners, bool(missing.all())
 
 
 def _mask_outlines(items: Items, present: Bools, masks: Column) -> FloatGrid:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from truthset_evaluators.detection.objects import NEGATIVE, Objects, per_sample
@@ -9,7 +11,7 @@ from truthset_evaluators.detection.rules import AT_THRESHOLD
 from truthset_evaluators.detection.settings import Settings
 from truthset_native import Floats, Ints
 from truthset_schemas.errors import counted, option
-from truthset_schemas.results import Batch, origins_of
+from truthset_schemas.results import Batch, CountedWarning, origins_of
 
 
 def warn_of_other_rules(batch: Batch, objects: Objects) -> None:
@@ -36,11 +38,16 @@ def warn_of_exact_overlaps(
     """Warn of pairs that lie exactly at a threshold, if implementations differ on those."""
     if AT_THRESHOLD not in settings.rules.choices or settings.has_custom_geometry:
         return
-    exact = np.flatnonzero((chosen >= 0) & np.isin(overlaps, settings.thresholds))
-    if len(exact) and 0 < (overlap := float(overlaps[exact[0]])) < 1:
-        objects.warnings.append(
-            f"{counted(len(exact), 'prediction')} met the threshold exactly, first "
-            f"{objects.sources.place(int(exact[0]))}. That is a match here, but py-faster-rcnn and "
-            f"Detectron2 require more: for their numbers, give {option('thresholds')} "
-            f"{overlap + 1e-10:.12g}"
-        )
+    disputed = [threshold for threshold in settings.thresholds if 0 < threshold < 1]
+    if len(exact := np.flatnonzero((chosen >= 0) & np.isin(overlaps, disputed))):
+        overlap = float(overlaps[exact[0]])
+        message = partial(_exact_overlaps, objects.sources.place(int(exact[0])), overlap)
+        objects.warnings.append(CountedWarning("exact overlaps", len(exact), message))
+
+
+def _exact_overlaps(first: str, overlap: float, count: int) -> str:
+    return (
+        f"{counted(count, 'prediction')} met the threshold exactly, first {first}. That is a match "
+        "here, but py-faster-rcnn and Detectron2 require more: for their numbers, give "
+        f"{option('thresholds')} {overlap + 1e-10:.12g}"
+    )

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from truthset_evaluators.matching.cells import Cells, Outcome
+from truthset_evaluators.matching.candidates import Candidates, Outcome
 from truthset_native import Floats
 from truthset_schemas.provenance import ReaderChoice
 
@@ -24,7 +24,7 @@ class Rules:
     geometry, thresholds, max_detections, has_area_ranges
         The defaults of those settings. None leaves it to the geometry, and no cap means no limit.
     match
-        The matching rule, a method of `Cells`.
+        The matching rule, a method of `Candidates`.
     is_inclusive
         Whether an overlap that equals a threshold reaches it.
     extra_pixel
@@ -53,7 +53,7 @@ class Rules:
     thresholds: tuple[float, ...] | None = None
     max_detections: tuple[int, ...] | None = None
     has_area_ranges: bool = True
-    match: Callable[..., Outcome] = Cells.match_greedily
+    match: Callable[..., Outcome] = Candidates.match_greedily
     is_inclusive: bool = True
     extra_pixel: bool = False
     crowds: Literal["region", "ordinary", "ignored"] = "region"
@@ -94,7 +94,7 @@ VOC12 = Rules(
     thresholds=(0.5,),
     max_detections=(),
     has_area_ranges=False,
-    match=Cells.match_pascal,
+    match=Candidates.match_pascal,
     extra_pixel=True,
     crowds="ignored",
     ignored_marks=("ignore", "difficult"),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from truthset_evaluators.detection.rules import COCO, RULES, Rules
-from truthset_evaluators.matching.cells import words_for
+from truthset_evaluators.matching.candidates import words_for
 from truthset_evaluators.matching.functions import as_affinity, pair_score
 from truthset_evaluators.matching.poses import SIGMAS
 from truthset_native import Bools, Floats

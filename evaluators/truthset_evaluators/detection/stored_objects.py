@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truthset_evaluators.detection.custom import CustomGeometry, stored_pairs
-from truthset_evaluators.detection.geometry import BoxSet, Geometry, Pairs
-from truthset_evaluators.detection.groups import Groups, compare_groups
+from truthset_evaluators.detection.geometry import BoxSet, Geometry
 from truthset_evaluators.detection.matching import always_ignored, geometry_of
 from truthset_evaluators.detection.objects import Objects, read_objects
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.error_analysis import ObjectFields, UnsuitableError
 from truthset_evaluators.fields import Items
 from truthset_evaluators.match_arrays import MatchArrays
-from truthset_evaluators.matching.cells import Cells
 from truthset_evaluators.ratios import ratio
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays, build
@@ -81,31 +79,6 @@ def _rows(whole: BatchResult, side: str, items: Items, samples: Ints, indexes: I
             "DetectionEvaluator's own are: filter or change objects before they are evaluated"
         )
     return rows[:-1]
-
-
-def neighbours_of(stored: StoredObjects, matches: MatchArrays, minimum: float) -> Pairs:
-    """Pair each false positive with the targets, of any class, that it overlaps by `minimum`.
-
-    The pairs are of rows of the matches. Ignored targets are left out.
-    """
-    objects, geometry = stored.objects, stored.geometry
-
-    def groups(items: Items, kinds: Ints, mask: Bools) -> Groups:
-        rows = np.flatnonzero(mask)
-        grouped = Groups.of(kinds[rows], items.samples[rows], len(items.sample_ids))
-        return replace(grouped, order=rows[grouped.order])
-
-    def near(cells: Cells, sources: Ints, targets: Ints, overlaps: Floats) -> Pairs:
-        kept = np.flatnonzero(overlaps >= minimum)
-        source_at, target_at = cells.pairs_at(kept)
-        rows = stored.source_rows[sources[source_at]], stored.target_rows[targets[target_at]]
-        return Pairs(*rows, overlaps[kept])
-
-    source_kinds, target_kinds = geometry.comparable_groups()
-    is_false = matches.has_kind("false_positive")[stored.source_rows]
-    predicted = groups(objects.sources, source_kinds, is_false)
-    true = groups(objects.targets, target_kinds, ~always_ignored(objects, geometry))
-    return Pairs.join(compare_groups(geometry, predicted, np.diff(predicted.offsets), true, near))
 
 
 def object_fields(stored: StoredObjects, settings: Settings) -> tuple[ObjectFields, ObjectFields]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from truthset_evaluators.detection import kernels, ranking
+from truthset_evaluators.detection import kernels
+from truthset_evaluators.detection.ranked_matches import ranked_matches
 from truthset_evaluators.detection.rules import COCO
 from truthset_evaluators.detection.settings import Settings
 from truthset_evaluators.measures.counts import RATES, ClassCounts
@@ -16,11 +16,9 @@ from truthset_evaluators.measures.declared import average_precisions, higher
 from truthset_evaluators.measures.definitions import Measure, Sum
 from truthset_evaluators.ratios import Numbers, as_numbers, ratio
 from truthset_evaluators.resampling import mean_over_classes
-from truthset_native import Floats, Int32s, Ints, in_threads, split_by_cost
-from truthset_schemas.columns import arrays
-from truthset_schemas.errors import UsageError
+from truthset_native import Floats, Ints, in_threads, split_by_cost
 from truthset_schemas.plot import Curve, CurvePlot
-from truthset_schemas.results import BatchResult, Results
+from truthset_schemas.results import Results
 
 RECALL_LEVELS = COCO.recall_levels
 _ROWS_PER_JOB = 100_000
@@ -59,72 +57,6 @@ class Totals:
         """The counts behind precision, recall and F1."""
         true, false = self.positives
         return ClassCounts(true, true + false, self.objects[:, 0])
-
-
-class _Ranking:
-    """All matches, sorted by class and descending confidence. Ties keep their input order."""
-
-    def __init__(self, whole: BatchResult, settings: Settings) -> None:
-        fields = whole.matches.fields()
-        data, offsets = arrays.bytes_of(fields["state"].array)
-        width = 1 + 2 * settings.words
-        extra_bytes = np.diff(offsets) - 8 * width  # With a user's geometry, pairs of words follow.
-        if settings.has_custom_geometry:
-            extra_bytes = np.where(extra_bytes < 0, extra_bytes, extra_bytes % 16)
-        if extra_bytes.any():
-            raise UsageError(
-                "DetectionEvaluator can aggregate only the matches that it made, with these same "
-                "settings: pass on those of super().evaluate_sample, or override aggregate too"
-            )
-        words = np.require(data.view(np.int64), requirements="A")
-        if settings.has_custom_geometry:
-            words = words[offsets[:-1, None] // 8 + np.arange(width)]
-        self.states = words.reshape(-1, width)
-        confidences = arrays.to_numpy(fields["confidence"].array, -np.inf)
-        self.confidences, self._match_offsets = confidences, whole.match_offsets
-        self.confident = confidences >= settings.confidence_threshold
-
-        self.names: list[str | None] = [None]
-        labels = np.zeros(len(confidences), np.int64)
-        if settings.by_label:
-            sides = (
-                arrays.codes_of(fields[f"{side}_label"].array) for side in ("source", "target")
-            )
-            (predicted, true), names = ranking.shared_codes(*sides)
-            self.names, labels = [*names, None], np.minimum(predicted, true)
-        self.order, self.offsets = ranking.group(labels, len(self.names))
-        ranking.sort_runs(self.order, self.offsets, confidences)
-
-    @cached_property
-    def positions(self) -> Int32s:
-        """Each match's position in `order`."""
-        positions = np.empty(len(self.order), np.int32)  # Narrow integers sort faster.
-        positions[self.order] = np.arange(len(self.order))
-        return positions
-
-    @cached_property
-    def owners(self) -> Ints:
-        """Each match's sample."""
-        return arrays.owners_of(self._match_offsets)
-
-
-def ranked_matches(results: Results, settings: Settings) -> tuple[_Ranking, Ints, Ints]:
-    """Return the ranking of all matches, a subset's matches in that order, and class offsets."""
-    whole, rows = results.whole, results.rows
-    ranked = whole.cached(settings, lambda: _Ranking(whole, settings))
-    has_repeats = (rows[1:] == rows[:-1]).any()
-    if len(results) == len(whole) and not has_repeats:
-        return ranked, ranked.order, ranked.offsets
-    matches = whole.match_rows(rows)
-    positions = np.sort(ranked.positions[matches])
-    offsets = np.searchsorted(positions, ranked.offsets.astype(positions.dtype))
-    if not has_repeats:
-        return ranked, ranked.order[positions], offsets
-    # All tied matches of one copy of a sample come before the next copy's, so sort again.
-    classes = np.searchsorted(ranked.offsets, ranked.positions[matches], "right") - 1
-    order = matches[ranking.group(classes, len(ranked.names))[0]]
-    ranking.sort_runs(order, offsets, ranked.confidences)
-    return ranked, order, offsets
 
 
 def totals_of(results: Results, settings: Settings, *, curves: bool = False) -> Totals:

@@ -4,6 +4,7 @@ A *source* is a prediction, and a *target* is a ground-truth object. Each rule's
 how it breaks ties. The rules are grouped by their input:
 
 - `dense`: an affinity matrix. COCO's rule, Pascal VOC's, and optimal assignment.
-- `sparse`: a list of candidate pairs, where a matrix would be too large.
+- `candidates`: the same rules with the same results, on the `pairs` that overlap.
+- `sparse`: a list of candidate pairs, for tasks that never make a matrix.
 - `keys`: items that match only if they are equal.
 """

@@ -1,10 +1,8 @@
-"""Runs the overlap and matching kernels on many small affinity matrices at once."""
+"""Runs the overlap kernels on many small affinity matrices at once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +10,6 @@ from truthset_evaluators.matching import kernels
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.pixels.spans import Spans
-
-
-class Outcome(NamedTuple):
-    """The target that each source took. See `kernels.match_greedily`."""
-
-    hits: IntGrid
-    excused: IntGrid
-    chosen: Ints
-    affinities: Floats
-
-
-def words_for(lanes: int) -> int:
-    """The number of integers needed to hold one bit for each lane."""
-    return -(-lanes // kernels.LANES_PER_WORD)
 
 
 @dataclass(frozen=True)
@@ -48,6 +32,19 @@ class Cells:
     def single(cls, sources: int, targets: int) -> Cells:
         """One cell, whose block is a whole matrix."""
         return cls(np.array([[0, sources, 0, targets, 0]], np.int64), sources * targets)
+
+    @classmethod
+    def listed(cls, sources: Ints, targets: Ints) -> Cells:
+        """A cell for each of these pairs."""
+        columns = sources, sources + 1, targets, targets + 1, np.arange(len(sources))
+        return cls(np.stack(columns, axis=1), len(sources))
+
+    def have(self, sources: Ints, targets: Ints) -> Bools:
+        """The mask of the pairs whose source and target are in one cell."""
+        _, source_stops, _, target_stops, _ = self.table.T
+        cells = np.searchsorted(source_stops, sources, "right")
+        mask: Bools = cells == np.searchsorted(target_stops, targets, "right")
+        return mask
 
     def pairs_at(self, positions: Ints) -> tuple[Ints, Ints]:
         """The source and the target at these positions of the concatenated blocks."""
@@ -72,32 +69,3 @@ class Cells:
             self.table, sources.spans, source_rows, targets.spans, target_rows, crowd, blocks
         )
         return blocks
-
-    def match_greedily(
-        self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
-    ) -> Outcome:
-        """Apply COCO's rule. In each cell, sources must be in decreasing order of confidence."""
-        return self._match(kernels.match_greedily, blocks, thresholds, views, counted, reusable)
-
-    def match_pascal(
-        self, blocks: Floats, thresholds: Floats, views: int, counted: Ints, reusable: Bools
-    ) -> Outcome:
-        """Apply Pascal VOC's rule, to sources in the same order."""
-        return self._match(kernels.match_pascal, blocks, thresholds, views, counted, reusable)
-
-    def _match(
-        self,
-        rule: Callable[..., None],
-        blocks: Floats,
-        thresholds: Floats,
-        views: int,
-        counted: Ints,
-        reusable: Bools,
-    ) -> Outcome:
-        sources = int(self.table[-1, kernels.SOURCE_STOP])
-        words = words_for(views * len(thresholds))
-        taken = np.zeros((len(counted), words), np.int64)
-        hits, excused = np.zeros((2, sources, words), np.int64)
-        outcome = Outcome(hits, excused, np.full(sources, -1), np.zeros(sources))
-        rule(self.table, blocks, thresholds, views, counted, reusable, taken, *outcome)
-        return outcome

@@ -10,8 +10,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching import candidates
+from truthset_evaluators.matching.pairs import Pairs
 from truthset_native import Bools, FloatGrid, Ints
+
+
+def _reaching(matrix: FloatGrid, threshold: float) -> candidates.Candidates:
+    return candidates.Candidates.of(Pairs.of(matrix, threshold), *matrix.shape)
 
 
 def greedy(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools) -> Ints:
@@ -19,9 +24,7 @@ def greedy(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools)
 
     An ignored target is taken only if no counted one reaches the threshold.
     """
-    cell = Cells.single(*matrix.shape)
-    views = counted.astype(np.int64)
-    return cell.match_greedily(matrix.ravel(), np.array([threshold]), 1, views, reusable).chosen
+    return candidates.greedy(_reaching(matrix, threshold), threshold, counted, reusable)
 
 
 def pascal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools) -> Ints:
@@ -29,11 +32,7 @@ def pascal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools)
 
     On ties, the best target is the first counted one. Every ignored target is reusable.
     """
-    order = np.argsort(~counted, kind="stable")
-    blocks, views = matrix.take(order, axis=1).ravel(), counted[order].astype(np.int64)
-    cell = Cells.single(*matrix.shape)
-    outcome = cell.match_pascal(blocks, np.array([threshold], float), 1, views, reusable[order])
-    return np.append(order, -1)[outcome.chosen]
+    return candidates.pascal(_reaching(matrix, threshold), threshold, counted, reusable)
 
 
 def optimal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools) -> Ints:
@@ -44,8 +43,7 @@ def optimal(matrix: FloatGrid, threshold: float, counted: Bools, reusable: Bools
     from scipy.optimize import linear_sum_assignment
 
     allowed = (matrix >= threshold) & counted
-    # An allowed pair must weigh more than no pair, even if its affinity is 0 or negative.
-    weights = matrix if threshold > 0 else matrix - threshold + 1e-12 * (1 - threshold)
+    weights = candidates.as_weights(matrix, threshold)
     rows, columns = linear_sum_assignment(np.where(allowed, weights, 0), maximize=True)
     kept = allowed[rows, columns]
     chosen = np.full(len(matrix), -1)

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from truthset_evaluators.matching.affinities import affinity_matrix
+from truthset_evaluators.matching.affinities import comparison_of, overlapping_pairs
+from truthset_evaluators.matching.pairs import Pairs, are_many
 from truthset_native import Bools, FloatGrid
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.plain import as_array
@@ -56,15 +57,23 @@ class PairFunction:
         """The name of the parameter that the function was passed as."""
         return "distance" if self.is_distance else "affinity"
 
+    def overlapping(
+        self, sources: Sequence[Any], targets: Sequence[Any], minimum: float
+    ) -> Pairs | None:
+        """The pairs above 0 that reach `minimum`, or None where `similarities` must be used."""
+        if self.is_distance or not are_many(len(sources) * len(targets)):
+            return None
+        return overlapping_pairs(self.function, sources, targets, minimum)
+
     def similarities(
         self, sources: Sequence[Any], targets: Sequence[Any], allowed: Bools
     ) -> FloatGrid:
         """The similarity matrix, with minus infinity for pairs that are not `allowed`."""
         if not allowed.any():
             return np.full(allowed.shape, -np.inf)
-        matrix = None if self.is_distance else affinity_matrix(self.function, sources, targets)
-        if matrix is not None:
-            return np.where(allowed, matrix, -np.inf)
+        built_in = None if self.is_distance else comparison_of(self.function, sources, targets)
+        if built_in is not None:
+            return np.where(allowed, built_in.matrix(*allowed.shape), -np.inf)
         inner = self.function
         while isinstance(inner, functools.partial):
             inner = inner.func

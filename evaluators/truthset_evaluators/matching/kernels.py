@@ -1,4 +1,4 @@
-"""Kernels for overlap and for greedy matching.
+"""Kernels for overlap.
 
 They work on *cells*. A cell is a range of sources and a range of targets that may match, such as
 one class in one image. Its *block* is its affinity matrix, flattened, with a row for each source.
@@ -14,10 +14,8 @@ from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, ker
 
 # The columns of a table of cells.
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP, BLOCK = range(5)
-# A *view* is a choice of which targets count, such as one of COCO's area ranges. A *lane* is one
-# view at one threshold, numbered `view * len(thresholds) + threshold`, and is stored as one bit.
-LANES_PER_WORD = 60
 EPSILON = 2.0**-52
+FARTHEST = 45  # In OKS, points with a greater exponent add less than 1e-19.
 
 
 @inline
@@ -135,113 +133,7 @@ def keypoint_similarities(
                         continue
                     spread = 2 * sigmas[targets[t, 2] + k]
                     scale = 2 * spread * spread * (target_boxes[t, 4] + EPSILON)
-                    if dx * dx + dy * dy < 45 * scale:  # Farther points add less than 1e-19.
+                    if dx * dx + dy * dy < FARTHEST * scale:
                         total += math.exp(-(dx * dx + dy * dy) / scale)
                 blocks[at] = total / (n_labelled or count or 1)
                 at += 1
-
-
-@kernel
-def match_greedily(
-    cells: IntGrid,
-    blocks: Floats,
-    thresholds: Floats,
-    views: int,
-    counted: Ints,
-    reusable: Bools,
-    taken: IntGrid,
-    hits: IntGrid,
-    excused: IntGrid,
-    chosen: Ints,
-    affinities: Floats,
-) -> None:
-    """COCO's rule, for every view and threshold at once. Thresholds must be increasing.
-
-    Each source in turn takes the free target of highest affinity, the last one on ties, if that is
-    at least the threshold. A target counts in the views whose bit is set in `counted`. In the other
-    views it is ignored, and is taken only if no counted target reaches the threshold.
-
-    A source's lane is set in `hits` if it took a counted target, and in `excused` if it took an
-    ignored one. `chosen` and `affinities` describe the first lane. `chosen` starts at -1, and the
-    other outputs at 0.
-    """
-    for cell in range(len(cells)):
-        first, stop = cells[cell, TARGET_START], cells[cell, TARGET_STOP]
-        for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
-            row = cells[cell, BLOCK] + (s - cells[cell, SOURCE_START]) * (stop - first) - first
-            highest = -math.inf
-            for t in range(first, stop):
-                highest = max(highest, blocks[row + t])
-            for level in range(len(thresholds)):
-                if highest < thresholds[level]:
-                    break
-                for view in range(views):
-                    lane = view * len(thresholds) + level
-                    word, bit = lane // LANES_PER_WORD, 1 << lane % LANES_PER_WORD
-                    best, best_counts, best_affinity = -1, 0, 0.0
-                    for t in range(first, stop):
-                        affinity = blocks[row + t]
-                        if affinity < thresholds[level] or taken[t, word] & bit:
-                            continue
-                        counts = (counted[t] >> view) & 1
-                        if (
-                            best < 0
-                            or counts > best_counts
-                            or (counts == best_counts and affinity >= best_affinity)
-                        ):
-                            best, best_counts, best_affinity = t, counts, affinity
-                    if best < 0:
-                        continue
-                    if not reusable[best]:
-                        taken[best, word] |= bit
-                    if best_counts:
-                        hits[s, word] |= bit
-                    else:
-                        excused[s, word] |= bit
-                    if lane == 0:
-                        chosen[s], affinities[s] = best, best_affinity
-
-
-@kernel
-def match_pascal(
-    cells: IntGrid,
-    blocks: Floats,
-    thresholds: Floats,
-    views: int,
-    counted: Ints,
-    reusable: Bools,
-    taken: IntGrid,
-    hits: IntGrid,
-    excused: IntGrid,
-    chosen: Ints,
-    affinities: Floats,
-) -> None:
-    """Pascal VOC's rule, with the arguments of `match_greedily`.
-
-    Each source in turn looks only at its target of highest affinity, the first one on ties. If that
-    is ignored, it excuses the source, however often. If it is taken, the source is unmatched.
-    """
-    for cell in range(len(cells)):
-        first, stop = cells[cell, TARGET_START], cells[cell, TARGET_STOP]
-        for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
-            row = cells[cell, BLOCK] + (s - cells[cell, SOURCE_START]) * (stop - first) - first
-            best, highest = -1, -math.inf
-            for t in range(first, stop):
-                if blocks[row + t] > highest:
-                    best, highest = t, blocks[row + t]
-            for level in range(len(thresholds)):
-                if best < 0 or highest < thresholds[level]:
-                    break
-                for view in range(views):
-                    lane = view * len(thresholds) + level
-                    word, bit = lane // LANES_PER_WORD, 1 << lane % LANES_PER_WORD
-                    is_free = (taken[best, word] & bit) == 0
-                    if not (counted[best] >> view) & 1:
-                        excused[s, word] |= bit
-                    elif is_free:
-                        hits[s, word] |= bit
-                    # A target that counts in any view is chosen once, so that it is counted once.
-                    if lane == 0 and (is_free or not counted[best]):
-                        chosen[s], affinities[s] = best, highest
-                    if not reusable[best]:
-                        taken[best, word] |= bit

@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from truthset_evaluators.matching import candidates
 from truthset_evaluators.matching.affinities import Affinity, iou
 from truthset_evaluators.matching.dense import RULES
 from truthset_evaluators.matching.functions import PairFunction, as_affinity, pair_score
-from truthset_native import Bools
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, shown
-from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.match import Match
-from truthset_schemas.match_columns import attribute_of, confidence_of, label_of
+from truthset_schemas.frozen import NO_ENTRIES, FrozenDict
+from truthset_schemas.match import Match, valid_matches
+from truthset_schemas.match_columns import attributes_of, confidences_of, label_of
 from truthset_schemas.settings import Setting, one_of, validate_settings
 
-_NO_METRICS = FrozenDict[str, float]()
 THRESHOLD = Setting(float, "a finite number", allow_inf_nan=False, bools=True)
 
 
@@ -93,41 +93,76 @@ def match(
     counted = ~(reusable | _flags(targets, "ignore"))
     skipped = _flags(sources, "ignore")
 
-    chosen = np.full(len(sources), -1)
-    agree = _labels_agree(sources, targets)
-    matrix = function.similarities(sources, targets, (agree | (not by_label)) & ~skipped[:, None])
-    if matrix.size:
-        scores = [-math.inf if score is None else score for score in map(confidence_of, sources)]
-        order = np.argsort(-np.array(scores), kind="stable")
-        ranked, cutoff = matrix[order], min_similarity
-        if is_distance and method == "optimal":  # Maximise the sum of affinities, not distances.
-            ranked, cutoff = np.where(ranked >= cutoff, as_affinity(ranked, True), -np.inf), 0.0
-        chosen[order] = RULES[method](ranked, cutoff, counted, reusable)
+    labels = _label_codes(sources, targets)
+    kinds = np.where(skipped, -1, labels[0] * bool(by_label)), labels[1] * bool(by_label)
+    chosen, similarities = _choose(
+        function, (sources, targets), kinds, method, min_similarity, counted, reusable
+    )
 
-    matches = []
-    for row, (source, column) in enumerate(zip(sources, chosen.tolist(), strict=True)):
-        if column < 0:
-            matches.append(_unmatched(source, None, ignored=bool(skipped[row])))
-            continue
-        similarity = float(matrix[row, column])
-        value, score = as_affinity(similarity, is_distance), None
-        if counted[column]:
-            correct_score = pair_score(value, as_affinity(min_similarity, is_distance))
-            score = correct_score if agree[row, column] else 0.0
-        metrics = {"distance": abs(similarity)} if is_distance else _NO_METRICS
-        matches.append(
-            Match(source, targets[column], value, score, metrics, ignored=not counted[column])
-        )
-    taken = set(chosen.tolist())
-    return matches + [
-        _unmatched(None, target, ignored=not counted[column])
-        for column, target in enumerate(targets)
-        if column not in taken
-    ]
+    # A row for each source, as if it were unmatched, and then for each target that is.
+    rows = np.flatnonzero(chosen >= 0)
+    columns, is_missed = chosen[rows], np.ones(len(targets), np.bool_)
+    is_missed[columns] = False
+    missed = np.flatnonzero(is_missed)
+    count = len(sources) + len(missed)
+    is_ignored = np.concatenate([skipped, ~counted[missed]])
+    is_ignored[rows] = ~counted[columns]
+    partners = [None] * len(sources) + [targets[column] for column in missed.tolist()]
+    affinities, metrics = [0.0] * count, [NO_ENTRIES] * count
+    scores: list[float | None] = [0.0] * count
+
+    values = as_affinity(similarities[rows], is_distance)
+    correct = pair_score(values, as_affinity(min_similarity, is_distance))
+    earned = np.where(candidates.agree(labels[0][rows], labels[1][columns]), correct, 0.0)
+    pairs = rows, columns, similarities[rows], values, earned
+    for row, column, similarity, value, score in zip(*map(np.ndarray.tolist, pairs), strict=True):
+        partners[row], affinities[row], scores[row] = targets[column], value, score
+        if is_distance:
+            metrics[row] = FrozenDict(distance=abs(similarity))
+    for row in np.flatnonzero(is_ignored).tolist():
+        scores[row] = None
+    return valid_matches(
+        count,
+        source=sources + [None] * len(missed),
+        target=partners,
+        affinity=affinities,
+        score=scores,
+        metrics=metrics,
+        ignored=is_ignored.tolist(),
+    )
 
 
-def _unmatched(source: Any, target: Any, *, ignored: bool) -> Match:
-    return Match(source, target, 0.0, None if ignored else 0.0, ignored=ignored)
+def _choose(
+    function: PairFunction,
+    sides: tuple[list[Any], list[Any]],
+    kinds: tuple[Ints, Ints],
+    method: str,
+    threshold: float,
+    counted: Bools,
+    reusable: Bools,
+) -> tuple[Ints, Floats]:
+    """Return each source's target, or -1, and their similarity. `kinds` are as in `Candidates`."""
+    (sources, targets), count = sides, len(sides[0])
+    chosen, similarities = np.full(count, -1), np.zeros(count)
+    if not (sources and targets):
+        return chosen, similarities
+    scores = [-math.inf if score is None else score for score in confidences_of(sources)]
+    order = np.argsort(-np.array(scores), kind="stable")
+
+    if (pairs := function.overlapping(sources, targets, threshold)) is not None:
+        pairs = pairs.where(candidates.agree(kinds[0][pairs.sources], kinds[1][pairs.targets]))
+        pairs = pairs._replace(sources=np.argsort(order)[pairs.sources]).in_order()
+        listed = candidates.Candidates(pairs, kinds[0][order], kinds[1], 0.0)
+        chosen[order] = candidates.RULES[method](listed, threshold, counted, reusable)
+        similarities[order] = listed.affinities(chosen[order])
+        return chosen, similarities
+
+    matrix = function.similarities(sources, targets, candidates.agree(kinds[0][:, None], kinds[1]))
+    ranked = matrix.take(order, axis=0)
+    if function.is_distance and method == "optimal":  # Maximise the affinities' sum.
+        ranked, threshold = np.where(ranked >= threshold, as_affinity(ranked, True), -np.inf), 0.0
+    chosen[order] = RULES[method](ranked, threshold, counted, reusable)
+    return chosen, matrix[np.arange(count), chosen]
 
 
 def _as_list(name: str, items: Any) -> list[Any]:
@@ -137,14 +172,13 @@ def _as_list(name: str, items: Any) -> list[Any]:
 
 
 def _flags(items: list[Any], name: str) -> Bools:
-    return np.array([attribute_of(item, name, False) for item in items], np.bool_)
+    return np.array(attributes_of(items, name, False), np.bool_)
 
 
-def _labels_agree(sources: list[Any], targets: list[Any]) -> Bools:
-    """A plain string or number has no label here, so that only the affinity compares it."""
-    codes: dict[str | None, int] = {None: 0}
-    labels = (label_of(attribute_of(item, "label")) for item in (*sources, *targets))
-    numbers = np.array([codes.setdefault(label, len(codes)) for label in labels], np.int64)
-    predicted, true = numbers[: len(sources), None], numbers[len(sources) :]
-    agree: Bools = (predicted == true) | (predicted == 0) | (true == 0)
-    return agree
+def _label_codes(sources: list[Any], targets: list[Any]) -> tuple[Ints, Ints]:
+    """Number the labels, with 0 for none. A plain string or number has none here."""
+    given = attributes_of(sources + targets, "label")
+    labels = [label if type(label) is str else label_of(label) for label in given]
+    codes = {label: code for code, label in enumerate(dict.fromkeys([None, *labels]))}
+    numbers = np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+    return numbers[: len(sources)], numbers[len(sources) :]

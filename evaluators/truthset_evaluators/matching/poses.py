@@ -10,6 +10,7 @@ import numpy as np
 
 from truthset_evaluators.matching import kernels
 from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.pairs import corners_of
 from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
@@ -51,6 +52,12 @@ class Poses:
             has_visibility = np.repeat(fields["visibility"].valid(), np.diff(offsets))
             labelled[has_visibility] = arrays.to_numpy(fields["visibility"].items()[0].array) > 0
         return cls(points_of(points), labelled, offsets)
+
+    def take(self, rows: Ints) -> Poses:
+        """Select objects by index."""
+        sizes = self.offsets[rows + 1] - self.offsets[rows]
+        kept = arrays.ranges(self.offsets[rows], sizes)
+        return Poses(self.points[kept], self.labelled[kept], arrays.offsets_of(sizes))
 
     def any_labelled(self) -> Bools:
         """Boolean mask of the objects that have a labelled point."""
@@ -94,3 +101,28 @@ def similarities(
         blocks,
     )
     return blocks
+
+
+def reaches(
+    sources: Poses,
+    source_rows: Ints,
+    targets: Poses,
+    target_rows: Ints,
+    boxes: FloatGrid,
+    sigmas: Floats,
+) -> tuple[FloatGrid, FloatGrid]:
+    """Return extents of the sources and targets of `similarities`, which meet wherever OKS > 0."""
+    predicted, true = sources.take(source_rows), targets.take(target_rows)
+    around_box = corners_of(np.hstack([boxes[:, :2] - boxes[:, 2:4], 3 * boxes[:, 2:4]]))
+    near = np.where(true.any_labelled()[:, None], corners_of(true.labelled_extents()), around_box)
+    scales = 8 * sigmas.max(initial=0) ** 2 * (boxes[:, 4].clip(0) + kernels.EPSILON)
+    radii = np.sqrt(kernels.FARTHEST * scales)[:, None]
+    points = corners_of(extents(predicted.points, predicted.offsets))
+    return _grown(points, 0), _grown(near, radii)
+
+
+def _grown(extents: FloatGrid, margins: FloatGrid | float) -> FloatGrid:
+    """The further margin covers rounding, and gives even a single point an area."""
+    further = 1e-9 * (1 + margins + np.abs(extents).max(axis=1, keepdims=True))
+    grown: FloatGrid = extents + (margins + further) * np.array([-1, -1, 1, 1])
+    return grown

@@ -80,6 +80,11 @@ class Prisms:
         """Each one's volume, or its area if it is flat."""
         return self.solids[:, 2]
 
+    def extents(self) -> FloatGrid:
+        """Return the upright rectangle around each one, as left, top, right and bottom."""
+        points = self.corners.reshape(-1, 4, 2)
+        return np.hstack([points.min(axis=1), points.max(axis=1)])
+
     def take(self, rows: Ints) -> Prisms:
         """Select rows by index."""
         return Prisms(self.corners.take(rows, axis=0), self.solids.take(rows, axis=0))
