@@ -34,7 +34,7 @@ def detector(name, skill, version=None):
 
 
 def fill(store):
-    """`yolo-n@2` is best on the roads, `detr` in their fog, and `lenient` only by its settings."""
+    """`detr` is best on the roads, `yolo-n@2` in their sun, and `lenient` only by its settings."""
     case = ts.TestCase("roads", list(highway()[0]), labels=["car", "bus", "van"])
     boxes = DetectionEvaluator()
 
@@ -72,6 +72,8 @@ def thousand_classes(store, name, accuracy, rows=3000):
     random, names = np.random.default_rng(0), [f"class {number}" for number in range(1000)]
     true = np.arange(rows) % 1000
     said = np.where(random.random(rows) < accuracy, true, random.integers(0, 1000, rows))
-    pairs = [(ts.Text(str(row)), ClassificationGroundTruth(names[at])) for row, at in enumerate(true)]
+    pairs = [
+        (ts.Text(str(row)), ClassificationGroundTruth(names[at])) for row, at in enumerate(true)
+    ]
     found = ts.Predictions(name, [ClassificationInference(names[at]) for at in said])
     return ts.evaluate(found, ts.TestCase("species", pairs), ClassificationEvaluator(), store=store)
