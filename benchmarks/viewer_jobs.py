@@ -5,6 +5,7 @@ the last byte: the page itself (counts of fields' values, metrics, classes and a
 gallery), its plots (curves, calibration and confusion matrix) and its error types. Each filter is
 new to the server, and keeps four fifths of the samples or more. The browser's drawing is left out,
 and so are the two panels that come later, intervals and weak slices, whose times are given beside.
+It is timed again with a class in focus, and so is the first click on a class and on an error type.
 """
 
 from __future__ import annotations
@@ -47,7 +48,17 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
                 {part: fetch(page + part, where)[0] for part in (*AT_ONCE, *LATER)}
                 for where in filters
             ][1:]
-            thumbnails = fetch(page, filters[-1])[1].count('class="thumb"')
+            shown = fetch(page, filters[-1])[1]
+            thumbnails = shown.count('class="thumb"')
+            label = urllib.parse.unquote(re.search(r"label=([^#&]+)", shown)[1])
+            clicks = [
+                fetch(page, filters[-1], **focus)[0]
+                for focus in ({"label": label}, {"error": "background"})
+            ]
+            focused = statistics.median(
+                sum(fetch(page + part, f"{where}1", label=label)[0] for part in AT_ONCE)
+                for where in filters[1:]
+            )
 
         def median(*parts: str) -> float:
             return statistics.median(sum(turn[part] for part in parts) for turn in turns)
@@ -58,6 +69,10 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
             f"opening it {opening:.2f} s"
         )
         yield Line("viewer: change of filter", detail, median(*AT_ONCE) / whole, 0.25)
+        detail = (
+            f"{focused:.3f} s; clicking a class {clicks[0]:.2f} s, an error type {clicks[1]:.2f} s"
+        )
+        yield Line("viewer: the same, in a focus", detail, focused / whole, 0.25)
         yield Line("viewer: gallery page", f"of {options.images:,}", thumbnails, 50, "samples")
 
         report, start = Path(store, "report.html"), time.perf_counter()
@@ -81,11 +96,11 @@ def serving(store: str) -> Iterator[str]:
             process.terminate()
 
 
-def fetch(url: str, where: str) -> tuple[float, str]:
+def fetch(url: str, where: str, **focus: str) -> tuple[float, str]:
     """The seconds that a request takes, and its answer, which must hold results."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     start = time.perf_counter()
-    with direct.open(f"{url}?{urllib.parse.urlencode({'where': where})}") as response:
+    with direct.open(f"{url}?{urllib.parse.urlencode({'where': where, **focus})}") as response:
         content = response.read()
     seconds, text = time.perf_counter() - start, content.decode()
     if 'class="card' not in text or 'aria-invalid="true"' in text:

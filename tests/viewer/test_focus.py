@@ -12,7 +12,7 @@ import pytest
 
 import truthset as ts
 from support import BLANK, SHARED, Detections, Frame, Labels, highway
-from truthset import formats
+from truthset import formats, sound
 from truthset._viewer.changed_samples import ChangedSamples
 from truthset._viewer.drawing.renderer import FULL
 from truthset._viewer.facets import chips_of, find_facets
@@ -28,6 +28,7 @@ from truthset.evaluators import (
     MatchArrays,
     SceneGraphEvaluator,
     SegmentationEvaluator,
+    SoundEventEvaluator,
 )
 from truthset.measures import F1, Computed, Mean, Precision, Ratio, Recall
 
@@ -180,6 +181,22 @@ def test_a_predicate_has_the_images_with_such_a_true_relation():
         for sample in set(findings.samples.tolist()):
             relations = evaluation[sample].ground_truth.relations
             assert label in {relation.label for relation in relations}
+
+
+def test_a_cell_of_the_evaluators_own_matrix_has_sounds_taken_for_none_of_the_classes():
+    wren, event = sound.Tag("species", "wren"), sound.SoundEvent(sound.TimeInterval((1, 2)))
+    truth = sound.ClipAnnotation(sound_events=[sound.SoundEventAnnotation(event, [wren])])
+    clips = [(sound.Clip(sound.Recording(f"{at}.wav", duration=4)), truth) for at in range(3)]
+    heard = [
+        [sound.SoundEventPrediction(event, 0.9, [sound.PredictedTag(tag, 0.9)])]
+        for tag in (wren, sound.Tag("species", "owl"))
+    ]
+    found = [sound.ClipPrediction(sound_events=events) for events in (*heard, [])]
+    case = sound.EvaluationSet("birds", clips, tags=[wren])
+    evaluation = ts.evaluate(ts.Predictions("model", found), case, SoundEventEvaluator())
+    (matrix,) = (plot for plot in evaluation.plots if isinstance(plot, ts.plot.ConfusionMatrix))
+    assert (matrix.labels[0], list(matrix.matrix[0])) == ("wren", [1, 2])
+    assert sorted(order(evaluation, true="wren")) == [1, 2]
 
 
 def test_pixels_are_ranked_by_a_classs_iou_and_by_the_number_confused(tmp_path):

@@ -90,8 +90,9 @@ def rows(page):
 
 def badges(page):
     """Each thumbnail's counts, by status."""
-    script = """(all) => all.map((outcome) => Object.fromEntries([...outcome.querySelectorAll(".badge")]
-        .map((badge) => [badge.classList[1], parseInt(badge.lastChild.textContent)])))"""
+    script = """(all) => all.map((outcome) => Object.fromEntries(
+        [...outcome.querySelectorAll(".badge")].map(
+            (badge) => [badge.classList[1], parseInt(badge.lastChild.textContent)])))"""
     return page.eval_on_selector_all(".outcome", script)
 
 

@@ -22,7 +22,7 @@ from truthset.analysis._changes import (
     counted_outcomes,
 )
 from truthset.analysis._metrics import aggregator_of, has_matches, run_results
-from truthset_evaluators.error_analysis import NotApplicableError
+from truthset_evaluators.error_analysis import ErrorAnalysis, NotApplicableError
 from truthset_evaluators.evaluator import has_status
 from truthset_evaluators.match_arrays import MatchArrays, stored_rows, take_or
 from truthset_evaluators.measures.definitions import MatchMeasure, Recall
@@ -30,6 +30,7 @@ from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, listed
+from truthset_schemas.plot import ConfusionMatrix
 
 _MAX_CACHED = 8
 _NO_ROWS = np.zeros(0, np.int64)
@@ -125,10 +126,16 @@ class RunMatches:
             return self._of_matches(self._outcomes >= 0)
         if focus.label is not None:
             return self._of_class(focus.label)
-        try:
-            return self._of_cell(focus.true, focus.predicted)
-        except (NotApplicableError, MissingEvaluatorError):
-            return self._of_plotted_cell(focus.true, focus.predicted)
+        with contextlib.suppress(NotApplicableError, MissingEvaluatorError):
+            if not self._plots_its_matches():
+                return self._of_cell(focus.true, focus.predicted)
+        return self._of_plotted_cell(focus.true, focus.predicted)
+
+    def _plots_its_matches(self) -> bool:
+        """Whether the page's matrix is the evaluator's own plot of the pairs that it stored."""
+        confusion = type(error_analysis_of(self._evaluation)).confusion
+        plots = self._evaluation.plots if confusion is ErrorAnalysis.confusion else ()
+        return any(isinstance(plot, ConfusionMatrix) for plot in plots)
 
     def _of_class(self, label: str) -> Findings:
         mask = _has_label(self._fields["target_label"], label)

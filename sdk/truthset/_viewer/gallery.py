@@ -29,12 +29,13 @@ _MAX_VIDEOS = 32
 class Card(NamedTuple):
     """A thumbnail with its badges, which count what is in focus, and the value it is sorted by.
 
-    `weak` counts the errors below the confidence threshold.
+    `weak` counts the errors below the confidence threshold, and `error` is the type in focus.
     """
 
     scene: Scene
     counts: dict[str, int]
     weak: int
+    error: str | None
     key: str
     value: Any
     is_key_chosen: bool
@@ -59,7 +60,7 @@ class Gallery:
         counts, weak = self.matches.find(selection.focus).counts(row)
         order = self.samples.order(selection)
         key, value = (order.shown.name, order.shown.value(row)) if order.shown else ("", None)
-        return Card(scene, counts, weak, key, value, order.is_chosen)
+        return Card(scene, counts, weak, selection.error, key, value, order.is_chosen)
 
     def cards(self, rows: Ints, selection: Selection) -> list[tuple[Card]]:
         """Return the entries of a gallery, each with the one model's card."""

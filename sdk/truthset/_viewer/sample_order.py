@@ -133,9 +133,10 @@ class SampleOrder:
             SortKey(-findings.all_errors, findings.unit),
             SortKey(lowest, "conf.", confidences),
         ]
+        has_confidences = not np.isnan(confidences).all()
         is_diagonal = focus.true is not None and focus.true == focus.predicted
         if focus.label is None and not is_diagonal:
-            return keys, f"by the number of {findings.unit}"
+            return keys, f"by the number of {findings.unit}" + ", then confidence" * has_confidences
         if is_diagonal and not errors.any():
             return keys, "by confidence"
         hits = findings.totals(1 - findings.errors)
@@ -155,7 +156,7 @@ class SampleOrder:
 
     def _field_key(self, name: str) -> SortKey:
         values = list(self._fields[name])
-        return SortKey(_ranks(values), name, values)
+        return SortKey(_ranks(values), name.rpartition(".")[2].strip('"'), values)
 
     @cached_property
     def metrics(self) -> dict[str, str]:
