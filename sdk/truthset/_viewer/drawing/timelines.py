@@ -20,7 +20,9 @@ from truthset._viewer.recordings.spectrogram import spectrogram
 from truthset_schemas.errors import TruthsetError, counted
 from truthset_schemas.sound.clips import Clip
 
-_WIDTH, _SPECTRUM_HEIGHT, _ROW_HEIGHT = 1000, 300, 22  # Heights are pixels on a sample's page.
+_WIDTH = 1000
+# In pixels on a sample's page. A row of a lane has a tag above a bar.
+_SPECTRUM_HEIGHT, _ROW_HEIGHT, _BAR_HEIGHT = 300, 30, 12
 _MAX_ROWS = 6
 _ULTRASOUND = 16_000  # Hertz.
 _SLACK = 0.5  # The seconds by which a rounded duration may be off.
@@ -119,12 +121,12 @@ def time_canvas(
     top = top or (1.15 * max(*highs, 1) if highs else 0)
     spectrum_height = height = _SPECTRUM_HEIGHT if top else 0
 
-    lanes, row_tops = {}, {}
+    lanes, row_bottoms = {}, {}
     for side in ("truth", "prediction"):
         rows = _rows([e for e in events if e.drawable.side == side and e.extent.hertz is None])
         if not rows and (highs or (top and not events)):  # It would look as if that side had none.
             continue
-        row_tops |= {key: height + 3 + row * _ROW_HEIGHT for key, row in rows.items()}
+        row_bottoms |= {key: height + (row + 1) * _ROW_HEIGHT for key, row in rows.items()}
         lanes[side] = height, 4 + (1 + max(rows.values(), default=0)) * _ROW_HEIGHT
         height += lanes[side][1]
 
@@ -132,7 +134,7 @@ def time_canvas(
     canvas = Timeline(title, view, start=start, end=end, top=top, spectrum_height=spectrum_height)
     canvas.lanes, canvas.has_frequencies = lanes, bool(highs)
     for event in events:
-        canvas.marks.append(_mark(canvas, event, row_tops.get(id(event))))
+        canvas.marks.append(_mark(canvas, event, row_bottoms.get(id(event))))
         if match := event.drawable.match:
             sides, side = canvas.extents.setdefault(match.number, {}), event.drawable.side
             sides[side] = _union(sides.get(side, event.extent), event.extent)
@@ -163,21 +165,22 @@ def _rows(events: Sequence[Event]) -> dict[int, int]:
     return numbers
 
 
-def _mark(canvas: Timeline, event: Event, row_top: int | None) -> Mark:
-    """sound.js rescales each `x,y`, so they have enough digits for a bat's call in a day."""
+def _mark(canvas: Timeline, event: Event, row_bottom: int | None) -> Mark:
+    """timeline.js rescales each `x,y`, so they have enough digits for a bat's call in a day."""
 
     def place(time: float, hertz: float) -> tuple[float, float]:
         x = (time - canvas.start) / (canvas.end - canvas.start) * _WIDTH
-        if row_top is None:
+        if row_bottom is None:
             return x, (1 - hertz / canvas.top) * canvas.spectrum_height
-        return x, row_top + (0 if hertz > 0 else _ROW_HEIGHT - 4)
+        return x, row_bottom - (_BAR_HEIGHT if hertz > 0 else 0)
 
     strokes = []
     for style, paths in event.outlines:
         texts = [["{:.11g},{:.7g}".format(*place(*point)) for point in path] for path in paths]
         pieces = [xy for path in texts for xy in path] if style == "dots" else map(" ".join, texts)
         ending = {"dots": "h0", "line": ""}.get(style, "Z")
-        strokes.append(Stroke(style, "".join(f"M{piece}{ending}" for piece in pieces if piece)))
+        path = "".join(f"M{piece}{ending}" for piece in pieces if piece)
+        strokes.append(Stroke(style, path, "" if row_bottom is None else "span"))
     (start, end), (low, high) = event.extent.times, event.extent.hertz or (-1, 1)
     return Mark(event.drawable, strokes, (*place(start, high), *place(end, low)))
 
