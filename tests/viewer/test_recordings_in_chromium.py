@@ -115,7 +115,8 @@ def box_of(page, selector):
     script = """(path) => {
         const { x, y, width, height } = path.getBBox();
         const whole = path.ownerSVGElement.querySelector(".blank").getBBox();
-        return [x, y, x + width, y + height].map((at, i) => at / (i % 2 ? whole.height : whole.width));
+        const sizes = [whole.width, whole.height];
+        return [x, y, x + width, y + height].map((at, index) => at / sizes[index % 2]);
     }"""
     return page.eval_on_selector(f".plane {selector} path", script)
 
