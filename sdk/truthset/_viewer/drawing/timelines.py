@@ -121,7 +121,7 @@ def time_canvas(
     top = top or (1.15 * max(*highs, 1) if highs else 0)
     spectrum_height = height = _SPECTRUM_HEIGHT if top else 0
 
-    lanes, row_bottoms = {}, {}
+    lanes, row_bottoms = {}, dict[int, int]()
     for side in ("truth", "prediction"):
         rows = _rows([e for e in events if e.drawable.side == side and e.extent.hertz is None])
         if not rows and (highs or (top and not events)):  # It would look as if that side had none.
