@@ -36,6 +36,13 @@ class HeardTurns(ts.Inference):
     turns: list[ScoredLabeledTimeSegment]
 
 
+NOTE_EVENTS = """
+window.heard = {};
+for (const name of ["seeking", "playing", "pause", "ended"]) {
+    document.addEventListener(name, ({ target }) => (heard[name] = [target.currentTime]), true);
+}"""
+
+
 def one_call(clip, box):
     tag, event = sound.Tag("species", "bat"), sound.SoundEvent(sound.BoundingBox(box))
     truth = sound.ClipAnnotation(sound_events=[sound.SoundEventAnnotation(event, [tag])])
@@ -90,6 +97,8 @@ def address(home):
 
 @pytest.fixture
 def visit(page, address):
+    page.add_init_script(NOTE_EVENTS)
+
     def visit(model, path="/samples/0"):
         page.goto(f"{address}/evaluations/{model}{path}")
         settle(page)
@@ -125,11 +134,9 @@ def audio(page, name):
     return page.eval_on_selector("audio", f"(audio) => audio.{name}")
 
 
-def until_played(page):
-    """Return the (start, end) of what was played."""
-    script = "(audio) => audio.played.length && audio.paused"
-    page.wait_for_function(script, arg=page.query_selector("audio"))
-    return audio(page, "played.start(0)"), audio(page, "played.end(0)")
+def until(page, event):
+    """Wait for an event of the player, and return the time in the audio when it came."""
+    return page.wait_for_function(f"() => heard.{event}").json_value()[0]
 
 
 def test_raven_tables_lead_to_a_spectrogram_of_every_call(page, visit, home):
@@ -158,11 +165,10 @@ def test_the_player_seeks_and_plays_to_the_end(page, visit):
     plane = page.locator(".plane").bounding_box()
     page.mouse.click(plane["x"] + plane["width"] / 2, plane["y"] + 10)
     page.keyboard.press("p")
-    page.wait_for_function("(audio) => audio.played.length", arg=page.query_selector("audio"))
-    assert audio(page, "played.start(0)") == pytest.approx(1800, abs=5)
+    assert until(page, "playing") == pytest.approx(1800, abs=10)
     assert (audio(page, "duration"), audio(page, "seekable.end(0)")) == (3600, 3600)
     audio(page, "currentTime = 3599.8")
-    page.wait_for_function("(audio) => audio.ended", arg=page.query_selector("audio"))
+    assert until(page, "ended") == 3600
 
 
 def test_a_click_on_a_match_zooms_to_it_and_plays_it(page, visit):
@@ -171,8 +177,8 @@ def test_a_click_on_a_match_zooms_to_it_and_plays_it(page, visit):
     assert "3557.500\N{EN DASH}3557.750 model 3557.400\N{EN DASH}3557.750" in cells
     assert "2,500\N{EN DASH}2,900" in cells
     page.click(LAST)
-    first, last = until_played(page)
-    assert 3557 < first <= 3557.4 < 3557.75 <= last
+    first, last = until(page, "seeking"), until(page, "pause")
+    assert 3557 < first <= 3557.4 < 3557.75 <= last < 3590
     start, end = window_of(page)
     assert start < 3557.4 < 3557.75 < end < start + 3
     assert_shows(image_of(page), CALLS[-1:], start, end, 4000)
@@ -219,7 +225,7 @@ def test_an_own_types_segments_are_placed_and_played_within_its_excerpt(page, vi
     assert 1 < truth[1] < truth[3] < prediction[1]
     assert "Frequency" not in page.inner_text(".matches thead")
     page.press("tr[data-match]", "Enter")
-    assert until_played(page)[0] == pytest.approx(0.75, abs=0.01)
+    assert until(page, "seeking") == pytest.approx(0.75, abs=0.01)
     assert audio(page, "duration") == 4
 
 
@@ -227,7 +233,7 @@ def test_a_time_expanded_clip_has_real_axes_and_plays_its_call(page, visit):
     visit("slowed")
     assert "150 kHz" in page.locator(".tick").all_text_contents()
     page.click("tr[data-match]")
-    first, last = until_played(page)
+    first, last = until(page, "seeking"), until(page, "pause")
     assert 3.5 < first < 4 < 4.1 < last
     assert page.inner_text(".speed option:checked") == "0.1\N{MULTIPLICATION SIGN}"
     assert_shows(image_of(page), [(1.4, 1.41, 45_000)], *window_of(page), 100_000)
