@@ -158,10 +158,13 @@ def _scalars(values: list[Any], valid: Bools, kind: str) -> Encoded:
 
 def _array(values: list[Any], valid: Bools, kind: str, arrow_type: pa.DataType) -> pa.Array:
     """Return an Arrow array. The common kinds avoid `pa.array`, which imports pandas."""
-    if kind == "none":
-        return pa.nulls(len(values))
+    if not valid.any():
+        return pa.nulls(len(values), arrow_type)
     if arrow_type == pa.string():
         return arrays.text_to_arrow(values)
+    if kind == "bytes":
+        data = b"".join(_present(values, valid))
+        return arrays.bytes_to_arrow(data, _offsets(values, valid), valid, text=False)
     if kind not in _DTYPES:
         return pa.array(values, arrow_type)
     present = _present(values, valid)
