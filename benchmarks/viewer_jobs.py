@@ -50,7 +50,7 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
             ][1:]
             shown = fetch(page, filters[-1])[1]
             thumbnails = shown.count('class="thumb"')
-            label = urllib.parse.unquote(re.search(r"label=([^#&]+)", shown)[1])
+            label = urllib.parse.unquote(re.search(r"[?;]label=([^#&]+)", shown)[1])
             clicks = [
                 fetch(page, filters[-1], **focus)[0]
                 for focus in ({"label": label}, {"error": "background"})
