@@ -17,6 +17,7 @@ from truthset._core.store.references import evaluator_key
 from truthset._viewer import formatting, naming
 from truthset._viewer.drawing import markup
 from truthset._viewer.drawing.scene import STATUSES, SWITCH
+from truthset._viewer.field_sheet import first_difference
 from truthset_schemas.errors import counted
 
 _HERE = Path(__file__).parent
@@ -93,6 +94,7 @@ def _environment() -> jinja2.Environment:
         "STATUSES": STATUSES,
         "SWITCH": SWITCH,
         "markup": markup,
+        "first_difference": first_difference,
         "plotly_style_ids": _plotly_style_ids,
         "all_settings": naming.all_settings,
         "baseline_groups": naming.baseline_groups,

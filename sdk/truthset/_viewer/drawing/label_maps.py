@@ -51,6 +51,8 @@ def load_overlays(
             mapping, labels = {**(raster.labels or labels), IGNORED: None}, labels or raster.labels
             if side == "truth":
                 mapping[ignore_value] = None
+            if labels and len(rasters) == 1:
+                mapping.setdefault(0, None)  # Its unnamed background would only veil the image.
         if pixels.size:
             step = 1 + max(pixels.shape) // resolution
             sampled = pixels[::step, ::step]

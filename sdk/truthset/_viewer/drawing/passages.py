@@ -74,6 +74,8 @@ def _split(title: str, text: str, spans: Sequence[Drawable]) -> Passage:
     cuts = sorted({0, len(text), *(cut for start, end, _ in clipped for cut in (start, end))})
     pieces: list[Any] = [(text[left:right], [], []) for left, right in pairwise(cuts)]
     for start, end, span in clipped:
+        if span.match and label_of(span.item) is not None:
+            span.match.quotes[span.side] = text[start:end]
         covered = pieces[bisect_left(cuts, start) : bisect_left(cuts, end)]
         for _, covering, _ in covered:
             covering.append(span)

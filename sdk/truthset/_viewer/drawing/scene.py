@@ -109,11 +109,12 @@ class MatchRow:
     is_relation: bool = False
     is_switch: bool = False
     tracks: Mapping[str, Any] = field(default_factory=dict)  # The id of each side's track.
+    quotes: dict[str, str] = field(default_factory=dict)  # The words of each side's labelled span.
 
     @property
     def error_name(self) -> str | None:
         """Its error type, unless its status says the same."""
-        return None if self.error == STATUSES[self.status][1] else self.error
+        return None if self.error in (self.status, STATUSES[self.status][1]) else self.error
 
     def colour(self, side: str) -> int | None:
         """Return the number of the colour of one side's track, if it is in one."""
