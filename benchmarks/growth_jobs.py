@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +19,64 @@ import numpy as np
 
 from timing import Line, race, run
 
-JOBS = ("many-scores", "many-classes", "threads")
+JOBS = ("many-scores", "many-classes", "threads", "growth")
+SHAPES = {"samples": (10, 1, 1), "classes": (1, 10, 1), "objects": (1, 1, 10)}
+STEPS = ("evaluate", "compare", "weak-slices", "report")
+SHORTEST = 0.1  # A time below this is mostly noise, so it is rounded up to it.
 
 
 def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
     if job == "threads":
         (threads,) = run([__file__, job]).stats
         yield Line("slicing 40 evaluations", "more threads", threads, 10, "threads")
-        return
+    else:
+        yield from growth() if job == "growth" else many_classes(job, options)
+
+
+def growth() -> Iterator[Line]:
+    """The step of each task that grows most, at ten times the size in one direction."""
+    for task, *stats in json.loads(subprocess.check_output([sys.executable, __file__, "growth"])):
+        usual, *others = np.maximum(stats, SHORTEST)
+        shape, step = np.unravel_index(np.argmax(others / usual), np.shape(others))
+        before, after = usual[step], others[shape][step]
+        detail = f"{STEPS[step]} on more {list(SHAPES)[shape]}: {before:.2f} to {after:.2f} CPU s"
+        yield Line(f"ten times: {task}", detail, after / before, 15)
+
+
+def steps(task: str, factors: tuple[int, int, int]) -> list[float]:
+    """The CPU seconds of each of `STEPS`."""
+    import truthset as ts
+    from growth_tasks import TASKS, make
+    from truthset._cli.app import app
+
+    case, models = make(task, *np.multiply(TASKS[task][2], factors).astype(int).tolist())
+    with tempfile.TemporaryDirectory() as store, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ts.evaluate(models[1], case, TASKS[task][1](), store=store, progress=False)
+        times = [time.process_time()]
+        ts.evaluate(models[0], case, TASKS[task][1](), store=store, progress=False)
+        times.append(time.process_time())
+        for arguments in (
+            ["compare", "baseline", "candidate"],
+            ["weak-slices", "baseline"],
+            ["report", "baseline", "--output", f"{store}/report.html"],
+        ):
+            with contextlib.redirect_stdout(io.StringIO()):
+                status = app([*arguments, "--store", store], standalone_mode=False)
+            assert not status, (task, arguments)
+            times.append(time.process_time())
+    return np.diff(times).tolist()
+
+
+def all_steps() -> Iterator[list]:
+    from growth_tasks import TASKS
+
+    for task in TASKS:
+        steps(task, (1, 1, 1))  # Imports, and loads the kernels.
+        yield [task, *(steps(task, factors) for factors in [(1, 1, 1), *SHAPES.values()])]
+
+
+def many_classes(job: str, options: argparse.Namespace) -> Iterator[Line]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run([sys.executable, __file__, job, folder], check=True)
@@ -86,5 +140,7 @@ def new_threads() -> int:
 if __name__ == "__main__":
     if sys.argv[1] == "threads":
         print(json.dumps({"stats": [new_threads()]}))
+    elif sys.argv[1] == "growth":
+        print(json.dumps(list(all_steps())))
     else:
         write_tables(sys.argv[1], Path(sys.argv[2]))
