@@ -10,3 +10,4 @@ provide("json_form", "truthset_schemas.json_form")
 provide("arrow_form", "truthset_schemas.columns.tables")
 # A stored column names its classes, and the built-in ones are built on columns.
 provide("built_in_types", "truthset_schemas.built_in_types")
+provide("define_extras", "truthset_schemas.sample:define_extras")

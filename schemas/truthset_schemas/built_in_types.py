@@ -4,3 +4,5 @@ from truthset_schemas import annotation, asset, novelty, sample, scene_graph, tr
 from truthset_schemas.sound import clips
 
 __all__ = ["annotation", "asset", "clips", "novelty", "sample", "scene_graph", "tracking"]
+
+sample.define_extras()

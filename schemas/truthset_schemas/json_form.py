@@ -27,6 +27,7 @@ from truthset_schemas.declarations import (
     kind_of,
 )
 from truthset_schemas.errors import InputError, shown
+from truthset_schemas.sample import define_extras
 
 _TYPE_KEY = "$type"
 _MEMBER_KEY = "$member"
@@ -131,6 +132,7 @@ def _class_for(declared: Any, data: Mapping[str, Any]) -> Any:
 
 @functools.cache
 def _built_in_family(declared: type) -> list[Any]:
+    define_extras()
     return [cls for cls in class_tree(declared) if is_built_in(cls)]
 
 

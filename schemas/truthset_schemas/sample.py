@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from truthset_schemas.asset import ImageAsset, check_order
 from truthset_schemas.data_object import DataObject, Extensible
@@ -128,19 +129,35 @@ class ImageText(Composite):
     text: Text
 
 
-def _add_extras(base: Any) -> None:
-    """Define the subclass that a sample becomes when it is given unknown keyword arguments.
+_EXTENSIBLE = (TestSample, *TestSample.__subclasses__(), Video, ImagePair, ImageText)
+_EXTRAS_LOCK = threading.RLock()
 
-    The base itself cannot have `extras`, since its fields are part of every test case's hash.
+
+def define_extras() -> None:
+    """Define the subclasses that samples become when they are given unknown keyword arguments.
+
+    The bases cannot have `extras`, since their fields are part of every test case's hash. This
+    waits until a sample is made or read back, as it would slow down the import.
     """
-    body = {"__module__": __name__, "__doc__": base.__doc__, "_without_extras": base}
-    cls = type(base)(f"{base.__name__}WithExtras", (base, Extensible), body)
-    base._with_extras = dataclass(frozen=True, repr=False)(cls)
-    globals()[cls.__name__] = cls  # Pickle looks it up here.
+    with _EXTRAS_LOCK:
+        bases: list[Any] = [base for base in _EXTENSIBLE if "_with_extras" not in vars(base)]
+        for base in bases:
+            body = {"__module__": __name__, "__doc__": base.__doc__, "_without_extras": base}
+            cls = type(base)(f"{base.__name__}WithExtras", (base, Extensible), body)
+            base._with_extras = globals()[cls.__name__] = dataclass(frozen=True, repr=False)(cls)
 
 
-for _base in (TestSample, *TestSample.__subclasses__(), Video, ImagePair, ImageText):
-    _add_extras(_base)
+if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
+
+    def __getattr__(name: str) -> Any:
+        if name.endswith("WithExtras"):  # Pickle looks them up here.
+            define_extras()
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+
+define_extras()
 
 
 @dataclass(frozen=True)

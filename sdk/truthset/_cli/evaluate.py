@@ -28,7 +28,7 @@ from truthset._cli.loading import (
     user_code,
 )
 from truthset._cli.metadata import MetadataJoin, MetadataOnOption, MetadataOption
-from truthset._cli.report import store_and_print
+from truthset._cli.report import build_report, print_new
 from truthset._core.tasks import Task, entry_points, installed_tasks, task_of
 from truthset._io.progress import Activity
 from truthset._io.terminal import printable
@@ -189,7 +189,17 @@ def _evaluate(
     from truthset_schemas.models import predicted_content, predictions_from_content
 
     join = MetadataJoin(metadata, metadata_on)
-    destination = None if no_store else join.store(store)
+    report: dict[str, Any] = {}
+
+    def make_report(evaluation: ts.Evaluation) -> None:
+        report.update(report or build_report(evaluation, where, by, plots=plots))
+
+    def review(evaluation: ts.Evaluation) -> None:
+        """A bad --where or --by stores nothing, unless the results would be costly to lose."""
+        if version_of(evaluator) is None:
+            make_report(evaluation)
+
+    destination = None if no_store else join.store(store, review)
     tag_values = options.parse_tags(tags)
     if trust_ids and on_tests is None:
         raise ParameterError("trust_ids", "needs --on, the stored test case to join")
@@ -207,14 +217,11 @@ def _evaluate(
 
             predictions = predictions_for(tests, predictions, case, trust_ids=trust_ids)
             case = tests
-        # A versioned evaluator saves its results as it goes. Any other evaluation is stored
-        # later, once --where and --by have proved valid.
-        is_stored = version_of(evaluator) is not None
         evaluation = ts.evaluate(
             predictions,
             case,
             evaluator,
-            store=destination if is_stored else None,
+            store=destination,
             workers=workers,
             concurrency=concurrency,
             retries=retries,
@@ -224,7 +231,8 @@ def _evaluate(
             tags=tag_values,
         )
     evaluation = join(evaluation)
-    store_and_print(evaluation, destination, where, by, plots, as_json, is_stored=is_stored)
+    make_report(evaluation)
+    print_new(report, evaluation, destination, plots=plots, as_json=as_json)
     for callback in callbacks:
         callback(evaluation)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -47,12 +48,18 @@ class MetadataJoin:
             self._joined[evaluation.id] = evaluation.with_metadata(self._table, on=self._columns)
         return self._joined[evaluation.id]
 
-    def store(self, path: Path | None) -> ts.Store:
-        """Open a store that joins the table to each evaluation before it keeps it."""
+    def store(
+        self, path: Path | None, review: Callable[[ts.Evaluation], object] = lambda _: None
+    ) -> ts.Store:
+        """Open a store that joins the table to each evaluation, and reviews it, before it keeps it.
+
+        If `review` raises, the evaluation is not stored.
+        """
         join = self
 
         class JoiningStore(ts.Store):
             def add(self, evaluation: ts.Evaluation) -> None:
+                review(join(evaluation))
                 super().add(join(evaluation))
 
         return JoiningStore(path)

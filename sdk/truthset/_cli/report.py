@@ -42,7 +42,14 @@ def store_and_print(
     if store is not None and not is_stored:
         with Activity("storing"):
             store.add(evaluation)
-        report["tests_version"] = evaluation.tests_version
+    print_new(report, evaluation, store, plots=plots, as_json=as_json)
+
+
+def print_new(
+    report: dict[str, Any], evaluation: Evaluation, store: Store | None, *, plots: bool, as_json: bool
+) -> None:
+    """Print the report on a new evaluation, which may have been stored since, and say where."""
+    report = report | {"tests_version": evaluation.tests_version}
     print_report(report, evaluation, plots=plots, as_json=as_json)
     if store is not None and not as_json:
         sys.stdout.flush()

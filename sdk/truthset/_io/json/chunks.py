@@ -102,8 +102,9 @@ class ChunkedJson:
             cuts = self._cut_patterns(rest)
             progress: Future[_Progress] = Future()
             progress.set_result(_Progress())
+            size = CHUNK_BYTES
             while True:
-                wanted = len(rest) + max(CHUNK_BYTES, len(rest))
+                wanted = max(size, len(rest) + CHUNK_BYTES // 8)
                 buffers = self._buffers(wanted + 2 + PADDING)
                 text = buffers.text[1 : 1 + wanted]
                 text[: len(rest)] = np.frombuffer(rest, np.uint8)
@@ -114,12 +115,12 @@ class ChunkedJson:
                     return
                 if not (cut := _find_cut(text, cuts)):
                     require_within(self.path, length, _MAX_RECORD, _IN_ONE_RECORD)
-                    rest = text.tobytes()
+                    rest, size = text.tobytes(), 2 * wanted
                     continue
                 rest, length = text[cut.end(1) :].tobytes(), cut.start(1)
                 separator = text[length : cut.end(1)].tobytes()
                 yield Chunk(buffers, length, stop - wanted + length, separator, progress, after)
-                progress = after
+                progress, size = after, CHUNK_BYTES
 
     def _start(self, read_into: Callable[[Bytes], int]) -> tuple[bytes, int] | None:
         """Read up to the first record. Return what was read of the records, and its end."""
@@ -128,12 +129,13 @@ class ChunkedJson:
             return None
         head = bytearray(block.tobytes().removeprefix(codecs.BOM_UTF8))
         mark = len(block) - len(head)
-        if b"\0" in head[:4] or head.lstrip()[:1] not in (b"[", b"{"):
+        first = head[: CHUNK_BYTES // 8].lstrip()[:1]
+        if b"\0" in head[:4] or first not in (b"[", b"{"):
             return None
         if b"\n" in head and _NEXT_LINE.search(head):
             self._is_list = False
             return bytes(head), len(block)
-        if head.lstrip().startswith(b"["):
+        if first == b"[":
             return (bytes(head[at.end() :]), len(block)) if (at := _LIST.match(head)) else None
         opening, searched = re.compile(rb'"%b"\s*:\s*\[\s*(?=\{)' % self._key.encode()), 0
         while not (at := opening.search(head, searched)):

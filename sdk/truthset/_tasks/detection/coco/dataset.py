@@ -92,7 +92,8 @@ def read_dataset(
     )
     rows, offsets = _gathered(gatherer, len(image_ids), reading)
     del gatherer
-    labels = distinct_labels(category_ids, listing.names, set(np.unique(rows.categories).tolist()))
+    used = np.flatnonzero(np.bincount(rows.categories))
+    labels = distinct_labels(category_ids, listing.names, set(used.tolist()))
 
     areas = rows.optional["area"]
     if "enclosed" in rows.optional and "mask" not in rows.optional:

@@ -23,14 +23,14 @@ class RepeatSearch:
         # A shard that was saved twice need not have any image's first row.
         openers = {chunk.path: chunk for chunk in gatherer.chunks[::-1]}
         starts = [one.samples[gatherer.rows_in(one).images[:1]] for one in openers.values()]
-        self._shard_starts = np.concatenate(starts) if len(starts) > 1 else np.zeros(0, np.int64)
+        self._shard_starts = sorted(set(np.concatenate(starts).tolist())) if starts[1:] else []
 
     def rows_to_drop(self, part: Part, rows: Rows, offsets: Ints) -> Ints:
         """Return the rows of a gathered part that are to be left out."""
         images = np.flatnonzero(np.diff(offsets))
         if not self._is_full:
-            starts = np.intersect1d(self._shard_starts - part.samples.start, images)
-            self._is_full = bool(len(_repeats(rows, offsets, starts)))
+            starts = [at - part.samples.start for at in self._shard_starts if at in part.samples]
+            self._is_full = bool(len(_repeats(rows, offsets, np.array(starts, np.int64))))
         if not self._is_full:
             images = _with_first_recurring(rows, offsets, images)
         repeated = _repeats(rows, offsets, images)

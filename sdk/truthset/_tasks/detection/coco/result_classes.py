@@ -65,5 +65,5 @@ def looks_off_by_one(predicted: Sequence[str], case: TestCase[Any, Any]) -> bool
         return False
     column = objects.items()[0].fields().get("label")
     codes, names = arrays.codes_of(column.array) if column else (np.zeros(0, np.int64), [])
-    used = {names[code] for code in np.unique(codes).tolist() if code >= 0}
+    used = {names[code] for code in set(codes.tolist()) if code >= 0}
     return labels[0] not in used and list(labels.values())[-1] in used - set(predicted)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from truthset._io.joining import concatenate_by_name
 from truthset._io.spool import Spool
-from truthset_native import FloatGrid, Floats, Ints, split_by_cost
+from truthset_native import FloatGrid, Floats, Ints, split_by_cost, together
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 
@@ -88,10 +89,13 @@ def _joined(pieces: Sequence[Rows]) -> Rows:
         return Rows(_NO_CODES, _NO_CODES, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), {}, {})
     if len(pieces) == 1:
         return pieces[0]
-    dense = map(np.concatenate, zip(*(rows._arrays for rows in pieces), strict=True))
-    images, categories, corners, sizes, values = dense
-    optional = concatenate_by_name([(rows.optional, len(rows)) for rows in pieces])
-    extras = concatenate_by_name([(rows.extras, len(rows)) for rows in pieces])
+    dense = zip(*(rows._arrays for rows in pieces), strict=True)
+    optional, extras, images, categories, corners, sizes, values = together(
+        lambda: concatenate_by_name([(rows.optional, len(rows)) for rows in pieces]),
+        lambda: concatenate_by_name([(rows.extras, len(rows)) for rows in pieces]),
+        *(partial(np.concatenate, own) for own in dense),
+        size=sum(map(len, pieces)),
+    )
     return Rows(images, categories, corners, sizes, values, optional, extras)
 
 
