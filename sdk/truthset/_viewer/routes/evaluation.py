@@ -19,7 +19,7 @@ from truthset._viewer.state import FilterError, OpenEvaluation, ViewerState
 from truthset_native import Ints
 from truthset_schemas.errors import NotFoundError
 
-_SLOW_PANELS = ("intervals", "plots", "errors", "slices", "verdict")
+_SLOW_PANELS = ("intervals", "plots", "errors", "slices", "verdict", "classes")
 
 
 router = APIRouter(default_response_class=HTMLResponse)
@@ -67,6 +67,7 @@ def evaluation(state: State, reference: str, selection: Selected) -> str:
     return render(
         "evaluation.html",
         panels=Panels(part, selection),
+        classes=opened.slow_panel("classes", selection.slice),
         orders=samples.choices,
         basis=samples.order(selection).basis,
         paging=paging,

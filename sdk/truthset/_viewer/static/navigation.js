@@ -33,7 +33,9 @@
   function preservingState(change) {
     const focused = document.activeElement;
     const opened = [...main.querySelectorAll("details[open][id]")].map((details) => details.id);
+    const scrolled = [...main.querySelectorAll(".scroll")].map((one) => [one, one.scrollTop]);
     change();
+    for (const [one, top] of scrolled) if (top) one.scrollTop = top;
     for (const id of opened) byId(id)?.setAttribute("open", "");
     if (focused === document.activeElement) return;
     const successor = focused.isConnected ? focused : byId(focused.id);
