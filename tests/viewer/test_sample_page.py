@@ -228,7 +228,8 @@ def test_numbers_lists_and_long_texts_show_where_they_differ(page, show):
     first, second = sides("terms").first.locator("mark").all()
     assert (first.inner_text(), second.inner_text().strip()) == ("clause1500", "clause2900")
     is_in_view = """(mark) => {
-        const [own, box] = [mark, mark.closest(".versus")].map((one) => one.getBoundingClientRect());
+        const own = mark.getBoundingClientRect();
+        const box = mark.closest(".versus").getBoundingClientRect();
         return box.top <= own.top && own.bottom <= box.bottom;
     }"""
     assert (first.evaluate(is_in_view), second.evaluate(is_in_view)) == (True, False)

@@ -40,6 +40,11 @@
       if (other.parentElement !== match.parentElement) reveal(other);
     }
   });
+  document.addEventListener(
+    "toggle",
+    ({ target }) => target.matches(".match-metrics [open]") && target.scrollIntoView({ block: "nearest", inline: "end" }),
+    { capture: true }, // It does not bubble.
+  );
   document.addEventListener("DOMContentLoaded", prepare);
   document.addEventListener("filled", ({ target }) => target.id === "main" && prepare());
 })();
