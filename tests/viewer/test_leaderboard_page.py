@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import itertools
 import random
 import re
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pytest
 
 import speech
 import truthset as ts
-from support import Blank, highway
+from support import Blank, Detections, highway
 from truthset import workflow
 from truthset._viewer import leaderboard, naming
 from truthset._viewer.routes import evaluation, front
@@ -103,6 +104,29 @@ def test_runs_with_no_metrics_or_a_damaged_table_stay_in_the_list(tmp_path):
     assert ranked(state) == ["intact"]
     assert f"evaluation {damaged.id} on 'calls' cannot be ranked" in text_of(state)
     assert page_of(state).count('<th scope="row"><a href="/evaluations/') == 3
+
+
+def test_the_runs_of_a_sweep_are_separate_curves_once_every_run_is_picked(tmp_path):
+    store = ts.Store(tmp_path)
+    for step, rate in itertools.product((1, 2), (0.1, 0.2)):
+        case, heard = speech.calls(9, error=rate / step)
+        tracking = {"step": step, "tags": {"lr": rate, "git": step}}
+        ts.evaluate(
+            ts.Predictions("asr", heard), case, speech.WordErrors(), store=store, **tracking
+        )
+    state = ViewerState(store)
+    assert "latest run at that step. Add the other 2" in text_of(state, view="trend")
+    curves = re.findall(r'"name":"(.*?)".*?"x":(\[.*?])', page_of(state, view="trend", pick="all"))
+    assert curves == [("asr (lr=0.1)", "[1.0,2.0]"), ("asr (lr=0.2)", "[1.0,2.0]")]
+
+
+def test_a_case_named_as_its_suite_is_linked_as_a_case(tmp_path):
+    case, _ = highway(6)
+    suite = ts.TestSuite("highway", [case, ts.TestCase("more", list(highway(9)[0])[6:])])
+    model = ts.Model("blind", lambda sample: Detections([]))
+    ts.evaluate(model, suite, DetectionEvaluator(), store=ts.Store(tmp_path))
+    cases = re.findall(r"\?case=(\w+)", page_of(ViewerState(ts.Store(tmp_path))))
+    assert cases == ["highway", "more"]
 
 
 def test_runs_are_named_by_the_first_thing_that_tells_them_apart():

@@ -53,6 +53,7 @@ class BoardCard:
         self.example, self.key = self.first.board.family[1:]
         self.info = info_of(self.example)
         self.rows = rows_in_order(self.rankings)
+        self._infos = {run.info.id: run.info for run, _ in self.first.board.members}
 
     @property
     def tests(self) -> str:
@@ -84,8 +85,7 @@ class BoardCard:
     def lines(self) -> list[Line]:
         """The first rows of the table, or all if those are asked for."""
         rows = self.rows if self.query.rows == "all" else self.rows[:_MAX_ROWS]
-        infos = {member.run.info.id: member.run.info for member in self.first.board.members}
-        shown = [infos[row.evaluation_id] for row in rows]
+        shown = [self._infos[row.evaluation_id] for row in rows]
         columns = [{row.evaluation_id: row for row in part.rows} for part in self.rankings]
         return [
             Line(name, info, [column[info.id] for column in columns])
@@ -113,7 +113,7 @@ class BoardCard:
 
     def link(self, row: Row, baseline: Row | None = None) -> str:
         """Return the link to an evaluation's page, on the samples that gave this number."""
-        case = row.test_case if row.test_case != row.tests else None
+        case = row.test_case if self._infos[row.evaluation_id].is_suite else None
         selection = Selection(self.query.where, case, baseline and baseline.evaluation_id)
         condition = self.table.conditions.get(row.slice)
         query = selection.query() if condition is None else selection.with_predicate(condition)

@@ -192,11 +192,22 @@ class Leaderboards:
 
 
 def curves_of(ranking: Ranking) -> dict[str, list[Row]]:
-    """Return the defined values of each model of a trend. The one with the best comes first."""
+    """Return the defined values of each model of a trend. The one with the best comes first.
+
+    If a model has several runs at one step, as in a sweep, their tags name separate curves.
+    """
     names, curves = trend_names(ranking.rows), defaultdict[str, list[Row]](list)
+    first_tags: dict[object, dict[str, str]] = {}
+    varying = defaultdict[str, set[str]](set)
     for row in ranking.rows:
+        name, tags = names[row.evaluation_id], tag_texts(row.tags)
+        first = first_tags.setdefault((name, row.step), tags)
+        varying[name].update(key for key, _ in first.items() ^ tags.items())
+    for row in ranking.rows:
+        name, tags = names[row.evaluation_id], sorted(tag_texts(row.tags).items())
+        details = ", ".join(f"{key}={text}" for key, text in tags if key in varying[name])
         if row.value is not None:
-            curves[names[row.evaluation_id]].append(row)
+            curves[f"{name} ({details})" if details else name].append(row)
     return dict(sorted(curves.items(), key=lambda item: min(row.rank or 0 for row in item[1])))
 
 

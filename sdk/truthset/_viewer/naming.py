@@ -128,7 +128,7 @@ def _traits(info: RunInfo) -> _Traits:
         {name: f"{name} {text}" for name, text in all_settings(info).items()},
         {name: f"{name}={text}" for name, text in tag_texts(info.tags).items()},
         {"tests": f"on {info.tests}", "version": f"tests v{info.tests_version}"},
-        {"time": f"{info.created_at:%Y-%m-%d %H:%M}", "id": info.id[:8]},
+        {"time": f"{info.created_at:%Y-%m-%d %H:%M}", "id": f"id {info.id[:8]}"},
     ]
     return {(at, name): text for at, kind in enumerate(kinds) for name, text in kind.items()}
 

@@ -112,7 +112,9 @@ class Measuring:
                 if any(v.value is not None if is_workflow else v.samples for v in values):
                     kept.setdefault(board, {})[text] = values
         if not kept:
-            problem = "satisfies " + self._where if self._where else "gives the metric a value"
+            groups = (values for slices in found.values() for values in slices.values())
+            is_empty = self._where and not any(v.samples for values in groups for v in values)
+            problem = f"satisfies {self._where}" if is_empty else "gives the metric a value"
             raise InputError(f"no sample of the evaluations to rank {problem}")
         return kept
 
