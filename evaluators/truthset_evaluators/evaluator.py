@@ -55,7 +55,8 @@ class Evaluator:
     batch_splitting
         Whether a batch may be split among workers: `always`, only `across_machines` for an
         evaluator that already uses every core, or `never` for one whose results depend on the
-        whole batch. A subclass that overrides `evaluate_sample` does not inherit it.
+        whole batch, unless `for_parts` settles that. A subclass that overrides `evaluate_sample`
+        does not inherit it.
 
     Examples
     --------
@@ -286,14 +287,31 @@ def batch_splitting_of(evaluator: Evaluator) -> BatchSplitting:
     return splitting if is_declared or works_on_batches(evaluator) else "always"
 
 
+def _is_declared_with_scoring(evaluator: Evaluator, name: str) -> bool:
+    """Whether an attribute comes from the class that scores, or from one of its subclasses."""
+    definer = definer_of(evaluator, *_SCORING_METHODS, name)
+    return name in vars(evaluator).keys() | vars(definer).keys() and works_on_batches(evaluator)
+
+
+def declares_splitting(evaluator: Evaluator) -> bool:
+    """Whether the class of an `evaluate_batch` says itself that a batch may be split."""
+    is_declared = _is_declared_with_scoring(evaluator, "batch_splitting")
+    return is_declared and evaluator.batch_splitting != "never"
+
+
+def has_for_parts(evaluator: Evaluator) -> bool:
+    """Whether `for_parts` was written for the method that scores."""
+    is_on_instance = not vars(evaluator).keys().isdisjoint(_SCORING_METHODS)
+    return _is_declared_with_scoring(evaluator, "for_parts") and not is_on_instance
+
+
 def is_rescored_on_merge(evaluator: Evaluator) -> bool:
     """Whether `merge` scores the whole batch again, instead of joining the shards' results.
 
     A subclass's own `evaluate_batch` may be costly, so it must declare `never` itself.
     """
-    definer = definer_of(evaluator, *_SCORING_METHODS, "batch_splitting")
-    is_declared = "batch_splitting" in vars(evaluator).keys() | vars(definer).keys()
-    return is_declared and works_on_batches(evaluator) and evaluator.batch_splitting == "never"
+    is_declared = _is_declared_with_scoring(evaluator, "batch_splitting")
+    return is_declared and evaluator.batch_splitting == "never"
 
 
 def score_each(evaluator: Evaluator, batch: Batch, call: Caller = call) -> Iterator[SampleResult]:

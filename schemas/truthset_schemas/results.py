@@ -137,18 +137,36 @@ class CountedWarning(str):
         return CountedWarning, (self.kind, self.total, self.message)
 
 
+class PooledCheck(str):
+    """Stands for the warnings, or the error, that `check` gives for the evidence of all parts."""
+
+    evidence: Sequence[Any]
+    check: Callable[[Any], list[str]]
+
+    def __new__(cls, evidence: Sequence[Any], check: Callable[[Any], list[str]]) -> PooledCheck:
+        pooled = super().__new__(cls)
+        pooled.evidence, pooled.check = evidence, check
+        return pooled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PooledCheck, (self.evidence, self.check)
+
+
 def joined_warnings(warnings: Iterable[str]) -> list[str]:
     """Return the warnings of a batch's parts without repeats, and then the counted ones."""
-    plain, counted = {}, dict[str, CountedWarning]()
+    plain, counted, pooled = {}, dict[str, CountedWarning](), []
     for warning in warnings:
-        if not isinstance(warning, CountedWarning):
+        if isinstance(warning, PooledCheck):
+            pooled.append(warning)
+        elif not isinstance(warning, CountedWarning):
             plain[warning] = None
         elif first := counted.get(warning.kind):
             total = first.total + warning.total
             counted[first.kind] = CountedWarning(first.kind, total, first.message)
         else:
             counted[warning.kind] = warning
-    return [*plain, *(counted[kind] for kind in sorted(counted))]
+    found = pooled[0].check([item for one in pooled for item in one.evidence]) if pooled else []
+    return [*plain, *(counted[kind] for kind in sorted(counted)), *found]
 
 
 class _Caching(LazySequence[T]):

@@ -13,3 +13,9 @@ def assert_same(ours, theirs):
     assert ours.configuration == theirs.configuration
     assert list(ours) == list(theirs)
     assert rows_of(ours) == rows_of(theirs)
+
+
+def use_parts_of(size, monkeypatch):
+    """Make parts this many bytes, so that a small run is scored as a large one is."""
+    for module in ("running.parts", "running.inference", "store.inferences"):
+        monkeypatch.setattr(f"truthset._core.{module}.PART_BYTES", size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.evaluator import BatchSplitting, Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.fields import Items, find_items, part_name
+from truthset_evaluators.in_parts import checked, part_scorer
 from truthset_evaluators.match_arrays import read_matches, take_or
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher, lower
 from truthset_evaluators.panoptic.matching import Segments, pair_segments
@@ -85,6 +87,10 @@ class PanopticEvaluator(Evaluator):
         """Match the segments of many images, and return a `BatchResult`."""
         return self._match(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return a copy that checks `stuff` against the classes of all parts."""
+        return part_scorer(self)
+
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the means over all classes, over things and over stuff, and then the counts."""
@@ -148,7 +154,8 @@ class PanopticEvaluator(Evaluator):
         weights = np.where(ious > 0, 1, 0.5) * ~ignored
         scores = ratio(*(np.bincount(samples, values, len(batch)) for values in (ious, weights)))
         counts = np.bincount(samples, minlength=len(batch))
-        warnings = _misnamed(self._settings["stuff"] or (), [*numbers, *(batch.labels or ())])
+        check = functools.partial(_misnamed, self._settings["stuff"] or ())
+        warnings = checked(self, [*numbers, *(batch.labels or ())], check)
         return BatchResult.from_arrays(
             batch, scores=scores, matches=matches, match_counts=counts, warnings=warnings
         )
@@ -181,7 +188,7 @@ class PanopticEvaluator(Evaluator):
         return np.isin(samples * len(names) + classes, keys)
 
 
-def _misnamed(stuff: Sequence[str], classes: list[str]) -> list[str]:
+def _misnamed(stuff: Sequence[str], classes: Sequence[str]) -> list[str]:
     """A class of stuff need not occur, but one should, and none only in another spelling."""
     absent = [name for name in stuff if name not in classes]
     if len(absent) < len(stuff):

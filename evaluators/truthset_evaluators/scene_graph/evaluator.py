@@ -15,6 +15,7 @@ from truthset_evaluators.evaluator import (
     settings_as_json,
     with_subclass_measures,
 )
+from truthset_evaluators.in_parts import checked, part_scorer
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.resampling import MetricKey, Resampler
 from truthset_evaluators.scene_graph.error_analysis import SceneGraphErrorAnalysis
@@ -133,6 +134,10 @@ class SceneGraphEvaluator(Evaluator):
         """Return the results of many images, without creating an object for any triplet."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return a copy that warns of the graph constraint once, for all parts."""
+        return part_scorer(self)
+
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the recalls, and the number of `predicates` that the mean recalls average."""
@@ -157,12 +162,9 @@ class SceneGraphEvaluator(Evaluator):
         pred2gt, ious = graphs.match_instances(settings.geometry, settings.iou_threshold)
         matches = TripletMatches(graphs, pred2gt, settings.graph_constraint)
         summary, warnings = Summary(matches, settings.k + settings.relative_k), []
-        if not settings.graph_constraint and (extra := int(matches.breaks_constraint().sum())):
-            warnings.append(
-                f"{extra:,} of {len(graphs.predicted.items):,} triplets give a matched pair a "
-                "second predicate, against the graph constraint. They count, as in published "
-                f"results: to exclude them, set {option('graph_constraint')}"
-            )
+        if not settings.graph_constraint:
+            extra = int(matches.breaks_constraint().sum()), len(graphs.predicted.items)
+            warnings = checked(self, [extra], _constraint_warnings)
         metrics, (columns, counts) = summary.per_image(), match_columns(matches, ious)
         results = BatchResult.from_arrays(
             batch,
@@ -185,6 +187,17 @@ class SceneGraphEvaluator(Evaluator):
             return Summary(matches, settings.k + settings.relative_k)
 
         return whole.cached(settings, from_stored)
+
+
+def _constraint_warnings(counts: Sequence[tuple[int, int]]) -> list[str]:
+    """Each pair of counts is of the triplets that break the constraint, and of all triplets."""
+    extra, total = map(sum, zip(*counts, strict=True))
+    warning = (
+        f"{extra:,} of {total:,} triplets give a matched pair a second predicate, against the "
+        "graph constraint. They count, as in published results: to exclude them, set "
+        f"{option('graph_constraint')}"
+    )
+    return [warning] if extra else []
 
 
 def _stored_pred2gt(whole: BatchResult, graphs: Graphs) -> Ints:

@@ -46,22 +46,33 @@ def _name_of(value: int, labels: Mapping[Any, str]) -> str | None:
     return labels.get(value, _BACKGROUND if value == 0 else None)
 
 
-def count_by_class(
-    samples: Sequence[ValueCounts],
+def confusion_of(sample: ValueCounts, ignored: int | None, renamed: Mapping[str, str]) -> Confusion:
+    """Return a sample's pixels by class. `renamed` has the new name of each merged class."""
+    confusion, uncounted = Confusion(), (ignored, IGNORED)
+    labels = [side.labels for side in sample.sides]
+    for values, pixels in sample.pairs.items():
+        if values[0] not in uncounted:
+            names = [name and renamed.get(name, name) for name in map(_name_of, values, labels)]
+            confusion[names[0] or "", None if values[1] in uncounted else names[1]] += pixels
+    return confusion
+
+
+def check_counts(
     ignored: int | None,
     declared: frozenset[str] | None,
     merges: Merges,
-) -> tuple[list[Confusion], list[str]]:
-    """Return each sample's pixels by class, and any warnings."""
+    samples: Sequence[ValueCounts],
+) -> list[str]:
+    """Refuse masks that cannot be compared, and return any warnings."""
     _check_sizes(samples)
-    confusions, renamed = [Confusion() for _ in samples], new_names(merges)
+    renamed = new_names(merges)
     pooled, uncounted = PooledCounts(samples, ignored, renamed), (ignored, IGNORED)
     known = {*(declared or ()), _BACKGROUND}
     unnamed_ids: dict[tuple[str, Any], dict[str, None]] = {}
-    for sample, confusion in zip(samples, confusions, strict=True):
+    for sample in samples:
         labels = [side.labels for side in sample.sides]
         known.update(*(side.values() for side in labels) if merges else ())
-        for values, pixels in sample.pairs.items():
+        for values in sample.pairs:
             if values[0] in uncounted:
                 continue
             names = list(map(_name_of, values, labels))
@@ -73,8 +84,6 @@ def count_by_class(
                     unnamed_ids.setdefault(key, {})[sample.sample_id] = None
             if merges:
                 known.update(filter(None, names))
-                names = [name and renamed.get(name, name) for name in names]
-            confusion[names[0] or "", None if values[1] in uncounted else names[1]] += pixels
     if unnamed_ids:
         (side, _), ids = next(iter(unnamed_ids.items()))
         unknown = [value for other, value in unnamed_ids if other == side]
@@ -85,7 +94,7 @@ def count_by_class(
         )
     warnings = [*pooled.check_binary_values(), *pooled.suspicions()]
     warnings += unknown_members(merges, known)
-    return confusions, [*warnings, *_class_warnings(samples, confusions, ignored, renamed)]
+    return [*warnings, *_class_warnings(samples, ignored, renamed)]
 
 
 def _check_sizes(samples: Sequence[ValueCounts]) -> None:
@@ -104,11 +113,10 @@ def _check_sizes(samples: Sequence[ValueCounts]) -> None:
 
 def _class_warnings(
     samples: Sequence[ValueCounts],
-    confusions: Sequence[Confusion],
     ignored: int | None,
     renamed: Mapping[str, str],
 ) -> list[str]:
-    warnings = []
+    warnings, confusions = [], [confusion_of(sample, ignored, renamed) for sample in samples]
     cells = {cell for confusion in confusions for cell in confusion}
     if abstaining := [
         sample.sample_id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,13 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 from truthset_evaluators.class_names import in_natural_order
 from truthset_evaluators.evaluator import Evaluator, Metrics, with_subclass_measures
 from truthset_evaluators.fields import find_items
+from truthset_evaluators.in_parts import checked, part_scorer
 from truthset_evaluators.measures.counts import ClassCounts
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures, higher
-from truthset_evaluators.merged_classes import resolve_merges
+from truthset_evaluators.merged_classes import new_names, resolve_merges
 from truthset_evaluators.plots import confusion_plot
 from truthset_evaluators.ratios import Counts, by_label, defined_mean, ratio, share, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, Tally
-from truthset_evaluators.segmentation.counting import count_by_class, pair_counts, sample_result
+from truthset_evaluators.segmentation.counting import (
+    check_counts,
+    confusion_of,
+    pair_counts,
+    sample_result,
+)
 from truthset_evaluators.segmentation.value_counts import Side, ValueCounts
 from truthset_native import FloatGrid, Floats, Ints, in_threads
 from truthset_schemas.annotation import LabelMap, SegmentationMask
@@ -97,6 +104,10 @@ class PixelEvaluator(Evaluator):
         """Return the results of many samples. It uses all cores, and few masks are in memory."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return a copy that checks the masks once all parts have been counted."""
+        return part_scorer(self)
+
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the mean IoU, mean Dice and pixel accuracy."""
@@ -124,10 +135,11 @@ class PixelEvaluator(Evaluator):
             return ValueCounts(sample_id, (true_side, side), pairs)
 
         counts = in_threads(count, range(len(batch)))
-        confusions, warnings = count_by_class(
-            counts, settings["ignore_value"], batch.labels, settings.get("merge_classes", {})
-        )
-        return BatchResult.of(batch, list(map(sample_result, confusions)), warnings=warnings)
+        ignored, merges = settings["ignore_value"], settings.get("merge_classes", {})
+        check = functools.partial(check_counts, ignored, batch.labels, merges)
+        warnings, renamed = checked(self, counts, check), new_names(merges)
+        results = [sample_result(confusion_of(sample, ignored, renamed)) for sample in counts]
+        return BatchResult.of(batch, results, warnings=warnings)
 
     def _read_file(self, mask: SegmentationMask) -> tuple[NDArray[Any], Side]:
         """Return a file's class numbers, and what else is known of it."""

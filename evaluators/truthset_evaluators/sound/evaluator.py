@@ -15,6 +15,7 @@ from truthset_evaluators.evaluator import (
     settings_as_json,
     with_subclass_measures,
 )
+from truthset_evaluators.in_parts import known_of_whole, part_scorer
 from truthset_evaluators.measures.counts import RATES
 from truthset_evaluators.measures.declared import (
     AggregateMeasures,
@@ -28,6 +29,7 @@ from truthset_evaluators.ratios import by_label, without_nan
 from truthset_evaluators.resampling import MetricKey, Picker, Resampler, draw_by_draw
 from truthset_evaluators.sound import settings
 from truthset_evaluators.sound.matches import class_totals
+from truthset_evaluators.sound.reading import read_clip_tags, read_events
 from truthset_evaluators.sound.settings import FRACTION, NON_NEGATIVE, POSITIVE
 from truthset_evaluators.sound.tasks import ClipTask, EventTask
 from truthset_native import FloatGrid, Ints
@@ -151,6 +153,15 @@ class SoundEventEvaluator(Evaluator):
         """Return the results of many clips, without creating an object for any interval or box."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return a copy that has the classes and the warnings of all clips."""
+        if self._task_class is EventTask:
+            events, warnings = read_events(batch, self._settings)
+            classes = events.classes
+        else:
+            (classes, _, _), _, warnings = read_clip_tags(batch, self._settings)
+        return part_scorer(self, (frozenset(classes), warnings))
+
     @with_subclass_measures(not_averaged=("average_precision", "true_class_probability"))
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the metrics over all classes."""
@@ -179,6 +190,10 @@ class SoundEventEvaluator(Evaluator):
         return EventTask if on_events else ClipTask
 
     def _evaluate(self, batch: Batch) -> BatchResult:
+        if whole := known_of_whole(self):
+            _, results = self._task_class.evaluate(replace(batch, labels=whole[0]), self._settings)
+            results.batch, results.warnings = batch, whole[1]
+            return results
         task, results = self._task_class.evaluate(batch, self._settings)
         results.cached(self._settings, lambda: task)
         return results

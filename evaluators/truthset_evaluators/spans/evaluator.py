@@ -64,12 +64,16 @@ class SpanEvaluator(Evaluator):
         """Match the spans of many samples."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return this evaluator, since each sample is scored on its own."""
+        return self
+
     def aggregate_labels(self, results: Sequence[SampleEvaluation]) -> Mapping[str, Any]:
         """Return each class's number of true spans. The measures add its other metrics."""
         subset = Results.of(results)
-        matches = subset.whole.matches.array.take(subset.whole.match_rows(subset.rows))
+        fields, kept = subset.whole.matches.fields(), subset.whole.match_rows(subset.rows)
         names = "status", "source_label", "target_label"
-        rows = zip(*(matches.field(name).to_pylist() for name in names), strict=True)
+        rows = zip(*(fields[name].array.take(kept).to_pylist() for name in names), strict=True)
         pairs = [labels for status, *labels in rows if status != "ignored"]
         support = Counter(true for _, true in pairs)
         classes = sorted({label for labels in pairs for label in labels} - {None})

@@ -16,6 +16,7 @@ from truthset_evaluators.evaluator import (
     settings_as_json,
     with_subclass_measures,
 )
+from truthset_evaluators.in_parts import known_of_whole, part_scorer
 from truthset_evaluators.match_arrays import MatchArrays
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_evaluators.ratios import as_numbers
@@ -119,6 +120,10 @@ class TrackingEvaluator(Evaluator):
         """Return the results of many videos, without creating an object for any box."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return a copy that has the fields, the classes and the warnings of all videos."""
+        return part_scorer(self, ScoredVideos(batch, self._settings, self._affinity).survey)
+
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
         """Return the metrics of the videos' pooled counts."""
@@ -149,7 +154,7 @@ class TrackingEvaluator(Evaluator):
         return _TrackingErrors(results)
 
     def _evaluate(self, batch: Batch) -> BatchResult:
-        videos = ScoredVideos(batch, self._settings, self._affinity)
+        videos = ScoredVideos(batch, self._settings, self._affinity, known_of_whole(self))
         metrics, (matches, counts) = video_metrics(videos.totals), videos.matches()
         return BatchResult.from_arrays(
             batch,
@@ -157,7 +162,7 @@ class TrackingEvaluator(Evaluator):
             metrics=metrics | {"totals": videos.totals},
             matches=matches,
             match_counts=counts,
-            warnings=videos.warnings,
+            warnings=videos.survey.warnings,
         )
 
 

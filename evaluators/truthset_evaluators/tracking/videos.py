@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,22 +50,32 @@ class _Pairs(NamedTuple):
         return cls(sources, targets, values, np.full(len(values), -1), np.zeros_like(values, bool))
 
 
+class Survey(NamedTuple):
+    """What depends on all videos: the true and the predicted field, the classes, the warnings."""
+
+    fields: tuple[str | None, str | None]
+    names: list[str]
+    warnings: list[str]
+
+
 class ScoredVideos:
-    """A batch, scored. `totals` has a list for each video, with an entry for each class."""
+    """A batch, which is scored on demand. For a part, `whole` is the survey of all parts."""
 
     def __init__(
-        self, batch: Batch, settings: Settings, affinity: Callable[..., Any] | None
+        self,
+        batch: Batch,
+        settings: Settings,
+        affinity: Callable[..., Any] | None,
+        whole: Survey | None = None,
     ) -> None:
         self._settings, self._affinity = settings, affinity
         videos = batch.samples, batch.sample_ids
-        true = find_tracked(
-            batch.ground_truths, *videos, settings.ground_truth_field, predicted=False
-        )
-        predicted = find_tracked(
-            batch.inferences, *videos, settings.inference_field, predicted=True
-        )
+        fields = whole.fields if whole else (settings.ground_truth_field, settings.inference_field)
+        true = find_tracked(batch.ground_truths, *videos, fields[0], predicted=False)
+        predicted = find_tracked(batch.inferences, *videos, fields[1], predicted=True)
         self._true, self._predicted = true, predicted
-        self._names = list(dict.fromkeys([*true.labels[1], *predicted.labels[1]]))
+        names = [*true.labels[1], *predicted.labels[1]]
+        self._names = whole.names if whole else list(dict.fromkeys(names))
         self._source_labels, self._target_labels = map(self._label_codes, (predicted, true))
 
         drops = settings.untracked == "ignore"
@@ -73,8 +84,16 @@ class ScoredVideos:
         self._target_counts = ~(self._ignored | self._crowds | true.flags("excluded"))
         self._source_counts = ~(drops & (predicted.tracks < 0))
         self._pairs = [_Pairs.plain(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
-        self.warnings = [*_frame_warnings(true, predicted), *self._warnings()]
-        self.totals = [list(self._score(video)) for video in range(len(batch))]
+        self.survey = whole or Survey(
+            (true.items.path, predicted.items.path),
+            self._names,
+            [*_frame_warnings(true, predicted), *self._warnings()],
+        )
+
+    @cached_property
+    def totals(self) -> list[list[Totals]]:
+        """A list for each video, with an entry for each class."""
+        return [list(self._score(video)) for video in range(len(self._true.first_frames))]
 
     def _label_codes(self, side: TrackedObjects) -> Ints:
         codes, names = side.labels
@@ -184,7 +203,7 @@ class ScoredVideos:
 
     def matches(self) -> tuple[MatchColumns, Ints]:
         """Return a match for every object, in order of video and frame, and each video's count."""
-        true, predicted = self._true, self._predicted
+        true, predicted, count = self._true, self._predicted, len(self.totals)
         paired = _Pairs.joined(self._pairs)
         missed, spare = (
             np.flatnonzero(np.bincount(rows, minlength=len(side)) == 0)
@@ -226,7 +245,7 @@ class ScoredVideos:
                 "fragmentation": pairs.resumes,
             },
         )
-        return columns, np.bincount(videos, minlength=len(self.totals))
+        return columns, np.bincount(videos, minlength=count)
 
 
 def _frame_warnings(true: TrackedObjects, predicted: TrackedObjects) -> Iterator[str]:

@@ -85,6 +85,10 @@ class TranscriptEvaluator(Evaluator):
         """Align many transcripts, and return a `BatchResult`."""
         return self._evaluate(batch)
 
+    def for_parts(self, batch: Batch) -> Evaluator:
+        """Return this evaluator, since each transcript is scored on its own."""
+        return self
+
     def _evaluate(self, batch: Batch) -> BatchResult:
         true = self._texts(batch, "ground_truth", self.ground_truth_field)
         heard = self._texts(batch, "inference", self.inference_field)

@@ -91,11 +91,11 @@ class TestRun:
         inputs, cls = self._plan.inputs, self.model.workflow.inference_type
         with self.model._saved() as saved:
             reset = self.reset and not self._fresh
-            predicted, reused = infer(
+            outputs, reused, _ = infer(
                 self.model._callable, inputs, saved, reset=reset, progress=True, returns=cls
             )
         self._fresh.update(inputs.keys)
-        predicted = [item if isinstance(item, cls) else convert(item, cls) for item in predicted]
+        predicted = [item if isinstance(item, cls) else convert(item, cls) for item in outputs]
         self._evaluate(predicted, reused)
 
     def load_test_samples(self) -> list[Any]:

@@ -207,7 +207,7 @@ class TestAndEvaluationHarness:
                 break
             ids = list(map(str, range(done, done := done + len(samples))))
             inputs = Inputs(ids, samples, ids)
-            inferences, _ = infer(model, inputs, None, reset=False, progress=False)
+            inferences = infer(model, inputs, None, reset=False, progress=False).inferences[:]
             self.post_inferences(inferences, test_id, number, session)
         self.complete_test(session, test_id)
         self.terminate_session(session)

@@ -118,10 +118,10 @@ def evaluate(
             )
             stack.enter_context(saved)
         runner = augmented.wrap_model(wrapped)
-        outputs, reused = infer(
+        outputs, reused, _ = infer(
             runner, inputs, saved, reset=reset, progress=progress, cluster=cluster
         )
-        augmented_tests, predictions = augmented.results(inputs, outputs)
+        augmented_tests, predictions = augmented.results(inputs, list(outputs))
         plan = Plan(augmented_tests)
         inferences = align(predictions, plan, [])
         scoring = EvaluatorPass(

@@ -5,28 +5,34 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 import numpy as np
 
-from truthset._core.results.evaluation import Evaluation
+from truthset._core.results.evaluation import Evaluation, run_of
 from truthset._core.results.evaluators import recorded_configuration, version_of
+from truthset._core.results.run_data import new_id
 from truthset._core.results.tracking import Tags, as_step, as_tags
 from truthset._core.running.assembly import assemble
 from truthset._core.running.calls import CallPolicy
 from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.faults import Fault
-from truthset._core.running.inference import infer
+from truthset._core.running.inference import Inferred, infer
+from truthset._core.running.parts import MatchWriter, in_memory, is_large, part_folders, written
 from truthset._core.running.plan import Plan, align
 from truthset._core.running.saved_results import SavedResults
 from truthset._core.running.scoring import Workers
+from truthset._core.store.drafts import drafting
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
 from truthset._io.progress import Activity
 from truthset_evaluators.evaluator import Evaluator, works_on_batches
 from truthset_schemas.cases import TestCase, TestSuite
+from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
     ParameterError,
@@ -111,12 +117,13 @@ def evaluate(
     store
         Where to keep the evaluation. By default it stays in memory, where slices and SQL work too.
         With a store, inferences are saved as they are made, so the same call resumes after a
-        failure. So are the sample results of an evaluator that has a `version`.
+        failure. So are the sample results of an evaluator that has a `version`. A large run is
+        scored in parts, and its evaluation reads from the store.
     reset
         Call the model and the evaluator on every sample, ignoring what the store has saved.
     executor
-        `ray` runs the model and a custom evaluator on the Ray cluster that this process has joined,
-        or else the one at `$RAY_ADDRESS`, or else a new one on this machine.
+        `ray` runs the model and the evaluator on the Ray cluster that this process has joined, or
+        else the one at `$RAY_ADDRESS`, or else a new one on this machine.
     workers
         The number of processes that run a custom evaluator, by default one. Built-in evaluators
         always use all cores. On Ray, workers also run the model, and the default is as many as fit.
@@ -188,7 +195,7 @@ def evaluate(
         step, tags = model.step if step is None else step, as_tags({**model.tags, **tags})
         model, added_metadata, choices = kept_from(model, plan, trust_ids=trust_ids)
     version = None if model.version is None else str(model.version)
-    reused, saved = 0, None
+    reused, saved, replaced = 0, None, set[Path]()
     with contextlib.ExitStack() as stack:
         cluster = cluster_for(stack, executor, workers, gpus_per_worker)
         pool, passes = Workers(workers or 1, cluster), {}
@@ -210,7 +217,7 @@ def evaluate(
                     destination.path, model.name, version, tests=tests.name, variant=variant
                 )
                 stack.enter_context(saved)
-            inferences, reused = infer(
+            inferred = infer(
                 model,
                 plan.inputs,
                 saved,
@@ -220,14 +227,22 @@ def evaluate(
                 calls=calls,
                 listeners=[scoring.preview for scoring in passes.values() if scoring.wants_preview],
             )
-            batch, faults = _batch_of(plan, inferences)
+            (batch, faults), reused = _batch_of(plan, inferred), inferred.reused
         else:
             batch = plan.batch(align(model, plan, notes), predicted_content(model).provenance)
             faults = {}
+        draft = None
+        if destination is not None and is_large(batch.inferences):
+            draft = stack.enter_context(drafting(destination.path))
+            with Activity("storing inferences", shown=progress):
+                batch = replace(batch, inferences=written(draft, batch.inferences))
+        else:
+            batch = replace(batch, inferences=in_memory(batch.inferences))
 
         evaluations, numbers = {}, np.delete(np.arange(len(plan.samples)), list(faults))
         for name, scoring in passes.items():
-            scored, evaluator_faults = scoring.finish(batch, numbers)
+            writer = draft and MatchWriter(draft, new_id())
+            scored, evaluator_faults = scoring.finish(batch, numbers, writer)
             failed = {
                 row: (stage, str(fault.error))
                 for stage, stage_faults in (("model", faults), ("evaluator", evaluator_faults))
@@ -248,21 +263,36 @@ def evaluate(
                 choices=choices,
                 step=step,
                 tags=tags,
+                **{"id": writer.evaluation_id} if writer else {},
             )
         if destination is not None:
             with Activity("storing", shown=progress):
-                for evaluation in evaluations.values():
-                    destination.add(evaluation)
+                replaced = _store(destination, evaluations.values())
         for scoring in passes.values():
             if scoring.saved is not None:
                 scoring.saved.finish()
         # After a failure, keep the inferences so that a rerun repeats only the failed samples.
         if saved is not None and not any(result.failures for result in evaluations.values()):
             saved.discard()
+    if destination is not None and replaced:  # Only now that this run no longer claims them.
+        from truthset._core.store.garbage import remove_parts
+
+        remove_parts(destination.path, replaced)
     messages = (message for result in evaluations.values() for message in result.warnings)
     for warning in dict.fromkeys(messages):
         warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return evaluations[None] if isinstance(evaluator, Evaluator) else evaluations
+
+
+def _store(store: Store, evaluations: Iterable[Evaluation]) -> set[Path]:
+    """Add evaluations, and return the parts that the store rewrote to give them one layout."""
+    replaced = set()
+    for evaluation in evaluations:
+        inferences = run_of(evaluation)[0].scored.results.batch.inferences
+        before = part_folders(inferences)
+        store.add(evaluation)
+        replaced |= before - part_folders(inferences)
+    return replaced
 
 
 def _evaluators_by_name(model: object, tests: object, evaluator: Any) -> dict[Any, Evaluator]:
@@ -286,11 +316,13 @@ def _check_type(parameter: str, value: object, classes: Any, expected: str) -> N
         raise UsageError(f"evaluate: {parameter} cannot be {shown(value)}: it takes {expected}")
 
 
-def _batch_of(plan: Plan, inferences: Sequence[Any]) -> tuple[Batch, dict[int, Fault]]:
+def _batch_of(plan: Plan, inferred: Inferred) -> tuple[Batch, dict[int, Fault]]:
     """Return the batch of rows that have an inference, and the fault of every other row."""
-    column = Column.of([inferences[number] for number in plan.index.inputs.tolist()])
-    faults = {row: value for row, value in enumerate(column) if isinstance(value, Fault)}
-    batch = plan.batch(column)
+    inputs, failed = plan.index.inputs, sorted(inferred.faults)
+    has_failed = np.isin(inputs, failed)
+    faults = {row: inferred.faults[inputs[row]] for row in np.flatnonzero(has_failed).tolist()}
+    batch, kept = plan.batch(build.nulls(len(inputs))), inputs[~has_failed]
     if faults:
-        batch = rows_of(batch, np.delete(np.arange(len(batch)), list(faults)))
-    return batch, faults
+        batch = rows_of(batch, np.flatnonzero(~has_failed))
+    inferences = inferred.inferences.take(kept - np.searchsorted(failed, kept))
+    return replace(batch, inferences=inferences), faults

@@ -10,14 +10,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from truthset._core.running.calls import CallPolicy
 from truthset._core.running.faults import BatchQueue, Fault, FaultLog, Outcome, WorkerTraceback
 from truthset._core.running.plan import Inputs
 from truthset._core.running.sample_files import InputStates, held_locators, held_state
-from truthset._core.store.inferences import SavedInferences
+from truthset._core.store.drafts import Draft
+from truthset._core.store.inferences import PART_BYTES, SavedInferences
+from truthset._core.store.parts import stored_inferences
+from truthset._core.store.saved_index import Place
 from truthset._io import dataset_images
 from truthset._io.progress import Activity, say
 from truthset_evaluators.evaluator import failure
+from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import UsageError, counted, listed, shown
 from truthset_schemas.models import Model
@@ -25,6 +32,8 @@ from truthset_schemas.sample import Inference
 
 if TYPE_CHECKING:
     from truthset._core.running.on_ray.cluster import Cluster, Pool
+
+_MIN_WORKER_PART = 1 / 32  # Less than this share of a part goes to the driver, to be pooled.
 
 
 class Request(NamedTuple):
@@ -36,10 +45,23 @@ class Request(NamedTuple):
 
 
 class Response(NamedTuple):
-    """An inference. `held` is the `held_state` of its sample, if inferences are being saved."""
+    """An inference, or its place in a part that a worker has written.
 
-    inference: Inference
+    `held` is the `held_state` of its sample, if inferences are being saved. Unpickling the part's
+    `layout` imports its classes.
+    """
+
+    inference: Inference | Place
     held: str
+    layout: Layout | None = None
+
+
+class Inferred(NamedTuple):
+    """The inferences of the inputs that have one, in order, and the others' faults by position."""
+
+    inferences: Column
+    reused: int
+    faults: dict[int, Fault]
 
 
 Requests = Sequence[Request]
@@ -56,28 +78,29 @@ def infer(
     cluster: Cluster | None = None,
     calls: CallPolicy | None = None,
     listeners: Sequence[Callable[[int, Any], None]] = (),
-) -> tuple[list[Any], int]:
-    """Return an inference for each input, and the number that were reused from the store.
+) -> Inferred:
+    """Return an inference for each input, unless it fails and failures are recorded.
 
-    With `saved`, the model continues after a sample on which it fails. If failures are recorded,
-    such a sample's entry is its `Fault`. Each listener is called with the position and the value
-    of each new inference.
+    With `saved`, the inferences go to the store as they come, and the model continues after a
+    sample on which it fails. Each listener is called with the position and the value of each new
+    inference that reaches this process.
     """
     calls = calls or CallPolicy()
-    inferences: list[Any] = [None] * len(inputs.ids)
+    count, found = len(inputs.ids), set[int]()
+    objects: dict[int, Any] = {}
     files = InputStates(() if saved is None else inputs.samples)
     if saved is not None and reset:
         saved.withdraw(inputs.keys)
     elif saved is not None:
-        inferences = saved.find(inputs.keys, files)
+        found = saved.reuse(inputs.keys, files)
     requests = [
         Request(position, inputs.ids[position], inputs.samples[position])
-        for position, inference in enumerate(inferences)
-        if inference is None
+        for position in range(count)
+        if position not in found
     ]
-    if reused := len(inferences) - len(requests):
+    if reused := len(found):
         say(
-            f"reused {reused:,} of {counted(len(inferences), 'inference')} of {model.name!r}. "
+            f"reused {reused:,} of {counted(count, 'inference')} of {model.name!r}. "
             "If the model has changed since, pass reset=True"
         )
 
@@ -86,32 +109,42 @@ def infer(
     size = model.batch_size or 1
     batches = [requests[start : start + size] for start in range(0, len(requests), size)]
     with contextlib.ExitStack() as stack:
-        activity = stack.enter_context(
-            Activity(f"running {model.name}", len(inferences), shown=progress)
-        )
+        activity = stack.enter_context(Activity(f"running {model.name}", count, shown=progress))
         stack.callback(model._expect, ())
         activity.done = reused
         process: Callable[[BatchQueue], Iterator[Outcome]] = runner.outcomes
         if cluster is not None and requests:
-            job = functools.partial(_infer_on_worker, runner, _datasets_of(requests))
-            pool = stack.enter_context(cluster.pool(runner.title, job, requests[0], len(batches)))
+            draft, min_bytes = saved and saved.draft, _MIN_WORKER_PART * PART_BYTES
+            job = _WorkerJob(runner, _datasets_of(requests), draft, min_bytes)
+            pool = stack.enter_context(
+                cluster.pool(runner.title, job, requests[0], len(batches), draft)
+            )
             process = functools.partial(_outcomes_on_ray, pool)
         for position, outcome in log.attempt(process, batches, has_successes=bool(reused)):
             if isinstance(outcome, Fault):
-                inferences[position] = outcome
                 log.add(position, outcome)
                 continue
-            inferences[position] = outcome.inference
             activity.done += 1
             if saved is not None:
                 state = files.with_held_state(position, outcome.held)
-                saved.add((inputs.keys[position], state, outcome.inference))
+                saved.add((inputs.keys[position], state, outcome.inference), position)
+            if isinstance(outcome.inference, Place):
+                continue
             for listener in listeners:
                 listener(position, outcome.inference)
+            if saved is None or not saved.places:  # Objects are kept until the first part is full.
+                objects[position] = outcome.inference
+            elif objects:
+                objects.clear()
     if saved is not None:
         saved.flush()
-    log.raise_if_fatal(len(inferences), activity.done, "inference", reset=reset)
-    return inferences, reused
+    log.raise_if_fatal(count, activity.done, "inference", reset=reset)
+    column = Column.of([objects[position] for position in sorted(objects)])
+    if saved is not None:
+        parts, rows = zip(*(place for _, place in sorted(saved.places.items())), strict=True)
+        held = column if len(column) == len(rows) else None
+        column = stored_inferences(saved.root, parts, np.array(rows), held)
+    return Inferred(column, reused, log.faults)
 
 
 @dataclass(frozen=True)
@@ -191,19 +224,33 @@ def _outcomes_on_ray(pool: Pool, queue: BatchQueue) -> Iterator[Outcome]:
     return queue.track(pool.results((batch, [request.id for request in batch]) for batch in queue))
 
 
-def _infer_on_worker(
-    runner: InferenceRunner, datasets: Mapping[str, Any], batches: list[Requests]
-) -> list[Outcome]:
-    for name, dataset in datasets.items():
-        dataset_images.register(dataset, name)
-    # If the run continues after failures, the driver decides when to give up.
-    outcomes = runner.outcomes(BatchQueue(batches, math.inf if runner.keep_going else 1))
-    return [
-        (position, Fault(result.error, WorkerTraceback.of(result.cause)))
-        if isinstance(result, Fault)
-        else (position, result)
-        for position, result in outcomes
-    ]
+@dataclass(frozen=True)
+class _WorkerJob:
+    """Runs a model on a Ray worker, which stores a task's inferences if they reach `min_bytes`."""
+
+    runner: InferenceRunner
+    datasets: Mapping[str, Any]
+    draft: Draft | None
+    min_bytes: float
+
+    def __call__(self, batches: list[Requests], shares_store: bool) -> list[Outcome]:
+        for name, dataset in self.datasets.items():
+            dataset_images.register(dataset, name)
+        # If the run continues after failures, the driver decides when to give up.
+        queue = BatchQueue(batches, math.inf if self.runner.keep_going else 1)
+        outcomes = {
+            position: Fault(result.error, WorkerTraceback.of(result.cause))
+            if isinstance(result, Fault)
+            else result
+            for position, result in self.runner.outcomes(queue)
+        }
+        made = {at: result for at, result in outcomes.items() if isinstance(result, Response)}
+        column = Column.of([response.inference for response in made.values()])
+        if self.draft and shares_store and made and column.array.nbytes >= self.min_bytes:
+            part = self.draft.write_inferences(column)
+            for row, (position, response) in enumerate(made.items()):
+                outcomes[position] = Response(Place(part, row), response.held, column.layout)
+        return list(outcomes.items())
 
 
 def _datasets_of(requests: Requests) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from truthset._core.running.evaluator_settings import attribute_settings
 from truthset._core.running.sample_files import file_states
 from truthset._core.store.folder import RESULTS
 from truthset._core.store.inferences import SavedInferences
+from truthset._core.store.saved_index import Place, values_at
 from truthset_evaluators.code_hash import Code
 from truthset_evaluators.evaluator import Evaluator
 from truthset_schemas.identity import canonical, content_key, digest
@@ -42,44 +43,58 @@ class SavedResults:
             name = type(evaluator).__name__
             return stack.enter_context(SavedInferences(root, name, saved_version, **options))
 
-        self._finished = log(version, _evaluator_hash(evaluator, strict=True))
+        # This one closes last, since it keeps from `gc` the parts that the other then refers to.
         self._unfinished = log(None, version + _evaluator_hash(evaluator, strict=False))
+        self._finished = log(version, _evaluator_hash(evaluator, strict=True))
         self._keys: dict[int, tuple[str, str]] = {}
-        self._new: dict[int, Any] = {}
+        self._found: dict[int, Place] = {}
 
     def find(self, rows: Mapping[int, Row], *, reset: bool) -> dict[int, SampleResult]:
         """Return the saved results of some rows, by number. With `reset`, withdraw them instead."""
         keys, files = list(map(_row_key, rows.values())), file_states(list(rows.values()))
         self._keys.update(zip(rows, zip(keys, files, strict=True), strict=True))
-        logs, results = (self._finished, self._unfinished), {}
+        numbers, logs = list(rows), (self._finished, self._unfinished)
         if reset:
             for log in logs:
                 log.withdraw(keys)
             return {}
-        for number, finished, unfinished in zip(
-            rows, *(log.find(keys, files) for log in logs), strict=True
-        ):
-            if finished is None and unfinished is not None:
-                self._new[number] = unfinished
-            if saved := finished or unfinished:
-                matches = matches_from_rows(saved["matches"], *rows[number][1:])
-                results[number] = SampleResult(matches, saved["score"], saved["metrics"])
-        return results
+        finished, unfinished = (
+            {numbers[at]: place for at, place in log.index.locate(keys, files).items()}
+            for log in logs
+        )
+        self._found |= unfinished | finished
+        resumed = {number: unfinished[number] for number in unfinished.keys() - finished.keys()}
+        for number, saved in sorted(values_at(self._finished.root, resumed).items()):
+            self._unfinished.add((*self._keys[number], saved), number)  # For `finish` to keep.
+        return self.load(rows)
+
+    def load(self, rows: Mapping[int, Row]) -> dict[int, SampleResult]:
+        """Return those results of some rows that `find` has found."""
+        places = {number: self._found[number] for number in rows if number in self._found}
+        return {
+            number: SampleResult(
+                matches_from_rows(saved["matches"], *rows[number][1:]),
+                saved["score"],
+                saved["metrics"],
+            )
+            for number, saved in sorted(values_at(self._finished.root, places).items())
+        }
 
     def add(self, number: int, row: Row, result: SampleResult) -> None:
         """Save the result of a row that was passed to `find`."""
         records = match_records(row[1], row[2], result.matches)
         matches = [dict(zip(FIELDS, record, strict=True)) for record in records]
-        self._new[number] = {"score": result.score, "metrics": result.metrics, "matches": matches}
-        self._unfinished.add((*self._keys[number], self._new[number]))
+        saved = {"score": result.score, "metrics": result.metrics, "matches": matches}
+        self._unfinished.add((*self._keys[number], saved), number)
 
     def flush(self) -> None:
         self._unfinished.flush()
 
     def finish(self) -> None:
         """Keep the results permanently. Call it once their evaluation is stored."""
-        for number, saved in self._new.items():
-            self._finished.add((*self._keys[number], saved))
+        self.flush()
+        for number, place in self._unfinished.places.items():
+            self._finished.add((*self._keys[number], place))
         self._finished.flush()
         self._unfinished.discard()
 

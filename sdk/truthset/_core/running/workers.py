@@ -19,7 +19,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
@@ -27,8 +27,9 @@ from pathlib import Path
 from typing import Any
 
 from truthset._core.running.faults import Fault
-from truthset._core.running.parts import Part, Scorer, Span, spans_for, to_part
+from truthset._core.running.parts import Part, Scorer, Span, to_part
 from truthset._io.progress import Activity
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
 
@@ -38,14 +39,13 @@ _job: _Job  # Set in each worker.
 
 
 def score_in_processes(
-    scorer: Scorer, title: str, batch: Batch, workers: int, progress: bool
-) -> Iterator[tuple[int, Part]]:
+    scorer: Scorer, title: str, batch: Batch, spans: list[Span], workers: int, progress: bool
+) -> Generator[tuple[int, Part]]:
     """Yield the first row and the results of each part of a batch, in order of completion.
 
     `title` names the evaluator in error messages.
     """
     context, processes = _recording_context()
-    spans = spans_for(len(batch), workers)
     with tempfile.TemporaryDirectory(prefix="truthset-") as folder:
         job = _Job(scorer, title, batch, spans, Path(folder), context.RawArray("q", len(spans)))
         pool = ProcessPoolExecutor(min(workers, len(spans)), context, _initialize, (job,))
@@ -142,9 +142,18 @@ def _score(number: int) -> str:
     except BaseException as error:
         result = Fault.of(error, f"{_job.location(number)}, {_job.title}")
     with (_job.folder / str(number)).open("wb") as file:
-        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+        _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(result)
     _job.pids[number] = 0
     return str(number)
+
+
+class _Pickler(pickle.Pickler):
+    """Refers to the classes in a layout by name alone, since they need not be picklable."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Layout):
+            return Layout.from_json, (value.to_json(),)
+        return NotImplemented
 
 
 def _take_part(path: Path) -> Part:

@@ -31,6 +31,7 @@ from truthset._core.store.folder import (
 from truthset._core.store.history import History
 from truthset._core.store.merging import tests_of, with_cases
 from truthset._core.store.parts import parts_in
+from truthset._core.store.saved_index import parts_logged
 from truthset_schemas.classes import short_name
 from truthset_schemas.errors import (
     NotFoundError,
@@ -188,7 +189,7 @@ class Survey:
         if not (names := names_in(folder)):
             return
         newest: Mapping[str, Any] = {}
-        parts = []
+        parts = [part.folder for part in parts_logged(self._root, folder)]
         for name in names:
             with contextlib.suppress(StoreError):  # A log does not say whose it is.
                 newest = Entry(folder / name).manifest
@@ -244,8 +245,13 @@ def delete_evaluations(root: Path, ids: Iterable[str]) -> None:
         with contextlib.suppress(StoreError):  # It is damaged, so its parts are left to `gc`.
             parts.update(part.folder for part in parts_in(root, entry))
         remove_entry(root, entry.folder)
+    remove_parts(root, parts)
+
+
+def remove_parts(root: Path, parts: Collection[Path]) -> None:
+    """Remove those of some parts that nothing uses."""
     if parts:
-        with contextlib.suppress(StoreError):  # Likewise if damage hides what is in use.
+        with contextlib.suppress(StoreError):  # If damage hides what is in use, `gc` says so.
             _remove_among(root, parts)
 
 

@@ -1,4 +1,8 @@
-"""A model's inferences, saved to a log as they are made so that no work is repeated."""
+"""A model's inferences, saved as they are made so that no work is repeated.
+
+They go to a log, until there are enough for a part of the store. A second log then records their
+places in that part, and the first is emptied.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +10,33 @@ import contextlib
 import secrets
 import threading
 import time
-import warnings
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from truthset._core.store.claims import claiming
-from truthset._core.store.entry import Entry
+from truthset._core.store.drafts import Draft, drafting
 from truthset._core.store.folder import INFERENCES, NewEntry, names_in, publish, writing
-from truthset._core.store.logs import Log, read_abandoned
+from truthset._core.store.logs import Log
+from truthset._core.store.saved_index import INDEX_LOG, TABLE, Place, SavedIndex, values_at
 from truthset._core.store.syncing import make_folder, when_closed
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import StoreError, TruthsetWarning
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.identity import canonical, digest
 
+PART_BYTES = 32 * 2**20  # Of Arrow arrays.
 _SECONDS_BETWEEN_SAVES = 0.5
 _SAVED_PER_UNSAVED = 8  # Bounds the share of a fast model's work that a crash can lose.
+_SAVES_PER_PART = 8
+_MAX_UNSAVED = 2000  # In case inferences suddenly grow: their size is known only once saved.
 
-# A sample's key, the state of its files, and its inference. None withdraws earlier inferences.
-Row = tuple[str, str, Any]
+# A sample's number, its key, the state of its files, and its inference or the `Place` of that in a
+# part. None withdraws earlier inferences.
+_Row = tuple[int, str, str, Any]
 
 
 class SavedInferences:
@@ -36,6 +44,11 @@ class SavedInferences:
 
     A model with a version keeps them permanently. A model without one keeps them for one set of
     tests, until `discard`. With another `folder`, it saves an evaluator's results instead.
+
+    Attributes
+    ----------
+    places
+        Where the inferences that were added are, by number. It is complete after `flush`.
     """
 
     def __init__(
@@ -49,7 +62,8 @@ class SavedInferences:
         variant: str = "",
         folder: str = INFERENCES,
     ) -> None:
-        self._root = root
+        self.root = root
+        self.places: dict[int, Place] = {}
         self._is_permanent = version is not None
         scope = None if self._is_permanent else tests
         self._identity = {
@@ -60,55 +74,61 @@ class SavedInferences:
             "variant": variant,
         }
         self._folder = root / folder / digest(canonical(self._identity), 32)
-        self._abandoned_logs: list[Path] = []
-        self._rows: list[Row] = []
-        self._withdrawn = self._saved = self._next_save_at = 0
-        self._log: Log | None = None
+        self._unsaved: list[_Row] = []
+        self._logged: list[tuple[list[tuple[int, str, str]], Column]] = []  # Not yet in a part.
+        self._references: list[Column] = []
+        self._saved = self._max_unsaved = self._logged_bytes = 0
+        self._logs: dict[str, Log] = {}
         self._saving = threading.Lock()
         self._paused = threading.Event()
         self._timer: threading.Thread | None = None
         self._failure: Exception | None = None
         self._stack = contextlib.ExitStack()
 
+    @cached_property
+    def index(self) -> SavedIndex:
+        """What earlier runs have saved."""
+        return SavedIndex(self.root, self._folder)
+
+    @cached_property
+    def draft(self) -> Draft:
+        """Writes parts from any process, and keeps them from `gc` while this is open."""
+        return self._stack.enter_context(drafting(self.root))
+
     def find(
         self, keys: Sequence[str], files: Sequence[str], *, stand_ins: bool = False
     ) -> list[Any]:
-        """Return the newest inference of each sample, or None.
+        """Return the newest inference of each sample, or None. See `SavedIndex.locate`."""
+        found = values_at(self.root, self.index.locate(keys, files, stand_ins=stand_ins))
+        return [found.get(position) for position in range(len(keys))]
 
-        An inference is not reused if the state of the sample's `files` has changed. Nor is it if
-        its classes have changed, unless `stand_ins` for those classes are acceptable.
-        """
-        tables = self._tables()
-        positions = {key: position for position, key in enumerate(keys)} if tables else {}
-        inferences: list[Any] = [None] * len(keys)
-        for table in reversed(tables):
-            fields = table.fields()
-            rows = {key: row for row, key in enumerate(fields["key"].array.to_pylist())}
-            wanted = {positions.pop(key): row for key, row in rows.items() if key in positions}
-            if not (stand_ins or table.layout.is_defined()):
-                continue
-            saved_files = fields["files"].array.to_pylist()
-            wanted = {
-                position: row
-                for position, row in wanted.items()
-                if files[position] in (saved_files[row], "")
-            }
-            values = fields["inference"].values_at(np.array(list(wanted.values()), np.int64))
-            for position, inference in zip(wanted, values, strict=True):
-                inferences[position] = inference
-        return inferences
+    def reuse(self, keys: Sequence[str], files: Sequence[str]) -> set[int]:
+        """Give `places` the samples' earlier inferences, by position, and return the positions."""
+        found = self.index.locate(keys, files)
+        for position, place in found.items():
+            if isinstance(place.source, str):
+                self.places[position] = place
+        loose = [position for position in found if position not in self.places]
+        while loose:  # These are in no part yet.
+            count = self._max_unsaved + 1
+            some, loose = {position: found[position] for position in loose[:count]}, loose[count:]
+            for position, value in values_at(self.root, some).items():
+                self.add((keys[position], files[position], value), position)
+        return set(found)
 
     def withdraw(self, keys: Sequence[str]) -> None:
         """Invalidate the samples' saved inferences, so that they never mix with new ones."""
-        if self._tables():
-            self._rows += [(key, "", None) for key in keys]
-            self._withdrawn = len(self._rows)
-            self._save()
+        if len(self.index):
+            with self._saving, writing(self.root):
+                self._refer([(-1, key, "", None) for key in keys])
 
-    def add(self, row: Row) -> None:
-        """Save an inference, either at once or within `_SECONDS_BETWEEN_SAVES`."""
-        self._rows.append(row)
-        if len(self._rows) >= self._next_save_at or self._failure:
+    def add(self, row: tuple[str, str, Any], number: int = -1) -> None:
+        """Save a sample's key, the state of its files, and its inference or the `Place` of that.
+
+        It is saved either at once or within `_SECONDS_BETWEEN_SAVES`.
+        """
+        self._unsaved.append((number, *row))
+        if len(self._unsaved) >= self._max_unsaved or self._failure:
             self._save()
             if self._timer is None:
                 self._paused.clear()
@@ -116,100 +136,114 @@ class SavedInferences:
                 self._timer.start()
 
     def flush(self) -> None:
+        """Put all that was added in parts."""
         self._paused.set()
         if self._timer:
             self._timer.join()
-        self._timer, self._next_save_at = None, 0
-        self._save()
+        self._timer = None
+        self._save(ends_part=True)
+        self._max_unsaved = 0
 
     def discard(self) -> None:
         """Delete an unversioned model's inferences. Call it once the evaluation is stored."""
         if not self._is_permanent:
             self.flush()
-            self._delete_logs(self._abandoned_logs)
+            self._delete_logs(self.index.abandoned_logs)
 
     def __enter__(self) -> SavedInferences:
-        self._stack.enter_context(claiming(self._root, [self._folder]))
+        self._stack.enter_context(claiming(self.root, [self._folder]))
         return self
 
     def __exit__(self, error: object, *details: object) -> None:
         with self._stack:
             self.flush()
-            if self._log and self._is_permanent:
-                manifest = self._identity | {"interrupted": error is not None}
-                tables = {"inferences": _table(self._rows)}
-                publish(
-                    self._root, [NewEntry(self._log.path.with_suffix(""), manifest.copy, tables)]
-                )
+            if self._references and self._is_permanent:
+                table = concatenate(self._references)
+                parts = sorted(set(table.fields()["part"].array.to_pylist()) - {None})
+                manifest = self._identity | {"interrupted": error is not None, "parts": parts}
+                publish(self.root, [NewEntry(self._path, manifest.copy, {TABLE: table})])
                 self._delete_logs([])
 
+    @cached_property
+    def _path(self) -> Path:
+        """Named by a time after earlier runs', even by a coarse clock or another machine's."""
+        times = (name.partition("-")[0] for name in names_in(self._folder))
+        latest = max([time.time_ns(), *(int(text) + 1 for text in times if text.isdecimal())])
+        return self._folder / f"{latest:020}-{secrets.token_hex(4)}"
+
+    def _log(self, suffix: str) -> Log:
+        if suffix not in self._logs:
+            make_folder(self._folder)
+            self._logs[suffix] = Log(self._path.with_name(self._path.name + suffix))
+            self._stack.callback(self._logs[suffix].close)
+        return self._logs[suffix]
+
     def _delete_logs(self, others: Sequence[Path]) -> None:
-        if self._log:
-            self._log.close()  # Windows deletes no open file.
-            others, self._log = [*others, self._log.path], None
-        with writing(self._root):
-            for path in others:
+        logs, self._logs = self._logs.values(), {}
+        for log in logs:
+            log.close()  # Windows deletes no open file.
+        with writing(self.root):
+            for path in [*others, *(log.path for log in logs)]:
                 when_closed(partial(path.unlink, missing_ok=True))
 
-    def _tables(self) -> list[Column]:
-        """Return the tables, oldest first, less those that a damaged later one may replace."""
-        tables: list[Column] = []
-        for name in names_in(self._folder):
-            path = self._folder / name
-            try:
-                if path.suffix == ".log":
-                    with Entry(self._folder).reading(name):
-                        logged = read_abandoned(path)
-                    self._abandoned_logs += [path] * bool(logged)
-                    tables += logged
-                elif path.is_dir():
-                    tables.append(Entry(path).table("inferences"))
-            except StoreError as error:
-                message = (
-                    f"{self._folder.parent.name} saved up to then are not reused, because {error}"
-                )
-                warnings.warn(message, TruthsetWarning, stacklevel=2)
-                tables.clear()
-        return tables
-
-    def _save(self) -> None:
-        with self._saving, writing(self._root):
+    def _save(self, *, ends_part: bool = False) -> None:
+        with self._saving, writing(self.root):
             if self._failure:
                 raise self._failure
-            count = len(self._rows)
-            if count == self._saved:
-                return
-            if self._log is None:
-                make_folder(self._folder)
-                self._log = Log(self._folder / f"{self._time():020}-{secrets.token_hex(4)}.log")
-                self._stack.callback(self._log.close)
-            self._log.append(_table(self._rows[self._saved : count]))
-            self._saved = count
-            self._next_save_at = count + (count - self._withdrawn) // _SAVED_PER_UNSAVED
+            if rows := self._unsaved.copy():
+                self._refer([row for row in rows if isinstance(row[3], Place)])
+                size = self._log_values([row for row in rows if not isinstance(row[3], Place)])
+                del self._unsaved[: len(rows)]
+                self._saved += len(rows)
+                fitting = len(rows) * PART_BYTES // (_SAVES_PER_PART * size + 1)
+                self._max_unsaved = min(self._saved // _SAVED_PER_UNSAVED, fitting, _MAX_UNSAVED)
+            if self._logged and (ends_part or self._logged_bytes >= PART_BYTES):
+                self._write_part()
 
-    def _time(self) -> int:
-        """A time after those of earlier runs, even by a coarse clock or another machine's."""
-        times = (name.partition("-")[0] for name in names_in(self._folder))
-        return max([time.time_ns(), *(int(text) + 1 for text in times if text.isdecimal())])
+    def _log_values(self, rows: Sequence[_Row]) -> int:
+        """Append inferences to the log, and return their size in bytes."""
+        if not rows:
+            return 0
+        values = Column.of([row[3] for row in rows])
+        self._log(".log").append(_table(rows, inference=values))
+        self._logged.append(([row[:3] for row in rows], Column(values.array, values.layout)))
+        self._logged_bytes += (size := int(values.array.nbytes))
+        return size
+
+    def _write_part(self) -> None:
+        rows = [row for some, _ in self._logged for row in some]
+        # In the samples' order, so that equal runs write equal parts however their calls overlap.
+        order = np.argsort([number for number, _, _ in rows], kind="stable")
+        values = concatenate([column for _, column in self._logged]).take(order)
+        part = self.draft.write_inferences(values)
+        self._refer([(*rows[at], Place(part, row)) for row, at in enumerate(order.tolist())])
+        self._logged, self._logged_bytes = [], 0
+        self._log(INDEX_LOG).sync()
+        self._log(".log").clear()
+
+    def _refer(self, rows: Sequence[_Row]) -> None:
+        """Record the places of inferences that are in parts."""
+        if rows:
+            parts, numbers = zip(*(row[3] or (None, -1) for row in rows), strict=True)
+            table = _table(rows, part=build.texts(parts), row=build.numbers(np.array(numbers)))
+            self._log(INDEX_LOG).append(table)
+            self._references.append(table)
+            self.places.update((row[0], row[3]) for row in rows if row[0] >= 0)
 
     def _save_regularly(self) -> None:
         synced = 0
         try:
             while not self._paused.wait(_SECONDS_BETWEEN_SAVES):
                 self._save()
-                if self._log and synced < self._saved:
+                if synced < self._saved:
                     synced = self._saved
-                    with writing(self._root):
-                        self._log.sync()
+                    with writing(self.root):
+                        for log in list(self._logs.values()):
+                            log.sync()
         except Exception as error:  # The model's thread raises it.
             self._failure = error
 
 
-def _table(rows: Sequence[Row]) -> Column:
-    keys, files, inferences = zip(*rows, strict=True)
-    fields = {
-        "key": build.texts(keys),
-        "files": build.texts(files),
-        "inference": Column.of(inferences),
-    }
-    return build.records(fields, len(rows))
+def _table(rows: Sequence[_Row], **columns: Column) -> Column:
+    keys, files = (build.texts([row[at] for row in rows]) for at in (1, 2))
+    return build.records({"key": keys, "files": files, **columns}, len(rows))

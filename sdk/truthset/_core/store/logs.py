@@ -54,6 +54,11 @@ class Log:
         self._file.writelines([_HEADER.pack(len(layout), len(data), checksum), layout, data])
         self._file.flush()
 
+    def clear(self) -> None:
+        """Remove all tables."""
+        self._file.seek(0)
+        self._file.truncate()
+
     def sync(self) -> None:
         """Sync the file. Once this returns, its tables survive a power cut."""
         sync(self._file.fileno())
@@ -65,15 +70,15 @@ class Log:
         _OPEN_HERE.discard(self.path)
 
 
-def read_abandoned(path: Path) -> list[Column]:
-    """Return a log's tables up to the first incomplete one, or none if it is still open."""
+def read_abandoned(path: Path) -> list[Column] | None:
+    """Return a log's tables up to the first incomplete one, or None if it is still open."""
     if path in _OPEN_HERE:
-        return []
+        return None
     try:
         with path.open("rb") as file:
-            return [] if try_to_lock(file, "read") is False else list(_frames(file.read()))
+            return None if try_to_lock(file, "read") is False else list(_frames(file.read()))
     except FileNotFoundError:  # Its writer has just finished.
-        return []
+        return None
 
 
 def _frames(data: bytes) -> Iterator[Column]:

@@ -8,9 +8,10 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
@@ -18,16 +19,19 @@ import ray
 from truthset._core.running.faults import Fault
 from truthset._core.running.on_ray.connecting import ClusterError, connection
 from truthset._core.running.on_ray.serialization import Serializer
-from truthset._core.running.parts import Part, Scorer, spans_for, to_part
+from truthset._core.running.parts import MatchWriter, Part, Scorer, Span, spans_for_workers, to_part
+from truthset._core.store.drafts import Draft
+from truthset._core.store.parts import StoredInferences
 from truthset._io.progress import Activity, say
-from truthset_schemas.errors import UserCodeError, listed
+from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.errors import UsageError, UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
 
 _MAX_ATTEMPTS = 3
-_SECONDS_PER_TASK = 0.1  # Long enough to hide Ray's overhead, short enough to retry cheaply.
+_SECONDS_PER_TASK = 0.25  # Long enough to hide Ray's overhead, short enough to retry cheaply.
 _SECONDS_BEFORE_NOTICE = 60
 
-Job = Callable[[list[Any]], list[Any]]
+Job = Callable[[list[Any], bool], list[Any]]
 
 
 class Cluster:
@@ -40,20 +44,37 @@ class Cluster:
         """Raise if a value cannot be pickled, so that the error comes before the model runs."""
         Serializer().dump_job(value, title)
 
+    def can_send(self, value: object) -> bool:
+        """Whether a value can be pickled."""
+        try:
+            self.require_sendable(value, "")
+        except UsageError:
+            return False
+        return True
+
     def score(
-        self, scorer: Scorer, title: str, batch: Batch, progress: bool
-    ) -> Iterator[tuple[int, Part]]:
+        self, scorer: Scorer, title: str, batch: Batch, writer: MatchWriter | None, progress: bool
+    ) -> Generator[tuple[int, Part]]:
         """Yield the first row and the results of each part of a batch, in order of completion."""
-        job = functools.partial(_score, scorer)
+        job, inferences = functools.partial(_score, scorer, writer), batch.inferences
+        is_in_store = isinstance(inferences, StoredInferences) and inferences.held is None
+
+        def message(span: Span, shares_store: bool) -> tuple[int, Batch]:
+            part = part_of(batch, *span)
+            if not (is_in_store and shares_store):
+                part = replace(part, inferences=loaded(part.inferences))
+            return span[0], part
+
+        # A worker looks up a part's classes by name, so their layouts bring them along.
+        layouts = {part.layout for part in parts_of(inferences)} if is_in_store else None
+        example = message((0, 1), False), layouts
         with (
             Activity("scoring", len(batch), shown=progress) as activity,
-            self.pool(title, job, part_of(batch, 0, 1), len(batch)) as pool,
+            self.pool(title, job, example, len(batch), writer and writer.draft) as pool,
         ):
-            items = (
-                ((start, part_of(batch, start, stop)), batch.sample_ids[start:stop])
-                for start, stop in spans_for(len(batch), pool.size)
-            )
-            for start, part in pool.results(items):
+            spans = spans_for_workers(inferences, pool.size)
+            items = ((span, batch.sample_ids[slice(*span)]) for span in spans)
+            for start, part in pool.results(items, message):
                 yield start, part
                 activity.done += len(part.match_counts)
 
@@ -62,7 +83,9 @@ class Cluster:
         return self._stack.enter_context(connection())
 
     @contextlib.contextmanager
-    def pool(self, title: str, job: Job, example: object, max_workers: int) -> Iterator[Pool]:
+    def pool(
+        self, title: str, job: Job, example: object, max_workers: int, draft: Draft | None
+    ) -> Iterator[Pool]:
         """Run a pool for the duration of the context. By default, it has as many workers as fit."""
         pool = Pool(title, job, example)
         may_grow, available = self._is_external and self._workers, ray.cluster_resources()
@@ -76,12 +99,19 @@ class Cluster:
             capacity = available.get("CPU", 0) / (threads if threads and uses_torch else 1)
         count = min(self._workers or max(1, int(capacity)), max_workers)
         resources = {"num_cpus": 1, "num_gpus": self._gpus}
-        with pool.running(count, resources, DriverEnvironment(torch_threads=threads)):
+        environment = DriverEnvironment(torch_threads=threads, draft=draft and draft.folder)
+        with pool.running(count, resources, environment):
             yield pool
 
 
-def _score(scorer: Scorer, parts: list[tuple[int, Batch]]) -> list[tuple[int, Part]]:
-    return [(start, to_part(scorer(part))) for start, part in parts]
+def _score(
+    scorer: Scorer, writer: MatchWriter | None, batches: list[tuple[int, Batch]], shares_store: bool
+) -> list[tuple[int, Part]]:
+    parts = []
+    for start, batch in batches:
+        part = to_part(scorer(batch))
+        parts.append((start, writer(part, batch.sample_ids) if writer and shares_store else part))
+    return parts
 
 
 class Item(NamedTuple):
@@ -100,6 +130,7 @@ class DriverEnvironment:
     import_paths: Sequence[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
     arguments: Sequence[str] = field(default_factory=lambda: sys.argv)
     torch_threads: int | None = None
+    draft: Path | None = None  # A folder in the store, whose name no other store has.
 
     def apply(self) -> None:
         sys.argv = list(self.arguments)
@@ -116,17 +147,21 @@ class _Worker:
     def __init__(self, title: str) -> None:
         self._title, self._serializer = title, Serializer()
 
-    def load(self, environment: DriverEnvironment, pickled_job: bytes) -> Fault | None:
+    def load(self, environment: DriverEnvironment, pickled_job: bytes) -> Fault | bool:
+        """Load the job, and return whether this worker can read and write the driver's store."""
         try:
             environment.apply()
             self._job, _ = self._serializer.load_job(pickled_job)
         except Exception as error:
             return Fault.of(error, f"loading {self._title} on a Ray worker")
-        return None
+        draft = environment.draft
+        self._shares_store = draft is not None and os.access(draft, os.R_OK | os.W_OK)
+        return self._shares_store
 
     def work(self, task: bytes) -> bytes | Fault:
         try:
-            return self._serializer.dumps(self._job(self._serializer.loads(task)))
+            values = self._serializer.loads(task)
+            return self._serializer.dumps(self._job(values, self._shares_store))
         except Exception as error:
             return Fault.of(error, self._title)
 
@@ -145,7 +180,8 @@ class Pool:
     Parameters
     ----------
     job
-        Takes a list of items' values, and returns a list of results.
+        Takes a list of items' values and whether its worker shares the store, and returns a list
+        of results.
     example
         A typical value. Its classes are sent once with the job, and not with every item.
     """
@@ -155,6 +191,7 @@ class Pool:
         self.pickled_job = self._serializer.dump_job((job, example), title)
         self._calls: dict[Any, _Call] = {}
         self._idle: list[Any] = []
+        self._shares_store: dict[Any, bool] = {}
         self._pending: deque[Item] = deque()
         self._items_per_task = 1
         self._failed_loads = 0
@@ -175,9 +212,16 @@ class Pool:
             for actor in [*self._idle, *(call.actor for call in self._calls.values())]:
                 ray.kill(actor)
 
-    def results(self, inputs: Iterator[tuple[Any, Sequence[str]]]) -> Iterator[Any]:
-        """Yield results in order of completion. Inputs are drawn only when a worker is idle."""
-        items = starmap(Item, inputs)
+    def results(
+        self,
+        inputs: Iterator[tuple[Any, Sequence[str]]],
+        message: Callable[[Any, bool], Any] = lambda value, shares_store: value,
+    ) -> Iterator[Any]:
+        """Yield results in order of completion. Inputs are drawn only when a worker is idle.
+
+        `message` makes what is sent for an input, given whether its worker shares the store.
+        """
+        items, self._message = starmap(Item, inputs), message
         self._pending.extend(islice(items, 1))  # So that there is work while the workers load.
         self._dispatch(items)
         while self._pending or self._is_busy:
@@ -201,8 +245,9 @@ class Pool:
                 task += islice(items, self._items_per_task - len(task))
             if not task:
                 return
-            message = self._serializer.dumps([item.value for item in task])
-            actor = self._idle.pop()
+            shares_store = self._shares_store[self._idle[-1]]
+            values = [self._message(item.value, shares_store) for item in task]
+            message, actor = self._serializer.dumps(values), self._idle.pop()
             self._calls[actor.work.remote(message)] = _Call(actor, task, time.monotonic())
 
     def _next_result(self) -> bytes | None:
@@ -213,7 +258,7 @@ class Pool:
                 say(f"no Ray worker has {self._title} yet. Free are {ray.available_resources()}")
             return None
         try:
-            result: bytes | Fault | None = ray.get(done[0])
+            result: bytes | Fault | bool = ray.get(done[0])
         except ray.exceptions.RayError as error:
             self._replace_worker(self._calls.pop(done[0]), error)
             return None
@@ -221,11 +266,11 @@ class Pool:
         self._idle.append(call.actor)
         if isinstance(result, Fault):
             raise result.error from result.cause
-        if call.items:
-            ideal_size = len(call.items) * _SECONDS_PER_TASK / (time.monotonic() - call.started)
-            self._items_per_task = max(1, min(int(ideal_size), 2 * self._items_per_task))
-        else:
-            self._failed_loads = 0
+        if isinstance(result, bool):
+            self._failed_loads, self._shares_store[call.actor] = 0, result
+            return None
+        ideal_size = len(call.items) * _SECONDS_PER_TASK / (time.monotonic() - call.started)
+        self._items_per_task = max(1, min(int(ideal_size), 2 * self._items_per_task))
         return result
 
     def _replace_worker(self, call: _Call, error: Exception) -> None:
