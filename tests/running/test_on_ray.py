@@ -16,12 +16,13 @@ import pytest
 import ray
 import torch
 import torchvision
-from sameness import assert_same
+from sameness import assert_same, use_parts_of
 
 import pictures
 import truthset as ts
 from support import ROOT, CountError, WorstCountError, highway, python, truthset
 from truthset._core.running.on_ray.connecting import local_instance
+from truthset._core.store.drafts import Draft
 from truthset.evaluators import DetectionEvaluator, SegmentationEvaluator
 
 pytestmark = pytest.mark.full
@@ -127,6 +128,79 @@ def test_workers_killed_while_inferring_and_scoring_change_nothing(tmp_path, cap
     spread = on_ray(ts.Model("detector", detect), CASE, Mortal(), store=ts.Store())
     assert_same(spread, alone(WorstCountError()))
     assert capsys.readouterr().err.count("died, and another takes over") == 2
+
+
+@pytest.fixture
+def written_here(monkeypatch):
+    """Make the run a large one, and count the parts that this process writes."""
+    use_parts_of(1500, monkeypatch)
+    counts = Counter()
+    for name in "write_inferences", "write_matches":
+
+        def write(*arguments, name=name, original=getattr(Draft, name)):  # noqa: B009
+            counts[name] += 1
+            return original(*arguments)
+
+        monkeypatch.setattr(Draft, name, write)
+    return counts
+
+
+def test_workers_write_their_own_parts_even_if_some_are_killed(tmp_path, written_here, capsys):
+    answers = ANSWERS
+
+    def detect(frame):
+        if frame.locator == "31.jpg":
+            die_once(tmp_path / "inferring")
+        return answers[frame]
+
+    def overlap(source, target):
+        note(tmp_path / "scorers", os.getpid())
+        if len(lines(tmp_path / "scorers")) > 200:
+            die_once(tmp_path / "scoring")
+        return 1 / (1 + abs(source.top_left[0] - target.top_left[0]))
+
+    evaluator = DetectionEvaluator(affinity=overlap)
+    spread = on_ray(ts.Model("detector", detect), CASE, evaluator, store=ts.Store())
+    assert capsys.readouterr().err.count("died, and another takes over") == 2
+    assert str(os.getpid()) not in lines(tmp_path / "scorers")
+    assert written_here["write_matches"] == 0
+    assert written_here["write_inferences"] < 3 < len(list(ts.Store().path.glob("parts/*")))
+    assert_same(spread, alone(evaluator))
+    assert list(ts.Store().evaluation(spread.id)) == list(spread)
+
+
+def test_workers_that_cannot_see_the_store_send_their_data_instead(written_here):
+    store, answers = str(ts.Store().path), ANSWERS
+
+    def refuse(event, arguments):
+        if event in ("open", "os.mkdir", "os.listdir") and store in str(arguments[0]):
+            raise FileNotFoundError(arguments[0])
+
+    class Elsewhere(CountError):
+        """Hides the store from each worker that loads it."""
+
+        task = "CountError"
+
+        def __setstate__(self, state):
+            sys.addaudithook(refuse)
+            os.access = lambda path, *_, access=os.access: (
+                store not in str(path) and access(path, *_)
+            )
+
+        def __call__(self, frame):
+            return answers[frame]
+
+    elsewhere = Elsewhere()
+    elsewhere.store = store  # Without a state, `__setstate__` is not called.
+    spread = on_ray(ts.Model("detector", elsewhere), CASE, elsewhere, store=ts.Store(), workers=1)
+    assert min(written_here["write_inferences"], written_here["write_matches"]) > 3
+    assert_same(spread, alone(CountError()))
+
+
+def test_a_built_in_evaluator_that_cannot_be_sent_scores_here():
+    evaluator = DetectionEvaluator()
+    evaluator.lock = threading.Lock()
+    assert on_ray(PREDICTIONS, CASE, evaluator).metrics == alone(evaluator).metrics
 
 
 def test_a_sample_that_kills_every_worker_is_named_and_the_rest_is_kept():
