@@ -13,6 +13,7 @@ from pydantic_core import ArgsKwargs, ValidationError, core_schema
 from truthset_schemas.declarations import FieldType, field_types, is_built_in
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, shown
 from truthset_schemas.frozen import NO_ENTRIES, FrozenDict, FrozenList
+from truthset_schemas.lazy import provided
 from truthset_schemas.plain import INT_LIMIT, is_missing, plain
 from truthset_schemas.scalars import to_python_scalar
 
@@ -35,6 +36,7 @@ def validating_constructor(cls: Any) -> Callable[..., None]:
     except PydanticUserError as error:
         raise UsageError(f"{cls.__name__} cannot be validated: {error.message}") from None
     gather_extras = getattr(cls, "_gather_extras", None)
+    provided("define_extras")()
     with_extras, without_extras = map(vars(cls).get, ("_with_extras", "_without_extras"))
 
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:

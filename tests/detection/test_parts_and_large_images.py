@@ -27,6 +27,7 @@ from truthset.annotation import (
 from truthset.evaluators import DetectionEvaluator
 from truthset.formats import read_coco, read_coco_predictions
 from truthset.matching import iou
+from truthset_evaluators.detection import ranking
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.parts import Deferred, chain
@@ -226,3 +227,14 @@ def test_a_list_of_bare_and_wrapped_boxes_is_refused_as_such():
     evaluator = DetectionEvaluator(by_label=False)
     with pytest.raises(ts.TruthsetError, match=r"cars\[1\] of sample 0 holds its box in .* 'box'"):
         ts.evaluate(ts.Predictions("m", [Seen([SEEN_CAR])]), case, evaluator)
+
+
+@pytest.mark.parametrize("spread", [1, 1e-6, 1e-13])
+def test_scores_are_ranked_stably_however_close_they_are(spread):
+    random, offsets = np.random.default_rng(0), np.array([0, 1, 50, 150, 3000])
+    scores = random.choice([-0.0, 0.0, -np.inf, -0.5, 0.5, 0.5, 0.5], 3000)
+    scores = np.where(scores == 0, scores, scores + random.integers(0, 900, 3000) / 900 * spread)
+    order = np.arange(3000)
+    ranking.sort_runs(order, offsets, scores)
+    runs = np.repeat(np.arange(4), np.diff(offsets))
+    assert order.tolist() == np.lexsort((-scores, runs)).tolist()

@@ -60,8 +60,8 @@ class ShapeGeometry(Geometry):
     """A geometry in which shapes that are apart have an overlap of 0."""
 
     @abc.abstractmethod
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
-        """Return the cells' concatenated overlap matrices, given the objects that they index."""
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Floats:
+        """Return the cells' concatenated overlap matrices. Any below `minimum` may be too low."""
 
     @abc.abstractmethod
     def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:
@@ -69,7 +69,7 @@ class ShapeGeometry(Geometry):
 
     def candidates(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Candidates:
         if len(cells.table) > 1 or not are_many(cells.pairs):
-            overlaps = self.overlaps(cells, sources, targets)
+            overlaps = self.overlaps(cells, sources, targets, minimum)
             kept = np.flatnonzero(overlaps >= minimum)
             pairs = Pairs(*cells.pairs_at(kept), overlaps[kept])
             return Candidates.of(pairs, len(sources), len(targets))
@@ -77,7 +77,7 @@ class ShapeGeometry(Geometry):
         def measure(rows: Ints, columns: Ints) -> Floats:
             predicted, rows = np.unique(sources[rows], return_inverse=True)
             true, columns = np.unique(targets[columns], return_inverse=True)
-            return self.overlaps(Cells.listed(rows, columns), predicted, true)
+            return self.overlaps(Cells.listed(rows, columns), predicted, true, minimum)
 
         pairs = overlapping(*self.extents(sources, targets), measure, minimum)
         return Candidates.of(pairs, len(sources), len(targets), floor=0.0)
@@ -152,7 +152,7 @@ class BoxGeometry(ShapeGeometry):
         _require_upright(objects.sources)
         self._set_areas(objects, self._sources.areas, self._targets.areas)
 
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Floats:
         return cells.box_overlaps(*self.extents(sources, targets), self._crowd[targets])
 
     def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:

@@ -14,6 +14,7 @@ EPSILON = 2.0**-52
 # one for the target's frequency. Then come the words with a bit for each lane (an area range and a
 # threshold) in which it is a true positive, and then the same for false positives.
 RANK_BITS = 32
+_SHORT_RUN = 64
 
 
 @kernel
@@ -22,6 +23,42 @@ def group_stably(codes: Ints, cursors: Ints, order: Ints) -> None:
     for position in range(len(codes)):
         order[cursors[codes[position]]] = position
         cursors[codes[position]] += 1
+
+
+@inline
+def _sort_by_bytes(
+    keys: Ints, rows: Ints, next_keys: Ints, next_rows: Ints, bins: Ints, first_byte: int
+) -> None:
+    """Radix sort. The number of passes must be even, so that the result ends up in `rows`."""
+    for byte in range(first_byte, 8):
+        shift, flip = 8 * byte, 128 if byte == 7 else 0
+        for digit in range(257):
+            bins[digit] = 0
+        for at in range(len(keys)):
+            bins[(((keys[at] >> shift) & 255) ^ flip) + 1] += 1
+        for digit in range(256):
+            bins[digit + 1] += bins[digit]
+        for at in range(len(keys)):
+            digit = ((keys[at] >> shift) & 255) ^ flip
+            place = np.uint64(bins[digit])  # Unsigned, to skip the check for a negative index.
+            next_keys[place], next_rows[place] = keys[at], rows[at]
+            bins[digit] += 1
+        keys, next_keys, rows, next_rows = next_keys, keys, next_rows, rows
+
+
+@inline
+def _sort_by_insertion(keys: Ints, rows: Ints, moves: int) -> bool:
+    """Return False, with the sort unfinished, if it takes more than so many moves."""
+    for at in range(1, len(keys)):
+        key, row, gap = keys[at], rows[at], at
+        while gap and keys[gap - 1] > key:
+            keys[gap], rows[gap] = keys[gap - 1], rows[gap - 1]
+            gap -= 1
+        keys[gap], rows[gap] = key, row
+        moves -= at - gap
+        if moves < 0:
+            return False
+    return True
 
 
 @kernel
@@ -33,32 +70,16 @@ def sort_descending(
         start, length = offsets[run], offsets[run + 1] - offsets[run]
         if length < 2:
             continue
-        keys, rows = scratch[0], order[start:]
+        keys, rows = scratch[0][:length], order[start:]
         for at in range(length):
             bits = score_bits[rows[at]]  # Integers that rise as the floats fall, with -0.0 as 0.0.
             keys[at] = bits & 0x7FFFFFFFFFFFFFFF if bits < 0 else -bits
-        if length <= 64:
-            for at in range(1, length):
-                key, row, gap = keys[at], rows[at], at
-                while gap and keys[gap - 1] > key:
-                    keys[gap], rows[gap] = keys[gap - 1], rows[gap - 1]
-                    gap -= 1
-                keys[gap], rows[gap] = key, row
-            continue
-        next_keys, next_rows = scratch[1], scratch[2]
-        for byte in range(8):  # An even number of passes, so the result ends up in `order`.
-            shift, flip = 8 * byte, 128 if byte == 7 else 0
-            for digit in range(257):
-                bins[digit] = 0
-            for at in range(length):
-                bins[(((keys[at] >> shift) & 255) ^ flip) + 1] += 1
-            for digit in range(256):
-                bins[digit + 1] += bins[digit]
-            for at in range(length):
-                digit = ((keys[at] >> shift) & 255) ^ flip
-                next_keys[bins[digit]], next_rows[bins[digit]] = keys[at], rows[at]
-                bins[digit] += 1
-            keys, next_keys, rows, next_rows = next_keys, keys, next_rows, rows
+        # The high bytes tell most scores apart, and leave few for insertion to move.
+        next_keys, next_rows = scratch[1][:length], scratch[2]
+        if length > _SHORT_RUN:
+            _sort_by_bytes(keys, rows, next_keys, next_rows, bins, 4)
+        if not _sort_by_insertion(keys, rows, 8 * length + _SHORT_RUN**2):
+            _sort_by_bytes(keys, rows, next_keys, next_rows, bins, 0)
 
 
 @inline

@@ -95,7 +95,7 @@ def _boxes_as_masks(count: int) -> str:
 class MaskGeometry(ShapeGeometry):
     """Overlap is the intersection over union of pixels."""
 
-    pairs_per_job = 2000
+    pairs_per_job = 8000
 
     def __init__(self, objects: Objects, samples: Column) -> None:
         self._crowd = objects.crowd
@@ -135,10 +135,10 @@ class MaskGeometry(ShapeGeometry):
                 )
         return canvases
 
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Floats:
         predicted = self._sources.spans(sources, self._canvases)
         true = self._targets.spans(targets, self._canvases)
-        return cells.mask_overlaps(predicted, true, self._crowd[targets])
+        return cells.mask_overlaps(predicted, true, self._crowd[targets], minimum)
 
     def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:
         canvases = self._canvases

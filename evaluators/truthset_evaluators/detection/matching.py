@@ -134,9 +134,12 @@ def _match(
         outcome = rules.match(
             candidates, thresholds, range_count, counted[columns], objects.crowd[columns]
         )
-        hits[rows], affinities[rows] = outcome.hits, outcome.affinities
-        misses[rows] &= ~(outcome.hits | outcome.excused)
-        chosen[rows] = np.append(columns, -1)[outcome.chosen]
+        taken = outcome.hits | outcome.excused
+        at = np.flatnonzero(taken.any(axis=1) | (outcome.chosen >= 0))  # Most find nothing.
+        rows = rows[at]
+        hits[rows], affinities[rows] = outcome.hits[at], outcome.affinities[at]
+        misses[rows] &= ~taken[at]
+        chosen[rows] = np.append(columns, -1)[outcome.chosen[at]]
 
     compare_groups(geometry, predicted, np.diff(ranked_offsets), true, thresholds[0], match)
     if inside is None and ranks.max(initial=0) >= settings.caps[-1]:
@@ -213,7 +216,7 @@ def _matches(
         values[has_source] = of_sources
         return values
 
-    target = spread(outcomes.chosen, -1)
+    target = spread(outcomes.chosen, -1, np.int32)
     target[~has_source] = missed
     paired = np.flatnonzero(target >= 0)
     targets = target[paired]
@@ -240,11 +243,10 @@ def _matches(
 
     def results() -> dict[str, Any]:
         words = outcomes.hits.shape[1]
-        states = np.empty((count, 1 + 2 * words), np.int64)
-        states[:, 0] = spread(outcomes.ranks, 0)
+        states = np.zeros((count, 1 + 2 * words), np.int64)
+        for word, values in enumerate([outcomes.ranks, *outcomes.hits.T, *outcomes.misses.T]):
+            states[:, word][has_source] = values
         states[paired, 0] |= outcomes.counted[targets] << RANK_BITS
-        for word, lanes in enumerate([*outcomes.hits.T, *outcomes.misses.T], start=1):
-            states[:, word] = spread(lanes, 0)
         columns: dict[str, Any] = {"state": states}
         if pairs is not None:
             columns["state"] = _with_pairs(states, np.flatnonzero(has_source), pairs, objects)

@@ -121,10 +121,10 @@ class KeypointGeometry(ShapeGeometry):
     def comparable_groups(self) -> tuple[Ints, Ints]:
         return np.diff(self._sources.offsets), np.diff(self._skeletons)[:, 0]
 
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Floats:
         poses = self._sources, sources, self._targets, targets
         skeletons = self._skeletons[targets]
-        return similarities(cells, *poses, self._boxes[targets], self._sigmas, skeletons)
+        return similarities(cells, *poses, self._boxes[targets], self._sigmas, skeletons, minimum)
 
     def extents(self, sources: Ints, targets: Ints) -> tuple[FloatGrid, FloatGrid]:
         poses = self._sources, sources, self._targets, targets

@@ -30,7 +30,7 @@ class _PrismGeometry(ShapeGeometry):
     _targets: Prisms
     _crowd: Bools
 
-    def overlaps(self, cells: Cells, sources: Ints, targets: Ints) -> Floats:
+    def overlaps(self, cells: Cells, sources: Ints, targets: Ints, minimum: float) -> Floats:
         predicted, true = self._sources.take(sources), self._targets.take(targets)
         return predicted.overlaps(true, cells, self._crowd[targets])
 

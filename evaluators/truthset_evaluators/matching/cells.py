@@ -59,13 +59,14 @@ class Cells:
         kernels.box_overlaps(self.table, sources, targets, crowd, blocks)
         return blocks
 
-    def mask_overlaps(self, sources: Spans, targets: Spans, crowd: Bools) -> Floats:
-        """The IoU of every pair. The masks in a cell must have the same size."""
+    def mask_overlaps(
+        self, sources: Spans, targets: Spans, crowd: Bools, minimum: float = 0
+    ) -> Floats:
+        """The IoU of every pair, or less if below `minimum`. A cell's masks have one size."""
         source_rows, target_rows = (
             np.stack([side.starts, side.stops, side.areas()], axis=1) for side in (sources, targets)
         )
         blocks = np.empty(self.pairs)
-        kernels.mask_overlaps(
-            self.table, sources.spans, source_rows, targets.spans, target_rows, crowd, blocks
-        )
+        masks = sources.spans, source_rows, targets.spans, target_rows
+        kernels.mask_overlaps(self.table, *masks, crowd, minimum, blocks)
         return blocks

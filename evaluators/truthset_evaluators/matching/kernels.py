@@ -57,6 +57,22 @@ def _first_span_after(spans: IntGrid, low: int, high: int, pixel: int) -> int:
     return low
 
 
+@inline
+def _shared_pixels(spans: IntGrid, others: IntGrid) -> int:
+    """Most columns have one span of each mask, so these branches are well predicted."""
+    shared, last = 0, np.uint64(max(len(others) - 1, 0))
+    j, one = np.uint64(0), np.uint64(1)  # Unsigned indexes avoid Numba's check for negative ones.
+    for i in range(len(spans) if len(others) else 0):
+        start, stop = spans[i, 0], spans[i, 1]
+        shared += max(min(stop, others[j, 1]) - max(start, others[j, 0]), 0)
+        while j < last and others[j + one, 0] < stop:
+            j += one
+            shared += max(min(stop, others[j, 1]) - max(start, others[j, 0]), 0)
+        if j == last and others[j, 1] <= stop:
+            break
+    return shared
+
+
 @kernel
 def mask_overlaps(
     cells: IntGrid,
@@ -65,31 +81,30 @@ def mask_overlaps(
     target_spans: IntGrid,
     targets: IntGrid,
     crowd: Bools,
+    minimum: float,
     blocks: Floats,
 ) -> None:
-    """A mask is a row of the start and stop index of its spans, and its number of pixels."""
+    """A mask is a row of the start and stop index of its spans, and its number of pixels.
+
+    An overlap below `minimum` may be understated.
+    """
     for cell in range(len(cells)):
         at = cells[cell, BLOCK]
         for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
             for t in range(cells[cell, TARGET_START], cells[cell, TARGET_STOP]):
                 i, i_stop, j, j_stop = sources[s, 0], sources[s, 1], targets[t, 0], targets[t, 1]
-                shared = 0
+                shared, sizes = 0, (sources[s, 2], targets[t, 2])
                 if (
-                    i < i_stop
+                    overlap(min(sizes), sizes[0], sizes[1], crowd[t]) >= minimum
+                    and i < i_stop
                     and j < j_stop
                     and source_spans[i, 0] < target_spans[j_stop - 1, 1]
                     and target_spans[j, 0] < source_spans[i_stop - 1, 1]
                 ):
                     i = _first_span_after(source_spans, i, i_stop, target_spans[j, 0])
                     j = _first_span_after(target_spans, j, j_stop, source_spans[i, 0])
-                    while i < i_stop and j < j_stop:
-                        # Unsigned indexes avoid Numba's check for negative ones.
-                        span, other = source_spans[np.uint64(i)], target_spans[np.uint64(j)]
-                        start, stop, other_stop = max(span[0], other[0]), span[1], other[1]
-                        shared += max(min(stop, other_stop) - start, 0)
-                        i += stop <= other_stop
-                        j += other_stop <= stop
-                blocks[at] = overlap(shared, sources[s, 2], targets[t, 2], crowd[t])
+                    shared = _shared_pixels(source_spans[i:i_stop], target_spans[j:j_stop])
+                blocks[at] = overlap(shared, sizes[0], sizes[1], crowd[t])
                 at += 1
 
 
@@ -103,37 +118,44 @@ def keypoint_similarities(
     targets: IntGrid,
     target_boxes: FloatGrid,
     sigmas: Floats,
+    minimum: float,
     blocks: Floats,
 ) -> None:
     """COCO's OKS. A target is a row of the start and stop index of its points, then of its sigmas.
 
     Its box is x, y, width, height and area. With no labelled point, distances are measured from
-    that box grown by its own size on every side.
+    that box grown by its own size on every side. A similarity below `minimum` may be understated.
     """
     for cell in range(len(cells)):
-        at = cells[cell, BLOCK]
-        for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
-            for t in range(cells[cell, TARGET_START], cells[cell, TARGET_STOP]):
-                first, count = targets[t, 0], targets[t, 3] - targets[t, 2]
-                n_labelled = 0
-                for point in range(first, targets[t, 1]):
-                    n_labelled += labelled[point]
-                left, top = target_boxes[t, 0], target_boxes[t, 1]
-                width, height = target_boxes[t, 2], target_boxes[t, 3]
-                total = 0.0
-                for k in range(count):
-                    x = source_points[source_starts[s] + k, 0]
-                    y = source_points[source_starts[s] + k, 1]
+        first_target, stop = cells[cell, TARGET_START], cells[cell, TARGET_STOP]
+        for t in range(first_target, stop):
+            first, tolerances = targets[t, 0], sigmas[targets[t, 2] : targets[t, 3]]
+            true, is_labelled = target_points[first:], labelled[first : targets[t, 1]]
+            n_labelled = 0
+            for k in range(len(is_labelled)):
+                n_labelled += is_labelled[k]
+            count = n_labelled or len(tolerances) or 1
+            left, top = target_boxes[t, 0], target_boxes[t, 1]
+            width, height, area = target_boxes[t, 2], target_boxes[t, 3], target_boxes[t, 4]
+            at = cells[cell, BLOCK] + t - first_target
+            for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
+                predicted, total = source_points[source_starts[s] :], 0.0
+                slack = count * (1 + 1e-9 - minimum)  # What the points may lose in all.
+                for k in range(len(tolerances)):
+                    x, y = predicted[k, 0], predicted[k, 1]
                     if not n_labelled:
                         dx = max(left - width - x, 0.0) + max(x - (left + width * 2), 0.0)
                         dy = max(top - height - y, 0.0) + max(y - (top + height * 2), 0.0)
-                    elif labelled[first + k]:
-                        dx, dy = x - target_points[first + k, 0], y - target_points[first + k, 1]
+                    elif is_labelled[k]:
+                        dx, dy = x - true[k, 0], y - true[k, 1]
                     else:
                         continue
-                    spread = 2 * sigmas[targets[t, 2] + k]
-                    scale = 2 * spread * spread * (target_boxes[t, 4] + EPSILON)
+                    spread = 2 * tolerances[k]
+                    scale, share = 2 * spread * spread * (area + EPSILON), 0.0
                     if dx * dx + dy * dy < FARTHEST * scale:
-                        total += math.exp(-(dx * dx + dy * dy) / scale)
-                blocks[at] = total / (n_labelled or count or 1)
-                at += 1
+                        share = math.exp(-(dx * dx + dy * dy) / scale)
+                    total, slack = total + share, slack + share - 1
+                    if slack < 0:
+                        break
+                blocks[at] = total / count
+                at += stop - first_target

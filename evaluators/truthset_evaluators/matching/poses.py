@@ -79,8 +79,9 @@ def similarities(
     boxes: FloatGrid,
     sigmas: Floats,
     skeletons: IntGrid,
+    minimum: float = 0.0,
 ) -> Floats:
-    """The OKS of every pair in the cells.
+    """The OKS of every pair in the cells. One below `minimum` may be understated.
 
     For each target, `boxes` has x, y, width, height and area, and `skeletons` has the start and
     stop index of its sigmas. A target has one point for each sigma, or none at all. The sources in
@@ -98,6 +99,7 @@ def similarities(
         table,
         boxes,
         sigmas,
+        minimum,
         blocks,
     )
     return blocks

@@ -114,17 +114,28 @@ def to_numpy(array: pa.Array, fill: Any = 0) -> NDArray[Any]:
 
 def raw_offsets(array: pa.Array) -> Ints:
     """Return the offsets of a list or string array into its unsliced values."""
+    return _offsets_view(array).astype(np.int64)
+
+
+def _offsets_view(array: pa.Array) -> NDArray[np.int32]:
     if not len(array):
-        return np.zeros(1, np.int64)
-    offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
-    return offsets.astype(np.int64)
+        return np.zeros(1, np.int32)
+    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
 
 
 def list_items(array: pa.Array) -> tuple[pa.Array, Ints]:
     """Return the concatenated items of a list or map array, and offsets into them from 0."""
-    offsets = raw_offsets(array)
-    items = array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
-    return items, offsets - offsets[0]
+    return list_values(array), _from_zero(raw_offsets(array))
+
+
+def list_values(array: pa.Array) -> pa.Array:
+    """Return the items of `list_items` alone, which reads no more than two offsets."""
+    offsets = _offsets_view(array)
+    return array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+
+
+def _from_zero(offsets: Ints) -> Ints:
+    return offsets - offsets[0] if offsets[0] else offsets
 
 
 def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
@@ -133,7 +144,7 @@ def bytes_of(array: pa.Array) -> tuple[Bytes, Ints]:
         return np.zeros(0, np.uint8), np.zeros(len(array) + 1, np.int64)
     offsets = raw_offsets(array)
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
-    return data[offsets[0] : offsets[-1]], offsets - offsets[0]
+    return data[offsets[0] : offsets[-1]], _from_zero(offsets)
 
 
 def codes_of(array: pa.Array) -> tuple[Ints, list[Any]]:

@@ -140,7 +140,8 @@ def count_pixels(spans: IntGrid, starts: Ints, stops: Ints, areas: Ints) -> None
     """Write each mask's area."""
     for mask in range(len(starts)):
         area = 0
-        for span in range(starts[mask], stops[mask]):
+        # Unsigned indexes avoid Numba's check for negative ones, so that this is vectorized.
+        for span in range(np.uint64(starts[mask]), np.uint64(stops[mask])):
             area += spans[span, 1] - spans[span, 0]
         areas[mask] = area
 

@@ -120,7 +120,7 @@ def _union(edges: IntGrid) -> IntGrid:
 
 def points_of(column: Column) -> NDArray[Any]:
     """Return a column of (x, y) tuples as an (n, 2) array, with zeros for None."""
-    flat = arrays.to_numpy(column.items()[0].array).reshape(-1, 2)
+    flat = arrays.to_numpy(arrays.list_values(column.array)).reshape(-1, 2)
     if len(flat) == len(column):
         return flat
     full = np.zeros((len(column), 2), flat.dtype)
