@@ -14,6 +14,7 @@ from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
 from truthset.annotation import BoundingBox, Label, ScoredLabel
 from truthset.evaluators import ClassificationEvaluator
+from truthset.sound import PredictedTag, Tag
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Amount(ts.DataObject):
 @dataclass(frozen=True)
 class ScoredAmount(Amount):
     score: float
+
+
+@dataclass(frozen=True)
+class Remark(ts.DataObject):
+    text: str
 
 
 def text_of(value):
@@ -48,13 +54,21 @@ def marks_of(value):
         (["a b"], ["a", "b"], (["a b"], ["a, b"])),
         ([[1], [2]], [[1, 2]], (["]\n["], [])),
         ([Amount(1), Amount(2)], [ScoredAmount(1, 0.9), ScoredAmount(3, 0.5)], (["2"], ["3"])),
+        ([Amount(1)], [Remark("1")], (["Amount"], ["Remark"])),
         ([Label("cat")], [ScoredLabel("cat", 0.9)], ([], [])),
+        ([Tag("species", "wren")], [PredictedTag(Tag("species", "wren"), 0.9)], ([], [])),
+        ([Tag("species", "wren")], [PredictedTag(Tag("species", "owl"), 1)], (["wren"], ["owl"])),
     ],
 )
 def test_exactly_the_differences_are_marked(true, predicted, marks):
     values = compare_values([true, predicted], 1000)
     assert tuple(map(marks_of, values)) == marks
     assert values[0].differs == any(marks)
+
+
+def test_each_model_is_compared_with_the_truth_even_if_another_gave_nothing():
+    _, blind, near = compare_values([[Amount(1)], [], [Amount(2)]], 1000)
+    assert (marks_of(blind), marks_of(near)) == (["none"], ["2"])
 
 
 @pytest.mark.parametrize("seed", range(40))

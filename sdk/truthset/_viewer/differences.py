@@ -43,7 +43,7 @@ def compare_values(values: Sequence[Any], limit: int) -> list[Value]:
 
     Values of more than `limit` characters are cut, and start shortly before their first difference.
     """
-    shared = set.intersection(*(set(_field_names(value)) for value in values))
+    shared = _shared_names(values)
     if any(isinstance(value, int | float) for value in values):
         values = [repr(value) if type(value) is str else value for value in values]  # 1 is not '1'.
     sides = [Speller(shared, is_exact=True).tokens(value) for value in values]
@@ -51,20 +51,19 @@ def compare_values(values: Sequence[Any], limit: int) -> list[Value]:
     places = [[i for i, token in enumerate(side) if type(token) is not Filler] for side in sides]
     words = [[side[i] for i in own] for side, own in zip(sides, places, strict=True)]
     first = _first_difference(words)
-    start = (
-        _with_context(sides[0], places[0], first or 0, min(limit // 3, _MAX_CONTEXT))
-        if is_cut
-        else 0
-    )
+    context = min(limit // 3, _MAX_CONTEXT)
+    start = _with_context(sides[0], places[0], first or 0, context) if is_cut else 0
 
     # More is aligned than is shown, since the cut itself would read as a difference.
     count = min(limit, _MAX_TOKENS)
     true, *others = (own[start : start + count * 5 // 4] for own in words)
     changed: list[set[int]] = [set() for _ in sides]
     for number, other in enumerate(others, 1):
-        for tag, *ends in Levenshtein.opcodes(true, other, score_hint=64):
-            for side, low, high in ((0, *ends[:2]), (number, *ends[2:])) if tag != "equal" else ():
-                changed[side].update(places[side][start + low : start + high])
+        for edit in Levenshtein.opcodes(true, other, score_hint=64):
+            if edit.tag != "equal":
+                changed[0].update(places[0][start + edit.src_start : start + edit.src_end])
+                low, high = start + edit.dest_start, start + edit.dest_end
+                changed[number].update(places[number][low:high])
     windows = []
     for side, marked, own in zip(sides, changed, places, strict=True):
         low, high = (own[i] if i < len(own) else len(side) for i in (start, start + count))
@@ -105,9 +104,24 @@ def _window(tokens: Sequence[str], changed: Collection[int], positions: range, l
     return Value(pieces, before, sum(map(len, tokens)) - before - (limit - left))
 
 
-def _field_names(value: Any) -> Iterator[str]:
-    """Yield the names of the fields of all the data objects in a value."""
+def _shared_names(values: Sequence[Any]) -> set[str]:
+    """Return the names of the fields that every value with data objects has, at any depth."""
+    records = [own for value in values if (own := list(_records(value)))]
+    if not records:
+        return set()
+    names = [{name for record in own for name in record.__dataclass_fields__} for own in records]
+    shared = set.intersection(*names)
+    inner = [
+        [item for record in own for name, item in nested_values(record) if name in shared]
+        for own in records
+    ]
+    return shared | _shared_names(inner)
+
+
+def _records(value: Any) -> Iterator[DataObject]:
+    """Yield the outermost data objects in a value."""
     if isinstance(value, DataObject):
-        yield from value.__dataclass_fields__
-    for _, item in nested_values(value):
-        yield from _field_names(item)
+        yield value
+    else:
+        for _, item in nested_values(value):
+            yield from _records(item)

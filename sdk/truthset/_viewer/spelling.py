@@ -17,6 +17,7 @@ from truthset._viewer.formatting import (
     visible_fields,
 )
 from truthset_schemas.data_object import DataObject
+from truthset_schemas.match_columns import confidence_of, label_of
 
 _MAX_WORD = 50
 # Scripts that put no spaces between words are compared by character.
@@ -67,11 +68,14 @@ class Speller:
 
     def _record(self, record: Any) -> Iterator[str]:
         fields = dict(visible_fields(record))
-        if _is_label(record):
-            yield self._word(fields["label"])
-            if fields.get("score") is not None:
-                yield from [Filler(" "), *self._field(record, "score", fields["score"])]
+        is_unlike = bool(fields) and not any(self._compares(record, name) for name in fields)
+        if _is_label(record) or (is_unlike and label_of(record) is not None):
+            yield self._word(label_of(record))
+            if (score := confidence_of(record)) is not None:
+                yield from [Filler(" "), *self._field(record, "score", score)]
             return
+        if is_unlike:  # With no field to compare, it would pass for equal to anything.
+            yield from [type(record).__name__, Filler(" ")]
         for index, (name, item) in enumerate(fields.items()):
             yield Filler(", " if index else "")
             yield name if self._compares(record, name) else Filler(name)
@@ -101,7 +105,7 @@ def _is_phrase(item: Any) -> bool:
 
 def _is_label(value: Any) -> bool:
     """Whether a value reads as a label, perhaps with a score."""
-    if not isinstance(value, DataObject):
+    if not isinstance(value, DataObject) or label_of(value) is None:
         return False
     names = {name for name, _ in visible_fields(value)}
-    return "label" in names and bool(names <= {"label", "score"} or drawing_functions(value))
+    return names <= {"label", "score"} or bool(drawing_functions(value))
