@@ -1,6 +1,5 @@
 """Inferences are stored once, and an evaluation in parts is as if it had been written whole."""
 
-import json
 import os
 import pickle
 import shutil
@@ -11,7 +10,7 @@ import duckdb
 import numpy as np
 import pyarrow.parquet
 import pytest
-from upkeep import Exact, case_of, check_whole, score
+from upkeep import case_of, check_whole, score
 
 import truthset as ts
 from support import BLANK, CountError, highway, score_coco, small_coco
@@ -19,6 +18,7 @@ from truthset._core.results.evaluation import run_of
 from truthset._core.results.run_data import new_id
 from truthset._core.store import writing
 from truthset._core.store.drafts import drafting
+from truthset._core.store.entry import Entry, add_manifest
 from truthset._core.store.parts import places_of, stored_inferences
 from truthset.annotation import BoundingBox, LabeledBoundingBox, ScoredLabeledBoundingBox
 from truthset.evaluators import DetectionEvaluator
@@ -239,12 +239,36 @@ def test_rows_in_any_order_of_parts_with_any_layouts_are_read(store):
 
 
 def test_a_manifest_cannot_name_a_part_outside_the_store(store):
-    from truthset._core.store.entry import Entry, add_manifest
-
-    entry = Entry(store.path / "evaluations" / score(store, case_of(1), evaluator=Exact()).id)
-    fields = json.loads(json.dumps(entry.manifest)) | {"parts": ["../cases"]}
+    entry = Entry(store.path / "evaluations" / score(store, case_of(1)).id)
+    fields = entry.manifest | {"parts": ["../cases"]}
     add_manifest(entry.folder, fields, entry.tables)
     with pytest.raises(ts.TruthsetError, match="the id of a part is not a hash"):
         store.gc()
     store.delete("m")
     check_whole(store)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM samples",
+        "SELECT s FROM samples s",
+        "SELECT Samples FROM samples",
+        "SELECT #5 FROM samples",
+        "SELECT COLUMNS('^inf') FROM samples",
+        "SELECT e FROM samples s(a, b, c, d, e)",
+        'SELECT "INFERENCE" FROM samples',
+        "PIVOT samples ON score",
+    ],
+)
+def test_a_query_gets_the_inferences_however_it_asks_for_them(store, query):
+    score(store, case_of(2047))
+    assert "4095" in repr(store.sql(query).fetchall())
+
+
+def test_a_query_that_reads_no_inference_opens_no_part(store):
+    evaluation = ts.evaluate(*highway(9)[::-1], DetectionEvaluator(), store=store)
+    shutil.rmtree(store.path / "parts")
+    expected = {name: part.metrics["map"] for name, part in evaluation.by("weather").items()}
+    assert dict(store.sql(BY_WEATHER).fetchall()) == pytest.approx(expected)
+    assert store.sql("SELECT count(*), count(s.sample) FROM samples s").fetchall() == [(9, 9)]

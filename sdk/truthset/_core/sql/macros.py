@@ -58,6 +58,17 @@ def definitions(task_names: Container[str | None] | None = None) -> list[str]:
     ]
 
 
+def reads_inputs(task_name: str | None) -> bool:
+    """Whether a task's query may read the table `inputs`."""
+    try:
+        task = find_task(task_name) if task_name not in (None, NO_TASK) else None
+        return bool(
+            task and task.metrics_sql and b"inputs" in task.metrics_sql.read_bytes().lower()
+        )
+    except (TruthsetError, OSError):
+        return False  # `definitions` leaves it out.
+
+
 def _query_of(task: Task, file: Path) -> str:
     try:
         query = file.read_text("utf-8-sig").strip().removesuffix(";")

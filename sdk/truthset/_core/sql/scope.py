@@ -6,6 +6,7 @@ that is not recognised here skips nothing.
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -39,15 +40,20 @@ Filter = Callable[[Mapping[str, str]], bool]
 ID = "evaluation_id"
 KEYS = (ID, "model", "tests", "task", "test_case")
 _COPY = re.compile(r"\s*COPY\s*\((.*)\)\s*TO\b[^;]*;?\s*", re.IGNORECASE | re.DOTALL)
+_UNNAMED_COLUMNS = ("STAR", "POSITIONAL_REFERENCE", "PIVOT")
 _READS_NO_VIEW = re.compile(r"unnest|range|generate_series|json_each|json_tree|read_\w+")
 
 
 @dataclass(frozen=True)
 class Scope:
-    """A filter for each view that a query names. Unless `is_complete`, it may use others too."""
+    """A filter for each view that a query names. Unless `is_complete`, it may use others too.
+
+    `names_inference` is False if the query cannot read that column, other than by `metrics_by`.
+    """
 
     filters: Mapping[str, Filter]
     is_complete: bool = False
+    names_inference: bool = True
 
     def may_need(self, evaluation_id: str) -> bool:
         """Whether the query may need an evaluation, judging by its id alone."""
@@ -141,7 +147,19 @@ class _Analyzer:
         for call, accepts in zip(calls, filter(None, groups), strict=True):
             for view in PRIVATE:
                 filters[view].append(_all_of([accepts, known.get(id(call), _accept_all)]))
-        return Scope({view: _any_of(group) for view, group in filters.items()}, is_complete)
+        by_view = {view: _any_of(group) for view, group in filters.items()}
+        return Scope(by_view, is_complete, not is_complete or self._may_read("inference"))
+
+    def _may_read(self, column: str) -> bool:
+        """Whether the query has a column's name, or a way to use columns without naming them."""
+        rows = {name_of(table) for table in self._nodes_of("BASE_TABLE")}
+        return column in json.dumps(self._nodes[0]).lower() or any(
+            node.get("type") in _UNNAMED_COLUMNS
+            or node.get("ref_type") == "NATURAL"
+            or node.get("column_name_alias")
+            or (node.get("type") == "COLUMN_REF" and node["column_names"][-1].lower() in rows)
+            for node in self._nodes
+        )
 
     def _groups_filter(self, call: Node) -> Filter | None:
         """Return the filter on the groups of `metrics_by`, or None unless a WITH defines them."""

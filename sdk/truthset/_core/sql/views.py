@@ -130,7 +130,7 @@ def _from_source(
     for name, fixed in (columns or stored_columns(view)).items():
         layout, column = source.layout.part(name) or _ABSENT, quote_name(name)
         if name in source.computed:
-            values[name] = f"CAST({source.computed[name]} AS {fixed})"
+            values[name] = f"CAST({source.computed[name]} AS {fixed or types.get(name, NULL)})"
         elif name == LABEL_CONFIDENCE:
             layout = (source.layout.part("metrics") or _ABSENT).part(name) or _ABSENT
             values[name] = f"metrics.{name}" if layout.kind == "float" else "NULL::DOUBLE"

@@ -13,13 +13,16 @@ import duckdb
 from truthset._core.sql import views
 from truthset._core.sql.database import Types, complete
 from truthset._core.sql.engine import connect, translated_errors
+from truthset._core.sql.macros import reads_inputs
 from truthset._core.sql.running import guarded, run_query
 from truthset._core.sql.schema import CATALOG, DERIVED, VIEWS
 from truthset._core.sql.scope import ID, Scope
 from truthset._core.store.evaluations import StoredRun
 from truthset._core.store.sources import (
+    WITH_PARTS,
     Item,
     StoredCase,
+    Views,
     layouts_of,
     paths_of,
     sources_of,
@@ -44,6 +47,7 @@ class ViewBuilder:
         self, runs: Sequence[StoredRun], scope: Scope, *, root: Path, quiet: bool = False
     ) -> None:
         self._runs, self._scope, self._root = runs, scope, root
+        self.with_parts = _views_with_parts(scope, runs)
         self._by_view: dict[str, list[Item]] = {view: [] for view in scope.filters}
         derived = provided("derived_views")() if DERIVED & scope.filters.keys() else None
         self._derived: Mapping[str, list[Column]] = derived.tables if derived else {}
@@ -56,7 +60,7 @@ class ViewBuilder:
             ]
             try:
                 for view in needed:
-                    paths_of(item, view)
+                    paths_of(item, view, self.with_parts)
                 if derived and isinstance(item, StoredRun) and DERIVED.intersection(needed):
                     derived.add(item.evaluation(None), [view for view in needed if view in DERIVED])
             except StoreError as error:
@@ -88,7 +92,7 @@ class ViewBuilder:
     def folders(self) -> set[Path]:
         """The folders of the files that the views read."""
         pairs = ((item, view) for view, items in self._by_view.items() for item in items)
-        return {path.parent for pair in pairs for path in paths_of(*pair)}
+        return {path.parent for pair in pairs for path in paths_of(*pair, self.with_parts)}
 
     def types(
         self, runs: Sequence[StoredRun], chosen: ItemsByView, first: Sequence[Item] = ()
@@ -115,12 +119,19 @@ class ViewBuilder:
             if view in DERIVED:
                 sources = views.registered(connection, view, *self._derived[view])
             else:
-                sources = sources_of(connection, view, items)
+                sources = sources_of(connection, view, items, self.with_parts)
             views.create(connection, view, sources, (types or {}).get(view))
         complete(
             connection, self._scope, self._by_view, self.tasks, lambda: self.types(self._runs, {})
         )
         return connection
+
+
+def _views_with_parts(scope: Scope, runs: Sequence[StoredRun]) -> Views:
+    if scope.names_inference:
+        return WITH_PARTS
+    tasks = {run.info.aggregation.base for run in runs} if scope.has_macro else ()
+    return WITH_PARTS - ({"samples"} if any(map(reads_inputs, tasks)) else {"samples", "_inputs"})
 
 
 def _feeds(item: Item, view: str) -> bool:
@@ -149,7 +160,7 @@ def query_store(
     with translated_errors():
         builder = ViewBuilder(opener(scope.may_need), scope, root=root)
         selected = builder.selected
-        if clashing := conflicting_fields(selected, query):
+        if clashing := conflicting_fields(selected, query, builder.with_parts):
             owners, keys = "evaluations", "evaluation_id = '...' or model = '...'"
             if selected.keys() <= CATALOG:
                 owners, keys = "test cases", "test_case = '...'"
@@ -194,16 +205,21 @@ def _query_with_each_type(
     raise failures[0]
 
 
-def conflicting_fields(selected: ItemsByView, query: str) -> list[str]:
+def conflicting_fields(
+    selected: ItemsByView, query: str, with_parts: Views = WITH_PARTS
+) -> list[str]:
     """Return the names in the query that have several types among the runs that it reads."""
     return sorted(
         name
-        for name in clashes_in(selected)
+        for name in clashes_in(selected, with_parts)
         if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(query).lower())
     )
 
 
-def clashes_in(selected: ItemsByView) -> set[str]:
+def clashes_in(selected: ItemsByView, with_parts: Views = WITH_PARTS) -> set[str]:
     """Return the names of the fields that have several types."""
-    types = (views.column_types(view, layouts_of(items, view)) for view, items in selected.items())
+    types = (
+        views.column_types(view, layouts_of(items, view, with_parts))
+        for view, items in selected.items()
+    )
     return {name for columns in types for kind in columns.values() for name in kind.clashes()}

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import glob
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +33,8 @@ _TABLES = {
 }
 # These also read the rows of the evaluation's test cases, and these its inferences.
 _WITH_CASES = ("samples", "_inputs", "true_objects")
-_WITH_PARTS = ("samples", "_inputs", "predicted_objects")
+WITH_PARTS = frozenset(("samples", "_inputs", "predicted_objects"))
+_UNREAD = "error('this query reads `inference` without naming it: add the name anywhere in it')"
 
 
 class StoredCase(NamedTuple):
@@ -44,6 +45,8 @@ class StoredCase(NamedTuple):
 
 
 Item = StoredRun | StoredCase
+# Those of `WITH_PARTS` whose inferences a query may read. For the others, no part is opened.
+Views = Container[str]
 
 
 def stored_cases(root: Path) -> list[StoredCase]:
@@ -80,35 +83,35 @@ class _Files(NamedTuple):
         return Layout("record", parts, tuple(name for layout in layouts for name in layout.names))
 
 
-def _files_of(item: Item, view: str) -> list[_Files]:
+def _files_of(item: Item, view: str, with_parts: Views) -> list[_Files]:
     """Return the files that a view reads: for each test case, if it reads those."""
     if isinstance(item, StoredCase):
         return [_Files([item.entry.file("samples")])] if view == "test_samples" else []
     if not (own := item.files(_TABLES.get(view, view))):
         return []
-    parts = [part.file("samples") for part in item.parts] if view in _WITH_PARTS else []
+    parts = [part.file("samples") for part in item.parts] if view in with_parts else []
     if view not in _WITH_CASES:
         return [_Files(own, (), parts)]
     return [_Files(own, [case.file("samples")], parts) for case in item.cases.values()]
 
 
-def paths_of(item: Item, view: str) -> list[Path]:
+def paths_of(item: Item, view: str, with_parts: Views) -> list[Path]:
     """Return the verified paths of the files that a view reads."""
-    groups = (tables for files in _files_of(item, view) for tables in files)
+    groups = (tables for files in _files_of(item, view, with_parts) for tables in files)
     return [table.verified() for tables in groups for table in tables]
 
 
-def layouts_of(items: Iterable[Item], view: str) -> list[Layout]:
+def layouts_of(items: Iterable[Item], view: str, with_parts: Views = WITH_PARTS) -> list[Layout]:
     """Return the distinct layouts of the rows that a view reads."""
     layouts: dict[Layout, None] = {}
     for item in items:
         with contextlib.suppress(StoreError):  # A query that needs this item warns of its damage.
-            layouts |= dict.fromkeys(files.layout for files in _files_of(item, view))
+            layouts |= dict.fromkeys(files.layout for files in _files_of(item, view, with_parts))
     return list(layouts)
 
 
 def sources_of(
-    connection: duckdb.DuckDBPyConnection, view: str, items: Sequence[Item]
+    connection: duckdb.DuckDBPyConnection, view: str, items: Sequence[Item], with_parts: Views
 ) -> list[views.Source]:
     """Return the sources of a view that is not derived."""
     runs = [item for item in items if isinstance(item, StoredRun)]
@@ -124,10 +127,10 @@ def sources_of(
             records = tables.version_table([case.record for case in cases])
             (versions,) = views.registered(connection, view, records)
             return [versions] if view == "test_cases" else _case_sources(versions, cases)
-    return _run_sources(view, runs)
+    return _run_sources(view, runs, with_parts)
 
 
-def _run_sources(view: str, runs: Sequence[StoredRun]) -> list[views.Source]:
+def _run_sources(view: str, runs: Sequence[StoredRun], with_parts: Views) -> list[views.Source]:
     """Return one source for each group of files that are read in the same way."""
     groups: dict[tuple[Layout, str, tuple[tuple[str, str], ...]], list[_Files]] = {}
     for run in runs:
@@ -135,8 +138,10 @@ def _run_sources(view: str, runs: Sequence[StoredRun]) -> list[views.Source]:
         if view == "matches":
             settings = counting_of(run.info)._asdict().items()
             computed = {name: _constant(value) for name, value in settings}
+        if view in WITH_PARTS and view not in with_parts:
+            computed = {"inference": _UNREAD}
         condition = " WHERE test_case IS NULL" * (view == "_totals" and run.info.is_suite)
-        for files in _files_of(run, view):
+        for files in _files_of(run, view, with_parts):
             groups.setdefault((files.layout, condition, tuple(computed.items())), []).append(files)
     return [
         views.Source(_joined(files) + condition, layout, dict(computed_items))

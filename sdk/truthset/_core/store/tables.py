@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,9 @@ class Table:
     def sql_layout(self) -> Layout:
         """The layout, marked where floats would round its integers."""
         places = self.facts.get(WIDE)  # The first release did not record them.
-        return marked(self.layout, self._wide_places() if places is None else places)
+        places = list(self._wide_places()) if places is None else places
+        with self.reading():
+            return _marked_layout(json.dumps([self.facts["layout"], places]))
 
     def _wide_places(self) -> Iterator[Place]:
         """Search users' fields, which are the nested columns."""
@@ -112,6 +115,13 @@ class Table:
 
         with self.reading(), pa.OSFile(os.fsencode(self.verified())) as source:
             yield pyarrow.parquet.ParquetFile(source, read_dictionary=list(coded))
+
+
+@lru_cache(maxsize=256)
+def _marked_layout(described: str) -> Layout:
+    """Most of a store's tables have one of a few layouts, and a query needs those of them all."""
+    layout, places = json.loads(described)
+    return marked(Layout.from_json(layout), places)
 
 
 @contextlib.contextmanager
