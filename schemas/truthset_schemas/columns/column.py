@@ -18,7 +18,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.declarations import PLAIN, FieldType
 
 T = TypeVar("T")
-_ITEMS_AT_ONCE = 256
+_ITEMS_AT_ONCE, _TEXTS_AT_ONCE = 256, 8192
 
 
 class LazySequence(Sequence[T]):
@@ -144,7 +144,9 @@ def _hash_array(digest: Any, array: pa.Array) -> None:
         data, offsets = arrays.bytes_of(array.dictionary)
         codes = arrays.to_numpy(array.indices)
         lengths = np.diff(offsets)[codes] * valid
-        digest.update(data[arrays.ranges(offsets[codes], lengths)])
+        for start in range(0, len(codes), _TEXTS_AT_ONCE):  # The indexes take 8 bytes a character.
+            some = slice(start, start + _TEXTS_AT_ONCE)
+            digest.update(data[arrays.ranges(offsets[codes[some]], lengths[some])])
         digest.update(arrays.offsets_of(lengths))
     elif pa.types.is_nested(array.type):
         items, offsets = arrays.list_items(array)
