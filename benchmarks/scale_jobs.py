@@ -1,4 +1,4 @@
-"""Ten times the data, a hundred times the evaluations, and starting up."""
+"""Ten and forty times the data, a hundred times the evaluations, and starting up."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from timing import Line, command, race
-from workloads import workload
+from workloads import sharded, workload
 
-JOBS = ("tenfold", "big-store", "start")
+JOBS = ("tenfold", "shards", "big-store", "start")
 QUERY = "SELECT status, count(*) FROM matches WHERE evaluation_id = '{}' GROUP BY ALL"
 
 
 def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
-    yield from {"tenfold": tenfold, "big-store": big_store, "start": start}[job](options)
+    jobs = {"tenfold": tenfold, "shards": shards, "big-store": big_store, "start": start}
+    yield from jobs[job](options)
 
 
 def tenfold(options: argparse.Namespace) -> Iterator[Line]:
@@ -32,7 +33,20 @@ def tenfold(options: argparse.Namespace) -> Iterator[Line]:
     small, large = timings.values()
     detail = ", ".join(f"{name} {one.process_seconds:.2f} s" for name, one in timings.items())
     yield Line("ten times the data", detail, large.process_seconds / small.process_seconds, 12)
-    yield Line("ten times: peak memory", "", large.megabytes, 3000, "MB")
+    yield Line("ten times: peak memory", "", large.megabytes, 1200, "MB")
+
+
+def shards(options: argparse.Namespace) -> Iterator[Line]:
+    """The whole storing process, on forty times the data in four shards, against ten times."""
+    sizes = options.workloads, options.tools, 10 * options.images
+    contestants = {
+        "one file": command(workload("box", *sizes), "box"),
+        "shards": command(sharded(*sizes, 4), "box"),
+    }
+    one, many = race(contestants, min(options.turns, 3)).values()
+    detail = f"ten times {one.process_seconds:.2f} s, forty times {many.process_seconds:.2f} s"
+    yield Line("forty times, in shards", detail, many.process_seconds / one.process_seconds, 5)
+    yield Line("forty times: peak memory", "", many.megabytes, 2500, "MB")
 
 
 def big_store(options: argparse.Namespace) -> Iterator[Line]:

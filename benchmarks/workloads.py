@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,36 @@ def workload(geometry: str, folder: Path, tools: Path, images: int) -> tuple[Pat
             subprocess.run([sys.executable, __file__, geometry, *sources, target], check=True)
         (target / "complete").touch()
     return target / "gt.json", target / "pred.json"
+
+
+def sharded(folder: Path, tools: Path, images: int, copies: int) -> tuple[Path, Path]:
+    """Return the box workload several times over, with a shard of predictions for each copy."""
+    target = folder / f"box-{images}-times-{copies}"
+    if not (target / "complete").exists():
+        sources = workload("box", folder, tools, images)
+        print("making the sharded workload", file=sys.stderr)
+        subprocess.run([sys.executable, __file__, str(copies), *sources, target], check=True)
+        (target / "complete").touch()
+    return target / "gt.json", target / "shards"
+
+
+def write_copies(truth: bytes, results: bytes, copies: int, out: Path) -> None:
+    """Each copy's ids and file names get its own first digit."""
+
+    def copy(text: bytes, number: int) -> bytes:
+        for key in (b'"id": ', b'"image_id": ', b'"file_name": "'):
+            text = text.replace(key, key + b"%d" % number)
+        return text
+
+    numbers = range(1, copies + 1)
+    (out / "shards").mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        (out / "shards" / f"part-{number}.json").write_bytes(copy(results, number))
+    # The text around the two lists, and their items.
+    pieces = re.fullmatch(rb'(.*?"images": \[)(.*?)(\], "annotations": \[)(.*)(\], "cat.*)', truth)
+    with (out / "gt.json").open("wb") as file:
+        for place, piece in enumerate(pieces.groups()):
+            file.write(b", ".join(copy(piece, n) for n in numbers) if place % 2 else piece)
 
 
 def add_masks(truth: dict, results: list[dict]) -> list[dict]:
@@ -72,11 +103,18 @@ def add_keypoints(truth: dict, results: list[dict]) -> list[dict]:
     return kept
 
 
-if __name__ == "__main__":
-    derive = {"mask": add_masks, "keypoints": add_keypoints}[sys.argv[1]]
-    truth_file, results_file, out = map(Path, sys.argv[2:])
-    dataset = json.loads(truth_file.read_bytes())
-    derived = derive(dataset, json.loads(results_file.read_bytes()))
+def derive(kind: str, truth: Path, results: Path, out: Path) -> None:
+    """`kind` is a geometry, or a number of copies."""
+    if kind.isdigit():
+        write_copies(truth.read_bytes(), results.read_bytes(), int(kind), out)
+        return
+    dataset = json.loads(truth.read_bytes())
+    add = {"mask": add_masks, "keypoints": add_keypoints}[kind]
+    derived = add(dataset, json.loads(results.read_bytes()))
     out.mkdir(parents=True, exist_ok=True)
     (out / "gt.json").write_text(json.dumps(dataset))
     (out / "pred.json").write_text(json.dumps(derived))
+
+
+if __name__ == "__main__":
+    derive(sys.argv[1], *map(Path, sys.argv[2:]))

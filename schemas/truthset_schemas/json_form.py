@@ -188,6 +188,8 @@ def _write(value: Any, declared: FieldType) -> Any:
 
 
 def _write_member(value: Any, members: tuple[FieldType, ...]) -> Any:
+    if type(value) is float and math.isfinite(value) and members[0].kind == "float":
+        return value  # A curve has many thousands.
     member = None
     if kind_of(type(value)) == "object":  # Prefer the exact class to its bases.
         member = next((option for option in members if option.cls is type(value)), None)

@@ -17,7 +17,6 @@ from support import small_coco, write_json
 from truthset._io import records, spool
 from truthset._io.json import chunks
 from truthset._io.json.values import read_json
-from truthset._tasks.detection.coco import result_parts
 from truthset.evaluators import DetectionEvaluator
 from truthset.formats import read_coco, read_coco_predictions, read_yolo_predictions
 from truthset_schemas.cases import content_of
@@ -33,7 +32,7 @@ def in_chunks(size, *, spooled=False):
         patch.setattr(records, "PARQUET_ROWS", max(size // 100, 1))
         if spooled:
             patch.setattr(spool, "MEMORY_BYTES", size)
-            patch.setattr(result_parts, "PART_BYTES", size)
+            patch.setattr("truthset._tasks.detection.coco.rows.PART_BYTES", size)
         yield
 
 

@@ -46,7 +46,12 @@ def store_and_print(
 
 
 def print_new(
-    report: dict[str, Any], evaluation: Evaluation, store: Store | None, *, plots: bool, as_json: bool
+    report: dict[str, Any],
+    evaluation: Evaluation,
+    store: Store | None,
+    *,
+    plots: bool,
+    as_json: bool,
 ) -> None:
     """Print the report on a new evaluation, which may have been stored since, and say where."""
     report = report | {"tests_version": evaluation.tests_version}

@@ -12,13 +12,13 @@ from truthset._io.json.inference import remaining_fields
 from truthset._io.json.values import Members
 from truthset._tasks.detection.coco.annotations import read_annotations
 from truthset._tasks.detection.coco.ids import Id, distinct_labels
-from truthset._tasks.detection.coco.repeats import RepeatSearch, without_rows
-from truthset._tasks.detection.coco.rows import Gatherer, Rows
+from truthset._tasks.detection.coco.repeats import RepeatSearch
+from truthset._tasks.detection.coco.rows import Gatherer, Rows, joined
 from truthset._tasks.detection.coco.shapes import with_rotations
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoGroundTruth, CocoImage
 from truthset._tasks.detection.reading import Angles, Reading, Repeats
-from truthset_native import IntGrid, Ints
+from truthset_native import IntGrid
 from truthset_schemas.annotation import Instance
 from truthset_schemas.cases import CaseContent, TestCase, case_from_content
 from truthset_schemas.columns import arrays, build
@@ -90,8 +90,7 @@ def read_dataset(
         listing.image_ids.known,
         listing.categories.known,
     )
-    rows, offsets = _gathered(gatherer, len(image_ids), reading)
-    del gatherer
+    rows = _gathered(gatherer, len(image_ids), reading)
     used = np.flatnonzero(np.bincount(rows.categories))
     labels = distinct_labels(category_ids, listing.names, set(used.tolist()))
 
@@ -121,7 +120,7 @@ def read_dataset(
         from truthset._tasks.detection.coco import lvis
 
         fields["extras"] = lvis.with_frequencies(fields["extras"], entries, rows.categories)
-    objects = build.lists(build.objects(Instance, fields), offsets)
+    objects = build.lists(build.objects(Instance, fields), rows.offsets(range(len(image_ids))))
     content = CaseContent(
         FrozenList(map(str, image_ids)),
         _samples(images, image_ids, listing.sizes, image_root),
@@ -134,13 +133,14 @@ def read_dataset(
     return case_from_content(stem_of(source.path) if name is None else name, content, by_id)
 
 
-def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> tuple[Rows, Ints]:
-    """The annotations in the order of their images, and each image's offset."""
-    part, search = gatherer.whole(count), RepeatSearch(gatherer, reading)
-    rows, offsets = gatherer.gather(part)
-    dropped = search.rows_to_drop(part, rows, offsets)
+def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> Rows:
+    """The annotations in the order of their images. Sorting by parts takes less memory."""
+    search, pieces = RepeatSearch(gatherer, reading), []
+    for part in gatherer.parts(count):
+        rows = gatherer.gather(part).without_columns(reading.unreadable)
+        pieces.append(rows.without_rows(search.rows_to_drop(part, rows)))
     search.report()
-    return without_rows(rows.without(reading.unreadable), offsets, dropped)
+    return joined(pieces)
 
 
 def _metadata(images: Members) -> Column:

@@ -25,8 +25,9 @@ class RepeatSearch:
         starts = [one.samples[gatherer.rows_in(one).images[:1]] for one in openers.values()]
         self._shard_starts = sorted(set(np.concatenate(starts).tolist())) if starts[1:] else []
 
-    def rows_to_drop(self, part: Part, rows: Rows, offsets: Ints) -> Ints:
+    def rows_to_drop(self, part: Part, rows: Rows) -> Ints:
         """Return the rows of a gathered part that are to be left out."""
+        offsets = rows.offsets(part.samples)
         images = np.flatnonzero(np.diff(offsets))
         if not self._is_full:
             starts = [at - part.samples.start for at in self._shard_starts if at in part.samples]
@@ -78,11 +79,3 @@ def _repeats(rows: Rows, offsets: Ints, images: Ints) -> Ints:
     order = np.lexsort(keys)
     is_repeat = np.logical_and.reduce([key[order[1:]] == key[order[:-1]] for key in keys])
     return np.sort(found[order[1:][is_repeat]])
-
-
-def without_rows(rows: Rows, offsets: Ints, dropped: Ints) -> tuple[Rows, Ints]:
-    """Return the other rows, and their offsets."""
-    if not len(dropped):
-        return rows, offsets
-    kept = np.delete(np.arange(len(rows)), dropped)
-    return rows.take(kept), np.searchsorted(kept, offsets)

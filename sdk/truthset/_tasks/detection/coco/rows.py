@@ -19,6 +19,9 @@ from truthset_native import FloatGrid, Floats, Ints, split_by_cost, together
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 
+MAX_WHOLE_ROWS = 1_500_000
+PART_BYTES = 2**24
+
 _NO_CODES = np.zeros(0, np.int32)
 
 
@@ -70,7 +73,15 @@ class Rows:
         images, categories, corners, sizes, values = dense
         return Rows(images, categories, corners, sizes, values, optional, extras)
 
-    def without(self, names: Collection[str]) -> Rows:
+    def offsets(self, samples: range) -> Ints:
+        """Each sample's first row and then the end, for gathered rows."""
+        bounds = np.arange(samples.start, samples.stop + 1, dtype=self.images.dtype)
+        return np.searchsorted(self.images, bounds).astype(np.int64, copy=False)
+
+    def without_rows(self, dropped: Ints) -> Rows:
+        return self.take(np.delete(np.arange(len(self)), dropped)) if len(dropped) else self
+
+    def without_columns(self, names: Collection[str]) -> Rows:
         """Leave out some optional columns, such as those that another chunk could not read."""
         return replace(self, optional={n: c for n, c in self.optional.items() if n not in names})
 
@@ -84,7 +95,8 @@ class Rows:
         return fields | {n: self.optional[n] for n in ("mask", "keypoints") if n in self.optional}
 
 
-def _joined(pieces: Sequence[Rows]) -> Rows:
+def joined(pieces: Sequence[Rows]) -> Rows:
+    """Return rows end to end."""
     if not pieces:
         return Rows(_NO_CODES, _NO_CODES, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), {}, {})
     if len(pieces) == 1:
@@ -153,17 +165,20 @@ class Gatherer:
         """A chunk's rows as they were added."""
         return self._spool[chunk.index]
 
-    def whole(self, count: int) -> Part:
-        """All `count` samples as one part."""
-        return Part(range(count), [(chunk, slice(None)) for chunk in self.chunks])
+    @property
+    def is_small(self) -> bool:
+        """Whether all the rows can be gathered at once."""
+        return self._spool.is_in_memory and self.row_count <= MAX_WHOLE_ROWS
 
-    def parts(self, count: int, part_bytes: int) -> list[Part]:
-        """Divide `count` samples into parts of about this size."""
+    def parts(self, count: int) -> list[Part]:
+        """Divide `count` samples into parts, of which there is one if the rows are few."""
+        if self.is_small:
+            return [Part(range(count), [(chunk, slice(None)) for chunk in self.chunks])]
         sizes = np.zeros(count, np.int64)
         for chunk in self.chunks:
             codes = self.rows_in(chunk).images
             np.add.at(sizes, chunk.samples, np.bincount(codes, minlength=len(chunk.samples)))
-        most = max(part_bytes * self.row_count // max(self._spool.size, 1), 1)
+        most = max(PART_BYTES * self.row_count // max(self._spool.size, 1), 1)
         parts = [Part(range(*ends), []) for ends in split_by_cost(arrays.offsets_of(sizes), most)]
         bounds = [0, *(part.samples.stop for part in parts)]
         for chunk in self.chunks:
@@ -178,22 +193,16 @@ class Gatherer:
                     part.pieces.append((chunk, slice(start, stop)))
         return parts
 
-    @property
-    def is_in_memory(self) -> bool:
-        return self._spool.is_in_memory
-
-    def gather(self, part: Part) -> tuple[Rows, Ints]:
-        """Return a part's rows in the order of its samples, and each sample's offset."""
-        rows = _joined(list(self._pieces(part)))
+    def gather(self, part: Part) -> Rows:
+        """Return a part's rows, in the order of its samples."""
+        rows = joined(list(self._pieces(part)))
         if (order := _sorting(rows.images)) is not None:
             rows = rows.take(order)
         optional, extras = (
             {name: own.get(name) or _nulls_like(like, len(rows)) for name, like in known.items()}
             for known, own in zip(self._columns, (rows.optional, rows.extras), strict=True)
         )
-        rows = replace(rows, optional=optional, extras=extras)
-        samples = np.arange(part.samples.start, part.samples.stop + 1, dtype=rows.images.dtype)
-        return rows, np.searchsorted(rows.images, samples).astype(np.int64, copy=False)
+        return replace(rows, optional=optional, extras=extras)
 
     def _pieces(self, part: Part) -> Iterator[Rows]:
         for chunk, span in part.pieces:
