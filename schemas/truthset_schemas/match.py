@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import repeat
@@ -99,19 +98,15 @@ class Match:
     @property
     def status(self) -> Status:
         """One of `matched`, `false_positive`, `false_negative` and `ignored`."""
-        if self.ignored:
-            return "ignored"
-        if self.source is None:
-            return "false_negative"
-        return "false_positive" if self.target is None else "matched"
+        return status_of(self.source, self.target, self.ignored)
 
 
-def valid_matches(count: int, **fields: Iterable[Any]) -> list[Match]:
-    """Return matches from each field's values, which must be valid, for they are not checked."""
-    matches = list(map(object.__new__, repeat(Match, count)))
-    for name, values in fields.items():
-        deque(map(object.__setattr__, matches, repeat(name), values), maxlen=0)
-    return matches
+def status_of(source: Any, target: Any, ignored: bool) -> Status:
+    if ignored:
+        return "ignored"
+    if source is None:
+        return "false_negative"
+    return "false_positive" if target is None else "matched"
 
 
 @dataclass(frozen=True)

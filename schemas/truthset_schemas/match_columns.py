@@ -26,7 +26,8 @@ from truthset_schemas.declarations import PLAIN, FieldType, field_types
 from truthset_schemas.errors import UsageError
 from truthset_schemas.field_paths import item_at, locate
 from truthset_schemas.frozen import FrozenDict
-from truthset_schemas.match import STATUSES, Match, SampleResult
+from truthset_schemas.match import STATUSES, Match, SampleResult, status_of
+from truthset_schemas.match_lists import MatchLists
 from truthset_schemas.plain import plain
 
 _TEXT, _INT, _FLOAT = FieldType("str"), FieldType("int"), FieldType("float")
@@ -270,10 +271,9 @@ def matches_to_column(
     columns: list[list[Any]] = [[] for _ in FIELDS]
     if any(result.matches for result in results):
         for truth, inference, result in zip(ground_truths, inferences, results, strict=True):
-            for column, values in zip(
-                columns, _values(truth, inference, result.matches), strict=True
-            ):
-                column += values
+            if result.matches:
+                for at, values in enumerate(_values(truth, inference, result.matches)):
+                    columns[at] += values
     fields = dict(zip(FIELDS, map(Column.of, columns, FIELDS.values()), strict=True))
     return build.records(fields, len(columns[0]))
 
@@ -285,21 +285,21 @@ def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[
 
 def _values(truth: Any, inference: Any, matches: Sequence[Match]) -> list[Sequence[Any]]:
     """Return one sample's values of each of `FIELDS`."""
-    sources, targets = [match.source for match in matches], [match.target for match in matches]
-    labels = [_read_each(items, "label", str, label_of) for items in (sources, targets)]
-    for row, match in enumerate(matches):
-        if match.labels:
-            labels[0][row], labels[1][row] = match.labels
+    lists = MatchLists.of(matches)
+    labels = [_read_each(items, "label", str, label_of) for items in (lists.source, lists.target)]
+    for row, given in enumerate(lists.labels):
+        if given:
+            labels[0][row], labels[1][row] = given
     return [
-        *locate(inference, "source", sources),
-        *locate(truth, "target", targets),
+        *locate(inference, "source", lists.source),
+        *locate(truth, "target", lists.target),
         *labels,
-        confidences_of(sources),
-        [match.affinity for match in matches],
-        [match.score for match in matches],
-        [match.status for match in matches],
-        [match.metrics for match in matches],
-        [match.state for match in matches],
+        confidences_of(lists.source),
+        lists.affinity,
+        lists.score,
+        list(map(status_of, lists.source, lists.target, lists.ignored)),
+        lists.metrics,
+        lists.state or [None] * len(matches),
     ]
 
 

@@ -1,14 +1,18 @@
 """Among many objects, `match` compares only those that can overlap, with the same results."""
 
 import tracemalloc
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
 import pytest
 
+import truthset as ts
 from truthset import annotation as shapes
 from truthset.matching import iou, mask_iou, match, oks
 from truthset_evaluators.matching import rule_kernels, tied_assignment
+from truthset_schemas.match_columns import match_records
+from truthset_schemas.match_lists import packed
 
 LIMIT = "truthset_evaluators.matching.pairs._MOST_PAIRS_IN_A_MATRIX"
 
@@ -99,3 +103,18 @@ def test_no_matrix_is_made_for_separate_objects(method, threshold):
     tracemalloc.stop()
     assert all(one.source is one.target for one in matches)
     assert peak < len(true) ** 2  # Under one byte for each pair.
+
+
+@dataclass(frozen=True)
+class Reviewed(ts.Match):
+    note: str = "fine"
+
+
+@pytest.mark.parametrize("cls", [ts.Match, Reviewed])
+def test_packed_matches_keep_every_field_and_their_class(cls):
+    rare = cls("a", "b", 0.5, None, {"gap": 1}, ignored=True, state=b"", labels=("c", None))
+    result = ts.SampleResult([rare, *(ts.Match(None, at) for at in range(20))], 1.0)
+    kept = packed(result)
+    assert isinstance(kept.matches, list) == (cls is Reviewed)
+    assert list(map(asdict, kept.matches)) == list(map(asdict, result.matches))
+    assert match_records(None, None, kept.matches) == match_records(None, None, result.matches)

@@ -15,8 +15,9 @@ from truthset_evaluators.matching.functions import PairFunction, as_affinity, pa
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import NO_ENTRIES, FrozenDict
-from truthset_schemas.match import Match, valid_matches
+from truthset_schemas.match import Match
 from truthset_schemas.match_columns import attributes_of, confidences_of, label_of
+from truthset_schemas.match_lists import MatchLists
 from truthset_schemas.settings import Setting, one_of, validate_settings
 
 THRESHOLD = Setting(float, "a finite number", allow_inf_nan=False, bools=True)
@@ -121,15 +122,8 @@ def match(
             metrics[row] = FrozenDict(distance=abs(similarity))
     for row in np.flatnonzero(is_ignored).tolist():
         scores[row] = None
-    return valid_matches(
-        count,
-        source=sources + [None] * len(missed),
-        target=partners,
-        affinity=affinities,
-        score=scores,
-        metrics=metrics,
-        ignored=is_ignored.tolist(),
-    )
+    sources += [None] * len(missed)
+    return MatchLists(sources, partners, affinities, scores, metrics, is_ignored.tolist()).matches()
 
 
 def _choose(
