@@ -207,7 +207,7 @@ def test_pixels_are_ranked_by_a_classs_iou_and_by_the_number_confused(tmp_path):
     case = formats.read_segmentation(tmp_path / "true", classes=["road", "car"])
     found = formats.read_segmentation_predictions(tmp_path / "said", case)
     evaluation = ts.evaluate(found, case, SegmentationEvaluator())
-    assert [card.value for card in cards(evaluation, label="car")] == [0.25, 0.75, 1]
+    assert [card.value for card in cards(evaluation, label="car")] == ["25%", "75%", "100%"]
     confused = cards(evaluation, true="car", predicted="road")
     assert [(card.scene.row, card.value) for card in confused] == [(1, 6), (0, 2)]
 
@@ -332,6 +332,16 @@ def test_samples_are_sorted_by_any_metric_or_field_with_missing_values_last(chos
     assert order(evaluation, order=chosen) == expected
     with pytest.raises(ts.TruthsetError, match="there is no order 'highest nothing'"):
         order(evaluation, order="highest nothing")
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders():
+    def names(*locators):
+        case = ts.TestCase("files", [(ts.Image(one), ts.GroundTruth()) for one in locators])
+        evaluation = ts.evaluate(ts.Predictions("model", [Rate(0)] * 2), case, BLANK)
+        return [card.scene.name for card in cards(evaluation)]
+
+    assert names("all/ann/id.jpg", "all/bob/id.jpg") == ["ann/id.jpg", "bob/id.jpg"]
+    assert names("all/ann/1.jpg", "all/bob/2.jpg") == ["1.jpg", "2.jpg"]
 
 
 def changed(before, after, focus=None, order=None):

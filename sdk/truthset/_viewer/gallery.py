@@ -11,7 +11,7 @@ import numpy as np
 from truthset._core.results.evaluation import Evaluation
 from truthset._viewer.drawing.registry import load_plugins
 from truthset._viewer.drawing.renderer import FULL, THUMBNAIL, Renderer
-from truthset._viewer.drawing.scene import Frame, MatchRow, Scene
+from truthset._viewer.drawing.scene import Canvas, Frame, MatchRow, Scene
 from truthset._viewer.focus import RunMatches
 from truthset._viewer.frames import Video, with_tracks
 from truthset._viewer.media import MediaRoots, find_subjects
@@ -23,7 +23,7 @@ from truthset_native import Ints
 from truthset_schemas.match import Match
 from truthset_schemas.match_columns import matches_from_rows
 
-_MAX_VIDEOS = 32
+_MAX_VIDEOS, _NAMES_PROBED = 32, 50
 
 
 class Card(NamedTuple):
@@ -39,6 +39,15 @@ class Card(NamedTuple):
     key: str
     value: Any
     is_key_chosen: bool
+
+    @property
+    def canvases(self) -> list[Canvas]:
+        """What to draw. With none, the thumbnail has the sample's texts and values."""
+        scene = self.scene
+        is_blank = not (scene.has_marks or any(canvas.layers for canvas in scene.canvases))
+        if is_blank or scene.is_about_text:
+            return []
+        return [canvas for canvas in scene.canvases if not canvas.is_detail]
 
 
 class Gallery:
@@ -122,7 +131,8 @@ class Gallery:
         errors = repeat(None) if size == THUMBNAIL else self.matches.error_types(selected)
         table = map(_match_row, count(), records, matches, is_correct, errors, is_focused.tolist())
         sample, sample_id = batch.samples[row], batch.sample_ids[row]
-        header = row, sample_id, _file_name(sample) or sample_id, results.scores[row], sample
+        name = "/".join(_path_of(sample)[-self._name_parts :]) or sample_id
+        header = row, sample_id, name, results.scores[row], sample
         geometry = self._evaluation.configuration.get("geometry")
         return Scene(
             *header,
@@ -136,6 +146,13 @@ class Gallery:
             focus=None if focus is None else str(focus),
             geometry=geometry if isinstance(geometry, str) else None,
         )
+
+    @cached_property
+    def _name_parts(self) -> int:
+        """A sample is named by its file, and by its folder too where files share a name."""
+        rows = np.arange(0, len(self._results), 1 + len(self._results) // _NAMES_PROBED)
+        paths = set(map(_path_of, self._results.batch.samples.values_at(rows)))
+        return 1 if len({path[-1] for path in paths}) == len(paths) else 2
 
     @cached_property
     def _outcomes(self) -> MatchOutcomes:
@@ -169,6 +186,6 @@ def _match_row(
     )
 
 
-def _file_name(sample: Any) -> str:
+def _path_of(sample: Any) -> tuple[str, ...]:
     locator = next((subject.locator for subject in find_subjects(sample) if subject.locator), "")
-    return locator.replace("\\", "/").rpartition("/")[2]
+    return tuple(locator.replace("\\", "/").split("/"))

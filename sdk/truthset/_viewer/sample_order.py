@@ -46,13 +46,16 @@ class SortKey:
     ranks: Floats
     name: str
     values: Sequence[Any] | Floats | None = None
+    is_share: bool = False
 
     def value(self, row: int) -> Any:
         """Return what a sample's thumbnail shows, or None. Counts are integers."""
         if not isinstance(self.values, np.ndarray):
             return None if self.values is None else self.values[row]
         number = float(self.values[row])
-        return None if math.isnan(number) else int(number) if self._are_whole else number
+        if math.isnan(number):
+            return None
+        return f"{number:.0%}" if self.is_share else int(number) if self._are_whole else number
 
     @cached_property
     def _are_whole(self) -> bool:
@@ -141,7 +144,10 @@ class SampleOrder:
             return keys, "by confidence"
         hits = findings.totals(1 - findings.errors)
         share = ratio(hits, hits + errors)
-        return [SortKey(share, "correct", share), *keys], "by the share that is correct"
+        return [
+            SortKey(share, "correct", share, is_share=True),
+            *keys,
+        ], "by the share that is correct"
 
     def _overall(self, by_errors: list[SortKey]) -> tuple[list[SortKey], str]:
         if not (metrics := ranking_metrics(self._evaluation)):

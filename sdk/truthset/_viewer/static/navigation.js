@@ -46,16 +46,23 @@
   // A panel is kept if its source URL is unchanged. Otherwise it is dimmed until it reloads.
   function show(page, isSamePage) {
     const next = document.adoptNode(page.getElementById("main"));
+    const staying = new Map();
     for (const panel of isSamePage ? next.querySelectorAll("[data-source]") : []) {
       const old = byId(panel.id);
       const isCurrent = old?.dataset.source === panel.dataset.source && old.ariaBusy === "false";
       if (!old || (!isCurrent && "placeholder" in panel.dataset)) continue;
       old.dataset.source = panel.dataset.source;
       old.ariaBusy = String(!isCurrent);
-      panel.replaceWith(old);
+      // Laying out a table of a thousand classes again would take a second. Plots are purged below.
+      if (old.parentElement === main && !old.querySelector(".plot")) staying.set(panel, old);
+      else panel.replaceWith(old);
     }
     emit(main, "emptying");
-    main.replaceChildren(...next.childNodes);
+    const children = [...next.children].map((child) => staying.get(child) ?? child);
+    for (const child of [...main.children]) if (!children.includes(child)) child.remove();
+    for (const [index, child] of children.entries()) {
+      if (main.children[index] !== child) main.insertBefore(child, main.children[index] ?? null);
+    }
     delete main.dataset.stale;
     document.title = page.title;
   }
