@@ -1,11 +1,12 @@
 """The focus, the order, the filter's chips and the keys, as a user meets them."""
 
 import json
+import re
 import warnings
 
 import pytest
 import shown_store
-from shown_store import settle, viewer
+from shown_store import viewer
 
 import moving_squares
 import speech
@@ -71,16 +72,19 @@ def url(store):
         yield address
 
 
-def arrive(page):
-    """Wait for the page, but not for its slow panels."""
-    page.wait_for_selector("main:not([aria-busy=true])")
+@pytest.fixture
+def page(page):
+    """Plots and intervals take most of a page's time, and other tests cover them."""
+    slow = re.compile("/panels/(plots|intervals|slices|verdict)")
+    page.route(slow, lambda route: route.fulfill(body=""))
+    return page
 
 
 def follow(page, action):
     before = page.url
     action()
     page.wait_for_url(lambda now: now != before, wait_until="commit")
-    arrive(page)
+    page.wait_for_selector("main:not([aria-busy=true])")
 
 
 def rows(page):
@@ -180,6 +184,16 @@ def test_a_comparison_shows_each_change_and_its_links_keep_the_filter(page, url,
         follow(page, page.go_back)
 
 
+def test_the_table_of_classes_keeps_its_place_from_one_class_to_the_next(page, url):
+    page.goto(f"{url}/evaluations/coco")
+    scroller, link = page.locator(".scroll:has(#classes)"), page.locator("#classes a").last
+    link.scroll_into_view_if_needed()
+    top, name = scroller.evaluate("(one) => one.scrollTop"), link.inner_text()
+    follow(page, link.click)
+    assert name in page.inner_text("#narrowing")
+    assert scroller.evaluate("(one) => one.scrollTop") == top > 0
+
+
 def test_a_values_siblings_stay_and_a_click_on_one_switches_to_it(page, url):
     page.goto(f"{url}/evaluations/highway")
     weather = page.locator('[aria-label="weather"] a')
@@ -222,7 +236,7 @@ def test_a_page_whose_server_is_gone_says_so_and_recovers(browser, url):
     with browser.new_context() as context:  # The fixture `page` would complain of the request.
         page = context.new_page()
         page.goto(f"{url}/evaluations/highway")
-        settle(page)
+        page.wait_for_selector(".thumb")
         context.set_offline(True)
         page.locator('[aria-label="weather"] a').first.click()
         page.wait_for_selector("#problem:has-text('not responding')")
