@@ -137,7 +137,7 @@ def test_a_trend_has_a_curve_for_each_model_and_its_points_are_links(page, front
 
 def test_headings_and_the_picker_show_versions_tags_and_settings(page, front):
     visit(page, f"{front}/?tests=roads&find=yolo")
-    after(page, page.locator(".versus").click)
+    after(page, page.locator(".against-first").click)
     assert page.inner_text("h1") == "yolo-n@1 against yolo-n@2"
     assert page.locator("#both th.number").all_inner_texts()[:2] == ["yolo-n@2", "yolo-n@1"]
     assert "git=9c1e" in page.inner_text("#baseline-facts")

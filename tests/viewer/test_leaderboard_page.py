@@ -120,6 +120,16 @@ def test_the_runs_of_a_sweep_are_separate_curves_once_every_run_is_picked(tmp_pa
     assert curves == [("asr (lr=0.1)", "[1.0,2.0]"), ("asr (lr=0.2)", "[1.0,2.0]")]
 
 
+def test_close_values_get_the_digits_that_tell_them_apart(tmp_path):
+    case = ts.TestCase("long", [(speech.Utterance(0, ""), speech.Transcript(100_000, []))])
+    for edits in (12_341, 12_344):
+        found = ts.Predictions(str(edits), [speech.Heard(edits, None, [])])
+        ts.evaluate(found, case, speech.WordErrors(), store=ts.Store(tmp_path))
+    assert re.search(
+        "1 12341 0.12341 .* 2 12344 0.12344 ", text_of(ViewerState(ts.Store(tmp_path)))
+    )
+
+
 def test_a_case_named_as_its_suite_is_linked_as_a_case(tmp_path):
     case, _ = highway(6)
     suite = ts.TestSuite("highway", [case, ts.TestCase("more", list(highway(9)[0])[6:])])
@@ -217,7 +227,7 @@ def test_a_workflows_configuration_is_rebuilt_or_else_the_page_says_why(lengths)
 def test_a_workflow_with_only_case_metrics_is_ranked_and_compared(lengths):
     old, new = (lengths.evaluation(f"{name}/cut (0, 3)").id for name in ("old", "new"))
     with state_of(lengths) as state:
-        assert "total on texts" in text_of(state)
+        assert "total on texts in place of a score, higher is assumed" in text_of(state)
         page = text_of(state, new, baseline=old)
         assert "total all 6.500 6.500 0.000" in page
         assert "total long 5.500 5.500 0.000" in page

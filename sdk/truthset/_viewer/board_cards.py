@@ -12,11 +12,13 @@ from typing import NamedTuple
 from truthset._core.results.run_data import RunInfo
 from truthset._viewer.charts import Chart
 from truthset._viewer.figures import make_figure
+from truthset._viewer.formatting import format_number
 from truthset._viewer.leaderboard import MAX_CURVES, BoardQuery, Table, curves_of
-from truthset._viewer.naming import distinct_names, info_of, setting_text
+from truthset._viewer.naming import all_settings, distinct_names, info_of, main_settings
 from truthset._viewer.selection import Selection
 from truthset.analysis._directions import direction_of
 from truthset.analysis._leaderboard import Ranking, Row, has_overall, rows_in_order
+from truthset.analysis._metrics import SCORE
 from truthset_schemas.errors import counted
 from truthset_schemas.plot import Curve, CurvePlot
 
@@ -66,20 +68,29 @@ class BoardCard:
         return has_overall(self.rankings)
 
     @property
+    def is_stand_in(self) -> bool:
+        """Whether the metric was chosen for want of a score."""
+        return self.query.metric is None and self.key.name not in (self.info.score_metric, SCORE)
+
+    @property
     def is_direction_guessed(self) -> bool:
         return bool(direction_of(self.key.name, None, self.example).warnings)
 
     @property
     def differences(self) -> list[str]:
         """What sets it apart from the other boards of its task on the same tests."""
-        traits = self.first.board.traits
-        return [
-            f"{name.removeprefix('setting ')} {setting_text(traits[name].value)}"
-            if name.startswith("setting ") and name in traits
-            else text
-            for name, text in self.first.differs.items()
-            if name not in ("task", "setting display_name")
+        main, settings, texts = main_settings(self.info), all_settings(self.info), {}
+        for trait, text in self.first.differs.items():
+            name = trait.removeprefix("setting ")
+            if trait not in ("task", "setting display_name"):
+                texts[trait] = f"{name} {settings[name]}" if name in settings else text
+        # Settings at their defaults go without saying, unless nothing else differs.
+        telling = [
+            text
+            for trait, text in texts.items()
+            if not trait.startswith("setting ") or trait.removeprefix("setting ") in main
         ]
+        return telling or list(texts.values())
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -111,6 +122,21 @@ class BoardCard:
         has_bars = len(self.rankings) == 1 and len(values) > 1 and min(values) >= 0
         return max(values) if has_bars and 0 < max(values) < math.inf else None
 
+    @cached_property
+    def texts(self) -> dict[float | None, str]:
+        """The text of each value, with up to six places where fewer would hide a difference."""
+        columns = [
+            {row.value for row in column}
+            for column in zip(*(line.cells for line in self.lines), strict=True)
+        ]
+        texts = {value: format_number(value) for column in columns for value in column}
+        for places in (4, 5, 6):
+            if any(len({texts[value] for value in column}) < len(column) for column in columns):
+                texts |= {
+                    v: f"{v:,.{places}f}" for v in texts if isinstance(v, float) and abs(v) >= 1e-3
+                }
+        return texts
+
     def link(self, row: Row, baseline: Row | None = None) -> str:
         """Return the link to an evaluation's page, on the samples that gave this number."""
         case = row.test_case if self._infos[row.evaluation_id].is_suite else None
@@ -138,7 +164,7 @@ class BoardCard:
             for name, rows in drawn.items()
         ]
         figure = make_figure(CurvePlot("", "Step", self.key.name, lines)) or {}
-        if len(steps := {row.step for row in ranking.rows}) <= 12:
+        if len(steps := {row.step for rows in drawn.values() for row in rows}) <= 12:
             figure["layout"]["xaxis"]["tickvals"] = list(steps)
         links = [{row.step: self.link(row) for row in rows} for rows in drawn.values()]
         return Trend(ranking, Chart(self.title(ranking), figure), links, curves, len(everything))

@@ -20,7 +20,6 @@ from truthset._viewer.figures import (
     most_confused,
     truncation_note,
 )
-from truthset._viewer.formatting import confidence_threshold
 from truthset.analysis._error_analysis import calibration, confusion_matrix
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.plots import NO_CLASS
@@ -121,8 +120,8 @@ def _confusion(evaluation: Evaluation) -> Iterator[Chart]:
         for (true, predicted), count in result.cells.items():
             if true in indexes and predicted in indexes:
                 matrix[indexes[true], indexes[predicted]] = count
-        threshold = confidence_threshold(evaluation)
-        notes = [] if threshold is None else [f"From confidence {threshold:g}"]
+        threshold = error_analysis.confidence_threshold
+        notes = [f"From confidence {threshold:g}"] if np.isfinite(threshold) else []
         if len(kept) < len(errors):
             notes.append(f"The {len(kept)} most confused of {len(errors):,} classes")
         if indexes:

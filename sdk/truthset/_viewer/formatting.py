@@ -152,12 +152,6 @@ def _first_few(names: list[str]) -> list[str]:
     return [name for name in names if name in preferred or name in others]
 
 
-def confidence_threshold(evaluation: Evaluation) -> float | None:
-    """Return the evaluator's confidence threshold, if it has one."""
-    threshold = evaluation.configuration.get("confidence_threshold")
-    return float(threshold) if isinstance(threshold, int | float) else None
-
-
 def case_table(evaluation: Evaluation) -> MetricTable:
     """Return a table with a row for each test case of a suite."""
     cases = {name: part for name, part in evaluation.cases.items() if part is not evaluation}

@@ -204,8 +204,8 @@ def curves_of(ranking: Ranking) -> dict[str, list[Row]]:
         first = first_tags.setdefault((name, row.step), tags)
         varying[name].update(key for key, _ in first.items() ^ tags.items())
     for row in ranking.rows:
-        name, tags = names[row.evaluation_id], sorted(tag_texts(row.tags).items())
-        details = ", ".join(f"{key}={text}" for key, text in tags if key in varying[name])
+        name, tags = names[row.evaluation_id], tag_texts(row.tags)
+        details = ", ".join(f"{key}={tags[key]}" for key in sorted(varying[name] & tags.keys()))
         if row.value is not None:
             curves[f"{name} ({details})" if details else name].append(row)
     return dict(sorted(curves.items(), key=lambda item: min(row.rank or 0 for row in item[1])))

@@ -7,9 +7,8 @@ import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from truthset._core.results.evaluation import Evaluation
 from truthset._core.results.evaluators import recorded_configuration
@@ -24,6 +23,7 @@ from truthset_schemas.errors import InputError
 
 # These are shown in other ways: as the evaluator, as its key, and as a warning.
 _NOT_SETTINGS = ("evaluator", "display_name", FUNCTION_CODE)
+_MAX_REFUSED = 5
 _Traits = Mapping[tuple[int, str], str]  # By order of preference, and name.
 
 
@@ -77,7 +77,7 @@ def _default_settings(base: str | None, main: str) -> dict[str, str]:
     if task is None:
         return {}
     texts = {"evaluator": task.evaluator.__name__}
-    for arguments in (json.loads(main), {}):
+    for arguments in (dict(json.loads(main)), {}):
         with contextlib.suppress(TypeError, ValueError):  # Such as for a user's own geometry.
             settings = recorded_configuration(task.evaluator(**arguments))
             return texts | {name: setting_text(value) for name, value in settings.items()}
@@ -96,7 +96,10 @@ def distinct_names(infos: Sequence[RunInfo]) -> list[str]:
         namesakes[versioned_name(info)].append(info)
     details: dict[str, list[str]] = {}
     for group in namesakes.values():
-        details |= _differences({info.id: _traits(info) for info in group if len(group) > 1})
+        # Formatting settings is the slow part, and most namesakes have the same.
+        setups = [(info.evaluator, info.evaluator_version, info.configuration) for info in group]
+        by_settings = setups.count(setups[0]) < len(setups)
+        details |= _differences({info.id: _traits(info, by_settings) for info in group})
     return [
         versioned_name(info) + (f" ({', '.join(texts)})" if (texts := details.get(info.id)) else "")
         for info in infos
@@ -118,14 +121,17 @@ def _differences(traits: Mapping[str, _Traits]) -> Iterator[tuple[str, list[str]
     yield from ((run_id, []) for run_id in traits)
 
 
-def _traits(info: RunInfo) -> _Traits:
+def _traits(info: RunInfo, by_settings: bool) -> _Traits:
     """Return what may tell a run from another of its model."""
     kinds = [
         {
             "key": evaluator_key(info) or "",
             "step": "" if info.step is None else f"step {info.step}",
         },
-        {name: f"{name} {text}" for name, text in all_settings(info).items()},
+        {
+            name: f"{name} {text}"
+            for name, text in (all_settings(info) if by_settings else {}).items()
+        },
         {name: f"{name}={text}" for name, text in tag_texts(info.tags).items()},
         {"tests": f"on {info.tests}", "version": f"tests v{info.tests_version}"},
         {"time": f"{info.created_at:%Y-%m-%d %H:%M}", "id": f"id {info.id[:8]}"},
@@ -133,38 +139,39 @@ def _traits(info: RunInfo) -> _Traits:
     return {(at, name): text for at, kind in enumerate(kinds) for name, text in kind.items()}
 
 
-@dataclass
-class BaselineGroup:
+class BaselineGroup(NamedTuple):
     """Evaluations with the same tests and settings. `names` is by id."""
 
     title: str
     is_comparable: bool
-    names: dict[str, str] = field(default_factory=dict)
+    names: dict[str, str]
 
 
 def baseline_groups(current: Evaluation, others: Sequence[Evaluation]) -> list[BaselineGroup]:
-    """Group possible baselines by tests and settings. Those that cannot be compared come last."""
+    """Group possible baselines by tests and settings. A few that cannot be compared come last."""
     members: dict[tuple[str, str, str], list[Evaluation]] = defaultdict(list)
     for other in others:
         info = info_of(other)
-        members[info.tests, info.evaluator, json.dumps(info.configuration)].append(other)
-    groups, own = [], all_settings(info_of(current))
-    for (tests, _, _), group in members.items():
-        settings = all_settings(info_of(group[0]))
-        differing = [
-            f"{name} {settings.get(name, 'not set')}"
-            for name in own | settings
-            if own.get(name) != settings.get(name)
-        ]
-        names = run_names(current, *group)[1:]
-        groups.append(
-            BaselineGroup(
-                " \N{MIDDLE DOT} ".join([tests, *differing]),
-                _is_comparable(group[0], current),
-                {other.id: name for other, name in zip(group, names, strict=True)},
+        members[info.tests, info.evaluator, repr(info.configuration)].append(other)
+    usable: list[BaselineGroup] = []
+    refused: list[BaselineGroup] = []
+    for group in members.values():
+        is_comparable = _is_comparable(group[0], current)
+        if is_comparable or len(refused) < _MAX_REFUSED:
+            ids, names = (other.id for other in group), run_names(current, *group)[1:]
+            title = _group_title(info_of(group[0]), info_of(current))
+            by_id = dict(zip(ids, names, strict=True))
+            (usable if is_comparable else refused).append(
+                BaselineGroup(title, is_comparable, by_id)
             )
-        )
-    return sorted(groups, key=lambda group: not group.is_comparable)
+    return usable + refused
+
+
+def _group_title(info: RunInfo, current: RunInfo) -> str:
+    settings, own = all_settings(info), all_settings(current)
+    differing = [name for name in own | settings if own.get(name) != settings.get(name)]
+    texts = (f"{name} {settings.get(name, 'not set')}" for name in differing)
+    return " \N{MIDDLE DOT} ".join([info.tests, *texts])
 
 
 def _is_comparable(baseline: Evaluation, candidate: Evaluation) -> bool:

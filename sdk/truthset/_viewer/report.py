@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
 import re
 import warnings
 from typing import Any
@@ -51,7 +52,7 @@ def render_report(
         for change, rows in changed.rows.items():
             changes[change] = changed.cards(rows[: (samples + 3) // 4])
     worst = gallery.cards(gallery.samples.rows(part, Selection())[:samples], Selection())
-    drawn = [entry[-1].scene for entries in (worst, *changes.values()) for entry in entries]
+    drawn = [entry[-1].scene for entry in itertools.chain(worst, *changes.values())]
     for error in list(dict.fromkeys(error for scene in drawn for error in scene.errors))[:3]:
         warnings.warn(error, TruthsetWarning, stacklevel=2)
     panels = Panels(part)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -82,8 +83,11 @@ def serve(state: ViewerState, listener: socket.socket) -> None:
     config = uvicorn.Config(
         _create_app(state), log_level="warning", server_header=False, timeout_graceful_shutdown=1
     )
+    server = uvicorn.Server(config)
+    # A recording that is still being sent is cut off, which is no error.
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
     with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _rejection_reason(headers: Mapping[str, str]) -> str | None:
