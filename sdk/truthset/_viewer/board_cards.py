@@ -79,18 +79,17 @@ class BoardCard:
     @property
     def differences(self) -> list[str]:
         """What sets it apart from the other boards of its task on the same tests."""
-        main, settings, texts = main_settings(self.info), all_settings(self.info), {}
+        main, settings = main_settings(self.info), all_settings(self.info)
+        telling: list[str] = []
+        defaults: list[str] = []  # These go without saying, unless nothing else differs.
         for trait, text in self.first.differs.items():
             name = trait.removeprefix("setting ")
-            if trait not in ("task", "setting display_name"):
-                texts[trait] = f"{name} {settings[name]}" if name in settings else text
-        # Settings at their defaults go without saying, unless nothing else differs.
-        telling = [
-            text
-            for trait, text in texts.items()
-            if not trait.startswith("setting ") or trait.removeprefix("setting ") in main
-        ]
-        return telling or list(texts.values())
+            if name == trait != "task":
+                telling.append(text)
+            elif name not in ("task", "display_name"):
+                words = f"{name} {settings[name]}" if name in settings else text
+                (telling if name in main else defaults).append(words)
+        return telling or defaults
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -144,6 +143,11 @@ class BoardCard:
         condition = self.table.conditions.get(row.slice)
         query = selection.query() if condition is None else selection.with_predicate(condition)
         return f"/evaluations/{row.evaluation_id}{query}".removesuffix("?")
+
+    def narrowed(self, **changes: str) -> str:
+        """Return the link to the front page for just these tests, with some changes."""
+        page = self.query.page if self.query.tests == self.tests else None
+        return self.query.link(tests=self.tests, page=page, **changes)
 
     def whole(self, row: Row) -> Row:
         """Return a row that stands for all the columns."""

@@ -121,7 +121,8 @@ def _confusion(evaluation: Evaluation) -> Iterator[Chart]:
             if true in indexes and predicted in indexes:
                 matrix[indexes[true], indexes[predicted]] = count
         threshold = error_analysis.confidence_threshold
-        notes = [f"From confidence {threshold:g}"] if np.isfinite(threshold) else []
+        is_cut = np.isfinite(threshold) and not error_analysis.has_all_predictions
+        notes = [f"From confidence {threshold:g}"] if is_cut else []
         if len(kept) < len(errors):
             notes.append(f"The {len(kept)} most confused of {len(errors):,} classes")
         if indexes:
