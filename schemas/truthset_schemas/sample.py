@@ -157,9 +157,6 @@ if not TYPE_CHECKING:  # Type checkers should still catch misspelt names.
         return globals()[name]
 
 
-define_extras()
-
-
 @dataclass(frozen=True)
 class GroundTruth(DataObject):
     """Base class of a sample's correct answer. Subclass it with the fields that you need.

@@ -105,6 +105,7 @@ def test_parquet_may_have_narrow_types_bytes_and_an_index():
         ({"_part-2.json": [FIRST]}, "left out '_part-2.json'"),
         ({"part-2.json": ""}, "left out 'part-2.json': an empty file"),
         ({"part-3.json": []}, "a shard may be missing: 'part-3.json' is there, but none is numb"),
+        ({"part-1.json.gz": []}, "it has 'part-1' in more than one format"),
         ({"x-0-of-2.json": []}, "their names count 2, but there are 1"),
     ],
 )

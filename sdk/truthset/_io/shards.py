@@ -6,7 +6,7 @@ import filecmp
 import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,6 +120,9 @@ def find_shards(path: Path, truth: str | None = None) -> Shards | None:
     if not shards.files:
         problem = "it has no JSON, JSON Lines or Parquet file of predictions"
         raise InputError(f"{path}: " + "; ".join([problem, *notes]))
+    stems = Counter(_without_ending(shards.title(file)) for file in shards.files)
+    if twice := [stem for stem, count in stems.items() if count > 1]:
+        notes.append(f"it has {listed(twice)} in more than one format, and each was read")
     if missing := _missing([shards.title(file) for file in found]):
         notes.append(f"a shard may be missing: {missing}")
     shards.warnings.extend(f"{path}: {note}" for note in notes)
@@ -162,7 +165,11 @@ def _order(title: str) -> tuple[list[str | int], str]:
 
 def _template(title: str) -> str:
     """A name without its ending, and with each number as 0."""
-    return _DIGITS.sub("0", title.removesuffix(".gz").rpartition(".")[0])
+    return _DIGITS.sub("0", _without_ending(title))
+
+
+def _without_ending(title: str) -> str:
+    return title.removesuffix(".gz").rpartition(".")[0]
 
 
 def _missing(titles: Sequence[str]) -> str | None:

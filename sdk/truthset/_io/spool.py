@@ -6,7 +6,7 @@ import mmap
 import pickle
 import tempfile
 import weakref
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import IO, Any, Generic, TypeVar
 
 from truthset_schemas.errors import InputError
@@ -17,13 +17,8 @@ MEMORY_BYTES = 192 * 2**20
 _ALIGNMENT = 64
 
 
-@dataclass(frozen=True)
-class _Written:
-    """A value's pickle, and the place in the file of each of its buffers."""
-
-    pickled: bytes
-    start: int
-    buffers: list[slice]
+# A value's pickle, and the place in the file of each of its buffers.
+_Written = tuple[bytes, list[slice]]
 
 
 class Spool(Generic[T]):
@@ -56,30 +51,23 @@ class Spool(Generic[T]):
             ) from None
         return len(self._values) - 1
 
-    def __getitem__(self, index: int) -> T:
-        """Return a value. Its arrays are mapped, so they take memory only where they are used."""
-        value = self._values[index]
-        if self._file is not None:
-            length = max((place.stop for place in value.buffers), default=0) + 1
-            fileno, start = self._file.fileno(), value.start
-            view = memoryview(mmap.mmap(fileno, length, access=mmap.ACCESS_COPY, offset=start))
-            value = pickle.loads(value.pickled, buffers=[view[place] for place in value.buffers])
-        loaded: T = value
-        return loaded
+    def load(self, indexes: Iterable[int]) -> list[T]:
+        """Return some values. Their arrays are mapped, and take memory only where they are used."""
+        values = [self._values[index] for index in indexes]
+        if self._file is None:
+            return values
+        view = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        return [
+            pickle.loads(pickled, buffers=[view[place] for place in places])
+            for pickled, places in values
+        ]
 
 
 def _write(file: IO[bytes], value: Any) -> _Written:
     buffers: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    start, places = _pad(file, mmap.ALLOCATIONGRANULARITY), []
+    pickled, places = pickle.dumps(value, protocol=5, buffer_callback=buffers.append), []
     for buffer in buffers:
-        first = _pad(file, _ALIGNMENT) - start
-        places.append(slice(first, first + file.write(buffer.raw())))
-    file.write(b"\0")  # Nothing of length 0 can be mapped.
+        places.append(slice(file.tell(), file.tell() + file.write(buffer.raw())))
+        file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
     file.flush()
-    return _Written(pickled, start, places)
-
-
-def _pad(file: IO[bytes], multiple: int) -> int:
-    file.write(bytes(-file.tell() % multiple))
-    return file.tell()
+    return pickled, places

@@ -63,8 +63,8 @@ class Reading:
     def add(self, later: Reading) -> None:
         """Take in what was recorded about a later chunk."""
         for warning in later.warnings:
-            is_known = _LEFT_UPRIGHT in warning and self._has_left_upright
-            self.warnings += [warning] * (not is_known and warning not in self.warnings)
+            if not (warning in self.warnings or (_LEFT_UPRIGHT in warning and self._has_left_upright)):
+                self.warnings.append(warning)
         self.choices += [choice for choice in later.choices if choice not in self.choices]
         self.unreadable = later.unreadable | self.unreadable
         self.largest_degrees = max(self.largest_degrees, later.largest_degrees)

@@ -57,7 +57,7 @@ def read_annotations(source: Source, reading: Reading) -> tuple[Listing, Gathere
     """
     file, lists = source.file(), ListingReader()
 
-    def hopefully(file: RecordFile, annotations: Values) -> _Chunk | bool:
+    def read_early(file: RecordFile, annotations: Values) -> _Chunk | bool:
         if file.is_whole:
             return _read_chunk(source, reading, lists.read(file), file, annotations)
         with contextlib.suppress(InputError):
@@ -65,7 +65,7 @@ def read_annotations(source: Source, reading: Reading) -> tuple[Listing, Gathere
                 return _read_chunk(source, reading, early, file, annotations)
         return False
 
-    gatherer, summaries = _gather(file, hopefully)
+    gatherer, summaries = _gather(file, read_early)
     listing = lists.read(file)
     reading.warnings += [*file.warnings, *listing.warnings]
     if not file.is_whole and not (
@@ -94,7 +94,7 @@ def _gather(
             rows, place, samples, summary = chunk
             gatherer.add(file.path, place, rows).samples = samples.astype(np.int32)
             summaries.append(summary)
-    return gatherer, summaries * is_complete
+    return gatherer, summaries if is_complete else []
 
 
 def _read_chunk(

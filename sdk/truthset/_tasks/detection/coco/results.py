@@ -1,4 +1,4 @@
-"""Reads COCO results, and joins them to a test case's images and classes."""
+"""Reads COCO results, from a file, from shards or from memory."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from truthset._tasks.detection.coco.result_classes import (
     looks_off_by_one,
     top_results,
 )
+from truthset._tasks.detection.coco.result_files import Numberer, ResultFiles
 from truthset._tasks.detection.coco.result_parts import inferences_of
 from truthset._tasks.detection.coco.rows import Chunk, Gatherer
 from truthset._tasks.detection.coco.sources import CocoInput, Source
@@ -32,8 +33,6 @@ from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, counted, memory_errors, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
 from truthset_schemas.pixels.spans import image_sizes
-
-Numberer = Callable[[tuple[Ints, Ints, Floats]], Mapping[int, str]]
 
 
 @memory_errors("reading files")
@@ -98,7 +97,7 @@ def read_results(
     truth = content_of(case).provenance.path
     shards = find_shards(source.path, truth) if source.parsed is None else None
     files = list(map(source.file, shards.files)) if shards else [source.file()]
-    read = partial(_Results, source, files, case, reading, numbered=bool(numbering))
+    read = partial(ResultFiles, source, files, case, reading, numbered=bool(numbering))
     results = read(None)
     if context := results.missing_context():
         del results
@@ -108,118 +107,9 @@ def read_results(
         _review_shards(shards, results.gatherer, len(case), reading)
     labels = results.label(numbering, reading)
     inferences = inferences_of(results.gatherer, len(case), labels, reading)
-    content = PredictionContent(
-        inferences, case.sample_ids, source.provenance(reading.provenance())
-    )
+    origin = source.provenance(reading.provenance())
+    content = PredictionContent(inferences, case.sample_ids, origin)
     return predictions_from_content(name_of(source.path) if name is None else name, content)
-
-
-class _Results:
-    """One pass over the files, which pairs each chunk's images with the case's."""
-
-    def __init__(
-        self,
-        source: Source,
-        files: list[RecordFile],
-        case: TestCase[Any, Any],
-        reading: Reading,
-        context: Context | None,
-        *,
-        numbered: bool,
-    ) -> None:
-        self.gatherer, self.reading = Gatherer(), reading.for_chunk(reading.path)
-        self._case, self._numbered = case, numbered
-        self._summaries: list[Summary] = []
-        self._listed: list[Mapping[Any, str] | None] = []  # Each chunk's own file's classes.
-        self._samples: dict[ImageKey, int] = {}
-        work = partial(read_chunk, source, reading, context, numbered=numbered)
-        keys: dict[ImageKey, int] = {}
-        forms: dict[bool, Path] = {}
-        for file, chunks in groupby(map_records(files, work), itemgetter(0)):
-            is_dataset = "annotations" in file
-            forms.setdefault(is_dataset, file.path)
-            if len(forms) > 1:
-                raise InputError(
-                    f"{reading.path}: {forms[True]} is a whole dataset, but {forms[False]} is a "
-                    "list of results: give a glob of the shards alone"
-                )
-            self.reading.choose("format", "COCO dataset" if is_dataset else "COCO results")
-            for _, read in chunks:
-                chunk = self.gatherer.add(file.path, read.place, read.rows)
-                mentions = [keys.setdefault(key, len(keys)) for key in read.image_keys]
-                chunk.samples = np.array(mentions, np.int32)
-                self._summaries.append(read.summary)
-            self.reading.warnings += file.warnings
-            if is_dataset:
-                self._pair(keys, file)
-                keys = {}
-            file.release()
-        if True not in forms:
-            self._pair(keys, None)
-        for summary in self._summaries:
-            self.reading.add(summary.reading)
-
-    def _pair(self, keys: dict[ImageKey, int], dataset: RecordFile | None) -> None:
-        """Replace the mentions in the latest chunks with samples."""
-        chunks = self.gatherer.chunks[len(self._listed) :]
-        names = [name for _, _, name in keys if name is not None]
-        first = partial(self._first_result, chunks)
-        mentions = Mentions([key[1] for key in keys], names * (len(names) == len(keys)), first)
-        reading = self.reading.for_chunk(dataset.path) if dataset else self.reading
-        samples = image_rows(mentions, dataset, self._case, reading, numbered=self._numbered)
-        for chunk in chunks:
-            chunk.samples = samples[chunk.samples].astype(np.int32)
-        self._samples.update(zip(keys, samples.tolist(), strict=True))
-        self._listed += [labels_in(dataset, self._case.labels or {}, reading.warnings)] * len(
-            chunks
-        )
-        self.reading.add(reading)
-
-    def _first_result(self, chunks: Sequence[Chunk], is_wanted: Bools) -> tuple[int, Path, str]:
-        chunk = next(chunk for chunk in chunks if is_wanted[chunk.samples].any())
-        mentions = chunk.samples[self.gatherer.rows_in(chunk).images]
-        row = int(is_wanted[mentions].argmax())
-        return int(mentions[row]), chunk.path, chunk.place(row)
-
-    def missing_context(self) -> Context | None:
-        """What the files must be read again with, if any chunk needed it."""
-        filled = [summary for summary in self._summaries if summary.first_shape]
-        if not any(summary.has_masks for summary in filled):
-            for summary in filled:
-                if summary.error_without_masks:
-                    raise summary.error_without_masks
-        rule = filled[0].first_shape if any(summary.area_rule for summary in filled) else None
-        if not any(one.has_polygons or one.area_rule != rule for one in filled):
-            return None
-        return Context(self._samples, image_sizes(content_of(self._case).samples), rule)
-
-    def label(self, numbering: Numberer | None, reading: Reading) -> list[str]:
-        """Give each chunk's categories their indexes in the labels, which are returned."""
-        known: Mapping[Any, str] = self._case.labels or {}
-        chunks = list(zip(self.gatherer.chunks, self._summaries, self._listed, strict=True))
-        if any(self._listed):
-            reading.choose("classes", "by name")
-        numbered = known
-        if not numbering and not (chunks and all(self._listed)):
-            reading.choose("classes", "by the ground truth's category ids", "--first-class")
-        elif numbering and (unlisted := [chunk[:2] for chunk in chunks if not chunk[2]]):
-            rows_in = self.gatherer.rows_in
-            tops = (top_results(one, rows_in(one), more.category_ids) for one, more in unlisted)
-            numbers, samples, scores = map(np.concatenate, zip(*tops, strict=True))
-            numbered = numbering((numbers, samples, scores))
-        codes: dict[str, int] = {}
-        for chunk, summary, listed in chunks:
-            labels = labels_of(
-                summary.category_ids, listed or numbered, known if listed else numbered
-            )
-            chunk.labels = np.array([codes.setdefault(one, len(codes)) for one in labels], np.int32)
-        if not numbering and looks_off_by_one(list(codes), self._case):
-            reading.warn(
-                "some results are of category 0, which has no objects, and none is of the last "
-                "one: the model may count classes from 0 where the ground truth counts from 1 "
-                "(--first-class)"
-            )
-        return list(codes)
 
 
 def _review_shards(shards: Shards, gatherer: Gatherer, count: int, reading: Reading) -> None:

@@ -163,7 +163,7 @@ class Gatherer:
 
     def rows_in(self, chunk: Chunk) -> Rows:
         """A chunk's rows as they were added."""
-        return self._spool[chunk.index]
+        return self._spool.load([chunk.index])[0]
 
     @property
     def is_small(self) -> bool:
@@ -205,9 +205,9 @@ class Gatherer:
         return replace(rows, optional=optional, extras=extras)
 
     def _pieces(self, part: Part) -> Iterator[Rows]:
-        for chunk, span in part.pieces:
-            rows = self._spool[self._sorted.get(chunk.index, chunk.index)]
-            rows = rows if span.stop is None else rows.take(span)
+        indexes = (self._sorted.get(chunk.index, chunk.index) for chunk, _ in part.pieces)
+        for (chunk, span), whole in zip(part.pieces, self._spool.load(indexes), strict=True):
+            rows = whole if span.stop is None else whole.take(span)
             images, categories = chunk.samples.take(rows.images), chunk.labels.take(rows.categories)
             yield replace(rows, images=images, categories=categories)
 
