@@ -120,7 +120,8 @@ class ChunkedJson:
                 rest, length = text[cut.end(1) :].tobytes(), cut.start(1)
                 separator = text[length : cut.end(1)].tobytes()
                 yield Chunk(buffers, length, stop - wanted + length, separator, progress, after)
-                progress, size = after, CHUNK_BYTES
+                # Small chunks share a short file among the cores, and larger ones take fewer calls.
+                progress, size = after, CHUNK_BYTES * (1 if stop < 16 * CHUNK_BYTES else 2)
 
     def _start(self, read_into: Callable[[Bytes], int]) -> tuple[bytes, int] | None:
         """Read up to the first record. Return what was read of the records, and its end."""
@@ -129,7 +130,7 @@ class ChunkedJson:
             return None
         head = bytearray(block.tobytes().removeprefix(codecs.BOM_UTF8))
         mark = len(block) - len(head)
-        first = head[: CHUNK_BYTES // 8].lstrip()[:1]
+        first = bytes(head[: CHUNK_BYTES // 8].lstrip()[:1])
         if b"\0" in head[:4] or first not in (b"[", b"{"):
             return None
         if b"\n" in head and _NEXT_LINE.search(head):
@@ -183,7 +184,7 @@ class ChunkedJson:
         self._spare.append(chunk.buffers)
 
     def _parse(self, text: Bytes, buffers: Buffers | None = None) -> Tape:
-        room, in_object = buffers and buffers.tape, bool(buffers and self.objects)
+        room, in_object = buffers.tape if buffers else None, bool(buffers and self.objects)
         return parse(self.path, to_utf8(self.path, text), room, may_go_on=in_object)
 
     def _parse_chunk(self, chunk: Chunk) -> Tape | MalformedError:

@@ -64,7 +64,8 @@ class _Nodes:
             sizes += np.diff(arrays.offsets_of(self.items.sizes)[self.offsets])
         else:
             self.scalars = _as_scalars(array)
-        self.valid_sizes = self.sizes = sizes
+        self.valid_sizes: Ints = sizes
+        self.sizes: Ints = sizes
         if len(sizes) < len(self.valid):
             self.sizes = np.ones(len(self.valid), np.int64)
             self.sizes[self.valid] = sizes

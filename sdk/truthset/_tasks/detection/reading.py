@@ -63,7 +63,9 @@ class Reading:
     def add(self, later: Reading) -> None:
         """Take in what was recorded about a later chunk."""
         for warning in later.warnings:
-            if not (warning in self.warnings or (_LEFT_UPRIGHT in warning and self._has_left_upright)):
+            if not (
+                warning in self.warnings or (_LEFT_UPRIGHT in warning and self._has_left_upright)
+            ):
                 self.warnings.append(warning)
         self.choices += [choice for choice in later.choices if choice not in self.choices]
         self.unreadable = later.unreadable | self.unreadable

@@ -12,25 +12,26 @@ from typing import Any
 import numpy as np
 
 from truthset._io.records import RecordFile, map_records
-from truthset._io.shards import Shards, find_shards, name_of
-from truthset._io.subsets import reads_for_subsets
 from truthset._tasks.detection.coco.pairing import Mentions, image_rows
-from truthset._tasks.detection.coco.result_chunks import Context, ImageKey, ResultChunk, Summary, read_chunk
+from truthset._tasks.detection.coco.result_chunks import (
+    Context,
+    ImageKey,
+    ResultChunk,
+    Summary,
+    read_chunk,
+)
 from truthset._tasks.detection.coco.result_classes import (
     labels_in,
     labels_of,
     looks_off_by_one,
     top_results,
 )
-from truthset._tasks.detection.coco.result_parts import inferences_of
 from truthset._tasks.detection.coco.rows import Chunk, Gatherer
-from truthset._tasks.detection.coco.sources import CocoInput, Source
-from truthset._tasks.detection.coco.types import CocoInference
-from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats
+from truthset._tasks.detection.coco.sources import Source
+from truthset._tasks.detection.reading import Reading
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
-from truthset_schemas.errors import InputError, counted, memory_errors, shown
-from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
+from truthset_schemas.errors import InputError
 from truthset_schemas.pixels.spans import image_sizes
 
 Numberer = Callable[[tuple[Ints, Ints, Floats]], Mapping[int, str]]
@@ -144,5 +145,3 @@ class ResultFiles:
                 "(--first-class)"
             )
         return list(codes)
-
-

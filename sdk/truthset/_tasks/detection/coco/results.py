@@ -2,37 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from truthset._io.records import RecordFile, map_records
 from truthset._io.shards import Shards, find_shards, name_of
 from truthset._io.subsets import reads_for_subsets
-from truthset._tasks.detection.coco.pairing import Mentions, image_rows
-from truthset._tasks.detection.coco.result_chunks import Context, ImageKey, Summary, read_chunk
-from truthset._tasks.detection.coco.result_classes import (
-    labels_in,
-    labels_of,
-    looks_off_by_one,
-    top_results,
-)
 from truthset._tasks.detection.coco.result_files import Numberer, ResultFiles
 from truthset._tasks.detection.coco.result_parts import inferences_of
-from truthset._tasks.detection.coco.rows import Chunk, Gatherer
+from truthset._tasks.detection.coco.rows import Gatherer
 from truthset._tasks.detection.coco.sources import CocoInput, Source
 from truthset._tasks.detection.coco.types import CocoInference
 from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats
-from truthset_native import Bools, Floats, Ints
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.errors import InputError, counted, memory_errors, shown
 from truthset_schemas.models import PredictionContent, Predictions, predictions_from_content
-from truthset_schemas.pixels.spans import image_sizes
 
 
 @memory_errors("reading files")

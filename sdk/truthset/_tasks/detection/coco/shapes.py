@@ -70,7 +70,7 @@ class Shapes:
 
     def columns(self) -> dict[str, Column]:
         """Return those of `SHAPE_COLUMNS` that any row has."""
-        masks, poses = self.masks and self.masks.column, self.poses and self.poses.column
+        masks, poses = (part.column if part else None for part in (self.masks, self.poses))
         found = zip(SHAPE_COLUMNS, (masks, poses, self.rotations.column()), strict=True)
         return {name: column for name, column in found if column is not None}
 
