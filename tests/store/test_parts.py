@@ -272,3 +272,11 @@ def test_a_query_that_reads_no_inference_opens_no_part(store):
     expected = {name: part.metrics["map"] for name, part in evaluation.by("weather").items()}
     assert dict(store.sql(BY_WEATHER).fetchall()) == pytest.approx(expected)
     assert store.sql("SELECT count(*), count(s.sample) FROM samples s").fetchall() == [(9, 9)]
+
+
+def test_a_slice_of_a_stored_evaluation_reads_no_inference(store):
+    evaluation = ts.evaluate(*highway(9)[::-1], DetectionEvaluator(), store=store)
+    (file,) = store.path.glob("parts/*/samples.parquet")
+    file.write_bytes(file.read_bytes()[::-1])
+    opened = store.evaluation(evaluation.id)
+    assert opened.where("weather = 'fog'").metrics == evaluation.where("weather = 'fog'").metrics

@@ -35,6 +35,7 @@ from truthset_schemas.cases import (
 )
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
+from truthset_schemas.columns.parts import chain, loaded
 from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest
@@ -239,14 +240,20 @@ def _table_of(content: CaseContent) -> Column:
 
 
 def _read_rows(
-    entry: Entry, table: str, case_id: str, origin: Provenance, whole: Whole | None = None
+    entry: Entry,
+    table: str,
+    case_id: str,
+    origin: Provenance,
+    whole: Whole | None = None,
+    is_lazy: bool = False,
 ) -> CaseContent:
     import_data_classes(
         record.name for part in entry.file(table).layout.parts for record in part.classes
     )
-    fields = entry.table(table).fields()
+    fields = entry.file(table).column().fields()
     sample_ids = FrozenList(fields["sample_id"].array.to_pylist())
-    content = CaseContent(sample_ids, fields["sample"], fields["ground_truth"], origin, whole)
+    truths = chain([fields["ground_truth"]]) if is_lazy else loaded(fields["ground_truth"])
+    content = CaseContent(sample_ids, loaded(fields["sample"]), truths, origin, whole)
     vars(content)["hash"] = case_id
     return content
 
@@ -267,15 +274,20 @@ def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
     }
 
 
-def read_case(root: Path, described: Mapping[str, Any]) -> TestCase[Any, Any]:
-    """Inverse of `describe_case`. The case has a version if the description has one."""
+def read_case(
+    root: Path, described: Mapping[str, Any], *, is_lazy: bool = False
+) -> TestCase[Any, Any]:
+    """Inverse of `describe_case`. The case has a version if the description has one.
+
+    If it `is_lazy`, its ground truths are read when they are needed.
+    """
     stated = described.get("format")
     choices = (ReaderChoice("format", stated, assumed=False),) if stated else ()
     origin = Provenance(described["path"], choices=choices)
     entry, whole = rows_entry(root, described["id"]), None
     if cut_from := entry.manifest.get("whole"):
         whole = Whole(cut_from["name"], partial(_read_rows, entry, "whole", cut_from["id"], origin))
-    content = _read_rows(entry, "samples", described["id"], origin, whole)
+    content = _read_rows(entry, "samples", described["id"], origin, whole, is_lazy)
     labels = None if described["labels"] is None else dict(described["labels"])
     stamp = Stamp(described["workflow"], described["version"]) if "version" in described else None
     return case_from_content(described["name"], content, labels, described["description"], stamp)

@@ -96,7 +96,7 @@ class StoredRun:
             return sample_ids, StoredInferences(self._root, part_ids, numbers, rows)
 
     def evaluation(self, evaluator: object) -> Evaluation:
-        """Open the evaluation. Its tables are read on first use."""
+        """Open the evaluation. Its columns are read when they are needed."""
         reported = Reported(self.score, self._summaries, self._plots)
         origin = Origin(self._root, partial(tests_of, self._root, self.entry.manifest))
         if evaluator is None:
@@ -119,7 +119,8 @@ class StoredRun:
     @memory_errors("loading an evaluation")
     def _scored(self) -> Scored:
         fields = self.entry.file("samples").column().fields()
-        cases = [read_case(self._root, described) for described in self.entry.manifest["cases"]]
+        described = self.entry.manifest["cases"]
+        cases = [read_case(self._root, case, is_lazy=True) for case in described]
         codes, case_ids = arrays.codes_of(fields["case_id"].array)
         case_numbers = np.array(list(map(self.case_ids.index, case_ids)))[codes]
         case_rows = arrays.to_numpy(fields["case_row"].array)
@@ -128,7 +129,7 @@ class StoredRun:
         batch = batch_of(cases, sample_ids, (samples, ground_truths, inferences))
 
         offsets = arrays.offsets_of(arrays.to_numpy(fields["match_count"].array))
-        scores, metrics = loaded(fields["score"]), loaded(fields["metrics"])
+        scores, metrics = loaded(fields["score"]), chain([fields["metrics"]])
         results = BatchResult(batch, scores, metrics, offsets, self._matches)
         case_names, name_offsets = fields["test_cases"].items()
         codes, names = arrays.codes_of(case_names.array)

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from truthset._core.results.evaluation import Evaluation, run_of
-from truthset._core.results.run_data import RunInfo
 from truthset._core.results.tracking import NAMES, Tags, as_tags
-from truthset._core.store.catalog import Catalog, Version, rows_entry
-from truthset._core.store.entry import Entry
-from truthset._core.store.evaluations import StoredRun
-from truthset._core.store.folder import EVALUATIONS, check_format, evaluation_ids
-from truthset._core.store.references import Found, find
-from truthset._core.store.tags import later_tags, update_tags
+from truthset._core.store.catalog import Catalog, Version
+from truthset._core.store.folder import check_format
+from truthset._core.store.lookup import Lookup
+from truthset._core.store.tags import update_tags
 from truthset._core.store.writing import write_evaluation
 from truthset._io.paths import local_path
 from truthset_schemas.cases import TestCase, TestSuite
 from truthset_schemas.errors import (
     InputError,
-    StoreError,
     TruthsetWarning,
     UsageError,
     listed,
@@ -39,7 +34,7 @@ if TYPE_CHECKING:
 Tests = TypeVar("Tests", TestCase[Any, Any], TestSuite)
 
 
-class Store:
+class Store(Lookup):
     """A folder of evaluations and test cases. Many processes may write to it at once.
 
     The first write creates the folder. With no path it is `$TRUTHSET_STORE`, or else
@@ -62,9 +57,7 @@ class Store:
             path = os.environ.get("TRUTHSET_STORE") or "truthset-store"
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Store takes a folder's path, not {shown(path)}")
-        self._root = Path(os.path.abspath(local_path(path)))
-        self._run_cache: dict[str, StoredRun] = {}
-        self._case_cache: dict[str, Entry] = {}
+        super().__init__(Path(os.path.abspath(local_path(path))))
         check_format(self._root)
 
     @property
@@ -142,7 +135,7 @@ class Store:
         tests: str | None = None,
         task: str | None = None,
     ) -> Evaluation:
-        """Return a stored evaluation, or raise `NotFoundError`. Its tables are read on first use.
+        """Return a stored evaluation, or raise `NotFoundError`. Its columns are read when needed.
 
         Parameters
         ----------
@@ -186,6 +179,7 @@ class Store:
     ) -> list[str]:
         """Delete evaluations permanently, and return their ids. Their test cases are kept.
 
+        So are those of their inferences that another evaluation uses, or that were saved for reuse.
         Each is an `Evaluation`, or a reference with `tests` and `task` as in `evaluation`, and may
         be damaged. If one is not found, this raises `NotFoundError` and deletes nothing.
         """
@@ -338,57 +332,3 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self._root)!r})"
-
-    def _ids(self) -> list[str]:
-        return evaluation_ids(self._root)
-
-    def _run(self, evaluation_id: str) -> StoredRun:
-        if evaluation_id not in self._run_cache:  # Only its tags ever change.
-            self._run_cache[evaluation_id] = StoredRun(self._root, evaluation_id, self._case_entry)
-        run = self._run_cache[evaluation_id]
-        if (tags := later_tags(run.entry.folder)) is not None:
-            run.info = replace(run.info, tags=tags)
-        return run
-
-    def _case_entry(self, case_id: str) -> Entry:
-        if case_id not in self._case_cache:
-            entry = rows_entry(self._root, case_id)
-            entry.file("samples")  # Fails here if the case is damaged.
-            self._case_cache[case_id] = entry
-        return self._case_cache[case_id]
-
-    def _runs(self, wanted: Callable[[str], bool] | None = None) -> list[StoredRun]:
-        runs = []
-        for evaluation_id in filter(wanted, self._ids()):
-            try:
-                runs.append(self._run(evaluation_id))
-            except StoreError as error:
-                if (self._root / EVALUATIONS / evaluation_id).exists():  # Or it was just deleted.
-                    message = f"evaluation {evaluation_id} is left out, because {error}"
-                    warnings.warn(message, TruthsetWarning, stacklevel=3)
-        return sorted(runs, key=lambda run: (run.info.created_at, run.info.id))
-
-    def _look_up(self, reference: str, tests: str | None = None, task: str | None = None) -> Found:
-        return find(self._root, self._ids(), self._infos, reference, tests, task)
-
-    def _infos(self) -> list[RunInfo]:
-        return [run.info for run in self._runs()]
-
-    def _find(
-        self, reference: str, tests: str | None = None, task: str | None = None, level: int = 3
-    ) -> str:
-        found = self._look_up(reference, tests, task)
-        for message in found.warnings:
-            warnings.warn(message, TruthsetWarning, stacklevel=level)
-        return found.id
-
-    def _ids_of(
-        self, evaluations: Sequence[Evaluation | str], tests: str | None, task: str | None
-    ) -> list[str]:
-        ids: dict[str, None] = {}
-        for item in evaluations:
-            if isinstance(item, Evaluation) and run_of(item)[1] is not None:
-                raise UsageError(f"a store takes whole evaluations, not slices such as {item!r}")
-            reference = item.id if isinstance(item, Evaluation) else item
-            ids[self._find(reference, tests, task, level=4)] = None
-        return list(ids)
