@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
 
+import duckdb
 import ledger
 import pytest
 from surface import PINNED, is_kept, surface
@@ -14,6 +16,7 @@ from write_store import BLIND_TEST, OWN, contents, take_round
 import truthset as ts
 from support import truthset_json
 from truthset._core.store.folder import FORMAT_VERSION
+from truthset.evaluators import DetectionEvaluator
 
 sys.path.append(str(Path(__file__).parents[2] / "scripts"))
 import api_reference
@@ -120,3 +123,88 @@ def test_a_blind_session_goes_on(released):
     take_round(blind, session, 1)
     blind.complete_test(session, BLIND_TEST)
     assert [one.score for one in blind.evaluation(BLIND_TEST, session)] == [1, 0, 1, 0]
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_reading_a_store_changes_none_of_its_files(released):
+    store, before = ts.Store(), files_in(released / "store")
+    assert len(list(store.evaluation("box"))) == 6
+    assert store.sql("SELECT count(inference) FROM samples").fetchall() == [(57,)]
+    store.export(released / "live.duckdb", live=True)
+    store.copy_to(released / "copy")
+    store.add(store.evaluation("box"))
+    store.gc()
+    assert files_in(released / "store") == before
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    """The sample of format 1, and the ids of the evaluations of format 2 that it has gained."""
+    store = ts.Store(shutil.copytree(HERE / "format-1" / "store", tmp_path / "mixed"))
+    return store, ts.Store(HERE / "format-2" / "store").copy_to(store)
+
+
+def test_a_store_of_both_formats_shows_the_same_of_each(mixed):
+    store, newer = mixed
+    scored = "SELECT evaluation_id, sample_id, right(sample_id, 1) < '8' AS slice FROM samples"
+    for rows in (
+        *(f"FROM {view}" for view in ("samples", "matches", "true_objects", "predicted_objects")),
+        f"WITH groups AS ({scored}) FROM metrics_by('groups')",
+    ):
+        seen = {True: [], False: []}
+        for evaluation_id, *row in store.sql(rows).fetchall():
+            seen[evaluation_id in newer].append(re.sub(r"(\.\d{9})\d+", r"\1", repr(row)))
+        assert sorted(seen[True]) == sorted(seen[False]) != []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("live", [False, True])
+def test_a_store_of_both_formats_is_exported(mixed, tmp_path, live):
+    store, _ = mixed
+    store.export(tmp_path / "file.duckdb", live=live)
+    groups = "WITH groups AS (SELECT evaluation_id, sample_id, 0 AS slice FROM samples)"
+    with duckdb.connect(tmp_path / "file.duckdb", read_only=True) as connection:
+        for query in (
+            "SELECT evaluation_id, sample_id, inference.objects[1].score FROM samples",
+            "SELECT evaluation_id, sample_id, confidence, outcome FROM matches",
+            "FROM predicted_objects",
+            f"{groups} SELECT evaluation_id, label, name, round(value, 9) FROM metrics_by('groups')",
+        ):
+            ours, theirs = (source.sql(query).fetchall() for source in (store, connection))
+            assert sorted(theirs, key=repr) == sorted(ours, key=repr)
+
+
+def test_a_store_of_both_formats_is_kept_up(mixed, tmp_path):
+    store, newer = mixed
+    old, new = (one for one in store.evaluations() if one.model == "box")
+    case, expected = store.test_case("objects"), list(old)
+    again = ts.evaluate(old, case, DetectionEvaluator(), store=store)
+    assert store.tag(old, {"format": 1}) == {"format": 1}
+    assert len(store.copy_to(copy := ts.Store(tmp_path / "copy"))) == 21
+    store.delete(*newer)
+    store.gc(remove=True)
+    for kept in (store.evaluation(old.id), store.evaluation(again.id), copy.evaluation(new.id)):
+        assert list(kept) == expected
+    store.delete(again)
+    assert list((store.path / "parts").iterdir()) == []
+
+
+def test_what_knows_only_format_1_cannot_misread_a_store_that_has_outgrown_it(tmp_path):
+    store = ts.Store(shutil.copytree(HERE / "format-1" / "store", tmp_path / "store"))
+    marker = store.path / "truthset-store.json"
+    manifests = f"SELECT content FROM read_text('{store.path}/evaluations/*/manifest.json')"
+    store.tag("box", {"still": 1})
+    store.save(ts.TestCase("invoices", ledger.invoices(2)))
+    assert json.loads(marker.read_text()) == {"format_version": 1}
+    assert len(duckdb.sql(manifests).fetchall()) == 10
+
+    ts.evaluate(
+        ts.Model("new", ledger.read), store.test_case("invoices"), OWN["reader"], store=store
+    )
+    assert json.loads(marker.read_text()) == {"format_version": 2}
+    with pytest.raises(duckdb.Error, match="export-the-live-file-again"):
+        duckdb.sql(manifests).fetchall()  # As every view of an earlier live file does.
+    assert "aggregator" not in store._run(store.evaluation("new").id).entry.manifest["run"]

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import ledger
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 import truthset as ts
 from truthset import annotation as shapes
 from truthset import evaluators, formats, harness, scene_graph, sound, workflow
+from truthset._core.store import inferences, writing
 
 LABELS = ["cat", "dog", "émeu"]
 BLIND_TEST = "OND.1.1.1"
@@ -148,7 +150,9 @@ def fill(store):
         rows = [make(number, random) for number in range(6)]
         labels = LABELS if make in (objects, classes, pixels) else None
         case = ts.TestCase(make.__name__, [row[:2] for row in rows], labels=labels)
-        ts.evaluate(ts.Predictions(name, [row[2] for row in rows]), case, evaluator, store=store)
+        predictions = ts.Predictions(name, [row[2] for row in rows])
+        with mock.patch.object(writing, "_PART_BYTES", 1000):  # So that most have several parts.
+            ts.evaluate(predictions, case, evaluator, store=store)
 
     store.save(ts.TestCase("invoices", ledger.invoices(3), description="The first few"))
     case = store.save(ts.TestCase("invoices", ledger.invoices(5)))
@@ -185,11 +189,12 @@ def begin_session(folder):
 
 
 def interrupt(store):
-    """Die in the middle of a run, which leaves a log of three inferences."""
+    """Die in the middle of a run, which leaves two inferences in parts, and one in a log."""
 
     def read_three(invoice):
         if invoice.metadata["pages"] == 3:
             os._exit(0)
+        inferences.PART_BYTES = 1 if invoice.metadata["pages"] < 2 else 2**20
         return ledger.read(invoice)
 
     model = ts.Model("interrupted", read_three, version=1)

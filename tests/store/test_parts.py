@@ -280,3 +280,12 @@ def test_a_slice_of_a_stored_evaluation_reads_no_inference(store):
     file.write_bytes(file.read_bytes()[::-1])
     opened = store.evaluation(evaluation.id)
     assert opened.where("weather = 'fog'").metrics == evaluation.where("weather = 'fog'").metrics
+
+
+def test_an_evaluation_that_is_mended_in_fewer_parts_keeps_no_others(store, split, monkeypatch):
+    folder = store.path / "evaluations" / split.id
+    (folder / "matches-1.parquet").unlink()
+    monkeypatch.undo()
+    store.add(split)
+    assert [file.name for file in folder.glob("matches*")] == ["matches.parquet"]
+    assert list(store.evaluation(split.id)) == list(split)

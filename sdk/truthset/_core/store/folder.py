@@ -113,11 +113,19 @@ def publish(root: Path, entries: list[NewEntry], *, within: Path | None = None) 
             make_folder(entry.folder.parent)
             # Another writer may have stored the same content first, or left a damaged copy.
             if not move_folder(folder, entry.folder) and not Entry(entry.folder).is_intact():
-                for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST):
-                    when_closed(partial(file.replace, entry.folder / file.name))
-                sync_folder(entry.folder)
+                _replace_files(entry.folder, folder)
             for table in own.values():
                 table.folder = entry.folder
+
+
+def _replace_files(damaged: Path, intact: Path) -> None:
+    """Mend an entry in place, with its manifest last. It may have had other tables."""
+    files = sorted(intact.iterdir(), key=lambda file: file.name == MANIFEST)
+    for stale in {*damaged.glob("*.parquet")} - {damaged / file.name for file in files}:
+        when_closed(partial(stale.unlink, missing_ok=True))
+    for file in files:
+        when_closed(partial(file.replace, damaged / file.name))
+    sync_folder(damaged)
 
 
 def is_staged(root: Path, table: Table) -> bool:

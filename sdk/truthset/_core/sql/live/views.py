@@ -219,7 +219,7 @@ class _Store:
         scan = self._scan(f"evaluations/*/{'' if is_optional else table}*.parquet", columns)
         return f"""(
             SELECT *, {views.POSITION} AS position FROM {scan}
-            WHERE split_part(parse_filename(filename, true), '-', 1) = '{table}'
+            WHERE regexp_full_match(parse_filename(filename, true), '{table}(-[0-9]+)?')
                 AND parse_filename(parse_dirpath(filename)) = evaluation_id
         )"""
 
