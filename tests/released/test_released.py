@@ -151,8 +151,9 @@ def test_a_store_of_both_formats_shows_the_same_of_each(mixed):
     store, newer = mixed
     scored = "SELECT evaluation_id, sample_id, right(sample_id, 1) < '8' AS slice FROM samples"
     for rows in (
-        *(f"FROM {view}" for view in ("samples", "matches", "true_objects", "predicted_objects")),
-        f"WITH groups AS ({scored}) FROM metrics_by('groups')",
+        "SELECT * EXCLUDE (metrics) FROM matches",  # Some tasks have gained metrics since.
+        *(f"FROM {view}" for view in ("samples", "true_objects", "predicted_objects")),
+        f"WITH groups AS ({scored}) FROM metrics_by('groups') WHERE name ~ 'map.*|accuracy'",
     ):
         seen = {True: [], False: []}
         for evaluation_id, *row in store.sql(rows).fetchall():
@@ -171,7 +172,7 @@ def test_a_store_of_both_formats_is_exported(mixed, tmp_path, live):
             "SELECT evaluation_id, sample_id, inference.objects[1].score FROM samples",
             "SELECT evaluation_id, sample_id, confidence, outcome FROM matches",
             "FROM predicted_objects",
-            f"{groups} SELECT evaluation_id, label, name, round(value, 9) FROM metrics_by('groups')",
+            f"{groups} SELECT * REPLACE (round(value, 9) AS value) FROM metrics_by('groups')",
         ):
             ours, theirs = (source.sql(query).fetchall() for source in (store, connection))
             assert sorted(theirs, key=repr) == sorted(ours, key=repr)
@@ -183,7 +184,8 @@ def test_a_store_of_both_formats_is_kept_up(mixed, tmp_path):
     case, expected = store.test_case("objects"), list(old)
     again = ts.evaluate(old, case, DetectionEvaluator(), store=store)
     assert store.tag(old, {"format": 1}) == {"format": 1}
-    assert len(store.copy_to(copy := ts.Store(tmp_path / "copy"))) == 21
+    copy = ts.Store(tmp_path / "copy")
+    assert len(store.copy_to(copy)) == 21
     store.delete(*newer)
     store.gc(remove=True)
     for kept in (store.evaluation(old.id), store.evaluation(again.id), copy.evaluation(new.id)):

@@ -7,6 +7,7 @@ import gc
 import gzip
 import json
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -193,6 +194,7 @@ def interrupt(store):
 
     def read_three(invoice):
         if invoice.metadata["pages"] == 3:
+            shutil.rmtree(store.path / "staging")
             os._exit(0)
         inferences.PART_BYTES = 1 if invoice.metadata["pages"] < 2 else 2**20
         return ledger.read(invoice)

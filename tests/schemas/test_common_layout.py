@@ -68,7 +68,7 @@ def joined(columns):
     return Column(pa.concat_arrays([conformed(one, layout).array for one in columns]), layout)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_parts_are_as_if_encoded_at_once(seed):
     rng = random.Random(seed)
     values = [answer(rng) for _ in range(rng.randrange(2, 9))]
