@@ -2,7 +2,9 @@
 
 import datetime
 import enum
+import os
 import statistics
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl
@@ -10,8 +12,9 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 
+import speech
 import truthset as ts
-from support import BLANK, SHARED, Detections, Frame, Labels, highway
+from support import BLANK, SHARED, Detections, Frame, Labels, highway, truthset
 from truthset import formats, sound
 from truthset._viewer.changed_samples import ChangedSamples
 from truthset._viewer.drawing.renderer import FULL
@@ -275,6 +278,13 @@ def test_the_worst_sample_has_the_highest_error_rate(members):
     assert gallery_of(evaluation).samples.order(Selection()).basis.endswith("(lower is better)")
 
 
+def test_errors_where_there_was_nothing_to_get_wrong_come_first():
+    def in_silence(rate, metrics):
+        return ts.SampleResult(metrics=metrics | {"words": 10 * (rate > 0.5)})
+
+    assert order(rated(result=in_silence, score_metric="wer", measures=WER)) == [2, 1, 0]
+
+
 def test_a_guessed_direction_is_stated():
     basis = gallery_of(rated(score_metric="edits")).samples.order(Selection()).basis
     assert basis == "by edits (higher is assumed to be better)"
@@ -372,8 +382,25 @@ def test_a_comparison_passes_over_hidden_predictions_and_puts_larger_losses_firs
     assert [(old.weak, new.weak) for old, new in background.cards(np.array([0]))] == [(0, 3)]
 
 
+class Longest(speech.Counts):
+    measures = {"longest": Computed(lower_is_better=True)}
+
+    def aggregate(self, results):
+        return {"longest": max(one.metrics["edits"] for one in results)}
+
+
+def test_compare_says_when_it_cannot_judge_single_samples(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    for name, error in ("old", 0.1), ("new", 0.3):
+        speech.scored(Longest(), name, ts.Store(tmp_path), count=12, error=error)
+    options = "--store", tmp_path, "--evaluator", f"{__name__}:Longest", "--draws", 20
+    done = truthset("compare", "old", "new", *options)
+    assert "none is listed as fixed or broken" in done.stdout, done.stderr
+
+
 def test_samples_with_no_score_are_compared_by_a_stated_or_a_chosen_metric():
-    members = {"aggregate": lambda self, results: {"size": len(results)}}
+    members = {"measures": {"size": Computed(lower_is_better=False)}}
+    members["aggregate"] = lambda self, results: {"size": len(results)}
     before, after = rated(**members), rated([0.5, 0.9, 0.1], **members)
     guessed = changed(before, after)
     assert guessed.basis == "by seconds (higher is assumed to be better)"

@@ -69,7 +69,7 @@ class ChangedSamples:
 
     @cached_property
     def _metric(self) -> SampleMetric | None:
-        """As for `compare`, which unlike a page cannot say that it has picked some other metric."""
+        """The chosen metric, or else that of `compare`, or failing that of the gallery."""
         candidate = self.pairs.candidate
         if self.order in self._orders:
             return self._orders[self.order]

@@ -29,7 +29,7 @@ from truthset_evaluators.measures.definitions import MatchMeasure, Recall
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.errors import InputError, listed
+from truthset_schemas.errors import InputError, TruthsetError, listed
 from truthset_schemas.plot import ConfusionMatrix
 
 _MAX_CACHED = 8
@@ -111,7 +111,7 @@ class RunMatches:
     @cached_property
     def _error_kinds(self) -> tuple[Ints, list[str | None]]:
         kinds, names = np.full(len(self._samples) + 1, -1), list[str | None]()
-        with contextlib.suppress(NotApplicableError, MissingEvaluatorError):
+        with contextlib.suppress(TruthsetError):  # The panel of error types says why.
             errors = error_analysis_of(self._evaluation).errors()
             kinds[stored_rows(errors, self._samples)[0]] = errors.kinds
             names += errors.kind_names
@@ -176,11 +176,8 @@ class RunMatches:
         outcomes = np.full(len(pairs), MATCHED if true == predicted else outcome)
         findings = self._of_pairs(pairs, outcomes)
         # The matrix of a user's evaluator may count predictions of every confidence.
-        return (
-            replace(findings, threshold=None)
-            if self._are_weak(pairs.confidences).any()
-            else findings
-        )
+        has_weak = self._are_weak(pairs.confidences).any()
+        return replace(findings, threshold=None) if has_weak else findings
 
     def _of_plotted_cell(self, true: str | None, predicted: str | None) -> Findings:
         """Find a cell of a confusion matrix that the evaluator plotted itself."""

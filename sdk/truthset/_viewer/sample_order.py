@@ -144,10 +144,8 @@ class SampleOrder:
             return keys, "by confidence"
         hits = findings.totals(1 - findings.errors)
         share = ratio(hits, hits + errors)
-        return [
-            SortKey(share, "correct", share, is_share=True),
-            *keys,
-        ], "by the share that is correct"
+        by_share = SortKey(share, "correct", share, is_share=True)
+        return [by_share, *keys], "by the share that is correct"
 
     def _overall(self, by_errors: list[SortKey]) -> tuple[list[SortKey], str]:
         if not (metrics := ranking_metrics(self._evaluation)):

@@ -23,9 +23,15 @@ from truthset.analysis._metrics import (
     sample_column,
     sample_metric_names,
 )
-from truthset_evaluators.measures.computing import per_sample
+from truthset_evaluators.measures.computing import metric_column, per_sample
 from truthset_evaluators.measures.counts import ClassCounts
-from truthset_evaluators.measures.definitions import CountMeasure, MatchMeasure, SampleMeasure
+from truthset_evaluators.measures.definitions import (
+    CountMeasure,
+    MatchMeasure,
+    Ratio,
+    SampleMeasure,
+    inputs_of,
+)
 from truthset_evaluators.measures.over_matches import Outcomes
 from truthset_native import Floats
 from truthset_schemas.results import BatchResult, Results
@@ -49,6 +55,9 @@ class SampleMetric(NamedTuple):
 def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
     """Return a metric's value on each sample of the run alone, if it has one."""
     measure, results = measure_of(evaluation, metric), run_results(evaluation)
+    if isinstance(measure, Ratio):  # Words heard in silence are the worst error rate there is.
+        part, whole = (metric_column(results, name).values for name in inputs_of(measure))
+        return np.where((whole == 0) & (part > 0), np.inf, per_sample(measure, results))
     if isinstance(measure, SampleMeasure):
         return per_sample(measure, results)
     if isinstance(measure, CountMeasure) and metric in aggregator_of(evaluation).measures:
@@ -60,19 +69,17 @@ def per_sample_values(evaluation: Evaluation, metric: str) -> Floats | None:
 def stand_ins(evaluation: Evaluation, metric: SampleMetric) -> Iterator[SampleMetric]:
     """Yield what may judge single samples in place of a metric, the most faithful first.
 
-    These are the metric itself, a sample's number of which it is the mean, the sample's score, and
-    a sample's metric that is part of its name, as `error` is of `median_error`.
+    These are the metric itself, the sample's score, a sample's metric of which it is the mean, and
+    one that is part of its name, as `error` is of `median_error`.
     """
-    is_of_matches = isinstance(measure_of(evaluation, metric.name), MatchMeasure)
-    columns = [] if is_of_matches else _columns(evaluation)
     yield metric
-    for name in columns:
-        if _is_mean_of(evaluation, metric.name, name):
-            yield metric._replace(name=name)
-    yield _directed(SCORE, evaluation)
-    for name in columns:
-        if f"_{name.removeprefix(SAMPLE_PREFIX)}_" in f"_{metric.name}_":
-            yield metric._replace(name=name)
+    is_mean = _is_mean_of(evaluation, metric.name, SCORE)
+    yield metric._replace(name=SCORE) if is_mean else _directed(SCORE, evaluation)
+    is_of_matches = isinstance(measure_of(evaluation, metric.name), MatchMeasure)
+    names = [] if is_of_matches else sample_metric_names(evaluation)
+    means = [name for name in names if _is_mean_of(evaluation, metric.name, SAMPLE_PREFIX + name)]
+    for name in *means, *(name for name in names if f"_{name}_" in f"_{metric.name}_"):
+        yield metric._replace(name=SAMPLE_PREFIX + name)
 
 
 def ranking_metrics(evaluation: Evaluation) -> list[SampleMetric]:
@@ -85,7 +92,10 @@ def ranking_metrics(evaluation: Evaluation) -> list[SampleMetric]:
         return per_sample_values(evaluation, metric.name) is not None
 
     first = islice(filter(is_known, stand_ins(evaluation, score_metric(evaluation))), 1)
-    names = [*aggregator_of(evaluation).declared, *_columns(evaluation)]
+    names = [
+        *aggregator_of(evaluation).declared,
+        *(SAMPLE_PREFIX + name for name in sample_metric_names(evaluation)),
+    ]
     others = [] if has_matches(evaluation) else [_directed(name, evaluation) for name in names]
     return [*first, *sorted(filter(is_known, others), key=lambda metric: metric.is_assumed)]
 
@@ -103,13 +113,11 @@ def _directed(name: str, *evaluations: Evaluation) -> SampleMetric:
     return SampleMetric(name, is_lower, bool(warnings))
 
 
-def _columns(evaluation: Evaluation) -> list[str]:
-    return [SCORE, *(SAMPLE_PREFIX + name for name in sample_metric_names(evaluation))]
-
-
 def _is_mean_of(evaluation: Evaluation, metric: str, column: str) -> bool:
-    """A value of 0, 1/2 or 1 is no evidence: a half is also the mean of the opposite rate."""
-    value = Evaluation(run_of(evaluation)[0]).metrics.get(metric)
+    """Whether a user's `aggregate` gave a column's mean. A value of 0, 1/2 or 1 is no evidence."""
+    run = run_of(evaluation)[0]
+    is_own = "aggregate" in run.info.aggregation.overrides
+    value = Evaluation(run).metrics.get(metric) if is_own else None
     values = sample_column(evaluation, column)
     if values is None or not isinstance(value, int | float) or value in (0, 0.5, 1):
         return False
