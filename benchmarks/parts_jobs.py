@@ -52,7 +52,7 @@ def stream(executor: str, payload: str, count: str) -> list[float]:
     class Share(ts.Evaluator):
         def evaluate_sample(self, sample, ground_truth, inference):
             share = inference.text.count("a") / BYTES + sum(inference.array) * 8 / BYTES
-            return ts.SampleResult([ts.Match(sample.site, None)], score=share)
+            return ts.SampleResult([ts.Match(None, sample.site)], score=share)
 
     pairs = [(Prompt(n, f"site {n % 9}"), ts.GroundTruth()) for n in range(int(count))]
     arguments = ts.Model("large", infer, version=1), ts.TestCase("prompts", pairs), Share()

@@ -304,7 +304,7 @@ class BatchResult(_Caching[SampleResult]):
         ground_truths = batch.ground_truths.values_at(rows)
         inferences = batch.inferences.values_at(rows)
         if self._results is not None:
-            matches = [self._results[row].matches for row in rows.tolist()]
+            matches = [FrozenList(self._results[row].matches) for row in rows.tolist()]
         else:
             records = self.matches.values_at(self.match_rows(rows))
             ends = arrays.offsets_of(self.match_offsets[rows + 1] - self.match_offsets[rows])

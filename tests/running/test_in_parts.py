@@ -10,6 +10,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sameness import assert_same, use_parts_of
 
@@ -18,7 +20,7 @@ from analysis import trials
 from support import ROOT
 from truthset._core.results.evaluation import run_of
 from truthset.annotation import LabelMap
-from truthset.evaluators import BatchResult, SegmentationEvaluator
+from truthset.evaluators import BatchResult, ClassificationEvaluator, SegmentationEvaluator
 from truthset.measures import Mean
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.parts import Deferred, chain, parts_of
@@ -61,6 +63,7 @@ class Judge(MeasuredWords):
 
 
 CASE = ts.TestCase("essays", [(trials.Item(n), ts.GroundTruth()) for n in range(40)])
+WHOLE = "multiclass", "binary", "multilabel", "novelty", "maite"  # These need all samples.
 MODEL = ts.Model("writer", write)
 
 
@@ -92,7 +95,7 @@ def test_every_task_gives_in_parts_what_it_gives_in_memory(task, monkeypatch):
     whole = ts.evaluate(predictions, case, evaluator)
     use_parts_of(predicted_content(predictions).inferences.array.nbytes // 7, monkeypatch)
     in_parts = stored(predictions, case, evaluator)
-    assert (match_parts(in_parts) > 4) == (task not in ("novelty", "maite"))
+    assert (match_parts(in_parts) > 4) == (task not in WHOLE)
     assert_same(in_parts, whole)
     assert in_parts.plots == whole.plots
     some = f"sample_id IN {tuple(case.sample_ids[3:17])}"
@@ -174,6 +177,26 @@ def test_a_suite_reuses_inferences_in_any_order_and_for_several_ground_truths():
     assert (in_parts.reused, len(in_parts)) == (30, 55)
     whole = ts.evaluate(model, suite, Words())
     assert (list(in_parts), in_parts.metrics) == (list(whole), whole.metrics)
+
+
+def test_scattered_inferences_are_sorted_once_and_not_stored_again(monkeypatch):
+    def case_of(numbers):
+        return ts.TestCase("essays", [(trials.Item(n), ts.GroundTruth()) for n in numbers])
+
+    use_parts_of(2000, monkeypatch)
+    model = ts.Model("writer", lambda item: Essay([f"{item.id:0100}"], {}), version=1)
+    stored(model, case_of(range(200)))
+    parts, reads = sorted(ts.Store().path.glob("parts/*")), []
+    read = pq.ParquetFile.__init__
+    monkeypatch.setattr(
+        pq.ParquetFile, "__init__", lambda *given, **options: reads.append(read(*given, **options))
+    )
+    monkeypatch.setattr("truthset_schemas.columns.parts._RECENT_BYTES", 0)
+    shuffled = case_of(np.random.default_rng(0).permutation(200).tolist())
+    in_parts = stored(model, shuffled)
+    assert 8 < len(parts) <= len(reads) < 4 * len(parts)
+    assert sorted(ts.Store().path.glob("parts/*")) == parts
+    assert list(in_parts) == list(ts.evaluate(model, shuffled, Words()))
 
 
 @pytest.mark.parametrize("options", [{}, {"concurrency": 3}, {"workers": 2}], ids=str)
@@ -262,6 +285,25 @@ def test_a_small_run_outlives_its_store(monkeypatch):
     shutil.rmtree(ts.Store().path)
     for evaluation in evaluations:
         assert list(evaluation) == list(whole)
+
+
+def test_an_evaluator_of_whole_batches_reads_only_the_field_that_it_scores(monkeypatch):
+    @dataclass(frozen=True)
+    class Explained(trials.Guess):
+        reason: str
+
+    case = ts.TestCase("pets", [(trials.Item(n), trials.Truth(trials.CAT)) for n in range(40)])
+    model = ts.Model("m", lambda item: Explained(trials.CAT, f"{item.id:02}" * 100_000))
+    use_parts_of(10**6, monkeypatch)
+    before, peaks = pa.total_allocated_bytes(), []
+
+    class Watching(ClassificationEvaluator):
+        def aggregate(self, results):
+            peaks.append(pa.total_allocated_bytes() - before)
+            return super().aggregate(results)
+
+    assert stored(model, case, Watching()).score == 1
+    assert max(peaks) < 10**6
 
 
 class Longest(ts.Evaluator):

@@ -137,7 +137,7 @@ def written_here(monkeypatch):
     counts = Counter()
     for name in "write_inferences", "write_matches":
 
-        def write(*arguments, name=name, original=getattr(Draft, name)):  # noqa: B009
+        def write(*arguments, name=name, original=vars(Draft)[name]):  # noqa: B008
             counts[name] += 1
             return original(*arguments)
 

@@ -19,8 +19,10 @@ from truthset._core.running.calls import CallPolicy
 from truthset._core.running.evaluator_pass import EvaluatorPass
 from truthset._core.running.executors import Executor, cluster_for
 from truthset._core.running.inference import infer
+from truthset._core.running.parts import part_folders
 from truthset._core.running.plan import Plan, align
 from truthset._core.running.scoring import Workers
+from truthset._core.store.garbage import remove_parts
 from truthset._core.store.inferences import SavedInferences
 from truthset._core.store.store import Store
 from truthset._core.tasks import Task, find_task, task_of
@@ -141,6 +143,8 @@ def evaluate(
         if destination is not None and saved is not None:
             destination.add(evaluation)
             saved.discard()
+    if destination is not None:  # The evaluation has the inferences alone, in other parts.
+        remove_parts(destination.path, part_folders(outputs))
     for warning in evaluation.warnings:
         warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return evaluation

@@ -24,6 +24,7 @@ from truthset._core.running.faults import Fault
 from truthset._core.running.inference import Inferred, infer
 from truthset._core.running.parts import MatchWriter, in_memory, is_large, part_folders, written
 from truthset._core.running.plan import Plan, align
+from truthset._core.running.regrouping import in_scoring_order
 from truthset._core.running.saved_results import SavedResults
 from truthset._core.running.scoring import Workers
 from truthset._core.store.drafts import drafting
@@ -235,14 +236,19 @@ def evaluate(
         if destination is not None and is_large(batch.inferences):
             draft = stack.enter_context(drafting(destination.path))
             with Activity("storing inferences", shown=progress):
-                batch = replace(batch, inferences=written(draft, batch.inferences))
+                stored = written(draft, batch.inferences)
+                batch = replace(batch, inferences=in_scoring_order(draft, stored))
         else:
             batch = replace(batch, inferences=in_memory(batch.inferences))
 
         evaluations, numbers = {}, np.delete(np.arange(len(plan.samples)), list(faults))
         for name, scoring in passes.items():
-            writer = draft and MatchWriter(draft, new_id())
+            writer = None if draft is None else MatchWriter(draft, new_id())
+            identity: dict[str, Any] = {} if writer is None else {"id": writer.evaluation_id}
             scored, evaluator_faults = scoring.finish(batch, numbers, writer)
+            if draft is not None:  # What was scored may be a copy that goes with the draft.
+                kept = np.flatnonzero(~np.isin(numbers, list(evaluator_faults)))
+                scored.batch = replace(scored.batch, inferences=stored.take(kept))
             failed = {
                 row: (stage, str(fault.error))
                 for stage, stage_faults in (("model", faults), ("evaluator", evaluator_faults))
@@ -263,7 +269,7 @@ def evaluate(
                 choices=choices,
                 step=step,
                 tags=tags,
-                **{"id": writer.evaluation_id} if writer else {},
+                **identity,
             )
         if destination is not None:
             with Activity("storing", shown=progress):

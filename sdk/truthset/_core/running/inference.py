@@ -114,8 +114,8 @@ def infer(
         activity.done = reused
         process: Callable[[BatchQueue], Iterator[Outcome]] = runner.outcomes
         if cluster is not None and requests:
-            draft, min_bytes = saved and saved.draft, _MIN_WORKER_PART * PART_BYTES
-            job = _WorkerJob(runner, _datasets_of(requests), draft, min_bytes)
+            draft = None if saved is None else saved.draft
+            job = _WorkerJob(runner, _datasets_of(requests), draft, _MIN_WORKER_PART * PART_BYTES)
             pool = stack.enter_context(
                 cluster.pool(runner.title, job, requests[0], len(batches), draft)
             )

@@ -97,7 +97,7 @@ def _spans(shares: Floats) -> list[Span]:
     return list(pairwise([*starts.tolist(), len(shares)]))
 
 
-def written(draft: Draft, inferences: Column) -> Column:
+def written(draft: Draft, inferences: Column) -> StoredInferences:
     """Return the inferences as parts of the store. Those that it lacks are written one by one."""
     if isinstance(inferences, StoredInferences) and inferences.root == draft.root:
         return inferences

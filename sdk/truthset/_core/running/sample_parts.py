@@ -15,6 +15,7 @@ from truthset._core.running.saved_results import Row
 from truthset_native import Ints
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match import SampleResult
+from truthset_schemas.match_lists import packed
 from truthset_schemas.results import Batch, BatchResult, part_of, rows_of
 
 _Loader = Callable[[Mapping[int, Row]], dict[int, SampleResult]]
@@ -76,7 +77,7 @@ class SampleParts:
         if isinstance(outcome, Fault):
             self._failed.add(number)
         elif outcome is not None:
-            self._scored[number] = outcome
+            self._scored[number] = ScoredRow(outcome.row, packed(outcome.result))
         index = self._pending.pop(number)
         self._left[index] -= 1
         if self._writer is not None and not self._left[index]:

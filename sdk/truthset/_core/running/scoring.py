@@ -36,6 +36,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.parts import Lazy, loaded, parts_of
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, counted, shown
 from truthset_schemas.match import SampleResult
+from truthset_schemas.match_lists import packed
 from truthset_schemas.results import Batch, BatchResult, part_of
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ def score(
     if not works_on_batches(evaluator):
         with Activity("scoring", len(batch), shown=progress) as activity:
             outcomes = activity.counting(score_each(evaluator, batch, call))
-            return BatchResult.of(batch, list(outcomes))
+            return BatchResult.of(batch, list(map(packed, outcomes)))
     with Activity("scoring", shown=progress):
         results = call(_evaluate_batch, evaluator, batch)
     if isinstance(results, TruthsetError):

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
@@ -99,7 +98,7 @@ class Cluster:
             capacity = available.get("CPU", 0) / (threads if threads and uses_torch else 1)
         count = min(self._workers or max(1, int(capacity)), max_workers)
         resources = {"num_cpus": 1, "num_gpus": self._gpus}
-        environment = DriverEnvironment(torch_threads=threads, draft=draft and draft.folder)
+        environment = DriverEnvironment(torch_threads=threads, draft=draft)
         with pool.running(count, resources, environment):
             yield pool
 
@@ -130,7 +129,7 @@ class DriverEnvironment:
     import_paths: Sequence[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
     arguments: Sequence[str] = field(default_factory=lambda: sys.argv)
     torch_threads: int | None = None
-    draft: Path | None = None  # A folder in the store, whose name no other store has.
+    draft: Draft | None = None  # No other store has a folder of its name.
 
     def apply(self) -> None:
         sys.argv = list(self.arguments)
@@ -155,7 +154,7 @@ class _Worker:
         except Exception as error:
             return Fault.of(error, f"loading {self._title} on a Ray worker")
         draft = environment.draft
-        self._shares_store = draft is not None and os.access(draft, os.R_OK | os.W_OK)
+        self._shares_store = draft is not None and os.access(draft.folder, os.R_OK | os.W_OK)
         return self._shares_store
 
     def work(self, task: bytes) -> bytes | Fault:
