@@ -38,6 +38,11 @@ class RecordFile:
         self._objects: list[Members] = []
 
     @property
+    def size(self) -> int:
+        """The file's bytes, or 0 if it is not on disk."""
+        return self.path.stat().st_size if self._parsed is None and self.path.is_file() else 0
+
+    @property
     def is_object(self) -> bool:
         return bool(self._objects)
 

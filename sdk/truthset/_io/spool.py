@@ -22,9 +22,14 @@ _Written = tuple[bytes, list[slice]]
 
 
 class Spool(Generic[T]):
-    """A list of values that hold arrays. Its file has no name, and goes when the process ends."""
+    """A list of values that hold arrays. Its file has no name, and goes when the process ends.
 
-    def __init__(self) -> None:
+    If the values will come from many bytes, the file is used from the start, since memory that is
+    freed in small pieces is seldom returned to the system.
+    """
+
+    def __init__(self, source_bytes: int) -> None:
+        self._room = MEMORY_BYTES if source_bytes <= MEMORY_BYTES else 0
         self._values: list[Any] = []
         self._file: IO[bytes] | None = None
         self.size = 0
@@ -40,7 +45,7 @@ class Spool(Generic[T]):
         try:
             if self._file is not None:
                 self._values[-1] = _write(self._file, value)
-            elif self.size > MEMORY_BYTES:
+            elif self.size > self._room:
                 self._file = file = tempfile.TemporaryFile(prefix="truthset-")  # noqa: SIM115
                 weakref.finalize(self, file.close)
                 self._values = [_write(file, held) for held in self._values]

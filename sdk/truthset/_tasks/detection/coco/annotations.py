@@ -86,7 +86,7 @@ def _gather(
     file: RecordFile, read: Callable[[RecordFile, Values], _Chunk | bool]
 ) -> tuple[Gatherer, list[_Summary]]:
     """Read every chunk. There are no summaries if `read` gave up on any."""
-    gatherer, summaries, is_complete = Gatherer(), [], True
+    gatherer, summaries, is_complete = Gatherer([file]), [], True
     for _, chunk in map_records([file], read):
         if isinstance(chunk, bool):
             is_complete = False

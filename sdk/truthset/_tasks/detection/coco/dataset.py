@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from truthset._io.files import StrPath, stem_of
 from truthset._io.json.inference import remaining_fields
@@ -140,7 +141,11 @@ def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> Rows:
         rows = gatherer.gather(part).without_columns(reading.unreadable)
         pieces.append(rows.without_rows(search.rows_to_drop(part, rows)))
     search.report()
-    return joined(pieces)
+    rows = joined(pieces)
+    if len(pieces) > 1:
+        pieces.clear()
+        pa.default_memory_pool().release_unused()  # Arrow would keep the room that they took.
+    return rows
 
 
 def _metadata(images: Members) -> Column:

@@ -50,7 +50,7 @@ class ResultFiles:
         *,
         numbered: bool,
     ) -> None:
-        self.gatherer, self.reading = Gatherer(), reading.for_chunk(reading.path)
+        self.gatherer, self.reading = Gatherer(files), reading.for_chunk(reading.path)
         self._case, self._numbered = case, numbered
         self._summaries: list[Summary] = []
         self._listed: list[Mapping[Any, str] | None] = []  # Each chunk's own file's classes.

@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from truthset._io.joining import concatenate_by_name
+from truthset._io.records import RecordFile
 from truthset._io.spool import Spool
 from truthset_native import FloatGrid, Floats, Ints, split_by_cost, together
 from truthset_schemas.columns import arrays, build
@@ -146,10 +147,10 @@ class Part:
 class Gatherer:
     """The chunks of one reading, in order. Each image's rows keep that order."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[RecordFile]) -> None:
         self.chunks: list[Chunk] = []
         self.row_count = 0
-        self._spool: Spool[Rows] = Spool()
+        self._spool: Spool[Rows] = Spool(sum(file.size for file in files))
         self._sorted: dict[int, int] = {}  # Where the spool has a chunk's rows in sample order.
         # The optional columns and the extras of all chunks, with no rows, so that parts are alike.
         self._columns: tuple[dict[str, Column], dict[str, Column]] = {}, {}
