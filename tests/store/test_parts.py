@@ -289,3 +289,18 @@ def test_an_evaluation_that_is_mended_in_fewer_parts_keeps_no_others(store, spli
     store.add(split)
     assert [file.name for file in folder.glob("matches*")] == ["matches.parquet"]
     assert list(store.evaluation(split.id)) == list(split)
+
+
+def test_a_query_on_one_stored_evaluation_streams_its_parts(store, split):
+    opened = store.evaluation(split.id)
+    for query in (
+        "FROM samples ORDER BY ALL",
+        "FROM matches ORDER BY ALL",
+        "FROM predicted_objects ORDER BY ALL",
+        "SELECT count(*) FROM samples a JOIN samples b ON a.inference = b.inference",
+        "SELECT sample_id FROM matches LIMIT 1",
+    ):
+        for ours, theirs in ((opened, split), (opened.by("lane")[1], split.by("lane")[1])):
+            assert ours.sql(query).fetchall() == theirs.sql(query).fetchall()
+    results = run_of(opened)[0].scored.results
+    assert results.matches._encoded is results.batch.inferences._encoded is None

@@ -1,4 +1,4 @@
-"""Runs SQL on one evaluation or slice, from its tables in memory."""
+"""Runs SQL on one evaluation or slice, from its columns."""
 
 from __future__ import annotations
 
@@ -48,7 +48,9 @@ def query_evaluation(
 
     with translated_errors():
         for view, parts in rows.items():
-            views.create(connection, view, views.registered(connection, view, *parts))
+            has_inference = scope.names_inference or view != "samples"
+            sources = views.registered(connection, view, *parts, has_inference=has_inference)
+            views.create(connection, view, sources)
         tasks = {evaluation._run.info.aggregation.base}
         complete(connection, scope, rows, tasks, absent=needed - rows.keys())
         try:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -17,9 +18,12 @@ from truthset._core.sql.schema import COLUMNS
 from truthset._core.sql.wide_integers import marked_layout
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.parts import Lazy, Records, pieces
 from truthset_schemas.columns.tables import as_table
 
 _ABSENT = Layout("none")
+# Stands for the column in a query whose syntax says that it is not read.
+UNREAD = "error('this query reads `inference` without naming it: add the name anywhere in it')"
 # Orders the rows of a table in a store, whose files are `NAME`, `NAME-1`, `NAME-2` and so on.
 POSITION = (
     "(coalesce(TRY_CAST(split_part(parse_filename(filename, true), '-', 2) AS BIGINT), 0) << 32)"
@@ -42,15 +46,47 @@ class Source:
 _EMPTY = Source("(SELECT 1 LIMIT 0)", Layout("record"))
 
 
-def registered(connection: duckdb.DuckDBPyConnection, view: str, *tables: Column) -> list[Source]:
-    """Register in-memory tables, and return the sources for a view."""
-    groups: dict[Layout, list[pa.Table]] = {}
+def registered(
+    connection: duckdb.DuckDBPyConnection, view: str, *tables: Column, has_inference: bool = True
+) -> list[Source]:
+    """Register tables that are in no file of their own, and return the sources for a view.
+
+    Of a table that is not in memory, only the fields that the view has are read. Unless it
+    `has_inference`, the query must not read that column.
+    """
+    groups: dict[Layout, list[Column]] = {}
+    names = {*stored_columns(view), *objects.SIDES.get(view, ())}
+    names -= set() if has_inference else {"inference"}
     for table in tables:
-        groups.setdefault(marked_layout(table), []).append(as_table(table))
-    sources = [Source(f"_table_{view}_{number}", layout) for number, layout in enumerate(groups)]
-    for source in sources:
-        register(connection, source.relation, pa.concat_tables(groups[source.layout]))
+        if isinstance(table, Lazy):
+            fields = {name: field for name, field in table.fields().items() if name in names}
+            table = Records(fields, len(table))
+        groups.setdefault(marked_layout(table), []).append(table)
+    sources = []
+    for number, (layout, group) in enumerate(groups.items()):
+        computed = {} if layout.part("inference") else {"inference": UNREAD}
+        sources.append(Source(f"_table_{view}_{number}", layout, computed))
+        register(connection, sources[-1].relation, _Pieces(group))
     return sources
+
+
+class _Pieces:
+    """Tables of one layout, as an Arrow stream that has only a piece of them in memory at once."""
+
+    def __init__(self, tables: Sequence[Column]) -> None:
+        self._tables = tables
+        self._first = as_table(next(pieces(tables[0])))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        stream = self._first
+        if len(self._first) < sum(map(len, self._tables)):
+            stream = pa.RecordBatchReader.from_batches(self._first.schema, self._batches())
+        return stream.__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        schema = self._first.schema
+        for piece in (as_table(piece) for table in self._tables for piece in pieces(table)):
+            yield from (piece if piece.schema == schema else piece.cast(schema)).to_batches()
 
 
 def column_types(

@@ -11,6 +11,7 @@ import pyarrow as pa
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
+from truthset_schemas.columns.parts import Lazy, pieces
 
 WIDE_INT = "wide_int"  # A kind of layout that only SQL sees, and is never stored.
 _LARGEST_EXACT = 2**53
@@ -21,7 +22,20 @@ Place = Sequence[int]
 
 def marked_layout(column: Column) -> Layout:
     """Return a column's layout, with the kind `WIDE_INT` wherever floats would round a value."""
-    return marked(column.layout, wide_places(column.array, column.layout))
+    return marked(column.layout, _wide_places_in(column))
+
+
+def _wide_places_in(column: Column) -> Iterator[Place]:
+    """Of a column that is not in memory, read only the fields with integers, a piece at a time."""
+    if not has_integers(column.layout):
+        return
+    if isinstance(column, Lazy) and column.layout.kind in ("object", "record"):
+        fields = column.fields()
+        for position, name in enumerate(column.layout.names):
+            yield from ([position, *place] for place in _wide_places_in(fields[name]))
+    else:
+        for piece in pieces(column):
+            yield from wide_places(piece.array, piece.layout)
 
 
 def marked(layout: Layout, places: Iterable[Place]) -> Layout:

@@ -34,7 +34,6 @@ _TABLES = {
 # These also read the rows of the evaluation's test cases, and these its inferences.
 _WITH_CASES = ("samples", "_inputs", "true_objects")
 WITH_PARTS = frozenset(("samples", "_inputs", "predicted_objects"))
-_UNREAD = "error('this query reads `inference` without naming it: add the name anywhere in it')"
 
 
 class StoredCase(NamedTuple):
@@ -139,7 +138,7 @@ def _run_sources(view: str, runs: Sequence[StoredRun], with_parts: Views) -> lis
             settings = counting_of(run.info)._asdict().items()
             computed = {name: _constant(value) for name, value in settings}
         if view in WITH_PARTS and view not in with_parts:
-            computed = {"inference": _UNREAD}
+            computed = {"inference": views.UNREAD}
         condition = " WHERE test_case IS NULL" * (view == "_totals" and run.info.is_suite)
         for files in _files_of(run, view, with_parts):
             groups.setdefault((files.layout, condition, tuple(computed.items())), []).append(files)
