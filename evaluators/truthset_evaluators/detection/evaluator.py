@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from truthset_evaluators.evaluator import (
     settings_as_json,
     with_subclass_measures,
 )
+from truthset_evaluators.in_parts import known_of_whole, part_scorer
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.errors import ParameterError, UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
@@ -87,7 +87,6 @@ class DetectionEvaluator(Evaluator):
     task = "detection"
     score_metric = "map"
     batch_splitting: BatchSplitting = "never"
-    _shared: Shared | None = None
 
     @validate_settings(
         max_detections=settings.MAX_DETECTIONS,
@@ -207,10 +206,9 @@ class DetectionEvaluator(Evaluator):
 
         if (outline := read_outline(batch, self._settings)) is None:
             return None
-        (objects, settled), evaluator = outline, copy.copy(self)
+        objects, settled = outline
         warnings = self._score(batch, objects, settled).warnings
-        evaluator._shared = Shared(settled, objects.true_classes, tuple(warnings))
-        return evaluator
+        return part_scorer(self, Shared(settled, objects.true_classes, tuple(warnings)))
 
     @with_subclass_measures()
     def aggregate(self, results: Sequence[SampleEvaluation]) -> Metrics:
@@ -226,7 +224,8 @@ class DetectionEvaluator(Evaluator):
         return summary.curves(Results.of(results), self._settings)
 
     def _match(self, batch: Batch) -> BatchResult:
-        if (shared := self._shared) is None:
+        shared: Shared | None = known_of_whole(self)
+        if shared is None:
             return self._score(batch, read_objects(batch, self._settings), self._settings)
         objects = read_objects(batch, shared.settings)
         objects = replace(objects, true_classes=shared.true_classes, all_sources=None)
