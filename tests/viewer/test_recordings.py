@@ -1,7 +1,13 @@
 """Finding a recording's file, its spectrogram, and the audio that a browser is given."""
 
+import http.client
 import itertools
+import os
 import random
+import re
+import signal
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -20,6 +26,7 @@ from truthset._viewer.recordings import playback
 from truthset._viewer.recordings.finding import find_recording
 from truthset._viewer.recordings.segment import AudioSegment
 from truthset._viewer.recordings.spectrogram import spectrogram
+from truthset.evaluators import SoundEventEvaluator
 
 
 def find(home, files, name, folders=("media",), others=()):
@@ -133,9 +140,9 @@ def test_a_clip_of_a_time_expanded_file_has_real_times_and_frequencies(tmp_path)
 
 def test_channels_in_opposite_phase_do_not_cancel(tmp_path):
     write_calls(tmp_path / "a.wav", 8000, 4, [(1, 2, 1000)], subtype="FLOAT")
-    signal = soundfile.read(tmp_path / "a.wav")[0]
-    signal[100] = np.nan
-    soundfile.write(tmp_path / "a.wav", np.column_stack([signal, -signal]), 8000, "FLOAT")
+    left = soundfile.read(tmp_path / "a.wav")[0]
+    left[100] = np.nan
+    soundfile.write(tmp_path / "a.wav", np.column_stack([left, -left]), 8000, "FLOAT")
     image = spectrogram(segment_of(tmp_path / "a.wav"), is_thumbnail=False)
     assert_shows(image, [(1, 2, 1000)], 0, 4, 4000)
 
@@ -218,3 +225,41 @@ def test_a_file_that_is_not_audio_leaves_the_events_on_blank_axes(tmp_path):
     timeline = timeline_of(ts.Audio("a"), [sound.TimeInterval((1, 2))], tmp_path)
     assert "a.wav: cannot be read as audio" in timeline.note
     assert (len(timeline.marks), timeline.layers, timeline.player) == (1, [], None)
+
+
+def test_an_interrupt_stops_a_long_spectrogram_and_leaves_no_copy(tmp_path):
+    soundfile.write(tmp_path / "weeks.au", np.zeros(8), 8000)
+    with (tmp_path / "weeks.au").open("r+b") as file:  # Its size is unknown, and it is one big hole.
+        file.seek(8)
+        file.write(b"\xff" * 4)
+        file.truncate(2**36)
+    clips = [sound.Clip(sound.Recording("weeks.au"), end_time=end) for end in (None, 3600)]
+    case = ts.TestCase("weeks", [(clip, sound.ClipAnnotation()) for clip in clips])
+    found = ts.Predictions("quiet", [sound.ClipPrediction()] * 2)
+    ts.evaluate(found, case, SoundEventEvaluator(), store=ts.Store(tmp_path / "store"))
+    command = "-m", "truthset", "view", "--store=store", "--media=.", "--port=0"
+    with subprocess.Popen(
+        [sys.executable, *command],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            host = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            picture, player = (http.client.HTTPConnection(host, timeout=120) for _ in range(2))
+            picture.request("GET", "/evaluations/quiet/samples/0/media/0/full")
+            range_from = {"Range": "bytes=1000-"}
+            player.request("GET", "/evaluations/quiet/samples/1/media/0/audio", headers=range_from)
+            with player.getresponse() as response:
+                assert response.status == 206
+                assert list(tmp_path.glob("truthset-*/audio.wav"))
+                process.send_signal(signal.SIGINT)
+                assert process.communicate(timeout=60)[1] == ""
+            picture.close()
+            player.close()
+        finally:
+            process.kill()
+            (tmp_path / "weeks.au").unlink()
+    assert not list(tmp_path.glob("truthset-*/audio.wav"))

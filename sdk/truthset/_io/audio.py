@@ -7,7 +7,7 @@ import re
 from truthset._io.spelling import to_nfc
 
 _AUDIO_SUFFIX = re.compile(
-    r"\.(wav|wave|w4v|flac|mp3|ogg|opus|m4a|aac|aiff?|wma|mp4)$", re.IGNORECASE
+    r"\.(wav|wave|w4v|w64|rf64|bwf|caf|flac|mp3|ogg|opus|m4a|aac|aif[fc]?|wma|mp4)$", re.IGNORECASE
 )
 
 

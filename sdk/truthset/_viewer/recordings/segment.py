@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,11 @@ from numpy.typing import NDArray
 from truthset._io.extras import optional_module
 from truthset._viewer.media import MediaRoots, Subject
 from truthset._viewer.recordings.finding import find_recording
-from truthset_schemas.errors import InputError
+from truthset_schemas.errors import InputError, TruthsetError
 from truthset_schemas.sound.clips import Clip
+
+# Reading a day's audio would otherwise keep the process alive long after Ctrl-C.
+STOPPING = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ def open_audio(path: Path) -> Iterator[Any]:
 
 def read_frames(file: Any, start: int, count: int) -> NDArray[np.float32]:
     """Return an array of shape (count, channels), with silence beyond the file's ends."""
+    if STOPPING.is_set():
+        raise TruthsetError("the viewer is stopping")
     signal, padding = np.zeros((count, file.channels), np.float32), max(0, -start)
     if padding < count and start + padding < file.frames:
         file.seek(start + padding)

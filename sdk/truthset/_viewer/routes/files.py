@@ -13,7 +13,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from truthset._viewer.drawing.renderer import FULL, THUMBNAIL
 from truthset._viewer.media import find_subjects
 from truthset._viewer.recordings.playback import delete_copies, playable_file
-from truthset._viewer.recordings.segment import AudioSegment
+from truthset._viewer.recordings.segment import STOPPING, AudioSegment
 from truthset._viewer.recordings.spectrogram import spectrogram
 from truthset._viewer.rendering import STATIC, static
 from truthset._viewer.routes.requests import CACHE_HEADERS, State
@@ -26,6 +26,7 @@ Seconds = Annotated[float | None, Query(ge=-1e9, le=1e9)]
 @contextlib.asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
+    STOPPING.set()
     delete_copies()
 
 
