@@ -70,6 +70,7 @@ def test_a_name_leads_to_the_one_file_that_it_can_mean(tmp_path, name, files):
         ("dawn", ["media/dusk.wav", "elsewhere/dawn.wav"], [], "dawn was not found.*--media"),
         ("../elsewhere/dawn", ["media/a.wav", "elsewhere/dawn.wav"], [], "was not found"),
         ("../out/dawn.wav", ["media/dawn.wav", "out/dawn.wav"], [], "outside the allowed"),
+        ("C:\\survey\\dawn.wav", ["media/a.wav"], [], "--media DIR.* holds dawn.wav"),
         ("s3://bucket/dawn.wav", ["media/dawn.wav"], [], "not a local file"),
     ],
 )
@@ -229,7 +230,9 @@ def test_a_file_that_is_not_audio_leaves_the_events_on_blank_axes(tmp_path):
 
 def test_an_interrupt_stops_a_long_spectrogram_and_leaves_no_copy(tmp_path):
     soundfile.write(tmp_path / "weeks.au", np.zeros(8), 8000)
-    with (tmp_path / "weeks.au").open("r+b") as file:  # Its size is unknown, and it is one big hole.
+    with (tmp_path / "weeks.au").open(
+        "r+b"
+    ) as file:  # Its size is unknown, and it is one big hole.
         file.seek(8)
         file.write(b"\xff" * 4)
         file.truncate(2**36)

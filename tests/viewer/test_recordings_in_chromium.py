@@ -149,7 +149,7 @@ def test_raven_tables_lead_to_a_spectrogram_of_every_call(page, visit, home):
     assert page.locator(".tick.time").all_text_contents()[-2:] == ["0:50:00", "1:00:00"]
     visit("new", "/samples/1")
     assert "dusk is ambiguous" in page.inner_text(".scene .notice")
-    assert page.locator(".plane image, audio").count() == 0
+    assert (page.locator(".plane .mark").count(), page.locator("image, audio").count()) == (2, 0)
 
 
 def test_a_report_has_the_spectrogram_too(page, home):

@@ -6,11 +6,10 @@ A table of events names its recording with no suffix, or by a path on another co
 from __future__ import annotations
 
 import filecmp
-import functools
 import itertools
+import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
@@ -19,6 +18,7 @@ from truthset._io.folders import is_clutter
 from truthset._viewer.media import MediaNotFoundError, MediaOutsideError, MediaRoots
 
 _LISTING_SECONDS = 10
+_listings: dict[Path, tuple[float, dict[str, list[str]]]] = {}  # Each with the time it expires.
 
 
 def find_recording(locator: str, roots: MediaRoots) -> Path:
@@ -26,9 +26,15 @@ def find_recording(locator: str, roots: MediaRoots) -> Path:
     try:
         files = roots.find_all(locator)
     except MediaNotFoundError as error:
-        is_url = "://" in locator.removeprefix("file://")
-        is_elsewhere = is_url or isinstance(error, MediaOutsideError)
-        if is_elsewhere or not (namesakes := _namesakes(locator, roots)):
+        if isinstance(error, MediaOutsideError) or "://" in locator.removeprefix("file://"):
+            raise
+        namesakes = _namesakes(locator, roots)
+        if not namesakes and (path := PureWindowsPath(locator)).root:
+            raise MediaNotFoundError(
+                f"{locator} is not on this computer. To show a copy, run again with --media DIR, "
+                f"where DIR is the folder that holds {path.name}"
+            ) from None
+        if not namesakes:
             raise
         files = [roots.find(str(file)) for file in _best_of(namesakes, locator, roots)]
     first, *others = dict.fromkeys(files)
@@ -71,7 +77,7 @@ def _fit(locator: str, file: Path, roots: MediaRoots) -> float:
     folders = filter(file.is_relative_to, roots.folders)
     relative = [stem(file.relative_to(folder).as_posix()) for folder in folders]
     if name in relative:
-        return float("inf")
+        return math.inf
     parts = zip(reversed(name.split("/")), reversed(whole.split("/")), strict=False)
     shared = list(itertools.takewhile(lambda pair: pair[0] == pair[1], parts))
     # Only an absolute path is expected to start differently on another computer.
@@ -81,17 +87,19 @@ def _fit(locator: str, file: Path, roots: MediaRoots) -> float:
 
 def _namesakes(locator: str, roots: MediaRoots) -> list[Path]:
     """Return the audio files of that name, at any depth and with any suffix."""
-    period, name = time.monotonic() // _LISTING_SECONDS, file_stem(locator)
-    listings = (_audio_files(folder, period) for folder in roots.folders)
-    return [Path(file) for files in listings for file in files.get(name, ())]
+    name = file_stem(locator)
+    return [Path(file) for folder in roots.folders for file in _audio_files(folder).get(name, ())]
 
 
-@functools.lru_cache(maxsize=16)
-def _audio_files(folder: Path, period: float) -> Mapping[str, list[str]]:
-    """List them by name, once in each `period`. Links to folders could lead out, so are skipped."""
-    files = defaultdict(list)
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
-        for name in sorted(filter(is_audio, names)):
-            files[stem(name)].append(os.path.join(parent, name))
-    return files
+def _audio_files(folder: Path) -> Mapping[str, list[str]]:
+    """List them by name. Links to folders could lead out, so they are skipped."""
+    expiry, listing = _listings.get(folder, (-math.inf, {}))
+    if (started := time.monotonic()) > expiry:
+        listing = {}
+        for parent, folders, names in os.walk(folder):
+            folders[:] = sorted(name for name in folders if not is_clutter(name))
+            for name in sorted(filter(is_audio, names)):
+                listing.setdefault(stem(name), []).append(os.path.join(parent, name))
+        # A slow disk is listed less often.
+        _listings[folder] = started + _LISTING_SECONDS + 20 * (time.monotonic() - started), listing
+    return listing

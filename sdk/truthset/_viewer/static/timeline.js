@@ -24,7 +24,10 @@ const Timeline = (() => {
     return [values, Math.max(0, -Math.floor(Math.log10(step) + 1e-9))];
   }
 
-  const clock = (seconds) => `${Math.floor(seconds / 3600)}:${String((seconds / 60) % 60).padStart(2, "0")}:00`;
+  function clock(seconds) {
+    const [hours, ...rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+    return [hours, ...rest.map((part) => String(part).padStart(2, "0"))].join(":");
+  }
 
   // A window is { start, end, top }, in seconds and hertz.
   return class {
