@@ -78,6 +78,7 @@ def home(tmp_path_factory):
     for name, (sample, truth, inference) in {
         "bat": one_call(sound.Clip(sound.Recording("bat")), (1, 45_000, 1.2, 55_000)),
         "slowed": one_call(slowed, (1.4, 40_000, 1.41, 50_000)),
+        "absent": (ts.Audio("noon"), sound.ClipAnnotation(), sound.ClipPrediction()),
         "own": (
             Excerpt("may/dawn.WAV", 60, 64),
             Turns([LabeledTimeSegment(61.5, 61.75, "wren")]),
@@ -150,6 +151,12 @@ def test_raven_tables_lead_to_a_spectrogram_of_every_call(page, visit, home):
     visit("new", "/samples/1")
     assert "dusk is ambiguous" in page.inner_text(".scene .notice")
     assert (page.locator(".plane .mark").count(), page.locator("image, audio").count()) == (2, 0)
+
+
+def test_an_absent_recording_with_no_events_has_a_note_and_no_axes(page, visit):
+    visit("absent")
+    assert "noon was not found" in page.inner_text(".scene .notice")
+    assert page.locator(".plane").count() == 0
 
 
 def test_a_report_has_the_spectrogram_too(page, home):
