@@ -304,3 +304,14 @@ def test_a_query_on_one_stored_evaluation_streams_its_parts(store, split):
             assert ours.sql(query).fetchall() == theirs.sql(query).fetchall()
     results = run_of(opened)[0].scored.results
     assert results.matches._encoded is results.batch.inferences._encoded is None
+
+
+def test_equal_parts_are_one_and_a_wide_integer_in_a_later_part_is_not_rounded(store, monkeypatch):
+    monkeypatch.setattr(writing, "_PART_BYTES", 1)
+    for model, values in {"ints": [1, 1, 2**53 + 1], "floats": [0.5, 0.5, 0.5]}.items():
+        guesses = [Guess(notes={"id": value}) for value in values]
+        store.add(ts.evaluate(ts.Predictions(model, guesses), case_of(1, 2, 3), BLANK))
+        assert inferences(store.evaluation(model)) == guesses
+    assert len(parts(store)) == 3
+    query = "SELECT max(inference.notes.id__bigint), count(*) FROM samples"
+    assert store.sql(query).fetchall() == [(2**53 + 1, 6)]

@@ -149,10 +149,10 @@ def _as(column: Column, layout: Layout) -> pa.Array:
     members = column.fields().values() if column.layout.kind == "union" else [column]
     filled = {_slot(member.layout): member for member in members if member.valid().any()}
     if layout.kind == "union":
-        codes = np.full(count, -1, np.int32)
+        chosen = np.full(count, -1, np.int32)
         for name, member in filled.items():
-            codes[member.valid()] = layout.names.index(name)
-        return _struct(column, filled, layout, {MEMBER: arrays.to_arrow(codes)})
+            chosen[member.valid()] = layout.names.index(name)
+        return _struct(column, filled, layout, {MEMBER: arrays.to_arrow(chosen)})
     column = next(iter(filled.values()), absent)
     if layout.kind == "enum" or layout.kind in SCALAR_FORMS:
         kind = SCALAR_FORMS[(layout.parts or [layout])[0].kind].type

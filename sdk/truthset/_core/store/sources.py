@@ -16,6 +16,7 @@ from truthset._core.results import tables
 from truthset._core.results.counting import counting_of
 from truthset._core.sql import views
 from truthset._core.sql.quoting import literal, quote_text
+from truthset._core.sql.wide_integers import marked
 from truthset._core.store.catalog import rows_entry
 from truthset._core.store.entry import MANIFEST, Entry
 from truthset._core.store.evaluations import StoredRun
@@ -75,7 +76,10 @@ class _Files(NamedTuple):
     @property
     def layout(self) -> Layout:
         """The layout of a joined row."""
-        layouts = [tables[0].sql_layout for tables in self if tables]
+        layouts = [
+            marked(first.sql_layout, (place for table in others for place in table.wide))
+            for first, *others in filter(None, self)
+        ]
         if len(layouts) == 1:
             return layouts[0]
         parts = tuple(part for layout in layouts for part in layout.parts)

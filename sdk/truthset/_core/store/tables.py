@@ -22,7 +22,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table, from_table
 from truthset_schemas.errors import StoreError, memory_errors
 
-WIDE = "wide_integers"
+_WIDE = "wide_integers"
 READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError)
 _CHUNK_SIZE = 2**20
 
@@ -62,12 +62,16 @@ class Table:
             return Layout.from_json(self.facts["layout"])
 
     @cached_property
+    def wide(self) -> list[Place]:
+        """The places of the integers that floats would round."""
+        places = self.facts.get(_WIDE)  # The first release did not record them.
+        return list(self._wide_places() if places is None else places)
+
+    @cached_property
     def sql_layout(self) -> Layout:
-        """The layout, marked where floats would round its integers."""
-        places = self.facts.get(WIDE)  # The first release did not record them.
-        places = list(self._wide_places()) if places is None else places
+        """The layout, marked at those places."""
         with self.reading():
-            return _marked_layout(json.dumps([self.facts["layout"], places]))
+            return _marked_layout(json.dumps([self.facts["layout"], self.wide]))
 
     def _wide_places(self) -> Iterator[Place]:
         """Search users' fields, which are the nested columns."""
@@ -162,7 +166,7 @@ def write_table(folder: Path, name: str, rows: Column | Table) -> Table:
         "crc32": _checksum(path),
         "rows": len(rows),
         "layout": rows.layout.to_json(),
-        WIDE: list(wide_places(rows.array, rows.layout)),
+        _WIDE: list(wide_places(rows.array, rows.layout)),
     }
     return Table(folder, name, facts, is_verified=True)
 

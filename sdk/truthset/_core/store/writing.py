@@ -184,10 +184,8 @@ class _Matches:
         self.jobs = [partial(self._stage, *pair, layout) for pair in enumerate(self._parts)]
 
     def _stage(self, number: int, part: Column, layout: Layout) -> StoredMatches:
-        if isinstance(part, StoredMatches) and (part.evaluation_id, part.layout) == (
-            self._id,
-            layout,
-        ):
+        fits = part.layout == layout
+        if fits and isinstance(part, StoredMatches) and part.evaluation_id == self._id:
             return part
         offsets, (start, stop) = self._results.match_offsets, self._starts[number : number + 2]
         first, last = np.searchsorted(offsets, start, "right") - 1, np.searchsorted(offsets, stop)
