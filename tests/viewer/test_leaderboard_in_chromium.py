@@ -206,6 +206,7 @@ def test_on_a_phone_verdicts_are_in_view_and_plotlys_buttons_cover_nothing(page,
     assert len(charts) == 3
     for chart in charts:
         buttons, plot = (chart.locator(name).bounding_box() for name in (".modebar", ".plot"))
+        assert chart.locator(".nsewdrag").bounding_box()["width"] > plot["width"] / 2
         assert buttons["y"] + buttons["height"] <= plot["y"]
         for text in (one.bounding_box() for one in chart.locator("figcaption > *").all()):
             assert text["x"] + text["width"] <= buttons["x"]

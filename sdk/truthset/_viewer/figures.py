@@ -192,13 +192,13 @@ def _axis(title: str, config: AxisConfig | None = None) -> Figure:
 
 
 def _category_axis(labels: Sequence[object]) -> Figure:
-    """Long labels are truncated on the axis, and shown in full on hover."""
+    """Long labels lose their middle on the axis, and are shown in full on hover."""
     texts = list(map(str, labels))
     if all(len(text) <= _MAX_TICK_LENGTH for text in texts):
         return {"type": "category"}
-    step, names = 1 + len(texts) // 30, _categories(texts)
+    step, names, half = 1 + len(texts) // 30, _categories(texts), _MAX_TICK_LENGTH // 2 - 1
     ticks = [
-        name if len(text) <= _MAX_TICK_LENGTH else _escape(text[: _MAX_TICK_LENGTH - 1] + "…")
+        name if len(text) <= _MAX_TICK_LENGTH else _escape(f"{text[:half]}…{text[-half:]}")
         for name, text in zip(names, texts, strict=True)
     ]
     return {"type": "category", "tickvals": names[::step], "ticktext": ticks[::step]}

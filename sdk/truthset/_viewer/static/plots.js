@@ -20,7 +20,7 @@
     const style = getComputedStyle(document.documentElement);
     const colour = (name) => style.getPropertyValue(name).trim();
     const axis = { gridcolor: colour("--line"), zeroline: false, linecolor: colour("--line") };
-    const isBelow = traces.length <= 6 || (plot.clientWidth < 420 && traces.length <= 10);
+    const isAbove = traces.length <= 6 || plot.clientWidth < 420; // A long legend then scrolls.
     return {
       ...layout,
       paper_bgcolor: "transparent",
@@ -30,7 +30,7 @@
       hovermode: "closest",
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       modebar: { bgcolor: "transparent", color: colour("--muted"), activecolor: colour("--text") },
-      legend: isBelow ? { orientation: "h", x: 0, y: 1, yanchor: "bottom" } : {},
+      legend: isAbove ? { orientation: "h", x: 0, y: 1, yanchor: "bottom", maxheight: 80 } : {},
       xaxis: { ...axis, ...layout.xaxis, title: { ...layout.xaxis.title, standoff: 8 } },
       yaxis: { ...axis, ...layout.yaxis, title: { ...layout.yaxis.title, standoff: 8 } },
     };
