@@ -435,3 +435,10 @@ def test_a_chip_counts_the_samples_that_it_leads_to_and_keeps_its_siblings(where
     for chip in (chip for own in chips.values() for chip in own if not chip.is_chosen):
         linked = Selection.from_query(dict(parse_qsl(chip.query[1:])))
         assert chip.count == rows_in(linked).sum() > 0
+
+
+@pytest.mark.parametrize(("length", "fields"), [(20, ["text"]), (2000, [])])
+def test_long_texts_make_no_chips(length, fields):
+    case = ts.TestCase("texts", [(ts.Text(one * length), ts.GroundTruth()) for one in "ab"])
+    evaluation = ts.evaluate(ts.Predictions("model", [Rate(0)] * 2), case, BLANK)
+    assert list(find_facets(evaluation)) == fields

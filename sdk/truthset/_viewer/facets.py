@@ -21,6 +21,7 @@ from truthset_schemas.columns.layout import SCALAR_FORMS
 from truthset_schemas.errors import InputError
 
 _MAX_FIELDS, _MAX_VALUES, _MAX_SORTABLE = 16, 100, 200
+_MAX_LENGTH = 200  # Of a value, since every link on the page repeats the filter.
 _SAMPLES_PROBED = 2000
 _SCALARS = ("bool", "date", "enum", "int", "str")
 _SORTABLE = {"enum", *SCALAR_FORMS} - {"none", "bytes"}
@@ -57,6 +58,8 @@ def find_facets(evaluation: Evaluation) -> dict[str, list[FacetValue]]:
         try:
             groups = run.slicer.by([name], None)
         except InputError:
+            continue
+        if any(len(str(value)) > _MAX_LENGTH for (value,), _ in groups):
             continue
         if 1 < len(groups) <= min(_MAX_VALUES, max(len(evaluation) // 2, 2)):
             values = [_facet_value(name, value, is_list, rows) for (value,), rows in groups]
