@@ -193,7 +193,7 @@ def test_a_built_in_command_imports_only_the_records_of_other_tasks(site):
     prefixes = [f"{root}.{name}." for name in others for root in ("_tasks", "truthset_evaluators")]
     loaded = [module for module in modules if any(prefix in module for prefix in prefixes)]
     assert [module for module in loaded if not module.endswith(".task")] == []
-    assert "acme_tasks" not in modules
+    assert not modules & {"acme_tasks", "truthset._cli.run", "truthset._cli.analysis"}
 
 
 def test_an_installed_task_has_a_command_and_is_reopened_from_a_store(site):

@@ -274,11 +274,13 @@ def _run(parsers: list[_Parser], cuts: list[int], firsts: list[int]) -> int:
 def _key_names(text: Bytes, keys: IntGrid) -> tuple[Ints, list[str]]:
     """Number the distinct names of the keys in use."""
     used = np.flatnonzero(keys[:, kernels.KEY_START])
-    places = keys[used, kernels.KEY_START] | keys[used, kernels.KEY_LENGTH] << kernels.HALF
-    texts = arrays.bytes_to_arrow(*unescape(text, places)).to_pylist()
     numbers: dict[str, int] = {}
     key_names = np.zeros(len(keys), np.int64)
-    key_names[used] = [numbers.setdefault(name, len(numbers)) for name in texts]
+    for key, (start, length, _) in zip(used.tolist(), keys[used].tolist(), strict=True):
+        name = text[start : start + length].tobytes()
+        if b"\\" in name:
+            name = unescape(text, np.array([start | length << HALF]))[0].tobytes()
+        key_names[key] = numbers.setdefault(name.decode(), len(numbers))
     return key_names, list(numbers)
 
 

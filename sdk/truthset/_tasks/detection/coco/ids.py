@@ -70,6 +70,8 @@ def distinct_entries(
 ) -> tuple[Members, list[Id]]:
     """Sort entries by id. Repeats must agree in the `identity` keys, and the last is kept."""
     codes, distinct = read_ids(entries["id"])
+    if len(distinct) == len(codes) and (entries["id"].kinds == INT).all():
+        return entries.take(np.argsort(codes)), distinct  # Integers are coded in their order.
     rows: dict[str, int] = {}
     ids = [distinct[code] for code in codes.tolist()]
     owners, differing = entries.owners, []
