@@ -85,13 +85,15 @@ def test_a_later_float_does_not_round_earlier_integers(tmp_path):
 
 
 def test_a_later_float_does_not_round_the_first_releases_integers(tmp_path, monkeypatch):
-    store, describe = ts.Store(tmp_path), entry.add_table
+    store = ts.Store(tmp_path)
 
-    def as_first_released(*arguments):
-        return {key: item for key, item in describe(*arguments).items() if key != "wide_integers"}
+    def as_first_released(path, fields, tables):
+        for table in tables.values():
+            del table.facts["wide_integers"]
+        entry.add_manifest(path, fields, tables)
 
     with monkeypatch.context() as patch:
-        patch.setattr(folder, "add_table", as_first_released)
+        patch.setattr(folder, "add_manifest", as_first_released)
         run(store, "first", metadata=[{"serial": -WIDE}])
     run(store, "second", metadata=[{"serial": 0.5}])
     store.export(tmp_path / "copy.duckdb")

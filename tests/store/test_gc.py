@@ -107,7 +107,7 @@ def test_an_evaluators_saved_results_stay_while_one_of_its_evaluations_does(stor
     evaluation = score(store, case_of(1), evaluator=evaluator)
     assert gc(store) == []
     store.delete(evaluation)
-    assert gc(store) == [("results", "Exact", "2"), ("part", "Exact", None)]
+    assert gc(store) == [("results", "Exact", "2")]
 
 
 def test_a_workflows_model_keeps_its_inferences_and_its_suite_its_tags(store):

@@ -89,7 +89,6 @@ def test_evaluations_are_stored_again_copied_deleted_and_collected(store, tmp_pa
         *["case"] * 2,
         *["rows"] * 2,
         "inferences",
-        *["part"] * 2,
     ]
     check_whole(store), check_whole(ts.Store(tmp_path / "team"))
 

@@ -315,3 +315,11 @@ def test_equal_parts_are_one_and_a_wide_integer_in_a_later_part_is_not_rounded(s
     assert len(parts(store)) == 3
     query = "SELECT max(inference.notes.id__bigint), count(*) FROM samples"
     assert store.sql(query).fetchall() == [(2**53 + 1, 6)]
+
+
+def test_saved_inferences_are_collected_with_their_parts(store):
+    store.delete(score(store, case_of(1, 2), version="1"))
+    files = [*store.path.glob("parts/*/*"), *store.path.glob("inferences/*/*/*")]
+    size = sum(file.stat().st_size for file in files)
+    assert [(one.kind, one.bytes) for one in store.gc(remove=True)] == [("inferences", size)]
+    assert parts(store) == []

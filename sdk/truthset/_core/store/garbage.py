@@ -6,7 +6,7 @@ import contextlib
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +51,8 @@ class Unused:
     """A folder that nothing uses.
 
     `kind` is `case`, `suite` or `tags` for a version of those, `rows` for a case's samples,
-    `inferences` or `results` for those that a run saved, or `part` for a file of inferences. `name`
-    and `version` are None where the store does not say.
+    `inferences` or `results` for those that a run saved, with their parts, or `part` for one that
+    nothing refers to. `name` and `version` are None where the store does not say.
     """
 
     kind: str
@@ -127,20 +127,28 @@ class Survey:
         self, *, old_versions: bool = False, unfinished: bool = False, forget: Collection[str] = ()
     ) -> list[Unused]:
         """Return what may be removed, each before what it uses."""
-        kept, unused = set(self._used), []
-        owners = {folder: item.name for item in self._items.values() for folder in item.uses}
+        kept, unused = set(self._used), dict[Path, Unused]()
+        users = {used: folder for folder, item in self._items.items() for used in item.uses}
         for folder, item in self._items.items():
             if item.kind in _NAMED:
                 is_old = old_versions and not item.is_latest and item.kind != "tags"
                 may_go = is_old or item.name in forget
             else:
                 may_go = unfinished or not item.is_unfinished
-            if may_go and folder not in kept:
-                name = item.name or owners.get(folder)
-                unused.append(Unused(item.kind, name, item.version, _size_of(folder), folder))
-            else:
+            user = users.get(folder)
+            if not may_go or folder in kept:
                 kept.update(item.uses)
-        return unused
+            elif item.kind == "part" and user in unused:  # It goes with those saved inferences.
+                unused[user] = replace(unused[user], bytes=unused[user].bytes + _size_of(folder))
+            else:
+                name = item.name or (self._items[user].name if user else None)
+                unused[folder] = Unused(item.kind, name, item.version, _size_of(folder), folder)
+        return list(unused.values())
+
+    def parts_of(self, unused: Iterable[Unused]) -> set[Path]:
+        """Return the parts that some saved inferences or results use."""
+        used = (folder for candidate in unused for folder in self._items[candidate.path].uses)
+        return {folder for folder in used if folder.parent == self._root / PARTS}
 
     def remove(self, unused: Iterable[Unused], remover: Remover) -> Iterator[Unused]:
         """Remove and yield each, unless a writer has claimed it or something that uses it."""
@@ -235,7 +243,9 @@ def _remove_among(root: Path, folders: Iterable[Path], **options: Any) -> list[U
     with writing(root), staging_area(root) as staging:
         remover = Remover(root, staging, folders)
         current = Survey(root)
-        return list(current.remove(current.unused(**options), remover))
+        removed = list(current.remove(current.unused(**options), remover))
+    remove_parts(root, current.parts_of(removed))
+    return removed
 
 
 def delete_evaluations(root: Path, ids: Iterable[str]) -> None:

@@ -25,6 +25,7 @@ from truthset_schemas.errors import StoreError, memory_errors
 _WIDE = "wide_integers"
 READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError)
 _CHUNK_SIZE = 2**20
+_GROUP_BYTES = 128 * 2**20  # Writing a group of rows takes about as much memory again.
 
 
 class Table:
@@ -188,6 +189,7 @@ def _write_parquet(file: Any, table: Column) -> None:
         arrow,
         file,
         compression="snappy",
+        row_group_size=min(2**20, 1 + len(arrow) * _GROUP_BYTES // (arrow.nbytes + 1)),
         # Dictionary encoding of coordinates and scores is slow, and saves little.
         use_dictionary=[
             path for field in arrow.schema for path in _dictionary_columns(field.type, field.name)
