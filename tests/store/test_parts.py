@@ -323,3 +323,11 @@ def test_saved_inferences_are_collected_with_their_parts(store):
     size = sum(file.stat().st_size for file in files)
     assert [(one.kind, one.bytes) for one in store.gc(remove=True)] == [("inferences", size)]
     assert parts(store) == []
+
+
+def test_tables_with_many_groups_of_rows_are_read_whole(store, monkeypatch):
+    monkeypatch.setattr("truthset._core.store.tables._GROUP_BYTES", 200)
+    evaluation = ts.evaluate(*highway(12)[::-1], DetectionEvaluator(), store=store)
+    opened = store.evaluation(evaluation.id)
+    assert list(opened) == list(evaluation)
+    assert opened.where("weather = 'fog'").labels == evaluation.where("weather = 'fog'").labels
