@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from sameness import assert_same, use_parts_of
 
 import pictures
 import truthset as ts
-from support import ROOT, CountError, WorstCountError, highway, python, truthset
+from support import BLANK, ROOT, CountError, WorstCountError, highway, python, truthset
 from truthset._core.running.on_ray.connecting import local_instance
 from truthset._core.store.drafts import Draft
 from truthset.evaluators import DetectionEvaluator, SegmentationEvaluator
@@ -167,6 +168,18 @@ def test_workers_write_their_own_parts_even_if_some_are_killed(tmp_path, written
     assert written_here["write_inferences"] < 3 < len(list(ts.Store().path.glob("parts/*")))
     assert_same(spread, alone(evaluator))
     assert list(ts.Store().evaluation(spread.id)) == list(spread)
+
+
+def test_parts_that_workers_write_name_local_classes_as_this_process_does(written_here):
+    @dataclass(frozen=True)
+    class Caption(ts.Inference):
+        text: str
+
+    model = ts.Model("captioner", lambda frame: Caption(frame.locator * 40), version=1)
+    first = on_ray(model, CASE, BLANK, store=ts.Store(), workers=1)
+    assert written_here["write_inferences"] == 0
+    assert first[59].inference == Caption("59.jpg" * 40)
+    assert ts.evaluate(model, CASE, BLANK, store=ts.Store()).reused == 60
 
 
 def test_workers_that_cannot_see_the_store_send_their_data_instead(written_here):

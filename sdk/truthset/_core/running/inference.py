@@ -141,7 +141,8 @@ def infer(
     log.raise_if_fatal(count, activity.done, "inference", reset=reset)
     column = Column.of([objects[position] for position in sorted(objects)])
     if saved is not None:
-        parts, rows = zip(*(place for _, place in sorted(saved.places.items())), strict=True)
+        places = [saved.places[position] for position in sorted(saved.places)]
+        parts, rows = [part for part, _ in places], [row for _, row in places]
         held = column if len(column) == len(rows) else None
         column = stored_inferences(saved.root, parts, np.array(rows), held)
     return Inferred(column, reused, log.faults)

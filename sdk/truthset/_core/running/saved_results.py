@@ -94,7 +94,7 @@ class SavedResults:
         """Keep the results permanently. Call it once their evaluation is stored."""
         self.flush()
         for number, place in self._unfinished.places.items():
-            self._finished.add((*self._keys[number], place))
+            self._finished.add((*self._keys[number], Place(*place)))
         self._finished.flush()
         self._unfinished.discard()
 

@@ -34,8 +34,7 @@ _SAVED_PER_UNSAVED = 8  # Bounds the share of a fast model's work that a crash c
 _SAVES_PER_PART = 8
 _MAX_UNSAVED = 2000  # In case inferences suddenly grow: their size is known only once saved.
 
-# A sample's number, its key, the state of its files, and its inference or the `Place` of that in a
-# part. None withdraws earlier inferences.
+# A sample's number, its key, the state of its files, and its inference or the `Place` of that.
 _Row = tuple[int, str, str, Any]
 
 
@@ -48,7 +47,7 @@ class SavedInferences:
     Attributes
     ----------
     places
-        Where the inferences that were added are, by number. It is complete after `flush`.
+        The part and the row of each inference that was added, by number. Complete after `flush`.
     """
 
     def __init__(
@@ -63,7 +62,7 @@ class SavedInferences:
         folder: str = INFERENCES,
     ) -> None:
         self.root = root
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, tuple[str, int]] = {}  # Plain tuples cost the collector nothing.
         self._is_permanent = version is not None
         scope = None if self._is_permanent else tests
         self._identity = {
@@ -107,7 +106,7 @@ class SavedInferences:
         found = self.index.locate(keys, files)
         for position, place in found.items():
             if isinstance(place.source, str):
-                self.places[position] = place
+                self.places[position] = place.source, place.row
         loose = [position for position in found if position not in self.places]
         while loose:  # These are in no part yet.
             count = self._max_unsaved + 1
@@ -120,7 +119,7 @@ class SavedInferences:
         """Invalidate the samples' saved inferences, so that they never mix with new ones."""
         if len(self.index):
             with self._saving, writing(self.root):
-                self._refer([(-1, key, "", None) for key in keys])
+                self._refer([(-1, key, "") for key in keys], [(None, -1)] * len(keys))
 
     def add(self, row: tuple[str, str, Any], number: int = -1) -> None:
         """Save a sample's key, the state of its files, and its inference or the `Place` of that.
@@ -191,7 +190,8 @@ class SavedInferences:
             if self._failure:
                 raise self._failure
             if rows := self._unsaved.copy():
-                self._refer([row for row in rows if isinstance(row[3], Place)])
+                placed = [row for row in rows if isinstance(row[3], Place)]
+                self._refer(placed, [tuple(row[3]) for row in placed])
                 size = self._log_values([row for row in rows if not isinstance(row[3], Place)])
                 del self._unsaved[: len(rows)]
                 self._saved += len(rows)
@@ -216,19 +216,20 @@ class SavedInferences:
         order = np.argsort([number for number, _, _ in rows], kind="stable")
         values = concatenate([column for _, column in self._logged]).take(order)
         part = self.draft.write_inferences(values)
-        self._refer([(*rows[at], Place(part, row)) for row, at in enumerate(order.tolist())])
+        self._refer([rows[at] for at in order.tolist()], [(part, row) for row in range(len(rows))])
         self._logged, self._logged_bytes = [], 0
         self._log(INDEX_LOG).sync()
         self._log(".log").clear()
 
-    def _refer(self, rows: Sequence[_Row]) -> None:
-        """Record the places of inferences that are in parts."""
+    def _refer(self, rows: Sequence[tuple[Any, ...]], places: Sequence[Any]) -> None:
+        """Record the part and the row of each sample's inference. No part withdraws it."""
         if rows:
-            parts, numbers = zip(*(row[3] or (None, -1) for row in rows), strict=True)
+            parts, numbers = ([place[at] for place in places] for at in (0, 1))
             table = _table(rows, part=build.texts(parts), row=build.numbers(np.array(numbers)))
             self._log(INDEX_LOG).append(table)
             self._references.append(table)
-            self.places.update((row[0], row[3]) for row in rows if row[0] >= 0)
+            self.places.update(zip((row[0] for row in rows), places, strict=True))
+            self.places.pop(-1, None)
 
     def _save_regularly(self) -> None:
         synced = 0
@@ -244,6 +245,6 @@ class SavedInferences:
             self._failure = error
 
 
-def _table(rows: Sequence[_Row], **columns: Column) -> Column:
+def _table(rows: Sequence[tuple[Any, ...]], **columns: Column) -> Column:
     keys, files = (build.texts([row[at] for row in rows]) for at in (1, 2))
     return build.records({"key": keys, "files": files, **columns}, len(rows))

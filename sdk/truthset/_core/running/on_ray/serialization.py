@@ -87,9 +87,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if reduced is NotImplemented or len(reduced) < 6:
             return reduced
         self.sent_by_value.append(cls)
+        make, arguments, (attributes, _), *_ = reduced
+        attributes["__qualname__"] = cls.__qualname__  # A worker stores parts under this name.
         if not issubclass(cls, DataObject):
             return reduced
-        make, arguments, (attributes, _), *_ = reduced
         attributes["_field_types"] = field_types(cls)  # A worker lacks the script's names.
         generated = None
         if hasattr(attributes.get("__init__"), "validates"):  # Its validator is made anew.
