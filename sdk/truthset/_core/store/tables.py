@@ -36,6 +36,11 @@ class Table:
     ) -> None:
         self.folder, self.name, self.facts = folder, name, facts  # It moves when it is published.
         self._is_verified = is_verified
+        # Parquet's footer, by the size of the file. Parsing it costs more than reading one column.
+        self._footers: dict[int, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_footers": {}}
 
     @property
     def path(self) -> Path:
@@ -119,7 +124,10 @@ class Table:
         import pyarrow.parquet
 
         with self.reading(), pa.OSFile(os.fsencode(self.verified())) as source:
-            yield pyarrow.parquet.ParquetFile(source, read_dictionary=list(coded))
+            footer = self._footers.get(source.size())
+            file = pyarrow.parquet.ParquetFile(source, metadata=footer, read_dictionary=list(coded))
+            self._footers[source.size()] = file.metadata
+            yield file
 
 
 @lru_cache(maxsize=256)
