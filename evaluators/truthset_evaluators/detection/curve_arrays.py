@@ -41,10 +41,11 @@ def curve_arrays(
     if results is not None:
         ranked, order, offsets = ranked_matches(results, settings)
         codes = {name: code for code, name in enumerate(ranked.names)}
+        all_confidences = ranked.confidences  # Read once, and not by each thread.
 
         def accumulate(at: int) -> None:
             rows = order[offsets[codes[classes[at]]] : offsets[codes[classes[at]] + 1]]
-            states, confidences = ranked.states.take(rows, axis=0), ranked.confidences[rows]
+            states, confidences = ranked.states.take(rows, axis=0), all_confidences[rows]
             counted, ranks = np.divmod(states[:, 0], 2**RANK_BITS)
             in_ranges = (counted[counted > 0, None] >> np.arange(ranges)) & 1
             objects[at] = np.repeat(in_ranges.sum(axis=0), thresholds)

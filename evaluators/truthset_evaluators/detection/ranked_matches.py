@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from truthset_evaluators.detection import ranking
 from truthset_evaluators.detection.settings import Settings
-from truthset_native import Int32s, IntGrid, Ints
+from truthset_native import Floats, Int32s, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.parts import loaded, parts_of
@@ -24,15 +24,27 @@ class Ranking:
     """All matches, sorted by class and descending confidence. Ties keep their input order."""
 
     def __init__(self, whole: BatchResult, settings: Settings) -> None:
-        # The widest column is read last, when the sorts have freed their memory.
         fields, self._match_offsets = whole.matches.fields(), whole.match_offsets
-        self.names, classes = _classes(fields, settings)
-        self.order, self.offsets = ranking.group(classes, len(self.names))
-        del classes
-        self.confidences = _read(fields["confidence"], partial(arrays.to_numpy, fill=-np.inf))
-        ranking.sort_runs(self.order, self.offsets, self.confidences)
-        self.confident = self.confidences >= settings.confidence_threshold
+        self._confidence_column = fields["confidence"]
+        if len(parts_of(self._confidence_column)) > 1:
+            pa.default_memory_pool().release_unused()  # What scoring freed is of no use to NumPy.
+        self._sort(fields, settings)
+        # The widest column is read last, when the sorts have freed their memory.
         self.states = _read(fields["state"], partial(_states, settings))
+
+    def _sort(self, fields: dict[str, Column], settings: Settings) -> None:
+        self.names, classes = _classes(fields, settings)
+        order, self.offsets = ranking.group(classes, len(self.names))
+        del classes
+        confidences = _confidences(self._confidence_column)
+        ranking.sort_runs(order, self.offsets, confidences)
+        self.order: NDArray[Any] = order.astype(np.int32)
+        self.confident = confidences >= settings.confidence_threshold
+
+    @cached_property
+    def confidences(self) -> Floats:
+        """Each match's confidence. Only draws and curves need them once the matches are sorted."""
+        return _confidences(self._confidence_column)
 
     @cached_property
     def positions(self) -> Int32s:
@@ -60,6 +72,10 @@ def _read(column: Column, convert: Callable[[pa.Array], NDArray[Any]]) -> NDArra
         values[start : start + len(part)] = part
         start += len(part)
     return values
+
+
+def _confidences(column: Column) -> Floats:
+    return _read(column, partial(arrays.to_numpy, fill=-np.inf))
 
 
 def _classes(fields: dict[str, Column], settings: Settings) -> tuple[list[str | None], Ints]:
