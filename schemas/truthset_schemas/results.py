@@ -14,7 +14,8 @@ from truthset_native import Ints
 from truthset_schemas.cases import TestCase, content_of, label_names
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, LazySequence
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.declarations import FieldType
 from truthset_schemas.errors import shown
 from truthset_schemas.frozen import FrozenDict, FrozenList

@@ -30,7 +30,8 @@ from truthset.matching import iou
 from truthset_evaluators.detection import ranking
 from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import Deferred, chain
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain
 from truthset_schemas.results import BatchResult, Results, batch_parts, joined_warnings
 
 pytestmark = pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")

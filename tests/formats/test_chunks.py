@@ -21,7 +21,8 @@ from truthset.evaluators import DetectionEvaluator
 from truthset.formats import read_coco, read_coco_predictions, read_yolo_predictions
 from truthset_schemas.cases import content_of
 from truthset_schemas.columns.column import fingerprint
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.models import predicted_content
 
 

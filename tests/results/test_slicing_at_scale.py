@@ -9,7 +9,8 @@ import truthset as ts
 from truthset._core.results.slicing import Slicer
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import Deferred, chain
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain
 
 
 @dataclass(frozen=True)

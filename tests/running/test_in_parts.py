@@ -23,7 +23,8 @@ from truthset.annotation import LabelMap
 from truthset.evaluators import BatchResult, ClassificationEvaluator, SegmentationEvaluator
 from truthset.measures import Mean
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import Deferred, chain, parts_of
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain, parts_of
 from truthset_schemas.models import PredictionContent, predicted_content, predictions_from_content
 
 pytestmark = pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")

@@ -11,7 +11,8 @@ from test_round_trips import assert_same, ground_truths
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.columns.joining import concatenate
-from truthset_schemas.columns.parts import Deferred, chain
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain
 
 
 def child_at(array, reads, name, path):

@@ -13,7 +13,7 @@ import truthset as ts
 from truthset.annotation import BoundingBox, ScoredBoundingBox
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column, fingerprint
-from truthset_schemas.columns.common import common_layout, conformed
+from truthset_schemas.columns.joining import common_layout, concatenate, conformed
 
 
 class Mood(enum.Enum):
@@ -65,7 +65,9 @@ def answer(rng):
 
 def joined(columns):
     layout = common_layout(columns)
-    return Column(pa.concat_arrays([conformed(one, layout).array for one in columns]), layout)
+    whole = Column(pa.concat_arrays([conformed(one, layout).array for one in columns]), layout)
+    assert fingerprint(concatenate(columns)) == fingerprint(whole)
+    return whole
 
 
 @pytest.mark.parametrize("seed", range(60))

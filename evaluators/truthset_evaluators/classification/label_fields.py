@@ -17,7 +17,8 @@ from truthset_schemas.annotation.shapes import Region
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import InputError, UsageError, counted, listed
 
 _USUAL_NAMES = re.compile(
@@ -198,7 +199,7 @@ def _read_vectors(side: LabelFields, path: str, column: Column) -> None:
 
 def _read_dicts(side: LabelFields, path: str, column: Column) -> None:
     if column.layout.kind == "record":
-        fields = column.fields()
+        fields = loaded(column).fields()  # One read, and not one for each class.
         side.table = np.empty((len(fields), len(column)))
         for row, scores in zip(side.table, fields.values(), strict=True):
             row[:] = arrays.to_numpy(scores.array, -np.inf)

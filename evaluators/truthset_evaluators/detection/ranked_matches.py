@@ -15,7 +15,8 @@ from truthset_evaluators.detection.settings import Settings
 from truthset_native import Floats, Int32s, IntGrid, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import UsageError
 from truthset_schemas.results import BatchResult, Results
 

@@ -114,10 +114,11 @@ def to_numpy(array: pa.Array, fill: Any = 0) -> NDArray[Any]:
 
 def raw_offsets(array: pa.Array) -> Ints:
     """Return the offsets of a list or string array into its unsliced values."""
-    return _offsets_view(array).astype(np.int64)
+    return offsets_view(array).astype(np.int64)
 
 
-def _offsets_view(array: pa.Array) -> NDArray[np.int32]:
+def offsets_view(array: pa.Array) -> NDArray[np.int32]:
+    """Return `raw_offsets` in their own 32 bits, without a copy."""
     if not len(array):
         return np.zeros(1, np.int32)
     return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
@@ -130,7 +131,7 @@ def list_items(array: pa.Array) -> tuple[pa.Array, Ints]:
 
 def list_values(array: pa.Array) -> pa.Array:
     """Return the items of `list_items` alone, which reads no more than two offsets."""
-    offsets = _offsets_view(array)
+    offsets = offsets_view(array)
     return array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
 
 

@@ -14,7 +14,7 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import assemble_lists, assemble_struct
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Lazy, Records
+from truthset_schemas.columns.lazy import Lazy, Records
 
 TEXT = Layout("str")
 _KINDS = {"f": "float", "i": "int", "b": "bool"}

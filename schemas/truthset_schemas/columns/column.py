@@ -18,7 +18,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.declarations import PLAIN, FieldType
 
 T = TypeVar("T")
-_ITEMS_AT_ONCE, _TEXTS_AT_ONCE = 256, 8192
+_ITEMS_AT_ONCE, _ROWS_TO_HASH = 256, 8192
 
 
 class LazySequence(Sequence[T]):
@@ -133,9 +133,8 @@ def _hash_array(digest: Any, array: pa.Array) -> None:
     digest.update(f"{len(array)},{array.null_count};".encode())
     if array.null_count == len(array):
         return
-    valid = arrays.valid_rows(array)
     if array.null_count:
-        digest.update(np.packbits(valid))
+        digest.update(np.packbits(arrays.valid_rows(array)))
 
     if pa.types.is_struct(array.type):
         for child in array.flatten():
@@ -143,15 +142,16 @@ def _hash_array(digest: Any, array: pa.Array) -> None:
     elif pa.types.is_dictionary(array.type):  # Hashed as the equivalent string array.
         data, offsets = arrays.bytes_of(array.dictionary)
         codes = arrays.to_numpy(array.indices)
-        lengths = np.diff(offsets)[codes] * valid
-        for start in range(0, len(codes), _TEXTS_AT_ONCE):  # The indexes take 8 bytes a character.
-            some = slice(start, start + _TEXTS_AT_ONCE)
+        lengths = np.diff(offsets)[codes] * arrays.valid_rows(array)
+        for start in range(0, len(codes), _ROWS_TO_HASH):
+            some = slice(start, start + _ROWS_TO_HASH)  # Indexes take 8 bytes a character.
             digest.update(data[arrays.ranges(offsets[codes[some]], lengths[some])])
         digest.update(arrays.offsets_of(lengths))
     elif pa.types.is_nested(array.type):
-        items, offsets = arrays.list_items(array)
-        digest.update(np.diff(offsets).astype(np.int32))
-        _hash_array(digest, items)
+        offsets = arrays.offsets_view(array)
+        for start in range(0, len(array), _ROWS_TO_HASH):
+            digest.update(np.diff(offsets[start : start + _ROWS_TO_HASH + 1]))
+        _hash_array(digest, arrays.list_values(array))
     elif array.type in (pa.string(), pa.binary()):
         for part in arrays.bytes_of(array):
             digest.update(part)

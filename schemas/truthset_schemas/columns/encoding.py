@@ -35,7 +35,7 @@ from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenDict
 
 MAX_STRUCT_KEYS = 1000  # Dicts with more distinct keys than this become maps.
-_MAX_TYPED_STRUCT_KEYS = 100  # The limit if the values' type is declared, as for class scores.
+MAX_TYPED_STRUCT_KEYS = 100  # The limit if the values' type is declared, as for class scores.
 
 # A slot is what one column can hold: a kind, or one enum class. A union has a child for each.
 Slot = Any
@@ -225,7 +225,7 @@ def _dicts(
         numbers = arrays.to_arrow(flat, ~np.isnan(flat))
         return _maps(values, valid, (names, Layout("str")), (numbers, Layout("float")))
     keys = dict.fromkeys(chain.from_iterable(filled))
-    max_keys = MAX_STRUCT_KEYS if item_type == PLAIN else _MAX_TYPED_STRUCT_KEYS
+    max_keys = MAX_STRUCT_KEYS if item_type == PLAIN else MAX_TYPED_STRUCT_KEYS
     if key_type.kind != "str" or len(keys) > max_keys:
         encoded_keys = encode(list(chain.from_iterable(filled)), key_type)
         items = encode([item for value in filled for item in value.values()], item_type, within)
@@ -251,7 +251,7 @@ def _are_long_vectors(dicts: list[Any]) -> bool:
     return (
         set(map(type, dicts)) == {NamedVector}
         and all(hasattr(row, "vector") for row in dicts)  # `dataclasses.asdict` copies only items.
-        and len(dicts[0]) > _MAX_TYPED_STRUCT_KEYS
+        and len(dicts[0]) > MAX_TYPED_STRUCT_KEYS
         and all(row.names is dicts[0].names or row.names == dicts[0].names for row in dicts)
     )
 

@@ -1,10 +1,10 @@
-"""Columns that are not in memory, and are read by part and by field when they are needed."""
+"""A column in parts, of which only those that are needed are read."""
 
 from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,93 +14,14 @@ import pyarrow as pa
 from truthset_native import Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.encoding import Encoded, assemble_struct
-from truthset_schemas.columns.joining import (
-    concatenate,
-    fields_of,
-    have_common_fields,
-    with_fields,
-)
+from truthset_schemas.columns.encoding import Encoded
+from truthset_schemas.columns.joining import common_layout, concatenate
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.declarations import PLAIN, FieldType
-
-# The positions of a struct's child, at each depth. The empty path is the whole column.
-Path = tuple[int, ...]
+from truthset_schemas.columns.lazy import Lazy, Records, loaded
+from truthset_schemas.declarations import PLAIN, FieldType, field_types, union_of
 
 _RECENT_BYTES = 64 * 2**20
 _RECENT_LOCK = threading.Lock()
-
-
-class Lazy(Column):
-    """A column that makes its array on first use of `array`, and only then keeps it."""
-
-    def __init__(self, length: int) -> None:
-        self._encoded, self._values, self._declared = None, None, PLAIN
-        self._length = length
-
-    def _read(self) -> Encoded:
-        raise NotImplementedError
-
-    def _encode(self) -> Encoded:
-        if self._encoded is None:
-            self._encoded = self._read()
-        return self._encoded
-
-    @property
-    def is_encoded(self) -> bool:
-        return True
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(loaded(self))
-
-    def values_at(self, rows: Ints) -> list[Any]:
-        return loaded(self.take(rows)).values_at(np.arange(len(rows)))
-
-
-def loaded(column: Column) -> Column:
-    """Return a column's values in memory, without making the column itself keep them."""
-    return Column(*(column._encoded or column._read())) if isinstance(column, Lazy) else column
-
-
-class Deferred(Lazy):
-    """A column from a function, which returns the array of the whole or of any struct child."""
-
-    def __init__(self, length: int, layout: Layout, read: Callable[[Path], pa.Array]) -> None:
-        super().__init__(length)
-        self._layout, self._read_path = layout, read
-
-    def _read(self) -> Encoded:
-        return self._read_path(()), self._layout
-
-    @property
-    def layout(self) -> Layout:
-        return self._layout
-
-    def take(self, rows: Ints) -> Column:
-        if self._encoded is not None:
-            return loaded(self).take(rows)
-        read = functools.partial(_read_rows, self._read_path, rows)
-        return Deferred(len(rows), self._layout, read)
-
-    def fields(self) -> dict[str, Column]:
-        if self._encoded is not None or not self._layout.is_struct:
-            return super().fields()
-        names, parts = self._layout.names, self._layout.parts
-        return {
-            name: Deferred(len(self), part, functools.partial(_read_child, self._read_path, place))
-            for place, (name, part) in enumerate(zip(names, parts, strict=True))
-        }
-
-
-def _read_rows(read: Callable[[Path], pa.Array], rows: Ints, path: Path) -> pa.Array:
-    return read(path).take(arrays.to_arrow(rows))  # A copy, since a slice would keep all the rows.
-
-
-def _read_child(read: Callable[[Path], pa.Array], place: int, path: Path) -> pa.Array:
-    return read((place, *path))
 
 
 class Chain(Lazy):
@@ -123,12 +44,7 @@ class Chain(Lazy):
 
     @functools.cached_property
     def layout(self) -> Layout:
-        layouts = list(dict.fromkeys(part.layout for part in self.parts))
-        if len(layouts) == 1:
-            return layouts[0]
-        if have_common_fields(layouts):
-            return with_fields(layouts[0], self.fields())
-        return self._encode()[1]
+        return common_layout(self.parts, self._declared_type)
 
     def fields(self) -> dict[str, Column]:
         if self._fields is None:
@@ -136,7 +52,7 @@ class Chain(Lazy):
             if kinds not in ({"object"}, {"record"}):
                 is_struct = len(kinds) > 1 or kinds & {"row", "union"}
                 return super().fields() if is_struct else {}
-            found = fields_of(self.parts, self._declared_type)
+            found = _fields_of(self.parts, self._declared_type)
             self._fields = {name: Chain(*field) for name, field in found.items()}
         return dict(self._fields)
 
@@ -193,6 +109,26 @@ class Chain(Lazy):
         return part
 
 
+def _fields_of(
+    columns: Sequence[Column], declared: FieldType
+) -> dict[str, tuple[list[Column], FieldType]]:
+    """Return each field's column in every struct, null where it is absent, and its type."""
+    children = [column.fields() for column in columns]
+    classes = dict.fromkeys(record for column in columns for record in column.layout.classes)
+    owners = [field_types(record.object_class) for record in classes if record.bases]
+    values = [member.parts[1] for member in declared.members if member.kind == "dict"]
+    return {
+        name: (
+            [
+                fields[name] if name in fields else Column(pa.nulls(len(column)), Layout("none"))
+                for column, fields in zip(columns, children, strict=True)
+            ],
+            union_of([types[name] for types in owners if name in types] or values or [PLAIN]),
+        )
+        for name in dict.fromkeys(name for fields in children for name in fields)
+    }
+
+
 def chain(columns: Sequence[Column]) -> Column:
     """Return one or more columns end to end, without reading or copying any."""
     parts = [part for column in columns for part in parts_of(column)]
@@ -204,28 +140,6 @@ def chain(columns: Sequence[Column]) -> Column:
 def parts_of(column: Column) -> Sequence[Column]:
     """Return the parts of a chain. Any other column is its own single part."""
     return column.parts if isinstance(column, Chain) else [column]
-
-
-class Records(Lazy):
-    """A column of dicts, from a column for each key. `fields` returns those as they are."""
-
-    def __init__(self, fields: Mapping[str, Column], length: int) -> None:
-        super().__init__(length)
-        self._fields = dict(fields)
-
-    def _read(self) -> Encoded:
-        children = {name: loaded(field)._encode() for name, field in self._fields.items()}
-        return assemble_struct("record", children, len(self), None)
-
-    @property
-    def layout(self) -> Layout:
-        return with_fields(Layout("record"), self._fields)
-
-    def fields(self) -> dict[str, Column]:
-        return dict(self._fields)
-
-    def take(self, rows: Ints) -> Column:
-        return Records({name: field.take(rows) for name, field in self._fields.items()}, len(rows))
 
 
 def pieces(table: Column) -> Iterator[Column]:

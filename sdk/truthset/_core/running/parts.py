@@ -16,7 +16,8 @@ from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.joining import concatenate
-from truthset_schemas.columns.parts import Lazy, chain, loaded, parts_of
+from truthset_schemas.columns.lazy import Lazy, loaded
+from truthset_schemas.columns.parts import chain, parts_of
 from truthset_schemas.match_columns import FIELDS
 from truthset_schemas.results import Batch, BatchResult, joined_warnings
 

@@ -16,10 +16,10 @@ from truthset._core.store.folder import writing
 from truthset._core.store.parts import StoredInferences, read_part
 from truthset_native import Ints
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.common import common_layout, conformed
-from truthset_schemas.columns.joining import concatenate
+from truthset_schemas.columns.joining import common_layout, concatenate, conformed
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Deferred, chain
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain
 
 _MAX_READS = 4  # Of each part, on average, before sorting costs less.
 

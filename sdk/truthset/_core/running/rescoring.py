@@ -19,7 +19,8 @@ from truthset_schemas.case_content import CaseContent
 from truthset_schemas.cases import TestCase, TestSuite, case_from_content, content_of, label_names
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.models import (

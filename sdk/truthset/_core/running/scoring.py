@@ -31,9 +31,10 @@ from truthset_evaluators.evaluator import (
     works_on_batches,
 )
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.common import common_layout, conformed
+from truthset_schemas.columns.joining import common_layout, conformed
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Lazy, loaded, parts_of
+from truthset_schemas.columns.lazy import Lazy, loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import InputError, TruthsetError, UsageError, counted, shown
 from truthset_schemas.match import SampleResult
 from truthset_schemas.match_lists import packed

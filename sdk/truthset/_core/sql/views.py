@@ -18,7 +18,8 @@ from truthset._core.sql.schema import COLUMNS
 from truthset._core.sql.wide_integers import marked_layout
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Lazy, Records, pieces
+from truthset_schemas.columns.lazy import Lazy, Records
+from truthset_schemas.columns.parts import pieces
 from truthset_schemas.columns.tables import as_table
 
 _ABSENT = Layout("none")

@@ -11,7 +11,8 @@ import pyarrow as pa
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Lazy, pieces
+from truthset_schemas.columns.lazy import Lazy
+from truthset_schemas.columns.parts import pieces
 
 WIDE_INT = "wide_int"  # A kind of layout that only SQL sees, and is never stored.
 _LARGEST_EXACT = 2**53

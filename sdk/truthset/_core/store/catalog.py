@@ -35,7 +35,8 @@ from truthset_schemas.cases import (
 )
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import chain, loaded
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import chain
 from truthset_schemas.errors import InputError, NotFoundError, listed, require_name
 from truthset_schemas.frozen import FrozenList
 from truthset_schemas.identity import canonical, digest

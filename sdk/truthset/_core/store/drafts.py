@@ -18,7 +18,7 @@ from truthset._core.store.tables import Table, write_table
 from truthset_native import Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column, fingerprint
-from truthset_schemas.columns.parts import Deferred, loaded
+from truthset_schemas.columns.lazy import Deferred, loaded
 
 _CODED = ("source_field", "target_field", "source_label", "target_label", "status")
 

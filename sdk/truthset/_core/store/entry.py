@@ -17,7 +17,7 @@ from truthset._core.store.syncing import write_synced
 from truthset._core.store.tables import READ_ERRORS, Table, damaged, reading
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import loaded
+from truthset_schemas.columns.lazy import loaded
 from truthset_schemas.columns.tables import from_table
 from truthset_schemas.errors import StoreError
 

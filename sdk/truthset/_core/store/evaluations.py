@@ -43,7 +43,8 @@ from truthset_schemas.cases import TestCase, TestSuite, content_of
 from truthset_schemas.classes import short_name
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import chain, loaded
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import chain
 from truthset_schemas.errors import TruthsetWarning, UsageError, memory_errors
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult, batch_of

@@ -18,7 +18,8 @@ from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import Encoded
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Chain, Lazy, loaded, parts_of
+from truthset_schemas.columns.lazy import Lazy, loaded
+from truthset_schemas.columns.parts import Chain, parts_of
 
 
 def part_entry(root: Path, part_id: str) -> Entry:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from truthset._core.sql.wide_integers import Place, has_integers, marked, wide_places
 from truthset._core.store.syncing import sync
-from truthset_schemas.columns import parts
+from truthset_schemas.columns import lazy
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table, from_table
@@ -88,7 +88,7 @@ class Table:
 
     def column(self) -> Column:
         """Return the rows, of which each field is read only when it is needed."""
-        return parts.Deferred(*self.reader())
+        return lazy.Deferred(*self.reader())
 
     def reader(
         self, *, without: Sequence[str] = (), coded: Sequence[str] = ()

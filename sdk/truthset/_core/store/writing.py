@@ -30,9 +30,10 @@ from truthset_native import in_threads
 from truthset_schemas.cases import content_of
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.common import common_layout, conformed
+from truthset_schemas.columns.joining import common_layout, conformed
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.parts import Lazy, chain, parts_of
+from truthset_schemas.columns.lazy import Lazy
+from truthset_schemas.columns.parts import chain, parts_of
 from truthset_schemas.errors import memory_errors
 from truthset_schemas.results import BatchResult
 

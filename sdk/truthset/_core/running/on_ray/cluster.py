@@ -22,7 +22,8 @@ from truthset._core.running.parts import MatchWriter, Part, Scorer, Span, spans_
 from truthset._core.store.drafts import Draft
 from truthset._core.store.parts import StoredInferences
 from truthset._io.progress import Activity, say
-from truthset_schemas.columns.parts import loaded, parts_of
+from truthset_schemas.columns.lazy import loaded
+from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import UsageError, UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
 

@@ -17,7 +17,8 @@ from truthset_native import Ints
 from truthset_schemas.annotation import ScoredInstance
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.parts import Deferred, chain
+from truthset_schemas.columns.lazy import Deferred
+from truthset_schemas.columns.parts import chain
 
 
 def inferences_of(gatherer: Gatherer, count: int, labels: list[str], reading: Reading) -> Column:
