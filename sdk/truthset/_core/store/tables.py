@@ -92,7 +92,7 @@ class Table:
 
     def reader(
         self, *, without: Sequence[str] = (), coded: Sequence[str] = ()
-    ) -> tuple[int, Layout, Callable[[parts.Path], pa.Array]]:
+    ) -> tuple[int, Layout, Callable[[lazy.Path], pa.Array]]:
         """Return what a `Deferred` takes. `coded` fields that are text are read as dictionaries."""
         layout, count = self._new_layout(), self.facts.get("rows")
         if count is None:  # Format 1 did not record it.
@@ -105,7 +105,7 @@ class Table:
         return count, layout, partial(self.read, layout, coded=texts)
 
     @memory_errors("loading a table of a store")
-    def read(self, layout: Layout, path: parts.Path, coded: Sequence[str] = ()) -> pa.Array:
+    def read(self, layout: Layout, path: lazy.Path, coded: Sequence[str] = ()) -> pa.Array:
         """Read the columns of a layout or, with a `path`, just one child at any depth."""
         names, part = [], layout
         for place in path:
@@ -164,7 +164,7 @@ def write_table(folder: Path, name: str, rows: Column | Table) -> Table:
             with original:
                 shutil.copyfileobj(original, file, _CHUNK_SIZE)
         else:
-            _write_parquet(file, rows := parts.loaded(rows))
+            _write_parquet(file, rows := lazy.loaded(rows))
         file.flush()
         sync(file.fileno())
         size = file.tell()
