@@ -79,13 +79,13 @@ def scoring(geometry: str, files: tuple[Path, Path], options: argparse.Namespace
         f"{name} {one.seconds:.2f} s" for name, one in timings.items() if name != "command"
     )
     ratio = timings["truthset"].seconds / min(timings[name].seconds for name in FAST_PEERS)
-    yield Line(f"{geometry}: files to numbers", detail, ratio, 0.7 if geometry == "box" else 1.5)
+    yield Line(f"{geometry}: files to numbers", detail, ratio, 0.6 if geometry == "box" else 0.8)
     if ours := timings.get("command"):
         best = min(FAST_PEERS, key=lambda name: timings[name].process_seconds)
         theirs = timings[best]
         detail = f"truthset {ours.process_seconds:.2f} s, {best} {theirs.process_seconds:.2f} s"
         yield Line(
-            "box: process, storing", detail, ours.process_seconds / theirs.process_seconds, 2
+            "box: process, storing", detail, ours.process_seconds / theirs.process_seconds, 1.3
         )
         yield Line(
             "box: peak memory", f"{best} {theirs.megabytes:.0f} MB", ours.megabytes, 600, "MB"
