@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from truthset_evaluators.match_arrays import MatchArrays, are_within, pair_rows, read_matches
+from truthset_evaluators.measures.over_matches import Outcomes
 from truthset_evaluators.plots import NO_CLASS
 from truthset_evaluators.scored_predictions import (
     Bins,
@@ -99,12 +100,8 @@ class ErrorAnalysis:
         return whole.cached(read_matches, lambda: read_matches(whole))
 
     def true_positives(self) -> Bools:
-        """Return the mask of all samples' matches that are pairs with the correct label."""
-        matches = read_matches(self.results.whole)
-        predicted, true = matches.source_labels, matches.target_labels
-        # A prediction of none of the classes has no label, so only the pair's score can tell.
-        agree: Bools = (predicted == true) | ((predicted < 0) & (matches.scores != 0)) | (true < 0)
-        return matches.has_kind("matched") & agree
+        """Return the mask of all samples' matches that are correct pairs."""
+        return correct_pairs(self.results.whole)
 
     def counted_matches(self) -> Bools:
         """Return the mask of all samples' matches that the classes' metrics count."""
@@ -192,6 +189,11 @@ class ErrorAnalysis:
     def restrict(self, sources: Bools, targets: Bools) -> BatchResult:
         """Score all samples again, ignoring the objects of `object_fields` outside these masks."""
         _refuse("object slices")
+
+
+def correct_pairs(whole: BatchResult) -> Bools:
+    """Return the mask of the matches that the measures count as true positives."""
+    return whole.cached(correct_pairs, lambda: Outcomes.of(Results(whole)).is_hit)
 
 
 def check_predictions_kept(analysis: ErrorAnalysis, confidence: float = _SMALLEST_POSITIVE) -> None:

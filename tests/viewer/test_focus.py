@@ -172,15 +172,26 @@ def test_where_only_recall_is_measured_a_class_has_only_its_true_objects():
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the public data in ../shared is absent")
 @pytest.mark.filterwarnings("ignore:.*graph constraint")
-def test_a_predicate_has_the_images_with_such_a_true_relation():
+def test_a_predicate_has_its_true_relations_and_those_ranked_too_low_are_missed():
     folder = SHARED / "data" / "scene-graph" / "psg-boxes"
     case = formats.read_scene_graphs(folder / "ground_truth.json")
     found = formats.read_scene_graph_predictions(folder / "predictions.json", case)
-    evaluation = ts.evaluate(found, case, SceneGraphEvaluator())
+    evaluation = ts.evaluate(found, case, SceneGraphEvaluator(k=3))
     gallery = gallery_of(evaluation)
+    statuses = {
+        (match.metrics["rank"] <= 3, match.status)
+        for scene in gallery.scenes(np.arange(len(evaluation)))
+        for match in scene.matches
+        if match.metrics.get("rank") and match.target
+    }
+    assert statuses == {(True, "matched"), (False, "false_negative")}
     for label, row in evaluation.labels.items():
         findings = gallery.matches.find(Focus(label))
         assert len(findings.samples) == row["support"]
+        hits = findings.totals(1 - findings.errors)[np.unique(findings.samples)]
+        assert (hits / np.unique(findings.samples, return_counts=True)[1]).mean() == pytest.approx(
+            row["R@3"]
+        )
         for sample in set(findings.samples.tolist()):
             relations = evaluation[sample].ground_truth.relations
             assert label in {relation.label for relation in relations}
@@ -262,6 +273,11 @@ EVALUATORS = {
         **COMPUTED,
         "aggregate": mean_of(lambda one: one.metrics["edits"]),
     },
+    "a metric of its name, though it is pooled": {
+        **COMPUTED,
+        "aggregate": lambda self, results: {"rate": 0.123},
+        "result": lambda rate, metrics: as_score(rate, metrics | {"rate": rate}),
+    },
     "a declared score": {
         "measures": {"score": Computed(lower_is_better=True)},
         "aggregate": lambda self, results: {"score": max(one.score for one in results)},
@@ -276,6 +292,18 @@ def test_the_worst_sample_has_the_highest_error_rate(members):
     evaluation = rated(**members)
     assert (order(evaluation), order(evaluation, order="best")) == ([1, 2, 0], [0, 2, 1])
     assert gallery_of(evaluation).samples.order(Selection()).basis.endswith("(lower is better)")
+
+
+@pytest.mark.parametrize(
+    "score", [lambda rate: rate, lambda rate: 1 - rate, lambda rate: -rate, lambda rate: 9 - rate]
+)
+def test_a_score_beside_a_pooled_error_rate_may_go_either_way(score):
+    evaluation = rated(
+        result=lambda rate, metrics: as_score(score(rate), metrics),
+        aggregate=lambda self, results: {"rate": 0.35},
+        **COMPUTED,
+    )
+    assert order(evaluation) == [1, 2, 0]
 
 
 def test_errors_where_there_was_nothing_to_get_wrong_come_first():
@@ -396,6 +424,51 @@ def test_compare_says_when_it_cannot_judge_single_samples(tmp_path, monkeypatch)
     options = "--store", tmp_path, "--evaluator", f"{__name__}:Longest", "--draws", 20
     done = truthset("compare", "old", "new", *options)
     assert "none is listed as fixed or broken" in done.stdout, done.stderr
+
+
+class Pooled(speech.Counts):
+    score_metric, measures = "rate", {"rate": Computed(lower_is_better=True)}
+
+    def evaluate_sample(self, sample, ground_truth, inference):
+        metrics = super().evaluate_sample(sample, ground_truth, inference).metrics
+        return ts.SampleResult(score=metrics["edits"] / metrics["words"], metrics=metrics)
+
+    def aggregate(self, results):
+        edits, words = (sum(one.metrics[name] for one in results) for name in ("edits", "words"))
+        return {"rate": edits / words}
+
+
+def test_a_score_that_may_be_an_error_rate_comes_with_advice(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    store, advice = ts.Store(tmp_path), "SampleResult(metrics={'rate': ...})"
+    before, after = (
+        speech.scored(Pooled(), name, store, count=12, error=error)
+        for name, error in (("old", 0.02), ("new", 0.1))
+    )
+    samples = gallery_of(after).samples
+    assert samples.order(Selection()).basis == "by score (lower is assumed to be better)"
+    comparison = ts.analysis.compare(before, after)
+    assert len(comparison.broken) > 2 * len(comparison.fixed)
+    assert advice in samples.advice(Selection())
+    assert samples.advice(Selection(order="highest score")) is None
+    assert advice in changed(before, after).advice
+    options = "--store", tmp_path, "--evaluator", f"{__name__}:Pooled", "--draws", 20
+    assert advice in truthset("compare", "old", "new", *options).stdout
+
+
+def test_a_pair_is_right_or_wrong_as_the_measures_count_it():
+    class Given(ts.Evaluator):
+        measures = {"recall": Recall(average="micro")}
+
+        def evaluate_sample(self, sample, ground_truth, inference):
+            pairs = [("cat", "cat", 1, 0), ("cats", "cat", 0.8, 0.8), ("cat", "cat", 1, 1)]
+            return ts.SampleResult([ts.Match(*pair) for pair in pairs])
+
+    case = ts.TestCase("words", [(ts.Text("cat"), ts.GroundTruth())])
+    evaluation = ts.evaluate(ts.Predictions("model", [ts.Inference()]), case, Given())
+    (card,) = cards(evaluation)
+    assert [match.status for match in card.scene.matches] == ["wrong", "matched", "matched"]
+    assert (card.counts, evaluation.metrics["recall"]) == ({"matched": 2, "wrong": 1}, 2 / 3)
 
 
 def test_samples_with_no_score_are_compared_by_a_stated_or_a_chosen_metric():

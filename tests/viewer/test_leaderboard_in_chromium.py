@@ -78,8 +78,11 @@ def test_runs_with_other_settings_are_ranked_apart_and_all_are_listed(page, fron
     values = {name: league.evaluation(name).metrics["map_75"] for name in names[1:3]}
     expected = [(name, f"{values[name]:.3f}") for name in sorted(values, key=values.get)[::-1]]
     assert table(page) == expected
+    page.set_viewport_size(PHONE)
     visit(page, page.url)
     assert table(page) == expected
+    link = page.locator(".against-first").bounding_box()
+    assert link["x"] + link["width"] < PHONE["width"]
 
 
 def test_a_suite_a_filter_and_slices_lead_to_the_same_numbers(page, front, league):

@@ -38,7 +38,7 @@ class HeardTurns(ts.Inference):
 
 NOTE_EVENTS = """
 window.heard = {};
-for (const name of ["seeking", "playing", "pause", "ended"]) {
+for (const name of ["loadedmetadata", "seeking", "playing", "pause", "ended"]) {
     document.addEventListener(name, ({ target }) => (heard[name] = [target.currentTime]), true);
 }"""
 
@@ -165,6 +165,12 @@ def test_a_report_has_the_spectrogram_too(page, home):
     assert "lacks 1 media file. dusk is ambiguous" in done.stderr
     page.goto((home / "report.html").as_uri())
     assert_shows(image_of(page), CALLS, 0, 3600, 4000)
+
+
+def test_the_player_has_the_length_before_it_is_played(page, visit):
+    visit("new")
+    until(page, "loadedmetadata")
+    assert audio(page, "duration") == 3600
 
 
 def test_the_player_seeks_and_plays_to_the_end(page, visit):

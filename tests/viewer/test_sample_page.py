@@ -251,6 +251,12 @@ def test_a_match_marks_its_own_differences_and_its_metrics_open(page, show):
     assert texts(page, "tbody .wraps") == ["word text: 12.50", "word text: 12.80"]
 
 
+def test_a_pair_that_scores_nothing_is_wrong(page, show):
+    show("invoice")
+    assert page.locator("tr.wrong .status").all_inner_texts() == ["≠ wrong"]
+    assert page.locator("tr.matched").count() == 11
+
+
 def test_a_huge_value_is_cut_at_its_difference_and_links_to_the_whole(page, show):
     assert len(show("huge").body()) < 1_000_000
     assert texts(page, "#differences mark") == ["north", "south"]

@@ -123,8 +123,10 @@ class SceneGraphEvaluator(Evaluator):
         return self._summary(results.whole).resampler(results.rows, metrics)
 
     def explain_errors(self, results: Results) -> ErrorAnalysis:
-        """Return an analysis in which only the true triplets count."""
-        return SceneGraphErrorAnalysis(results)
+        """Return an analysis in which only the true triplets count, at the k of the score."""
+        ks = self._settings.k
+        scored = (k for k in ks if str(self.score_metric).endswith(f"@{k}"))
+        return SceneGraphErrorAnalysis(results, next(scored, max(ks)))
 
     def evaluate_sample(self, sample: Any, ground_truth: Any, inference: Any) -> SampleResult:
         """Return the matches, score and metrics of one image."""

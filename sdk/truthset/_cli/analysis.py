@@ -58,8 +58,9 @@ def compare(
     as_json: options.JsonOption = False,
 ) -> None:
     """Say whether a model is significantly better than another, and where."""
-    from truthset.analysis._changes import can_judge_samples
-    from truthset.analysis._sample_values import SampleMetric
+    from truthset.analysis._changes import first_shared
+    from truthset.analysis._metrics import has_matches
+    from truthset.analysis._sample_values import SampleMetric, stand_ins
 
     load = EvaluationLoader(store, evaluator, settings, tests, task, metadata, metadata_on)
     before, after = (select(load(name), case, where) for name in (baseline, candidate))
@@ -74,17 +75,21 @@ def compare(
         confidence=confidence,
         seed=seed,
     )
+    compared = SampleMetric(comparison.metric, comparison.lower_is_better)
+    stand_in = first_shared(stand_ins(after, compared), before, after)
+    advice = [stand_in.advice] if stand_in and stand_in.advice else []
     if as_json:
         method = {"confidence": confidence, "draws": draws, "seed": seed, "group_by": group_by}
-        more = {"where": where, **method, "warnings": [*load.warnings, *comparison.warnings]}
+        warnings = [*load.warnings, *comparison.warnings, *advice]
+        more = {"where": where, **method, "warnings": warnings}
         print_json(comparison_json(comparison, before, after) | more)
         return
     _print_table("class", comparison.labels)
     for field, parts in comparison.slices.items():
         _print_table(field, parts, with_sizes=True)
-    if can_judge_samples(
-        before, after, SampleMetric(comparison.metric, comparison.lower_is_better)
-    ):
+    for text in advice:
+        print(printable(text))
+    if stand_in or has_matches(before) or has_matches(after):
         _print_changes(comparison)
     else:
         print("The samples have no score, so none is listed as fixed or broken.\n")

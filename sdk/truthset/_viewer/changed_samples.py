@@ -52,6 +52,11 @@ class ChangedSamples:
         has_errors = self.focus is not None or has_matches(self.pairs.candidate)
         return "by the number of errors" if has_errors else "no sample has a score or a metric"
 
+    @property
+    def advice(self) -> str | None:
+        """As `SampleOrder.advice`."""
+        return self._metric.advice if self.focus is None and self._metric else None
+
     @cached_property
     def choices(self) -> dict[str, dict[str, str]]:
         """The orders and their descriptions, as `SampleOrder.choices`."""

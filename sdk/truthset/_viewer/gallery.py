@@ -127,9 +127,14 @@ class Gallery:
         else:
             truth, inference = batch.ground_truths[row], batch.inferences[row]
             matches = matches_from_rows(records, truth, inference)
-        is_correct = self._outcomes.is_correct[selected].tolist()
+        outcomes = self._outcomes
+        of_pairs = np.select(
+            [outcomes.is_correct[selected], outcomes.is_discounted[selected]],
+            ["matched", "false_negative"],
+            "wrong",
+        ).tolist()
         errors = repeat(None) if size == THUMBNAIL else self.matches.error_types(selected)
-        table = map(_match_row, count(), records, matches, is_correct, errors, is_focused.tolist())
+        table = map(_match_row, count(), records, matches, of_pairs, errors, is_focused.tolist())
         sample, sample_id = batch.samples[row], batch.sample_ids[row]
         name = "/".join(_path_of(sample)[-self._name_parts :]) or sample_id
         header = row, sample_id, name, results.scores[row], sample
@@ -167,12 +172,12 @@ class Gallery:
 
 
 def _match_row(
-    number: int, record: Any, match: Match, is_correct: bool, error: str | None, is_focused: bool
+    number: int, record: Any, match: Match, pair_status: str, error: str | None, is_focused: bool
 ) -> MatchRow:
     is_paired = match.source is not None and match.target is not None
     return MatchRow(
         number,
-        "wrong" if match.status == "matched" and not is_correct else match.status,
+        pair_status if match.status == "matched" else match.status,
         match.source,
         match.target,
         record.get("source_label"),

@@ -79,6 +79,7 @@ def render_report(
         fields=_by_field(whole, part),
         worst=worst,
         basis=gallery.samples.order(Selection()).basis,
+        advice=gallery.samples.advice(Selection()),
         policy=policy,
         style=Markup(style),
         scripts=list(map(Markup, scripts)),

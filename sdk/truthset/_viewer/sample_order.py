@@ -24,7 +24,7 @@ from truthset.analysis._metrics import (
     rows_of,
     sample_metric_names,
 )
-from truthset.analysis._sample_values import per_sample_values, ranking_metrics
+from truthset.analysis._sample_values import SampleMetric, per_sample_values, ranking_metrics
 from truthset_evaluators.ratios import ratio
 from truthset_native import Floats, Ints
 from truthset_schemas.columns.column import Column
@@ -94,6 +94,11 @@ class SampleOrder:
         groups = {"Metrics": list(self.metrics), "Fields": list(self._fields)}
         return {"": _PLAIN_ORDERS} | {name: both_ways(one) for name, one in groups.items() if one}
 
+    def advice(self, selection: Selection) -> str | None:
+        """Say what to declare, if the order rests on a guess that may reverse it."""
+        is_by_score = selection.focus is None and selection.order in (None, "worst", "best")
+        return self._ranking[0].advice if is_by_score and self._ranking else None
+
     def order(self, selection: Selection) -> Order:
         return self._order(selection.focus, selection.order or "worst")
 
@@ -148,7 +153,7 @@ class SampleOrder:
         return [by_share, *keys], "by the share that is correct"
 
     def _overall(self, by_errors: list[SortKey]) -> tuple[list[SortKey], str]:
-        if not (metrics := ranking_metrics(self._evaluation)):
+        if not (metrics := self._ranking):
             return by_errors, "by the number of errors" if has_matches(self._evaluation) else ""
         keys = [self._metric_key(metric.name, metric.lower_is_better) for metric in metrics]
         return [*keys, *by_errors], f"by {metrics[0]}"
@@ -161,6 +166,10 @@ class SampleOrder:
     def _field_key(self, name: str) -> SortKey:
         values = list(self._fields[name])
         return SortKey(_ranks(values), name.rpartition(".")[2].strip('"'), values)
+
+    @cached_property
+    def _ranking(self) -> list[SampleMetric]:
+        return ranking_metrics(self._evaluation)
 
     @cached_property
     def metrics(self) -> dict[str, str]:

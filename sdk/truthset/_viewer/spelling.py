@@ -93,7 +93,7 @@ class Speller:
     def _inner(self, item: Any) -> Sequence[str]:
         """A list inside another value has brackets, which show where it ends."""
         tokens = self.tokens(item)
-        return ["[", *tokens, "]"] if isinstance(item, list | tuple) else tokens
+        return ["[", *(tokens if item else ()), "]"] if isinstance(item, list | tuple) else tokens
 
     def _compares(self, record: Any, name: str) -> bool:
         return self.shared is None or name in self.shared or isinstance(record, Mapping)

@@ -14,12 +14,13 @@ from truthset._core.results.evaluation import Evaluation, run_of
 from truthset.analysis._metrics import has_matches, match_rows, run_results
 from truthset.analysis._pairing import Pairs
 from truthset.analysis._sample_values import SampleMetric, per_sample_values, stand_ins
+from truthset_evaluators.error_analysis import correct_pairs
 from truthset_evaluators.evaluator import has_status
 from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.field_paths import rename_fields
 
-OUTCOMES = ("matched", "wrong", "false_positive", "false_negative")  # `wrong` has the wrong label.
+OUTCOMES = ("matched", "wrong", "false_positive", "false_negative")  # `wrong` is an incorrect pair.
 MATCHED, WRONG, SPURIOUS, MISSED = range(len(OUTCOMES))
 _TOLERANCE = 1e-12
 _Key = tuple[int, str | None, int | None, str | None, Hashable]
@@ -35,10 +36,15 @@ class TrueObject(NamedTuple):
 
 
 class MatchOutcomes(NamedTuple):
-    """Masks of a run's matches. Ignored ones are in neither."""
+    """Masks of a run's matches. Ignored ones are in none.
+
+    `is_discounted` marks the errors that are correct pairs, but that the evaluator counts as
+    missed, such as a triplet that is ranked too low.
+    """
 
     is_correct: Bools
     is_wrong: Bools
+    is_discounted: Bools
 
 
 def changed_rows(pairs: Pairs, metric: str, lower_is_better: bool) -> tuple[Ints, Ints]:
@@ -63,12 +69,6 @@ def rank_changes(pairs: Pairs, gains: Floats, tie_breaks: Floats | Ints) -> tupl
     return pairs.candidate_rows[fixed], pairs.candidate_rows[broken]
 
 
-def can_judge_samples(baseline: Evaluation, candidate: Evaluation, metric: SampleMetric) -> bool:
-    """Return whether `changed_rows` has anything to go by."""
-    shared = first_shared(stand_ins(candidate, metric), baseline, candidate)
-    return shared is not None or has_matches(candidate) or has_matches(baseline)
-
-
 def first_shared(metrics: Iterable[SampleMetric], *sides: Evaluation) -> SampleMetric | None:
     """Return the first of some metrics that the single samples of each side have."""
     for metric in metrics:
@@ -90,9 +90,13 @@ def _gains(pairs: Pairs, metric: SampleMetric) -> Floats:
 
 def match_outcomes(evaluation: Evaluation) -> MatchOutcomes:
     if not has_matches(evaluation):
-        return MatchOutcomes(np.zeros(0, np.bool_), np.zeros(0, np.bool_))
-    is_correct = true_positives_of(evaluation)
-    return MatchOutcomes(is_correct, ~is_correct & ~has_status(run_results(evaluation), "ignored"))
+        return MatchOutcomes(*np.zeros((3, 0), np.bool_))
+    results, is_correct = run_results(evaluation), true_positives_of(evaluation)
+    is_wrong = ~is_correct & ~has_status(results, "ignored")
+    is_discounted = is_wrong & has_status(results, "matched")
+    if is_discounted.any():  # A detector has none, and its matches are slow to read.
+        is_discounted &= correct_pairs(results)
+    return MatchOutcomes(is_correct, is_wrong, is_discounted)
 
 
 def counted_outcomes(evaluation: Evaluation) -> Ints:
@@ -105,12 +109,12 @@ def counted_outcomes(evaluation: Evaluation) -> Ints:
     results, threshold = run_results(evaluation), confidence_threshold(evaluation)
     confidences = arrays.to_numpy(results.matches.fields()["confidence"].array, np.nan)
     is_weak = confidences < (-np.inf if threshold is None else threshold)
-    is_spurious = has_status(results, "false_positive")
+    is_spurious, outcomes = has_status(results, "false_positive"), match_outcomes(evaluation)
     rules = {
         -1: ~counted_matches_of(evaluation) | (is_spurious & is_weak),
-        MISSED: has_status(results, "false_negative") | is_weak,
+        MISSED: has_status(results, "false_negative") | is_weak | outcomes.is_discounted,
         SPURIOUS: is_spurious,
-        MATCHED: true_positives_of(evaluation),
+        MATCHED: outcomes.is_correct,
     }
     return np.select(list(rules.values()), list(rules), WRONG)
 
@@ -141,7 +145,7 @@ def changed_objects(pairs: Pairs) -> tuple[list[TrueObject], list[TrueObject]]:
 
 def _targets(evaluation: Evaluation, rows: Ints, renamed: dict[str, str]) -> dict[_Key, bool]:
     """Return whether each target is found, keyed by its pair and its place in the ground truth."""
-    results, (is_correct, is_wrong) = run_results(evaluation), match_outcomes(evaluation)
+    results, (is_correct, is_wrong, _) = run_results(evaluation), match_outcomes(evaluation)
     if not len(is_correct):
         return {}
     matches, positions = match_rows(results, rows)

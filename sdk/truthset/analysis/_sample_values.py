@@ -38,17 +38,19 @@ from truthset_schemas.results import BatchResult, Results
 
 
 class SampleMetric(NamedTuple):
-    """A name that `per_sample_values` knows, its direction, and whether that is a guess."""
+    """A name that `per_sample_values` knows, its direction, and whether that is a guess.
+
+    `advice` says how to do without the guess.
+    """
 
     name: str
     lower_is_better: bool
     is_assumed: bool = False
+    advice: str | None = None
 
     def __str__(self) -> str:
-        way, assumed = (
-            "lower" if self.lower_is_better else "higher",
-            "assumed to be " * self.is_assumed,
-        )
+        way = "lower" if self.lower_is_better else "higher"
+        assumed = "assumed to be " if self.is_assumed else ""
         return f"{self.name.removeprefix(SAMPLE_PREFIX)} ({way} is {assumed}better)"
 
 
@@ -73,8 +75,7 @@ def stand_ins(evaluation: Evaluation, metric: SampleMetric) -> Iterator[SampleMe
     one that is part of its name, as `error` is of `median_error`.
     """
     yield metric
-    is_mean = _is_mean_of(evaluation, metric.name, SCORE)
-    yield metric._replace(name=SCORE) if is_mean else _directed(SCORE, evaluation)
+    yield _score_for(evaluation, metric)
     is_of_matches = isinstance(measure_of(evaluation, metric.name), MatchMeasure)
     names = [] if is_of_matches else sample_metric_names(evaluation)
     means = [name for name in names if _is_mean_of(evaluation, metric.name, SAMPLE_PREFIX + name)]
@@ -108,6 +109,25 @@ def score_metric(evaluation: Evaluation, *others: Evaluation) -> SampleMetric:
         return _directed(SCORE, evaluation, *others)
 
 
+def _score_for(evaluation: Evaluation, metric: SampleMetric) -> SampleMetric:
+    """Return the samples' score, as a stand-in for a metric."""
+    if _is_mean_of(evaluation, metric.name, SCORE):
+        return metric._replace(name=SCORE)
+    score, info = _directed(SCORE, evaluation), run_of(evaluation)[0].info
+    is_own_score = metric.name == info.score_metric and "aggregate" in info.aggregation.overrides
+    if score.lower_is_better or not (is_own_score and metric.lower_is_better):
+        return score
+    # A pooled error rate is near the mean of the samples' rates, and far from their complement's.
+    value, mean = _value_and_mean(evaluation, metric.name, SCORE)
+    is_lower = 4 * abs(value - mean) < min(abs(value - (1 - mean)), abs(value))
+    advice = (
+        f"A sample's score is assumed to be better when {'lower' if is_lower else 'higher'}. To "
+        f"judge samples by their own {metric.name} instead, return that from evaluate_sample, as "
+        f"in SampleResult(metrics={{{metric.name!r}: ...}})."
+    )
+    return SampleMetric(SCORE, is_lower, is_assumed=True, advice=advice)
+
+
 def _directed(name: str, *evaluations: Evaluation) -> SampleMetric:
     is_lower, warnings = direction_of(name, None, *evaluations)
     return SampleMetric(name, is_lower, bool(warnings))
@@ -115,14 +135,20 @@ def _directed(name: str, *evaluations: Evaluation) -> SampleMetric:
 
 def _is_mean_of(evaluation: Evaluation, metric: str, column: str) -> bool:
     """Whether a user's `aggregate` gave a column's mean. A value of 0, 1/2 or 1 is no evidence."""
+    value, mean = _value_and_mean(evaluation, metric, column)
+    return value not in (0, 0.5, 1) and math.isclose(value, mean)
+
+
+def _value_and_mean(evaluation: Evaluation, metric: str, column: str) -> tuple[float, float]:
+    """Return what a user's `aggregate` gave for the whole run, and a column's mean. Or NaN."""
     run = run_of(evaluation)[0]
     is_own = "aggregate" in run.info.aggregation.overrides
     value = Evaluation(run).metrics.get(metric) if is_own else None
     values = sample_column(evaluation, column)
-    if values is None or not isinstance(value, int | float) or value in (0, 0.5, 1):
-        return False
+    if values is None or not isinstance(value, int | float):
+        return math.nan, math.nan
     with np.errstate(invalid="ignore"):
-        return math.isclose(value, np.nanmean(values))
+        return value, float(np.nanmean(values))
 
 
 def _rates(measure: CountMeasure, whole: BatchResult) -> Floats:

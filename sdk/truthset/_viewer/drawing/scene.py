@@ -15,7 +15,7 @@ Points = Sequence[Sequence[float]]
 # The sign and the name of each status. The style sheet gives it a colour and a line style.
 STATUSES = {
     "matched": ("\N{CHECK MARK}", "matched"),
-    "wrong": ("\N{NOT EQUAL TO}", "wrong label"),
+    "wrong": ("\N{NOT EQUAL TO}", "wrong"),
     "false_positive": ("\N{MULTIPLICATION X}", "false positive"),
     "false_negative": ("?", "missed"),
     "ignored": ("\N{EN DASH}", "ignored"),
@@ -115,6 +115,11 @@ class MatchRow:
     def error_name(self) -> str | None:
         """Its error type, unless its status says the same."""
         return None if self.error in (self.status, STATUSES[self.status][1]) else self.error
+
+    @property
+    def has_wrong_label(self) -> bool:
+        """Whether it is wrong for its labels, and not for a score of 0 alone."""
+        return self.status == "wrong" and self.predicted != self.true
 
     def colour(self, side: str) -> int | None:
         """Return the number of the colour of one side's track, if it is in one."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from truthset._viewer.drawing.scene import Canvas, Drawable, Mark, Outline, Stroke
 from truthset._viewer.media import MediaRoots, Subject, data_url
-from truthset._viewer.recordings.playback import stretch
+from truthset._viewer.recordings.playback import is_quick_to_load, stretch
 from truthset._viewer.recordings.segment import AudioSegment
 from truthset._viewer.recordings.spectrogram import spectrogram
 from truthset_schemas.errors import TruthsetError, counted
@@ -44,12 +44,16 @@ class Event(NamedTuple):
 
 
 class Player(NamedTuple):
-    """Audio that begins at the time `start`, and takes `stretch` seconds for each real one."""
+    """Audio that begins at the time `start`, and takes `stretch` seconds for each real one.
+
+    If it `is_preloaded`, the player shows its length and can seek before it is played.
+    """
 
     url: str
     start: float
     stretch: float
     is_ultrasonic: bool
+    is_preloaded: bool
 
 
 @dataclass(kw_only=True)
@@ -93,8 +97,13 @@ def draw_timeline(
     canvas.layers, canvas.file = layers, str(audio.path)
     canvas.warnings += _file_warnings(subject, audio, events)
     if url:
-        start = max(audio.start, 0)
-        canvas.player = Player(f"{url}/audio", start, stretch(audio), _is_ultrasonic(audio, events))
+        canvas.player = Player(
+            f"{url}/audio",
+            max(audio.start, 0),
+            stretch(audio),
+            _is_ultrasonic(audio, events),
+            is_quick_to_load(audio),
+        )
     return canvas
 
 

@@ -15,19 +15,30 @@ _MEDIA_TYPES = {"WAV": "audio/wav", "WAVEX": "audio/wav", "RF64": "audio/wav", "
 _SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT")
 _MIN_RATE, _MAX_RATE = 3_000, 768_000  # What Chromium plays.
 _MAX_WAV_BYTES = 2**32 - 2**10
-_BLOCK = 2**18
+_BLOCK, _MAX_QUICK_FRAMES = 2**18, 2**22
 _copying = threading.Lock()
 
 
 def playable_file(segment: AudioSegment) -> tuple[Path, str]:
     """Return a file that holds just the segment, and its media type."""
-    with open_audio(segment.path) as file:
-        is_playable = file.format in _MEDIA_TYPES and file.subtype in _SUBTYPES
-        is_whole = _frames_in_file(segment) == range(file.frames)
-        if is_playable and is_whole and file.channels <= 2 and _rate(segment) == file.samplerate:
-            return segment.path, _MEDIA_TYPES[file.format]
+    if media_type := _own_media_type(segment):
+        return segment.path, media_type
     with _copying:
         return Path(_copy(segment).name, "audio.wav"), "audio/wav"
+
+
+def is_quick_to_load(segment: AudioSegment) -> bool:
+    """Whether it needs no copy, or only a short one."""
+    return len(_frames_in_file(segment)) <= _MAX_QUICK_FRAMES or bool(_own_media_type(segment))
+
+
+def _own_media_type(segment: AudioSegment) -> str | None:
+    """Return the file's media type, if it can be played as it is."""
+    with open_audio(segment.path) as file:
+        is_whole = _frames_in_file(segment) == range(file.frames)
+        is_playable = file.subtype in _SUBTYPES and file.channels <= 2
+        fits = is_whole and is_playable and _rate(segment) == file.samplerate
+        return _MEDIA_TYPES.get(file.format) if fits else None
 
 
 def stretch(segment: AudioSegment) -> float:

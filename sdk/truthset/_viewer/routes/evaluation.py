@@ -70,6 +70,7 @@ def evaluation(state: State, reference: str, selection: Selected) -> str:
         classes=opened.slow_panel("classes", selection.slice),
         orders=samples.choices,
         basis=samples.order(selection).basis,
+        advice=samples.advice(selection),
         paging=paging,
         entries=opened.gallery.cards(paging.rows, selection),
         **values,
