@@ -21,6 +21,7 @@ from truthset._viewer.drawing.renderer import FULL
 from truthset._viewer.facets import chips_of, find_facets
 from truthset._viewer.gallery import Gallery
 from truthset._viewer.media import MediaRoots
+from truthset._viewer.report import render_report
 from truthset._viewer.selection import Focus, Selection
 from truthset.analysis._metrics import rows_of
 from truthset.analysis._pairing import pair_samples
@@ -370,6 +371,12 @@ def test_samples_are_sorted_by_any_metric_or_field_with_missing_values_last(chos
     assert order(evaluation, order=chosen) == expected
     with pytest.raises(ts.TruthsetError, match="there is no order 'highest nothing'"):
         order(evaluation, order="highest nothing")
+
+
+def test_a_thumbnail_has_no_truth_where_the_ground_truth_has_no_fields():
+    evaluation = rated()
+    page = render_report(evaluation, evaluation, None, None, MediaRoots(None), 1)[0]
+    assert ("<dt>model</dt>" in page, "<dt>truth</dt>" in page) == (True, False)
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders():

@@ -119,6 +119,7 @@ def test_a_class_puts_the_images_with_none_of_it_found_first(page, url, store):
     follow(page, page.locator(".thumb").first.click)
     top = page.locator(".matches tbody tr").all_inner_texts()[: errors[0]]
     assert all("person" in text for text in top)
+    assert "any confidence" not in page.inner_text("#focus")  # Unlike an error type.
 
 
 def test_a_predicate_lists_only_images_with_such_a_true_relation(page, url, store):
@@ -142,6 +143,7 @@ def test_errors_below_the_sliders_start_are_drawn_and_counted(page, url, store):
     assert offender.is_visible()
     assert float(offender.get_attribute("data-confidence")) < 0.5
     assert "background" in offender.inner_text()
+    assert "at any confidence" in page.inner_text("#focus")
 
 
 def test_an_error_type_opens_a_video_at_a_frame_that_has_it(page, url):

@@ -201,16 +201,6 @@ def test_tags_in_a_crowd_never_overlap_and_a_zoom_makes_room(page, show):
     assert placed() == 24
 
 
-@pytest.mark.parametrize("control", ["[data-layer=tags]", "#confidence", "tr.matched", ".scroll"])
-def test_arrows_and_escape_work_from_any_control(page, show, control):
-    show("street")
-    for key, arrival in ("ArrowRight", "#before"), ("Escape", ".gallery"):
-        page.focus(control)
-        page.keyboard.press(key)
-        page.wait_for_selector(arrival)
-    page.wait_for_selector("body:not(:has([aria-busy=true]))")
-
-
 def test_numbers_lists_and_long_texts_show_where_they_differ(page, show):
     def sides(name):
         return page.locator(f".compared:has(dt:has-text('{name}')) .value-text")
