@@ -17,6 +17,7 @@ import truthset as ts
 from support import BLANK, SHARED, Detections, Frame, Labels, highway, truthset
 from truthset import formats, sound
 from truthset._viewer.changed_samples import ChangedSamples
+from truthset._viewer.charts import make_charts
 from truthset._viewer.drawing.renderer import FULL
 from truthset._viewer.facets import chips_of, find_facets
 from truthset._viewer.gallery import Gallery
@@ -95,6 +96,8 @@ def test_each_cell_of_a_confusion_matrix_picks_out_what_it_counts(evaluator):
     evaluation = detected(evaluator)
     gallery, confusion = gallery_of(evaluation), ts.analysis.confusion_matrix(evaluation)
     assert len(confusion.cells) > 8
+    is_cut = isinstance(evaluator, DetectionEvaluator)
+    assert make_charts(evaluation)[-1].note == ("From confidence 0.5" if is_cut else "")
     for (true, predicted), count in confusion.cells.items():
         shown = cards(evaluation, gallery, true=true, predicted=predicted)
         assert totals(shown).total() == count

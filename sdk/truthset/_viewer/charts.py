@@ -20,6 +20,7 @@ from truthset._viewer.figures import (
     most_confused,
     truncation_note,
 )
+from truthset.analysis._changes import confidence_threshold
 from truthset.analysis._error_analysis import calibration, confusion_matrix
 from truthset_evaluators.error_analysis import NotApplicableError
 from truthset_evaluators.plots import NO_CLASS
@@ -120,8 +121,8 @@ def _confusion(evaluation: Evaluation) -> Iterator[Chart]:
         for (true, predicted), count in result.cells.items():
             if true in indexes and predicted in indexes:
                 matrix[indexes[true], indexes[predicted]] = count
-        threshold = error_analysis.confidence_threshold
-        is_cut = np.isfinite(threshold) and not error_analysis.has_all_predictions
+        threshold = confidence_threshold(evaluation)
+        is_cut = threshold == error_analysis.confidence_threshold  # By default, a matrix has all.
         notes = [f"From confidence {threshold:g}"] if is_cut else []
         if len(kept) < len(errors):
             notes.append(f"The {len(kept)} most confused of {len(errors):,} classes")

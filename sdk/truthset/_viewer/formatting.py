@@ -67,6 +67,11 @@ def is_nested(value: Any) -> bool:
     return isinstance(value, _NESTED)
 
 
+def is_bare(value: Any) -> bool:
+    """Whether a value is a data object that declares no fields, as a `GroundTruth()` is."""
+    return isinstance(value, DataObject) and not dataclasses.fields(value)
+
+
 def is_flat(items: Sequence[Any]) -> bool:
     """Whether no item holds other values. It is quick even for a million numbers."""
     return not any(issubclass(cls, _NESTED) for cls in set(map(type, items)))

@@ -94,6 +94,7 @@ def _environment() -> jinja2.Environment:
         "STATUSES": STATUSES,
         "SWITCH": SWITCH,
         "markup": markup,
+        "is_bare": formatting.is_bare,
         "first_difference": first_difference,
         "plotly_style_ids": _plotly_style_ids,
         "all_settings": naming.all_settings,
