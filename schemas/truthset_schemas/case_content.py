@@ -12,6 +12,7 @@ import numpy as np
 from truthset_native import Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column, fingerprint
+from truthset_schemas.columns.lazy import loaded
 from truthset_schemas.composite import check_mirror
 from truthset_schemas.errors import InputError, shown
 from truthset_schemas.frozen import FrozenList
@@ -29,6 +30,9 @@ class CaseContent:
     ground_truths: Column
     provenance: Provenance = field(default_factory=Provenance)
     whole: Whole | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ground_truths": loaded(self.ground_truths)}
 
     @functools.cached_property
     def hash(self) -> str:
@@ -65,6 +69,9 @@ class Whole:
     def content(self) -> CaseContent:
         """Its rows. A store reads them on first use."""
         return self.source() if callable(self.source) else self.source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Whole, (self.name, self.content)
 
     def rows_of(self, sample_ids: Sequence[str]) -> Ints:
         """Return the position of each of a subset's samples."""

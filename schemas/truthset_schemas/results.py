@@ -173,6 +173,9 @@ def joined_warnings(warnings: Iterable[str]) -> list[str]:
 class _Caching(LazySequence[T]):
     _cache: dict[Hashable, Any]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": {}}
+
     def cached(self, key: Hashable, compute: Callable[[], R]) -> R:
         """Return `compute()`, calling it only once for each key while this object lives."""
         if key not in self._cache:
@@ -288,6 +291,15 @@ class BatchResult(_Caching[SampleResult]):
         It has `status` in place of `ignored`, and its labels are text.
         """
         return self._matches() if callable(self._matches) else self._matches
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Read what is in a store, since the pickle may be loaded where that is not."""
+        truths, inferences = loaded(self.batch.ground_truths), loaded(self.batch.inferences)
+        batch = replace(self.batch, ground_truths=truths, inferences=inferences)
+        state = super().__getstate__() | {"batch": batch, "metrics": loaded(self.metrics)}
+        if self._results is None:
+            state["matches"] = state["_matches"] = loaded(self.matches)
+        return state
 
     def match_rows(self, rows: Ints) -> Ints:
         """Return the rows of `matches` that belong to these samples."""

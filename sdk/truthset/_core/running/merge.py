@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from truthset._core.running.assembly import assemble
 from truthset._core.running.plan import Plan, is_unused_inference_warning
 from truthset._core.running.scoring import score
 from truthset._core.running.shards import MergedTests, differing_rows, shard_name
+from truthset._core.store.parts import StoredInferences
 from truthset._core.store.store import Store
 from truthset._core.tasks import NO_TASK
 from truthset_evaluators.evaluator import Evaluator, is_rescored_on_merge, works_on_batches
@@ -30,8 +32,10 @@ from truthset_schemas.classes import class_name, short_name
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.joining import concatenate
+from truthset_schemas.columns.lazy import loaded
 from truthset_schemas.errors import (
     InputError,
+    StoreError,
     TruthsetWarning,
     UsageError,
     counted,
@@ -121,7 +125,7 @@ def merge(
     merged_tests = MergedTests(shards, name, interleaved, drop_repeats)
     plan, sources = _plan_of(merged_tests, tests)
     scored = [run_of(shard)[0].scored.results for shard in shards]
-    batch = plan.batch(concatenate([result.batch.inferences for result in scored]).take(sources))
+    batch = plan.batch(_joined_inferences(scored, destination).take(sources))
     notes = [*plan.index.warnings, *merged_tests.warnings]
     # A stored subclass is opened as its base class, which may score differently.
     is_original = _evaluator_name(info.evaluator) == _evaluator_name(class_name(type(evaluator)))
@@ -170,6 +174,19 @@ def merge(
     for warning in merged.warnings:
         warnings.warn(warning, TruthsetWarning, stacklevel=3)
     return merged
+
+
+def _joined_inferences(shards: Sequence[BatchResult], store: Store | None) -> Column:
+    """Refer to the parts that the store has. Only those of a large run stay out of memory."""
+    columns = [shard.batch.inferences for shard in shards]
+    root = None if store is None else store.path
+    stored = [one for one in columns if isinstance(one, StoredInferences) and one.root == root]
+    if len(stored) < len(columns):
+        return concatenate(list(map(loaded, columns)))
+    with contextlib.suppress(StoreError):  # A shard in memory may have been deleted from it.
+        if parts.is_large(joined := StoredInferences.joined(stored, is_held=False)):
+            return joined
+    return StoredInferences.joined(stored, is_held=True)
 
 
 def _added_metadata(shards: Sequence[Evaluation], sources: Ints) -> Column | None:

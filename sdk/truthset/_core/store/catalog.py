@@ -122,7 +122,7 @@ class Catalog:
         ]
 
     def read_case(self, record: Record) -> TestCase[Any, Any]:
-        return read_case(self.root, record)
+        return read_case(rows_entry(self.root, record["id"]), record)
 
     def pinned(self, suite: Record) -> list[Record]:
         """Return the records of the case versions that a version of a suite pins."""
@@ -276,16 +276,16 @@ def describe_case(case: TestCase[Any, Any]) -> dict[str, Any]:
 
 
 def read_case(
-    root: Path, described: Mapping[str, Any], *, is_lazy: bool = False
+    entry: Entry, described: Mapping[str, Any], *, is_lazy: bool = False
 ) -> TestCase[Any, Any]:
-    """Inverse of `describe_case`. The case has a version if the description has one.
+    """Inverse of `describe_case`, given its rows. It has a version if the description has one.
 
     If it `is_lazy`, its ground truths are read when they are needed.
     """
     stated = described.get("format")
     choices = (ReaderChoice("format", stated, assumed=False),) if stated else ()
     origin = Provenance(described["path"], choices=choices)
-    entry, whole = rows_entry(root, described["id"]), None
+    whole = None
     if cut_from := entry.manifest.get("whole"):
         whole = Whole(cut_from["name"], partial(_read_rows, entry, "whole", cut_from["id"], origin))
     content = _read_rows(entry, "samples", described["id"], origin, whole, is_lazy)

@@ -21,6 +21,7 @@ from truthset_schemas.columns.column import Column, fingerprint
 from truthset_schemas.columns.lazy import Deferred, loaded
 
 _CODED = ("source_field", "target_field", "source_label", "target_label", "status")
+_GROUP_BYTES = 2**20  # The least that is read of a part, when a few samples are asked for.
 
 
 class StoredMatches(Deferred):
@@ -55,7 +56,7 @@ class Draft:
             "part_row": build.numbers(np.arange(count)),
             "inference": inferences,
         }
-        tables = {"samples": self.stage(build.records(fields, count))}
+        tables = {"samples": self.stage(build.records(fields, count), _GROUP_BYTES)}
         manifest = {"memory_bytes": inferences.array.nbytes}
         return part_id, [NewEntry(part_entry(self.root, part_id).folder, manifest.copy, tables)]
 
@@ -77,10 +78,10 @@ class Draft:
         table = build.records(keys | loaded(matches).fields(), count)
         return StoredMatches(evaluation_id, self.stage(table))
 
-    def stage(self, rows: Column | Table) -> Table:
+    def stage(self, rows: Column | Table, group_bytes: int | None = None) -> Table:
         """Write a table, under a name that a second attempt at it does not share."""
         with writing(self.root):
-            return write_table(self.folder, os.urandom(8).hex(), rows)
+            return write_table(self.folder, os.urandom(8).hex(), rows, group_bytes)
 
 
 @contextlib.contextmanager

@@ -54,6 +54,18 @@ class Entry:
         described = self.manifest["tables"].items()
         return {name: Table(self.folder, name, facts) for name, facts in described}
 
+    @property
+    def size(self) -> int:
+        """The bytes of its tables."""
+        return sum(table.facts["bytes"] for table in self.tables.values())
+
+    def in_memory(self) -> Entry:
+        """Return a copy that has the bytes of its tables, and so outlives its folder."""
+        copy = Entry(self.folder)
+        copy.manifest = self.manifest
+        copy.tables = {name: table.in_memory() for name, table in self.tables.items()}
+        return copy
+
     def has(self, table: str) -> bool:
         return table in self.manifest["tables"]
 

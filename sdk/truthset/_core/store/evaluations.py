@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -25,15 +26,12 @@ from truthset._core.results.run import Origin, Run
 from truthset._core.results.run_data import Reported, RunInfo, Scored, Summary
 from truthset._core.results.sample_index import gather
 from truthset._core.results.view_tables import parts_of
-from truthset._core.store.catalog import (
-    read_case,
-    rows_entry,
-)
+from truthset._core.store.catalog import read_case, rows_entry
 from truthset._core.store.drafts import StoredMatches
 from truthset._core.store.entry import MANIFEST, Entry
 from truthset._core.store.folder import EVALUATIONS
 from truthset._core.store.merging import tests_of
-from truthset._core.store.parts import StoredInferences, parts_in
+from truthset._core.store.parts import Parts, StoredInferences, parts_in
 from truthset._core.store.tables import Table
 from truthset_evaluators.code_hash import has_changed
 from truthset_evaluators.evaluator import Evaluator
@@ -48,6 +46,8 @@ from truthset_schemas.columns.parts import chain
 from truthset_schemas.errors import TruthsetWarning, UsageError, memory_errors
 from truthset_schemas.plot import Plot
 from truthset_schemas.results import BatchResult, batch_of
+
+_MAX_BYTES_IN_MEMORY = 64 * 2**20  # Of the files of an open evaluation.
 
 
 def match_table_name(number: int) -> str:
@@ -93,18 +93,21 @@ class StoredRun:
             return sample_ids, chain([fields["inference"]])
         numbers, part_ids = arrays.codes_of(fields["part_id"].array)
         rows = arrays.to_numpy(fields["part_row"].array)
+        entries = {part.folder.name: part for part in self.parts}
         with self.entry.file("samples").reading():
-            return sample_ids, StoredInferences(self._root, part_ids, numbers, rows)
+            whole = Parts([entries[part_id] for part_id in part_ids])
+            return sample_ids, StoredInferences(self._root, part_ids, numbers, rows, whole=whole)
 
     def evaluation(self, evaluator: object) -> Evaluation:
         """Open the evaluation. Its columns are read when they are needed."""
-        reported = Reported(self.score, self._summaries, self._plots)
+        own = copy.copy(self)  # A store keeps this object, but not what the evaluation reads.
+        reported = Reported(self.score, own._summaries, own._plots)
         origin = Origin(self._root, partial(tests_of, self._root, self.entry.manifest))
         if evaluator is None:
             recreated = partial(recreate, self.info)
-            return Evaluation(Run(self.info, recreated, self._scored, reported, origin))
+            return Evaluation(Run(self.info, recreated, own._scored, reported, origin))
         given = accept_evaluator(self.info, evaluator)
-        run, note = _with_evaluator(Run(self.info, given, self._scored, reported, origin), given)
+        run, note = _with_evaluator(Run(self.info, given, own._scored, reported, origin), given)
         if note is not None:
             warnings.warn(note, TruthsetWarning, stacklevel=3)
         return Evaluation(run)
@@ -117,11 +120,20 @@ class StoredRun:
             return {}
         return tables.plots_from(self.entry.table("plots"), self.info.is_suite)
 
+    def _keep_if_small(self) -> None:
+        """Read a small evaluation's files, so that it outlives them. This decodes nothing."""
+        entries = self.entry, *self.cases.values(), *self.parts
+        if sum(entry.size for entry in entries) <= _MAX_BYTES_IN_MEMORY:
+            self.entry = self.entry.in_memory()
+            self.cases = {case_id: rows.in_memory() for case_id, rows in self.cases.items()}
+            self.parts = [part.in_memory() for part in self.parts]
+
     @memory_errors("loading an evaluation")
     def _scored(self) -> Scored:
+        self._keep_if_small()
         fields = self.entry.file("samples").column().fields()
         described = self.entry.manifest["cases"]
-        cases = [read_case(self._root, case, is_lazy=True) for case in described]
+        cases = [read_case(self.cases[case["id"]], case, is_lazy=True) for case in described]
         codes, case_ids = arrays.codes_of(fields["case_id"].array)
         case_numbers = np.array(list(map(self.case_ids.index, case_ids)))[codes]
         case_rows = arrays.to_numpy(fields["case_row"].array)

@@ -17,6 +17,7 @@ from truthset_native import Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import Encoded
+from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.lazy import Lazy, loaded
 from truthset_schemas.columns.parts import Chain, parts_of
@@ -37,7 +38,7 @@ def parts_in(root: Path, entry: Entry) -> list[Entry]:
 
 def read_part(root: Path, part_id: str) -> Column:
     """Return a part's inferences, which are read when they are needed."""
-    return part_entry(root, part_id).file("samples").column().fields()["inference"]
+    return Parts([part_entry(root, part_id)])
 
 
 def places_of(parts: Sequence[tuple[str, int]]) -> tuple[list[str], Ints]:
@@ -56,10 +57,39 @@ def stored_inferences(
     return StoredInferences(root, list(numbers), codes, np.asarray(rows, np.int64), held)
 
 
+class Parts(Chain):
+    """The inferences of whole parts. To get some rows, it reads only the groups that have them."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries = entries
+        super().__init__([one.file("samples").column().fields()["inference"] for one in entries])
+
+    @cached_property
+    def _groups(self) -> Chain:
+        groups = (group for entry in self.entries for group in entry.file("samples").groups())
+        return Chain([group.fields()["inference"] for group in groups])
+
+    def take(self, rows: Ints) -> Column:
+        return self._groups.take(rows)
+
+    def values_at(self, rows: Ints) -> list[Any]:
+        return self._groups.values_at(rows)
+
+    def positions(self, numbers: Ints, rows: Ints) -> Ints:
+        """Return where some rows of some of the parts are in this column."""
+        return self._offsets[numbers] + rows
+
+    def row_bytes(self) -> Floats:
+        """Return the mean size in memory of an inference in each part, without reading any."""
+        sizes = np.array([entry.manifest["memory_bytes"] for entry in self.entries], np.float64)
+        return sizes / np.diff(self._offsets)
+
+
 class StoredInferences(Chain):
     """Inferences that know where they are stored, so that a new evaluation can refer to them.
 
-    Inference `i` is in the part `part_ids[numbers[i]]`, at `rows[i]`.
+    Inference `i` is in the part `part_ids[numbers[i]]`, at `rows[i]`. `whole` is those parts, if
+    they are open already.
     """
 
     def __init__(
@@ -69,18 +99,26 @@ class StoredInferences(Chain):
         numbers: Ints,
         rows: Ints,
         held: Column | None = None,
-        whole: Chain | None = None,
+        whole: Parts | None = None,
     ) -> None:
         self.root, self.part_ids, self.numbers, self.rows = root, part_ids, numbers, rows
         self.held, self._whole = held, None
         if held is None and len(rows):
-            self._whole = whole or Chain([read_part(root, part_id) for part_id in part_ids])
+            self._whole = whole or Parts([part_entry(root, part_id) for part_id in part_ids])
             super().__init__(list(self._blocks(self._whole)))
         else:
             super().__init__([Column.of([])] if held is None else parts_of(held))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredInferences, (self.root, *self.used(), self.rows, self.held)
+
+    @classmethod
+    def joined(cls, columns: Sequence[StoredInferences], *, is_held: bool) -> StoredInferences:
+        """Return several of one store end to end, and in memory too if `is_held`."""
+        root, rows = columns[0].root, np.concatenate([column.rows for column in columns])
+        part_ids = [column.part_ids[number] for column in columns for number in column.numbers]
+        held = concatenate(list(map(loaded, columns))) if is_held else None
+        return stored_inferences(root, part_ids, rows, held)
 
     def used(self) -> tuple[list[str], Ints]:
         """Return `part_ids` and `numbers`, without the parts that no row is in."""
@@ -89,17 +127,14 @@ class StoredInferences(Chain):
 
     def row_bytes(self) -> Floats:
         """Return each row's share of the memory that its part takes, without reading any."""
-        part_ids, numbers = self.used()
-        manifests = (part_entry(self.root, part_id).manifest for part_id in part_ids)
-        shares = [one["memory_bytes"] / one["tables"]["samples"]["rows"] for one in manifests]
-        return np.array(shares, np.float64)[numbers]
+        if self._whole is None:
+            return np.full(len(self), loaded(self).array.nbytes / max(len(self), 1))
+        return self._whole.row_bytes()[self.numbers]
 
-    def _positions(self, whole: Chain) -> Ints:
-        return arrays.offsets_of(list(map(len, whole.parts)))[self.numbers] + self.rows
-
-    def _blocks(self, whole: Chain) -> Iterator[Column]:
+    def _blocks(self, whole: Parts) -> Iterator[Column]:
         """Split the rows where each part is first used, and keep each block to a part's length."""
-        positions, longest = self._positions(whole), max(map(len, whole.parts))
+        positions = whole.positions(self.numbers, self.rows)
+        longest = max(map(len, whole.parts))
         firsts = np.sort(np.unique(self.numbers, return_index=True)[1]).tolist()
         for first, last in pairwise([*firsts, len(positions)]):
             for start in range(first, last, longest):
@@ -110,7 +145,12 @@ class StoredInferences(Chain):
     def _read(self) -> Encoded:
         if self._whole is None:
             return super()._read()
-        return _Rows(self._whole, self._positions(self._whole))._read()
+        return _Rows(self._whole, self._whole.positions(self.numbers, self.rows))._read()
+
+    def values_at(self, rows: Ints) -> list[Any]:
+        if self._whole is None:
+            return super().values_at(rows)
+        return self._whole.values_at(self._whole.positions(self.numbers[rows], self.rows[rows]))
 
     def take(self, rows: Ints) -> Column:
         places = self.part_ids, self.numbers[rows], self.rows[rows]

@@ -22,7 +22,7 @@ from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.tables import as_table, from_table
 from truthset_schemas.errors import StoreError, memory_errors
 
-_WIDE = "wide_integers"
+_WIDE, _GROUP_ROWS = "wide_integers", "group_rows"
 READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError)
 _CHUNK_SIZE = 2**20
 _GROUP_BYTES = 128 * 2**20  # Writing a group of rows takes about as much memory again.
@@ -38,9 +38,17 @@ class Table:
         self._is_verified = is_verified
         # Parquet's footer, by the size of the file. Parsing it costs more than reading one column.
         self._footers: dict[int, Any] = {}
+        self._content: pa.Buffer | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_footers": {}}
+        return vars(self) | {"_footers": {}, "_content": None}
+
+    def in_memory(self) -> Table:
+        """Return a copy that has the file's bytes, and so outlives the file."""
+        copy = Table(self.folder, self.name, self.facts)
+        with contextlib.suppress(OSError), copy._source() as source:  # Its first use says why.
+            copy._content = source.read_buffer()
+        return copy
 
     @property
     def path(self) -> Path:
@@ -52,8 +60,8 @@ class Table:
     def verified(self) -> Path:
         """Return the path, after verifying the checksum."""
         if not self._is_verified:
-            with self.reading():
-                if _checksum(self.path) != self.facts["crc32"]:
+            with self.reading(), self._source() as source:
+                if _checksum(source) != self.facts["crc32"]:
                     raise ValueError("its checksum is wrong")
             self._is_verified = True
         return self.path
@@ -90,13 +98,24 @@ class Table:
         """Return the rows, of which each field is read only when it is needed."""
         return lazy.Deferred(*self.reader())
 
+    def groups(self) -> list[Column]:
+        """Return the same rows as columns that can each be read without the others."""
+        count, layout, read = self.reader()
+        size = self.facts.get(_GROUP_ROWS, count)
+        if size >= count:
+            return [lazy.Deferred(count, layout, read)]
+        return [
+            lazy.Deferred(min(size, count - start), layout, partial(self.read, layout, group=group))
+            for group, start in enumerate(range(0, count, size))
+        ]
+
     def reader(
         self, *, without: Sequence[str] = (), coded: Sequence[str] = ()
     ) -> tuple[int, Layout, Callable[[lazy.Path], pa.Array]]:
         """Return what a `Deferred` takes. `coded` fields that are text are read as dictionaries."""
         layout, count = self._new_layout(), self.facts.get("rows")
         if count is None:  # Format 1 did not record it.
-            with self._open() as file:
+            with self._parquet() as file:
                 count = file.metadata.num_rows
         fields = dict(zip(layout.names, layout.parts, strict=True))
         kept = {name: part for name, part in fields.items() if name not in without}
@@ -105,25 +124,36 @@ class Table:
         return count, layout, partial(self.read, layout, coded=texts)
 
     @memory_errors("loading a table of a store")
-    def read(self, layout: Layout, path: lazy.Path, coded: Sequence[str] = ()) -> pa.Array:
+    def read(
+        self, layout: Layout, path: lazy.Path, coded: Sequence[str] = (), group: int | None = None
+    ) -> pa.Array:
         """Read the columns of a layout or, with a `path`, just one child at any depth."""
         names, part = [], layout
         for place in path:
             names.append(part.column_names[place])
             part = part.parts[place]
-        with self._open(coded) as file:
+        with self._parquet(coded) as file:
             wanted = [".".join(names)] if names else list(layout.column_names)
-            array = from_table(file.read(wanted), layout).array
+            table = file.read(wanted) if group is None else file.read_row_group(group, wanted)
+            array = from_table(table, layout).array
             for name in names:  # A name with a dot in it may have selected others too.
                 array = array.flatten()[array.type.get_field_index(name)]
             return array
 
+    def open(self) -> pa.NativeFile:
+        """Return a reader of the file's bytes, after verifying their checksum."""
+        self.verified()
+        with self.reading():
+            return self._source()
+
+    def _source(self) -> pa.NativeFile:
+        return _open_file(self.path) if self._content is None else pa.BufferReader(self._content)
+
     @contextlib.contextmanager
-    def _open(self, coded: Sequence[str] = ()) -> Iterator[Any]:
-        """`arrays.arrow_stream` says why the source is not a Python file."""
+    def _parquet(self, coded: Sequence[str] = ()) -> Iterator[Any]:
         import pyarrow.parquet
 
-        with self.reading(), pa.OSFile(os.fsencode(self.verified())) as source:
+        with self.reading(), self.open() as source:
             footer = self._footers.get(source.size())
             file = pyarrow.parquet.ParquetFile(source, metadata=footer, read_dictionary=list(coded))
             self._footers[source.size()] = file.metadata
@@ -151,44 +181,52 @@ def reading(folder: Path, file: str) -> Iterator[None]:
 def damaged(path: Path, error: Exception) -> StoreError:
     if not path.parent.exists():
         return StoreError(f"{path.parent} has been deleted")
-    return StoreError(f"{path} is damaged or missing: {getattr(error, 'strerror', None) or error}")
+    number = getattr(error, "errno", None)  # Arrow's own text repeats the path.
+    return StoreError(f"{path} is damaged or missing: {os.strerror(number) if number else error}")
 
 
-def write_table(folder: Path, name: str, rows: Column | Table) -> Table:
+def write_table(
+    folder: Path, name: str, rows: Column | Table, group_bytes: int | None = None
+) -> Table:
     """Write some rows to a new file, or copy another table to it, and sync it."""
     path = folder / f"{name}.parquet"
     with path.open("wb") as file:
         if isinstance(rows, Table):
-            with rows.reading():
-                original = rows.verified().open("rb")
-            with original:
+            with rows.open() as original:
                 shutil.copyfileobj(original, file, _CHUNK_SIZE)
         else:
-            _write_parquet(file, rows := lazy.loaded(rows))
+            rows = lazy.loaded(rows)
+            fitting = len(rows) * (group_bytes or _GROUP_BYTES) // (rows.array.nbytes + 1)
+            _write_parquet(file, rows, group_rows := min(2**20, 1 + fitting))
         file.flush()
         sync(file.fileno())
-        size = file.tell()
     if isinstance(rows, Table):
         return Table(folder, name, rows.facts, is_verified=True)
-    facts = {
-        "bytes": size,
-        "crc32": _checksum(path),
-        "rows": len(rows),
-        "layout": rows.layout.to_json(),
-        _WIDE: list(wide_places(rows.array, rows.layout)),
-    }
+    with _open_file(path) as written:
+        facts = {
+            "bytes": written.size(),
+            "crc32": _checksum(written),
+            "rows": len(rows),
+            _GROUP_ROWS: min(group_rows, len(rows)),
+            "layout": rows.layout.to_json(),
+            _WIDE: list(wide_places(rows.array, rows.layout)),
+        }
     return Table(folder, name, facts, is_verified=True)
 
 
-def _checksum(path: Path) -> str:
+def _open_file(path: Path) -> pa.NativeFile:
+    """`arrays.arrow_stream` says why this is not a Python file."""
+    return pa.OSFile(os.fsencode(path))
+
+
+def _checksum(source: pa.NativeFile) -> str:
     checksum = 0
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK_SIZE):
-            checksum = zlib.crc32(chunk, checksum)
+    while chunk := source.read(_CHUNK_SIZE):
+        checksum = zlib.crc32(chunk, checksum)
     return f"{checksum:08x}"
 
 
-def _write_parquet(file: Any, table: Column) -> None:
+def _write_parquet(file: Any, table: Column, group_rows: int) -> None:
     """Write with Parquet's own types alone, so that every reader sees the same ones."""
     import pyarrow.parquet
 
@@ -197,7 +235,7 @@ def _write_parquet(file: Any, table: Column) -> None:
         arrow,
         file,
         compression="snappy",
-        row_group_size=min(2**20, 1 + len(arrow) * _GROUP_BYTES // (arrow.nbytes + 1)),
+        row_group_size=group_rows,
         # Dictionary encoding of coordinates and scores is slow, and saves little.
         use_dictionary=[
             path for field in arrow.schema for path in _dictionary_columns(field.type, field.name)
