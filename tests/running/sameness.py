@@ -19,3 +19,4 @@ def use_parts_of(size, monkeypatch):
     """Make parts this many bytes, so that a small run is scored as a large one is."""
     for module in ("running.parts", "running.inference", "store.inferences"):
         monkeypatch.setattr(f"truthset._core.{module}.PART_BYTES", size)
+    monkeypatch.setattr("truthset._core.store.evaluations._MAX_BYTES_IN_MEMORY", size)

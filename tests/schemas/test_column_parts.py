@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_round_trips import assert_same, ground_truths
@@ -66,3 +67,16 @@ def test_only_the_fields_and_parts_that_are_needed_are_read():
 def test_coded_and_plain_text_join():
     coded = build.coded_texts(np.array([1, -1]), ["a", "b"])
     assert list(concatenate([coded, build.nulls(1), build.texts(["c"])])) == ["b", None, None, "c"]
+
+
+def test_scattered_rows_do_not_keep_their_parts_in_memory(monkeypatch):
+    monkeypatch.setattr("truthset_schemas.columns.parts._RECENT_BYTES", 0)
+    layout, before, used = build.numbers(np.arange(1)).layout, pa.total_allocated_bytes(), []
+
+    def read(number, path):
+        used.append(pa.total_allocated_bytes() - before)
+        return pa.repeat(number, 10_000)
+
+    column = chain([Deferred(10_000, layout, partial(read, number)) for number in range(20)])
+    assert list(column.take(np.arange(19, -1, -1) * 10_000)) == list(range(19, -1, -1))
+    assert max(used) < 2 * 80_000

@@ -9,7 +9,7 @@ import pytest
 import truthset as ts
 from running.sameness import assert_same, use_parts_of
 from support import ROOT, highway
-from truthset._core.store import drafts, evaluations
+from truthset._core.store import drafts
 from truthset.evaluators import DetectionEvaluator
 
 CASE, PREDICTIONS = highway(24)
@@ -26,7 +26,6 @@ def store(tmp_path):
 @pytest.fixture
 def _large(monkeypatch):
     use_parts_of(700, monkeypatch)
-    monkeypatch.setattr(evaluations, "_MAX_BYTES_IN_MEMORY", 0)
 
 
 def scored(store=None, model=MODEL, case=CASE):
@@ -76,7 +75,6 @@ def test_a_pickled_evaluation_needs_no_store(store, is_opened):
     evaluation, expected = scored(store), scored()
     if is_opened:
         evaluation = opened(store, evaluation.id)
-        assert evaluation.metrics
     pickled = pickle.dumps((evaluation, evaluation.where(FOG), evaluation.to_case("all")))
     shutil.rmtree(store.path)
     whole, fog, case = pickle.loads(pickled)
@@ -103,6 +101,17 @@ def test_a_merge_in_memory_needs_no_store(store, request):
     merged = ts.merge([scored(store)])
     shutil.rmtree(store.path)
     assert_same(merged, scored())
+
+
+@pytest.mark.usefixtures("_large")
+def test_deleting_an_evaluation_does_not_harm_a_run_that_scores_it_again(store):
+    class Deleting(ts.Evaluator):
+        def evaluate_sample(self, sample, ground_truth, inference):
+            store.delete(*store.evaluations())
+            return ts.SampleResult(score=len(inference.objects))
+
+    again = ts.evaluate(opened(store, scored(store).id), CASE, Deleting(), store=store)
+    assert [one.inference for one in store.evaluation(again.id)] == list(PREDICTIONS)
 
 
 def test_a_few_samples_are_read_without_the_rest_of_their_parts(store, monkeypatch):

@@ -31,14 +31,14 @@ class Chain(Lazy):
         self.parts, self._declared_type = list(parts), declared
         self._offsets = arrays.offsets_of(list(map(len, parts)))
         super().__init__(int(self._offsets[-1]))
-        self._recent: dict[int, Column] = {}
+        self._recent: dict[int, tuple[Column, int]] = {}  # With their sizes in bytes.
         self._fields: dict[str, Column] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_encoded": None, "_recent": {}, "_fields": None}
 
     def _read(self) -> Encoded:
-        parts = [self._recent.get(number, part) for number, part in enumerate(self.parts)]
+        parts = [self._recent.get(at, (part,))[0] for at, part in enumerate(self.parts)]
         joined = concatenate(list(map(loaded, parts)), self._declared_type)
         return joined.array, joined.layout
 
@@ -72,16 +72,14 @@ class Chain(Lazy):
         """Ascending rows from many parts stay lazy. Others are read now."""
         if self._encoded is not None:
             return loaded(self).take(rows)
-        groups = list(self._by_part(rows)) or [(0, rows, rows)]
-        is_ascending = (np.diff(rows) >= 0).all()
-        if is_ascending and len(groups) > 2:
-            parts = [self.parts[number].take(local) for number, _, local in groups]
-            return Chain(parts, self._declared_type)
-        pieces = [self._part(number).take(local) for number, _, local in groups]
-        joined = concatenate(pieces, self._declared_type)
-        if is_ascending:
-            return joined
-        return joined.take(np.argsort(np.concatenate([places for _, places, _ in groups])))
+        if (np.diff(rows) < 0).any():
+            distinct, places = np.unique(rows, return_inverse=True)
+            return loaded(self.take(distinct)).take(places)
+        groups = [(at, local) for at, _, local in self._by_part(rows)] or [(0, rows)]
+        if len(groups) > 2:  # Slices of loaded parts would keep them all in memory.
+            return Chain([self.parts[at].take(local) for at, local in groups], self._declared_type)
+        pieces = [self._part(at).take(local) for at, local in groups]
+        return concatenate(pieces, self._declared_type)
 
     def _by_part(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
         """Yield each needed part's number, the places of its rows in `rows`, and those rows."""
@@ -96,17 +94,15 @@ class Chain(Lazy):
     def _part(self, number: int) -> Column:
         if not isinstance(self.parts[number], Lazy):
             return self.parts[number]
-        part = self._recent.get(number)
-        part = loaded(self.parts[number]) if part is None else part
+        if (found := self._recent.get(number)) is None:
+            found = (part := loaded(self.parts[number])), part.array.nbytes
         with _RECENT_LOCK:
             recent = self._recent
             recent.pop(number, None)
-            recent[number] = part
-            while (
-                len(recent) > 1 and sum(one.array.nbytes for one in recent.values()) > _RECENT_BYTES
-            ):
+            recent[number] = found
+            while len(recent) > 1 and sum(size for _, size in recent.values()) > _RECENT_BYTES:
                 del recent[next(iter(recent))]
-        return part
+        return found[0]
 
 
 def _fields_of(

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from truthset._core.results.tracking import Tags
@@ -180,3 +181,8 @@ class Reported:
     score: float | None
     load_summaries: Callable[[], Mapping[str | None, Summary]]
     load_plots: Callable[[], Mapping[str | None, Sequence[Plot]]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Read them now, since the pickle may be loaded where the store is not."""
+        loaders = (partial(dict, load()) for load in (self.load_summaries, self.load_plots))
+        return Reported, (self.score, *loaders)

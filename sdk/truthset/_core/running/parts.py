@@ -101,6 +101,7 @@ def _spans(shares: Floats) -> list[Span]:
 def written(draft: Draft, inferences: Column) -> StoredInferences:
     """Return the inferences as parts of the store. Those that it lacks are written one by one."""
     if isinstance(inferences, StoredInferences) and inferences.root == draft.root:
+        draft.claim(inferences.used()[0])
         return inferences
     pieces = (inferences.take(np.arange(*span)) for span in spans_by_size(inferences))
     parts = [(draft.write_inferences(piece), len(piece)) for piece in pieces]

@@ -19,8 +19,6 @@ from truthset_schemas.case_content import CaseContent
 from truthset_schemas.cases import TestCase, TestSuite, case_from_content, content_of, label_names
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.lazy import loaded
-from truthset_schemas.columns.parts import parts_of
 from truthset_schemas.errors import InputError, counted, listed
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.models import (
@@ -46,8 +44,7 @@ def kept_from(evaluation: Evaluation, plan: Plan, *, trust_ids: bool) -> Kept:
     info, scored = run.info, run.scored
     rows = np.arange(len(scored.results)) if picked is None else picked
     inferences = scored.results.batch.inferences
-    pieces = parts_of(inferences.take(rows))
-    rows = rows[np.concatenate([loaded(piece).valid() for piece in pieces])]
+    rows = rows[inferences.take(rows).valid()]
     title = f"{'' if picked is None else 'this part of '}evaluation {info.id}"
     if not len(rows):
         raise InputError(f"{title} has no inferences to score again")

@@ -62,9 +62,12 @@ class Draft:
 
     def has_part(self, part_id: str) -> bool:
         """Claim a part, and then return whether the store has it intact."""
-        entry = part_entry(self.root, part_id)
-        claim(self.root, self.folder, [entry.folder])
-        return entry.is_intact()
+        self.claim([part_id])
+        return part_entry(self.root, part_id).is_intact()
+
+    def claim(self, part_ids: Sequence[str]) -> None:
+        """Keep parts from `gc` and `delete`, for as long as the draft lasts."""
+        claim(self.root, self.folder, [part_entry(self.root, one).folder for one in part_ids])
 
     def write_matches(
         self, evaluation_id: str, sample_ids: Sequence[str], match_counts: Ints, matches: Column

@@ -13,7 +13,7 @@ import numpy as np
 
 from truthset._core.store.entry import MANIFEST, Entry
 from truthset._core.store.folder import PARTS
-from truthset_native import Floats, Ints
+from truthset_native import Bools, Floats, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import Encoded
@@ -151,6 +151,14 @@ class StoredInferences(Chain):
         if self._whole is None:
             return super().values_at(rows)
         return self._whole.values_at(self._whole.positions(self.numbers[rows], self.rows[rows]))
+
+    def valid(self) -> Bools:
+        if self._whole is None or self._encoded is not None:
+            return super().valid()
+        positions = self._whole.positions(self.numbers, self.rows)
+        distinct, places = np.unique(positions, return_inverse=True)  # To read each part once.
+        pieces = parts_of(self._whole.take(distinct))
+        return np.concatenate([loaded(piece).valid() for piece in pieces])[places]
 
     def take(self, rows: Ints) -> Column:
         places = self.part_ids, self.numbers[rows], self.rows[rows]
