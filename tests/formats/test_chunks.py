@@ -194,6 +194,25 @@ def test_what_one_chunk_decides_holds_for_the_others(tmp_path, results):
         assert read_both(*files)[2] == expected
 
 
+@pytest.mark.parametrize("spooled", [False, True])
+def test_a_cases_hash_does_not_depend_on_which_nested_keys_each_chunk_has(tmp_path, spooled):
+    """As in CVAT's files, where each class has attributes of its own."""
+    early = many(30, image_id=2, attributes={"occluded": True, "parts": [{"x": 1}]})
+    late = many(30, attributes={"colour": "red", "occluded": False, "parts": [{"y": 2, "x": 3}]})
+    path = write_json(tmp_path / "gt.json", small_coco()[0] | {"annotations": early + late})
+    expected = content_of(read_coco(path)).hash
+    with in_chunks(600, spooled=spooled):
+        assert content_of(read_coco(path)).hash == expected
+
+
+def test_a_warning_about_the_text_is_given_once_for_all_chunks(tmp_path):
+    truth = small_coco()[0] | {"annotations": many(30, note="é")}
+    (path := tmp_path / "gt.json").write_text(json.dumps(truth, ensure_ascii=False), "cp1252")
+    with in_chunks(600):
+        (warning,) = content_of(read_coco(path)).provenance.warnings
+    assert "Windows-1252" in warning
+
+
 def test_a_bad_mask_in_one_chunk_leaves_only_the_boxes_of_all(tmp_path):
     results = many(30, segmentation=RLE) + many(1, segmentation="?", image_id=2)
     case = read_coco(small_coco()[0])

@@ -12,7 +12,7 @@ import pytest
 
 import truthset as ts
 from coco_reference import expects_awkward_files, pycocotools_on, random_files, summary_of
-from support import SMALL_COCO_MAP, small_coco, truthset_json, write_json
+from support import SMALL_COCO_MAP, small_coco, truthset, truthset_json, write_json
 from truthset import formats
 from truthset._tasks.detection.any_format import read_detections
 from truthset._tasks.detection.coco import repeats
@@ -104,6 +104,10 @@ def test_parquet_may_have_narrow_types_bytes_and_an_index():
         ({"part-2.json.tmp": "[", "log.txt": "done"}, "left out 'log.txt', 'part-2.json.tmp'"),
         ({"_part-2.json": [FIRST]}, "left out '_part-2.json'"),
         ({"part-2.json": ""}, "left out 'part-2.json': an empty file"),
+        ({"part-2.jsonl": "\n"}, "left out 'part-2.jsonl': an empty file"),
+        ({"part-2.jsonl.gz": []}, "left out 'part-2.jsonl.gz': an empty file"),
+        ({"rank1.json": [], "rank2.json": []}, "'rank2.json' is there, but none is numbered 0"),
+        ({"x-1.json": [], "x-2.json": []}, ""),
         ({"part-3.json": []}, "a shard may be missing: 'part-3.json' is there, but none is numb"),
         ({"part-1.json.gz": []}, "it has 'part-1' in more than one format"),
         ({"x-0-of-2.json": []}, "their names count 2, but there are 1"),
@@ -134,6 +138,8 @@ def test_the_ground_truth_may_lie_among_the_shards():
         ({"part-2.json": '[{"image_id": 1'}, r"part-2\.json: the JSON breaks off"),
         ({"part-2.parquet": "PAR1"}, r"part-2\.parquet: this Parquet file is damaged"),
         ({"part-2.parquet": [FIRST, FIRST | {"score": None}]}, r"2\.parquet: \[1\]\.score is null"),
+        ({"part-2.parquet": [FIRST | {"crop": b"\xff"}]}, r"2\.parquet: the column 'crop' cannot"),
+        ({"log.txt": "epoch 1 loss 0.3 time 4 5"}, r"no \.txt file .* give a glob: 'run.\*\.json'"),
         ({"part-2.jsonl": [FIRST, FIRST | {"image_id": 9}]}, r"2\.jsonl: \[1\]\.image_id is 9"),
     ],
 )
@@ -155,6 +161,29 @@ def test_unlike_files_for_the_same_images_are_pooled_with_a_warning_unless_a_glo
     save({"detr.json": [FIRST], "yolo.json": [FIRST | {"score": 0.3}]})
     assert "their results for 1 image were pooled" in warnings_of(read())
     assert (counts(found := read("run/*.json")), warnings_of(found)) == ([2, 0], "")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_shard"),
+    [
+        ("yolov{}", False),
+        ("epoch_{}", False),
+        ("epoch{}_rank0", False),
+        ("yolov8_rank{}", True),
+        ("part-0000{}-5e1f-c000", True),
+        ("{}", True),
+    ],
+)
+def test_a_number_in_a_name_may_be_a_models_and_not_a_shards(name, is_shard):
+    save({f"{name.format(n)}.json": [FIRST | {"score": 0.3 + n / 10}] for n in range(2)})
+    assert ("their results for 1 image were pooled" in warnings_of(read())) is not is_shard
+
+
+def test_the_command_says_to_quote_a_glob_that_the_shell_expanded():
+    save({"0.json": [FIRST], "1.json": [SECOND]})
+    done = truthset("evaluate", "detection", "gt.json", "run/0.json", "run/1.json")
+    assert done.returncode == 2
+    assert "'run/1.json'. If the shell expanded a glob, put it in quotes" in done.stderr
 
 
 def test_shards_that_are_datasets_each_have_their_own_ids():

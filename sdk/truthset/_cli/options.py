@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from truthset._tasks.options import parse_pairs
-from truthset_schemas.errors import InputError, ParameterError
+from truthset_schemas.errors import InputError, ParameterError, listed
 
 StoreOption = Annotated[
     Path | None,
@@ -123,6 +124,17 @@ def not_blank(option: typer.CallbackParam, name: str | None) -> str | None:
 
 class Command(TyperCommand):
     """A command that reports a `ParameterError` under the flag that sets the parameter."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the arguments. Spare ones that are files most likely come from a glob."""
+        ctx.allow_extra_args = True
+        if (spare := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            advice = ". If the shell expanded a glob, put it in quotes"
+            ctx.fail(
+                f"Got unexpected extra argument(s): {listed(spare, 3)}"
+                + advice * all(map(os.path.isfile, spare))
+            )
+        return spare
 
     def invoke(self, ctx: Any) -> Any:
         """Run the command."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from truthset._io.spelling import match_spellings
 from truthset_native import Ints
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.joining import concatenate
+from truthset_schemas.columns.joining import common_layout, concatenate, conformed
+from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import InputError, counted, listed
 
 _IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*SUFFIXES, '.npy')))})$", re.IGNORECASE)
@@ -43,9 +45,25 @@ def require_distinct(
 def concatenate_by_name(tables: Sequence[tuple[Mapping[str, Column], int]]) -> dict[str, Column]:
     """Join tables, given with their lengths, end to end. A column is null where it is absent."""
     return {
-        name: concatenate([own.get(name) or build.nulls(rows) for own, rows in tables])
+        name: _as_if_read_whole([own.get(name) or build.nulls(rows) for own, rows in tables])
         for name in dict.fromkeys(name for own, _ in tables for name in own)
     }
+
+
+def _as_if_read_whole(pieces: list[Column]) -> Column:
+    """Readers keep no order of keys for each row, so a case's hash must not gain one here."""
+    if any(_has_key_order(piece.layout) for piece in pieces):
+        return concatenate(pieces)
+    layout = _without_key_order(common_layout(pieces))
+    return concatenate([conformed(piece, layout) for piece in pieces])
+
+
+def _has_key_order(layout: Layout) -> bool:
+    return layout.has_keys or any(map(_has_key_order, layout.parts))
+
+
+def _without_key_order(layout: Layout) -> Layout:
+    return replace(layout, parts=tuple(map(_without_key_order, layout.parts)), has_keys=False)
 
 
 def by_file_name(names: Sequence[str], known: Sequence[str]) -> list[str]:

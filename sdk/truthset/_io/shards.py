@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import filecmp
 import glob
 import os
@@ -11,7 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from truthset._io.files import stem_of
+import numpy as np
+
+from truthset._io.files import open_stream, stem_of
 from truthset._io.folders import files_under, folders_in, is_clutter
 from truthset._io.spelling import to_nfc
 from truthset._io.table_paths import parse_table_path
@@ -23,6 +26,11 @@ _WILDCARD = re.compile(r"[*?]|\[.+?\]")
 _DIGITS = re.compile(r"([0-9]+)")
 _STATED_COUNT = re.compile(r"[0-9][-_]of[-_]([0-9]+)")  # As in part-00002-of-00008.
 _NAMELESS = ("", "part", "shard", "rank", "chunk", "data")
+_SHARD_NUMBER = re.compile(
+    r"(?i)^[0-9]{1,6}$|(?<![a-z])(part|shard|rank|chunk|data|worker|gpu)[-_.]?[0-9]+"
+)
+# Ranks and Spark's parts count from 0, so these are second.
+_SECOND = re.compile(r"(?i)(?<![a-z])(rank[-_.]?0*|part-0000)1(?![0-9]|[-_]of)")
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,12 @@ class Shards:
 
     @property
     def may_be_unrelated(self) -> bool:
-        """Whether these are a folder's files, whose names differ in more than their numbers."""
-        return self.path.is_dir() and len({_template(file.name) for file in self.files}) > 1
+        """Whether these are a folder's files, whose names differ in more than a shard's number.
+
+        `part-5` and `part-8` do not, but `yolov5` and `yolov8` do.
+        """
+        names = {_SHARD_NUMBER.sub("0", _without_ending(file.name)) for file in self.files}
+        return self.path.is_dir() and len(names) > 1
 
     def title(self, file: Path) -> str:
         """A shard's short name, for messages."""
@@ -154,7 +166,15 @@ def _reason_to_skip(file: Path, title: str, truth: str | None) -> str | None:
         return "names that begin with _ are not shards"
     if not is_shard(file):
         return f"a shard's name ends in {', '.join(_SUFFIXES)}, with or without .gz"
-    return "an empty file has no rows" if file.is_file() and not file.stat().st_size else None
+    return "an empty file has no rows" if file.is_file() and _is_blank(file) else None
+
+
+def _is_blank(file: Path) -> bool:
+    """For no rows, pandas writes a line end, and Spark a gzip file of nothing."""
+    head = np.empty(16, np.uint8)
+    with open_stream(file) as read_into:
+        count = read_into(head)
+    return count < len(head) and not head[:count].tobytes().removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _order(title: str) -> tuple[list[str | int], str]:
@@ -185,7 +205,8 @@ def _missing(titles: Sequence[str]) -> str | None:
         varying = [column for column in columns if len(set(column)) > 1]
         # Numbers that are mostly absent are offsets or ids, and not a count.
         if len(varying) == 1 and (last := varying[0][-1]) <= 2 * len(names):
-            absent = sorted(set(range(1, last)) - set(varying[0]))
+            first = 0 if _SECOND.search(names[0]) else 1
+            absent = sorted(set(range(first, last)) - set(varying[0]))
             if absent:
                 return f"{names[-1]!r} is there, but none is numbered {listed(absent)}"
     return None

@@ -210,7 +210,7 @@ class ChunkedJson:
             if self._is_list and chunk.separator is not None and position >= chunk.length:
                 return None, _Progress(first, chunk.text())
             raise self._error(chunk.stop - chunk.length + position, outcome.cause)
-        self.warnings += outcome.warnings
+        self._warn(outcome)
         roots = roots_of(outcome)
         if not self._is_list:
             lines = replace(roots, place=lambda row: f"[{first + row}]")
@@ -236,7 +236,10 @@ class ChunkedJson:
 
     def _add_object(self, roots: Values) -> None:
         self.objects.append(roots.members())
-        self.warnings += roots.tape.warnings
+        self._warn(roots.tape)
+
+    def _warn(self, tape: Tape) -> None:
+        self.warnings += [warning for warning in tape.warnings if warning not in self.warnings]
 
     def _error(self, offset: int, cause: str) -> InputError:
         """The error at an offset in the file, which is read again to count its lines."""

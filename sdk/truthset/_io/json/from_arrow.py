@@ -22,11 +22,8 @@ _INDEX = "__index_level_0__"  # pandas' row labels.
 
 def rows_of(path: Path, batch: pa.RecordBatch, first: int) -> Values:
     """Return each row as an object. `first` is the number of the first, for messages."""
-    try:
-        kept = [place for place, name in enumerate(batch.schema.names) if name != _INDEX]
-        rows = _Nodes(path, batch.select(kept).to_struct_array(), 0)
-    except pa.ArrowException as error:
-        raise InputError(f"{path}: a column cannot be read: {error}") from None
+    kept = [place for place, name in enumerate(batch.schema.names) if name != _INDEX]
+    rows = _Nodes(path, batch.select(kept).to_struct_array(), 0)
     starts = arrays.offsets_of(rows.sizes) + 1
     require_within(path, int(starts[-1]), MAX_VALUES, "values in a few rows")
     writer = _Writer(int(starts[-1]))
@@ -53,7 +50,7 @@ class _Nodes:
         sizes = np.ones(len(array), np.int64)
         if pa.types.is_struct(array.type):
             fields = zip(array.type, array.flatten(), strict=True)
-            self.members = {field.name: _Nodes(path, child, depth + 1) for field, child in fields}
+            self.members = {one.name: _member(path, one.name, own, depth) for one, own in fields}
             for member in self.members.values():
                 sizes += member.sizes
         elif pa.types.is_nested(array.type):
@@ -69,6 +66,13 @@ class _Nodes:
         if len(sizes) < len(self.valid):
             self.sizes = np.ones(len(self.valid), np.int64)
             self.sizes[self.valid] = sizes
+
+
+def _member(path: Path, name: str, array: pa.Array, depth: int) -> _Nodes:
+    try:
+        return _Nodes(path, array, depth + 1)
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: the column {name!r} cannot be read: {error}") from None
 
 
 def _as_scalars(array: pa.Array) -> pa.Array:

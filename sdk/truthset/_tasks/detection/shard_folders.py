@@ -18,6 +18,15 @@ def holds_shards(folder: Path) -> bool:
     return not any(map(_may_hold_labels, files_under(folder, [".txt", ".xml"])))
 
 
+def advice_on_shards(folder: Path) -> str:
+    """What to add to an error about a folder's label files, if it has shards too."""
+    shard = next(shards_under(folder), None)
+    if shard is None:
+        return ""
+    pattern = shard.with_name(f"*{shard.suffix}")
+    return f". To read shards such as {shard.name!r}, give a glob: '{pattern}'"
+
+
 def _may_hold_labels(file: Path) -> bool:
     """An empty text file may be an image's, with no predictions."""
     from truthset._tasks.detection.text_rows import form_of

@@ -137,7 +137,8 @@ def read_dataset(
 def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> Rows:
     """The annotations in the order of their images. Sorting by parts takes less memory."""
     search, pieces = RepeatSearch(gatherer, reading), []
-    for part in gatherer.parts(count):
+    # Nested keys are in the file's order, which parts would change, and the case's hash with it.
+    for part in gatherer.parts(count, whole=gatherer.has_nested_extras):
         rows = gatherer.gather(part).without_columns(reading.unreadable)
         pieces.append(rows.without_rows(search.rows_to_drop(part, rows)))
     search.report()

@@ -150,6 +150,7 @@ class Gatherer:
     def __init__(self, files: Sequence[RecordFile]) -> None:
         self.chunks: list[Chunk] = []
         self.row_count = 0
+        self.has_nested_extras = False
         self._spool: Spool[Rows] = Spool(sum(file.size for file in files))
         self._sorted: dict[int, int] = {}  # Where the spool has a chunk's rows in sample order.
         # The optional columns and the extras of all chunks, with no rows, so that parts are alike.
@@ -158,6 +159,7 @@ class Gatherer:
     def add(self, path: Path, place: Callable[[int], str], rows: Rows) -> Chunk:
         self.chunks.append(Chunk(path, place, self._spool.add(rows, rows.nbytes)))
         self.row_count += len(rows)
+        self.has_nested_extras |= any(column.layout.parts for column in rows.extras.values())
         for known, own in zip(self._columns, (rows.optional, rows.extras), strict=True):
             known.update({name: _nulls_like(own[name], 0) for name in own if name not in known})
         return self.chunks[-1]
@@ -171,9 +173,9 @@ class Gatherer:
         """Whether all the rows can be gathered at once."""
         return self._spool.is_in_memory and self.row_count <= MAX_WHOLE_ROWS
 
-    def parts(self, count: int) -> list[Part]:
-        """Divide `count` samples into parts, of which there is one if the rows are few."""
-        if self.is_small:
+    def parts(self, count: int, *, whole: bool = False) -> list[Part]:
+        """Divide `count` samples into parts. There is one with `whole`, or if the rows are few."""
+        if whole or self.is_small:
             return [Part(range(count), [(chunk, slice(None)) for chunk in self.chunks])]
         sizes = np.zeros(count, np.int64)
         for chunk in self.chunks:

@@ -22,7 +22,7 @@ from truthset._tasks.detection.boxes import Boxes, as_column
 from truthset._tasks.detection.coco.results import read_results, require_labels
 from truthset._tasks.detection.image_sets import find_samples, samples_by_name
 from truthset._tasks.detection.reading import Angles, JoinBy, Reading, Repeats, require_one_of
-from truthset._tasks.detection.shard_folders import holds_shards
+from truthset._tasks.detection.shard_folders import advice_on_shards, holds_shards
 from truthset._tasks.detection.text_rows import refuse_other_format
 from truthset._tasks.detection.yolo.box_rows import BOX_FORMATS, has_box_rows, read_box_rows
 from truthset._tasks.detection.yolo.numbering import (
@@ -209,7 +209,7 @@ def _files_by_sample(case: TestCase[Any, Any], reading: Reading) -> dict[int, Pa
             "rows of numbers and no image of that name"
         )
     if not files:
-        raise InputError(f"{folder}: it has no .txt file of predictions")
+        raise InputError(f"{folder}: it has no .txt file of predictions{advice_on_shards(folder)}")
     samples = find_samples(list(files), case, reading)
     require_distinct([case.sample_ids[sample] for sample in samples], str(folder))
     return dict(zip(samples, files.values(), strict=True))
