@@ -155,7 +155,7 @@ class PooledCheck(str):
 
 def joined_warnings(warnings: Iterable[str]) -> list[str]:
     """Return the warnings of a batch's parts without repeats, and then the counted ones."""
-    plain, counted, pooled = {}, dict[str, CountedWarning](), []
+    plain, counted, pooled = dict[str, None](), dict[str, CountedWarning](), []
     for warning in warnings:
         if isinstance(warning, PooledCheck):
             pooled.append(warning)

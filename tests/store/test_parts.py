@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 import pyarrow.parquet
 import pytest
-from upkeep import case_of, check_whole, score
+from upkeep import case_of, check_whole, interrupted_at, score
 
 import truthset as ts
 from support import BLANK, CountError, highway, score_coco, small_coco
@@ -284,11 +284,30 @@ def test_a_slice_of_a_stored_evaluation_reads_no_inference(store):
 
 def test_an_evaluation_that_is_mended_in_fewer_parts_keeps_no_others(store, split, monkeypatch):
     folder = store.path / "evaluations" / split.id
+    assert store.sql("SELECT count(inference) FROM samples").fetchall() == [(30,)]
     (folder / "matches-1.parquet").unlink()
     monkeypatch.undo()
     store.add(split)
     assert [file.name for file in folder.glob("matches*")] == ["matches.parquet"]
     assert list(store.evaluation(split.id)) == list(split)
+
+
+def test_a_part_that_is_mended_with_other_bytes_is_read_by_the_same_store(store, monkeypatch):
+    first = score(store, case_of(1, 2, 3), "first")
+    assert store.sql("SELECT count(inference) FROM samples").fetchall() == [(3,)]
+    (file,) = store.path.glob("parts/*/samples.parquet")
+    file.unlink()
+    monkeypatch.setattr("truthset._core.store.drafts._GROUP_BYTES", 1)
+    score(store, case_of(1, 2, 3), "second")
+    assert inferences(store.evaluation("first")) == inferences(first)
+
+
+def test_withdrawing_saved_inferences_ends_format_1(store):
+    score(store, case_of(1), version="1")
+    (marker := store.path / "truthset-store.json").write_text('{"format_version": 1}')
+    with pytest.raises(KeyboardInterrupt):
+        score(store, case_of(1), version="1", infer=interrupted_at(1), reset=True)
+    assert marker.read_text() == '{"format_version": 2}'
 
 
 def test_a_query_on_one_stored_evaluation_streams_its_parts(store, split):

@@ -11,14 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from truthset._core.store.syncing import write_synced
 from truthset._core.store.tables import READ_ERRORS, Table, damaged, reading
 from truthset_schemas.columns.column import Column
-from truthset_schemas.columns.layout import Layout
 from truthset_schemas.columns.lazy import loaded
-from truthset_schemas.columns.tables import from_table
 from truthset_schemas.errors import StoreError
 
 MANIFEST = "manifest.json"
@@ -109,10 +105,3 @@ def add_manifest(folder: Path, fields: Mapping[str, Any], tables: Mapping[str, T
 def _with_checksum(members: bytes) -> bytes:
     """Close a JSON object with a last member that is the checksum of the bytes before it."""
     return b'%b, "crc32": "%08x"}' % (members, zlib.crc32(members))
-
-
-def read_table(source: pa.NativeFile, layout: Layout) -> Column:
-    """Read a table. `arrays.arrow_stream` says why the source is not a Python file."""
-    import pyarrow.parquet
-
-    return from_table(pyarrow.parquet.ParquetFile(source).read(), layout)

@@ -120,8 +120,11 @@ class StoredRun:
             return {}
         return tables.plots_from(self.entry.table("plots"), self.info.is_suite)
 
-    def _keep_if_small(self) -> None:
+    def _open_files(self) -> None:
         """Read a small evaluation's files, so that it outlives them. This decodes nothing."""
+        # Shared files may have been mended since the store listed this evaluation.
+        self.cases = {case_id: rows_entry(self._root, case_id) for case_id in self.cases}
+        self.parts = parts_in(self._root, self.entry)
         entries = self.entry, *self.cases.values(), *self.parts
         if sum(entry.size for entry in entries) <= _MAX_BYTES_IN_MEMORY:
             self.entry = self.entry.in_memory()
@@ -130,7 +133,7 @@ class StoredRun:
 
     @memory_errors("loading an evaluation")
     def _scored(self) -> Scored:
-        self._keep_if_small()
+        self._open_files()
         fields = self.entry.file("samples").column().fields()
         described = self.entry.manifest["cases"]
         cases = [read_case(self.cases[case["id"]], case, is_lazy=True) for case in described]

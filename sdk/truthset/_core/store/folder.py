@@ -61,6 +61,13 @@ def check_format(root: Path) -> int | None:
     return version
 
 
+def upgrade(root: Path) -> None:
+    """Mark a store as of this format. Call it before writing what earlier releases cannot read."""
+    if check_format(root) != FORMAT_VERSION:
+        with staging_area(root) as staging:
+            _mark(root, staging)
+
+
 def _mark(root: Path, staging: Path) -> None:
     """Write the marker of a new store, or of one that is about to outgrow format 1."""
     if check_format(root) == 1:
@@ -104,9 +111,8 @@ def publish(root: Path, entries: list[NewEntry], *, within: Path | None = None) 
             folder.mkdir()
             tables |= {(folder, name): table for name, table in entry.tables.items()}
         written = dict(in_threads(lambda key: (key, _added(root, *key, tables[key])), tables))
-        has_parts = any(entry.folder.parent == root / PARTS for entry in entries)
-        if has_parts and check_format(root) != FORMAT_VERSION:
-            _mark(root, folders[0])
+        if any(entry.folder.parent == root / PARTS for entry in entries):
+            upgrade(root)
         for entry, folder in zip(entries, folders, strict=True):
             own = {name: written[folder, name] for name in entry.tables}
             add_manifest(folder, entry.manifest(), own)

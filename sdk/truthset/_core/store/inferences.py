@@ -19,7 +19,7 @@ import numpy as np
 
 from truthset._core.store.claims import claiming
 from truthset._core.store.drafts import Draft, drafting
-from truthset._core.store.folder import INFERENCES, NewEntry, names_in, publish, writing
+from truthset._core.store.folder import INFERENCES, NewEntry, names_in, publish, upgrade, writing
 from truthset._core.store.logs import Log
 from truthset._core.store.saved_index import INDEX_LOG, TABLE, Place, SavedIndex, values_at
 from truthset._core.store.syncing import make_folder, when_closed
@@ -119,6 +119,7 @@ class SavedInferences:
         """Invalidate the samples' saved inferences, so that they never mix with new ones."""
         if len(self.index):
             with self._saving, writing(self.root):
+                upgrade(self.root)
                 self._refer([(-1, key, "") for key in keys], [(None, -1)] * len(keys))
 
     def add(self, row: tuple[str, str, Any], number: int = -1) -> None:

@@ -14,13 +14,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from truthset._core.store.entry import read_table
 from truthset._core.store.locks import try_to_lock
 from truthset._core.store.syncing import sync
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.layout import Layout
-from truthset_schemas.columns.tables import as_table
+from truthset_schemas.columns.tables import as_table, from_table
 
 _HEADER = struct.Struct("<IQI")  # The sizes of the layout and of the table, and their CRC-32.
 _OPEN_HERE: set[Path] = set()  # A process does not see its own locks.
@@ -82,6 +81,8 @@ def read_abandoned(path: Path) -> list[Column] | None:
 
 
 def _frames(data: bytes) -> Iterator[Column]:
+    import pyarrow.parquet
+
     position = 0
     while position + _HEADER.size < len(data):
         layout_size, table_size, checksum = _HEADER.unpack_from(data, position)
@@ -91,4 +92,5 @@ def _frames(data: bytes) -> Iterator[Column]:
         if not layout_size or position > len(data) or zlib.crc32(body) != checksum:
             return
         layout = Layout.from_json(json.loads(body[:layout_size]))
-        yield read_table(arrays.arrow_stream(body[layout_size:]), layout)
+        table = pyarrow.parquet.ParquetFile(arrays.arrow_stream(body[layout_size:])).read()
+        yield from_table(table, layout)

@@ -74,6 +74,7 @@ class Store(Lookup):
         if not isinstance(evaluation, Evaluation) or run_of(evaluation)[1] is not None:
             raise UsageError(f"Store.add takes a whole Evaluation, not {shown(evaluation)}")
         write_evaluation(self._root, evaluation)
+        self._run_cache.pop(evaluation.id, None)  # If it was damaged, its files are now others.
         choices = tuple(evaluation.reader_choices)
         if any(choice.source == "metadata" for choice in choices) and (
             self._run(evaluation.id).info.reader_choices != choices

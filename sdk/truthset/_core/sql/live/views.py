@@ -16,7 +16,8 @@ from truthset._core.tasks import NO_TASK
 
 _CASE_ROW = {"case_id": "VARCHAR", "case_row": "BIGINT"}
 _PART_ROW = {"part_id": "VARCHAR", "part_row": "BIGINT"}
-# DuckDB refuses a pattern that matches no file, and a store may have no parts.
+# Matches `parts` and `evaluations`, letter by letter. DuckDB's patterns have no alternatives, it
+# refuses one that matches no file, and a store may have no parts.
 _PARTS_OR_EVALUATIONS = "[pe][av][ra][tl][su]*"
 _FROM_CASES = ("sample", "ground_truth")
 _PATH = "string_split(replace(filename, '\\', '/'), '/')"
