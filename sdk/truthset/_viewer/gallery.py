@@ -175,19 +175,22 @@ def _match_row(
     number: int, record: Any, match: Match, pair_status: str, error: str | None, is_focused: bool
 ) -> MatchRow:
     is_paired = match.source is not None and match.target is not None
+    status = pair_status if match.status == "matched" else match.status
+    predicted, true = record.get("source_label"), record.get("target_label")
     return MatchRow(
         number,
-        pair_status if match.status == "matched" else match.status,
+        status,
         match.source,
         match.target,
-        record.get("source_label"),
-        record.get("target_label"),
+        predicted,
+        true,
         record.get("confidence"),
         match.affinity if is_paired else None,
         match.score,
         match.metrics,
         error=error,
         is_focused=is_focused,
+        has_wrong_label=status == "wrong" and predicted != true,
     )
 
 

@@ -105,6 +105,7 @@ class MatchRow:
     metrics: Mapping[str, Any]
     error: str | None = None
     is_focused: bool = False
+    has_wrong_label: bool = False  # A pair may also be wrong for a score of 0 alone.
     is_drawn: bool = False
     is_relation: bool = False
     is_switch: bool = False
@@ -115,11 +116,6 @@ class MatchRow:
     def error_name(self) -> str | None:
         """Its error type, unless its status says the same."""
         return None if self.error in (self.status, STATUSES[self.status][1]) else self.error
-
-    @property
-    def has_wrong_label(self) -> bool:
-        """Whether it is wrong for its labels, and not for a score of 0 alone."""
-        return self.status == "wrong" and self.predicted != self.true
 
     def colour(self, side: str) -> int | None:
         """Return the number of the colour of one side's track, if it is in one."""
