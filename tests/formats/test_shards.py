@@ -268,3 +268,11 @@ def test_a_bad_cell_is_placed_in_its_shard():
     case = formats.read_classification("run/truth.json")
     with pytest.raises(ts.TruthsetError, match=r"first at run.1\.json: row 2, with id '2'"):
         formats.read_classification_predictions("run", case)
+
+
+def test_a_bad_sentence_is_placed_in_its_shard():
+    rows = [{"id": n, "tokens": ["Ada", "ran"], "tags": ["B-PER", "O"]} for n in range(3)]
+    save({"truth.json": rows}, ".")
+    save({"0.json": rows[:2], "1.json": [rows[2] | {"tokens": ["Ada"], "tags": ["O"]}]})
+    with pytest.raises(ts.TruthsetError, match=r"the sentence at row 1 of run.1\.json has"):
+        formats.read_span_predictions("run", formats.read_spans("truth.json"))

@@ -133,6 +133,11 @@ class Table(Mapping[str, Column]):
         """A row's file and its number there, to begin a message with."""
         return f"{self.file_of(row)}: row {(self._origin(row)[1] if self._origin else row) + 1}"
 
+    def row_name(self, row: int) -> str:
+        """A row's number, and its shard if it is in one, for a message about the whole table."""
+        shard, own = self._origin(row) if self._origin else (None, row)
+        return f"row {own + 1}" + (f" of {shard}" if shard else "")
+
     def find(self, given: str | None, defaults: Sequence[str]) -> str | None:
         """The column that the user named, or else the first of the default names that exists."""
         if given is not None and given in self:

@@ -48,13 +48,11 @@ def tagged_sentences(file: FileReading, table: Table, id_column: str | None) -> 
     words = _lists(table, tokens) if tokens else [None] * table.rows
     rows = zip(ids, words, _lists(table, tags), table.others([key, tokens, tags]), strict=True)
     sentences = []
-    for number, (sample_id, own, labels, others) in enumerate(rows, 1):
+    for row, (sample_id, own, labels, others) in enumerate(rows):
         if own is not None and len(own) != len(labels):
-            raise InputError(
-                f"{table.place(number - 1)} has {len(own)} tokens, but {len(labels)} tags"
-            )
-        texts = own and list(map(str, own))
-        sentences.append(Sentence(sample_id, f"row {number}", texts, [*map(str, labels)], others))
+            raise InputError(f"{table.place(row)} has {len(own)} tokens, but {len(labels)} tags")
+        texts, place = own and list(map(str, own)), table.row_name(row)
+        sentences.append(Sentence(sample_id, place, texts, [*map(str, labels)], others))
     return sentences
 
 
