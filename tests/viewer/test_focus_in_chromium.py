@@ -114,8 +114,12 @@ def test_a_class_puts_the_images_with_none_of_it_found_first(page, url, store):
         assert (own["f1"], shown) == (0, {name: one for name, one in counts.items() if one})
     errors = [sum(shown.values()) for shown in first]
     assert errors == sorted(errors, reverse=True)
-    caption, name = (page.locator(one).first.bounding_box() for one in (".caption", ".caption bdi"))
-    assert name["x"] + name["width"] <= caption["x"] + caption["width"]  # Its end is in view.
+    is_end_in_view = """(caption) => {
+        const name = new Range();
+        name.selectNodeContents(caption);
+        return name.getBoundingClientRect().right <= caption.getBoundingClientRect().right;
+    }"""
+    assert page.eval_on_selector(".caption", is_end_in_view)
     follow(page, page.locator(".thumb").first.click)
     top = page.locator(".matches tbody tr").all_inner_texts()[: errors[0]]
     assert all("person" in text for text in top)
