@@ -65,12 +65,12 @@ def resampler(decisions: Decisions, settings: Settings, metrics: Sequence[Metric
 
 def _sample_values(decisions: Decisions, settings: Settings, names: set[str]) -> dict[str, Floats]:
     """Return the values of each sample for those metrics that are means over the samples."""
-    values = {"accuracy": decisions.is_correct() * 1.0} if "accuracy" in names else {}
+    values = {"accuracy": decisions.is_correct()} if "accuracy" in names else {}
     ks = [k for k in top_ks(decisions, settings) if f"top_{k}_accuracy" in names]
     if ks and decisions.scores is not None:
         positions = ranks(decisions.scores, decisions.truth)
-        values |= {f"top_{k}_accuracy": (positions <= k) * 1.0 for k in ks}
-    return values
+        values |= {f"top_{k}_accuracy": positions <= k for k in ks}
+    return {name: flags.astype(np.float64) for name, flags in values.items()}
 
 
 def _means(values: dict[str, Floats]) -> _Step:
@@ -81,8 +81,8 @@ def _means(values: dict[str, Floats]) -> _Step:
 def _counts(decisions: Decisions, names: set[str]) -> _Step:
     truth, predicted, width = decisions.truth, decisions.predicted, len(decisions.classes)
     if decisions.is_multilabel:
-        cells = [np.nonzero(mask)[::-1] for mask in (truth & predicted, predicted, truth)]
-        tallies = [Tally(*cell, width, np.ones(len(cell[0]))) for cell in cells]
+        cells = (np.nonzero(mask) for mask in (truth & predicted, predicted, truth))
+        tallies = [Tally(rows, labels, width, np.ones(len(rows))) for labels, rows in cells]
     else:
         samples = np.arange(len(truth))
         sides = (truth, truth == predicted), (predicted, predicted >= 0), (truth, truth >= 0)

@@ -148,9 +148,9 @@ def _hash_array(digest: Any, array: pa.Array) -> None:
             digest.update(data[arrays.ranges(offsets[codes[some]], lengths[some])])
         digest.update(arrays.offsets_of(lengths))
     elif pa.types.is_nested(array.type):
-        offsets = arrays.offsets_view(array)
+        ends = arrays.offsets_view(array)
         for start in range(0, len(array), _ROWS_TO_HASH):
-            digest.update(np.diff(offsets[start : start + _ROWS_TO_HASH + 1]))
+            digest.update(np.diff(ends[start : start + _ROWS_TO_HASH + 1]))
         _hash_array(digest, arrays.list_values(array))
     elif array.type in (pa.string(), pa.binary()):
         for part in arrays.bytes_of(array):

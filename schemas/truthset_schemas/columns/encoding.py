@@ -168,7 +168,7 @@ def _array(values: list[Any], valid: Bools, kind: str, arrow_type: pa.DataType) 
     if kind not in _DTYPES:
         return pa.array(values, arrow_type)
     present = _present(values, valid)
-    numbers = np.fromiter(present, _DTYPES[kind], len(present))
+    numbers: NDArray[Any] = np.fromiter(present, _DTYPES[kind], len(present))
     if len(present) == len(values):
         return arrays.to_arrow(numbers)
     filled = np.zeros(len(values), numbers.dtype)

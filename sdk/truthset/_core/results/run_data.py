@@ -184,5 +184,5 @@ class Reported:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Read them now, since the pickle may be loaded where the store is not."""
-        loaders = (partial(dict, load()) for load in (self.load_summaries, self.load_plots))
+        loaders: Any = (partial(dict, load()) for load in (self.load_summaries, self.load_plots))
         return Reported, (self.score, *loaders)
