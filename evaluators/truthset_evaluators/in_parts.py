@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from truthset_evaluators.evaluator import Evaluator
-from truthset_schemas.results import PooledCheck
+from truthset_schemas.part_warnings import PooledCheck
 
 E = TypeVar("E", bound=Evaluator)
 T = TypeVar("T")

@@ -32,7 +32,8 @@ from truthset_evaluators.resampling import MetricKey
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.lazy import Deferred
 from truthset_schemas.columns.parts import chain
-from truthset_schemas.results import BatchResult, Results, batch_parts, joined_warnings
+from truthset_schemas.part_warnings import joined_warnings
+from truthset_schemas.results import BatchResult, Results, batch_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::truthset.TruthsetWarning")
 

@@ -15,7 +15,7 @@ from truthset_evaluators.matching.candidates import Candidates
 from truthset_native import Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.errors import counted, listed, option
-from truthset_schemas.results import CountedWarning
+from truthset_schemas.part_warnings import CountedWarning
 
 
 def warn_of_cap(

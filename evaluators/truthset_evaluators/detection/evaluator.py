@@ -24,9 +24,10 @@ from truthset_evaluators.in_parts import known_of_whole, part_scorer
 from truthset_evaluators.measures.declared import AggregateMeasures, Measures
 from truthset_schemas.errors import ParameterError, UsageError
 from truthset_schemas.match import SampleEvaluation, SampleResult
+from truthset_schemas.part_warnings import CountedWarning
 from truthset_schemas.plot import Plot
 from truthset_schemas.provenance import ReaderChoice
-from truthset_schemas.results import Batch, BatchResult, CountedWarning, Results
+from truthset_schemas.results import Batch, BatchResult, Results
 from truthset_schemas.settings import validate_settings
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ from truthset_schemas.annotation import Mask, Polygon
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted
+from truthset_schemas.part_warnings import CountedWarning
 from truthset_schemas.pixels.spans import (
     MAX_SIDE,
     MaskSet,
@@ -23,7 +24,6 @@ from truthset_schemas.pixels.spans import (
     image_sizes,
     points_of,
 )
-from truthset_schemas.results import CountedWarning
 
 _MASKS_AT_ONCE = 2000
 

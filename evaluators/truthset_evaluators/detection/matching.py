@@ -27,7 +27,8 @@ from truthset_native import Bools, Floats, IntGrid, Ints, together
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.match_columns import MatchColumns
-from truthset_schemas.results import Batch, BatchResult, joined_warnings
+from truthset_schemas.part_warnings import joined_warnings
+from truthset_schemas.results import Batch, BatchResult
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from truthset_evaluators.detection.rules import AT_THRESHOLD
 from truthset_evaluators.detection.settings import Settings
 from truthset_native import Floats, Ints
 from truthset_schemas.errors import counted, option
-from truthset_schemas.results import Batch, CountedWarning, origins_of
+from truthset_schemas.part_warnings import CountedWarning
+from truthset_schemas.results import Batch, origins_of
 
 
 def warn_of_other_rules(batch: Batch, objects: Objects) -> None:

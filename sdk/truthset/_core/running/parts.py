@@ -19,7 +19,8 @@ from truthset_schemas.columns.joining import concatenate
 from truthset_schemas.columns.lazy import Lazy, loaded
 from truthset_schemas.columns.parts import chain, parts_of
 from truthset_schemas.match_columns import FIELDS
-from truthset_schemas.results import Batch, BatchResult, joined_warnings
+from truthset_schemas.part_warnings import joined_warnings
+from truthset_schemas.results import Batch, BatchResult
 
 _PARTS_IN_MEMORY = 4  # A run that has no more is scored whole, and outlives its store.
 _PARTS_PER_WORKER = 16
