@@ -143,8 +143,9 @@ def test_any_damaged_file_is_named_and_never_read_as_sound(store, damage):
     kept = add(store)
     earlier = set(store.path.glob("*/*/*.*"))
     harmed, dice = add(store, "harmed", seed=1), random.Random(0)
-    everything = "SELECT count(*) FROM samples JOIN matches USING (evaluation_id, sample_id) JOIN "
-    everything += "metrics USING (evaluation_id) WHERE evaluation_id = ?"
+    everything = "SELECT count(inference) FROM samples JOIN matches "
+    everything += "USING (evaluation_id, sample_id) JOIN metrics USING (evaluation_id) "
+    everything += "WHERE evaluation_id = ?"
     for file in sorted(set(store.path.glob("*/*/*.*")) - earlier):
         content = file.read_bytes()
         changed = bytearray(content)
