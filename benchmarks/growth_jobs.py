@@ -40,7 +40,7 @@ def growth() -> Iterator[Line]:
         shape, step = np.unravel_index(np.argmax(others / usual), np.shape(others))
         before, after = usual[step], others[shape][step]
         detail = f"{STEPS[step]} on more {list(SHAPES)[shape]}: {before:.2f} to {after:.2f} CPU s"
-        yield Line(f"ten times: {task}", detail, after / before, 15)
+        yield Line(f"ten times: {task}", detail, float(after / before), 15)
 
 
 def steps(task: str, factors: tuple[int, int, int]) -> list[float]:
