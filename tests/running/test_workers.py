@@ -26,6 +26,13 @@ class WholeBatches(DetectionEvaluator):
         return super().evaluate_batch(batch)
 
 
+@pytest.fixture
+def new_children():
+    """A viewer of an earlier test may have left the process in which it runs SQL."""
+    earlier = set(multiprocessing.active_children())
+    return lambda: set(multiprocessing.active_children()) - earlier
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("evaluator", [CountError(), WholeBatches()], ids=["samples", "batches"])
 def test_the_result_is_that_of_one_process(evaluator, method, monkeypatch):
@@ -72,7 +79,7 @@ def test_local_classes_work_and_the_work_is_spread():
         (lambda: sys.exit(3), r"SystemExit\(3\)"),
     ],
 )
-def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message):
+def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message, new_children):
     class Faulty(ts.Evaluator):
         def evaluate_sample(self, sample, ground_truth, inference):
             return fault() if sample.locator == "9.jpg" else ts.SampleResult()
@@ -81,20 +88,20 @@ def test_a_worker_that_fails_or_dies_is_reported_with_its_sample(fault, message)
     with pytest.raises(ts.TruthsetError, match=message) as raised:
         ts.evaluate(predictions, case, Faulty(), workers=2)
     assert case.sample_ids[9] in str(raised.value)
-    assert multiprocessing.active_children() == []
+    assert new_children() == set()
 
 
-def test_a_failure_stops_the_workers_that_are_still_busy():
+def test_a_failure_stops_the_workers_that_are_still_busy(new_children):
     class Slow(ts.Evaluator):
         def evaluate_sample(self, sample, ground_truth, inference):
             return 1 / 0 if sample.locator == "0.jpg" else time.sleep(3600)
 
     with pytest.raises(ts.TruthsetError, match="ZeroDivisionError"):
         ts.evaluate(*highway()[::-1], Slow(), workers=3)
-    assert multiprocessing.active_children() == []
+    assert new_children() == set()
 
 
-def test_an_error_in_the_parent_stops_the_workers(monkeypatch):
+def test_an_error_in_the_parent_stops_the_workers(monkeypatch, new_children):
     class Slow(ts.Evaluator):
         version = "1"
 
@@ -105,7 +112,7 @@ def test_an_error_in_the_parent_stops_the_workers(monkeypatch):
     with pytest.raises(ZeroDivisionError) as raised:
         ts.evaluate(*highway(4)[::-1], Slow(), workers=2, store=ts.Store())
     assert raised.traceback  # It keeps the frames, and so their generators, alive.
-    assert multiprocessing.active_children() == []
+    assert new_children() == set()
 
 
 @pytest.fixture
