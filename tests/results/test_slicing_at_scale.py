@@ -19,6 +19,11 @@ class Answer(ts.Inference):
     seconds: int
 
 
+@dataclass(frozen=True)
+class Note(ts.Text):
+    metadata: ts.Metadata
+
+
 class Length(ts.Evaluator):
     def evaluate_sample(self, sample, ground_truth, inference):
         return ts.SampleResult(metrics={"length": len(sample.text)})
@@ -61,3 +66,11 @@ def test_a_field_of_inferences_in_parts_is_read_alone():
     assert set(paths) == {(1,)}
     assert slicer.where("length(inference.text) = 4", None).tolist() == [4]
     assert slicer.where("inference.to_json() LIKE '%xxxxx%'", None).tolist() == [5]
+
+
+def test_sql_on_consecutive_samples_has_their_own_nested_fields():
+    samples = [Note("a" * n, {"n": n}) for n in range(1, 9)]
+    case = ts.TestCase("words", [(sample, ts.GroundTruth()) for sample in samples])
+    part = ts.evaluate(ts.Model("m", lambda _: ts.Inference()), case, Length()).where("n > 5")
+    assert part.sql("SELECT sample.metadata.n FROM samples").fetchall() == [(6,), (7,), (8,)]
+    assert len(part.where("sample.metadata.n = 7")) == 1

@@ -18,7 +18,19 @@ _LAYOUT_KEY = b"truthset.layout"
 
 def as_table(column: Column) -> pa.Table:
     """Return a table with a column for each child of the struct."""
-    return pa.Table.from_arrays(column.array.flatten(), [child.name for child in column.array.type])
+    # DuckDB 1.5 reads the wrong rows of a struct within a sliced struct, so those are copied.
+    children = [
+        pa.concat_arrays([child]) if _has_sliced_struct(child) else child
+        for child in column.array.flatten()
+    ]
+    return pa.Table.from_arrays(children, [child.name for child in column.array.type])
+
+
+def _has_sliced_struct(array: pa.Array) -> bool:
+    if pa.types.is_struct(array.type):
+        children = map(array.field, range(array.type.num_fields))
+        return bool(array.offset) or any(map(_has_sliced_struct, children))
+    return pa.types.is_nested(array.type) and _has_sliced_struct(array.values)
 
 
 def from_table(table: pa.Table, layout: Layout) -> Column:
