@@ -9,10 +9,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from truthset_native import Ints
-from truthset_schemas.columns import arrays
+from truthset_schemas.columns import arrays, build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.encoding import Encoded
 from truthset_schemas.columns.joining import common_layout, concatenate
@@ -28,9 +27,10 @@ class Chain(Lazy):
     """Columns end to end. It keeps the parts that it read last, for the rows asked for next."""
 
     def __init__(self, parts: Sequence[Column], declared: FieldType = PLAIN) -> None:
-        self.parts, self._declared_type = list(parts), declared
+        self.parts = list(parts)
         self._offsets = arrays.offsets_of(list(map(len, parts)))
         super().__init__(int(self._offsets[-1]))
+        self._declared = declared
         self._recent: dict[int, tuple[Column, int]] = {}  # With their sizes in bytes.
         self._fields: dict[str, Column] | None = None
 
@@ -39,12 +39,12 @@ class Chain(Lazy):
 
     def _read(self) -> Encoded:
         parts = [self._recent.get(at, (part,))[0] for at, part in enumerate(self.parts)]
-        joined = concatenate(list(map(loaded, parts)), self._declared_type)
+        joined = concatenate(list(map(loaded, parts)), self._declared)
         return joined.array, joined.layout
 
     @functools.cached_property
     def layout(self) -> Layout:
-        return common_layout(self.parts, self._declared_type)
+        return common_layout(self.parts, self._declared)
 
     def fields(self) -> dict[str, Column]:
         if self._fields is None:
@@ -52,7 +52,7 @@ class Chain(Lazy):
             if kinds not in ({"object"}, {"record"}):
                 is_struct = len(kinds) > 1 or kinds & {"row", "union"}
                 return super().fields() if is_struct else {}
-            found = _fields_of(self.parts, self._declared_type)
+            found = _fields_of(self.parts, self._declared)
             self._fields = {name: Chain(*field) for name, field in found.items()}
         return dict(self._fields)
 
@@ -77,9 +77,9 @@ class Chain(Lazy):
             return loaded(self.take(distinct)).take(places)
         groups = [(at, local) for at, _, local in self._by_part(rows)] or [(0, rows)]
         if len(groups) > 2:  # Slices of loaded parts would keep them all in memory.
-            return Chain([self.parts[at].take(local) for at, local in groups], self._declared_type)
+            return Chain([self.parts[at].take(local) for at, local in groups], self._declared)
         pieces = [self._part(at).take(local) for at, local in groups]
-        return concatenate(pieces, self._declared_type)
+        return concatenate(pieces, self._declared)
 
     def _by_part(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
         """Yield each needed part's number, the places of its rows in `rows`, and those rows."""
@@ -116,7 +116,7 @@ def _fields_of(
     return {
         name: (
             [
-                fields[name] if name in fields else Column(pa.nulls(len(column)), Layout("none"))
+                fields[name] if name in fields else build.nulls(len(column))
                 for column, fields in zip(columns, children, strict=True)
             ],
             union_of([types[name] for types in owners if name in types] or values or [PLAIN]),
