@@ -10,7 +10,8 @@ import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, countOf
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -257,7 +258,9 @@ def confidences_of(items: Sequence[Any]) -> list[float | None]:
 
 def _read_each(items: Sequence[Any], name: str, cls: type, read: Callable[[Any], Any]) -> list[Any]:
     """Call `read` on only those items whose attribute is not already of this class."""
-    values = map(getattr, items, repeat(name), repeat(None))
+    values = list(map(getattr, items, repeat(name), repeat(None)))
+    if countOf(map(type, values), cls) + countOf(map(type, items), NoneType) == len(items):
+        return values
     return [
         value if type(value) is cls or item is None else read(item)
         for item, value in zip(items, values, strict=True)
@@ -274,8 +277,22 @@ def matches_to_column(
             if result.matches:
                 for at, values in enumerate(_values(truth, inference, result.matches)):
                     columns[at] += values
-    fields = dict(zip(FIELDS, map(Column.of, columns, FIELDS.values()), strict=True))
+    fields = dict(zip(FIELDS, map(_encoded, columns, FIELDS.values()), strict=True))
     return build.records(fields, len(columns[0]))
+
+
+def _encoded(values: list[Any], declared: FieldType) -> Column:
+    """Convert one of `FIELDS`. Its type is known, so no value need be inspected."""
+    if declared is _TEXT:
+        texts = [text for text in dict.fromkeys(values) if text is not None]
+        codes = {None: -1} | {text: code for code, text in enumerate(texts)}
+        return build.coded_texts(np.fromiter(map(codes.get, values), np.int32, len(values)), texts)
+    if declared is _FLOAT:
+        return float_column(values, len(values))
+    if declared is _INT:
+        indexes = np.nan_to_num(np.array(values, np.float64), nan=-1).astype(np.int64)
+        return build.numbers(indexes, indexes >= 0)
+    return Column.of(values, declared)
 
 
 def match_records(truth: Any, inference: Any, matches: Sequence[Match]) -> list[tuple[Any, ...]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -43,8 +42,15 @@ class MatchLists(NamedTuple):
 
     def matches(self) -> list[Match]:
         matches = list(map(object.__new__, repeat(Match, len(self.source))))
-        for name, values in zip(self._fields, self, strict=True):
-            deque(map(object.__setattr__, matches, repeat(name), values), maxlen=0)
+        for match, source, target, affinity, score, metrics, ignored in zip(
+            matches, *self[:6], strict=True
+        ):
+            fields = match.__dict__  # Twice as quick to fill as by `object.__setattr__`.
+            fields["source"], fields["target"], fields["affinity"] = source, target, affinity
+            fields["score"], fields["metrics"], fields["ignored"] = score, metrics, ignored
+        for name, values in (("state", self.state), ("labels", self.labels)):
+            for match, value in zip(matches, values, strict=False):
+                match.__dict__[name] = value
         return matches
 
 
