@@ -29,13 +29,16 @@ def measure(job: str, options: argparse.Namespace) -> Iterator[Line]:
 def own_types(options: argparse.Namespace) -> Iterator[Line]:
     """From numbers in memory to a stored evaluation, over the same from two files."""
     files = workload("box", options.workloads, options.tools, options.images)
-    names = ("from_files", "from_objects", "with_match")
+    names = ("from_files", "from_objects", "with_match", "plain_objects")
     timings = race({name: [__file__, name, *files] for name in names}, options.turns)
-    stored, objects, custom = timings.values()
+    stored, objects, custom, plain = timings.values()
     if stored.stats != objects.stats:
         sys.exit(f"files give {stored.stats}, and objects {objects.stats}")
     for title, timing, limit in (("DetectionEvaluator", objects, 3), ("match", custom, 5)):
-        detail = f"objects {timing.seconds:.2f} s, files {stored.seconds:.2f} s"
+        detail = (
+            f"objects {timing.seconds:.2f} s, files {stored.seconds:.2f} s, "
+            f"only building plain dataclasses {plain.seconds:.2f} s"
+        )
         yield Line(f"own types: {title}", detail, timing.seconds / stored.seconds, limit)
 
 
@@ -70,9 +73,8 @@ def from_files(truth: str, predictions: str) -> dict:
     return {"seconds": time.perf_counter() - start, "stats": [round(evaluation.score, 9)]}
 
 
-def from_objects(truth: str, predictions: str, evaluator: ts.Evaluator | None = None) -> dict:
-    from truthset.evaluators import DetectionEvaluator
-
+def numbers(truth: str, predictions: str) -> tuple[dict, dict, dict]:
+    """Each image's file name, its true rows and its predicted rows."""
     dataset = json.loads(Path(truth).read_bytes())
     names = {category["id"]: category["name"] for category in dataset["categories"]}
     true, predicted = defaultdict(list), defaultdict(list)
@@ -80,9 +82,33 @@ def from_objects(truth: str, predictions: str, evaluator: ts.Evaluator | None = 
         true[row["image_id"]].append((*row["bbox"], names[row["category_id"]], row["iscrowd"]))
     for row in json.loads(Path(predictions).read_bytes()):
         predicted[row["image_id"]].append((*row["bbox"], names[row["category_id"]], row["score"]))
-    images = {image["id"]: image["file_name"] for image in dataset.pop("images")}
-    del dataset
+    return {image["id"]: image["file_name"] for image in dataset["images"]}, true, predicted
 
+
+def plain_objects(truth: str, predictions: str) -> dict:
+    """What Python itself takes to build as many objects, with no validation and no scoring."""
+
+    @dataclass(frozen=True)
+    class Box:
+        top_left: tuple[float, float]
+        bottom_right: tuple[float, float]
+        label: str
+        value: float
+
+    images, *sides = numbers(truth, predictions)
+    start = time.perf_counter()
+    built = [
+        [Box((x, y), (x + width, y + height), *rest) for x, y, width, height, *rest in side[image]]
+        for image in images
+        for side in sides
+    ]
+    return {"seconds": time.perf_counter() - start, "stats": [len(built)]}
+
+
+def from_objects(truth: str, predictions: str, evaluator: ts.Evaluator | None = None) -> dict:
+    from truthset.evaluators import DetectionEvaluator
+
+    images, true, predicted = numbers(truth, predictions)
     start = time.perf_counter()
     pairs, inferences = [], []
     for image, file_name in images.items():
@@ -172,5 +198,8 @@ def pair(method: str) -> dict:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (from_files, from_objects, with_match, analyse, pair)}
+    jobs = {
+        job.__name__: job
+        for job in (from_files, from_objects, with_match, plain_objects, analyse, pair)
+    }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

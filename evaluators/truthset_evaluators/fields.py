@@ -93,6 +93,8 @@ class Items:
         column = self.attribute(name)
         if column is None:
             return np.full(len(self), missing)
+        if column.layout.kind == "float" and isinstance(missing, float):
+            return arrays.to_numpy(column.array, missing)
         members = list(column.fields().values()) if column.layout.kind == "union" else [column]
         numbers = np.full(len(self), missing)
         for member in members:
@@ -119,8 +121,10 @@ class Items:
 def _needs_objects(record: ClassRecord, name: str) -> bool:
     """Whether the attribute is a user's property, or a field added since the rows were stored."""
     cls = record.object_class
+    if is_built_in(cls):
+        return False
     if name in field_types(cls):
-        return name not in record.fields and not is_built_in(cls)
+        return name not in record.fields
     definer = next((base for base in cls.__mro__ if name in vars(base)), None)
     return definer is not None and not is_built_in(definer)
 
@@ -280,7 +284,7 @@ def flatten(column: Column) -> tuple[Column, Ints, Ints]:
         items, offsets = column, np.arange(len(column) + 1)
     else:
         items, offsets = column.items()
-    indexes = np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets))
+    indexes = arrays.positions_within(offsets)
     if not items.array.null_count:
         return items, offsets, indexes
     kept = np.flatnonzero(items.valid())

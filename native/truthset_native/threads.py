@@ -15,7 +15,7 @@ from truthset_native.arrays import Ints
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MIN_ROWS_FOR_THREADS = 50_000
+_MIN_ROWS_FOR_THREADS = 25_000
 
 
 def core_count() -> int:

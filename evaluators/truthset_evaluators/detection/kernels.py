@@ -82,6 +82,14 @@ def sort_descending(
             _sort_by_bytes(keys, rows, next_keys, next_rows, bins, 0)
 
 
+@kernel
+def rank_in_runs(order: Ints, offsets: Ints, ranks: Ints) -> None:
+    """Give each item of `order` its place in its run."""
+    for run in range(len(offsets) - 1):
+        for at in range(offsets[run], offsets[run + 1]):
+            ranks[order[at]] = at - offsets[run]
+
+
 @inline
 def _level_reached(recall: float, levels: Floats) -> int:
     """The highest of the evenly spaced recall levels that is not above `recall`."""

@@ -13,12 +13,13 @@ from truthset_evaluators.detection import ranking
 from truthset_evaluators.detection.cap import warn_of_cap
 from truthset_evaluators.detection.geometry import BoxGeometry, Geometry
 from truthset_evaluators.detection.groups import Groups, compare_groups
-from truthset_evaluators.detection.kernels import RANK_BITS
+from truthset_evaluators.detection.kernels import RANK_BITS, rank_in_runs
 from truthset_evaluators.detection.masks import MaskGeometry
 from truthset_evaluators.detection.objects import Objects
 from truthset_evaluators.detection.poses import KeypointGeometry
 from truthset_evaluators.detection.rule_warnings import warn_of_exact_overlaps
 from truthset_evaluators.detection.settings import Settings
+from truthset_evaluators.fields import Items
 from truthset_evaluators.matching.candidates import Candidates
 from truthset_evaluators.matching.pairs import Pairs
 from truthset_evaluators.matching.rule_kernels import LANES_PER_WORD
@@ -81,7 +82,7 @@ def _ranks(order: Ints, offsets: Ints, scores: Floats) -> Ints:
     """Sort each run of `order` by descending score, and return each item's place in its run."""
     ranking.sort_runs(order, offsets, scores)
     ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order)) - np.repeat(offsets[:-1], np.diff(offsets))
+    rank_in_runs(order, offsets, ranks)
     return ranks
 
 
@@ -94,9 +95,15 @@ def _match(
 ) -> _Outcomes:
     sources, targets, rules = objects.sources, objects.targets, settings.rules
     count = len(sources.sample_ids)
-    predicted, true = (
-        Groups.of(labels if settings.by_label else np.zeros_like(labels), items.samples, count)
-        for labels, items in ((objects.source_labels, sources), (objects.target_labels, targets))
+
+    def grouped(labels: Ints, items: Items) -> Groups:
+        return Groups.of(labels if settings.by_label else labels * 0, items.samples, count)
+
+    predicted, true, misses = together(
+        lambda: grouped(objects.source_labels, sources),
+        lambda: grouped(objects.target_labels, targets),
+        lambda: _lanes_in_range(geometry.source_areas, settings),
+        size=len(sources),
     )
     skipped = sources.numbers("ignore", False)
     scores = np.where(skipped, -np.inf, objects.scores) if skipped.any() else objects.scores
@@ -122,11 +129,10 @@ def _match(
         penalized, groups = penalized & is_exhaustive, frequency_groups(objects, rules)
         counted |= (counted & 1 & (groups >= 0)) << (len(settings.area_ranges) + groups)
 
-    misses, ranked_offsets = together(
-        lambda: _lanes_in_range(geometry.source_areas, settings) * penalized[:, None],
-        lambda: arrays.offsets_of(ranked[predicted.order])[predicted.offsets],
-        size=len(sources),
-    )
+    misses[~penalized] = 0
+    ranked_offsets = predicted.offsets
+    if not ranked.all():
+        ranked_offsets = arrays.offsets_of(ranked[predicted.order])[predicted.offsets]
     hits = np.zeros((len(sources), settings.words), np.int64)
     chosen, affinities = np.full(len(sources), -1), np.zeros(len(sources))
     thresholds, range_count = settings.min_similarities, len(settings.area_ranges)
@@ -152,12 +158,12 @@ def _match(
 def _lanes_in_range(areas: Floats, settings: Settings) -> IntGrid:
     """Return the lanes in which each prediction is a false positive unless it is matched."""
     words = np.zeros((len(areas), settings.words), np.int64)
-    levels = len(settings.thresholds)
+    levels, scratch = len(settings.thresholds), np.empty(len(areas), np.int64)
     for area_range, in_range in enumerate(settings.in_area_ranges(areas)):
         lanes = (2**levels - 1) << (area_range * levels)
         for word in range(settings.words):
             bits = (lanes >> (word * LANES_PER_WORD)) % 2**LANES_PER_WORD
-            words[:, word] |= in_range * np.int64(bits)
+            words[:, word] |= np.multiply(in_range, np.int64(bits), out=scratch)
     return words
 
 

@@ -16,6 +16,7 @@ from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, ker
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP, BLOCK = range(5)
 EPSILON = 2.0**-52
 FARTHEST = 45  # In OKS, points with a greater exponent add less than 1e-19.
+NEAR, FAR_LOSS = 2, 0.86  # And those with a greater one than NEAR lose more than FAR_LOSS.
 
 
 @inline
@@ -108,6 +109,18 @@ def mask_overlaps(
                 at += 1
 
 
+@inline
+def _near_points(
+    predicted: FloatGrid, true: FloatGrid, labelled: Bools, sigmas: Floats, area: float
+) -> int:
+    """Count the labelled points whose exponent in OKS is below `NEAR`. It compiles to vectors."""
+    count, limit = 0, NEAR * 8 * (area + EPSILON)
+    for k in range(len(labelled)):
+        dx, dy = predicted[k, 0] - true[k, 0], predicted[k, 1] - true[k, 1]
+        count += labelled[k] & (dx * dx + dy * dy < limit * sigmas[k] * sigmas[k])
+    return count
+
+
 @kernel
 def keypoint_similarities(
     cells: IntGrid,
@@ -141,7 +154,9 @@ def keypoint_similarities(
             for s in range(cells[cell, SOURCE_START], cells[cell, SOURCE_STOP]):
                 predicted, total = source_points[source_starts[s] :], 0.0
                 slack = count * (1 + 1e-9 - minimum)  # What the points may lose in all.
-                for k in range(len(tolerances)):
+                far = n_labelled - _near_points(predicted, true, is_labelled, tolerances, area)
+                is_hopeless = far * FAR_LOSS > slack
+                for k in range(0 if is_hopeless else len(tolerances)):
                     x, y = predicted[k, 0], predicted[k, 1]
                     if not n_labelled:
                         dx = max(left - width - x, 0.0) + max(x - (left + width * 2), 0.0)

@@ -69,7 +69,7 @@ class TripletMatches:
     def _ranking(self, relations: Relations) -> Ranking:
         rows = first_occurrences(self._keys(relations, slice(None)).triplets)
         starts = np.searchsorted(rows, relations.items.offsets)
-        ranks = np.arange(len(rows)) - np.repeat(starts[:-1], np.diff(starts))
+        ranks = arrays.positions_within(starts)
         return Ranking(rows, ranks, self._keys(relations, rows, remap=True))
 
     def breaks_constraint(self) -> Bools:

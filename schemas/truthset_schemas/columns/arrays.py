@@ -175,7 +175,14 @@ def owners_of(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int64), np.diff(offsets))
 
 
+def positions_within(offsets: Ints) -> Ints:
+    """Return each item's position in its own row, given the rows' offsets."""
+    return ranges(np.zeros(len(offsets) - 1, np.int64), np.diff(offsets))
+
+
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """Return the concatenation of `arange(start, start + length)` for each start and length."""
     offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    items = np.repeat(starts - offsets[:-1], lengths)
+    items += np.arange(offsets[-1])
+    return items

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -141,12 +142,11 @@ def _hash_array(digest: Any, array: pa.Array) -> None:
             _hash_array(digest, child)
     elif pa.types.is_dictionary(array.type):  # Hashed as the equivalent string array.
         data, offsets = arrays.bytes_of(array.dictionary)
-        codes = arrays.to_numpy(array.indices)
-        lengths = np.diff(offsets)[codes] * arrays.valid_rows(array)
+        texts = [data[start:stop].tobytes() for start, stop in pairwise(offsets.tolist())]
+        by_code, codes = np.array([*texts, b""], object), arrays.to_numpy(array.indices, -1)
         for start in range(0, len(codes), _ROWS_TO_HASH):
-            some = slice(start, start + _ROWS_TO_HASH)  # Indexes take 8 bytes a character.
-            digest.update(data[arrays.ranges(offsets[codes[some]], lengths[some])])
-        digest.update(arrays.offsets_of(lengths))
+            digest.update(b"".join(by_code[codes[start : start + _ROWS_TO_HASH]].tolist()))
+        digest.update(arrays.offsets_of(np.append(np.diff(offsets), 0)[codes]))
     elif pa.types.is_nested(array.type):
         ends = arrays.offsets_view(array)
         for start in range(0, len(array), _ROWS_TO_HASH):

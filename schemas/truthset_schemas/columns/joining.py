@@ -39,7 +39,8 @@ def concatenate(columns: Sequence[Column], declared: FieldType = PLAIN) -> Colum
     layout, first = common_layout(columns, declared), columns[0].array.type
     are_alike = all(column.layout == layout and column.array.type == first for column in columns)
     pieces = [column.array if are_alike else _as(column, layout) for column in columns]
-    return Column(pa.concat_arrays(pieces), layout)
+    # Arrow's own pool asks for huge pages, which a virtual machine can be slow to provide.
+    return Column(pa.concat_arrays(pieces, pa.system_memory_pool()), layout)
 
 
 def common_layout(columns: Sequence[Column], declared: FieldType = PLAIN) -> Layout:

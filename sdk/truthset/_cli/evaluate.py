@@ -222,7 +222,7 @@ def _evaluate(
             case,
             evaluator,
             store=destination,
-            workers=workers,
+            workers=None if workers == 1 else workers,  # A default is not validated, which is slow.
             concurrency=concurrency,
             retries=retries,
             on_failure=typing.cast(Any, on_failure),

@@ -147,15 +147,15 @@ def task_of(evaluator: Evaluator | type[Evaluator]) -> Task | None:
     Another package's task is considered only if that package defines one of those classes.
     """
     classes = (evaluator if isinstance(evaluator, type) else type(evaluator)).__mro__
-    # A class whose module has not been imported cannot be among them.
-    tasks = {
-        task.evaluator: task
-        for task in built_in_tasks()
-        if str(task._evaluator).partition(":")[0] in sys.modules
-    }
-    if classes[0] not in tasks:
-        installed = _tasks_from(cls.__module__ for cls in classes)
-        tasks = {task.evaluator: task for task in installed} | tasks
+    tasks = {}
+    for task in built_in_tasks():
+        # A class whose module has not been imported cannot be among them.
+        if str(task._evaluator).partition(":")[0] in sys.modules:
+            if task.evaluator is classes[0]:
+                return task
+            tasks[task.evaluator] = task
+    installed = _tasks_from(cls.__module__ for cls in classes)
+    tasks = {task.evaluator: task for task in installed} | tasks
     return next((tasks[cls] for cls in classes if cls in tasks), None)
 
 

@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from truthset._io.images import SUFFIXES
 from truthset._io.spelling import match_spellings
-from truthset_native import Ints
+from truthset_native import Ints, together
 from truthset_schemas.columns import build
 from truthset_schemas.columns.column import Column
 from truthset_schemas.columns.joining import common_layout, concatenate, conformed
@@ -44,10 +45,14 @@ def require_distinct(
 
 def concatenate_by_name(tables: Sequence[tuple[Mapping[str, Column], int]]) -> dict[str, Column]:
     """Join tables, given with their lengths, end to end. A column is null where it is absent."""
-    return {
-        name: _as_if_read_whole([own.get(name) or build.nulls(rows) for own, rows in tables])
-        for name in dict.fromkeys(name for own, _ in tables for name in own)
-    }
+
+    def join(name: str) -> Column:
+        return _as_if_read_whole([own.get(name) or build.nulls(rows) for own, rows in tables])
+
+    names = dict.fromkeys(name for own, _ in tables for name in own)
+    size = sum(rows for _, rows in tables)
+    columns = together(*(partial(join, name) for name in names), size=size)
+    return dict(zip(names, columns, strict=True))
 
 
 def _as_if_read_whole(pieces: list[Column]) -> Column:

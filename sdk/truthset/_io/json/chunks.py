@@ -123,21 +123,21 @@ class ChunkedJson:
                 # Small chunks share a short file among the cores, and larger ones take fewer calls.
                 progress, size = after, CHUNK_BYTES * (1 if stop < 16 * CHUNK_BYTES else 2)
 
-    def _start(self, read_into: Callable[[Bytes], int]) -> tuple[bytes, int] | None:
+    def _start(self, read_into: Callable[[Bytes], int]) -> tuple[bytes | bytearray, int] | None:
         """Read up to the first record. Return what was read of the records, and its end."""
         block = np.empty(CHUNK_BYTES, np.uint8)
         if read_into(block) < len(block):
             return None
-        head = bytearray(block.tobytes().removeprefix(codecs.BOM_UTF8))
-        mark = len(block) - len(head)
+        mark = len(codecs.BOM_UTF8) * (block[:3].tobytes() == codecs.BOM_UTF8)
+        head = bytearray(block[mark:].data)
         first = bytes(head[: CHUNK_BYTES // 8].lstrip()[:1])
         if b"\0" in head[:4] or first not in (b"[", b"{"):
             return None
         if b"\n" in head and _NEXT_LINE.search(head):
             self._is_list = False
-            return bytes(head), len(block)
+            return head, len(block)
         if first == b"[":
-            return (bytes(head[at.end() :]), len(block)) if (at := _LIST.match(head)) else None
+            return (head[at.end() :], len(block)) if (at := _LIST.match(head)) else None
         opening, searched = re.compile(rb'"%b"\s*:\s*\[\s*(?=\{)' % self._key.encode()), 0
         while not (at := opening.search(head, searched)):
             searched = max(len(head) - 2**10, 0)
@@ -149,14 +149,14 @@ class ChunkedJson:
         except MalformedError:  # That key is an inner object's.
             return None
         self._add_object(roots)
-        return (bytes(head[at.end() :]), mark + len(head)) if len(roots) == 1 else None
+        return (head[at.end() :], mark + len(head)) if len(roots) == 1 else None
 
-    def _cut_patterns(self, records: bytes) -> list[re.Pattern[bytes]]:
+    def _cut_patterns(self, records: bytes | bytearray) -> list[re.Pattern[bytes]]:
         """Objects inside a record seldom begin with the record's own first key."""
         if not self._is_list:
             return [_NEXT_LINE]
         key = _FIRST_KEY.match(records)
-        likely = [_NEXT_RECORD + rb"\s*" + re.escape(key[1])] if key else []
+        likely = [_NEXT_RECORD + rb"\s*" + re.escape(bytes(key[1]))] if key else []
         return list(map(re.compile, [*likely, _NEXT_RECORD]))
 
     def _buffers(self, size: int) -> Buffers:

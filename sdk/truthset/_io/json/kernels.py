@@ -44,6 +44,7 @@ POSITION, NODE, DEPTH, PARENT, CHILDREN, CLOSER, CLOSED, KEYS, LONGS, LONE, STAT
 # The columns of the table of keys. FOLLOWER is the key that last came next, and is tried first.
 KEY_START, KEY_LENGTH, FOLLOWER = range(3)
 LARGEST_EXPONENT = 250
+MOST_DIGITS = 18  # That surely fit in 64 bits.
 BLOCK = 32  # Strings are scanned this many bytes at a time.
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'"\\,:-+.09'
@@ -156,7 +157,7 @@ def _dekker_split(value: float) -> tuple[float, float]:
 def _nearest_float(digits: int, exponent: int, powers: FloatGrid) -> float:
     """`digits * 10**exponent`, correctly rounded, or NaN if the rounding is uncertain."""
     if digits < 2**53 and -22 <= exponent <= 22:  # Both are exact, so one rounding remains.
-        power = powers[LARGEST_EXPONENT + abs(exponent), 0]
+        power = powers[np.uint64(LARGEST_EXPONENT + abs(exponent)), 0]
         return float(digits * power if exponent > 0 else digits / power)
     if abs(exponent) > LARGEST_EXPONENT:
         return math.nan
@@ -174,14 +175,21 @@ def _nearest_float(digits: int, exponent: int, powers: FloatGrid) -> float:
 
 
 @inline
+def _significant_digits(text: Bytes, start: int, stop: int) -> int:
+    count = 0
+    for at in range(start, stop):
+        count += _byte(text, at) > ZERO or (count > 0 and _byte(text, at) == ZERO)
+    return count
+
+
+@inline
 def _number(text: Bytes, start: int, powers: FloatGrid) -> tuple[int, int, int, float]:
     """Read a number. Returns its end, its kind (NULL if malformed), and its two possible values."""
     negative = _byte(text, start) == MINUS
     first = at = start + 1 if negative else start
     digits = exponent = 0
-    kind, too_long = INT, False
+    kind = INT
     while ZERO <= _byte(text, at) <= NINE:
-        too_long |= digits >= 10**17
         digits = digits * 10 + (_byte(text, at) - ZERO)
         at += 1
     if at == first or (_byte(text, first) == ZERO and at > first + 1):
@@ -190,12 +198,12 @@ def _number(text: Bytes, start: int, powers: FloatGrid) -> tuple[int, int, int, 
         kind, at = FLOAT, at + 1
         first = at
         while ZERO <= _byte(text, at) <= NINE:
-            too_long |= digits >= 10**17
             digits = digits * 10 + (_byte(text, at) - ZERO)
             at += 1
         exponent = first - at
         if not exponent:
             return at, NULL, 0, 0.0
+    too_long = at - start > MOST_DIGITS and _significant_digits(text, start, at) > MOST_DIGITS
     if _byte(text, at) | 32 == LETTER_E:
         sign = -1 if _byte(text, at + 1) == MINUS else 1
         at += 2 if _byte(text, at + 1) == MINUS or _byte(text, at + 1) == PLUS else 1
@@ -212,6 +220,26 @@ def _number(text: Bytes, start: int, powers: FloatGrid) -> tuple[int, int, int, 
     if value != value:
         return at, LONG, start | (at - start) << HALF, 0.0
     return at, FLOAT, 0, -value if negative else value
+
+
+@inline
+def _number_run(
+    text: Bytes, at: int, powers: FloatGrid, tags: Int32s, payloads: Ints, floats: Floats
+) -> tuple[int, int]:
+    """Read the numbers of an array that a comma follows. Returns their end and their count.
+
+    Most of a file is lists of coordinates, and this loop is small enough for the registers.
+    """
+    count = 0
+    while ZERO <= _byte(text, at) <= NINE:
+        stop, kind, payload, value = _number(text, at, powers)
+        if not INT <= kind <= FLOAT or _byte(text, stop) != COMMA:
+            break
+        tags[count], payloads[count] = kind, payload
+        if kind == FLOAT:
+            floats[count] = value
+        at, count = _skip_space(text, stop + 1), count + 1
+    return at, count
 
 
 @inline
@@ -312,6 +340,9 @@ def tokenize(
                 break
             at = _skip_space(text, at + 1)
 
+        if closer == CLOSE_ARRAY and depth > is_speculative:
+            at, count = _number_run(text, at, powers, tags[node:], payloads[node:], floats[node:])
+            node, children = node + count, children + count
         first = _byte(text, at)
         children += 1
         if ZERO <= first <= NINE or (first == MINUS and _byte(text, at + 1) <= NINE):

@@ -111,7 +111,7 @@ def _read_chunk(
         ("categories", "category_id", categories, category_ids, listing.categories),
     ):
         if listing.is_complete or key == "images":
-            is_listed = index.positions(ids) >= 0
+            is_listed = (samples if key == "images" else index.positions(ids)) >= 0
             if not is_listed.all():
                 unlisted[key] = _unlisted(annotations[name], codes, ids, is_listed, key, index)
                 is_kept &= is_listed[codes]

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _distinct_integers(ids: Ints) -> tuple[Ints, list[Id]]:
     distinct = np.flatnonzero(seen)
     numbers = np.empty(len(seen), np.int64)
     numbers[distinct] = np.arange(len(distinct))
-    return numbers.take(ids), list(map(int, distinct + low))
+    return numbers.take(ids), (distinct + low).tolist()
 
 
 def _id_at(values: Values, row: int) -> Id:
@@ -109,7 +110,7 @@ class IdIndex:
 
     def __init__(self, known: Sequence[Id]) -> None:
         self.known = known
-        self._exact = {str(value): position for position, value in enumerate(known)}
+        self._exact = dict(zip(map(str, known), count()))
 
     @cached_property
     def _loose(self) -> dict[Id, int]:
@@ -117,7 +118,7 @@ class IdIndex:
 
     def positions(self, ids: Sequence[Id]) -> Ints:
         """Return the position of each id, or -1."""
-        positions = np.array([self._exact.get(str(value), -1) for value in ids], np.int64)
+        positions = np.fromiter(map(self._exact.get, map(str, ids), repeat(-1)), np.int64, len(ids))
         for row in np.flatnonzero(positions < 0).tolist():
             positions[row] = self._loose.get(_as_number(ids[row]), -1)
         return positions

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,15 +21,18 @@ from truthset_native import Floats, IntGrid, Ints
 from truthset_schemas.columns import arrays, build
 from truthset_schemas.errors import InputError
 
-# How a result names its image: the file if it has images of its own, the id, and any file name.
-ImageKey = tuple[RecordFile | None, Id, str | None]
+# How a result names its image: by an id, or by an id and a file name.
+ImageKey = Id | tuple[Id, str]
 
 
 @dataclass(frozen=True)
 class Context:
-    """What only all the chunks together can tell: images' sizes, and what areas are measured on."""
+    """What only all the chunks together can tell: images' sizes, and what areas are measured on.
 
-    samples: Mapping[ImageKey, int]
+    `samples` has the keys of each file that has images of its own, and under None the others'.
+    """
+
+    samples: Mapping[RecordFile | None, Mapping[ImageKey, int]]
     sizes: IntGrid
     area_rule: str | None
 
@@ -59,7 +62,7 @@ class Summary:
 class ResultChunk:
     rows: Rows
     place: Callable[[int], str]
-    image_keys: list[ImageKey]
+    image_keys: Sequence[ImageKey]
     summary: Summary
 
 
@@ -79,13 +82,14 @@ def read_chunk(
         raise results.error(0, "a list of results, or a dataset with `annotations`")
     results, reading = source.placed(results), reading.for_chunk(file.path)
     records = results.records("a result: an object with image_id, category_id, score and a shape")
-    images, keys = _image_keys(records, file if "annotations" in file else None)
+    images, keys = _image_keys(records)
     categories, category_ids = _categories(records["category_id"], numbered)
     scores = records["score"].numbers("a finite number, to rank the prediction by")
 
     sizes, rule = np.ones((len(keys), 2), np.int64), None
     if context:
-        sizes = context.sizes[[context.samples.get(key, 0) for key in keys]]
+        samples = context.samples.get(file if "annotations" in file else None, {})
+        sizes = context.sizes[[samples.get(key, 0) for key in keys]]
         rule = context.area_rule
     geometry = shapes.read_shapes(
         records, sizes, images, reading, predicted=True, measure=rule == "mask"
@@ -119,14 +123,14 @@ def read_chunk(
     return ResultChunk(rows, results.place, keys, summary)
 
 
-def _image_keys(records: Members, dataset: RecordFile | None) -> tuple[Ints, list[ImageKey]]:
+def _image_keys(records: Members) -> tuple[Ints, Sequence[ImageKey]]:
     """The distinct ways in which results name an image, preceded by each result's index there."""
     codes, ids = read_ids(records["image_id"])
     if "file_name" not in records or not (records["file_name"].kinds == STRING).all():
-        return codes, [(dataset, image_id, None) for image_id in ids]
+        return codes, ids
     name_codes, names = arrays.codes_of(records["file_name"].strings())
     pairs, codes = np.unique(name_codes * len(ids) + codes, return_inverse=True)
-    return codes, [(dataset, ids[n % len(ids)], names[n // len(ids)]) for n in pairs.tolist()]
+    return codes, [(ids[n % len(ids)], names[n // len(ids)]) for n in pairs.tolist()]
 
 
 def _categories(values: Values, numbered: bool) -> tuple[Ints, list[Id]]:

@@ -54,7 +54,7 @@ class ResultFiles:
         self._case, self._numbered = case, numbered
         self._summaries: list[Summary] = []
         self._listed: list[Mapping[Any, str] | None] = []  # Each chunk's own file's classes.
-        self._samples: dict[ImageKey, int] = {}
+        self._samples: dict[RecordFile | None, dict[ImageKey, int]] = {}
         work = partial(read_chunk, source, reading, context, numbered=numbered)
         self._gather(map_records(files, work))
         for summary in self._summaries:
@@ -89,15 +89,15 @@ class ResultFiles:
     def _pair(self, keys: dict[ImageKey, int], dataset: RecordFile | None) -> None:
         """Replace the mentions in the latest chunks with samples."""
         chunks = self.gatherer.chunks[len(self._listed) :]
-        names = [name for _, _, name in keys if name is not None]
+        names = [key[1] for key in keys if isinstance(key, tuple)]
         first = partial(self._first_result, chunks)
-        ids = [image_id for _, image_id, _ in keys]
+        ids = [key[0] if isinstance(key, tuple) else key for key in keys]
         mentions = Mentions(ids, names if len(names) == len(ids) else [], first)
         reading = self.reading.for_chunk(dataset.path if dataset else self.reading.path)
         samples = image_rows(mentions, dataset, self._case, reading, numbered=self._numbered)
         for chunk in chunks:
             chunk.samples = samples[chunk.samples].astype(np.int32)
-        self._samples.update(zip(keys, samples.tolist(), strict=True))
+        self._samples[dataset] = dict(zip(keys, samples.tolist(), strict=True))
         listed = labels_in(dataset, self._case.labels or {}, reading.warnings)
         self._listed += [listed] * len(chunks)
         self.reading.add(reading)
