@@ -159,7 +159,7 @@ class ErrorAnalysis:
         return pairs.within(self.results)
 
     def scored_predictions(self) -> ScoredPredictions:
-        """Return the predictions in `results`. A pair of different classes is incorrect."""
+        """Return the predictions in `results`. A pair of two classes, or of score 0, is wrong."""
         matches, names = self.matches, [*self.matches.names, None]
         is_source, predicted, correct, true = self.results.whole.cached(
             (_prediction_outcomes, type(self).__qualname__), lambda: _prediction_outcomes(self)
@@ -229,6 +229,8 @@ def _prediction_outcomes(analysis: ErrorAnalysis) -> tuple[Bools, Ints, Bools, I
     is_source = matches.has_kind("matched", "false_positive")
     _check_confidences(analysis, is_source)
     correct = matches.has_kind("matched") & (predicted == true)
+    if (correct & (matches.scores == 0)).any():
+        correct &= (matches.scores != 0) | analysis.true_positives()
     is_target = matches.has_kind("matched", "false_negative")
     return is_source, predicted, correct, np.where(is_target, true, -1)
 

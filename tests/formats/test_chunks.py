@@ -205,6 +205,14 @@ def test_a_cases_hash_does_not_depend_on_which_nested_keys_each_chunk_has(tmp_pa
         assert content_of(read_coco(path)).hash == expected
 
 
+def test_a_cases_hash_does_not_depend_on_which_chunks_have_rotated_boxes(tmp_path):
+    annotations = many(30, rbox=[5, 5, 4, 2, 0.7]) + many(30, image_id=2)
+    path = write_json(tmp_path / "gt.json", small_coco()[0] | {"annotations": annotations})
+    expected = content_of(read_coco(path, angles="radians")).hash
+    with in_chunks(600):
+        assert content_of(read_coco(path, angles="radians")).hash == expected
+
+
 def test_a_warning_about_the_text_is_given_once_for_all_chunks(tmp_path):
     truth = small_coco()[0] | {"annotations": many(30, note="é")}
     (path := tmp_path / "gt.json").write_text(json.dumps(truth, ensure_ascii=False), "cp1252")

@@ -89,6 +89,9 @@ def test_numbers_are_rounded_as_in_python(file):
         middle = (Fraction(low) + Fraction(np.nextafter(low, np.inf))) / 2
         texts += [f"{int(middle * 10) + step}e-1" for step in (-1, 0, 1)]
     texts += [
+        f"0.{'0' * zeros}{draw.randrange(10**size)}" for zeros in (0, 3) for size in range(25)
+    ]
+    texts += [
         "-0.0",
         "0e999",
         "1e999",

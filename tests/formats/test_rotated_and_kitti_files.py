@@ -311,6 +311,12 @@ def test_a_kitti_row_becomes_a_box_with_z_up(run):
     assert (found.score, overlap(evaluation), evaluation.warnings) == (7, 1, [])
 
 
+def test_writing_3d_boxes_as_coco_warns_that_they_become_2d(run, tmp_path):
+    run(KITTI)
+    with pytest.warns(ts.TruthsetWarning, match="wrote 2D boxes for KittiGroundTruth.objects"):
+        ts.formats.write_coco(read_kitti(tmp_path / "set"), tmp_path / "flat.json")
+
+
 def test_kittis_2d_boxes_are_scored_if_asked_for_or_if_there_are_no_others(run):
     far = {"found/000001.txt": f"{CAR.replace(' 20 0.5', ' 60 0.5')} 0.9"}
     assert (run(KITTI | far).score, overlap(run(KITTI | far, "box"))) == (0, 1)

@@ -11,6 +11,8 @@ import truthset as ts
 from truthset import annotation as shapes
 from truthset.matching import iou, mask_iou, match, oks
 from truthset_evaluators.matching import rule_kernels, tied_assignment
+from truthset_evaluators.matching.cells import Cells
+from truthset_evaluators.matching.poses import HUMAN_SIGMAS, Poses, similarities
 from truthset_schemas.match_columns import match_records
 from truthset_schemas.match_lists import packed
 
@@ -118,3 +120,22 @@ def test_packed_matches_keep_every_field_and_their_class(cls):
     assert isinstance(kept.matches, list) == (cls is Reviewed)
     assert list(map(asdict, kept.matches)) == list(map(asdict, result.matches))
     assert match_records(None, None, kept.matches) == match_records(None, None, result.matches)
+
+
+@pytest.mark.parametrize("minimum", [0.3, 0.5, 0.9])
+def test_only_poses_below_the_minimum_are_understated(minimum):
+    rng, count, sigmas = np.random.default_rng(0), 300, np.array(HUMAN_SIGMAS)
+    true = rng.uniform(0, 100, (17, 2))
+    # Some points are exact and the others far off, which is the worst case for a bound.
+    errors = rng.normal(0, 15, (count, 17, 2)) * (
+        rng.random((count, 17, 1)) < rng.random((count, 1, 1))
+    )
+    offsets = np.arange(count + 1) * 17
+    sources = Poses((true + errors).reshape(-1, 2), np.ones(count * 17, bool), offsets)
+    targets = Poses(true, rng.random(17) < 0.7, offsets[:2])
+    sides = Cells.single(count, 1), sources, np.arange(count), targets, np.arange(1)
+    scales = np.array([[0, 0, 100, 100, 2000.0]]), sigmas, np.array([[0, 17]])
+    exact, quick = similarities(*sides, *scales), similarities(*sides, *scales, minimum)
+    assert (quick < exact).any()
+    assert (quick <= exact).all()
+    assert quick[exact >= minimum].tolist() == exact[exact >= minimum].tolist() != []

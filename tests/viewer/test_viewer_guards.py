@@ -264,9 +264,11 @@ def test_ctrl_c_ends_the_viewer_quietly(small):
     ]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes, preexec_fn=_hear_ctrl_c) as process:
-        url = re.search(r"http://\S+\d", process.stdout.readline())[0]
-        assert captions(url, "files", where="locator = 'in.png'") == ["in.png"]
-        process.send_signal(signal.SIGINT)
+        try:
+            url = re.search(r"http://\S+\d", process.stdout.readline())[0]
+            assert captions(url, "files", where="locator = 'in.png'") == ["in.png"]
+        finally:
+            process.send_signal(signal.SIGINT)
         # The pipes close only once the process that ran the filter has ended too.
         assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
 

@@ -50,8 +50,7 @@ class Chain(Lazy):
         if self._fields is None:
             kinds = {part.layout.kind for part in self.parts} - {"none"}
             if kinds not in ({"object"}, {"record"}):
-                is_struct = len(kinds) > 1 or kinds & {"row", "union"}
-                return super().fields() if is_struct else {}
+                return super().fields()  # A union, say, has fields only once it is joined.
             found = _fields_of(self.parts, self._declared)
             self._fields = {name: Chain(*field) for name, field in found.items()}
         return dict(self._fields)

@@ -14,7 +14,7 @@ import duckdb
 import numpy as np
 
 from truthset._core.sql import views
-from truthset._core.sql.engine import connect, first_line, register
+from truthset._core.sql.engine import connect, first_line, register, with_session_settings
 from truthset._core.sql.projection import presented
 from truthset._core.sql.quoting import identifier, quote_name
 from truthset._core.sql.wide_integers import marked_layout
@@ -150,8 +150,7 @@ class Slicer:
     def _connect(self, text: str) -> duckdb.DuckDBPyConnection:
         """Return a connection for one call. Only the view `matches` needs a database of its own."""
         if not (self._matches and re.search(r"\bmatches\b", text.lower())):
-            cursor = _shared_database(os.getpid()).cursor()
-            return cursor.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            return with_session_settings(_shared_database(os.getpid()).cursor())
         connection = connect(sealed=True)
         sources = views.registered(connection, "matches", self._matches())
         views.create(connection, "matches", sources)

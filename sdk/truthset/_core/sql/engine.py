@@ -21,12 +21,16 @@ _STORED_FILE = re.compile(
 def connect(*, sealed: bool = False) -> duckdb.DuckDBPyConnection:
     """Return an empty in-memory database that downloads nothing. `sealed` blocks file access."""
     config: dict[str, Any] = {"autoinstall_known_extensions": False}
-    connection = duckdb.connect(config=config)
-    connection.execute("SET TimeZone = 'UTC'; SET python_enable_replacements = false")
-    connection.execute("SET enable_progress_bar = false")
+    connection = with_session_settings(duckdb.connect(config=config))
+    connection.execute("SET python_enable_replacements = false")
     if sealed:
         connection.execute("SET enable_external_access = false")
     return connection
+
+
+def with_session_settings(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Apply the settings that a cursor does not inherit from its connection."""
+    return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
 class _Stream:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from truthset._io.json.kernels import OBJECT
+from truthset._io.json.kernels import NULL, OBJECT
 from truthset._io.json.values import Members, TooManyKeysError, Values
 from truthset._tasks.detection.reading import DECLARE_ANGLES, Reading
 from truthset_native import Bools, FloatGrid, Floats, Ints
@@ -52,8 +52,8 @@ class Rotations:
             is_box = values.lengths == length
             if (is_box & ~is_wanted).any() and not reading.ignore_rotation:
                 reading.leave_rotated(values.place(int((is_box & ~is_wanted).argmax())))
-            elif is_box.all():
-                self.keys |= {key} if is_wanted.all() else set()
+            elif is_box.any() and ((is_box & is_wanted) | (values.kinds == NULL)).all():
+                self.keys.add(key)
             if len(rows := np.flatnonzero(is_box & is_wanted & ~self.present)):
                 self._read_lists(values, rows, length, _USUAL_UNITS.get(key))
         return given.only(~np.isin(given.lengths, _LENGTHS)) if "bbox" in lists else given

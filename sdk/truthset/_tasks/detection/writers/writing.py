@@ -21,6 +21,7 @@ from truthset._tasks.detection.reading import require_one_of
 from truthset._tasks.detection.writers.objects import NO_LABEL, WrittenObject, objects_of
 from truthset_evaluators.detection.objects import find_boxes
 from truthset_evaluators.fields import Items, NoSuchFieldError
+from truthset_schemas.annotation import BoundingBox3D
 from truthset_schemas.cases import TestCase, content_of
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import (
@@ -210,6 +211,10 @@ class Writing:
         ]
         if others:
             self.note(f"wrote {items.owner}.{items.path}, and left out {listed(others)}")
+        if items.part(BoundingBox3D) is items.column:
+            self.note(
+                f"wrote 2D boxes for {items.owner}.{items.path}, whose 3D ones cannot be read back"
+            )
         objects = objects_of(items, self.size_of, predicted=predicted)
         if len(items) and (items.labels()[0] < 0).all():
             self.note(f"{items.owner}.{items.path} has no labels, so its class is {NO_LABEL!r}")
