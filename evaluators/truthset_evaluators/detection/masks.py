@@ -95,7 +95,7 @@ def _boxes_as_masks(count: int) -> str:
 class MaskGeometry(ShapeGeometry):
     """Overlap is the intersection over union of pixels."""
 
-    pairs_per_job = 8000
+    pairs_per_job = 16_000
 
     def __init__(self, objects: Objects, samples: Column) -> None:
         self._crowd = objects.crowd

@@ -19,7 +19,7 @@ MAX_SIDE = 2 ** (POSITION_BITS // 2) - 1
 # Filling takes 8 bytes for each column that an edge crosses, and a short file can ask for billions.
 _MAX_CROSSINGS, _CROSSINGS_PER_POLYGON = 100_000_000, 20_000
 _POSITION = 2**POSITION_BITS - 1
-_CHARACTERS_PER_JOB = 1_000_000
+_CHARACTERS_PER_JOB = 4_500_000  # A chunk of a file has fewer, and is in a thread already.
 _CHARACTERS_PER_OUTLINE = 400  # Filling one costs about as much as decoding these.
 
 

@@ -117,5 +117,5 @@ def map_records(
         for file in files:
             for job in file.jobs(work, spare):
                 pending.append((file, pool.submit(job)))
-                yield from finish(threads)
+                yield from finish(threads + 1)  # So that no thread waits for the next read.
         yield from finish(0)

@@ -46,9 +46,9 @@ from truthset_schemas.errors import InputError
 
 PIECE_BYTES = 2_000_000
 
-_BYTES_PER_JOB = 4_000_000
+# A chunk of a file is in a thread already, so it should seldom make more than one job.
+_BYTES_PER_JOB, _ROWS_PER_JOB = 4_500_000, 300_000
 _FIRST_RECORDS = 1000
-_ROWS_PER_JOB = 100_000
 _MAX_ADOPTION_DEPTH = 8
 _KEYS_PER_PIECE = 128
 _MAX_KEYS = 2**24
