@@ -306,7 +306,7 @@ def _values(truth: Any, inference: Any, matches: Sequence[Match]) -> list[Sequen
     labels = [_read_each(items, "label", str, label_of) for items in (lists.source, lists.target)]
     for row, given in enumerate(lists.labels):
         if given:
-            labels[0][row], labels[1][row] = given
+            labels[0][row], labels[1][row] = map(label_of, given)
     return [
         *locate(inference, "source", lists.source),
         *locate(truth, "target", lists.target),

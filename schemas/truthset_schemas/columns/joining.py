@@ -31,7 +31,9 @@ _WIDE_INT = Layout("int", names=("wide",))  # Integers that floats would round.
 _SLOTS = {"record": "dict", "map": "dict", "row": "tuple"}
 
 
-def concatenate(columns: Sequence[Column], declared: FieldType = PLAIN) -> Column:
+def concatenate(
+    columns: Sequence[Column], declared: FieldType = PLAIN, pool: pa.MemoryPool | None = None
+) -> Column:
     """Return one or more columns end to end, in memory."""
     if len(columns) == 1:
         return columns[0]
@@ -39,8 +41,7 @@ def concatenate(columns: Sequence[Column], declared: FieldType = PLAIN) -> Colum
     layout, first = common_layout(columns, declared), columns[0].array.type
     are_alike = all(column.layout == layout and column.array.type == first for column in columns)
     pieces = [column.array if are_alike else _as(column, layout) for column in columns]
-    # Arrow's own pool asks for huge pages, which a virtual machine can be slow to provide.
-    return Column(pa.concat_arrays(pieces, pa.system_memory_pool()), layout)
+    return Column(pa.concat_arrays(pieces, pool), layout)
 
 
 def common_layout(columns: Sequence[Column], declared: FieldType = PLAIN) -> Layout:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from truthset._io.images import SUFFIXES
 from truthset._io.spelling import match_spellings
@@ -43,11 +44,14 @@ def require_distinct(
         raise InputError(f"{source}: {problem}")
 
 
-def concatenate_by_name(tables: Sequence[tuple[Mapping[str, Column], int]]) -> dict[str, Column]:
+def concatenate_by_name(
+    tables: Sequence[tuple[Mapping[str, Column], int]], pool: pa.MemoryPool | None = None
+) -> dict[str, Column]:
     """Join tables, given with their lengths, end to end. A column is null where it is absent."""
 
     def join(name: str) -> Column:
-        return _as_if_read_whole([own.get(name) or build.nulls(rows) for own, rows in tables])
+        pieces = [own.get(name) or build.nulls(rows) for own, rows in tables]
+        return concatenate(_as_if_read_whole(pieces), pool=pool)
 
     names = dict.fromkeys(name for own, _ in tables for name in own)
     size = sum(rows for _, rows in tables)
@@ -55,12 +59,12 @@ def concatenate_by_name(tables: Sequence[tuple[Mapping[str, Column], int]]) -> d
     return dict(zip(names, columns, strict=True))
 
 
-def _as_if_read_whole(pieces: list[Column]) -> Column:
+def _as_if_read_whole(pieces: list[Column]) -> list[Column]:
     """Readers keep no order of keys for each row, so a case's hash must not gain one here."""
     if any(_has_key_order(piece.layout) for piece in pieces):
-        return concatenate(pieces)
+        return pieces
     layout = _without_key_order(common_layout(pieces))
-    return concatenate([conformed(piece, layout) for piece in pieces])
+    return [conformed(piece, layout) for piece in pieces]
 
 
 def _has_key_order(layout: Layout) -> bool:

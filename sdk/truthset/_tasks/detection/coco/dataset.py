@@ -145,8 +145,7 @@ def _gathered(gatherer: Gatherer, count: int, reading: Reading) -> Rows:
     rows = joined(pieces)
     if len(pieces) > 1:
         pieces.clear()
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-            pool.release_unused()  # They would keep the room that the pieces took.
+        pa.default_memory_pool().release_unused()  # Arrow would keep the room that they took.
     return rows
 
 

@@ -96,7 +96,7 @@ class Rows:
         return fields | {n: self.optional[n] for n in ("mask", "keypoints") if n in self.optional}
 
 
-def joined(pieces: Sequence[Rows]) -> Rows:
+def joined(pieces: Sequence[Rows], pool: pa.MemoryPool | None = None) -> Rows:
     """Return rows end to end."""
     if not pieces:
         return Rows(_NO_CODES, _NO_CODES, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), {}, {})
@@ -104,8 +104,8 @@ def joined(pieces: Sequence[Rows]) -> Rows:
         return pieces[0]
     dense = zip(*(rows._arrays for rows in pieces), strict=True)
     optional, extras, images, categories, corners, sizes, values = together(
-        lambda: concatenate_by_name([(rows.optional, len(rows)) for rows in pieces]),
-        lambda: concatenate_by_name([(rows.extras, len(rows)) for rows in pieces]),
+        lambda: concatenate_by_name([(rows.optional, len(rows)) for rows in pieces], pool),
+        lambda: concatenate_by_name([(rows.extras, len(rows)) for rows in pieces], pool),
         *(partial(np.concatenate, own) for own in dense),
         size=sum(map(len, pieces)),
     )
@@ -198,7 +198,9 @@ class Gatherer:
 
     def gather(self, part: Part) -> Rows:
         """Return a part's rows, in the order of its samples."""
-        rows = joined(list(self._pieces(part)))
+        # Arrow's own pool asks for huge pages, which a virtual machine can be slow to provide.
+        # They pay only where one part after another reuses them.
+        rows = joined(list(self._pieces(part)), pa.system_memory_pool() if self.is_small else None)
         if (order := _sorting(rows.images)) is not None:
             rows = rows.take(order)
         optional, extras = (
