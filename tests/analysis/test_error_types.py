@@ -281,7 +281,7 @@ def test_calibration_equals_scikit_learns():
     evaluation = ts.evaluate(*highway(80)[::-1], DetectionEvaluator())
     query = "SELECT status = 'matched', confidence FROM matches WHERE confidence IS NOT NULL"
     right, confidences = np.array(evaluation.sql(query).fetchall(), float).T
-    observed, means = calibration_curve(right, confidences, n_bins=4)
+    observed, means = calibration_curve(right, confidences, n_bins=4, strategy="uniform")
     found = calibration(evaluation, bins=4)
     assert [one.observed for one in found.bins] == pytest.approx(observed)
     assert list(found.plot.curves[0].x) == pytest.approx(means)

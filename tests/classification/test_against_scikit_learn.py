@@ -55,7 +55,7 @@ def averages(truth, predicted, **options):
 
 
 def calibration_error(came_true, scores):
-    shares, means = calibration_curve(came_true, scores, n_bins=15)
+    shares, means = calibration_curve(came_true, scores, n_bins=15, strategy="uniform")
     counts = np.bincount(np.searchsorted(np.linspace(0, 1, 16)[1:-1], scores))
     return np.average(abs(shares - means), weights=counts[counts > 0])
 
