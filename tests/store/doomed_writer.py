@@ -11,6 +11,8 @@ import shutil
 import signal
 import sys
 
+from os_calls import wrap_os_call
+
 import truthset as ts
 from support import CountError, highway
 
@@ -32,7 +34,7 @@ def kill_at(point):
         return call
 
     for name in ("fsync", "rename", "replace", "unlink"):
-        setattr(os, name, doomed(getattr(os, name)))
+        wrap_os_call(name, doomed)
 
 
 def fill_at(point):

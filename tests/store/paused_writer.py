@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from os_calls import wrap_os_call
 from upkeep import case_of, score
 
 import truthset as ts
@@ -35,7 +36,7 @@ def at_step(step, action):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)  # Only for speed.
         for name in ("listdir", "rename", "mkdir", "rmdir"):
-            patch.setattr(os, name, counted(getattr(os, name)))
+            wrap_os_call(name, counted, patch.setattr)
         yield calls
 
 
