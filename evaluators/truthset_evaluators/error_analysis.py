@@ -159,7 +159,7 @@ class ErrorAnalysis:
         return pairs.within(self.results)
 
     def scored_predictions(self) -> ScoredPredictions:
-        """Return the predictions in `results`. A pair of two classes, or of score 0, is wrong."""
+        """Return the predictions in `results`. One is incorrect if mislabelled or scored 0."""
         matches, names = self.matches, [*self.matches.names, None]
         is_source, predicted, correct, true = self.results.whole.cached(
             (_prediction_outcomes, type(self).__qualname__), lambda: _prediction_outcomes(self)

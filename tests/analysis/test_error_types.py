@@ -291,25 +291,16 @@ def test_calibration_equals_scikit_learns():
 
 
 def test_a_pair_that_its_evaluator_scores_0_is_wrong_in_calibration():
-    @dataclasses.dataclass(frozen=True)
-    class Plates(ts.GroundTruth):
-        boxes: list[Box]
-
-    @dataclasses.dataclass(frozen=True)
-    class Read(ts.Inference):
-        boxes: list[Found]
-
     class Reading(ts.Evaluator):
         measures = {"precision": ts.measures.Precision()}
 
         def evaluate_sample(self, sample, truth, inference):
-            pairs = zip(inference.boxes, truth.boxes, strict=True)
+            pairs = zip(inference.objects, truth.objects, strict=True)
             return ts.SampleResult([ts.Match(a, b, 1.0, float(a.text == b.text)) for a, b in pairs])
 
-    truth = Plates([Box(*at(20 * n), "plate", text="AB") for n in range(4)])
-    read = Read([Found(*at(20 * n), "plate", 0.9, text="AB" if n else "A8") for n in range(4)])
-    case = ts.TestCase("plates", [(ts.Image("a"), truth)])
-    evaluation = ts.evaluate(ts.Predictions("model", [read]), case, Reading())
+    true = [Box(*at(20 * n), "car", text="AB") for n in range(4)]
+    read = [Found(*at(20 * n), "car", 0.9, text="AB" if n else "A8") for n in range(4)]
+    evaluation = detect((true, read), evaluator=Reading())
     observed = [one.observed for one in calibration(evaluation).bins if one.count]
     assert observed == [evaluation.metrics["precision"]] == [0.75]
 

@@ -19,8 +19,10 @@ import re
 import shutil
 import sys
 import types
+from functools import partial
 
 import pytest
+from os_calls import wrap_os_call
 
 _FORBIDDEN = re.compile(r'(?i).*[<>:"\\|?*\x00-\x1f].*|.*[. ]|(con|prn|aux|nul|(com|lpt)\d)(\..*)?')
 
@@ -31,12 +33,10 @@ def windows_rules(folder):
     rules = _Rules(os.path.realpath(folder))
     with pytest.MonkeyPatch.context() as patch:
         for name in ("unlink", "remove", "rename", "replace", "mkdir", "open", "fsync", "kill"):
-            patch.setattr(os, name, _checked(getattr(rules, name), getattr(os, name)))
+            wrap_os_call(name, partial(_checked, getattr(rules, name)), patch.setattr)
         patch.setattr(builtins, "open", rules.open_file)
         patch.setattr(io, "open", rules.open_file)
-        if accessor := getattr(pathlib, "_normal_accessor", None):  # Python 3.10 binds them early.
-            for name in ("unlink", "rename", "replace", "mkdir"):
-                patch.setattr(accessor, name, getattr(os, name))
+        if accessor := getattr(pathlib, "_normal_accessor", None):  # Python 3.10 opens through it.
             patch.setattr(accessor, "open", io.open)
         patch.setattr(shutil, "_use_fd_functions", False)  # `rmtree` goes by paths, as on Windows.
         patch.setattr(shutil, "_rmtree_impl", shutil._rmtree_unsafe, raising=False)

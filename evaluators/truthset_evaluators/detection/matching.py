@@ -97,7 +97,8 @@ def _match(
     count = len(sources.sample_ids)
 
     def grouped(labels: Ints, items: Items) -> Groups:
-        return Groups.of(labels if settings.by_label else labels * 0, items.samples, count)
+        classes = labels if settings.by_label else np.zeros_like(labels)
+        return Groups.of(classes, items.samples, count)
 
     predicted, true, misses = together(
         lambda: grouped(objects.source_labels, sources),

@@ -16,7 +16,7 @@ from truthset_native import Bools, FloatGrid, Floats, IntGrid, Ints, inline, ker
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP, BLOCK = range(5)
 EPSILON = 2.0**-52
 FARTHEST = 45  # In OKS, points with a greater exponent add less than 1e-19.
-NEAR, FAR_LOSS = 2, 0.86  # And those with a greater one than NEAR lose more than FAR_LOSS.
+NEAR, FAR_LOSS = 2, 0.86  # A point with an exponent above 2 loses at least 1 - exp(-2).
 
 
 @inline

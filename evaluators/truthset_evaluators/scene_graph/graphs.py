@@ -135,7 +135,7 @@ def read_graphs(
     for items, codes in ((true, true_classes), (predicted, predicted_classes)):
         if classes and (unlabelled := codes == len(classes)).any():
             raise InputError(f"{items.place(int(unlabelled.argmax()))} has no label, but others do")
-        if (items.indexes != np.arange(len(items)) - items.offsets[items.samples]).any():
+        if (items.indexes != arrays.positions_within(items.offsets)).any():
             raise InputError(
                 f"{items.owner}.{items.path} cannot hold None, since relations index it"
             )

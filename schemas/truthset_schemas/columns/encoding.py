@@ -78,7 +78,8 @@ def encode(
         slots = {"float"}
     if len(slots) > 1:
         return _union(values, sorted(slots, key=_slot_name), declared, within)
-    valid = _valid(values) if slots and type(None) in classes else np.full(len(values), bool(slots))
+    has_none = type(None) in classes
+    valid = _valid(values) if has_none and slots else np.full(len(values), not has_none)
     slot = slots.pop() if slots else _first_slot(declared)
     return _encode_slot(values, valid, slot, declared, within)
 
@@ -147,7 +148,7 @@ def _encode_slot(
 
 def _scalars(values: list[Any], valid: Bools, kind: str) -> Encoded:
     form = SCALAR_FORMS[kind]
-    if form.write and valid.any():
+    if form.write:
         values = [None if value is None else form.write(value) for value in values]
     try:
         return _array(values, valid, kind, form.type), Layout(kind)

@@ -222,7 +222,7 @@ def _evaluate(
             case,
             evaluator,
             store=destination,
-            workers=None if workers == 1 else workers,  # A default is not validated, which is slow.
+            workers=None if workers == 1 else workers,  # None is the same, and skips validation.
             concurrency=concurrency,
             retries=retries,
             on_failure=typing.cast(Any, on_failure),

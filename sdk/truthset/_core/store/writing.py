@@ -158,7 +158,7 @@ class _Inferences:
             parts = list(_split(column))
             offsets = arrays.offsets_of(list(map(len, parts)))
             self.numbers = arrays.owners_of(offsets)
-            self.rows = np.arange(len(column)) - offsets[self.numbers]
+            self.rows = arrays.positions_within(offsets)
         layout = common_layout(parts)
         self.jobs = [partial(self._stage, *pair, layout) for pair in enumerate(parts)]
 

@@ -128,7 +128,7 @@ class ChunkedJson:
         block = np.empty(CHUNK_BYTES, np.uint8)
         if read_into(block) < len(block):
             return None
-        mark = len(codecs.BOM_UTF8) * (block[:3].tobytes() == codecs.BOM_UTF8)
+        mark = len(codecs.BOM_UTF8) if block[:3].tobytes() == codecs.BOM_UTF8 else 0
         head = bytearray(block[mark:].data)
         first = bytes(head[: CHUNK_BYTES // 8].lstrip()[:1])
         if b"\0" in head[:4] or first not in (b"[", b"{"):

@@ -44,7 +44,7 @@ POSITION, NODE, DEPTH, PARENT, CHILDREN, CLOSER, CLOSED, KEYS, LONGS, LONE, STAT
 # The columns of the table of keys. FOLLOWER is the key that last came next, and is tried first.
 KEY_START, KEY_LENGTH, FOLLOWER = range(3)
 LARGEST_EXPONENT = 250
-MOST_DIGITS = 18  # That surely fit in 64 bits.
+MOST_DIGITS = 18  # Any integer of this many digits fits in 64 bits.
 BLOCK = 32  # Strings are scanned this many bytes at a time.
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, DOT, ZERO, NINE = b'"\\,:-+.09'

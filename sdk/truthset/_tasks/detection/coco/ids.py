@@ -48,7 +48,7 @@ def _distinct_integers(ids: Ints) -> tuple[Ints, list[Id]]:
     distinct = np.flatnonzero(seen)
     numbers = np.empty(len(seen), np.int64)
     numbers[distinct] = np.arange(len(distinct))
-    return numbers.take(ids), [*(distinct + low).tolist()]
+    return numbers.take(ids), list(map(int, distinct + low))
 
 
 def _id_at(values: Values, row: int) -> Id:

@@ -29,7 +29,7 @@ ImageKey = Id | tuple[Id, str]
 class Context:
     """What only all the chunks together can tell: images' sizes, and what areas are measured on.
 
-    `samples` has the keys of each file that has images of its own, and under None the others'.
+    `samples` maps image keys to samples for each dataset file, and under None for plain results.
     """
 
     samples: Mapping[RecordFile | None, Mapping[ImageKey, int]]

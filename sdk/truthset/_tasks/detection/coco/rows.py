@@ -199,7 +199,7 @@ class Gatherer:
     def gather(self, part: Part) -> Rows:
         """Return a part's rows, in the order of its samples."""
         # Arrow's own pool asks for huge pages, which a virtual machine can be slow to provide.
-        # They pay only where one part after another reuses them.
+        # That is worth it only when successive parts reuse the memory.
         rows = joined(list(self._pieces(part)), pa.system_memory_pool() if self.is_small else None)
         if (order := _sorting(rows.images)) is not None:
             rows = rows.take(order)

@@ -213,7 +213,7 @@ class Writing:
             self.note(f"wrote {items.owner}.{items.path}, and left out {listed(others)}")
         if items.part(BoundingBox3D) is items.column:
             self.note(
-                f"wrote 2D boxes for {items.owner}.{items.path}, whose 3D ones cannot be read back"
+                f"wrote 2D boxes for {items.owner}.{items.path}: the 3D boxes cannot be read back"
             )
         objects = objects_of(items, self.size_of, predicted=predicted)
         if len(items) and (items.labels()[0] < 0).all():
