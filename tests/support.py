@@ -1,6 +1,9 @@
 """What many tests share: public data, the command line, and a small typed workflow."""
 
+import contextlib
 import json
+import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -26,6 +29,17 @@ needs_shared = pytest.mark.skipif(
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+@contextlib.contextmanager
+def started(command, **options):
+    """A process that is killed at the end with its children, so a failed test waits for none."""
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def truthset(*arguments, **options):

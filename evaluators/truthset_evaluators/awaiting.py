@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+from truthset_native.waiting import result_of
 from truthset_schemas.errors import UsageError
 
 _STARTING = threading.Lock()
@@ -41,7 +42,7 @@ def _wait_for(awaitable: Awaitable[Any]) -> Any:
     running = RUNNING_COROUTINES.get(set())
     running.add(future)
     try:
-        result, error = future.result()
+        result, error = result_of(future)
     finally:
         running.discard(future)
         future.cancel()  # After Ctrl-C.

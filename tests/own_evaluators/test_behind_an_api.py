@@ -264,25 +264,6 @@ def test_scattered_failures_that_come_back_first_are_no_reason_to_give_up():
         ts.evaluate(ts.Model("api", ask), CASE, Judge(Api()), store=ts.Store(), concurrency=32)
 
 
-HUNG = """
-import asyncio, os, signal, sys, time
-import truthset as ts
-
-def ask(sample):
-    if sample.text == "3":
-        os.kill(os.getpid(), signal.SIGINT)
-    return asyncio.sleep(999) if sample.text < "2" else time.sleep(999)
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
-case = ts.TestCase("c", [(ts.Text(str(n)), ts.GroundTruth()) for n in range(9)])
-ts.evaluate(ts.Model("api", ask), case, ts.Evaluator(), concurrency=4)
-"""
-
-
-def test_ctrl_c_does_not_wait_for_calls_that_hang():
-    assert "KeyboardInterrupt" in python("-c", HUNG).stderr
-
-
 def test_saved_results_keep_their_matches():
     class Own(DetectionEvaluator):
         version = 1

@@ -13,7 +13,7 @@ import pytest
 from sameness import rows_of
 
 import truthset as ts
-from support import CountError, highway
+from support import CountError, highway, started
 from truthset._core.running import workers
 from truthset._core.running.saved_results import SavedResults
 from truthset.evaluators import DetectionEvaluator
@@ -139,7 +139,7 @@ ts.evaluate(ts.Model("m", lambda sample: ts.Inference()), case, Hanging(), worke
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_an_interrupted_or_killed_parent(number, temporary):
-    with subprocess.Popen([sys.executable, "-c", HANGING], stdout=subprocess.PIPE) as parent:
+    with started([sys.executable, "-c", HANGING], stdout=subprocess.PIPE) as parent:
         assert [parent.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
         parent.send_signal(number)
         parent.communicate(timeout=60)  # The pipe stays open while any worker lives.

@@ -16,7 +16,7 @@ from PIL import Image
 from shown_store import viewer
 
 import truthset as ts
-from support import BLANK, ROOT, WorstCountError, highway, python, truthset
+from support import BLANK, ROOT, WorstCountError, highway, python, started, truthset
 from truthset._viewer.routes import front
 from truthset._viewer.server import HEADERS
 from truthset._viewer.state import ViewerState
@@ -263,7 +263,7 @@ def test_ctrl_c_ends_the_viewer_quietly(small):
         small[1] / "store",
     ]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes, preexec_fn=_hear_ctrl_c) as process:
+    with started(command, **pipes, preexec_fn=_hear_ctrl_c) as process:
         try:
             url = re.search(r"http://\S+\d", process.stdout.readline())[0]
             assert captions(url, "files", where="locator = 'in.png'") == ["in.png"]

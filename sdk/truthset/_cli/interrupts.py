@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from truthset._io.progress import Activity
+from truthset_native.waiting import result_of
 
 T = TypeVar("T")
 
@@ -17,6 +18,6 @@ def interruptibly(description: str, work: Callable[[], T]) -> T:
     """Run `work` on a thread and exit at Ctrl-C, which DuckDB does not always obey."""
     try:
         with Activity(description):
-            return ThreadPoolExecutor(1).submit(work).result()
+            return result_of(ThreadPoolExecutor(1).submit(work))
     except KeyboardInterrupt:
         os._exit(128 + signal.SIGINT)

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from truthset_evaluators.awaiting import RUNNING_COROUTINES, call
+from truthset_native.waiting import next_in
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -58,7 +59,7 @@ class CallPolicy:
 def _in_threads(work: Callable[[T], Iterable[R]], jobs: Iterator[T], count: int) -> Iterator[R]:
     """Unlike a thread pool, this uses daemons, so that Ctrl-C ends a call that hangs."""
     abandoned, coroutines = threading.Event(), set[Any]()
-    waiting, done = queue.SimpleQueue[list[T]](), queue.SimpleQueue[list[R] | BaseException]()
+    waiting, done = queue.SimpleQueue[list[T]](), queue.Queue[list[R] | BaseException]()
 
     def serve() -> None:
         _ABANDONED.set(abandoned)
@@ -80,7 +81,7 @@ def _in_threads(work: Callable[[T], Iterable[R]], jobs: Iterator[T], count: int)
                     threading.Thread(target=context.run, args=(serve,), daemon=True).start()
             if not running:
                 return
-            results, running = done.get(), running - 1
+            results, running = next_in(done), running - 1
             if isinstance(results, BaseException):
                 raise results
             yield from results

@@ -20,7 +20,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +28,7 @@ from typing import Any
 from truthset._core.running.faults import Fault
 from truthset._core.running.parts import Part, Scorer, Span, to_part
 from truthset._io.progress import Activity
+from truthset_native.waiting import completed
 from truthset_schemas.columns.layout import Layout
 from truthset_schemas.errors import UserCodeError, listed
 from truthset_schemas.results import Batch, part_of
@@ -53,7 +53,7 @@ def score_in_processes(
             with _frozen_garbage():  # Submitting starts the workers.
                 futures = {pool.submit(_score, number): span for number, span in enumerate(spans)}
             with Activity("scoring", len(batch), shown=progress) as activity:
-                for future in as_completed(futures):
+                for future in completed(futures):
                     start, stop = futures[future]
                     yield start, _take_part(job.folder / future.result())
                     activity.done += stop - start
