@@ -67,7 +67,7 @@ def declared_class(owner: type, path: str) -> Any:
 
 
 def label_value(kind: Any, name: str, number: Any = None) -> Any:
-    """Return a class as a value of the type `kind`: text, an integer, a Boolean or an enum member.
+    """Return a class as a value of the type `kind`: text, a number, a Boolean or an enum member.
 
     `number` is the class's number, if the test case gives it one.
     """
@@ -76,7 +76,7 @@ def label_value(kind: Any, name: str, number: Any = None) -> Any:
         if (member := members.get(name, members.get(str(number)))) is None:
             raise InputError(f"{kind.__name__} has no member for {name!r}, but {listed(members)}")
         return member
-    if kind not in (int, bool):
+    if kind not in (int, float, bool):
         return name
     text = name if number is None else str(number)
     if not text.removeprefix("-").isdecimal():

@@ -11,7 +11,6 @@ from truthset_native import Ints
 from truthset_schemas.errors import ParameterError, listed, option, shown
 from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match_columns import label_of
-from truthset_schemas.scalars import to_python_scalar
 
 Merges = Mapping[str, tuple[str, ...]]
 _TAKES = "a dict of lists of classes by their new name, as {'vehicle': ['car', 'truck']}"
@@ -24,7 +23,7 @@ def resolve_merges(given: Any, owner: str) -> Merges | None:
         return ParameterError("merge_classes", problem, owner)
 
     def name_of(value: Any) -> str:
-        name = label_of(to_python_scalar(value))
+        name = label_of(value)
         if name is None or not name.strip() or isinstance(value, bool):
             raise refuse(f"has {shown(value)} for a class: it takes names that are not blank")
         return name

@@ -44,6 +44,10 @@ def _set_metrics(owner: Any) -> None:
         raise InputError(f"{type(owner).__name__}.metrics: {error}") from None
 
 
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2
+
+
 @dataclass(frozen=True)
 class Match:
     """A prediction paired with a ground-truth object, or either one left unpaired.
@@ -94,6 +98,11 @@ class Match:
         _set_number(self, "affinity", optional=False)
         _set_number(self, "score", optional=True)
         _set_metrics(self)
+        if self.labels is not None and not _is_pair(self.labels):
+            raise InputError(
+                f"Match.labels cannot be {shown(self.labels)}: it takes a tuple of the source's "
+                "class and the target's"
+            )
 
     @property
     def status(self) -> Status:

@@ -7,6 +7,7 @@ Only a source or target that is in no field is stored in the row itself.
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -30,6 +31,7 @@ from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import STATUSES, Match, SampleResult, status_of
 from truthset_schemas.match_lists import MatchLists
 from truthset_schemas.plain import plain
+from truthset_schemas.scalars import to_python_scalar, whole_to_int
 
 _TEXT, _INT, _FLOAT = FieldType("str"), FieldType("int"), FieldType("float")
 FIELDS = {
@@ -231,15 +233,29 @@ def attribute_of(item: Any, name: str, default: Any = None) -> Any:
 
 
 def label_of(item: Any) -> str | None:
-    """An item's class as text. A string, an integer or an enum member is its own label."""
-    label = attribute_of(item, "label", item)
+    """An item's class as text. A string, an integer or an enum member is its own label.
+
+    A float may be an amount, so it is a class only if it is whole and is the item's `label`.
+    """
+    given = attribute_of(item, "label", item)
+    label = to_python_scalar(given)
+    if given is not item:
+        label = whole_to_int(label)
     if isinstance(label, enum.Enum):
         label = label.value if type(label.value) in (str, int) else label.name
     return str(label) if isinstance(label, str | int) else None
 
 
+def as_label(value: Any) -> str | None:
+    """The text of a value that is known to be a class, of any type. None and NaN are no class."""
+    label = to_python_scalar(attribute_of(value, "label", value))
+    if label is None or (isinstance(label, float) and math.isnan(label)):
+        return None
+    return label_of(whole_to_int(label)) or str(label)
+
+
 def confidence_of(item: Any) -> float | None:
-    score = attribute_of(item, "score")
+    score = to_python_scalar(attribute_of(item, "score"))
     return float(score) if isinstance(score, float | int) else None
 
 
@@ -306,7 +322,7 @@ def _values(truth: Any, inference: Any, matches: Sequence[Match]) -> list[Sequen
     labels = [_read_each(items, "label", str, label_of) for items in (lists.source, lists.target)]
     for row, given in enumerate(lists.labels):
         if given:
-            labels[0][row], labels[1][row] = map(label_of, given)
+            labels[0][row], labels[1][row] = map(as_label, given)
     return [
         *locate(inference, "source", lists.source),
         *locate(truth, "target", lists.target),

@@ -57,10 +57,13 @@ def to_python_scalar(value: Any) -> Any:
     return value.item()
 
 
+def whole_to_int(value: Any) -> Any:
+    """Detectors give class numbers as floats, and 3.0 must match 3."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
 def _as_text(value: Any) -> Any:
-    value = to_python_scalar(value)
-    if type(value) is float and value.is_integer():
-        value = int(value)  # Detectors give class numbers as floats, and 3.0 must match 3.
+    value = whole_to_int(to_python_scalar(value))
     return str(value) if type(value) is int else value
 
 

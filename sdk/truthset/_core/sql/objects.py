@@ -195,7 +195,7 @@ def _as_objects(value: str, layout: Layout, path: str, index: str) -> Iterator[t
     fields += _corners_of_oriented_box(fields, extras)
     for part_name, kind in PARTS.items():
         given = [
-            f"CAST({presented(child, part)} AS {kind})"
+            _read_as(presented(child, part), part, kind)
             for name, child, part in fields
             if name == part_name and _can_be_read(part, part_name)
         ]
@@ -220,5 +220,11 @@ def _corners_of_oriented_box(
 
 
 def _can_be_read(layout: Layout, name: str) -> bool:
-    kind = str(type_of(layout))
-    return kind.replace("BIGINT", "DOUBLE") == PARTS[name] or (name, kind) == ("label", "BIGINT")
+    kind = str(type_of(layout)).replace("BIGINT", "DOUBLE")
+    return kind == PARTS[name] or (name, kind) == ("label", "DOUBLE")
+
+
+def _read_as(value: str, layout: Layout, kind: str) -> str:
+    if kind == "VARCHAR" and str(type_of(layout)) == "DOUBLE":  # As in `matches`, 3.0 is class 3.
+        return f"nullif(regexp_replace(CAST({value} AS VARCHAR), '[.]0$', ''), 'nan')"
+    return f"CAST({value} AS {kind})"
