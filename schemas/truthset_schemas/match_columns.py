@@ -31,6 +31,7 @@ from truthset_schemas.frozen import FrozenDict
 from truthset_schemas.match import STATUSES, Match, SampleResult, status_of
 from truthset_schemas.match_lists import MatchLists
 from truthset_schemas.plain import plain
+from truthset_schemas.sample import GroundTruth, Inference
 from truthset_schemas.scalars import to_python_scalar, whole_to_int
 
 _TEXT, _INT, _FLOAT = FieldType("str"), FieldType("int"), FieldType("float")
@@ -235,11 +236,12 @@ def attribute_of(item: Any, name: str, default: Any = None) -> Any:
 def label_of(item: Any) -> str | None:
     """An item's class as text. A string, an integer or an enum member is its own label.
 
-    A float may be an amount, so it is a class only if it is whole and is the item's `label`.
+    A float is a class only if it is whole and labels an object, such as a box. On its own, or as
+    the `label` of a ground truth or an inference, it may be a regression target.
     """
     given = attribute_of(item, "label", item)
     label = to_python_scalar(given)
-    if given is not item:
+    if given is not item and not isinstance(item, GroundTruth | Inference):
         label = whole_to_int(label)
     if isinstance(label, enum.Enum):
         label = label.value if type(label.value) in (str, int) else label.name

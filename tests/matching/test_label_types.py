@@ -158,6 +158,23 @@ def test_the_labels_of_a_matchs_items(source, target, labels):
     assert stored_labels(ts.Match(source, target)) == labels
 
 
+@pytest.mark.parametrize("predicted", [3.9, 4.0])
+def test_a_regression_target_named_label_is_no_class(predicted):
+    class Close(ts.Evaluator):
+        measures = {"precision": ts.measures.Precision()}
+
+        def evaluate_sample(self, sample, truth, inference):
+            return ts.SampleResult([ts.Match(inference, truth, affinity=1.0, score=0.8)])
+
+    truth, found = (
+        make_dataclass(f"Rating{base.__name__}", [("label", float)], bases=(base,), frozen=True)
+        for base in (ts.GroundTruth, ts.Inference)
+    )
+    case = ts.TestCase("c", [(ts.Text("a"), truth(3.0))])
+    evaluation = ts.evaluate(ts.Predictions("m", [found(predicted)]), case, Close())
+    assert (evaluation.metrics["precision"], list(evaluation.labels)) == (1, [])
+
+
 @pytest.mark.parametrize("labels", ["ab", ("a",), ("a", "b", "c"), 3, {"a", "b"}])
 def test_a_match_takes_a_pair_of_labels(labels):
     with pytest.raises(ts.TruthsetError, match=r"Match.labels cannot be .*the source's"):
