@@ -17,7 +17,7 @@ from truthset_schemas.columns.layout import ClassRecord, Layout
 from truthset_schemas.data_object import Extensible
 from truthset_schemas.declarations import field_types, is_built_in
 from truthset_schemas.errors import InputError, UsageError, listed, shown
-from truthset_schemas.match_columns import as_label
+from truthset_schemas.match_columns import class_text
 from truthset_schemas.plain import plain
 
 
@@ -113,7 +113,7 @@ class Items:
         if column is None:
             return np.full(len(self), -1), []
         if column.layout.kind not in ("str", "int", "enum"):
-            column = Column.of(list(map(as_label, column)))
+            column = Column.of(list(map(class_text, column)))
         codes, values = arrays.codes_of(column.array)
         return codes, list(map(str, values))
 

@@ -20,8 +20,8 @@ _SECONDS_PER_WAIT = 0.1
 
 def next_in(queue: Queue[T]) -> T:
     """Remove and return a queue's next item, once there is one."""
-    if threading.current_thread() is not threading.main_thread():  # Which alone handles signals.
-        return queue.get()
+    if threading.current_thread() is not threading.main_thread():
+        return queue.get()  # Only the main thread handles signals.
     while True:
         with contextlib.suppress(Empty):
             return queue.get(timeout=_SECONDS_PER_WAIT)

@@ -248,7 +248,7 @@ def label_of(item: Any) -> str | None:
     return str(label) if isinstance(label, str | int) else None
 
 
-def as_label(value: Any) -> str | None:
+def class_text(value: Any) -> str | None:
     """The text of a value that is known to be a class, of any type. None and NaN are no class."""
     label = to_python_scalar(attribute_of(value, "label", value))
     if label is None or (isinstance(label, float) and math.isnan(label)):
@@ -324,7 +324,7 @@ def _values(truth: Any, inference: Any, matches: Sequence[Match]) -> list[Sequen
     labels = [_read_each(items, "label", str, label_of) for items in (lists.source, lists.target)]
     for row, given in enumerate(lists.labels):
         if given:
-            labels[0][row], labels[1][row] = map(as_label, given)
+            labels[0][row], labels[1][row] = map(class_text, given)
     return [
         *locate(inference, "source", lists.source),
         *locate(truth, "target", lists.target),

@@ -58,7 +58,7 @@ def to_python_scalar(value: Any) -> Any:
 
 
 def whole_to_int(value: Any) -> Any:
-    """Detectors give class numbers as floats, and 3.0 must match 3."""
+    """Convert a whole float to an integer, since detectors give the class 3 as 3.0."""
     return int(value) if type(value) is float and value.is_integer() else value
 
 

@@ -11,7 +11,7 @@ from truthset_native import Bools, Ints
 from truthset_schemas.columns import arrays
 from truthset_schemas.columns.column import Column
 from truthset_schemas.errors import InputError, counted, listed, shown
-from truthset_schemas.match_columns import as_label
+from truthset_schemas.match_columns import class_text
 from truthset_schemas.results import Batch
 
 
@@ -73,7 +73,7 @@ def _keys(truths: Items, name: str, batch: Batch, objects: Objects) -> Ints:
 def _texts(column: Column) -> tuple[Ints, list[str]]:
     """Return each value as an index into a list of labels, or -1 for None."""
     if column.layout.kind != "str":
-        column = Column.of(list(map(as_label, column)))
+        column = Column.of(list(map(class_text, column)))
     return arrays.codes_of(column.array)
 
 

@@ -16,7 +16,7 @@ from truthset_native import Bools, Floats, Ints
 from truthset_schemas.errors import InputError, ParameterError, shown
 from truthset_schemas.frozen import NO_ENTRIES, FrozenDict
 from truthset_schemas.match import Match
-from truthset_schemas.match_columns import as_label, attributes_of, confidences_of
+from truthset_schemas.match_columns import attributes_of, class_text, confidences_of
 from truthset_schemas.match_lists import MatchLists
 from truthset_schemas.settings import Setting, one_of, validate_settings
 
@@ -172,7 +172,7 @@ def _flags(items: list[Any], name: str) -> Bools:
 def _label_codes(sources: list[Any], targets: list[Any]) -> tuple[Ints, Ints]:
     """Number the labels, with 0 for none. A plain string or number has none here."""
     given = attributes_of(sources + targets, "label")
-    labels = [label if type(label) is str else as_label(label) for label in given]
+    labels = [label if type(label) is str else class_text(label) for label in given]
     codes = {label: code for code, label in enumerate(dict.fromkeys([None, *labels]))}
     numbers = np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
     return numbers[: len(sources)], numbers[len(sources) :]

@@ -22,7 +22,7 @@ from truthset_evaluators.scored_predictions import (
 from truthset_native import Floats
 from truthset_schemas.errors import InputError, listed, shown
 from truthset_schemas.frozen import FrozenDict, freeze
-from truthset_schemas.match_columns import as_label
+from truthset_schemas.match_columns import class_text
 from truthset_schemas.settings import FRACTION, Setting, validate_settings
 
 THRESHOLD = Setting(float, "a number", ge=-math.inf)  # The bound rejects only NaN.
@@ -88,7 +88,7 @@ def _thresholds(predictions: ScoredPredictions, confidence: Any, default: float 
     if not isinstance(confidence, Mapping):
         return np.full(len(names), THRESHOLD.validate("confidence", confidence))
     by_class = {
-        as_label(label): (
+        class_text(label): (
             math.inf if value is None else THRESHOLD.validate(f"confidence[{shown(label)}]", value)
         )
         for label, value in confidence.items()

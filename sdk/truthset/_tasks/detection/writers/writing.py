@@ -33,7 +33,7 @@ from truthset_schemas.errors import (
     listed,
     shown,
 )
-from truthset_schemas.match_columns import as_label
+from truthset_schemas.match_columns import class_text
 from truthset_schemas.pixels.spans import image_sizes
 from truthset_schemas.results import Batch, Results, batch_of, origins_of, rows_of
 
@@ -245,7 +245,7 @@ class Writing:
 
 
 def _class_name(label: Any) -> str:
-    return as_label(label) or str(label)
+    return class_text(label) or str(label)
 
 
 def _batch_of(writer: str, source: object, failures: bool, predictions: bool) -> Batch:
